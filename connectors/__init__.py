@@ -1,0 +1,1 @@
+"""All input and output: source files, the warehouse, and the files that Rowcall writes."""

@@ -1,0 +1,71 @@
+"""What every reader gives: blocks of rows as text, each row with its line."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from rowcall.contracts import limits
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.errors import FileRefusedError
+
+BLOCK_CHARACTERS = 16 * 2**20
+
+LINE, PLACE, ORIGINAL = "line", "place", "original"
+"""`place` orders a file's rows: the line, or the row's number where rows may share a line."""
+FAULT, FAULT_MESSAGE = "fault", "fault_message"
+
+refusal = FileRefusedError.of
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that is needed to read a row's original text again."""
+
+    format: Literal["csv", "json"]
+    columns: Sequence[str] | None = None
+    """None where each row names its own."""
+    delimiter: str = ","
+    width: int = 0
+    """The cells in a whole row, counting the empty ones that follow trailing separators."""
+    is_padded: bool = False
+    doubtful_dot: bool = False
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the contracts know about a file before it is opened."""
+
+    source: Source
+    score: Callable[[Sequence[str]], int]
+    """How many of the columns that the mappings read are among some names."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    layout: Layout
+    blocks: Iterator[pl.DataFrame]
+
+
+def fault(when: pl.Expr, code: str, message: str | pl.Expr) -> list[pl.Expr]:
+    """Mark rows as unreadable, unless they are already."""
+    is_new = when & pl.col(FAULT).is_null()
+    text = pl.lit(message) if isinstance(message, str) else message
+    return [
+        pl.when(is_new).then(pl.lit(code)).otherwise(FAULT).alias(FAULT),
+        pl.when(is_new).then(text).otherwise(FAULT_MESSAGE).alias(FAULT_MESSAGE),
+    ]
+
+
+def faultless(block: pl.DataFrame) -> pl.DataFrame:
+    return block.with_columns(pl.lit(None, pl.String).alias(name) for name in (FAULT, FAULT_MESSAGE) if name not in block)
+
+
+def too_long(line: int) -> FileRefusedError:
+    return refusal("row_too_large", f"The row at line {line} has more than {limits.ROW_CHARACTERS:,} characters.")
+
+
+def check_width(count: int) -> None:
+    if count > limits.COLUMNS:
+        raise refusal("too_many_columns", f"The file has {count:,} columns; the limit is {limits.COLUMNS:,}.")

@@ -1,0 +1,110 @@
+"""Groups a CSV file's lines into rows. A quoted cell may span lines; an unclosed quote costs only its own."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Layout, fault, faultless
+from rowcall.connectors.readers.csv_grammar import Grammar
+from rowcall.contracts import limits
+
+IS_TIDY = "is_tidy"
+_UNCLOSED = "A quote opens on this line and is not closed. Close it, or double it if it is part of the text."
+
+
+def records(blocks: Iterator[pl.DataFrame], layout: Layout, after_line: int) -> Iterator[pl.DataFrame]:
+    grammar = Grammar(layout.delimiter, max(layout.width, 1))
+    original = pl.col(ORIGINAL)
+    held = None
+    block = next(blocks, None)
+    while block is not None:
+        lines = block.filter(pl.col(LINE) > after_line).with_columns(pl.col("whole").str.strip_chars_end("\r\n").alias(ORIGINAL))
+        lines = lines.with_columns(original.str.contains(grammar.tidy_row).alias(IS_TIDY))
+        block = next(blocks, None)
+        rows, held = _grouped(lines if held is None else pl.concat([held, lines]), grammar, is_last=block is None)
+        rows = rows.drop("whole").filter(~original.str.contains(grammar.empty_row))
+        if rows.height:
+            yield rows.with_columns(pl.col(LINE).alias(PLACE))
+
+
+def _grouped(lines: pl.DataFrame, grammar: Grammar, is_last: bool) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """The rows, and the lines at the end whose quote may yet close in the next block."""
+    untidy = (~lines[IS_TIDY]).arg_true()
+    openers = untidy.filter(lines[ORIGINAL].gather(untidy).str.contains(grammar.opens)).to_numpy().astype(np.int64)
+    if not openers.size:
+        return faultless(lines), None
+    text = lines[ORIGINAL]
+    stops = np.append((~text.str.contains(grammar.stays_open)).arg_true().to_numpy(), lines.height).astype(np.int64)
+    ends = stops[np.searchsorted(stops, openers, side="right")]
+    offsets = np.append(0, lines["whole"].str.len_chars().cast(pl.Int64).cum_sum().to_numpy())
+    fits = offsets[ends] - offsets[openers] <= limits.ROW_CHARACTERS
+    runs_on = ends == lines.height
+    closes = text.gather(np.minimum(ends, lines.height - 1)).str.contains(grammar.closes).to_numpy()
+    may_span = fits & np.where(runs_on, not is_last, closes)
+    while True:
+        chosen = _without_overlaps(openers, ends, may_span)
+        is_swallowing = _swallowing(lines, openers[chosen], ends[chosen], grammar)
+        if not is_swallowing.any():
+            break
+        may_span[chosen[is_swallowing]] = False
+    held = None
+    if chosen.size and runs_on[chosen[-1]]:
+        held, lines, chosen = lines[int(openers[chosen[-1]]) :], lines[: int(openers[chosen[-1]])], chosen[:-1]
+    spans = _joined(lines, openers[chosen], ends[chosen]).with_columns(pl.col(ORIGINAL).str.contains(grammar.tidy_row).alias(IS_TIDY))
+    covered = pl.select(pl.int_ranges(pl.Series(openers[chosen]), pl.Series(ends[chosen] + 1))).to_series().explode()
+    index = pl.int_range(pl.len())
+    singles = faultless(lines).with_columns(fault(index.is_in(pl.Series(openers).implode()), "unclosed_quote", _UNCLOSED))
+    return pl.concat([singles.filter(~index.is_in(covered.implode())), faultless(spans)]).sort(LINE), held
+
+
+def _without_overlaps(starts: np.ndarray, ends: np.ndarray, is_candidate: np.ndarray) -> np.ndarray:
+    """The line that closes one cell can look like one that opens another; the earlier span has it."""
+    candidates = np.flatnonzero(is_candidate)
+    if (starts[candidates][1:] > ends[candidates][:-1]).all():
+        return candidates
+    kept, taken = [], -1
+    for index, start, end in zip(candidates.tolist(), starts[candidates].tolist(), ends[candidates].tolist(), strict=True):
+        if start > taken:
+            kept.append(index)
+            taken = end
+    return np.array(kept, np.int64)
+
+
+def _parts(lines: pl.DataFrame, starts: np.ndarray, ends: np.ndarray) -> pl.DataFrame:
+    spans = pl.DataFrame({"start": starts, "end": np.minimum(ends + 1, lines.height)}).with_row_index("span")
+    places = spans.select("span", index=pl.int_ranges("start", "end")).explode("index")
+    return lines[places["index"]].with_columns(places["span"])
+
+
+def _joined(lines: pl.DataFrame, starts: np.ndarray, ends: np.ndarray) -> pl.DataFrame:
+    spans = _parts(lines, starts, ends).group_by("span", maintain_order=True).agg(pl.col(LINE).first(), "whole")
+    whole = pl.col("whole").list.join("")
+    return spans.select(LINE, whole, whole.str.strip_chars_end("\r\n").alias(ORIGINAL))
+
+
+def _swallowing(lines: pl.DataFrame, starts: np.ndarray, ends: np.ndarray, grammar: Grammar) -> np.ndarray:
+    """Which spans are an unclosed quote that a later row's stray quote happens to close.
+
+    Such a span can be valid CSV. It is told from a real cell of several lines in that its lines are whole rows
+    that start like its first.
+    """
+    text = pl.col(ORIGINAL)
+    first_cell = text.str.split(grammar.delimiter).list.first()
+    look = pl.struct(
+        *(first_cell.str.contains(kind).alias(kind) for kind in (r"\d", r"\pL")),
+        prose=text.str.contains(f"{grammar.separator} "),
+    )
+    parts = _parts(lines, starts, ends).filter(text != "").with_columns(is_row=text.str.contains(grammar.whole_row))
+    is_row, later = pl.col("is_row"), pl.int_range(pl.len()) > 0
+    suspects = parts.filter((is_row & later).any().over("span")).with_columns(look=look.hash())
+    verdicts = suspects.group_by("span").agg(
+        is_alike=is_row.last()
+        & ((is_row & (pl.col("look") == pl.col("look").first()) & later).sum() * 2 >= pl.len() - 1)
+        & (text.first().str.count_matches(grammar.separator) >= grammar.width - 1)
+    )
+    spans = verdicts["span"].to_numpy()
+    is_whole = _joined(lines, starts[spans], ends[spans])[ORIGINAL].str.contains(grammar.whole_row).to_numpy()
+    swallowing = np.zeros(starts.size, np.bool_)
+    swallowing[spans] = (verdicts["is_alike"].to_numpy() | ~is_whole) & (ends[spans] < lines.height)
+    return swallowing

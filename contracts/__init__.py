@@ -1,0 +1,1 @@
+"""What users declare, and everything that follows from it without touching their data stores."""

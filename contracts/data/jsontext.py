@@ -1,0 +1,116 @@
+"""Check, split and write columns of JSON text.
+
+Polars' and DuckDB's own decoders turn numbers into floats, so `0.10` and long decimals would change.
+These functions cut the text with regular expressions instead, one level at a time.
+"""
+
+import json
+
+import polars as pl
+
+from rowcall.contracts import limits
+from rowcall.contracts.data import values
+from rowcall.contracts.data.series import in_python, joined, patched, where
+from rowcall.contracts.data.values import NUMBER, Kind
+
+WHITE = " \t\r\n"
+STRING = r'"(?:[^"\\]|\\.)*"'
+_GAP = r"[ \t\r\n]*"
+_HEX = "[0-9a-fA-F]"
+_ESCAPE = rf'\\(?:["\\/bfnrt]|u(?:[0-9a-cA-CefEF]{_HEX}|[dD][0-7]|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]){_HEX}{{2}})'
+_STRICT_STRING = rf'"(?:[^"\\\x00-\x1f]|{_ESCAPE})*"'
+_KIND_BY_OPENING = {'"': Kind.STRING, "{": Kind.OBJECT, "[": Kind.ARRAY, "t": Kind.BOOL, "f": Kind.BOOL, "n": Kind.NIL}
+_ESCAPES = {char: values.quote(char)[1:-1] for char in ['"', "\\", *map(chr, range(32))]}
+
+
+def _balanced(depth: int) -> str:
+    inner = f"|{_balanced(depth - 1)}" if depth > 1 else ""
+    return rf'[\[{{](?:{STRING}|[^"\[\]{{}}]{inner})*[\]}}]'
+
+
+def _grammar(depth: int) -> str:
+    scalar = f"{_STRICT_STRING}|{NUMBER}|true|false|null"
+    if not depth:
+        return f"{_GAP}(?:{scalar}){_GAP}"
+    item = _grammar(depth - 1)
+    member = f"{_GAP}{_STRICT_STRING}{_GAP}:{item}"
+    containers = rf"\[(?:{_GAP}|{item}(?:,{item})*)\]|\{{(?:{_GAP}|{member}(?:,{member})*)\}}"
+    return f"{_GAP}(?:{scalar}|{containers}){_GAP}"
+
+
+VALUE = rf'(?:{STRING}|{_balanced(limits.JSON_DEPTH)}|[^"\[\]{{}}, \t\r\n]+)'
+
+
+def faults(text: pl.Series) -> pl.Series:
+    """Why each text is not JSON, or null where it is."""
+    suspect = text
+    # The exact grammar grows fourfold with each level, so deeper values go to Python's parser.
+    for depth in (1, 3):
+        if suspect.null_count() < suspect.len():
+            suspect = where(~suspect.str.contains(f"^{_grammar(depth)}$"), suspect)
+    if suspect.null_count() == suspect.len():
+        return suspect
+    reasons = in_python(suspect, _fault)
+    too_deep = reasons.is_null() & ~suspect.str.contains(f"^{_GAP}{VALUE}{_GAP}$")
+    return where(~too_deep.fill_null(False), reasons, _TOO_DEEP)
+
+
+_TOO_DEEP = f"it is nested more than {limits.JSON_DEPTH} levels deep"
+
+
+def _fault(text: str) -> str | None:
+    try:
+        value = values.load_json(text)
+        if "\\u" in text:
+            values.dump_json(value).encode()
+    except json.JSONDecodeError as error:
+        return f"{error.msg.removesuffix(' at').lower()} at character {error.pos + 1}"
+    except UnicodeEncodeError:
+        return "it holds half of a surrogate pair"
+    except RecursionError:
+        return _TOO_DEEP
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def unpack(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The kind of each well-formed, trimmed JSON text, and what a column keeps of it."""
+    openings = text.str.head(1).fill_null("n")
+    kinds = openings.replace_strict(_KIND_BY_OPENING, default=Kind.NUMBER.value, return_dtype=pl.UInt8)
+    inner = text.str.strip_prefix('"').str.strip_suffix('"')
+    escaped = (kinds == Kind.STRING) & text.str.contains("\\", literal=True)
+    if escaped.any():
+        inner = where(escaped, patched(text, escaped, lambda rows: rows.str.json_decode(pl.String)), inner)
+    return kinds, where(kinds != Kind.NIL, inner)
+
+
+def split_arrays(text: pl.Series) -> pl.Series:
+    """Each array as a list of its elements' JSON texts."""
+    return text.str.strip_prefix("[").str.extract_all(VALUE)
+
+
+def split_objects(text: pl.Series) -> pl.DataFrame:
+    """One line for each member of each object: its `row`, its quoted `key`, and the `member` whole."""
+    members = text.str.extract_all(f"{STRING}{_GAP}:{_GAP}{VALUE}").to_frame("member").with_row_index("row")
+    members = members.explode("member").drop_nulls("member")
+    return members.with_columns(key=pl.col("member").str.extract(f"^{STRING}", 0))
+
+
+def quoted(text: pl.Series) -> pl.Series:
+    return where(text.is_not_null(), joined(['"', escaped(text), '"'], text.len()))
+
+
+def escaped(text: pl.Series) -> pl.Series:
+    return patched(text, text.str.contains(r'["\\\x00-\x1f]'), lambda rows: rows.str.replace_many(_ESCAPES))
+
+
+def compact(text: pl.Series) -> pl.Series:
+    """The one spelling that `dump_json` also gives: no gaps, and no needless escapes."""
+    has_gaps = text.str.contains(f'^(?:{STRING}|[^" \\t\\r\\n])*[ \\t\\r\\n]')
+    text = patched(text, has_gaps, lambda rows: rows.str.extract_all(f'(?:{STRING}|[^" \\t\\r\\n])+').list.join(""))
+    return patched(text, text.str.contains(r"\\[u/]"), lambda rows: in_python(rows, _respelled))
+
+
+def _respelled(text: str) -> str:
+    return values.dump_json(values.load_json(text))

@@ -1,0 +1,82 @@
+"""Small tools for working on whole Polars series."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import polars as pl
+
+from rowcall.contracts.data.values import SPACES
+
+Result = TypeVar("Result", pl.Series, pl.DataFrame)
+
+
+def compute(expression: pl.Expr, **columns: pl.Series) -> pl.Series:
+    return pl.DataFrame(columns).select(expression).to_series()
+
+
+def repeat(value: str | int | bool | None, height: int, dtype: type[pl.DataType] = pl.String) -> pl.Series:
+    return pl.Series([value], dtype=dtype).new_from_index(0, height)
+
+
+def counting(height: int) -> pl.Series:
+    return pl.int_range(height, dtype=pl.UInt32, eager=True)
+
+
+def where(mask: pl.Series, chosen: pl.Series, other: pl.Series | str | None = None) -> pl.Series:
+    if not isinstance(other, pl.Series):
+        other = pl.Series([other], dtype=chosen.dtype)
+    return chosen.zip_with(mask.fill_null(False), other)
+
+
+def joined(parts: Sequence[pl.Series | str], height: int) -> pl.Series:
+    """The parts of each row end to end; a null part adds nothing."""
+    columns = {f"part{index}": part for index, part in enumerate(parts) if isinstance(part, pl.Series)}
+    if not columns:
+        return repeat("".join(map(str, parts)), height)
+    if len(parts) == 1:
+        return columns["part0"].fill_null("")
+    pieces = [pl.lit(part) if isinstance(part, str) else pl.col(f"part{index}") for index, part in enumerate(parts)]
+    return compute(pl.concat_str(pieces, ignore_nulls=True), **columns)
+
+
+def placement(height: int, rows: pl.Series) -> pl.Series:
+    """For each of `height` rows, its index in `rows`, or null."""
+    return repeat(None, height, pl.UInt32).scatter(rows, counting(rows.len()))
+
+
+def patched(series: pl.Series, mask: pl.Series, mend: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Run `mend` on the few rows that need it."""
+    rows = mask.arg_true()
+    if rows.is_empty():
+        return series
+    return where(mask, mend(series.gather(rows)).gather(placement(series.len(), rows)), series)
+
+
+def is_blank(text: pl.Series) -> pl.Series:
+    return (text.str.strip_chars(SPACES) == "").fill_null(True)
+
+
+def per_distinct(series: pl.Series, work: Callable[[pl.Series], Result]) -> Result:
+    """Do costly work once for each distinct value."""
+    distinct = series.unique()
+    if distinct.len() * 2 > series.len():
+        return work(series)
+    return work(distinct)[series.replace_strict(distinct, counting(distinct.len()), return_dtype=pl.UInt32)]
+
+
+def in_python(series: pl.Series, work: Callable[[str], str | None]) -> pl.Series:
+    """For work that Polars cannot do: one call for each distinct value."""
+    distinct = series.drop_nulls().unique()
+    results = pl.Series([work(value) for value in distinct], dtype=pl.String)
+    return series.replace_strict(distinct, results, default=None, return_dtype=pl.String)
+
+
+def by_group(keys: pl.Series, work: Callable[[str, pl.Series], pl.Series]) -> pl.Series:
+    """Call `work(key, rows)` for each of a few distinct keys, and put the results back in row order."""
+    groups = keys.to_frame("key").with_row_index("row").partition_by("key", as_dict=True)
+    if not groups:
+        return keys
+    results = pl.concat([work(str(key), group["row"]) for (key,), group in groups.items()])
+    if len(groups) == 1:
+        return results
+    return results.gather(placement(keys.len(), pl.concat([group["row"] for group in groups.values()])))

@@ -1,0 +1,136 @@
+"""Single JSON values, with numbers that never pass through a float."""
+
+import json
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from enum import IntEnum
+from typing import Any, NoReturn, Self
+
+NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,4})?"
+LITERAL = f"(?:{NUMBER}|true|false)"
+# What Python's str.strip() removes. Rust's idea of white space differs by four control characters.
+SPACES = "".join(chr(code) for code in range(0x3001) if chr(code).isspace())
+
+_is_number = re.compile(NUMBER).fullmatch
+_is_literal = re.compile(LITERAL).fullmatch
+_is_small_integer = re.compile(r"0|-?[1-9][0-9]{0,400}").fullmatch
+quote: Callable[[str], str] = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class Kind(IntEnum):
+    NIL = 0
+    BOOL = 1
+    NUMBER = 2
+    STRING = 3
+    LOOSE = 4
+    JSON = 5
+    ARRAY = 6
+    OBJECT = 7
+
+
+TEXTS = (Kind.STRING, Kind.LOOSE, Kind.JSON)
+CONTAINERS = (Kind.ARRAY, Kind.OBJECT)
+
+
+class Numeral(Decimal):
+    """A number that remembers its digits, so `0.10` and `1e3` are written as they were read."""
+
+    digits: str
+
+    def __new__(cls, digits: str) -> Self:
+        numeral = super().__new__(cls, digits)
+        numeral.digits = digits
+        return numeral
+
+    def __str__(self) -> str:
+        return self.digits
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
+        return type(self), (self.digits,)
+
+
+class Loose(str):
+    """Text written outside a JSON string: one value, whose type the receiving field decides."""
+
+    __slots__ = ()
+
+
+class JsonText(str):
+    """What `to_json` gives: text that stands for the value it encodes."""
+
+    __slots__ = ()
+
+
+def number(digits: str) -> int | Numeral:
+    if _is_small_integer(digits):
+        return int(digits)
+    if not _is_number(digits):
+        raise ValueError("a number is out of range")
+    return Numeral(digits)
+
+
+def kind_of(value: object) -> Kind:
+    if isinstance(value, str):
+        return Kind.LOOSE if isinstance(value, Loose) else Kind.JSON if isinstance(value, JsonText) else Kind.STRING
+    if isinstance(value, bool):
+        return Kind.BOOL
+    if isinstance(value, int | Decimal | float):
+        return Kind.NUMBER
+    if isinstance(value, list | tuple | range):
+        return Kind.ARRAY
+    return Kind.OBJECT if isinstance(value, dict) else Kind.NIL
+
+
+def to_text(value: object) -> str:
+    """What Liquid prints for a value."""
+    if isinstance(value, str):
+        return value if type(value) is str else str.__str__(value)
+    if isinstance(value, range):
+        return f"{value.start}..{value.stop - 1}"
+    if isinstance(value, list | tuple):
+        return "".join(map(to_text, value))
+    return "" if kind_of(value) is Kind.NIL else dump_json(value)
+
+
+def dump_json(value: Any) -> str:
+    match kind_of(value):
+        case Kind.NIL:
+            return "null"
+        case Kind.BOOL:
+            return "true" if value else "false"
+        case Kind.NUMBER | Kind.JSON:
+            return str(value)
+        case Kind.LOOSE if _is_literal(value):
+            return str(value)
+        case Kind.ARRAY:
+            return f"[{','.join(map(dump_json, value))}]"
+        case Kind.OBJECT:
+            return "{" + ",".join(f"{quote(str(key))}:{dump_json(item)}" for key, item in value.items()) + "}"
+        case _:
+            return quote(value)
+
+
+def _no_constants(_name: str) -> NoReturn:
+    raise ValueError("NaN and Infinity are not JSON")
+
+
+load_json: Callable[[str], Any] = json.JSONDecoder(
+    parse_float=number, parse_int=number, parse_constant=_no_constants
+).decode
+
+
+def encode(value: object) -> tuple[Kind, str | None]:
+    """A value as a column holds it: its kind, and its text or JSON."""
+    kind = kind_of(value)
+    if kind is Kind.NIL:
+        return kind, None
+    return kind, to_text(value) if kind in TEXTS else dump_json(value)
+
+
+def decode(kind: int, text: str | None) -> Any:
+    if text is None or kind == Kind.STRING:
+        return text
+    if kind == Kind.LOOSE:
+        return Loose(text)
+    return JsonText(text) if kind == Kind.JSON else load_json(text)

@@ -1,0 +1,188 @@
+"""From a mapping's file to a `Mapping`, reporting what stands in the way."""
+
+from collections.abc import Mapping as Lookup
+from dataclasses import replace
+from pathlib import Path
+
+from rowcall.contracts import system
+from rowcall.contracts.data.values import to_text
+from rowcall.contracts.definitions import builtin
+from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, GENERIC_TABLE, IDENTIFIERS, LEGAL_ENTITY, built_in
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.document import Document, Location, read_text
+from rowcall.contracts.definitions.mapping import MappingFile, TemplateConfig
+from rowcall.contracts.definitions.model import Finding
+from rowcall.contracts.errors import DefinitionError, suggestion
+from rowcall.contracts.liquid import syntax
+from rowcall.contracts.liquid.filters.custom import UNREPEATABLE
+from rowcall.contracts.liquid.setting import TemplateError
+from rowcall.contracts.liquid.template import Mode, Template
+from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.renderers import Custom, Fields, Identity, Lines, Renderer
+
+_TAKES = {"custom": ("body", "file"), "fields": ("fields",), "system": ("path",)}
+
+
+def identity_mapping(dataset: Dataset) -> Mapping:
+    declared = {"contract_id": dataset.id, "generic_table_id": dataset.id, "template_config": {"type": "identity"}}
+    return Mapping(MappingFile.model_validate(declared), dataset, None, _identity(dataset, False), None, None)
+
+
+def _identity(dataset: Dataset, has_items: bool) -> Identity:
+    is_needed = {field.name: (field.required or field in dataset.key_fields) and field.default is None for field in dataset.fields}
+    keys = builtin.output_keys(dataset)
+    return Identity(keys, [key for key in keys if is_needed.get(key)], has_items)
+
+
+class MappingCompiler:
+    def __init__(self, root: Path, document: Document, declared: MappingFile) -> None:
+        self.root, self.document, self.declared = root, document, declared
+        self.is_sound = True
+
+    def report(self, path: Location, code: str, message: str) -> None:
+        self.is_sound = False
+        self.document.report(Finding(path, code, message))
+
+    def compile(self, datasets: Lookup[str, Dataset | None]) -> Mapping | None:
+        """`datasets` holds None for one that has problems of its own."""
+        declared, dataset = self.declared, self._dataset(datasets)
+        has_items = declared.for_each is not None
+        subject_keys = [IDENTIFIERS, *(field.name for field in built_in(LEGAL_ENTITY).fields)]
+        parts = (
+            self._line(declared.filter_template, Mode.PLAIN, ("filter_template",)),
+            self._renderer(declared.template_config, "template_config", dataset and _identity(dataset, has_items)),
+            self._renderer(declared.mdm_input_config, "mdm_input_config", Identity(subject_keys, [IDENTIFIERS], has_items)),
+            self._line(declared.record_type, Mode.VALUE, ("record_type",)),
+        )
+        if dataset is None or not self.is_sound:
+            return None
+        mapping = Mapping(declared, dataset, *parts)
+        self._check(mapping)
+        return mapping if self.is_sound else None
+
+    def _dataset(self, datasets: Lookup[str, Dataset | None]) -> Dataset | None:
+        kind, table = self.declared.resource_type, self.declared.generic_table_id
+        if kind in builtin.RETIRED:
+            advice = f"Declare a dataset for it, write that with a {GENERIC_TABLE} mapping, and pair it with a {LEGAL_ENTITY} mapping."
+            self.report(("resource_type",), "invalid_resource_type", f"`{kind}` is retired. {advice}")
+        elif kind not in builtin.RESOURCE_TYPES:
+            self.report(("resource_type",), "invalid_resource_type", f"Unknown type `{kind}`. {suggestion(kind, builtin.RESOURCE_TYPES)}")
+        elif kind != GENERIC_TABLE:
+            if table is not None:
+                self.report(("generic_table_id",), "invalid_value", f"Only a {GENERIC_TABLE} mapping names a dataset; remove this.")
+            return built_in(kind)
+        elif table is None:
+            self.report(("generic_table_id",), "missing_key", "Name the dataset that this mapping writes in `generic_table_id`.")
+        elif table not in datasets:
+            self.report(("generic_table_id",), "unknown_dataset", f"There is no dataset `{table}`. {suggestion(table, datasets)}")
+        else:
+            return datasets[table]
+        return None
+
+    def _renderer(self, config: TemplateConfig, key: str, identity: Identity | None) -> Renderer | None:
+        takes = _TAKES.get(config.type, ())
+        given = [name for name in ("body", "file", "fields", "path") if getattr(config, name)]
+        for name in given:
+            if name not in takes or name != next(each for each in given if each in takes):
+                owner = next(kind for kind, names in _TAKES.items() if name in names)
+                self.report((key, name), "invalid_value", f"`{name}` goes with `type: {owner}`, and with no other content.")
+        if takes and not set(takes) & set(given):
+            self.report((key, takes[0]), "missing_key", f"A {config.type} template needs `{'` or `'.join(takes)}`.")
+        elif config.type == "custom":
+            template = self._from_file(config.file, key) if config.file else self._template(config.body or "", Mode.JSON, (key, "body"))
+            return template and Custom(template)
+        elif config.type == "fields":
+            return Fields({name: self._lines(line, (key, "fields", name)) for name, line in (config.fields or {}).items()})
+        elif config.type == "system":
+            return self._system((config.path or "").removesuffix(".liquid"), key)
+        return identity if config.type == "identity" else None
+
+    def _system(self, path: str, key: str) -> Renderer | None:
+        if path not in system.REQUIRED_COLUMNS:
+            self.report((key, "path"), "unknown_template", f"There is no such template. {suggestion(path, system.REQUIRED_COLUMNS)}")
+            return None
+        return Custom(Template(system.source_of(path), Mode.JSON, key), system.REQUIRED_COLUMNS[path])
+
+    def _lines(self, given: object, at: Location) -> Lines:
+        if isinstance(given, dict):
+            return {name: self._lines(line, (*at, name)) for name, line in given.items()}
+        if isinstance(given, list):
+            return [self._lines(line, (*at, index)) for index, line in enumerate(given)]
+        # A line written as a YAML block ends in a line break that is no part of the value.
+        return self._template(to_text(given).removesuffix("\n"), Mode.VALUE, at) or []
+
+    def _line(self, source: str | None, mode: Mode, at: Location) -> Template | None:
+        return self._template(source, mode, at) if source else None
+
+    def _from_file(self, name: str, key: str) -> Template | None:
+        path = ((self.root / self.document.name).parent / name).resolve()
+        if not path.is_relative_to(self.root):
+            self.report((key, "file"), "invalid_path", "A template file must be inside the workspace.")
+            return None
+        shown = path.relative_to(self.root).as_posix()
+        try:
+            return self._template(read_text(path, shown), Mode.JSON, (key, "file"), shown)
+        except DefinitionError as error:
+            self.report((key, "file"), "file_unreadable", f"{shown}: {error.problems[0].message}")
+            return None
+
+    def _template(self, source: str, mode: Mode, at: Location, file: str | None = None) -> Template | None:
+        label = "/".join(str(part) for index, part in enumerate(at) if index != 1)
+        try:
+            template = Template(source, mode, label)
+        except ExceptionGroup as group:
+            errors = [error for error in group.exceptions if isinstance(error, TemplateError)]
+        else:
+            if not any(obstacle.startswith(("the `include`", "the `render`")) for obstacle in template.obstacles):
+                return template
+            offset = next(source.index(tag) for tag in ("include", "render") if tag in source)
+            errors = [TemplateError("a template cannot reach other files; paste the text in", source, offset)]
+        self.is_sound = False
+        first_line = 1 if file else self.document.line((*at, "first line"))
+        for error in sorted(errors, key=lambda error: error.line):
+            problem = self.document.problem(Finding(at, "invalid_template", str(error)))
+            line = first_line + error.line - 1 if file or (*at, "first line") in self.document.lines else first_line
+            self.document.problems.append(replace(problem, file=file or problem.file, line=line))
+        return None
+
+    def _check(self, mapping: Mapping) -> None:
+        declared, dataset = self.declared, mapping.dataset
+        if mapping.filter and _always_writes(mapping.filter.body, mapping.filter.body):
+            message = "This filter writes something for every row, and so skips them all. Write nothing to keep a row, and a reason to skip it; `true` and `false` both skip."
+            self.report(("filter_template",), "filter_skips_everything", message)
+        if mapping.record_type and mapping.writes_entities:
+            self.report(("record_type",), "invalid_option", "Entities have no record types; remove this.")
+        if dataset.id == BENEFICIAL_OWNER and not (mapping.mdm_input and declared.mdm_input_config.required):
+            self.report(("mdm_input_config",), "missing_key", "The owner is the MDM subject, so this mapping needs a required MDM input.")
+        if declared.parent_key and (declared.for_each is None or mapping.writes_entities):
+            self.report(("parent_key",), "invalid_option", "`parent_key` goes with `for_each` into a dataset.")
+        names = [field.name for field in dataset.fields]
+        for index, name in enumerate(declared.parent_key):
+            if name not in names:
+                self.report(("parent_key", index), "unknown_field", f"There is no field `{name}`. {suggestion(name, names)}")
+        self._check_keys_repeat(mapping)
+
+    def _check_keys_repeat(self, mapping: Mapping) -> None:
+        keys = [*mapping.dataset.natural_key.fields, *self.declared.parent_key, builtin.IDENTIFICATIONS]
+        for config, renderer, names in (("template_config", mapping.transform, keys), ("mdm_input_config", mapping.mdm_input, [IDENTIFIERS])):
+            for name in names if renderer else ():
+                if renderer and (used := sorted(renderer.outline.flow_of(name).filters & UNREPEATABLE)):
+                    message = f"`{used[0]}` feeds `{name}`, so each delivery would make new records. Build keys from the row, or use `strategy: row`."
+                    self.report((config,), "unstable_key", message)
+
+
+def _always_writes(body: syntax.Body, whole: syntax.Body) -> bool:
+    def is_never_blank(value: syntax.Expression) -> bool:
+        if isinstance(value, syntax.Variable) and not value.path:
+            assigned = [step.value for step in syntax.walk(whole) if isinstance(step, syntax.Assign) and step.name == value.name]
+            return {each.value for each in assigned if isinstance(each, syntax.Literal)} >= {True, False}
+        if isinstance(value, syntax.Literal):
+            return bool(to_text(value.value).strip())
+        return isinstance(value, syntax.Call) and value.name in ("has", "size")
+
+    return any(
+        (isinstance(step, syntax.Text) and bool(step.text.strip()))
+        or (isinstance(step, syntax.Output) and is_never_blank(step.value))
+        or (isinstance(step, syntax.Choice) and all(_always_writes(arm, whole) for _, arm in step.arms))
+        for step in body
+    )

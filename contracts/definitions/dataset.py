@@ -1,0 +1,77 @@
+"""A dataset: a typed table with a natural key."""
+
+from typing import Literal
+
+import pydantic
+
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.definitions.model import Model, OneOrMore, Text, snake_case
+
+RESERVED_COLUMNS = ("record_id", "natural_key", "occurred_at", "batch_id", "legal_entity_id")
+ENVELOPE_COLUMNS = (*RESERVED_COLUMNS, "contract_id", "record_type", "schema_version")
+CREATE, UPDATE, DELETE = "created", "updated", "deleted"
+
+
+class NaturalKey(Model):
+    strategy: Literal["field", "row"] = "field"
+    fields: OneOrMore[Text] = pydantic.Field(default_factory=list)
+
+
+class Adapter(Model):
+    type: Literal["csv"]
+    path: Text | None = None
+    columns: list[Text | dict[Text, Text]] | dict[Text, Text] | None = None
+    enabled: bool = True
+    escape_formulas: bool = True
+
+    @property
+    def headings(self) -> list[tuple[str, str]] | None:
+        """Each output column's heading, and the field or envelope field that it holds."""
+        if self.columns is None:
+            return None
+        entries = [self.columns] if isinstance(self.columns, dict) else self.columns
+        return [pair for entry in entries for pair in (entry.items() if isinstance(entry, dict) else [(entry, entry)])]
+
+
+class Dataset(Model):
+    id: Text = pydantic.Field(alias="contract_id")
+    title: Text | None = None
+    description: Text | None = None
+    schema_version: int = pydantic.Field(1, ge=1, lt=2**31)
+    natural_key: NaturalKey
+    record_types: list[Text] = pydantic.Field([CREATE, UPDATE, DELETE], min_length=1)
+    fields: list[Field] = pydantic.Field(min_length=1)
+    storage: Literal["table", "records"] = "table"
+    adapters: list[Adapter] = pydantic.Field(default_factory=list)
+
+    def field(self, name: str) -> Field | None:
+        return next((field for field in self.fields if field.name == name), None)
+
+    @property
+    def key_fields(self) -> list[Field]:
+        return [field for name in self.natural_key.fields if (field := self.field(name))]
+
+    @property
+    def has_row_key(self) -> bool:
+        return self.natural_key.strategy == "row"
+
+    @property
+    def has_restricted_key(self) -> bool:
+        return any(field.is_restricted for field in self.key_fields)
+
+    def record_type(self, lifecycle: str) -> str | None:
+        return next((name for name in self.record_types if class_of(name) == lifecycle), None)
+
+    def stored_column(self, name: str) -> str | None:
+        """The column that an adapter means by a field's name, a column's name or an envelope field."""
+        field = self.field(name) or next((field for field in self.fields if field.column == name), None)
+        if field:
+            return field.column
+        envelope = snake_case(name)
+        if envelope not in ENVELOPE_COLUMNS:
+            return None
+        return envelope if envelope in RESERVED_COLUMNS else f"_{envelope}"
+
+
+def class_of(record_type: str) -> str | None:
+    return next((suffix for suffix in (CREATE, UPDATE, DELETE) if record_type.endswith(suffix)), None)

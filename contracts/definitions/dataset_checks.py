@@ -1,0 +1,137 @@
+"""What a dataset must get right beyond the shape of its file."""
+
+import re
+from pathlib import PurePosixPath
+
+import polars as pl
+
+from rowcall.contracts import limits
+from rowcall.contracts.data.column import Cells
+from rowcall.contracts.definitions.builtin import BUILT_IN, OWN_TABLES
+from rowcall.contracts.definitions.dataset import CREATE, ENVELOPE_COLUMNS, RESERVED_COLUMNS, UPDATE, Adapter, Dataset, class_of
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.errors import suggestion
+from rowcall.contracts.spelling import Spelling
+from rowcall.contracts.spelling.formats import DATE_PARTS, TIME_PARTS, pattern_of
+from rowcall.contracts.types import TYPES, conversion
+from rowcall.contracts.types.documents import schema_checker
+
+HISTORY = "_history"
+_LONGEST_ID = limits.NAME_BYTES - len(HISTORY)
+_OPTIONS = frozenset().union(*(kind.options for kind in TYPES.values()))
+_POSTGRES_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
+
+
+def check_dataset(dataset: Dataset, other_ids: list[str]) -> Findings:
+    yield from _check_id(dataset.id, other_ids)
+    if len(dataset.fields) > limits.DATASET_FIELDS:
+        yield Finding(("fields",), "too_large", f"A dataset may have {limits.DATASET_FIELDS:,} fields.")
+        return
+    seen: set[str] = set()
+    for index, field in enumerate(dataset.fields):
+        if seen & (names := {f"name {field.name}", f"column {field.column.lower()}"}):
+            yield Finding(("fields", index, "name"), "duplicate_field", "Another field has this name or column.")
+        seen |= names
+        for finding in _check_field(field):
+            yield Finding(("fields", index, *finding.path), finding.code, finding.message)
+    yield from _check_key(dataset)
+    yield from _check_record_types(dataset)
+    for index, adapter in enumerate(dataset.adapters):
+        yield from _check_adapter(dataset, adapter, ("adapters", index))
+
+
+def _check_id(name: str, others: list[str]) -> Findings:
+    taken = {each.lower() for each in (*OWN_TABLES, *BUILT_IN, *others)}
+    if not re.fullmatch(r"[^\W_][\w-]*", name) or len(name.encode()) > _LONGEST_ID:
+        rule = f"letters, digits, `_` and `-`, at most {_LONGEST_ID} bytes (Postgres cuts longer table names)"
+        yield Finding((), "invalid_id", f"A dataset's id is its file name, and may hold {rule}. Rename the file.")
+    elif {name.lower(), name.lower().removesuffix(HISTORY)} & taken:
+        yield Finding((), "reserved_id", f"`{name}` is the name of another table. Rename the file.")
+
+
+def _check_field(field: Field) -> Findings:
+    place = ("column",) if field.declared_column else ("name",)
+    if field.column.lower() in (*RESERVED_COLUMNS, *_POSTGRES_SYSTEM_COLUMNS, "rowid") or field.column.startswith("_"):
+        yield Finding(place, "reserved_column", f"The column `{field.column}` is reserved; drop the field or give it another `column`.")
+    if len(field.column.encode()) > limits.NAME_BYTES or not re.fullmatch(r"\w[\w -]*", field.column):
+        rule = f"letters, digits, spaces, `_` and `-`, at most {limits.NAME_BYTES} bytes"
+        yield Finding(place, "invalid_column", f"A column's name may hold {rule}; give the field another `column`.")
+    if field.type not in TYPES:
+        yield Finding(("type",), "unknown_type", f"Unknown type `{field.type}`. {suggestion(field.type, TYPES)}")
+        return
+    findings = list(_check_options(field))
+    yield from findings or _check_values(field)
+
+
+def _check_options(field: Field) -> Findings:
+    for option in sorted(field.model_fields_set & _OPTIONS - TYPES[field.type].options):
+        key = Field.model_fields[option].alias or option
+        yield Finding((key,), "invalid_option", f"`{key}` does not apply to the type {field.type}; remove it.")
+    if field.type == "enum" and not (field.values and all(value and value == value.strip() for value in field.values)):
+        yield Finding(("values",), "invalid_value", "An enum needs `values`, none of them blank or padded.")
+    if field.digits[1] > field.digits[0]:
+        yield Finding(("scale",), "invalid_value", "`scale` may not pass `precision`.")
+    if field.queryable and field.type == "json":
+        yield Finding(("queryable",), "invalid_option", "A json field cannot be indexed; give the value a field of its own.")
+    try:
+        if field.format is not None:
+            pattern_of(field.format, TIME_PARTS if field.type == "time" else DATE_PARTS)
+        if field.json_schema is not None:
+            schema_checker(field.json_schema)
+        if field.pattern is not None:
+            pl.Series([""]).str.contains(conversion.whole_pattern(field.pattern))
+    except ValueError as error:
+        yield Finding(("format" if field.format else "schema",), "invalid_value", f"{str(error)[0].upper()}{str(error)[1:]}.")
+    except pl.exceptions.ComputeError:
+        yield Finding(("pattern",), "invalid_value", "This is not a regular expression (look-around is not supported).")
+
+
+def _check_values(field: Field) -> Findings:
+    bounds = {}
+    for key in ("minimum", "maximum"):
+        if (bound := getattr(field, key)) is not None:
+            bounds[key] = conversion.literal(bound, field).values.item()
+            if bounds[key] is None:
+                yield Finding((key,), "invalid_value", f"`{key}` must fit the field: {TYPES[field.type].expected}.")
+                return
+    if len(bounds) == 2 and bounds["minimum"] > bounds["maximum"]:
+        yield Finding(("minimum",), "invalid_value", "`minimum` may not pass `maximum`.")
+    elif field.default is not None:
+        for misfit in conversion.convert(Cells.of([field.default]), field, Spelling()).misfits:
+            message = misfit.message if isinstance(misfit.message, str) else misfit.message.item()
+            yield Finding(("default",), "invalid_default", f"The default {message}.")
+
+
+def _check_key(dataset: Dataset) -> Findings:
+    key = dataset.natural_key
+    if dataset.has_row_key == bool(key.fields) or len(set(key.fields)) < len(key.fields):
+        advice = "Write `{strategy: field, fields: [a, b]}`, each field once, or `{strategy: row}` for data with no key."
+        yield Finding(("natural_key", "fields"), "invalid_key", advice)
+    for index, name in enumerate(key.fields):
+        if (field := dataset.field(name)) is None:
+            close = suggestion(name, (field.name for field in dataset.fields))
+            yield Finding(("natural_key", "fields", index), "unknown_field", f"There is no field `{name}`. {close}")
+        elif field.type in ("json", "double"):
+            yield Finding(("natural_key", "fields", index), "invalid_key", f"A {field.type} field cannot be part of a key.")
+
+
+def _check_record_types(dataset: Dataset) -> Findings:
+    for index, name in enumerate(dataset.record_types):
+        if class_of(name) is None:
+            yield Finding(("record_types", index), "invalid_value", "A record type ends in created, updated or deleted.")
+    if not (dataset.record_type(CREATE) or dataset.record_type(UPDATE)):
+        yield Finding(("record_types",), "invalid_value", "At least one record type must end in created or updated.")
+
+
+def _check_adapter(dataset: Dataset, adapter: Adapter, at: tuple[str, int]) -> Findings:
+    path = PurePosixPath(adapter.path or "fine.csv")
+    if path.is_absolute() or ".." in path.parts or not path.name or path.name.startswith(".") or path.suffix == ".duckdb":
+        yield Finding((*at, "path"), "invalid_path", "Write the name of a CSV file inside the output folder.")
+    headings = adapter.headings
+    if headings is not None and (not headings or len(dict(headings)) < len(headings)):
+        yield Finding((*at, "columns"), "invalid_value", "List at least one column, and each heading once.")
+    for _, name in headings or ():
+        if dataset.stored_column(name) is None:
+            close = suggestion(name, (*(field.name for field in dataset.fields), *ENVELOPE_COLUMNS))
+            yield Finding((*at, "columns"), "unknown_field", f"There is no field `{name}`. {close}")

@@ -1,0 +1,135 @@
+"""One YAML file, with the line of everything in it."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+import yaml
+from pydantic_core import ErrorDetails
+
+from rowcall.contracts import limits
+from rowcall.contracts.data.values import NUMBER, number
+from rowcall.contracts.definitions.model import Finding, Model, UnknownKey, snake_case
+from rowcall.contracts.errors import DefinitionError, Problem, json_pointer, suggestion
+
+Parsed = TypeVar("Parsed", bound=Model)
+Location = tuple[str | int, ...]
+
+# YAML 1.2's plain scalars. PyYAML follows 1.1, which reads NO as false, 0042 as 34 and 0.10 as a float.
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, "True": True, "False": False}
+_is_number = re.compile(NUMBER).fullmatch
+_EXPECTED = {
+    "dict_type": "a map of keys to values",
+    "model_type": "a map of keys to values",
+    "list_type": "a list",
+    "string_type": "text (in quotes, if it starts with a brace)",
+}
+
+
+def read_text(path: Path, name: str) -> str:
+    try:
+        if path.stat().st_size > limits.DEFINITION_BYTES:
+            raise ValueError(f"it is larger than {limits.DEFINITION_BYTES:,} bytes")
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        reason = "it is not UTF-8; save it as UTF-8" if isinstance(error, UnicodeError) else getattr(error, "strerror", error)
+        raise DefinitionError(Problem("file_unreadable", f"Cannot read the file: {reason}.", file=name)) from None
+
+
+@dataclass
+class Document:
+    name: str
+    content: Any = None
+    lines: dict[Location, int] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    _nodes: int = 0
+
+    @classmethod
+    def read(cls, path: Path, name: str) -> "Document":
+        document = cls(name)
+        try:
+            root = yaml.compose(read_text(path, name), Loader=yaml.BaseLoader)
+            document.content = {} if root is None else document._value(root, ())
+        except DefinitionError as error:
+            document.problems += error.problems
+        except (yaml.YAMLError, RecursionError) as error:
+            mark, reason = getattr(error, "problem_mark", None), getattr(error, "problem", "it cannot be parsed")
+            message = f"This is not YAML: {reason}. Liquid, and text with a colon, need quotes around them."
+            document.problems.append(Problem("invalid_yaml", message, None, name, mark and mark.line + 1))
+        return document
+
+    def _value(self, node: yaml.Node, at: Location) -> Any:
+        self.lines.setdefault(at, node.start_mark.line + 1)
+        self._nodes += 1
+        if self._nodes > limits.DEFINITION_NODES or len(at) > limits.JSON_DEPTH:
+            raise DefinitionError(self.problem(Finding(at, "too_large", "The file's aliases or nesting go too far.")))
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*at, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._members(node, at)
+        assert isinstance(node, yaml.ScalarNode)
+        if node.style in ("|", ">"):
+            self.lines[(*at, "first line")] = node.start_mark.line + 2
+        if node.style:
+            return node.value
+        return number(node.value) if _is_number(node.value) else _WORDS.get(node.value, node.value)
+
+    def _members(self, node: yaml.MappingNode, at: Location) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise DefinitionError(self.problem(Finding(at, "invalid_yaml", "Put quotes around Liquid in YAML.")))
+            here = (*at, snake_case(key.value))
+            self.lines[here] = key.start_mark.line + 1
+            content = self._value(value, here)
+            if key.value in members:
+                self.report(Finding((*at, key.value), "duplicate_key", f"`{key.value}` is given twice; remove one."))
+            if key.value == "<<" and isinstance(content, dict):
+                inherited |= content
+            else:
+                members[key.value] = content
+        return inherited | members
+
+    def line(self, path: Location) -> int:
+        at = tuple(part if isinstance(part, int) or part == "first line" else snake_case(part) for part in path)
+        return next((self.lines[at[:end]] for end in range(len(at), 0, -1) if at[:end] in self.lines), 1)
+
+    def problem(self, finding: Finding) -> Problem:
+        return Problem(finding.code, finding.message, json_pointer(*finding.path), self.name, self.line(finding.path))
+
+    def report(self, *findings: Finding) -> None:
+        self.problems += map(self.problem, findings)
+
+    def parse(self, model: type[Parsed], own_id: str | None = None) -> Parsed | None:
+        """The model, unless something worse than an unknown key is wrong."""
+        if self.content is None and self.problems:
+            return None
+        content = self.content
+        if own_id is not None and isinstance(content, dict):
+            content = {key: value for key, value in content.items() if snake_case(key) != "contract_id"}
+            if str(self.content.get("contract_id", self.content.get("contractId", own_id))) != own_id:
+                self.report(Finding(("contract_id",), "id_mismatch", f"This must equal the file's name, `{own_id}`."))
+            content["contract_id"] = own_id
+        try:
+            return model.model_validate(content)
+        except pydantic.ValidationError as invalid:
+            errors = invalid.errors()
+            self.report(*{finding.path: finding for finding in map(self._finding, reversed(errors))}.values())
+        is_usable = all(isinstance(error["input"], UnknownKey) for error in errors)
+        return model.model_validate(content, extra="ignore") if is_usable else None
+
+    def _finding(self, error: ErrorDetails) -> Finding:
+        # pydantic names the arms of a union in the location; they are not places in the file.
+        path = tuple(part for part in error["loc"] if not re.search(r"^(list|dict|function-\w+)\[|^str$", str(part)))
+        if isinstance(error["input"], UnknownKey):
+            valid = set(error["input"].valid) - {"contract_id"}
+            return Finding(path, "unknown_key", f"Unknown key `{path[-1]}`. {suggestion(str(path[-1]), valid)}")
+        if error["type"] == "missing":
+            return Finding(path, "missing_key", f"`{path[-1]}` is missing; add it.")
+        if error["type"] in _EXPECTED:
+            return Finding(path, "invalid_value", f"This must be {_EXPECTED[error['type']]}.")
+        message = error["msg"].removeprefix("Value error, ").replace("Input should", "This must")
+        return Finding(path, "invalid_value", f"{message[0].upper()}{message[1:]}.")

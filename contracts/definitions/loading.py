@@ -1,0 +1,176 @@
+"""A workspace's definitions, read from its folder."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from rowcall.contracts.definitions import gotchas
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
+from rowcall.contracts.definitions.compile import MappingCompiler, identity_mapping
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.dataset_checks import check_dataset
+from rowcall.contracts.definitions.document import Document
+from rowcall.contracts.definitions.mapping import MappingFile
+from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.definitions.settings import Settings
+from rowcall.contracts.definitions.source import DATE, UPLOAD, Source, upload_source
+from rowcall.contracts.errors import DefinitionError, Problem, UsageError, suggestion
+from rowcall.contracts.mapping import Mapping
+
+SETTINGS_FILE = "rowcall.yaml"
+_FOLDERS = ("datasets", "mappings", "sources")
+
+
+@dataclass
+class Definitions:
+    root: Path
+    settings: Settings
+    datasets: dict[str, Dataset] = field(default_factory=dict)
+    mappings: dict[str, Mapping] = field(default_factory=dict)
+    sources: dict[str, Source] = field(default_factory=dict)
+    gotchas: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    documents: dict[str, Document] = field(default_factory=dict)
+    """By folder and id, as in `datasets/orders`."""
+
+    @property
+    def tables(self) -> dict[str, Dataset]:
+        """The declared datasets, and the built-in ones that some mapping writes."""
+        written = {mapping.dataset.id: mapping.dataset for mapping in self.mappings.values()}
+        return {name: dataset for name, dataset in (self.datasets | written).items() if name != LEGAL_ENTITY}
+
+    def source(self, name: str) -> Source:
+        if name.startswith(UPLOAD):
+            return upload_source(self.dataset(name.removeprefix(UPLOAD)).id)
+        return self.sources[_known("source", name, list(self.sources))]
+
+    def mapping(self, name: str) -> Mapping:
+        return self.mappings[_known("mapping", name, list(self.mappings))]
+
+    def dataset(self, name: str) -> Dataset:
+        return self.tables[_known("dataset", name, list(self.tables))]
+
+
+def _known(kind: str, name: str, names: list[str]) -> str:
+    if name not in names:
+        raise UsageError.of(f"unknown_{kind}", f"There is no {kind} `{name}`. {suggestion(name, names)}")
+    return name
+
+
+def load_settings(root: Path) -> Settings:
+    """For commands that must work while other definitions are broken."""
+    document, settings = _settings(root)
+    if document.problems:
+        raise DefinitionError(*document.problems)
+    return settings
+
+
+def load_definitions(root: Path) -> Definitions:
+    document, settings = _settings(root)
+    loaded = Definitions(root, settings, documents={"rowcall": document})
+    datasets = _load_datasets(loaded)
+    mapping_ids = _load_mappings(loaded, datasets)
+    _load_sources(loaded, mapping_ids)
+    _review(loaded)
+    problems = [problem for document in loaded.documents.values() for problem in document.problems]
+    if problems:
+        raise DefinitionError(*sorted(problems + loaded.gotchas, key=lambda problem: (problem.file or "", problem.line or 0)))
+    return loaded
+
+
+def _settings(root: Path) -> tuple[Document, Settings]:
+    if not any((root / name).exists() for name in (SETTINGS_FILE, *_FOLDERS)):
+        raise UsageError.of("no_workspace", f"{root} is not a workspace. Run `rowcall init`, or name one with `-C DIR`.")
+    path = root / SETTINGS_FILE
+    document = Document.read(path, SETTINGS_FILE) if path.exists() else Document(SETTINGS_FILE, {})
+    settings = document.parse(Settings) or Settings()
+    try:
+        ZoneInfo(settings.timezone)
+    except (LookupError, ValueError, OSError):
+        from zoneinfo import available_timezones
+
+        close = suggestion(settings.timezone, available_timezones())
+        advice = close if close.startswith("Did") else "Write a name such as America/New_York."
+        document.report(Finding(("timezone",), "invalid_value", f"Unknown time zone. {advice}"))
+    return document, settings
+
+
+def _documents(loaded: Definitions, folder: str) -> Iterator[tuple[str, Document]]:
+    for path in sorted((loaded.root / folder).glob("[!.]*")):
+        if path.suffix.lower() not in (".yaml", ".yml"):
+            continue
+        if twin := loaded.documents.get(f"{folder}/{path.stem}"):
+            twin.report(Finding((), "duplicate_id", f"{path.name} has the same id; keep one of the two files."))
+            continue
+        loaded.documents[f"{folder}/{path.stem}"] = document = Document.read(path, f"{folder}/{path.name}")
+        yield path.stem, document
+
+
+def _load_datasets(loaded: Definitions) -> dict[str, Dataset | None]:
+    documents = dict(_documents(loaded, "datasets"))
+    files = {}
+    for name, document in documents.items():
+        if (dataset := document.parse(Dataset, name)) is None:
+            continue
+        findings = list(check_dataset(dataset, [other for other in documents if other != name]))
+        for index, adapter in enumerate(dataset.adapters):
+            path = Path(adapter.path or f"{name}.csv").as_posix().lower()
+            if adapter.enabled and files.setdefault(path, adapter) is not adapter:
+                findings.append(Finding(("adapters", index, "path"), "duplicate_path", "Another adapter writes this file; set `path`."))
+        document.report(*findings)
+        if not findings:
+            loaded.datasets[name], loaded.mappings[name] = dataset, identity_mapping(dataset)
+    return {name: loaded.datasets.get(name) for name in documents}
+
+
+def _load_mappings(loaded: Definitions, datasets: dict[str, Dataset | None]) -> list[str]:
+    ids = list(datasets)
+    for name, document in _documents(loaded, "mappings"):
+        ids.append(name)
+        if name in datasets:
+            message = f"`{name}` is the id of that dataset's read-only identity mapping. Rename this file."
+            document.report(Finding((), "reserved_id", message))
+        declared = document.parse(MappingFile, name)
+        if declared and (mapping := MappingCompiler(loaded.root, document, declared).compile(datasets)):
+            loaded.mappings[name] = mapping
+    return ids
+
+
+def _load_sources(loaded: Definitions, mapping_ids: list[str]) -> None:
+    for name, document in _documents(loaded, "sources"):
+        if source := document.parse(Source, name):
+            document.report(*_check_source(source, mapping_ids))
+            loaded.sources[name] = source
+
+
+def _check_source(source: Source, mapping_ids: list[str]) -> Findings:
+    for index, name in enumerate(source.mappings):
+        if name not in mapping_ids:
+            yield Finding(("mappings", index), "unknown_mapping", f"There is no mapping `{name}`. {suggestion(name, mapping_ids)}")
+        elif name in source.mappings[:index]:
+            yield Finding(("mappings", index), "invalid_value", f"`{name}` is listed twice.")
+    if not source.path or not all(source.path):
+        yield Finding(("path",), "invalid_value", "Write where the files arrive, such as inbox/*.csv.")
+    if len({DATE in path for path in source.path}) > 1:
+        yield Finding(("path",), "invalid_value", "Either every path has {date} or none has.")
+    cron_field = r"[\w*/,?#-]+"
+    if source.schedule and not re.fullmatch(rf"@\w+|{cron_field}(?: +{cron_field}){{4}}", source.schedule.strip()):
+        yield Finding(("schedule",), "invalid_value", 'Write five cron fields, such as "0 2 * * *".')
+    if source.columns and source.header_row:
+        yield Finding(("columns",), "invalid_value", "`columns` is for a file with no header; remove it or `header_row`.")
+
+
+def _review(loaded: Definitions) -> None:
+    names: set[str] = set()
+    for name, mapping in loaded.mappings.items():
+        if document := loaded.documents.get(f"mappings/{name}"):
+            loaded.gotchas += map(document.problem, dict.fromkeys(gotchas.gotchas(mapping)))
+            loaded.warnings += map(document.problem, gotchas.cautions(mapping))
+            if mapping.declared.name in names:
+                loaded.warnings.append(document.problem(Finding(("name",), "duplicate_name", "Another mapping has this name.")))
+            names.add(mapping.declared.name or name)
+    pairs = [(source, loaded.mappings[name]) for source in loaded.sources.values() for name in source.mappings if name in loaded.mappings]
+    for mapping, is_sure, finding in gotchas.strangers(pairs):
+        (loaded.gotchas if is_sure else loaded.warnings).append(loaded.documents[f"mappings/{mapping.id}"].problem(finding))

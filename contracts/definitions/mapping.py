@@ -1,0 +1,50 @@
+"""A mapping as its file declares it."""
+
+from typing import Any, Literal
+
+import pydantic
+
+from rowcall.contracts.definitions.builtin import GENERIC_TABLE
+from rowcall.contracts.definitions.model import Model, OneOrMore, Text
+from rowcall.contracts.definitions.source import Pointer
+
+
+class TemplateConfig(Model):
+    type: Literal["custom", "fields", "identity", "null", "system"] = "null"
+    body: Text | None = None
+    file: Text | None = None
+    path: Text | None = None
+    fields: dict[Text, Any] | None = None
+
+
+class MdmInputConfig(TemplateConfig):
+    required: bool = True
+
+
+class Expectation(Model):
+    stage: Literal["completed", "filtered", "rejected"] | None = None
+    filter_result: Literal["pass", "skip"] | None = None
+    transformed: Any = None
+    mdm_input: Any = None
+    errors: OneOrMore[Text] | None = None
+
+
+class MappingTest(Model):
+    name: Text | None = None
+    row: dict[Text, Any]
+    expect: Expectation
+
+
+class MappingFile(Model):
+    id: Text = pydantic.Field(alias="contract_id")
+    name: Text | None = None
+    description: Text | None = None
+    resource_type: Text = GENERIC_TABLE
+    generic_table_id: Text | None = None
+    filter_template: Text | None = None
+    template_config: TemplateConfig
+    mdm_input_config: MdmInputConfig = pydantic.Field(default_factory=MdmInputConfig)
+    record_type: Text | None = None
+    for_each: Pointer | None = None
+    parent_key: OneOrMore[Text] = pydantic.Field(default_factory=list)
+    tests: list[MappingTest] = pydantic.Field(default_factory=list)

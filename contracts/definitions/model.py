@@ -1,0 +1,63 @@
+"""What all definition models share."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from rowcall.contracts.data.values import Kind, kind_of, to_text
+
+Item = TypeVar("Item")
+
+
+def snake_case(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name)
+    return re.sub(r"\W+", "_", spaced).lower()
+
+
+def _as_text(value: object) -> object:
+    return to_text(value) if kind_of(value) in (Kind.BOOL, Kind.NUMBER) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+OneOrMore = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+
+
+@dataclass(frozen=True)
+class UnknownKey:
+    """Takes the place of an unknown key's value, so that its error can name the valid keys."""
+
+    valid: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A problem inside one definition, before it is given its file and line."""
+
+    path: tuple[str | int, ...]
+    code: str
+    message: str
+
+
+Findings = Iterator[Finding]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respell_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        respelled = {}
+        for key, value in given.items():
+            name = snake_case(key) if re.fullmatch("[a-z][a-zA-Z]*", key) and snake_case(key) not in given else key
+            if name not in fields and not key.startswith("x-"):
+                respelled[key] = UnknownKey(tuple(fields))
+            elif name in fields and value is not None:
+                respelled[name] = value
+        return respelled

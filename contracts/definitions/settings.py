@@ -1,0 +1,44 @@
+"""`rowcall.yaml`."""
+
+import os
+import re
+from typing import Any
+
+import pydantic
+
+from rowcall.contracts.definitions.builtin import GOVERNMENT_IDENTIFIERS
+from rowcall.contracts.definitions.model import Model, Text
+from rowcall.contracts.errors import UsageError
+
+
+class Identity(Model):
+    blocked: list[Text] = pydantic.Field(default_factory=list)
+    limits: dict[Text, pydantic.PositiveInt] = pydantic.Field(default_factory=dict)
+    restricted: list[Text] = pydantic.Field(default_factory=list)
+
+    @property
+    def restricted_names(self) -> set[str]:
+        """Identifier types and entity fields, in lower case."""
+        return {name.lower() for name in (*GOVERNMENT_IDENTIFIERS, *self.restricted)}
+
+
+class Settings(Model):
+    warehouse: Text | None = None
+    output: Text = "out"
+    timezone: Text = "UTC"
+    identity: Identity = pydantic.Field(default_factory=Identity)
+
+
+def from_environment(value: Any) -> Any:
+    """Fill in each `${NAME}`, however deep it stands."""
+    if isinstance(value, dict):
+        return {key: from_environment(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [from_environment(item) for item in value]
+    return re.sub(r"\$\{(\w+)\}", _variable, value) if isinstance(value, str) else value
+
+
+def _variable(reference: re.Match[str]) -> str:
+    if reference[1] not in os.environ:
+        raise UsageError.of("environment_variable_unset", f"The environment variable {reference[1]} is not set.")
+    return os.environ[reference[1]]

@@ -1,0 +1,29 @@
+"""Identifiers: how they are spelled, tidied, and told from placeholders."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from rowcall.contracts.data.values import SPACES
+from rowcall.contracts.definitions.builtin import IDENTIFICATIONS, IDENTIFIERS
+
+# The keys for an identifier's uri, type and value, in each of the two lists that templates write.
+SPELLINGS = {
+    IDENTIFIERS: (("uri", "system"), ("type",), ("value",)),
+    IDENTIFICATIONS: (("uri", "system"), ("id_type",), ("id_number",)),
+}
+PARTS = ("uri", "id_type", "id_number")
+
+_PLACEHOLDER = r"(?i)^(?:n/?a|#n/a|n\.a\.?|null|nil|none|nan|unknown|undefined|-1|[-0 ._?/]*)$"
+
+
+def tidied(id_type: pl.Expr, value: pl.Expr) -> pl.Expr:
+    value = value.str.strip_chars(SPACES)
+    return pl.when(id_type.str.contains("(?i)^email$")).then(value.str.to_lowercase()).otherwise(value)
+
+
+def is_usable(value: pl.Expr, blocked: Sequence[str]) -> pl.Expr:
+    usable = ~value.str.contains(_PLACEHOLDER)
+    if blocked:
+        usable &= ~value.str.to_lowercase().is_in([each.strip().lower() for each in blocked])
+    return usable.fill_null(False)

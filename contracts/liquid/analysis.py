@@ -1,0 +1,162 @@
+"""What a template reads and writes, found without running it."""
+
+from dataclasses import dataclass, field
+
+from rowcall.contracts.liquid import syntax
+from rowcall.contracts.liquid.filters import FILTERS
+from rowcall.contracts.liquid.message import ROW
+from rowcall.contracts.liquid.operators import ORDERINGS
+from rowcall.contracts.liquid.syntax import Body, Expression, Literal
+
+Path = tuple[str, ...]
+MESSAGE, ITEM = "msg", "item"
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Where a value comes from."""
+
+    reads: frozenset[Path] = frozenset()
+    filters: frozenset[str] = frozenset()
+    can_fail: bool = False
+    is_exactly: frozenset[Path] = frozenset()
+    """Places in the row that the value may be, untouched."""
+
+    def __or__(self, other: "Flow") -> "Flow":
+        return Flow(
+            self.reads | other.reads,
+            self.filters | other.filters,
+            self.can_fail or other.can_fail,
+            self.is_exactly | other.is_exactly,
+        )
+
+    def used(self) -> "Flow":
+        return Flow(self.reads | self.is_exactly, self.filters, self.can_fail)
+
+
+@dataclass
+class Outline:
+    """Everything that one place in the output may hold."""
+
+    flow: Flow = Flow()
+    literals: list[object] = field(default_factory=list)
+    computed: list[Flow] = field(default_factory=list)
+    objects: list[dict[str, "Outline"]] = field(default_factory=list)
+    element: "Outline | None" = None
+
+    def members(self, key: str) -> list["Outline"]:
+        return [members[key] for members in self.objects if key in members]
+
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(key for members in self.objects for key in members))
+
+    def flow_of(self, key: str) -> Flow:
+        flow = Flow()
+        for each in (*self.computed, *(member.flow for member in self.members(key))):
+            flow |= each
+        return flow
+
+
+class Analysis:
+    def __init__(self, body: Body) -> None:
+        self.variables = {name: Flow(is_exactly=frozenset({(name,)})) for name in (MESSAGE, ITEM)}
+        self.unknown: set[str] = set()
+        """Variables that are read but never set."""
+        self.everything = Flow()
+        self.outline = Outline()
+        self.written = self._steps(body, Flow(), self.outline, None)
+        setters = (syntax.Assign, syntax.Capture, syntax.For)
+        self.unknown -= {node.name for node in syntax.walk(body) if isinstance(node, setters)}
+
+    def _steps(self, body: Body, control: Flow, into: Outline, members: dict[str, Outline] | None) -> Flow:
+        written = Flow()
+        for step in body:
+            written |= self._step(step, control, into, members)
+        return written
+
+    def _step(self, step: syntax.Step, control: Flow, into: Outline, members: dict[str, Outline] | None) -> Flow:
+        match step:
+            case syntax.Output(value):
+                return self._used(value) | control
+            case syntax.Assign(name, value):
+                self._set(name, self._flow(value), control)
+            case syntax.Capture(name, inside):
+                self._set(name, self._steps(inside, control, into, members), control)
+            case syntax.Choice(arms):
+                written = Flow()
+                for test, arm in arms:
+                    control |= self._used(test) | Flow(filters=frozenset({"if"}))
+                    written |= self._steps(arm, control, into, members)
+                return written
+            case syntax.For():
+                for part in filter(None, (step.over, step.offset, step.limit)):
+                    control |= self._used(part) | Flow(filters=frozenset({"if"}))
+                outer, self.variables[step.name] = self.variables.get(step.name, Flow()), control
+                written = self._steps(step.body, control, into, members)
+                self.variables[step.name] = outer
+                return written | self._steps(step.otherwise, control, into, members)
+            case syntax.RowByRow(reads, inside):
+                for read in reads:
+                    control |= self._used(read)
+                return control | self._steps(inside, control, into, members)
+            case syntax.Entry(key, shape):
+                place = into if key is None or members is None else members.setdefault(key, Outline())
+                place.flow |= self._shape(shape, control, place)
+                return place.flow
+            case syntax.Text(text) if text:
+                return control
+        return Flow()
+
+    def _shape(self, shape: syntax.Shape, control: Flow, place: Outline) -> Flow:
+        if isinstance(shape, Literal):
+            place.literals.append(shape.value)
+            return control
+        if not isinstance(shape, syntax.Container):
+            place.computed.append(self._steps(shape.body, Flow(), place, None))
+            return control | place.computed[-1]
+        if shape.is_object:
+            place.objects.append({})
+            return control | self._steps(shape.body, control, place, place.objects[-1])
+        place.element = place.element or Outline()
+        return control | self._steps(shape.body, control, place.element, None)
+
+    def _set(self, name: str, flow: Flow, control: Flow) -> None:
+        self.variables[name] = flow if control == Flow() else flow | control | self.variables.get(name, Flow())
+
+    def _used(self, expression: Expression) -> Flow:
+        flow = self._flow(expression).used()
+        self.everything |= flow
+        return flow
+
+    def _flow(self, expression: Expression) -> Flow:
+        match expression:
+            case syntax.Variable(name, path):
+                if name not in self.variables and not name.startswith("%") and not name.endswith("loop"):
+                    self.unknown.add(name)
+                flow = self.variables.get(name, Flow())
+                for key in path:
+                    flow = self._child(flow, key)
+                return flow
+            case syntax.Call(name, arguments, keywords):
+                flow, parts = Flow(filters=frozenset({name}), can_fail=FILTERS[name].can_fail), (*arguments, *dict(keywords).values())
+            case syntax.Comparison(sign, left, right):
+                flow, parts = Flow(can_fail=sign in ORDERINGS), (left, right)
+            case syntax.Logic(_, left, right) | syntax.Range(left, right):
+                flow, parts = Flow(), (left, right)
+            case _:
+                return Flow()
+        for part in parts:
+            flow |= self._used(part)
+        self.everything |= flow
+        return flow
+
+    def _child(self, flow: Flow, key: Expression) -> Flow:
+        if not (isinstance(key, Literal) and isinstance(key.value, str)):
+            return flow.used() | self._used(key)
+        places = frozenset((*place, key.value) for place in flow.is_exactly)
+        return Flow(flow.reads, flow.filters, flow.can_fail, places)
+
+
+def row_path(path: Path) -> Path:
+    """A path without its root: `msg.row.a.b` and `msg.a.b` are both `a`, `b`."""
+    return path[2:] if path[:2] == (MESSAGE, ROW) else path[1:]

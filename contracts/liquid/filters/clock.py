@@ -1,0 +1,119 @@
+"""The custom filters on dates and times. Each maps text to text, and gives null for what it cannot read."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+from functools import cache
+from zoneinfo import available_timezones
+
+import polars as pl
+
+from rowcall.contracts.data.series import by_group, compute, joined, patched, per_distinct, repeat, where
+from rowcall.contracts.liquid.setting import Setting
+from rowcall.contracts.spelling import moments
+
+# Noncharacters, which the readers let into no cell.
+_OPEN, _CLOSE = "\U0010fffe", "\U0010ffff"
+_LOCAL_TIME = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)? ?$"
+
+known_zones = cache(available_timezones)
+
+
+def _formatted(text: pl.Series, forms: pl.Series | None, read: Callable[[pl.Series, str | None], pl.Series]) -> pl.Series:
+    def attempt(form: str | None, rows: pl.Series) -> pl.Series:
+        try:
+            return per_distinct(rows, lambda each: read(each, form or None))
+        except (ValueError, pl.exceptions.ComputeError):
+            return repeat(None, rows.len())
+
+    if forms is None:
+        return attempt(None, text)
+    if (forms == forms.first()).all():
+        return attempt(forms.item(0), text)
+    return by_group(forms, lambda form, rows: attempt(form, text.gather(rows)))
+
+
+def parse_date(setting: Setting, text: pl.Series, forms: pl.Series | None = None) -> pl.Series:
+    return _formatted(text, forms, lambda each, form: moments.read_dates(each, setting.spelling, form)["value"].cast(pl.String))
+
+
+def convert_time(_setting: Setting, text: pl.Series, forms: pl.Series | None = None) -> pl.Series:
+    return _formatted(text, forms, lambda each, form: moments.read_times(each, form)["value"].dt.to_string("%T%.f"))
+
+
+def _instants(setting: Setting, text: pl.Series) -> pl.Series:
+    """Timestamps, and also `now`, `today` and seconds since 1970, in the setting's time zone."""
+    found = moments.read_timestamps(text, setting.spelling)["value"]
+    if found.has_nulls():
+        word = pl.col("text").str.strip_chars()
+        epoch = pl.from_epoch(pl.when(word.str.contains("^[0-9]{9,11}$")).then(word).cast(pl.Int64)).dt.replace_time_zone("UTC")
+        found = found.fill_null(compute(pl.when(word.is_in(["now", "today"])).then(setting.now).otherwise(epoch), text=text))
+    return found.dt.convert_time_zone(setting.spelling.timezone)
+
+
+def date(setting: Setting, text: pl.Series, forms: pl.Series) -> pl.Series:
+    def write(each: pl.Series, form: str | None) -> pl.Series:
+        return _instants(setting, each).dt.to_string(_chrono(form)) if form else each
+
+    return _formatted(text, forms, write)
+
+
+def _chrono(form: str) -> str:
+    """Polars counts `%f` in nanoseconds, and lacks Ruby's `%L` and `%N`."""
+    return "%%".join(part.replace("%f", "%6f").replace("%L", "%3f").replace("%N", "%9f") for part in form.split("%%"))
+
+
+def check_date_format(form: str) -> None:
+    try:
+        pl.Series([datetime.now().astimezone()]).dt.to_string(_chrono(form))
+    except pl.exceptions.ComputeError:
+        raise ValueError("this is not a strftime format") from None
+
+
+def age(setting: Setting, text: pl.Series, occurred_at: pl.Series) -> pl.Series:
+    born, today = (per_distinct(each, lambda rows: _day_number(setting, rows)) for each in (text, occurred_at))
+    return where(today >= born, (today - born) // 10_000).cast(pl.String)
+
+
+def _day_number(setting: Setting, text: pl.Series) -> pl.Series:
+    days = moments.read_timestamps(text, setting.spelling)["value"].dt.convert_time_zone(setting.spelling.timezone)
+    return days.dt.year().cast(pl.Int64) * 10_000 + days.dt.month().cast(pl.Int64) * 100 + days.dt.day()
+
+
+def tz_offset(setting: Setting, zones: pl.Series, at: pl.Series | None = None) -> pl.Series:
+    zones = zones.str.strip_chars()
+    zones = where(zones.is_in([zone for zone in zones.unique() if zone in known_zones()]), zones)
+    if at is None:
+        return where(zones.is_not_null(), joined([_OPEN, zones, _CLOSE], zones.len()))
+    return where(at.str.strip_chars() != "", _offsets(setting, zones, at), where(zones.is_not_null(), repeat("", zones.len())))
+
+
+def _offsets(setting: Setting, zones: pl.Series, at: pl.Series) -> pl.Series:
+    def in_zone(zone: str, rows: pl.Series) -> pl.Series:
+        if zone not in known_zones():
+            return repeat(None, rows.len())
+        there = replace(setting, spelling=replace(setting.spelling, timezone=zone))
+        return per_distinct(at.gather(rows), lambda each: _instants(there, each).dt.to_string("%:z"))
+
+    return by_group(zones, in_zone)
+
+
+def settled(setting: Setting, text: pl.Series) -> pl.Series:
+    """Give each waiting `tz_offset` its value, at the local time before it or else at the batch's time."""
+
+    def settle_first(rows: pl.Series) -> pl.Series:
+        before, rest = rows.str.splitn(_OPEN, 2).struct.unnest()
+        zones, after = rest.str.splitn(_CLOSE, 2).struct.unnest()
+        # A skipped hour gets no offset, so the timestamp field rejects it rather than shift it.
+        offsets = _offsets(setting, zones, before.str.extract(_LOCAL_TIME, 0).fill_null("now"))
+        return joined([before, offsets.fill_null("?"), after], rows.len())
+
+    while setting.defers_offsets and (is_waiting := text.str.contains(_OPEN, literal=True)).any():
+        text = patched(text, is_waiting, settle_first)
+    return text
+
+
+def settled_value(setting: Setting, value: object) -> object:
+    if setting.defers_offsets and isinstance(value, str) and _OPEN in value:
+        return type(value)(settled(setting, pl.Series([str(value)])).item())
+    return value

@@ -1,0 +1,102 @@
+"""`msg`: the row, with its columns matched loosely and the pipeline's own values beside them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import polars as pl
+
+from rowcall.contracts.data.column import Column, Constant, choose, lazy
+from rowcall.contracts.data.series import repeat
+from rowcall.contracts.data.values import Kind
+
+ROW = "row"
+INJECTED = ("source_uri", "source_file", "timezone")
+
+
+@lru_cache(maxsize=8192)
+def folded(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+@dataclass(frozen=True)
+class Naming:
+    """Which of a file's columns a name in a template means."""
+
+    aliases: tuple[tuple[str, ...], ...] = ()
+    """Groups of names for one column."""
+
+    @lazy
+    def _groups(self) -> dict[str, list[str]]:
+        groups: dict[str, list[str]] = {}
+        for names in self.aliases:
+            group = list(dict.fromkeys(each for name in map(folded, names) for each in groups.get(name, [name])))
+            groups |= dict.fromkeys(group, group)
+        return groups
+
+    def spellings(self, name: str) -> list[str]:
+        return list(dict.fromkeys([folded(name), *self._groups.get(folded(name), ())]))
+
+    def matches(self, name: str, keys: Iterable[str]) -> list[str]:
+        """Best first: the exact spelling, then other cases, then aliases."""
+        spellings = self.spellings(name)
+        found = [key for key in keys if folded(key) in spellings]
+        return sorted(found, key=lambda key: (key != name, spellings.index(folded(key)), key))
+
+
+class Message(Column):
+    held = frozenset({Kind.OBJECT})
+
+    def __init__(self, row: Column, naming: Naming, injected: Mapping[str, str] | None = None) -> None:
+        self.height, self.row, self.naming, self.injected = row.height, row, naming, injected
+
+    def _text(self) -> pl.Series:
+        return self.row.text
+
+    def _kinds(self) -> pl.Series:
+        return repeat(Kind.OBJECT.value, self.height, pl.UInt8)
+
+    def keys(self) -> list[str]:
+        return self.row.keys()
+
+    def has(self, key: str) -> pl.Series:
+        """Always, so that a missing column named `size` or `first` is nil like any other."""
+        return repeat(True, self.height, pl.Boolean)
+
+    def member(self, key: str) -> Column:
+        value: Column = Constant(None, self.height)
+        if self.injected is not None:
+            if key == ROW:
+                return Message(self.row, self.naming)
+            value = Constant(self.injected.get(key), self.height)
+            if key in self.injected and key != "timezone":
+                return value
+        for found in reversed(self.naming.matches(key, self.row.keys())):
+            value = choose(self.row.has(found), self.row.member(found), value)
+        return value
+
+    def take(self, rows: pl.Series) -> Column:
+        return super().take(rows) if rows.has_nulls() else Message(self.row.take(rows), self.naming, self.injected)
+
+    def to_python(self) -> list[Any]:
+        return [Row(row, self.naming, self.injected) for row in self.row.to_python()]
+
+
+class Row(dict[str, Any]):
+    """One row of a `Message`."""
+
+    def __init__(self, cells: Mapping[str, Any], naming: Naming, injected: Mapping[str, str] | None) -> None:
+        super().__init__(cells)
+        self.naming, self.injected = naming, injected
+
+    def __getitem__(self, key: str) -> Any:
+        if not isinstance(key, str):
+            return None
+        if self.injected is not None:
+            if key == ROW:
+                return Row(self, self.naming, None)
+            if key in self.injected and key != "timezone":
+                return self.injected[key]
+        found = [key] if key in self else self.naming.matches(key, self)
+        return self.get(found[0]) if found else (self.injected or {}).get(key)

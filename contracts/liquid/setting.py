@@ -1,0 +1,58 @@
+"""What a template may know besides its row, and how its failures are named."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from rowcall.contracts.spelling import Spelling
+
+# Variables that no template can spell.
+OCCURRED_AT = "% occurred_at"
+SEED = "% seed"
+
+
+@dataclass(frozen=True)
+class Setting:
+    spelling: Spelling = field(default_factory=Spelling)
+    now: datetime = datetime(2000, 1, 1, tzinfo=UTC)
+    writes_data: bool = True
+    """Output becomes values rather than plain text, so `json_escape` has nothing left to do."""
+    label: str = ""
+    """Tells this template's `uuid` and `random` from another's."""
+    defers_offsets: bool = False
+    """The template has a `tz_offset` that waits for the local time it is appended to."""
+
+
+class UnfitValueError(Exception):
+    """A filter or comparison cannot use a row's value. The reason never quotes the value."""
+
+
+class RenderError(Exception):
+    """One row cannot be rendered."""
+
+
+class TemplateError(Exception):
+    """The template itself is wrong."""
+
+    def __init__(self, reason: str, source: str, offset: int) -> None:
+        self.line = source.count("\n", 0, offset) + 1
+        column = offset - source.rfind("\n", 0, offset) - 1
+        start = max(column - 60, 0)
+        excerpt = source.split("\n")[self.line - 1].expandtabs(1)[start : column + 60].rstrip()
+        super().__init__(f"{reason}\n    {excerpt}\n    {' ' * (column - start)}^")
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place in a template."""
+
+    line: int
+    offset: int
+    source: str
+
+    def failure(self, reason: str) -> str:
+        return f"`{self.source}` (line {self.line}): {reason}"
+
+    def seed(self, setting: Setting, passes: Iterable[int]) -> str:
+        """What sets one call of `uuid` or `random` apart from the row's others."""
+        return f":{setting.label}:{self.offset}:{list(passes)}"

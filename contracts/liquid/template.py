@@ -1,0 +1,113 @@
+"""A parsed template, and running it on a column of rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any
+
+import polars as pl
+
+from rowcall.contracts.data.column import Cells, Column, assemble, nil
+from rowcall.contracts.data.series import counting, placement, repeat
+from rowcall.contracts.data.structures import from_python
+from rowcall.contracts.liquid import engine, execute, shape, syntax
+from rowcall.contracts.liquid.analysis import Analysis
+from rowcall.contracts.liquid.convert import Converter
+from rowcall.contracts.liquid.evaluate import settled
+from rowcall.contracts.liquid.filters.clock import settled_value
+from rowcall.contracts.liquid.recording import JsonAssembler, Own
+from rowcall.contracts.liquid.scope import Scope
+from rowcall.contracts.liquid.setting import RenderError, Setting, TemplateError
+
+
+class Mode(Enum):
+    PLAIN = "plain text"
+    VALUE = "the text of one value"
+    JSON = "a JSON document"
+
+
+@dataclass(frozen=True)
+class Rendered:
+    values: Column
+    failures: pl.Series
+    """Why each row could not be rendered, or null."""
+    row_by_row: int = 0
+    """How many rows python-liquid rendered."""
+
+
+class Template:
+    def __init__(self, source: str, mode: Mode, label: str = "", partials: Mapping[str, str] | None = None) -> None:
+        """Raises an ExceptionGroup of every TemplateError in the source."""
+        self.source, self.mode, self.label = source, mode, label
+        self.body: syntax.Body = ()
+        self.obstacles: list[str] = []
+        """The constructs that make every row go through python-liquid."""
+        self._parsed: Any = None
+        try:
+            self._parsed = engine.Engine(partials or {}, self._adopt).from_string(source)
+        except TemplateError as error:
+            raise ExceptionGroup("the template does not parse", [error]) from None
+        calls = (node for node in syntax.walk(self.body) if isinstance(node, syntax.Call))
+        self._defers_offsets = any(call.name == "tz_offset" and len(call.arguments) == 1 for call in calls)
+        if mode is Mode.JSON:
+            try:
+                self.body = shape.shaped(self.body)
+            except shape.ShapelessError as error:
+                self.obstacles = self.obstacles or [str(error)]
+        self.analysis = Analysis(self.body)
+
+    def _adopt(self, source: str, nodes: list[Any]) -> None:
+        converter = Converter(source)
+        body = converter.body(nodes)
+        if converter.errors:
+            raise ExceptionGroup("the template misuses filters", converter.errors)
+        if self._parsed is None:
+            self.body, self.obstacles = body, converter.obstacles
+
+    def render(self, height: int, variables: Mapping[str, Column], setting: Setting, with_data: bool = True) -> Rendered:
+        """Without `with_data`, a plain template gives only its own text, which is safe to log."""
+        if self.obstacles or not height:
+            return self.render_row_by_row(height, variables, setting, with_data)
+        scope = Scope.whole(height, variables, self._own(setting))
+        if self.mode is Mode.JSON:
+            values = execute.document_of(self.body, scope)
+        else:
+            values = settled(scope, execute.text_of(self.body, scope, with_data))
+        failures = scope.trouble.failures[::-1]
+        deferred = pl.concat([counting(0), *scope.trouble.deferred]).unique().sort()
+        if deferred.len():
+            theirs = {name: column.take(deferred) for name, column in variables.items()}
+            again = self.render_row_by_row(deferred.len(), theirs, setting, with_data)
+            values = assemble(height, [(counting(height), values), (deferred, again.values)])
+            failures.append((deferred, again.failures))
+        if not failures:
+            return Rendered(values, repeat(None, height))
+        rows, messages = (pl.concat(parts) for parts in zip(*failures, strict=True))
+        return Rendered(values, messages.gather(placement(height, rows)), deferred.len())
+
+    def render_row_by_row(
+        self, height: int, variables: Mapping[str, Column], setting: Setting, with_data: bool = True
+    ) -> Rendered:
+        if not height:
+            return Rendered(nil(0), repeat(None, 0))
+        setting = self._own(setting)
+        columns = {name: column.to_python() for name, column in variables.items()}
+        values, failures = [], []
+        for row in range(height):
+            try:
+                pieces = engine.render(self._parsed, {name: column[row] for name, column in columns.items()}, setting)
+                values.append(self._finished(pieces, setting, with_data))
+                failures.append(None)
+            except RenderError as error:
+                values.append(None)
+                failures.append(str(error))
+        column = from_python(values) if self.mode is Mode.JSON else Cells.of(values)
+        return Rendered(column, pl.Series(failures, dtype=pl.String), height)
+
+    def _finished(self, pieces: list[str], setting: Setting, with_data: bool) -> object:
+        if self.mode is Mode.JSON:
+            return JsonAssembler(setting).read(pieces)
+        return settled_value(setting, "".join(piece for piece in pieces if with_data or isinstance(piece, Own)))
+
+    def _own(self, setting: Setting) -> Setting:
+        return replace(setting, writes_data=self.mode is not Mode.PLAIN, label=self.label, defers_offsets=self._defers_offsets)

@@ -1,0 +1,81 @@
+"""A mapping, compiled and bound to its dataset."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.mapping import MappingFile
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.digests import digest
+from rowcall.contracts.errors import pointer_parts
+from rowcall.contracts.liquid.analysis import MESSAGE, Path, row_path
+from rowcall.contracts.liquid.message import INJECTED, Naming
+from rowcall.contracts.liquid.template import Template
+from rowcall.contracts.renderers import Identity, Renderer
+
+
+@dataclass(frozen=True)
+class Mapping:
+    declared: MappingFile
+    dataset: Dataset
+    filter: Template | None
+    transform: Renderer | None
+    mdm_input: Renderer | None
+    record_type: Template | None
+
+    @property
+    def id(self) -> str:
+        return self.declared.id
+
+    @property
+    def writes_entities(self) -> bool:
+        return self.dataset.id == LEGAL_ENTITY
+
+    @property
+    def has_subject(self) -> bool:
+        return self.writes_entities or self.mdm_input is not None
+
+    @property
+    def renderers(self) -> list[Renderer]:
+        return [renderer for renderer in (self.transform, self.mdm_input) if renderer]
+
+    @property
+    def templates(self) -> list[Template]:
+        own = [template for template in (self.filter, self.record_type) if template]
+        return own + [template for renderer in self.renderers for template in renderer.templates()]
+
+    @property
+    def checksum(self) -> str:
+        """Changes when, and only when, what the mapping does may change."""
+        declared, mdm = self.declared, self.declared.mdm_input_config
+        options = [declared.template_config.type, mdm.type, mdm.required, declared.for_each, declared.parent_key]
+        return digest([self.dataset.id, options, {template.label: template.source for template in self.templates}])
+
+    def naming(self, source: Source) -> Naming:
+        aliases = [(name, *others) for name, others in source.aliases.items()]
+        if isinstance(self.transform, Identity):
+            aliases += [
+                (field.name, field.column, *(field.column.replace("_", gap) for gap in (" ", "-", "")))
+                for field in self.dataset.fields
+            ]
+        return Naming(tuple(aliases))
+
+    def paths(self) -> set[Path]:
+        """Every place in a row that is read, starting with `msg` or `item`."""
+        return self._places(renderer.reads() for renderer in self.renderers)
+
+    def columns(self) -> set[str]:
+        return {path[1] for path in self.paths() if path[0] == MESSAGE and path[1:]}
+
+    def required_columns(self) -> set[str]:
+        places = self._places(renderer.requires() for renderer in self.renderers)
+        return {path[1] for path in places if path[0] == MESSAGE and path[1:]}
+
+    def _places(self, groups: Iterable[set[Path]]) -> set[Path]:
+        own = [template.analysis.everything.reads for template in (self.filter, self.record_type) if template]
+        paths = {path for group in (*groups, *own) for path in group}
+        paths -= {path for path in paths if path[0] == MESSAGE and path[1:2] and path[1] in INJECTED}
+        if self.declared.for_each:
+            paths.add((MESSAGE, *pointer_parts(self.declared.for_each)))
+        return {(path[0], *row_path(path)) for path in paths}

@@ -1,0 +1,143 @@
+"""Dates, times and timestamps. Each reader gives a frame of the `value` and, where it is null, the `doubt`."""
+
+import polars as pl
+
+from rowcall.contracts.data.series import per_distinct
+from rowcall.contracts.data.values import SPACES
+from rowcall.contracts.spelling import Spelling
+from rowcall.contracts.spelling.formats import DATE_PARTS, OFFSET, TIME_PARTS, pattern_of
+
+DAY_OR_MONTH, SHORT_YEAR, SKIPPED_HOUR = 1, 2, 3
+ADVICE = {
+    DAY_OR_MONTH: "could be day first or month first; set `dates` to dmy or mdy on the source, or give the field a `format`",
+    SHORT_YEAR: "has a year of two digits; give the field a `format` with {YY}",
+    SKIPPED_HOUR: "falls in the hour that the clocks skip in the workspace's time zone; correct it or add its offset",
+}
+
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:length]: str(number) for number, name in enumerate(_NAMES.split(), 1) for length in (3, 9)}
+_MONTHS["sept"] = "9"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+_DAY = "(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
+_YEAR = "(?P<year>[0-9]{4}|[0-9]{2})"
+_EITHER_ORDER = f"(?P<month>[0-9]{{1,2}})[-/.] ?(?P<day>[0-9]{{1,2}})[-/.] ?{_YEAR}"
+_DATES = (
+    "(?P<year>[0-9]{4})[-/.](?P<month>[0-9]{1,2}|[a-z]{3,9})[-/.](?P<day>[0-9]{1,2})",
+    _EITHER_ORDER,
+    "(?P<year>[0-9]{4})(?P<month>[0-9]{2})(?P<day>[0-9]{2})",
+    rf"{_DAY}\.?[-/ ]?(?P<month>[a-z]{{3,9}})\.?,?[-/ ]?{_YEAR}",
+    rf"(?P<month>[a-z]{{3,9}})\.?[-/ ]{_DAY}(?:, ?|[-/ ]){_YEAR}",
+)
+_CLOCK = (
+    "(?i)^(?P<hour>[0-9]{1,2})(?::(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?)?"
+    rf"\s*(?P<half>[ap]\.?m\.?)?\s*{OFFSET}?$"
+)
+_CLOCK_START = r"(?i)(?:t|,?\s+(?:at\s+)?)[0-9]{1,2}(?::[0-9]{2}|\s*[ap]\.?m)"
+_ALL_PARTS = ("year", "month", "day", "hour", "minute", "second", "fraction", "half", "offset")
+
+
+def read_dates(text: pl.Series, spelling: Spelling, form: str | None = None) -> pl.DataFrame:
+    """With no format, a time other than midnight is refused rather than dropped."""
+    moments = per_distinct(text, lambda each: _moments(each, spelling, form))
+    is_whole_day = (pl.col("micros") == 0) | (form is not None)
+    return moments.select(value=pl.when(is_whole_day).then("date"), doubt="doubt")
+
+
+def read_times(text: pl.Series, form: str | None = None) -> pl.DataFrame:
+    def read(each: pl.Series) -> pl.DataFrame:
+        parts = _parts(each, pattern_of(form, TIME_PARTS) if form else _CLOCK)
+        is_clock = pl.col("offset").is_null() & (pl.col("minute").is_not_null() | pl.col("half").is_not_null() | bool(form))
+        return parts.select(value=(pl.when(is_clock).then(_micros()) * 1000).cast(pl.Time), doubt=pl.lit(None, pl.Int32))
+
+    return per_distinct(text, read)
+
+
+def read_timestamps(text: pl.Series, spelling: Spelling, form: str | None = None) -> pl.DataFrame:
+    return per_distinct(text, lambda each: _instants(_moments(each, spelling, form), spelling.timezone))
+
+
+def _instants(moments: pl.DataFrame, timezone: str) -> pl.DataFrame:
+    local, offset, value = pl.col("local"), pl.col("offset"), pl.col("value")
+
+    def zoned(wall: pl.Expr) -> pl.Expr:
+        return wall.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null").dt.convert_time_zone("UTC")
+
+    fixed = (local - pl.duration(seconds=offset)).dt.replace_time_zone("UTC")
+    moments = moments.with_columns(local=pl.col("date").cast(pl.Datetime("us")) + pl.duration(microseconds="micros"))
+    moments = moments.with_columns(value=pl.when(offset.is_null()).then(zoned(local)).otherwise(fixed))
+    is_skipped = local.is_not_null() & value.is_null()
+    if moments.select(is_skipped.any()).item():
+        # Where the clocks skip midnight, a bare date still has a first instant.
+        later = zoned(local + pl.duration(hours=1))
+        moments = moments.with_columns(value=pl.when(is_skipped & ~pl.col("timed")).then(later).otherwise(value))
+    return moments.select(
+        value=pl.when(value.dt.year().is_between(1, 9999)).then(value),
+        doubt=pl.when(is_skipped).then(SKIPPED_HOUR).otherwise("doubt"),
+    )
+
+
+def _moments(text: pl.Series, spelling: Spelling, form: str | None) -> pl.DataFrame:
+    """Each text's `date`, `micros` since midnight, `offset` in seconds, and whether it was `timed` at all."""
+    text = text.str.strip_chars(SPACES)
+    if form:
+        parts = _parts(text, pattern_of(form, DATE_PARTS))
+        return parts.select(date=_date(), doubt=pl.lit(None, pl.Int32), **_clock())
+    cut = pl.col("text").str.find(_CLOCK_START)
+    halves = text.to_frame("text").select(
+        day=pl.when(cut.is_null()).then("text").otherwise(pl.col("text").str.head(cut)),
+        clock=pl.col("text").str.slice(cut).str.strip_chars_start("atAT," + SPACES).fill_null("00:00"),
+        timed=cut.is_not_null(),
+    )
+    days = per_distinct(halves["day"], lambda each: _any_date(each, spelling))
+    clocks = per_distinct(halves["clock"], lambda each: _parts(each, _CLOCK).select(**_clock()))
+    return days.hstack(clocks).with_columns(halves["timed"])
+
+
+def _any_date(text: pl.Series, spelling: Spelling) -> pl.DataFrame:
+    found = pl.DataFrame({"text": text}).with_columns(date=pl.lit(None, pl.Date), doubt=pl.lit(None, pl.Int32))
+    for pattern in _DATES:
+        if found["date"].null_count() == text.null_count():
+            break
+        date, doubt = _date(), pl.lit(None, pl.Int32)
+        if pattern == _EITHER_ORDER:
+            day_first = _date(month="day", day="month")
+            if spelling.dates is None:
+                date, doubt = pl.coalesce(date, day_first), pl.when(date != day_first).then(DAY_OR_MONTH)
+            elif spelling.dates == "dmy":
+                date = day_first
+        doubt = pl.when(pl.col("year").str.len_bytes() == 2).then(SHORT_YEAR).otherwise(doubt)
+        read = _parts(text, f"(?i)^{_WEEKDAY}{pattern}$").select(date=pl.when(doubt.is_null()).then(date), doubt=doubt)
+        found = found.with_columns(pl.col(name).fill_null(read[name]) for name in ("date", "doubt"))
+    return found.drop("text")
+
+
+def _parts(text: pl.Series, pattern: str) -> pl.DataFrame:
+    parts = text.str.strip_chars(SPACES).str.extract_groups(pattern).struct.unnest()
+    return parts.with_columns(pl.lit(None, pl.String).alias(name) for name in _ALL_PARTS if name not in parts)
+
+
+def _date(month: str = "month", day: str = "day") -> pl.Expr:
+    year = pl.col("year")
+    century = pl.when(year.str.len_bytes() > 2).then(pl.lit("")).when(year < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
+    iso = pl.concat_str(century + year, pl.col(month).str.to_lowercase().replace(_MONTHS), day, separator="-")
+    return pl.when(year != "0000").then(iso).str.to_date("%Y-%m-%d", strict=False)
+
+
+def _clock() -> dict[str, pl.Expr]:
+    digits = pl.col("offset").str.replace_all("[^0-9]", "").str.pad_end(4, "0")
+    hours, minutes = digits.str.head(2).cast(pl.Int64), digits.str.tail(2).cast(pl.Int64)
+    sign = 1 - 2 * pl.col("offset").str.contains("-", literal=True).cast(pl.Int64)
+    is_real = ((hours < 24) & (minutes < 60)).fill_null(True)
+    timed = pl.col("hour").is_not_null()
+    micros = pl.when(timed).then(_micros()).when(pl.col("year").is_not_null()).then(0)
+    return {"micros": pl.when(is_real).then(micros), "offset": sign * (hours * 3600 + minutes * 60), "timed": timed}
+
+
+def _micros() -> pl.Expr:
+    hour = pl.col("hour").cast(pl.Int64)
+    minute, second = (pl.col(name).cast(pl.Int64).fill_null(0) for name in ("minute", "second"))
+    half = pl.col("half").str.head(1).str.to_lowercase()
+    fraction = pl.col("fraction").fill_null("").str.strip_chars_end("0").str.pad_end(6, "0")
+    hour = pl.when(half.is_null()).then(hour).when(hour.is_between(1, 12)).then(hour % 12 + (half == "p") * 12)
+    fits = (hour < 24) & (minute < 60) & (second < 60) & (fraction.str.len_bytes() == 6)
+    return pl.when(fits).then(((hour * 60 + minute) * 60 + second) * 1_000_000 + fraction.cast(pl.Int64, strict=False))

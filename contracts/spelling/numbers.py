@@ -1,0 +1,60 @@
+"""Numbers with grouping, currency signs and either decimal mark, reduced to plain digits."""
+
+import polars as pl
+
+from rowcall.contracts.data.series import patched, per_distinct
+from rowcall.contracts.data.values import SPACES
+from rowcall.contracts.spelling import Spelling
+
+PLAIN = r"-?[0-9]+(?:\.[0-9]+)?"
+DOT_OR_THOUSAND = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
+COMMA_DECIMAL = r"[-+]?[0-9][0-9.]*,(?:[0-9]{1,2}|[0-9]{4,})"
+AMBIGUOUS = "?"
+AMBIGUOUS_ADVICE = 'could have a decimal mark or a thousands mark; set `decimal_mark` to "." or "," on the source'
+
+_GAPS = "'\u2019 \u00a0\u202f\u2009"
+_CURRENCY = f"[{_GAPS}]*[$€£¥₹][{_GAPS}]*"
+
+
+def plain_digits(text: pl.Series, spelling: Spelling) -> pl.Series:
+    """Each number as `-1234.5` or `1.2e3`; null if it is no number, `AMBIGUOUS` if it is two."""
+    needs_reading = ~text.str.contains(f"^{PLAIN}$")
+    if not spelling.trusts_dot:
+        needs_reading |= text.str.contains(f"^{DOT_OR_THOUSAND}$")
+    return patched(text, needs_reading, lambda rows: per_distinct(rows, lambda each: _read(each, spelling)))
+
+
+def unmistakable(digits: pl.Series, spelling: Spelling) -> pl.Series:
+    """Plain digits that `plain_digits` reads back as the same number."""
+    return digits if spelling.trusts_dot else digits.str.replace(f"^({DOT_OR_THOUSAND})$", "${1}0")
+
+
+def _read(text: pl.Series, spelling: Spelling) -> pl.Series:
+    body, dot, comma = pl.col("body"), pl.col("dot"), pl.col("comma")
+    signed = pl.col("text").str.strip_chars(SPACES).str.replace("\u2212", "-", literal=True)
+    signed = signed.str.replace(f"^([-+(]?){_CURRENCY}|{_CURRENCY}([-)]?)$", "${1}${2}")
+    signed = signed.str.replace(r"^\((.*)\)$|^(.*)-$", "-${1}${2}")
+    if spelling.decimal_mark == ".":
+        chosen = dot
+    elif spelling.decimal_mark == ",":
+        chosen = pl.coalesce(comma, dot)
+    else:
+        is_doubtful = body.str.contains(",", literal=True) | spelling.doubtful_dot
+        chosen = pl.when((dot != comma) & is_doubtful).then(pl.lit(AMBIGUOUS)).otherwise(pl.coalesce(dot, comma))
+    sign = pl.when(pl.col("negative") & (chosen != AMBIGUOUS)).then(pl.lit("-")).otherwise(pl.lit(""))
+    return (
+        text.to_frame("text")
+        .select(negative=signed.str.starts_with("-"), body=signed.str.replace("^[-+]", ""))
+        .with_columns(dot=_reading(body, ".", ","), comma=_reading(body, ",", "."))
+        .select(sign + chosen)
+        .to_series()
+    )
+
+
+def _reading(body: pl.Expr, mark: str, grouping: str) -> pl.Expr:
+    gap = f"[{grouping}{_GAPS}]"
+    lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if grouping == "," else ""
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+{lakhs})"
+    fits = body.str.contains(f"^(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]{{1,3}})?$")
+    digits = body.str.replace_all(gap, "").str.replace(",", ".", literal=True)
+    return pl.when(fits).then(digits.str.replace(r"^\.", "0.").str.replace(r"\.($|[eE])", "${1}"))

@@ -1,0 +1,74 @@
+"""From untyped values to a field's type: blank is null, then the default, then `required`, then the rules."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from rowcall.contracts.data.column import Cells, Column, choose, nil
+from rowcall.contracts.data.series import repeat, where
+from rowcall.contracts.data.structures import opened
+from rowcall.contracts.data.values import CONTAINERS, SPACES
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.liquid.conditions import scalar_text
+from rowcall.contracts.spelling import Spelling
+from rowcall.contracts.types import TYPES
+from rowcall.contracts.types.base import Converted, Given, Misfit
+
+
+def convert(column: Column, field: Field, spelling: Spelling) -> Converted:
+    """Each row has at most one misfit, and a null value if it has one."""
+    values, misfits = _typed(column, field, spelling)
+    if field.default is not None and values.has_nulls():
+        values = values.fill_null(literal(field.default, field, spelling.timezone).values.new_from_index(0, values.len()))
+    failed, found = repeat(False, column.height, pl.Boolean), []
+    for rows, code, message in (*misfits, *_broken_rules(values, field, spelling.timezone)):
+        if (rows := rows.fill_null(False) & ~failed).any():
+            found.append(Misfit(rows, code, message))
+            failed |= rows
+    return Converted(where(~failed, values) if found else values, found)
+
+
+def literal(value: object, field: Field, timezone: str = "UTC") -> Converted:
+    """A value from a definition, as a column of one."""
+    return _typed(Cells.of([value]), field, Spelling(timezone))
+
+
+def empty(field: Field) -> pl.Series:
+    return _typed(nil(1), field, Spelling()).values.clear()
+
+
+def whole_pattern(pattern: str) -> str:
+    return pattern if pattern.startswith("^") or pattern.endswith("$") else f"^(?:{pattern})$"
+
+
+def _typed(column: Column, field: Field, spelling: Spelling) -> Converted:
+    kind = TYPES[field.type]
+    if kind.takes_structure:
+        return kind.convert(Given(repeat(None, column.height), column, field, spelling))
+    column, misfits = opened(column), []
+    if column.holds(*CONTAINERS):
+        message = f"must be {kind.expected}, not an object or array; write one value, or make the field json"
+        misfits.append(Misfit(is_container := column.is_kind(*CONTAINERS), f"invalid_{field.type}", message))
+        column = choose(is_container, nil(column.height), Cells(scalar_text(column), column.kinds))
+    text = column.text.str.strip_chars(SPACES)
+    text = where(text != "", text)
+    if field.type in ("string", "email"):
+        misfits.append(Misfit(text.str.contains("\0", literal=True), "nul_character", "holds a NUL character; remove it"))
+    values, explained = kind.convert(Given(text, column, field, spelling))
+    unread = Misfit(values.is_null() & text.is_not_null(), f"invalid_{field.type}", f"must be {kind.expected}")
+    return Converted(values, [*misfits, *explained, unread])
+
+
+def _broken_rules(values: pl.Series, field: Field, timezone: str) -> Iterator[Misfit]:
+    if field.required:
+        yield Misfit(values.is_null(), "required", "is required but blank; fill it in, or give the field a `default`")
+    if field.minimum is not None:
+        yield Misfit(values < literal(field.minimum, field, timezone).values, "below_minimum", f"must be at least {field.minimum}")
+    if field.maximum is not None:
+        yield Misfit(values > literal(field.maximum, field, timezone).values, "above_maximum", f"must be at most {field.maximum}")
+    if field.min_length is not None:
+        yield Misfit(values.str.len_chars() < field.min_length, "too_short", f"must have at least {field.min_length} characters")
+    if field.max_length is not None:
+        yield Misfit(values.str.len_chars() > field.max_length, "too_long", f"must have at most {field.max_length} characters")
+    if field.pattern is not None:
+        yield Misfit(~values.str.contains(whole_pattern(field.pattern)), "pattern_mismatch", f"must match `{field.pattern}`")

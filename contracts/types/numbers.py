@@ -1,0 +1,78 @@
+"""Numeric types. Polars and both warehouses round without a word, so digits are checked before any cast."""
+
+from dataclasses import replace
+from decimal import Decimal
+
+import polars as pl
+
+from rowcall.contracts import limits
+from rowcall.contracts.data.series import in_python, patched, where
+from rowcall.contracts.data.values import Kind
+from rowcall.contracts.spelling import numbers
+from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, Given, Misfit
+
+
+def _digits(given: Given) -> tuple[pl.Series, list[Misfit]]:
+    text, spelling = given.text, given.spelling
+    if spelling.trusts_dot and text.str.contains(f"^{numbers.PLAIN}$").all():
+        return text, []
+    if text.str.contains(f"^{numbers.COMMA_DECIMAL}$").any():
+        spelling = replace(spelling, doubtful_dot=True)
+    digits = where(given.column.is_kind(Kind.NUMBER), text, numbers.plain_digits(text, spelling))
+    is_ambiguous = digits == numbers.AMBIGUOUS
+    return where(~is_ambiguous, digits), [Misfit(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE)]
+
+
+def _expanded(digits: str) -> str | None:
+    number = Decimal(digits)
+    return f"{number:f}" if abs(number.adjusted()) <= limits.NUMBER_DIGITS else None
+
+
+def _exact(given: Given, scale: int, whole_digits: int, too_fine: str, too_large: str) -> tuple[pl.Series, list[Misfit]]:
+    """The digits, cut to `scale` places, of the numbers that lose nothing by it."""
+    digits, misfits = _digits(given)
+    fraction = rf"(?:\.[0-9]{{1,{scale}}})?" if scale else ""
+    if digits.str.contains(f"^-?[0-9]{{1,{max(whole_digits, 1)}}}{fraction}$").all() and whole_digits:
+        return digits, misfits
+    # A spreadsheet shows a long code as 1.23457E+15, and saves it so; the last digits are gone.
+    is_mangled = ~given.column.is_kind(Kind.NUMBER) & digits.str.contains(r"^[0-9]\.[0-9]{1,5}E\+(?:1[1-9]|[2-9][0-9])$")
+    digits = patched(digits, digits.str.contains("[eE]"), lambda rows: in_python(rows, _expanded))
+    digits = digits.str.replace(r"(\.[0-9]*?)0+$", "$1").str.strip_suffix(".").str.replace("^(-?)0+([0-9])", "$1$2")
+    is_too_fine = digits.str.contains(rf"\.[0-9]{{{scale + 1}}}")
+    is_too_large = digits.str.contains(f"^-?[1-9][0-9]{{{whole_digits}}}")
+    misfits += [
+        Misfit(is_mangled, "rounded_by_spreadsheet", "is in a spreadsheet's shortened notation; export the column as text"),
+        Misfit(is_too_fine, "too_precise", too_fine),
+        Misfit(is_too_large, "out_of_range", too_large),
+    ]
+    return where(~(is_mangled | is_too_fine | is_too_large), digits), misfits
+
+
+def _integer(dtype: type[pl.DataType], too_large: str) -> FieldType:
+    def convert(given: Given) -> Converted:
+        too_fine = "must be a whole number; use `round` in the template, or make the field a decimal"
+        digits, misfits = _exact(given, 0, 19, too_fine, too_large)
+        values = digits.cast(dtype, strict=False)
+        return Converted(values, [*misfits, Misfit(values.is_null() & digits.is_not_null(), "out_of_range", too_large)])
+
+    return FieldType(convert, "a whole number, such as 42", BOUNDS)
+
+
+def _decimal(given: Given) -> Converted:
+    precision, scale = given.field.digits
+    too_fine = f"has more than {scale} decimal places; use `round: {scale}` in the template, or raise the field's `scale`"
+    too_large = f"has more than {precision - scale} digits before the decimal mark; raise the field's `precision`"
+    digits, misfits = _exact(given, scale, precision - scale, too_fine, too_large)
+    return Converted(digits.cast(pl.Decimal(precision, scale)), misfits)
+
+
+def _double(given: Given) -> Converted:
+    digits, misfits = _digits(given)
+    values = digits.cast(pl.Float64, strict=False)
+    return Converted(where(values.is_finite(), values), misfits)
+
+
+INT = _integer(pl.Int32, "does not fit in 32 bits; make the field a long")
+LONG = _integer(pl.Int64, "does not fit in 64 bits; make the field a decimal, or a string if it is a code")
+DECIMAL = FieldType(_decimal, "a number, such as 12.50", BOUNDS | {"precision", "scale"})
+DOUBLE = FieldType(_double, "a finite number, such as 12.5", BOUNDS)

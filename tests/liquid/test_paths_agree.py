@@ -1,0 +1,46 @@
+"""The compiled path and python-liquid give the same values and the same rejections."""
+
+from random import Random
+
+import polars as pl
+import pytest
+
+from rowcall.contracts.data.column import Cells, Constant
+from rowcall.contracts.liquid.message import Message, Naming
+from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
+from rowcall.contracts.liquid.template import Mode, Template
+from rowcall.contracts.spelling import Spelling
+from tests.liquid.random_templates import Generator
+
+ROWS = 24
+
+
+def outcomes(rendered):
+    return [failure or value for failure, value in zip(rendered.failures, rendered.values.json(), strict=True)]
+
+
+def compare(seed):
+    """Returns how many rows the compiled path rendered without a failure."""
+    generator = Generator(Random(seed))
+    mode = generator.pick([Mode.JSON, Mode.JSON, Mode.VALUE, Mode.PLAIN])
+    source = generator.effect() + (generator.document(2) if mode is Mode.JSON else generator.prose(2) + generator.output())
+    rows = pl.Series([generator.row() for _ in range(ROWS)])
+    variables = {
+        "msg": Message(Cells.from_json(rows), Naming(), {"timezone": "Europe/Paris"}),
+        OCCURRED_AT: Constant("2026-06-01T00:00:00Z", ROWS),
+        SEED: Cells(pl.Series([str(row) for row in range(ROWS)])),
+    }
+    setting = Setting(Spelling("America/New_York", decimal_mark=generator.pick([None, None, ","])))
+    template = Template(source, mode)
+    compiled = template.render(ROWS, variables, setting)
+    by_row = template.render_row_by_row(ROWS, variables, setting)
+    for row, ours, theirs in zip(rows, outcomes(compiled), outcomes(by_row), strict=True):
+        assert ours == theirs, f"seed {seed}\n{source}\n{row}\n{ours!r}\n{theirs!r}"
+    return max(compiled.failures.null_count() - compiled.row_by_row, 0)
+
+
+@pytest.mark.parametrize("batch", range(4))
+def test_random_templates_agree(batch):
+    seeds = range(batch * 100, batch * 100 + 100)
+    compiled_rows = sum(map(compare, seeds))
+    assert compiled_rows > len(seeds) * ROWS / 2
