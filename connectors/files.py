@@ -51,7 +51,9 @@ class LocalFile:
     def stat(self) -> Stat:
         with _readable():
             stat = self.path.stat()
-        return Stat(f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_ino}", max(stat.st_mtime, stat.st_ctime))
+        return Stat(
+            f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_ino}", max(stat.st_mtime, stat.st_ctime)
+        )
 
     def fetch(self, folder: Path) -> Path:
         return self.path

@@ -38,7 +38,9 @@ def remote_arrivals(declared: str, source: Source) -> Iterator[Arrival]:
         paths = [pattern] if server.call(lambda files: _exists(files, pattern)) else []
     for path in paths:
         inside = urlsplit(path).path if is_web else path.removeprefix(host)
-        yield Arrival(_without_secrets(f"{scheme}://{host}{inside}", declared), date_in(pattern, path), RemoteFile(server, path))
+        yield Arrival(
+            _without_secrets(f"{scheme}://{host}{inside}", declared), date_in(pattern, path), RemoteFile(server, path)
+        )
 
 
 def _exists(files: Any, path: str) -> bool:
@@ -78,7 +80,9 @@ class Server:
         except ImportError as error:
             extra = _EXTRAS.get(urlsplit(self.url).scheme)
             advice = f"Install Rowcall with its `{extra}` extra." if extra else "Install its fsspec package."
-            raise FileRefusedError.of("source_unreachable", f"This kind of URL needs another package. {advice}") from error
+            raise FileRefusedError.of(
+                "source_unreachable", f"This kind of URL needs another package. {advice}"
+            ) from error
         except Exception as error:
             cause = error.__cause__ or error
             status = f" {status}" if (status := getattr(cause, "status", None)) else ""

@@ -28,7 +28,7 @@ class Spool:
 
     def _spill(self) -> None:
         self.folder.mkdir(exist_ok=True)
-        rows = pl.concat(self.held).with_columns((pl.col(self.key).hash() % _BUCKETS).alias("% bucket"))
+        rows = pl.concat(self.held, how="diagonal").with_columns((pl.col(self.key).hash() % _BUCKETS).alias("% bucket"))
         self.held, self.held_bytes = [], 0
         for (bucket,), part in rows.partition_by("% bucket", as_dict=True, include_key=False).items():
             files = self.spilled.setdefault(int(bucket), [])
@@ -38,7 +38,7 @@ class Spool:
     def parts(self) -> Iterator[pl.DataFrame]:
         if not self.spilled:
             if self.held:
-                yield pl.concat(self.held)
+                yield pl.concat(self.held, how="diagonal")
             return
         if self.held:
             self._spill()
@@ -53,4 +53,4 @@ class Spool:
 
 
 def _read(files: list[Path]) -> pl.DataFrame:
-    return pl.concat([pl.read_ipc(file.read_bytes()) for file in files])
+    return pl.concat([pl.read_ipc(file.read_bytes()) for file in files], how="diagonal")

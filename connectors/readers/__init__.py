@@ -41,7 +41,10 @@ def _refusing() -> Iterator[None]:
         raise
     except Exception as error:
         # Each library has its own errors for a damaged file, and their messages may quote its content.
-        reason = getattr(error, "strerror", None) or f"it is damaged, cut short or in another format ({type(error).__name__})"
+        reason = (
+            getattr(error, "strerror", None)
+            or f"it is damaged, cut short or in another format ({type(error).__name__})"
+        )
         raise refusal("file_unreadable", f"Cannot read the file: {reason}.") from error
 
 
@@ -62,7 +65,9 @@ def _unwrapped(path: Path, name: str, cleanup: ExitStack) -> tuple[Path, str]:
         stream: Any
         if magic.startswith((_GZIP, _ZSTD)):
             stream, name = _decompressing(path, magic), re.sub(r"(?i)\.(gz|gzip|zst|zstd)$", "", name)
-        elif magic == _ZIP and (member := _only_member(archive := cleanup.enter_context(zipfile.ZipFile(path)), allowed)):
+        elif magic == _ZIP and (
+            member := _only_member(archive := cleanup.enter_context(zipfile.ZipFile(path)), allowed)
+        ):
             stream, name = archive.open(member), member.filename
         else:
             break
@@ -81,7 +86,9 @@ def _decompressing(path: Path, magic: bytes) -> Any:
 
 def _check_expansion(size: int, allowed: int) -> None:
     if size > allowed:
-        raise refusal("file_too_large", f"The file expands to more than {allowed:,} bytes. Decompress it, or save it as CSV.")
+        raise refusal(
+            "file_too_large", f"The file expands to more than {allowed:,} bytes. Decompress it, or save it as CSV."
+        )
 
 
 def _only_member(archive: zipfile.ZipFile, allowed: int) -> zipfile.ZipInfo | None:
@@ -90,9 +97,13 @@ def _only_member(archive: zipfile.ZipFile, allowed: int) -> zipfile.ZipInfo | No
     if "[Content_Types].xml" in archive.namelist():
         _check_expansion(size, limits.WORKBOOK_BYTES)
         return None
-    members = [each for each in archive.infolist() if not each.is_dir() and not re.search(r"(^|/)(\.|__MACOSX)", each.filename)]
+    members = [
+        each for each in archive.infolist() if not each.is_dir() and not re.search(r"(^|/)(\.|__MACOSX)", each.filename)
+    ]
     if len(members) != 1:
-        raise refusal("archive_ambiguous", f"The zip file holds {len(members)} files. Send one file in each, or unpack it.")
+        raise refusal(
+            "archive_ambiguous", f"The zip file holds {len(members)} files. Send one file in each, or unpack it."
+        )
     return members[0]
 
 
@@ -126,6 +137,8 @@ def _has_a_row_per_line(sample: str, is_expected: bool) -> bool:
 
 def _json_lines(stream: TextIO) -> Iterator[pl.DataFrame]:
     for lines in text.line_blocks(stream):
-        rows = lines.select(LINE, pl.col(LINE).alias(PLACE), pl.col("whole").str.strip_chars_end("\r\n").alias(ORIGINAL))
+        rows = lines.select(
+            LINE, pl.col(LINE).alias(PLACE), pl.col("whole").str.strip_chars_end("\r\n").alias(ORIGINAL)
+        )
         if (rows := rows.filter(pl.col(ORIGINAL).str.strip_chars(WHITE + "\x1a") != "")).height:
             yield rows

@@ -59,7 +59,9 @@ def fault(when: pl.Expr, code: str, message: str | pl.Expr) -> list[pl.Expr]:
 
 
 def faultless(block: pl.DataFrame) -> pl.DataFrame:
-    return block.with_columns(pl.lit(None, pl.String).alias(name) for name in (FAULT, FAULT_MESSAGE) if name not in block)
+    return block.with_columns(
+        pl.lit(None, pl.String).alias(name) for name in (FAULT, FAULT_MESSAGE) if name not in block
+    )
 
 
 def too_long(line: int) -> FileRefusedError:

@@ -30,12 +30,16 @@ def split_cells(block: pl.DataFrame, layout: Layout, wanted: Sequence[int]) -> t
         block = block.with_columns(fault(pl.lit(~is_tidy & counts.is_null()), "misplaced_quote", _MISQUOTED))
         block = block.with_columns(fault(pl.lit(~is_whole & (counts < layout.width)), "too_few_cells", message))
         block = block.with_columns(fault(pl.lit(~is_whole), "too_many_cells", message))
-        rest = lists.to_frame("cells").select(pl.col("cells").list.get(index, null_on_oob=True).alias(str(index)) for index in wanted)
-        cells = pl.concat([cells, rest])[placement(block.height, pl.concat([is_tidy.arg_true(), others]))]
+        rest = lists.to_frame("cells").select(
+            pl.col("cells").list.get(index, null_on_oob=True).alias(str(index)) for index in wanted
+        )
+        cells = pl.concat([cells, rest]).gather(placement(block.height, pl.concat([is_tidy.arg_true(), others])))
     if layout.is_padded:
         cells = cells.select(pl.all().str.strip_chars(" "))
     block = block.with_columns(fault(pl.lit(_is_header(cells, layout)), "repeated_header", _REPEATED))
-    return block, cells if block[FAULT].null_count() == block.height else cells.select(pl.when(block[FAULT].is_null()).then(pl.all()))
+    return block, cells if block[FAULT].null_count() == block.height else cells.select(
+        pl.when(block[FAULT].is_null()).then(pl.all())
+    )
 
 
 def _read_tidy(rows: pl.Series, layout: Layout, wanted: Sequence[int]) -> pl.DataFrame:
@@ -43,7 +47,11 @@ def _read_tidy(rows: pl.Series, layout: Layout, wanted: Sequence[int]) -> pl.Dat
     header = layout.delimiter.join(f'"{index}"' for index in range(layout.width))
     text = pl.concat([pl.Series([header]), rows.rename("")]).str.join("\n").cast(pl.Binary).item()
     columns = [str(index) for index in wanted]
-    return pl.read_csv(text, separator=layout.delimiter, columns=columns, infer_schema=False, empty_string_is_null=False).select(columns).rechunk()
+    return (
+        pl.read_csv(text, separator=layout.delimiter, columns=columns, infer_schema=False, empty_string_is_null=False)
+        .select(columns)
+        .rechunk()
+    )
 
 
 def _split_untidy(rows: pl.Series, grammar: Grammar) -> pl.Series:

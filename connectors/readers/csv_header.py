@@ -86,7 +86,9 @@ def _names(cells: Sequence[str]) -> list[str]:
 def _layout(names: Sequence[str], rows: Sequence[SampleRow], delimiter: str) -> Layout:
     named = max((index + 1 for index, name in enumerate(names) if name), default=0)
     # Trailing separators count only where most rows have them: on one row they may hide a shifted cell.
-    widths = Counter(len(row.cells) for row in rows if len(row.cells) >= named and not "".join(row.cells[named:]).strip())
+    widths = Counter(
+        len(row.cells) for row in rows if len(row.cells) >= named and not "".join(row.cells[named:]).strip()
+    )
     width = next((width for width, count in widths.most_common(1) if count * 2 > len(rows)), len(names))
     later_cells = [cell for row in rows for cell in row.cells[1:] if cell]
     padded = sum(cell.startswith(" ") for cell in later_cells)

@@ -19,7 +19,9 @@ def records(blocks: Iterator[pl.DataFrame], layout: Layout, after_line: int) -> 
     held = None
     block = next(blocks, None)
     while block is not None:
-        lines = block.filter(pl.col(LINE) > after_line).with_columns(pl.col("whole").str.strip_chars_end("\r\n").alias(ORIGINAL))
+        lines = block.filter(pl.col(LINE) > after_line).with_columns(
+            pl.col("whole").str.strip_chars_end("\r\n").alias(ORIGINAL)
+        )
         lines = lines.with_columns(original.str.contains(grammar.tidy_row).alias(IS_TIDY))
         block = next(blocks, None)
         rows, held = _grouped(lines if held is None else pl.concat([held, lines]), grammar, is_last=block is None)
@@ -51,10 +53,14 @@ def _grouped(lines: pl.DataFrame, grammar: Grammar, is_last: bool) -> tuple[pl.D
     held = None
     if chosen.size and runs_on[chosen[-1]]:
         held, lines, chosen = lines[int(openers[chosen[-1]]) :], lines[: int(openers[chosen[-1]])], chosen[:-1]
-    spans = _joined(lines, openers[chosen], ends[chosen]).with_columns(pl.col(ORIGINAL).str.contains(grammar.tidy_row).alias(IS_TIDY))
+    spans = _joined(lines, openers[chosen], ends[chosen]).with_columns(
+        pl.col(ORIGINAL).str.contains(grammar.tidy_row).alias(IS_TIDY)
+    )
     covered = pl.select(pl.int_ranges(pl.Series(openers[chosen]), pl.Series(ends[chosen] + 1))).to_series().explode()
     index = pl.int_range(pl.len())
-    singles = faultless(lines).with_columns(fault(index.is_in(pl.Series(openers).implode()), "unclosed_quote", _UNCLOSED))
+    singles = faultless(lines).with_columns(
+        fault(index.is_in(pl.Series(openers).implode()), "unclosed_quote", _UNCLOSED)
+    )
     return pl.concat([singles.filter(~index.is_in(covered.implode())), faultless(spans)]).sort(LINE), held
 
 
@@ -64,7 +70,9 @@ def _without_overlaps(starts: np.ndarray, ends: np.ndarray, is_candidate: np.nda
     if (starts[candidates][1:] > ends[candidates][:-1]).all():
         return candidates
     kept, taken = [], -1
-    for index, start, end in zip(candidates.tolist(), starts[candidates].tolist(), ends[candidates].tolist(), strict=True):
+    for index, start, end in zip(
+        candidates.tolist(), starts[candidates].tolist(), ends[candidates].tolist(), strict=True
+    ):
         if start > taken:
             kept.append(index)
             taken = end
@@ -74,7 +82,7 @@ def _without_overlaps(starts: np.ndarray, ends: np.ndarray, is_candidate: np.nda
 def _parts(lines: pl.DataFrame, starts: np.ndarray, ends: np.ndarray) -> pl.DataFrame:
     spans = pl.DataFrame({"start": starts, "end": np.minimum(ends + 1, lines.height)}).with_row_index("span")
     places = spans.select("span", index=pl.int_ranges("start", "end")).explode("index")
-    return lines[places["index"]].with_columns(places["span"])
+    return lines.gather(places["index"]).with_columns(places["span"])
 
 
 def _joined(lines: pl.DataFrame, starts: np.ndarray, ends: np.ndarray) -> pl.DataFrame:

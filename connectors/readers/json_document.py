@@ -35,7 +35,10 @@ class JsonDocument:
         while self._peek():
             yield from self._value(())
         if len(self.found) > 1 and self.target is None:
-            raise refusal("records_ambiguous", f"The file has several arrays of records ({_listed(self.found)}). Name one with `records_at`.")
+            raise refusal(
+                "records_ambiguous",
+                f"The file has several arrays of records ({_listed(self.found)}). Name one with `records_at`.",
+            )
         if not self.found and (self.target is not None or not self.arrays):
             where = f"at `{self.target}`" if self.target else "of records"
             known = f" It has arrays at {_listed(self.arrays)}." if self.arrays else ""
@@ -58,7 +61,11 @@ class JsonDocument:
             yield from self._members(path)
         elif opening == "[":
             self.arrays.append(pointer)
-            is_wanted = pointer == self.target if self.target is not None else not path or bool(_STARTS_RECORDS.match(self.text, self.position))
+            is_wanted = (
+                pointer == self.target
+                if self.target is not None
+                else not path or bool(_STARTS_RECORDS.match(self.text, self.position))
+            )
             self.found += [pointer] * (is_wanted and pointer not in self.found)
             if is_wanted and self.found == [pointer]:
                 self._advance(self.position + 1)
@@ -102,7 +109,9 @@ class JsonDocument:
         ending = f"[{WHITE}]*[,\\]]" if in_array else ",?"
         while self._peek() != ("]" if in_array else ""):
             # The last alternative takes whatever is left, so the matches tile the text without gaps.
-            tiles = pl.Series("piece", [self.text[self.position :] + "\0"]).str.extract_all(f"(?s)[{WHITE}]*{VALUE}{ending}|.+")
+            tiles = pl.Series("piece", [self.text[self.position :] + "\0"]).str.extract_all(
+                f"(?s)[{WHITE}]*{VALUE}{ending}|.+"
+            )
             pieces = tiles.explode().to_frame().head(-1)
             is_closed = in_array and (closer := pieces["piece"].str.ends_with("]").index_of(True)) is not None
             if is_closed:
@@ -117,7 +126,9 @@ class JsonDocument:
             yield pieces.select(
                 (self.line + breaks.cum_sum() - value.str.count_matches("\n", literal=True)).alias(LINE),
                 (pl.int_range(pl.len(), dtype=pl.UInt32) + self.rows + 1).alias(PLACE),
-                (value.str.head(-1) if in_array else value.str.strip_suffix(",")).str.strip_chars_end(WHITE).alias(ORIGINAL),
+                (value.str.head(-1) if in_array else value.str.strip_suffix(","))
+                .str.strip_chars_end(WHITE)
+                .alias(ORIGINAL),
             )
             self.rows += pieces.height
             self._advance(self.position + pieces.select(piece.str.len_chars().sum()).item())

@@ -26,7 +26,9 @@ def _blocks(file: Any) -> Iterator[pl.DataFrame]:
     first = 1
     for batch in file.iter_batches(max(BLOCK_CHARACTERS // (row_bytes + 24 * len(file.schema_arrow) + 1), 1)):
         frame, text = pl.DataFrame(batch), io.BytesIO()
-        frame.with_columns(pl.selectors.binary().bin.encode("base64"), pl.selectors.float().fill_nan(None)).write_ndjson(text)
+        frame.with_columns(
+            pl.selectors.binary().bin.encode("base64"), pl.selectors.float().fill_nan(None)
+        ).write_ndjson(text)
         lines = pl.read_lines(text.getvalue(), name=ORIGINAL, row_index_name=LINE, row_index_offset=first)
         yield lines.with_columns(pl.col(LINE).alias(PLACE))
         first += frame.height

@@ -15,7 +15,9 @@ from rowcall.contracts.data.structures import Member, Objects
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.source import Source
 
-_UNDECODED = "The line has bytes that are not text in the file's encoding. Correct them, or set `encoding` on the source."
+_UNDECODED = (
+    "The line has bytes that are not text in the file's encoding. Correct them, or set `encoding` on the source."
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ def _parse_json(block: pl.DataFrame, source: Source) -> Chunk:
     text = block[ORIGINAL].str.strip_chars(jsontext.WHITE + "\ufeff")
     faults = pl.lit(jsontext.faults(text))
     block = block.with_columns(fault(faults.is_not_null(), "invalid_json", "The row is not JSON: " + faults + "."))
-    block = block.with_columns(fault(~pl.lit(text).str.starts_with("{"), "not_an_object", "The row must be a JSON object."))
+    block = block.with_columns(
+        fault(~pl.lit(text).str.starts_with("{"), "not_an_object", "The row must be a JSON object.")
+    )
     row: Column = Cells(where(block[FAULT].is_null(), text), Kind.OBJECT)
     check_width(len(row.keys()))
     if source.null_values:

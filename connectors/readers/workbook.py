@@ -33,14 +33,25 @@ def read_workbook(path: Path, hints: Hints, cleanup: ExitStack) -> Reading:
     with warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(cleanup.enter_context(path.open("rb")), read_only=True, data_only=True)
     wanted = hints.source.sheet
-    sheets = {sheet.title: sheet for sheet in book.worksheets if (sheet.title == wanted if wanted else sheet.sheet_state == "visible")}
+    sheets = {
+        sheet.title: sheet
+        for sheet in book.worksheets
+        if (sheet.title == wanted if wanted else sheet.sheet_state == "visible")
+    }
     if not sheets:
-        raise refusal("sheet_not_found", f"The workbook has no sheet `{wanted}`. {suggestion(wanted or '', book.sheetnames)}")
-    headers = {title: choose_header(list(islice(_rows(sheet, hints), SAMPLE_ROWS)), ",", hints) for title, sheet in sheets.items()}
+        raise refusal(
+            "sheet_not_found", f"The workbook has no sheet `{wanted}`. {suggestion(wanted or '', book.sheetnames)}"
+        )
+    headers = {
+        title: choose_header(list(islice(_rows(sheet, hints), SAMPLE_ROWS)), ",", hints)
+        for title, sheet in sheets.items()
+    }
     ranks = {title: (header.rank[0], bool(header.layout.columns)) for title, header in headers.items()}
     best = [title for title, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) > 1 and ranks[best[0]][1]:
-        raise refusal("sheet_ambiguous", f"Several sheets could hold the rows ({', '.join(best)}). Name one with `sheet`.")
+        raise refusal(
+            "sheet_ambiguous", f"Several sheets could hold the rows ({', '.join(best)}). Name one with `sheet`."
+        )
     header = headers[best[0]]
     width = len(header.layout.columns or ())
     check_width(width)
@@ -68,7 +79,11 @@ def _text(cell: Any, has_decimal_comma: bool) -> str:
             digits = str(value) if isinstance(value, int) else f"{Decimal(f'{value:.15g}'):f}"
             if has_decimal_comma and re.fullmatch(DOT_OR_THOUSAND, digits):
                 return digits + "0"
-            return digits.zfill(len(cell.number_format)) if digits.isdigit() and _is_zero_padded(cell.number_format) else digits
+            return (
+                digits.zfill(len(cell.number_format))
+                if digits.isdigit() and _is_zero_padded(cell.number_format)
+                else digits
+            )
         case datetime() if value.time() == time() and "h" not in cell.number_format.lower():
             return value.date().isoformat()
         case date() | time():

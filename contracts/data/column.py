@@ -301,7 +301,9 @@ def choose(mask: pl.Series, chosen: Column, other: Column) -> Column:
     if not mask.any():
         return other
     if chosen.holds(*CONTAINERS) or other.holds(*CONTAINERS):
-        rows = compute(pl.when("mask").then("row").otherwise(pl.col("row") + mask.len()), mask=mask, row=counting(mask.len()))
+        rows = compute(
+            pl.when("mask").then("row").otherwise(pl.col("row") + mask.len()), mask=mask, row=counting(mask.len())
+        )
         return Stacked([chosen, other]).take(rows)
     held = chosen.held | other.held
     kinds = next(iter(held)) if len(held) == 1 else where(mask, chosen.kinds, other.kinds)

@@ -10,7 +10,7 @@ import polars as pl
 
 from rowcall.contracts import limits
 from rowcall.contracts.data import values
-from rowcall.contracts.data.series import in_python, joined, patched, where
+from rowcall.contracts.data.series import in_python, joined, patched, translated, where
 from rowcall.contracts.data.values import NUMBER, Kind
 
 WHITE = " \t\r\n"
@@ -77,7 +77,7 @@ def _fault(text: str) -> str | None:
 def unpack(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The kind of each well-formed, trimmed JSON text, and what a column keeps of it."""
     openings = text.str.head(1).fill_null("n")
-    kinds = openings.replace_strict(_KIND_BY_OPENING, default=Kind.NUMBER.value, return_dtype=pl.UInt8)
+    kinds = translated(openings, _KIND_BY_OPENING, pl.UInt8).fill_null(Kind.NUMBER.value)
     inner = text.str.strip_prefix('"').str.strip_suffix('"')
     escaped = (kinds == Kind.STRING) & text.str.contains("\\", literal=True)
     if escaped.any():

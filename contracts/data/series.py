@@ -1,13 +1,14 @@
 """Small tools for working on whole Polars series."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import polars as pl
 
 from rowcall.contracts.data.values import SPACES
 
 Result = TypeVar("Result", pl.Series, pl.DataFrame)
+Keys = pl.Series | list[Any]
 
 
 def compute(expression: pl.Expr, **columns: pl.Series) -> pl.Series:
@@ -52,6 +53,15 @@ def patched(series: pl.Series, mask: pl.Series, mend: Callable[[pl.Series], pl.S
     return where(mask, mend(series.gather(rows)).gather(placement(series.len(), rows)), series)
 
 
+def looked_up(series: pl.Series, keys: Keys, values: Keys, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
+    """Null for what is not among the keys. Polars' own lookup ignores the type asked for when the series is empty."""
+    return series.replace_strict(keys, values, default=None, return_dtype=dtype).cast(dtype)
+
+
+def translated(series: pl.Series, table: Mapping[Any, Any], dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
+    return looked_up(series, list(table), list(table.values()), dtype)
+
+
 def is_blank(text: pl.Series) -> pl.Series:
     return (text.str.strip_chars(SPACES) == "").fill_null(True)
 
@@ -59,16 +69,16 @@ def is_blank(text: pl.Series) -> pl.Series:
 def per_distinct(series: pl.Series, work: Callable[[pl.Series], Result]) -> Result:
     """Do costly work once for each distinct value."""
     distinct = series.unique()
-    if distinct.len() * 2 > series.len():
+    if distinct.len() * 2 >= series.len():
         return work(series)
-    return work(distinct)[series.replace_strict(distinct, counting(distinct.len()), return_dtype=pl.UInt32)]
+    return work(distinct).gather(looked_up(series, distinct, counting(distinct.len()), pl.UInt32))
 
 
 def in_python(series: pl.Series, work: Callable[[str], str | None]) -> pl.Series:
     """For work that Polars cannot do: one call for each distinct value."""
     distinct = series.drop_nulls().unique()
     results = pl.Series([work(value) for value in distinct], dtype=pl.String)
-    return series.replace_strict(distinct, results, default=None, return_dtype=pl.String)
+    return looked_up(series, distinct, results, pl.String)
 
 
 def by_group(keys: pl.Series, work: Callable[[str, pl.Series], pl.Series]) -> pl.Series:

@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Callable
+from datetime import date, time
 from decimal import Decimal
 from enum import IntEnum
 from typing import Any, NoReturn, Self
+from uuid import UUID
 
 NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,4})?"
 LITERAL = f"(?:{NUMBER}|true|false)"
@@ -79,7 +81,9 @@ def kind_of(value: object) -> Kind:
         return Kind.NUMBER
     if isinstance(value, list | tuple | range):
         return Kind.ARRAY
-    return Kind.OBJECT if isinstance(value, dict) else Kind.NIL
+    if isinstance(value, dict):
+        return Kind.OBJECT
+    return Kind.STRING if isinstance(value, date | time | UUID) else Kind.NIL
 
 
 def to_text(value: object) -> str:
@@ -90,6 +94,8 @@ def to_text(value: object) -> str:
         return f"{value.start}..{value.stop - 1}"
     if isinstance(value, list | tuple):
         return "".join(map(to_text, value))
+    if isinstance(value, date | time | UUID):
+        return str(value) if isinstance(value, UUID) else value.isoformat()
     return "" if kind_of(value) is Kind.NIL else dump_json(value)
 
 
@@ -99,6 +105,8 @@ def dump_json(value: Any) -> str:
             return "null"
         case Kind.BOOL:
             return "true" if value else "false"
+        case Kind.NUMBER if not isinstance(value, int | Numeral):
+            return f"{Decimal(str(value)):f}" if Decimal(value).is_finite() else quote(str(value))
         case Kind.NUMBER | Kind.JSON:
             return str(value)
         case Kind.LOOSE if _is_literal(value):
@@ -108,7 +116,7 @@ def dump_json(value: Any) -> str:
         case Kind.OBJECT:
             return "{" + ",".join(f"{quote(str(key))}:{dump_json(item)}" for key, item in value.items()) + "}"
         case _:
-            return quote(value)
+            return quote(to_text(value))
 
 
 def _no_constants(_name: str) -> NoReturn:

@@ -5,10 +5,22 @@ from typing import Any
 
 from rowcall.contracts.definitions.dataset import Dataset
 
-GENERIC_TABLE, LEGAL_ENTITY, BENEFICIAL_OWNER, DOCUMENT = "generic_table", "legal_entity", "beneficial_owner", "document"
+GENERIC_TABLE, LEGAL_ENTITY, BENEFICIAL_OWNER, DOCUMENT = (
+    "generic_table",
+    "legal_entity",
+    "beneficial_owner",
+    "document",
+)
 RETIRED = ("patient", "customer", "payment_account", "compliance_screening")
 GOVERNMENT_IDENTIFIERS = ("ssn", "passport", "tax_id", "national_id", "drivers_license")
-OWN_TABLES = ("records", "legal_entities", "legal_entity_redirects", "legal_entity_identifications", "rowcall", "analytics")
+OWN_TABLES = (
+    "records",
+    "legal_entities",
+    "legal_entity_redirects",
+    "legal_entity_identifications",
+    "rowcall",
+    "analytics",
+)
 
 IDENTIFICATIONS, IDENTIFIERS = "identifications", "identifiers"
 BUSINESS_IDENTIFIER = ("business_uri", "business_id_type", "business_id_number")

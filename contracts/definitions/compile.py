@@ -29,7 +29,10 @@ def identity_mapping(dataset: Dataset) -> Mapping:
 
 
 def _identity(dataset: Dataset, has_items: bool) -> Identity:
-    is_needed = {field.name: (field.required or field in dataset.key_fields) and field.default is None for field in dataset.fields}
+    is_needed = {
+        field.name: (field.required or field in dataset.key_fields) and field.default is None
+        for field in dataset.fields
+    }
     keys = builtin.output_keys(dataset)
     return Identity(keys, [key for key in keys if is_needed.get(key)], has_items)
 
@@ -51,7 +54,9 @@ class MappingCompiler:
         parts = (
             self._line(declared.filter_template, Mode.PLAIN, ("filter_template",)),
             self._renderer(declared.template_config, "template_config", dataset and _identity(dataset, has_items)),
-            self._renderer(declared.mdm_input_config, "mdm_input_config", Identity(subject_keys, [IDENTIFIERS], has_items)),
+            self._renderer(
+                declared.mdm_input_config, "mdm_input_config", Identity(subject_keys, [IDENTIFIERS], has_items)
+            ),
             self._line(declared.record_type, Mode.VALUE, ("record_type",)),
         )
         if dataset is None or not self.is_sound:
@@ -66,15 +71,29 @@ class MappingCompiler:
             advice = f"Declare a dataset for it, write that with a {GENERIC_TABLE} mapping, and pair it with a {LEGAL_ENTITY} mapping."
             self.report(("resource_type",), "invalid_resource_type", f"`{kind}` is retired. {advice}")
         elif kind not in builtin.RESOURCE_TYPES:
-            self.report(("resource_type",), "invalid_resource_type", f"Unknown type `{kind}`. {suggestion(kind, builtin.RESOURCE_TYPES)}")
+            self.report(
+                ("resource_type",),
+                "invalid_resource_type",
+                f"Unknown type `{kind}`. {suggestion(kind, builtin.RESOURCE_TYPES)}",
+            )
         elif kind != GENERIC_TABLE:
             if table is not None:
-                self.report(("generic_table_id",), "invalid_value", f"Only a {GENERIC_TABLE} mapping names a dataset; remove this.")
+                self.report(
+                    ("generic_table_id",),
+                    "invalid_value",
+                    f"Only a {GENERIC_TABLE} mapping names a dataset; remove this.",
+                )
             return built_in(kind)
         elif table is None:
-            self.report(("generic_table_id",), "missing_key", "Name the dataset that this mapping writes in `generic_table_id`.")
+            self.report(
+                ("generic_table_id",), "missing_key", "Name the dataset that this mapping writes in `generic_table_id`."
+            )
         elif table not in datasets:
-            self.report(("generic_table_id",), "unknown_dataset", f"There is no dataset `{table}`. {suggestion(table, datasets)}")
+            self.report(
+                ("generic_table_id",),
+                "unknown_dataset",
+                f"There is no dataset `{table}`. {suggestion(table, datasets)}",
+            )
         else:
             return datasets[table]
         return None
@@ -85,21 +104,33 @@ class MappingCompiler:
         for name in given:
             if name not in takes or name != next(each for each in given if each in takes):
                 owner = next(kind for kind, names in _TAKES.items() if name in names)
-                self.report((key, name), "invalid_value", f"`{name}` goes with `type: {owner}`, and with no other content.")
+                self.report(
+                    (key, name), "invalid_value", f"`{name}` goes with `type: {owner}`, and with no other content."
+                )
         if takes and not set(takes) & set(given):
             self.report((key, takes[0]), "missing_key", f"A {config.type} template needs `{'` or `'.join(takes)}`.")
         elif config.type == "custom":
-            template = self._from_file(config.file, key) if config.file else self._template(config.body or "", Mode.JSON, (key, "body"))
+            template = (
+                self._from_file(config.file, key)
+                if config.file
+                else self._template(config.body or "", Mode.JSON, (key, "body"))
+            )
             return template and Custom(template)
         elif config.type == "fields":
-            return Fields({name: self._lines(line, (key, "fields", name)) for name, line in (config.fields or {}).items()})
+            return Fields(
+                {name: self._lines(line, (key, "fields", name)) for name, line in (config.fields or {}).items()}
+            )
         elif config.type == "system":
             return self._system((config.path or "").removesuffix(".liquid"), key)
         return identity if config.type == "identity" else None
 
     def _system(self, path: str, key: str) -> Renderer | None:
         if path not in system.REQUIRED_COLUMNS:
-            self.report((key, "path"), "unknown_template", f"There is no such template. {suggestion(path, system.REQUIRED_COLUMNS)}")
+            self.report(
+                (key, "path"),
+                "unknown_template",
+                f"There is no such template. {suggestion(path, system.REQUIRED_COLUMNS)}",
+            )
             return None
         return Custom(Template(system.source_of(path), Mode.JSON, key), system.REQUIRED_COLUMNS[path])
 
@@ -153,18 +184,27 @@ class MappingCompiler:
         if mapping.record_type and mapping.writes_entities:
             self.report(("record_type",), "invalid_option", "Entities have no record types; remove this.")
         if dataset.id == BENEFICIAL_OWNER and not (mapping.mdm_input and declared.mdm_input_config.required):
-            self.report(("mdm_input_config",), "missing_key", "The owner is the MDM subject, so this mapping needs a required MDM input.")
+            self.report(
+                ("mdm_input_config",),
+                "missing_key",
+                "The owner is the MDM subject, so this mapping needs a required MDM input.",
+            )
         if declared.parent_key and (declared.for_each is None or mapping.writes_entities):
             self.report(("parent_key",), "invalid_option", "`parent_key` goes with `for_each` into a dataset.")
         names = [field.name for field in dataset.fields]
         for index, name in enumerate(declared.parent_key):
             if name not in names:
-                self.report(("parent_key", index), "unknown_field", f"There is no field `{name}`. {suggestion(name, names)}")
+                self.report(
+                    ("parent_key", index), "unknown_field", f"There is no field `{name}`. {suggestion(name, names)}"
+                )
         self._check_keys_repeat(mapping)
 
     def _check_keys_repeat(self, mapping: Mapping) -> None:
         keys = [*mapping.dataset.natural_key.fields, *self.declared.parent_key, builtin.IDENTIFICATIONS]
-        for config, renderer, names in (("template_config", mapping.transform, keys), ("mdm_input_config", mapping.mdm_input, [IDENTIFIERS])):
+        for config, renderer, names in (
+            ("template_config", mapping.transform, keys),
+            ("mdm_input_config", mapping.mdm_input, [IDENTIFIERS]),
+        ):
             for name in names if renderer else ():
                 if renderer and (used := sorted(renderer.outline.flow_of(name).filters & UNREPEATABLE)):
                     message = f"`{used[0]}` feeds `{name}`, so each delivery would make new records. Build keys from the row, or use `strategy: row`."
@@ -174,7 +214,9 @@ class MappingCompiler:
 def _always_writes(body: syntax.Body, whole: syntax.Body) -> bool:
     def is_never_blank(value: syntax.Expression) -> bool:
         if isinstance(value, syntax.Variable) and not value.path:
-            assigned = [step.value for step in syntax.walk(whole) if isinstance(step, syntax.Assign) and step.name == value.name]
+            assigned = [
+                step.value for step in syntax.walk(whole) if isinstance(step, syntax.Assign) and step.name == value.name
+            ]
             return {each.value for each in assigned if isinstance(each, syntax.Literal)} >= {True, False}
         if isinstance(value, syntax.Literal):
             return bool(to_text(value.value).strip())

@@ -8,7 +8,15 @@ import polars as pl
 from rowcall.contracts import limits
 from rowcall.contracts.data.column import Cells
 from rowcall.contracts.definitions.builtin import BUILT_IN, OWN_TABLES
-from rowcall.contracts.definitions.dataset import CREATE, ENVELOPE_COLUMNS, RESERVED_COLUMNS, UPDATE, Adapter, Dataset, class_of
+from rowcall.contracts.definitions.dataset import (
+    CREATE,
+    ENVELOPE_COLUMNS,
+    RESERVED_COLUMNS,
+    UPDATE,
+    Adapter,
+    Dataset,
+    class_of,
+)
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.model import Finding, Findings
 from rowcall.contracts.errors import suggestion
@@ -20,7 +28,7 @@ from rowcall.contracts.types.documents import schema_checker
 HISTORY = "_history"
 _LONGEST_ID = limits.NAME_BYTES - len(HISTORY)
 _OPTIONS = frozenset().union(*(kind.options for kind in TYPES.values()))
-_POSTGRES_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
+_ENGINE_COLUMNS = ("rowid", "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
 
 def check_dataset(dataset: Dataset, other_ids: list[str]) -> Findings:
@@ -50,10 +58,18 @@ def _check_id(name: str, others: list[str]) -> Findings:
         yield Finding((), "reserved_id", f"`{name}` is the name of another table. Rename the file.")
 
 
+def is_reserved(column: str) -> bool:
+    return column.lower() in (*RESERVED_COLUMNS, *_ENGINE_COLUMNS) or column.startswith("_")
+
+
 def _check_field(field: Field) -> Findings:
     place = ("column",) if field.declared_column else ("name",)
-    if field.column.lower() in (*RESERVED_COLUMNS, *_POSTGRES_SYSTEM_COLUMNS, "rowid") or field.column.startswith("_"):
-        yield Finding(place, "reserved_column", f"The column `{field.column}` is reserved; drop the field or give it another `column`.")
+    if is_reserved(field.column):
+        yield Finding(
+            place,
+            "reserved_column",
+            f"The column `{field.column}` is reserved; drop the field or give it another `column`.",
+        )
     if len(field.column.encode()) > limits.NAME_BYTES or not re.fullmatch(r"\w[\w -]*", field.column):
         rule = f"letters, digits, spaces, `_` and `-`, at most {limits.NAME_BYTES} bytes"
         yield Finding(place, "invalid_column", f"A column's name may hold {rule}; give the field another `column`.")
@@ -73,7 +89,9 @@ def _check_options(field: Field) -> Findings:
     if field.digits[1] > field.digits[0]:
         yield Finding(("scale",), "invalid_value", "`scale` may not pass `precision`.")
     if field.queryable and field.type == "json":
-        yield Finding(("queryable",), "invalid_option", "A json field cannot be indexed; give the value a field of its own.")
+        yield Finding(
+            ("queryable",), "invalid_option", "A json field cannot be indexed; give the value a field of its own."
+        )
     try:
         if field.format is not None:
             pattern_of(field.format, TIME_PARTS if field.type == "time" else DATE_PARTS)
@@ -82,7 +100,9 @@ def _check_options(field: Field) -> Findings:
         if field.pattern is not None:
             pl.Series([""]).str.contains(conversion.whole_pattern(field.pattern))
     except ValueError as error:
-        yield Finding(("format" if field.format else "schema",), "invalid_value", f"{str(error)[0].upper()}{str(error)[1:]}.")
+        yield Finding(
+            ("format" if field.format else "schema",), "invalid_value", f"{str(error)[0].upper()}{str(error)[1:]}."
+        )
     except pl.exceptions.ComputeError:
         yield Finding(("pattern",), "invalid_value", "This is not a regular expression (look-around is not supported).")
 
@@ -106,27 +126,39 @@ def _check_values(field: Field) -> Findings:
 def _check_key(dataset: Dataset) -> Findings:
     key = dataset.natural_key
     if dataset.has_row_key == bool(key.fields) or len(set(key.fields)) < len(key.fields):
-        advice = "Write `{strategy: field, fields: [a, b]}`, each field once, or `{strategy: row}` for data with no key."
+        advice = (
+            "Write `{strategy: field, fields: [a, b]}`, each field once, or `{strategy: row}` for data with no key."
+        )
         yield Finding(("natural_key", "fields"), "invalid_key", advice)
     for index, name in enumerate(key.fields):
         if (field := dataset.field(name)) is None:
             close = suggestion(name, (field.name for field in dataset.fields))
             yield Finding(("natural_key", "fields", index), "unknown_field", f"There is no field `{name}`. {close}")
         elif field.type in ("json", "double"):
-            yield Finding(("natural_key", "fields", index), "invalid_key", f"A {field.type} field cannot be part of a key.")
+            yield Finding(
+                ("natural_key", "fields", index), "invalid_key", f"A {field.type} field cannot be part of a key."
+            )
 
 
 def _check_record_types(dataset: Dataset) -> Findings:
     for index, name in enumerate(dataset.record_types):
         if class_of(name) is None:
-            yield Finding(("record_types", index), "invalid_value", "A record type ends in created, updated or deleted.")
+            yield Finding(
+                ("record_types", index), "invalid_value", "A record type ends in created, updated or deleted."
+            )
     if not (dataset.record_type(CREATE) or dataset.record_type(UPDATE)):
         yield Finding(("record_types",), "invalid_value", "At least one record type must end in created or updated.")
 
 
 def _check_adapter(dataset: Dataset, adapter: Adapter, at: tuple[str, int]) -> Findings:
     path = PurePosixPath(adapter.path or "fine.csv")
-    if path.is_absolute() or ".." in path.parts or not path.name or path.name.startswith(".") or path.suffix == ".duckdb":
+    if (
+        path.is_absolute()
+        or ".." in path.parts
+        or not path.name
+        or path.name.startswith(".")
+        or path.suffix == ".duckdb"
+    ):
         yield Finding((*at, "path"), "invalid_path", "Write the name of a CSV file inside the output folder.")
     headings = adapter.headings
     if headings is not None and (not headings or len(dict(headings)) < len(headings)):

@@ -34,7 +34,11 @@ def read_text(path: Path, name: str) -> str:
             raise ValueError(f"it is larger than {limits.DEFINITION_BYTES:,} bytes")
         return path.read_text(encoding="utf-8-sig")
     except (OSError, ValueError) as error:
-        reason = "it is not UTF-8; save it as UTF-8" if isinstance(error, UnicodeError) else getattr(error, "strerror", error)
+        reason = (
+            "it is not UTF-8; save it as UTF-8"
+            if isinstance(error, UnicodeError)
+            else getattr(error, "strerror", error)
+        )
         raise DefinitionError(Problem("file_unreadable", f"Cannot read the file: {reason}.", file=name)) from None
 
 

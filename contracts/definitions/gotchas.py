@@ -28,7 +28,9 @@ def gotchas(mapping: Mapping) -> Findings:
         if mapping.declared.for_each is None and any(path[0] == ITEM for path in template.analysis.everything.reads):
             unknown.add(ITEM)
         for name in sorted(unknown):
-            message = f"`{name}` is never set, so it is always blank. The row's columns are under `msg`, as in `msg.{name}`."
+            message = (
+                f"`{name}` is never set, so it is always blank. The row's columns are under `msg`, as in `msg.{name}`."
+            )
             yield Finding(tuple(template.label.split("/")[:1]), "unknown_variable", message)
 
 
@@ -38,9 +40,15 @@ def cautions(mapping: Mapping) -> Findings:
         for obstacle in template.obstacles:
             message = f"This template runs row by row, many times slower, because of {obstacle}."
             yield Finding(tuple(template.label.split("/")[:1]), "row_by_row", message)
-    texts = (step.text for step in syntax.walk(mapping.filter.body if mapping.filter else ()) if isinstance(step, syntax.Text))
+    texts = (
+        step.text
+        for step in syntax.walk(mapping.filter.body if mapping.filter else ())
+        if isinstance(step, syntax.Text)
+    )
     if {text.strip().lower() for text in texts} & {"true", "false"}:
-        yield Finding(("filter_template",), "filter_writes_boolean", "Rows for which this writes `true` or `false` are skipped.")
+        yield Finding(
+            ("filter_template",), "filter_writes_boolean", "Rows for which this writes `true` or `false` are skipped."
+        )
     if mapping.transform is None and not (mapping.writes_entities and mapping.mdm_input):
         yield Finding(_RECORD, "mapping_disabled", "The template's type is null, so every row is filtered.")
 
@@ -51,12 +59,18 @@ def _record_gotchas(mapping: Mapping, outline: Outline) -> Findings:
         if key in allowed:
             continue
         if key in RESERVED_COLUMNS:
-            yield Finding(_RECORD, "reserved_column", f"`{key}` is a reserved column that Rowcall fills in; do not write it.")
+            yield Finding(
+                _RECORD, "reserved_column", f"`{key}` is a reserved column that Rowcall fills in; do not write it."
+            )
         elif key != IDENTIFIERS or not mapping.writes_entities:
             yield Finding(_RECORD, "undeclared_key", f"{dataset.id} has no field `{key}`. {suggestion(key, allowed)}")
     for field in dataset.fields:
         for literal in (literal for member in outline.members(field.name) for literal in member.literals):
-            if field.type == "enum" and to_text(literal).strip() and conversion.literal(literal, field).values.item() is None:
+            if (
+                field.type == "enum"
+                and to_text(literal).strip()
+                and conversion.literal(literal, field).values.item() is None
+            ):
                 message = f"`{field.name}` has no value `{to_text(literal)}`. {suggestion(to_text(literal), field.values or [])}"
                 yield Finding(_RECORD, "not_in_enum", message)
 
@@ -77,7 +91,11 @@ def _identifier_gotchas(at: tuple[str], key: str, outline: Outline) -> Findings:
     (other,) = SPELLINGS.keys() - {key}
     shape = f'"{key}": [{{{", ".join(names[0] for names in SPELLINGS[key])}}}]'
     if other in outline.keys():
-        yield Finding(at, "identifiers_confused", f"This template must write {shape}; `{other}` belongs to the other kind of template.")
+        yield Finding(
+            at,
+            "identifiers_confused",
+            f"This template must write {shape}; `{other}` belongs to the other kind of template.",
+        )
     elif at == _SUBJECT and outline.objects and key not in outline.keys():
         yield Finding(at, "mdm_identifier_missing", f"This template names no identifier; write {shape}.")
     for identifier in _identifier_objects(outline, key):
@@ -86,7 +104,11 @@ def _identifier_gotchas(at: tuple[str], key: str, outline: Outline) -> Findings:
             if not places and others[0] in identifier.keys():
                 yield Finding(at, "identifiers_confused", f"`{others[0]}` is the spelling in `{other}`; write {shape}.")
             elif not any(place.computed or any(to_text(each).strip() for each in place.literals) for place in places):
-                yield Finding(at, "mdm_input_invalid", f"An identifier has no `{names[0]}`, so its rows would be rejected; write {shape}.")
+                yield Finding(
+                    at,
+                    "mdm_input_invalid",
+                    f"An identifier has no `{names[0]}`, so its rows would be rejected; write {shape}.",
+                )
 
 
 def identifier_kinds(mapping: Mapping, source: Source) -> set[tuple[str, str]] | None:
@@ -96,17 +118,25 @@ def identifier_kinds(mapping: Mapping, source: Source) -> set[tuple[str, str]] |
         if not outline.objects or any(member.computed for member in outline.members(key)):
             return None
         for identifier in _identifier_objects(outline, key):
-            uris, types = ([place for name in names for place in identifier.members(name)] for names in SPELLINGS[key][:2])
-            if any(place.computed for place in types) or any(flow != _SOURCE_URI for place in uris for flow in place.computed):
+            uris, types = (
+                [place for name in names for place in identifier.members(name)] for names in SPELLINGS[key][:2]
+            )
+            if any(place.computed for place in types) or any(
+                flow != _SOURCE_URI for place in uris for flow in place.computed
+            ):
                 return None
             named = [to_text(uri) for place in uris for uri in (*place.literals, *[source.uri] * len(place.computed))]
-            kinds |= {(uri.strip(), to_text(kind).strip()) for uri in named for place in types for kind in place.literals}
+            kinds |= {
+                (uri.strip(), to_text(kind).strip()) for uri in named for place in types for kind in place.literals
+            }
     return kinds
 
 
 def strangers(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bool, Finding]]:
     """Mappings whose subjects can never be an entity that another mapping describes, and whether that is sure."""
-    kinds = {(source.id, mapping.id): identifier_kinds(mapping, source) for source, mapping in pairs if mapping.has_subject}
+    kinds = {
+        (source.id, mapping.id): identifier_kinds(mapping, source) for source, mapping in pairs if mapping.has_subject
+    }
     if None in kinds.values():
         return
     for source, mapping in pairs:
@@ -114,8 +144,15 @@ def strangers(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bo
         own = sorted(reach)
         while more := {kind for linked in kinds.values() if linked and linked & reach for kind in linked} - reach:
             reach |= more
-        describing = {(there.id, other.id): kinds[there.id, other.id] or set() for there, other in pairs if other.writes_entities}
-        if mapping.writes_entities or not own or not describing or any(theirs & reach for theirs in describing.values()):
+        describing = {
+            (there.id, other.id): kinds[there.id, other.id] or set() for there, other in pairs if other.writes_entities
+        }
+        if (
+            mapping.writes_entities
+            or not own
+            or not describing
+            or any(theirs & reach for theirs in describing.values())
+        ):
             continue
         (there, other), theirs = max(describing.items(), key=lambda each: each[0][0] == source.id)
         if there == source.id or {part for kind in own for part in kind} & {part for kind in theirs for part in kind}:

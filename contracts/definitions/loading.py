@@ -76,13 +76,17 @@ def load_definitions(root: Path) -> Definitions:
     _review(loaded)
     problems = [problem for document in loaded.documents.values() for problem in document.problems]
     if problems:
-        raise DefinitionError(*sorted(problems + loaded.gotchas, key=lambda problem: (problem.file or "", problem.line or 0)))
+        raise DefinitionError(
+            *sorted(problems + loaded.gotchas, key=lambda problem: (problem.file or "", problem.line or 0))
+        )
     return loaded
 
 
 def _settings(root: Path) -> tuple[Document, Settings]:
     if not any((root / name).exists() for name in (SETTINGS_FILE, *_FOLDERS)):
-        raise UsageError.of("no_workspace", f"{root} is not a workspace. Run `rowcall init`, or name one with `-C DIR`.")
+        raise UsageError.of(
+            "no_workspace", f"{root} is not a workspace. Run `rowcall init`, or name one with `-C DIR`."
+        )
     path = root / SETTINGS_FILE
     document = Document.read(path, SETTINGS_FILE) if path.exists() else Document(SETTINGS_FILE, {})
     settings = document.parse(Settings) or Settings()
@@ -118,7 +122,11 @@ def _load_datasets(loaded: Definitions) -> dict[str, Dataset | None]:
         for index, adapter in enumerate(dataset.adapters):
             path = Path(adapter.path or f"{name}.csv").as_posix().lower()
             if adapter.enabled and files.setdefault(path, adapter) is not adapter:
-                findings.append(Finding(("adapters", index, "path"), "duplicate_path", "Another adapter writes this file; set `path`."))
+                findings.append(
+                    Finding(
+                        ("adapters", index, "path"), "duplicate_path", "Another adapter writes this file; set `path`."
+                    )
+                )
         document.report(*findings)
         if not findings:
             loaded.datasets[name], loaded.mappings[name] = dataset, identity_mapping(dataset)
@@ -148,7 +156,9 @@ def _load_sources(loaded: Definitions, mapping_ids: list[str]) -> None:
 def _check_source(source: Source, mapping_ids: list[str]) -> Findings:
     for index, name in enumerate(source.mappings):
         if name not in mapping_ids:
-            yield Finding(("mappings", index), "unknown_mapping", f"There is no mapping `{name}`. {suggestion(name, mapping_ids)}")
+            yield Finding(
+                ("mappings", index), "unknown_mapping", f"There is no mapping `{name}`. {suggestion(name, mapping_ids)}"
+            )
         elif name in source.mappings[:index]:
             yield Finding(("mappings", index), "invalid_value", f"`{name}` is listed twice.")
     if not source.path or not all(source.path):
@@ -159,7 +169,9 @@ def _check_source(source: Source, mapping_ids: list[str]) -> Findings:
     if source.schedule and not re.fullmatch(rf"@\w+|{cron_field}(?: +{cron_field}){{4}}", source.schedule.strip()):
         yield Finding(("schedule",), "invalid_value", 'Write five cron fields, such as "0 2 * * *".')
     if source.columns and source.header_row:
-        yield Finding(("columns",), "invalid_value", "`columns` is for a file with no header; remove it or `header_row`.")
+        yield Finding(
+            ("columns",), "invalid_value", "`columns` is for a file with no header; remove it or `header_row`."
+        )
 
 
 def _review(loaded: Definitions) -> None:
@@ -169,8 +181,17 @@ def _review(loaded: Definitions) -> None:
             loaded.gotchas += map(document.problem, dict.fromkeys(gotchas.gotchas(mapping)))
             loaded.warnings += map(document.problem, gotchas.cautions(mapping))
             if mapping.declared.name in names:
-                loaded.warnings.append(document.problem(Finding(("name",), "duplicate_name", "Another mapping has this name.")))
+                loaded.warnings.append(
+                    document.problem(Finding(("name",), "duplicate_name", "Another mapping has this name."))
+                )
             names.add(mapping.declared.name or name)
-    pairs = [(source, loaded.mappings[name]) for source in loaded.sources.values() for name in source.mappings if name in loaded.mappings]
+    pairs = [
+        (source, loaded.mappings[name])
+        for source in loaded.sources.values()
+        for name in source.mappings
+        if name in loaded.mappings
+    ]
     for mapping, is_sure, finding in gotchas.strangers(pairs):
-        (loaded.gotchas if is_sure else loaded.warnings).append(loaded.documents[f"mappings/{mapping.id}"].problem(finding))
+        (loaded.gotchas if is_sure else loaded.warnings).append(
+            loaded.documents[f"mappings/{mapping.id}"].problem(finding)
+        )

@@ -22,7 +22,7 @@ class MdmInputConfig(TemplateConfig):
 
 
 class Expectation(Model):
-    stage: Literal["completed", "filtered", "rejected"] | None = None
+    stage: Literal["completed", "filtered"] | None = None
     filter_result: Literal["pass", "skip"] | None = None
     transformed: Any = None
     mdm_input: Any = None

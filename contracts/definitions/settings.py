@@ -10,6 +10,8 @@ from rowcall.contracts.definitions.builtin import GOVERNMENT_IDENTIFIERS
 from rowcall.contracts.definitions.model import Model, Text
 from rowcall.contracts.errors import UsageError
 
+IGNORED_IN_TYPES = "_-' ."
+
 
 class Identity(Model):
     blocked: list[Text] = pydantic.Field(default_factory=list)
@@ -17,9 +19,13 @@ class Identity(Model):
     restricted: list[Text] = pydantic.Field(default_factory=list)
 
     @property
-    def restricted_names(self) -> set[str]:
-        """Identifier types and entity fields, in lower case."""
-        return {name.lower() for name in (*GOVERNMENT_IDENTIFIERS, *self.restricted)}
+    def restricted_types(self) -> set[str]:
+        return {comparable_type(name) for name in (*GOVERNMENT_IDENTIFIERS, *self.restricted)}
+
+
+def comparable_type(id_type: str) -> str:
+    """`Tax ID` and `driver's-license` are as restricted as `tax_id` and `drivers_license`."""
+    return id_type.lower().translate(dict.fromkeys(map(ord, IGNORED_IN_TYPES)))
 
 
 class Settings(Model):

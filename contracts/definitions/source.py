@@ -42,7 +42,9 @@ def _duration(value: object) -> timedelta:
     text = f"{value}s" if str(value).isdigit() else str(value)
     if not re.fullmatch(f"(?:{_UNIT})+", text):
         raise ValueError("write a duration, such as 90s, 30m, 26h or 2d")
-    return timedelta(seconds=min(sum(int(count) * _SECONDS[unit[0]] for count, unit in re.findall(_UNIT, text)), 10**10))
+    return timedelta(
+        seconds=min(sum(int(count) * _SECONDS[unit[0]] for count, unit in re.findall(_UNIT, text)), 10**10)
+    )
 
 
 def _encoding(name: str) -> str:

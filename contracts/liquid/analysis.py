@@ -138,7 +138,10 @@ class Analysis:
                     flow = self._child(flow, key)
                 return flow
             case syntax.Call(name, arguments, keywords):
-                flow, parts = Flow(filters=frozenset({name}), can_fail=FILTERS[name].can_fail), (*arguments, *dict(keywords).values())
+                flow, parts = (
+                    Flow(filters=frozenset({name}), can_fail=FILTERS[name].can_fail),
+                    (*arguments, *dict(keywords).values()),
+                )
             case syntax.Comparison(sign, left, right):
                 flow, parts = Flow(can_fail=sign in ORDERINGS), (left, right)
             case syntax.Logic(_, left, right) | syntax.Range(left, right):

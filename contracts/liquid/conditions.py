@@ -107,6 +107,8 @@ def _contains(whole: Column, part: Column) -> pl.Series:
     if whole.holds(Kind.ARRAY):
         owners, items = whole.elements().spread()
         matches = equal(items, part.take(owners))
-        found, unsure = (placement(whole.height, owners.filter(mask)).is_not_null() for mask in (matches, matches.is_null()))
+        found, unsure = (
+            placement(whole.height, owners.filter(mask)).is_not_null() for mask in (matches, matches.is_null())
+        )
         holds = where(whole.is_kind(Kind.ARRAY) & ~unsure, found, holds)
     return where(is_true(whole) & is_true(part), holds, repeat(False, 1, pl.Boolean))

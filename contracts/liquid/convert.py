@@ -112,7 +112,9 @@ class Converter:
                 arms.append((None, self.block(block, is_silent)))
                 continue
             wanted = [self.expression(each) for each in block.expression.expressions]
-            tests: list[Expression] = [syntax.Comparison("==", subject, each, self.site(block, "when")) for each in wanted]
+            tests: list[Expression] = [
+                syntax.Comparison("==", subject, each, self.site(block, "when")) for each in wanted
+            ]
             block.expression = engine.Matches(block.token, tests)
             body = self.block(block.block, is_silent)
             arms += [(test, body) for test in tests]
@@ -131,13 +133,19 @@ class Converter:
         matched = f"% matched {node.token.start_index}"
         steps: Body = (Assign(matched, Literal(None)),)
         for test, body in arms:
-            steps += _chain([(test, (Assign(matched, _TRUE), *body))], ()) if test else _chain([(Variable(matched), ())], body)
+            steps += (
+                _chain([(test, (Assign(matched, _TRUE), *body))], ())
+                if test
+                else _chain([(Variable(matched), ())], body)
+            )
         return steps
 
     def loop(self, node: Any, is_silent: bool) -> Body:
         head = node.expression
         continues = getattr(head.offset, "value", None) == engine.CONTINUED
-        offset, limit = (self.value(bound) if bound else None for bound in (None if continues else head.offset, head.limit))
+        offset, limit = (
+            self.value(bound) if bound else None for bound in (None if continues else head.offset, head.limit)
+        )
         over = self.value(head.iterable, allows_range=True)
         self.loops += 1
         body = self.block(node.block, is_silent)
@@ -192,7 +200,9 @@ class Converter:
         if not (isinstance(name, Literal) and isinstance(name.value, str)):
             self.obstacle(stock, "a variable named by another")
             return Variable(syntax.ANY_VARIABLE, (name, *keys))
-        is_loop_field = keys[-1:] and keys[-1] in _LOOP_FIELDS and all(key == Literal("parentloop") for key in keys[:-1])
+        is_loop_field = (
+            keys[-1:] and keys[-1] in _LOOP_FIELDS and all(key == Literal("parentloop") for key in keys[:-1])
+        )
         if name.value == "forloop" and not is_loop_field:
             self.obstacle(stock, f"`{stock}`")
         return Variable(name.value, tuple(keys))

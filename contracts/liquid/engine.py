@@ -127,5 +127,3 @@ def render(template: BoundTemplate, variables: Mapping[str, object], setting: Se
     except LiquidError as error:
         raise RenderError(str(error.message)) from None
     return recorder.pieces
-
-

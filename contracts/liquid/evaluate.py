@@ -108,12 +108,18 @@ def _call(call: Call, scope: Scope) -> Column:
         if answer.reason is not None and rest.any():
             scope.fail(where(rest, repeat(call.site.failure(answer.reason), scope.height)))
         is_done = answer.reason is not None or not rest.any()
-        answer = answer.values if is_done else choose(rest, _in_python(scope, call.site, one, inputs, rest), answer.values)
+        answer = (
+            answer.values if is_done else choose(rest, _in_python(scope, call.site, one, inputs, rest), answer.values)
+        )
     return within_limits(scope, answer) if called.most or not called.columns else answer
 
 
 def _in_python(
-    scope: Scope, site: Site, work: Callable[[Sequence[Any]], object], inputs: Sequence[Column], mask: pl.Series | None = None
+    scope: Scope,
+    site: Site,
+    work: Callable[[Sequence[Any]], object],
+    inputs: Sequence[Column],
+    mask: pl.Series | None = None,
 ) -> Column:
     """Call `work` once for each distinct set of inputs among the masked rows; the other rows give nil."""
     rows = counting(scope.height) if mask is None else mask.arg_true()
@@ -175,9 +181,13 @@ def _child(scope: Scope, column: Column, key: object) -> Column:
     if key == "size" or (key == "first" and not scope.setting.writes_data):
         scope.defer(column.is_kind(Kind.OBJECT) & ~column.has(key))
     if key == "size":
-        return choose(column.is_kind(Kind.ARRAY, *TEXTS), arrays.size_columns(scope.setting, column).values, column.member(key))
+        return choose(
+            column.is_kind(Kind.ARRAY, *TEXTS), arrays.size_columns(scope.setting, column).values, column.member(key)
+        )
     elements = column.elements()
-    return choose(column.is_kind(Kind.ARRAY), elements.at(0 if key == "first" else elements.lengths - 1), column.member(key))
+    return choose(
+        column.is_kind(Kind.ARRAY), elements.at(0 if key == "first" else elements.lengths - 1), column.member(key)
+    )
 
 
 def _range(bounds: Range, scope: Scope) -> Column:
@@ -188,6 +198,8 @@ def _range(bounds: Range, scope: Scope) -> Column:
     runs = pl.DataFrame({"first": first, "length": lengths * ~is_long})
     # Rows with equal bounds share one run of numbers.
     distinct = runs.unique().with_columns(start=pl.col("length").cum_sum() - pl.col("length"))
-    numbers = distinct.select(pl.int_ranges("first", pl.col("first") + pl.col("length"))).to_series().explode().drop_nulls()
+    numbers = (
+        distinct.select(pl.int_ranges("first", pl.col("first") + pl.col("length"))).to_series().explode().drop_nulls()
+    )
     runs = runs.join(distinct, on=runs.columns, how="left", maintain_order="left")
     return Arrays(Elements(runs["start"], runs["length"], integers(numbers)))

@@ -83,7 +83,9 @@ class Writer(ABC):
         while places.len():
             remaining = lengths.gather(places)
             running.passes = (*running.passes[: len(scope.passes)], Pass(index, remaining))
-            running.loop_variables[loop.name] = items.take(origins.gather(places) + (-index if loop.is_reversed else index))
+            running.loop_variables[loop.name] = items.take(
+                origins.gather(places) + (-index if loop.is_reversed else index)
+            )
             running.variables.pop(PASS_ENDED, None)
             self._steps(loop.body, running)
             names |= running.assigned
@@ -183,7 +185,9 @@ class ContainerWriter(Writer):
 
     def as_object(self) -> Column:
         height = self.scope.height
-        members = [Member(str(key), value, slots if slots.len() < height else None) for key, slots, value in self.entries]
+        members = [
+            Member(str(key), value, slots if slots.len() < height else None) for key, slots, value in self.entries
+        ]
         objects = Objects(height, members)
         self.scope.trouble.deferred.append(self.scope.rows.gather(objects.repeated_rows()))
         return objects

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 from typing import Any
 
 import polars as pl
@@ -63,6 +64,10 @@ class Message(Column):
     def has(self, key: str) -> pl.Series:
         """Always, so that a missing column named `size` or `first` is nil like any other."""
         return repeat(True, self.height, pl.Boolean)
+
+    def has_column(self, name: str) -> pl.Series:
+        found = (self.row.has(key) for key in self.naming.matches(name, self.row.keys()))
+        return reduce(or_, found, repeat(False, self.height, pl.Boolean))
 
     def member(self, key: str) -> Column:
         value: Column = Constant(None, self.height)

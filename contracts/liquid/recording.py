@@ -48,7 +48,7 @@ class Captured(str):
 
     def spells_json(self) -> bool:
         """Whether the template put JSON structure of its own in here."""
-        return any(isinstance(piece, Own) and STRUCTURE.search(piece) or _fragment(piece) for piece in self.pieces)
+        return any((isinstance(piece, Own) and STRUCTURE.search(piece)) or _fragment(piece) for piece in self.pieces)
 
 
 def _fragment(piece: str) -> Captured | None:
@@ -100,7 +100,9 @@ class JsonAssembler:
         text = str(settled_value(self.setting, "".join(part for part, _ in self.parts)))
         waiting = iter(self.values)
         try:
-            return json.loads(text, parse_float=number, parse_int=number, parse_constant=lambda _: next(waiting), strict=False)
+            return json.loads(
+                text, parse_float=number, parse_int=number, parse_constant=lambda _: next(waiting), strict=False
+            )
         except json.JSONDecodeError as error:
             reason = f"{error.msg.removesuffix(' at').lower()}, near line {self._line_at(error.pos)}"
         except RecursionError:

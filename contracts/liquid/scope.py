@@ -60,7 +60,9 @@ class Scope:
     def narrowed(self, places: pl.Series) -> "Scope":
         """A scope for some of these rows, given in ascending order."""
         if places.len() == self.height:
-            return replace(self, variables=dict(self.variables), loop_variables=dict(self.loop_variables), assigned=set())
+            return replace(
+                self, variables=dict(self.variables), loop_variables=dict(self.loop_variables), assigned=set()
+            )
         return replace(
             self,
             rows=self.rows.gather(places),

@@ -64,7 +64,9 @@ class Template:
         if self._parsed is None:
             self.body, self.obstacles = body, converter.obstacles
 
-    def render(self, height: int, variables: Mapping[str, Column], setting: Setting, with_data: bool = True) -> Rendered:
+    def render(
+        self, height: int, variables: Mapping[str, Column], setting: Setting, with_data: bool = True
+    ) -> Rendered:
         """Without `with_data`, a plain template gives only its own text, which is safe to log."""
         if self.obstacles or not height:
             return self.render_row_by_row(height, variables, setting, with_data)
@@ -110,4 +112,6 @@ class Template:
         return settled_value(setting, "".join(piece for piece in pieces if with_data or isinstance(piece, Own)))
 
     def _own(self, setting: Setting) -> Setting:
-        return replace(setting, writes_data=self.mode is not Mode.PLAIN, label=self.label, defers_offsets=self._defers_offsets)
+        return replace(
+            setting, writes_data=self.mode is not Mode.PLAIN, label=self.label, defers_offsets=self._defers_offsets
+        )

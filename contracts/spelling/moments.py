@@ -46,8 +46,12 @@ def read_dates(text: pl.Series, spelling: Spelling, form: str | None = None) -> 
 def read_times(text: pl.Series, form: str | None = None) -> pl.DataFrame:
     def read(each: pl.Series) -> pl.DataFrame:
         parts = _parts(each, pattern_of(form, TIME_PARTS) if form else _CLOCK)
-        is_clock = pl.col("offset").is_null() & (pl.col("minute").is_not_null() | pl.col("half").is_not_null() | bool(form))
-        return parts.select(value=(pl.when(is_clock).then(_micros()) * 1000).cast(pl.Time), doubt=pl.lit(None, pl.Int32))
+        is_clock = pl.col("offset").is_null() & (
+            pl.col("minute").is_not_null() | pl.col("half").is_not_null() | bool(form)
+        )
+        return parts.select(
+            value=(pl.when(is_clock).then(_micros()) * 1000).cast(pl.Time), doubt=pl.lit(None, pl.Int32)
+        )
 
     return per_distinct(text, read)
 
@@ -60,7 +64,9 @@ def _instants(moments: pl.DataFrame, timezone: str) -> pl.DataFrame:
     local, offset, value = pl.col("local"), pl.col("offset"), pl.col("value")
 
     def zoned(wall: pl.Expr) -> pl.Expr:
-        return wall.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null").dt.convert_time_zone("UTC")
+        return wall.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null").dt.convert_time_zone(
+            "UTC"
+        )
 
     fixed = (local - pl.duration(seconds=offset)).dt.replace_time_zone("UTC")
     moments = moments.with_columns(local=pl.col("date").cast(pl.Datetime("us")) + pl.duration(microseconds="micros"))
@@ -118,7 +124,9 @@ def _parts(text: pl.Series, pattern: str) -> pl.DataFrame:
 
 def _date(month: str = "month", day: str = "day") -> pl.Expr:
     year = pl.col("year")
-    century = pl.when(year.str.len_bytes() > 2).then(pl.lit("")).when(year < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
+    century = (
+        pl.when(year.str.len_bytes() > 2).then(pl.lit("")).when(year < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
+    )
     iso = pl.concat_str(century + year, pl.col(month).str.to_lowercase().replace(_MONTHS), day, separator="-")
     return pl.when(year != "0000").then(iso).str.to_date("%Y-%m-%d", strict=False)
 

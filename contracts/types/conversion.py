@@ -19,7 +19,9 @@ def convert(column: Column, field: Field, spelling: Spelling) -> Converted:
     """Each row has at most one misfit, and a null value if it has one."""
     values, misfits = _typed(column, field, spelling)
     if field.default is not None and values.has_nulls():
-        values = values.fill_null(literal(field.default, field, spelling.timezone).values.new_from_index(0, values.len()))
+        values = values.fill_null(
+            literal(field.default, field, spelling.timezone).values.new_from_index(0, values.len())
+        )
     failed, found = repeat(False, column.height, pl.Boolean), []
     for rows, code, message in (*misfits, *_broken_rules(values, field, spelling.timezone)):
         if (rows := rows.fill_null(False) & ~failed).any():
@@ -53,7 +55,9 @@ def _typed(column: Column, field: Field, spelling: Spelling) -> Converted:
     text = column.text.str.strip_chars(SPACES)
     text = where(text != "", text)
     if field.type in ("string", "email"):
-        misfits.append(Misfit(text.str.contains("\0", literal=True), "nul_character", "holds a NUL character; remove it"))
+        misfits.append(
+            Misfit(text.str.contains("\0", literal=True), "nul_character", "holds a NUL character; remove it")
+        )
     values, explained = kind.convert(Given(text, column, field, spelling))
     unread = Misfit(values.is_null() & text.is_not_null(), f"invalid_{field.type}", f"must be {kind.expected}")
     return Converted(values, [*misfits, *explained, unread])
@@ -63,12 +67,24 @@ def _broken_rules(values: pl.Series, field: Field, timezone: str) -> Iterator[Mi
     if field.required:
         yield Misfit(values.is_null(), "required", "is required but blank; fill it in, or give the field a `default`")
     if field.minimum is not None:
-        yield Misfit(values < literal(field.minimum, field, timezone).values, "below_minimum", f"must be at least {field.minimum}")
+        yield Misfit(
+            values < literal(field.minimum, field, timezone).values,
+            "below_minimum",
+            f"must be at least {field.minimum}",
+        )
     if field.maximum is not None:
-        yield Misfit(values > literal(field.maximum, field, timezone).values, "above_maximum", f"must be at most {field.maximum}")
+        yield Misfit(
+            values > literal(field.maximum, field, timezone).values, "above_maximum", f"must be at most {field.maximum}"
+        )
     if field.min_length is not None:
-        yield Misfit(values.str.len_chars() < field.min_length, "too_short", f"must have at least {field.min_length} characters")
+        yield Misfit(
+            values.str.len_chars() < field.min_length, "too_short", f"must have at least {field.min_length} characters"
+        )
     if field.max_length is not None:
-        yield Misfit(values.str.len_chars() > field.max_length, "too_long", f"must have at most {field.max_length} characters")
+        yield Misfit(
+            values.str.len_chars() > field.max_length, "too_long", f"must have at most {field.max_length} characters"
+        )
     if field.pattern is not None:
-        yield Misfit(~values.str.contains(whole_pattern(field.pattern)), "pattern_mismatch", f"must match `{field.pattern}`")
+        yield Misfit(
+            ~values.str.contains(whole_pattern(field.pattern)), "pattern_mismatch", f"must match `{field.pattern}`"
+        )

@@ -30,7 +30,9 @@ def schema_checker(schema: Mapping[str, Any]) -> Callable[[str], str | None]:
             error = next(validator.iter_errors(json.loads(text, parse_float=Decimal)), None)
         except (referencing.exceptions.Unresolvable, RecursionError):
             return "cannot be checked; the field's `schema` has a `$ref` that leads nowhere inside it"
-        return error and f"breaks the field's `schema` at {json_pointer(*error.absolute_schema_path)}; correct the value"
+        return (
+            error and f"breaks the field's `schema` at {json_pointer(*error.absolute_schema_path)}; correct the value"
+        )
 
     return broken_rule
 
@@ -39,7 +41,9 @@ def _json(given: Given) -> Converted:
     column, faults = parsed(given.column)
     text = where(~column.is_kind(Kind.NIL), column.json())
     misfits = [
-        Misfit(faults.is_not_null(), "invalid_json", "must be JSON, but " + faults + "; write structure with `to_json`"),
+        Misfit(
+            faults.is_not_null(), "invalid_json", "must be JSON, but " + faults + "; write structure with `to_json`"
+        ),
         Misfit(text.str.contains(r"(?:^|[^\\])(?:\\\\)*\\u0000"), "nul_character", "holds a NUL character; remove it"),
     ]
     if given.field.json_schema is not None:

@@ -7,7 +7,11 @@ import polars as pl
 from rowcall.contracts.spelling import Spelling, moments
 from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, Given, Misfit
 
-_CODES = {moments.DAY_OR_MONTH: "ambiguous_date", moments.SHORT_YEAR: "ambiguous_date", moments.SKIPPED_HOUR: "skipped_hour"}
+_CODES = {
+    moments.DAY_OR_MONTH: "ambiguous_date",
+    moments.SHORT_YEAR: "ambiguous_date",
+    moments.SKIPPED_HOUR: "skipped_hour",
+}
 _ISO = r"^(?:[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|T)|[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?$)"
 
 
@@ -26,4 +30,6 @@ def _moment(read: Callable[[pl.Series, Spelling, str | None], pl.DataFrame], exa
 
 DATE = _moment(moments.read_dates, "a real date with no time of day, such as 2026-03-01")
 TIME = _moment(lambda text, _, form: moments.read_times(text, form), "a time of day, such as 14:30:00")
-TIMESTAMP = _moment(moments.read_timestamps, "a real date and time, to the microsecond at most, such as 2026-03-01T14:30:00Z")
+TIMESTAMP = _moment(
+    moments.read_timestamps, "a real date and time, to the microsecond at most, such as 2026-03-01T14:30:00Z"
+)

@@ -28,20 +28,26 @@ def _expanded(digits: str) -> str | None:
     return f"{number:f}" if abs(number.adjusted()) <= limits.NUMBER_DIGITS else None
 
 
-def _exact(given: Given, scale: int, whole_digits: int, too_fine: str, too_large: str) -> tuple[pl.Series, list[Misfit]]:
+def _exact(
+    given: Given, scale: int, whole_digits: int, too_fine: str, too_large: str
+) -> tuple[pl.Series, list[Misfit]]:
     """The digits, cut to `scale` places, of the numbers that lose nothing by it."""
     digits, misfits = _digits(given)
     fraction = rf"(?:\.[0-9]{{1,{scale}}})?" if scale else ""
     if digits.str.contains(f"^-?[0-9]{{1,{max(whole_digits, 1)}}}{fraction}$").all() and whole_digits:
         return digits, misfits
     # A spreadsheet shows a long code as 1.23457E+15, and saves it so; the last digits are gone.
-    is_mangled = ~given.column.is_kind(Kind.NUMBER) & digits.str.contains(r"^[0-9]\.[0-9]{1,5}E\+(?:1[1-9]|[2-9][0-9])$")
+    is_mangled = ~given.column.is_kind(Kind.NUMBER) & digits.str.contains(
+        r"^[0-9]\.[0-9]{1,5}E\+(?:1[1-9]|[2-9][0-9])$"
+    )
     digits = patched(digits, digits.str.contains("[eE]"), lambda rows: in_python(rows, _expanded))
     digits = digits.str.replace(r"(\.[0-9]*?)0+$", "$1").str.strip_suffix(".").str.replace("^(-?)0+([0-9])", "$1$2")
     is_too_fine = digits.str.contains(rf"\.[0-9]{{{scale + 1}}}")
     is_too_large = digits.str.contains(f"^-?[1-9][0-9]{{{whole_digits}}}")
     misfits += [
-        Misfit(is_mangled, "rounded_by_spreadsheet", "is in a spreadsheet's shortened notation; export the column as text"),
+        Misfit(
+            is_mangled, "rounded_by_spreadsheet", "is in a spreadsheet's shortened notation; export the column as text"
+        ),
         Misfit(is_too_fine, "too_precise", too_fine),
         Misfit(is_too_large, "out_of_range", too_large),
     ]
@@ -60,7 +66,9 @@ def _integer(dtype: type[pl.DataType], too_large: str) -> FieldType:
 
 def _decimal(given: Given) -> Converted:
     precision, scale = given.field.digits
-    too_fine = f"has more than {scale} decimal places; use `round: {scale}` in the template, or raise the field's `scale`"
+    too_fine = (
+        f"has more than {scale} decimal places; use `round: {scale}` in the template, or raise the field's `scale`"
+    )
     too_large = f"has more than {precision - scale} digits before the decimal mark; raise the field's `precision`"
     digits, misfits = _exact(given, scale, precision - scale, too_fine, too_large)
     return Converted(digits.cast(pl.Decimal(precision, scale)), misfits)

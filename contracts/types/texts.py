@@ -2,11 +2,13 @@
 
 import polars as pl
 
-from rowcall.contracts.data.series import patched, where
+from rowcall.contracts.data.series import patched, translated, where
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.types.base import TEXT_RULES, Converted, FieldType, Given, Misfit
 
-_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "off", "0"), False
+)
 _UUID = "([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})"
 
 
@@ -24,7 +26,7 @@ def _enum(given: Given) -> Converted:
     by_lower = {value.lower(): value for value in allowed if lowered.count(value.lower()) == 1}
 
     def recased(rows: pl.Series) -> pl.Series:
-        return rows.str.to_lowercase().replace_strict(by_lower, default=None, return_dtype=pl.String)
+        return translated(rows.str.to_lowercase(), by_lower, pl.String)
 
     values = patched(given.text, ~given.text.is_in(allowed), recased)
     listed = ", ".join(allowed[:12]) + (", …" if allowed[12:] else "")
@@ -33,7 +35,7 @@ def _enum(given: Given) -> Converted:
 
 
 def _boolean(given: Given) -> Converted:
-    return Converted(given.text.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean))
+    return Converted(translated(given.text.str.to_lowercase(), _TRUTHS, pl.Boolean))
 
 
 def _uuid(given: Given) -> Converted:

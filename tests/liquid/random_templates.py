@@ -44,10 +44,14 @@ class Generator:
         return json.dumps(self.pick(TEXTS), ensure_ascii=self.pick([True, False]))
 
     def scalar(self):
-        return self.pick([self.text, self.text, lambda: self.pick(NUMBERS), lambda: self.pick(["null", "true", "false"])])()
+        return self.pick(
+            [self.text, self.text, lambda: self.pick(NUMBERS), lambda: self.pick(["null", "true", "false"])]
+        )()
 
     def record(self, **members):
-        kept = [f'"{key}"{self.pick([":", " : "])}{make()}' for key, make in members.items() if self.random.random() < 0.9]
+        kept = [
+            f'"{key}"{self.pick([":", " : "])}{make()}' for key, make in members.items() if self.random.random() < 0.9
+        ]
         return "{" + ", ".join(kept) + "}"
 
     def line(self):
@@ -69,7 +73,9 @@ class Generator:
         )
 
     def operand(self):
-        return self.pick([*PATHS, "'a'", "'a'", "''", "','", "' '", "'\"'", "'$1'", "2", "0", "2.5", "nil", "true", "false"])
+        return self.pick(
+            [*PATHS, "'a'", "'a'", "''", "','", "' '", "'\"'", "'$1'", "2", "0", "2.5", "nil", "true", "false"]
+        )
 
     def expression(self):
         parts = [self.operand(), *self.some(lambda: self.pick(FILTERS), 2)]
@@ -88,7 +94,9 @@ class Generator:
 
     def test(self):
         sign = self.pick(["==", "==", "!=", "<", ">=", "contains", ""])
-        test = f"{self.operand()} {sign} {self.pick([self.operand(), self.operand(), 'blank', 'empty']) if sign else ''}"
+        test = (
+            f"{self.operand()} {sign} {self.pick([self.operand(), self.operand(), 'blank', 'empty']) if sign else ''}"
+        )
         return f"{test} {self.pick(['and', 'or'])} {self.test()}" if self.random.random() < 0.25 else test
 
     def output(self):
@@ -97,7 +105,9 @@ class Generator:
     def control(self, inner):
         over = self.pick(["msg.words", "msg.lines", "msg.any", "x", "(1..3)", "(1..msg.words.size)"])
         window = self.pick(["", "", "limit: 2", "offset: 1", "reversed", "limit: msg.n offset: 1 reversed"])
-        interrupt = self.pick(["", "", f"{{% if {self.test()} %}}{{% {self.pick(['break', 'continue'])} %}}{{% endif %}}"])
+        interrupt = self.pick(
+            ["", "", f"{{% if {self.test()} %}}{{% {self.pick(['break', 'continue'])} %}}{{% endif %}}"]
+        )
         return self.pick([
             lambda: f"{{% if {self.test()} %}}{inner()}{{% endif %}}",
             lambda: f"{{% if {self.test()} %}}{inner()}{{% elsif {self.test()} %}}{inner()}{{% else %}}{inner()}{{% endif %}}",
@@ -110,14 +120,28 @@ class Generator:
     def effect(self):
         name = self.pick("xy")
         assign = f"{{% assign {name} = {self.expression()} %}}"
-        return self.pick(["", assign, assign, f"{{% capture {name} %}}{self.output()}-{self.output()}{{% endcapture %}}"])
+        return self.pick(
+            ["", assign, assign, f"{{% capture {name} %}}{self.output()}-{self.output()}{{% endcapture %}}"]
+        )
 
     def prose(self, depth):
         makers = [self.output, self.output, self.effect, lambda: self.pick(["T", " ", "é\\n", '\\"'])]
-        return "".join(self.some(lambda: self.pick([*makers, lambda: self.control(lambda: self.prose(depth - 1))] if depth else makers)(), 2))
+        return "".join(
+            self.some(
+                lambda: self.pick(
+                    [*makers, lambda: self.control(lambda: self.prose(depth - 1))] if depth else makers
+                )(),
+                2,
+            )
+        )
 
     def value(self, depth):
-        makers = [self.output, lambda: f'"{self.output()}"', lambda: f'"{self.prose(depth)}"', lambda: self.pick(["1.50", "null", f"-{self.output()}"])]
+        makers = [
+            self.output,
+            lambda: f'"{self.output()}"',
+            lambda: f'"{self.prose(depth)}"',
+            lambda: self.pick(["1.50", "null", f"-{self.output()}"]),
+        ]
         if depth:
             makers += [
                 lambda: self.document(depth - 1),

@@ -23,7 +23,9 @@ def compare(seed):
     """Returns how many rows the compiled path rendered without a failure."""
     generator = Generator(Random(seed))
     mode = generator.pick([Mode.JSON, Mode.JSON, Mode.VALUE, Mode.PLAIN])
-    source = generator.effect() + (generator.document(2) if mode is Mode.JSON else generator.prose(2) + generator.output())
+    source = generator.effect() + (
+        generator.document(2) if mode is Mode.JSON else generator.prose(2) + generator.output()
+    )
     rows = pl.Series([generator.row() for _ in range(ROWS)])
     variables = {
         "msg": Message(Cells.from_json(rows), Naming(), {"timezone": "Europe/Paris"}),

@@ -123,7 +123,9 @@ class Operands(NamedTuple):
         blank = text.is_null()
         if column.holds(*TEXTS):
             blank = is_blank(text)
-            digits = where(column.is_kind(Kind.NUMBER), text, numbers.plain_digits(where(~blank, text), setting.spelling))
+            digits = where(
+                column.is_kind(Kind.NUMBER), text, numbers.plain_digits(where(~blank, text), setting.spelling)
+            )
         if column.holds(*CONTAINERS):
             blank &= ~column.is_kind(*CONTAINERS)
         exact = where(digits.str.contains(FITS_EXACT), digits).cast(EXACT)
@@ -181,7 +183,7 @@ def _sum_columns(setting: Setting, value: Column, key: Column | None = None) -> 
     is_odd |= (a.exact.is_null() | (a.exact.abs() > 10**12)) & ~a.is_blank
     terms = pl.DataFrame({"row": owners, "exact": where(~is_odd, a.exact), "is_whole": a.is_whole | a.is_blank})
     sums = terms.group_by("row").agg(pl.col("exact").sum(), pl.col("is_whole").all())
-    sums = sums[placement(value.height, sums["row"])]
+    sums = sums.gather(placement(value.height, sums["row"]))
     return Partial(_written(setting, sums["exact"].fill_null(0), sums["is_whole"]), odd_rows(value, owners, is_odd))
 
 
@@ -192,7 +194,11 @@ def _within(limit: pl.Expr) -> pl.Expr:
 
 _DIVISOR = pl.when(_B != 0).then(_B)
 _WHOLE_A, _WHOLE_B = (pl.when(_BOTH_WHOLE).then(side).cast(pl.Int128) for side in (_A, _DIVISOR))
-_QUOTIENT = pl.when(_BOTH_WHOLE).then(_WHOLE_A // _WHOLE_B).otherwise(_within((_B.abs() >= 1) | (pl.col("width") <= 19)) / _DIVISOR)
+_QUOTIENT = (
+    pl.when(_BOTH_WHOLE)
+    .then(_WHOLE_A // _WHOLE_B)
+    .otherwise(_within((_B.abs() >= 1) | (pl.col("width") <= 19)) / _DIVISOR)
+)
 
 FILTERS = {
     "plus": _binary(operator.add, _A + _B),
@@ -200,8 +206,12 @@ FILTERS = {
     "times": _binary(operator.mul, _within(pl.col("width") <= 19) * _B),
     "divided_by": _binary(_divide, _QUOTIENT),
     "modulo": _binary(_modulo, _WHOLE_A % _WHOLE_B),
-    "at_least": _binary(max, pl.when(_B > _A).then(_B).when(_B <= _A).then(_A), pl.when(_B > _A).then("b_whole").otherwise("a_whole")),
-    "at_most": _binary(min, pl.when(_B < _A).then(_B).when(_B >= _A).then(_A), pl.when(_B < _A).then("b_whole").otherwise("a_whole")),
+    "at_least": _binary(
+        max, pl.when(_B > _A).then(_B).when(_B <= _A).then(_A), pl.when(_B > _A).then("b_whole").otherwise("a_whole")
+    ),
+    "at_most": _binary(
+        min, pl.when(_B < _A).then(_B).when(_B >= _A).then(_A), pl.when(_B < _A).then("b_whole").otherwise("a_whole")
+    ),
     "abs": Filter(_single(abs), columns=lambda setting, value: _unary(setting, value, pl.Expr.abs, False)),
     "ceil": Filter(_single(ceil), columns=lambda setting, value: _unary(setting, value, pl.Expr.ceil, True)),
     "floor": Filter(_single(floor), columns=lambda setting, value: _unary(setting, value, pl.Expr.floor, True)),

@@ -117,12 +117,18 @@ def _compact_columns(value: Column, owners: pl.Series, items: Column, *key: Colu
 
 def _uniq_columns(value: Column, owners: pl.Series, items: Column, *key: Column) -> Column | None:
     pairs = pl.DataFrame({"owner": owners, "text": conditions.scalar_text(items)})
-    return None if key else _kept(value, owners, items, pairs.select(pl.struct(pl.all()).is_first_distinct()).to_series())
+    return (
+        None if key else _kept(value, owners, items, pairs.select(pl.struct(pl.all()).is_first_distinct()).to_series())
+    )
 
 
 def _sort_columns(value: Column, owners: pl.Series, items: Column, *key: Column) -> Column | None:
     pairs = pl.DataFrame({"owner": owners, "text": conditions.scalar_text(items)}).with_row_index()
-    return None if key else Arrays.from_rows(value.height, owners, items.take(pairs.sort("owner", "text", "index")["index"]))
+    return (
+        None
+        if key
+        else Arrays.from_rows(value.height, owners, items.take(pairs.sort("owner", "text", "index")["index"]))
+    )
 
 
 def _reverse_columns(value: Column, owners: pl.Series, items: Column) -> Column:

@@ -19,7 +19,9 @@ _LOCAL_TIME = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:
 known_zones = cache(available_timezones)
 
 
-def _formatted(text: pl.Series, forms: pl.Series | None, read: Callable[[pl.Series, str | None], pl.Series]) -> pl.Series:
+def _formatted(
+    text: pl.Series, forms: pl.Series | None, read: Callable[[pl.Series, str | None], pl.Series]
+) -> pl.Series:
     def attempt(form: str | None, rows: pl.Series) -> pl.Series:
         try:
             return per_distinct(rows, lambda each: read(each, form or None))
@@ -34,7 +36,9 @@ def _formatted(text: pl.Series, forms: pl.Series | None, read: Callable[[pl.Seri
 
 
 def parse_date(setting: Setting, text: pl.Series, forms: pl.Series | None = None) -> pl.Series:
-    return _formatted(text, forms, lambda each, form: moments.read_dates(each, setting.spelling, form)["value"].cast(pl.String))
+    return _formatted(
+        text, forms, lambda each, form: moments.read_dates(each, setting.spelling, form)["value"].cast(pl.String)
+    )
 
 
 def convert_time(_setting: Setting, text: pl.Series, forms: pl.Series | None = None) -> pl.Series:
@@ -46,8 +50,12 @@ def _instants(setting: Setting, text: pl.Series) -> pl.Series:
     found = moments.read_timestamps(text, setting.spelling)["value"]
     if found.has_nulls():
         word = pl.col("text").str.strip_chars()
-        epoch = pl.from_epoch(pl.when(word.str.contains("^[0-9]{9,11}$")).then(word).cast(pl.Int64)).dt.replace_time_zone("UTC")
-        found = found.fill_null(compute(pl.when(word.is_in(["now", "today"])).then(setting.now).otherwise(epoch), text=text))
+        epoch = pl.from_epoch(
+            pl.when(word.str.contains("^[0-9]{9,11}$")).then(word).cast(pl.Int64)
+        ).dt.replace_time_zone("UTC")
+        found = found.fill_null(
+            compute(pl.when(word.is_in(["now", "today"])).then(setting.now).otherwise(epoch), text=text)
+        )
     return found.dt.convert_time_zone(setting.spelling.timezone)
 
 
@@ -85,7 +93,9 @@ def tz_offset(setting: Setting, zones: pl.Series, at: pl.Series | None = None) -
     zones = where(zones.is_in([zone for zone in zones.unique() if zone in known_zones()]), zones)
     if at is None:
         return where(zones.is_not_null(), joined([_OPEN, zones, _CLOSE], zones.len()))
-    return where(at.str.strip_chars() != "", _offsets(setting, zones, at), where(zones.is_not_null(), repeat("", zones.len())))
+    return where(
+        at.str.strip_chars() != "", _offsets(setting, zones, at), where(zones.is_not_null(), repeat("", zones.len()))
+    )
 
 
 def _offsets(setting: Setting, zones: pl.Series, at: pl.Series) -> pl.Series:

@@ -34,7 +34,9 @@ def _on_text(
 
     def columns(setting: Setting, *values: Column) -> Partial:
         result = run(setting, *(value.printed() for value in values))
-        return Partial(Cells(result if kind is Kind.STRING else result.replace("", None), kind), result.is_null(), reason)
+        return Partial(
+            Cells(result if kind is Kind.STRING else result.replace("", None), kind), result.is_null(), reason
+        )
 
     @lru_cache(maxsize=65_536)
     def remembered(setting: Setting, *texts: str) -> str | None:
@@ -55,7 +57,9 @@ def _e164(_setting: Setting, text: pl.Series, regions: pl.Series | None = None) 
         # phonenumbers takes 25 microseconds a number; the usual spelling of the usual region needs no lookup.
         is_usual = numbers.str.contains(_NORTH_AMERICAN) & (region in ("US", "CA"))
         usual = joined(["+1", numbers.str.replace_many(dict.fromkeys("+-. ()", "")).str.tail(10)], numbers.len())
-        return patched(where(is_usual, usual, numbers), ~is_usual, lambda rest: in_python(rest, lambda x: _dial(x, region)))
+        return patched(
+            where(is_usual, usual, numbers), ~is_usual, lambda rest: in_python(rest, lambda x: _dial(x, region))
+        )
 
     return by_group(repeat("", text.len()) if regions is None else regions, in_region)
 
@@ -144,7 +148,9 @@ FILTERS = {
     ),
     "uuid": _on_text(_uuid, (0, 0), "", implicit=SEED),
     "random": _on_text(_random, (1, 1), "`random` needs a whole number above zero", Kind.NUMBER, SEED),
-    "now": Filter(_now, columns=lambda setting, value: Cells(repeat(_now(setting, None), value.height)), can_fail=False),
+    "now": Filter(
+        _now, columns=lambda setting, value: Cells(repeat(_now(setting, None), value.height)), can_fail=False
+    ),
     "to_json": Filter(
         lambda _, value: JsonText(dump_json(to_text(value) if isinstance(value, str) else value)),
         columns=_to_json_columns,

@@ -97,7 +97,9 @@ def _truncate_columns(_setting: Setting, value: Column, *rest: Column) -> Column
 
 
 def _capitalize(text: pl.Series) -> pl.Series:
-    return compute(pl.col("text").str.head(1).str.to_uppercase() + pl.col("text").str.slice(1).str.to_lowercase(), text=text)
+    return compute(
+        pl.col("text").str.head(1).str.to_uppercase() + pl.col("text").str.slice(1).str.to_lowercase(), text=text
+    )
 
 
 def _squish(text: pl.Series) -> pl.Series:

@@ -1,0 +1,86 @@
+"""The analytics file: writing it from either warehouse, and querying it."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse import duck
+from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.connectors.warehouse.tables import SCHEMA
+from rowcall.connectors.warehouse.views import View
+from rowcall.contracts.errors import RowcallError, UsageError
+
+# The oldest format that DuckDB 2 writes; every 1.x opens it.
+_STORAGE_VERSION = "v1.0.0"
+_DRAFT = "draft"
+
+
+def write_analytics(warehouse: Warehouse, views: Sequence[View], path: Path) -> None:
+    with ExitStack() as stack:
+        is_direct = isinstance(warehouse, duck.DuckWarehouse)
+        writer = warehouse if is_direct else stack.enter_context(duck.connect(None, Access.WRITE))
+        writer.execute(f"ATTACH {duck.text_literal(path)} AS {_DRAFT} (STORAGE_VERSION '{_STORAGE_VERSION}')")
+        with writer.transaction():
+            writer.execute(f"CREATE SCHEMA {writer.name(_DRAFT, SCHEMA)}")
+            for view in views:
+                schema = f"{_DRAFT}.{view.schema or 'main'}"
+                name = writer.name(*schema.split("."), view.name)
+                if view.live_part_of:
+                    columns = ", ".join(map(writer.name, view.query.selected_columns.keys()))
+                    writer.execute(
+                        f"USE {_DRAFT}; CREATE VIEW {name} AS SELECT {columns} FROM {writer.name(view.live_part_of)} WHERE _valid_to IS NULL; USE {duck.CATALOG}"
+                    )
+                else:
+                    _copy(warehouse, writer, view, schema)
+                writer.execute(view.comments(writer, "VIEW" if view.live_part_of else "TABLE", name))
+        writer.execute(f"CHECKPOINT {_DRAFT}; DETACH {_DRAFT}")
+
+
+def _copy(warehouse: Warehouse, writer: Warehouse, view: View, schema: str) -> None:
+    columns = (sa.Column(each.name, each.type) for each in view.query.selected_columns)
+    table = sa.Table(view.name, sa.MetaData(), *columns, schema=sa.quoted_name(schema, quote=False))
+    writer.create(table)
+    if writer is warehouse:
+        writer.execute(table.insert().from_select(table.c.keys(), view.query))
+    else:
+        for rows in warehouse.frames(view.query):
+            writer.append(table, rows)
+
+
+def query_analytics(path: Path, query: str) -> pl.DataFrame:
+    if not path.exists():
+        raise RowcallError.of("no_output", f"There is no {path.name} yet. Run `rowcall ingest` first.")
+    # Through a database of its own, since DuckDB's cache of open files could hand back the one that was replaced.
+    with duckdb.connect(config=duck.OFFLINE) as connection:
+        with duck.translated():
+            connection.execute(
+                f"ATTACH {duck.text_literal(path)} AS analytics (READ_ONLY); USE analytics; SET TimeZone = 'UTC'"
+            )
+            connection.execute(
+                "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"
+            )
+        try:
+            result = connection.sql(query)
+            if result is None:
+                return pl.DataFrame()
+            # Polars has no type for an interval with months, and would read a sum of integers as a decimal.
+            casts = {"interval": "VARCHAR", "time with time zone": "VARCHAR", "hugeint": "DECIMAL(38, 0)"}
+            columns = (
+                f"#{index}::{casts[kind.id]}" if kind.id in casts else f"#{index}"
+                for index, kind in enumerate(result.types, 1)
+            )
+            return pl.DataFrame(
+                result.select(", ".join(columns)).to_arrow_table().rename_columns(_distinct(result.columns))
+            )
+        except duckdb.Error as error:
+            raise UsageError.of("invalid_query", str(error)) from None
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return [
+        f"{name}_{names[:index].count(name)}" if name in names[:index] else name for index, name in enumerate(names)
+    ]

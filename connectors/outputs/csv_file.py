@@ -1,0 +1,55 @@
+"""CSV files for people to open."""
+
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.records import Store
+from rowcall.contracts.data.series import patched
+from rowcall.contracts.definitions.dataset import Adapter
+from rowcall.contracts.types.printing import as_text
+
+_SIGNED_NUMBER = r"^[-+](?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
+
+
+def write_projection(store: Store, adapter: Adapter, path: Path) -> None:
+    dataset = store.dataset
+    usual = ["record_id", *(field.column for field in dataset.fields if not field.is_restricted)]
+    headings = adapter.headings or [(name, name) for name in usual]
+    columns = [
+        sa.cast(sa.literal(dataset.id), sa.Text) if name == "_contract_id" else store.column(store.live, str(name))
+        for name in (dataset.stored_column(given) for _, given in headings)
+    ]
+    key = [store.column(store.live, field.column) for field in dataset.key_fields] or [store.live.c["_order"]]
+    # By code point, so that both warehouses give the same order.
+    order = [each.collate("C") if isinstance(each.type, sa.Text) else each for each in key]
+    query = (
+        store.select([])
+        .add_columns(*(each.label(f"column {index}") for index, each in enumerate(columns)))
+        .order_by(*order)
+    )
+    write_csv(path, [heading for heading, _ in headings], store.warehouse.frames(query), adapter.escape_formulas)
+
+
+def write_csv(path: Path, headings: list[str], frames: Iterable[pl.DataFrame], escape_formulas: bool = True) -> None:
+    def written(column: pl.Series) -> pl.Series:
+        if column.dtype == pl.String:
+            return _defused(column) if escape_formulas else column
+        return as_text(column) if column.dtype in (pl.Datetime, pl.Time) else column
+
+    with path.open("wb") as file:
+        header = pl.DataFrame({str(index): [heading] for index, heading in enumerate(headings)})
+        for frame in chain([header], frames):
+            pl.DataFrame([written(column).alias(column.name) for column in frame]).write_csv(file, include_header=False)
+
+
+def _defused(text: pl.Series) -> pl.Series:
+    """A spreadsheet would run these as formulas."""
+    return patched(
+        text,
+        text.str.contains("^[-=+@\t\r]"),
+        lambda rows: rows.zip_with(rows.str.contains(_SIGNED_NUMBER), "'" + rows),
+    )

@@ -1,0 +1,65 @@
+"""The output folder: whose it is, what each file was made from, and replacing a file in one step."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rowcall.contracts.definitions.settings import Settings, from_environment
+from rowcall.contracts.errors import UsageError
+
+ANALYTICS_FILE = "analytics.duckdb"
+_MARKER = ".rowcall-output.json"
+
+
+class OutputFolder:
+    def __init__(self, root: Path, settings: Settings) -> None:
+        self.path = root / Path(from_environment(os.environ.get("ROWCALL_OUTPUT") or settings.output)).expanduser()
+        self.owner: str | None = None
+        self.stamps: dict[str, str] = {}
+
+    def claim(self, warehouse_id: str) -> None:
+        marker = self.path / _MARKER
+        try:
+            recorded = json.loads(marker.read_bytes()) if marker.exists() else {"warehouse": warehouse_id, "files": {}}
+            self.owner, self.stamps = recorded["warehouse"], recorded["files"]
+        except (ValueError, LookupError, TypeError):
+            self.owner = None
+        if self.owner != warehouse_id:
+            message = f"Another warehouse wrote {self.path}. Set `output` or ROWCALL_OUTPUT to another folder, or delete that one."
+            raise UsageError.of("output_folder_taken", message)
+
+    def is_current(self, name: str, stamp: str) -> bool:
+        return self.stamps.get(name) == stamp and (self.path / name).exists()
+
+    @contextmanager
+    def replacing(self, name: str, stamp: str) -> Iterator[Path]:
+        if not (self.path / _MARKER).exists():
+            self._save()
+        with replacing(self.path / name) as draft:
+            yield draft
+        self.stamps[name] = stamp
+        self._save()
+
+    def _save(self) -> None:
+        with replacing(self.path / _MARKER) as draft:
+            draft.write_text(json.dumps({"warehouse": self.owner, "files": self.stamps}, indent=2), encoding="utf-8")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Readers see the old file or the new one, whole. The draft's name is fixed, so a killed run leaves no litter."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft")
+    leftovers = (draft, draft.with_name(f"{draft.name}.wal"))
+    for each in leftovers:
+        each.unlink(missing_ok=True)
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        for each in leftovers:
+            each.unlink(missing_ok=True)

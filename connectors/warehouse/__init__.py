@@ -1,0 +1,51 @@
+"""The warehouse: one seam, `Warehouse`, with a DuckDB and a Postgres side."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse import duck, versions
+from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.contracts.definitions.settings import Settings, from_environment
+from rowcall.contracts.errors import UsageError
+
+PRIVATE_FOLDER = ".rowcall"
+
+
+@contextmanager
+def open_warehouse(root: Path, settings: Settings, access: Access) -> Iterator[Warehouse]:
+    """Waits for other writers if it is to write. A warehouse that does not exist yet reads as an empty one."""
+    with _connect(root, settings, access) as warehouse:
+        if access is Access.READ and not versions.is_current(warehouse):
+            with duck.connect(None, Access.WRITE) as empty:
+                versions.bring_up_to_date(empty)
+                yield empty
+        elif access is Access.REHEARSE:
+            with warehouse.transaction(keep=False):
+                versions.bring_up_to_date(warehouse)
+                yield warehouse
+        else:
+            versions.bring_up_to_date(warehouse)
+            yield warehouse
+
+
+def _connect(root: Path, settings: Settings, access: Access) -> AbstractContextManager[Warehouse]:
+    declared = (
+        os.environ.get("ROWCALL_WAREHOUSE") or settings.warehouse or f"duckdb:///{PRIVATE_FOLDER}/warehouse.duckdb"
+    )
+    text = from_environment(declared)
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("unknown")
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        from rowcall.connectors.warehouse import postgres
+
+        return postgres.connect(url, access)
+    if url.get_backend_name() == "duckdb" and url.database and url.database != ":memory:" and not url.host:
+        return duck.connect(root / Path(url.database).expanduser(), access)
+    message = "`warehouse` must be a URL such as duckdb:///warehouse.duckdb or postgresql://user@host/database."
+    raise UsageError.of("invalid_warehouse", message)

@@ -1,0 +1,130 @@
+"""What Rowcall needs of a warehouse. Decisions are made in Polars; the warehouse fetches, adds and removes rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from enum import Enum
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql.base import PGDialect
+
+from rowcall.connectors.warehouse.sqltypes import schema_of
+from rowcall.contracts.errors import WarehouseError
+
+Query = sa.Select[Any] | sa.CompoundSelect[Any]
+Condition = sa.ColumnElement[bool]
+
+
+class Access(Enum):
+    READ = "never waits, and sees the last commit"
+    WRITE = "holds the writer's lock"
+    REHEARSE = "holds the lock, and keeps nothing"
+
+
+def dialect(paramstyle: Any) -> sa.Dialect:
+    """DuckDB speaks Postgres' SQL, with more reserved words; so every name is quoted."""
+    speaker = PGDialect(paramstyle=paramstyle)  # type: ignore[no-untyped-call]
+    speaker.identifier_preparer._requires_quotes = lambda value: True  # type: ignore[method-assign]
+    speaker._backslash_escapes = False
+    return speaker
+
+
+class Warehouse(ABC):
+    dialect: sa.Dialect
+    serves_analysts = False
+    """Whether people query it directly, so that it needs indexes and the `analytics` views."""
+    _in_transaction = False
+
+    @abstractmethod
+    def execute(self, statement: Any) -> None:
+        """Run a SQLAlchemy statement, or DDL text made with `name`."""
+
+    @abstractmethod
+    def frames(self, query: Query) -> Iterator[pl.DataFrame]:
+        """The result in pieces. Nothing else may use the warehouse until the last is taken."""
+
+    @abstractmethod
+    def append(self, table: sa.Table, rows: pl.DataFrame) -> None: ...
+
+    @abstractmethod
+    def staged(
+        self, rows: pl.DataFrame, columns: Sequence[sa.ColumnElement[Any]]
+    ) -> AbstractContextManager[sa.FromClause]:
+        """A frame as a table to join with, its columns typed like the given ones."""
+
+    def index(self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None) -> None:  # noqa: B027
+        """Only Postgres gains by indexes; DuckDB loads 2.6 times faster without."""
+
+    def frame(self, query: Query) -> pl.DataFrame:
+        return pl.concat([pl.DataFrame(schema=schema_of(query.selected_columns)), *self.frames(query)])
+
+    def rows(self, query: Query) -> list[dict[str, Any]]:
+        return self.frame(query).to_dicts()
+
+    def value(self, query: Query) -> Any:
+        found = self.frame(query)
+        return found.item(0, 0) if found.height else None
+
+    def matching(self, query: sa.Select[Any], key: sa.ColumnElement[Any], values: pl.Series) -> pl.DataFrame:
+        """The rows of a query whose key is among some values."""
+        if values.is_empty() or (values.len() > 10_000 and self.frame(query.limit(1)).is_empty()):
+            return pl.DataFrame(schema=schema_of(query.selected_columns))
+        with self.staged(values.to_frame("key"), [key]) as wanted:
+            return self.frame(query.where(key.in_(sa.select(wanted.c.key))))
+
+    def delete(self, table: sa.Table, keys: pl.DataFrame, *conditions: Condition) -> None:
+        if keys.height:
+            with self.staged(keys, [table.c[name] for name in keys.columns]) as gone:
+                self.execute(
+                    table.delete().where(*(table.c[name] == gone.c[name] for name in keys.columns), *conditions)
+                )
+
+    def update(self, table: sa.Table, rows: pl.DataFrame, on: Sequence[str], *conditions: Condition) -> None:
+        if rows.height:
+            with self.staged(rows, [table.c[name] for name in rows.columns]) as new:
+                changes = {name: new.c[name] for name in rows.columns if name not in on}
+                self.execute(
+                    table.update().where(*(table.c[name] == new.c[name] for name in on), *conditions).values(changes)
+                )
+
+    def has_table(self, table: sa.Table) -> bool:
+        known = sa.table(
+            "tables", *map(sa.column, ("table_catalog", "table_schema", "table_name")), schema="information_schema"
+        )
+        query = sa.select(sa.func.count().label("tables")).where(
+            known.c.table_catalog == sa.func.current_database(),
+            known.c.table_schema == (table.schema or sa.func.current_schema()),
+            known.c.table_name == table.name,
+        )
+        return bool(self.value(query))
+
+    def create(self, table: sa.Table) -> None:
+        self.execute(sa.schema.CreateTable(table))
+
+    def name(self, *parts: str | None) -> str:
+        return ".".join('"' + part.replace('"', '""') + '"' for part in parts if part)
+
+    def inline(self, element: Any) -> str:
+        """SQL with its values written in, for the statements that take no parameters."""
+        options = {} if isinstance(element, sa.types.TypeEngine) else {"compile_kwargs": {"literal_binds": True}}
+        return str(element.compile(dialect=dialect("named"), **options))
+
+    @contextmanager
+    def transaction(self, keep: bool = True) -> Iterator[None]:
+        """Inside another transaction, this one is part of it."""
+        if self._in_transaction:
+            yield
+            return
+        self.execute("BEGIN")
+        self._in_transaction = True
+        try:
+            yield
+            self.execute("COMMIT" if keep else "ROLLBACK")
+        except BaseException:
+            with suppress(WarehouseError):
+                self.execute("ROLLBACK")
+            raise
+        finally:
+            self._in_transaction = False

@@ -1,0 +1,113 @@
+"""The log of batches and their roll calls."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from rowcall.connectors.readers.block import Layout
+from rowcall.connectors.warehouse.base import Condition, Warehouse
+from rowcall.connectors.warehouse.tables import BATCHES, OUTCOMES, REVISIONS
+from rowcall.contracts.errors import UsageError
+from rowcall.contracts.outcomes import COUNTS, ENTITY_COUNTS
+from rowcall.contracts.reports import BatchReport
+
+_NEWEST_FIRST = BATCHES.c.number.desc()
+
+
+class LastLoad(NamedTuple):
+    names: list[str]
+    steady_keys: dict[str, list[tuple[str, ...]]]
+
+
+def write_batch(
+    warehouse: Warehouse,
+    report: BatchReport,
+    layout: Layout | None,
+    names: list[str],
+    details: Mapping[str, Mapping[str, object]],
+) -> None:
+    """`details` holds, for each mapping, the columns of its outcome that the report does not."""
+    number = (warehouse.value(sa.select(sa.func.max(BATCHES.c.number).label("last"))) or 0) + 1
+    own: dict[str, Any] = {name: value for name, value in report.items() if name in BATCHES.c}
+    own |= {name: datetime.fromisoformat(own[name]) for name in ("started_at", "finished_at")}
+    own |= {name: json.dumps(own.get(name, [])) for name in ("errors", "notes")}
+    own |= report["entities"]
+    stored_layout = layout and json.dumps({"layout": asdict(layout), "names": names})
+    warehouse.execute(BATCHES.insert().values(number=number, layout=stored_layout, **own))
+    for mapping, counts in report["mappings"].items():
+        reasons = {name: json.dumps(report[name].get(mapping, {})) for name in ("filter_reasons", "rejected_by_stage")}
+        row = {"batch_id": report["batch_id"], "mapping": mapping, **counts, **reasons, **details[mapping]}
+        warehouse.execute(OUTCOMES.insert().values(row))
+
+
+def last_load(warehouse: Warehouse, source: str, occurred_at: datetime) -> LastLoad:
+    """The source's last batch of a file no later than this one; a backfill is not held to keys that came after it."""
+    earlier = sa.select(REVISIONS.c.revision).where(
+        REVISIONS.c.source == source, REVISIONS.c.occurred_at <= occurred_at
+    )
+    query = sa.select(BATCHES.c.batch_id, BATCHES.c.layout).where(
+        BATCHES.c.revision.in_(earlier), BATCHES.c.layout.is_not(None)
+    )
+    for last in warehouse.rows(query.order_by(_NEWEST_FIRST).limit(1)):
+        keys = warehouse.frame(
+            sa.select(OUTCOMES.c.mapping, OUTCOMES.c.steady_keys).where(OUTCOMES.c.batch_id == last["batch_id"])
+        )
+        steady = {mapping: list(map(tuple, json.loads(paths))) for mapping, paths in keys.iter_rows()}
+        return LastLoad(json.loads(last["layout"])["names"], steady)
+    return LastLoad([], {})
+
+
+def layout_of(warehouse: Warehouse, revision: int) -> Layout:
+    query = sa.select(BATCHES.c.layout).where(BATCHES.c.revision == revision, BATCHES.c.layout.is_not(None))
+    return Layout(**json.loads(warehouse.value(query.order_by(_NEWEST_FIRST).limit(1)))["layout"])
+
+
+def full_id(warehouse: Warehouse, prefix: str) -> str:
+    starts = sa.func.starts_with(sa.cast(BATCHES.c.batch_id, sa.Text), prefix.strip().lower(), type_=sa.Boolean)
+    found = warehouse.frame(sa.select(BATCHES.c.batch_id).where(starts).limit(2))["batch_id"]
+    if found.len() != 1:
+        how_many = "Several batches have" if found.len() else "No batch has"
+        raise UsageError.of("unknown_batch", f"{how_many} an id that starts with `{prefix}`. See `rowcall batches`.")
+    return str(found.item())
+
+
+def read_batches(warehouse: Warehouse, *conditions: Condition, limit: int | None = None) -> list[BatchReport]:
+    """The newest ones, oldest first."""
+    batches = warehouse.frame(sa.select(BATCHES).where(*conditions).order_by(_NEWEST_FIRST).limit(limit)).reverse()
+    outcomes: dict[str, list[dict[str, Any]]] = {}
+    for row in warehouse.matching(
+        sa.select(OUTCOMES).order_by(OUTCOMES.c.mapping), OUTCOMES.c.batch_id, batches["batch_id"]
+    ).to_dicts():
+        outcomes.setdefault(row["batch_id"], []).append(row)
+    return [_report(row, outcomes.get(row["batch_id"], [])) for row in batches.to_dicts()]
+
+
+def _report(row: dict[str, Any], outcomes: list[dict[str, Any]]) -> BatchReport:
+    def by_mapping(column: str) -> dict[str, dict[str, int]]:
+        return {each["mapping"]: found for each in outcomes if (found := json.loads(each[column]))}
+
+    report = BatchReport(
+        batch_id=row["batch_id"],
+        source=row["source"],
+        file=row["file"],
+        status=row["status"],
+        mappings={each["mapping"]: {name: each[name] for name in COUNTS} for each in outcomes},
+        kind=row["kind"],
+        run_id=row["run_id"],
+        revision=row["revision"],
+        is_committed=row["is_committed"],
+        started_at=row["started_at"].isoformat(),
+        finished_at=row["finished_at"].isoformat(),
+        entities={name: row[name] for name in ENTITY_COUNTS if row[name] is not None},
+        filter_reasons=by_mapping("filter_reasons"),
+        rejected_by_stage=by_mapping("rejected_by_stage"),
+        notes=json.loads(row["notes"]),
+        rejection_reasons=[],
+    )
+    if errors := json.loads(row["errors"]):
+        report["errors"] = errors
+    return report

@@ -1,0 +1,171 @@
+"""DuckDB as the warehouse."""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import filelock
+import polars as pl
+import sqlalchemy as sa
+import tenacity
+
+from rowcall.connectors.warehouse.base import Access, Query, Warehouse, dialect
+from rowcall.connectors.warehouse.sqltypes import schema_of
+from rowcall.contracts.errors import WarehouseError
+
+log = logging.getLogger("rowcall")
+
+CATALOG = "warehouse"
+OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_ROWS_PER_FRAME = 2**19
+_HEADER_BYTES = 3 * 4096
+_FOREIGN_LOCK_SECONDS = 5
+
+
+class DuckWarehouse(Warehouse):
+    dialect = dialect("numeric_dollar")
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+        self._names = count()
+
+    def _compiled(self, statement: Any) -> tuple[str, list[Any]]:
+        if isinstance(statement, str):
+            return statement, []
+        if isinstance(statement, sa.schema.ExecutableDDLElement):
+            return str(statement.compile(dialect=self.dialect)), []
+        state = statement.compile(dialect=self.dialect).construct_expanded_state()
+        return state.statement, list(state.positional_parameters)
+
+    def execute(self, statement: Any) -> None:
+        with translated():
+            self.connection.execute(*self._compiled(statement))
+
+    def frames(self, query: Query) -> Iterator[pl.DataFrame]:
+        sql, parameters = self._compiled(query)
+        schema = schema_of(query.selected_columns)
+        with translated():
+            for batch in self.connection.sql(sql, params=parameters).to_arrow_reader(_ROWS_PER_FRAME):
+                yield pl.DataFrame(batch.rename_columns(schema.names())).cast(schema)
+
+    def append(self, table: sa.Table, rows: pl.DataFrame) -> None:
+        if rows.height:
+            with self.staged(rows, [table.c[name] for name in rows.columns]) as new:
+                self.execute(table.insert().from_select(rows.columns, sa.select(new)))
+
+    @contextmanager
+    def staged(self, rows: pl.DataFrame, columns: Sequence[sa.ColumnElement[Any]]) -> Iterator[sa.FromClause]:
+        name = f"% staged {next(self._names)}"
+        # DuckDB's times are microseconds, and Arrow's from Polars are nanoseconds.
+        rows = rows.with_columns(pl.selectors.by_dtype(pl.Time).dt.to_string("%T%.f"))
+        with translated():
+            self.connection.register(name, rows.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()))
+        source = sa.table(name, *map(sa.column, rows.columns))
+        try:
+            yield sa.select(
+                *(sa.cast(each, like.type).label(each.name) for each, like in zip(source.c, columns, strict=True))
+            ).subquery()
+        finally:
+            with suppress(duckdb.Error):
+                self.connection.unregister(name)
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except (
+        duckdb.IOException,
+        duckdb.TransactionException,
+        duckdb.OutOfMemoryException,
+        duckdb.FatalException,
+    ) as error:
+        if "lock" in str(error).lower().replace("block", ""):
+            message = "Another program has the warehouse file open. Close it, and query out/analytics.duckdb instead."
+            raise WarehouseError.of("warehouse_locked", message) from error
+        raise WarehouseError.of("warehouse_failed", f"DuckDB stopped: {str(error).splitlines()[0]}") from error
+    except duckdb.Error as error:
+        # Other messages may quote a value.
+        raise WarehouseError.of("warehouse_failed", f"DuckDB refused a statement ({type(error).__name__}).") from error
+
+
+def text_literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+@contextmanager
+def connect(path: Path | None, access: Access) -> Iterator[Warehouse]:
+    with ExitStack() as stack:
+        if path is not None and (access is Access.WRITE or path.exists()):
+            path = _claim(path, access, stack)
+        else:
+            path = None
+        connection = duckdb.connect(config=OFFLINE)
+        stack.callback(connection.close)
+        warehouse = DuckWarehouse(connection)
+        spill = stack.enter_context(tempfile.TemporaryDirectory(prefix="rowcall-"))
+        warehouse.execute(
+            f"SET temp_directory = {text_literal(spill)}; SET TimeZone = 'UTC'; SET enable_progress_bar = false"
+        )
+        is_read_only = access is Access.READ and path is not None
+        _attach(
+            warehouse,
+            f"ATTACH {text_literal(path or ':memory:')} AS {CATALOG} {'(READ_ONLY)' * is_read_only}; USE {CATALOG}",
+        )
+        yield warehouse
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(
+        lambda error: isinstance(error, WarehouseError) and error.problems[0].code == "warehouse_locked"
+    ),
+    stop=tenacity.stop_after_delay(_FOREIGN_LOCK_SECONDS),
+    wait=tenacity.wait_fixed(0.2),
+    reraise=True,
+)
+def _attach(warehouse: Warehouse, statement: str) -> None:
+    warehouse.execute(statement)
+
+
+def _claim(path: Path, access: Access, stack: ExitStack) -> Path:
+    """Take the lock, which the system frees if the process dies. A reader who cannot have it reads a copy."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = filelock.FileLock(path.with_name(f"{path.name}.lock"))
+        try:
+            stack.enter_context(lock.acquire(timeout=0))
+        except filelock.Timeout:
+            if access is Access.READ:
+                return _snapshot(path, Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rowcall-"))))
+            log.info("Waiting for another run to finish")
+            stack.enter_context(lock.acquire())
+    except OSError as error:
+        raise WarehouseError.of("warehouse_unreachable", f"Cannot use {path}: {error.strerror}.") from error
+    return path
+
+
+def _snapshot(path: Path, folder: Path) -> Path:
+    """DuckDB overwrites no block of its last checkpoint, so a copy is whole if the header stayed the same.
+
+    The log is copied first, as it may point at blocks that were written just before it.
+    """
+    copy, wal = folder / path.name, path.with_name(f"{path.name}.wal")
+
+    def header() -> bytes:
+        with path.open("rb") as file:
+            return file.read(_HEADER_BYTES)
+
+    while True:
+        before = header()
+        (folder / wal.name).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.copyfile(wal, folder / wal.name)
+        shutil.copyfile(path, copy)
+        if header() == before:
+            return copy

@@ -1,0 +1,167 @@
+"""Postgres as the warehouse. Rows travel both ways as CSV through COPY."""
+
+import hashlib
+import io
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import count, islice
+from typing import Any
+
+import polars as pl
+import psycopg
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.base import Access, Condition, Query, Warehouse, dialect
+from rowcall.connectors.warehouse.sqltypes import schema_of
+from rowcall.contracts.errors import WarehouseError
+
+log = logging.getLogger("rowcall")
+
+WRITER_LOCK = int.from_bytes(b"rowcall")
+_ROWS_PER_WRITE = 2**15
+_ROWS_PER_FRAME = 2**18
+# A role named like one of Rowcall's schemas would otherwise put the datasets' tables inside it.
+_SESSION = """
+    SELECT set_config('search_path', coalesce(string_agg(quote_ident(name), ','), 'public'), false)
+    FROM unnest(current_schemas(false)) AS name WHERE name NOT IN ('rowcall', 'analytics');
+    SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET bytea_output = 'hex'; SET extra_float_digits = 3;
+    SET standard_conforming_strings = on; SET jit = off; SET work_mem = '128MB'; SET temp_buffers = '128MB'
+"""
+
+
+class PostgresWarehouse(Warehouse):
+    dialect = dialect("pyformat")
+    serves_analysts = True
+
+    def __init__(self, connection: psycopg.Connection[Any], may_stage: bool) -> None:
+        self.connection, self.may_stage = connection, may_stage
+        self._names = count()
+        self._indexed: set[str] = set()
+
+    def _sql(self, statement: Any) -> bytes:
+        if isinstance(statement, str):
+            return statement.encode()
+        if isinstance(statement, sa.schema.ExecutableDDLElement):
+            return str(statement.compile(dialect=dialect("named"))).encode()
+        state = statement.compile(dialect=self.dialect).construct_expanded_state()
+        return psycopg.ClientCursor(self.connection).mogrify(state.statement.encode(), state.parameters).encode()
+
+    def execute(self, statement: Any) -> None:
+        with _translated():
+            self.connection.execute(self._sql(statement))
+
+    def frames(self, query: Query) -> Iterator[pl.DataFrame]:
+        schema = schema_of(query.selected_columns)
+        header = ",".join(map(str, range(len(schema)))).encode() + b"\n"
+        with (
+            _translated(),
+            self.connection.cursor().copy(
+                b"COPY (%s) TO STDOUT (FORMAT csv, FORCE_QUOTE *)" % self._sql(query)
+            ) as copy,
+        ):
+            lines = iter(copy)
+            while text := b"".join(islice(lines, _ROWS_PER_FRAME)):
+                cells = pl.read_csv(header + text, infer_schema=False)
+                yield cells.select(
+                    _parsed(pl.nth(index), dtype).alias(name) for index, (name, dtype) in enumerate(schema.items())
+                )
+
+    def append(self, table: sa.Table, rows: pl.DataFrame) -> None:
+        if not rows.height:
+            return
+        statement = f"COPY {self.name(table.schema, table.name)} ({', '.join(map(self.name, rows.columns))}) FROM STDIN (FORMAT csv)"
+        rows = rows.with_columns(
+            pl.format("\\x{}", pl.col(name).bin.encode("hex")).alias(name)
+            for name in rows.select(pl.selectors.binary()).columns
+        )
+        with _translated(), self.connection.cursor().copy(statement.encode()) as copy:
+            for part in rows.iter_slices(_ROWS_PER_WRITE):
+                # Unquoted, a lone `\.` would end the copy; always quoted, null would become "".
+                part.write_csv(text := io.BytesIO(), include_header=False, quote_style="non_numeric")
+                copy.write(text.getbuffer())
+
+    @contextmanager
+    def staged(self, rows: pl.DataFrame, columns: Sequence[sa.ColumnElement[Any]]) -> Iterator[sa.FromClause]:
+        typed = [sa.Column(name, like.type) for name, like in zip(rows.columns, columns, strict=True)]
+        if not self.may_stage:
+            arrays = (
+                sa.cast(sa.literal(rows[each.name].cast(pl.String).to_list(), sa.types.NullType()), sa.ARRAY(each.type))
+                for each in typed
+            )
+            yield sa.select(
+                *(
+                    sa.func.unnest(array, type_=each.type).label(each.name)
+                    for array, each in zip(arrays, typed, strict=True)
+                )
+            ).subquery()
+            return
+        table = sa.Table(f"staged_{next(self._names)}", sa.MetaData(), *typed, schema="pg_temp")
+        self.create(table)
+        self.append(table, rows)
+        self.execute(f"ANALYZE {self.name(table.schema, table.name)}")
+        yield table
+        self.execute(sa.schema.DropTable(table))
+
+    def index(self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None) -> None:
+        def unqualified(element: Any) -> str:
+            return self.inline(element).replace(f"{self.name(table.schema, table.name)}.", "")
+
+        definition = (
+            f"{self.name(table.schema, table.name)} ({', '.join(f'({unqualified(each)})' for each in columns)})"
+        )
+        definition += f" WHERE {unqualified(where)}" if where is not None else ""
+        name = (
+            f"{table.name.encode()[:40].decode(errors='ignore')}_{hashlib.sha256(definition.encode()).hexdigest()[:12]}"
+        )
+        if name not in self._indexed:
+            self.execute(f"CREATE INDEX IF NOT EXISTS {self.name(name)} ON {definition}")
+            self._indexed.add(name)
+
+
+def _parsed(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    match dtype:
+        case pl.Boolean():
+            return text == "t"
+        case pl.Binary():
+            return text.str.strip_prefix("\\x").str.decode("hex")
+        case pl.Datetime():
+            return text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f+00", time_unit="us").dt.replace_time_zone("UTC")
+        case pl.Date():
+            return text.str.to_date("%Y-%m-%d")
+        case pl.Time():
+            return text.str.to_time("%H:%M:%S%.f")
+    return text.cast(dtype)
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        # Data and constraint errors quote values; so may the details below any first line.
+        is_safe = not isinstance(error, psycopg.DataError | psycopg.IntegrityError)
+        reason = str(error).strip().splitlines()[0] if is_safe and str(error).strip() else type(error).__name__
+        code = "warehouse_unreachable" if isinstance(error, psycopg.OperationalError) else "warehouse_failed"
+        raise WarehouseError.of(code, f"The warehouse stopped the run (Postgres: {reason}).") from error
+
+
+@contextmanager
+def connect(url: sa.URL, access: Access) -> Iterator[Warehouse]:
+    options: dict[str, Any] = url.translate_connect_args(username="user", database="dbname") | dict(url.query)
+    with _translated():
+        defaults: dict[str, Any] = {"connect_timeout": 10, "application_name": "rowcall"}
+        connection = psycopg.connect(
+            **defaults | options, autocommit=True, client_encoding="utf8", prepare_threshold=None
+        )
+    with closing(connection):
+        warehouse = PostgresWarehouse(connection, may_stage=access is not Access.READ)
+        warehouse.execute(_SESSION)
+        if access is Access.READ:
+            warehouse.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        elif not warehouse.value(
+            sa.select(sa.func.pg_try_advisory_lock(WRITER_LOCK, type_=sa.Boolean).label("is_ours"))
+        ):
+            log.info("Waiting for another run to finish")
+            warehouse.execute(sa.select(sa.func.pg_advisory_lock(WRITER_LOCK)))
+        yield warehouse

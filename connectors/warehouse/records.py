@@ -1,0 +1,162 @@
+"""Where a dataset's records are kept: a table of live versions, and one of past ones. Each is written once."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Integer, Text
+
+from rowcall.connectors.warehouse.base import Condition, Warehouse
+from rowcall.connectors.warehouse.sqltypes import JSON, TIMESTAMP, UUID, sql_type
+from rowcall.connectors.warehouse.tables import SCHEMA
+from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.structures import Objects
+from rowcall.contracts.data.values import Kind
+from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.types.printing import as_text
+
+KEY = "natural_key"
+_ENVELOPE: dict[str, Any] = {
+    "record_id": UUID,
+    KEY: Text,
+    "occurred_at": TIMESTAMP,
+    "batch_id": UUID,
+    "legal_entity_id": UUID,
+    "_record_type": Text,
+    "_schema_version": Integer,
+    "_mapping": Text,
+    "_line": BigInteger,
+    # The revision in the high 32 bits and the row's place in the low; with `occurred_at`, the position.
+    "_order": BigInteger,
+    "_digest": BigInteger,
+    "_subject": BigInteger,
+    "_parent": Text,
+}
+_ENDING: dict[str, Any] = {"_valid_to": TIMESTAMP, "_ended_by": UUID}
+_SHARED: dict[str, Any] = {"contract_id": Text, "record_type": Text, "payload": JSON, "created_at": TIMESTAMP}
+
+
+def store_of(warehouse: Warehouse, dataset: Dataset) -> "Store":
+    return (SharedStore if dataset.storage == "records" else Store)(warehouse, dataset)
+
+
+class Store:
+    """A typed table of the dataset's own."""
+
+    def __init__(self, warehouse: Warehouse, dataset: Dataset) -> None:
+        self.warehouse, self.dataset = warehouse, dataset
+        self.stamps = {"_subject": "legal_entity_id"}
+        """Each column that holds a lead, and the column that shows that lead's entity."""
+        if dataset.id == BENEFICIAL_OWNER:
+            self.stamps["_business"] = "business_entity_id"
+        self.envelope = _ENVELOPE | {
+            name: kind for pair in self.stamps.items() for name, kind in zip(pair, (BigInteger, UUID), strict=True)
+        }
+        name, columns = self._layout()
+        self.live = sa.Table(name, sa.MetaData(), *(sa.Column(*each) for each in columns.items()))
+        self.past = sa.Table(
+            f"{name}_past", sa.MetaData(), *(sa.Column(*each) for each in (columns | _ENDING).items()), schema=SCHEMA
+        )
+
+    def _layout(self) -> tuple[str, dict[str, Any]]:
+        return self.dataset.id, {field.column: sql_type(field) for field in self.dataset.fields} | self.envelope
+
+    def _own(self, table: sa.Table) -> list[Condition]:
+        return []
+
+    def _encoded(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows
+
+    def column(self, table: sa.Table, name: str) -> sa.ColumnElement[Any]:
+        return table.c[name]
+
+    def select(self, names: Sequence[str], table: sa.Table | None = None) -> sa.Select[Any]:
+        table = self.live if table is None else table
+        return (
+            sa.select(*(self.column(table, name).label(name) for name in names))
+            .select_from(table)
+            .where(*self._own(table))
+        )
+
+    def matching(self, names: Sequence[str], values: pl.Series, table: sa.Table | None = None) -> pl.DataFrame:
+        """Records whose column of the series' name holds one of its values."""
+        table = self.live if table is None else table
+        return self.warehouse.matching(self.select(names, table), table.c[values.name], values)
+
+    def append(self, rows: pl.DataFrame, table: sa.Table | None = None) -> None:
+        if rows.height:
+            self.warehouse.append(self.live if table is None else table, self._encoded(rows))
+
+    def update(self, rows: pl.DataFrame, on: str, table: sa.Table | None = None) -> None:
+        table = self.live if table is None else table
+        self.warehouse.update(table, rows, [on], *self._own(table))
+
+    def retire(self, endings: pl.DataFrame) -> None:
+        """Move live versions to the past. `endings` has their keys, `_valid_to` and `_ended_by`."""
+        if endings.is_empty():
+            return
+        with self.warehouse.staged(endings, [self.past.c[name] for name in endings.columns]) as ended:
+            is_ended = [self.live.c[KEY] == ended.c[KEY], *self._own(self.live)]
+            moved = sa.select(*self.live.c, *(ended.c[name] for name in _ENDING)).where(*is_ended)
+            self.warehouse.execute(self.past.insert().from_select([*self.live.c.keys(), *_ENDING], moved))
+            self.warehouse.execute(self.live.delete().where(*is_ended))
+
+    def ensure_indexes(self) -> None:
+        live, own = self.live, sa.and_(*self._own(self.live)) if self._own(self.live) else None
+        self.warehouse.index(live, [live.c[KEY]])
+        self.warehouse.index(live, [live.c["_parent"]], live.c["_parent"].is_not(None))
+        for field in self.dataset.fields:
+            if field.queryable:
+                self.warehouse.index(live, [self._indexable(field)], own)
+
+    def _indexable(self, field: Field) -> sa.ColumnElement[Any]:
+        return self.live.c[field.column]
+
+
+class SharedStore(Store):
+    """The `records` table, which holds any number of datasets as JSON."""
+
+    def _layout(self) -> tuple[str, dict[str, Any]]:
+        return "records", _SHARED | {name: kind for name, kind in self.envelope.items() if name != "_record_type"}
+
+    def _own(self, table: sa.Table) -> list[Condition]:
+        return [table.c.contract_id == self.dataset.id]
+
+    def _encoded(self, rows: pl.DataFrame) -> pl.DataFrame:
+        fields = [field for field in self.dataset.fields if field.column in rows]
+        payload = Objects.of(
+            rows.height, {field.name: payload_value(rows[field.column], field) for field in fields}
+        ).text
+        envelope = rows.drop(field.column for field in fields).rename({"_record_type": "record_type"})
+        return envelope.with_columns(
+            payload=payload, contract_id=pl.lit(self.dataset.id), created_at=pl.lit(datetime.now(UTC))
+        )
+
+    def column(self, table: sa.Table, name: str) -> sa.ColumnElement[Any]:
+        field = next((field for field in self.dataset.fields if field.column == name), None)
+        if field is None:
+            return table.c["record_type" if name == "_record_type" else name]
+        return sa.cast(_member(table, field), sql_type(field))
+
+    def _indexable(self, field: Field) -> sa.ColumnElement[Any]:
+        return _member(self.live, field)
+
+
+def _member(table: sa.Table, field: Field) -> sa.ColumnElement[Any]:
+    return table.c.payload.op("->>", return_type=Text)(sa.literal(field.name)).self_group()
+
+
+def payload_value(values: pl.Series, field: Field) -> Cells:
+    """Decimals and JSON are kept as strings, since DuckDB would read their numbers back through floats."""
+    kind = (
+        Kind.NUMBER
+        if field.type in ("int", "long", "double")
+        else Kind.BOOL
+        if field.type == "boolean"
+        else Kind.STRING
+    )
+    return Cells(as_text(values), kind)

@@ -1,0 +1,63 @@
+"""Each content that a path has had."""
+
+from dataclasses import asdict, dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.tables import REVISIONS
+
+NEW, LOADED, DISMISSED = "new", "loaded", "dismissed"
+
+
+@dataclass(frozen=True)
+class Revision:
+    revision: int
+    source: str
+    file: str
+    digest: str
+    fingerprint: str | None
+    arrived_at: datetime
+    occurred_at: datetime
+    """Midnight of the date in its path, or else its arrival."""
+    state: str = NEW
+
+    @property
+    def is_dated(self) -> bool:
+        return self.occurred_at != self.arrived_at
+
+
+class Revisions:
+    def __init__(self, warehouse: Warehouse) -> None:
+        self.warehouse = warehouse
+        rows = warehouse.rows(sa.select(REVISIONS).order_by(REVISIONS.c.revision))
+        self.by_number = {row["revision"]: Revision(**row) for row in rows}
+        self._last = {(each.source, each.file): each.revision for each in self.by_number.values()}
+
+    def last(self, source: str, file: str) -> Revision | None:
+        return self.by_number.get(self._last.get((source, file), 0))
+
+    def of(self, source: str, file: str | None = None) -> list[Revision]:
+        return [each for each in self.by_number.values() if each.source == source and file in (None, each.file)]
+
+    def arrive(self, source: str, file: str, digest: str, day: date | None, timezone: str) -> Revision:
+        """A next revision, not yet saved. Arrivals keep their order even if the clock is set back."""
+        newest = self.by_number.get(len(self.by_number))
+        now = datetime.now(UTC)
+        arrived_at = max(now, newest.arrived_at + timedelta(microseconds=1)) if newest else now
+        occurred_at = midnight(day, timezone) if day else arrived_at
+        return Revision(len(self.by_number) + 1, source, file, digest, None, arrived_at, occurred_at)
+
+    def save(self, revision: Revision) -> None:
+        if revision.revision in self.by_number:
+            self.warehouse.execute(REVISIONS.delete().where(REVISIONS.c.revision == revision.revision))
+        else:
+            self._last[revision.source, revision.file] = revision.revision
+        self.warehouse.execute(REVISIONS.insert().values(asdict(revision)))
+        self.by_number[revision.revision] = revision
+
+
+def midnight(day: date, timezone: str) -> datetime:
+    return datetime.combine(day, time(), ZoneInfo(timezone)).astimezone(UTC)

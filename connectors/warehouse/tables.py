@@ -1,0 +1,151 @@
+"""Rowcall's own tables. A change to any of them needs a step in `versions`."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Integer, LargeBinary, Text
+
+from rowcall.connectors.warehouse.sqltypes import JSON, TIMESTAMP, UUID, sql_type
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
+from rowcall.contracts.outcomes import COUNTS, ENTITY_COUNTS
+
+SCHEMA = "rowcall"
+METADATA = sa.MetaData(schema=SCHEMA)
+
+
+def _table(name: str, /, **columns: Any) -> sa.Table:
+    return sa.Table(name, METADATA, *(sa.Column(column, kind) for column, kind in columns.items()))
+
+
+ENTITY_FIELDS = {field.column: sql_type(field) for field in built_in(LEGAL_ENTITY).fields}
+
+META = _table("meta", name=Text, value=Text)
+DATASETS = _table(
+    "datasets", number=Integer, dataset=Text, schema_version=Integer, definition=Text, registered_at=TIMESTAMP
+)
+
+REVISIONS = _table(
+    "revisions",
+    revision=Integer,
+    source=Text,
+    file=Text,
+    digest=Text,
+    fingerprint=Text,
+    arrived_at=TIMESTAMP,
+    occurred_at=TIMESTAMP,
+    state=Text,
+)
+BATCHES = _table(
+    "batches",
+    number=Integer,
+    batch_id=UUID,
+    run_id=UUID,
+    kind=Text,
+    source=Text,
+    file=Text,
+    revision=Integer,
+    status=Text,
+    is_committed=Boolean,
+    started_at=TIMESTAMP,
+    finished_at=TIMESTAMP,
+    errors=JSON,
+    notes=JSON,
+    **dict.fromkeys(ENTITY_COUNTS, BigInteger),
+    layout=Text,
+)
+OUTCOMES = _table(
+    "outcomes",
+    batch_id=UUID,
+    mapping=Text,
+    dataset=Text,
+    **dict.fromkeys(COUNTS, BigInteger),
+    filter_reasons=JSON,
+    rejected_by_stage=JSON,
+    mapping_checksum=Text,
+    schema_version=Integer,
+    steady_keys=Text,
+)
+REJECTIONS = _table(
+    "rejections",
+    number=BigInteger,
+    batch_id=UUID,
+    revision=Integer,
+    source=Text,
+    file=Text,
+    line=BigInteger,
+    place=BigInteger,
+    item=Integer,
+    occurred_at=TIMESTAMP,
+    mapping=Text,
+    dataset=Text,
+    natural_key=Text,
+    stage=Text,
+    code=Text,
+    message=Text,
+    errors=JSON,
+    # Bytes, since Postgres' text cannot hold a NUL.
+    original=LargeBinary,
+    status=Text,
+    attempt_count=Integer,
+    quarantined_at=TIMESTAMP,
+    replayed_at=TIMESTAMP,
+    closed_at=TIMESTAMP,
+)
+
+# A key's position where it is past that of its stored version, or the key has none. Keeping these apart
+# spares the wide table a rewrite each time an unchanged export arrives.
+POSITIONS = _table("positions", scope=Text, natural_key=Text, occurred_at=TIMESTAMP, _order=BigInteger)
+
+# `lead` numbers the identifiers that have come first in a row, by age; an entity is its oldest lead.
+IDENTIFIERS = _table(
+    "identifiers",
+    number=BigInteger,
+    uri=Text,
+    id_type=Text,
+    id_number=Text,
+    lead=BigInteger,
+    entity=BigInteger,
+    is_shared=Boolean,
+    revision=Integer,
+    line=BigInteger,
+)
+LINKS = _table("links", first=BigInteger, other=BigInteger, is_refused=Boolean, revision=Integer, line=BigInteger)
+ENTITY_RULES = _table(
+    "entity_rules",
+    number=Integer,
+    kind=Text,
+    one_side=Text,
+    other_side=Text,
+    reason=Text,
+    made_by=Text,
+    made_at=TIMESTAMP,
+    is_active=Boolean,
+)
+# For each lead: its newest record, and any older one that still gives a field its value.
+ENTITY_RECORDS = _table(
+    "entity_records",
+    _subject=BigInteger,
+    _digest=BigInteger,
+    _is_record=Boolean,
+    _mapping=Text,
+    occurred_at=TIMESTAMP,
+    _order=BigInteger,
+    _line=BigInteger,
+    **ENTITY_FIELDS,
+)
+ENTITIES = _table("entities", entity=BigInteger, legal_entity_id=UUID, **ENTITY_FIELDS)
+REDIRECTS = _table("redirects", lead=BigInteger, merged_id=UUID, legal_entity_id=UUID)
+CONTENTS = _table("contents", digest=Text, content=LargeBinary)
+
+INDEXES: list[tuple[sa.Column[Any], sa.ColumnElement[bool] | None]] = [
+    (REJECTIONS.c.number, None),
+    (REJECTIONS.c.revision, None),
+    (POSITIONS.c.natural_key, None),
+    (IDENTIFIERS.c.id_number, None),
+    (IDENTIFIERS.c.entity, None),
+    (IDENTIFIERS.c.number, IDENTIFIERS.c.is_shared),
+    (LINKS.c.first, None),
+    (ENTITY_RECORDS.c["_subject"], None),
+    (ENTITIES.c.entity, None),
+    (CONTENTS.c.digest, None),
+]

@@ -1,0 +1,60 @@
+"""The format of Rowcall's own tables, and the way from each format to the next."""
+
+import secrets
+from collections.abc import Callable
+from uuid import uuid4
+
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse import meta, tables
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.contracts.errors import WarehouseError
+
+# Step n takes a warehouse from format n + 1 to format n + 2, in the transaction that records it.
+MIGRATIONS: list[Callable[[Warehouse], None]] = []
+
+
+def current_format() -> int:
+    return len(MIGRATIONS) + 1
+
+
+def stored_format(warehouse: Warehouse) -> int | None:
+    if not warehouse.has_table(tables.META):
+        return None
+    stored = int(meta.read_all(warehouse)[meta.FORMAT_VERSION])
+    if stored > current_format():
+        message = (
+            f"The warehouse has format {stored}, and this Rowcall knows up to {current_format()}. Upgrade Rowcall."
+        )
+        raise WarehouseError.of("warehouse_too_new", message)
+    return stored
+
+
+def is_current(warehouse: Warehouse) -> bool:
+    """False for an empty warehouse."""
+    stored = stored_format(warehouse)
+    if stored is not None and stored < current_format():
+        raise WarehouseError.of(
+            "warehouse_outdated", "The warehouse has an older format. Run `rowcall rebuild` to upgrade it."
+        )
+    return stored is not None
+
+
+def bring_up_to_date(warehouse: Warehouse) -> None:
+    stored = stored_format(warehouse)
+    if stored == current_format():
+        return
+    with warehouse.transaction():
+        if stored is None:
+            _create(warehouse)
+        else:
+            for migrate in MIGRATIONS[stored - 1 :]:
+                migrate(warehouse)
+        meta.write(warehouse, {meta.FORMAT_VERSION: current_format()})
+
+
+def _create(warehouse: Warehouse) -> None:
+    warehouse.execute(sa.schema.CreateSchema(tables.SCHEMA, if_not_exists=True))
+    for table in tables.METADATA.tables.values():
+        warehouse.create(table)
+    meta.write(warehouse, {meta.WAREHOUSE_ID: uuid4(), meta.SALT: secrets.token_hex(12)})

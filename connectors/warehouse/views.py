@@ -1,0 +1,162 @@
+"""What analysts see, as queries. The analytics file and Postgres' `analytics` schema are both made from these."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.base import Query, Warehouse
+from rowcall.connectors.warehouse.records import KEY, Store, store_of
+from rowcall.connectors.warehouse.sqltypes import TIMESTAMP
+from rowcall.connectors.warehouse.tables import (
+    BATCHES,
+    ENTITIES,
+    ENTITY_FIELDS,
+    IDENTIFIERS,
+    OUTCOMES,
+    REDIRECTS,
+    REJECTIONS,
+    SCHEMA,
+)
+from rowcall.contracts.definitions.dataset import RESERVED_COLUMNS, Dataset
+from rowcall.contracts.definitions.dataset_checks import HISTORY
+from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.definitions.settings import IGNORED_IN_TYPES, Identity
+from rowcall.contracts.outcomes import OPEN
+
+ANALYTICS = "analytics"
+_VERSION_COLUMNS = ("_record_type", "_schema_version", "_line")
+_ENVELOPE_COMMENTS = {
+    "record_id": "Identifies this version of the record.",
+    KEY: "The parts of the natural key, joined with |.",
+    "occurred_at": "When the row that wrote this version occurred.",
+    "batch_id": "The batch that wrote this version; see rowcall.batches.",
+    "legal_entity_id": "The person or business that the record is about; see legal_entities.",
+}
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    query: Query
+    comment: str
+    schema: str | None = None
+    column_comments: dict[str, str] = field(default_factory=dict)
+    live_part_of: str | None = None
+    """The history that holds these same rows, so that a copy need not store them twice."""
+
+    def comments(self, warehouse: Warehouse, kind: str, name: str, prefix: str = "") -> str:
+        columns = [each for each in self.query.selected_columns.keys() if each in self.column_comments]
+        comments = {f"{kind} {name}": prefix + self.comment}
+        comments |= {f"COLUMN {name}.{warehouse.name(each)}": self.column_comments[each] for each in columns}
+        return "; ".join(f"COMMENT ON {on} IS {warehouse.inline(sa.literal(text))}" for on, text in comments.items())
+
+
+def public_columns(store: Store) -> list[str]:
+    dataset = store.dataset
+    envelope = [name for name in RESERVED_COLUMNS if name != KEY or not dataset.has_restricted_key]
+    return list(
+        dict.fromkeys(
+            [*(each.column for each in dataset.fields if not each.is_restricted), *envelope, *store.stamps.values()]
+        )
+    )
+
+
+def public_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
+    views = [view for dataset in definitions.tables.values() for view in _dataset_views(warehouse, dataset)]
+    return [*views, *_entity_views(definitions.settings.identity), *_log_views(definitions)]
+
+
+def _dataset_views(warehouse: Warehouse, dataset: Dataset) -> list[View]:
+    store = store_of(warehouse, dataset)
+    names, title = public_columns(store), ". ".join(filter(None, [dataset.title or dataset.id, dataset.description]))
+    live, past = (
+        store.select([*names, *_VERSION_COLUMNS], table).add_columns(
+            table.c.occurred_at.label("_valid_from"), ended.label("_valid_to")
+        )
+        for table, ended in ((store.live, sa.cast(sa.null(), TIMESTAMP)), (store.past, store.past.c["_valid_to"]))
+    )
+    comments = _ENVELOPE_COMMENTS | {
+        each.column: each.description or f"{each.name} ({each.type})" for each in dataset.fields
+    }
+    return [
+        View(dataset.id + HISTORY, sa.union_all(past, live), f"Every version of: {title}", None, comments),
+        View(dataset.id, store.select(names), title, None, comments, dataset.id + HISTORY),
+    ]
+
+
+def _entity_views(identity: Identity) -> list[View]:
+    hidden = {name.lower() for name in identity.restricted}
+    fields = [ENTITIES.c[name] for name in ENTITY_FIELDS if name not in hidden]
+    identifications = (
+        sa.select(ENTITIES.c.legal_entity_id, IDENTIFIERS.c.uri, IDENTIFIERS.c.id_type, IDENTIFIERS.c.id_number)
+        .join_from(IDENTIFIERS, ENTITIES, IDENTIFIERS.c.entity == ENTITIES.c.entity)
+        .where(_comparable(IDENTIFIERS.c.id_type).not_in(sorted(identity.restricted_types)))
+    )
+    return [
+        View("legal_entities", sa.select(ENTITIES.c.legal_entity_id, *fields), "People and businesses."),
+        View(
+            "legal_entity_redirects",
+            sa.select(REDIRECTS.c.merged_id, REDIRECTS.c.legal_entity_id),
+            "Ids that were merged away.",
+        ),
+        View("legal_entity_identifications", identifications, "The identifiers of each entity, restricted ones aside."),
+    ]
+
+
+def _comparable(id_type: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    return sa.func.translate(sa.func.lower(id_type), IGNORED_IN_TYPES, "")
+
+
+def rejection_id() -> sa.Label[str]:
+    return (sa.literal("R") + sa.cast(REJECTIONS.c.number, sa.Text)).label("id")
+
+
+def _without(table: sa.Table, *names: str) -> list[sa.Column[Any]]:
+    return [column for column in table.c if column.name not in names]
+
+
+def _log_views(definitions: Definitions) -> list[View]:
+    rejections = sa.select(
+        rejection_id(), *_without(REJECTIONS, "number", "place", "natural_key", "original", "occurred_at")
+    )
+    return [
+        View("batches", sa.select(*_without(BATCHES, "layout")), "Each file's load.", SCHEMA),
+        View(
+            "outcomes",
+            sa.select(*_without(OUTCOMES, "steady_keys")),
+            "The roll call of each batch and mapping.",
+            SCHEMA,
+        ),
+        View("rejections", rejections, "Rows that did not land, without their values.", SCHEMA),
+        View("freshness", _freshness(definitions), "Each dataset's last load, status and open rejections.", SCHEMA),
+    ]
+
+
+def _freshness(definitions: Definitions) -> Query:
+    rows = []
+    for name in dict.fromkeys(
+        [*definitions.tables, *(mapping.dataset.id for mapping in definitions.mappings.values())]
+    ) or [None]:
+        loads = BATCHES.c.batch_id.in_(sa.select(OUTCOMES.c.batch_id).where(OUTCOMES.c.dataset == name))
+        sources = [
+            each.id
+            for each in definitions.sources.values()
+            if any(definitions.mappings[m].dataset.id == name for m in each.mappings)
+        ]
+        status = (
+            sa.select(BATCHES.c.status)
+            .where(loads | BATCHES.c.source.in_(sources or [""]))
+            .order_by(BATCHES.c.number.desc())
+        )
+        is_open = (REJECTIONS.c.dataset == name) & (REJECTIONS.c.status == OPEN)
+        row = sa.select(
+            sa.cast(sa.literal(name, sa.Text), sa.Text).label("dataset"),
+            sa.select(sa.func.max(BATCHES.c.finished_at)).where(loads).scalar_subquery().label("last_loaded_at"),
+            status.limit(1).scalar_subquery().label("status"),
+            sa.cast(sa.select(sa.func.count()).where(is_open).scalar_subquery(), sa.BigInteger).label(
+                "open_rejections"
+            ),
+        )
+        rows.append(row.where(sa.true() if name else sa.false()))
+    return sa.union_all(*rows)

@@ -1,0 +1,103 @@
+"""Every definition as Markdown, with the columns that feed each field."""
+
+import re
+from collections.abc import Iterator
+
+from rowcall.contracts.data.values import to_text
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.evolution import type_name
+from rowcall.contracts.liquid.analysis import ITEM, row_path
+from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.markdown import escaped, table
+from rowcall.contracts.renderers import Identity, Renderer
+
+_RULES = ("default", "values", "format", "pattern", "minimum", "maximum", "min_length", "max_length")
+
+
+def catalog(definitions: Definitions) -> str:
+    blocks = ["# Catalog", "## Datasets"]
+    blocks += [block for dataset in definitions.tables.values() for block in _dataset(dataset)]
+    blocks += ["## Mappings", *(block for mapping in definitions.mappings.values() for block in _mapping(mapping))]
+    blocks += ["## Sources", *(block for source in definitions.sources.values() for block in _source(source))]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _facts(**facts: object) -> str:
+    return "\n".join(
+        f"- {name.replace('_', ' ').capitalize()}: {escaped(value)}" for name, value in facts.items() if value
+    )
+
+
+def _dataset(dataset: Dataset) -> Iterator[str]:
+    yield f"### {escaped(dataset.id)}"
+    yield _facts(
+        title=dataset.title,
+        description=dataset.description,
+        schema_version=dataset.schema_version,
+        key=", ".join(dataset.natural_key.fields) or "file and line",
+        record_types=", ".join(dataset.record_types),
+        storage=dataset.storage,
+        outputs=", ".join(each.path or f"{dataset.id}.csv" for each in dataset.adapters if each.enabled),
+    )
+    rows = (
+        (each.name, each.column, type_name(each), each.sensitivity, _rules(each), each.description)
+        for each in dataset.fields
+    )
+    yield table(("Field", "Column", "Type", "Sensitivity", "Rules", "Description"), rows)
+
+
+def _rules(field: Field) -> str:
+    given = ((name, getattr(field, name)) for name in _RULES)
+    rules = [
+        f"{name} {', '.join(value) if name == 'values' else to_text(value)}"
+        for name, value in given
+        if value is not None
+    ]
+    return "; ".join(["required"] * field.required + rules)
+
+
+def _mapping(mapping: Mapping) -> Iterator[str]:
+    declared = mapping.declared
+    yield f"### {escaped(mapping.id)}"
+    yield _facts(
+        name=declared.name,
+        description=declared.description,
+        writes=mapping.dataset.id,
+        template=declared.template_config.type,
+        filter=declared.filter_template,
+        for_each=declared.for_each,
+        columns_read=", ".join(sorted(mapping.columns())),
+        row_by_row_because_of=", ".join(obstacle for template in mapping.templates for obstacle in template.obstacles),
+        checksum=mapping.checksum,
+    )
+    rows = [
+        row
+        for prefix, renderer in (("", mapping.transform), ("MDM input: ", mapping.mdm_input))
+        for row in _feeds(prefix, renderer)
+    ]
+    yield table(("Field", "Fed by"), rows) if rows else ""
+
+
+def _feeds(prefix: str, renderer: Renderer | None) -> Iterator[tuple[str, str]]:
+    if isinstance(renderer, Identity):
+        yield from ((prefix + key, key) for key in renderer.keys)
+    for key in renderer.outline.keys() if renderer else ():
+        reads = renderer.outline.flow_of(key).reads if renderer else ()
+        names = {".".join(path if path[0] == ITEM else row_path(path)) or "the whole row" for path in reads}
+        yield prefix + key, ", ".join(sorted(names)) or "the template alone"
+
+
+def _source(source: Source) -> Iterator[str]:
+    yield f"### {escaped(source.id)}"
+    yield _facts(
+        description=source.description,
+        path=", ".join(re.sub(r"(?<=://)[^/]*@|(?<=\w)\?\w+=.*", "", path) for path in source.path),
+        uri=source.uri,
+        mappings=", ".join(source.mappings),
+        mode=source.mode,
+        schedule=source.schedule,
+        occurred_at=source.occurred_at,
+    )

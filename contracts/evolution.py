@@ -1,0 +1,108 @@
+"""Which changes to a dataset keep its stored records and its readers whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.types import conversion
+
+_WIDER = {"int": ("long", "double"), "enum": ("string",), "email": ("string",), "uuid": ("string",)}
+_INTEGER_DIGITS = {"int": (10, 0), "long": (19, 0)}
+_NEW_FIELD = "Keep it as it was and add a new field, or declare a new dataset."
+
+
+@dataclass
+class Evolution:
+    before: Dataset
+    after: Dataset
+    added: list[Field] = field(default_factory=list)
+    kept: list[tuple[Field, Field]] = field(default_factory=list)
+    refusals: list[Finding] = field(default_factory=list)
+
+
+def evolve(before: Dataset, after: Dataset) -> Evolution:
+    change = Evolution(before, after)
+    unclaimed = {each.name: each for each in before.fields}
+    for index, new in enumerate(after.fields):
+        is_renamed = new.name not in unclaimed and after.field(new.renamed_from or new.name) is None
+        if (old := unclaimed.pop(str(new.renamed_from) if is_renamed else new.name, None)) is not None:
+            change.kept.append((old, new))
+            reasons = _narrowings(old, new, is_key=old in before.key_fields)
+            change.refusals += [
+                _refusal(("fields", index, key), f"`{new.name}` {reason}. {_NEW_FIELD}") for key, reason in reasons
+            ]
+            continue
+        change.added.append(new)
+        if new.required and new.default is None:
+            message = f"The new field `{new.name}` is required, but stored records lack it. Give it a `default`, or make it optional."
+            change.refusals.append(_refusal(("fields", index), message))
+    for name in unclaimed:
+        message = f"The field `{name}` was removed, and readers may depend on it. Put it back, or name it in `renamed_from` on its successor."
+        change.refusals.append(_refusal(("fields",), message))
+    change.refusals += _dataset_refusals(change)
+    return change
+
+
+def _refusal(path: tuple[str | int, ...], message: str) -> Finding:
+    return Finding(path, "incompatible_change", message)
+
+
+def _dataset_refusals(change: Evolution) -> Findings:
+    before, after = change.before, change.after
+    renamed = {old.name: new.name for old, new in change.kept}
+    if [renamed.get(name) for name in before.natural_key.fields] != after.natural_key.fields:
+        yield _refusal(
+            ("natural_key",), "The key changed, which would orphan every stored record. Declare a new dataset."
+        )
+    if before.storage != after.storage:
+        yield _refusal(("storage",), "Stored records cannot move to another kind of storage. Declare a new dataset.")
+    reshaped = [
+        f"`{new.name}`" for new in (*change.added, *(new for old, new in change.kept if _shape(old) != _shape(new)))
+    ]
+    if after.schema_version < before.schema_version:
+        yield _refusal(
+            ("schema_version",), f"Version {before.schema_version} is registered; `schema_version` cannot go down."
+        )
+    elif reshaped and after.schema_version == before.schema_version and not change.refusals:
+        message = f"The change to {', '.join(reshaped)} is compatible, and needs `schema_version: {before.schema_version + 1}`."
+        yield Finding(("schema_version",), "schema_version_unchanged", message)
+
+
+def _shape(each: Field) -> tuple[object, ...]:
+    return each.name, each.column, each.type, each.digits, set(each.values or ())
+
+
+def _narrowings(old: Field, new: Field, is_key: bool) -> Iterator[tuple[str, str]]:
+    if not _is_widened(old, new):
+        yield "type", f"cannot change from {type_name(old)} to {type_name(new)}"
+        return
+    if is_key and new.type == "decimal" and new.digits[1] != (old.digits[1] if old.type == "decimal" else 0):
+        yield "scale", "is part of the key, so its decimal places cannot change"
+    if new.type == "enum" and (lost := sorted(set(old.values or ()) - set(new.values or ()))):
+        yield "values", f"lost the value `{lost[0]}`, which stored records may hold"
+    if new.required and not old.required and new.default is None:
+        yield "required", "became required with no `default`"
+    if new.pattern and not old.pattern:
+        yield "pattern", "gained a `pattern` that stored records may break"
+    for key in ("minimum", "maximum", "min_length", "max_length"):
+        was, now = (_bound(getattr(each, key), key, new) for each in (old, new))
+        if now is not None and (was is None or (now > was if key.startswith("min") else now < was)):
+            yield key, f"has a tighter `{key}`, which stored records may break"
+
+
+def _bound(value: object, key: str, typed_like: Field) -> Any:
+    return value if value is None or key.endswith("length") else conversion.literal(value, typed_like).values.item()
+
+
+def _is_widened(old: Field, new: Field) -> bool:
+    if new.type != "decimal":
+        return new.type == old.type or new.type in _WIDER.get(old.type, ())
+    precision, scale = old.digits if old.type == "decimal" else _INTEGER_DIGITS.get(old.type, (99, 0))
+    return new.digits[1] >= scale and new.digits[0] - new.digits[1] >= precision - scale
+
+
+def type_name(each: Field) -> str:
+    return f"decimal({each.digits[0]}, {each.digits[1]})" if each.type == "decimal" else each.type

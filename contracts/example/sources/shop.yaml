@@ -1,0 +1,4 @@
+uri: shop.example.org
+path: inbox/orders_{date}.csv
+schedule: "0 2 * * *"
+mappings: [customer, order]

@@ -1,0 +1,24 @@
+"""The names of everything that can become of a row, a batch and a run."""
+
+from collections.abc import Iterable, Mapping
+
+OUTCOMES = ("filtered", "rejected", "created", "updated", "deleted", "unchanged", "stale")
+COUNTS = ("read", *OUTCOMES, "removed")
+ENTITY_COUNTS = ("entities_created", "entities_matched", "entities_merged", "identifiers_shared", "links_refused")
+STAGES = ("read", "filter", "enrich", "transform", "validate", "mdm", "resolve", "upsert")
+
+COMPLETED, WITH_REJECTIONS, FAILED = "completed", "completed_with_rejections", "failed"
+OPEN, REPLAYED, SUPERSEDED, DISCARDED = "open", "replayed", "superseded", "discarded"
+REJECTION_STATES = (OPEN, REPLAYED, SUPERSEDED, DISCARDED)
+
+
+def status_of(mappings: Iterable[Mapping[str, int]]) -> str:
+    """A mapping that rejected rows and landed none has failed, though its batch is committed."""
+    rejecting = [counts for counts in mappings if counts["rejected"]]
+    if any(counts["rejected"] + counts["filtered"] == counts["read"] for counts in rejecting):
+        return FAILED
+    return WITH_REJECTIONS if rejecting else COMPLETED
+
+
+def worst(statuses: Iterable[str]) -> str:
+    return max(statuses, key=[COMPLETED, WITH_REJECTIONS, FAILED].index, default=COMPLETED)

@@ -1,0 +1,43 @@
+"""What the commands print under `--json`, and their Python twins return."""
+
+from typing import Any, NotRequired, TypedDict
+
+
+class Reason(TypedDict):
+    """Rejections that share a message."""
+
+    mapping: str
+    stage: str
+    code: str
+    message: str
+    count: int
+    file: str
+    line: int
+
+
+class BatchReport(TypedDict):
+    batch_id: str
+    source: str
+    file: str
+    status: str
+    mappings: dict[str, dict[str, int]]
+    errors: NotRequired[list[dict[str, Any]]]
+    kind: str
+    run_id: str
+    revision: int
+    is_committed: bool
+    started_at: str
+    finished_at: str
+    entities: dict[str, int]
+    filter_reasons: dict[str, dict[str, int]]
+    rejected_by_stage: dict[str, dict[str, int]]
+    rejection_reasons: list[Reason]
+    notes: list[str]
+
+
+class RunReport(TypedDict):
+    status: str
+    batches: list[BatchReport]
+    errors: NotRequired[list[dict[str, Any]]]
+    """What failed the run apart from any one file, such as an overdue source."""
+    dry_run: NotRequired[bool]

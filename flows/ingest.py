@@ -1,0 +1,203 @@
+"""Ingest and backfill: which files are loaded, and as which revisions."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+from rowcall.connectors import files
+from rowcall.connectors.files import Arrival
+from rowcall.connectors.readers import open_rows
+from rowcall.connectors.readers.block import Hints, Reading
+from rowcall.connectors.warehouse.revisions import DISMISSED, LOADED, Revision, midnight
+from rowcall.contracts.definitions.loading import Definitions, load_definitions
+from rowcall.contracts.definitions.source import UPLOAD, Source
+from rowcall.contracts.errors import FileRefusedError, Problem, UsageError
+from rowcall.contracts.reports import RunReport
+from rowcall.flows.load import load_batch, refuse
+from rowcall.flows.run import Run, writing
+from rowcall.tasks.batch import BACKFILL, INGEST, Batch
+from rowcall.tasks.columns import Expectations
+
+log = logging.getLogger("rowcall")
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: str = INGEST
+    force: bool = False
+    window: tuple[datetime, datetime] | None = None
+
+
+def ingest(
+    workspace: str,
+    sources: Sequence[str] = (),
+    file: str | None = None,
+    dataset: str | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+    again: bool = False,
+    scheduled: bool = False,
+) -> RunReport:
+    definitions = load_definitions(Path(workspace).resolve())
+    chosen = _chosen_sources(definitions, sources, file, dataset)
+    request = Request(BACKFILL if again else INGEST, force)
+    with writing(definitions, dry_run) as run:
+        for source in chosen:
+            if file is not None:
+                _load_files(
+                    run, source, [files.given_file(definitions.root, source, definitions.root / file)], [], request
+                )
+            elif (found := _listing(run, source)) is not None:
+                _load_files(run, source, _settled(source, found) if scheduled else found, found, request)
+                _check_overdue(run, source)
+    return run.report()
+
+
+def backfill(
+    workspace: str, source: str, start: date, end: date, dry_run: bool = False, force: bool = False
+) -> RunReport:
+    definitions = load_definitions(Path(workspace).resolve())
+    chosen, zone = definitions.source(source), definitions.settings.timezone
+    if not (chosen.has_dated_paths or chosen.occurred_at):
+        message = f"`{source}` has no {{date}} in its path and no `occurred_at` column. To load its files again, use `ingest --again`."
+        raise UsageError.of("source_not_dated", message)
+    if not date(1, 1, 2) < start <= end < date(9999, 12, 30):
+        raise UsageError.of("invalid_dates", "The first date must not be after the last.")
+    window = None if chosen.has_dated_paths else (midnight(start, zone), midnight(end + timedelta(days=1), zone))
+    with writing(definitions, dry_run) as run:
+        found = _listing(run, chosen) or []
+        wanted = [arrival for arrival in found if arrival.date is None or start <= arrival.date <= end]
+        _load_files(run, chosen, wanted, found, Request(BACKFILL, force, window))
+        if not run.batches:
+            log.warning("%s has nothing from %s to %s", source, start, end)
+    return run.report()
+
+
+def _chosen_sources(
+    definitions: Definitions, names: Sequence[str], file: str | None, dataset: str | None
+) -> list[Source]:
+    if dataset is not None and (file is None or names):
+        raise UsageError.of("invalid_usage", "`--dataset` goes with `--file`, and with no source.")
+    chosen = [
+        definitions.source(name)
+        for name in ([UPLOAD + dataset] if dataset else dict.fromkeys(names) or definitions.sources)
+    ]
+    if file is not None and len(chosen) != 1:
+        raise UsageError.of(
+            "invalid_usage", "With `--file`, name the one source, or the `--dataset`, that it belongs to."
+        )
+    if file is not None and not (definitions.root / file).is_file():
+        raise UsageError.of("file_not_found", f"There is no file {file}.")
+    return chosen
+
+
+def _listing(run: Run, source: Source) -> list[Arrival] | None:
+    try:
+        found, undated = files.arrivals(run.definitions.root, source)
+    except FileRefusedError as error:
+        run.errors += [replace(problem, message=f"{source.id}: {problem.message}") for problem in error.problems]
+        return None
+    for name in undated:
+        log.warning("%s is not loaded: what stands in the place of {date} is not a date", name)
+    if not found and not run.revisions.of(source.id):
+        log.info("%s: no file matches its path yet", source.id)
+    return found
+
+
+def _settled(source: Source, found: list[Arrival]) -> list[Arrival]:
+    """A young file may still be on its way in."""
+
+    def is_young(arrival: Arrival) -> bool:
+        try:
+            return 0 <= time.time() - (arrival.location.stat().modified_at or 0) < source.settle.total_seconds()
+        except FileRefusedError:
+            return False
+
+    return [arrival for arrival in found if not is_young(arrival)]
+
+
+def _check_overdue(run: Run, source: Source) -> None:
+    if source.expect_every is None:
+        return
+    last = max((revision.arrived_at for revision in run.revisions.of(source.id)), default=None)
+    if last is None or datetime.now(UTC) - last > source.expect_every:
+        since = f"since {last:%Y-%m-%d %H:%M} UTC" if last else "yet"
+        run.errors.append(
+            Problem(
+                "source_overdue",
+                f"Nothing has arrived for `{source.id}` {since}; `expect_every` is {source.expect_every}.",
+            )
+        )
+
+
+def _load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Arrival], request: Request) -> None:
+    for arrival in wanted:
+        with tempfile.TemporaryDirectory(prefix="rowcall-") as folder:
+            _load_file(run, source, arrival, listed, request, Path(folder))
+
+
+def _load_file(
+    run: Run, source: Source, arrival: Arrival, listed: list[Arrival], request: Request, folder: Path
+) -> None:
+    last = run.revisions.last(source.id, arrival.name)
+    is_done = last is not None and (last.state == DISMISSED or (last.state == LOADED and request.kind == INGEST))
+
+    def batch_of(digest: str, fingerprint: str | None) -> Batch:
+        revision = last if last and last.digest == digest else None
+        revision = revision or run.revisions.arrive(
+            source.id, arrival.name, digest, arrival.date, run.definitions.settings.timezone
+        )
+        return run.batch(
+            request.kind, source, replace(revision, fingerprint=fingerprint), force=request.force, window=request.window
+        )
+
+    try:
+        stat = arrival.location.stat()
+        fingerprint = files.lasting_fingerprint(stat)
+        if last and is_done and last.fingerprint and last.fingerprint == stat.fingerprint:
+            return
+        path = arrival.location.fetch(folder)
+        batch = batch_of(files.content_digest(path), fingerprint)
+    except FileRefusedError as refusal:
+        _refuse_unread(run, batch_of("", None), last, refusal)
+        return
+    if last and is_done and last.digest == batch.revision.digest:
+        if fingerprint != last.fingerprint:
+            with run.warehouse.transaction():
+                run.revisions.save(batch.revision)
+        return
+
+    @contextmanager
+    def opened() -> Iterator[Reading]:
+        _check_own_date(run, batch, arrival, listed)
+        with open_rows(path, arrival.name, Hints(source, Expectations(source, batch.mappings).score)) as reading:
+            yield reading
+        if arrival.location.stat().fingerprint != stat.fingerprint:
+            raise FileRefusedError.of("file_changed", "The file changed while it was read. The next run loads it.")
+
+    load_batch(run, batch, opened)
+
+
+def _refuse_unread(run: Run, batch: Batch, last: Revision | None, refusal: FileRefusedError) -> None:
+    """A file that could not even be fetched is not known to be a new revision."""
+    if last is None or last.state != DISMISSED:
+        refuse(run, replace(batch, revision=last) if last else batch, refusal)
+
+
+def _check_own_date(run: Run, batch: Batch, arrival: Arrival, listed: list[Arrival]) -> None:
+    if batch.source.mode != "snapshot" or arrival.date is None:
+        return
+    source, own = batch.source.id, batch.revision
+    rivals = {each.name for each in listed if each.date == arrival.date}
+    rivals -= {name for name in rivals if (last := run.revisions.last(source, name)) and last.state == DISMISSED}
+    rivals |= {
+        each.file for each in run.revisions.of(source) if each.state == LOADED and each.occurred_at == own.occurred_at
+    }
+    if rivals := rivals - {own.file}:
+        message = f"This snapshot shares its date with {min(rivals)}, so it may be only a part. Send a corrected snapshot under the same name."
+        raise FileRefusedError.of("snapshot_date_shared", message)

@@ -1,0 +1,45 @@
+"""`init`: a new workspace, from the example or drafted from a user's file."""
+
+import shutil
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import Any
+
+from rowcall.contracts.errors import UsageError
+
+_IGNORED = ".rowcall/\nout/\ninbox/\n"
+
+
+def init(root: Path, sample: Path | None) -> dict[str, Any]:
+    """Never overwrites. With a sample, it can add to a workspace that exists."""
+    if sample is None:
+        with as_file(files("rowcall.contracts") / "example") as example:
+            contents: dict[str, str | Path] = {
+                each.relative_to(example).as_posix(): each.read_text("utf-8") for each in sorted(example.rglob("*.*"))
+            }
+    elif not sample.is_file():
+        raise UsageError.of("file_not_found", f"There is no file {sample}.")
+    else:
+        from rowcall.tasks.draft import draft
+
+        contents = {**draft(sample), f"inbox/{sample.name}": sample}
+    optional = {".gitignore": _IGNORED} | (
+        {} if sample is None else {"rowcall.yaml": str(contents.pop("rowcall.yaml"))}
+    )
+    contents = {
+        name: each
+        for name, each in contents.items()
+        if isinstance(each, str) or (root / name).resolve() != each.resolve()
+    }
+    if taken := [name for name in contents if (root / name).exists()]:
+        raise UsageError.of(
+            "file_exists", f"{root / taken[0]} exists, and `init` overwrites nothing. Name another folder."
+        )
+    contents |= {name: text for name, text in optional.items() if not (root / name).exists()}
+    for name, content in contents.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, Path):
+            shutil.copyfile(content, root / name)
+        else:
+            (root / name).write_text(content, encoding="utf-8")
+    return {"workspace": str(root), "files": sorted(contents)}

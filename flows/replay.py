@@ -1,0 +1,63 @@
+"""Replay: open rejections go through today's definitions, at their original positions."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Reading
+from rowcall.connectors.warehouse import batch_log, rejection_log
+from rowcall.connectors.warehouse.rejection_log import Selection
+from rowcall.connectors.warehouse.tables import REJECTIONS
+from rowcall.contracts.definitions.loading import load_definitions
+from rowcall.contracts.errors import Problem, UsageError
+from rowcall.contracts.outcomes import OPEN
+from rowcall.contracts.reports import RunReport
+from rowcall.flows.load import load_batch
+from rowcall.flows.run import Run, writing
+from rowcall.tasks.batch import REPLAY
+
+_ROWS_PER_BLOCK = 100_000
+
+
+def replay(workspace: str, ids: Sequence[str] = (), dry_run: bool = False, **filters: Any) -> RunReport:
+    with writing(load_definitions(Path(workspace).resolve()), dry_run) as run:
+        conditions = Selection(ids, **filters, status=OPEN).conditions(run.warehouse)
+        revisions = sa.select(REJECTIONS.c.revision).where(*conditions).distinct().order_by(REJECTIONS.c.revision)
+        for revision in run.warehouse.frame(revisions)["revision"]:
+            _replay_file(
+                run, revision, rejection_log.entries(run.warehouse, *conditions, REJECTIONS.c.revision == revision)
+            )
+    return run.report()
+
+
+def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
+    revision = run.revisions.by_number[number]
+    try:
+        source = run.definitions.source(revision.source)
+    except UsageError:
+        source = None
+    names = [name for name in (source.mappings if source else ()) if name in entries["mapping"]]
+    for lost in sorted(set(entries["mapping"]) - set(names)):
+        message = f"Rows of {revision.file} stay open: `{revision.source}` has no mapping `{lost}` now. Restore it, or discard them."
+        run.errors.append(Problem("mapping_gone", message))
+    if source is None or not names:
+        return
+    entries = entries.filter(pl.col("mapping").is_in(names))
+    layout = batch_log.layout_of(run.warehouse, number)
+    if source.decimal_mark is None and entries["errors"].str.contains("ambiguous_number", literal=True).any():
+        # The rows that made the mark doubtful have landed, and are not here to do so again.
+        layout = replace(layout, doubtful_dot=True)
+    rows = entries.select(LINE, PLACE, ORIGINAL).unique(PLACE).sort(PLACE)
+    batch = run.batch(
+        REPLAY,
+        source,
+        revision,
+        mappings=[run.definitions.mapping(name) for name in names],
+        entries=entries.drop(ORIGINAL),
+    )
+    load_batch(run, batch, lambda: nullcontext(Reading(layout, rows.iter_slices(_ROWS_PER_BLOCK))))

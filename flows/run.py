@@ -1,0 +1,82 @@
+"""What every run that writes does before and after its own work."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+from uuid import uuid4
+
+from rowcall.connectors.outputs.folder import OutputFolder
+from rowcall.connectors.warehouse import meta, open_warehouse, registry
+from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.connectors.warehouse.revisions import Revision, Revisions
+from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.errors import Problem
+from rowcall.contracts.outcomes import FAILED, worst
+from rowcall.contracts.reports import BatchReport, RunReport
+from rowcall.tasks.batch import Batch
+from rowcall.tasks.entities.rules import follow_settings
+from rowcall.tasks.outputs import write_outputs
+from rowcall.tasks.stage import flow_run_id
+
+log = logging.getLogger("rowcall")
+
+
+@dataclass
+class Run:
+    definitions: Definitions
+    warehouse: Warehouse
+    revisions: Revisions
+    salt: str
+    is_dry: bool
+    id: str = field(default_factory=lambda: flow_run_id() or str(uuid4()))
+    batches: list[BatchReport] = field(default_factory=list)
+    errors: list[Problem] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+
+    def batch(self, kind: str, source: Source, revision: Revision, **options: Any) -> Batch:
+        mappings = options.pop("mappings", None) or [self.definitions.mapping(name) for name in source.mappings]
+        return Batch(
+            kind,
+            self.id,
+            source,
+            mappings,
+            revision,
+            self.definitions.settings,
+            self.salt,
+            datetime.now(UTC),
+            **options,
+        )
+
+    def report(self) -> RunReport:
+        report = RunReport(
+            status=FAILED if self.errors else worst(batch["status"] for batch in self.batches), batches=self.batches
+        )
+        if self.errors:
+            report["errors"] = [problem.as_dict() for problem in self.errors]
+        if self.is_dry:
+            report["dry_run"] = True
+        return report
+
+
+@contextmanager
+def writing(definitions: Definitions, dry_run: bool = False, rebuilds_everything: bool = False) -> Iterator[Run]:
+    """Holds the writer's lock, registers the definitions, and ends by bringing the outputs up to date."""
+    for problem in definitions.gotchas:
+        log.warning("%s", problem)
+    folder = OutputFolder(definitions.root, definitions.settings)
+    with open_warehouse(
+        definitions.root, definitions.settings, Access.REHEARSE if dry_run else Access.WRITE
+    ) as warehouse:
+        facts = meta.read_all(warehouse)
+        folder.claim(facts[meta.WAREHOUSE_ID])
+        registry.register(warehouse, definitions)
+        follow_settings(warehouse, definitions.settings.identity, facts[meta.SALT])
+        run = Run(definitions, warehouse, Revisions(warehouse), facts[meta.SALT], dry_run)
+        yield run
+        if not dry_run:
+            log.debug("Writing the outputs")
+            run.outputs = write_outputs(warehouse, definitions, folder, rebuilds_everything)

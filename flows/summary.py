@@ -1,0 +1,146 @@
+"""A run's report in words and tables, for the terminal and for Prefect's artifact alike."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rowcall.contracts.markdown import escaped, table
+from rowcall.contracts.outcomes import COUNTS, OUTCOMES
+from rowcall.contracts.reports import BatchReport, Reason, RunReport
+
+_TOP_REASONS = 5
+_MOST_FILES = 20
+_BAR_WIDTH = 40
+
+Row = Sequence[object]
+
+
+def totals(batches: Sequence[BatchReport]) -> dict[str, Counter[str]]:
+    sums: dict[str, Counter[str]] = {}
+    for batch in batches:
+        for mapping, counts in batch["mappings"].items():
+            sums.setdefault(mapping, Counter()).update(counts)
+    return sums
+
+
+def roll_call(batches: Sequence[BatchReport]) -> list[Row]:
+    """Rows of file, mapping and `COUNTS`; many files are summed."""
+    committed = [batch for batch in batches if batch["is_committed"]]
+    groups = (
+        [(batch["file"], [batch]) for batch in committed]
+        if len(committed) <= _MOST_FILES
+        else [(f"{len(committed)} files", committed)]
+    )
+    return [
+        (name, mapping, *(counts[each] for each in COUNTS))
+        for name, group in groups
+        for mapping, counts in totals(group).items()
+    ]
+
+
+def top_reasons(batches: Sequence[BatchReport]) -> list[Reason]:
+    merged: dict[tuple[str, ...], Reason] = {}
+    for reason in (reason for batch in batches for reason in batch["rejection_reasons"]):
+        key = (reason["mapping"], reason["stage"], reason["code"], reason["message"])
+        merged.setdefault(key, {**reason, "count": 0})["count"] += reason["count"]
+    return sorted(merged.values(), key=lambda reason: -reason["count"])[:_TOP_REASONS]
+
+
+def failures(report: RunReport) -> Iterator[str]:
+    for batch in report["batches"]:
+        for error in batch.get("errors", []):
+            yield f"{batch['file']} was refused: {error['message']}"
+        for mapping, counts in batch["mappings"].items():
+            if counts["rejected"] and counts["rejected"] + counts["filtered"] == counts["read"]:
+                yield f"{batch['file']}: no row landed through {mapping}."
+    yield from (error["message"] for error in report.get("errors", []))
+
+
+def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
+    skipped: Counter[tuple[str, str]] = Counter()
+    entities: Counter[str] = Counter()
+    for batch in batches:
+        entities.update(batch["entities"])
+        skipped.update(
+            {
+                (mapping, why): count
+                for mapping, reasons in batch["filter_reasons"].items()
+                for why, count in reasons.items()
+            }
+        )
+    for (mapping, why), count in skipped.most_common(_TOP_REASONS):
+        yield f"Filtered by {mapping}: {count:,} {why}"
+    if entities.total():
+        yield "Entities: " + ", ".join(
+            f"{count:,} {name.removeprefix('entities_').replace('_', ' ')}" for name, count in (+entities).items()
+        )
+    yield from [f"{batch['file']}: {note}" for batch in batches for note in batch["notes"]][:_MOST_FILES]
+
+
+def next_steps(report: RunReport) -> Iterator[tuple[str, str]]:
+    """Commands, each with what it is for."""
+    batches = report["batches"]
+    if report.get("dry_run"):
+        return
+    if refused := [batch for batch in batches if not batch["is_committed"]]:
+        yield "rowcall ingest", "after fixing the file or its source"
+        yield f"rowcall batches dismiss {refused[0]['batch_id'][:8]}", "to stop trying that file"
+    if any(counts["rejected"] for counts in totals(batches).values()):
+        yield "rowcall rejects list", "to see the rejected rows"
+        yield "rowcall rejects replay", "after fixing a definition"
+    elif batches and not refused:
+        yield 'rowcall sql "show tables"', "to query the output"
+    if any(batch["entities"].get("identifiers_shared") or batch["entities"].get("links_refused") for batch in batches):
+        yield "rowcall entity conflicts", "to see the identifiers that link nothing"
+
+
+def headline(report: RunReport) -> str:
+    counts = sum(totals(report["batches"]).values(), Counter[str]())
+    loaded = sum(batch["is_committed"] for batch in report["batches"])
+    outcomes = ", ".join(f"{counts[name]:,} {name}" for name in COUNTS[1:] if counts[name])
+    summary = f"{loaded:,} file{'s' * (loaded != 1)}: {outcomes or 'no rows'}." if loaded else "Nothing was loaded."
+    return " ".join([summary, *list(failures(report))[:3]])
+
+
+def markdown(report: RunReport) -> str:
+    batches = report["batches"]
+    blocks = [f"# Roll call{' (dry run)' * bool(report.get('dry_run'))}", escaped(headline(report))]
+    if counts := roll_call(batches):
+        blocks += [
+            table(("file", "mapping", *COUNTS), counts),
+            "## Where the rows went",
+            table(("mapping", "outcome", "rows", "share"), _shares(batches)),
+        ]
+    if reasons := top_reasons(batches):
+        rows = (
+            (
+                each["count"],
+                each["mapping"],
+                each["stage"],
+                each["code"],
+                f"{each['file']}:{each['line']}",
+                each["message"],
+            )
+            for each in reasons
+        )
+        blocks += ["## Top rejection reasons", table(("rows", "mapping", "stage", "code", "first at", "reason"), rows)]
+    if lines := [*failures(report), *remarks(batches)]:
+        blocks += ["## Notes", "\n".join(f"- {escaped(line)}" for line in lines)]
+    if steps := list(next_steps(report)):
+        blocks += ["## Next", "\n".join(f"- `{command}` {purpose}" for command, purpose in steps)]
+    return "\n\n".join(blocks)
+
+
+def _shares(batches: Sequence[BatchReport]) -> Iterator[Row]:
+    for mapping, counts in totals(batches).items():
+        stages = sum((Counter(batch["rejected_by_stage"].get(mapping, {})) for batch in batches), Counter[str]())
+        parts = {name: counts[name] for name in OUTCOMES if name != "rejected"} | {
+            f"rejected at {at}": count for at, count in stages.items()
+        }
+        for name, count in parts.items():
+            if count:
+                yield (
+                    mapping,
+                    name,
+                    count,
+                    f"{'█' * max(round(_BAR_WIDTH * count / counts['read']), 1)} {count / counts['read']:.1%}",
+                )

@@ -1,0 +1,50 @@
+"""The `rowcall` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import CycloptsError
+
+from rowcall.cli import entities, loading, rejects, views  # noqa: F401
+from rowcall.cli.app import app
+from rowcall.cli.terminal import report_error, showing_progress
+from rowcall.contracts.errors import RowcallError, UsageError
+
+_INTERRUPTED = 130
+
+
+def run(arguments: Sequence[str]) -> int:
+    as_json = "--json" in arguments
+    try:
+        with showing_progress():
+            result = app(_options_last(arguments), exit_on_error=False, print_error=False, result_action="return_value")
+        return result if isinstance(result, int) else 0
+    except CycloptsError as error:
+        return report_error(UsageError.of("invalid_usage", f"{error} See `rowcall --help`."), as_json)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except Exception as error:
+        if os.environ.get("ROWCALL_DEBUG"):
+            raise
+        from rowcall.tasks.stage import unexpected
+
+        return report_error(error if isinstance(error, RowcallError) else unexpected(error), as_json)
+
+
+def _options_last(arguments: Sequence[str]) -> list[str]:
+    """`-C DIR` and `--json` may also stand before the command."""
+    rest, options = list(arguments), []
+    while rest and rest[0] in ("-C", "--json"):
+        count = 2 if rest[0] == "-C" else 1
+        options, rest = options + rest[:count], rest[count:]
+    end = rest.index("--") if "--" in rest else len(rest)
+    return rest[:end] + options * bool(rest) + rest[end:]
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))

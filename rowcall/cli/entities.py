@@ -1,0 +1,111 @@
+"""`rowcall entity`."""
+
+import json
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from rowcall.cli.app import COMMON, Common, app
+from rowcall.cli.terminal import print_facts, print_records, say
+from rowcall.contracts.errors import UsageError
+
+entity = App(name="entity", help="People and businesses: evidence, checks and corrections.", sort_key=9)
+app.command(entity)
+
+Reference = Annotated[str, Parameter(help="An entity's id, or an identifier as VALUE, TYPE:VALUE or URI:TYPE:VALUE.")]
+Reason = Annotated[str | None, Parameter(help="Why; kept with the rule.")]
+_PARTS = ("uri", "id_type", "id_number")
+
+
+@entity.command
+def show(reference: Reference, /, *, common: Common = COMMON) -> None:
+    """Show an entity's fields and records, and the file and line that made each link."""
+    common.print(common.workspace.entity(reference), _show_entity)
+
+
+@entity.command
+def verify(
+    reference: Reference,
+    /,
+    *,
+    first_name: str | None = None,
+    last_name: str | None = None,
+    date_of_birth: str | None = None,
+    identifier: Annotated[
+        list[str] | None, Parameter(help="SYSTEM=VALUE; may be repeated.", consume_multiple=False)
+    ] = None,
+    claims: Annotated[str, Parameter(help="The claims as one JSON object.")] = "{}",
+    common: Common = COMMON,
+) -> int:
+    """Check claimed details against an entity's own."""
+    try:
+        claimed = {**json.loads(claims)}
+    except (ValueError, TypeError):
+        raise UsageError.of("invalid_claims", "`--claims` must be a JSON object.") from None
+    identifiers = [dict(zip(("system", "value"), each.split("=", 1), strict=False)) for each in identifier or ()]
+    options = {
+        "first_name": first_name,
+        "last_name": last_name,
+        "date_of_birth": date_of_birth,
+        "identifiers": identifiers,
+    }
+    result = common.workspace.verify_entity(
+        reference, **claimed | {name: value for name, value in options.items() if value}
+    )
+    common.print(
+        result,
+        lambda _: say(result["status"], *(f"  {error['pointer']}: {error['message']}" for error in result["errors"])),
+    )
+    return int(result["status"] != "verified")
+
+
+@entity.command
+def merge(one: Reference, other: Reference, /, *, reason: Reason = None, common: Common = COMMON) -> None:
+    """Make two entities one, now and in later loads. The older id survives."""
+    common.print(common.workspace.merge_entities(one, other, reason), _show_entity)
+
+
+@entity.command
+def split(
+    reference: Reference,
+    /,
+    *identifiers: Annotated[str, Parameter(help="The identifiers to split off; the first argument, if none is given.")],
+    reason: Reason = None,
+    common: Common = COMMON,
+) -> None:
+    """Keep some identifiers apart from the rest of their entity, now and in later loads."""
+    result = common.workspace.split_entity(reference, *identifiers, reason=reason)
+    common.print(
+        result,
+        lambda _: print_records(result["entities"], "legal_entity_id", "first_name", "last_name", "business_name"),
+    )
+
+
+@entity.command
+def conflicts(*, common: Common = COMMON) -> None:
+    """List the shared identifiers and refused links, which join no entities."""
+
+    def show_conflicts(result: dict[str, Any]) -> None:
+        shared = [
+            each | {"named_by": ", ".join(other["id_number"] for other in each["named_by"][:5])}
+            for each in result["conflicts"]
+        ]
+        print_records(shared, *_PARTS, "count", "named_by")
+        _show_links(result["refused_links"], "Refused links")
+        say(*["No conflicts."] * (not shared and not result["refused_links"]))
+
+    common.print(common.workspace.entity_conflicts(), show_conflicts)
+
+
+def _show_entity(found: dict[str, Any]) -> None:
+    print_facts({name: value for name, value in found.items() if not isinstance(value, list) and value != {}})
+    say(*(f"Merged into it: {merged}" for merged in found["merged_ids"]))
+    print_records(found["identifiers"], *_PARTS, "file", "line", title="Identifiers")
+    _show_links(found["links"], "Links")
+    print_records(found["rules"], "number", "kind", "is_active", "made_by", "made_at", "reason", title="Rules")
+    print_records(found["records"], "dataset", "key", "file", "line", title="Records")
+
+
+def _show_links(links: list[dict[str, Any]], title: str) -> None:
+    rows = [link | {end: ":".join(link[end][part] for part in _PARTS) for end in ("from", "to")} for link in links]
+    print_records(rows, "from", "to", "status", "file", "line", title=title)

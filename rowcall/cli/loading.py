@@ -1,0 +1,117 @@
+"""The commands that make a workspace and load it."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from rowcall.cli.app import COMMON, Common, app
+from rowcall.cli.terminal import print_table, say
+from rowcall.contracts.outcomes import COMPLETED, COUNTS, FAILED, WITH_REJECTIONS
+from rowcall.contracts.reports import BatchReport, RunReport
+from rowcall.flows import summary
+
+_EXIT_CODES = {COMPLETED: 0, FAILED: 1, WITH_REJECTIONS: 3}
+
+DryRun = Annotated[bool, Parameter(help="Print the true counts, and write nothing.")]
+Force = Annotated[bool, Parameter(help="Lift max_rejected and max_deleted for this run.")]
+
+
+@app.command(sort_key=0)
+def init(
+    folder: Annotated[Path, Parameter(help="Where to write it.")] = Path(),
+    /,
+    *,
+    sample: Annotated[Path | None, Parameter(name="--from", help="Draft definitions that load this file.")] = None,
+    common: Common = COMMON,
+) -> None:
+    """Write a working example, or definitions drafted from your own file."""
+    from rowcall.flows.init import init
+
+    target = common.directory / folder
+    result = init(target.resolve(), sample)
+    common.print(
+        result,
+        lambda _: say(
+            *(f"Wrote {target / name}" for name in result["files"]), "", f"Next: {_in('rowcall ingest', target)}"
+        ),
+    )
+
+
+@app.command(sort_key=3)
+def ingest(
+    *sources: Annotated[str, Parameter(help="The sources to load; all, if none is named.")],
+    file: Annotated[Path | None, Parameter(help="Load only this file.")] = None,
+    dataset: Annotated[
+        str | None, Parameter(help="With --file: bind its columns to this dataset's fields by name.")
+    ] = None,
+    dry_run: DryRun = False,
+    force: Force = False,
+    again: Annotated[bool, Parameter(help="Also load unchanged files, with today's definitions.")] = False,
+    common: Common = COMMON,
+) -> int:
+    """Load the files that are new or changed."""
+    return finish(
+        common.workspace.ingest(*sources, file=file, dataset=dataset, dry_run=dry_run, force=force, again=again), common
+    )
+
+
+@app.command(sort_key=4)
+def backfill(
+    source: str,
+    /,
+    *,
+    start: Annotated[str, Parameter(name="--from", help="The first date, such as 2026-03-01.")],
+    end: Annotated[str, Parameter(name="--to", help="The last date, included.")],
+    dry_run: DryRun = False,
+    force: Force = False,
+    common: Common = COMMON,
+) -> int:
+    """Load a range of dates again with today's definitions."""
+    return finish(common.workspace.backfill(source, start, end, dry_run=dry_run, force=force), common)
+
+
+@app.command
+def rebuild(*, common: Common = COMMON) -> None:
+    """Write all outputs again."""
+    common.print(common.workspace.rebuild(), lambda result: say(*(f"Wrote {name}" for name in result["outputs"])))
+
+
+def finish(report: RunReport, common: Common) -> int:
+    common.print(report, lambda _: _show_run(report, common.directory))
+    return _EXIT_CODES[report["status"]]
+
+
+def _show_run(report: RunReport, directory: Path) -> None:
+    if not report["batches"] and not report.get("errors"):
+        say("Nothing new to load.")
+        return
+    show_batches(report["batches"])
+    if failures := list(summary.failures(report)):
+        say("", *failures)
+    say(
+        "",
+        report["status"].replace("_", " ").capitalize()
+        + (". This was a dry run; nothing was written." if report.get("dry_run") else "."),
+    )
+    say(*(f"Next: {_in(command, directory)}  ({purpose})" for command, purpose in summary.next_steps(report)))
+
+
+def show_batches(batches: Sequence[BatchReport]) -> None:
+    if counts := summary.roll_call(batches):
+        print_table(("file", "mapping", *COUNTS), counts)
+    if reasons := summary.top_reasons(batches):
+        say("", "Top rejection reasons")
+        rows = (
+            (each["count"], each["mapping"], each["stage"], f"{each['file']}:{each['line']}", each["message"])
+            for each in reasons
+        )
+        print_table(("rows", "mapping", "stage", "first at", "reason"), rows)
+    if remarks := list(summary.remarks(batches)):
+        say("", *remarks)
+
+
+def _in(command: str, directory: Path) -> str:
+    return command if directory == Path() else f"{command} -C {shlex.quote(str(directory))}"

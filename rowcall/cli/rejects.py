@@ -1,0 +1,184 @@
+"""`rowcall rejects` and `rowcall batches`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from rowcall.cli.app import COMMON, Common, app
+from rowcall.cli.loading import DryRun, finish, show_batches
+from rowcall.cli.terminal import print_facts, print_records, print_table, say
+from rowcall.contracts.errors import UsageError
+from rowcall.contracts.reports import BatchReport
+
+_SHOWN = 20
+
+rejects = App(name="rejects", help="Rows that did not land: see them, replay them, or close them.", sort_key=6)
+batches = App(name="batches", help="The log of loaded and refused files.", sort_key=5)
+app.command(rejects)
+app.command(batches)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Filters:
+    source: Annotated[str | None, Parameter(help="Only this source's.")] = None
+    mapping: Annotated[str | None, Parameter(help="Only this mapping's.")] = None
+    batch: Annotated[str | None, Parameter(help="Only this batch's.")] = None
+    stage: Annotated[str | None, Parameter(help="Only those rejected at this stage.")] = None
+    code: Annotated[str | None, Parameter(help="Only those with this code.")] = None
+
+
+ANY = Filters()
+Status = Annotated[str, Parameter(help="open, replayed, superseded, discarded or all.")]
+Limit = Annotated[int | None, Parameter(help=f"How many to print; without --json, {_SHOWN} unless given.")]
+
+
+@rejects.command(name="list")
+def list_rejections(
+    *,
+    filters: Filters = ANY,
+    status: Status = "open",
+    everything: Annotated[bool, Parameter(name="--all", help="The same as --status all.")] = False,
+    limit: Limit = None,
+    common: Common = COMMON,
+) -> None:
+    """List rejections, grouped by reason and one by one."""
+    chosen = asdict(filters) | {"status": "all" if everything else status}
+
+    def show(result: dict[str, Any]) -> None:
+        reasons = common.workspace.rejection_reasons(**chosen)
+        total = sum(reason["count"] for reason in reasons)
+        print_records(reasons[:_SHOWN], "count", "mapping", "stage", "code", "message")
+        title = f"The first {len(result['rejections']):,} of {total:,}" if total > len(result["rejections"]) else "Rows"
+        print_records(result["rejections"], "id", "file", "line", "mapping", "stage", "code", "status", title=title)
+        say(
+            *(
+                ["", f"Next: rowcall rejects show {result['rejections'][0]['id']}"]
+                if result["rejections"]
+                else ["No rejections."]
+            )
+        )
+
+    common.print({"rejections": common.workspace.rejections(_limit(limit, common), **chosen)}, show)
+
+
+@rejects.command
+def show(rejection: str, /, *, common: Common = COMMON) -> None:
+    """Show one rejection, with its original text."""
+
+    def show_one(entry: dict[str, Any]) -> None:
+        names = (
+            "id",
+            "status",
+            "source",
+            "file",
+            "line",
+            "item",
+            "mapping",
+            "stage",
+            "code",
+            "attempt_count",
+            "quarantined_at",
+            "replayed_at",
+        )
+        print_facts(
+            {name: entry[name] for name in names} | {"key": entry["original_key"], "original": entry["original"]}
+        )
+        print_records(entry["errors"], "field", "code", "message", title="Errors")
+
+    common.print(common.workspace.rejection(rejection), show_one)
+
+
+@rejects.command
+def replay(*ids: str, filters: Filters = ANY, dry_run: DryRun = False, common: Common = COMMON) -> int:
+    """Run open rejections through today's definitions."""
+    return finish(common.workspace.replay(*ids, dry_run=dry_run, **asdict(filters)), common)
+
+
+@rejects.command
+def discard(*ids: str, filters: Filters = ANY, common: Common = COMMON) -> None:
+    """Close open rejections without loading them. They are kept for audit."""
+    common.print(
+        common.workspace.discard(*ids, **asdict(filters)), lambda result: say(f"Discarded {result['discarded']:,}.")
+    )
+
+
+@rejects.command
+def export(file: Path, /, *, filters: Filters = ANY, status: Status = "open", common: Common = COMMON) -> None:
+    """Write rejected rows, with what is wrong with each, to a CSV file for whoever sent them."""
+    result = common.workspace.export_rejections(file, status=status, **asdict(filters))
+    common.print(
+        result,
+        lambda _: say(f"Wrote {result['exported']:,} rows to {file}. It holds their values, restricted ones too."),
+    )
+
+
+@batches.default
+def list_batches(
+    batch: str | None = None, /, *, source: str | None = None, limit: Limit = None, common: Common = COMMON
+) -> None:
+    """List the batches, or show one by its id or the start of it."""
+    if batch is not None:
+        common.print(common.workspace.batch(batch), _show_batch)
+    else:
+        common.print(
+            {"batches": common.workspace.batches(_limit(limit, common), source)},
+            lambda result: _show_log(result["batches"]),
+        )
+
+
+@batches.command
+def dismiss(batch: str, /, *, common: Common = COMMON) -> None:
+    """Stop trying a refused file until its content changes."""
+    common.print(
+        common.workspace.dismiss(batch), lambda result: say(f"{result['file']} is left alone until it changes.")
+    )
+
+
+def _limit(limit: int | None, common: Common) -> int | None:
+    if limit is not None and limit < 0:
+        raise UsageError.of("invalid_usage", "`--limit` cannot be negative.")
+    return _SHOWN if limit is None and not common.json else limit
+
+
+def _show_log(log: list[BatchReport]) -> None:
+    def total(batch: BatchReport, name: str) -> int:
+        return sum(counts[name] for counts in batch["mappings"].values())
+
+    rows = [
+        (
+            each["batch_id"][:8],
+            each["finished_at"][:19],
+            each["kind"],
+            each["source"],
+            each["file"],
+            each["status"],
+            total(each, "read"),
+            total(each, "rejected"),
+        )
+        for each in log
+    ]
+    print_table(
+        ("id", "finished (UTC)", "kind", "source", "file", "status", "read", "rejected"), rows
+    ) if rows else say("No batches yet.")
+
+
+def _show_batch(batch: BatchReport) -> None:
+    facts: dict[str, Any] = dict(batch)
+    print_facts(
+        {
+            name: facts[name]
+            for name in ("batch_id", "kind", "source", "file", "status", "started_at", "finished_at", "run_id")
+        }
+    )
+    say("", *(f"Refused: {error['message']}" for error in batch.get("errors", [])))
+    show_batches([batch])
+    say(
+        *(
+            f"Rejected by {mapping} at {at}: {count:,}"
+            for mapping, stages in batch["rejected_by_stage"].items()
+            for at, count in stages.items()
+        )
+    )

@@ -1,0 +1,108 @@
+"""The commands that look at definitions and records."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from rowcall.cli.app import COMMON, Common, app
+from rowcall.cli.terminal import print_facts, print_records, print_table, say
+from rowcall.contracts.errors import Problem
+
+
+@app.command(sort_key=1)
+def check(*, common: Common = COMMON) -> None:
+    """Validate the definitions, run the mapping tests, and report incompatible changes."""
+
+    def show(result: dict[str, Any]) -> None:
+        say(*(f"warning: {Problem(**warning)}" for warning in result["warnings"]))
+        counts = ", ".join(f"{name}: {len(result[name])}" for name in ("datasets", "mappings", "sources"))
+        compiled = sum(mapping["compiled"] for mapping in result["mappings"].values())
+        say(
+            f"The definitions are sound ({counts}). Mappings compiled: {compiled}. Tests passed: {result['tests_passed']}."
+        )
+
+    common.print(common.workspace.check(), show)
+
+
+@app.command(name="try", sort_key=2)
+def try_mapping(
+    mapping: str,
+    /,
+    *,
+    row: Annotated[str | None, Parameter(help="One row, as a JSON object.")] = None,
+    file: Annotated[Path | None, Parameter(help="A file, read as the mapping's source would.")] = None,
+    limit: Annotated[int, Parameter(help="How many of the file's rows to try.")] = 1000,
+    common: Common = COMMON,
+) -> int:
+    """Run rows through a mapping and show what it makes of them. Writes nothing."""
+    result = common.workspace.try_mapping(mapping, row, file, limit)
+    trials = result.get("rows", [result])
+    common.print(result, lambda _: [_show_trial(trial) for trial in trials])
+    return 1 if row is not None and result["stage"] is None else 3 if any(trial["errors"] for trial in trials) else 0
+
+
+def _show_trial(trial: dict[str, Any]) -> None:
+    verdict = "rejected" if trial["errors"] else trial["stage"]
+    say(f"Line {trial['line']}: {verdict}" if "line" in trial else verdict.capitalize())
+    for name in ("transformed", "mdm_input"):
+        for document in filter(None, trial[name] if isinstance(trial[name], list) else [trial[name]]):
+            say(f"  {name}")
+            print_facts(document if isinstance(document, dict) else {"": document}, "    ")
+    say(*(f"  {error['stage']}: {error['code']}: {error['message']}" for error in trial["errors"]))
+
+
+@app.command(sort_key=7)
+def sql(query: str, /, *, common: Common = COMMON) -> None:
+    """Query the analytics file."""
+    frame = common.workspace.sql(query)
+    result = {"columns": frame.columns, "rows": frame.to_dicts()}
+    common.print(result, lambda _: print_table(frame.columns, frame.rows(), groups_digits=False))
+
+
+@app.command(sort_key=8)
+def why(
+    dataset: str,
+    /,
+    *key: Annotated[str, Parameter(help="The key, or each of its parts.", required=True)],
+    common: Common = COMMON,
+) -> None:
+    """Show each version of a record with its file, line and mapping, its entity, and the rejections of its key."""
+
+    def show(result: dict[str, Any]) -> None:
+        print_facts({name: result[name] for name in ("dataset", "key", "status", "last_seen_in")})
+        for number, version in enumerate(result["versions"], 1):
+            place = f"{version['file']}:{version['line']}" if version["line"] else f"absent from {version['file']}"
+            say("", f"Version {number}: {place}, through {version['mapping']}, as {version['record_type']}")
+            print_facts(version["values"], "  ")
+        if result["entity"]:
+            say("", "Entity")
+            print_facts(result["entity"], "  ")
+        print_records(result["rejections"], "id", "file", "line", "status", "message", title="Rejections")
+
+    common.print(common.workspace.why(dataset, *key), show)
+
+
+@app.command
+def catalog(*, common: Common = COMMON) -> None:
+    """Print every definition as Markdown, with the columns that feed each field."""
+    common.print({"markdown": common.workspace.catalog()}, lambda result: print(result["markdown"], end=""))
+
+
+@app.command
+def document(
+    reference: Annotated[str, Parameter(help="The document's id, or a digest.")],
+    /,
+    *,
+    out: Annotated[Path | None, Parameter(help="Write it to this file rather than to stdout.")] = None,
+    common: Common = COMMON,
+) -> None:
+    """Fetch a document's content."""
+    import base64
+
+    content = common.workspace.document(reference)
+    if out is not None:
+        common.print({"file": str(out), "bytes": out.write_bytes(content)}, lambda _: say(f"Wrote {out}"))
+    else:
+        common.print({"content": base64.b64encode(content).decode()}, lambda _: sys.stdout.buffer.write(content))

@@ -1,0 +1,182 @@
+"""The Python twin of every command. Each imports what it needs when called, so that `--help` is quick."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import date
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from rowcall.contracts.errors import UsageError
+from rowcall.contracts.reports import BatchReport, RunReport
+from rowcall.flows.server import is_tracked
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from rowcall.flows.queries import Queries
+
+AnyPath = str | PathLike[str]
+
+
+class Workspace:
+    """A folder of definitions. Methods return what their command prints under `--json`, and raise `RowcallError`."""
+
+    def __init__(self, path: AnyPath = ".") -> None:
+        self.path = Path(path).resolve()
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.path)!r})"
+
+    @classmethod
+    def init(cls, path: AnyPath = ".", from_file: AnyPath | None = None) -> Workspace:
+        """Write a working example, or definitions drafted from a file."""
+        from rowcall.flows.init import init
+
+        init(Path(path).resolve(), None if from_file is None else Path(from_file))
+        return cls(path)
+
+    def check(self) -> dict[str, Any]:
+        """Validate the definitions, run the mapping tests and compare the datasets with the registered ones."""
+        return self._queries.check()
+
+    def try_mapping(
+        self, mapping: str, row: Mapping[str, Any] | str | None = None, file: AnyPath | None = None, limit: int = 1000
+    ) -> dict[str, Any]:
+        """Run one row, or a file's first rows, through a mapping. Writes nothing."""
+        if (row is None) == (file is None):
+            raise UsageError.of("invalid_usage", "Give either a row or a file.")
+        return (
+            self._queries.try_file(mapping, self._file(file), limit)
+            if file is not None
+            else self._queries.try_row(mapping, row)
+        )
+
+    def catalog(self) -> str:
+        """Every definition as Markdown."""
+        return self._queries.catalog()
+
+    def ingest(
+        self,
+        *sources: str,
+        file: AnyPath | None = None,
+        dataset: str | None = None,
+        dry_run: bool = False,
+        force: bool = False,
+        again: bool = False,
+    ) -> RunReport:
+        """Load the files that are new or changed."""
+        named = None if file is None else str(self._file(file))
+        return self._run(
+            "ingest", sources=list(sources), file=named, dataset=dataset, dry_run=dry_run, force=force, again=again
+        )
+
+    def backfill(
+        self, source: str, start: date | str, end: date | str, *, dry_run: bool = False, force: bool = False
+    ) -> RunReport:
+        """Load a range of dates again with today's definitions."""
+        return self._run("backfill", source=source, start=_day(start), end=_day(end), dry_run=dry_run, force=force)
+
+    def replay(self, *ids: str, dry_run: bool = False, **filters: str | None) -> RunReport:
+        """Run open rejections through today's definitions. Filters: source, mapping, batch, stage, code."""
+        return self._run("replay", ids=list(ids), dry_run=dry_run, **filters)
+
+    def rebuild(self) -> dict[str, Any]:
+        """Write all outputs again."""
+        return dict(self._run("rebuild"))
+
+    def batches(self, limit: int | None = None, source: str | None = None) -> list[BatchReport]:
+        """The log, oldest first; with a limit, its newest entries."""
+        return self._queries.batches(limit, source)
+
+    def batch(self, batch_id: str) -> BatchReport:
+        return self._queries.batch(batch_id)
+
+    def dismiss(self, batch_id: str) -> dict[str, Any]:
+        """Stop trying a refused file until its content changes."""
+        from rowcall.flows import maintain
+
+        return maintain.dismiss(self.path, batch_id)
+
+    def rejections(self, limit: int | None = None, **filters: str | None) -> list[dict[str, Any]]:
+        """Open rejections, without their values. Filters: source, mapping, batch, stage, code, status."""
+        return self._queries.rejections(limit, filters)
+
+    def rejection_reasons(self, **filters: str | None) -> list[dict[str, Any]]:
+        """Rejections grouped by message, commonest first."""
+        return self._queries.rejection_reasons(filters)
+
+    def rejection(self, rejection_id: str) -> dict[str, Any]:
+        """One rejection whole, with its original text."""
+        return self._queries.rejection(rejection_id)
+
+    def export_rejections(self, path: AnyPath, **filters: str | None) -> dict[str, Any]:
+        """Write rejected rows, with what is wrong with each, to a CSV file."""
+        return self._queries.export_rejections(Path(path), filters)
+
+    def discard(self, *ids: str, **filters: str | None) -> dict[str, Any]:
+        """Close open rejections without loading them. They are kept for audit."""
+        from rowcall.flows import maintain
+
+        return maintain.discard(self.path, ids, filters)
+
+    def why(self, dataset: str, *key: str) -> dict[str, Any]:
+        """Each version of a record with where it came from, its entity, and the rejections of its key."""
+        return self._queries.why(dataset, list(map(str, key)))
+
+    def document(self, reference: str) -> bytes:
+        """A document's content, by its id or digest."""
+        return self._queries.document(reference)
+
+    def entity(self, reference: str) -> dict[str, Any]:
+        """An entity and the evidence for it, by its id or an identifier (`VALUE`, `TYPE:VALUE` or `URI:TYPE:VALUE`)."""
+        return self._queries.entity(str(reference))
+
+    def verify_entity(self, reference: str, **claims: Any) -> dict[str, Any]:
+        """Check claimed details: first_name, last_name, date_of_birth, identifiers."""
+        return self._queries.verify_entity(str(reference), claims)
+
+    def entity_conflicts(self) -> dict[str, Any]:
+        return self._queries.entity_conflicts()
+
+    def merge_entities(self, one: str, other: str, reason: str | None = None) -> dict[str, Any]:
+        from rowcall.flows import maintain
+
+        return maintain.merge_entities(self.path, str(one), str(other), reason)
+
+    def split_entity(self, entity: str, *identifiers: str, reason: str | None = None) -> dict[str, Any]:
+        """Keep some identifiers apart from the rest of their entity, now and in later loads."""
+        from rowcall.flows import maintain
+
+        return maintain.split_entity(self.path, str(entity), identifiers, reason)
+
+    def sql(self, query: str) -> pl.DataFrame:
+        """Query the analytics file."""
+        return self._queries.sql(query)
+
+    @property
+    def _queries(self) -> Queries:
+        from rowcall.flows.queries import Queries
+
+        return Queries(self.path)
+
+    def _file(self, file: AnyPath) -> Path:
+        """Relative to the workspace if it is there, else to the current folder."""
+        return self.path / file if (self.path / file).exists() else Path(file).absolute()
+
+    def _run(self, name: str, **parameters: Any) -> RunReport:
+        if is_tracked():
+            from rowcall.flows.tracked import launch
+
+            return cast(RunReport, launch(name, workspace=str(self.path), **parameters))
+        from rowcall.flows.untracked import RUNS
+
+        return cast(RunReport, RUNS[name](workspace=str(self.path), **parameters))
+
+
+def _day(day: date | str) -> date:
+    try:
+        return date.fromisoformat(day) if isinstance(day, str) else day
+    except ValueError:
+        raise UsageError.of("invalid_dates", f"`{day}` is not a date such as 2026-03-01.") from None

@@ -1,0 +1,68 @@
+"""What the stages know about the batch that they work on."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import PurePosixPath
+from uuid import uuid4
+
+import polars as pl
+
+from rowcall.connectors.warehouse.revisions import Revision
+from rowcall.contracts.definitions.settings import Settings
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.liquid.setting import Setting
+from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.spelling import Spelling
+
+INGEST, BACKFILL, REPLAY = "ingest", "backfill", "replay"
+_PLACES = 2**32
+
+
+@dataclass(frozen=True)
+class Batch:
+    kind: str
+    run_id: str
+    source: Source
+    mappings: list[Mapping]
+    revision: Revision
+    settings: Settings
+    salt: str
+    started_at: datetime
+    id: str = field(default_factory=lambda: str(uuid4()))
+    force: bool = False
+    window: tuple[datetime, datetime] | None = None
+    """For a backfill by the `occurred_at` column: the start of its first day and the end of its last."""
+    entries: pl.DataFrame | None = None
+    """For a replay: the rejections."""
+
+    @property
+    def label(self) -> str:
+        return PurePosixPath(self.revision.file).name
+
+    @property
+    def is_whole_file(self) -> bool:
+        return self.window is None and self.entries is None
+
+    @property
+    def hash_seed(self) -> int:
+        return int(self.salt[:15], 16)
+
+    def setting(self, doubtful_dot: bool) -> Setting:
+        spelling = Spelling(self.settings.timezone, self.source.dates, self.source.decimal_mark, doubtful_dot)
+        return Setting(spelling, self.revision.arrived_at)
+
+    def injected(self) -> dict[str, str]:
+        return {"source_uri": self.source.uri, "source_file": self.revision.file, "timezone": self.settings.timezone}
+
+    def order(self, place: pl.Expr) -> pl.Expr:
+        return place.cast(pl.Int64) + self.revision.revision * _PLACES
+
+
+def revision_of(order: pl.Expr) -> pl.Expr:
+    return (order // _PLACES).cast(pl.Int32)
+
+
+def position(suffix: str = "") -> pl.Expr:
+    """`occurred_at`, the revision and the row's place as one number; for each key the highest wins."""
+    micros = pl.col(f"occurred_at{suffix}").dt.epoch("us").cast(pl.Int128)
+    return micros * pl.lit(2**63, pl.Int128) + pl.col(f"_order{suffix}")

@@ -1,0 +1,44 @@
+"""`check`: everything that can be known to be wrong before a load."""
+
+from typing import Any
+
+from rowcall.connectors.warehouse import open_warehouse, registry
+from rowcall.connectors.warehouse.base import Access
+from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.errors import DefinitionError, Problem, RowcallError
+from rowcall.tasks.sandbox import failed_tests
+
+
+def check(definitions: Definitions) -> dict[str, Any]:
+    problems, warnings = list(definitions.gotchas), list(definitions.warnings)
+    declared = [
+        mapping for name, mapping in definitions.mappings.items() if f"mappings/{name}" in definitions.documents
+    ]
+    for mapping in declared:
+        problems += map(definitions.documents[f"mappings/{mapping.id}"].problem, failed_tests(definitions, mapping))
+    try:
+        with open_warehouse(definitions.root, definitions.settings, Access.READ) as warehouse:
+            problems += registry.incompatibilities(warehouse, definitions)
+    except RowcallError as error:
+        if error.problems[0].code == "invalid_warehouse":
+            problems += error.problems
+        else:
+            warnings.append(
+                Problem("warehouse_not_compared", f"The datasets were not compared with the registered ones. {error}")
+            )
+    if problems:
+        raise DefinitionError(*problems)
+    return {
+        "status": "ok",
+        "datasets": list(definitions.datasets),
+        "sources": list(definitions.sources),
+        "mappings": {
+            mapping.id: {
+                "checksum": mapping.checksum,
+                "compiled": not any(each.obstacles for each in mapping.templates),
+            }
+            for mapping in declared
+        },
+        "tests_passed": sum(len(mapping.declared.tests) for mapping in declared),
+        "warnings": [warning.as_dict() for warning in warnings],
+    }

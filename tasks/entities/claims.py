@@ -1,0 +1,33 @@
+"""The distinct identifiers and links that a batch's accepted rows hold."""
+
+import polars as pl
+
+from rowcall.contracts.identifiers import PARTS
+
+_WORTH_THINNING = 3_000_000
+
+
+def claims_of(identifiers: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
+    """One line for each identifier of each row; `first` is the hash of the one that the row starts with."""
+    first = pl.when("is_first").then("hash").forward_fill()
+    return identifiers.select(*PARTS, "hash", first=first, line=lines.gather(identifiers["row"]))
+
+
+class Claims:
+    def __init__(self) -> None:
+        self.frames: list[pl.DataFrame] = []
+        self.added = 0
+
+    def add(self, claims: pl.DataFrame) -> None:
+        self.frames.append(claims)
+        self.added += claims.height
+        if self.added > max(_WORTH_THINNING, self.frames[0].height):
+            self.distinct()
+
+    def distinct(self) -> pl.DataFrame | None:
+        """In the order of first sight."""
+        if self.added:
+            # The halves are swapped so that (a, b) and (b, a), and every (a, a), stay apart.
+            pair = pl.col("hash") ^ (pl.col("first") // 2**64 + pl.col("first") * 2**64)
+            self.frames, self.added = [pl.concat(self.frames).filter(pair.is_first_distinct())], 0
+        return self.frames[0] if self.frames and self.frames[0].height else None

@@ -1,0 +1,125 @@
+"""Each entity field takes the newest non-blank value among its records; MDM input only fills blanks."""
+
+from collections import Counter
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.sqltypes import schema_of
+from rowcall.connectors.warehouse.tables import ENTITIES, ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS
+from rowcall.tasks.batch import position
+from rowcall.tasks.entities.resolve import Resolution, entity_id
+from rowcall.tasks.entities.saving import moved_leads
+from rowcall.tasks.order import count_outcomes, newest_by, outcome
+
+_FIELDS = list(ENTITY_FIELDS)
+_RECORD = schema_of(ENTITY_RECORDS.c)
+_IDENTITY = ["_subject", "_digest"]
+_POSITION = ["occurred_at", "_order"]
+
+
+class EntityWriter:
+    def __init__(self, warehouse: Warehouse, resolution: Resolution, salt: str) -> None:
+        self.warehouse, self.salt = warehouse, salt
+        self.leads = resolution.leads.select("hash", "entity", _subject="lead")
+        before, after = resolution.entities("was_entity"), resolution.entities("entity")
+        self.unwritten = after.filter(~after.is_in(before.implode()))
+        moved = moved_leads(resolution)
+        regrouped = pl.concat([moved["entity"], moved["was_entity"]])
+        self.outdated = regrouped.filter(regrouped.is_in(after.implode()))
+
+    def add(self, part: pl.DataFrame, is_superseded: bool) -> Counter[tuple[str, str]]:
+        """Take in rows that describe subjects. Returns the outcomes of the winning `legal_entity` rows."""
+        part = part.with_columns(pl.lit(None, _RECORD[name]).alias(name) for name in _FIELDS if name not in part)
+        part = part.with_columns(pl.col("_mapping").cast(pl.String))
+        latest = (
+            newest_by(part, "_digest").rename({"_subject": "hash"}).join(self.leads, on="hash", maintain_order="left")
+        )
+        stored = self._records(latest["_subject"].unique())
+        counts = _outcomes(latest, stored, is_superseded)
+        # At an equal position the newer evaluation wins, and the older must not live on to fill its blanks.
+        standing = stored
+        if stored.height:
+            evaluated = part.select("_mapping", "_order", hash="_subject").join(self.leads, on="hash")
+            standing = stored.join(evaluated, on=["_subject", "_mapping", "_order"], how="anti")
+        kept = _useful(pl.concat([standing, latest.select(*_RECORD)]), has_twins=bool(stored.height))
+        self._replace(stored, kept)
+        owners = latest.select("_subject", "entity").unique("_subject")
+        self._refresh(owners["entity"].unique(), kept.join(owners, on="_subject", maintain_order="left"))
+        return counts
+
+    def finish(self) -> None:
+        """Write the entities that no row described, and those that a merge or split changed."""
+        entities = pl.concat([self.unwritten, self.outdated.alias("entity")]).unique()
+        if entities.len():
+            self._refresh(entities, pl.DataFrame(schema=_RECORD | {"entity": pl.Int64()}))
+
+    def _records(self, subjects: pl.Series) -> pl.DataFrame:
+        return self.warehouse.matching(sa.select(ENTITY_RECORDS), ENTITY_RECORDS.c["_subject"], subjects)
+
+    def _replace(self, stored: pl.DataFrame, kept: pl.DataFrame) -> None:
+        self.warehouse.delete(ENTITY_RECORDS, stored.join(kept, on=_IDENTITY, how="anti").select(_IDENTITY))
+        again = kept.join(stored, on=_IDENTITY, how="semi").join(stored, on=[*_IDENTITY, *_POSITION], how="anti")
+        self.warehouse.update(ENTITY_RECORDS, again.select(*_IDENTITY, *_POSITION, "_line", "_mapping"), _IDENTITY)
+        self.warehouse.append(ENTITY_RECORDS, kept.join(stored, on=_IDENTITY, how="anti", maintain_order="left"))
+
+    def _refresh(self, entities: pl.Series, at_hand: pl.DataFrame) -> None:
+        """`at_hand` holds all the records of some of these entities' leads."""
+        later_leads = sa.select(IDENTIFIERS.c.entity, IDENTIFIERS.c.lead.label("_subject")).where(
+            IDENTIFIERS.c.lead != IDENTIFIERS.c.entity
+        )
+        founders = entities.to_frame("entity").with_columns(_subject="entity")
+        leads = pl.concat([founders, self.warehouse.matching(later_leads, IDENTIFIERS.c.entity, entities)])
+        leads = leads.join(at_hand, on="_subject", how="anti")
+        records = pl.concat([at_hand, self._records(leads["_subject"]).join(leads, on="_subject")])
+        values = founders.select("entity").join(_surviving(records), on="entity", how="left").sort("entity")
+        is_unwritten = pl.col("entity").is_in(self.unwritten.implode())
+        old = values.filter(~is_unwritten)
+        stored = self.warehouse.matching(
+            sa.select(*(ENTITIES.c[name] for name in values.columns)), ENTITIES.c.entity, old["entity"]
+        )
+        differing = old.join(stored, on=values.columns, how="anti", nulls_equal=True)
+        self.warehouse.delete(ENTITIES, differing.select("entity"))
+        rows = pl.concat([values.filter(is_unwritten), differing])
+        self.warehouse.append(ENTITIES, rows.with_columns(legal_entity_id=entity_id(pl.col("entity"), self.salt)))
+        self.unwritten, self.outdated = (
+            each.filter(~each.is_in(entities.implode())) for each in (self.unwritten, self.outdated)
+        )
+
+
+def _outcomes(latest: pl.DataFrame, stored: pl.DataFrame, is_superseded: bool) -> Counter[tuple[str, str]]:
+    columns = ["_subject", "_digest", "_mapping", *_POSITION]
+    winners = newest_by(latest.select(*columns, "_is_record").filter("_is_record"), "_subject")
+    current = stored.filter("_is_record").filter(position() == position().max().over("_subject"))
+    state = current.group_by("_subject").agg(pl.col(_POSITION).first().name.suffix("_stored"), digests="_digest")
+    is_same = pl.col("digests").list.contains(pl.col("_digest"))
+    compared = winners.join(state, on="_subject", how="left")
+    is_stale = (position() < position("_stored")) | is_superseded
+    return count_outcomes(
+        compared.with_columns(outcome(is_stale, pl.col("digests").is_not_null(), is_same, pl.lit(False)))
+    )
+
+
+def _ranked(records: pl.DataFrame, owner: str) -> pl.DataFrame:
+    return records.sort(
+        owner, "_is_record", *_POSITION, "_mapping", "_digest", descending=[False, True, True, True, True, True]
+    )
+
+
+def _useful(records: pl.DataFrame, has_twins: bool) -> pl.DataFrame:
+    """Each subject's best record, and those that give a field which all better ones leave blank."""
+    records = _ranked(newest_by(records, "_digest") if has_twins else records, "_subject")
+    subject = pl.col("_subject")
+    givers = [subject, *(pl.when(pl.col(name).is_not_null()).then(subject) for name in _FIELDS)]
+    return records.filter(
+        pl.any_horizontal(each.is_not_null() & each.ne_missing(each.forward_fill().shift()) for each in givers)
+    )
+
+
+def _surviving(records: pl.DataFrame) -> pl.DataFrame:
+    is_contested = records["entity"].is_duplicated()
+    contested = (
+        _ranked(records.filter(is_contested), "entity").group_by("entity").agg(pl.col(_FIELDS).first(ignore_nulls=True))
+    )
+    return pl.concat([records.filter(~is_contested).select("entity", *_FIELDS), contested])

@@ -1,0 +1,176 @@
+"""Which identifiers make one entity. A false merge is the worst fault, so links are refused before limits are passed.
+
+Every identifier that comes first in some row is a lead, tagged with its uri and type. An entity may hold only so
+many leads of one tag. A split rule tags its two sides in the same way, with a limit of one.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from rowcall.contracts.data.series import counting, looked_up
+
+MERGE, SPLIT = "merge", "split"
+
+
+class Rule(NamedTuple):
+    kind: str
+    one_side: list[int]
+    other_side: list[int]
+
+
+class Partition(NamedTuple):
+    entities: pl.Series
+    """For each node, the oldest lead that it is joined to."""
+    is_shared: np.ndarray
+    is_refused: np.ndarray
+
+
+def partition(nodes: pl.DataFrame, links: pl.DataFrame, limits: Mapping[str, int], rules: Sequence[Rule]) -> Partition:
+    """`links` join the `number`s of nodes, oldest link first."""
+
+    def index_of(numbers: pl.Series) -> np.ndarray:
+        return (
+            looked_up(numbers, nodes["number"], counting(nodes.height), pl.UInt32)
+            .drop_nulls()
+            .to_numpy()
+            .astype(np.int64)
+        )
+
+    sides = [(rule.kind, *(index_of(pl.Series(side, dtype=pl.Int64)) for side in rule[1:])) for rule in rules]
+    merges = [(one[0], other[0]) for kind, one, other in sides if kind == MERGE and one.size and other.size]
+    graph = _Graph(nodes, index_of(links["first"]), index_of(links["other"]), np.array(merges, np.int64).reshape(-1, 2))
+    splits = [(one, other) for kind, one, other in sides if kind == SPLIT]
+    for one, other in splits:
+        graph.refuse_between(one, other)
+    components = graph.components()
+    if np.bincount(components[graph.is_lead], minlength=1).max() > 1 or splits:
+        tags = graph.tags(limits, splits)
+        if graph.share_common_identifiers(tags):
+            components = graph.components()
+        if (crowded := _over_limit(tags.with_columns(group=components[tags["node"].to_numpy()]))).size:
+            graph.join_one_by_one(np.isin(components, crowded), tags)
+            components = graph.components()
+    entities = pl.DataFrame({"component": components, "lead": nodes["lead"]}).select(
+        pl.col("lead").min().over("component")
+    )
+    return Partition(entities.to_series(), graph.is_shared, graph.is_refused)
+
+
+def _over_limit(tags: pl.DataFrame) -> np.ndarray:
+    counts = tags.group_by("group", "tag").agg(pl.col("value").n_unique(), pl.col("limit").first())
+    return counts.filter(pl.col("value") > pl.col("limit"))["group"].to_numpy()
+
+
+def _connected(size: int, first: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """A label for each node. Nodes that only hang off one other need no search, and most do."""
+    is_leaf = np.bincount(np.concatenate([first, other]), minlength=size)[other] == 1
+    labels = np.arange(size)
+    if not is_leaf.all():
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        core = coo_array((np.ones((~is_leaf).sum(), np.bool_), (first[~is_leaf], other[~is_leaf])), shape=(size, size))
+        labels = connected_components(core, directed=False)[1].astype(np.int64)
+    labels[other[is_leaf]] = labels[first[is_leaf]]
+    return labels
+
+
+class _Graph:
+    def __init__(self, nodes: pl.DataFrame, first: np.ndarray, other: np.ndarray, merges: np.ndarray) -> None:
+        self.nodes, self.first, self.other, self.merges = nodes, first, other, merges
+        self.is_lead = nodes["lead"].is_not_null().to_numpy()
+        self.is_shared = nodes["is_shared"].to_numpy().copy()
+        self.is_refused = np.zeros(first.size, np.bool_)
+
+    def _is_active(self) -> np.ndarray:
+        active: np.ndarray = ~(self.is_refused | self.is_shared[self.first] | self.is_shared[self.other])
+        return active
+
+    def components(self) -> np.ndarray:
+        active = self._is_active()
+        ends = (
+            np.concatenate([end[active], self.merges[:, side]]) for side, end in enumerate((self.first, self.other))
+        )
+        return _connected(self.nodes.height, *ends)
+
+    def refuse_between(self, one: np.ndarray, other: np.ndarray) -> None:
+        for start, end in ((one, other), (other, one)):
+            self.is_refused |= np.isin(self.first, start) & np.isin(self.other, end)
+
+    def tags(self, limits: Mapping[str, int], splits: Sequence[tuple[np.ndarray, np.ndarray]]) -> pl.DataFrame:
+        # Leads that a rule merges count as one.
+        values = _connected(self.nodes.height, self.merges[:, 0], self.merges[:, 1])
+        leads = self.nodes.with_columns(node=pl.int_range(pl.len()), value=values).filter(self.is_lead)
+        limit = (
+            pl.col("id_type").replace_strict(limits, default=1, return_dtype=pl.Int64)
+            if limits
+            else pl.lit(1, pl.Int64)
+        )
+        frames = [leads.select("node", "value", tag=pl.concat_str("uri", "id_type", separator="\0"), limit=limit)]
+        for number, split in enumerate(splits):
+            for value, side in enumerate(split):
+                frames.append(pl.DataFrame({"node": side}).with_columns(value=value, tag=pl.lit(str(number)), limit=1))
+        return pl.concat(frames, how="vertical_relaxed")
+
+    def share_common_identifiers(self, tags: pl.DataFrame) -> bool:
+        """Mark those that too many leads of one tag name directly, such as a household's member id."""
+        active = self._is_active()
+        is_common = active & (np.bincount(self.other[active], minlength=self.nodes.height)[self.other] > 1)
+        links = pl.DataFrame({"node": self.first[is_common], "group": self.other[is_common]})
+        shared = _over_limit(links.join(tags, on="node"))
+        self.is_shared[shared] = True
+        return bool(shared.size)
+
+    def join_one_by_one(self, is_crowded: np.ndarray, tags: pl.DataFrame) -> None:
+        """For conflicts that no single identifier shows: older links stand, and the one that would pass a limit fails."""
+        sets = _TaggedSets(tags.filter(is_crowded[tags["node"].to_numpy()]))
+        for one, other in self.merges.tolist():
+            sets.join([one, other], is_forced=True)
+        steps: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for link in np.flatnonzero(self._is_active() & is_crowded[self.first]).tolist():
+            other = int(self.other[link])
+            steps[other, link if self.is_lead[other] else -1].append(link)
+        for (other, own_link), links in sorted(steps.items(), key=lambda step: step[1][-1]):
+            if sets.join([other, *self.first[links].tolist()]):
+                continue
+            # A lead that was marked shared would lose all its own rows, so only the link to it is refused.
+            if own_link >= 0:
+                self.is_refused[own_link] = True
+            else:
+                self.is_shared[other] = True
+
+
+class _TaggedSets:
+    def __init__(self, tags: pl.DataFrame) -> None:
+        self.parents: dict[int, int] = {}
+        self.limits = dict(tags.select("tag", "limit").unique().iter_rows())
+        self.values: dict[int, dict[str, set[int]]] = defaultdict(dict)
+        for node, value, tag in tags.select("node", "value", "tag").iter_rows():
+            self.values[node].setdefault(tag, set()).add(value)
+
+    def root(self, node: int) -> int:
+        while (parent := self.parents.get(node, node)) != node:
+            self.parents[node] = self.parents.get(parent, parent)
+            node = parent
+        return node
+
+    def join(self, nodes: list[int], is_forced: bool = False) -> bool:
+        largest, *others = sorted(
+            set(map(self.root, nodes)), key=lambda root: -sum(map(len, self.values[root].values()))
+        )
+        kept, added = self.values[largest], defaultdict[str, set[int]](set)
+        for root in others:
+            for tag, values in self.values[root].items():
+                added[tag] |= values - kept.get(tag, set())
+        if not is_forced and any(
+            len(kept.get(tag, ())) + len(values) > self.limits[tag] for tag, values in added.items() if values
+        ):
+            return False
+        for tag, values in added.items():
+            kept.setdefault(tag, set()).update(values)
+        self.parents.update(dict.fromkeys(others, largest))
+        return True

@@ -1,0 +1,33 @@
+"""Rejected rows as a CSV file for whoever sent them: what is wrong, then the row's own columns."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from rowcall.connectors.outputs.csv_file import write_csv
+from rowcall.connectors.outputs.folder import replacing
+from rowcall.connectors.readers.block import FAULT, ORIGINAL
+from rowcall.connectors.readers.parse import parse
+from rowcall.connectors.warehouse import batch_log, rejection_log
+from rowcall.connectors.warehouse.base import Condition, Warehouse
+from rowcall.contracts.definitions.source import upload_source
+
+_ABOUT = ("id", "file", "line", "mapping", "code", "message")
+
+
+def export_rejections(warehouse: Warehouse, conditions: Sequence[Condition], path: Path) -> int:
+    entries = rejection_log.entries(warehouse, *conditions)
+    about = pl.col(_ABOUT).name.prefix("rejection_")
+    tables = [entries.clear().select(about)]
+    for (revision,), rows in entries.partition_by("revision", as_dict=True).items():
+        layout = batch_log.layout_of(warehouse, int(revision))
+        chunk = parse(rows.select(ORIGINAL), layout, upload_source(""), lambda _: True)
+        table = rows.select(about, rejection_unread_text=pl.when(chunk.origin[FAULT].is_not_null()).then(ORIGINAL))
+        tables.append(
+            table.hstack([chunk.row.member(name).text.alias(name) for name in chunk.row.keys() if name not in table])
+        )
+    whole = pl.concat(tables, how="diagonal")
+    with replacing(path) as draft:
+        write_csv(draft, whole.columns, [whole])
+    return entries.height

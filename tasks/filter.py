@@ -1,0 +1,36 @@
+"""Filter: a row whose filter template writes anything but white space is skipped."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import polars as pl
+
+from rowcall.contracts.data.series import is_blank, repeat
+from rowcall.tasks.rows import Rows
+from rowcall.tasks.stage import stage
+
+_LONGEST_REASON = 200
+
+
+class Filtered(NamedTuple):
+    is_skipped: pl.Series
+    failures: pl.Series
+    reasons: Counter[str]
+
+
+@stage("filter")
+def apply_filter(rows: Rows) -> Filtered:
+    mapping, none = rows.mapping, repeat(None, rows.height)
+    if mapping.transform is None and not (mapping.writes_entities and mapping.mdm_input):
+        return Filtered(none.is_null(), none, +Counter({"the mapping's template is null": rows.height}))
+    if mapping.filter is None:
+        return Filtered(none.is_not_null(), none, Counter())
+    rendered = mapping.filter.render(rows.height, rows.variables, rows.setting)
+    is_skipped = ~is_blank(rendered.values.text) & rendered.failures.is_null()
+    skipped = rows.where(is_skipped)
+    # Only the template's own text is logged: what it writes from a row may be restricted.
+    own_text = mapping.filter.render(skipped.height, skipped.variables, rows.setting, with_data=False).values.text
+    reasons: Counter[str] = Counter()
+    for text, count in own_text.rename("text").value_counts().iter_rows():
+        reasons[" ".join(text.split())[:_LONGEST_REASON] or "(no reason given)"] += count
+    return Filtered(is_skipped, rendered.failures, reasons)

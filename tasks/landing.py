@@ -1,0 +1,176 @@
+"""From a gathered batch to the warehouse: first every reason to refuse it, then the writes."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse import batch_log
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.records import KEY, Store, store_of
+from rowcall.connectors.warehouse.revisions import Revisions
+from rowcall.connectors.warehouse.tables import CONTENTS
+from rowcall.contracts.errors import FileRefusedError
+from rowcall.contracts.outcomes import COUNTS, OUTCOMES
+from rowcall.tasks import removal
+from rowcall.tasks.batch import REPLAY, Batch
+from rowcall.tasks.columns import Expectations
+from rowcall.tasks.entities.fields import EntityWriter
+from rowcall.tasks.entities.resolve import Resolution
+from rowcall.tasks.entities.saving import save_resolution
+from rowcall.tasks.gather import Gathered
+from rowcall.tasks.order import count_outcomes
+from rowcall.tasks.stage import stage
+from rowcall.tasks.upsert import Upserter, duplicate_creates
+
+_MOST_COLUMNS_NOTED = 20
+
+
+@dataclass
+class Plan:
+    is_superseded: bool
+    notes: list[str] = field(default_factory=list)
+    families: dict[str, removal.Families] = field(default_factory=dict)
+    absent: dict[str, pl.DataFrame] = field(default_factory=dict)
+    steady_keys: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)
+
+
+@dataclass
+class Landed:
+    counts: dict[str, dict[str, int]]
+    entities: Counter[str]
+    changed: set[str]
+
+
+def duplicates(warehouse: Warehouse, gathered: Gathered, revisions: Revisions) -> pl.DataFrame | None:
+    creating = set() if removal.is_superseded(gathered.batch, revisions) else gathered.creating
+    found = [
+        duplicate_creates(store_of(warehouse, gathered.datasets[name]), part)
+        for name in creating
+        for part in gathered.records[name].parts()
+    ]
+    return pl.concat(found) if any(each.height for each in found) else None
+
+
+def plan(warehouse: Warehouse, gathered: Gathered, revisions: Revisions) -> Plan:
+    """Writes nothing, and raises FileRefusedError for a file that must not land."""
+    batch = gathered.batch
+    planned = Plan(removal.is_superseded(batch, revisions))
+    if batch.kind != REPLAY:
+        _check_columns(warehouse, gathered, planned)
+        _check_rows(gathered)
+    if planned.is_superseded:
+        planned.notes.append("A newer snapshot has been loaded, so this file's rows are stale.")
+        return planned
+    for name, dataset in gathered.datasets.items():
+        store = store_of(warehouse, dataset)
+        if name in gathered.parents:
+            planned.families[name] = removal.Families.of(store, pl.concat(gathered.parents[name]))
+        if batch.is_whole_file and (absent := _absent(store, gathered, revisions, planned)):
+            planned.absent[name] = removal.as_tombstones(store, batch, pl.concat(absent, how="diagonal"))
+    return planned
+
+
+def _check_columns(warehouse: Warehouse, gathered: Gathered, planned: Plan) -> None:
+    batch = gathered.batch
+    expected = Expectations(batch.source, batch.mappings)
+    last = batch_log.last_load(warehouse, batch.source.id, batch.revision.occurred_at)
+    for mapping in batch.mappings:
+        sightings, steady = gathered.tallies[mapping.id].sightings, last.steady_keys.get(mapping.id, [])
+        expected.check_keys(mapping, steady, sightings)
+        planned.steady_keys[mapping.id] = steady if sightings.steady is None else sorted(sightings.steady)
+    if new := [name for name in expected.unread(gathered.names) if name not in last.names]:
+        listed = ", ".join(new[:_MOST_COLUMNS_NOTED]) + (", …" if new[_MOST_COLUMNS_NOTED:] else "")
+        planned.notes.append(f"{'New columns' if last.names else 'Columns'} that no mapping reads: {listed}.")
+
+
+def _check_rows(gathered: Gathered) -> None:
+    batch, source = gathered.batch, gathered.batch.source
+    if source.mode != "changes" and not gathered.rows:
+        raise FileRefusedError.of(
+            "empty_snapshot", f"The file has no rows; in `mode: {source.mode}` that would remove every record."
+        )
+    for name, tally in gathered.tallies.items():
+        rejected, read = tally.counts["rejected"], tally.counts["read"]
+        if source.max_rejected and not batch.force and source.max_rejected.is_passed(rejected, read):
+            first = next(gathered.rejections.parts()).sort(pl.col("mapping") != name, "place").row(0, named=True)
+            raise FileRefusedError.of(
+                "max_rejected",
+                f"`{name}` rejects {rejected:,} of {read:,} rows, more than `max_rejected` ({source.max_rejected})."
+                f" Line {first['line']}, for one: {first['message']} To load the good rows all the same, use `--force`.",
+            )
+
+
+def _absent(store: Store, gathered: Gathered, revisions: Revisions, planned: Plan) -> list[pl.DataFrame]:
+    name, found = store.dataset.id, []
+    rejected = pl.concat([pl.Series(KEY, [], pl.String), *gathered.rejected_keys[name]])
+    families = planned.families.get(name)
+    rows = [families.current(each) if families else each for each in gathered.present.get(name, [])]
+    present = pl.concat([rejected.drop_nulls(), *(each[KEY] for each in rows)])
+    if removal.replaces(gathered.batch, store.dataset):
+        if not rejected.has_nulls():
+            found.append(removal.absent_records(store, gathered.batch, revisions, present))
+        elif len(revisions.of(gathered.batch.source.id)):
+            planned.notes.append(f"Nothing was removed from {name}: the key of a rejected row is unknown.")
+    if families:
+        found.append(families.absent_children(present))
+        if not families.rows["_is_sure"].all():
+            planned.notes.append(
+                f"Some parents in {name} keep all their children: the key of a rejected one is unknown."
+            )
+    return found
+
+
+@stage("upsert")
+def land(batch: Batch, warehouse: Warehouse, gathered: Gathered, resolution: Resolution, planned: Plan) -> Landed:
+    changed = save_resolution(warehouse, resolution, batch.salt)
+    outcomes: Counter[tuple[str, str]] = Counter()
+    for name, dataset in gathered.datasets.items():
+        own = _land_records(Upserter(store_of(warehouse, dataset), batch, resolution.leads), gathered, planned)
+        changed |= {name for _, outcome in own if outcome not in ("unchanged", "stale")}
+        outcomes += own
+    entities = EntityWriter(warehouse, resolution, batch.salt)
+    for part in gathered.entity_records.parts():
+        outcomes += _with_losers(
+            part.select("_mapping").filter(part["_is_record"]), entities.add(part, planned.is_superseded)
+        )
+    entities.finish()
+    counts = {name: _roll_call(name, tally.counts, outcomes) for name, tally in gathered.tallies.items()}
+    return Landed(counts, resolution.counts(), changed)
+
+
+def _land_records(upserter: Upserter, gathered: Gathered, planned: Plan) -> Counter[tuple[str, str]]:
+    name, outcomes = upserter.dataset.id, Counter[tuple[str, str]]()
+    families = planned.families.get(name)
+    for part in gathered.records[name].parts():
+        candidates = part.clear() if planned.is_superseded else families.current(part) if families else part
+        outcomes += _with_losers(part, upserter.upsert(candidates))
+        if "_content" in part:
+            _store_contents(upserter.store.warehouse, part)
+    if families and upserter.batch.is_whole_file:
+        families.save()
+    if (absent := planned.absent.get(name)) is not None and absent.height:
+        upserter.write(absent)
+        outcomes += Counter({(mapping, "removed"): count for (mapping, _), count in count_outcomes(absent).items()})
+    return outcomes
+
+
+def _with_losers(rows: pl.DataFrame, winners: Counter[tuple[str, str]]) -> Counter[tuple[str, str]]:
+    """A row that another in the batch outranks is stale."""
+    for mapping, count in rows["_mapping"].value_counts().iter_rows():
+        winners[mapping, "stale"] += count - sum(winners[mapping, name] for name in OUTCOMES)
+    return winners
+
+
+def _store_contents(warehouse: Warehouse, documents: pl.DataFrame) -> None:
+    contents = documents.select(digest="content_digest", content="_content").drop_nulls().unique("digest")
+    stored = warehouse.matching(sa.select(CONTENTS.c.digest), CONTENTS.c.digest, contents["digest"])
+    warehouse.append(CONTENTS, contents.join(stored, on="digest", how="anti"))
+
+
+def _roll_call(mapping: str, tally: Counter[str], outcomes: Counter[tuple[str, str]]) -> dict[str, int]:
+    counts = {name: tally[name] + outcomes[mapping, name] for name in COUNTS}
+    if counts["read"] != sum(counts[name] for name in OUTCOMES):
+        raise AssertionError(f"the roll call of {mapping} does not add up: {counts}")
+    return counts

@@ -1,0 +1,106 @@
+"""MDM: who each row is about. Gives the usable identifiers, and the entity fields that came with them."""
+
+from typing import NamedTuple
+
+import polars as pl
+import polars_hash
+
+from rowcall.contracts import identifiers, limits
+from rowcall.contracts.data.column import Column
+from rowcall.contracts.data.series import placement, where
+from rowcall.contracts.data.structures import parsed
+from rowcall.contracts.data.values import CONTAINERS, SPACES, Kind
+from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFICATIONS, IDENTIFIERS, LEGAL_ENTITY, built_in
+from rowcall.contracts.identifiers import PARTS, SPELLINGS
+from rowcall.contracts.liquid.conditions import scalar_text
+from rowcall.tasks.batch import Batch
+from rowcall.tasks.rows import Problems, Rows
+from rowcall.tasks.stage import stage
+from rowcall.tasks.transform import Transformed, rendered_object
+from rowcall.tasks.validate import typed
+
+_INVALID = "mdm_input_invalid"
+
+
+class Subjects(NamedTuple):
+    identifiers: pl.DataFrame
+    """In order: each usable identifier's `row`, parts, `hash`, and whether it `is_first` in its row."""
+    fields: pl.DataFrame
+    """The entity fields that the MDM input carries."""
+    mdm_input: Column | None
+
+    def first(self, name: str, height: int) -> pl.Series:
+        firsts = self.identifiers.select("row", name, "is_first").filter("is_first")
+        return firsts[name].gather(placement(height, firsts["row"]))
+
+
+@stage("mdm")
+def find_subjects(rows: Rows, transformed: Transformed, batch: Batch, problems: Problems) -> Subjects:
+    mapping = rows.mapping
+    # A tombstone skips this stage, unless its subject is part of its key.
+    applies = ~transformed.is_tombstone | (mapping.dataset.id == BENEFICIAL_OWNER)
+    lists, fields, mdm_input = [], {}, None
+    if mapping.writes_entities:
+        lists.append(_listed(transformed.record, IDENTIFICATIONS, applies, problems))
+    if mapping.mdm_input:
+        mdm_input, failures = rendered_object(mapping.mdm_input, rows)
+        problems.add_failures("mdm", "mdm_input_render_failed", where(applies, failures + "."))
+        applies &= failures.is_null()
+        lists.append(_listed(mdm_input, IDENTIFIERS, applies, problems))
+        carried = (field for field in built_in(LEGAL_ENTITY).fields if field.name in mdm_input.keys())
+        fields = {field.column: typed(rows, mdm_input, field, "mdm", problems, applies) for field in carried}
+    found = lists[0] if len(lists) == 1 else pl.concat(lists).sort("row", maintain_order=True)
+    found = usable(found, batch).with_columns(is_first=pl.col("row").ne_missing(pl.col("row").shift()))
+    if mapping.writes_entities or mapping.declared.mdm_input_config.required:
+        lacks = applies & placement(rows.height, found["row"]).is_null() & ~problems.mask()
+        message = "The row has no usable identifier: each is blank, a placeholder such as N/A, or blocked. Supply one"
+        advice = "." if mapping.writes_entities else ", or set `required: false` in `mdm_input_config`."
+        problems.add("mdm", "mdm_identifier_missing", message + advice, lacks)
+    return Subjects(found, pl.DataFrame(fields), mdm_input)
+
+
+def usable(found: pl.DataFrame, batch: Batch) -> pl.DataFrame:
+    tidy = found.with_columns(id_number=identifiers.tidied(pl.col("id_type"), pl.col("id_number")))
+    tidy = tidy.filter(identifiers.is_usable(pl.col("id_number"), batch.settings.identity.blocked))
+    return tidy.with_columns(hash=identifier_hash(batch.hash_seed))
+
+
+def identifier_hash(seed: int) -> pl.Expr:
+    """Stands for an identifier while a batch is in memory. Nothing stores it."""
+    return polars_hash.concat_str(*PARTS, separator="\0").nchash.xxh3_128(seed=seed)
+
+
+def _listed(holder: Column, key: str, applies: pl.Series, problems: Problems) -> pl.DataFrame:
+    listing, faults = parsed(holder.member(key))
+    shape = f"`{key}` must be an array of objects, each with {', '.join(names[0] for names in SPELLINGS[key])}."
+    problems.add("mdm", _INVALID, shape, applies & (faults.is_not_null() | ~listing.is_kind(Kind.ARRAY, Kind.NIL)), key)
+    owners, items = listing.elements().spread()
+    counts = applies.gather(owners) & ~items.is_kind(Kind.NIL)
+
+    def report(mask: pl.Series, message: str, name: str) -> None:
+        nonlocal counts
+        if (mask := mask.fill_null(False) & counts).any():
+            problems.add_rows("mdm", _INVALID, message, owners.filter(mask).unique(), name)
+            counts &= ~mask
+
+    report(~items.is_kind(Kind.OBJECT), shape, key)
+    parts = {}
+    for part, names in zip(PARTS, SPELLINGS[key], strict=True):
+        name, text = f"{key}[].{names[0]}", None
+        for spelling in (each for each in names if each == names[0] or each in items.keys()):
+            member = items.member(spelling)
+            report(member.is_kind(*CONTAINERS), f"`{name}` must be one value.", name)
+            trimmed = scalar_text(member).str.strip_chars(SPACES)
+            text = trimmed if text is None else where(text != "", text, trimmed)
+        assert text is not None
+        if part != "id_number":
+            report(
+                text.fill_null("") == "",
+                f"`{name}` is blank; every identifier needs one, or it can match nothing.",
+                name,
+            )
+        is_unfit = text.str.contains("\0", literal=True) | (text.str.len_bytes() > limits.KEY_BYTES)
+        report(is_unfit, f"`{name}` holds a NUL character or more than {limits.KEY_BYTES:,} bytes.", name)
+        parts[part] = text
+    found = pl.DataFrame({"row": owners, **parts})
+    return found if counts.all() else found.filter(counts)

@@ -1,0 +1,38 @@
+"""For each key the highest position wins."""
+
+from collections import Counter
+
+import polars as pl
+
+from rowcall.contracts.outcomes import OUTCOMES
+from rowcall.tasks.batch import position
+
+OUTCOME = pl.Enum(OUTCOMES)
+
+
+def newest_by(rows: pl.DataFrame, key: str, rank: pl.Expr | None = None) -> pl.DataFrame:
+    """Of rows at an equal position, the one that comes last."""
+    if rows[key].n_unique() == rows.height:
+        return rows
+    ranks = rows.select(key, rank=position() if rank is None else rank).with_row_index()
+    if not ranks["rank"].is_sorted():
+        ranks = ranks.sort("rank", maintain_order=True)
+    return rows.gather(ranks.filter(pl.col(key).is_last_distinct())["index"])
+
+
+def outcome(is_stale: pl.Expr, is_live: pl.Expr, is_same: pl.Expr, is_tombstone: pl.Expr) -> pl.Expr:
+    cases = {
+        "stale": is_stale,
+        "deleted": is_tombstone & is_live,
+        "unchanged": is_tombstone | (is_live & is_same),
+        "updated": is_live,
+    }
+    return pl.coalesce(
+        *(pl.when(test).then(pl.lit(name, OUTCOME)) for name, test in cases.items()), pl.lit("created", OUTCOME)
+    ).alias("_outcome")
+
+
+def count_outcomes(rows: pl.DataFrame) -> Counter[tuple[str, str]]:
+    return Counter(
+        {(mapping, name): count for mapping, name, count in rows.group_by("_mapping", "_outcome").len().iter_rows()}
+    )

@@ -1,0 +1,262 @@
+"""The way of one chunk's rows through one mapping, from filter to MDM."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from rowcall.connectors.readers.block import FAULT, LINE, PLACE
+from rowcall.connectors.warehouse.records import KEY
+from rowcall.contracts.data.series import placement, repeat, where
+from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, DOCUMENT
+from rowcall.contracts.liquid.analysis import ITEM
+from rowcall.tasks import read, resources
+from rowcall.tasks.batch import Batch
+from rowcall.tasks.columns import Sightings, sight
+from rowcall.tasks.entities.claims import claims_of
+from rowcall.tasks.filter import apply_filter
+from rowcall.tasks.mdm import Subjects, find_subjects
+from rowcall.tasks.rejections import rejections_of, unreadable
+from rowcall.tasks.rows import Problems, Rows
+from rowcall.tasks.transform import Transformed, key_is_sound, transform
+from rowcall.tasks.upsert import record_digest, values_digest
+from rowcall.tasks.validate import key_text, natural_keys, validate
+
+_CONFLICT = "The row's first identifier is shared by several people, so it names none of them. Put one of their own first; see `rowcall entity conflicts`."
+_DUPLICATE = "The row creates a record that exists with other values. Send it as an update, or discard it."
+_OUTSIDE = "outside the backfill's dates"
+
+
+@dataclass(frozen=True)
+class Exclusions:
+    """Rows to reject for what only the whole batch, or the warehouse, can show."""
+
+    shared: pl.Series
+    """Hashes of identifiers."""
+    duplicates: pl.DataFrame | None = None
+
+
+@dataclass
+class Tally:
+    """One mapping's roll call so far."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    filter_reasons: Counter[str] = field(default_factory=Counter)
+    sightings: Sightings = field(default_factory=Sightings)
+
+    @property
+    def outside(self) -> int:
+        return self.filter_reasons[_OUTSIDE]
+
+    def add(self, other: "Tally") -> None:
+        self.counts += other.counts
+        self.filter_reasons += other.filter_reasons
+        self.sightings.add(other.sightings)
+
+
+@dataclass
+class Evaluation:
+    """Rows that passed the filter, and what the stages made of them."""
+
+    rows: Rows
+    problems: Problems
+    transformed: Transformed
+    values: pl.DataFrame
+    keys: pl.Series
+    subjects: Subjects | None = None
+    businesses: pl.DataFrame | None = None
+
+
+@dataclass
+class Roll:
+    mapping: str
+    tally: Tally = field(default_factory=Tally)
+    rejections: list[pl.DataFrame] = field(default_factory=list)
+    records: pl.DataFrame | None = None
+    entity_records: list[pl.DataFrame] = field(default_factory=list)
+    claims: list[pl.DataFrame] = field(default_factory=list)
+    parents: pl.DataFrame | None = None
+    evaluation: Evaluation | None = None
+
+
+def call_roll(batch: Batch, parents: Rows, exclusions: Exclusions) -> Roll:
+    roll = Roll(parents.mapping.id)
+    rows = read.with_context(_replayed(batch, read.expanded(parents)), batch)
+    roll.tally.counts["read"] = rows.height
+    readable = _readable(batch, rows, roll)
+    passed = _passing(readable, roll)
+    roll.evaluation = done = evaluate(batch, passed)
+    _exclude(batch, done, exclusions)
+    is_accepted = ~done.problems.mask()
+    if not is_accepted.all():
+        roll.rejections.append(
+            rejections_of(passed, done.problems, where(key_is_sound(passed, done.transformed), done.keys))
+        )
+    _accept(batch, done, is_accepted, roll)
+    if parents.mapping.declared.parent_key:
+        roll.parents = _parents(batch, parents, roll)
+    roll.tally.sightings = _sightings(parents, readable, done, is_accepted)
+    roll.tally.counts["filtered"] = roll.tally.filter_reasons.total()
+    roll.tally.counts["rejected"] = sum(frame.height for frame in roll.rejections)
+    return roll
+
+
+def _replayed(batch: Batch, rows: Rows) -> Rows:
+    if batch.entries is None:
+        return rows
+    entries = batch.entries.filter(pl.col("mapping") == rows.mapping.id).select(PLACE, entry="item")
+    pairs = rows.origin.select(PLACE, "item").with_row_index("row").join(entries, on=PLACE)
+    return rows.take(pairs.filter((pl.col("item") == pl.col("entry")).fill_null(True))["row"].unique().sort())
+
+
+def _readable(batch: Batch, rows: Rows, roll: Roll) -> Rows:
+    is_sound = rows.origin[FAULT].is_null()
+    if not is_sound.all():
+        roll.rejections.append(unreadable(rows.where(~is_sound)))
+    if batch.window is not None:
+        is_outside = is_sound & ~rows.origin["occurred_at"].is_between(*batch.window, closed="left").fill_null(True)
+        roll.tally.filter_reasons += Counter({_OUTSIDE: int(is_outside.sum())})
+        is_sound &= ~is_outside
+    return rows.where(is_sound)
+
+
+def _passing(rows: Rows, roll: Roll) -> Rows:
+    is_skipped, failures, reasons = apply_filter(rows)
+    roll.tally.filter_reasons += reasons
+    if failures.null_count() < rows.height:
+        problems = Problems(rows.height)
+        problems.add_failures("filter", "filter_failed", failures + ".")
+        roll.rejections.append(rejections_of(rows, problems))
+    return rows.where(~is_skipped & failures.is_null())
+
+
+def evaluate(batch: Batch, rows: Rows) -> Evaluation:
+    mapping, problems = rows.mapping, Problems(rows.height)
+    problems.add_failures("read", "invalid_occurred_at", rows.origin[read.TIME_FAULT])
+    transformed = transform(rows, problems)
+    done = Evaluation(rows, problems, transformed, validate(rows, transformed, problems), repeat(None, rows.height))
+    if mapping.dataset.id == DOCUMENT:
+        done.values = resources.with_content(done.values, transformed, problems)
+    if mapping.has_subject:
+        done.subjects = find_subjects(rows, transformed, batch, problems)
+    if mapping.dataset.id == BENEFICIAL_OWNER and done.subjects:
+        done.values, done.businesses = resources.with_business(done.values, done.subjects, batch, problems)
+    if not mapping.writes_entities:
+        done.keys = natural_keys(rows, done.values, batch.revision.file, problems)
+    return done
+
+
+def _exclude(batch: Batch, done: Evaluation, exclusions: Exclusions) -> None:
+    rows = done.rows
+    if done.subjects and exclusions.shared.len():
+        firsts = [done.subjects.first("hash", rows.height), *done.values.select(pl.selectors.matches("^_business$"))]
+        for hashes in firsts:
+            done.problems.add(
+                "resolve", "identity_conflict", _CONFLICT, hashes.is_in(exclusions.shared.implode()).fill_null(False)
+            )
+    if exclusions.duplicates is not None:
+        own = rows.origin.select(
+            _mapping=pl.lit(rows.mapping.id), _order=batch.order(pl.col(PLACE)), _item="item"
+        ).with_row_index("row")
+        found = own.join(exclusions.duplicates, on=exclusions.duplicates.columns, how="semi", nulls_equal=True)
+        done.problems.add_rows("upsert", "duplicate_key", _DUPLICATE, found["row"])
+
+
+def _accept(batch: Batch, done: Evaluation, is_accepted: pl.Series, roll: Roll) -> None:
+    rows, mapping, subjects = done.rows, done.rows.mapping, done.subjects
+    envelope = rows.origin.select(
+        "occurred_at",
+        _order=batch.order(pl.col(PLACE)),
+        _line=LINE,
+        _subject=subjects.first("hash", rows.height) if subjects else pl.lit(None, pl.UInt128),
+        _mapping=pl.lit(mapping.id, pl.Enum([each.id for each in batch.mappings])),
+    )
+    if not mapping.writes_entities:
+        parent = [done.values[each.column] for each in map(mapping.dataset.field, mapping.declared.parent_key) if each]
+        roll.records = done.values.hstack(envelope).with_columns(
+            done.keys,
+            record_digest(mapping.dataset),
+            _item=rows.origin["item"],
+            _record_type=done.transformed.record_types,
+            _lifecycle=done.transformed.lifecycles,
+            _parent=key_text(parent) if parent else pl.lit(None, pl.String),
+        )
+        roll.records = _kept(roll.records, is_accepted)
+    if subjects is None:
+        return
+    businesses = [] if done.businesses is None else [done.businesses.with_columns(is_first=True)]
+    for found in (subjects.identifiers, *businesses):
+        roll.claims.append(claims_of(_kept(found, is_accepted.gather(found["row"])), rows.origin[LINE]))
+    if mapping.writes_entities:
+        values = done.values.with_columns(pl.col(each.name).fill_null(each) for each in subjects.fields)
+        roll.entity_records.append(
+            _kept(_entity_records(values, envelope, _identifiers_digest(subjects, rows.height)), is_accepted)
+        )
+    elif subjects.fields.width:
+        says_something = (
+            subjects.fields.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+            & envelope["_subject"].is_not_null()
+        )
+        roll.entity_records.append(
+            _kept(_entity_records(subjects.fields, envelope, None), is_accepted & says_something)
+        )
+
+
+def _kept(frame: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
+    return frame if mask.all() else frame.filter(mask)
+
+
+def _identifiers_digest(subjects: Subjects, height: int) -> pl.Series:
+    """So that a changed identifier counts as an update."""
+    each = subjects.identifiers.select("row", digest=(pl.col("hash") % 2**40).cast(pl.Int64))
+    sums = each if subjects.identifiers["is_first"].all() else each.group_by("row").agg(pl.col("digest").sum())
+    return sums["digest"].gather(placement(height, sums["row"]))
+
+
+def _entity_records(values: pl.DataFrame, envelope: pl.DataFrame, identifiers: pl.Series | None) -> pl.DataFrame:
+    """Without `identifiers`, these are fields from MDM input, which only fill blanks."""
+    marks = [pl.lit(" ".join(values.columns))] if identifiers is None else [pl.lit(identifiers)]
+    return values.hstack(envelope).with_columns(
+        values_digest([*values.columns, "_subject", *marks]), _is_record=identifiers is not None
+    )
+
+
+def _parents(batch: Batch, parents: Rows, roll: Roll) -> pl.DataFrame:
+    """Each parent's key and position, and whether it is sure which children its row has."""
+    assert roll.records is not None
+    found = roll.records.select("_parent", "occurred_at", "_order").unique(["_parent", "_order"], maintain_order=True)
+    orders = parents.origin.select(batch.order(pl.col(PLACE))).to_series()
+    childless = parents.where(parents.origin[FAULT].is_null() & ~orders.is_in(found["_order"].implode()))
+    if childless.height and batch.is_whole_file:
+        found = pl.concat([found, _childless_parents(batch, read.with_context(read.without_items(childless), batch))])
+    unknown = [
+        each.filter(pl.col(KEY).is_null()).select(batch.order(pl.col(PLACE))).to_series() for each in roll.rejections
+    ]
+    return found.drop_nulls().with_columns(
+        _is_sure=~pl.col("_order").is_in(pl.concat([orders.clear(), *unknown]).implode())
+    )
+
+
+def _childless_parents(batch: Batch, rows: Rows) -> pl.DataFrame:
+    """The template is run with no item, only to learn the parent's key."""
+    mapping = rows.mapping
+    if mapping.filter and not any(path[0] == ITEM for path in mapping.filter.analysis.everything.reads):
+        rows = _passing(rows, Roll(mapping.id))
+    problems = Problems(rows.height)
+    transformed = transform(rows, problems)
+    values = validate(rows, transformed, problems)
+    keys = key_text([values[each.column] for each in map(mapping.dataset.field, mapping.declared.parent_key) if each])
+    is_sound = key_is_sound(rows, transformed, mapping.declared.parent_key)
+    return rows.origin.select(
+        _parent=where(is_sound, keys), occurred_at="occurred_at", _order=batch.order(pl.col(PLACE))
+    )
+
+
+def _sightings(parents: Rows, readable: Rows, done: Evaluation, is_accepted: pl.Series) -> Sightings:
+    is_tombstone = done.transformed.is_tombstone
+    sightings = sight(done.rows, is_accepted & ~is_tombstone)
+    sightings.add(sight(readable if readable.height else parents.where(parents.origin[FAULT].is_null())))
+    if is_tombstone.len() and is_tombstone.all():
+        # Tombstones carry only their keys, so they cannot show that another key is gone.
+        sightings.objects.clear()
+    return sightings

@@ -1,0 +1,78 @@
+"""Rows on their way through one mapping, and the problems that they meet."""
+
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from rowcall.contracts.data.column import Column
+from rowcall.contracts.data.series import placement
+from rowcall.contracts.liquid.setting import Setting
+from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.outcomes import STAGES
+
+STAGE = pl.Enum(STAGES)
+_PROBLEM = pl.Schema({"row": pl.UInt32, "stage": STAGE, "code": pl.String, "field": pl.String, "message": pl.String})
+
+
+@dataclass(frozen=True)
+class Rows:
+    mapping: Mapping
+    setting: Setting
+    origin: pl.DataFrame
+    """Each row's `line`, `place`, `item`, `original` text and `occurred_at`, and any fault found in reading it."""
+    variables: dict[str, Column]
+
+    @property
+    def label(self) -> str:
+        return self.mapping.id
+
+    @property
+    def height(self) -> int:
+        return self.origin.height
+
+    def where(self, mask: pl.Series) -> "Rows":
+        return self if mask.all() else self.take(mask.arg_true())
+
+    def take(self, rows: pl.Series) -> "Rows":
+        return replace(
+            self,
+            origin=self.origin.gather(rows),
+            variables={name: each.take(rows) for name, each in self.variables.items()},
+        )
+
+
+@dataclass
+class Problems:
+    height: int
+    found: list[pl.DataFrame] = field(default_factory=list)
+
+    def add(
+        self, stage: str, code: str | pl.Series, message: str | pl.Series, mask: pl.Series, field: str | None = None
+    ) -> None:
+        if mask.any():
+            code, message = (each.filter(mask) if isinstance(each, pl.Series) else each for each in (code, message))
+            self.add_rows(stage, code, message, mask.arg_true(), field)
+
+    def add_rows(
+        self, stage: str, code: str | pl.Series, message: str | pl.Series, rows: pl.Series, field: str | None = None
+    ) -> None:
+        if rows.len():
+            details = {"stage": stage, "code": code, "field": field, "message": message}
+            self.found.append(
+                rows.to_frame("row")
+                .with_columns(**{name: pl.lit(each) for name, each in details.items()})
+                .cast(_PROBLEM)
+            )
+
+    def add_failures(self, stage: str, code: str, failures: pl.Series) -> None:
+        self.add(stage, code, failures, failures.is_not_null())
+
+    def mask(self) -> pl.Series:
+        return placement(self.height, self.frame()["row"]).is_not_null()
+
+    def frame(self) -> pl.DataFrame:
+        return pl.concat([pl.DataFrame(schema=_PROBLEM), *self.found])
+
+    def of_first_stage(self) -> pl.DataFrame:
+        """A row stops at its first failing stage; what later ones make of it is noise."""
+        return self.frame().filter(pl.col("stage").to_physical() == pl.col("stage").to_physical().min().over("row"))

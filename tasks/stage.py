@@ -1,0 +1,67 @@
+"""Makes a stage a Prefect task when it runs inside a flow. Outside one, Prefect is never imported."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from rowcall.contracts.errors import RowcallError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def flow_run_id() -> str | None:
+    module = sys.modules.get("prefect.context")
+    context = module and module.FlowRunContext.get()
+    return str(context.flow_run.id) if context and context.flow_run else None
+
+
+def stage(name: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        @wraps(function)
+        def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+            if flow_run_id() is None:
+                return function(*arguments, **keywords)
+            subject = next((each.label for each in arguments if hasattr(each, "label")), None)
+            return _as_task(name, f"{name} {subject}" if subject else name, lambda: function(*arguments, **keywords))
+
+        return run
+
+    return decorate
+
+
+def _as_task(name: str, run_name: str, work: Callable[[], Result]) -> Result:
+    """Frames go in and out through closures, which Prefect neither hashes, walks nor stores."""
+    from prefect import task
+    from prefect.cache_policies import NO_CACHE
+
+    results: list[Result] = []
+
+    def perform() -> None:
+        try:
+            results.append(work())
+        except RowcallError as error:
+            raise error.with_traceback(None) from None
+        except Exception as error:
+            raise unexpected(error) from None
+
+    literal_name = run_name.replace("{", "{{").replace("}", "}}")
+    task(perform, name=name, task_run_name=literal_name, cache_policy=NO_CACHE, persist_result=False)()
+    return results[0]
+
+
+def unexpected(error: BaseException) -> RowcallError:
+    """Names a fault without its message, which may quote a cell, unless it is the system's."""
+    if isinstance(error, OSError) and error.strerror:
+        return RowcallError.of("system_error", f"{error.strerror}{f': {error.filename}' if error.filename else ''}.")
+    frame = error.__traceback__
+    place = ""
+    while frame is not None:
+        module = frame.tb_frame.f_globals.get("__name__", "")
+        place = f"{module}:{frame.tb_lineno}" if module.startswith("rowcall") else place
+        frame = frame.tb_next
+    advice = "Nothing was left half done. Set ROWCALL_DEBUG=1 to see the details, which may hold cell values."
+    return RowcallError.of(
+        "internal_error", f"Rowcall met a fault of its own ({type(error).__name__} at {place}). {advice}"
+    )

@@ -1,0 +1,143 @@
+"""Upsert: each key's winning row against what is stored."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+import polars as pl
+import polars_hash
+
+from rowcall.connectors.warehouse.positions import Positions
+from rowcall.connectors.warehouse.records import KEY, Store
+from rowcall.contracts.definitions.dataset import CREATE, DELETE, Dataset
+from rowcall.tasks.batch import Batch, position
+from rowcall.tasks.entities.resolve import entity_id
+from rowcall.tasks.order import count_outcomes, newest_by, outcome
+
+# No field's column can hold a colon.
+STORED = ":stored"
+_IS_TOMBSTONE = pl.col("_lifecycle") == DELETE
+_IS_LIVE = pl.col("_digest" + STORED).is_not_null()
+
+
+def values_digest(columns: Sequence[str | pl.Expr], seed: int = 0) -> pl.Expr:
+    return polars_hash.hash_rows(columns).nchash.xxh3_64(seed=seed).reinterpret(signed=True).alias("_digest")
+
+
+def record_digest(dataset: Dataset) -> pl.Expr:
+    return values_digest([field.column for field in sorted(dataset.fields, key=lambda field: field.name)])
+
+
+def rank(dataset: Dataset, suffix: str = "") -> pl.Expr:
+    """With `strategy: row` a file's new revision replaces its rows, whatever times they carry."""
+    return pl.col(f"_order{suffix}") if dataset.has_row_key else position(suffix)
+
+
+def with_later_positions(live: pl.DataFrame, later: pl.DataFrame, how: Literal["left", "full"]) -> pl.DataFrame:
+    if later.is_empty():
+        return live.with_columns(_has_position=False)
+    both = live.join(later, on=KEY, how=how, suffix=":later", coalesce=True)
+    newest = (pl.coalesce(f"{name}:later", name).alias(name) for name in ("occurred_at", "_order"))
+    return both.with_columns(*newest, _has_position=pl.col("_order:later").is_not_null()).drop(
+        "occurred_at:later", "_order:later"
+    )
+
+
+def with_state(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
+    """Add each key's stored position, and its live version's digest and leads."""
+    live = store.matching([KEY, "occurred_at", "_order", "_digest", "_schema_version", *store.stamps], rows[KEY])
+    state = with_later_positions(live, Positions(store.warehouse, store.dataset.id).of(rows[KEY]), "full")
+    state = state.rename(lambda name: name if name == KEY else name + STORED)
+    if state.is_empty():
+        return rows.hstack(state.drop(KEY).clear(rows.height))
+    rows = rows.join(state, on=KEY, how="left", maintain_order="left")
+    # A digest made under an older schema differs even where the values do not.
+    is_older = pl.col("_schema_version" + STORED) < store.dataset.schema_version
+    if (doubtful := rows.filter(is_older, pl.col("_digest") != pl.col("_digest" + STORED))).is_empty():
+        return rows
+    values = store.matching([KEY, *(field.column for field in store.dataset.fields)], doubtful[KEY])
+    return rows.update(values.select(KEY, record_digest(store.dataset).alias("_digest" + STORED)), on=KEY)
+
+
+def duplicate_creates(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
+    """The creates that meet, at their position, a live key with other values."""
+    is_create, digest = pl.col("_lifecycle") == CREATE, pl.col("_digest")
+    rows = rows.select(KEY, "occurred_at", "_order", "_digest", "_lifecycle", "_mapping", "_item").filter(
+        is_create.any().over(KEY)
+    )
+    rows = (
+        with_state(store, rows)
+        .filter((position() >= position(STORED)).fill_null(True))
+        .sort(KEY, position(), maintain_order=True)
+    )
+    # A row at the stored position is that same row evaluated again, and replaces it.
+    resets = ~is_create | (position() == position(STORED)).fill_null(False)
+    rows = rows.with_columns(_resets=resets, _run=(resets | pl.col(KEY).ne_missing(pl.col(KEY).shift())).cum_sum())
+    before = (
+        pl.when("_resets").then(pl.when(~_IS_TOMBSTONE).then(digest)).otherwise("_digest" + STORED).first().over("_run")
+    )
+    live = pl.coalesce(before, pl.when(is_create).then(digest).first(ignore_nulls=True).over("_run"))
+    return rows.filter(is_create & (digest != live)).select(pl.col("_mapping").cast(pl.String), "_order", "_item")
+
+
+class Upserter:
+    def __init__(self, store: Store, batch: Batch, leads: pl.DataFrame) -> None:
+        self.store, self.batch, self.dataset = store, batch, store.dataset
+        self.leads = leads.select("hash", "lead", entity=entity_id(pl.col("entity"), batch.salt))
+
+    def upsert(self, rows: pl.DataFrame) -> Counter[tuple[str, str]]:
+        """Returns the outcomes of the rows that win within the batch; the others are stale."""
+        rows = with_state(self.store, self._stamped(newest_by(rows, KEY, rank(self.dataset))))
+        is_same = pl.all_horizontal(
+            pl.col(name).eq_missing(pl.col(name + STORED)) for name in ("_digest", *self.store.stamps)
+        )
+        rows = rows.with_columns(
+            outcome(rank(self.dataset) < rank(self.dataset, STORED), _IS_LIVE, is_same, _IS_TOMBSTONE)
+        )
+        self.write(rows)
+        return count_outcomes(rows)
+
+    def _stamped(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Swap each subject's hash for its lead, and add that lead's entity."""
+        for lead, stamp in self.store.stamps.items():
+            found = rows.select(hash=lead).join(self.leads, on="hash", how="left", maintain_order="left")
+            rows = rows.with_columns(found["lead"].alias(lead), found["entity"].alias(stamp))
+        return rows
+
+    def write(self, rows: pl.DataFrame) -> None:
+        result, store = pl.col("_outcome"), self.store
+        ended = rows.filter(result.is_in(["updated", "deleted"]))
+        store.retire(ended.select(KEY, _valid_to="occurred_at", _ended_by=pl.lit(self.batch.id)))
+        tombstones = self._versions(
+            ended.filter(result == "deleted"), [field.column for field in self.dataset.key_fields]
+        )
+        store.append(tombstones.with_columns(_valid_to="occurred_at", _ended_by="batch_id"), store.past)
+        if (is_written := rows["_outcome"].is_in(["created", "updated"])).any():
+            columns = [field.column for field in self.dataset.fields] + [
+                name for pair in store.stamps.items() for name in pair
+            ]
+            store.append(self._versions(rows if is_written.all() else rows.filter(is_written), [*columns, "_parent"]))
+        moves = (result != "unchanged") | rank(self.dataset).ne_missing(rank(self.dataset, STORED))
+        moved = rows.select(KEY, "occurred_at", "_order", "_outcome", "_has_position" + STORED, _moves=moves).filter(
+            "_moves", result != "stale"
+        )
+        positions = Positions(store.warehouse, self.dataset.id)
+        positions.replace(moved.filter("_has_position" + STORED), moved.filter(result.is_in(["unchanged", "deleted"])))
+
+    def _versions(self, rows: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
+        parts = (
+            pl.col("occurred_at").dt.epoch("us"),
+            "_order",
+            "_digest",
+            *(name for name in self.store.stamps if name in rows),
+            KEY,
+        )
+        unique = polars_hash.concat_str(
+            pl.lit(f"{self.batch.salt}{self.dataset.id}"), *parts, separator=":", ignore_nulls=True
+        )
+        return rows.select(
+            *(*columns, KEY, "occurred_at", "_record_type", "_mapping", "_line", "_order", "_digest"),
+            record_id=unique.uuidhash.uuid5(),
+            batch_id=pl.lit(self.batch.id),
+            _schema_version=pl.lit(self.dataset.schema_version),
+        )

@@ -1,0 +1,89 @@
+"""Validate: each value is converted by its field's type, exactly, and each record gets its key."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from rowcall.connectors.warehouse.records import KEY
+from rowcall.contracts import limits
+from rowcall.contracts.data.column import Column
+from rowcall.contracts.data.series import joined, patched, repeat, where
+from rowcall.contracts.definitions import builtin
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.errors import suggestion
+from rowcall.contracts.types import conversion
+from rowcall.contracts.types.printing import as_text
+from rowcall.tasks.rows import Problems, Rows
+from rowcall.tasks.stage import stage
+from rowcall.tasks.transform import Transformed
+
+
+@stage("validate")
+def validate(rows: Rows, transformed: Transformed, problems: Problems) -> pl.DataFrame:
+    """The typed fields. A tombstone needs only its key."""
+    dataset, record = rows.mapping.dataset, transformed.record
+    keys = builtin.output_keys(dataset)
+    is_whole = ~transformed.is_tombstone
+    _check_keys(rows, record, keys, is_whole, problems)
+    columns = {}
+    for field in dataset.fields:
+        is_key = field in dataset.key_fields and field.name in keys
+        needed = field.model_copy(update={"required": True}) if is_key else field
+        columns[field.column] = typed(rows, record, needed, "validate", problems, None if is_key else is_whole)
+    return pl.DataFrame(columns)
+
+
+def typed(
+    rows: Rows, record: Column, field: Field, stage: str, problems: Problems, only: pl.Series | None
+) -> pl.Series:
+    values, misfits = conversion.convert(record.member(field.name), field, rows.setting.spelling)
+    for mask, code, message in misfits:
+        problems.add(stage, code, f"`{field.name}` " + message + ".", mask if only is None else mask & only, field.name)  # type: ignore[operator]
+    return values if only is None or only.all() else where(only, values)
+
+
+def _check_keys(rows: Rows, record: Column, allowed: list[str], is_whole: pl.Series, problems: Problems) -> None:
+    written = " ".join(template.source for template in rows.mapping.templates)
+    from_data = repeat(False, rows.height, pl.Boolean)
+    for key in record.keys():
+        if key in allowed:
+            continue
+        if f'"{key}"' in written or (rows.mapping.transform and key in rows.mapping.transform.outline.keys()):
+            message = f"{rows.mapping.dataset.id} has no field `{key}`. {suggestion(key, allowed)}"
+            problems.add("validate", "undeclared_key", message, record.has(key) & is_whole, key)
+        else:
+            from_data |= record.has(key)
+    message = (
+        "The output has a key from the row's own data that the dataset does not declare. Declare it, or leave it out."
+    )
+    problems.add("validate", "undeclared_key", message, from_data & is_whole)
+
+
+def key_text(parts: Sequence[pl.Series]) -> pl.Series:
+    """The parts joined with `|`; null if one is. Among several parts, `|` and `\\` get a backslash."""
+    texts = [as_text(part) for part in parts]
+    if len(texts) == 1:
+        return texts[0]
+    escaped = [
+        patched(text, text.str.contains(r"[|\\]"), lambda rows: rows.str.replace_all(r"[|\\]", r"\$0"))
+        for text in texts
+    ]
+    return (
+        pl.DataFrame({str(index): text for index, text in enumerate(escaped)})
+        .select(pl.concat_str(pl.all(), separator="|"))
+        .to_series()
+    )
+
+
+def natural_keys(rows: Rows, values: pl.DataFrame, file: str, problems: Problems) -> pl.Series:
+    dataset = rows.mapping.dataset
+    if not dataset.has_row_key:
+        keys = key_text([values[field.column] for field in dataset.key_fields])
+    else:
+        place = key_text([repeat(file, rows.height), rows.origin["place"]])
+        keys = joined([place, "|" + rows.origin["item"].cast(pl.String)], rows.height)
+    is_long = (keys.str.len_bytes() > limits.KEY_BYTES).fill_null(False)
+    problems.add(
+        "validate", "key_too_long", f"The key is longer than {limits.KEY_BYTES:,} bytes; use a shorter one.", is_long
+    )
+    return where(~is_long, keys).alias(KEY)
