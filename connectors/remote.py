@@ -76,7 +76,7 @@ class Server:
             reraise=True,
         )
         try:
-            return retrying(self._attempt, work)
+            return retrying(lambda: self._attempt(work))
         except ImportError as error:
             extra = _EXTRAS.get(urlsplit(self.url).scheme)
             advice = f"Install Rowcall with its `{extra}` extra." if extra else "Install its fsspec package."

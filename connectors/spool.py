@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import polars as pl
 
-MEMORY_BYTES = 256 * 2**20
+MEMORY_BYTES = 512 * 2**20
 _BUCKETS = 64
 
 

@@ -37,10 +37,16 @@ def evolve(before: Dataset, after: Dataset) -> Evolution:
             continue
         change.added.append(new)
         if new.required and new.default is None:
-            message = f"The new field `{new.name}` is required, but stored records lack it. Give it a `default`, or make it optional."
+            message = (
+                f"The new field `{new.name}` is required, but stored records lack it. Give it a `default`, or make it"
+                " optional."
+            )
             change.refusals.append(_refusal(("fields", index), message))
     for name in unclaimed:
-        message = f"The field `{name}` was removed, and readers may depend on it. Put it back, or name it in `renamed_from` on its successor."
+        message = (
+            f"The field `{name}` was removed, and readers may depend on it. Put it back, or name it in `renamed_from`"
+            " on its successor."
+        )
         change.refusals.append(_refusal(("fields",), message))
     change.refusals += _dataset_refusals(change)
     return change
@@ -67,7 +73,10 @@ def _dataset_refusals(change: Evolution) -> Findings:
             ("schema_version",), f"Version {before.schema_version} is registered; `schema_version` cannot go down."
         )
     elif reshaped and after.schema_version == before.schema_version and not change.refusals:
-        message = f"The change to {', '.join(reshaped)} is compatible, and needs `schema_version: {before.schema_version + 1}`."
+        message = (
+            f"The change to {', '.join(reshaped)} is compatible, and needs `schema_version:"
+            f" {before.schema_version + 1}`."
+        )
         yield Finding(("schema_version",), "schema_version_unchanged", message)
 
 

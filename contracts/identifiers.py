@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rowcall.contracts.data.values import SPACES
 from rowcall.contracts.definitions.builtin import IDENTIFICATIONS, IDENTIFIERS
 
 # The keys for an identifier's uri, type and value, in each of the two lists that templates write.
@@ -18,7 +17,7 @@ _PLACEHOLDER = r"(?i)^(?:n/?a|#n/a|n\.a\.?|null|nil|none|nan|unknown|undefined|-
 
 
 def tidied(id_type: pl.Expr, value: pl.Expr) -> pl.Expr:
-    value = value.str.strip_chars(SPACES)
+    value = value.str.strip_chars()
     return pl.when(id_type.str.contains("(?i)^email$")).then(value.str.to_lowercase()).otherwise(value)
 
 

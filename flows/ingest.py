@@ -64,7 +64,10 @@ def backfill(
     definitions = load_definitions(Path(workspace).resolve())
     chosen, zone = definitions.source(source), definitions.settings.timezone
     if not (chosen.has_dated_paths or chosen.occurred_at):
-        message = f"`{source}` has no {{date}} in its path and no `occurred_at` column. To load its files again, use `ingest --again`."
+        message = (
+            f"`{source}` has no {{date}} in its path and no `occurred_at` column. To load its files again, use"
+            " `ingest --again`."
+        )
         raise UsageError.of("source_not_dated", message)
     if not date(1, 1, 2) < start <= end < date(9999, 12, 30):
         raise UsageError.of("invalid_dates", "The first date must not be after the last.")
@@ -199,5 +202,8 @@ def _check_own_date(run: Run, batch: Batch, arrival: Arrival, listed: list[Arriv
         each.file for each in run.revisions.of(source) if each.state == LOADED and each.occurred_at == own.occurred_at
     }
     if rivals := rivals - {own.file}:
-        message = f"This snapshot shares its date with {min(rivals)}, so it may be only a part. Send a corrected snapshot under the same name."
+        message = (
+            f"This snapshot shares its date with {min(rivals)}, so it may be only a part. Send a corrected snapshot"
+            " under the same name."
+        )
         raise FileRefusedError.of("snapshot_date_shared", message)

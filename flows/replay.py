@@ -43,7 +43,10 @@ def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
         source = None
     names = [name for name in (source.mappings if source else ()) if name in entries["mapping"]]
     for lost in sorted(set(entries["mapping"]) - set(names)):
-        message = f"Rows of {revision.file} stay open: `{revision.source}` has no mapping `{lost}` now. Restore it, or discard them."
+        message = (
+            f"Rows of {revision.file} stay open: `{revision.source}` has no mapping `{lost}` now. Restore it, or"
+            " discard them."
+        )
         run.errors.append(Problem("mapping_gone", message))
     if source is None or not names:
         return

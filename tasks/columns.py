@@ -52,7 +52,10 @@ class Expectations:
         }
         if missing and not self.score(header) and not any(nearest(name, header) for _, name in missing.values()):
             names = ", ".join(f"`{name}`" for _, name in list(missing.values())[:8])
-            advice = "If the file has no header, list its `columns` on the source; else check `delimiter`, `encoding` and `aliases`."
+            advice = (
+                "If the file has no header, list its `columns` on the source; else check `delimiter`, `encoding` and"
+                " `aliases`."
+            )
             problems.append(Problem("missing_column", f"No row names the columns that are read: {names}. {advice}"))
         else:
             problems += [self._missing(mapping, name, header, "") for mapping, name in missing.values()]

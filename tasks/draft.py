@@ -70,7 +70,7 @@ class Guess:
             kind == "json" and not text.str.contains(r"^\s*[\[{]").all()
         ):
             return False
-        each = Field(name=self.name, type=kind, **{"precision": 38, "scale": 18} if kind == "decimal" else {})
+        each = Field(name=self.name, type=kind, scale=18)
         if any(
             conversion.convert(part, each, spelling).misfits
             for part in (column.take(text.is_not_null().arg_true().head(20)), column)

@@ -27,9 +27,11 @@ def apply_filter(rows: Rows) -> Filtered:
         return Filtered(none.is_not_null(), none, Counter())
     rendered = mapping.filter.render(rows.height, rows.variables, rows.setting)
     is_skipped = ~is_blank(rendered.values.text) & rendered.failures.is_null()
-    skipped = rows.where(is_skipped)
+    own_text = rendered.values.text.filter(is_skipped)
     # Only the template's own text is logged: what it writes from a row may be restricted.
-    own_text = mapping.filter.render(skipped.height, skipped.variables, rows.setting, with_data=False).values.text
+    if own_text.len() and mapping.filter.writes_values:
+        skipped = rows.where(is_skipped)
+        own_text = mapping.filter.render(skipped.height, skipped.variables, rows.setting, with_data=False).values.text
     reasons: Counter[str] = Counter()
     for text, count in own_text.rename("text").value_counts().iter_rows():
         reasons[" ".join(text.split())[:_LONGEST_REASON] or "(no reason given)"] += count

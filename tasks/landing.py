@@ -98,7 +98,8 @@ def _check_rows(gathered: Gathered) -> None:
             raise FileRefusedError.of(
                 "max_rejected",
                 f"`{name}` rejects {rejected:,} of {read:,} rows, more than `max_rejected` ({source.max_rejected})."
-                f" Line {first['line']}, for one: {first['message']} To load the good rows all the same, use `--force`.",
+                f" Line {first['line']}, for one: {first['message']} To load the good rows all the same, use"
+                " `--force`.",
             )
 
 

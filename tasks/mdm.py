@@ -7,9 +7,9 @@ import polars_hash
 
 from rowcall.contracts import identifiers, limits
 from rowcall.contracts.data.column import Column
-from rowcall.contracts.data.series import placement, where
+from rowcall.contracts.data.series import has_nul, placement, where
 from rowcall.contracts.data.structures import parsed
-from rowcall.contracts.data.values import CONTAINERS, SPACES, Kind
+from rowcall.contracts.data.values import CONTAINERS, Kind
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFICATIONS, IDENTIFIERS, LEGAL_ENTITY, built_in
 from rowcall.contracts.identifiers import PARTS, SPELLINGS
 from rowcall.contracts.liquid.conditions import scalar_text
@@ -90,7 +90,7 @@ def _listed(holder: Column, key: str, applies: pl.Series, problems: Problems) ->
         for spelling in (each for each in names if each == names[0] or each in items.keys()):
             member = items.member(spelling)
             report(member.is_kind(*CONTAINERS), f"`{name}` must be one value.", name)
-            trimmed = scalar_text(member).str.strip_chars(SPACES)
+            trimmed = scalar_text(member).str.strip_chars()
             text = trimmed if text is None else where(text != "", text, trimmed)
         assert text is not None
         if part != "id_number":
@@ -99,7 +99,7 @@ def _listed(holder: Column, key: str, applies: pl.Series, problems: Problems) ->
                 f"`{name}` is blank; every identifier needs one, or it can match nothing.",
                 name,
             )
-        is_unfit = text.str.contains("\0", literal=True) | (text.str.len_bytes() > limits.KEY_BYTES)
+        is_unfit = has_nul(text) | (text.str.len_bytes() > limits.KEY_BYTES)
         report(is_unfit, f"`{name}` holds a NUL character or more than {limits.KEY_BYTES:,} bytes.", name)
         parts[part] = text
     found = pl.DataFrame({"row": owners, **parts})

@@ -4,6 +4,7 @@ from collections import Counter
 
 import polars as pl
 
+from rowcall.contracts.data.series import repeat
 from rowcall.contracts.outcomes import OUTCOMES
 from rowcall.tasks.batch import position
 
@@ -17,7 +18,8 @@ def newest_by(rows: pl.DataFrame, key: str, rank: pl.Expr | None = None) -> pl.D
     ranks = rows.select(key, rank=position() if rank is None else rank).with_row_index()
     if not ranks["rank"].is_sorted():
         ranks = ranks.sort("rank", maintain_order=True)
-    return rows.gather(ranks.filter(pl.col(key).is_last_distinct())["index"])
+    winners = ranks["index"].filter(ranks[key].is_last_distinct())
+    return rows.filter(repeat(False, rows.height, pl.Boolean).scatter(winners, True))
 
 
 def outcome(is_stale: pl.Expr, is_live: pl.Expr, is_same: pl.Expr, is_tombstone: pl.Expr) -> pl.Expr:

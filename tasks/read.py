@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 import polars as pl
 
@@ -45,7 +46,7 @@ def _times(batch: Batch, row: Column, setting: Setting) -> dict[str, pl.Expr]:
     column = Message(row, naming).member(name)
     times, misfits = conversion.convert(column, Field(name=name, type="timestamp", required=True), setting.spelling)
     is_ahead = pl.lit(times) > batch.started_at + timedelta(days=1)
-    reason = pl.when(is_ahead).then(
+    reason: Any = pl.when(is_ahead).then(
         pl.lit("is more than a day ahead; correct it, or replay the row when its day comes")
     )
     for rows, code, message in misfits:

@@ -31,7 +31,7 @@ def is_superseded(batch: Batch, revisions: Revisions) -> bool:
 
 
 def absent_records(store: Store, batch: Batch, revisions: Revisions, present: pl.Series) -> pl.DataFrame:
-    """The records that the source, or this path, wrote last and the file lacks. Refuses the file if they are too many."""
+    """The records that the source, or this path, wrote last and the file lacks. Too many refuse the file."""
     source, own = batch.source, batch.revision
     earlier = [each.revision for each in revisions.of(source.id, None if source.mode == "snapshot" else own.file)]
     live = store.warehouse.frame(store.select(_LIVE).limit(None if earlier else 0))

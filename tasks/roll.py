@@ -22,7 +22,10 @@ from rowcall.tasks.transform import Transformed, key_is_sound, transform
 from rowcall.tasks.upsert import record_digest, values_digest
 from rowcall.tasks.validate import key_text, natural_keys, validate
 
-_CONFLICT = "The row's first identifier is shared by several people, so it names none of them. Put one of their own first; see `rowcall entity conflicts`."
+_CONFLICT = (
+    "The row's first identifier is shared by several people, so it names none of them. Put one of their own first;"
+    " see `rowcall entity conflicts`."
+)
 _DUPLICATE = "The row creates a record that exists with other values. Send it as an update, or discard it."
 _OUTSIDE = "outside the backfill's dates"
 

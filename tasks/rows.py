@@ -11,7 +11,7 @@ from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.outcomes import STAGES
 
 STAGE = pl.Enum(STAGES)
-_PROBLEM = pl.Schema({"row": pl.UInt32, "stage": STAGE, "code": pl.String, "field": pl.String, "message": pl.String})
+_PROBLEM = pl.Schema({"row": pl.UInt32(), "stage": STAGE, **dict.fromkeys(("code", "field", "message"), pl.String())})
 
 
 @dataclass(frozen=True)

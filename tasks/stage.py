@@ -47,7 +47,7 @@ def _as_task(name: str, run_name: str, work: Callable[[], Result]) -> Result:
             raise unexpected(error) from None
 
     literal_name = run_name.replace("{", "{{").replace("}", "}}")
-    task(perform, name=name, task_run_name=literal_name, cache_policy=NO_CACHE, persist_result=False)()
+    task(name=name, task_run_name=literal_name, cache_policy=NO_CACHE, persist_result=False)(perform)()
     return results[0]
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from rowcall.contracts.data.column import Column
 from rowcall.contracts.data.series import repeat, translated
 from rowcall.contracts.data.structures import Objects, opened
-from rowcall.contracts.data.values import SPACES, Kind
+from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.dataset import CREATE, DELETE, UPDATE, class_of
 from rowcall.contracts.renderers import Renderer
 from rowcall.tasks.rows import Problems, Rows
@@ -67,7 +67,7 @@ def _record_types(rows: Rows, problems: Problems) -> pl.Series:
     rendered = template.render(rows.height, rows.variables, rows.setting)
     by_class = {each: name for each in (CREATE, UPDATE, DELETE) if (name := dataset.record_type(each))}
     spellings = {"": usual} | by_class | {name.lower(): name for name in dataset.record_types}
-    written = rendered.values.text.fill_null("").str.strip_chars(SPACES).str.to_lowercase()
+    written = rendered.values.text.fill_null("").str.strip_chars().str.to_lowercase()
     found = translated(written, spellings, kinds)
     problems.add_failures("transform", "transform_failed", rendered.failures + ".")
     message = f"`record_type` must write one of {', '.join(dataset.record_types)}, or nothing."

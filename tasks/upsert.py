@@ -111,12 +111,18 @@ class Upserter:
         tombstones = self._versions(
             ended.filter(result == "deleted"), [field.column for field in self.dataset.key_fields]
         )
-        store.append(tombstones.with_columns(_valid_to="occurred_at", _ended_by="batch_id"), store.past)
+        store.append(
+            tombstones.with_columns(_valid_to="occurred_at"),
+            store.past,
+            batch_id=self.batch.id,
+            _ended_by=self.batch.id,
+        )
         if (is_written := rows["_outcome"].is_in(["created", "updated"])).any():
             columns = [field.column for field in self.dataset.fields] + [
                 name for pair in store.stamps.items() for name in pair
             ]
-            store.append(self._versions(rows if is_written.all() else rows.filter(is_written), [*columns, "_parent"]))
+            versions = self._versions(rows if is_written.all() else rows.filter(is_written), [*columns, "_parent"])
+            store.append(versions, store.live, batch_id=self.batch.id)
         moves = (result != "unchanged") | rank(self.dataset).ne_missing(rank(self.dataset, STORED))
         moved = rows.select(KEY, "occurred_at", "_order", "_outcome", "_has_position" + STORED, _moves=moves).filter(
             "_moves", result != "stale"
@@ -125,19 +131,8 @@ class Upserter:
         positions.replace(moved.filter("_has_position" + STORED), moved.filter(result.is_in(["unchanged", "deleted"])))
 
     def _versions(self, rows: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
-        parts = (
-            pl.col("occurred_at").dt.epoch("us"),
-            "_order",
-            "_digest",
-            *(name for name in self.store.stamps if name in rows),
-            KEY,
-        )
-        unique = polars_hash.concat_str(
-            pl.lit(f"{self.batch.salt}{self.dataset.id}"), *parts, separator=":", ignore_nulls=True
-        )
-        return rows.select(
-            *(*columns, KEY, "occurred_at", "_record_type", "_mapping", "_line", "_order", "_digest"),
-            record_id=unique.uuidhash.uuid5(),
-            batch_id=pl.lit(self.batch.id),
-            _schema_version=pl.lit(self.dataset.schema_version),
-        )
+        leads = [name for name in self.store.stamps if name in rows]
+        parts = (pl.lit(self.batch.salt + self.dataset.id), pl.col("occurred_at").dt.epoch("us"), "_order", "_digest")
+        record_id = polars_hash.concat_str(*parts, *leads, KEY, separator=":", ignore_nulls=True).uuidhash.uuid5()
+        envelope = [KEY, "occurred_at", "_record_type", "_mapping", "_line", "_order", "_digest"]
+        return rows.select(*columns, *envelope).with_columns(rows.lazy().select(record_id=record_id).collect())

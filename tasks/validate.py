@@ -38,7 +38,7 @@ def typed(
 ) -> pl.Series:
     values, misfits = conversion.convert(record.member(field.name), field, rows.setting.spelling)
     for mask, code, message in misfits:
-        problems.add(stage, code, f"`{field.name}` " + message + ".", mask if only is None else mask & only, field.name)  # type: ignore[operator]
+        problems.add(stage, code, f"`{field.name}` " + message + ".", mask if only is None else mask & only, field.name)
     return values if only is None or only.all() else where(only, values)
 
 

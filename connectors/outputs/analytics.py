@@ -31,9 +31,8 @@ def write_analytics(warehouse: Warehouse, views: Sequence[View], path: Path) -> 
                 name = writer.name(*schema.split("."), view.name)
                 if view.live_part_of:
                     columns = ", ".join(map(writer.name, view.query.selected_columns.keys()))
-                    writer.execute(
-                        f"USE {_DRAFT}; CREATE VIEW {name} AS SELECT {columns} FROM {writer.name(view.live_part_of)} WHERE _valid_to IS NULL; USE {duck.CATALOG}"
-                    )
+                    live = f"SELECT {columns} FROM {writer.name(view.live_part_of)} WHERE _valid_to IS NULL"
+                    writer.execute(f"USE {_DRAFT}; CREATE VIEW {name} AS {live}; USE {duck.CATALOG}")
                 else:
                     _copy(warehouse, writer, view, schema)
                 writer.execute(view.comments(writer, "VIEW" if view.live_part_of else "TABLE", name))

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from rowcall.connectors.warehouse.records import Store
 from rowcall.contracts.data.series import patched
 from rowcall.contracts.definitions.dataset import Adapter
-from rowcall.contracts.types.printing import as_text
+from rowcall.contracts.types.printing import TIME_FORMAT, TIMESTAMP_FORMAT
 
 _SIGNED_NUMBER = r"^[-+](?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
@@ -35,15 +35,14 @@ def write_projection(store: Store, adapter: Adapter, path: Path) -> None:
 
 
 def write_csv(path: Path, headings: list[str], frames: Iterable[pl.DataFrame], escape_formulas: bool = True) -> None:
-    def written(column: pl.Series) -> pl.Series:
-        if column.dtype == pl.String:
-            return _defused(column) if escape_formulas else column
-        return as_text(column) if column.dtype in (pl.Datetime, pl.Time) else column
-
+    header = pl.DataFrame({str(index): [heading] for index, heading in enumerate(headings)})
     with path.open("wb") as file:
-        header = pl.DataFrame({str(index): [heading] for index, heading in enumerate(headings)})
         for frame in chain([header], frames):
-            pl.DataFrame([written(column).alias(column.name) for column in frame]).write_csv(file, include_header=False)
+            if escape_formulas:
+                frame = frame.with_columns(
+                    _defused(column).alias(column.name) for column in frame.select(pl.selectors.string())
+                )
+            frame.write_csv(file, include_header=False, datetime_format=TIMESTAMP_FORMAT, time_format=TIME_FORMAT)
 
 
 def _defused(text: pl.Series) -> pl.Series:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from rowcall.contracts.definitions.settings import Settings, from_environment
 from rowcall.contracts.errors import UsageError
@@ -22,12 +23,17 @@ class OutputFolder:
     def claim(self, warehouse_id: str) -> None:
         marker = self.path / _MARKER
         try:
-            recorded = json.loads(marker.read_bytes()) if marker.exists() else {"warehouse": warehouse_id, "files": {}}
+            recorded: Any = (
+                json.loads(marker.read_bytes()) if marker.exists() else {"warehouse": warehouse_id, "files": {}}
+            )
             self.owner, self.stamps = recorded["warehouse"], recorded["files"]
         except (ValueError, LookupError, TypeError):
             self.owner = None
         if self.owner != warehouse_id:
-            message = f"Another warehouse wrote {self.path}. Set `output` or ROWCALL_OUTPUT to another folder, or delete that one."
+            message = (
+                f"Another warehouse wrote {self.path}. Set `output` or ROWCALL_OUTPUT to another folder, or delete"
+                " that one."
+            )
             raise UsageError.of("output_folder_taken", message)
 
     def is_current(self, name: str, stamp: str) -> bool:

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any, TextIO
+from typing import Any
 
 import polars as pl
 
@@ -71,11 +71,15 @@ def _unwrapped(path: Path, name: str, cleanup: ExitStack) -> tuple[Path, str]:
             stream, name = archive.open(member), member.filename
         else:
             break
-        path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rowcall-"))) / "unwrapped"
+        path = _spare_file(cleanup)
         with stream, path.open("wb") as plain:
             while piece := stream.read(2**22):
                 _check_expansion(plain.write(piece) and plain.tell(), allowed)
     return path, name
+
+
+def _spare_file(cleanup: ExitStack) -> Path:
+    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rowcall-"))) / "spare"
 
 
 def _decompressing(path: Path, magic: bytes) -> Any:
@@ -116,15 +120,15 @@ def _open(path: Path, name: str, hints: Hints, cleanup: ExitStack) -> Reading:
     suffix = declared or PurePosixPath(name).suffix.lower().removeprefix(".")
     if declared == "parquet" or (magic == _PARQUET and suffix not in ("csv", "tsv")):
         return read_parquet(path, cleanup)
-    stream = cleanup.enter_context(text.open_text(path, hints.source.encoding))
-    start = stream.tell()
+    path = text.as_utf8(path, hints.source.encoding, _spare_file(cleanup))
+    stream = cleanup.enter_context(text.open_text(path))
     sample = stream.read(csv_header.SAMPLE_CHARACTERS)
-    stream.seek(start)
+    stream.seek(0)
     if suffix in ("json", "jsonl", "ndjson") or (suffix not in ("csv", "tsv") and re.match(r"\s*(\[\s*)?\{", sample)):
         is_lines = hints.source.records_at is None and _has_a_row_per_line(sample, suffix != "json")
-        return Reading(Layout("json"), _json_lines(stream) if is_lines else JsonDocument(stream, hints).blocks())
+        return Reading(Layout("json"), _json_lines(path) if is_lines else JsonDocument(stream, hints).blocks())
     header = csv_header.find_header(sample, hints, "\t" if suffix == "tsv" else ",")
-    return Reading(header.layout, csv_records.records(text.line_blocks(stream), header.layout, header.last_line))
+    return Reading(header.layout, csv_records.records(text.line_blocks(path), header.layout, header.last_line))
 
 
 def _has_a_row_per_line(sample: str, is_expected: bool) -> bool:
@@ -135,8 +139,8 @@ def _has_a_row_per_line(sample: str, is_expected: bool) -> bool:
     return is_expected or not lines[0] or (len(lines) > 1 and objects * 2 >= len(lines) and not lines[0].endswith("["))
 
 
-def _json_lines(stream: TextIO) -> Iterator[pl.DataFrame]:
-    for lines in text.line_blocks(stream):
+def _json_lines(path: Path) -> Iterator[pl.DataFrame]:
+    for lines in text.line_blocks(path):
         rows = lines.select(
             LINE, pl.col(LINE).alias(PLACE), pl.col("whole").str.strip_chars_end("\r\n").alias(ORIGINAL)
         )

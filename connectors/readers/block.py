@@ -10,7 +10,7 @@ from rowcall.contracts import limits
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
 
-BLOCK_CHARACTERS = 16 * 2**20
+BLOCK_BYTES = 16 * 2**20
 
 LINE, PLACE, ORIGINAL = "line", "place", "original"
 """`place` orders a file's rows: the line, or the row's number where rows may share a line."""
@@ -65,7 +65,7 @@ def faultless(block: pl.DataFrame) -> pl.DataFrame:
 
 
 def too_long(line: int) -> FileRefusedError:
-    return refusal("row_too_large", f"The row at line {line} has more than {limits.ROW_CHARACTERS:,} characters.")
+    return refusal("row_too_large", f"The row at line {line} has more than {limits.ROW_BYTES:,} bytes.")
 
 
 def check_width(count: int) -> None:

@@ -25,7 +25,10 @@ def split_cells(block: pl.DataFrame, layout: Layout, wanted: Sequence[int]) -> t
         counts, last = (part.gather(placement(block.height, others)) for part in (lists.list.len(), lists.list.last()))
         named = len(layout.columns or ())
         is_whole = is_tidy | (counts == layout.width) | ((counts == named) & (last != ""))
-        advice = f" cells, but the file's rows have {layout.width}. Add what is missing, or quote cells that hold the separator."
+        advice = (
+            f" cells, but the file's rows have {layout.width}. Add what is missing, or quote cells that hold the"
+            " separator."
+        )
         message = "The row has " + pl.lit(counts).cast(pl.String) + advice
         block = block.with_columns(fault(pl.lit(~is_tidy & counts.is_null()), "misplaced_quote", _MISQUOTED))
         block = block.with_columns(fault(pl.lit(~is_whole & (counts < layout.width)), "too_few_cells", message))

@@ -39,8 +39,8 @@ def _grouped(lines: pl.DataFrame, grammar: Grammar, is_last: bool) -> tuple[pl.D
     text = lines[ORIGINAL]
     stops = np.append((~text.str.contains(grammar.stays_open)).arg_true().to_numpy(), lines.height).astype(np.int64)
     ends = stops[np.searchsorted(stops, openers, side="right")]
-    offsets = np.append(0, lines["whole"].str.len_chars().cast(pl.Int64).cum_sum().to_numpy())
-    fits = offsets[ends] - offsets[openers] <= limits.ROW_CHARACTERS
+    offsets = np.append(0, lines["whole"].str.len_bytes().cast(pl.Int64).cum_sum().to_numpy())
+    fits = offsets[ends] - offsets[openers] <= limits.ROW_BYTES
     runs_on = ends == lines.height
     closes = text.gather(np.minimum(ends, lines.height - 1)).str.contains(grammar.closes).to_numpy()
     may_span = fits & np.where(runs_on, not is_last, closes)

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import polars as pl
 
-from rowcall.connectors.readers.block import BLOCK_CHARACTERS, LINE, ORIGINAL, PLACE, Hints, refusal
+from rowcall.connectors.readers.block import BLOCK_BYTES, LINE, ORIGINAL, PLACE, Hints, refusal
 from rowcall.contracts import limits
 from rowcall.contracts.data.jsontext import VALUE, WHITE
 from rowcall.contracts.errors import FileRefusedError, json_pointer, pointer_parts
@@ -117,7 +117,7 @@ class JsonDocument:
             if is_closed:
                 pieces = pieces.head(closer + 1)  # type: ignore[operator]
             if pieces.is_empty():
-                if not self.has_more or len(self.text) - self.position > limits.ROW_CHARACTERS:
+                if not self.has_more or len(self.text) - self.position > limits.ROW_BYTES:
                     raise self._broken()
                 self._refill()
                 continue
@@ -139,7 +139,7 @@ class JsonDocument:
 
     def _scalar(self) -> Any:
         self._peek()
-        if self.has_more and len(self.text) - self.position < limits.ROW_CHARACTERS // 2:
+        if self.has_more and len(self.text) - self.position < limits.ROW_BYTES // 2:
             self._refill()
         try:
             value, end = _decode(self.text, self.position)
@@ -166,14 +166,15 @@ class JsonDocument:
         self.position = position
 
     def _refill(self) -> None:
-        more = self.stream.read(BLOCK_CHARACTERS)
-        self.text, self.position, self.has_more = self.text[self.position :] + more, 0, len(more) == BLOCK_CHARACTERS
+        more = self.stream.read(BLOCK_BYTES)
+        self.text, self.position, self.has_more = self.text[self.position :] + more, 0, len(more) == BLOCK_BYTES
 
     def _broken(self) -> FileRefusedError:
         return refusal(
             "invalid_json",
-            f"The JSON cannot be followed past line {self.line}: a bracket, quote or comma is missing, the file is cut short,"
-            f" or a value is deeper than {limits.JSON_DEPTH} levels or longer than {limits.ROW_CHARACTERS:,} characters.",
+            f"The JSON cannot be followed past line {self.line}: a bracket, quote or comma is missing, the file is"
+            " cut short,"
+            f" or a value is deeper than {limits.JSON_DEPTH} levels or longer than {limits.ROW_BYTES:,} bytes.",
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.connectors.readers.block import BLOCK_CHARACTERS, LINE, ORIGINAL, PLACE, Layout, Reading, check_width
+from rowcall.connectors.readers.block import BLOCK_BYTES, LINE, ORIGINAL, PLACE, Layout, Reading, check_width
 
 
 def read_parquet(path: Path, cleanup: ExitStack) -> Reading:
@@ -24,7 +24,7 @@ def _blocks(file: Any) -> Iterator[pl.DataFrame]:
     groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
     row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
     first = 1
-    for batch in file.iter_batches(max(BLOCK_CHARACTERS // (row_bytes + 24 * len(file.schema_arrow) + 1), 1)):
+    for batch in file.iter_batches(max(BLOCK_BYTES // (row_bytes + 24 * len(file.schema_arrow) + 1), 1)):
         frame, text = pl.DataFrame(batch), io.BytesIO()
         frame.with_columns(
             pl.selectors.binary().bin.encode("base64"), pl.selectors.float().fill_nan(None)

@@ -7,7 +7,7 @@ import polars as pl
 
 from rowcall.connectors.readers.block import FAULT, ORIGINAL, Layout, check_width, fault, faultless
 from rowcall.connectors.readers.csv_cells import split_cells
-from rowcall.connectors.readers.text import UNDECODED
+from rowcall.connectors.readers.text import UNDECODED, UNDECODED_PREFIX
 from rowcall.contracts.data import jsontext
 from rowcall.contracts.data.column import Cells, Column, choose, nil
 from rowcall.contracts.data.series import where
@@ -28,7 +28,9 @@ class Chunk:
 
 
 def parse(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: Callable[[str], bool]) -> Chunk:
-    block = faultless(block).with_columns(fault(pl.col(ORIGINAL).str.contains(UNDECODED), "undecodable", _UNDECODED))
+    block = faultless(block)
+    if block[ORIGINAL].cast(pl.Binary).bin.contains(UNDECODED_PREFIX).any():
+        block = block.with_columns(fault(pl.col(ORIGINAL).str.contains(UNDECODED), "undecodable", _UNDECODED))
     if layout.format == "json":
         return _parse_json(block, source)
     names = {index: name for index, name in enumerate(layout.columns or ()) if name and is_wanted(name)}

@@ -2,19 +2,23 @@
 
 import codecs
 import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 import polars as pl
 
-from rowcall.connectors.readers.block import BLOCK_CHARACTERS, too_long
+from rowcall.connectors.readers.block import BLOCK_BYTES, too_long
 from rowcall.contracts import limits
 
 # A byte that does not decode becomes one of these private characters, so it costs its line and is not lost.
 _FIRST_STAND_IN = 0x10FF00
 UNDECODED = "[\U0010ff00-\U0010ffff]"
+UNDECODED_PREFIX = chr(_FIRST_STAND_IN).encode()[:2]
+_STAND_IN = "rowcall"
 _SAMPLE_BYTES = 2**16
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 
 
 def _stand_in(error: UnicodeError) -> tuple[str, int]:
@@ -22,49 +26,76 @@ def _stand_in(error: UnicodeError) -> tuple[str, int]:
     return "".join(chr(_FIRST_STAND_IN + byte) for byte in error.object[error.start : error.end]), error.end
 
 
-codecs.register_error("rowcall", _stand_in)
+codecs.register_error(_STAND_IN, _stand_in)
 
 
 def displayed(original: str) -> str:
     return re.sub(UNDECODED, lambda char: f"\\x{ord(char[0]) - _FIRST_STAND_IN:02x}", original)
 
 
-def open_text(path: Path, encoding: str | None) -> TextIO:
-    stream = path.open(encoding=encoding or _encoding(path), errors="rowcall", newline="")
-    if stream.read(1) != "\ufeff":
-        stream.seek(0)
-    return stream
+def as_utf8(path: Path, encoding: str | None, spare: Path) -> Path:
+    encoding = codecs.lookup(encoding or _encoding(path)).name
+    if encoding in ("utf-8", "utf-8-sig"):
+        return path
+    with (
+        path.open(encoding=encoding, errors=_STAND_IN, newline="") as text,
+        spare.open("w", encoding="utf-8", newline="") as copy,
+    ):
+        shutil.copyfileobj(text, copy, 2**20)
+    return spare
+
+
+def open_text(path: Path) -> TextIO:
+    return path.open(encoding="utf-8-sig", errors=_STAND_IN, newline="")
 
 
 def _encoding(path: Path) -> str:
+    """Judged where the file first shows it: at the start of UTF-16, and else at the first byte past ASCII."""
     with path.open("rb") as file:
-        head = sample = file.read(_SAMPLE_BYTES)
-        is_wide = head.count(0) * 8 > len(head) or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        sample = file.read(_SAMPLE_BYTES)
+        is_wide = sample.count(0) * 8 > len(sample) or sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         while sample and sample.isascii() and not is_wide:
             sample = file.read(_SAMPLE_BYTES)
-        sample += b"" if is_wide else file.read(_SAMPLE_BYTES)
-    if not is_wide:
-        # One damaged byte must cost its line, not turn every accent in a UTF-8 file into two.
-        accented = len(sample.decode("utf-8", "ignore")) - len(sample.decode("ascii", "ignore"))
-        return "utf-8" if accented or sample.isascii() or head.startswith(codecs.BOM_UTF8) else "cp1252"
+        sample += file.read(_SAMPLE_BYTES)
+    # A few damaged bytes must cost their lines, not turn every accent of a UTF-8 file into two.
+    text = sample.decode("utf-8", "ignore")
+    accents, damaged = len(text) - len(sample.decode("ascii", "ignore")), len(sample) - len(text.encode())
+    if not is_wide and damaged <= accents * 10:
+        return "utf-8"
     from charset_normalizer import from_bytes
 
-    best = from_bytes(head, cp_isolation=["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"], threshold=1.0).best()
-    return best.encoding if best else "utf-8"
+    best = from_bytes(sample, cp_isolation=_ENCODINGS if is_wide else ["cp1252"], threshold=10.0).best()
+    return best.encoding if best else "utf-16" if sample.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8"
 
 
-def line_blocks(stream: TextIO) -> Iterator[pl.DataFrame]:
-    """Numbered lines, each `whole` with its line end."""
+def line_blocks(path: Path) -> Iterator[pl.DataFrame]:
+    """The numbered lines of a UTF-8 file, each `whole` with its line end."""
     first = 1
-    while text := stream.read(BLOCK_CHARACTERS):
-        block = pl.Series("whole", [text + stream.readline(limits.ROW_CHARACTERS + 1)])
-        if "\r" in text and block.str.contains("\r[^\n]").item():
-            lines = block.str.extract_all("[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-        else:
-            lines = block.str.split("\n", inclusive=True)
-        frame = lines.explode().to_frame().filter(pl.col("whole") != "").with_row_index("line", offset=first)
-        huge = frame.filter(pl.col("whole").str.len_bytes() > limits.ROW_CHARACTERS)
-        if (huge := huge.filter(pl.col("whole").str.len_chars() > limits.ROW_CHARACTERS)).height:
-            raise too_long(huge.item(0, "line"))
-        first += frame.height
-        yield frame
+    with path.open("rb") as file:
+        if file.read(3) != codecs.BOM_UTF8:
+            file.seek(0)
+        while data := file.read(BLOCK_BYTES) + _rest_of_line(file):
+            lines = _lines(data).with_row_index("line", offset=first)
+            if (huge := lines.filter(pl.col("whole").str.len_bytes() > limits.ROW_BYTES)).height:
+                raise too_long(huge.item(0, "line"))
+            first += lines.height
+            yield lines
+
+
+def _rest_of_line(file: BinaryIO) -> bytes:
+    start, rest = file.tell(), file.readline(limits.ROW_BYTES + 1)
+    if lone_return := re.search(b"\r[^\n]", rest):
+        return rest[: file.seek(start + lone_return.start() + 1) - start]
+    return rest
+
+
+def _lines(data: bytes) -> pl.DataFrame:
+    try:
+        text = pl.Series("whole", [data]).cast(pl.String)
+    except pl.exceptions.PolarsError:
+        text = pl.Series("whole", [data.decode("utf-8", _STAND_IN)])
+    if b"\r" in data and text.str.contains("\r[^\n]").item():
+        lines = text.str.extract_all("[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+    else:
+        lines = text.str.split("\n", inclusive=True)
+    return lines.explode().to_frame().filter(pl.col("whole") != "")

@@ -46,7 +46,8 @@ class Warehouse(ABC):
         """The result in pieces. Nothing else may use the warehouse until the last is taken."""
 
     @abstractmethod
-    def append(self, table: sa.Table, rows: pl.DataFrame) -> None: ...
+    def append(self, table: sa.Table, rows: pl.DataFrame, **constants: object) -> None:
+        """`constants` are the columns that hold one value in all these rows."""
 
     @abstractmethod
     def staged(

@@ -54,10 +54,11 @@ class DuckWarehouse(Warehouse):
             for batch in self.connection.sql(sql, params=parameters).to_arrow_reader(_ROWS_PER_FRAME):
                 yield pl.DataFrame(batch.rename_columns(schema.names())).cast(schema)
 
-    def append(self, table: sa.Table, rows: pl.DataFrame) -> None:
+    def append(self, table: sa.Table, rows: pl.DataFrame, **constants: object) -> None:
         if rows.height:
             with self.staged(rows, [table.c[name] for name in rows.columns]) as new:
-                self.execute(table.insert().from_select(rows.columns, sa.select(new)))
+                fixed = (sa.cast(value, table.c[name].type) for name, value in constants.items())
+                self.execute(table.insert().from_select([*rows.columns, *constants], sa.select(new, *fixed)))
 
     @contextmanager
     def staged(self, rows: pl.DataFrame, columns: Sequence[sa.ColumnElement[Any]]) -> Iterator[sa.FromClause]:
@@ -102,10 +103,7 @@ def text_literal(text: object) -> str:
 @contextmanager
 def connect(path: Path | None, access: Access) -> Iterator[Warehouse]:
     with ExitStack() as stack:
-        if path is not None and (access is Access.WRITE or path.exists()):
-            path = _claim(path, access, stack)
-        else:
-            path = None
+        path = _claim(path, access, stack) if path is not None and (access is Access.WRITE or path.exists()) else None
         connection = duckdb.connect(config=OFFLINE)
         stack.callback(connection.close)
         warehouse = DuckWarehouse(connection)

@@ -20,4 +20,4 @@ class Positions:
 
     def replace(self, old_keys: pl.DataFrame, new: pl.DataFrame) -> None:
         self.warehouse.delete(POSITIONS, old_keys.select(KEY), POSITIONS.c.scope == self.scope)
-        self.warehouse.append(POSITIONS, new.select(*COLUMNS, scope=pl.lit(self.scope)))
+        self.warehouse.append(POSITIONS, new.select(COLUMNS), scope=self.scope)

@@ -67,10 +67,12 @@ class PostgresWarehouse(Warehouse):
                     _parsed(pl.nth(index), dtype).alias(name) for index, (name, dtype) in enumerate(schema.items())
                 )
 
-    def append(self, table: sa.Table, rows: pl.DataFrame) -> None:
+    def append(self, table: sa.Table, rows: pl.DataFrame, **constants: object) -> None:
         if not rows.height:
             return
-        statement = f"COPY {self.name(table.schema, table.name)} ({', '.join(map(self.name, rows.columns))}) FROM STDIN (FORMAT csv)"
+        rows = rows.with_columns(**{name: pl.lit(value) for name, value in constants.items()})
+        names = ", ".join(map(self.name, rows.columns))
+        statement = f"COPY {self.name(table.schema, table.name)} ({names}) FROM STDIN (FORMAT csv)"
         rows = rows.with_columns(
             pl.format("\\x{}", pl.col(name).bin.encode("hex")).alias(name)
             for name in rows.select(pl.selectors.binary()).columns

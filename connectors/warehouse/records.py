@@ -68,9 +68,6 @@ class Store:
     def _own(self, table: sa.Table) -> list[Condition]:
         return []
 
-    def _encoded(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows
-
     def column(self, table: sa.Table, name: str) -> sa.ColumnElement[Any]:
         return table.c[name]
 
@@ -87,9 +84,8 @@ class Store:
         table = self.live if table is None else table
         return self.warehouse.matching(self.select(names, table), table.c[values.name], values)
 
-    def append(self, rows: pl.DataFrame, table: sa.Table | None = None) -> None:
-        if rows.height:
-            self.warehouse.append(self.live if table is None else table, self._encoded(rows))
+    def append(self, rows: pl.DataFrame, table: sa.Table, **constants: object) -> None:
+        self.warehouse.append(table, rows, _schema_version=self.dataset.schema_version, **constants)
 
     def update(self, rows: pl.DataFrame, on: str, table: sa.Table | None = None) -> None:
         table = self.live if table is None else table
@@ -126,15 +122,14 @@ class SharedStore(Store):
     def _own(self, table: sa.Table) -> list[Condition]:
         return [table.c.contract_id == self.dataset.id]
 
-    def _encoded(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def append(self, rows: pl.DataFrame, table: sa.Table, **constants: object) -> None:
         fields = [field for field in self.dataset.fields if field.column in rows]
         payload = Objects.of(
             rows.height, {field.name: payload_value(rows[field.column], field) for field in fields}
         ).text
         envelope = rows.drop(field.column for field in fields).rename({"_record_type": "record_type"})
-        return envelope.with_columns(
-            payload=payload, contract_id=pl.lit(self.dataset.id), created_at=pl.lit(datetime.now(UTC))
-        )
+        constants |= {"contract_id": self.dataset.id, "created_at": datetime.now(UTC)}
+        super().append(envelope.with_columns(payload=payload), table, **constants)
 
     def column(self, table: sa.Table, name: str) -> sa.ColumnElement[Any]:
         field = next((field for field in self.dataset.fields if field.column == name), None)

@@ -46,7 +46,7 @@ def public_digest(definitions: Definitions) -> str:
 
 
 def incompatibilities(warehouse: Warehouse, definitions: Definitions) -> list[Problem]:
-    known, problems = registered(warehouse), []
+    known, problems = registered(warehouse), list[Problem]()
     for name, dataset in definitions.datasets.items():
         document, store = definitions.documents[f"datasets/{name}"], store_of(warehouse, dataset)
         if (

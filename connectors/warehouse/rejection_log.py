@@ -62,10 +62,7 @@ class Selection:
 def add(warehouse: Warehouse, rejections: pl.DataFrame, **shared: object) -> None:
     first = (warehouse.value(sa.select(sa.func.max(_COLUMNS.number).label("last"))) or 0) + 1
     constants = {"status": OPEN, "attempt_count": 1, "quarantined_at": datetime.now(UTC), **shared}
-    numbered = rejections.with_columns(
-        number=pl.int_range(pl.len()) + first, **{name: pl.lit(value) for name, value in constants.items()}
-    )
-    warehouse.append(REJECTIONS, numbered)
+    warehouse.append(REJECTIONS, rejections.with_columns(number=pl.int_range(pl.len()) + first), **constants)
 
 
 def close(warehouse: Warehouse, status: str, *conditions: Condition) -> int:
@@ -105,7 +102,7 @@ def reasons(warehouse: Warehouse, conditions: Sequence[Condition], limit: int | 
 
 
 def described(entry: dict[str, Any]) -> dict[str, Any]:
-    """An entry with the fields of a dead-letter queue's envelope; a batch stands for a topic, a revision for a partition."""
+    """An entry with a dead-letter queue's fields: its source is the topic, and its revision the partition."""
     moments = {
         name: entry[name] and entry[name].isoformat()
         for name in ("occurred_at", "quarantined_at", "replayed_at", "closed_at")

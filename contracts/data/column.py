@@ -46,6 +46,12 @@ class Elements(NamedTuple):
 
     def spread(self) -> tuple[pl.Series, "Column"]:
         """Every element in order, with the row that it belongs to."""
+        if (
+            self.flat.height == self.lengths.len()
+            and (self.lengths == 1).all()
+            and (self.starts == counting(self.flat.height)).all()
+        ):
+            return counting(self.flat.height), self.flat
         runs = pl.DataFrame({"start": self.starts, "length": self.lengths}).with_row_index("row")
         each = pl.int_ranges("start", pl.col("start") + pl.col("length"), dtype=pl.UInt32)
         places = runs.filter(pl.col("length") > 0).select("row", place=each).explode("place")
@@ -79,6 +85,8 @@ class Column(ABC):
     def is_kind(self, *kinds: Kind) -> pl.Series:
         if Kind.NIL not in kinds and not self.holds(*kinds):
             return repeat(False, self.height, pl.Boolean)
+        if Kind.NIL not in kinds and self.held.issubset(kinds) and not self.holds(*CONTAINERS):
+            return self.text.is_not_null()
         return self.kinds == kinds[0] if len(kinds) == 1 else self.kinds.is_in([kind.value for kind in kinds])
 
     def keys(self) -> list[str]:
@@ -234,7 +242,8 @@ class Taken(Column):
         return self.source.keys()
 
     def has(self, key: str) -> pl.Series:
-        return self.source.has(key).gather(self.rows).fill_null(False)
+        has = self.source.has(key)
+        return self.rows.is_not_null() if has.all() else has.gather(self.rows).fill_null(False)
 
     def member(self, key: str) -> Column:
         return self.source.member(key).take(self.rows)
@@ -271,7 +280,7 @@ class Stacked(Column):
 
     def member(self, key: str) -> Column:
         if key not in self._members:
-            self._members[key] = Stacked([part.member(key) for part in self.parts])
+            self._members[key] = stacked([part.member(key) for part in self.parts])
         return self._members[key]
 
     def elements(self) -> Elements:
@@ -284,6 +293,10 @@ class Stacked(Column):
         return Elements(pl.concat(starts), lengths, Stacked([run.flat for run in runs]))
 
 
+def stacked(parts: Sequence[Column]) -> Column:
+    return parts[0] if len(parts) == 1 else Stacked(parts)
+
+
 def assemble(height: int, parts: Sequence[tuple[pl.Series, Column]]) -> Column:
     """One column from values for ascending sets of rows. A later part wins; a row in no part is nil."""
     parts = [(rows, column) for rows, column in parts if rows.len()]
@@ -291,8 +304,9 @@ def assemble(height: int, parts: Sequence[tuple[pl.Series, Column]]) -> Column:
         return nil(height)
     if parts[-1][0].len() == height:
         return parts[-1][1]
-    stacked = Stacked([column for _, column in parts])
-    return stacked.take(placement(height, pl.concat([rows for rows, _ in parts], rechunk=True)))
+    return stacked([column for _, column in parts]).take(
+        placement(height, pl.concat([rows for rows, _ in parts], rechunk=True))
+    )
 
 
 def choose(mask: pl.Series, chosen: Column, other: Column) -> Column:

@@ -5,8 +5,6 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from rowcall.contracts.data.values import SPACES
-
 Result = TypeVar("Result", pl.Series, pl.DataFrame)
 Keys = pl.Series | list[Any]
 
@@ -24,6 +22,8 @@ def counting(height: int) -> pl.Series:
 
 
 def where(mask: pl.Series, chosen: pl.Series, other: pl.Series | str | None = None) -> pl.Series:
+    if chosen.len() == mask.len() and mask.all(ignore_nulls=False):
+        return chosen
     if not isinstance(other, pl.Series):
         other = pl.Series([other], dtype=chosen.dtype)
     return chosen.zip_with(mask.fill_null(False), other)
@@ -63,7 +63,11 @@ def translated(series: pl.Series, table: Mapping[Any, Any], dtype: pl.DataType |
 
 
 def is_blank(text: pl.Series) -> pl.Series:
-    return (text.str.strip_chars(SPACES) == "").fill_null(True)
+    return (text.str.strip_chars() == "").fill_null(True)
+
+
+def has_nul(text: pl.Series) -> pl.Series:
+    return text.cast(pl.Binary).bin.contains(b"\0")
 
 
 def per_distinct(series: pl.Series, work: Callable[[pl.Series], Result]) -> Result:

@@ -11,8 +11,8 @@ from uuid import UUID
 
 NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,4})?"
 LITERAL = f"(?:{NUMBER}|true|false)"
-# What Python's str.strip() removes. Rust's idea of white space differs by four control characters.
-SPACES = "".join(chr(code) for code in range(0x3001) if chr(code).isspace())
+# Unicode's white space, which Polars strips. Python's own would add four control characters.
+SPACES = "".join(char for char in map(chr, range(0x3001)) if char.isspace() and not "\x1c" <= char <= "\x1f")
 
 _is_number = re.compile(NUMBER).fullmatch
 _is_literal = re.compile(LITERAL).fullmatch

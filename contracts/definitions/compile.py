@@ -53,7 +53,9 @@ class MappingCompiler:
         subject_keys = [IDENTIFIERS, *(field.name for field in built_in(LEGAL_ENTITY).fields)]
         parts = (
             self._line(declared.filter_template, Mode.PLAIN, ("filter_template",)),
-            self._renderer(declared.template_config, "template_config", dataset and _identity(dataset, has_items)),
+            self._renderer(
+                declared.template_config, "template_config", _identity(dataset, has_items) if dataset else None
+            ),
             self._renderer(
                 declared.mdm_input_config, "mdm_input_config", Identity(subject_keys, [IDENTIFIERS], has_items)
             ),
@@ -68,7 +70,10 @@ class MappingCompiler:
     def _dataset(self, datasets: Lookup[str, Dataset | None]) -> Dataset | None:
         kind, table = self.declared.resource_type, self.declared.generic_table_id
         if kind in builtin.RETIRED:
-            advice = f"Declare a dataset for it, write that with a {GENERIC_TABLE} mapping, and pair it with a {LEGAL_ENTITY} mapping."
+            advice = (
+                f"Declare a dataset for it, write that with a {GENERIC_TABLE} mapping, and pair it with a"
+                f" {LEGAL_ENTITY} mapping."
+            )
             self.report(("resource_type",), "invalid_resource_type", f"`{kind}` is retired. {advice}")
         elif kind not in builtin.RESOURCE_TYPES:
             self.report(
@@ -115,7 +120,7 @@ class MappingCompiler:
                 if config.file
                 else self._template(config.body or "", Mode.JSON, (key, "body"))
             )
-            return template and Custom(template)
+            return Custom(template) if template else None
         elif config.type == "fields":
             return Fields(
                 {name: self._lines(line, (key, "fields", name)) for name, line in (config.fields or {}).items()}
@@ -179,7 +184,10 @@ class MappingCompiler:
     def _check(self, mapping: Mapping) -> None:
         declared, dataset = self.declared, mapping.dataset
         if mapping.filter and _always_writes(mapping.filter.body, mapping.filter.body):
-            message = "This filter writes something for every row, and so skips them all. Write nothing to keep a row, and a reason to skip it; `true` and `false` both skip."
+            message = (
+                "This filter writes something for every row, and so skips them all. Write nothing to keep a row, and"
+                " a reason to skip it; `true` and `false` both skip."
+            )
             self.report(("filter_template",), "filter_skips_everything", message)
         if mapping.record_type and mapping.writes_entities:
             self.report(("record_type",), "invalid_option", "Entities have no record types; remove this.")
@@ -207,7 +215,10 @@ class MappingCompiler:
         ):
             for name in names if renderer else ():
                 if renderer and (used := sorted(renderer.outline.flow_of(name).filters & UNREPEATABLE)):
-                    message = f"`{used[0]}` feeds `{name}`, so each delivery would make new records. Build keys from the row, or use `strategy: row`."
+                    message = (
+                        f"`{used[0]}` feeds `{name}`, so each delivery would make new records. Build keys from the"
+                        " row, or use `strategy: row`."
+                    )
                     self.report((config,), "unstable_key", message)
 
 

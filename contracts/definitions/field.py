@@ -17,18 +17,18 @@ class Field(Model):
     default: Any = None
     queryable: bool = False
     sensitivity: Literal["public", "internal", "restricted"] = "internal"
-    declared_column: Text | None = pydantic.Field(None, alias="column", min_length=1)
+    declared_column: Text | None = pydantic.Field(default=None, alias="column", min_length=1)
     renamed_from: Text | None = None
     values: list[Text] | None = None
-    precision: int | None = pydantic.Field(None, ge=1, le=WIDEST_DECIMAL)
-    scale: int | None = pydantic.Field(None, ge=0, le=WIDEST_DECIMAL)
+    precision: int | None = pydantic.Field(default=None, ge=1, le=WIDEST_DECIMAL)
+    scale: int | None = pydantic.Field(default=None, ge=0, le=WIDEST_DECIMAL)
     format: Text | None = None
     pattern: Text | None = None
     minimum: Any = None
     maximum: Any = None
-    min_length: int | None = pydantic.Field(None, ge=0)
-    max_length: int | None = pydantic.Field(None, ge=0)
-    json_schema: dict[str, Any] | None = pydantic.Field(None, alias="schema")
+    min_length: int | None = pydantic.Field(default=None, ge=0)
+    max_length: int | None = pydantic.Field(default=None, ge=0)
+    json_schema: dict[str, Any] | None = pydantic.Field(default=None, alias="schema")
 
     @property
     def column(self) -> str:

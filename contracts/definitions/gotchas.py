@@ -71,7 +71,10 @@ def _record_gotchas(mapping: Mapping, outline: Outline) -> Findings:
                 and to_text(literal).strip()
                 and conversion.literal(literal, field).values.item() is None
             ):
-                message = f"`{field.name}` has no value `{to_text(literal)}`. {suggestion(to_text(literal), field.values or [])}"
+                message = (
+                    f"`{field.name}` has no value `{to_text(literal)}`."
+                    f" {suggestion(to_text(literal), field.values or [])}"
+                )
                 yield Finding(_RECORD, "not_in_enum", message)
 
 
@@ -157,7 +160,8 @@ def strangers(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bo
         (there, other), theirs = max(describing.items(), key=lambda each: each[0][0] == source.id)
         if there == source.id or {part for kind in own for part in kind} & {part for kind in theirs for part in kind}:
             message = (
-                f"Its identifiers ({_listed(own)}) can never meet those of `{other}` ({_listed(sorted(theirs))}), so its"
+                f"Its identifiers ({_listed(own)}) can never meet those of `{other}` ({_listed(sorted(theirs))}), so"
+                " its"
                 " records would land on entities with no name. Write the same uri and type in both."
             )
             yield mapping, there == source.id, Finding(_SUBJECT, "identifiers_never_meet", message)

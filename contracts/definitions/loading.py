@@ -114,7 +114,7 @@ def _documents(loaded: Definitions, folder: str) -> Iterator[tuple[str, Document
 
 def _load_datasets(loaded: Definitions) -> dict[str, Dataset | None]:
     documents = dict(_documents(loaded, "datasets"))
-    files = {}
+    files: dict[str, object] = {}
     for name, document in documents.items():
         if (dataset := document.parse(Dataset, name)) is None:
             continue

@@ -128,7 +128,7 @@ def _in_python(
     keys = pl.DataFrame({str(index): part for index, part in enumerate(parts)})
     first_like = keys.with_row_index().select(pl.col("index").first().over(keys.columns)).to_series()
     distinct = (first_like == counting(rows.len())).arg_true()
-    results, reasons = [], []
+    results, reasons = list[object](), list[str | None]()
     for row in zip(*(column.take(rows.gather(distinct)).to_python() for column in inputs), strict=True):
         try:
             results.append(work(row))

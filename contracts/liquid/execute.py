@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.column import Cells, Column, Constant, Stacked, assemble, choose
+from rowcall.contracts.data.column import Cells, Column, Constant, assemble, choose, stacked
 from rowcall.contracts.data.series import counting, joined, placement, repeat, where
 from rowcall.contracts.data.structures import Arrays, Member, Objects, join_by_row
 from rowcall.contracts.data.values import CONTAINERS, TEXTS, Kind
@@ -196,7 +196,7 @@ class ContainerWriter(Writer):
         if not self.entries:
             return Arrays.of(self.scope.height, [])
         owners = pl.concat([slots for _, slots, _ in self.entries], rechunk=True)
-        return Arrays.from_rows(self.scope.height, owners, Stacked([value for _, _, value in self.entries]))
+        return Arrays.from_rows(self.scope.height, owners, stacked([value for _, _, value in self.entries]))
 
     def as_single(self) -> Column:
         slots = pl.concat([counting(0), *(slots for _, slots, _ in self.entries)]).to_numpy()

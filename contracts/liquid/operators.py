@@ -4,7 +4,7 @@ import operator
 from enum import Enum
 from typing import Any
 
-from rowcall.contracts.data.values import TEXTS, Kind, kind_of, to_text
+from rowcall.contracts.data.values import SPACES, TEXTS, Kind, kind_of, to_text
 from rowcall.contracts.liquid.setting import UnfitValueError
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -27,7 +27,7 @@ def is_empty(value: object) -> bool:
 
 
 def is_blank(value: object) -> bool:
-    return not is_true(value) or is_empty(value) or (isinstance(value, str) and value.isspace())
+    return not is_true(value) or is_empty(value) or (isinstance(value, str) and not value.strip(SPACES))
 
 
 def equal(left: object, right: object) -> bool:

@@ -55,6 +55,7 @@ class Template:
             except shape.ShapelessError as error:
                 self.obstacles = self.obstacles or [str(error)]
         self.analysis = Analysis(self.body)
+        self.writes_values = any(isinstance(node, syntax.Output | syntax.RowByRow) for node in syntax.walk(self.body))
 
     def _adopt(self, source: str, nodes: list[Any]) -> None:
         converter = Converter(source)
@@ -94,7 +95,7 @@ class Template:
             return Rendered(nil(0), repeat(None, 0))
         setting = self._own(setting)
         columns = {name: column.to_python() for name, column in variables.items()}
-        values, failures = [], []
+        values, failures = list[object](), list[str | None]()
         for row in range(height):
             try:
                 pieces = engine.render(self._parsed, {name: column[row] for name, column in columns.items()}, setting)

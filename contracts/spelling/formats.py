@@ -21,8 +21,22 @@ _PARTS = {
     "%f": ("fraction", "[0-9]{1,9}", "[0-9]{1,9}"),
 }
 _STRFTIME = {
-    "Y": "YYYY", "y": "YY", "m": "M", "d": "D", "e": "D", "b": "Mshort", "h": "Mshort", "B": "Mfull",
-    "H": "h24", "k": "h24", "I": "h12", "l": "h12", "M": "m", "S": "s", "p": "AM", "P": "am",
+    "Y": "YYYY",
+    "y": "YY",
+    "m": "M",
+    "d": "D",
+    "e": "D",
+    "b": "Mshort",
+    "h": "Mshort",
+    "B": "Mfull",
+    "H": "h24",
+    "k": "h24",
+    "I": "h12",
+    "l": "h12",
+    "M": "m",
+    "S": "s",
+    "p": "AM",
+    "P": "am",
 }
 _SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y"}
 _FIXED = {"%%": "%", "%a": "[a-z]{3,9}", "%A": "[a-z]{3,9}", "%z": OFFSET, "%Z": OFFSET}

@@ -9,7 +9,9 @@ from rowcall.contracts.spelling.formats import DATE_PARTS, OFFSET, TIME_PARTS, p
 
 DAY_OR_MONTH, SHORT_YEAR, SKIPPED_HOUR = 1, 2, 3
 ADVICE = {
-    DAY_OR_MONTH: "could be day first or month first; set `dates` to dmy or mdy on the source, or give the field a `format`",
+    DAY_OR_MONTH: (
+        "could be day first or month first; set `dates` to dmy or mdy on the source, or give the field a `format`"
+    ),
     SHORT_YEAR: "has a year of two digits; give the field a `format` with {YY}",
     SKIPPED_HOUR: "falls in the hour that the clocks skip in the workspace's time zone; correct it or add its offset",
 }
@@ -84,7 +86,7 @@ def _instants(moments: pl.DataFrame, timezone: str) -> pl.DataFrame:
 
 def _moments(text: pl.Series, spelling: Spelling, form: str | None) -> pl.DataFrame:
     """Each text's `date`, `micros` since midnight, `offset` in seconds, and whether it was `timed` at all."""
-    text = text.str.strip_chars(SPACES)
+    text = text.str.strip_chars()
     if form:
         parts = _parts(text, pattern_of(form, DATE_PARTS))
         return parts.select(date=_date(), doubt=pl.lit(None, pl.Int32), **_clock())
@@ -118,7 +120,7 @@ def _any_date(text: pl.Series, spelling: Spelling) -> pl.DataFrame:
 
 
 def _parts(text: pl.Series, pattern: str) -> pl.DataFrame:
-    parts = text.str.strip_chars(SPACES).str.extract_groups(pattern).struct.unnest()
+    parts = text.str.strip_chars().str.extract_groups(pattern).struct.unnest()
     return parts.with_columns(pl.lit(None, pl.String).alias(name) for name in _ALL_PARTS if name not in parts)
 
 

@@ -3,7 +3,6 @@
 import polars as pl
 
 from rowcall.contracts.data.series import patched, per_distinct
-from rowcall.contracts.data.values import SPACES
 from rowcall.contracts.spelling import Spelling
 
 PLAIN = r"-?[0-9]+(?:\.[0-9]+)?"
@@ -31,7 +30,7 @@ def unmistakable(digits: pl.Series, spelling: Spelling) -> pl.Series:
 
 def _read(text: pl.Series, spelling: Spelling) -> pl.Series:
     body, dot, comma = pl.col("body"), pl.col("dot"), pl.col("comma")
-    signed = pl.col("text").str.strip_chars(SPACES).str.replace("\u2212", "-", literal=True)
+    signed = pl.col("text").str.strip_chars().str.replace("\u2212", "-", literal=True)
     signed = signed.str.replace(f"^([-+(]?){_CURRENCY}|{_CURRENCY}([-)]?)$", "${1}${2}")
     signed = signed.str.replace(r"^\((.*)\)$|^(.*)-$", "-${1}${2}")
     if spelling.decimal_mark == ".":

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from rowcall.contracts.data.column import Cells, Column, choose, nil
-from rowcall.contracts.data.series import repeat, where
+from rowcall.contracts.data.column import Cells, Column, Constant, choose, nil
+from rowcall.contracts.data.series import has_nul, repeat, where
 from rowcall.contracts.data.structures import opened
-from rowcall.contracts.data.values import CONTAINERS, SPACES
+from rowcall.contracts.data.values import CONTAINERS
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.spelling import Spelling
@@ -17,6 +17,10 @@ from rowcall.contracts.types.base import Converted, Given, Misfit
 
 def convert(column: Column, field: Field, spelling: Spelling) -> Converted:
     """Each row has at most one misfit, and a null value if it has one."""
+    if isinstance(column, Constant) and column.height > 1:
+        once = convert(Constant(column.value, 1), field, spelling)
+        if not once.misfits:
+            return Converted(once.values.new_from_index(0, column.height))
     values, misfits = _typed(column, field, spelling)
     if field.default is not None and values.has_nulls():
         values = values.fill_null(
@@ -52,12 +56,10 @@ def _typed(column: Column, field: Field, spelling: Spelling) -> Converted:
         message = f"must be {kind.expected}, not an object or array; write one value, or make the field json"
         misfits.append(Misfit(is_container := column.is_kind(*CONTAINERS), f"invalid_{field.type}", message))
         column = choose(is_container, nil(column.height), Cells(scalar_text(column), column.kinds))
-    text = column.text.str.strip_chars(SPACES)
+    text = column.text.str.strip_chars()
     text = where(text != "", text)
     if field.type in ("string", "email"):
-        misfits.append(
-            Misfit(text.str.contains("\0", literal=True), "nul_character", "holds a NUL character; remove it")
-        )
+        misfits.append(Misfit(has_nul(text), "nul_character", "holds a NUL character; remove it"))
     values, explained = kind.convert(Given(text, column, field, spelling))
     unread = Misfit(values.is_null() & text.is_not_null(), f"invalid_{field.type}", f"must be {kind.expected}")
     return Converted(values, [*misfits, *explained, unread])

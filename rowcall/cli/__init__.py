@@ -38,7 +38,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def _options_last(arguments: Sequence[str]) -> list[str]:
     """`-C DIR` and `--json` may also stand before the command."""
-    rest, options = list(arguments), []
+    rest, options = list(arguments), list[str]()
     while rest and rest[0] in ("-C", "--json"):
         count = 2 if rest[0] == "-C" else 1
         options, rest = options + rest[:count], rest[count:]

@@ -20,7 +20,8 @@ def check(*, common: Common = COMMON) -> None:
         counts = ", ".join(f"{name}: {len(result[name])}" for name in ("datasets", "mappings", "sources"))
         compiled = sum(mapping["compiled"] for mapping in result["mappings"].values())
         say(
-            f"The definitions are sound ({counts}). Mappings compiled: {compiled}. Tests passed: {result['tests_passed']}."
+            f"The definitions are sound ({counts}). Mappings compiled: {compiled}. Tests passed:"
+            f" {result['tests_passed']}."
         )
 
     common.print(common.workspace.check(), show)
@@ -39,18 +40,19 @@ def try_mapping(
     """Run rows through a mapping and show what it makes of them. Writes nothing."""
     result = common.workspace.try_mapping(mapping, row, file, limit)
     trials = result.get("rows", [result])
-    common.print(result, lambda _: [_show_trial(trial) for trial in trials])
+    common.print(result, lambda _: _show_trials(trials))
     return 1 if row is not None and result["stage"] is None else 3 if any(trial["errors"] for trial in trials) else 0
 
 
-def _show_trial(trial: dict[str, Any]) -> None:
-    verdict = "rejected" if trial["errors"] else trial["stage"]
-    say(f"Line {trial['line']}: {verdict}" if "line" in trial else verdict.capitalize())
-    for name in ("transformed", "mdm_input"):
-        for document in filter(None, trial[name] if isinstance(trial[name], list) else [trial[name]]):
-            say(f"  {name}")
-            print_facts(document if isinstance(document, dict) else {"": document}, "    ")
-    say(*(f"  {error['stage']}: {error['code']}: {error['message']}" for error in trial["errors"]))
+def _show_trials(trials: list[dict[str, Any]]) -> None:
+    for trial in trials:
+        verdict = "rejected" if trial["errors"] else trial["stage"]
+        say(f"Line {trial['line']}: {verdict}" if "line" in trial else verdict.capitalize())
+        for name in ("transformed", "mdm_input"):
+            for document in filter(None, trial[name] if isinstance(trial[name], list) else [trial[name]]):
+                say(f"  {name}")
+                print_facts(document if isinstance(document, dict) else {"": document}, "    ")
+        say(*(f"  {error['stage']}: {error['code']}: {error['message']}" for error in trial["errors"]))
 
 
 @app.command(sort_key=7)

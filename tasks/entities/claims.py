@@ -27,7 +27,7 @@ class Claims:
     def distinct(self) -> pl.DataFrame | None:
         """In the order of first sight."""
         if self.added:
-            # The halves are swapped so that (a, b) and (b, a), and every (a, a), stay apart.
-            pair = pl.col("hash") ^ (pl.col("first") // 2**64 + pl.col("first") * 2**64)
+            # One number for the pair, which differs for (a, b) and (b, a). It wraps around.
+            pair = pl.col("hash") + pl.col("first") * 2
             self.frames, self.added = [pl.concat(self.frames).filter(pair.is_first_distinct())], 0
         return self.frames[0] if self.frames and self.frames[0].height else None

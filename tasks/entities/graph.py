@@ -40,7 +40,7 @@ def partition(nodes: pl.DataFrame, links: pl.DataFrame, limits: Mapping[str, int
             .astype(np.int64)
         )
 
-    sides = [(rule.kind, *(index_of(pl.Series(side, dtype=pl.Int64)) for side in rule[1:])) for rule in rules]
+    sides = [(kind, index_of(pl.Series(one)), index_of(pl.Series(other))) for kind, one, other in rules]
     merges = [(one[0], other[0]) for kind, one, other in sides if kind == MERGE and one.size and other.size]
     graph = _Graph(nodes, index_of(links["first"]), index_of(links["other"]), np.array(merges, np.int64).reshape(-1, 2))
     splits = [(one, other) for kind, one, other in sides if kind == SPLIT]
@@ -126,7 +126,7 @@ class _Graph:
         return bool(shared.size)
 
     def join_one_by_one(self, is_crowded: np.ndarray, tags: pl.DataFrame) -> None:
-        """For conflicts that no single identifier shows: older links stand, and the one that would pass a limit fails."""
+        """For conflicts that no one identifier shows: older links stand, and the one that would pass a limit fails."""
         sets = _TaggedSets(tags.filter(is_crowded[tags["node"].to_numpy()]))
         for one, other in self.merges.tolist():
             sets.join([one, other], is_forced=True)

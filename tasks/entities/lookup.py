@@ -121,7 +121,7 @@ def _rules(warehouse: Warehouse, numbers: set[int]) -> list[dict[str, Any]]:
 
 
 def _records(warehouse: Warehouse, entity_id: str, revisions: Revisions) -> tuple[dict[str, int], list[dict[str, Any]]]:
-    counts, records = {}, []
+    counts, records = dict[str, int](), []
     for name, dataset in registry.registered(warehouse).items():
         store = store_of(warehouse, dataset)
         is_about = sa.or_(*(store.live.c[stamp] == entity_id for stamp in store.stamps.values()))

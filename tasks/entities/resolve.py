@@ -147,7 +147,7 @@ def regroup(
         "revision", "line", "first", "other"
     )
     old_links = old_links.with_columns(is_new=False, was_refused=False)
-    links = pl.concat([each.select(*_LINK).cast(_LINK) for each in (old_links, new_links) if each is not None])  # type: ignore[arg-type]
+    links = pl.concat([each.select(*_LINK).cast(_LINK) for each in (old_links, new_links) if each is not None])
     entities, is_shared, is_refused = graph.partition(nodes, links, identity.limits, rules(warehouse))
     return Resolution(
         nodes=nodes.with_columns(entity=entities, is_shared=is_shared), links=links.with_columns(is_refused=is_refused)

@@ -14,7 +14,7 @@ import polars as pl
 from rowcall.contracts import limits
 from rowcall.contracts.data.column import Cells, Column, Constant
 from rowcall.contracts.data.series import compute, is_blank, placement, repeat, where
-from rowcall.contracts.data.values import CONTAINERS, TEXTS, Kind, Numeral, kind_of
+from rowcall.contracts.data.values import CONTAINERS, SPACES, TEXTS, Kind, Numeral, kind_of
 from rowcall.contracts.liquid.conditions import EXACT, FITS_EXACT, scalar_text
 from rowcall.contracts.liquid.filters.arrays import as_list, odd_rows, property_of
 from rowcall.contracts.liquid.filters.spec import Filter, Partial, fixed_integer, fixed_text
@@ -37,7 +37,7 @@ def _spelled(text: str, spelling: Spelling) -> str | None:
 
 def _operand(setting: Setting, value: Any) -> Number | None:
     kind = kind_of(value)
-    if kind is Kind.NIL or (kind in TEXTS and not value.strip()):
+    if kind is Kind.NIL or (kind in TEXTS and not value.strip(SPACES)):
         return None
     digits: str | None = str(value) if kind in (Kind.NUMBER, *TEXTS) else None
     if kind in TEXTS and not (setting.spelling.trusts_dot and _is_plain(value)):

@@ -1,5 +1,6 @@
 """The stock filters on text."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from rowcall.contracts.liquid.setting import Setting, UnfitValueError
 
 _PLAIN = Environment()
 _SPACE = f"[{SPACES}]"
+_words = re.compile(f"[^{SPACES}]+").findall
 
 
 def _on_text(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -61,6 +63,11 @@ def _concatenated(*columns: Column) -> Column:
     return Cells(joined(parts, columns[0].height))
 
 
+def _split(text: str, separator: str) -> list[str]:
+    parts: list[str] = _words(text) if separator == " " else stock.split(text, separator)
+    return parts
+
+
 def _split_columns(_setting: Setting, value: Column, separator: Column) -> Column | None:
     text, by = value.printed(), fixed_text(separator)
     if not by:
@@ -103,7 +110,7 @@ def _capitalize(text: pl.Series) -> pl.Series:
 
 
 def _squish(text: pl.Series) -> pl.Series:
-    text = text.str.strip_chars(SPACES)
+    text = text.str.strip_chars()
     is_loose = text.str.contains(f"{_SPACE}{{2}}|[{SPACES.replace(' ', '')}]")
     return patched(text, is_loose, lambda rows: rows.str.replace_all(f"{_SPACE}+", " "))
 
@@ -114,10 +121,10 @@ FILTERS = {
     "downcase": _simple(stock.downcase, lambda text: text.str.to_lowercase()),
     "upcase": _simple(stock.upcase, lambda text: text.str.to_uppercase()),
     "capitalize": _simple(lambda text: text[:1].upper() + text[1:].lower(), _capitalize),
-    "strip": _simple(stock.strip, lambda text: text.str.strip_chars(SPACES)),
-    "lstrip": _simple(stock.lstrip, lambda text: text.str.strip_chars_start(SPACES)),
-    "rstrip": _simple(stock.rstrip, lambda text: text.str.strip_chars_end(SPACES)),
-    "squish": _simple(stock.squish, _squish),
+    "strip": _simple(lambda text: text.strip(SPACES), lambda text: text.str.strip_chars()),
+    "lstrip": _simple(lambda text: text.lstrip(SPACES), lambda text: text.str.strip_chars_start()),
+    "rstrip": _simple(lambda text: text.rstrip(SPACES), lambda text: text.str.strip_chars_end()),
+    "squish": _simple(lambda text: " ".join(_words(text)), _squish),
     "strip_newlines": _simple(stock.strip_newlines, lambda text: text.str.replace_all(r"\r?\n", "")),
     "newline_to_br": _simple(stock.newline_to_br, lambda text: text.str.replace_all(r"\r?\n", "<br />\n")),
     "escape": _simple(stock.escape, lambda text: text.str.replace_many(_HTML)),
@@ -137,7 +144,7 @@ FILTERS = {
     "replace_first": Filter(_on_text(stock.replace_first), 1, 2, _replacing(1), can_fail=False),
     "remove_last": Filter(_on_text(_replace_last), 1, 1, can_fail=False),
     "replace_last": Filter(_on_text(_replace_last), 2, 2, can_fail=False),
-    "split": Filter(_on_text(stock.split), 1, 1, _split_columns, can_fail=False),
+    "split": Filter(_on_text(_split), 1, 1, _split_columns, can_fail=False),
     "slice": Filter(_slice, 1, 2, _slice_columns),
     "truncate": Filter(_counted(_truncate), 0, 2, _truncate_columns),
     "truncatewords": Filter(_counted(stock.truncatewords), 0, 2),
