@@ -102,7 +102,7 @@ def arrivals(root: Path, source: Source) -> tuple[list[Arrival], list[str]]:
         if "://" in from_environment(declared):
             from rowcall.connectors.remote import remote_arrivals
 
-            found |= {arrival.name: arrival for arrival in remote_arrivals(declared, source)}
+            found |= {arrival.name: arrival for arrival in remote_arrivals(root, declared, source)}
         else:
             found |= {arrival.name: arrival for arrival in _local_arrivals(root, from_environment(declared))}
     ordered = [found[name] for name in sorted(found)]

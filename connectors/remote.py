@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import fsspec
 import tenacity
 
+from rowcall.connectors import PRIVATE_FOLDER
 from rowcall.connectors.files import Arrival, Stat, as_glob, date_in
 from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import DATE, Source
@@ -20,15 +21,16 @@ from rowcall.contracts.errors import FileRefusedError
 Result = TypeVar("Result")
 
 ATTEMPTS = 4
+_CONNECT_SECONDS = 30
 _EXTRAS = {"s3": "s3", "s3a": "s3", "sftp": "sftp", "ssh": "sftp", "http": "http", "https": "http"}
 _CONTENT_MARKS = ("ETag", "etag", "Digest", "Content-MD5", "md5Hash")
 _TIME_MARKS = ("LastModified", "Last-Modified", "last_modified", "mtime", "updated")
 
 
-def remote_arrivals(declared: str, source: Source) -> Iterator[Arrival]:
+def remote_arrivals(root: Path, declared: str, source: Source) -> Iterator[Arrival]:
     url = from_environment(declared)
     scheme, host = urlsplit(url).scheme, urlsplit(url).netloc.rpartition("@")[2]
-    server = Server(url, from_environment(source.storage_options))
+    server = Server(root, url, from_environment(source.storage_options))
     is_web = _EXTRAS.get(scheme) == "http"
     pattern = server.call(lambda _: server.path)
     if re.search(r"[*\[]" if is_web else r"[*?\[]", pattern) or DATE in pattern:
@@ -62,8 +64,8 @@ def _without_secrets(name: str, declared: str) -> str:
 
 
 class Server:
-    def __init__(self, url: str, options: dict[str, Any]) -> None:
-        self.url, self.options = url, options
+    def __init__(self, root: Path, url: str, options: dict[str, Any]) -> None:
+        self.root, self.url, self.options = root, url, options
         self.files: Any = None
         self.path = ""
 
@@ -90,9 +92,17 @@ class Server:
             message = f"Cannot reach the source's files ({type(cause).__name__}{status}). {advice}"
             raise FileRefusedError.of("source_unreachable", message) from None
 
+    def _options(self) -> dict[str, Any]:
+        if _EXTRAS.get(urlsplit(self.url).scheme) != "sftp":
+            return self.options
+        from rowcall.connectors.known_hosts import TrustOnFirstUse
+
+        policy = TrustOnFirstUse(self.root / PRIVATE_FOLDER / "known_hosts")
+        return {"host_key_policy": policy, "timeout": _CONNECT_SECONDS} | self.options
+
     def _attempt(self, work: Callable[[Any], Result]) -> Result:
         if self.files is None:
-            self.files, self.path = fsspec.core.url_to_fs(self.url, skip_instance_cache=True, **self.options)
+            self.files, self.path = fsspec.core.url_to_fs(self.url, skip_instance_cache=True, **self._options())
         try:
             return work(self.files)
         except Exception:

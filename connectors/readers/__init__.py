@@ -133,10 +133,10 @@ def _open(path: Path, name: str, hints: Hints, cleanup: ExitStack) -> Reading:
 
 def _has_a_row_per_line(sample: str, is_expected: bool) -> bool:
     lines = [line.rstrip() for line in re.split("[\r\n]+", sample.strip())[:200]]
-    if re.match(r"\[\s*($|[{\]])", lines[0]) or lines[0] == "{":
+    if re.match(r"\[\s*($|[{\]])", lines[0]) or lines[0].endswith("["):
         return False
     objects = sum(line.startswith("{") and line.endswith("}") for line in lines)
-    return is_expected or not lines[0] or (len(lines) > 1 and objects * 2 >= len(lines) and not lines[0].endswith("["))
+    return not lines[0] or (is_expected and lines[0] != "{") or (len(lines) > 1 and objects * 2 >= len(lines))
 
 
 def _json_lines(path: Path) -> Iterator[pl.DataFrame]:

@@ -106,11 +106,12 @@ def _swallowing(lines: pl.DataFrame, starts: np.ndarray, ends: np.ndarray, gramm
     parts = _parts(lines, starts, ends).filter(text != "").with_columns(is_row=text.str.contains(grammar.whole_row))
     is_row, later = pl.col("is_row"), pl.int_range(pl.len()) > 0
     suspects = parts.filter((is_row & later).any().over("span")).with_columns(look=look.hash())
-    verdicts = suspects.group_by("span").agg(
-        is_alike=is_row.last()
-        & ((is_row & (pl.col("look") == pl.col("look").first()) & later).sum() * 2 >= pl.len() - 1)
-        & (text.first().str.count_matches(grammar.separator) >= grammar.width - 1)
-    )
+    is_alike = is_row & later & (pl.col("look") == pl.col("look").first())
+    # A last line alone proves little: it also looks whole when the cell of several lines is the row's first.
+    is_telling = (text.first().str.count_matches(grammar.separator) >= grammar.width - 1) | is_alike.head(
+        pl.len() - 1
+    ).any()
+    verdicts = suspects.group_by("span").agg(is_alike=is_telling & (is_alike.sum() * 2 >= pl.len() - 1))
     spans = verdicts["span"].to_numpy()
     is_whole = _joined(lines, starts[spans], ends[spans])[ORIGINAL].str.contains(grammar.whole_row).to_numpy()
     swallowing = np.zeros(starts.size, np.bool_)

@@ -46,7 +46,7 @@ def read_workbook(path: Path, hints: Hints, cleanup: ExitStack) -> Reading:
         title: choose_header(list(islice(_rows(sheet, hints), SAMPLE_ROWS)), ",", hints)
         for title, sheet in sheets.items()
     }
-    ranks = {title: (header.rank[0], bool(header.layout.columns)) for title, header in headers.items()}
+    ranks = {title: (header.rank[0], min(len(header.layout.columns or ()), 2)) for title, header in headers.items()}
     best = [title for title, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) > 1 and ranks[best[0]][1]:
         raise refusal(

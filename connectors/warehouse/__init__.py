@@ -7,12 +7,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from rowcall.connectors import PRIVATE_FOLDER
 from rowcall.connectors.warehouse import duck, versions
 from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.contracts.definitions.settings import Settings, from_environment
 from rowcall.contracts.errors import UsageError
-
-PRIVATE_FOLDER = ".rowcall"
 
 
 @contextmanager

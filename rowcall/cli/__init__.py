@@ -47,4 +47,6 @@ def _options_last(arguments: Sequence[str]) -> list[str]:
 
 
 def main() -> NoReturn:
+    # A tracked run's log goes to the server; the terminal gets Rowcall's own summary.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     sys.exit(run(sys.argv[1:]))

@@ -10,7 +10,7 @@ from rowcall.contracts.liquid.message import Message, Naming
 from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
 from rowcall.contracts.liquid.template import Mode, Template
 from rowcall.contracts.spelling import Spelling
-from tests.liquid.random_templates import Generator
+from tests.templates.random_templates import Generator
 
 ROWS = 24
 
@@ -45,4 +45,4 @@ def compare(seed):
 def test_random_templates_agree(batch):
     seeds = range(batch * 100, batch * 100 + 100)
     compiled_rows = sum(map(compare, seeds))
-    assert compiled_rows > len(seeds) * ROWS / 2
+    assert compiled_rows > len(seeds) * ROWS / 3

@@ -1,0 +1,75 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests import linking, postgres
+from tests.space import Space
+
+for name in [
+    name
+    for name in os.environ
+    if name.startswith("PREFECT_") or name in ("ROWCALL_WAREHOUSE", "ROWCALL_OUTPUT", "ROWCALL_DEBUG")
+]:
+    del os.environ[name]
+_prefect_home = tempfile.TemporaryDirectory(prefix="rowcall-prefect-")
+os.environ |= {"PREFECT_HOME": _prefect_home.name, "DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    if "ROWCALL_TEST_DATA" not in os.environ:
+        pytest.skip("ROWCALL_TEST_DATA does not name the folder of third-party test data")
+    return Path(os.environ["ROWCALL_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def has_postgres():
+    if postgres.programs() is None:
+        (pytest.fail if os.environ.get("ROWCALL_REQUIRE_POSTGRES") else pytest.skip)("Postgres is not installed")
+
+
+@pytest.fixture(scope="session")
+def cluster(has_postgres):
+    with postgres.Cluster("fsync=off") as running:
+        yield running
+
+
+@pytest.fixture
+def space(tmp_path):
+    return Space(tmp_path / "space")
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def new_space(request, tmp_path):
+    """Makes workspaces, on each warehouse in turn."""
+
+    def make(name="space"):
+        url = request.getfixturevalue("cluster").new_database() if request.param == "postgres" else None
+        return Space(tmp_path / name, url)
+
+    return make
+
+
+@pytest.fixture
+def either(new_space):
+    return new_space()
+
+
+@pytest.fixture
+def on_postgres(cluster, tmp_path):
+    return Space(tmp_path / "space", cluster.new_database())
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Makes small files span many blocks and spill to disk, as huge ones do."""
+    for module in ("text", "json_document"):
+        monkeypatch.setattr(f"rowcall.connectors.readers.{module}.BLOCK_BYTES", 5_000)
+    monkeypatch.setattr("rowcall.connectors.spool.MEMORY_BYTES", 60_000)
+
+
+@pytest.fixture
+def linked(either):
+    return linking.declare(either)

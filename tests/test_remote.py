@@ -1,0 +1,169 @@
+"""Sources on S3, SFTP and HTTP, against real servers on loopback."""
+
+import asyncio
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import asyncssh
+import boto3
+import pytest
+from moto.server import ThreadedMotoServer
+
+from rowcall.connectors.remote import RemoteFile
+from tests.postgres import free_port
+
+SECRET = "s3cr3t-Passw0rd"
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch):
+    monkeypatch.setenv("DROP_SECRET", SECRET)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("rowcall.connectors.files.CLOCK_GRAIN_SECONDS", -1)
+
+
+@pytest.fixture
+def served(tmp_path):
+    (tmp_path / "served").mkdir()
+    return tmp_path / "served"
+
+
+@pytest.fixture
+def s3():
+    server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
+    server.start()
+    endpoint, bucket = f"http://127.0.0.1:{port}", f"drops{port}"
+    client = boto3.client("s3", "us-east-1", endpoint_url=endpoint, aws_access_key_id="k", aws_secret_access_key=SECRET)
+    client.create_bucket(Bucket=bucket)
+    options = {"key": "k", "secret": "${DROP_SECRET}", "endpoint_url": endpoint}
+    yield f"s3://{bucket}", options, lambda name, text: client.put_object(Bucket=bucket, Key=name, Body=text.encode())
+    server.stop()
+
+
+@contextmanager
+def sftp_server(folder, port):
+    class Login(asyncssh.SSHServer):
+        def password_auth_supported(self):
+            return True
+
+        def validate_password(self, username, password):
+            return password == SECRET
+
+    async def listen():
+        key = asyncssh.generate_private_key("ssh-ed25519")
+        files = partial(asyncssh.SFTPServer, chroot=bytes(folder))
+        return await asyncssh.listen(
+            "127.0.0.1", port, server_host_keys=[key], server_factory=Login, sftp_factory=files, reuse_address=True
+        )
+
+    loop = asyncio.new_event_loop()
+    server = loop.run_until_complete(listen())
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+    try:
+        yield f"sftp://drop:${{DROP_SECRET}}@127.0.0.1:{port}"
+    finally:
+        loop.call_soon_threadsafe(server.close)
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+
+
+@pytest.fixture
+def sftp(served):
+    with sftp_server(served, free_port()) as url:
+        yield url, {"look_for_keys": False, "allow_agent": False}, lambda name, text: (served / name).write_text(text)
+
+
+@pytest.fixture
+def faults():
+    """Statuses for the web server to answer with before it behaves."""
+    return []
+
+
+@pytest.fixture
+def http(served, faults):
+    class Handler(SimpleHTTPRequestHandler):
+        def send_head(self):
+            if self.headers["X-Key"] != SECRET and SECRET not in self.path:
+                return self.send_error(403)
+            return self.send_error(faults.pop()) if faults else super().send_head()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=served)) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield (
+            f"http://127.0.0.1:{server.server_port}",
+            {"headers": {"X-Key": "${DROP_SECRET}"}},
+            lambda name, text: (served / name).write_text(text),
+        )
+        server.shutdown()
+
+
+def assert_no_secret(space, *texts):
+    assert SECRET not in "".join(texts) + str(space.batches()) + space.catalog()
+    assert SECRET.encode() not in space.output_bytes()
+
+
+@pytest.mark.parametrize("kind", ["s3", "sftp", "http"])
+def test_new_files_load_and_unchanged_ones_are_not_fetched(space, request, monkeypatch, kind):
+    url, options, put = request.getfixturevalue(kind)
+    fetched, fetch = [], RemoteFile.fetch
+    monkeypatch.setattr(RemoteFile, "fetch", lambda file, folder: fetched.append(file.path[-6:]) or fetch(file, folder))
+    space.table({"id": "string", "v": "string"}, path=f"{url}/d_{{date}}.csv", storage_options=options)
+    assert space.ingest() == {"status": "completed", "batches": []}
+    put("d_2026-03-02.csv", "id,v\n1,new\n")
+    put("d_2026-03-01.csv", "id,v\n1,old\n")
+    put("notes.csv", "id,v\n2,no\n")
+    code, *printed = space.command("ingest")
+    assert (code, space.rows("select v, day(occurred_at) from t")) == (0, [("new", 2)])
+    assert space.ingest()["batches"] == []
+    put("d_2026-03-02.csv", "id,v\n1,newer\n")
+    space.ingest()
+    assert (space.column("select v from t"), fetched) == (["newer"], ["01.csv", "02.csv", "02.csv"])
+    assert_no_secret(space, *printed)
+
+
+@pytest.mark.parametrize("name", ["f.csv", "*.csv"])
+def test_passing_faults_are_retried_and_lasting_ones_fail_the_run(space, http, faults, name):
+    url, options, put = http
+    put("f.csv", "id\n1\n")
+    space.table({"id": "string"}, path=f"{url}/{name}", storage_options=options)
+    faults += [503] * 99
+    assert [error["code"] for error in space.ingest()["errors"]] == ["source_unreachable"]
+    faults[:] = [503] * 3
+    assert space.ingest()["batches"][0]["mappings"]["t"]["created"] == 1
+
+
+def test_a_token_in_the_url_stays_out_of_the_logs(space, http, monkeypatch):
+    url, _, put = http
+    put("f.csv", "id\n1\n")
+    space.table({"id": "string"}, path=f"{url}/f.csv?token=${{DROP_SECRET}}")
+    assert [batch["file"] for batch in space.ingest()["batches"]] == [f"{url}/f.csv"]
+    monkeypatch.setenv("DROP_SECRET", SECRET[:-1])
+    code, *printed = space.command("ingest")
+    assert code == 1
+    assert "403" in printed[0]
+    assert SECRET[:-1] not in "".join(printed)
+    assert_no_secret(space)
+
+
+def test_a_changed_host_key_is_refused(space, served):
+    port, statuses = free_port(), []
+    for _ in range(2):
+        with sftp_server(served, port) as url:
+            space.table(
+                {"id": "string"}, path=f"{url}/*.csv", storage_options={"look_for_keys": False, "allow_agent": False}
+            )
+            statuses.append(space.ingest())
+    assert statuses[0]["status"] == "completed"
+    assert "BadHostKey" in statuses[1]["errors"][0]["message"]
+
+
+def test_an_unset_variable_is_named(space):
+    space.table({"id": "string"}, path="s3://bucket/*.csv", storage_options={"secret": "${NOT_SET_ANYWHERE}"})
+    assert "NOT_SET_ANYWHERE" in space.command("ingest")[2]
