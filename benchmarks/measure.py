@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -23,18 +22,25 @@ class Cost(NamedTuple):
         return f"{self.seconds:.2f} s, {self.gibibytes:.1f} GiB"
 
 
+# A child's peak memory starts from its parent's, so each is started by a parent that holds nothing.
+LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.executable, [sys.executable, *sys.argv[1:]], os.environ), 0)
+print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss}", file=sys.stderr)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
 def timed(*arguments, folder, **variables):
     """Run Python, and return the cost and what it printed."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"} | variables
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment, stdout=out, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
-        out.seek(0), errors.seek(0)
-        if process.returncode not in (0, 3):
-            raise RuntimeError(f"{arguments} failed: {out.read().decode()}{errors.read().decode()}")
-        return Cost(seconds, usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)), out.read()
+    command = [sys.executable, "-S", "-c", LAUNCHER, *arguments]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if done.returncode not in (0, 3):
+        raise RuntimeError(f"{arguments} failed: {done.stdout}{done.stderr}")
+    seconds, memory = map(float, done.stderr.split()[-2:])
+    return Cost(seconds, memory / (2**30 if sys.platform == "darwin" else 2**20)), done.stdout
 
 
 def ingest(workspace, file, name, rows, **variables):
@@ -58,7 +64,6 @@ class Bench:
         return shutil.copytree(template, folder, dirs_exist_ok=True) if template else folder
 
     def export(self, rows, changed=0.0):
-        """Made in a process of its own, as a child's peak memory starts from its parent's."""
         path = self.folder / f"clinic_{rows}_{changed}.csv"
         if not path.exists():
             timed(HERE / "generate.py", str(rows), path, "--changed", str(changed), folder=self.folder)

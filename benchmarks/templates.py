@@ -1,6 +1,6 @@
 """Compiled templates against stock python-liquid, from a row to its fields' values.
 
-Both sides get flat rows already split into cells, and both parse nested rows from their JSON text.
+Reading is not timed: both sides get their rows already parsed. The nested case is also timed from JSON text.
 """
 
 import json
@@ -18,6 +18,7 @@ from benchmarks.generate import clinic_export
 from benchmarks.measure import HERE
 from rowcall.contracts.data.column import Cells
 from rowcall.contracts.data.structures import Objects
+from rowcall.contracts.data.values import Kind
 from rowcall.contracts.liquid.message import Message, Naming
 from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.liquid.template import Mode, Template
@@ -29,13 +30,17 @@ CONTACT = """{% assign name = msg.patient_name | split: ", " %}{
   "last_name": "{{ name | first | upcase }}", "first_name": "{{ name | last }}",
   "email": "{{ msg.email | strip | downcase }}", "phone": "{{ msg.mobile | e164 }}"}"""
 INVOICE = """{% assign minutes = msg.duration | default: 15 | plus: 0 %}
-{% capture reference %}{{ msg.department | remove: "Dept " }}-{{ msg.provider_id }}/{{ msg.appointment_id | slice: -6, 6 }}{% endcapture %}
+{% capture reference %}{{ msg.department | remove: "Dept " }}-{{ msg.provider_id }}/{{-
+   msg.appointment_id | slice: -6, 6 }}{% endcapture %}
 { "reference": "{{ reference }}", "net": {{ msg.fee }}, "tax": {{ msg.fee | times: 0.19 | round: 2 }},
   "band": {% if minutes >= 45 %}"long"{% elsif minutes >= 30 %}"usual"{% else %}"short"{% endif %},
-  "payer": "{{ msg.member_id | default: "self" }}", "is_billed": {% if msg.status contains "Charged" %}true{% else %}false{% endif %} }"""
-ORDER = """{ "order_id": "{{ msg.id }}", "city": "{{ msg.ship_to.city | upcase }}", "skus": "{{ msg.lines | map: "sku" | join: "," }}",
+  "payer": "{{ msg.member_id | default: "self" }}",
+  "is_billed": {% if msg.status contains "Charged" %}true{% else %}false{% endif %} }"""
+ORDER = """{ "order_id": "{{ msg.id }}", "city": "{{ msg.ship_to.city | upcase }}",
+  "skus": "{{ msg.lines | map: "sku" | join: "," }}",
   "lines": [{% for line in msg.lines %}
-    {"number": {{ forloop.index }}, "sku": "{{ line.sku | downcase }}", "amount": {{ line.price | times: line.quantity }}}
+    {"number": {{ forloop.index }}, "sku": "{{ line.sku | downcase }}",
+     "amount": {{ line.price | times: line.quantity }}}
     {% unless forloop.last %},{% endunless %}{% endfor %}] }"""
 
 
@@ -72,7 +77,7 @@ def nested_rows():
     return pl.Series(map(order, range(COMPILED_ROWS)))
 
 
-def stock(source, rows):
+def stock(source, rows, from_text):
     environment = liquid.Environment()
     environment.add_filter("parse_date", lambda text, _: datetime.strptime(text, "%m/%d/%Y").date().isoformat())
     environment.add_filter("convert_time", lambda text, _: datetime.strptime(text, "%I:%M %p").time().isoformat())
@@ -84,19 +89,28 @@ def stock(source, rows):
     given = (
         rows.head(STOCK_ROWS).to_list() if is_nested else [row | INJECTED for row in rows.head(STOCK_ROWS).to_dicts()]
     )
+    given = list(map(json.loads, given)) if is_nested and not from_text else given
     start = time.perf_counter()
-    records = [json.loads(template.render(msg=json.loads(row) if is_nested else row)) for row in given]
+    records = [json.loads(template.render(msg=json.loads(row) if from_text else row)) for row in given]
     return STOCK_ROWS / (time.perf_counter() - start), records
 
 
-def compiled(source, rows):
+def parse_whole(column):
+    """Columns parse their JSON when first asked, and keep the result."""
+    for key in column.keys():
+        parse_whole(column.member(key))
+    if column.holds(Kind.ARRAY):
+        parse_whole(column.elements().flat)
+
+
+def compiled(source, rows, from_text):
     template = Template(source, Mode.JSON)
     start = time.perf_counter()
-    row = (
-        Cells.from_json(rows)
-        if isinstance(rows, pl.Series)
-        else Objects.of(len(rows), {each.name: Cells(each) for each in rows})
-    )
+    is_nested = isinstance(rows, pl.Series)
+    row = Cells.from_json(rows) if is_nested else Objects.of(len(rows), {each.name: Cells(each) for each in rows})
+    if not from_text:
+        parse_whole(row)
+        start = time.perf_counter()
     rendered = template.render(len(rows), {"msg": Message(row, Naming(), INJECTED)}, Setting())
     fields = [rendered.values.member(key).text for key in rendered.values.keys()]
     seconds = time.perf_counter() - start
@@ -115,11 +129,12 @@ def check_agreement(ours, theirs):
 def compare(bench):
     flat, mappings = flat_rows(), HERE / "clinic/mappings"
     cases = {
-        "appointment (case, dates, optional key)": ((mappings / "appointment.liquid").read_text(), flat),
-        "patient (split, date, nested list)": ((mappings / "patient.liquid").read_text(), flat),
-        "invoice (capture, arithmetic, conditions)": (INVOICE, flat),
-        "order (loop over nested JSON)": (ORDER, nested_rows()),
-        "contact (`e164`, every number distinct)": (CONTACT, flat),
+        "appointment (case, dates, optional key)": ((mappings / "appointment.liquid").read_text(), flat, False),
+        "patient (split, date, nested list)": ((mappings / "patient.liquid").read_text(), flat, False),
+        "invoice (capture, arithmetic, conditions)": (INVOICE, flat, False),
+        "order (loop over nested JSON)": (ORDER, nested_rows(), False),
+        "order, from JSON text on both sides": (ORDER, nested_rows(), True),
+        "contact (`e164`, every number distinct)": (CONTACT, flat, False),
     }
     for name, case in cases.items():
         runs = [(compiled(*case), stock(*case)) for _ in range(bench.runs)]

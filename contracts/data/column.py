@@ -117,6 +117,12 @@ class Column(ABC):
         text = patched(text, self.is_kind(Kind.OBJECT), jsontext.compact)
         return patched(text, self.is_kind(Kind.ARRAY), lambda rows: in_python(rows, lambda x: to_text(load_json(x))))
 
+    def json_parts(self) -> list[pl.Series | str]:
+        """The JSON as pieces to join, which spares plain strings a copy."""
+        if self.held == {Kind.STRING} and not self.text.has_nulls():
+            return ['"', jsontext.escaped(self.text), '"']
+        return [self.json()]
+
     def json(self) -> pl.Series:
         text = self.text
         if self.holds(*CONTAINERS):
@@ -159,13 +165,7 @@ class Cells(Column):
 
     @lazy
     def _split(self) -> dict[str, pl.DataFrame]:
-        members = jsontext.split_objects(where(self.is_kind(Kind.OBJECT), self.text))
-        by_key: dict[str, pl.DataFrame] = {}
-        for (spelling,), found in members.partition_by("key", as_dict=True, include_key=False).items():
-            value = pl.col("member").str.strip_prefix(str(spelling)).str.strip_chars_start(jsontext.WHITE + ":")
-            key, frame = load_json(str(spelling)), found.select("row", value=value)
-            by_key[key] = pl.concat([by_key[key], frame]) if key in by_key else frame
-        return by_key
+        return jsontext.split_objects(where(self.is_kind(Kind.OBJECT), self.text))
 
     def keys(self) -> list[str]:
         return list(self._split) if self.holds(Kind.OBJECT) else []
@@ -238,6 +238,9 @@ class Taken(Column):
     def _kinds(self) -> pl.Series:
         return self.source.kinds.gather(self.rows).fill_null(Kind.NIL.value)
 
+    def json(self) -> pl.Series:
+        return self.source.json().gather(self.rows).fill_null("null") if self.holds(*CONTAINERS) else super().json()
+
     def keys(self) -> list[str]:
         return self.source.keys()
 
@@ -271,6 +274,9 @@ class Stacked(Column):
 
     def _kinds(self) -> pl.Series:
         return pl.concat([part.kinds for part in self.parts], rechunk=True)
+
+    def json(self) -> pl.Series:
+        return pl.concat([part.json() for part in self.parts], rechunk=True)
 
     def keys(self) -> list[str]:
         return list(dict.fromkeys(key for part in self.parts for key in part.keys()))

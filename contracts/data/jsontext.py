@@ -10,7 +10,7 @@ import polars as pl
 
 from rowcall.contracts import limits
 from rowcall.contracts.data import values
-from rowcall.contracts.data.series import in_python, joined, patched, translated, where
+from rowcall.contracts.data.series import compute, in_python, joined, patched, where
 from rowcall.contracts.data.values import NUMBER, Kind
 
 WHITE = " \t\r\n"
@@ -20,6 +20,10 @@ _HEX = "[0-9a-fA-F]"
 _ESCAPE = rf'\\(?:["\\/bfnrt]|u(?:[0-9a-cA-CefEF]{_HEX}|[dD][0-7]|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]){_HEX}{{2}})'
 _STRICT_STRING = rf'"(?:[^"\\\x00-\x1f]|{_ESCAPE})*"'
 _KIND_BY_OPENING = {'"': Kind.STRING, "{": Kind.OBJECT, "[": Kind.ARRAY, "t": Kind.BOOL, "f": Kind.BOOL, "n": Kind.NIL}
+_KIND_BY_FIRST_BYTE = pl.Series(
+    [_KIND_BY_OPENING.get(chr(byte), Kind.NUMBER).value for byte in range(256)], dtype=pl.UInt8
+)
+_WORTH_A_PATTERN = 16
 _ESCAPES = {char: values.quote(char)[1:-1] for char in ['"', "\\", *map(chr, range(32))]}
 
 
@@ -76,13 +80,14 @@ def _fault(text: str) -> str | None:
 
 def unpack(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The kind of each well-formed, trimmed JSON text, and what a column keeps of it."""
-    openings = text.str.head(1).fill_null("n")
-    kinds = translated(openings, _KIND_BY_OPENING, pl.UInt8).fill_null(Kind.NUMBER.value)
-    inner = text.str.strip_prefix('"').str.strip_suffix('"')
-    escaped = (kinds == Kind.STRING) & text.str.contains("\\", literal=True)
-    if escaped.any():
-        inner = where(escaped, patched(text, escaped, lambda rows: rows.str.json_decode(pl.String)), inner)
-    return kinds, where(kinds != Kind.NIL, inner)
+    raw = text.cast(pl.Binary)
+    kinds = _KIND_BY_FIRST_BYTE.gather(raw.bin.get(0).fill_null(ord("n")))
+    if (is_string := kinds == Kind.STRING).any():
+        inner = where(is_string, raw.bin.slice(1).bin.head(-1), raw).cast(pl.String)
+        if (is_escaped := is_string & raw.bin.contains(b"\\")).any():
+            inner = where(is_escaped, patched(text, is_escaped, lambda rows: rows.str.json_decode(pl.String)), inner)
+        text = inner
+    return kinds, where(kinds != Kind.NIL, text)
 
 
 def split_arrays(text: pl.Series) -> pl.Series:
@@ -90,11 +95,48 @@ def split_arrays(text: pl.Series) -> pl.Series:
     return text.str.strip_prefix("[").str.extract_all(VALUE)
 
 
-def split_objects(text: pl.Series) -> pl.DataFrame:
-    """One line for each member of each object: its `row`, its quoted `key`, and the `member` whole."""
-    members = text.str.extract_all(f"{STRING}{_GAP}:{_GAP}{VALUE}").to_frame("member").with_row_index("row")
-    members = members.explode("member").drop_nulls("member")
-    return members.with_columns(key=pl.col("member").str.extract(f"^{STRING}", 0))
+def split_objects(text: pl.Series) -> dict[str, pl.DataFrame]:
+    """For each key, the `row` of each object that has it and the JSON text of its `value` there."""
+    objects = text.to_frame("text").with_row_index("row").drop_nulls()
+    found: dict[str, list[pl.DataFrame]] = {}
+    if objects.height >= _WORTH_A_PATTERN:
+        objects = _split_alike(objects, found)
+    members = objects.select("row", member=pl.col("text").str.extract_all(f"{STRING}{_GAP}:{_GAP}{VALUE}")).explode(
+        "member"
+    )
+    members = members.drop_nulls("member").with_columns(key=pl.col("member").str.extract(f"^{STRING}", 0))
+    for (spelling,), rows in members.partition_by("key", as_dict=True, include_key=False).items():
+        value = pl.col("member").str.strip_prefix(str(spelling)).str.strip_chars_start(WHITE + ":")
+        found.setdefault(values.load_json(str(spelling)), []).append(rows.select("row", value=value))
+    return {key: pl.concat(frames, rechunk=True) for key, frames in found.items()}
+
+
+def _split_alike(objects: pl.DataFrame, found: dict[str, list[pl.DataFrame]]) -> pl.DataFrame:
+    """Cut the objects that are spelled like the first at its literal keys, which is four times faster.
+
+    A cut in the wrong place leaves a piece that is not one value, and that object is returned with the unlike ones.
+    """
+    model = objects["text"].head(1)
+    members = model.str.extract_all(f"[{{,]?{_GAP}(?:,{_GAP})?{STRING}{_GAP}:{_GAP}{VALUE}").item()
+    leads = members.str.extract(f'^[^"]*{STRING}{_GAP}:{_GAP}', 0).to_list()
+    if not leads:
+        return objects
+    rest = objects["text"].cast(pl.Binary)
+    ending = model.item().removeprefix(members.str.join("").item()).encode()
+    is_alike, pieces = rest.bin.starts_with(leads[0].encode()) & rest.bin.ends_with(ending), []
+    rest = rest.bin.slice(len(leads[0].encode()))
+    for lead in map(str.encode, leads[1:]):
+        cut = rest.bin.find(lead)
+        pieces.append(compute(pl.col("rest").bin.head(pl.col("cut")), rest=rest, cut=cut))
+        rest = compute(pl.col("rest").bin.slice(pl.col("cut") + len(lead)), rest=rest, cut=cut)
+    pieces.append(rest.bin.head(-len(ending)))
+    texts = [where(is_alike, piece).cast(pl.String, strict=False) for piece in pieces]
+    for piece in texts:
+        is_alike &= piece.str.contains(f"^{VALUE}$").fill_null(False)
+    for lead, piece in zip(leads, texts, strict=True):
+        key = values.load_json(lead.strip(WHITE + "{,:"))
+        found.setdefault(key, []).append(pl.DataFrame({"row": objects["row"], "value": piece}).filter(is_alike))
+    return objects.filter(~is_alike)
 
 
 def quoted(text: pl.Series) -> pl.Series:
@@ -102,7 +144,7 @@ def quoted(text: pl.Series) -> pl.Series:
 
 
 def escaped(text: pl.Series) -> pl.Series:
-    return patched(text, text.str.contains(r'["\\\x00-\x1f]'), lambda rows: rows.str.replace_many(_ESCAPES))
+    return patched(text, ~text.str.contains(r'^[^"\\\x00-\x1f]*$'), lambda rows: rows.str.replace_many(_ESCAPES))
 
 
 def compact(text: pl.Series) -> pl.Series:

@@ -37,9 +37,13 @@ class Objects(Column):
     def _text(self) -> pl.Series:
         parts: list[pl.Series | str] = []
         for key, values, rows in self.members:
-            pair: list[pl.Series | str] = [f",{quote(key)}:", values.json()]
+            pair: list[pl.Series | str] = [f",{quote(key)}:", *values.json_parts()]
             parts += pair if rows is None else [joined(pair, rows.len()).gather(placement(self.height, rows))]
-        return joined(["{", joined(parts, self.height).str.strip_prefix(","), "}"], self.height)
+        first = parts[0] if parts else ","
+        inside = (
+            [first[1:], *parts[1:]] if isinstance(first, str) else [joined(parts, self.height).str.strip_prefix(",")]
+        )
+        return joined(["{", *inside, "}"], self.height)
 
     def json(self) -> pl.Series:
         return self.text
@@ -111,7 +115,8 @@ class Arrays(Column):
 
 
 def join_by_row(height: int, owners: pl.Series, texts: pl.Series, separator: str = "") -> pl.Series:
-    grouped = pl.DataFrame({"row": owners, "text": texts}).group_by("row").agg("text")
+    pieces = pl.DataFrame({"row": owners.set_sorted() if owners.is_sorted() else owners, "text": texts})
+    grouped = pieces.group_by("row").agg("text")
     return grouped["text"].list.join(separator).gather(placement(height, grouped["row"])).fill_null("")
 
 

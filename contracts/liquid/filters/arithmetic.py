@@ -136,7 +136,9 @@ def _written(setting: Setting, exact: pl.Series, is_whole: pl.Series) -> Column:
     is_whole = is_whole.fill_null(True)
     if is_whole.all():
         return Cells(exact.cast(pl.Int128).cast(pl.String), Kind.NUMBER)
-    digits = exact.cast(pl.String).str.strip_chars_end("0")
+    # Few digits print much faster than eighteen, and most results have few.
+    short = exact.cast(pl.Decimal(18, 6), strict=False)
+    digits = (short if short.eq_missing(exact).all() else exact).cast(pl.String).str.strip_chars_end("0")
     is_bare = digits.str.ends_with(".")
     if is_bare.any():
         digits = where(is_bare, where(is_whole, digits.str.strip_suffix("."), digits + "0"), digits)
