@@ -65,7 +65,7 @@ def _settle(run: Run, batch: Batch, open_rows: Opener, folder: Path) -> tuple[Ga
         ):
             exclusions = replace(exclusions, duplicates=found)
             continue
-        resolution = resolve(batch, run.warehouse, gathered.claims.distinct(), exclusions.shared)
+        resolution = resolve(batch, run.warehouse, gathered.claims.take(), exclusions.shared)
         if resolution.conflicts is None:
             return gathered, resolution
         exclusions = replace(exclusions, shared=pl.concat([exclusions.shared, resolution.conflicts]))

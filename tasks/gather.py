@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,9 +17,10 @@ from rowcall.connectors.spool import Spool
 from rowcall.connectors.warehouse.records import KEY
 from rowcall.contracts.definitions.dataset import CREATE
 from rowcall.tasks import read
-from rowcall.tasks.batch import Batch
+from rowcall.tasks.batch import INGEST, Batch
 from rowcall.tasks.columns import Expectations
 from rowcall.tasks.entities.claims import Claims
+from rowcall.tasks.order import newest_by
 from rowcall.tasks.removal import replaces
 from rowcall.tasks.roll import Exclusions, Roll, Tally, call_roll
 
@@ -39,7 +41,11 @@ class Gathered:
             mapping.dataset.id: mapping.dataset for mapping in batch.mappings if not mapping.writes_entities
         }
         self.records = {name: Spool(folder, KEY) for name in self.datasets}
-        self.entity_records = Spool(folder, "_subject")
+        # A row that is evaluated again must stay, to take back what it said before.
+        thin = partial(newest_by, key="_digest") if batch.kind == INGEST else None
+        self.entity_records = Spool(folder, "_subject", thin)
+        self.described: Counter[str] = Counter()
+        """How many rows each `legal_entity` mapping accepted."""
         self.rejections = Spool(folder, "place")
         self.claims = Claims()
         self.stages: Counter[tuple[str, str]] = Counter()
@@ -61,6 +67,7 @@ class Gathered:
             self.rejected_keys.get(dataset.id, []).append(frame[KEY])
         for frame in roll.entity_records:
             self.entity_records.add(frame)
+            self.described[roll.mapping] += int(frame["_is_record"].sum())
         for frame in roll.claims:
             self.claims.add(frame)
         if roll.parents is not None:

@@ -132,10 +132,8 @@ def land(batch: Batch, warehouse: Warehouse, gathered: Gathered, resolution: Res
         changed |= {name for _, outcome in own if outcome not in ("unchanged", "stale")}
         outcomes += own
     entities = EntityWriter(warehouse, resolution, batch.salt)
-    for part in gathered.entity_records.parts():
-        outcomes += _with_losers(
-            part.select("_mapping").filter(part["_is_record"]), entities.add(part, planned.is_superseded)
-        )
+    described = (entities.add(part, planned.is_superseded) for part in gathered.entity_records.parts())
+    outcomes += _with_losers(gathered.described, sum(described, Counter[tuple[str, str]]()))
     entities.finish()
     counts = {name: _roll_call(name, tally.counts, outcomes) for name, tally in gathered.tallies.items()}
     return Landed(counts, resolution.counts(), changed)
@@ -146,7 +144,7 @@ def _land_records(upserter: Upserter, gathered: Gathered, planned: Plan) -> Coun
     families = planned.families.get(name)
     for part in gathered.records[name].parts():
         candidates = part.clear() if planned.is_superseded else families.current(part) if families else part
-        outcomes += _with_losers(part, upserter.upsert(candidates))
+        outcomes += _with_losers(dict(part["_mapping"].value_counts().iter_rows()), upserter.upsert(candidates))
         if "_content" in part:
             _store_contents(upserter.store.warehouse, part)
     if families and upserter.batch.is_whole_file:
@@ -157,9 +155,9 @@ def _land_records(upserter: Upserter, gathered: Gathered, planned: Plan) -> Coun
     return outcomes
 
 
-def _with_losers(rows: pl.DataFrame, winners: Counter[tuple[str, str]]) -> Counter[tuple[str, str]]:
+def _with_losers(rows: dict[str, int], winners: Counter[tuple[str, str]]) -> Counter[tuple[str, str]]:
     """A row that another in the batch outranks is stale."""
-    for mapping, count in rows["_mapping"].value_counts().iter_rows():
+    for mapping, count in rows.items():
         winners[mapping, "stale"] += count - sum(winners[mapping, name] for name in OUTCOMES)
     return winners
 

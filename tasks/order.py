@@ -4,7 +4,7 @@ from collections import Counter
 
 import polars as pl
 
-from rowcall.contracts.data.series import repeat
+from rowcall.contracts.data.series import counting, repeat
 from rowcall.contracts.outcomes import OUTCOMES
 from rowcall.tasks.batch import position
 
@@ -13,13 +13,18 @@ OUTCOME = pl.Enum(OUTCOMES)
 
 def newest_by(rows: pl.DataFrame, key: str, rank: pl.Expr | None = None) -> pl.DataFrame:
     """Of rows at an equal position, the one that comes last."""
-    if rows[key].n_unique() == rows.height:
+    if rows[key].hash().n_unique() == rows.height:
         return rows
-    ranks = rows.select(key, rank=position() if rank is None else rank).with_row_index()
-    if not ranks["rank"].is_sorted():
-        ranks = ranks.sort("rank", maintain_order=True)
-    winners = ranks["index"].filter(ranks[key].is_last_distinct())
-    return rows.filter(repeat(False, rows.height, pl.Boolean).scatter(winners, True))
+    ranks = rows.select(key, rank=position() if rank is None else rank)
+    order = (
+        counting(rows.height)
+        if ranks["rank"].is_sorted()
+        else ranks.with_row_index().sort("rank", maintain_order=True)["index"]
+    )
+    lasts = (
+        ranks[key].gather(order).to_frame().lazy().with_row_index().group_by(key).agg(pl.col("index").max()).collect()
+    )
+    return rows.filter(repeat(False, rows.height, pl.Boolean).scatter(order.gather(lasts["index"]), True))
 
 
 def outcome(is_stale: pl.Expr, is_live: pl.Expr, is_same: pl.Expr, is_tombstone: pl.Expr) -> pl.Expr:

@@ -10,7 +10,7 @@ from rowcall.contracts import limits
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
 
-BLOCK_BYTES = 16 * 2**20
+BLOCK_BYTES = 32 * 2**20
 
 LINE, PLACE, ORIGINAL = "line", "place", "original"
 """`place` orders a file's rows: the line, or the row's number where rows may share a line."""

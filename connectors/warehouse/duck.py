@@ -24,8 +24,23 @@ log = logging.getLogger("rowcall")
 CATALOG = "warehouse"
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _ROWS_PER_FRAME = 2**19
+_ROWS_PER_GROUP = 122_880
+_BASE_MEGABYTES = 384
 _HEADER_BYTES = 3 * 4096
 _FOREIGN_LOCK_SECONDS = 5
+
+
+class _Loan:
+    """DuckDB holds on to whatever was registered until the transaction ends; this can be emptied before."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.table.to_reader(_ROWS_PER_GROUP).__arrow_c_stream__(requested_schema)
+
+    def __arrow_c_schema__(self) -> Any:
+        return self.table.schema.__arrow_c_schema__()
 
 
 class DuckWarehouse(Warehouse):
@@ -34,6 +49,18 @@ class DuckWarehouse(Warehouse):
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
         self._names = count()
+        self._megabytes = 0
+        self.make_room(0)
+
+    def make_room(self, columns: int, size: float = 0) -> None:
+        """Left alone, DuckDB keeps all it has written until most of the machine's memory is used."""
+        if (wanted := _BASE_MEGABYTES + 2 * columns + int(size / 2**20)) > self._megabytes:
+            self.execute(f"SET memory_limit = '{wanted}MiB'")
+            self._megabytes = wanted
+
+    def create(self, table: sa.Table) -> None:
+        self.make_room(len(table.c))
+        super().create(table)
 
     def _compiled(self, statement: Any) -> tuple[str, list[Any]]:
         if isinstance(statement, str):
@@ -50,6 +77,7 @@ class DuckWarehouse(Warehouse):
     def frames(self, query: Query) -> Iterator[pl.DataFrame]:
         sql, parameters = self._compiled(query)
         schema = schema_of(query.selected_columns)
+        self.make_room(len(schema))
         with translated():
             for batch in self.connection.sql(sql, params=parameters).to_arrow_reader(_ROWS_PER_FRAME):
                 yield pl.DataFrame(batch.rename_columns(schema.names())).cast(schema)
@@ -62,17 +90,20 @@ class DuckWarehouse(Warehouse):
 
     @contextmanager
     def staged(self, rows: pl.DataFrame, columns: Sequence[sa.ColumnElement[Any]]) -> Iterator[sa.FromClause]:
+        self.make_room(rows.width, rows.estimated_size())
         name = f"% staged {next(self._names)}"
         # DuckDB's times are microseconds, and Arrow's from Polars are nanoseconds.
         rows = rows.with_columns(pl.selectors.by_dtype(pl.Time).dt.to_string("%T%.f"))
+        loan = _Loan(rows.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()))
         with translated():
-            self.connection.register(name, rows.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()))
+            self.connection.register(name, loan)
         source = sa.table(name, *map(sa.column, rows.columns))
         try:
             yield sa.select(
                 *(sa.cast(each, like.type).label(each.name) for each, like in zip(source.c, columns, strict=True))
             ).subquery()
         finally:
+            del loan.table
             with suppress(duckdb.Error):
                 self.connection.unregister(name)
 
