@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.connectors.readers.block import FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE, Layout, fault
+from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE, Layout, fault
 from rowcall.connectors.readers.parse import Chunk, parse
 from rowcall.contracts.data.column import Cells, Column, nil
 from rowcall.contracts.data.series import joined, repeat
@@ -31,7 +31,9 @@ TIME_FAULT = "time_fault"
 @stage("read")
 def read(batch: Batch, block: pl.DataFrame, layout: Layout, expected: Expectations) -> Chunk:
     chunk = parse(block, layout, batch.source, expected.is_read)
-    origin = chunk.origin.select(LINE, PLACE, ORIGINAL, FAULT, FAULT_MESSAGE).cast({LINE: pl.Int64, PLACE: pl.Int64})
+    origin = chunk.origin.select(LINE, PLACE, ORIGINAL, FAULT, FAULT_MESSAGE, DOUBT).cast(
+        {LINE: pl.Int64, PLACE: pl.Int64}
+    )
     origin = origin.with_columns(
         item=pl.lit(None, pl.Int32), **_times(batch, chunk.row, batch.setting(layout.doubtful_dot))
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from rowcall.connectors.readers.block import FAULT, LINE, PLACE
+from rowcall.connectors.readers.block import DOUBT, FAULT, LINE, PLACE
 from rowcall.connectors.warehouse.records import KEY
 from rowcall.contracts.data.series import placement, repeat, where
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, DOCUMENT
@@ -135,6 +135,7 @@ def _passing(rows: Rows, roll: Roll) -> Rows:
 
 def evaluate(batch: Batch, rows: Rows) -> Evaluation:
     mapping, problems = rows.mapping, Problems(rows.height)
+    problems.add_failures("read", "totals_row", rows.origin[DOUBT])
     problems.add_failures("read", "invalid_occurred_at", rows.origin[read.TIME_FAULT])
     transformed = transform(rows, problems)
     done = Evaluation(rows, problems, transformed, validate(rows, transformed, problems), repeat(None, rows.height))

@@ -206,6 +206,14 @@ def test_one_trailing_separator_may_hide_a_shifted_cell(space):
     assert space.rejected() == [(3, "too_many_cells")]
 
 
+def test_a_totals_row_is_no_record(space):
+    space.table(FIELDS)
+    space.load(CLEAN + "Total:,,,12.50\n")
+    assert space.replay()["batches"][0]["rejection_reasons"][0]["code"] == "totals_row"
+    space.source("t", totals_row="load")
+    assert space.replay()["batches"][0]["mappings"]["t"]["created"] == 1
+
+
 def test_a_damaged_byte_costs_its_line(space):
     space.table(FIELDS)
     space.load(CLEAN.encode().replace(b'Z""', b'\xff""'))

@@ -15,6 +15,8 @@ BLOCK_BYTES = 32 * 2**20
 LINE, PLACE, ORIGINAL = "line", "place", "original"
 """`place` orders a file's rows: the line, or the row's number where rows may share a line."""
 FAULT, FAULT_MESSAGE = "fault", "fault_message"
+DOUBT = "doubt"
+"""Why a row that can be read must be rejected all the same, unless a filter skips it."""
 
 refusal = FileRefusedError.of
 

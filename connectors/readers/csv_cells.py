@@ -26,7 +26,7 @@ def split_cells(block: pl.DataFrame, layout: Layout, wanted: Sequence[int]) -> t
         named = len(layout.columns or ())
         is_whole = is_tidy | (counts == layout.width) | ((counts == named) & (last != ""))
         advice = (
-            f" cells, but the file's rows have {layout.width}. Add what is missing, or quote cells that hold the"
+            f" of the {layout.width} cells that the file's rows have. Add what is missing, or quote cells that hold the"
             " separator."
         )
         message = "The row has " + pl.lit(counts).cast(pl.String) + advice

@@ -1,11 +1,13 @@
 """From a block of rows as text to their values."""
 
+import csv
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import polars as pl
 
-from rowcall.connectors.readers.block import FAULT, ORIGINAL, Layout, check_width, fault, faultless
+from rowcall.connectors.readers.block import DOUBT, FAULT, ORIGINAL, Layout, check_width, fault, faultless
 from rowcall.connectors.readers.csv_cells import split_cells
 from rowcall.connectors.readers.text import UNDECODED, UNDECODED_PREFIX
 from rowcall.contracts.data import jsontext
@@ -20,6 +22,13 @@ _UNDECODED = (
 )
 
 
+_TOTALS = (
+    "The last row looks like totals, not a record. Skip it in the filter, or set `totals_row: load` on the source."
+)
+_TOTALS_LABEL = "(?:(?:grand )?totals?|totale?|sum|summe|gesamt)"
+_is_amount = re.compile(r"[-+($€£ ]*[0-9][0-9.,' ]*[)%$€£ ]*").fullmatch
+
+
 @dataclass(frozen=True)
 class Chunk:
     origin: pl.DataFrame
@@ -28,7 +37,7 @@ class Chunk:
 
 
 def parse(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: Callable[[str], bool]) -> Chunk:
-    block = faultless(block)
+    block = faultless(block).with_columns(pl.lit(None, pl.String).alias(DOUBT))
     if block[ORIGINAL].cast(pl.Binary).bin.contains(UNDECODED_PREFIX).any():
         block = block.with_columns(fault(pl.col(ORIGINAL).str.contains(UNDECODED), "undecodable", _UNDECODED))
     if layout.format == "json":
@@ -38,7 +47,19 @@ def parse(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: Callab
     columns = {name: cells[str(index)] for index, name in names.items()}
     if source.null_values:
         columns = {name: where(~_is_null(text, source), text, "") for name, text in columns.items()}
+    if source.totals_row == "reject" and block.height and _is_totals(block.item(-1, ORIGINAL), layout):
+        block = block.with_columns(pl.when(pl.int_range(pl.len()) == pl.len() - 1).then(pl.lit(_TOTALS)).alias(DOUBT))
     return Chunk(block, Objects.of(block.height, {name: Cells(text) for name, text in columns.items()}))
+
+
+def _is_totals(row: str, layout: Layout) -> bool:
+    """A label such as Total, then only numbers and gaps, with at least one of each."""
+    if not re.match(rf'(?i)[\s"{re.escape(layout.delimiter)}]*{_TOTALS_LABEL}', row[:200]) or len(row) > 10_000:
+        return False
+    cells = [cell.strip() for cell in next(csv.reader([" ".join(row.splitlines())], delimiter=layout.delimiter))]
+    label, *amounts = filter(None, cells)
+    has_gap = "" in cells[: len(layout.columns or ())]
+    return bool(re.fullmatch(f"(?i){_TOTALS_LABEL}:?", label) and has_gap and amounts and all(map(_is_amount, amounts)))
 
 
 def _is_null(text: pl.Series, source: Source) -> pl.Series:

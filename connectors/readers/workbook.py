@@ -43,7 +43,7 @@ def read_workbook(path: Path, hints: Hints, cleanup: ExitStack) -> Reading:
             "sheet_not_found", f"The workbook has no sheet `{wanted}`. {suggestion(wanted or '', book.sheetnames)}"
         )
     headers = {
-        title: choose_header(list(islice(_rows(sheet, hints), SAMPLE_ROWS)), ",", hints)
+        title: choose_header(list(islice(_rows(sheet, False), SAMPLE_ROWS)), ",", hints)
         for title, sheet in sheets.items()
     }
     ranks = {title: (header.rank[0], min(len(header.layout.columns or ()), 2)) for title, header in headers.items()}
@@ -55,15 +55,16 @@ def read_workbook(path: Path, hints: Hints, cleanup: ExitStack) -> Reading:
     header = headers[best[0]]
     width = len(header.layout.columns or ())
     check_width(width)
-    rows = (row for row in _rows(sheets[best[0]], hints) if row.first_line > header.last_line)
-    return Reading(replace(header.layout, width=width, doubtful_dot=False, is_padded=False), _blocks(rows, width))
+    has_decimal_comma = hints.source.decimal_mark == "," or header.layout.doubtful_dot
+    rows = (row for row in _rows(sheets[best[0]], has_decimal_comma) if row.first_line > header.last_line)
+    return Reading(replace(header.layout, width=width, is_padded=False), _blocks(rows, width))
 
 
-def _rows(sheet: Any, hints: Hints) -> Iterator[SampleRow]:
+def _rows(sheet: Any, has_decimal_comma: bool) -> Iterator[SampleRow]:
     # Some writers state a size that is too small, and openpyxl would stop there.
     sheet.reset_dimensions()
     for number, row in enumerate(sheet.iter_rows(), 1):
-        cells = [_text(cell, hints.source.decimal_mark == ",") for cell in row]
+        cells = [_text(cell, has_decimal_comma) for cell in row]
         if any(map(str.strip, cells)):
             yield SampleRow(number, number, cells)
 

@@ -98,6 +98,7 @@ class Source(Model):
     sheet: Text | None = None
     records_at: Pointer | None = None
     null_values: OneOrMore[Text] = pydantic.Field(default_factory=list)
+    totals_row: Literal["reject", "load"] = "reject"
     dates: Literal["dmy", "mdy"] | None = None
     decimal_mark: Literal[".", ","] | None = None
 
