@@ -1,26 +1,14 @@
-# Deploys Rowcall's flows to your own Prefect server; see docs/prefect.md.
-# ROWCALL_WORKSPACE is the workspace's folder as the worker sees it, and ROWCALL_WORK_POOL a process pool.
+# Deploys Rowcall's flows to your own Prefect server, for a process work pool named rowcall; see docs/prefect.md.
+# ROWCALL_WORKSPACE is the workspace's folder as the worker sees it; unset, it is the folder that you deploy from.
 name: rowcall
 
-# The worker imports the installed package, so there is no code to pull.
-pull:
-  - prefect.deployments.steps.set_working_directory:
-      directory: "{{ $ROWCALL_WORKSPACE }}"
-
 definitions:
-  work_pool: &pool
-    name: "{{ $ROWCALL_WORK_POOL }}"
+  common: &common
+    work_pool: {name: rowcall}
+    parameters: {workspace: "{{ $ROWCALL_WORKSPACE }}"}
 
 deployments:
-  - name: ingest
-    entrypoint: rowcall.flows.tracked.ingest
-    work_pool: *pool
-  - name: backfill
-    entrypoint: rowcall.flows.tracked.backfill
-    work_pool: *pool
-  - name: replay
-    entrypoint: rowcall.flows.tracked.replay
-    work_pool: *pool
-  - name: rebuild
-    entrypoint: rowcall.flows.tracked.rebuild
-    work_pool: *pool
+  - {name: ingest, entrypoint: rowcall.flows.tracked.ingest, <<: *common}
+  - {name: backfill, entrypoint: rowcall.flows.tracked.backfill, <<: *common}
+  - {name: replay, entrypoint: rowcall.flows.tracked.replay, <<: *common}
+  - {name: rebuild, entrypoint: rowcall.flows.tracked.rebuild, <<: *common}

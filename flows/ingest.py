@@ -4,22 +4,24 @@ import logging
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 from rowcall.connectors import files
-from rowcall.connectors.files import Arrival
+from rowcall.connectors.files import Arrival, Stat
 from rowcall.connectors.readers import open_rows
 from rowcall.connectors.readers.block import Hints, Reading
-from rowcall.connectors.warehouse.revisions import DISMISSED, LOADED, Revision, midnight
+from rowcall.connectors.warehouse.revisions import DISMISSED, LOADED, midnight
 from rowcall.contracts.definitions.loading import Definitions, load_definitions
 from rowcall.contracts.definitions.source import UPLOAD, Source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError
 from rowcall.contracts.reports import RunReport
-from rowcall.flows.load import load_batch, refuse
-from rowcall.flows.run import Run, writing
+from rowcall.flows.load import Delivery, load_batches
+from rowcall.flows.run import PROGRESS, Run, writing
 from rowcall.tasks.batch import BACKFILL, INGEST, Batch
 from rowcall.tasks.columns import Expectations
 
@@ -46,7 +48,7 @@ def ingest(
     definitions = load_definitions(Path(workspace).resolve())
     chosen = _chosen_sources(definitions, sources, file, dataset)
     request = Request(BACKFILL if again else INGEST, force)
-    with writing(definitions, dry_run) as run:
+    with writing(definitions, dry_run, maps_rows=True) as run:
         for source in chosen:
             if file is not None:
                 _load_files(
@@ -72,7 +74,7 @@ def backfill(
     if not date(1, 1, 2) < start <= end < date(9999, 12, 30):
         raise UsageError.of("invalid_dates", "The first date must not be after the last.")
     window = None if chosen.has_dated_paths else (midnight(start, zone), midnight(end + timedelta(days=1), zone))
-    with writing(definitions, dry_run) as run:
+    with writing(definitions, dry_run, maps_rows=True) as run:
         found = _listing(run, chosen) or []
         wanted = [arrival for arrival in found if arrival.date is None or start <= arrival.date <= end]
         _load_files(run, chosen, wanted, found, Request(BACKFILL, force, window))
@@ -139,57 +141,69 @@ def _check_overdue(run: Run, source: Source) -> None:
 
 
 def _load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Arrival], request: Request) -> None:
-    for arrival in wanted:
-        with tempfile.TemporaryDirectory(prefix="rowcall-") as folder:
-            _load_file(run, source, arrival, listed, request, Path(folder))
+    def deliveries() -> Iterator[Delivery]:
+        for done, arrival in enumerate(wanted):
+            if delivery := _delivery(run, source, arrival, request):
+                log.debug("%s: file %d of %d", source.id, done + 1, len(wanted), extra={PROGRESS: done / len(wanted)})
+                yield replace(delivery, check=partial(_check_own_date, run, delivery.batch, arrival, listed))
+
+    load_batches(run, deliveries())
 
 
-def _load_file(
-    run: Run, source: Source, arrival: Arrival, listed: list[Arrival], request: Request, folder: Path
-) -> None:
+def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> Delivery | None:
+    """None for a file that is to be skipped."""
     last = run.revisions.last(source.id, arrival.name)
-    is_done = last is not None and (last.state == DISMISSED or (last.state == LOADED and request.kind == INGEST))
+    is_dismissed = last is not None and last.state == DISMISSED
+    is_done = is_dismissed or (last is not None and last.state == LOADED and request.kind == INGEST)
 
     def batch_of(digest: str, fingerprint: str | None) -> Batch:
-        revision = last if last and last.digest == digest else None
-        revision = revision or run.revisions.arrive(
-            source.id, arrival.name, digest, arrival.date, run.definitions.settings.timezone
+        zone = run.definitions.settings.timezone
+        revision = (
+            last
+            if last and last.digest == digest
+            else run.revisions.arrive(source.id, arrival.name, digest, arrival.date, zone)
         )
         return run.batch(
             request.kind, source, replace(revision, fingerprint=fingerprint), force=request.force, window=request.window
         )
 
-    try:
-        stat = arrival.location.stat()
-        fingerprint = files.lasting_fingerprint(stat)
-        if last and is_done and last.fingerprint and last.fingerprint == stat.fingerprint:
-            return
-        path = arrival.location.fetch(folder)
-        batch = batch_of(files.content_digest(path), fingerprint)
-    except FileRefusedError as refusal:
-        _refuse_unread(run, batch_of("", None), last, refusal)
-        return
-    if last and is_done and last.digest == batch.revision.digest:
-        if fingerprint != last.fingerprint:
-            with run.warehouse.transaction():
-                run.revisions.save(batch.revision)
-        return
-
-    @contextmanager
-    def opened() -> Iterator[Reading]:
-        _check_own_date(run, batch, arrival, listed)
-        with open_rows(path, arrival.name, Hints(source, Expectations(source, batch.mappings).score)) as reading:
-            yield reading
-        if arrival.location.stat().fingerprint != stat.fingerprint:
-            raise FileRefusedError.of("file_changed", "The file changed while it was read. The next run loads it.")
-
-    load_batch(run, batch, opened)
+    with ExitStack() as unused:
+        try:
+            stat = arrival.location.stat()
+            fingerprint = files.lasting_fingerprint(stat)
+            if last and is_done and last.fingerprint and last.fingerprint == stat.fingerprint:
+                return None
+            unused.enter_context(folder := tempfile.TemporaryDirectory(prefix="rowcall-"))
+            path = arrival.location.fetch(Path(folder.name))
+            batch = batch_of(files.content_digest(path), fingerprint)
+        except FileRefusedError as refusal:
+            # A file that could not even be fetched is not known to be a new revision.
+            return (
+                None
+                if is_dismissed
+                else Delivery(batch_of(last.digest if last else "", None), partial(_raise, refusal))
+            )
+        if last and is_done and last.digest == batch.revision.digest:
+            if fingerprint != last.fingerprint:
+                with run.warehouse.transaction():
+                    run.revisions.save(batch.revision)
+            return None
+        unused.pop_all()
+    return Delivery(batch, partial(_opened, batch, arrival, path, stat), folder)
 
 
-def _refuse_unread(run: Run, batch: Batch, last: Revision | None, refusal: FileRefusedError) -> None:
-    """A file that could not even be fetched is not known to be a new revision."""
-    if last is None or last.state != DISMISSED:
-        refuse(run, replace(batch, revision=last) if last else batch, refusal)
+def _raise(refusal: FileRefusedError) -> NoReturn:
+    raise refusal
+
+
+@contextmanager
+def _opened(batch: Batch, arrival: Arrival, path: Path, stat: Stat) -> Iterator[Reading]:
+    with open_rows(
+        path, arrival.name, Hints(batch.source, Expectations(batch.source, batch.mappings).score)
+    ) as reading:
+        yield reading
+    if arrival.location.stat().fingerprint != stat.fingerprint:
+        raise FileRefusedError.of("file_changed", "The file changed while it was read. The next run loads it.")
 
 
 def _check_own_date(run: Run, batch: Batch, arrival: Arrival, listed: list[Arrival]) -> None:

@@ -5,6 +5,8 @@ from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from rowcall.contracts.errors import UsageError
 
 _IGNORED = ".rowcall/\nout/\ninbox/\n"
@@ -23,7 +25,7 @@ def init(root: Path, sample: Path | None) -> dict[str, Any]:
         from rowcall.tasks.draft import draft
 
         contents = {**draft(sample), f"inbox/{sample.name}": sample}
-    optional = {".gitignore": _IGNORED} | (
+    optional = {".gitignore": _IGNORED, "prefect.yaml": _prefect_yaml(contents)} | (
         {} if sample is None else {"rowcall.yaml": str(contents.pop("rowcall.yaml"))}
     )
     contents = {
@@ -43,3 +45,22 @@ def init(root: Path, sample: Path | None) -> dict[str, Any]:
         else:
             (root / name).write_text(content, encoding="utf-8")
     return {"workspace": str(root), "files": sorted(contents)}
+
+
+def _prefect_yaml(contents: dict[str, str | Path]) -> str:
+    zone = yaml.safe_load(str(contents["rowcall.yaml"]))["timezone"]
+
+    def deployment(name: str, flow: str, **more: object) -> dict[str, object]:
+        return {"name": name, "entrypoint": f"rowcall.flows.tracked.{flow}", "work_pool": {"name": "rowcall"}, **more}
+
+    deployments = []
+    for name in (name for name in contents if name.startswith("sources/")):
+        source, cron = Path(name).stem, yaml.safe_load(str(contents[name])).get("schedule")
+        schedules = [{"cron": cron, "timezone": zone}] if cron else []
+        deployments.append(deployment(source, "ingest", parameters={"sources": [source]}, schedules=schedules))
+    deployments += [deployment(flow, flow) for flow in ("backfill", "replay", "rebuild")]
+    note = (
+        "# For `prefect deploy --all` in this folder, with a process work pool named rowcall. `rowcall up` needs"
+        " none of it.\n"
+    )
+    return note + yaml.safe_dump({"deployments": deployments}, sort_keys=False, default_flow_style=None)

@@ -2,9 +2,11 @@
 
 import logging
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
@@ -16,56 +18,88 @@ from rowcall.tasks import landing
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.commit import commit, log_refusal
 from rowcall.tasks.entities.resolve import Resolution, resolve, shared_identifiers
-from rowcall.tasks.gather import Gathered, gather
+from rowcall.tasks.gather import Gathered, gather, running_ahead
 from rowcall.tasks.roll import Exclusions
 
 log = logging.getLogger("rowcall")
 
-Opener = Callable[[], AbstractContextManager[Reading]]
+# A file whose mapping has begun ahead of its turn, and what was known to be shared then.
+Head = tuple[Exclusions, Future[Gathered]]
 
 
-def load_batch(run: Run, batch: Batch, open_rows: Opener) -> None:
-    warehouse = run.warehouse
-    with tempfile.TemporaryDirectory(prefix="rowcall-") as folder:
-        try:
-            gathered, resolution = _settle(run, batch, open_rows, Path(folder))
-            planned = landing.plan(warehouse, gathered, run.revisions)
-        except FileRefusedError as refusal:
-            refuse(run, batch, refusal)
-            return
-        if batch.window and not any(tally.counts["read"] > tally.outside for tally in gathered.tallies.values()):
-            return
-        log.debug("%s: writing %s rows", batch.revision.file, f"{gathered.rows:,}")
-        with warehouse.transaction():
-            landed = landing.land(batch, warehouse, gathered, resolution, planned)
-            report = commit(batch, warehouse, run.revisions, gathered, planned, landed)
-        run.batches.append(report)
+@dataclass(frozen=True)
+class Delivery:
+    batch: Batch
+    open_rows: Callable[[], AbstractContextManager[Reading]]
+    folder: tempfile.TemporaryDirectory[str] = field(
+        default_factory=lambda: tempfile.TemporaryDirectory(prefix="rowcall-")
+    )
+    check: Callable[[], None] = lambda: None
+    """May refuse the file for what the batches before it did."""
 
 
-def refuse(run: Run, batch: Batch, refusal: FileRefusedError) -> None:
-    run.batches.append(log_refusal(batch, run.warehouse, run.revisions, refusal))
+def load_batches(run: Run, deliveries: Iterator[Delivery]) -> None:
+    """One writer commits them in order. With a cluster, later files are mapped meanwhile."""
+    with ThreadPoolExecutor(run.workers.files_ahead + 1) as pool:
+
+        def start(delivery: Delivery) -> tuple[Delivery, Head | None]:
+            if not run.workers.files_ahead:
+                return delivery, None
+            known = _known_exclusions(run, delivery.batch)
+            return delivery, (known, pool.submit(copy_context().run, _map_rows, run, delivery, known))
+
+        for delivery, head in running_ahead(map(start, deliveries), run.workers.files_ahead):
+            with delivery.folder:
+                load_batch(run, delivery, head)
 
 
-def _settle(run: Run, batch: Batch, open_rows: Opener, folder: Path) -> tuple[Gathered, Resolution]:
+def load_batch(run: Run, delivery: Delivery, head: Head | None) -> None:
+    batch, warehouse = delivery.batch, run.warehouse
+    try:
+        delivery.check()
+        gathered, resolution = _settle(run, delivery, head)
+        planned = landing.plan(warehouse, gathered, run.revisions)
+    except FileRefusedError as refusal:
+        run.batches.append(log_refusal(batch, warehouse, run.revisions, refusal))
+        return
+    if batch.window and not any(tally.counts["read"] > tally.outside for tally in gathered.tallies.values()):
+        return
+    log.debug("%s: writing %s rows", batch.revision.file, f"{gathered.rows:,}")
+    with warehouse.transaction():
+        landed = landing.land(batch, warehouse, gathered, resolution, planned)
+        report = commit(batch, warehouse, run.revisions, gathered, planned, landed)
+    run.batches.append(report)
+
+
+def _known_exclusions(run: Run, batch: Batch) -> Exclusions:
+    has_subjects = any(mapping.has_subject for mapping in batch.mappings)
+    return Exclusions(
+        shared_identifiers(run.warehouse, batch.hash_seed) if has_subjects else pl.Series([], dtype=pl.UInt128)
+    )
+
+
+def _map_rows(run: Run, delivery: Delivery, exclusions: Exclusions) -> Gathered:
+    with delivery.open_rows() as reading:
+        return gather(delivery.batch, reading, exclusions, Path(delivery.folder.name), run.workers)
+
+
+def _settle(run: Run, delivery: Delivery, head: Head | None) -> tuple[Gathered, Resolution]:
     """Map the rows and resolve their subjects.
 
     A duplicate create or a newly shared first identifier shows only once the whole file is known. Rejected rows
     must link nothing and outrank nothing, so the file is then mapped again with those rows rejected.
     """
-    has_subjects = any(mapping.has_subject for mapping in batch.mappings)
-    exclusions = Exclusions(
-        shared_identifiers(run.warehouse, batch.hash_seed) if has_subjects else pl.Series([], dtype=pl.UInt128)
-    )
+    exclusions = _known_exclusions(run, delivery.batch)
+    early = head[1].result() if head and head[0].shared.len() == exclusions.shared.len() else None
     while True:
-        with open_rows() as reading:
-            gathered = gather(batch, reading, exclusions, folder)
-        if (
-            exclusions.duplicates is None
-            and (found := landing.duplicates(run.warehouse, gathered, run.revisions)) is not None
-        ):
-            exclusions = replace(exclusions, duplicates=found)
+        gathered, early = early or _map_rows(run, delivery, exclusions), None
+        duplicates = (
+            landing.duplicates(run.warehouse, gathered, run.revisions) if exclusions.duplicates is None else None
+        )
+        if duplicates is not None:
+            exclusions = replace(exclusions, duplicates=duplicates)
             continue
-        resolution = resolve(batch, run.warehouse, gathered.claims.take(), exclusions.shared)
+        resolution = resolve(delivery.batch, run.warehouse, gathered.claims.take(), exclusions.shared)
         if resolution.conflicts is None:
             return gathered, resolution
         exclusions = replace(exclusions, shared=pl.concat([exclusions.shared, resolution.conflicts]))

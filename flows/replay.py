@@ -17,7 +17,7 @@ from rowcall.contracts.definitions.loading import load_definitions
 from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.outcomes import OPEN
 from rowcall.contracts.reports import RunReport
-from rowcall.flows.load import load_batch
+from rowcall.flows.load import Delivery, load_batches
 from rowcall.flows.run import Run, writing
 from rowcall.tasks.batch import REPLAY
 
@@ -25,7 +25,7 @@ _ROWS_PER_BLOCK = 100_000
 
 
 def replay(workspace: str, ids: Sequence[str] = (), dry_run: bool = False, **filters: Any) -> RunReport:
-    with writing(load_definitions(Path(workspace).resolve()), dry_run) as run:
+    with writing(load_definitions(Path(workspace).resolve()), dry_run, maps_rows=True) as run:
         conditions = Selection(ids, **filters, status=OPEN).conditions(run.warehouse)
         revisions = sa.select(REJECTIONS.c.revision).where(*conditions).distinct().order_by(REJECTIONS.c.revision)
         for revision in run.warehouse.frame(revisions)["revision"]:
@@ -63,4 +63,4 @@ def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
         mappings=[run.definitions.mapping(name) for name in names],
         entries=entries.drop(ORIGINAL),
     )
-    load_batch(run, batch, lambda: nullcontext(Reading(layout, rows.iter_slices(_ROWS_PER_BLOCK))))
+    load_batches(run, iter([Delivery(batch, lambda: nullcontext(Reading(layout, rows.iter_slices(_ROWS_PER_BLOCK))))]))

@@ -1,6 +1,7 @@
 """What every run that writes does before and after its own work."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,10 +10,13 @@ from typing import Any
 from uuid import uuid4
 
 from rowcall.connectors.outputs.folder import OutputFolder
-from rowcall.connectors.warehouse import meta, open_warehouse, registry
+from rowcall.connectors.warehouse import batch_log, meta, open_warehouse, registry
 from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.connectors.warehouse.revisions import Revision, Revisions
+from rowcall.connectors.warehouse.tables import BATCHES
+from rowcall.connectors.workers import Workers, open_workers
 from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import Problem
 from rowcall.contracts.outcomes import FAILED, worst
@@ -24,6 +28,9 @@ from rowcall.tasks.stage import flow_run_id
 
 log = logging.getLogger("rowcall")
 
+PROGRESS = "progress"
+"""The attribute of a log record that says how far a run is, from 0 to 1."""
+
 
 @dataclass
 class Run:
@@ -31,6 +38,7 @@ class Run:
     warehouse: Warehouse
     revisions: Revisions
     salt: str
+    workers: Workers
     is_dry: bool
     id: str = field(default_factory=lambda: flow_run_id() or str(uuid4()))
     batches: list[BatchReport] = field(default_factory=list)
@@ -63,19 +71,27 @@ class Run:
 
 
 @contextmanager
-def writing(definitions: Definitions, dry_run: bool = False, rebuilds_everything: bool = False) -> Iterator[Run]:
+def writing(
+    definitions: Definitions, dry_run: bool = False, maps_rows: bool = False, rebuilds_everything: bool = False
+) -> Iterator[Run]:
     """Holds the writer's lock, registers the definitions, and ends by bringing the outputs up to date."""
     for problem in definitions.gotchas:
         log.warning("%s", problem)
     folder = OutputFolder(definitions.root, definitions.settings)
-    with open_warehouse(
-        definitions.root, definitions.settings, Access.REHEARSE if dry_run else Access.WRITE
-    ) as warehouse:
+    scheduler = from_environment(os.environ.get("ROWCALL_DASK") or definitions.settings.dask) if maps_rows else None
+    access = Access.REHEARSE if dry_run else Access.WRITE
+    with (
+        open_workers(scheduler) as workers,
+        open_warehouse(definitions.root, definitions.settings, access) as warehouse,
+    ):
         facts = meta.read_all(warehouse)
         folder.claim(facts[meta.WAREHOUSE_ID])
         registry.register(warehouse, definitions)
         follow_settings(warehouse, definitions.settings.identity, facts[meta.SALT])
-        run = Run(definitions, warehouse, Revisions(warehouse), facts[meta.SALT], dry_run)
+        run = Run(definitions, warehouse, Revisions(warehouse), facts[meta.SALT], workers, dry_run)
+        if flow_run_id():
+            # A flow run that is tried again still reports what its earlier tries loaded.
+            run.batches = batch_log.read_batches(warehouse, BATCHES.c.run_id == run.id, BATCHES.c.is_committed)
         yield run
         if not dry_run:
             log.debug("Writing the outputs")

@@ -4,11 +4,16 @@ import logging
 import os
 import re
 import sys
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Any
+
+from rowcall.connectors import PRIVATE_FOLDER
 
 log = logging.getLogger("rowcall")
 
+SERVER_FILE = f"{PRIVATE_FOLDER}/prefect-api"
+"""Holds the address of the server that `rowcall up` started, while it runs."""
 _ANSWER_SECONDS = 5
 
 
@@ -19,19 +24,42 @@ def silence_telemetry() -> None:
         os.environ.setdefault(name, "false")
 
 
-def is_tracked() -> bool:
-    if not _may_be_configured():
-        return False
-    silence_telemetry()
-    from prefect import get_client
-    from prefect.settings import get_current_settings
+def run(name: str, root: Path, parameters: dict[str, Any]) -> Any:
+    """As a flow run on the configured server, or on this workspace's `rowcall up`; else in this process."""
+    own, parameters = _own_server(root), {"workspace": str(root), **parameters}
+    if own or _may_be_configured():
+        silence_telemetry()
+        from prefect.settings import get_current_settings
 
-    if not get_current_settings().api.url:
-        return False
+        if url := get_current_settings().api.url or own:
+            with using(url):
+                if answers():
+                    from rowcall.flows.tracked import launch
+
+                    return launch(name, **parameters)
+            log.warning("The Prefect server does not answer, so this run is not tracked")
+    from rowcall.flows.untracked import perform
+
+    return perform(name, parameters)
+
+
+def using(url: str) -> AbstractContextManager[object]:
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    return temporary_settings({PREFECT_API_URL: url})
+
+
+def answers() -> bool:
+    from prefect import get_client
+
     with get_client(httpx_settings={"timeout": _ANSWER_SECONDS}, sync_client=True) as client:
-        if (error := client.api_healthcheck()) is not None:
-            log.warning("The Prefect server does not answer (%s), so this run is not tracked", type(error).__name__)
-    return error is None
+        return client.api_healthcheck() is None
+
+
+def _own_server(root: Path) -> str | None:
+    with suppress(OSError):
+        return (root / SERVER_FILE).read_text(encoding="utf-8")
+    return None
 
 
 def _may_be_configured() -> bool:

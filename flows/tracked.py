@@ -4,23 +4,25 @@ from rowcall.flows.server import silence_telemetry
 
 silence_telemetry()
 
-import logging
+import time
 from collections.abc import Callable
 from datetime import date
 from typing import Any
 
 from prefect import flow, get_run_logger
-from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import State
-from prefect.runtime import flow_run
+from prefect.runtime import deployment, flow_run
 from prefect.states import Completed, Failed
 
 from rowcall.contracts.errors import Problem, RowcallError
 from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS
-from rowcall.flows import ingest as loading
-from rowcall.flows import maintain, summary
-from rowcall.flows import replay as replaying
+from rowcall.flows import summary
+from rowcall.flows.reporting import following, publish
+from rowcall.flows.untracked import perform
 from rowcall.tasks.stage import unexpected
+
+RETRY_SECONDS = (5, 30, 120)
+_PASSING = ("warehouse_unreachable", "warehouse_locked", "dask_unreachable")
 
 
 class RunFailedError(RowcallError):
@@ -50,10 +52,7 @@ def ingest(
         force: Lift max_rejected and max_deleted for this run.
         again: Also load the files that have not changed, with today's definitions.
     """
-    is_scheduled = "auto-scheduled" in flow_run.tags
-    return _tracked(
-        lambda: loading.ingest(workspace, sources or (), file, dataset, dry_run, force, again, is_scheduled)
-    )
+    return _tracked("ingest", **locals() | {"sources": sources or (), "scheduled": "auto-scheduled" in flow_run.tags})
 
 
 @flow(name="rowcall-backfill", flow_run_name=lambda: _name("backfill", "source", "start", "end"), persist_result=False)
@@ -70,7 +69,7 @@ def backfill(
         force: Lift max_rejected and max_deleted for this run.
         workspace: The folder that holds rowcall.yaml.
     """
-    return _tracked(lambda: loading.backfill(workspace, source, start, end, dry_run, force))
+    return _tracked("backfill", **locals())
 
 
 @flow(name="rowcall-replay", flow_run_name=lambda: _name("replay", "source", "mapping", "code"), persist_result=False)
@@ -96,8 +95,7 @@ def replay(
         code: Only those with this code.
         dry_run: Count what would happen, and write nothing.
     """
-    filters = {"source": source, "mapping": mapping, "batch": batch, "stage": stage, "code": code}
-    return _tracked(lambda: replaying.replay(workspace, ids or (), dry_run, **filters))
+    return _tracked("replay", **locals() | {"ids": ids or ()})
 
 
 @flow(name="rowcall-rebuild", flow_run_name="rebuild", persist_result=False)
@@ -107,7 +105,7 @@ def rebuild(workspace: str = ".") -> State[Any]:
     Args:
         workspace: The folder that holds rowcall.yaml.
     """
-    return _tracked(lambda: maintain.rebuild(workspace))
+    return _tracked("rebuild", workspace=workspace)
 
 
 def _name(verb: str, *parameters: str) -> str:
@@ -116,36 +114,36 @@ def _name(verb: str, *parameters: str) -> str:
     return " ".join([verb, *words, *["(dry run)"] * bool(flow_run.parameters.get("dry_run"))])
 
 
-class _ToRunLog(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.run_log, self.run_id = get_run_logger(), flow_run.id
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if flow_run.id == self.run_id:
-            self.run_log.log(max(record.levelno, logging.INFO), record.getMessage())
-
-
-def _tracked(work: Callable[[], Any]) -> State[Any]:
+def _tracked(name: str, /, **parameters: Any) -> State[Any]:
     """Errors become the run's state rather than a logged traceback, whose causes might quote a cell."""
-    log, handler = logging.getLogger("rowcall"), _ToRunLog()
-    log.addHandler(handler)
     try:
-        report = work()
+        with following():
+            report = perform(name, parameters, _retrying if deployment.id else lambda work: work())
     except Exception as error:
         known = error if isinstance(error, RowcallError) else unexpected(error)
         return Failed(message=str(known), data=type(known)(*known.problems))
-    finally:
-        log.removeHandler(handler)
     if "batches" not in report:
         return Completed(data=report)
-    create_markdown_artifact(summary.markdown(report), key="rowcall-roll-call", description="Where the rows went")
+    publish(report)
     if report["status"] == FAILED:
         failure = RunFailedError(Problem("run_failed", summary.headline(report)))
         failure.report = report
         return Failed(message=str(failure), data=failure)
-    name = "CompletedWithRejections" if report["status"] == WITH_REJECTIONS else "Completed"
-    return Completed(name=name, message=summary.headline(report), data=report)
+    state = "CompletedWithRejections" if report["status"] == WITH_REJECTIONS else "Completed"
+    return Completed(name=state, message=summary.headline(report), data=report)
+
+
+def _retrying(work: Callable[[], Any]) -> Any:
+    """For runs that nobody is waiting on. A run picks up where it stopped, so trying again is safe."""
+    for seconds in RETRY_SECONDS:
+        try:
+            return work()
+        except RowcallError as error:
+            if error.problems[0].code not in _PASSING:
+                raise
+            get_run_logger().warning("%s Trying again in %d seconds.", error, seconds)
+            time.sleep(seconds)
+    return work()
 
 
 def launch(name: str, **parameters: Any) -> Any:

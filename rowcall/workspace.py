@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from os import PathLike
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.reports import BatchReport, RunReport
-from rowcall.flows.server import is_tracked
+from rowcall.flows import server
 
 if TYPE_CHECKING:
     import polars as pl
@@ -85,6 +85,13 @@ class Workspace:
     def rebuild(self) -> dict[str, Any]:
         """Write all outputs again."""
         return dict(self._run("rebuild"))
+
+    def up(self, port: int | None = None, on_ready: Callable[[dict[str, Any]], object] = print) -> None:
+        """Serve the flows and their schedules until interrupted, starting a Prefect server unless one is configured."""
+        server.silence_telemetry()
+        from rowcall.flows.serving import up
+
+        up(self.path, port, on_ready)
 
     def batches(self, limit: int | None = None, source: str | None = None) -> list[BatchReport]:
         """The log, oldest first; with a limit, its newest entries."""
@@ -166,13 +173,7 @@ class Workspace:
         return self.path / file if (self.path / file).exists() else Path(file).absolute()
 
     def _run(self, name: str, **parameters: Any) -> RunReport:
-        if is_tracked():
-            from rowcall.flows.tracked import launch
-
-            return cast(RunReport, launch(name, workspace=str(self.path), **parameters))
-        from rowcall.flows.untracked import RUNS
-
-        return cast(RunReport, RUNS[name](workspace=str(self.path), **parameters))
+        return cast(RunReport, server.run(name, self.path, parameters))
 
 
 def _day(day: date | str) -> date:

@@ -1,21 +1,21 @@
 """Collects what the mappings make of a file's chunks, which are worked on side by side and kept in order."""
 
 import logging
-import os
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
 from rowcall.connectors.readers.block import Layout, Reading
 from rowcall.connectors.spool import Spool
 from rowcall.connectors.warehouse.records import KEY
+from rowcall.connectors.workers import Workers
 from rowcall.contracts.definitions.dataset import CREATE
+from rowcall.contracts.definitions.settings import Settings
 from rowcall.tasks import read
 from rowcall.tasks.batch import INGEST, Batch
 from rowcall.tasks.columns import Expectations
@@ -23,12 +23,11 @@ from rowcall.tasks.entities.claims import Claims
 from rowcall.tasks.order import newest_by
 from rowcall.tasks.removal import replaces
 from rowcall.tasks.roll import Exclusions, Roll, Tally, call_roll
+from rowcall.tasks.stage import Sealed, for_worker
 
 log = logging.getLogger("rowcall")
 
-Done = TypeVar("Done")
-
-_WORKERS = min(os.cpu_count() or 1, 4)
+Started = TypeVar("Started")
 
 
 class Gathered:
@@ -82,37 +81,45 @@ class Gathered:
                 )
 
 
-def gather(batch: Batch, reading: Reading, exclusions: Exclusions, folder: Path) -> Gathered:
-    expected = Expectations(batch.source, batch.mappings)
+class Mapped(NamedTuple):
+    rows: int
+    names: list[str]
+    rolls: list[Roll]
+
+
+def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.DataFrame) -> Mapped:
+    chunk = read.read(batch, block, layout, Expectations(batch.source, batch.mappings))
+    setting = batch.setting(layout.doubtful_dot)
+    rolls = [call_roll(batch, read.rows_for(batch, chunk, mapping, setting), exclusions) for mapping in batch.mappings]
+    return Mapped(block.height, chunk.row.keys(), [replace(roll, evaluation=None) for roll in rolls])
+
+
+def gather(batch: Batch, reading: Reading, exclusions: Exclusions, folder: Path, workers: Workers) -> Gathered:
     if reading.layout.columns:
-        expected.check_header(reading.layout.columns)
+        Expectations(batch.source, batch.mappings).check_header(reading.layout.columns)
     gathered = Gathered(batch, reading.layout, folder)
-
-    def work(block: pl.DataFrame) -> tuple[int, list[str], list[Roll]]:
-        chunk = read.read(batch, block, reading.layout, expected)
-        setting = batch.setting(reading.layout.doubtful_dot)
-        rolls = [
-            call_roll(batch, read.rows_for(batch, chunk, mapping, setting), exclusions) for mapping in batch.mappings
-        ]
-        for roll in rolls:
-            roll.evaluation = None
-        return block.height, chunk.row.keys(), rolls
-
-    for height, names, rolls in _in_order(work, reading.blocks):
-        gathered.rows += height
-        gathered.names |= dict.fromkeys(names)
-        for roll in rolls:
+    # Workers get their rows from here, and so have no use for the source's credentials.
+    shipped = replace(batch, source=batch.source.model_copy(update={"path": [], "storage_options": {}}))
+    shipped = replace(shipped, settings=Settings(timezone=batch.settings.timezone, identity=batch.settings.identity))
+    work = (partial(map_block, shipped, reading.layout, exclusions, block) for block in reading.blocks)
+    started = (workers.submit(for_worker(f"map {batch.label}", each) if workers.is_remote else each) for each in work)
+    for future in running_ahead(started, workers.blocks_ahead):
+        mapped = future.result()
+        mapped = mapped.value if isinstance(mapped, Sealed) else mapped
+        gathered.rows += mapped.rows
+        gathered.names |= dict.fromkeys(mapped.names)
+        for roll in mapped.rolls:
             gathered.add(roll)
         log.debug("%s: %s rows read", batch.revision.file, f"{gathered.rows:,}")
     return gathered
 
 
-def _in_order(work: Callable[[pl.DataFrame], Done], blocks: Iterator[pl.DataFrame]) -> Iterator[Done]:
-    with ThreadPoolExecutor(_WORKERS) as pool:
-        running: deque[Future[Done]] = deque()
-        for block in blocks:
-            running.append(pool.submit(copy_context().run, work, block))
-            if len(running) > _WORKERS:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+def running_ahead(started: Iterator[Started], count: int) -> Iterator[Started]:
+    """Each in turn, once up to `count` more have been started behind it."""
+    waiting: deque[Started] = deque()
+    for each in started:
+        waiting.append(each)
+        if len(waiting) > count:
+            yield waiting.popleft()
+    while waiting:
+        yield waiting.popleft()

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Generic, ParamSpec, TypeVar
 
 from rowcall.contracts.errors import RowcallError
 
@@ -24,31 +24,42 @@ def stage(name: str) -> Callable[[Callable[Arguments, Result]], Callable[Argumen
             if flow_run_id() is None:
                 return function(*arguments, **keywords)
             subject = next((each.label for each in arguments if hasattr(each, "label")), None)
-            return _as_task(name, f"{name} {subject}" if subject else name, lambda: function(*arguments, **keywords))
+            return _as_task(
+                name, f"{name} {subject}" if subject else name, lambda: function(*arguments, **keywords)
+            )().value
 
         return run
 
     return decorate
 
 
-def _as_task(name: str, run_name: str, work: Callable[[], Result]) -> Result:
-    """Frames go in and out through closures, which Prefect neither hashes, walks nor stores."""
+class Sealed(Generic[Result]):
+    """Keeps frames from being walked by Prefect, as dataclasses and lists would be."""
+
+    def __init__(self, value: Result) -> None:
+        self.value = value
+
+
+def _as_task(name: str, run_name: str, work: Callable[[], Result]) -> Callable[[], Sealed[Result]]:
+    """The work goes in through a closure, which Prefect neither hashes nor stores."""
     from prefect import task
     from prefect.cache_policies import NO_CACHE
 
-    results: list[Result] = []
-
-    def perform() -> None:
+    def perform() -> Sealed[Result]:
         try:
-            results.append(work())
+            return Sealed(work())
         except RowcallError as error:
             raise error.with_traceback(None) from None
         except Exception as error:
             raise unexpected(error) from None
 
     literal_name = run_name.replace("{", "{{").replace("}", "}}")
-    task(name=name, task_run_name=literal_name, cache_policy=NO_CACHE, persist_result=False)(perform)()
-    return results[0]
+    return task(name=name, task_run_name=literal_name, cache_policy=NO_CACHE, persist_result=False)(perform)
+
+
+def for_worker(run_name: str, work: Callable[[], Result]) -> Callable[[], Sealed[Result] | Result]:
+    """As a task, work on another machine stays part of its flow run."""
+    return work if flow_run_id() is None else _as_task(run_name.split()[0], run_name, work)
 
 
 def unexpected(error: BaseException) -> RowcallError:

@@ -31,7 +31,7 @@ POINTS = [
     ("rowcall.flows.load:resolve", 1),
     (IN_THE_WRITES, 1),
     ("rowcall.flows.load:commit", 2),
-    ("rowcall.flows.ingest:load_batch", 2),
+    ("rowcall.flows.load:load_batch", 2),
     ("rowcall.tasks.outputs:write_projection", 1),
     ("rowcall.tasks.outputs:write_analytics", 1),
 ]

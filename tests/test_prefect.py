@@ -89,8 +89,8 @@ def test_a_server_that_does_not_answer_does_not_stop_the_load(loaded):
 
 
 def test_prefect_yaml_deploys_to_a_process_worker(loaded, server):
-    server.post("work_pools/", name="pool", type="process")
-    environment = server.environment | {"ROWCALL_WORKSPACE": str(loaded.path), "ROWCALL_WORK_POOL": "pool"}
+    server.post("work_pools/", name="rowcall", type="process")
+    environment = server.environment | {"ROWCALL_WORKSPACE": str(loaded.path)}
 
     def prefect(*arguments):
         command = [sys.executable, "-m", "prefect", "--no-prompt", *arguments]
@@ -103,7 +103,7 @@ def test_prefect_yaml_deploys_to_a_process_worker(loaded, server):
         f"deployments/{deployments['backfill']}/create_flow_run",
         parameters={"source": "s", "start": "2026-03-01", "end": "2026-03-02"},
     )
-    prefect("worker", "start", "--pool", "pool", "--run-once")
+    prefect("worker", "start", "--pool", "rowcall", "--run-once")
     assert [(run["name"], run["state_name"]) for run in server.runs()[:1]] == [
         ("backfill s 2026-03-01 2026-03-02", "CompletedWithRejections")
     ]

@@ -10,6 +10,7 @@ from rowcall.connectors.readers.csv_records import IS_TIDY
 from rowcall.contracts.data.series import placement
 
 _MISQUOTED = "A quoted cell has text after its closing quote. Double the quotes that are part of the text."
+_RECOUNT = ". Add what is missing, or quote the cells that hold the separator."
 _REPEATED = "This line repeats the header. Remove it, or discard the rejection."
 
 
@@ -25,11 +26,9 @@ def split_cells(block: pl.DataFrame, layout: Layout, wanted: Sequence[int]) -> t
         counts, last = (part.gather(placement(block.height, others)) for part in (lists.list.len(), lists.list.last()))
         named = len(layout.columns or ())
         is_whole = is_tidy | (counts == layout.width) | ((counts == named) & (last != ""))
-        advice = (
-            f" of the {layout.width} cells that the file's rows have. Add what is missing, or quote cells that hold the"
-            " separator."
+        message = (
+            f"The file's rows have {layout.width} cells, and this one has " + pl.lit(counts).cast(pl.String) + _RECOUNT
         )
-        message = "The row has " + pl.lit(counts).cast(pl.String) + advice
         block = block.with_columns(fault(pl.lit(~is_tidy & counts.is_null()), "misplaced_quote", _MISQUOTED))
         block = block.with_columns(fault(pl.lit(~is_whole & (counts < layout.width)), "too_few_cells", message))
         block = block.with_columns(fault(pl.lit(~is_whole), "too_many_cells", message))

@@ -24,10 +24,6 @@ class Revision:
     """Midnight of the date in its path, or else its arrival."""
     state: str = NEW
 
-    @property
-    def is_dated(self) -> bool:
-        return self.occurred_at != self.arrived_at
-
 
 class Revisions:
     def __init__(self, warehouse: Warehouse) -> None:
@@ -35,6 +31,7 @@ class Revisions:
         rows = warehouse.rows(sa.select(REVISIONS).order_by(REVISIONS.c.revision))
         self.by_number = {row["revision"]: Revision(**row) for row in rows}
         self._last = {(each.source, each.file): each.revision for each in self.by_number.values()}
+        self._newest = (rows[-1]["revision"], rows[-1]["arrived_at"]) if rows else (0, datetime.fromtimestamp(0, UTC))
 
     def last(self, source: str, file: str) -> Revision | None:
         return self.by_number.get(self._last.get((source, file), 0))
@@ -44,11 +41,10 @@ class Revisions:
 
     def arrive(self, source: str, file: str, digest: str, day: date | None, timezone: str) -> Revision:
         """A next revision, not yet saved. Arrivals keep their order even if the clock is set back."""
-        newest = self.by_number.get(len(self.by_number))
-        now = datetime.now(UTC)
-        arrived_at = max(now, newest.arrived_at + timedelta(microseconds=1)) if newest else now
-        occurred_at = midnight(day, timezone) if day else arrived_at
-        return Revision(len(self.by_number) + 1, source, file, digest, None, arrived_at, occurred_at)
+        number, newest = self._newest[0] + 1, self._newest[1]
+        arrived_at = max(datetime.now(UTC), newest + timedelta(microseconds=1))
+        self._newest = number, arrived_at
+        return Revision(number, source, file, digest, None, arrived_at, midnight(day, timezone) if day else arrived_at)
 
     def save(self, revision: Revision) -> None:
         if revision.revision in self.by_number:

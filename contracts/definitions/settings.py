@@ -2,12 +2,12 @@
 
 import os
 import re
-from typing import Any
+from typing import Any, Literal
 
 import pydantic
 
 from rowcall.contracts.definitions.builtin import GOVERNMENT_IDENTIFIERS
-from rowcall.contracts.definitions.model import Model, Text
+from rowcall.contracts.definitions.model import Model, OneOrMore, Text
 from rowcall.contracts.errors import UsageError
 
 IGNORED_IN_TYPES = "_-' ."
@@ -32,6 +32,11 @@ class Settings(Model):
     warehouse: Text | None = None
     output: Text = "out"
     timezone: Text = "UTC"
+    notify: OneOrMore[Text] = pydantic.Field(default_factory=list)
+    notify_on: OneOrMore[Literal["completed", "completed_with_rejections", "failed"]] = pydantic.Field(
+        default=["completed_with_rejections", "failed"]
+    )
+    dask: Text | None = None
     identity: Identity = pydantic.Field(default_factory=Identity)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -56,6 +57,10 @@ class Template:
                 self.obstacles = self.obstacles or [str(error)]
         self.analysis = Analysis(self.body)
         self.writes_values = any(isinstance(node, syntax.Output | syntax.RowByRow) for node in syntax.walk(self.body))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker on another machine parses the source again, once."""
+        return _parsed_once, (self.source, self.mode, self.label)
 
     def _adopt(self, source: str, nodes: list[Any]) -> None:
         converter = Converter(source)
@@ -116,3 +121,8 @@ class Template:
         return replace(
             setting, writes_data=self.mode is not Mode.PLAIN, label=self.label, defers_offsets=self._defers_offsets
         )
+
+
+@lru_cache(maxsize=1024)
+def _parsed_once(source: str, mode: Mode, label: str) -> Template:
+    return Template(source, mode, label)

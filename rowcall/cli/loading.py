@@ -1,9 +1,10 @@
 """The commands that make a workspace and load it."""
 
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -71,6 +72,24 @@ def backfill(
 ) -> int:
     """Load a range of dates again with today's definitions."""
     return finish(common.workspace.backfill(source, start, end, dry_run=dry_run, force=force), common)
+
+
+@app.command(sort_key=4)
+def up(
+    *,
+    port: Annotated[int | None, Parameter(help="For the server that it starts; 4200, or any free one.")] = None,
+    common: Common = COMMON,
+) -> None:
+    """Run the schedules and Prefect's UI, with forms for backfill, replay and rebuild, until interrupted."""
+
+    def announce(serving: dict[str, Any]) -> None:
+        common.print(
+            serving,
+            lambda _: say(f"Serving {', '.join(serving['deployments'])}.", f"UI: {serving['ui']}", "Stop with Ctrl-C."),
+        )
+        sys.stdout.flush()
+
+    common.workspace.up(port, announce)
 
 
 @app.command
