@@ -49,13 +49,10 @@ def merge_entities(root: Path, one: str, other: str, reason: str | None) -> dict
         entities = [lookup.find_entity(run.warehouse, each).entity for each in (one, other)]
         if entities[0] == entities[1]:
             raise UsageError.of("already_merged", "These are one entity already.")
-        founders = (
-            [run.warehouse.value(sa.select(IDENTIFIERS.c.number).where(IDENTIFIERS.c.lead == each))]
-            for each in entities
-        )
+        named = [number for each in (one, other) for number in lookup.find_identifiers(run.warehouse, each)["number"]]
         rules.add_rule(
             run.warehouse,
-            graph.Rule(graph.MERGE, *founders),
+            rules.merge_rule(run.warehouse, entities, named),
             entities,
             reason,
             run.definitions.settings.identity,

@@ -46,7 +46,7 @@ class Landed:
 def duplicates(warehouse: Warehouse, gathered: Gathered, revisions: Revisions) -> pl.DataFrame | None:
     creating = set() if removal.is_superseded(gathered.batch, revisions) else gathered.creating
     found = [
-        duplicate_creates(store_of(warehouse, gathered.datasets[name]), part)
+        duplicate_creates(store_of(warehouse, gathered.datasets[name]), part, gathered.batch.kind == REPLAY)
         for name in creating
         for part in gathered.records[name].parts()
     ]
@@ -105,7 +105,9 @@ def _check_rows(gathered: Gathered) -> None:
 
 def _absent(store: Store, gathered: Gathered, revisions: Revisions, planned: Plan) -> list[pl.DataFrame]:
     name, found = store.dataset.id, []
-    rejected = pl.concat([pl.Series(KEY, [], pl.String), *gathered.rejected_keys[name]])
+    # A row key names a line, not a thing, so a rejected line says nothing for the record that stood there before.
+    spared = [] if store.dataset.has_row_key else gathered.rejected_keys[name]
+    rejected = pl.concat([pl.Series(KEY, [], pl.String), *spared])
     families = planned.families.get(name)
     rows = [families.current(each) if families else each for each in gathered.present.get(name, [])]
     present = pl.concat([rejected.drop_nulls(), *(each[KEY] for each in rows)])

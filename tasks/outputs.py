@@ -15,10 +15,12 @@ from rowcall.tasks.stage import stage
 def write_outputs(warehouse: Warehouse, definitions: Definitions, folder: OutputFolder, everything: bool) -> list[str]:
     """Returns the names of the files that were written."""
     clocks, written = meta.read_all(warehouse), []
+    declared = {ANALYTICS_FILE}
     for dataset in definitions.datasets.values():
         stamp = clocks[meta.changed_at(dataset.id)]
         for adapter in dataset.adapters:
             name = adapter.path or f"{dataset.id}.csv"
+            declared |= {name} if adapter.enabled else set()
             if adapter.enabled and (everything or not folder.is_current(name, stamp)):
                 with folder.replacing(name, stamp) as draft:
                     write_projection(store_of(warehouse, dataset), adapter, draft)
@@ -27,4 +29,5 @@ def write_outputs(warehouse: Warehouse, definitions: Definitions, folder: Output
         with folder.replacing(ANALYTICS_FILE, clocks[meta.CLOCK]) as draft:
             write_analytics(warehouse, public_views(warehouse, definitions), draft)
         written.append(ANALYTICS_FILE)
+    folder.keep_only(declared)
     return written

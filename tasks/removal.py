@@ -80,7 +80,8 @@ class Families:
 
     @classmethod
     def of(cls, store: Store, parents: pl.DataFrame) -> "Families":
-        newest = newest_by(parents, "_parent")
+        # Several mappings may fill one parent, and each must be sure of its share of the children.
+        newest = newest_by(parents.with_columns(pl.col("_is_sure").all().over("_parent", "_order")), "_parent")
         stored = cls._positions(store).of(newest["_parent"])
         return cls(store, newest.join(stored, left_on="_parent", right_on=KEY, how="left", suffix=STORED))
 

@@ -10,6 +10,7 @@ from rowcall.connectors.warehouse.records import KEY
 from rowcall.contracts.data.series import placement, repeat, where
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, DOCUMENT
 from rowcall.contracts.liquid.analysis import ITEM
+from rowcall.contracts.mapping import Mapping
 from rowcall.tasks import read, resources
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.columns import Sightings, sight
@@ -146,7 +147,7 @@ def evaluate(batch: Batch, rows: Rows) -> Evaluation:
     if mapping.dataset.id == BENEFICIAL_OWNER and done.subjects:
         done.values, done.businesses = resources.with_business(done.values, done.subjects, batch, problems)
     if not mapping.writes_entities:
-        done.keys = natural_keys(rows, done.values, batch.revision.file, problems)
+        done.keys = natural_keys(rows, done.values, _row_scope(batch, mapping), problems)
     return done
 
 
@@ -223,6 +224,12 @@ def _entity_records(values: pl.DataFrame, envelope: pl.DataFrame, identifiers: p
     return values.hstack(envelope).with_columns(
         values_digest([*values.columns, "_subject", *marks]), _is_record=identifiers is not None
     )
+
+
+def _row_scope(batch: Batch, mapping: Mapping) -> str:
+    """What a row key holds besides the line. Each further mapping into the dataset makes a record of its own."""
+    first = next((each.id for each in batch.mappings if each.dataset.id == mapping.dataset.id), mapping.id)
+    return batch.revision.file + ("" if mapping.id == first else f"#{mapping.id}")
 
 
 def _parents(batch: Batch, parents: Rows, roll: Roll) -> pl.DataFrame:

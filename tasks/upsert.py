@@ -59,7 +59,7 @@ def with_state(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
     return rows.update(values.select(KEY, record_digest(store.dataset).alias("_digest" + STORED)), on=KEY)
 
 
-def duplicate_creates(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
+def duplicate_creates(store: Store, rows: pl.DataFrame, is_replay: bool) -> pl.DataFrame:
     """The creates that meet, at their position, a live key with other values."""
     is_create, digest = pl.col("_lifecycle") == CREATE, pl.col("_digest")
     rows = rows.select(KEY, "occurred_at", "_order", "_digest", "_lifecycle", "_mapping", "_item").filter(
@@ -70,8 +70,9 @@ def duplicate_creates(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
         .filter((position() >= position(STORED)).fill_null(True))
         .sort(KEY, position(), maintain_order=True)
     )
-    # A row at the stored position is that same row evaluated again, and replaces it.
-    resets = ~is_create | (position() == position(STORED)).fill_null(False)
+    # A row at the stored position is that same row evaluated again, and replaces it. A replayed one never landed,
+    # so what is stored there is another item of its line.
+    resets = ~is_create | (position() == position(STORED)).fill_null(False).and_(not is_replay)
     rows = rows.with_columns(_resets=resets, _run=(resets | pl.col(KEY).ne_missing(pl.col(KEY).shift())).cum_sum())
     before = (
         pl.when("_resets").then(pl.when(~_IS_TOMBSTONE).then(digest)).otherwise("_digest" + STORED).first().over("_run")

@@ -39,6 +39,14 @@ class OutputFolder:
     def is_current(self, name: str, stamp: str) -> bool:
         return self.stamps.get(name) == stamp and (self.path / name).exists()
 
+    def keep_only(self, names: set[str]) -> None:
+        """A file that is no longer declared would go stale, and might hold values that are now restricted."""
+        for name in self.stamps.keys() - names:
+            if (self.path / name).resolve().is_relative_to(self.path.resolve()):
+                (self.path / name).unlink(missing_ok=True)
+            del self.stamps[name]
+            self._save()
+
     @contextmanager
     def replacing(self, name: str, stamp: str) -> Iterator[Path]:
         if not (self.path / _MARKER).exists():

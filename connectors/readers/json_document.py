@@ -15,6 +15,8 @@ from rowcall.contracts.errors import FileRefusedError, json_pointer, pointer_par
 
 _SPACE = re.compile(f"[{WHITE}]*")
 _STARTS_RECORDS = re.compile(rf"\[[{WHITE}]*\{{")
+_EMPTY = re.compile(rf"\[[{WHITE}]*\]")
+_is_records_name = re.compile(r"(?i).*/(data|records|rows|items|results|values?|entries)").fullmatch
 _decode = json.JSONDecoder(parse_int=str).raw_decode
 
 
@@ -26,6 +28,7 @@ class JsonDocument:
         self.target = hints.source.records_at
         self.arrays: list[str] = []
         self.found: list[str] = []
+        self.empty: list[str] = []
 
     def blocks(self) -> Iterator[pl.DataFrame]:
         self._refill()
@@ -34,10 +37,12 @@ class JsonDocument:
             return
         while self._peek():
             yield from self._value(())
-        if len(self.found) > 1 and self.target is None:
+        # An empty array may be the records, and the full one beside it a list of errors.
+        rivals = [*self.found, *(each for each in self.empty if self.found and _is_records_name(each))]
+        if len(rivals) > 1 and self.target is None:
             raise refusal(
                 "records_ambiguous",
-                f"The file has several arrays of records ({_listed(self.found)}). Name one with `records_at`.",
+                f"The file has several arrays of records ({_listed(rivals)}). Name one with `records_at`.",
             )
         if not self.found and (self.target is not None or not self.arrays):
             where = f"at `{self.target}`" if self.target else "of records"
@@ -51,7 +56,7 @@ class JsonDocument:
         except (ValueError, RecursionError):
             return False
         inner = [self.hints.score(list(array[0])) if array else 0 for array in _arrays(first)]
-        return not inner or self.hints.score(list(first)) > max(inner) + all(not array for array in _arrays(first))
+        return not inner or self.hints.score(list(first)) >= max(*inner, 1) + all(not array for array in _arrays(first))
 
     def _value(self, path: tuple[str, ...]) -> Iterator[pl.DataFrame]:
         opening, pointer = self._peek(), json_pointer(*path)
@@ -61,6 +66,7 @@ class JsonDocument:
             yield from self._members(path)
         elif opening == "[":
             self.arrays.append(pointer)
+            self.empty += [pointer] * bool(_EMPTY.match(self.text, self.position))
             is_wanted = (
                 pointer == self.target
                 if self.target is not None

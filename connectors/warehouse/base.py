@@ -55,7 +55,9 @@ class Warehouse(ABC):
     ) -> AbstractContextManager[sa.FromClause]:
         """A frame as a table to join with, its columns typed like the given ones."""
 
-    def index(self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None) -> None:  # noqa: B027
+    def index(  # noqa: B027
+        self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False
+    ) -> None:
         """Only Postgres gains by indexes; DuckDB loads 2.6 times faster without."""
 
     def frame(self, query: Query) -> pl.DataFrame:

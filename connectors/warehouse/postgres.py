@@ -105,12 +105,16 @@ class PostgresWarehouse(Warehouse):
         yield table
         self.execute(sa.schema.DropTable(table))
 
-    def index(self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None) -> None:
+    def index(
+        self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False
+    ) -> None:
         def unqualified(element: Any) -> str:
             return self.inline(element).replace(f"{self.name(table.schema, table.name)}.", "")
 
+        # A B-tree refuses values past 2,704 bytes; SP-GiST takes text of any length.
+        method = " USING spgist" if long_text else ""
         definition = (
-            f"{self.name(table.schema, table.name)} ({', '.join(f'({unqualified(each)})' for each in columns)})"
+            f"{self.name(table.schema, table.name)}{method} ({', '.join(f'({unqualified(each)})' for each in columns)})"
         )
         definition += f" WHERE {unqualified(where)}" if where is not None else ""
         name = (

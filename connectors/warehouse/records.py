@@ -107,7 +107,7 @@ class Store:
         self.warehouse.index(live, [live.c["_parent"]], live.c["_parent"].is_not(None))
         for field in self.dataset.fields:
             if field.queryable:
-                self.warehouse.index(live, [self._indexable(field)], own)
+                self.warehouse.index(live, [self._indexable(field)], own, long_text=field.type == "string")
 
     def _indexable(self, field: Field) -> sa.ColumnElement[Any]:
         return self.live.c[field.column]

@@ -64,7 +64,8 @@ def public_columns(store: Store) -> list[str]:
 
 def public_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
     views = [view for dataset in definitions.tables.values() for view in _dataset_views(warehouse, dataset)]
-    return [*views, *_entity_views(definitions.settings.identity), *_log_views(definitions)]
+    hidden = [each for dataset in definitions.tables.values() for each in _restricted_values(warehouse, dataset)]
+    return [*views, *_entity_views(definitions.settings.identity, hidden), *_log_views(definitions)]
 
 
 def _dataset_views(warehouse: Warehouse, dataset: Dataset) -> list[View]:
@@ -85,13 +86,30 @@ def _dataset_views(warehouse: Warehouse, dataset: Dataset) -> list[View]:
     ]
 
 
-def _entity_views(identity: Identity) -> list[View]:
+def _restricted_values(warehouse: Warehouse, dataset: Dataset) -> list[sa.Exists]:
+    """Tests for an identifier that is the value of a restricted field in one of its entity's records."""
+    store = store_of(warehouse, dataset)
+    columns, stamps = [each.column for each in dataset.fields if each.is_restricted], list(store.stamps.values())
+    return [
+        sa.exists().where(
+            records.c[stamp] == ENTITIES.c.legal_entity_id,
+            sa.func.lower(sa.cast(records.c[column], sa.Text)) == sa.func.lower(IDENTIFIERS.c.id_number),
+        )
+        for column in columns
+        for stamp in stamps
+        for table in (store.live, store.past)
+        for records in [store.select([column, stamp], table).subquery()]
+    ]
+
+
+def _entity_views(identity: Identity, restricted_values: list[sa.Exists]) -> list[View]:
     hidden = {name.lower() for name in identity.restricted}
     fields = [ENTITIES.c[name] for name in ENTITY_FIELDS if name not in hidden]
     identifications = (
         sa.select(ENTITIES.c.legal_entity_id, IDENTIFIERS.c.uri, IDENTIFIERS.c.id_type, IDENTIFIERS.c.id_number)
         .join_from(IDENTIFIERS, ENTITIES, IDENTIFIERS.c.entity == ENTITIES.c.entity)
         .where(_comparable(IDENTIFIERS.c.id_type).not_in(sorted(identity.restricted_types)))
+        .where(*(~each for each in restricted_values))
     )
     return [
         View("legal_entities", sa.select(ENTITIES.c.legal_entity_id, *fields), "People and businesses."),

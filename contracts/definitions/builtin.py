@@ -18,6 +18,10 @@ OWN_TABLES = (
     "legal_entities",
     "legal_entity_redirects",
     "legal_entity_identifications",
+    "batches",
+    "outcomes",
+    "rejections",
+    "freshness",
     "rowcall",
     "analytics",
 )

@@ -7,7 +7,7 @@ from rowcall.contracts.spelling import Spelling
 
 PLAIN = r"-?[0-9]+(?:\.[0-9]+)?"
 DOT_OR_THOUSAND = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
-COMMA_DECIMAL = r"[-+]?[0-9][0-9.]*,(?:[0-9]{1,2}|[0-9]{4,})"
+COMMA_DECIMAL = "[-+($€£¥₹ \u00a0]*[0-9][0-9.]*,(?:[0-9]{1,2}|[0-9]{4,})[-)$€£¥₹ \u00a0]*"
 AMBIGUOUS = "?"
 AMBIGUOUS_ADVICE = 'could have a decimal mark or a thousands mark; set `decimal_mark` to "." or "," on the source'
 

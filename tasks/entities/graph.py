@@ -41,7 +41,8 @@ def partition(nodes: pl.DataFrame, links: pl.DataFrame, limits: Mapping[str, int
         )
 
     sides = [(kind, index_of(pl.Series(one)), index_of(pl.Series(other))) for kind, one, other in rules]
-    merges = [(one[0], other[0]) for kind, one, other in sides if kind == MERGE and one.size and other.size]
+    merging = [(one, other) for kind, one, other in sides if kind == MERGE and one.size == other.size]
+    merges = [pair for one, other in merging for pair in zip(one, other, strict=True)]
     graph = _Graph(nodes, index_of(links["first"]), index_of(links["other"]), np.array(merges, np.int64).reshape(-1, 2))
     splits = [(one, other) for kind, one, other in sides if kind == SPLIT]
     for one, other in splits:

@@ -33,6 +33,19 @@ def follow_settings(warehouse: Warehouse, identity: Identity, salt: str) -> None
         meta.write(warehouse, {_SETTINGS: wanted})
 
 
+def merge_rule(warehouse: Warehouse, entities: Sequence[int], named: Sequence[int]) -> Rule:
+    """Pairs the two entities' leads of each shared type, which would otherwise count as two against its limit."""
+    found = warehouse.frame(sa.select(IDENTIFIERS).where(IDENTIFIERS.c.entity.in_(entities)))
+    leads = found.drop_nulls("lead").sort(~pl.col("number").is_in(named), "lead")
+    one, other = (
+        leads.filter(entity=each).unique(["uri", "id_type"], keep="first", maintain_order=True) for each in entities
+    )
+    pairs = one.join(other, on=["uri", "id_type"], maintain_order="left")
+    if pairs.is_empty():
+        return Rule(MERGE, [one["number"][0]], [other["number"][0]])
+    return Rule(MERGE, pairs["number"].to_list(), pairs["number_right"].to_list())
+
+
 def add_rule(
     warehouse: Warehouse, rule: Rule, entities: Sequence[int], reason: str | None, identity: Identity, salt: str
 ) -> None:

@@ -1,0 +1,107 @@
+"""Cases where a plausible shortcut lands a wrong value, loses a record or shows a restricted one."""
+
+import json
+import random
+import string
+from decimal import Decimal
+
+from tests.space import subject
+
+TEXT = {"id": "string", "v": "string"}
+PRICE = {"id": "string", "p": {"type": "decimal", "scale": 3}}
+
+
+def test_a_decimal_comma_applies_only_to_the_files_own_text(space):
+    space.dataset("t", PRICE)
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "p": '{{ msg.p | default: "2.205" | replace: "k", "." }}'})
+    space.source("m", decimal_mark=",")
+    space.load("id;p\n1;1.234\n2;\n3;2k125\n")
+    space.load('{"id":"4","p":1.125}\n{"id":"5","p":"1.125"}\n', "g.jsonl")
+    assert space.column("select p from t order by id") == [*map(Decimal, ["1234", "2.205", "2.125", "1.125", "1125"])]
+
+
+def test_a_currency_sign_does_not_hide_a_decimal_comma(space):
+    space.table(PRICE)
+    space.load('id,p\n1,"12,50 €"\n2,1.234 €\n')
+    assert space.rejected() == [(3, "ambiguous_number")]
+
+
+def test_another_array_is_not_taken_for_the_records(space):
+    space.table(TEXT)
+    assert "records_at" in space.refusal('{"data":[],"errors":[{"id":"e1","v":"x"}]}', "a.json")
+    space.load('{"id":"o1","v":"x","lines":[{"id":"l1","v":"a"}]}', "b.json")
+    assert space.column("select id from t") == ["o1"]
+
+
+def test_a_merge_holds_when_an_entity_began_with_another_identifier(space):
+    space.dataset("t", {"id": "string"})
+    space.mapping("m", "t", None, mdm_input_config=subject("pid", "email"))
+    space.source("m")
+    space.load("id,pid,email\na,,x@y.z\nb,P1,x@y.z\nc,P2,\n")
+    assert space.command("entity", "merge", "P1", "P2")[0] == 0
+    assert space.column("select count(distinct legal_entity_id) from t") == [1]
+
+
+def test_a_long_value_fits_a_queryable_field(new_space):
+    space = new_space()
+    space.table({"id": "string", "v": {"type": "string", "queryable": True}})
+    long = "".join(random.Random(0).choices(string.ascii_letters, k=20_000))
+    assert space.counts(f"id,v\n1,{long}\n2,b\n")["created"] == 2
+
+
+def test_one_mappings_rejection_spares_children_though_another_is_sure(new_space):
+    space = new_space()
+    space.dataset("t", {"o": "string", "k": "int"}, key=["o", "k"])
+    for name in ("items", "extras"):
+        space.mapping(name, "t", {"o": "{{ msg.o }}", "k": "{{ item.k }}"}, for_each=f"/{name}", parent_key=["o"])
+    space.source("items", "extras")
+    for name, second in (("a.jsonl", 2), ("b.jsonl", "two")):
+        space.load(json.dumps({"o": "A", "items": [{"k": 1}, {"k": second}], "extras": [{"k": 9}]}), name)
+    assert space.column("select k from t order by k") == [1, 2, 9]
+
+
+def test_replaying_a_duplicate_create_does_not_overwrite(space):
+    space.dataset("t", TEXT, record_types=["t.created"])
+    space.mapping("m", "t", {"id": "{{ item.id }}", "v": "{{ item.v }}"}, for_each="/items")
+    space.source("m")
+    space.load(json.dumps({"items": [{"id": "1", "v": "first"}, {"id": "1", "v": "second"}]}), "f.jsonl")
+    space.command("rejects", "replay")
+    assert (space.column("select v from t"), space.rejected("code")) == (["first"], [("duplicate_key",)])
+
+
+def test_a_restricted_field_is_not_published_as_an_identifier(new_space):
+    space = new_space()
+    space.dataset("t", {"id": "string", "mrn": {"type": "string", "sensitivity": "restricted"}})
+    space.mapping("m", "t", None, mdm_input_config=subject("id", "mrn"))
+    space.source("m")
+    space.load("id,mrn\n1,hush\n")
+    assert space.column("select id_type from legal_entity_identifications") == ["id"]
+
+
+def test_each_mapping_keeps_its_own_row_keyed_record(space):
+    space.dataset("t", {"v": "string"}, key=None)
+    for name in "ab":
+        space.mapping(name, "t", {"v": f"{{{{ msg.{name} }}}}"})
+    space.source("a", "b")
+    space.load("a,b\nx,y\n")
+    assert space.column("select v from t order by v") == ["x", "y"]
+
+
+def test_a_new_revision_replaces_row_keyed_records_despite_a_bad_line(space):
+    space.table({"v": "string", "n": "int"}, key=None)
+    space.load("v,n\nx,1\ny,2\nz,3\nw,4\n")
+    space.load("v,n\nw,4\nshort\nq,bad\n")
+    assert space.column("select v from t") == ["w"]
+
+
+def test_a_csv_that_is_no_longer_declared_is_deleted(space):
+    space.table(TEXT, dataset={"adapters": [{"type": "csv", "path": "old.csv"}]})
+    space.load("id,v\n1,a\n")
+    space.edit("datasets/t.yaml", "old.csv", "new.csv")
+    space.rebuild()
+    assert [path.name for path in (space.path / "out").glob("*.csv")] == ["new.csv"]
+
+
+def test_a_dataset_cannot_take_the_name_of_a_log_view(space):
+    space.dataset("batches", TEXT)
+    assert space.command("check")[0] == 2
