@@ -27,7 +27,7 @@ from rowcall.contracts.spelling import Spelling, numbers
 from rowcall.contracts.types import conversion
 
 _TYPES = ("long", "decimal", "boolean", "date", "timestamp", "time", "uuid", "email", "json")
-_CODES = re.compile(r"(^|_)(id|code|zip|postal|postcode|phone|fax|mobile|ssn|sku|no|number|ref|key)$")
+_CODES = re.compile(r"(^|_)(id|code|zip|postal|postcode|phone|fax|mobile|ssn|sku|no|number|ref|key|sex|gender)$")
 _KEYS = re.compile(r"(^|_)(id|key|uuid|sku|code|no|number|ref)$")
 _SUBJECTS = re.compile(
     r"^(patient|customer|client|member|user|person|employee|contact|student|donor|vendor|supplier)(_(id|no|number))?$"

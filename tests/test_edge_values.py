@@ -105,3 +105,8 @@ def test_a_csv_that_is_no_longer_declared_is_deleted(space):
 def test_a_dataset_cannot_take_the_name_of_a_log_view(space):
     space.dataset("batches", TEXT)
     assert space.command("check")[0] == 2
+
+
+def test_a_second_header_in_another_order_refuses_the_file(space):
+    space.table(TEXT)
+    assert "reordered_header" in space.refusal("id,v\n1,a\nv,id\nb,2\n")

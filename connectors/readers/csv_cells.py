@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rowcall.connectors.readers.block import FAULT, ORIGINAL, Layout, fault
+from rowcall.connectors.readers.block import FAULT, ORIGINAL, Layout, fault, refusal
 from rowcall.connectors.readers.csv_grammar import Grammar
 from rowcall.connectors.readers.csv_records import IS_TIDY
 from rowcall.contracts.data.series import placement
 
 _MISQUOTED = "A quoted cell has text after its closing quote. Double the quotes that are part of the text."
-_RECOUNT = ". Add what is missing, or quote the cells that hold the separator."
+_RECOUNT = ". Give it as many, and quote the cells that hold the separator."
 _REPEATED = "This line repeats the header. Remove it, or discard the rejection."
 
 
@@ -38,6 +38,7 @@ def split_cells(block: pl.DataFrame, layout: Layout, wanted: Sequence[int]) -> t
         cells = pl.concat([cells, rest]).gather(placement(block.height, pl.concat([is_tidy.arg_true(), others])))
     if layout.is_padded:
         cells = cells.select(pl.all().str.strip_chars(" "))
+    _refuse_a_reordered_header(cells, layout)
     block = block.with_columns(fault(pl.lit(_is_header(cells, layout)), "repeated_header", _REPEATED))
     return block, cells if block[FAULT].null_count() == block.height else cells.select(
         pl.when(block[FAULT].is_null()).then(pl.all())
@@ -64,6 +65,20 @@ def _split_untidy(rows: pl.Series, grammar: Grammar) -> pl.Series:
     cells = (pl.col("row") + grammar.delimiter).str.extract_all(grammar.cell + grammar.separator)
     cells = cells.list.eval(pl.when(quoted.str.starts_with('"')).then(unquoted).otherwise(cell))
     return rows.to_frame("row").select(pl.when(pl.col("row").str.contains(grammar.any_row)).then(cells)).to_series()
+
+
+def _refuse_a_reordered_header(cells: pl.DataFrame, layout: Layout) -> None:
+    """The rows below such a line would land in the wrong fields."""
+    names = [name for name in layout.columns or () if name]
+    for column in cells.columns:
+        cells = cells.filter(pl.col(column).is_in(names))
+    if cells.width > 1 and cells.height:
+        is_each_once = cells.select(pl.concat_list(pl.all()).list.n_unique() == cells.width).to_series()
+        if (is_each_once & ~_is_header(cells, layout)).any():
+            raise refusal(
+                "reordered_header",
+                "A later line repeats the header in another order. Send each export as its own file.",
+            )
 
 
 def _is_header(cells: pl.DataFrame, layout: Layout) -> pl.Series:
