@@ -12,6 +12,7 @@ GROUPS = {
     "postgres": loads.on_postgres,
     "small": loads.small,
     "tracked": loads.tracked,
+    "dask": loads.on_dask,
     "reading": reading.compare,
     "templates": templates.compare,
     "entities": entities.compare,

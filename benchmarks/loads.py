@@ -84,3 +84,15 @@ def tracked(bench):
         )
     *row, _ = slowdown("1M rows, tracked by a Prefect server", followed, "untracked", plain)
     yield *row, f"{followed.seconds - plain.seconds:.2f} s more"
+
+
+def on_dask(bench):
+    from distributed import LocalCluster
+
+    files, local = nights(bench)[:1], {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+        (plain,), (spread,) = bench.medians(
+            partial(rowcall, bench, files, MILLION),
+            partial(rowcall, bench, files, MILLION, ROWCALL_DASK=cluster.scheduler_address),
+        )
+    yield slowdown("1M rows, two Dask workers on the same machine", spread, "threads", plain)

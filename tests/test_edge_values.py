@@ -5,6 +5,8 @@ import random
 import string
 from decimal import Decimal
 
+import pytest
+
 from tests.space import subject
 
 TEXT = {"id": "string", "v": "string"}
@@ -110,3 +112,12 @@ def test_a_dataset_cannot_take_the_name_of_a_log_view(space):
 def test_a_second_header_in_another_order_refuses_the_file(space):
     space.table(TEXT)
     assert "reordered_header" in space.refusal("id,v\n1,a\nv,id\nb,2\n")
+
+
+@pytest.mark.parametrize("value", ["{% if msg.v %}a{% else %}zz{% endif %}", "{{ msg.v | default: 'zz' }}"])
+def test_check_sees_an_enum_literal_in_a_branch_or_default(space, value):
+    space.dataset("t", {"id": "string", "e": {"type": "enum", "values": ["a"]}})
+    space.mapping("m", "t", f'{{"id": "{{{{ msg.id }}}}", "e": "{value}"}}')
+    space.source("m")
+    code, out, err = space.command("check")
+    assert (code != 0, "no value `zz`" in out + err) == (True, True)

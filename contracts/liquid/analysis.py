@@ -112,6 +112,7 @@ class Analysis:
             place.literals.append(shape.value)
             return control
         if not isinstance(shape, syntax.Container):
+            place.literals += _fixed_texts(shape.body)
             place.computed.append(self._steps(shape.body, Flow(), place, None))
             return control | place.computed[-1]
         if shape.is_object:
@@ -158,6 +159,18 @@ class Analysis:
             return flow.used() | self._used(key)
         places = frozenset((*place, key.value) for place in flow.is_exactly)
         return Flow(flow.reads, flow.filters, flow.can_fail, places)
+
+
+def _fixed_texts(body: Body) -> list[object]:
+    """The whole values that a branch or a `default` spells out."""
+    match [step for step in body if not isinstance(step, syntax.Text) or step.text.strip()]:
+        case [syntax.Text(text)] if text.strip() != "null":
+            return [text.strip()]
+        case [syntax.Choice(arms)]:
+            return [text for _, arm in arms for text in _fixed_texts(arm)]
+        case [syntax.Output(syntax.Call("default", (_, Literal(str(text))), _))]:
+            return [text]
+    return []
 
 
 def row_path(path: Path) -> Path:
