@@ -13,6 +13,7 @@ from tests.prefect_server import Server, eventually
 from tests.space import subject
 
 pytestmark = pytest.mark.xdist_group("prefect")
+PROGRESS_LINES = ("s: file", "inbox/", "Writing the outputs")
 STAGES = {"read", "filter", "transform", "validate", "mdm", "resolve", "upsert", "commit", "outputs"}
 
 
@@ -36,12 +37,8 @@ def test_a_load_is_a_flow_run_with_its_stages(loaded, server):
     printed, logged = process.communicate()
     (batch,) = json.loads(printed)["batches"]
     run = server.runs()[0]
-    assert (process.returncode, run["state_name"], run["id"], logged) == (
-        3,
-        "CompletedWithRejections",
-        batch["run_id"],
-        "",
-    )
+    assert (process.returncode, run["state_name"], run["id"]) == (3, "CompletedWithRejections", batch["run_id"])
+    assert [line for line in logged.splitlines() if not line.startswith(PROGRESS_LINES)] == []
     eventually(
         lambda: (
             {task["name"].split()[0] for task in server.of_run("task_runs", run) if task["state_name"] == "Completed"}
