@@ -20,7 +20,8 @@ def rowcall(bench, files, rows, new_warehouse=None, **variables):
 
 def peer(bench, name, files, new_warehouse=None):
     folder, target = bench.scratch(), new_warehouse() if new_warehouse else "peer.duckdb"
-    return [timed(HERE / "peers.py", name, file, target, folder=folder)[0] for file in files]
+    # dlt demands a password, though the throwaway cluster checks none.
+    return [timed(HERE / "peers.py", name, file, target, folder=folder, CREDENTIALS__PASSWORD="x")[0] for file in files]
 
 
 def nights(bench):
