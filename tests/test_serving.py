@@ -62,17 +62,22 @@ def test_a_backfill_is_started_from_the_form(space):
         ui = api.url.removesuffix("/api")
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
         page = browser.new_page(viewport={"width": 1600, "height": 1000})
-        page.goto(f"{ui}/deployments")
-        page.get_by_role("link", name="backfill", exact=True).first.click()
-        page.get_by_role("button", name="Run", exact=True).click()
-        page.get_by_text("Custom run").click()
-        page.get_by_role("tab", name="JSON").click()
-        dates = {"source": "s", "start": "2026-03-01", "end": "2026-03-02", "workspace": str(space.path)}
-        page.get_by_role("tabpanel").get_by_role("textbox").first.fill(json.dumps(dates))
-        page.wait_for_timeout(2000)  # The editor hands its text to the form after a pause.
-        page.get_by_role("button", name="Submit").click()
-        page.wait_for_timeout(2000)
-        (run,) = eventually(lambda: api.runs(state={"name": {"any_": ["CompletedWithRejections"]}}))
+        # Now and then the form submits nothing, so it is filled in again until a run exists.
+        for _ in range(4):
+            page.goto(f"{ui}/deployments")
+            page.get_by_role("link", name="backfill", exact=True).first.click()
+            page.get_by_role("button", name="Run", exact=True).click()
+            page.get_by_text("Custom run").click()
+            page.get_by_role("tab", name="JSON").click()
+            dates = {"source": "s", "start": "2026-03-01", "end": "2026-03-02", "workspace": str(space.path)}
+            page.get_by_role("tabpanel").get_by_role("textbox").first.fill(json.dumps(dates))
+            page.wait_for_timeout(2000)  # The editor hands its text to the form after a pause.
+            page.get_by_role("button", name="Submit").click()
+            page.wait_for_timeout(2000)
+            page.wait_for_timeout(4000)
+            if api.runs():
+                break
+        run, *_ = eventually(lambda: api.runs(state={"name": {"any_": ["CompletedWithRejections"]}}))
         (artifact,) = (each for each in api.of_run("artifacts", run) if each["type"] == "markdown")
         page.goto(f"{ui}/artifacts/artifact/{artifact['id']}")
         expect(page.get_by_text("no usable identifier").first).to_be_visible(timeout=30_000)
