@@ -33,6 +33,8 @@ class Request:
     kind: str = INGEST
     force: bool = False
     window: tuple[datetime, datetime] | None = None
+    names_file: bool = False
+    """A file that is asked for by name is tried even if it was dismissed."""
 
 
 def ingest(
@@ -47,7 +49,7 @@ def ingest(
 ) -> RunReport:
     definitions = load_definitions(Path(workspace).resolve())
     chosen = _chosen_sources(definitions, sources, file, dataset)
-    request = Request(BACKFILL if again else INGEST, force)
+    request = Request(BACKFILL if again else INGEST, force, names_file=file is not None)
     with writing(definitions, dry_run, maps_rows=True) as run:
         for source in chosen:
             if file is not None:
@@ -153,7 +155,7 @@ def _load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Ar
 def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> Delivery | None:
     """None for a file that is to be skipped."""
     last = run.revisions.last(source.id, arrival.name)
-    is_dismissed = last is not None and last.state == DISMISSED
+    is_dismissed = last is not None and last.state == DISMISSED and not request.names_file
     is_done = is_dismissed or (last is not None and last.state == LOADED and request.kind == INGEST)
 
     def batch_of(digest: str, fingerprint: str | None) -> Batch:

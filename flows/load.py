@@ -102,4 +102,5 @@ def _settle(run: Run, delivery: Delivery, head: Head | None) -> tuple[Gathered, 
         resolution = resolve(delivery.batch, run.warehouse, gathered.claims.take(), exclusions.shared)
         if resolution.conflicts is None:
             return gathered, resolution
-        exclusions = replace(exclusions, shared=pl.concat([exclusions.shared, resolution.conflicts]))
+        # A create may have been a duplicate only of a row that is now rejected.
+        exclusions = Exclusions(pl.concat([exclusions.shared, resolution.conflicts]))

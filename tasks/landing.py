@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse import batch_log
+from rowcall.connectors.warehouse import batch_log, rejection_log
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.records import KEY, Store, store_of
 from rowcall.connectors.warehouse.revisions import Revisions
@@ -14,7 +14,7 @@ from rowcall.connectors.warehouse.tables import CONTENTS
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.outcomes import COUNTS, OUTCOMES
 from rowcall.tasks import removal
-from rowcall.tasks.batch import REPLAY, Batch
+from rowcall.tasks.batch import BACKFILL, REPLAY, Batch
 from rowcall.tasks.columns import Expectations
 from rowcall.tasks.entities.fields import EntityWriter
 from rowcall.tasks.entities.resolve import Resolution
@@ -66,8 +66,8 @@ def plan(warehouse: Warehouse, gathered: Gathered, revisions: Revisions) -> Plan
     for name, dataset in gathered.datasets.items():
         store = store_of(warehouse, dataset)
         if name in gathered.parents:
-            planned.families[name] = removal.Families.of(store, pl.concat(gathered.parents[name]))
-        if batch.is_whole_file and (absent := _absent(store, gathered, revisions, planned)):
+            planned.families[name] = _families(store, gathered)
+        if absent := _absent(store, gathered, revisions, planned):
             planned.absent[name] = removal.as_tombstones(store, batch, pl.concat(absent, how="diagonal"))
     return planned
 
@@ -103,6 +103,19 @@ def _check_rows(gathered: Gathered) -> None:
             )
 
 
+def _families(store: Store, gathered: Gathered) -> removal.Families:
+    batch, name = gathered.batch, store.dataset.id
+    parents = pl.concat(gathered.parents[name])
+    if batch.entries is not None:
+        # The rejected children that this replay leaves out still stand for their keys.
+        others = rejection_log.unlanded(store.warehouse, batch.revision.revision, name)
+        others = others.join(batch.entries, on="number", how="anti")
+        gathered.rejected_keys[name].append(others[KEY])
+        unknown = others.filter(pl.col(KEY).is_null()).select(batch.order(pl.col("place"))).to_series()
+        parents = parents.with_columns(pl.col("_is_sure") & ~pl.col("_order").is_in(unknown.implode()))
+    return removal.Families.of(store, parents)
+
+
 def _absent(store: Store, gathered: Gathered, revisions: Revisions, planned: Plan) -> list[pl.DataFrame]:
     name, found = store.dataset.id, []
     # A row key names a line, not a thing, so a rejected line says nothing for the record that stood there before.
@@ -117,7 +130,7 @@ def _absent(store: Store, gathered: Gathered, revisions: Revisions, planned: Pla
         elif len(revisions.of(gathered.batch.source.id)):
             planned.notes.append(f"Nothing was removed from {name}: the key of a rejected row is unknown.")
     if families:
-        found.append(families.absent_children(present))
+        found.append(families.absent_children(present, gathered.batch.kind == REPLAY))
         if not families.rows["_is_sure"].all():
             planned.notes.append(
                 f"Some parents in {name} keep all their children: the key of a rejected one is unknown."
@@ -134,7 +147,9 @@ def land(batch: Batch, warehouse: Warehouse, gathered: Gathered, resolution: Res
         changed |= {name for _, outcome in own if outcome not in ("unchanged", "stale")}
         outcomes += own
     entities = EntityWriter(warehouse, resolution, batch.salt)
-    described = (entities.add(part, planned.is_superseded) for part in gathered.entity_records.parts())
+    described = (
+        entities.add(part, planned.is_superseded, batch.kind == BACKFILL) for part in gathered.entity_records.parts()
+    )
     outcomes += _with_losers(gathered.described, sum(described, Counter[tuple[str, str]]()))
     entities.finish()
     counts = {name: _roll_call(name, tally.counts, outcomes) for name, tally in gathered.tallies.items()}
@@ -149,7 +164,7 @@ def _land_records(upserter: Upserter, gathered: Gathered, planned: Plan) -> Coun
         outcomes += _with_losers(dict(part["_mapping"].value_counts().iter_rows()), upserter.upsert(candidates))
         if "_content" in part:
             _store_contents(upserter.store.warehouse, part)
-    if families and upserter.batch.is_whole_file:
+    if families:
         families.save()
     if (absent := planned.absent.get(name)) is not None and absent.height:
         upserter.write(absent)

@@ -98,14 +98,15 @@ class Families:
     def _winners(self) -> pl.DataFrame:
         return self.rows.filter((position() >= position(STORED)).fill_null(True))
 
-    def absent_children(self, present: pl.Series) -> pl.DataFrame:
+    def absent_children(self, present: pl.Series, is_replay: bool) -> pl.DataFrame:
         parents = self._winners().filter("_is_sure")
         live = self.store.matching([*_LIVE, "_parent"], parents["_parent"]).join(
             present.to_frame(KEY), on=KEY, how="anti"
         )
         live = with_later_positions(live, Positions(self.store.warehouse, self.store.dataset.id).of(live[KEY]), "left")
         found = live.join(parents.select("_parent", "occurred_at", "_order"), on="_parent", suffix=":parent")
-        absent = found.filter(position() <= position(":parent"))
+        # A replay brings only some of a row's children; the others landed before, at the parent's own position.
+        absent = found.filter(position() < position(":parent") if is_replay else position() <= position(":parent"))
         return absent.select(KEY, "_mapping", "_has_position", occurred_at="occurred_at:parent", _order="_order:parent")
 
     def save(self) -> None:

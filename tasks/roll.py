@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from rowcall.connectors.readers.block import DOUBT, FAULT, LINE, PLACE
-from rowcall.connectors.warehouse.records import KEY
 from rowcall.contracts.data.series import placement, repeat, where
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, DOCUMENT
-from rowcall.contracts.liquid.analysis import ITEM
 from rowcall.contracts.mapping import Mapping
 from rowcall.tasks import read, resources
 from rowcall.tasks.batch import Batch
@@ -17,11 +15,12 @@ from rowcall.tasks.columns import Sightings, sight
 from rowcall.tasks.entities.claims import claims_of
 from rowcall.tasks.filter import apply_filter
 from rowcall.tasks.mdm import Subjects, find_subjects
+from rowcall.tasks.parents import parent_keys, parents_of
 from rowcall.tasks.rejections import rejections_of, unreadable
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.transform import Transformed, key_is_sound, transform
 from rowcall.tasks.upsert import record_digest, values_digest
-from rowcall.tasks.validate import key_text, natural_keys, validate
+from rowcall.tasks.validate import natural_keys, validate
 
 _CONFLICT = (
     "The row's first identifier is shared by several people, so it names none of them. Put one of their own first;"
@@ -67,6 +66,7 @@ class Evaluation:
     transformed: Transformed
     values: pl.DataFrame
     keys: pl.Series
+    parent_keys: pl.Series | None = None
     subjects: Subjects | None = None
     businesses: pl.DataFrame | None = None
 
@@ -97,8 +97,8 @@ def call_roll(batch: Batch, parents: Rows, exclusions: Exclusions) -> Roll:
             rejections_of(passed, done.problems, where(key_is_sound(passed, done.transformed), done.keys))
         )
     _accept(batch, done, is_accepted, roll)
-    if parents.mapping.declared.parent_key:
-        roll.parents = _parents(batch, parents, roll)
+    if parents.mapping.declared.parent_key and roll.records is not None:
+        roll.parents = parents_of(batch, parents, roll.records, roll.rejections)
     roll.tally.sightings = _sightings(parents, readable, done, is_accepted)
     roll.tally.counts["filtered"] = roll.tally.filter_reasons.total()
     roll.tally.counts["rejected"] = sum(frame.height for frame in roll.rejections)
@@ -148,6 +148,7 @@ def evaluate(batch: Batch, rows: Rows) -> Evaluation:
         done.values, done.businesses = resources.with_business(done.values, done.subjects, batch, problems)
     if not mapping.writes_entities:
         done.keys = natural_keys(rows, done.values, _row_scope(batch, mapping), problems)
+        done.parent_keys = parent_keys(rows, done.values, problems)
     return done
 
 
@@ -177,14 +178,13 @@ def _accept(batch: Batch, done: Evaluation, is_accepted: pl.Series, roll: Roll) 
         _mapping=pl.lit(mapping.id, pl.Enum([each.id for each in batch.mappings])),
     )
     if not mapping.writes_entities:
-        parent = [done.values[each.column] for each in map(mapping.dataset.field, mapping.declared.parent_key) if each]
         roll.records = done.values.hstack(envelope).with_columns(
             done.keys,
             record_digest(mapping.dataset),
             _item=rows.origin["item"],
             _record_type=done.transformed.record_types,
             _lifecycle=done.transformed.lifecycles,
-            _parent=key_text(parent) if parent else pl.lit(None, pl.String),
+            _parent=done.parent_keys,
         )
         roll.records = _kept(roll.records, is_accepted)
     if subjects is None:
@@ -230,37 +230,6 @@ def _row_scope(batch: Batch, mapping: Mapping) -> str:
     """What a row key holds besides the line. Each further mapping into the dataset makes a record of its own."""
     first = next((each.id for each in batch.mappings if each.dataset.id == mapping.dataset.id), mapping.id)
     return batch.revision.file + ("" if mapping.id == first else f"#{mapping.id}")
-
-
-def _parents(batch: Batch, parents: Rows, roll: Roll) -> pl.DataFrame:
-    """Each parent's key and position, and whether it is sure which children its row has."""
-    assert roll.records is not None
-    found = roll.records.select("_parent", "occurred_at", "_order").unique(["_parent", "_order"], maintain_order=True)
-    orders = parents.origin.select(batch.order(pl.col(PLACE))).to_series()
-    childless = parents.where(parents.origin[FAULT].is_null() & ~orders.is_in(found["_order"].implode()))
-    if childless.height and batch.is_whole_file:
-        found = pl.concat([found, _childless_parents(batch, read.with_context(read.without_items(childless), batch))])
-    unknown = [
-        each.filter(pl.col(KEY).is_null()).select(batch.order(pl.col(PLACE))).to_series() for each in roll.rejections
-    ]
-    return found.drop_nulls().with_columns(
-        _is_sure=~pl.col("_order").is_in(pl.concat([orders.clear(), *unknown]).implode())
-    )
-
-
-def _childless_parents(batch: Batch, rows: Rows) -> pl.DataFrame:
-    """The template is run with no item, only to learn the parent's key."""
-    mapping = rows.mapping
-    if mapping.filter and not any(path[0] == ITEM for path in mapping.filter.analysis.everything.reads):
-        rows = _passing(rows, Roll(mapping.id))
-    problems = Problems(rows.height)
-    transformed = transform(rows, problems)
-    values = validate(rows, transformed, problems)
-    keys = key_text([values[each.column] for each in map(mapping.dataset.field, mapping.declared.parent_key) if each])
-    is_sound = key_is_sound(rows, transformed, mapping.declared.parent_key)
-    return rows.origin.select(
-        _parent=where(is_sound, keys), occurred_at="occurred_at", _order=batch.order(pl.col(PLACE))
-    )
 
 
 def _sightings(parents: Rows, readable: Rows, done: Evaluation, is_accepted: pl.Series) -> Sightings:

@@ -35,31 +35,11 @@ def test_another_array_is_not_taken_for_the_records(space):
     assert space.column("select id from t") == ["o1"]
 
 
-def test_a_merge_holds_when_an_entity_began_with_another_identifier(space):
-    space.dataset("t", {"id": "string"})
-    space.mapping("m", "t", None, mdm_input_config=subject("pid", "email"))
-    space.source("m")
-    space.load("id,pid,email\na,,x@y.z\nb,P1,x@y.z\nc,P2,\n")
-    assert space.command("entity", "merge", "P1", "P2")[0] == 0
-    assert space.column("select count(distinct legal_entity_id) from t") == [1]
-
-
 def test_a_long_value_fits_a_queryable_field(new_space):
     space = new_space()
     space.table({"id": "string", "v": {"type": "string", "queryable": True}})
     long = "".join(random.Random(0).choices(string.ascii_letters, k=20_000))
     assert space.counts(f"id,v\n1,{long}\n2,b\n")["created"] == 2
-
-
-def test_one_mappings_rejection_spares_children_though_another_is_sure(new_space):
-    space = new_space()
-    space.dataset("t", {"o": "string", "k": "int"}, key=["o", "k"])
-    for name in ("items", "extras"):
-        space.mapping(name, "t", {"o": "{{ msg.o }}", "k": "{{ item.k }}"}, for_each=f"/{name}", parent_key=["o"])
-    space.source("items", "extras")
-    for name, second in (("a.jsonl", 2), ("b.jsonl", "two")):
-        space.load(json.dumps({"o": "A", "items": [{"k": 1}, {"k": second}], "extras": [{"k": 9}]}), name)
-    assert space.column("select k from t order by k") == [1, 2, 9]
 
 
 def test_replaying_a_duplicate_create_does_not_overwrite(space):

@@ -329,3 +329,18 @@ def test_an_overdue_source_fails_the_run(space):
     assert space.ingest()["status"] == "completed"
     space.source("t", expect_every="0s")
     assert space.ingest()["status"] == "failed"
+
+
+def test_a_dismissed_file_loads_when_it_is_named(space):
+    space.table({"id": "int"}, max_rejected=0)
+    space.dismiss(space.load("id\n1\nx\n")["batch_id"])
+    assert space.ingest(force=True)["batches"] == []
+    assert space.ingest(file="inbox/f.csv", force=True)["status"] == "completed_with_rejections"
+    assert space.ingest()["batches"] == []
+
+
+def test_a_dataset_may_be_named_like_a_working_table(on_postgres):
+    for name in ("staged_0", "staged_1", "staged_2"):
+        on_postgres.dataset(name, {"id": "string"})
+    on_postgres.source("staged_0", "staged_1", "staged_2")
+    assert on_postgres.counts("id\na\n") == {"read": 1, "created": 1}

@@ -98,7 +98,7 @@ class PostgresWarehouse(Warehouse):
                 )
             ).subquery()
             return
-        table = sa.Table(f"staged_{next(self._names)}", sa.MetaData(), *typed, schema="pg_temp")
+        table = sa.Table(f"(staged) {next(self._names)}", sa.MetaData(), *typed, schema="pg_temp")
         self.create(table)
         self.append(table, rows)
         self.execute(f"ANALYZE {self.name(table.schema, table.name)}")

@@ -16,7 +16,7 @@ from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.connectors.warehouse.views import rejection_id
 from rowcall.contracts.errors import UsageError, suggestion
-from rowcall.contracts.outcomes import OPEN, REJECTION_STATES, STAGES
+from rowcall.contracts.outcomes import DISCARDED, OPEN, REJECTION_STATES, STAGES
 from rowcall.contracts.reports import Reason
 
 _COLUMNS = REJECTIONS.c
@@ -84,6 +84,11 @@ def listed(warehouse: Warehouse, conditions: Sequence[Condition], limit: int | N
 def entries(warehouse: Warehouse, *conditions: Condition) -> pl.DataFrame:
     found = warehouse.frame(sa.select(rejection_id(), REJECTIONS).where(*conditions).order_by(_COLUMNS.number))
     return found.with_columns(pl.col("original").cast(pl.String))
+
+
+def unlanded(warehouse: Warehouse, revision: int, dataset: str) -> pl.DataFrame:
+    is_own = (_COLUMNS.revision == revision, _COLUMNS.dataset == dataset, _COLUMNS.status.in_([OPEN, DISCARDED]))
+    return warehouse.frame(sa.select(_COLUMNS.number, _COLUMNS.place, _COLUMNS.natural_key).where(*is_own))
 
 
 def reasons(warehouse: Warehouse, conditions: Sequence[Condition], limit: int | None = TOP_REASONS) -> list[Reason]:

@@ -29,7 +29,7 @@ class EntityWriter:
         regrouped = pl.concat([moved["entity"], moved["was_entity"]])
         self.outdated = regrouped.filter(regrouped.is_in(after.implode()))
 
-    def add(self, part: pl.DataFrame, is_superseded: bool) -> Counter[tuple[str, str]]:
+    def add(self, part: pl.DataFrame, is_superseded: bool, is_backfill: bool) -> Counter[tuple[str, str]]:
         """Take in rows that describe subjects. Returns the outcomes of the winning `legal_entity` rows."""
         part = part.with_columns(pl.lit(None, _RECORD[name]).alias(name) for name in _FIELDS if name not in part)
         part = part.with_columns(pl.col("_mapping").cast(pl.String))
@@ -43,8 +43,12 @@ class EntityWriter:
         if stored.height:
             evaluated = part.select("_mapping", "_order", hash="_subject").join(self.leads, on="hash")
             standing = stored.join(evaluated, on=["_subject", "_mapping", "_order"], how="anti")
-        kept = _useful(pl.concat([standing, latest.select(*_RECORD)]), has_twins=bool(stored.height))
-        self._replace(stored, kept)
+        if is_backfill and stored.height:
+            kept = _useful_so_far(standing, latest.select(*_RECORD))
+            self._replace(stored, kept, [*_IDENTITY, "_order"])
+        else:
+            kept = _useful(pl.concat([standing, latest.select(*_RECORD)]), has_twins=bool(stored.height))
+            self._replace(stored, kept, _IDENTITY)
         owners = latest.select("_subject", "entity").unique("_subject")
         self._refresh(owners["entity"].unique(), kept.join(owners, on="_subject", maintain_order="left"))
         return counts
@@ -58,11 +62,11 @@ class EntityWriter:
     def _records(self, subjects: pl.Series) -> pl.DataFrame:
         return self.warehouse.matching(sa.select(ENTITY_RECORDS), ENTITY_RECORDS.c["_subject"], subjects)
 
-    def _replace(self, stored: pl.DataFrame, kept: pl.DataFrame) -> None:
-        self.warehouse.delete(ENTITY_RECORDS, stored.join(kept, on=_IDENTITY, how="anti").select(_IDENTITY))
-        again = kept.join(stored, on=_IDENTITY, how="semi").join(stored, on=[*_IDENTITY, *_POSITION], how="anti")
-        self.warehouse.update(ENTITY_RECORDS, again.select(*_IDENTITY, *_POSITION, "_line", "_mapping"), _IDENTITY)
-        self.warehouse.append(ENTITY_RECORDS, kept.join(stored, on=_IDENTITY, how="anti", maintain_order="left"))
+    def _replace(self, stored: pl.DataFrame, kept: pl.DataFrame, identity: list[str]) -> None:
+        self.warehouse.delete(ENTITY_RECORDS, stored.join(kept, on=identity, how="anti").select(identity))
+        again = kept.join(stored, on=identity, how="semi").join(stored, on=[*_IDENTITY, *_POSITION], how="anti")
+        self.warehouse.update(ENTITY_RECORDS, again.select(*_IDENTITY, *_POSITION, "_line", "_mapping"), identity)
+        self.warehouse.append(ENTITY_RECORDS, kept.join(stored, on=identity, how="anti", maintain_order="left"))
 
     def _refresh(self, entities: pl.Series, at_hand: pl.DataFrame) -> None:
         """`at_hand` holds all the records of some of these entities' leads."""
@@ -115,6 +119,14 @@ def _useful(records: pl.DataFrame, has_twins: bool) -> pl.DataFrame:
     return records.filter(
         pl.any_horizontal(each.is_not_null() & each.ne_missing(each.forward_fill().shift()) for each in givers)
     )
+
+
+def _useful_so_far(standing: pl.DataFrame, latest: pl.DataFrame) -> pl.DataFrame:
+    """A backfill may yet blank a later record, so what that one outranks today is kept."""
+    reach = latest.group_by("_subject").agg(_reach=position().max())
+    is_later = standing.join(reach, on="_subject", maintain_order="left").select(position() > pl.col("_reach"))
+    later, earlier = standing.filter(is_later.to_series()), standing.filter(~is_later.to_series())
+    return pl.concat([_useful(pl.concat([earlier, latest]), has_twins=True), later])
 
 
 def _surviving(records: pl.DataFrame) -> pl.DataFrame:

@@ -101,6 +101,9 @@ class _Graph:
     def refuse_between(self, one: np.ndarray, other: np.ndarray) -> None:
         for start, end in ((one, other), (other, one)):
             self.is_refused |= np.isin(self.first, start) & np.isin(self.other, end)
+        # What several of those who stay have in common is theirs, or the split would part them too.
+        is_theirs = np.bincount(self.other[np.isin(self.first, other)], minlength=self.nodes.height) > 1
+        self.is_refused |= np.isin(self.first, one) & (is_theirs & ~np.isin(np.arange(is_theirs.size), one))[self.other]
 
     def tags(self, limits: Mapping[str, int], splits: Sequence[tuple[np.ndarray, np.ndarray]]) -> pl.DataFrame:
         # Leads that a rule merges count as one.

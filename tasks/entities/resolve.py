@@ -20,6 +20,8 @@ from rowcall.tasks.mdm import identifier_hash
 from rowcall.tasks.stage import stage
 
 LAST_NUMBER, LAST_LEAD = "last identifier", "last lead"
+# Past this many, the identifiers still in doubt count as shared, which errs on the side of no merge.
+_MOST_ROUNDS = 8
 STORED = list(IDENTIFIERS.c.keys())
 _NODE = schema_of(IDENTIFIERS.c) | {
     "is_new": pl.Boolean(),
@@ -72,6 +74,37 @@ def resolve(batch: Batch, warehouse: Warehouse, claims: pl.DataFrame | None, sha
     """Decides, and writes nothing. `shared` holds the hashes that are known to be shared."""
     if claims is None:
         return Resolution()
+    resolution = _resolved(batch, warehouse, claims, shared)
+    if resolution.conflicts is not None:
+        resolution.conflicts = _true_conflicts(batch, warehouse, claims, shared, resolution.conflicts)
+    return resolution
+
+
+def _true_conflicts(
+    batch: Batch, warehouse: Warehouse, claims: pl.DataFrame, shared: pl.Series, suspects: pl.Series
+) -> pl.Series:
+    """A rejected row links nothing, so an identifier that only such rows made shared is cleared."""
+    found = suspects.clear()
+    for _ in range(_MOST_ROUNDS):
+        known = pl.concat([shared, found])
+        nodes = _resolved(batch, warehouse, _without_rows_of(claims, pl.concat([found, suspects])), known).nodes
+        still = nodes.filter("is_shared").select(identifier_hash(batch.hash_seed)).to_series()
+        certain = suspects.filter(suspects.is_in(still.implode()))
+        if certain.len() in (0, suspects.len()):
+            break
+        found = pl.concat([found, certain])
+        again = _resolved(batch, warehouse, _without_rows_of(claims, found), pl.concat([shared, found])).conflicts
+        if again is None:
+            return found
+        suspects = again
+    return pl.concat([found, suspects])
+
+
+def _without_rows_of(claims: pl.DataFrame, firsts: pl.Series) -> pl.DataFrame:
+    return claims.filter(~pl.col("first").is_in(firsts.implode()))
+
+
+def _resolved(batch: Batch, warehouse: Warehouse, claims: pl.DataFrame, shared: pl.Series) -> Resolution:
     nodes = _numbered(warehouse, claims, batch, shared)
     numbers = nodes.select("hash", "number")
     named = claims.filter(pl.col("hash") != pl.col("first")).select("line", other="hash", first="first")
