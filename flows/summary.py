@@ -9,7 +9,7 @@ from rowcall.contracts.reports import BatchReport, Reason, RunReport
 
 _TOP_REASONS = 5
 _MOST_FILES = 20
-_BAR_WIDTH = 40
+_BAR_WIDTH = 24
 
 Row = Sequence[object]
 
@@ -105,8 +105,11 @@ def markdown(report: RunReport) -> str:
     batches = report["batches"]
     blocks = [f"# Roll call{' (dry run)' * bool(report.get('dry_run'))}", escaped(headline(report))]
     if counts := roll_call(batches):
+        # Prefect's page does not scroll sideways, so the columns that hold only zeros are left out.
+        columns = [each for each in zip(("file", "mapping", *COUNTS), *counts, strict=True) if any(each[1:])]
+        headings, *cells = zip(*columns, strict=True)
         blocks += [
-            table(("file", "mapping", *COUNTS), counts),
+            table(headings, cells),
             "## Where the rows went",
             table(("mapping", "outcome", "rows", "share"), _shares(batches)),
         ]

@@ -140,3 +140,10 @@ def test_grants_and_users_views_outlive_a_change(on_postgres):
     assert query(on_postgres, "select n, has_table_privilege('public', 'analytics.t', 'select') from public.mine") == [
         (5_000_000_000, True)
     ]
+
+
+def test_the_analytics_file_has_the_format_that_duckdb_1_reads(either):
+    either.table({"id": "string"})
+    either.load("id\na\n")
+    header = (either.path / "out/analytics.duckdb").read_bytes()[8:20]
+    assert (header[:4], int.from_bytes(header[4:], "little")) == (b"DUCK", 64)

@@ -6,8 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import duckdb
 import pytest
 
+from rowcall import Workspace
+from tests.listener import listening
 from tests.postgres import free_port
 from tests.prefect_server import Server, eventually
 from tests.space import subject
@@ -49,6 +52,12 @@ def test_a_load_is_a_flow_run_with_its_stages(loaded, server):
     assert all(
         part in artifact["data"] for part in ("no usable identifier", "2026-03-01.csv:3", "rowcall rejects replay")
     )
+    events = {"event": {"prefix": ["rowcall."]}, "related": {"id": [f"prefect.flow-run.{run['id']}"]}}
+    (event,) = eventually(lambda: server.post("events/filter", filter=events)["events"])
+    assert (event["event"], event["payload"]["mappings"]) == (
+        "rowcall.batch.completed_with_rejections",
+        batch["mappings"],
+    )
     assert [path.name for path in server.home.rglob("*") if path.is_file() and b"hush" in path.read_bytes()] == []
 
 
@@ -63,10 +72,15 @@ def test_a_refused_file_and_wrong_definitions_fail_the_run(loaded, server):
         loaded.source("m", colour="red")
 
 
-def test_the_flows_can_be_called_from_a_users_flow(loaded, server):
-    program = f"""
+def test_a_users_flow_calls_the_flows_and_a_block_gets_the_alert(loaded, server):
+    loaded.settings(notify="custom-webhook/team")
+    with listening() as listener:
+        program = f"""
 from prefect import flow
+from prefect.blocks.notifications import CustomWebhookNotificationBlock as Hook
 from rowcall.flows.tracked import ingest
+
+Hook(name="team", url="http://127.0.0.1:{listener.server_port}", json_data=dict(text="{{{{body}}}}")).save("team")
 
 @flow
 def nightly():
@@ -74,10 +88,9 @@ def nightly():
 
 print(nightly())
 """
-    assert (
-        subprocess.run([sys.executable, "-c", program], env=server.environment, capture_output=True, text=True).stdout
-        == "1\n"
-    )
+        done = subprocess.run([sys.executable, "-c", program], env=server.environment, capture_output=True, text=True)
+    assert done.stdout == "1\n"
+    assert [alert["text"].splitlines()[0] for alert in listener.heard] == ["1 file: 2 rejected, 1 created."]
 
 
 def test_a_server_that_does_not_answer_does_not_stop_the_load(loaded):
@@ -85,22 +98,39 @@ def test_a_server_that_does_not_answer_does_not_stop_the_load(loaded):
     assert ("not tracked" in process.communicate()[1], process.returncode) == (True, 3)
 
 
-def test_prefect_yaml_deploys_to_a_process_worker(loaded, server):
-    server.post("work_pools/", name="rowcall", type="process")
-    environment = server.environment | {"ROWCALL_WORKSPACE": str(loaded.path)}
-
-    def prefect(*arguments):
-        command = [sys.executable, "-m", "prefect", "--no-prompt", *arguments]
-        subprocess.run(command, env=environment, cwd=loaded.path, check=True, capture_output=True, timeout=120)
-
-    prefect("deploy", "--all", "--prefect-file", Path(__file__).parents[1] / "prefect.yaml")
-    deployments = {each["name"]: each["id"] for each in server.post("deployments/filter")}
-    assert sorted(deployments) == ["backfill", "ingest", "rebuild", "replay"]
-    server.post(
-        f"deployments/{deployments['backfill']}/create_flow_run",
-        parameters={"source": "s", "start": "2026-03-01", "end": "2026-03-02"},
+def prefect_command(server, workspace, *arguments):
+    command = [sys.executable, "-m", "prefect", "--no-prompt", *arguments]
+    environment = server.environment | {"ROWCALL_WORKSPACE": str(workspace.path)}
+    return subprocess.Popen(
+        command, env=environment, cwd=workspace.path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
-    prefect("worker", "start", "--pool", "rowcall", "--run-once")
-    assert [(run["name"], run["state_name"]) for run in server.runs()[:1]] == [
-        ("backfill s 2026-03-01 2026-03-02", "CompletedWithRejections")
-    ]
+
+
+def deploy(server, workspace, *options):
+    if not server.post("work_pools/filter"):
+        server.post("work_pools/", name="rowcall", type="process")
+    assert prefect_command(server, workspace, "deploy", "--all", *options).wait(120) == 0
+    return {each["name"]: each["id"] for each in server.post("deployments/filter")}
+
+
+def test_the_repositorys_prefect_yaml_deploys_to_a_process_worker(loaded, server):
+    deployments = deploy(server, loaded, "--prefect-file", Path(__file__).parents[1] / "prefect.yaml")
+    assert deployments.keys() >= {"backfill", "ingest", "rebuild", "replay"}
+    dates = {"source": "s", "start": "2026-03-01", "end": "2026-03-02"}
+    started = server.post(f"deployments/{deployments['backfill']}/create_flow_run", parameters=dates)
+    assert prefect_command(server, loaded, "worker", "start", "--pool", "rowcall", "--run-once").wait(120) == 0
+    (run,) = server.runs(id={"any_": [started["id"]]})
+    assert (run["name"], run["state_name"]) == ("backfill s 2026-03-01 2026-03-02", "CompletedWithRejections")
+
+
+def test_a_run_deployed_from_inits_prefect_yaml_outlasts_a_locked_warehouse(tmp_path, server):
+    workspace = Workspace.init(tmp_path)
+    workspace.rebuild()
+    started = server.post(f"deployments/{deploy(server, workspace)['shop']}/create_flow_run")
+    own = {"flow_run_id": {"any_": [started["id"]]}}
+    with duckdb.connect(tmp_path / ".rowcall/warehouse.duckdb"):
+        worker = prefect_command(server, workspace, "worker", "start", "--pool", "rowcall", "--run-once")
+        eventually(lambda: any("Trying again" in log["message"] for log in server.post("logs/filter", logs=own)))
+    assert worker.wait(120) == 0
+    assert [run["state_name"] for run in server.runs(id={"any_": [started["id"]]})] == ["Completed"]
+    assert workspace.sql("from orders").height > 0

@@ -1,21 +1,21 @@
 """`rowcall up`, alerts and Dask, on loopback."""
 
-import json
 import os
 import shutil
 import signal
 import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from typing import NamedTuple
 
 import pytest
 from distributed import LocalCluster
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import sync_playwright
 
+from tests.listener import listening
 from tests.postgres import free_port
 from tests.prefect_server import Api, eventually
 from tests.space import Space, subject
 
+ON_ONE_WORKER = pytest.mark.xdist_group("up")
 CHROMIUM = shutil.which("chromium")
 OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"]
 
@@ -26,78 +26,86 @@ def define(space, **source):
     space.source("m", path="inbox/{date}.csv", **source)
 
 
-@contextmanager
-def served(space):
-    port = free_port()
-    process, api = space.process("up", "--port", str(port)), Api(f"http://127.0.0.1:{port}/api")
-    try:
-        eventually(lambda: len(api.post("deployments/filter")) == 4, 120)
-        yield api
-    finally:
-        process.terminate()
-        logged = process.communicate(timeout=60)[1]
+class Up(NamedTuple):
+    space: Space
+    api: Api
+    heard: list
+
+    def finished(self, deployment):
+        (found,) = (each for each in self.api.post("deployments/filter") if each["name"] == deployment)
+        ended = {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}
+        return eventually(lambda: self.api.runs(deployment_id={"any_": [found["id"]]}, state=ended), 180)[-1]
+
+
+@pytest.fixture(scope="module")
+def up(tmp_path_factory):
+    """One `rowcall up` for all these tests, so that its schedule comes due while the others run."""
+    space, port = Space(tmp_path_factory.mktemp("up")), free_port()
+    define(space)
+    space.write("inbox/2026-03-01.csv", "id,n,p\n1,1,a\n2,2,N/A\n3,x,c\n4,4,d\n")
+    space.source("m", name="late", path="late/*.csv", schedule="* * * * *", expect_every="1d")
+    with listening() as listener:
+        space.settings(notify=f"json://127.0.0.1:{listener.server_port}/hush", notify_on="failed")
+        process, api = space.process("up", "--port", str(port)), Api(f"http://127.0.0.1:{port}/api")
+        try:
+            assert process.stdout.readline().startswith("Serving")
+            yield Up(space, api, listener.heard)
+        finally:
+            process.terminate()
+            logged = process.communicate(timeout=60)[1]
     assert (process.returncode, "Traceback" in logged) == (0, False)
 
 
-@pytest.fixture
-def listener():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.server.heard.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.heard = []
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
+def pick_date(page, parameter, day):
+    button, calendar = page.get_by_role("button", name=parameter, exact=True), page.get_by_role("dialog")
+    button.click()
+    calendar.get_by_role("combobox", name="year").select_option("2026")
+    calendar.get_by_role("combobox", name="month").select_option("2")
+    calendar.get_by_role("button", name=f"March {day}, 2026").click()
+    page.keyboard.press("Escape")
+    calendar.wait_for(state="detached")
+    assert button.inner_text() == f"March {day}, 2026"
 
 
+@ON_ONE_WORKER
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
-def test_a_backfill_is_started_from_the_form(space):
-    define(space)
-    space.write("inbox/2026-03-01.csv", "id,n,p\n1,1,a\n2,2,N/A\n3,x,c\n4,4,d\n")
-    with served(space) as api, sync_playwright() as playwright:
-        ui = api.url.removesuffix("/api")
+def test_a_backfill_is_started_from_the_form(up):
+    ui = up.api.url.removesuffix("/api")
+    with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
-        page = browser.new_page(viewport={"width": 1600, "height": 1000})
-        # Now and then the form submits nothing, so it is filled in again until a run exists.
-        for _ in range(4):
-            page.goto(f"{ui}/deployments")
-            page.get_by_role("link", name="backfill", exact=True).first.click()
-            page.get_by_role("button", name="Run", exact=True).click()
-            page.get_by_text("Custom run").click()
-            page.get_by_role("tab", name="JSON").click()
-            dates = {"source": "s", "start": "2026-03-01", "end": "2026-03-02", "workspace": str(space.path)}
-            page.get_by_role("tabpanel").get_by_role("textbox").first.fill(json.dumps(dates))
-            page.wait_for_timeout(2000)  # The editor hands its text to the form after a pause.
+        page = browser.new_page(viewport={"width": 1200, "height": 1000})
+        page.set_default_timeout(90_000)
+        page.goto(f"{ui}/deployments")
+        page.get_by_role("link", name="backfill", exact=True).first.click()
+        page.get_by_role("button", name="Run", exact=True).click()
+        page.get_by_text("Custom run").click()
+        pick_date(page, "start", "1st")
+        pick_date(page, "end", "2nd")
+        with page.expect_response("**/create_flow_run") as submitted:
             page.get_by_role("button", name="Submit").click()
-            page.wait_for_timeout(2000)
-            page.wait_for_timeout(4000)
-            if api.runs():
-                break
-        run, *_ = eventually(lambda: api.runs(state={"name": {"any_": ["CompletedWithRejections"]}}))
-        (artifact,) = (each for each in api.of_run("artifacts", run) if each["type"] == "markdown")
+        assert submitted.value.ok, submitted.value.text()
+        run = up.finished("backfill")
+        assert (run["name"], run["state_name"]) == ("backfill s 2026-03-01 2026-03-02", "CompletedWithRejections")
+        (artifact,) = (each for each in up.api.of_run("artifacts", run) if each["type"] == "markdown")
         page.goto(f"{ui}/artifacts/artifact/{artifact['id']}")
-        expect(page.get_by_text("no usable identifier").first).to_be_visible(timeout=30_000)
+        page.get_by_text("no usable identifier").first.wait_for()
         if picture := os.environ.get("ROWCALL_SCREENSHOT"):
             page.screenshot(path=picture)
 
 
-def test_a_scheduled_run_of_an_overdue_source_fails_and_alerts(space, listener):
-    define(space, schedule="* * * * *", expect_every="1d")
-    space.write("inbox/2020-03-01.csv", "id,n,p\n1,1,a\n")
-    os.utime(space.path / "inbox/2020-03-01.csv", (1e9, 1e9))
-    space.settings(notify=f"json://127.0.0.1:{listener.server_port}/hush")
-    with served(space) as api:
-        run = eventually(lambda: api.runs(state={"name": {"any_": ["Failed"]}}), 180)[0]
-    assert run["auto_scheduled"]
-    assert (listener.heard[0]["title"].endswith("failed"), listener.heard[0]["message"]) == (
-        True,
-        run["state"]["message"],
-    )
-    assert not any(b"/hush" in path.read_bytes() for path in (space.path / ".rowcall/prefect").glob("prefect.db*"))
+@ON_ONE_WORKER
+def test_a_command_in_the_workspace_shows_up_there(up):
+    assert up.space.process("rebuild").communicate()[0].startswith("Wrote")
+    assert [run["state_name"] for run in up.api.runs(name={"any_": ["rebuild"]})] == ["Completed"]
+
+
+@ON_ONE_WORKER
+def test_a_scheduled_run_of_an_overdue_source_fails_and_alerts(up):
+    run = up.finished("late")
+    assert (run["auto_scheduled"], run["state_name"]) == (True, "Failed")
+    assert "Nothing has arrived for `late`" in run["state"]["message"]
+    assert (up.heard[0]["title"].endswith("failed"), up.heard[0]["message"]) == (True, run["state"]["message"])
+    assert not any(b"/hush" in path.read_bytes() for path in (up.space.path / ".rowcall/prefect").glob("prefect.db*"))
 
 
 def test_a_backfill_on_dask_equals_a_local_one_though_a_worker_dies(tmp_path):
