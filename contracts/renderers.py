@@ -11,7 +11,7 @@ from rowcall.contracts.data.series import repeat
 from rowcall.contracts.data.structures import Arrays, Objects
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.analysis import ITEM, MESSAGE, Outline, Path
-from rowcall.contracts.liquid.message import ROW
+from rowcall.contracts.liquid.message import ROW, Message
 from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.liquid.template import Rendered, Template
 
@@ -98,7 +98,7 @@ def _outline(lines: Lines, place: Outline) -> None:
     elif all(isinstance(step, syntax.Text) for step in lines.body):
         place.literals.append(lines.source)
     else:
-        place.computed.append(lines.analysis.everything)
+        place.add_text(lines.reach, lines.body, lines.analysis.everything)
 
 
 class Identity(Renderer):
@@ -108,8 +108,9 @@ class Identity(Renderer):
         self.keys, self.required, self.has_items = keys, required, has_items
 
     def render(self, height: int, variables: Mapping[str, Column], setting: Setting) -> Rendered:
-        row, item = variables[MESSAGE].member(ROW), variables.get(ITEM)
-        columns = {key: row.member(key) for key in self.keys}
+        message, item = variables[MESSAGE], variables.get(ITEM)
+        assert isinstance(message, Message)
+        columns = {key: message.columns.member(key) for key in self.keys}
         if item is not None:
             columns = {key: choose(item.has(key), item.member(key), column) for key, column in columns.items()}
         return Rendered(Objects.of(height, columns), repeat(None, height, pl.String))

@@ -1,19 +1,21 @@
 """Validate: each value is converted by its field's type, exactly, and each record gets its key."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 import polars as pl
 
 from rowcall.connectors.readers.block import ORIGINAL
 from rowcall.connectors.warehouse.records import KEY
 from rowcall.contracts import limits
-from rowcall.contracts.data.column import Cells, Column
+from rowcall.contracts.data.column import Column
 from rowcall.contracts.data.series import joined, patched, repeat, where
 from rowcall.contracts.definitions import builtin
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import suggestion
-from rowcall.contracts.spelling.numbers import DOT_OR_THOUSAND
+from rowcall.contracts.liquid.filters.clock import CENTURY_ADVICE
 from rowcall.contracts.types import conversion
+from rowcall.contracts.types.base import Misfit
 from rowcall.contracts.types.printing import as_text
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import stage
@@ -38,25 +40,18 @@ def validate(rows: Rows, transformed: Transformed, problems: Problems) -> pl.Dat
 def typed(
     rows: Rows, record: Column, field: Field, stage: str, problems: Problems, only: pl.Series | None
 ) -> pl.Series:
-    values, misfits = conversion.convert(_meant(rows, record.member(field.name), field), field, rows.setting.spelling)
+    values, misfits = conversion.convert(record.member(field.name), field, rows.setting.spelling, rows.origin[ORIGINAL])
+    if field.name == "date_of_birth" and (stage == "mdm" or rows.mapping.writes_entities):
+        misfits = [*misfits, _unborn(rows, values)]
     for mask, code, message in misfits:
         problems.add(stage, code, f"`{field.name}` " + message + ".", mask if only is None else mask & only, field.name)
     return values if only is None or only.all() else where(only, values)
 
 
-def _meant(rows: Rows, column: Column, field: Field) -> Column:
-    """`decimal_mark: ","` is about the file's text. The dot of a JSON number, or a template's own, is decimal."""
-    if rows.setting.spelling.decimal_mark != "," or field.type not in ("int", "decimal", "float"):
-        return column
-    is_grouped = column.text.str.contains(f"^{DOT_OR_THOUSAND}$").fill_null(False)
-    if not is_grouped.any():
-        return column
-    digits, original = pl.col("text").str.strip_prefix("-"), pl.col(ORIGINAL)
-    is_json = original.str.contains(r"^\s*\{")
-    text = pl.when(is_json).then(original.str.replace_all(r'("(?:[^"\\]|\\.)*")|[^"]+', "$1")).otherwise(original)
-    frame = rows.origin.select(ORIGINAL).with_columns(text=where(is_grouped, column.text))
-    is_made = frame.select(~text.str.contains(digits, literal=True)).to_series().fill_null(False)
-    return Cells(where(is_made, column.text + "0", column.text), column.kinds)
+def _unborn(rows: Rows, dates: pl.Series) -> Misfit:
+    """Most often a year of two digits, read into the wrong century. A day's grace covers time zones."""
+    is_ahead = (dates > rows.setting.now.date() + timedelta(days=1)).fill_null(False)
+    return Misfit(is_ahead, "above_maximum", f"is in the future; correct it. {CENTURY_ADVICE}")
 
 
 def _check_keys(rows: Rows, record: Column, allowed: list[str], is_whole: pl.Series, problems: Problems) -> None:

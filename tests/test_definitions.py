@@ -153,7 +153,11 @@ def identifiers(text, key="identifiers"):
             "not_in_enum",
             "/template_config",
         ),
-        ({"template_config": {"type": "fields", "fields": {"status": "ajar"}}}, "not_in_enum", "/template_config"),
+        (
+            {"template_config": {"type": "fields", "fields": {"id": "1", "status": "ajar"}}},
+            "not_in_enum",
+            "/template_config",
+        ),
         (
             {"filter_template": "{% if msg.a %}true{% else %}false{% endif %}"},
             "filter_skips_everything",

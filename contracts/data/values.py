@@ -128,6 +128,14 @@ load_json: Callable[[str], Any] = json.JSONDecoder(
 ).decode
 
 
+def is_json(text: str) -> bool:
+    try:
+        load_json(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
 def encode(value: object) -> tuple[Kind, str | None]:
     """A value as a column holds it: its kind, and its text or JSON."""
     kind = kind_of(value)

@@ -7,14 +7,13 @@ from pathlib import Path
 from rowcall.contracts import system
 from rowcall.contracts.data.values import to_text
 from rowcall.contracts.definitions import builtin
-from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, GENERIC_TABLE, IDENTIFIERS, LEGAL_ENTITY, built_in
+from rowcall.contracts.definitions.builtin import GENERIC_TABLE, IDENTIFIERS, LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.document import Document, Location, read_text
 from rowcall.contracts.definitions.mapping import MappingFile, TemplateConfig
+from rowcall.contracts.definitions.mapping_checks import check_mapping
 from rowcall.contracts.definitions.model import Finding
 from rowcall.contracts.errors import DefinitionError, suggestion
-from rowcall.contracts.liquid import syntax
-from rowcall.contracts.liquid.filters.custom import UNREPEATABLE
 from rowcall.contracts.liquid.setting import TemplateError
 from rowcall.contracts.liquid.template import Mode, Template
 from rowcall.contracts.mapping import Mapping
@@ -64,7 +63,8 @@ class MappingCompiler:
         if dataset is None or not self.is_sound:
             return None
         mapping = Mapping(declared, dataset, *parts)
-        self._check(mapping)
+        for finding in dict.fromkeys(check_mapping(mapping)):
+            self.report(finding.path, finding.code, finding.message)
         return mapping if self.is_sound else None
 
     def _dataset(self, datasets: Lookup[str, Dataset | None]) -> Dataset | None:
@@ -180,62 +180,3 @@ class MappingCompiler:
             line = first_line + error.line - 1 if file or (*at, "first line") in self.document.lines else first_line
             self.document.problems.append(replace(problem, file=file or problem.file, line=line))
         return None
-
-    def _check(self, mapping: Mapping) -> None:
-        declared, dataset = self.declared, mapping.dataset
-        if mapping.filter and _always_writes(mapping.filter.body, mapping.filter.body):
-            message = (
-                "This filter writes something for every row, and so skips them all. Write nothing to keep a row, and"
-                " a reason to skip it; `true` and `false` both skip."
-            )
-            self.report(("filter_template",), "filter_skips_everything", message)
-        if mapping.record_type and mapping.writes_entities:
-            self.report(("record_type",), "invalid_option", "Entities have no record types; remove this.")
-        if dataset.id == BENEFICIAL_OWNER and not (mapping.mdm_input and declared.mdm_input_config.required):
-            self.report(
-                ("mdm_input_config",),
-                "missing_key",
-                "The owner is the MDM subject, so this mapping needs a required MDM input.",
-            )
-        if declared.parent_key and (declared.for_each is None or mapping.writes_entities):
-            self.report(("parent_key",), "invalid_option", "`parent_key` goes with `for_each` into a dataset.")
-        names = [field.name for field in dataset.fields]
-        for index, name in enumerate(declared.parent_key):
-            if name not in names:
-                self.report(
-                    ("parent_key", index), "unknown_field", f"There is no field `{name}`. {suggestion(name, names)}"
-                )
-        self._check_keys_repeat(mapping)
-
-    def _check_keys_repeat(self, mapping: Mapping) -> None:
-        keys = [*mapping.dataset.natural_key.fields, *self.declared.parent_key, builtin.IDENTIFICATIONS]
-        for config, renderer, names in (
-            ("template_config", mapping.transform, keys),
-            ("mdm_input_config", mapping.mdm_input, [IDENTIFIERS]),
-        ):
-            for name in names if renderer else ():
-                if renderer and (used := sorted(renderer.outline.flow_of(name).filters & UNREPEATABLE)):
-                    message = (
-                        f"`{used[0]}` feeds `{name}`, so each delivery would make new records. Build keys from the"
-                        " row, or use `strategy: row`."
-                    )
-                    self.report((config,), "unstable_key", message)
-
-
-def _always_writes(body: syntax.Body, whole: syntax.Body) -> bool:
-    def is_never_blank(value: syntax.Expression) -> bool:
-        if isinstance(value, syntax.Variable) and not value.path:
-            assigned = [
-                step.value for step in syntax.walk(whole) if isinstance(step, syntax.Assign) and step.name == value.name
-            ]
-            return {each.value for each in assigned if isinstance(each, syntax.Literal)} >= {True, False}
-        if isinstance(value, syntax.Literal):
-            return bool(to_text(value.value).strip())
-        return isinstance(value, syntax.Call) and value.name in ("has", "size")
-
-    return any(
-        (isinstance(step, syntax.Text) and bool(step.text.strip()))
-        or (isinstance(step, syntax.Output) and is_never_blank(step.value))
-        or (isinstance(step, syntax.Choice) and all(_always_writes(arm, whole) for _, arm in step.arms))
-        for step in body
-    )

@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.filters import FILTERS
-from rowcall.contracts.liquid.message import ROW
+from rowcall.contracts.liquid.message import MESSAGE as MESSAGE
+from rowcall.contracts.liquid.message import ROW, ROW_ALONE
 from rowcall.contracts.liquid.operators import ORDERINGS
+from rowcall.contracts.liquid.reach import Reach
 from rowcall.contracts.liquid.syntax import Body, Expression, Literal
 
 Path = tuple[str, ...]
-MESSAGE, ITEM = "msg", "item"
+ITEM = "item"
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,14 @@ class Outline:
     flow: Flow = Flow()
     literals: list[object] = field(default_factory=list)
     computed: list[Flow] = field(default_factory=list)
+    alternatives: list[tuple[Reach, Expression | Body]] = field(default_factory=list)
+    """What the computed values may be as a whole."""
     objects: list[dict[str, "Outline"]] = field(default_factory=list)
     element: "Outline | None" = None
+
+    def add_text(self, reach: Reach, body: Body, flow: Flow) -> None:
+        self.computed.append(flow)
+        self.alternatives += [(reach, each) for each in reach.alternatives(body)]
 
     def members(self, key: str) -> list["Outline"]:
         return [members[key] for members in self.objects if key in members]
@@ -58,7 +66,8 @@ class Outline:
 
 
 class Analysis:
-    def __init__(self, body: Body) -> None:
+    def __init__(self, body: Body, reach: Reach) -> None:
+        self.reach = reach
         self.variables = {name: Flow(is_exactly=frozenset({(name,)})) for name in (MESSAGE, ITEM)}
         self.unknown: set[str] = set()
         """Variables that are read but never set."""
@@ -112,8 +121,7 @@ class Analysis:
             place.literals.append(shape.value)
             return control
         if not isinstance(shape, syntax.Container):
-            place.literals += _fixed_texts(shape.body)
-            place.computed.append(self._steps(shape.body, Flow(), place, None))
+            place.add_text(self.reach, shape.body, self._steps(shape.body, Flow(), place, None))
             return control | place.computed[-1]
         if shape.is_object:
             place.objects.append({})
@@ -157,20 +165,8 @@ class Analysis:
     def _child(self, flow: Flow, key: Expression) -> Flow:
         if not (isinstance(key, Literal) and isinstance(key.value, str)):
             return flow.used() | self._used(key)
-        places = frozenset((*place, key.value) for place in flow.is_exactly)
+        places = frozenset((*place, ROW if key.value == ROW_ALONE else key.value) for place in flow.is_exactly)
         return Flow(flow.reads, flow.filters, flow.can_fail, places)
-
-
-def _fixed_texts(body: Body) -> list[object]:
-    """The whole values that a branch or a `default` spells out."""
-    match [step for step in body if not isinstance(step, syntax.Text) or step.text.strip()]:
-        case [syntax.Text(text)] if text.strip() != "null":
-            return [text.strip()]
-        case [syntax.Choice(arms)]:
-            return [text for _, arm in arms for text in _fixed_texts(arm)]
-        case [syntax.Output(syntax.Call("default", (_, Literal(str(text))), _))]:
-            return [text]
-    return []
 
 
 def row_path(path: Path) -> Path:

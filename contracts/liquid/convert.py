@@ -1,6 +1,6 @@
 """From python-liquid's tree to Rowcall's form.
 
-This is the only module that reads that tree, which is why python-liquid's version is pinned. As it goes it
+Only this and `expressions` read that tree, which is why python-liquid's version is pinned. As it goes it
 hands the tree Rowcall's expressions in place of its own, so that both paths share one meaning for them.
 """
 
@@ -9,42 +9,25 @@ from typing import Any
 
 from liquid.ast import BlockNode
 from liquid.builtin.content import ContentNode
-from liquid.builtin.expressions import filtered, logical, path, primitive
+from liquid.builtin.expressions import path
 from liquid.builtin.output import OutputNode
 from liquid.builtin.tags import assign_tag, capture_tag, case_tag, comment_tag, doc_tag, for_tag, if_tag, liquid_tag
 from liquid.builtin.tags.tablerow_tag import TablerowNode
 from liquid.builtin.tags.unless_tag import UnlessNode
 
-from rowcall.contracts.data.values import Numeral
-from rowcall.contracts.errors import nearest
 from rowcall.contracts.liquid import engine, syntax
-from rowcall.contracts.liquid.filters import FILTERS, arrays
+from rowcall.contracts.liquid.expressions import Expressions, as_whole_row
+from rowcall.contracts.liquid.fragments import Own
 from rowcall.contracts.liquid.operators import Keyword
-from rowcall.contracts.liquid.recording import Own
-from rowcall.contracts.liquid.setting import Site, TemplateError
 from rowcall.contracts.liquid.syntax import LOOP_ENDED, PASS_ENDED, Assign, Body, Choice, Expression, Literal, Variable
 
-_SIGNS = {
-    logical.EqExpression: "==",
-    logical.NeExpression: "!=",
-    logical.LtExpression: "<",
-    logical.LeExpression: "<=",
-    logical.GtExpression: ">",
-    logical.GeExpression: ">=",
-    logical.ContainsExpression: "contains",
-}
-_LOOP_FIELDS = [Literal(name) for name in ("index", "index0", "rindex", "rindex0", "first", "last", "length")]
-_TAKES_RANGES = arrays.FILTERS.keys() - {"default", "concat"} | {"sum"}
 _TRUE = Literal(True)
-_LONGEST_CHAIN = 200
 
 
-class Converter:
-    def __init__(self, source: str) -> None:
-        self.source = source
-        self.errors: list[TemplateError] = []
-        self.obstacles: list[str] = []
-        """The constructs that keep the template off the compiled path."""
+class Converter(Expressions):
+    def __init__(self, source: str, writes_data: bool) -> None:
+        super().__init__(source, writes_data)
+        self.outputs: list[engine.Printed] = []
         self.loops = 0
 
     def body(self, nodes: Iterable[Any], is_silent: bool = False) -> Body:
@@ -62,13 +45,14 @@ class Converter:
         match node:
             case ContentNode():
                 node.text = Own.at(node.text, self.line(node))
-                return () if is_silent else (syntax.Text(str(node.text)),)
+                return () if is_silent else (syntax.Text(str(node.text), node.text.line),)
             case OutputNode():
-                value = self.value(node.expression)
-                node.expression = engine.output(node.token, value)
-                return (syntax.Output(value),)
+                output = syntax.Output(self.value(node.expression), self.site(node, str(node.expression)))
+                node.expression = engine.Printed(node.token, output)
+                self.outputs.append(node.expression)
+                return (output,)
             case assign_tag.AssignNode():
-                value = self.value(node.expression)
+                value = as_whole_row(self.value(node.expression))
                 node.expression = engine.Evaluated(node.token, value)
                 return (Assign(str(node.name), value),)
             case capture_tag.CaptureNode():
@@ -157,82 +141,6 @@ class Converter:
             self.obstacle(node, "`offset: continue`" if continues else "the `tablerow` tag")
         return (loop,)
 
-    def value(self, stock: Any, allows_range: bool = False) -> Expression:
-        """An expression whose result is kept as a value, which a range, `blank` and `empty` cannot be."""
-        expression = self.expression(stock)
-        if isinstance(expression, syntax.Range) and not allows_range:
-            self.obstacle(stock, "a range outside a loop")
-        if isinstance(expression, Literal) and isinstance(expression.value, Keyword):
-            self.obstacle(stock, f"`{expression.value.value}` outside a comparison")
-        return expression
-
-    def expression(self, stock: Any) -> Expression:
-        match stock:
-            case filtered.FilteredExpression():
-                return self.filtered(stock)
-            case logical.BooleanExpression():
-                return self.expression(stock.expression)
-            case logical.LogicalAndExpression() | logical.LogicalOrExpression():
-                is_and = isinstance(stock, logical.LogicalAndExpression)
-                return syntax.Logic(is_and, self.value(stock.left), self.value(stock.right))
-            case path.Path():
-                return self.variable(stock)
-            case primitive.RangeLiteral():
-                return syntax.Range(self.value(stock.start), self.value(stock.stop))
-            case primitive.FloatLiteral():
-                whole, _, fraction = stock.token.value.partition(".")
-                sign = "-" if whole.startswith("-") else ""
-                return Literal(Numeral(f"{sign}{abs(int(whole))}.{fraction.rstrip('0') or '0'}"))
-            case primitive.Literal():
-                return Literal(stock.value)
-            case primitive.Blank() | primitive.Empty():
-                return Literal(Keyword(stock.token.value))
-            case primitive.Nil():
-                return Literal(None)
-        left, right = (
-            self.value(side) if isinstance(side, primitive.RangeLiteral) else self.expression(side)
-            for side in (stock.left, stock.right)
-        )
-        return syntax.Comparison(_SIGNS[type(stock)], left, right, self.site(stock, str(stock)))
-
-    def variable(self, stock: Any) -> Expression:
-        name, *keys = (self.value(key) if isinstance(key, path.Path) else Literal(key) for key in stock.path)
-        if not (isinstance(name, Literal) and isinstance(name.value, str)):
-            self.obstacle(stock, "a variable named by another")
-            return Variable(syntax.ANY_VARIABLE, (name, *keys))
-        is_loop_field = (
-            keys[-1:] and keys[-1] in _LOOP_FIELDS and all(key == Literal("parentloop") for key in keys[:-1])
-        )
-        if name.value == "forloop" and not is_loop_field:
-            self.obstacle(stock, f"`{stock}`")
-        return Variable(name.value, tuple(keys))
-
-    def filtered(self, stock: Any) -> Expression:
-        calls = stock.filters or []
-        if len(calls) > _LONGEST_CHAIN:
-            raise TemplateError(f"one tag may chain {_LONGEST_CHAIN} filters", self.source, self.offset(stock))
-        result = self.value(stock.left, allows_range=not calls or calls[0].name in _TAKES_RANGES)
-        for count, call in enumerate(calls, 1):
-            positional = [self.value(each.value) for each in call.args if not hasattr(each, "name")]
-            keywords = tuple((str(each.name), self.value(each.value)) for each in call.args if hasattr(each, "name"))
-            if reason := _misuse(call.name, positional, [name for name, _ in keywords]):
-                self.errors.append(TemplateError(reason, self.source, self.offset(call)))
-            text = " | ".join(map(str, [stock.left, *calls[:count]]))
-            result = syntax.Call(call.name, (result, *positional), keywords, self.site(call, text))
-        return result
-
-    def offset(self, stock: Any) -> int:
-        return max(int(stock.token.start_index), 0)
-
-    def line(self, stock: Any) -> int:
-        return self.source.count("\n", 0, self.offset(stock)) + 1
-
-    def site(self, stock: Any, text: str) -> Site:
-        return Site(self.line(stock), self.offset(stock), text)
-
-    def obstacle(self, stock: Any, construct: str) -> None:
-        self.obstacles.append(f"{construct} (line {self.line(stock)})")
-
 
 def _chain(arms: list[tuple[Expression, Body]], otherwise: Body) -> Body:
     return (Choice((*arms, (_TRUE, otherwise))),)
@@ -248,21 +156,3 @@ def _interrupts(body: Body) -> bool:
         return ()
 
     return any((isinstance(step, Assign) and step.name == PASS_ENDED) or _interrupts(inner(step)) for step in body)
-
-
-def _misuse(name: str, arguments: list[Expression], keywords: list[str]) -> str | None:
-    if name not in FILTERS:
-        close = "to_json" if name == "json" else nearest(name, FILTERS)
-        return f"there is no filter `{name}`" + (f"; did you mean `{close}`?" if close else "")
-    called = FILTERS[name]
-    if not called.least <= len(arguments) <= called.most:
-        count = str(called.most) if called.least == called.most else f"{called.least} to {called.most}"
-        return f"`{name}` takes {count} argument{'' if count == '1' else 's'}, not {len(arguments)}"
-    if unknown := [keyword for keyword in keywords if keyword not in called.keywords]:
-        return f"`{name}` has no argument `{unknown[0]}`"
-    if called.check and arguments and isinstance(arguments[0], Literal) and arguments[0].value:
-        try:
-            called.check(str(arguments[0].value))
-        except ValueError as error:
-            return f"`{name}`: {error}"
-    return None

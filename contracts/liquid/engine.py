@@ -9,9 +9,10 @@ from liquid.exceptions import LiquidError, LoopIterationLimitError
 
 from rowcall.contracts import limits
 from rowcall.contracts.liquid import operators, single
-from rowcall.contracts.liquid.recording import Recorder, Written
+from rowcall.contracts.liquid.fragments import Holds, Written
+from rowcall.contracts.liquid.recording import Recorder
 from rowcall.contracts.liquid.setting import RenderError, Setting, TemplateError
-from rowcall.contracts.liquid.syntax import Expression, For
+from rowcall.contracts.liquid.syntax import Expression, For, Output
 
 CONTINUED = "continue"
 
@@ -35,8 +36,18 @@ def condition(token: Token, expression: Expression) -> Evaluated:
     return Evaluated(token, expression, operators.is_true)
 
 
-def output(token: Token, expression: Expression) -> Evaluated:
-    return Evaluated(token, expression, Written.of)
+class Printed(Evaluated):
+    """Stands in for what an output tag writes."""
+
+    holds = Holds.DATA
+
+    def __init__(self, token: Token, output: Output) -> None:
+        super().__init__(token, output.value)
+        self.output = output
+
+    def evaluate(self, context: RenderContext) -> Written:
+        site = self.output.site
+        return Written.of(single.one_value(super().evaluate(context), site, context), self.holds, site.line)
 
 
 class Matches(StockExpression):

@@ -14,8 +14,8 @@ from rowcall.contracts.liquid import conditions, operators, single
 from rowcall.contracts.liquid.filters import FILTERS, arrays, clock
 from rowcall.contracts.liquid.filters.spec import Partial
 from rowcall.contracts.liquid.scope import Scope
-from rowcall.contracts.liquid.setting import SEED, Site, UnfitValueError
-from rowcall.contracts.liquid.syntax import Call, Comparison, Expression, Literal, Logic, Range, Variable
+from rowcall.contracts.liquid.setting import NOT_ONE_VALUE, SEED, Site, UnfitValueError
+from rowcall.contracts.liquid.syntax import Call, Comparison, Expression, Literal, Logic, Output, Range, Variable
 
 _MOST_COMPUTED_KEYS = 64
 # Past these sizes rows go one by one, where the stated limit is applied and memory stays small.
@@ -76,6 +76,19 @@ def settled(scope: Scope, column: Column) -> Column:
     return column if done is text else choose(column.is_kind(*TEXTS), Cells(done, column.kinds), column)
 
 
+def one_value(scope: Scope, column: Column, site: Site) -> Column:
+    """Fails the rows that would put an array or object into a record as text."""
+    if not (scope.setting.writes_data and column.holds(*CONTAINERS)):
+        return column
+    is_container = column.is_kind(*CONTAINERS)
+    scope.fail(where(is_container, repeat(site.failure(NOT_ONE_VALUE), scope.height)))
+    return Cells(conditions.scalar_text(column), column.kinds * ~is_container)
+
+
+def printed(output: Output, scope: Scope) -> Column:
+    return one_value(scope, evaluate(output.value, scope), output.site)
+
+
 def within_limits(scope: Scope, column: Column) -> Column:
     if not isinstance(column, Cells):
         return column
@@ -89,6 +102,8 @@ def _call(call: Call, scope: Scope) -> Column:
     called, setting = FILTERS[call.name], scope.setting
     values = [evaluate(argument, scope) for argument in call.arguments]
     keywords = {name: evaluate(argument, scope) for name, argument in call.keywords}
+    if called.takes_text:
+        values = [one_value(scope, value, call.site) for value in values]
     if call.name not in single.JOINING_FILTERS:
         values = [settled(scope, value) for value in values]
     if called.implicit:
@@ -106,7 +121,7 @@ def _call(call: Call, scope: Scope) -> Column:
     elif isinstance(answer, Partial):
         rest = answer.rest.fill_null(False)
         if answer.reason is not None and rest.any():
-            scope.fail(where(rest, repeat(call.site.failure(answer.reason), scope.height)))
+            scope.fail(where(rest, joined([call.site.failure(""), answer.reason], scope.height)))
         is_done = answer.reason is not None or not rest.any()
         answer = (
             answer.values if is_done else choose(rest, _in_python(scope, call.site, one, inputs, rest), answer.values)

@@ -9,9 +9,9 @@ from rowcall.contracts import limits
 from rowcall.contracts.data.column import Cells, Column, Constant, assemble, choose, stacked
 from rowcall.contracts.data.series import counting, joined, placement, repeat, where
 from rowcall.contracts.data.structures import Arrays, Member, Objects, join_by_row
-from rowcall.contracts.data.values import CONTAINERS, TEXTS, Kind
+from rowcall.contracts.data.values import TEXTS, Kind
 from rowcall.contracts.liquid import conditions, syntax
-from rowcall.contracts.liquid.evaluate import evaluate, holds, settled, whole_numbers, within_limits
+from rowcall.contracts.liquid.evaluate import evaluate, holds, printed, settled, whole_numbers, within_limits
 from rowcall.contracts.liquid.recording import bare_value
 from rowcall.contracts.liquid.scope import Pass, Scope
 from rowcall.contracts.liquid.syntax import LOOP_ENDED, PASS_ENDED, Body, Step
@@ -131,7 +131,7 @@ class TextWriter(Writer):
     def write(self, step: Step, scope: Scope) -> None:
         piece: pl.Series | str = step.text if isinstance(step, syntax.Text) else ""
         if isinstance(step, syntax.Output) and self.with_data:
-            value = evaluate(step.value, scope)
+            value = printed(step, scope)
             piece = value.spelling or "" if isinstance(value, Constant) else value.printed()
         if scope.height < self.scope.height:
             self.partial.append((scope.slots, repeat(piece, scope.height) if isinstance(piece, str) else piece))
@@ -216,8 +216,8 @@ def _value(shape: syntax.Shape, scope: Scope) -> Column:
             return Constant(value, scope.height)
         case syntax.Quoted(body):
             return settled(scope, text_of(body, scope))
-        case syntax.Bare((syntax.Output(value),)):
-            return _bare(settled(scope, evaluate(value, scope)))
+        case syntax.Bare((syntax.Output() as output,)):
+            return _bare(settled(scope, printed(output, scope)))
         case syntax.Bare(body):
             return _bare(settled(scope, text_of(body, scope)))
         case _:
@@ -229,10 +229,10 @@ def _value(shape: syntax.Shape, scope: Scope) -> Column:
 def _bare(column: Column) -> Column:
     if isinstance(column, Constant):
         return Constant(bare_value(column.value), column.height)
-    if not column.holds(Kind.STRING, *CONTAINERS):
+    if not column.holds(Kind.STRING):
         return column
     text = column.printed()
     loose = Cells(where((text != "") & (text != "null"), text), Kind.LOOSE)
     if not column.holds(Kind.BOOL, Kind.NUMBER, Kind.JSON):
         return loose
-    return choose(column.is_kind(Kind.STRING, *CONTAINERS), loose, column)
+    return choose(column.is_kind(Kind.STRING), loose, column)

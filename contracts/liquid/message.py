@@ -8,11 +8,13 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.contracts.data.column import Column, Constant, choose, lazy
+from rowcall.contracts.data.column import Column, Constant, Taken, choose, lazy
 from rowcall.contracts.data.series import repeat
 from rowcall.contracts.data.values import Kind
 
-ROW = "row"
+MESSAGE, ROW = "msg", "row"
+ROW_ALONE = "% row"
+"""`msg.row` with no name after it: the data's own `row` where it has one, else the whole row."""
 INJECTED = ("source_uri", "source_file", "timezone")
 
 
@@ -72,14 +74,26 @@ class Message(Column):
     def member(self, key: str) -> Column:
         value: Column = Constant(None, self.height)
         if self.injected is not None:
-            if key == ROW:
-                return Message(self.row, self.naming)
+            if key in (ROW, ROW_ALONE):
+                return self._row(is_alone=key == ROW_ALONE)
             value = Constant(self.injected.get(key), self.height)
             if key in self.injected and key != "timezone":
                 return value
         for found in reversed(self.naming.matches(key, self.row.keys())):
             value = choose(self.row.has(found), self.row.member(found), value)
         return value
+
+    @property
+    def columns(self) -> "Message":
+        """The row's own keys, and nothing else."""
+        return Message(self.row, self.naming)
+
+    def _row(self, is_alone: bool) -> Column:
+        columns = self.columns
+        own = columns.member(ROW)
+        if is_alone:
+            return choose(columns.has_column(ROW), own, columns)
+        return _Nested(own, columns) if own.holds(Kind.OBJECT) else columns
 
     def take(self, rows: pl.Series) -> Column:
         return super().take(rows) if rows.has_nulls() else Message(self.row.take(rows), self.naming, self.injected)
@@ -88,20 +102,48 @@ class Message(Column):
         return [Row(row, self.naming, self.injected) for row in self.row.to_python()]
 
 
+class _Nested(Message):
+    """`msg.row` where the data has an object called `row`: that object's keys come before the row's."""
+
+    def __init__(self, own: Column, outer: Message) -> None:
+        super().__init__(choose(own.is_kind(Kind.OBJECT), own, outer.row), outer.naming)
+        self.own, self.outer = own, outer
+
+    def has_column(self, name: str) -> pl.Series:
+        return super().has_column(name) | self.outer.has_column(name)
+
+    def member(self, key: str) -> Column:
+        return choose(super().has_column(key), super().member(key), self.outer.member(key))
+
+    def take(self, rows: pl.Series) -> Column:
+        return Taken(self, rows)
+
+    def to_python(self) -> list[Any]:
+        return [row.whole() for row in self.outer.to_python()]
+
+
 class Row(dict[str, Any]):
     """One row of a `Message`."""
 
-    def __init__(self, cells: Mapping[str, Any], naming: Naming, injected: Mapping[str, str] | None) -> None:
+    def __init__(
+        self, cells: Mapping[str, Any], naming: Naming, injected: Mapping[str, str] | None, outer: "Row | None" = None
+    ) -> None:
         super().__init__(cells)
-        self.naming, self.injected = naming, injected
+        self.naming, self.injected, self.outer = naming, injected, outer
 
     def __getitem__(self, key: str) -> Any:
         if not isinstance(key, str):
             return None
         if self.injected is not None:
-            if key == ROW:
-                return Row(self, self.naming, None)
+            if key in (ROW, ROW_ALONE):
+                columns = Row(self, self.naming, None)
+                return columns[ROW] if key == ROW_ALONE and self.naming.matches(ROW, self) else columns.whole()
             if key in self.injected and key != "timezone":
                 return self.injected[key]
-        found = [key] if key in self else self.naming.matches(key, self)
-        return self.get(found[0]) if found else (self.injected or {}).get(key)
+        if found := [key] if key in self else self.naming.matches(key, self):
+            return self.get(found[0])
+        return (self.injected or {}).get(key) if self.outer is None else self.outer[key]
+
+    def whole(self) -> "Row":
+        own = self[ROW]
+        return Row(own, self.naming, None, self) if isinstance(own, dict) else self

@@ -1,59 +1,18 @@
-"""One row's output as pieces, which keeps the template's own text apart from the data written into it."""
+"""Records one row's output as pieces, and reads them as JSON."""
 
 import json
 import re
-from collections.abc import Iterator
-from functools import lru_cache
 from io import StringIO
-from typing import Any, Self
+from typing import Any
 
 from rowcall.contracts import limits
 from rowcall.contracts.data.values import LITERAL, Kind, Loose, kind_of, number, quote, to_text
 from rowcall.contracts.liquid.filters.clock import settled_value
 from rowcall.contracts.liquid.filters.spec import TOO_LONG
+from rowcall.contracts.liquid.fragments import Fragment, Own, Written, pasted, scanned
 from rowcall.contracts.liquid.setting import RenderError, Setting
 
-STRUCTURE = re.compile(r'[{\["]')
-BARE_WORD = re.compile(r'[^"{}\[\],: \t\r\n]+')
-STRING_BODY = re.compile(r'(?:[^"\\]|\\.)*', re.DOTALL)
 is_json_literal = re.compile(f"{LITERAL}|null").fullmatch
-
-
-class Own(str):
-    """Text of the template itself."""
-
-    line: int
-
-    @classmethod
-    def at(cls, text: str, line: int) -> Self:
-        own = cls(text)
-        own.line = line
-        return own
-
-
-class Written(str):
-    """What an output tag wrote."""
-
-    value: object
-
-    @classmethod
-    def of(cls, value: object) -> Self:
-        written = cls(to_text(value))
-        written.value = value
-        return written
-
-
-class Captured(str):
-    pieces: list[str]
-
-    def spells_json(self) -> bool:
-        """Whether the template put JSON structure of its own in here."""
-        return any((isinstance(piece, Own) and STRUCTURE.search(piece)) or _fragment(piece) for piece in self.pieces)
-
-
-def _fragment(piece: str) -> Captured | None:
-    value = piece.value if isinstance(piece, Written) else None
-    return value if isinstance(value, Captured) and value.spells_json() else None
 
 
 class Recorder(StringIO):
@@ -66,13 +25,11 @@ class Recorder(StringIO):
         self.size += len(piece)
         if self.size > limits.OUTPUT_CHARACTERS:
             raise RenderError(TOO_LONG)
-        self.pieces += piece.pieces if isinstance(piece, Captured) else [piece]
+        self.pieces += piece.pieces if isinstance(piece, Fragment) else [piece]
         return len(piece)
 
-    def getvalue(self) -> Captured:
-        captured = Captured("".join(self.pieces))
-        captured.pieces = self.pieces
-        return captured
+    def getvalue(self) -> Fragment:
+        return Fragment.of("".join(self.pieces), pasted(self.pieces))
 
 
 def bare_value(value: object) -> object:
@@ -95,7 +52,7 @@ class JsonAssembler:
         self.values: list[object] = []
 
     def read(self, pieces: list[str]) -> Any:
-        self._add(pieces)
+        self._add(pasted(pieces))
         self._end_run()
         text = str(settled_value(self.setting, "".join(part for part, _ in self.parts)))
         waiting = iter(self.values)
@@ -115,14 +72,14 @@ class JsonAssembler:
                 self._add_own(piece)
             elif self.in_string:
                 self.parts.append((quote(str(piece))[1:-1], self.line))
-            elif fragment := _fragment(piece):
-                self._add(fragment.pieces)
+            elif isinstance(piece, Written) and piece.fault:
+                raise RenderError(piece.fault)
             else:
                 self.run.append(piece if isinstance(piece, Written) else Written.of(piece))
 
     def _add_own(self, own: Own) -> None:
         self.line = own.line
-        tokens, self.in_string = _scanned(str(own), self.in_string)
+        tokens, self.in_string = scanned(str(own), self.in_string)
         for is_bare, text in tokens:
             if is_bare:
                 self.run.append(text)
@@ -150,26 +107,3 @@ class JsonAssembler:
                 return line + text.count("\n", 0, position)
             position -= len(text)
         return self.line
-
-
-@lru_cache(maxsize=4096)
-def _scanned(text: str, in_string: bool) -> tuple[list[tuple[bool, str]], bool]:
-    """The text cut into bare words and the rest, and whether it ends inside a string."""
-    tokens: list[tuple[bool, str]] = []
-
-    def cut() -> Iterator[tuple[bool, str]]:
-        nonlocal in_string
-        position = 0
-        while position < len(text):
-            match = (STRING_BODY if in_string else BARE_WORD).match(text, position)
-            token = match[0] if match and match[0] else text[position]
-            position += len(token)
-            in_string ^= token == '"'
-            # A lone backslash would escape the first character of the data after it.
-            yield bool(match) and not in_string and token != '"', "\\?" if token == "\\" else token
-
-    for is_bare, token in cut():
-        if tokens and not is_bare and not tokens[-1][0]:
-            token = tokens.pop()[1] + token
-        tokens.append((is_bare, token))
-    return tokens, in_string

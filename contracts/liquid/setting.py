@@ -17,10 +17,15 @@ class Setting:
     now: datetime = datetime(2000, 1, 1, tzinfo=UTC)
     writes_data: bool = True
     """Output becomes values rather than plain text, so `json_escape` has nothing left to do."""
+    writes_json: bool = False
+    """The output is parsed, so it matters which text is the template's own."""
     label: str = ""
     """Tells this template's `uuid` and `random` from another's."""
     defers_offsets: bool = False
     """The template has a `tz_offset` that waits for the local time it is appended to."""
+
+
+NOT_ONE_VALUE = "an array or object is not text; write it with `to_json`, or use `join`, `first` or one of its keys"
 
 
 class UnfitValueError(Exception):

@@ -1,31 +1,38 @@
 """Finds the JSON structure in a template's text, so that each field is computed without building JSON."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NoReturn
+from itertools import count
+from typing import NamedTuple, NoReturn
 
 from rowcall.contracts import limits
+from rowcall.contracts.data.jsontext import WHITE
 from rowcall.contracts.data.values import load_json
 from rowcall.contracts.liquid import syntax
-from rowcall.contracts.liquid.recording import BARE_WORD, STRING_BODY, STRUCTURE, is_json_literal
+from rowcall.contracts.liquid.fragments import BARE_WORD, STRING_BODY, Holds
+from rowcall.contracts.liquid.pasting import Pasting
+from rowcall.contracts.liquid.recording import is_json_literal
 from rowcall.contracts.liquid.syntax import Body, Choice, Entry, For, Output, Step, Text
 
-_WHITE = " \t\r\n"
+# Captures that each hold the last one twice would otherwise double the template at every step.
+_MOST_PASTES = 100
 
 
 class ShapelessError(Exception):
     """The structure depends on the row in a way that only parsing each row's text can follow."""
 
 
-def shaped(body: Body) -> Body:
-    """The template with its text and outputs replaced by entries and commas."""
-    result = _Reader(body, 0).items(is_object=False)
-    fragments = _fragment_names(body)
-    for bare in syntax.walk(result):
-        if isinstance(bare, syntax.Bare) and _mentions(bare, fragments):
-            raise ShapelessError("a `capture` that holds JSON structure")
-    return result
+def shaped(pasting: Pasting, is_sketch: bool = False) -> Body:
+    """The template with its text and outputs replaced by entries and commas. A sketch is only fit to be analysed."""
+    spell = pasting.sketched if is_sketch else pasting.spelled_out
+    return _Reader(pasting.reach.body, 0, _Outputs(pasting.holds, spell, count())).items(is_object=False)
+
+
+class _Outputs(NamedTuple):
+    holds: Callable[[Output], Holds]
+    spell: Callable[[Output], Body | None]
+    spelled: Iterator[int]
 
 
 def _fail(construct: str) -> NoReturn:
@@ -33,8 +40,8 @@ def _fail(construct: str) -> NoReturn:
 
 
 class _Reader:
-    def __init__(self, body: Body, depth: int) -> None:
-        self.pending, self.depth = list(reversed(body)), depth
+    def __init__(self, body: Body, depth: int, outputs: _Outputs) -> None:
+        self.pending, self.depth, self.outputs = list(reversed(body)), depth, outputs
         if depth > limits.JSON_DEPTH:
             _fail("deeply nested JSON")
 
@@ -45,12 +52,14 @@ class _Reader:
             start = step.text[0] if isinstance(step, Text) else ""
             if not syntax.writes(step):
                 steps.append(_silenced(step))
+            elif isinstance(step, Output) and self.outputs.holds(step).is_pasted(after_key=key is not None):
+                self._paste(step)
             elif isinstance(step, Choice):
-                arms = ((test, _Reader(arm, self.depth).items(is_object, key=key)) for test, arm in step.arms)
+                arms = ((test, self._inner(arm).items(is_object, key=key)) for test, arm in step.arms)
                 steps.append(Choice(tuple(arms)))
                 key = None
             elif isinstance(step, For) and key is None:
-                body, otherwise = (_Reader(part, self.depth).items(is_object) for part in (step.body, step.otherwise))
+                body, otherwise = (self._inner(part).items(is_object) for part in (step.body, step.otherwise))
                 steps.append(replace(step, body=body, otherwise=otherwise))
             elif isinstance(step, Text) and key is None and start in (",", closer):
                 self._push(step.text[1:])
@@ -66,12 +75,21 @@ class _Reader:
             _fail("a bracket that is not closed in the block that opens it")
         return (*steps, syntax.RowByRow()) if key is not None else tuple(steps)
 
+    def _inner(self, body: Body) -> "_Reader":
+        return _Reader(body, self.depth, self.outputs)
+
+    def _paste(self, output: Output) -> None:
+        steps = self.outputs.spell(output) if next(self.outputs.spelled) < _MOST_PASTES else None
+        if steps is None:
+            _fail(f"JSON structure that is built as text, in `{output.site.source}` (line {output.site.line})")
+        self.pending += reversed(steps)
+
     def _next(self) -> Step | None:
         while self.pending:
             step = self.pending.pop()
             if not isinstance(step, Text):
                 return step
-            if text := step.text.lstrip(_WHITE):
+            if text := step.text.lstrip(WHITE):
                 return Text(text)
         return None
 
@@ -94,7 +112,7 @@ class _Reader:
         self._push(step.text[1:])
         if step.text[0] == '"':
             return self._quoted()
-        inner = _Reader((), self.depth + 1)
+        inner = _Reader((), self.depth + 1, self.outputs)
         inner.pending = self.pending
         is_object = step.text[0] == "{"
         return syntax.Container(is_object, inner.items(is_object, "}" if is_object else "]"))
@@ -109,6 +127,10 @@ class _Reader:
                 if not steps:
                     return syntax.Literal(_unescaped(inside[0]))
                 return syntax.Quoted((*steps, Text(_unescaped(inside[0]))))
+            if any(
+                isinstance(part, Output) and Holds.STRING_ENDS in self.outputs.holds(part) for part in syntax.walk(step)
+            ):
+                _fail("a `join` that writes quotes inside a string")
             steps.append(_in_string(step))
         _fail("a string that is not closed in the block that opens it")
 
@@ -116,8 +138,9 @@ class _Reader:
         steps: list[Step] = []
         while self.pending:
             step = self.pending[-1]
-            if isinstance(step, Output):
-                steps.append(self.pending.pop())
+            if isinstance(step, Output) and not (holds := self.outputs.holds(step)).is_pasted(after_key=not steps):
+                self.pending.pop()
+                steps.append(_trimmed(step) if Holds.PADDING in holds else step)
             elif isinstance(step, Text) and (word := BARE_WORD.match(step.text)):
                 self.pending.pop()
                 self._push(step.text[word.end() :])
@@ -162,18 +185,5 @@ def _silenced(step: Step) -> Step:
     return _each_text(step, lambda _: "")
 
 
-def _mentions(node: syntax.Node, names: set[str]) -> bool:
-    return any(isinstance(part, syntax.Variable) and part.name in names for part in syntax.walk(node))
-
-
-def _fragment_names(body: Body) -> set[str]:
-    """The variables that may hold a capture with JSON structure in its own text."""
-    setters = [node for node in syntax.walk(body) if isinstance(node, syntax.Assign | syntax.Capture)]
-    names = {
-        setter.name
-        for setter in setters
-        if any(isinstance(part, Text) and STRUCTURE.search(part.text) for part in syntax.walk(setter))
-    }
-    while reached := {setter.name for setter in setters if _mentions(setter, names)} - names:
-        names |= reached
-    return names
+def _trimmed(output: Output) -> Output:
+    return replace(output, value=syntax.Call("strip", (output.value,), (), output.site))

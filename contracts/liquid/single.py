@@ -5,12 +5,14 @@ from typing import Any
 from liquid import RenderContext
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.values import Kind, kind_of
+from rowcall.contracts.data.values import CONTAINERS, Kind, kind_of
 from rowcall.contracts.liquid import operators
 from rowcall.contracts.liquid.filters import FILTERS
 from rowcall.contracts.liquid.filters.clock import settled_value
-from rowcall.contracts.liquid.setting import SEED, RenderError, Setting, UnfitValueError
+from rowcall.contracts.liquid.fragments import Spelled
+from rowcall.contracts.liquid.setting import NOT_ONE_VALUE, SEED, RenderError, Setting, Site, UnfitValueError
 from rowcall.contracts.liquid.syntax import ANY_VARIABLE, Call, Comparison, Expression, Literal, Logic, Range, Variable
+from rowcall.contracts.liquid.tracing import traced
 
 SETTING = "% setting"
 TOO_MANY_PASSES = f"loops and ranges may take {limits.LOOP_PASSES:,} steps for one row"
@@ -21,7 +23,7 @@ JOINING_FILTERS = frozenset({"append", "prepend", "default"})
 def evaluate(expression: Expression, context: RenderContext) -> Any:
     match expression:
         case Literal(value):
-            return value
+            return Spelled(value) if isinstance(value, str) and _setting(context).writes_json else value
         case Variable(name, path):
             keys = [evaluate(key, context) for key in path]
             return _lookup(context, context.resolve(str(keys.pop(0)) if name == ANY_VARIABLE else name), keys)
@@ -50,15 +52,27 @@ def _apply(expression: Call | Comparison, context: RenderContext, setting: Setti
         sides = (settled_value(setting, evaluate(side, context)) for side in (expression.left, expression.right))
         return operators.compare(expression.sign, *sides)
     called = FILTERS[expression.name]
-    values = [evaluate(argument, context) for argument in expression.arguments]
+    values = given = [evaluate(argument, context) for argument in expression.arguments]
     keywords = {name: evaluate(argument, context) for name, argument in expression.keywords}
+    if called.takes_text:
+        for value in values:
+            one_value(value, expression.site, context)
     if expression.name not in JOINING_FILTERS:
         values = [settled_value(setting, value) for value in values]
     if called.implicit:
         passes = (loop.index0 for loop in context.loops)
         suffix = expression.site.seed(setting, passes) if called.implicit == SEED else ""
         values.insert(1, f"{context.resolve(called.implicit)}{suffix}")
-    return called.call(setting, values, keywords)
+    result = called.call(setting, values, keywords)
+    if not setting.writes_json:
+        return result
+    return traced(expression, given, result, lambda masked: called.call(setting, masked, keywords), setting)
+
+
+def one_value(value: Any, site: Site, context: RenderContext) -> Any:
+    if kind_of(value) in CONTAINERS and _setting(context).writes_data:
+        raise RenderError(site.failure(NOT_ONE_VALUE))
+    return value
 
 
 def _lookup(context: RenderContext, value: Any, keys: list[Any]) -> Any:

@@ -53,11 +53,13 @@ Expression: TypeAlias = Literal | Variable | Range | Call | Comparison | Logic
 @dataclass(frozen=True)
 class Text:
     text: str
+    line: int = 1
 
 
 @dataclass(frozen=True)
 class Output:
     value: Expression
+    site: Site
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A parsed template, and running it on a column of rows."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import lru_cache
@@ -16,7 +17,10 @@ from rowcall.contracts.liquid.analysis import Analysis
 from rowcall.contracts.liquid.convert import Converter
 from rowcall.contracts.liquid.evaluate import settled
 from rowcall.contracts.liquid.filters.clock import settled_value
-from rowcall.contracts.liquid.recording import JsonAssembler, Own
+from rowcall.contracts.liquid.fragments import Own
+from rowcall.contracts.liquid.pasting import Pasting
+from rowcall.contracts.liquid.reach import Reach
+from rowcall.contracts.liquid.recording import JsonAssembler
 from rowcall.contracts.liquid.scope import Scope
 from rowcall.contracts.liquid.setting import RenderError, Setting, TemplateError
 
@@ -44,31 +48,48 @@ class Template:
         self.obstacles: list[str] = []
         """The constructs that make every row go through python-liquid."""
         self._parsed: Any = None
+        self._outputs: list[engine.Printed] = []
         try:
             self._parsed = engine.Engine(partials or {}, self._adopt).from_string(source)
         except TemplateError as error:
             raise ExceptionGroup("the template does not parse", [error]) from None
         calls = (node for node in syntax.walk(self.body) if isinstance(node, syntax.Call))
         self._defers_offsets = any(call.name == "tz_offset" and len(call.arguments) == 1 for call in calls)
+        self.reach = Reach(self.body)
+        self.analysis = Analysis(self.body, self.reach)
+        self.is_shaped = False
+        """Whether `body` holds entries and commas in place of text."""
         if mode is Mode.JSON:
-            try:
-                self.body = shape.shaped(self.body)
-            except shape.ShapelessError as error:
-                self.obstacles = self.obstacles or [str(error)]
-        self.analysis = Analysis(self.body)
+            self._shape(Pasting(self.reach))
         self.writes_values = any(isinstance(node, syntax.Output | syntax.RowByRow) for node in syntax.walk(self.body))
+
+    @property
+    def place(self) -> tuple[str, ...]:
+        """The mapping's key that holds the template."""
+        return tuple(self.label.split("/")[:1])
+
+    def _shape(self, pasting: Pasting) -> None:
+        for each in self._outputs:
+            each.holds = pasting.holds(each.output)
+        try:
+            self.body, self.is_shaped = shape.shaped(pasting), True
+            self.analysis = Analysis(self.body, self.reach)
+        except shape.ShapelessError as error:
+            self.obstacles = self.obstacles or [str(error)]
+            with suppress(shape.ShapelessError):
+                self.analysis.outline = Analysis(shape.shaped(pasting, is_sketch=True), self.reach).outline
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker on another machine parses the source again, once."""
         return _parsed_once, (self.source, self.mode, self.label)
 
     def _adopt(self, source: str, nodes: list[Any]) -> None:
-        converter = Converter(source)
+        converter = Converter(source, self.mode is not Mode.PLAIN)
         body = converter.body(nodes)
         if converter.errors:
             raise ExceptionGroup("the template misuses filters", converter.errors)
         if self._parsed is None:
-            self.body, self.obstacles = body, converter.obstacles
+            self.body, self.obstacles, self._outputs = body, converter.obstacles, converter.outputs
 
     def render(
         self, height: int, variables: Mapping[str, Column], setting: Setting, with_data: bool = True
@@ -119,7 +140,11 @@ class Template:
 
     def _own(self, setting: Setting) -> Setting:
         return replace(
-            setting, writes_data=self.mode is not Mode.PLAIN, label=self.label, defers_offsets=self._defers_offsets
+            setting,
+            writes_data=self.mode is not Mode.PLAIN,
+            writes_json=self.mode is Mode.JSON,
+            label=self.label,
+            defers_offsets=self._defers_offsets,
         )
 
 

@@ -13,6 +13,8 @@ class Spelling:
     decimal_mark: Literal[".", ","] | None = None
     doubtful_dot: bool = False
     """The file looks continental, so `1.234` may be a thousand and more."""
+    first_year: int = 1940
+    """A year of two digits is one of the hundred that start here."""
 
     @property
     def trusts_dot(self) -> bool:

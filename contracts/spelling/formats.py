@@ -67,6 +67,13 @@ def pattern_of(spelled: str, needs: frozenset[str]) -> str:
     return f"(?i)^{''.join(pieces)}$"
 
 
+def has_time(spelled: str) -> bool:
+    try:
+        return "?P<hour>" in pattern_of(spelled, frozenset())
+    except ValueError:
+        return False
+
+
 def _tokens(spelled: str) -> list[str]:
     tokens = []
     for match in _TOKEN.finditer(spelled.strip()):

@@ -89,7 +89,7 @@ def _moments(text: pl.Series, spelling: Spelling, form: str | None) -> pl.DataFr
     text = text.str.strip_chars()
     if form:
         parts = _parts(text, pattern_of(form, DATE_PARTS))
-        return parts.select(date=_date(), doubt=pl.lit(None, pl.Int32), **_clock())
+        return parts.select(date=_date(spelling), doubt=pl.lit(None, pl.Int32), **_clock())
     cut = pl.col("text").str.find(_CLOCK_START)
     halves = text.to_frame("text").select(
         day=pl.when(cut.is_null()).then("text").otherwise(pl.col("text").str.head(cut)),
@@ -106,9 +106,9 @@ def _any_date(text: pl.Series, spelling: Spelling) -> pl.DataFrame:
     for pattern in _DATES:
         if found["date"].null_count() == text.null_count():
             break
-        date, doubt = _date(), pl.lit(None, pl.Int32)
+        date, doubt = _date(spelling), pl.lit(None, pl.Int32)
         if pattern == _EITHER_ORDER:
-            day_first = _date(month="day", day="month")
+            day_first = _date(spelling, month="day", day="month")
             if spelling.dates is None:
                 date, doubt = pl.coalesce(date, day_first), pl.when(date != day_first).then(DAY_OR_MONTH)
             elif spelling.dates == "dmy":
@@ -124,12 +124,11 @@ def _parts(text: pl.Series, pattern: str) -> pl.DataFrame:
     return parts.with_columns(pl.lit(None, pl.String).alias(name) for name in _ALL_PARTS if name not in parts)
 
 
-def _date(month: str = "month", day: str = "day") -> pl.Expr:
-    year = pl.col("year")
-    century = (
-        pl.when(year.str.len_bytes() > 2).then(pl.lit("")).when(year < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
-    )
-    iso = pl.concat_str(century + year, pl.col(month).str.to_lowercase().replace(_MONTHS), day, separator="-")
+def _date(spelling: Spelling, month: str = "month", day: str = "day") -> pl.Expr:
+    year, first = pl.col("year"), spelling.first_year
+    widened = ((year.cast(pl.Int32) - first) % 100 + first).cast(pl.String)
+    whole = pl.when(year.str.len_bytes() > 2).then(year).otherwise(widened)
+    iso = pl.concat_str(whole, pl.col(month).str.to_lowercase().replace(_MONTHS), day, separator="-")
     return pl.when(year != "0000").then(iso).str.to_date("%Y-%m-%d", strict=False)
 
 

@@ -20,6 +20,8 @@ class Given(NamedTuple):
     column: Column
     field: Field
     spelling: Spelling
+    originals: pl.Series | None = None
+    """Each row as its file has it."""
 
 
 class Misfit(NamedTuple):

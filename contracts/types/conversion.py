@@ -15,13 +15,13 @@ from rowcall.contracts.types import TYPES
 from rowcall.contracts.types.base import Converted, Given, Misfit
 
 
-def convert(column: Column, field: Field, spelling: Spelling) -> Converted:
+def convert(column: Column, field: Field, spelling: Spelling, originals: pl.Series | None = None) -> Converted:
     """Each row has at most one misfit, and a null value if it has one."""
     if isinstance(column, Constant) and column.height > 1:
-        once = convert(Constant(column.value, 1), field, spelling)
+        once = convert(Constant(column.value, 1), field, spelling, None if originals is None else repeat("", 1))
         if not once.misfits:
             return Converted(once.values.new_from_index(0, column.height))
-    values, misfits = _typed(column, field, spelling)
+    values, misfits = _typed(column, field, spelling, originals)
     if field.default is not None and values.has_nulls():
         values = values.fill_null(
             literal(field.default, field, spelling.timezone).values.new_from_index(0, values.len())
@@ -47,7 +47,7 @@ def whole_pattern(pattern: str) -> str:
     return pattern if pattern.startswith("^") or pattern.endswith("$") else f"^(?:{pattern})$"
 
 
-def _typed(column: Column, field: Field, spelling: Spelling) -> Converted:
+def _typed(column: Column, field: Field, spelling: Spelling, originals: pl.Series | None = None) -> Converted:
     kind = TYPES[field.type]
     if kind.takes_structure:
         return kind.convert(Given(repeat(None, column.height), column, field, spelling))
@@ -60,7 +60,7 @@ def _typed(column: Column, field: Field, spelling: Spelling) -> Converted:
     text = where(text != "", text)
     if field.type in ("string", "email"):
         misfits.append(Misfit(has_nul(text), "nul_character", "holds a NUL character; remove it"))
-    values, explained = kind.convert(Given(text, column, field, spelling))
+    values, explained = kind.convert(Given(text, column, field, spelling, originals))
     unread = Misfit(values.is_null() & text.is_not_null(), f"invalid_{field.type}", f"must be {kind.expected}")
     return Converted(values, [*misfits, *explained, unread])
 

@@ -6,7 +6,8 @@ from decimal import Decimal
 import polars as pl
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.series import in_python, patched, where
+from rowcall.contracts.data.jsontext import STRING
+from rowcall.contracts.data.series import compute, in_python, patched, where
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.spelling import numbers
 from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, Given, Misfit
@@ -18,9 +19,23 @@ def _digits(given: Given) -> tuple[pl.Series, list[Misfit]]:
         return text, []
     if text.str.contains(f"^{numbers.COMMA_DECIMAL}$").any():
         spelling = replace(spelling, doubtful_dot=True)
-    digits = where(given.column.is_kind(Kind.NUMBER), text, numbers.plain_digits(text, spelling))
+    digits = where(_has_decimal_dot(given), text, numbers.plain_digits(text, spelling))
     is_ambiguous = digits == numbers.AMBIGUOUS
     return where(~is_ambiguous, digits), [Misfit(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE)]
+
+
+def _has_decimal_dot(given: Given) -> pl.Series:
+    """`decimal_mark: ","` is about the file's text. The dot of a JSON number, or a template's own, is decimal."""
+    is_number = given.column.is_kind(Kind.NUMBER)
+    if given.spelling.decimal_mark != "," or given.originals is None:
+        return is_number
+    is_grouped = given.text.str.contains(f"^{numbers.DOT_OR_THOUSAND}$")
+    if not is_grouped.any():
+        return is_number
+    row = pl.col("row")
+    texts = pl.when(row.str.contains(r"^\s*\{")).then(row.str.replace_all(f'({STRING})|[^"]+', "$1")).otherwise(row)
+    is_made = ~texts.str.contains(pl.col("digits").str.strip_prefix("-"), literal=True)
+    return is_number | compute(is_made, row=where(is_grouped, given.originals), digits=given.text).fill_null(False)
 
 
 def _expanded(digits: str) -> str | None:

@@ -23,13 +23,16 @@ FILTERS = [
     "convert_time: '{h12}:{m} {am}'", "date: '%Y %H:%M'", "age", "e164", "e164: 'GB'", "tz_offset", "tz_offset: msg.a",
     "uuid", "random: 10", "now",
 ]  # fmt: skip
+DEFAULTS = ["default: '[]'", "to_json | default: '[1]'", "default: '{}' | to_json", "default: 'a, b'", "to_json"]
 PATHS = [
     "msg.a", "msg.a", "msg.B", "msg.row.a", "msg.n", "msg.n", "msg.m", "msg.any", "msg.any", "msg.gone", "msg.words",
     "msg.words[0]", "msg.words[-1]", "msg.words.size", "msg.words.first", "msg.words[msg.n]", "msg.lines", "msg.lines",
     "msg.lines.last.k", "msg.box", "msg.box.k", "msg.box[msg.a]", "msg.any.size", "msg.any.first", "msg.timezone",
     "x", "x", "y", "it", "it", "it.k", "it.n", "forloop.index", "forloop.last", "forloop.rindex0",
-    "forloop.parentloop.index0",
+    "forloop.parentloop.index0", "msg.row", "msg.row.k", "msg.row[0]",
 ]  # fmt: skip
+# Most outputs read one value, since an array or object there only rejects the row.
+SCALARS = ["msg.a", "msg.B", "msg.row.a", "msg.n", "msg.m", "msg.words[0]", "msg.box.k", "x", "it.k", "'a'"]
 
 
 class Generator:
@@ -70,6 +73,7 @@ class Generator:
             words=lambda: self.array(self.text),
             lines=lambda: self.array(self.line),
             box=self.line,
+            **self.pick([{}, {}, {"row": self.scalar}, {"Row": self.line}, {"row": lambda: self.record(a=self.text)}]),
         )
 
     def operand(self):
@@ -78,7 +82,7 @@ class Generator:
         )
 
     def expression(self):
-        parts = [self.operand(), *self.some(lambda: self.pick(FILTERS), 2)]
+        parts = [self.pick([self.operand(), self.pick(SCALARS)]), *self.some(lambda: self.pick(FILTERS), 2)]
         return " | ".join(map(self.filled, parts))
 
     def filled(self, part):
@@ -140,16 +144,35 @@ class Generator:
             self.output,
             lambda: f'"{self.output()}"',
             lambda: f'"{self.prose(depth)}"',
+            lambda: f"{{{{ {self.operand()} | {self.pick(DEFAULTS)} }}}}",
             lambda: self.pick(["1.50", "null", f"-{self.output()}"]),
         ]
         if depth:
             makers += [
                 lambda: self.document(depth - 1),
+                lambda: self.separated(depth - 1),
+                lambda: self.captured(depth - 1),
                 lambda: f"[{self.control(lambda: self.value(depth - 1) + ',')} 0]",
                 lambda: f"[{{% for it in msg.lines %}}{self.value(depth - 1)}{{% unless forloop.last %}},{{% endunless %}}{{% endfor %}}]",
                 lambda: f"{{% if {self.test()} %}}{self.value(depth - 1)}{{% else %}} {self.value(depth - 1)}{{% endif %}}",
             ]  # fmt: skip
         return self.pick(makers)()
+
+    def separated(self, depth):
+        reset, set_comma = self.pick([
+            ("{% assign s = '' %}", "{% assign s = ',' %}"),
+            ("{% capture s %}{% endcapture %}", "{% capture s %}, {% endcapture %}"),
+            ("", "{% assign s = ' ,' %}"),
+        ])  # fmt: skip
+        item = f"{{% if {self.test()} %}}{{{{ s }}}}{self.value(depth)}{set_comma}{{% endif %}}"
+        return f"{reset}[{{% for it in msg.lines %}}{item}{{% endfor %}}]"
+
+    def captured(self, depth):
+        name = f"c{self.random.randrange(10**6)}"
+        body = self.pick([self.value(depth), f"{{% if {self.test()} %}} {self.value(depth)} {{% endif %}}"])
+        output = f"{{{{ {name} {self.pick(['', '| strip', '| rstrip | lstrip'])} }}}}"
+        place = self.pick(["[%s]", "%s", '{"k": %s}', '"%s"'])
+        return f"{{% capture {name} %}}{body}{{% endcapture %}}{self.effect()}{place % output}"
 
     def document(self, depth):
         def member():

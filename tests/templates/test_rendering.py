@@ -9,32 +9,14 @@ import pytest
 
 from rowcall.contracts import limits
 
-# `increment` keeps a template off the compiled path.
-ROW_BY_ROW = "{% capture unused %}{% increment n %}{% endcapture %}"
 FAILS = "transform_failed"
-
-
-@pytest.fixture(params=["", ROW_BY_ROW], ids=["compiled", "row by row"])
-def render(space, request):
-    """The value that a piece of template gives `v`, or the code that the row fails with."""
-    space.settings(timezone="America/New_York")
-    space.dataset("t", {"v": "json"}, key=None)
-    space.source("m", occurred_at="at", uri="src")
-
-    def run(value, prelude="", **row):
-        space.mapping("m", "t", f'{request.param}{prelude}{{"v": {value}}}')
-        result = space.try_mapping("m", row)
-        return result["transformed"]["v"] if result["stage"] else result["errors"][0]["code"]
-
-    return run
-
-
 FILTERS = [
     (
         'parse_date: "{M}/{D}/{YYYY}"',
         {"3/2/2026": "2026-03-02", " 03/02/2026 ": "2026-03-02", "2/30/2026": FAILS, "3/2/26": FAILS},
     ),
-    ('parse_date: "{0D}-{Mshort}-{YY}"', {"02-MAR-68": "2068-03-02", "02-Sept-69": "1969-09-02"}),
+    ('parse_date: "{0D}-{Mshort}-{YY}"', {"02-MAR-39": "2039-03-02", "02-Sept-55": "1955-09-02"}),
+    ('parse_date: "%m/%d/%y", 1925', {"3/2/24": "2024-03-02", "3/2/25": "1925-03-02", "3/2/00": "2000-03-02"}),
     ('parse_date: "%B %-d, %Y at %I:%M %p"', {"March 2, 2026 at 9:05 PM": "2026-03-02"}),
     ('convert_time: "{h12}:{m} {am}"', {"12:05 am": "00:05:00", "1:30PM": "13:30:00", "13:30 pm": FAILS}),
     ('convert_time: "{h24}{m}{s}"', {"093005": "09:30:05"}),
@@ -129,6 +111,39 @@ def test_the_row_and_what_is_injected(render):
         "",
         "",
     ]
+
+
+def test_a_real_key_called_row(render):
+    value = '["{{ msg.row.a }}", "{{ msg.row.b }}", "{{ p.A }}", "{{ msg.a }}"]'
+    assert render(value, "{% assign p = msg.row %}", a="top", b="b", row={"a": "in"}) == ["in", "b", "in", "top"]
+    assert render(value, "{% assign p = msg.row %}", a="top", b="b", row="F") == ["top", "b", "top", "top"]
+    assert render('["{{ msg.row }}", "{{ msg.row.row }}", {% if msg.row == "F" %}1{% endif %}]', row="F") == [
+        "F",
+        "F",
+        1,
+    ]
+    assert render('"{% for n in msg.row %}{{ n }}{% endfor %}{{ msg.row[0] }}"', row=[1, 2]) == "121"
+    assert [render("{{ msg.row | to_json }}", **row) for row in ({"a": 1}, {"row": {"a": 1}})] == [{"a": 1}] * 2
+
+
+def test_a_load_of_rows_nested_under_row(space):
+    space.dataset("t", {"id": "string"})
+    space.mapping("m", "t", {"id": "{{ msg.row.id }}"}, filter_template="{% if msg.row.drop == 'Y' %}drop{% endif %}")
+    space.source("m")
+    rows = '{"row": {"id": 1, "drop": "Y"}}\n{"row": {"id": 2, "drop": "N"}}'
+    assert space.counts(rows, "a.jsonl") == {"read": 2, "filtered": 1, "created": 1}
+    assert "no column `drop`" in space.refusal('{"row": {"id": 3, "skip": "Y"}}', "b.jsonl")
+
+
+def test_a_birth_in_the_future_says_so(render, space):
+    assert render("{{ msg.x | age }}", x="2035-01-01") == FAILS
+    assert "later than the row's own time" in render.errors[0]["message"]
+    space.write(
+        "mappings/who.yaml",
+        {"resource_type": "legal_entity", "template_config": {"type": "system", "path": "contact/legal_entity"}},
+    )
+    (error,) = space.try_mapping("who", {"id": "1", "date_of_birth": "2999-01-01"})["errors"]
+    assert (error["pointer"], "in the future" in error["message"]) == ("/date_of_birth", True)
 
 
 def test_limits_hold_on_both_paths(render):

@@ -1,5 +1,6 @@
 """The custom filters on dates and times. Each maps text to text, and gives null for what it cannot read."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
@@ -9,12 +10,15 @@ from zoneinfo import available_timezones
 import polars as pl
 
 from rowcall.contracts.data.series import by_group, compute, joined, patched, per_distinct, repeat, where
+from rowcall.contracts.data.values import decode, kind_of
 from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.spelling import moments
 
 # Noncharacters, which the readers let into no cell.
 _OPEN, _CLOSE = "\U0010fffe", "\U0010ffff"
 _LOCAL_TIME = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)? ?$"
+
+CENTURY_ADVICE = 'For a year of two digits, give the first year it may mean, as in `parse_date: "{M}/{D}/{YY}", 1925`'
 
 known_zones = cache(available_timezones)
 
@@ -35,10 +39,19 @@ def _formatted(
     return by_group(forms, lambda form, rows: attempt(form, text.gather(rows)))
 
 
-def parse_date(setting: Setting, text: pl.Series, forms: pl.Series | None = None) -> pl.Series:
-    return _formatted(
-        text, forms, lambda each, form: moments.read_dates(each, setting.spelling, form)["value"].cast(pl.String)
-    )
+def parse_date(
+    setting: Setting, text: pl.Series, forms: pl.Series | None = None, first_years: pl.Series | None = None
+) -> pl.Series:
+    def read(each: pl.Series, form: str | None) -> pl.Series:
+        return moments.read_dates(each, setting.spelling, form)["value"].cast(pl.String)
+
+    def from_year(year: str, rows: pl.Series) -> pl.Series:
+        if not re.fullmatch("[1-9][0-9]{3}", year):
+            return repeat(None, rows.len())
+        there = replace(setting, spelling=replace(setting.spelling, first_year=int(year)))
+        return parse_date(there, text.gather(rows), None if forms is None else forms.gather(rows))
+
+    return _formatted(text, forms, read) if first_years is None else by_group(first_years, from_year)
 
 
 def convert_time(_setting: Setting, text: pl.Series, forms: pl.Series | None = None) -> pl.Series:
@@ -83,6 +96,12 @@ def age(setting: Setting, text: pl.Series, occurred_at: pl.Series) -> pl.Series:
     return where(today >= born, (today - born) // 10_000).cast(pl.String)
 
 
+def why_no_age(setting: Setting, text: pl.Series) -> pl.Series:
+    unread = "the value is not a date with one reading; use `parse_date` first, or set `dates` on the source"
+    ahead = f"the date is later than the row's own time, so it has no age; correct it. {CENTURY_ADVICE}"
+    return where(_day_number(setting, text).is_null(), repeat(unread, text.len()), ahead)
+
+
 def _day_number(setting: Setting, text: pl.Series) -> pl.Series:
     days = moments.read_timestamps(text, setting.spelling)["value"].dt.convert_time_zone(setting.spelling.timezone)
     return days.dt.year().cast(pl.Int64) * 10_000 + days.dt.month().cast(pl.Int64) * 100 + days.dt.day()
@@ -125,5 +144,5 @@ def settled(setting: Setting, text: pl.Series) -> pl.Series:
 
 def settled_value(setting: Setting, value: object) -> object:
     if setting.defers_offsets and isinstance(value, str) and _OPEN in value:
-        return type(value)(settled(setting, pl.Series([str(value)])).item())
+        return decode(kind_of(value), settled(setting, pl.Series([str(value)])).item())
     return value

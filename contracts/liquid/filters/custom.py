@@ -17,12 +17,13 @@ from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting, UnfitVa
 from rowcall.contracts.spelling.formats import DATE_PARTS, TIME_PARTS, pattern_of
 
 _NORTH_AMERICAN = r"^(?:\+?1[-. ]?)?(?:\([2-9][0-9]{2}\)|[2-9][0-9]{2})[-. ]?[0-9]{3}[-. ]?[0-9]{4}$"
+_MISTAKEN_REGIONS = {"UK": "GB", "GBR": "GB", "EN": "GB", "USA": "US", "EL": "GR"}
 
 
 def _on_text(
     function: Callable[..., pl.Series],
     arguments: tuple[int, int],
-    reason: str,
+    reason: str | Callable[[Setting, pl.Series], pl.Series],
     kind: Kind = Kind.STRING,
     implicit: str | None = None,
     check: Callable[[str], object] | None = None,
@@ -33,10 +34,10 @@ def _on_text(
         return where(~is_blank(text), function(setting, text, *rest), "")
 
     def columns(setting: Setting, *values: Column) -> Partial:
-        result = run(setting, *(value.printed() for value in values))
-        return Partial(
-            Cells(result if kind is Kind.STRING else result.replace("", None), kind), result.is_null(), reason
-        )
+        texts = [value.printed() for value in values]
+        result = run(setting, *texts)
+        why = reason if isinstance(reason, str) else reason(setting, texts[0]) if result.has_nulls() else None
+        return Partial(Cells(result if kind is Kind.STRING else result.replace("", None), kind), result.is_null(), why)
 
     @lru_cache(maxsize=65_536)
     def remembered(setting: Setting, *texts: str) -> str | None:
@@ -45,10 +46,12 @@ def _on_text(
 
     def single(setting: Setting, *values: Any) -> Any:
         if (result := remembered(setting, *map(to_text, values))) is None:
-            raise UnfitValueError(reason)
+            raise UnfitValueError(
+                reason if isinstance(reason, str) else reason(setting, pl.Series([to_text(values[0])])).item()
+            )
         return decode(kind, result if result or kind is Kind.STRING else None)
 
-    return Filter(single, *arguments, columns, implicit=implicit, check=check)
+    return Filter(single, *arguments, columns, implicit=implicit, check=check, takes_text=implicit != SEED)
 
 
 def _e164(_setting: Setting, text: pl.Series, regions: pl.Series | None = None) -> pl.Series:
@@ -80,8 +83,10 @@ def _dial(text: str, region: str) -> str | None:
 def _check_region(region: str) -> None:
     import phonenumbers
 
-    if region.strip().upper() not in {"", *phonenumbers.SUPPORTED_REGIONS}:
-        raise ValueError("the region must be a two-letter country code, such as GB")
+    if (code := region.strip().upper()) not in {"", *phonenumbers.SUPPORTED_REGIONS}:
+        meant = _MISTAKEN_REGIONS.get(code)
+        advice = f"did you mean `{meant}`?" if meant else "write a two-letter ISO country code, such as GB"
+        raise ValueError(f"there is no region `{region}`; {advice}")
 
 
 def _uuid(_setting: Setting, seeds: pl.Series) -> pl.Series:
@@ -98,9 +103,16 @@ def _now(setting: Setting, _value: object) -> str:
     return setting.now.isoformat().replace("+00:00", "Z")
 
 
-def _to_json_columns(_setting: Setting, value: Column) -> Column:
-    text = value.json()
-    return Cells(patched(text, value.is_kind(Kind.JSON), jsontext.quoted), Kind.JSON)
+def _to_json(_setting: Setting, value: object, leaves_blank: bool = False) -> JsonText | None:
+    """`leaves_blank` is set where a `default` follows, which would never apply to `null` or `""`."""
+    if leaves_blank and value in (None, ""):
+        return None
+    return JsonText(dump_json(to_text(value) if isinstance(value, str) else value))
+
+
+def _to_json_columns(_setting: Setting, value: Column, leaves_blank: Column | None = None) -> Column:
+    text = patched(value.json(), value.is_kind(Kind.JSON), jsontext.quoted)
+    return Cells(where(~text.is_in(["null", '""']), text) if leaves_blank else text, Kind.JSON)
 
 
 def _json_escape(setting: Setting, value: Any) -> str:
@@ -114,7 +126,7 @@ def _json_escape_columns(setting: Setting, value: Column) -> Column:
 FILTERS = {
     "parse_date": _on_text(
         clock.parse_date,
-        (0, 1),
+        (0, 2),
         "the value is not a date in that format; correct the value or the format",
         check=lambda form: pattern_of(form, DATE_PARTS),
     ),
@@ -136,7 +148,7 @@ FILTERS = {
     "age": _on_text(
         clock.age,
         (0, 0),
-        "the value is not a past date with one reading; use `parse_date` first, or set `dates` on the source",
+        clock.why_no_age,
         Kind.NUMBER,
         OCCURRED_AT,
     ),
@@ -151,11 +163,7 @@ FILTERS = {
     "now": Filter(
         _now, columns=lambda setting, value: Cells(repeat(_now(setting, None), value.height)), can_fail=False
     ),
-    "to_json": Filter(
-        lambda _, value: JsonText(dump_json(to_text(value) if isinstance(value, str) else value)),
-        columns=_to_json_columns,
-        can_fail=False,
-    ),
-    "json_escape": Filter(_json_escape, columns=_json_escape_columns, can_fail=False),
+    "to_json": Filter(_to_json, columns=_to_json_columns, can_fail=False),
+    "json_escape": Filter(_json_escape, columns=_json_escape_columns, can_fail=False, takes_text=True),
 }
 UNREPEATABLE = frozenset({"now", "uuid", "random"})

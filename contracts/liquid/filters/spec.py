@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import polars as pl
 from liquid.exceptions import LiquidError
 
 from rowcall.contracts import limits
@@ -21,7 +22,7 @@ class Partial:
     values: Column
     rest: Any
     """A mask of the rows that have none."""
-    reason: str | None = None
+    reason: str | pl.Series | None = None
     """Why those rows fail; with no reason they go to the filter's `single` form."""
 
 
@@ -42,6 +43,8 @@ class Filter:
     check: Callable[[str], object] | None = None
     """Raises ValueError for a literal first argument that can never work."""
     can_fail: bool = True
+    takes_text: bool = False
+    """It would run the items of an array together, which a record must not."""
 
     def call(self, setting: Setting, values: Sequence[object], keywords: Mapping[str, object]) -> object:
         try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -52,8 +53,8 @@ def _replacing(count: int) -> ColumnForm:
         if not pattern or substitute is None or len(substitute) > 16 * len(pattern):
             return None
         text = value.printed().str
-        replace = text.replace if count == 1 else text.replace_all
-        return Cells(replace(pattern, substitute, literal=True))
+        change = text.replace if count == 1 else text.replace_all
+        return Cells(change(pattern, substitute, literal=True))
 
     return form
 
@@ -117,7 +118,7 @@ def _squish(text: pl.Series) -> pl.Series:
 
 _HTML = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#x27;"}
 
-FILTERS = {
+_FILTERS = {
     "downcase": _simple(stock.downcase, lambda text: text.str.to_lowercase()),
     "upcase": _simple(stock.upcase, lambda text: text.str.to_uppercase()),
     "capitalize": _simple(lambda text: text[:1].upper() + text[1:].lower(), _capitalize),
@@ -149,3 +150,4 @@ FILTERS = {
     "truncate": Filter(_counted(_truncate), 0, 2, _truncate_columns),
     "truncatewords": Filter(_counted(stock.truncatewords), 0, 2),
 }
+FILTERS = {name: replace(each, takes_text=name != "slice") for name, each in _FILTERS.items()}

@@ -1,0 +1,153 @@
+"""Finds, without a row, where a template's own text cannot make JSON."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from rowcall.contracts.liquid import syntax
+from rowcall.contracts.liquid.fragments import Own, Written
+from rowcall.contracts.liquid.pasting import Pasting
+from rowcall.contracts.liquid.recording import JsonAssembler
+from rowcall.contracts.liquid.setting import RenderError, Setting
+from rowcall.contracts.liquid.syntax import Body, Choice, Comma, Entry, Expression, For, Literal, Variable
+from rowcall.contracts.liquid.template import Template
+
+
+class Flaw(NamedTuple):
+    reason: str
+    is_sure: bool
+    """Not sure where it takes a row that may never come, such as one with an empty array."""
+
+
+class _Last(Enum):
+    NOTHING = auto()
+    ENTRY = auto()
+    COMMA = auto()
+    UNKNOWN = auto()
+
+
+class _State(NamedTuple):
+    lasts: frozenset[_Last]
+    """What may have been written last."""
+    tested: frozenset[Variable] = frozenset()
+    """What the tests that decide among `lasts` have read. A later test of the same would not be independent."""
+    likely: frozenset[_Last] = frozenset()
+    """Those of `lasts` that the template plainly expects some row to reach."""
+
+    @property
+    def expected(self) -> frozenset[_Last]:
+        return self.lasts if len(self.lasts) == 1 else self.likely
+
+
+_UNKNOWN = _State(frozenset({_Last.UNKNOWN}))
+_Pass = dict[Variable, bool]
+_FIRST, _LAST = (Variable("forloop", (Literal(name),)) for name in ("first", "last"))
+
+
+def flaws(template: Template) -> list[Flaw]:
+    if not template.is_shaped:
+        return list(_unparsed(template))
+    found: list[Flaw] = []
+    for entry in syntax.walk(template.body):
+        if isinstance(entry, Entry) and isinstance(entry.value, syntax.Container):
+            found += _Container(entry.value, entry.key).flaws
+    return [flaw for flaw in dict.fromkeys(found) if flaw.is_sure or Flaw(flaw.reason, True) not in found]
+
+
+def _unparsed(template: Template) -> Iterator[Flaw]:
+    """A template with no branches writes the same text around every row, so one parse tells."""
+    pasting, pieces = Pasting(template.reach), list[str]()
+    for step in filter(lambda step: isinstance(step, syntax.Text) or syntax.writes(step), template.body):
+        if isinstance(step, syntax.Text):
+            pieces.append(Own.at(step.text, step.line))
+        elif isinstance(step, syntax.Output) and not pasting.holds(step).is_pasted(after_key=False):
+            pieces.append(Written.of("0"))
+        else:
+            return
+    try:
+        JsonAssembler(Setting()).read(pieces)
+    except RenderError as error:
+        yield Flaw(str(error), True)
+
+
+class _Container:
+    def __init__(self, container: syntax.Container, key: str | None) -> None:
+        self.name = f"`{key}`" if key else "an object" if container.is_object else "an array"
+        self.flaws: list[Flaw] = []
+        self.items = {step.name for step in syntax.walk(container) if isinstance(step, For)}
+        end = self._block(container.body, _State(frozenset({_Last.NOTHING})), None)
+        closer = "}" if container.is_object else "]"
+        self._forbid(end, {_Last.COMMA}, f"a comma is left before the `{closer}` that ends {self.name}")
+
+    def _forbid(self, state: _State, wrong: set[_Last], reason: str) -> None:
+        if state.lasts <= wrong:
+            self.flaws.append(Flaw(reason, True))
+        elif state.lasts & wrong:
+            self.flaws.append(Flaw(f"for some rows {reason}", bool(state.likely & wrong)))
+
+    def _block(self, body: Body, state: _State, at: _Pass | None) -> _State:
+        for step in body:
+            match step:
+                case Entry(key):
+                    place = f"before `{key}`" if key else f"between the items of {self.name}"
+                    self._forbid(state, {_Last.ENTRY}, f"a comma is missing {place}")
+                    state = _State(frozenset({_Last.ENTRY}))
+                case Comma():
+                    self._forbid(state, {_Last.NOTHING, _Last.COMMA}, f"a comma in {self.name} follows no value")
+                    state = _State(frozenset({_Last.COMMA}))
+                case Choice() if syntax.writes(step):
+                    state = self._choice(step, state, at)
+                case For() if syntax.writes(step):
+                    state = self._loop(step, state) if at is None else _UNKNOWN
+                case syntax.RowByRow():
+                    state = _UNKNOWN
+        return state
+
+    def _choice(self, choice: Choice, state: _State, at: _Pass | None) -> _State:
+        (test, then), *others = choice.arms
+        if test == Literal(True) or (at and test in at):
+            is_taken = test == Literal(True) or (at and isinstance(test, Variable) and at[test])
+            return self._block(then if is_taken else (Choice(tuple(others)),), state, at)
+        read = _variables(tuple(test for test, _ in choice.arms))
+        # The template's own variables, such as a separator, may well keep the commas right.
+        is_own = any(each.name == "forloop" or not (each.path or each.name in self.items) for each in read)
+        is_free = not is_own and read.isdisjoint(state.tested)
+        starts = {_first_write(arm) for _, arm in choice.arms}
+        start = state if is_free or starts in ({Entry}, {Comma}) else _UNKNOWN
+        ends = [self._block(arm, start, at) for _, arm in choice.arms]
+        return _joined(ends, read, likely=ends if len(ends) == 2 else [])
+
+    def _loop(self, loop: For, state: _State) -> _State:
+        if loop.limit or any(isinstance(step, syntax.Assign) and step.name[0] == "%" for step in syntax.walk(loop)):
+            return _UNKNOWN
+        ends = [self._block(loop.otherwise, state, None)]
+        for length in (1, 2, 3):
+            end = state
+            for index in range(length):
+                end = self._block(loop.body, end, {_FIRST: index == 0, _LAST: index == length - 1})
+                end = _State(end.lasts, state.tested)
+            ends.append(end)
+        return (
+            _joined(ends, _variables(loop.over), likely=ends[1:])
+            if _variables(loop.over).isdisjoint(state.tested)
+            else _UNKNOWN
+        )
+
+
+def _joined(ends: list[_State], read: frozenset[Variable], likely: list[_State]) -> _State:
+    lasts = frozenset().union(*(end.lasts for end in ends))
+    if _Last.UNKNOWN in lasts:
+        return _UNKNOWN
+    if len(lasts) == 1:
+        return _State(lasts)
+    tested = read.union(*(end.tested for end in ends))
+    return _State(lasts, tested, frozenset().union(*(end.expected for end in likely)))
+
+
+def _first_write(body: Body) -> type | None:
+    return next((type(step) for step in body if syntax.writes(step)), None)
+
+
+def _variables(node: Expression | tuple[Expression, ...]) -> frozenset[Variable]:
+    """Each cut to its column, since a test of `msg.lines.size` tells of `msg.lines`."""
+    return frozenset(Variable(part.name, part.path[:1]) for part in syntax.walk(node) if isinstance(part, Variable))

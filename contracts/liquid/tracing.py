@@ -1,0 +1,143 @@
+"""Follows the template's own text through a filter, for one row.
+
+The filter runs a second time with a marker in place of each piece of data. If putting the data back gives the same
+result, the filter left the data alone, and the markers show where it went.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rowcall.contracts.data.values import JsonText
+from rowcall.contracts.liquid.filters.clock import settled_value
+from rowcall.contracts.liquid.fragments import Fragment, Holds, Own, Spelled, Written
+from rowcall.contracts.liquid.reach import TRIMS
+from rowcall.contracts.liquid.setting import Setting, UnfitValueError
+from rowcall.contracts.liquid.syntax import Call, Expression, Variable
+
+TIDYING = TRIMS | {"strip_newlines", "squish"}
+REPLACING = frozenset({"replace", "replace_first", "replace_last"})
+REMOVING = frozenset({"remove", "remove_first", "remove_last"})
+_ON_INPUT = (
+    *("upcase", "downcase", "capitalize", "newline_to_br", "strip_html", "slice", "truncate", "truncatewords"),
+    *("split", "first", "last", "reverse", "sort", "sort_natural", "uniq", "compact"),
+)
+CARRIED: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys((*TIDYING, *REMOVING, *_ON_INPUT), (0,)),
+    **dict.fromkeys(("append", "prepend", "join", "concat"), (0, 1)),
+    **dict.fromkeys(REPLACING, (0, 2)),
+}
+"""The arguments whose text goes into each filter's result, the input being 0. Other filters make data."""
+
+_FIRST_MARKER, _LAST_MARKER = 0xF0000, 0x10FFFD
+_MARKER = re.compile(f"([{chr(_FIRST_MARKER)}-{chr(_LAST_MARKER)}])")
+_is_json_punctuation = re.compile(r"\s*(?:[{}\[\],]\s*)+").fullmatch
+_MIXED = (
+    "the filter changes data inside JSON that the template wrote, so the two cannot be told apart; filter the value"
+    " before it goes into the `capture` or `to_json`, or write a list with `split` and `to_json`"
+)
+
+
+def traced(call: Call, values: Sequence[Any], result: Any, run: Callable[[list[Any]], Any], setting: Setting) -> Any:
+    """The filter's `result`, made to remember the template's own text among its `values`."""
+    carried = [index for index in CARRIED.get(call.name, ()) if index < len(values)]
+    # A variable that is not set yet, such as a separator, is nothing rather than a null.
+    unset = [index for index in carried if _is_unset(call.arguments[index], values[index])]
+    if not any(_has_own_json(values[index]) for index in carried):
+        is_own = all(index in unset or isinstance(values[index], Spelled) for index in carried)
+        return Spelled("") if carried and is_own and result == "" else result
+    masks, masked = _Masks(call.site.line), list(values)
+    try:
+        for index in carried:
+            masked[index] = "" if index in unset else masks.hidden(values[index])
+        if call.name in ("slice", "truncate") and isinstance(values[0], Fragment):
+            return _cut(values[0], result)
+        return masks.restored(run(masked), result, setting, _spares_data(call, values))
+    except UnfitValueError:
+        return _spoiled(result, call.site.failure(_MIXED))
+
+
+def _is_unset(source: Expression, value: object) -> bool:
+    return value is None and isinstance(source, Variable) and not source.path
+
+
+def _has_own_json(value: object) -> bool:
+    if isinstance(value, list):
+        return any(map(_has_own_json, value))
+    return isinstance(value, Fragment | JsonText) or (isinstance(value, Spelled) and bool(Holds.of(value)))
+
+
+def _spares_data(call: Call, values: Sequence[Any]) -> bool:
+    """Tidying a capture's white space, commas or brackets is not meant for the cells in it."""
+    is_aimed = call.name in REPLACING | REMOVING and _is_json_punctuation(str(values[1]))
+    return isinstance(values[0], Fragment) and (call.name in TIDYING or bool(is_aimed))
+
+
+class _Masks:
+    def __init__(self, line: int) -> None:
+        self.line = line
+        self.data: dict[str, str] = {}
+        self.markers: dict[tuple[object, ...], str] = {}
+
+    def hidden(self, value: object) -> Any:
+        if isinstance(value, list | tuple | range):
+            return [self.hidden(item) for item in value]
+        if isinstance(value, dict):
+            raise UnfitValueError
+        if isinstance(value, Fragment):
+            return "".join(_own_text(each) if isinstance(each, Own) else self._marker(each) for each in value.pieces)
+        return _own_text(value) if isinstance(value, Spelled) else self._marker(Written.of(value))
+
+    def _marker(self, piece: str) -> str:
+        """Equal data shares a marker, so that `uniq` finds it."""
+        key = (str(piece), type(getattr(piece, "value", None)), getattr(piece, "fault", None))
+        if key not in self.markers:
+            if (code := _FIRST_MARKER + len(self.markers)) > _LAST_MARKER:
+                raise UnfitValueError
+            self.markers[key], self.data[chr(code)] = chr(code), piece
+        return self.markers[key]
+
+    def restored(self, masked: object, result: object, setting: Setting, spares_data: bool) -> object:
+        if isinstance(result, list) and isinstance(masked, list) and len(result) == len(masked):
+            return [self.restored(*pair, setting, spares_data) for pair in zip(masked, result, strict=True)]
+        if not isinstance(result, str) or not isinstance(masked, str):
+            raise UnfitValueError
+        pieces = [self.data.get(part, Own.at(part, self.line)) for part in _MARKER.split(masked) if part]
+        if not spares_data and result not in (text := "".join(pieces), settled_value(setting, text)):
+            raise UnfitValueError
+        return result if isinstance(result, JsonText) else Fragment.of(result, pieces)
+
+
+def _own_text(text: str) -> str:
+    if _MARKER.search(text):
+        raise UnfitValueError
+    return str(text)
+
+
+def _cut(whole: Fragment, result: str) -> Fragment:
+    """The pieces of a result that is one run of the text. Markers would not do, as they change its length."""
+    start, position, pieces = whole.find(result), 0, list[str]()
+    if start < 0 or "".join(whole.pieces) != whole:
+        raise UnfitValueError
+    stop = start + len(result)
+    for piece in whole.pieces:
+        kept = piece[max(start - position, 0) : max(stop - position, 0)]
+        if isinstance(piece, Own):
+            pieces.append(Own.at(kept, piece.line))
+        elif kept and kept != piece:
+            raise UnfitValueError
+        elif kept or (not piece and start <= position <= stop):
+            pieces.append(piece)
+        position += len(piece)
+    return Fragment.of(result, pieces)
+
+
+def _spoiled(result: object, fault: str) -> object:
+    """Still good as text, so the row fails only if this is written as structure."""
+    if isinstance(result, list):
+        return [_spoiled(item, fault) for item in result]
+    if not isinstance(result, str) or isinstance(result, JsonText):
+        return result
+    written = Written.of(str(result))
+    written.fault = fault
+    return Fragment.of(result, [written])
