@@ -1,6 +1,7 @@
 """Compiled templates against stock python-liquid, from a row to its fields' values.
 
-Reading is not timed: both sides get their rows already parsed. The nested case is also timed from JSON text.
+Reading is not timed: both sides get their rows already parsed. The nested case is also timed from JSON text,
+which both sides then check and parse.
 """
 
 import json
@@ -16,6 +17,7 @@ import polars as pl
 
 from benchmarks.generate import clinic_export
 from benchmarks.measure import HERE
+from rowcall.contracts.data import jsontext
 from rowcall.contracts.data.column import Cells
 from rowcall.contracts.data.structures import Objects
 from rowcall.contracts.data.values import Kind
@@ -107,6 +109,8 @@ def compiled(source, rows, from_text):
     template = Template(source, Mode.JSON)
     start = time.perf_counter()
     is_nested = isinstance(rows, pl.Series)
+    # `json.loads` checks the text for the other side, and a load checks it too.
+    assert not (from_text and jsontext.faults(rows).count())
     row = Cells.from_json(rows) if is_nested else Objects.of(len(rows), {each.name: Cells(each) for each in rows})
     if not from_text:
         parse_whole(row)

@@ -179,8 +179,9 @@ class Cells(Column):
         if not self.holds(Kind.OBJECT) or key not in self._split:
             return nil(self.height)
         if key not in self._members:
-            found = self._split[key]
-            self._members[key] = Cells.from_json(found["value"].gather(placement(self.height, found["row"])))
+            rows, text = self._split[key]["row"], self._split[key]["value"]
+            is_in_place = rows.len() == self.height and (rows == counting(self.height)).all()
+            self._members[key] = Cells.from_json(text if is_in_place else text.gather(placement(self.height, rows)))
         return self._members[key]
 
     @lazy

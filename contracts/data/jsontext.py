@@ -5,6 +5,7 @@ These functions cut the text with regular expressions instead, one level at a ti
 """
 
 import json
+import re
 
 import polars as pl
 
@@ -24,6 +25,8 @@ _KIND_BY_FIRST_BYTE = pl.Series(
     [_KIND_BY_OPENING.get(chr(byte), Kind.NUMBER).value for byte in range(256)], dtype=pl.UInt8
 )
 _WORTH_A_PATTERN = 16
+_CLOSERS = {"[": b"]", "{": b"}"}
+_starts_with_word = re.compile(r'[^"]*"\w').match
 _ESCAPES = {char: values.quote(char)[1:-1] for char in ['"', "\\", *map(chr, range(32))]}
 
 
@@ -101,6 +104,12 @@ def split_objects(text: pl.Series) -> dict[str, pl.DataFrame]:
     found: dict[str, list[pl.DataFrame]] = {}
     if objects.height >= _WORTH_A_PATTERN:
         objects = _split_alike(objects, found)
+    if objects.height:
+        _split_each(objects, found)
+    return {key: pl.concat(frames, rechunk=True) for key, frames in found.items()}
+
+
+def _split_each(objects: pl.DataFrame, found: dict[str, list[pl.DataFrame]]) -> None:
     members = objects.select("row", member=pl.col("text").str.extract_all(f"{STRING}{_GAP}:{_GAP}{VALUE}")).explode(
         "member"
     )
@@ -108,7 +117,6 @@ def split_objects(text: pl.Series) -> dict[str, pl.DataFrame]:
     for (spelling,), rows in members.partition_by("key", as_dict=True, include_key=False).items():
         value = pl.col("member").str.strip_prefix(str(spelling)).str.strip_chars_start(WHITE + ":")
         found.setdefault(values.load_json(str(spelling)), []).append(rows.select("row", value=value))
-    return {key: pl.concat(frames, rechunk=True) for key, frames in found.items()}
 
 
 def _split_alike(objects: pl.DataFrame, found: dict[str, list[pl.DataFrame]]) -> pl.DataFrame:
@@ -131,12 +139,25 @@ def _split_alike(objects: pl.DataFrame, found: dict[str, list[pl.DataFrame]]) ->
         rest = compute(pl.col("rest").bin.slice(pl.col("cut") + len(lead)), rest=rest, cut=cut)
     pieces.append(rest.bin.head(-len(ending)))
     texts = [where(is_alike, piece).cast(pl.String, strict=False) for piece in pieces]
+    # A quote before a letter can only open a string, so such keys are never found inside one.
+    has_clean_cuts = all(_starts_with_word(lead) for lead in leads)
     for piece in texts:
-        is_alike &= piece.str.contains(f"^{VALUE}$").fill_null(False)
+        is_alike &= _is_one_value(piece, has_clean_cuts)
     for lead, piece in zip(leads, texts, strict=True):
         key = values.load_json(lead.strip(WHITE + "{,:"))
         found.setdefault(key, []).append(pl.DataFrame({"row": objects["row"], "value": piece}).filter(is_alike))
     return objects.filter(~is_alike)
+
+
+def _is_one_value(piece: pl.Series, has_clean_cuts: bool) -> pl.Series:
+    """Between two tokens, a container with no other of its kind inside is whole, which spares scanning it."""
+    opener = (piece.item(0) or "")[:1]
+    if not has_clean_cuts or opener not in _CLOSERS:
+        return piece.str.contains(f"^{VALUE}$").fill_null(False)
+    raw = piece.cast(pl.Binary)
+    is_flat = raw.bin.starts_with(opener.encode()) & raw.bin.ends_with(_CLOSERS[opener])
+    is_flat &= ~raw.bin.slice(1).bin.contains(opener.encode())
+    return is_flat.fill_null(False) | _is_one_value(where(~is_flat, piece), False)
 
 
 def quoted(text: pl.Series) -> pl.Series:
