@@ -56,7 +56,7 @@ class _Cells:
                 written = (part.value for part in syntax.walk(choice.arms[0][1]) if isinstance(part, syntax.Output))
                 is_guard = any(self._column(part) == column for part in syntax.walk(tuple(written)))
                 has_else = any(arm for _, arm in choice.arms[1:])
-                fault = f"The test of `{_spelled(column)}` cannot tell an empty cell, which is neither nil nor false"
+                fault = f"`{_spelled(column)}` counts as true and not nil even when it is empty"
                 yield has_else or not is_guard, fault, 'Compare it with `blank`, or with text such as "Y".'
 
     def _tests_presence(self, test: Expression, wanted: Literal | None, column: str) -> bool:

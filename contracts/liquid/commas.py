@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.fragments import Own, Written
 from rowcall.contracts.liquid.pasting import Pasting
+from rowcall.contracts.liquid.reach import setters_in
 from rowcall.contracts.liquid.recording import JsonAssembler
 from rowcall.contracts.liquid.setting import RenderError, Setting
 from rowcall.contracts.liquid.syntax import Body, Choice, Comma, Entry, Expression, For, Literal, Variable
@@ -118,7 +119,9 @@ class _Container:
         return _joined(ends, read, likely=ends if len(ends) == 2 else [])
 
     def _loop(self, loop: For, state: _State) -> _State:
-        if loop.limit or any(isinstance(step, syntax.Assign) and step.name[0] == "%" for step in syntax.walk(loop)):
+        read = _variables(loop.over)
+        interrupts = any(each.name == syntax.PASS_ENDED for each in setters_in(loop))
+        if loop.limit or interrupts or not read.isdisjoint(state.tested):
             return _UNKNOWN
         ends = [self._block(loop.otherwise, state, None)]
         for length in (1, 2, 3):
@@ -127,11 +130,7 @@ class _Container:
                 end = self._block(loop.body, end, {_FIRST: index == 0, _LAST: index == length - 1})
                 end = _State(end.lasts, state.tested)
             ends.append(end)
-        return (
-            _joined(ends, _variables(loop.over), likely=ends[1:])
-            if _variables(loop.over).isdisjoint(state.tested)
-            else _UNKNOWN
-        )
+        return _joined(ends, read, likely=ends[1:])
 
 
 def _joined(ends: list[_State], read: frozenset[Variable], likely: list[_State]) -> _State:

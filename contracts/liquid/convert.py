@@ -19,14 +19,15 @@ from rowcall.contracts.liquid import engine, syntax
 from rowcall.contracts.liquid.expressions import Expressions, as_whole_row
 from rowcall.contracts.liquid.fragments import Own
 from rowcall.contracts.liquid.operators import Keyword
+from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.liquid.syntax import LOOP_ENDED, PASS_ENDED, Assign, Body, Choice, Expression, Literal, Variable
 
 _TRUE = Literal(True)
 
 
 class Converter(Expressions):
-    def __init__(self, source: str, writes_data: bool) -> None:
-        super().__init__(source, writes_data)
+    def __init__(self, source: str, setting: Setting) -> None:
+        super().__init__(source, setting)
         self.outputs: list[engine.Printed] = []
         self.loops = 0
 

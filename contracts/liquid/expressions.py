@@ -6,13 +6,13 @@ from typing import Any
 
 from liquid.builtin.expressions import filtered, logical, path, primitive
 
-from rowcall.contracts.data.values import Numeral, is_json
+from rowcall.contracts.data.values import Numeral, is_json, quote
 from rowcall.contracts.errors import nearest
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.filters import FILTERS, arrays
 from rowcall.contracts.liquid.message import MESSAGE, ROW, ROW_ALONE
 from rowcall.contracts.liquid.operators import Keyword
-from rowcall.contracts.liquid.setting import Site, TemplateError
+from rowcall.contracts.liquid.setting import Setting, Site, TemplateError
 from rowcall.contracts.liquid.syntax import Expression, Literal, Variable
 
 _SIGNS = {
@@ -31,8 +31,8 @@ _is_container = re.compile(r"\s*(?:\[.*\]|\{.*\})\s*", re.DOTALL).fullmatch
 
 
 class Expressions:
-    def __init__(self, source: str, writes_data: bool) -> None:
-        self.source, self.writes_data = source, writes_data
+    def __init__(self, source: str, setting: Setting) -> None:
+        self.source, self.setting = source, setting
         self.errors: list[TemplateError] = []
         self.obstacles: list[str] = []
         """The constructs that keep the template off the compiled path."""
@@ -102,7 +102,8 @@ class Expressions:
                 self.errors.append(TemplateError(reason, self.source, self.offset(call)))
             text = " | ".join(map(str, [stock.left, *calls[:count]]))
             result = syntax.Call(call.name, (result, *positional), keywords, self.site(call, text))
-            result = _with_json_default(result) if self.writes_data else result
+            result = _with_json_default(result) if self.setting.writes_data else result
+            result = _without_own_escape(result) if self.setting.writes_json else result
         return result
 
     def offset(self, stock: Any) -> int:
@@ -133,6 +134,14 @@ def _with_json_default(call: syntax.Call) -> syntax.Call:
         case (Literal(str(text)) as fallback,) if _is_container(text) and is_json(text):
             written = replace(to_json, arguments=(inner.arguments[0], Literal(True)))
             return replace(default, arguments=(written, fallback))
+    return call
+
+
+def _without_own_escape(call: syntax.Call) -> syntax.Call:
+    """A `replace` that escapes a quote or backslash by hand is `json_escape`, or the text would be escaped twice."""
+    match call.name, call.arguments:
+        case "replace", (value, Literal('"' | "\\" | "\n" as old), Literal(new)) if new == quote(old)[1:-1]:
+            return replace(call, name="json_escape", arguments=(value,))
     return call
 
 

@@ -48,6 +48,7 @@ class Template:
         self.obstacles: list[str] = []
         """The constructs that make every row go through python-liquid."""
         self._parsed: Any = None
+        self._defers_offsets = False
         self._outputs: list[engine.Printed] = []
         try:
             self._parsed = engine.Engine(partials or {}, self._adopt).from_string(source)
@@ -84,7 +85,7 @@ class Template:
         return _parsed_once, (self.source, self.mode, self.label)
 
     def _adopt(self, source: str, nodes: list[Any]) -> None:
-        converter = Converter(source, self.mode is not Mode.PLAIN)
+        converter = Converter(source, self._own(Setting()))
         body = converter.body(nodes)
         if converter.errors:
             raise ExceptionGroup("the template misuses filters", converter.errors)

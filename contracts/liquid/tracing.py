@@ -46,6 +46,10 @@ def traced(call: Call, values: Sequence[Any], result: Any, run: Callable[[list[A
     if not any(_has_own_json(values[index]) for index in carried):
         is_own = all(index in unset or isinstance(values[index], Spelled) for index in carried)
         return Spelled("") if carried and is_own and result == "" else result
+    if call.name in ("append", "prepend"):
+        # Text that grows in a loop is too long to mask at every pass.
+        head, tail = ([] if index in unset else _pieces(values[index], call.site.line) for index in carried)
+        return Fragment.of(result, head + tail if call.name == "append" else tail + head)
     masks, masked = _Masks(call.site.line), list(values)
     try:
         for index in carried:
@@ -67,6 +71,12 @@ def _has_own_json(value: object) -> bool:
     return isinstance(value, Fragment | JsonText) or (isinstance(value, Spelled) and bool(Holds.of(value)))
 
 
+def _pieces(value: object, line: int) -> list[str]:
+    if isinstance(value, Fragment):
+        return value.pieces
+    return [Own.at(value, line) if isinstance(value, Spelled) else Written.of(value)]
+
+
 def _spares_data(call: Call, values: Sequence[Any]) -> bool:
     """Tidying a capture's white space, commas or brackets is not meant for the cells in it."""
     is_aimed = call.name in REPLACING | REMOVING and _is_json_punctuation(str(values[1]))
@@ -84,9 +94,8 @@ class _Masks:
             return [self.hidden(item) for item in value]
         if isinstance(value, dict):
             raise UnfitValueError
-        if isinstance(value, Fragment):
-            return "".join(_own_text(each) if isinstance(each, Own) else self._marker(each) for each in value.pieces)
-        return _own_text(value) if isinstance(value, Spelled) else self._marker(Written.of(value))
+        pieces = _pieces(value, self.line)
+        return "".join(_own_text(each) if isinstance(each, Own) else self._marker(each) for each in pieces)
 
     def _marker(self, piece: str) -> str:
         """Equal data shares a marker, so that `uniq` finds it."""

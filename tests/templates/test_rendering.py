@@ -72,6 +72,7 @@ HOSTILE = 'a"b\\c\n", "admin": "é\u2028'
         ("", '"{{ msg.x }}"'),
         ("", '"{{ msg.x | json_escape }}"'),
         ("", "{{ msg.x }}"),
+        ("", r'''"{{ msg.x | replace: '\', '\\' | replace: '"', '\"' }}"'''),
         ("", "{{ msg.x | to_json }}"),
         ("", '"{% echo msg.x %}"'),
         ("", '"{% cycle msg.x, 1 %}"'),

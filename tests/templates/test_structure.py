@@ -1,5 +1,7 @@
 """The template's own text stays structure wherever it is built, and cells stay data."""
 
+import json
+
 import pytest
 
 FAILS = "transform_failed"
@@ -113,3 +115,18 @@ def test_nor_in_a_line_of_fields(space):
     space.source("m")
     space.load('{"x": [1, 2]}\n{"x": 3}', "f.jsonl")
     assert (space.rejected(), space.column("select n from t")) == ([(1, FAILS)], [3])
+
+
+def test_nested_rows_that_only_look_like_the_first(space):
+    odd = [
+        {"a": [{"x": [1], "b": 2}], "b": {"c": 1}},
+        {"a": [1], "z": [2], "b": {"c": 1}},
+        {"a": ['], "b": {'], "b": {"c": "}"}},
+        {"a": [1], "b": {"c": 1}, "z": {"c": 2}},
+        {"a": None, "b": {"c": {"d": 1}}},
+    ]
+    rows = [{"a": [1], "b": {"c": 1}}] * 20 + odd
+    space.dataset("t", {"a": "json", "b": "json"}, key=None)
+    space.mapping("m", "t", '{"a": {{ msg.a | to_json }}, "b": {{ msg.b | to_json }}}')
+    tried = space.try_mapping("m", file=space.write("f.jsonl", "\n".join(map(json.dumps, rows))))["rows"]
+    assert [each["transformed"] for each in tried[20:]] == [{"a": row["a"], "b": row["b"]} for row in odd]
