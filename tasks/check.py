@@ -1,10 +1,14 @@
 """`check`: everything that can be known to be wrong before a load."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
+from rowcall.connectors import files
 from rowcall.connectors.warehouse import open_warehouse, registry
 from rowcall.connectors.warehouse.base import Access
 from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.definitions.text_cells import futile_tests, reads_text
 from rowcall.contracts.errors import DefinitionError, Problem, RowcallError
 from rowcall.tasks.sandbox import failed_tests
 
@@ -16,6 +20,8 @@ def check(definitions: Definitions) -> dict[str, Any]:
     ]
     for mapping in declared:
         problems += map(definitions.documents[f"mappings/{mapping.id}"].problem, failed_tests(definitions, mapping))
+    for is_sure, problem in _futile_for_arrived_files(definitions):
+        (problems if is_sure else warnings).append(problem)
     try:
         with open_warehouse(definitions.root, definitions.settings, Access.READ) as warehouse:
             problems += registry.incompatibilities(warehouse, definitions)
@@ -42,3 +48,14 @@ def check(definitions: Definitions) -> dict[str, Any]:
         "tests_passed": sum(len(mapping.declared.tests) for mapping in declared),
         "warnings": [warning.as_dict() for warning in warnings],
     }
+
+
+def _futile_for_arrived_files(definitions: Definitions) -> Iterator[tuple[bool, Problem]]:
+    """A path such as `inbox/*` does not say what it reads, but the names of the local files there do."""
+    for source in (each for each in definitions.sources.values() if not reads_text(each)):
+        # A path from the environment may be remote, or not be set here.
+        local = source.model_copy(update={"path": [path for path in source.path if not re.search(r"://|\$\{", path)]})
+        arrived = source.model_copy(update={"path": [each.name for each in files.arrivals(definitions.root, local)[0]]})
+        for name in source.mappings:
+            for is_sure, finding in dict.fromkeys(futile_tests(arrived, definitions.mappings[name])):
+                yield is_sure, definitions.documents[f"mappings/{name}"].problem(finding)

@@ -23,6 +23,11 @@ FILTERS = [
     "convert_time: '{h12}:{m} {am}'", "date: '%Y %H:%M'", "age", "e164", "e164: 'GB'", "tz_offset", "tz_offset: msg.a",
     "uuid", "random: 10", "now",
 ]  # fmt: skip
+TEXT_FILTERS = [
+    "strip", "squish", "downcase", "remove_last: ','", "remove: '\\'", "remove: '\"'", "replace: 'k', msg.b", "append: msg.b",
+    "prepend: msg.b", "append: ',1'", "split: ',' | join: ','", "split: '\"' | join: msg.b", "split: ',' | first",
+    "slice: 0, 12", "truncate: 14, msg.b", "default: msg.b", "json_escape", "to_json", "url_encode | url_decode",
+]  # fmt: skip
 DEFAULTS = ["default: '[]'", "to_json | default: '[1]'", "default: '{}' | to_json", "default: 'a, b'", "to_json"]
 PATHS = [
     "msg.a", "msg.a", "msg.B", "msg.row.a", "msg.n", "msg.n", "msg.m", "msg.any", "msg.any", "msg.gone", "msg.words",

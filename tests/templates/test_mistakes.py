@@ -148,3 +148,11 @@ def test_tests_that_text_cells_defeat(check, space):
 def test_only_text_files_raise_the_alarm(check, space, source, codes):
     space.source("m", **source)
     assert check(filter_template=f"{FUTILE[0]}skip{END}") == codes
+
+
+def test_a_path_with_no_suffix_is_judged_by_its_files(check, space):
+    space.source("m", path="inbox/*")
+    space.write("inbox/a.jsonl", "")
+    assert check(filter_template=f"{FUTILE[0]}skip{END}") == []
+    space.write("inbox/b.csv", "")
+    assert check(filter_template=f"{FUTILE[0]}skip{END}") == ["cell_is_text"]

@@ -10,7 +10,7 @@ from rowcall.contracts.liquid.message import Message, Naming
 from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
 from rowcall.contracts.liquid.template import Mode, Template
 from rowcall.contracts.spelling import Spelling
-from tests.templates.random_templates import Generator
+from tests.templates.random_templates import TEXT_FILTERS, Generator
 
 ROWS = 24
 
@@ -46,3 +46,22 @@ def test_random_templates_agree(batch):
     seeds = range(batch * 100, batch * 100 + 100)
     compiled_rows = sum(map(compare, seeds))
     assert compiled_rows > len(seeds) * ROWS / 3
+
+
+def keys_in(value):
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return {*(value if isinstance(value, dict) else ()), *(key for each in inner for key in keys_in(each))}
+
+
+def test_no_filter_on_captured_json_lets_a_cell_add_a_key():
+    cells = ['", "admin": "1', '1, "admin": 1', '\\", "admin": "1', '{"admin": 1}', '"},{"admin": "1', "a", ""]
+    variables = {"msg": Message(Cells.of([{"a": cell, "b": cell} for cell in cells]), Naming(), {})}
+    random, landed = Random(1), 0
+    for _ in range(300):
+        filters = " | ".join(random.sample(TEXT_FILTERS, random.randint(1, 3)))
+        body = random.choice(['{"k": "{{ msg.a }}"},', ' {"k": {{ msg.a }}} ', '{"k": {{ msg.a | to_json }}}'])
+        source = f'{{% capture o %}}{body}{{% endcapture %}}{{"k": [{{{{ o | {filters} }}}}]}}'
+        rendered = Template(source, Mode.JSON).render(len(cells), variables, Setting())
+        assert "admin" not in keys_in(rendered.values.to_python()), source
+        landed += rendered.failures.null_count()
+    assert landed > 300
