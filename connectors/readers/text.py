@@ -10,6 +10,7 @@ from typing import BinaryIO, TextIO
 import polars as pl
 
 from rowcall.connectors.readers.block import BLOCK_BYTES, too_long
+from rowcall.connectors.readers.encoding import encoding_of
 from rowcall.contracts import limits
 
 # A byte that does not decode becomes one of these private characters, so it costs its line and is not lost.
@@ -17,8 +18,6 @@ _FIRST_STAND_IN = 0x10FF00
 UNDECODED = "[\U0010ff00-\U0010ffff]"
 UNDECODED_PREFIX = chr(_FIRST_STAND_IN).encode()[:2]
 _STAND_IN = "rowcall"
-_SAMPLE_BYTES = 2**16
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 
 
 def _stand_in(error: UnicodeError) -> tuple[str, int]:
@@ -34,7 +33,7 @@ def displayed(original: str) -> str:
 
 
 def as_utf8(path: Path, encoding: str | None, spare: Path) -> Path:
-    encoding = codecs.lookup(encoding or _encoding(path)).name
+    encoding = encoding_of(path, encoding)
     if encoding in ("utf-8", "utf-8-sig"):
         return path
     with (
@@ -47,25 +46,6 @@ def as_utf8(path: Path, encoding: str | None, spare: Path) -> Path:
 
 def open_text(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig", errors=_STAND_IN, newline="")
-
-
-def _encoding(path: Path) -> str:
-    """Judged where the file first shows it: at the start of UTF-16, and else at the first byte past ASCII."""
-    with path.open("rb") as file:
-        sample = file.read(_SAMPLE_BYTES)
-        is_wide = sample.count(0) * 8 > len(sample) or sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        while sample and sample.isascii() and not is_wide:
-            sample = file.read(_SAMPLE_BYTES)
-        sample += file.read(_SAMPLE_BYTES)
-    # A few damaged bytes must cost their lines, not turn every accent of a UTF-8 file into two.
-    text = sample.decode("utf-8", "ignore")
-    accents, damaged = len(text) - len(sample.decode("ascii", "ignore")), len(sample) - len(text.encode())
-    if not is_wide and damaged <= accents * 10:
-        return "utf-8"
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(sample, cp_isolation=_ENCODINGS if is_wide else ["cp1252"], threshold=10.0).best()
-    return best.encoding if best else "utf-16" if sample.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8"
 
 
 def line_blocks(path: Path) -> Iterator[pl.DataFrame]:
