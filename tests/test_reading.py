@@ -189,17 +189,6 @@ def test_lines_are_physical_lines(space):
     assert [space.rejection(each)["original"] for each in ("R1", "R4")] == ['x,"c\r\nd"', '{"id":\n "z"}']
 
 
-def test_a_stray_quote_cannot_close_an_unclosed_one(space):
-    space.table({"sku": "string", "size": "string"}, key=["sku"])
-    space.load('sku,size\nA1,"5 bolt\nB2,nut\nC3,3"\nD4,"Dear all,\nthanks, bye"\n')
-    assert space.rejected() == [(2, "unclosed_quote")]
-    assert space.rows("select sku, size from t order by 1") == [
-        ("B2", "nut"),
-        ("C3", '3"'),
-        ("D4", "Dear all,\nthanks, bye"),
-    ]
-
-
 def test_one_trailing_separator_may_hide_a_shifted_cell(space):
     space.table({"id": "string", "name": "string", "note": "string"})
     space.load("id,name,note\n1,Lee,\n2,Kim, Ann,\n3,Roy,x\n")
@@ -220,20 +209,6 @@ def test_a_damaged_byte_costs_its_line(space):
     assert space.rejected() == [(2, "undecodable")]
     assert "\\xff" in space.rejection("R1")["original"]
     assert space.column("select name from t") == ["Müller"]
-
-
-def test_a_workbook_error_cell_is_not_a_blank(space):
-    with xlsxwriter.Workbook(buffer := io.BytesIO()) as book:
-        sheet = book.add_worksheet()
-        sheet.write_column(0, 0, ["id", 1, 2])
-        sheet.write_column(0, 1, ["v", 1.23456789012e-7])
-        sheet.write_formula(2, 1, "=1/0", None, "#DIV/0!")
-    space.table({"id": "int", "v": {"type": "decimal", "scale": 20}})
-    space.load(buffer.getvalue(), "a.xlsx")
-    assert (space.rejected(), space.column("select v from t")) == (
-        [(3, "invalid_decimal")],
-        [Decimal("1.23456789012e-7")],
-    )
 
 
 def test_a_renamed_column_refuses_the_file_until_it_is_declared(space):

@@ -128,7 +128,9 @@ def _open(path: Path, name: str, hints: Hints, cleanup: ExitStack) -> Reading:
         is_lines = hints.source.records_at is None and _has_a_row_per_line(sample, suffix != "json")
         return Reading(Layout("json"), _json_lines(path) if is_lines else JsonDocument(stream, hints).blocks())
     header = csv_header.find_header(sample, hints, "\t" if suffix == "tsv" else ",")
-    return Reading(header.layout, csv_records.records(text.line_blocks(path), header.layout, header.last_line))
+    trusts_quotes = hints.source.doubtful_quotes == "load"
+    rows = csv_records.records(text.line_blocks(path), header.layout, header.last_line, trusts_quotes)
+    return Reading(header.layout, rows)
 
 
 def _has_a_row_per_line(sample: str, is_expected: bool) -> bool:

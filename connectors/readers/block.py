@@ -6,6 +6,7 @@ from typing import Literal
 
 import polars as pl
 
+from rowcall.connectors.readers.csv_grammar import Grammar
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
@@ -33,6 +34,11 @@ class Layout:
     """The cells in a whole row, counting the empty ones that follow trailing separators."""
     is_padded: bool = False
     doubtful_dot: bool = False
+    is_workbook: bool = False
+
+    @property
+    def grammar(self) -> Grammar:
+        return Grammar(self.delimiter, max(self.width, 1))
 
 
 @dataclass(frozen=True)

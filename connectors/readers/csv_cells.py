@@ -8,6 +8,7 @@ from rowcall.connectors.readers.block import FAULT, ORIGINAL, Layout, fault, ref
 from rowcall.connectors.readers.csv_grammar import Grammar
 from rowcall.connectors.readers.csv_records import IS_TIDY
 from rowcall.contracts.data.series import placement
+from rowcall.contracts.definitions.names import INVISIBLE
 
 _MISQUOTED = "A quoted cell has text after its closing quote. Double the quotes that are part of the text."
 _RECOUNT = ". Give it as many, and quote the cells that hold the separator."
@@ -16,7 +17,7 @@ _REPEATED = "This line repeats the header. Remove it, or discard the rejection."
 
 def split_cells(block: pl.DataFrame, layout: Layout, wanted: Sequence[int]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The block with its faults marked, and the wanted cells, named by index. A faulty row's cells are null."""
-    grammar = Grammar(layout.delimiter, layout.width)
+    grammar = layout.grammar
     is_tidy = block[IS_TIDY] if IS_TIDY in block else block[ORIGINAL].str.contains(grammar.tidy_row)
     wanted = wanted or [0]
     cells = _read_tidy(block[ORIGINAL].filter(is_tidy), layout, wanted)
@@ -86,5 +87,5 @@ def _is_header(cells: pl.DataFrame, layout: Layout) -> pl.Series:
     matches = pl.Series([cells.width > 1]).new_from_index(0, cells.height)
     for column in cells:
         if matches.any():
-            matches &= column.str.strip_chars("\ufeff ").eq_missing(names[int(column.name)])
+            matches &= column.str.strip_chars(INVISIBLE + " ").eq_missing(names[int(column.name)])
     return matches

@@ -6,15 +6,17 @@ import numpy as np
 import polars as pl
 
 from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Layout, fault, faultless
-from rowcall.connectors.readers.csv_grammar import Grammar
+from rowcall.connectors.readers.csv_spans import IS_ROWS, judged
 from rowcall.contracts import limits
 
 IS_TIDY = "is_tidy"
 _UNCLOSED = "A quote opens on this line and is not closed. Close it, or double it if it is part of the text."
 
 
-def records(blocks: Iterator[pl.DataFrame], layout: Layout, after_line: int) -> Iterator[pl.DataFrame]:
-    grammar = Grammar(layout.delimiter, max(layout.width, 1))
+def records(
+    blocks: Iterator[pl.DataFrame], layout: Layout, after_line: int, trusts_quotes: bool
+) -> Iterator[pl.DataFrame]:
+    grammar = layout.grammar
     original = pl.col(ORIGINAL)
     held = None
     block = next(blocks, None)
@@ -24,14 +26,19 @@ def records(blocks: Iterator[pl.DataFrame], layout: Layout, after_line: int) -> 
         )
         lines = lines.with_columns(original.str.contains(grammar.tidy_row).alias(IS_TIDY))
         block = next(blocks, None)
-        rows, held = _grouped(lines if held is None else pl.concat([held, lines]), grammar, is_last=block is None)
+        rows, held = _grouped(
+            lines if held is None else pl.concat([held, lines]), layout, trusts_quotes, is_last=block is None
+        )
         rows = rows.drop("whole").filter(~original.str.contains(grammar.empty_row))
         if rows.height:
             yield rows.with_columns(pl.col(LINE).alias(PLACE))
 
 
-def _grouped(lines: pl.DataFrame, grammar: Grammar, is_last: bool) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+def _grouped(
+    lines: pl.DataFrame, layout: Layout, trusts_quotes: bool, is_last: bool
+) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     """The rows, and the lines at the end whose quote may yet close in the next block."""
+    grammar = layout.grammar
     untidy = (~lines[IS_TIDY]).arg_true()
     openers = untidy.filter(lines[ORIGINAL].gather(untidy).str.contains(grammar.opens)).to_numpy().astype(np.int64)
     if not openers.size:
@@ -46,16 +53,15 @@ def _grouped(lines: pl.DataFrame, grammar: Grammar, is_last: bool) -> tuple[pl.D
     may_span = fits & np.where(runs_on, not is_last, closes)
     while True:
         chosen = _without_overlaps(openers, ends, may_span)
-        is_swallowing = _swallowing(lines, openers[chosen], ends[chosen], grammar)
+        spans = _joined(lines, openers[chosen], ends[chosen])
+        is_swallowing = _swallowing(lines, spans, ends[chosen], layout, trusts_quotes)
         if not is_swallowing.any():
             break
         may_span[chosen[is_swallowing]] = False
     held = None
     if chosen.size and runs_on[chosen[-1]]:
         held, lines, chosen = lines[int(openers[chosen[-1]]) :], lines[: int(openers[chosen[-1]])], chosen[:-1]
-    spans = _joined(lines, openers[chosen], ends[chosen]).with_columns(
-        pl.col(ORIGINAL).str.contains(grammar.tidy_row).alias(IS_TIDY)
-    )
+    spans = spans.head(chosen.size).with_columns(pl.col(ORIGINAL).str.contains(grammar.tidy_row).alias(IS_TIDY))
     covered = pl.select(pl.int_ranges(pl.Series(openers[chosen]), pl.Series(ends[chosen] + 1))).to_series().explode()
     index = pl.int_range(pl.len())
     singles = faultless(lines).with_columns(
@@ -91,29 +97,12 @@ def _joined(lines: pl.DataFrame, starts: np.ndarray, ends: np.ndarray) -> pl.Dat
     return spans.select(LINE, whole, whole.str.strip_chars_end("\r\n").alias(ORIGINAL))
 
 
-def _swallowing(lines: pl.DataFrame, starts: np.ndarray, ends: np.ndarray, grammar: Grammar) -> np.ndarray:
-    """Which spans are an unclosed quote that a later row's stray quote happens to close.
-
-    Such a span can be valid CSV. It is told from a real cell of several lines in that its lines are whole rows
-    that start like its first.
-    """
-    text = pl.col(ORIGINAL)
-    first_cell = text.str.split(grammar.delimiter).list.first()
-    look = pl.struct(
-        *(first_cell.str.contains(kind).alias(kind) for kind in (r"\d", r"\pL")),
-        prose=text.str.contains(f"{grammar.separator} "),
-    )
-    parts = _parts(lines, starts, ends).filter(text != "").with_columns(is_row=text.str.contains(grammar.whole_row))
-    is_row, later = pl.col("is_row"), pl.int_range(pl.len()) > 0
-    suspects = parts.filter((is_row & later).any().over("span")).with_columns(look=look.hash())
-    is_alike = is_row & later & (pl.col("look") == pl.col("look").first())
-    # A last line alone proves little: it also looks whole when the cell of several lines is the row's first.
-    is_telling = (text.first().str.count_matches(grammar.separator) >= grammar.width - 1) | is_alike.head(
-        pl.len() - 1
-    ).any()
-    verdicts = suspects.group_by("span").agg(is_alike=is_telling & (is_alike.sum() * 2 >= pl.len() - 1))
-    spans = verdicts["span"].to_numpy()
-    is_whole = _joined(lines, starts[spans], ends[spans])[ORIGINAL].str.contains(grammar.whole_row).to_numpy()
-    swallowing = np.zeros(starts.size, np.bool_)
-    swallowing[spans] = (verdicts["is_alike"].to_numpy() | ~is_whole) & (ends[spans] < lines.height)
-    return swallowing
+def _swallowing(
+    lines: pl.DataFrame, spans: pl.DataFrame, ends: np.ndarray, layout: Layout, trusts_quotes: bool
+) -> np.ndarray:
+    """Which spans are an unclosed quote and the rows after it."""
+    following = lines[ORIGINAL].shift(-1).gather(np.minimum(ends, lines.height - 1))
+    is_rows = judged(spans[ORIGINAL], following, layout)[IS_ROWS]
+    if trusts_quotes:
+        is_rows &= ~spans[ORIGINAL].str.contains(layout.grammar.whole_row)
+    return np.asarray(is_rows.to_numpy() & (ends < lines.height))

@@ -9,19 +9,27 @@ import polars as pl
 
 from rowcall.connectors.readers.block import DOUBT, FAULT, ORIGINAL, Layout, check_width, fault, faultless
 from rowcall.connectors.readers.csv_cells import split_cells
+from rowcall.connectors.readers.csv_spans import IS_DOUBTFUL, judged
 from rowcall.connectors.readers.text import UNDECODED, UNDECODED_PREFIX
+from rowcall.connectors.readers.workbook_cells import ERRORS, UNCALCULATED
 from rowcall.contracts.data import jsontext
 from rowcall.contracts.data.column import Cells, Column, choose, nil
-from rowcall.contracts.data.series import where
+from rowcall.contracts.data.series import placement, where
 from rowcall.contracts.data.structures import Member, Objects
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.source import Source
 
 _UNDECODED = (
-    "The line has bytes that are not text in the file's encoding. Correct them, or set `encoding` on the source."
+    "The line has bytes that are not text in the file's encoding. Correct them, or set the right `encoding` on the"
+    " source and run `ingest --again`."
 )
 
-
+_DOUBTFUL_QUOTE = (
+    "A quoted cell runs over lines that look like rows of their own, so its quote may be unclosed. Close it, or if"
+    " the lines are one cell, set `doubtful_quotes: load` on the source."
+)
+_UNCALCULATED = "has a formula whose result was not saved. Open the workbook in a spreadsheet program and save it."
+_ERROR_CELL = "shows a formula's error. Correct it, or list the error in `null_values` to read it as empty."
 _TOTALS = (
     "The last row looks like totals, not a record. Skip it in the filter, or set `totals_row: load` on the source."
 )
@@ -47,9 +55,33 @@ def parse(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: Callab
     columns = {name: cells[str(index)] for index, name in names.items()}
     if source.null_values:
         columns = {name: where(~_is_null(text, source), text, "") for name, text in columns.items()}
+    if layout.is_workbook:
+        block = _without_lost_cells(block, columns)
+    elif source.doubtful_quotes == "reject":
+        block = _without_doubtful_quotes(block, layout)
     if source.totals_row == "reject" and block.height and _is_totals(block.item(-1, ORIGINAL), layout):
         block = block.with_columns(pl.when(pl.int_range(pl.len()) == pl.len() - 1).then(pl.lit(_TOTALS)).alias(DOUBT))
     return Chunk(block, Objects.of(block.height, {name: Cells(text) for name, text in columns.items()}))
+
+
+def _without_doubtful_quotes(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    rows = block[ORIGINAL].str.contains("[\r\n]").arg_true()
+    if rows.is_empty():
+        return block
+    is_doubtful = judged(block[ORIGINAL].gather(rows), None, layout)[IS_DOUBTFUL].gather(placement(block.height, rows))
+    return block.with_columns(fault(pl.lit(is_doubtful), "doubtful_quote", _DOUBTFUL_QUOTE))
+
+
+def _without_lost_cells(block: pl.DataFrame, columns: dict[str, pl.Series]) -> pl.DataFrame:
+    """Only in the columns that are read."""
+    for name, text in columns.items():
+        if text.str.starts_with("#").any():
+            cell = f"The cell under `{name}` "
+            block = block.with_columns(
+                fault(pl.lit(text == UNCALCULATED), "uncalculated_formula", cell + _UNCALCULATED)
+            )
+            block = block.with_columns(fault(pl.lit(text.is_in(ERRORS)), "error_cell", cell + _ERROR_CELL))
+    return block
 
 
 def _is_totals(row: str, layout: Layout) -> bool:

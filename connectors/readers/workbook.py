@@ -5,46 +5,37 @@ openpyxl is slow, but the faster readers round numbers, drop a format's leading 
 
 import csv
 import io
-import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Hints, Reading, check_width, refusal
-from rowcall.connectors.readers.csv_header import SAMPLE_ROWS, SampleRow, choose_header
+from rowcall.connectors.readers.csv_header import SAMPLE_ROWS, Header, SampleRow, choose_header
+from rowcall.connectors.readers.workbook_cells import Book
 from rowcall.contracts.errors import suggestion
-from rowcall.contracts.spelling.numbers import DOT_OR_THOUSAND
+from rowcall.contracts.liquid.message import folded
 
 _ROWS_PER_BLOCK = 50_000
-_is_zero_padded = re.compile("00+").fullmatch
 
 
 def read_workbook(path: Path, hints: Hints, cleanup: ExitStack) -> Reading:
-    import openpyxl
+    book = Book(path, cleanup)
+    title, header = _chosen_sheet(book, hints)
+    width = len(header.layout.columns or ())
+    check_width(width)
+    has_decimal_comma = hints.source.decimal_mark == "," or header.layout.doubtful_dot
+    rows = (row for row in _rows(book, title, has_decimal_comma) if row.first_line > header.last_line)
+    return Reading(replace(header.layout, width=width, is_padded=False, is_workbook=True), _blocks(rows, width))
 
-    with warnings.catch_warnings(action="ignore"):
-        book = openpyxl.load_workbook(cleanup.enter_context(path.open("rb")), read_only=True, data_only=True)
-    wanted = hints.source.sheet
-    sheets = {
-        sheet.title: sheet
-        for sheet in book.worksheets
-        if (sheet.title == wanted if wanted else sheet.sheet_state == "visible")
-    }
-    if not sheets:
-        raise refusal(
-            "sheet_not_found", f"The workbook has no sheet `{wanted}`. {suggestion(wanted or '', book.sheetnames)}"
-        )
+
+def _chosen_sheet(book: Book, hints: Hints) -> tuple[str, Header]:
     headers = {
-        title: choose_header(list(islice(_rows(sheet, False), SAMPLE_ROWS)), ",", hints)
-        for title, sheet in sheets.items()
+        title: choose_header(list(islice(_rows(book, title), SAMPLE_ROWS)), ",", hints)
+        for title in _titles(book, hints.source.sheet)
     }
     ranks = {title: (header.rank[0], min(len(header.layout.columns or ()), 2)) for title, header in headers.items()}
     best = [title for title, rank in ranks.items() if rank == max(ranks.values())]
@@ -52,47 +43,23 @@ def read_workbook(path: Path, hints: Hints, cleanup: ExitStack) -> Reading:
         raise refusal(
             "sheet_ambiguous", f"Several sheets could hold the rows ({', '.join(best)}). Name one with `sheet`."
         )
-    header = headers[best[0]]
-    width = len(header.layout.columns or ())
-    check_width(width)
-    has_decimal_comma = hints.source.decimal_mark == "," or header.layout.doubtful_dot
-    rows = (row for row in _rows(sheets[best[0]], has_decimal_comma) if row.first_line > header.last_line)
-    return Reading(replace(header.layout, width=width, is_padded=False), _blocks(rows, width))
+    return best[0], headers[best[0]]
 
 
-def _rows(sheet: Any, has_decimal_comma: bool) -> Iterator[SampleRow]:
-    # Some writers state a size that is too small, and openpyxl would stop there.
-    sheet.reset_dimensions()
-    for number, row in enumerate(sheet.iter_rows(), 1):
-        cells = [_text(cell, has_decimal_comma) for cell in row]
+def _titles(book: Book, wanted: str | None) -> list[str]:
+    sheets = book.formulas.worksheets
+    if wanted is None:
+        return [sheet.title for sheet in sheets if sheet.sheet_state == "visible"] or [sheets[0].title]
+    if titles := [sheet.title for sheet in sheets if folded(sheet.title) == folded(wanted)]:
+        return titles
+    advice = suggestion(wanted, book.formulas.sheetnames)
+    raise refusal("sheet_not_found", f"`sheet` is {wanted}, but the workbook has none of that name. {advice}")
+
+
+def _rows(book: Book, title: str, has_decimal_comma: bool = False) -> Iterator[SampleRow]:
+    for number, cells in book.rows(title, has_decimal_comma):
         if any(map(str.strip, cells)):
             yield SampleRow(number, number, cells)
-
-
-def _text(cell: Any, has_decimal_comma: bool) -> str:
-    match value := cell.value:
-        case None:
-            return ""
-        case bool():
-            return "true" if value else "false"
-        case int() | float():
-            # Excel keeps fifteen digits; more are the noise of binary fractions.
-            digits = str(value) if isinstance(value, int) else f"{Decimal(f'{value:.15g}'):f}"
-            if has_decimal_comma and re.fullmatch(DOT_OR_THOUSAND, digits):
-                return digits + "0"
-            return (
-                digits.zfill(len(cell.number_format))
-                if digits.isdigit() and _is_zero_padded(cell.number_format)
-                else digits
-            )
-        case datetime() if value.time() == time() and "h" not in cell.number_format.lower():
-            return value.date().isoformat()
-        case date() | time():
-            return value.isoformat()
-        case timedelta():
-            seconds = round(value.total_seconds())
-            return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
-    return re.sub("_x(00[01][0-9A-F]|005F)_", lambda escape: chr(int(escape[1], 16)), str(value))
 
 
 def _blocks(rows: Iterator[SampleRow], width: int) -> Iterator[pl.DataFrame]:

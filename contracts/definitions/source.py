@@ -49,8 +49,8 @@ def _duration(value: object) -> timedelta:
 
 def _encoding(name: str) -> str:
     try:
-        "".encode(name)
-    except LookupError:
+        b"a\0\0\0".decode(name, "replace")
+    except (LookupError, UnicodeError):
         raise ValueError("this is not an encoding; try utf-8, utf-16 or windows-1252") from None
     return codecs.lookup(name).name
 
@@ -99,6 +99,7 @@ class Source(Model):
     records_at: Pointer | None = None
     null_values: OneOrMore[Text] = pydantic.Field(default_factory=list)
     totals_row: Literal["reject", "load"] = "reject"
+    doubtful_quotes: Literal["reject", "load"] = "reject"
     dates: Literal["dmy", "mdy"] | None = None
     decimal_mark: Literal[".", ","] | None = None
 

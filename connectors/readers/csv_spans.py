@@ -1,0 +1,66 @@
+"""Tells a quoted cell of several lines from an unclosed quote that a later row's stray quote happens to close.
+
+Both are valid CSV, so the cell is believed unless its lines look like rows. They are read as rows only on strong
+evidence; on less, the whole is rejected.
+"""
+
+import polars as pl
+
+from rowcall.connectors.readers.block import Layout
+from rowcall.connectors.readers.csv_grammar import Grammar
+
+IS_DOUBTFUL, IS_ROWS = "is_doubtful", "is_rows"
+# So many separators do not fall into whole rows by chance.
+_TELLING_SEPARATORS = 20
+
+
+def judged(spans: pl.Series, following: pl.Series | None, layout: Layout) -> pl.DataFrame:
+    """A verdict on the text of each span. `following` holds the line after each, if that is known."""
+    grammar = layout.grammar
+    frame = spans.to_frame("text").with_columns(following=pl.lit(following, pl.String)).with_row_index("span")
+    seen = _evidence(_lines(frame, grammar), grammar, layout.is_padded)
+    alike, later, is_whole = pl.col("alike"), pl.col("later"), pl.col("text").str.contains(grammar.whole_row)
+    separators = alike * (grammar.width - 1)
+    # A last line alone proves little: it also looks whole when the cell of several lines is the row's first.
+    is_plausible = (alike * 2 >= later) & (pl.col("starts_whole") | (alike > 1)) & (separators > 0)
+    is_doubtful = is_plausible & ((separators > 2) | (alike > 1) | pl.col("has_id") | pl.col("ends_in_inches"))
+    is_rows = ~is_whole | (is_plausible & (pl.col("ids_ascend") | (separators >= _TELLING_SEPARATORS)))
+    return frame.join(seen, on="span", how="left", maintain_order="left").select(
+        is_doubtful.fill_null(False).alias(IS_DOUBTFUL), (later.is_not_null() & is_rows).alias(IS_ROWS)
+    )
+
+
+def _lines(spans: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
+    """The lines of those spans in which some line after the first is a whole row."""
+    lines = spans.select("span", "following", line=pl.col("text").str.extract_all("[^\r\n]+")).explode("line")
+    is_row = ~pl.col("span").is_first_distinct() & pl.col("line").str.contains(grammar.whole_row)
+    lines = lines.with_columns(is_row=is_row)
+    return lines.filter(pl.col("span").is_in(lines["span"].filter(lines["is_row"]).implode()))
+
+
+def _evidence(lines: pl.DataFrame, grammar: Grammar, is_padded: bool) -> pl.DataFrame:
+    line, start = pl.col("line"), pl.col("start")
+    lines = lines.with_columns(
+        start=line.str.split(grammar.delimiter).list.first(),
+        following=pl.col("following").str.split(grammar.delimiter).list.first(),
+        is_prose=line.str.contains(f"{grammar.separator} ") & (not is_padded),
+    ).with_columns(look=_look(start), order=_order(start))
+    is_alike = pl.col("is_row") & ~pl.col("is_prose") & (pl.col("look") == pl.col("look").first())
+    has_id, order, following = start.first().str.contains(r"\d"), pl.col("order"), pl.col("following").first()
+    goes_on = (_order(following) > order.last()) & (_look(following) == pl.col("look").first())
+    return lines.group_by("span").agg(
+        later=pl.len() - 1,
+        alike=is_alike.sum(),
+        starts_whole=line.first().str.count_matches(grammar.separator) >= grammar.width - 1,
+        has_id=has_id,
+        ids_ascend=has_id & (order > order.shift()).all() & goes_on.fill_null(False),
+        ends_in_inches=line.last().str.contains(r'\d"'),
+    )
+
+
+def _look(cell: pl.Expr) -> pl.Expr:
+    return pl.concat_str(cell.str.contains(kind) for kind in (r"\d", r"\pL", r"\S \S", '^"'))
+
+
+def _order(cell: pl.Expr) -> pl.Expr:
+    return cell.str.pad_start(40, "0")

@@ -1,0 +1,24 @@
+"""Column names as files hold them."""
+
+import re
+import unicodedata
+
+INVISIBLE = (
+    "\u00ad\u061c\u180e\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e"
+    "\u2060\u2061\u2062\u2063\u2064\u2066\u2067\u2068\u2069\ufeff"
+)
+_WITHOUT_INVISIBLE = dict.fromkeys(map(ord, INVISIBLE))
+_LONGEST_NAME = 64
+_MOST_DIGITS = 4
+
+
+def visible(name: str) -> str:
+    """One spelling for names that look alike: no zero-width or direction marks, and accents composed."""
+    return unicodedata.normalize("NFC", name.translate(_WITHOUT_INVISIBLE))
+
+
+def is_name(text: str) -> bool:
+    """Whether text has the look of a name, unlike an address, a number, a date or a long code."""
+    digits, letters = sum(map(str.isdigit, text)), sum(map(str.isalpha, text))
+    is_wordy = 0 < letters >= digits <= _MOST_DIGITS
+    return is_wordy and len(text) <= _LONGEST_NAME and not re.search(r".@|://|^\d", text)
