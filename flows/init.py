@@ -1,19 +1,27 @@
 """`init`: a new workspace, from the example or drafted from a user's file."""
 
+import re
 import shutil
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from rowcall.contracts.errors import UsageError
+from rowcall.contracts.errors import FileRefusedError, Problem, UsageError, suggestion
 
 _IGNORED = ".rowcall/\nout/\ninbox/\n"
 
 
-def init(root: Path, sample: Path | None) -> dict[str, Any]:
-    """Never overwrites. With a sample, it can add to a workspace that exists."""
+def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
+    """Never overwrites. With a sample, it can add to a workspace that exists; `options` say how to read the sample."""
+    options = {name: value for name, value in options.items() if value is not None}
+    if sample is None and options:
+        raise UsageError.of(
+            "invalid_usage", f"{_flag(next(iter(options)))} says how to read a file. Name it with `--from`."
+        )
     if sample is None:
         with as_file(files("rowcall.contracts") / "example") as example:
             contents: dict[str, str | Path] = {
@@ -22,9 +30,7 @@ def init(root: Path, sample: Path | None) -> dict[str, Any]:
     elif not sample.is_file():
         raise UsageError.of("file_not_found", f"There is no file {sample}.")
     else:
-        from rowcall.tasks.draft import draft
-
-        contents = {**draft(sample), f"inbox/{sample.name}": sample}
+        contents = {**_drafted(sample, options), f"inbox/{sample.name}": sample}
     optional = {".gitignore": _IGNORED, "prefect.yaml": _prefect_yaml(contents)} | (
         {} if sample is None else {"rowcall.yaml": str(contents.pop("rowcall.yaml"))}
     )
@@ -45,6 +51,40 @@ def init(root: Path, sample: Path | None) -> dict[str, Any]:
         else:
             (root / name).write_text(content, encoding="utf-8")
     return {"workspace": str(root), "files": sorted(contents)}
+
+
+def _drafted(sample: Path, options: dict[str, Any]) -> dict[str, str]:
+    import pydantic
+
+    from rowcall.contracts.definitions.source import READING_OPTIONS, upload_source
+    from rowcall.tasks.draft import draft
+
+    if unknown := sorted(options.keys() - READING_OPTIONS):
+        raise UsageError.of(
+            "invalid_usage", f"There is no option `{unknown[0]}`. {suggestion(unknown[0], READING_OPTIONS)}"
+        )
+    if {"columns", "header_row"} <= options.keys():
+        raise UsageError.of("invalid_usage", "`--columns` is for a file with no header; drop it or `--header-row`.")
+    try:
+        source = upload_source("draft", **options)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        message = f"{_flag(str(first['loc'][0]))}: {first['msg'].removeprefix('Value error, ')}."
+        raise UsageError.of("invalid_usage", message) from None
+    try:
+        return draft(sample, source)
+    except FileRefusedError as refusal:
+        raise FileRefusedError(*(_with_flags(each, READING_OPTIONS) for each in refusal.problems)) from None
+
+
+def _with_flags(problem: Problem, options: Sequence[str]) -> Problem:
+    """There is no source yet to set an option on."""
+    option = f"`({'|'.join(options)})`( on the source( and run `ingest --again`)?)?"
+    return replace(problem, message=re.sub(option, lambda found: _flag(found[1]), problem.message))
+
+
+def _flag(option: str) -> str:
+    return f"`--{option.replace('_', '-')}`"
 
 
 def _prefect_yaml(contents: dict[str, str | Path]) -> str:

@@ -1,19 +1,19 @@
 """The guard that keeps a renamed column from blanking a field."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
-import polars as pl
-
-from rowcall.contracts.data.column import Column
-from rowcall.contracts.data.values import Kind
+from rowcall.connectors.readers.block import Fit
+from rowcall.contracts.definitions.names import is_name
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError, Problem, nearest
 from rowcall.contracts.liquid.analysis import MESSAGE, Path
-from rowcall.contracts.liquid.message import ROW, Message, folded
+from rowcall.contracts.liquid.message import folded
 from rowcall.contracts.mapping import Mapping
-from rowcall.tasks.rows import Rows
+from rowcall.tasks.sightings import Sightings as Sightings
+from rowcall.tasks.sightings import sight as sight
+
+_MOST_COLUMNS_NOTED = 20
 
 
 class Expectations:
@@ -33,54 +33,65 @@ class Expectations:
     def is_read(self, name: str) -> bool:
         return self.reads_whole_row or folded(name) in self.spellings or folded(name) == "timezone"
 
-    def score(self, names: Sequence[str]) -> int:
-        return len(self.spellings.intersection(map(folded, names)))
+    def score(self, names: Sequence[str]) -> Fit:
+        found = self.spellings.intersection(map(folded, names))
+        return Fit(len(found), bool(found) and not any(map(found.isdisjoint, self._usual)))
+
+    @cached_property
+    def _usual(self) -> list[list[str]]:
+        """The spellings of each column that is read and not optional."""
+        names = ((mapping, name) for mapping in self.mappings for name in mapping.columns())
+        return [self.namings[each.id].spellings(name) for each, name in names if not self.is_optional(each, name)]
 
     def is_optional(self, mapping: Mapping, name: str) -> bool:
         return not set(self.namings[mapping.id].spellings(name)).isdisjoint(map(folded, self.source.optional_columns))
 
     def check_header(self, header: Sequence[str]) -> None:
-        problems = []
-        for name, count in Counter(map(folded, header)).items():
-            if count > 1 and name and (name in self.spellings or self.reads_whole_row):
-                twins = " and ".join(f"`{each}`" for each in header if folded(each) == name)
-                problems.append(Problem("duplicate_column", f"The columns {twins} have the same name. Rename one."))
+        found = self.score(header).found
         missing = {
             folded(name): (mapping, name)
             for mapping, name in self.required
             if not self.namings[mapping.id].matches(name, header) and not self.is_optional(mapping, name)
         }
-        if missing and not self.score(header) and not any(nearest(name, header) for _, name in missing.values()):
-            names = ", ".join(f"`{name}`" for _, name in list(missing.values())[:8])
-            advice = (
-                "If the file has no header, list its `columns` on the source; else check `delimiter`, `encoding` and"
-                " `aliases`."
-            )
-            problems.append(Problem("missing_column", f"No row names the columns that are read: {names}. {advice}"))
+        # The row that was taken for the header may be a record, whose cells no message may quote.
+        is_sure = found > 1 or (found == 1 and all(map(is_name, filter(None, header))))
+        shown = {name: f"`{name}`" if is_sure else f"column {number}" for number, name in enumerate(header, 1)}
+        problems = list(self._twins(header, is_sure))
+        if not found and (missing or (self._usual and not self.reads_whole_row)):
+            problems.append(_no_header([name for _, name in missing.values()] or [each[0] for each in self._usual]))
         else:
-            problems += [self._missing(mapping, name, header, "") for mapping, name in missing.values()]
+            problems += [self._missing(mapping, name, shown, "") for mapping, name in missing.values()]
         if problems:
             raise FileRefusedError(*problems)
 
-    def check_keys(self, mapping: Mapping, steady: Iterable[Path], sightings: "Sightings") -> None:
+    def _twins(self, header: Sequence[str], is_sure: bool) -> Iterator[Problem]:
+        for numbers in twin_columns(header):
+            is_known = folded(header[numbers[0] - 1]) in self.spellings
+            if is_known or self.reads_whole_row:
+                yield duplicate_column(numbers, header if is_known or is_sure else None)
+
+    def check_keys(self, mapping: Mapping, steady: Iterable[Path], sightings: Sightings) -> None:
         """`steady` is what every upserted row of the source's last batch had."""
+        shown = {key: f"`{key}`" for key in sightings.names}
         lost = [
             path
             for path in steady
             if path in mapping.paths() and path not in sightings.seen and path[:-1] in sightings.objects
         ]
         problems = [
-            self._missing(mapping, ".".join(path[1:]), sightings.keys, " Every row of the last batch had it.")
+            self._missing(mapping, ".".join(path[1:]), shown, " Every row of the last batch had it.")
             for path in sorted(lost)
             if not any(self.is_optional(mapping, name) for name in (path[1], ".".join(path[1:])))
         ]
         if problems:
             raise FileRefusedError(*problems)
 
-    def _missing(self, mapping: Mapping, name: str, present: Iterable[str], detail: str) -> Problem:
-        close = nearest(name.rpartition(".")[2], [each for each in present if folded(each) not in self.spellings])
+    def _missing(self, mapping: Mapping, name: str, shown: dict[str, str], detail: str) -> Problem:
+        """`shown` is how a message may refer to each of the file's columns."""
+        close = nearest(name.rpartition(".")[2], [each for each in shown if folded(each) not in self.spellings])
+        alias = close if close and close in shown[close] else "its name"
         advice = (
-            f"The nearest is `{close}`; if that is its new name, add `aliases: {{{name}: {close}}}` to the source."
+            f"The nearest is {shown[close]}; if it was renamed, add `aliases: {{{name}: {alias}}}` to the source."
             if close
             else ""
         )
@@ -90,49 +101,39 @@ class Expectations:
         )
 
     def unread(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if name and not self.is_read(name)]
+        return [name for name in names if is_name(name) and not self.is_read(name)]
+
+    def unread_note(
+        self, names: Iterable[str], before: Sequence[str], sightings: Iterable[Sightings] | None
+    ) -> str | None:
+        """`sightings` is None for a file with a header. JSON keys that may be data are counted, not quoted."""
+        new = [name for name in names if name and not self.is_read(name) and name not in before]
+        sure = set(new) if sightings is None else set().union(*(each.names for each in sightings))
+        listed = [name for name in new if name in sure][:_MOST_COLUMNS_NOTED]
+        if others := len(new) - len(listed):
+            listed.append(f"{others:,} not named here")
+        return f"{'New columns' if before else 'Columns'} that no mapping reads: {', '.join(listed)}." if new else None
 
 
-@dataclass
-class Sightings:
-    """Which of the places that one mapping reads occur in a file."""
-
-    seen: set[Path] = field(default_factory=set)
-    objects: set[Path] = field(default_factory=set)
-    """The places that hold an object in some row, so that a key could be missing from it."""
-    steady: set[Path] | None = None
-    """The places that every upserted row has; None while there is no such row."""
-    keys: set[str] = field(default_factory=set)
-
-    def add(self, other: "Sightings") -> None:
-        self.seen |= other.seen
-        self.objects |= other.objects
-        self.keys |= other.keys
-        self.steady = (
-            other.steady
-            if self.steady is None
-            else self.steady & (self.steady if other.steady is None else other.steady)
-        )
+def twin_columns(header: Sequence[str]) -> list[list[int]]:
+    """The numbers of each group of columns that have one name."""
+    groups: dict[str, list[int]] = {}
+    for number, name in enumerate(header, 1):
+        groups.setdefault(folded(name), []).append(number)
+    return [numbers for name, numbers in groups.items() if name and numbers[1:]]
 
 
-def sight(rows: Rows, is_upserted: pl.Series | None = None) -> Sightings:
-    """With `is_upserted`, these rows also say which keys are steady."""
-    sightings = Sightings(steady=set() if is_upserted is not None and is_upserted.any() else None)
-    for path in rows.mapping.paths() if rows.height else ():
-        parent: Column | None = rows.variables.get(path[0])
-        if parent is None or not path[1:]:
-            continue
-        parent = parent.member(ROW) if path[0] == MESSAGE else parent
-        for key in path[1:-1]:
-            parent = parent.member(key)
-        has = parent.has_column(path[-1]) if isinstance(parent, Message) else parent.has(path[-1])
-        if has.any():
-            sightings.seen.add(path)
-        elif parent.is_kind(Kind.OBJECT).any():
-            sightings.keys.update(parent.keys())
-        else:
-            continue
-        sightings.objects.add(path[:-1])
-        if sightings.steady is not None and is_upserted is not None and has.filter(is_upserted).all():
-            sightings.steady.add(path)
-    return sightings
+def duplicate_column(numbers: Sequence[int], header: Sequence[str] | None) -> Problem:
+    names = f" ({' and '.join(f'`{header[number - 1]}`' for number in numbers)})" if header else ""
+    return Problem(
+        "duplicate_column", f"Columns {' and '.join(map(str, numbers))}{names} have the same name. Rename one."
+    )
+
+
+def _no_header(names: Sequence[str]) -> Problem:
+    listed = ", ".join(f"`{name}`" for name in sorted(names)[:8])
+    return Problem(
+        "missing_column",
+        f"No row names the columns that are read: {listed}. If they were renamed, add `aliases` to the source; if the"
+        " file has no header, list its `columns`; else check `delimiter` and `encoding`.",
+    )

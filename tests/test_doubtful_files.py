@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import openpyxl
 import pytest
@@ -113,3 +114,39 @@ def test_a_wrong_encoding_option_is_named(space, declared, actual):
     assert found == {
         name: f"`encoding` is {declared}, but the file reads as {name}. Correct or remove it." for name in actual
     }
+
+
+def test_among_several_arrays_the_records_are_those_with_the_columns(space):
+    rows, errors = [{"id": "1"}, {"id": "2", "v": "a"}], [{"id": "e1", "message": "rate limited"}]
+    loaded = [{"any": [], "thing": rows}, {"links": [{"href": "x"}], "thing": rows, "any": []}]
+    refused = [{"orders": [], "errors": errors}, {"errors": [{"code": 1}], "orders": []}, {"new": rows, "gone": errors}]
+    documents = [{"only": rows[:1], "tags": ["a"]}, *loaded, *refused, {"ann@x.example": rows, "bo@x.example": rows}]
+    found = list(load_each(space, {f"{at}.json": json.dumps(each) for at, each in enumerate(documents)}).values())
+    assert found[:3] == [[("1", None)], *[[("1", None), ("2", "a")]] * 2]
+    assert [each.endswith("Name one with `records_at`.") and "@" not in each for each in found[3:]] == [True] * 4
+    assert "(`/orders`, `/errors`)" in found[3]
+
+
+def test_no_message_quotes_a_row_that_was_taken_for_the_header(space):
+    space.dataset("t", TEXT)
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "v": "{{ msg.email }} {{ msg.phone }}"})
+    space.source("m")
+    assert "Ida" not in (message := space.refusal("Ida,jo@email.example\nBo,b\n"))
+    assert "`columns`" in message
+    assert "nearest is column 2" in (message := space.refusal("1001,jo@email.us,phone\n"))
+    assert "jo@" not in message
+
+
+def test_a_file_with_none_of_the_columns_does_not_land_as_blanks(space):
+    assert "No row names the columns" in load_each(space, {"a.csv": "1,Ann\n2,Bob\n"})["a.csv"]
+
+
+def test_keys_that_are_data_stay_out_of_the_log(space):
+    space.table({"id": "string", "email": "string"})
+    lines = (
+        '{"id": 1, "email": "a", "extra": 1, "jo@x.example": 1}\n{"id": 2, "email": "b", "extra": 1, "078051120": 1}'
+    )
+    (note,) = space.load(lines, "f.jsonl")["notes"]
+    assert ("extra" in note, "jo@" in note, "078" in note) == (True, False, False)
+    assert "nearest" not in space.refusal('{"id": 1, "jo@email.us": 1}\n{"id": 2, "emails": 1}', "f.jsonl")
+    assert "nearest is `mail`" in space.refusal('{"id": 1, "mail": 1}\n{"id": 2, "mail": 1}', "f.jsonl")

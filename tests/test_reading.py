@@ -12,7 +12,6 @@ import pyarrow
 import pytest
 import xlsxwriter
 
-from rowcall import Workspace
 from rowcall.contracts import limits
 from rowcall.tasks import read
 
@@ -77,6 +76,7 @@ SAME = {
     "trailing rows.csv": CLEAN.replace("\n", ",\n").replace("fee,", "fee"),
     "trailing header.csv": CLEAN.replace("fee", "fee,,"),
     "padded.csv": 'ID, Name , "DAY", fee\n007, "Zoë, ""Z""", 2026-03-01, 12.50\n008, Müller, 2026-03-14, \n',
+    "invisible.csv": CLEAN.replace("id,name,day", "\u200bid,\u202aname\u202c,d\u00aday\u2060"),
     "unnamed index.csv": CLEAN.replace("id,", ",id,").replace("\n0", "\n1,0"),
     "lines.jsonl": LINES + "\r\n\r\n",
     "lines.json": "\ufeff" + LINES,
@@ -106,6 +106,7 @@ REFUSED = {
     "two.zip": (zipped(a=CLEAN, b=CLEAN), "holds 2 files"),
     "two.xlsx": (workbook("March", "April"), "`sheet`"),
     "old.xls": (b"\xd0\xcf\x11\xe0" + bytes(99), ".xlsx"),
+    "page.xls": ("<html><table><tr><td>id</td></tr></table></html>", "HTML"),
     "wide.csv": ("id" + ",x" * limits.COLUMNS, "too_many_columns"),
     "long.csv": (CLEAN + "x" * (limits.ROW_BYTES + 1), "line 4"),
     "deep.json": ('[{"id": ' + "[" * 99_999 + "]" * 99_999 + "}]", "32 levels"),
@@ -197,10 +198,11 @@ def test_one_trailing_separator_may_hide_a_shifted_cell(space):
 
 def test_a_totals_row_is_no_record(space):
     space.table(FIELDS)
-    space.load(CLEAN + "Total:,,,12.50\n")
+    space.load(CLEAN + "Total:,,,12.50\nPrinted by Ann,,,\n")
+    assert space.rejected() == [(4, "totals_row"), (5, "totals_row")]
     assert space.replay()["batches"][0]["rejection_reasons"][0]["code"] == "totals_row"
     space.source("t", totals_row="load")
-    assert space.replay()["batches"][0]["mappings"]["t"]["created"] == 1
+    assert space.replay()["batches"][0]["mappings"]["t"]["created"] == 2
 
 
 def test_a_damaged_byte_costs_its_line(space):
@@ -270,45 +272,3 @@ def test_a_json_array_across_blocks(space, small_blocks):
     assert space.rows("select id, coalesce(v, ''), _line from t_history order by 1") == [
         (n, row["v"], 10_004 + 4 * n) for n, row in enumerate(rows)
     ]
-
-
-DRAFTS = {
-    "Orders 2026-03-01.csv": (
-        "Report\nOrder No;Zip;Customer ID;Placed;Total;Paid;Qty;E-mail;SSN;batch_id;if\n"
-        "1001;02155;7;13.03.2026;1.234,50;yes;2;a@x.example;999-11-2222;b;\n1002;10001;7;01.03.2026;9,5;no;10;;;b;\n",
-        {
-            "order_no": "VARCHAR",
-            "zip": "VARCHAR",
-            "placed": "DATE",
-            "total": "DECIMAL(38,2)",
-            "paid": "BOOLEAN",
-            "qty": "BIGINT",
-        },
-    ),
-    "events.jsonl": (
-        '{"at": "2026-03-01T10:00:00Z", "tags": ["a"], "row": 1.125}\n{"at": null, "tags": "[]", "x y": 1}',
-        {"at": "TIMESTAMP WITH TIME ZONE", "tags": "JSON", "row": "DECIMAL(38,3)"},
-    ),
-    "fees.xlsx": (workbook("Fees", top=2), {"id": "VARCHAR", "day": "DATE"}),
-}
-
-
-@pytest.mark.parametrize("name", DRAFTS)
-def test_drafted_definitions_load_their_file(space, tmp_path, name):
-    content, types = DRAFTS[name]
-    drafted = Workspace.init(tmp_path / "drafted", space.write(name, content))
-    (dataset,) = drafted.check()["datasets"]
-    (batch,) = drafted.ingest()["batches"]
-    assert (batch["status"], batch["mappings"][f"load_{dataset}"]["created"]) == ("completed", 2)
-    assert (
-        dict(drafted.sql(f"select column_name, column_type from (describe {dataset})").rows()).items() >= types.items()
-    )
-    if dataset == "orders":
-        assert drafted.sql("select natural_key, zip, month(placed), total from orders order by 1").row(1) == (
-            "1002",
-            "10001",
-            3,
-            Decimal("9.5"),
-        )
-        assert drafted.entity("customer_id:7")["record_counts"] == {"orders": 2}
-        assert "999-11" not in (drafted.path / "out/orders.csv").read_text()

@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -30,7 +31,7 @@ def open_rows(path: Path, name: str, hints: Hints) -> Iterator[Reading]:
     with ExitStack() as cleanup:
         with _refusing():
             reading = _open(*_unwrapped(path, name, cleanup), hints, cleanup)
-        yield Reading(reading.layout, _guarded(reading.blocks))
+        yield replace(reading, blocks=_guarded(reading.blocks))
 
 
 @contextmanager
@@ -126,11 +127,24 @@ def _open(path: Path, name: str, hints: Hints, cleanup: ExitStack) -> Reading:
     stream.seek(0)
     if suffix in ("json", "jsonl", "ndjson") or (suffix not in ("csv", "tsv") and re.match(r"\s*(\[\s*)?\{", sample)):
         is_lines = hints.source.records_at is None and _has_a_row_per_line(sample, suffix != "json")
-        return Reading(Layout("json"), _json_lines(path) if is_lines else JsonDocument(stream, hints).blocks())
-    header = csv_header.find_header(sample, hints, "\t" if suffix == "tsv" else ",")
+        if is_lines:
+            return Reading(Layout("json"), _json_lines(path))
+        document = JsonDocument(stream, hints)
+        return Reading(Layout("json"), document.blocks(), document.choices)
+    return _delimited(path, sample, hints, "\t" if suffix == "tsv" else ",")
+
+
+def _delimited(path: Path, sample: str, hints: Hints, default_delimiter: str) -> Reading:
+    if re.match(r"(?i)\s*<(!doctype|html|table|\?xml)\b", sample):
+        raise refusal("file_unreadable", "Cannot read the file: it is HTML or XML. Save it as CSV or .xlsx.")
+    header = csv_header.find_header(sample, hints, default_delimiter)
     trusts_quotes = hints.source.doubtful_quotes == "load"
     rows = csv_records.records(text.line_blocks(path), header.layout, header.last_line, trusts_quotes)
-    return Reading(header.layout, rows)
+    return Reading(
+        header.layout,
+        rows,
+        {"delimiter": header.layout.delimiter} if header.layout.width == 1 and "," in sample else {},
+    )
 
 
 def _has_a_row_per_line(sample: str, is_expected: bool) -> bool:

@@ -1,8 +1,8 @@
 """What every reader gives: blocks of rows as text, each row with its line."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -41,19 +41,47 @@ class Layout:
         return Grammar(self.delimiter, max(self.width, 1))
 
 
+class Fit(NamedTuple):
+    """How well some names match the columns that the mappings read."""
+
+    found: int
+    is_whole: bool
+    """None is missing but optional ones."""
+
+
 @dataclass(frozen=True)
 class Hints:
     """What the contracts know about a file before it is opened."""
 
     source: Source
-    score: Callable[[Sequence[str]], int]
-    """How many of the columns that the mappings read are among some names."""
+    score: Callable[[Sequence[str]], Fit] | None = None
+    """None where there are no mappings yet."""
+
+    def fit(self, names: Sequence[str]) -> Fit:
+        return self.score(names) if self.score else Fit(0, is_whole=True)
 
 
 @dataclass(frozen=True)
 class Reading:
     layout: Layout
     blocks: Iterator[pl.DataFrame]
+    choices: dict[str, str] = field(default_factory=dict)
+    """Once all is read, the source options that would keep a later file from being read another way."""
+
+
+class SampleRow(NamedTuple):
+    first_line: int
+    last_line: int
+    cells: Sequence[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+    @property
+    def reach(self) -> int:
+        """The number of the last cell that is filled."""
+        return max((number for number, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
 
 
 def fault(when: pl.Expr, code: str, message: str | pl.Expr) -> list[pl.Expr]:

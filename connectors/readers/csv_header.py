@@ -8,8 +8,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from rowcall.connectors.readers.block import Hints, Layout, check_width, refusal
+from rowcall.connectors.readers.block import Hints, Layout, SampleRow, check_width, refusal
+from rowcall.connectors.readers.header_guess import Guessed, guess_header
 from rowcall.contracts import limits
+from rowcall.contracts.definitions.names import visible
 from rowcall.contracts.spelling.numbers import COMMA_DECIMAL
 
 SAMPLE_CHARACTERS = 2**20
@@ -18,16 +20,15 @@ _DELIMITERS = ",;\t|"
 _is_comma_decimal = re.compile(COMMA_DECIMAL).fullmatch
 
 
-class SampleRow(NamedTuple):
-    first_line: int
-    last_line: int
-    cells: Sequence[str]
-
-
 class Header(NamedTuple):
     layout: Layout
     last_line: int
     rank: tuple[int, ...]
+    doubt: str | None = None
+
+    def check(self) -> None:
+        if self.doubt:
+            raise refusal("header_not_found", self.doubt)
 
 
 def find_header(sample: str, hints: Hints, default_delimiter: str = ",") -> Header:
@@ -39,7 +40,23 @@ def find_header(sample: str, hints: Hints, default_delimiter: str = ",") -> Head
         headers.append(choose_header(rows, delimiter, hints, skipped=int(bool(declared))))
     best = max(headers, key=lambda header: header.rank)
     check_width(best.layout.width)
+    if not given and not hints.score and (single := _as_one_column(sample, best, hints)):
+        best = single
+    best.check()
     return best
+
+
+def _as_one_column(sample: str, header: Header, hints: Hints) -> Header | None:
+    """Under a lone name, the commas of `Lee, Ann` or `12,50` separate nothing."""
+    first, *others = sample.strip().splitlines()[:SAMPLE_ROWS] or [""]
+    if header.layout.delimiter != "," or "," in first or hints.source.columns:
+        return None
+    is_text = all(_is_comma_decimal(line.strip()) or not re.search(r",\S|,$", line) for line in others)
+    unused = next((each for each in _DELIMITERS if each not in sample), None)
+    is_padded_table = header.layout.width > 2 and all(line.count(",") == header.layout.width - 1 for line in others)
+    if not is_text or unused is None or is_padded_table:
+        return None
+    return choose_header(list(islice(_rows(sample, unused), SAMPLE_ROWS)), unused, hints)
 
 
 def _rows(sample: str, delimiter: str) -> Iterator[SampleRow]:
@@ -52,7 +69,7 @@ def _rows(sample: str, delimiter: str) -> Iterator[SampleRow]:
             return
         except csv.Error:
             cells = []
-        if any(cell.strip() for cell in cells):
+        if any(cell.strip().strip("\x1a") for cell in cells):
             yield SampleRow(last + 1, reader.line_num, cells)
         last = reader.line_num
 
@@ -61,26 +78,27 @@ def choose_header(rows: Sequence[SampleRow], delimiter: str, hints: Hints, skipp
     source = hints.source
     usual, count = Counter(len(row.cells) for row in rows).most_common(1)[0] if rows else (0, 0)
     if source.columns:
-        rank = (sum(len(row.cells) == len(source.columns) for row in rows), usual)
+        rank: tuple[int, ...] = (sum(len(row.cells) == len(source.columns) for row in rows), usual)
         return Header(_layout(source.columns, rows, delimiter), skipped, rank)
     candidates = [row for row in rows[: limits.HEADER_SEARCH_ROWS] if source.header_row in (None, row.first_line)]
     if not candidates:
         if source.header_row and rows:
             raise refusal("header_not_found", f"`header_row` is {source.header_row}, but no row starts on that line.")
         return Header(Layout("csv", (), delimiter), 0, (0,))
-    fullest = max(map(_filled, candidates))
-    header = max(candidates, key=lambda row: (hints.score(_names(row.cells)), _filled(row) * 3 >= fullest * 2))
+    header, doubt = _best_fit(candidates, hints) if hints.score or source.header_row else guess_header(candidates)
     names = _names(header.cells)
     layout = _layout(names, [row for row in rows if row.first_line > header.last_line], delimiter)
-    return Header(layout, header.last_line, (hints.score(names), len(names) > 1, count * (usual > 1), len(names)))
+    rank = (hints.fit(names).found, len(names) > 1, count * (usual > 1), len(names))
+    return Header(layout, header.last_line, rank, doubt)
 
 
-def _filled(row: SampleRow) -> int:
-    return sum(bool(cell.strip()) for cell in row.cells)
+def _best_fit(rows: Sequence[SampleRow], hints: Hints) -> Guessed:
+    fullest = max(row.filled for row in rows)
+    return Guessed(max(rows, key=lambda row: (hints.fit(_names(row.cells)).found, row.filled * 3 >= fullest * 2)))
 
 
 def _names(cells: Sequence[str]) -> list[str]:
-    return [re.sub('^"(.*)"$', r"\1", cell.strip().strip("\ufeff")).strip() for cell in cells]
+    return [re.sub('^"(.*)"$', r"\1", visible(cell).strip()).strip() for cell in cells]
 
 
 def _layout(names: Sequence[str], rows: Sequence[SampleRow], delimiter: str) -> Layout:

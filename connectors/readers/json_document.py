@@ -9,54 +9,56 @@ from typing import Any, TextIO
 import polars as pl
 
 from rowcall.connectors.readers.block import BLOCK_BYTES, LINE, ORIGINAL, PLACE, Hints, refusal
+from rowcall.connectors.readers.json_records import Arrays, is_a_row
 from rowcall.contracts import limits
 from rowcall.contracts.data.jsontext import VALUE, WHITE
 from rowcall.contracts.errors import FileRefusedError, json_pointer, pointer_parts
 
 _SPACE = re.compile(f"[{WHITE}]*")
-_STARTS_RECORDS = re.compile(rf"\[[{WHITE}]*\{{")
+_NEXT_RECORD = re.compile(rf"[{WHITE}]*[\[,][{WHITE}]*(?=\{{)")
 _EMPTY = re.compile(rf"\[[{WHITE}]*\]")
-_is_records_name = re.compile(r"(?i).*/(data|records|rows|items|results|values?|entries)").fullmatch
+_RECORDS_SAMPLED = 100
 _decode = json.JSONDecoder(parse_int=str).raw_decode
 
 
 class JsonDocument:
     def __init__(self, stream: TextIO, hints: Hints) -> None:
         self.stream, self.hints = stream, hints
+        self.choices: dict[str, str] = {}
+        self._start(hints.source.records_at)
+
+    def _start(self, target: str | None) -> None:
+        self.stream.seek(0)
         self.text, self.position, self.line, self.has_more = "", 0, 1, True
-        self.rows = 0
-        self.target = hints.source.records_at
-        self.arrays: list[str] = []
-        self.found: list[str] = []
-        self.empty: list[str] = []
+        self.rows, self.arrays = 0, Arrays()
+        self.target = target
+        """The array that is read. Without `records_at`, the first that fits the mappings."""
+        self._refill()
 
     def blocks(self) -> Iterator[pl.DataFrame]:
-        self._refill()
         if self._peek() == "{" and not self.target and self._is_a_row():
             yield from self._elements(in_array=False)
             return
-        while self._peek():
-            yield from self._value(())
-        # An empty array may be the records, and the full one beside it a list of errors.
-        rivals = [*self.found, *(each for each in self.empty if self.found and _is_records_name(each))]
-        if len(rivals) > 1 and self.target is None:
-            raise refusal(
-                "records_ambiguous",
-                f"The file has several arrays of records ({_listed(rivals)}). Name one with `records_at`.",
-            )
-        if not self.found and (self.target is not None or not self.arrays):
-            where = f"at `{self.target}`" if self.target else "of records"
-            known = f" It has arrays at {_listed(self.arrays)}." if self.arrays else ""
-            raise refusal("records_not_found", f"The file has no array {where}.{known} Check `records_at`.")
+        yield from self._values()
+        if (declared := self.hints.source.records_at) is not None:
+            if declared not in self.arrays.met:
+                raise self.arrays.not_found(declared)
+        elif (chosen := self.arrays.chosen()) != self.target:
+            # An array that lacks some columns is known to be the only one when the whole file has been seen.
+            self._start(chosen)
+            yield from self._values()
+        elif chosen:
+            self.choices["records_at"] = chosen
 
     def _is_a_row(self) -> bool:
-        """Whether the first object looks more like a record than what its arrays hold does."""
         try:
-            first, _ = _decode(self.text, self.position)
+            return is_a_row(_decode(self.text, self.position)[0], self.hints)
         except (ValueError, RecursionError):
             return False
-        inner = [self.hints.score(list(array[0])) if array else 0 for array in _arrays(first)]
-        return not inner or self.hints.score(list(first)) >= max(*inner, 1) + all(not array for array in _arrays(first))
+
+    def _values(self) -> Iterator[pl.DataFrame]:
+        while self._peek():
+            yield from self._value(())
 
     def _value(self, path: tuple[str, ...]) -> Iterator[pl.DataFrame]:
         opening, pointer = self._peek(), json_pointer(*path)
@@ -65,23 +67,37 @@ class JsonDocument:
         if opening == "{":
             yield from self._members(path)
         elif opening == "[":
-            self.arrays.append(pointer)
-            self.empty += [pointer] * bool(_EMPTY.match(self.text, self.position))
-            is_wanted = (
-                pointer == self.target
-                if self.target is not None
-                else not path or bool(_STARTS_RECORDS.match(self.text, self.position))
-            )
-            self.found += [pointer] * (is_wanted and pointer not in self.found)
-            if is_wanted and self.found == [pointer]:
+            self._note_array(pointer)
+            if pointer == self.target:
                 self._advance(self.position + 1)
                 yield from self._elements(in_array=True)
-            elif self.target and pointer_parts(self.target)[: len(path)] == list(path):
+            elif (declared := self.hints.source.records_at) and pointer_parts(declared)[: len(path)] == list(path):
                 yield from self._indexed(path)
             else:
                 self._skip_array()
         else:
             self._scalar()
+
+    def _note_array(self, pointer: str) -> None:
+        self.arrays.met.append(pointer)
+        if pointer and _EMPTY.match(self.text, self.position):
+            self.arrays.empty.add(pointer)
+        elif pointer not in self.arrays.full and (not pointer or _NEXT_RECORD.match(self.text, self.position)):
+            fit = self.arrays.full[pointer] = self.hints.fit(self._first_keys())
+            if self.target is None and (fit.is_whole or not pointer):
+                self.target = pointer
+
+    def _first_keys(self) -> list[str]:
+        """The keys of the first records of the array that starts here."""
+        self._look_ahead()
+        keys, position = set[str](), self.position
+        with suppress(ValueError, RecursionError):
+            for _ in range(_RECORDS_SAMPLED):
+                if not (gap := _NEXT_RECORD.match(self.text, position)):
+                    break
+                record, position = _decode(self.text, gap.end())
+                keys.update(record)
+        return list(keys)
 
     def _members(self, path: tuple[str, ...]) -> Iterator[pl.DataFrame]:
         self._expect("{")
@@ -145,14 +161,17 @@ class JsonDocument:
 
     def _scalar(self) -> Any:
         self._peek()
-        if self.has_more and len(self.text) - self.position < limits.ROW_BYTES // 2:
-            self._refill()
+        self._look_ahead()
         try:
             value, end = _decode(self.text, self.position)
         except (ValueError, RecursionError):
             raise self._broken() from None
         self._advance(end)
         return value
+
+    def _look_ahead(self) -> None:
+        if self.has_more and len(self.text) - self.position < limits.ROW_BYTES // 2:
+            self._refill()
 
     def _expect(self, char: str) -> None:
         if self._peek() != char:
@@ -182,13 +201,3 @@ class JsonDocument:
             " cut short,"
             f" or a value is deeper than {limits.JSON_DEPTH} levels or longer than {limits.ROW_BYTES:,} bytes.",
         )
-
-
-def _arrays(value: dict[str, Any]) -> list[list[Any]]:
-    """The arrays under an object that hold records, or nothing."""
-    found = [item for item in value.values() if isinstance(item, list) and (not item or isinstance(item[0], dict))]
-    return found + [array for item in value.values() if isinstance(item, dict) for array in _arrays(item)]
-
-
-def _listed(pointers: list[str]) -> str:
-    return ", ".join(f"`{pointer}`" for pointer in pointers[:5])

@@ -31,8 +31,10 @@ _DOUBTFUL_QUOTE = (
 _UNCALCULATED = "has a formula whose result was not saved. Open the workbook in a spreadsheet program and save it."
 _ERROR_CELL = "shows a formula's error. Correct it, or list the error in `null_values` to read it as empty."
 _TOTALS = (
-    "The last row looks like totals, not a record. Skip it in the filter, or set `totals_row: load` on the source."
+    "The row looks like totals or a note below them, not a record. Skip it in the filter, or set `totals_row: load`"
+    " on the source."
 )
+_FOOTER_ROWS, _LONGEST_FOOTER = 5, 10_000
 _TOTALS_LABEL = "(?:(?:grand )?totals?|totale?|sum|summe|gesamt)"
 _is_amount = re.compile(r"[-+($€£ ]*[0-9][0-9.,' ]*[)%$€£ ]*").fullmatch
 
@@ -59,8 +61,8 @@ def parse(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: Callab
         block = _without_lost_cells(block, columns)
     elif source.doubtful_quotes == "reject":
         block = _without_doubtful_quotes(block, layout)
-    if source.totals_row == "reject" and block.height and _is_totals(block.item(-1, ORIGINAL), layout):
-        block = block.with_columns(pl.when(pl.int_range(pl.len()) == pl.len() - 1).then(pl.lit(_TOTALS)).alias(DOUBT))
+    if source.totals_row == "reject":
+        block = _doubting_totals(block, layout)
     return Chunk(block, Objects.of(block.height, {name: Cells(text) for name, text in columns.items()}))
 
 
@@ -84,11 +86,29 @@ def _without_lost_cells(block: pl.DataFrame, columns: dict[str, pl.Series]) -> p
     return block
 
 
+def _doubting_totals(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """Totals are the last row, or have only notes of one cell below them."""
+    for back, row in enumerate(block[ORIGINAL].tail(_FOOTER_ROWS).reverse(), 1):
+        if _is_totals(row, layout):
+            is_footer = pl.int_range(pl.len()) >= block.height - back
+            return block.with_columns(pl.when(is_footer).then(pl.lit(_TOTALS)).alias(DOUBT))
+        if len(row) > _LONGEST_FOOTER or sum(map(bool, _cells(row, layout))) > 1:
+            break
+    return block
+
+
+def _cells(row: str, layout: Layout) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([" ".join(row.splitlines())], delimiter=layout.delimiter))]
+
+
 def _is_totals(row: str, layout: Layout) -> bool:
     """A label such as Total, then only numbers and gaps, with at least one of each."""
-    if not re.match(rf'(?i)[\s"{re.escape(layout.delimiter)}]*{_TOTALS_LABEL}', row[:200]) or len(row) > 10_000:
+    if (
+        not re.match(rf'(?i)[\s"{re.escape(layout.delimiter)}]*{_TOTALS_LABEL}', row[:200])
+        or len(row) > _LONGEST_FOOTER
+    ):
         return False
-    cells = [cell.strip() for cell in next(csv.reader([" ".join(row.splitlines())], delimiter=layout.delimiter))]
+    cells = _cells(row, layout)
     label, *amounts = filter(None, cells)
     has_gap = "" in cells[: len(layout.columns or ())]
     return bool(re.fullmatch(f"(?i){_TOTALS_LABEL}:?", label) and has_gap and amounts and all(map(_is_amount, amounts)))

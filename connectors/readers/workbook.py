@@ -13,8 +13,8 @@ from pathlib import Path
 
 import polars as pl
 
-from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Hints, Reading, check_width, refusal
-from rowcall.connectors.readers.csv_header import SAMPLE_ROWS, Header, SampleRow, choose_header
+from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Hints, Reading, SampleRow, check_width, refusal
+from rowcall.connectors.readers.csv_header import SAMPLE_ROWS, Header, choose_header
 from rowcall.connectors.readers.workbook_cells import Book
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid.message import folded
@@ -25,6 +25,7 @@ _ROWS_PER_BLOCK = 50_000
 def read_workbook(path: Path, hints: Hints, cleanup: ExitStack) -> Reading:
     book = Book(path, cleanup)
     title, header = _chosen_sheet(book, hints)
+    header.check()
     width = len(header.layout.columns or ())
     check_width(width)
     has_decimal_comma = hints.source.decimal_mark == "," or header.layout.doubtful_dot

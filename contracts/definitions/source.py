@@ -14,6 +14,11 @@ from rowcall.contracts.definitions.model import Model, OneOrMore, Text
 
 DATE = "{date}"
 UPLOAD = "upload:"
+READING_OPTIONS = (
+    *("format", "encoding", "delimiter", "header_row", "columns", "sheet", "records_at"),
+    *("null_values", "dates", "decimal_mark"),
+)
+"""Those that `init --from` takes."""
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _UNIT = r"([0-9]{1,9}) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?) *"
 
@@ -112,6 +117,8 @@ class Source(Model):
         return any(DATE in path for path in self.path)
 
 
-def upload_source(dataset: str) -> Source:
+def upload_source(dataset: str, **options: Any) -> Source:
     """The source behind `ingest --dataset`."""
-    return Source.model_validate({"contract_id": UPLOAD + dataset, "path": [], "mappings": [dataset], "uri": dataset})
+    return Source.model_validate(
+        {"contract_id": UPLOAD + dataset, "path": [], "mappings": [dataset], "uri": dataset, **options}
+    )

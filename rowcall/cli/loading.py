@@ -20,19 +20,50 @@ DryRun = Annotated[bool, Parameter(help="Print the true counts, and write nothin
 Force = Annotated[bool, Parameter(help="Lift max_rejected and max_deleted for this run.")]
 
 
+def _reading(text: str) -> Parameter:
+    return Parameter(help=text, group="How to read the file, where it is ambiguous")
+
+
+def _listed(text: str | None) -> list[str] | None:
+    return None if text is None else [each.strip() for each in text.split(",")]
+
+
 @app.command(sort_key=0)
 def init(
     folder: Annotated[Path, Parameter(help="Where to write it.")] = Path(),
     /,
     *,
     sample: Annotated[Path | None, Parameter(name="--from", help="Draft definitions that load this file.")] = None,
+    format: Annotated[str | None, _reading("csv, tsv, json, jsonl, parquet or xlsx.")] = None,
+    encoding: Annotated[str | None, _reading("Such as shift_jis or windows-1251.")] = None,
+    delimiter: Annotated[str | None, _reading("One character, or tab.")] = None,
+    header_row: Annotated[int | None, _reading("The header's line.")] = None,
+    columns: Annotated[str | None, _reading("Names for the columns, as in id,name,total.")] = None,
+    sheet: Annotated[str | None, _reading("The workbook's sheet.")] = None,
+    records_at: Annotated[str | None, _reading("A JSON pointer to the array of records, such as /data.")] = None,
+    null_values: Annotated[str | None, _reading("Cells to read as empty, as in NULL,NA.")] = None,
+    dates: Annotated[str | None, _reading("dmy or mdy.")] = None,
+    decimal_mark: Annotated[str | None, _reading("A dot or a comma.")] = None,
     common: Common = COMMON,
 ) -> None:
     """Write a working example, or definitions drafted from your own file."""
     from rowcall.flows.init import init
 
     target = common.directory / folder
-    result = init(target.resolve(), sample)
+    result = init(
+        target.resolve(),
+        sample,
+        format=format,
+        encoding=encoding,
+        delimiter=delimiter,
+        header_row=header_row,
+        columns=_listed(columns),
+        sheet=sheet,
+        records_at=records_at,
+        null_values=_listed(null_values),
+        dates=dates,
+        decimal_mark=decimal_mark,
+    )
     common.print(
         result,
         lambda _: say(

@@ -1,0 +1,92 @@
+"""Finds the header where no contract says what the columns are: it is the row of names above the values."""
+
+import re
+from collections.abc import Sequence
+from itertools import zip_longest
+from statistics import multimode
+from typing import NamedTuple
+
+from rowcall.connectors.readers.block import SampleRow
+
+_ROWS_COMPARED = 10
+_KINDS = {
+    "": r"(?i)|[-?.]+|#?n/?a|null|none|nan|unknown",
+    "year": r"(19|20)\d\d",
+    "number": r"[-+($€£¥₹ ]*\d[\d.,' ]*[)%$€£¥₹ ]*",
+    "email": r"\S+@\S+",
+    "uuid": r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+    "truth": r"(?i)true|false",
+}
+_WORDS = "words"
+
+
+class Guessed(NamedTuple):
+    row: SampleRow
+    doubt: str | None = None
+
+
+def guess_header(rows: Sequence[SampleRow]) -> Guessed:
+    kinds = [list(map(_kind, row.cells)) for row in rows]
+    first = next((index for index in range(len(rows)) if _value_columns(kinds, index)), None)
+    if first is None:
+        return Guessed(_first_full_row(rows))
+    reach = max(row.reach for row in rows[first : first + _ROWS_COMPARED])
+    columns = _value_columns(kinds, first)
+    above = [
+        row
+        for row, own in zip(rows[:first], kinds, strict=False)
+        if any(map(any, (own[at : at + 1] for at in columns)))
+    ]
+    # A data frame's index has no name.
+    above = above or [row for row in rows[:first] if row.reach == reach and row.filled == reach - 1 > 0]
+    if not above:
+        return Guessed(
+            rows[first],
+            f"Line {rows[first].first_line} holds values, and no row above it names them. List the `columns`, or name"
+            " the header's line with `header_row`.",
+        )
+    return _best_of(above, reach)
+
+
+def _kind(cell: str) -> str:
+    """Blank for no value. Dates, times and codes are told by their shape."""
+    text = cell.strip()
+    shape = re.sub(r"\d+", "9", text) if re.search(r"\d", text) else _WORDS
+    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, text)), shape)
+
+
+def _value_columns(kinds: list[list[str]], index: int) -> list[int]:
+    """Where a row has the same kind of value as most of those beneath it. The last row needs only a number."""
+    own, *below = kinds[index : index + 2]
+    if below and set(below[0]) == {_WORDS} and len(below[0]) > sum(map(bool, own)):
+        return []
+    found = []
+    for column, (kind, *beneath) in enumerate(zip_longest(*kinds[index : index + _ROWS_COMPARED], fillvalue="")):
+        filled = list(filter(None, beneath))
+        is_usual = filled.count(kind) * 2 >= len(filled) > 0 or (kind == "number" and index == len(kinds) - 1)
+        if kind not in ("", _WORDS) and is_usual:
+            found.append(column)
+    return found
+
+
+def _best_of(rows: Sequence[SampleRow], reach: int) -> Guessed:
+    """A title has gaps, spills past the table, holds a date or number, or stands apart from the rows below."""
+
+    def rank(row: SampleRow) -> tuple[int, bool, bool]:
+        is_apart = row is not rows[-1] and all(other.first_line != row.last_line + 1 for other in rows)
+        return min(row.filled, reach), not is_apart, not re.search(r"\d", "".join(row.cells))
+
+    ranks = list(map(rank, rows))
+    best = [row for row, own in zip(rows, ranks, strict=True) if own == max(ranks)]
+    best = [row for row in best if row.reach <= reach] or best
+    doubt = f"Line {best[0].first_line} or {best[-1].first_line} could be the header. Name it with `header_row`."
+    # More than two rows of words are a header and its records.
+    return Guessed(best[0], doubt if len(best) == 2 else None)
+
+
+def _first_full_row(rows: Sequence[SampleRow]) -> SampleRow:
+    """Among nothing but words, titles show only by being shorter or longer than the table's rows."""
+    width = max(multimode(len(row.cells) for row in rows[1:] or rows))
+    fitting = [row for row in rows if len(row.cells) == width]
+    reach, filled = max(row.reach for row in fitting), max(row.filled for row in fitting)
+    return next((row for row in fitting if row.reach == reach and row.filled * 3 >= filled * 2), rows[0])

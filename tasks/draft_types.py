@@ -1,0 +1,113 @@
+"""The type that a drafted field gets: the narrowest that every value fits and that loses nothing."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import polars as pl
+
+from rowcall.contracts.data.column import Column
+from rowcall.contracts.data.series import is_blank, where
+from rowcall.contracts.data.values import CONTAINERS, Kind
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.spelling import Spelling, numbers
+from rowcall.contracts.types import conversion
+
+_NUMBERS = ("long", "decimal")
+_TYPES = (*_NUMBERS, "boolean", "date", "timestamp", "time", "uuid", "email", "json")
+_CODES = re.compile(r"(^|_)(id|code|zip|postal|postcode|phone|fax|mobile|ssn|sku|no|number|ref|key)$")
+_CHOICES = {"dates": ("dmy", "mdy"), "decimal_mark": (".", ",")}
+_DEPENDS_ON = {"date": "dates", "timestamp": "dates", "long": "decimal_mark", "decimal": "decimal_mark"}
+_MOST_PLACES = 18
+
+Readings = list[tuple[str, Spelling]]
+
+
+def all_readings(given: Spelling) -> Readings:
+    """Each type, as the file is spelled and under each option that is still open."""
+    readings = []
+    for kind in _TYPES:
+        readings.append((kind, given))
+        if (option := _DEPENDS_ON.get(kind)) and getattr(given, option) is None:
+            changes: list[dict[str, Any]] = [{option: choice} for choice in _CHOICES[option]]
+            readings += [(kind, replace(given, **change)) for change in changes]
+    return readings
+
+
+@dataclass
+class Guess:
+    """The readings that every value of one column has allowed so far."""
+
+    header: str
+    name: str
+    readings: Readings
+    is_json: bool
+    values: int = 0
+    scale: int = 0
+    has_structure: bool = False
+    hashes: list[pl.Series] = field(default_factory=list)
+    currencies: set[str] = field(default_factory=set)
+    quoted_places: set[int] = field(default_factory=set)
+    """How many decimal places the numbers in JSON strings have."""
+    truths: set[bool] = field(default_factory=set)
+
+    def see(self, column: Column, may_be_key: bool) -> None:
+        text = where(~is_blank(column.text), column.text.str.strip_chars())
+        self.values += text.count()
+        self.has_structure |= column.holds(*CONTAINERS)
+        self.hashes += [text.hash()] * may_be_key
+        if _CODES.search(self.name) or text.str.contains(r"^(0[0-9]+|\+[0-9]+)$").any():
+            self._rule_out(*_NUMBERS, "boolean", "date", "timestamp")
+        if not text.str.contains(r"^[\[{]").all():
+            self._rule_out("json")
+        self.readings = [reading for reading in self.readings if self._fits(column, text, *reading)]
+
+    def _rule_out(self, *kinds: str) -> None:
+        self.readings = [reading for reading in self.readings if reading[0] not in kinds]
+
+    def _fits(self, column: Column, text: pl.Series, kind: str, spelling: Spelling) -> bool:
+        each = Field(name=self.name, type=kind, scale=_MOST_PLACES)
+        if conversion.convert(column.take(text.is_not_null().arg_true().head(20)), each, spelling).misfits:
+            return False
+        values, misfits = conversion.convert(column, each, spelling)
+        if not misfits and kind == "boolean":
+            is_spelled_out = text.str.contains("(?i)^(true|false)$").any()
+            self.truths |= {True, False} if is_spelled_out else set(values.drop_nulls().unique())
+        return not misfits and (kind not in _NUMBERS or self._is_a_quantity(column, text, kind, spelling))
+
+    def _is_a_quantity(self, column: Column, text: pl.Series, kind: str, spelling: Spelling) -> bool:
+        """Not where a number would drop what tells values apart: a currency, or the last zero of version 1.10."""
+        is_text = ~column.is_kind(Kind.NUMBER)
+        digits = where(is_text, numbers.plain_digits(text, spelling), text)
+        places = digits.str.extract(r"\.([0-9]+)$").str.len_bytes().fill_null(0)
+        has_exponent = text.str.contains("[eE]").any()
+        self.scale = min(max(self.scale, _MOST_PLACES * has_exponent, *places.unique()), _MOST_PLACES)
+        self.currencies.update(text.str.extract(r"(\p{Sc})").drop_nulls().unique())
+        if self.is_json:
+            self.quoted_places.update(places.filter(is_text & text.is_not_null()).unique())
+        fractions = digits.filter(is_text & (places > 0)).unique()
+        is_lossless = fractions.str.strip_chars_end("0").n_unique() == fractions.len() and len(self.currencies) < 2
+        # JSON has numbers of its own. Of those in strings, only amounts are believed, which have fixed places.
+        is_meant = len(self.quoted_places) < 2 and 0 not in self.quoted_places
+        return is_lossless and is_meant and (kind == "decimal" or not self.scale)
+
+    def type(self, options: dict[str, Any]) -> str:
+        """A column of nothing but `F`, or `NO`, is as likely a sex or a country as a boolean."""
+        kinds = [
+            kind
+            for kind, spelling in self.readings
+            if (kind not in _DEPENDS_ON or getattr(spelling, _DEPENDS_ON[kind]) == options.get(_DEPENDS_ON[kind]))
+            and (kind != "boolean" or len(self.truths) == 2)
+        ]
+        return "json" if self.has_structure else kinds[0] if kinds and self.values else "string"
+
+
+def proven_options(guesses: list[Guess]) -> dict[str, str]:
+    """The reading options that some column proves, and none disproves."""
+    options = {}
+    for option in _CHOICES:
+        allowed = ({getattr(spelling, option) for _, spelling in each.readings} - {None} for each in guesses)
+        proven = {choice for choices in allowed if len(choices) == 1 for choice in choices}
+        if len(proven) == 1:
+            options[option] = proven.pop()
+    return options
