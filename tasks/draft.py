@@ -85,7 +85,7 @@ def _aliases(guesses: list[Guess]) -> dict[str, str]:
     """Another name for each header that a Liquid string cannot hold, as it has no escapes."""
     taken, aliases = {folded(each.header) for each in guesses}, {}
     for each in guesses:
-        if re.search(r"[{}]", each.header) or {"'", '"'} <= set(each.header):
+        if re.search("[{}]", each.header) or {"'", '"'} <= set(each.header):
             aliases[each.header] = unused(each.name, taken)
             taken.add(aliases[each.header])
     return aliases
@@ -95,7 +95,8 @@ def _output(header: str, guess: Guess) -> str:
     root = f"msg.{ROW}" if header in (ROW, *INJECTED) else "msg"
     is_word = re.fullmatch(r"[A-Za-z]\w*", header) and not _LIQUID_WORDS.fullmatch(header)
     quote = "'" if '"' in header else '"'
-    path = f"{root}.{header}" if is_word else f"{root}[{quote}{' '.join(header.split())}{quote}]"
+    header = " ".join(header.splitlines())
+    path = f"{root}.{header}" if is_word else f"{root}[{quote}{header}{quote}]"
     return f"{{{{ {path}{' | to_json' * guess.has_structure} }}}}"
 
 

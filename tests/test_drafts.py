@@ -82,6 +82,7 @@ def test_the_header_is_the_row_of_names_above_the_values(space):
         ",a,b\n0,x,1.5\n1,y,NaN\n": "a b",
         "id,name\n1,a\n2,b\n\x1a": "id name",
         "Printed,2026-03-01\nid,day,n\n1,2026-01-01,1\n2,2026-01-02,1\n": "id day n",
+        "Account;DE12\nFrom;01.03.2026\nTo;31.03.2026\n\nday;text;amt\n13.03.2026;a;1\n14.03.2026;b;2\n": "day text amt",
         ",a,b\nx,y,z\nu,v,w\n": "a b",
     }
     found = [" ".join(drafted(space, f"f{at}.csv", content)) for at, content in enumerate(headers)]

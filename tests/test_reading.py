@@ -1,5 +1,6 @@
 """A file as people really save it loads like a clean one, or is refused with its cause."""
 
+import bz2
 import datetime
 import gzip
 import io
@@ -77,6 +78,9 @@ SAME = {
     "trailing header.csv": CLEAN.replace("fee", "fee,,"),
     "padded.csv": 'ID, Name , "DAY", fee\n007, "Zoë, ""Z""", 2026-03-01, 12.50\n008, Müller, 2026-03-14, \n',
     "invisible.csv": CLEAN.replace("id,name,day", "\u200bid,\u202aname\u202c,d\u00aday\u2060"),
+    "open title.csv": '"Fees\n' + CLEAN,
+    "underlined.csv": CLEAN.replace("\n", "\n--,----,---,---\n", 1),
+    "kept zeros.csv": CLEAN.replace("007", '="007"').replace("008", '"=""008"""'),
     "unnamed index.csv": CLEAN.replace("id,", ",id,").replace("\n0", "\n1,0"),
     "lines.jsonl": LINES + "\r\n\r\n",
     "lines.json": "\ufeff" + LINES,
@@ -107,6 +111,8 @@ REFUSED = {
     "two.xlsx": (workbook("March", "April"), "`sheet`"),
     "old.xls": (b"\xd0\xcf\x11\xe0" + bytes(99), ".xlsx"),
     "page.xls": ("<html><table><tr><td>id</td></tr></table></html>", "HTML"),
+    "a.ods": (zipped(mimetype="", content=""), "OpenDocument"),
+    "a.csv.bz2": (bz2.compress(CLEAN.encode()), "not with gzip"),
     "wide.csv": ("id" + ",x" * limits.COLUMNS, "too_many_columns"),
     "long.csv": (CLEAN + "x" * (limits.ROW_BYTES + 1), "line 4"),
     "deep.json": ('[{"id": ' + "[" * 99_999 + "]" * 99_999 + "}]", "32 levels"),
@@ -211,6 +217,17 @@ def test_a_damaged_byte_costs_its_line(space):
     assert space.rejected() == [(2, "undecodable")]
     assert "\\xff" in space.rejection("R1")["original"]
     assert space.column("select name from t") == ["Müller"]
+
+
+def test_a_merged_cell_is_in_each_of_its_rows(space):
+    with xlsxwriter.Workbook(buffer := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["id", 1, 2, 3])
+        sheet.write(0, 1, "region")
+        sheet.merge_range("B2:B3", "North")
+    space.table({"id": "int", "region": "string"})
+    space.load(buffer.getvalue(), "a.xlsx")
+    assert space.column("select region from t order by id") == ["North", "North", None]
 
 
 def test_a_renamed_column_refuses_the_file_until_it_is_declared(space):

@@ -22,7 +22,12 @@ from rowcall.contracts.data.jsontext import WHITE
 from rowcall.contracts.errors import RowcallError
 
 _GZIP, _ZSTD, _ZIP, _PARQUET = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"PAR1"
-_NOT_DATA = {b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file; save it as .xlsx", b"%PDF": "a PDF"}
+_NOT_DATA = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file; save it as .xlsx",
+    b"%PDF": "a PDF",
+    **dict.fromkeys((b"\x89PNG", b"\xff\xd8\xff\xe0", b"\xff\xd8\xff\xe1"), "a picture"),
+    **dict.fromkeys((b"BZh9", b"\xfd7zX", b"7z\xbc\xaf", b"Rar!"), "compressed, but not with gzip, zstd or zip"),
+}
 _MOST_WRAPPINGS = 3
 
 
@@ -102,6 +107,8 @@ def _only_member(archive: zipfile.ZipFile, allowed: int) -> zipfile.ZipInfo | No
     if "[Content_Types].xml" in archive.namelist():
         _check_expansion(size, limits.WORKBOOK_BYTES)
         return None
+    if {"mimetype", "Index/Document.iwa"} & set(archive.namelist()):
+        raise refusal("file_unreadable", "Cannot read an OpenDocument or Numbers file. Save it as .xlsx or CSV.")
     members = [
         each for each in archive.infolist() if not each.is_dir() and not re.search(r"(^|/)(\.|__MACOSX)", each.filename)
     ]

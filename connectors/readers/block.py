@@ -34,6 +34,7 @@ class Layout:
     """The cells in a whole row, counting the empty ones that follow trailing separators."""
     is_padded: bool = False
     doubtful_dot: bool = False
+    has_text_formulas: bool = False
     is_workbook: bool = False
 
     @property

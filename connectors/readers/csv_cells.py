@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from rowcall.connectors.readers.block import FAULT, ORIGINAL, Layout, fault, refusal
-from rowcall.connectors.readers.csv_grammar import Grammar
+from rowcall.connectors.readers.csv_grammar import TEXT_FORMULA, Grammar
 from rowcall.connectors.readers.csv_records import IS_TIDY
 from rowcall.contracts.data.series import placement
 from rowcall.contracts.definitions.names import INVISIBLE
@@ -39,6 +39,8 @@ def split_cells(block: pl.DataFrame, layout: Layout, wanted: Sequence[int]) -> t
         cells = pl.concat([cells, rest]).gather(placement(block.height, pl.concat([is_tidy.arg_true(), others])))
     if layout.is_padded:
         cells = cells.select(pl.all().str.strip_chars(" "))
+    if layout.has_text_formulas:
+        cells = cells.select(pl.all().str.replace(TEXT_FORMULA, "$1"))
     _refuse_a_reordered_header(cells, layout)
     block = block.with_columns(fault(pl.lit(_is_header(cells, layout)), "repeated_header", _REPEATED))
     return block, cells if block[FAULT].null_count() == block.height else cells.select(

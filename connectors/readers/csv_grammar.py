@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+TEXT_FORMULA = '^="([^"]*)"$'
+"""How exporters write a code, as in `="007"`, so that a spreadsheet keeps its zeros."""
 _INSIDE = '(?:[^"]|"")*'
 
 

@@ -5,10 +5,12 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
 from rowcall.connectors.readers.block import Hints, Layout, SampleRow, check_width, refusal
+from rowcall.connectors.readers.csv_grammar import TEXT_FORMULA
 from rowcall.connectors.readers.header_guess import Guessed, guess_header
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.names import visible
@@ -17,6 +19,7 @@ from rowcall.contracts.spelling.numbers import COMMA_DECIMAL
 SAMPLE_CHARACTERS = 2**20
 SAMPLE_ROWS = 2 * limits.HEADER_SEARCH_ROWS
 _DELIMITERS = ",;\t|"
+_is_text_formula = re.compile(TEXT_FORMULA).match
 _is_comma_decimal = re.compile(COMMA_DECIMAL).fullmatch
 
 
@@ -60,18 +63,22 @@ def _as_one_column(sample: str, header: Header, hints: Hints) -> Header | None:
 
 
 def _rows(sample: str, delimiter: str) -> Iterator[SampleRow]:
-    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter)
-    last = 0
-    while True:
-        try:
-            cells = next(reader)
-        except StopIteration:
-            return
-        except csv.Error:
-            cells = []
+    lines, start = io.StringIO(sample, newline="").readlines(), 0
+    while start < len(lines):
+        cells, count = _row_at(lines, start, delimiter)
         if any(cell.strip().strip("\x1a") for cell in cells):
-            yield SampleRow(last + 1, reader.line_num, cells)
-        last = reader.line_num
+            yield SampleRow(start + 1, start + count, cells)
+        start += count
+
+
+def _row_at(lines: list[str], start: int, delimiter: str) -> tuple[list[str], int]:
+    """Its cells and how many lines they take. An unclosed quote ends with its line."""
+    reader = csv.reader(map(lines.__getitem__, range(start, len(lines))), delimiter=delimiter, strict=True)
+    with suppress(csv.Error):
+        return next(reader), reader.line_num
+    with suppress(csv.Error):
+        return next(csv.reader([lines[start]], delimiter=delimiter)), 1
+    return [], 1
 
 
 def choose_header(rows: Sequence[SampleRow], delimiter: str, hints: Hints, skipped: int = 0) -> Header:
@@ -87,14 +94,21 @@ def choose_header(rows: Sequence[SampleRow], delimiter: str, hints: Hints, skipp
         return Header(Layout("csv", (), delimiter), 0, (0,))
     header, doubt = _best_fit(candidates, hints) if hints.score or source.header_row else guess_header(candidates)
     names = _names(header.cells)
-    layout = _layout(names, [row for row in rows if row.first_line > header.last_line], delimiter)
+    below = [row for row in rows if row.first_line > header.last_line]
+    last_line = below.pop(0).last_line if below and _is_underline(below[0].cells) else header.last_line
+    layout = _layout(names, below, delimiter)
     rank = (hints.fit(names).found, len(names) > 1, count * (usual > 1), len(names))
-    return Header(layout, header.last_line, rank, doubt)
+    return Header(layout, last_line, rank, doubt)
 
 
 def _best_fit(rows: Sequence[SampleRow], hints: Hints) -> Guessed:
     fullest = max(row.filled for row in rows)
     return Guessed(max(rows, key=lambda row: (hints.fit(_names(row.cells)).found, row.filled * 3 >= fullest * 2)))
+
+
+def _is_underline(cells: Sequence[str]) -> bool:
+    """Database shells rule a line under the header."""
+    return all(re.fullmatch("[-+ ]+", cell) for cell in cells) and any("---" in cell for cell in cells)
 
 
 def _names(cells: Sequence[str]) -> list[str]:
@@ -116,5 +130,6 @@ def _layout(names: Sequence[str], rows: Sequence[SampleRow], delimiter: str) -> 
         delimiter,
         width,
         is_padded=len(later_cells) > 1 and padded * 10 >= len(later_cells) * 9,
+        has_text_formulas=any(_is_text_formula(cell) for row in rows for cell in row.cells),
         doubtful_dot=delimiter == ";" or any(_is_comma_decimal(cell.strip()) for row in rows for cell in row.cells),
     )

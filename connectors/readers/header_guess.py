@@ -30,6 +30,8 @@ def guess_header(rows: Sequence[SampleRow]) -> Guessed:
     first = next((index for index in range(len(rows)) if _value_columns(kinds, index)), None)
     if first is None:
         return Guessed(_first_full_row(rows))
+    if start := _past_a_summary(rows, kinds, first):
+        return guess_header(rows[start:])
     reach = max(row.reach for row in rows[first : first + _ROWS_COMPARED])
     columns = _value_columns(kinds, first)
     above = [
@@ -48,6 +50,15 @@ def guess_header(rows: Sequence[SampleRow]) -> Guessed:
     return _best_of(above, reach)
 
 
+def _past_a_summary(rows: Sequence[SampleRow], kinds: list[list[str]], first: int) -> int | None:
+    """A statement's balances stand above its table, which starts with a wider row of words."""
+    for index in range(first + 1, len(rows) - 1):
+        if rows[index].filled > max(row.reach for row in rows[:index]):
+            is_table = set(kinds[index]) <= {"", _WORDS} and _value_columns(kinds, index + 1)
+            return index if is_table else None
+    return None
+
+
 def _kind(cell: str) -> str:
     """Blank for no value. Dates, times and codes are told by their shape."""
     text = cell.strip()
@@ -58,6 +69,7 @@ def _kind(cell: str) -> str:
 def _value_columns(kinds: list[list[str]], index: int) -> list[int]:
     """Where a row has the same kind of value as most of those beneath it. The last row needs only a number."""
     own, *below = kinds[index : index + 2]
+    # A dated title is no record, even above a column of dates.
     if below and set(below[0]) == {_WORDS} and len(below[0]) > sum(map(bool, own)):
         return []
     found = []

@@ -197,7 +197,7 @@ class JsonDocument:
     def _broken(self) -> FileRefusedError:
         return refusal(
             "invalid_json",
-            f"The JSON cannot be followed past line {self.line}: a bracket, quote or comma is missing, the file is"
-            " cut short,"
-            f" or a value is deeper than {limits.JSON_DEPTH} levels or longer than {limits.ROW_BYTES:,} bytes.",
+            f"The JSON cannot be followed past line {self.line}: there is a comment or other text, a bracket, quote or"
+            f" comma is missing, the file is cut short, or a value is deeper than {limits.JSON_DEPTH} levels or longer"
+            f" than {limits.ROW_BYTES:,} bytes.",
         )

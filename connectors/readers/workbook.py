@@ -58,9 +58,7 @@ def _titles(book: Book, wanted: str | None) -> list[str]:
 
 
 def _rows(book: Book, title: str, has_decimal_comma: bool = False) -> Iterator[SampleRow]:
-    for number, cells in book.rows(title, has_decimal_comma):
-        if any(map(str.strip, cells)):
-            yield SampleRow(number, number, cells)
+    return (SampleRow(number, number, cells) for number, cells in book.rows(title, has_decimal_comma))
 
 
 def _blocks(rows: Iterator[SampleRow], width: int) -> Iterator[pl.DataFrame]:

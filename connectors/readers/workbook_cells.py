@@ -19,6 +19,7 @@ ERRORS = (
     *("#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#N/A", "#GETTING_DATA", "#SPILL!", "#CALC!"),
     *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#PYTHON!", "#ERROR!"),
 )
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"')
 _is_zero_padded = re.compile("00+").fullmatch
 
 
@@ -49,6 +50,22 @@ class Book:
             return any(re.search(rb'fullCalcOnLoad="(1|true)"', part) for part in parts)
 
     def rows(self, title: str, has_decimal_comma: bool) -> Iterator[tuple[int, list[str]]]:
+        """The rows that hold something. A cell that is merged down a column is in each of its rows."""
+        merged = _merged_down(self.formulas[title])
+        held: dict[int, tuple[int, str]] = {}
+        for number, cells in self._own_rows(title, has_decimal_comma):
+            if not any(map(str.strip, cells)):
+                continue
+            for column, (last, text) in held.items():
+                if number <= last:
+                    cells += [""] * (column - len(cells))
+                    cells[column - 1] = text
+            held |= {
+                column: (last, cells[column - 1]) for column, last in merged.get(number, ()) if column <= len(cells)
+            }
+            yield number, cells
+
+    def _own_rows(self, title: str, has_decimal_comma: bool) -> Iterator[tuple[int, list[str]]]:
         """Only a sheet with formulas is read twice."""
         results = None
         for number, row in _numbered(self.formulas[title]):
@@ -72,6 +89,20 @@ class Book:
             return bool(result.data_type != "str")
         is_zero = result.value is not False and result.value in (0, time(), timedelta())
         return is_zero and self._awaits_calculation
+
+
+def _merged_down(sheet: Any) -> dict[int, set[tuple[int, int]]]:
+    """By first row, the column and last row of each merged cell. openpyxl tells this only of a sheet held in memory."""
+    from openpyxl.utils import column_index_from_string
+
+    merged: dict[int, set[tuple[int, int]]] = {}
+    with sheet._get_source() as source:
+        text = b""
+        while piece := source.read(2**22):
+            text = text[-100:] + piece
+            for column, first, last in _MERGED.findall(text):
+                merged.setdefault(int(first), set()).add((column_index_from_string(column.decode()), int(last)))
+    return merged
 
 
 def _numbered(sheet: Any) -> Iterator[tuple[int, Any]]:
