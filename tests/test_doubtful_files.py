@@ -118,12 +118,13 @@ def test_a_wrong_encoding_option_is_named(space, declared, actual):
 
 def test_among_several_arrays_the_records_are_those_with_the_columns(space):
     rows, errors = [{"id": "1"}, {"id": "2", "v": "a"}], [{"id": "e1", "message": "rate limited"}]
-    loaded = [{"any": [], "thing": rows}, {"links": [{"href": "x"}], "thing": rows, "any": []}]
+    loaded = [{"thing": rows, "any": []}, {"links": [{"href": "x"}], "thing": rows, "any": []}]
     refused = [{"orders": [], "errors": errors}, {"errors": [{"code": 1}], "orders": []}, {"new": rows, "gone": errors}]
+    refused += [{"any": [], "thing": rows}]
     documents = [{"only": rows[:1], "tags": ["a"]}, *loaded, *refused, {"ann@x.example": rows, "bo@x.example": rows}]
     found = list(load_each(space, {f"{at}.json": json.dumps(each) for at, each in enumerate(documents)}).values())
     assert found[:3] == [[("1", None)], *[[("1", None), ("2", "a")]] * 2]
-    assert [each.endswith("Name one with `records_at`.") and "@" not in each for each in found[3:]] == [True] * 4
+    assert [each.endswith("Name one with `records_at`.") and "@" not in each for each in found[3:]] == [True] * 5
     assert "(`/orders`, `/errors`)" in found[3]
 
 

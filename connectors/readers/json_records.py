@@ -31,12 +31,18 @@ class Arrays:
         if not self.full or len(candidates) == 1:
             return next(iter(self.full), None)
         fitting = [pointer for pointer, fit in self.full.items() if fit.found or fit.is_whole]
-        if len(fitting) == 1 and self.full[fitting[0]].is_whole:
+        if len(fitting) == 1 and self.full[fitting[0]].is_whole and not self._follows_an_empty_one(fitting[0]):
             return fitting[0]
         raise refusal(
             "records_ambiguous",
             f"Several arrays could hold the records{_listed(candidates)}. Name one with `records_at`.",
         )
+
+    def _follows_an_empty_one(self, pointer: str) -> bool:
+        """Errors may echo a record's keys, and then only their place after the records sets them apart."""
+        earlier = self.empty.intersection(self.met[: self.met.index(pointer)])
+        siblings = [each for each in earlier if pointer_parts(each)[:-1] == pointer_parts(pointer)[:-1]]
+        return bool(siblings and self.full[pointer].found)
 
     def not_found(self, target: str | None) -> Exception:
         where = f"at `{target}`" if target else "of records"
