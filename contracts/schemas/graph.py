@@ -1,0 +1,76 @@
+"""Where a schema holds other schemas, and where its own references lead."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from rowcall.contracts.errors import pointer_parts
+from rowcall.contracts.schemas import Schema
+
+REFERENCES = ("$ref", "$dynamicRef")
+STORES = ("$defs", "definitions")
+IN_PLACE = (*REFERENCES, "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas")
+"""The keywords that apply a schema to the value itself, not to a part of it."""
+
+_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
+_MAPS = (*STORES, "properties", "patternProperties", "dependentSchemas")
+_SINGLES = (
+    *("not", "if", "then", "else", "items", "contains", "unevaluatedItems", "contentSchema"),
+    *("additionalProperties", "propertyNames", "unevaluatedProperties"),
+)
+
+
+class SchemaError(ValueError):
+    """The message is a sentence for whoever wrote the schema."""
+
+    def __init__(self, message: str, *path: str | int) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def mapped(keyword: str, value: Any, change: Callable[[Schema], Schema]) -> Any:
+    """A keyword's value, with each schema in it changed."""
+    if keyword in _LISTS and isinstance(value, list):
+        return list(map(change, value))
+    if keyword in _MAPS and isinstance(value, dict):
+        return {name: change(each) for name, each in value.items()}
+    return change(value) if keyword in _SINGLES else value
+
+
+def children(schema: Schema) -> Iterator[tuple[str, Schema]]:
+    for keyword, value in schema.items() if isinstance(schema, dict) else ():
+        found: list[Schema] = []
+        mapped(keyword, value, found.append)
+        yield from ((keyword, each) for each in found)
+
+
+def walk(schema: Schema) -> Iterator[dict[str, Any]]:
+    if isinstance(schema, dict):
+        yield schema
+        for _, child in children(schema):
+            yield from walk(child)
+
+
+def target(document: Schema, reference: str) -> Schema:
+    """What the fragment of a reference names in a document: a JSON Pointer, or an anchor."""
+    fragment = unquote(reference.partition("#")[2])
+    try:
+        if fragment and not fragment.startswith("/"):
+            return next(
+                each for each in walk(document) if fragment in (each.get("$anchor"), each.get("$dynamicAnchor"))
+            )
+        for part in pointer_parts(fragment):
+            document = document[int(part) if isinstance(document, list) and part.isdecimal() else part]
+    except (LookupError, TypeError, StopIteration):
+        document = None
+    if not isinstance(document, dict | bool):
+        raise SchemaError(f"The reference `{reference}` leads to no schema; correct it.")
+    return document
+
+
+def applied(root: Schema, schema: Schema) -> Iterator[tuple[str, Schema]]:
+    """The schemas that validating with this one calls on."""
+    yield from ((keyword, child) for keyword, child in children(schema) if keyword not in STORES)
+    for keyword in REFERENCES:
+        if isinstance(schema, dict) and keyword in schema:
+            yield keyword, target(root, schema[keyword])

@@ -1,0 +1,208 @@
+"""Validating a whole column against a schema. What Polars cannot decide goes to jsonschema, once per distinct value."""
+
+import operator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar, cast
+
+import polars as pl
+
+from rowcall.contracts.data.column import Cells, Column, Elements
+from rowcall.contracts.data.series import in_python, patched
+from rowcall.contracts.data.values import Kind, dump_json
+from rowcall.contracts.errors import json_pointer
+from rowcall.contracts.schemas import Schema
+from rowcall.contracts.schemas.assertions import ASSERTIONS, owning, same
+from rowcall.contracts.schemas.graph import IN_PLACE, REFERENCES, target
+from rowcall.contracts.schemas.single import Single
+
+Result = TypeVar("Result")
+ANY = "*"
+"""Stands for an index, or for a key that the schema does not name, since such a key is a record's own text."""
+_LONGEST_RULE = 80
+# Each key costs a pass over all rows, so objects whose keys are data are quicker one by one.
+_MOST_KEYS = 2_000
+_OF_ALL_KEYS = {"additionalProperties", "patternProperties", "propertyNames", "minProperties", "maxProperties"}
+
+
+class Breach(NamedTuple):
+    rows: pl.Series
+    path: tuple[str, ...]
+    rule: str
+
+    @property
+    def pointer(self) -> str:
+        return json_pointer(*self.path)
+
+    @property
+    def subject(self) -> str:
+        return f"`{self.pointer}`" if self.path else "The record"
+
+    def within(self, key: str, rows: pl.Series) -> "Breach":
+        return Breach(rows, (key, *self.path), self.rule)
+
+
+Breaches = Iterator[Breach]
+
+
+class Validator:
+    def __init__(self, root: Schema) -> None:
+        self.root, self._single = root, Single(root)
+        self._known: dict[tuple[int, object], tuple[Column, Any]] = {}
+        self._applicators: dict[str, Callable[[Column, Any, Schema], Breaches]] = {
+            **dict.fromkeys(REFERENCES, self._referred),
+            "allOf": lambda column, parts, _: (each for part in parts for each in self._check(column, part)),
+            "anyOf": self._any_of,
+            "oneOf": self._one_of,
+            "not": self._not,
+            "if": self._if,
+            "dependentSchemas": self._dependent,
+            "required": self._required,
+            "properties": self._properties,
+            "patternProperties": self._pattern_properties,
+            "additionalProperties": self._other_properties,
+            "unevaluatedProperties": self._other_properties,
+            "propertyNames": self._property_names,
+            "prefixItems": self._prefix_items,
+            "items": self._items,
+            "contains": self._contains,
+        }
+
+    def breaches(self, column: Column) -> list[Breach]:
+        """Each rule that some row breaks. None of them quotes a value."""
+        try:
+            return list(self._check(column, self.root))
+        except RecursionError:
+            return [each for each in [self._one_by_one(column, self.root)] if each.rows.any()]
+        finally:
+            self._known.clear()
+
+    def _once(self, column: Column, question: object, work: Callable[[], Result]) -> Result:
+        """The branches of a recursive schema would otherwise multiply the work at each level of a value."""
+        if (id(column), question) not in self._known:
+            self._known[id(column), question] = column, work()
+        return cast(Result, self._known[id(column), question][1])
+
+    def _one_by_one(self, column: Column, schema: Schema) -> Breach:
+        return Breach(~self._decided(column, schema, same(None, column)), (), "breaks its schema")
+
+    def _check(self, column: Column, schema: Schema) -> Breaches:
+        if schema is False:
+            found: Iterable[Breach] = [Breach(same(True, column), (), "is not allowed")]
+        elif schema is True or not column.height:
+            found = []
+        elif _is_uncommon(column, schema):
+            found = [self._one_by_one(column, schema)]
+        else:
+            found = (each for keyword in schema for each in self._keyword(column, keyword, schema))
+        return (each for each in found if each.rows.any())
+
+    def _keyword(self, column: Column, keyword: str, schema: Schema) -> Breaches:
+        value = schema[keyword]
+        if keyword in self._applicators:
+            yield from self._applicators[keyword](column, value, schema)
+        elif keyword in ASSERTIONS:
+            kind, test = ASSERTIONS[keyword]
+            if kind is None or column.holds(kind):
+                passes = test(column, value) if kind is None else test(column, value) | ~column.is_kind(kind)
+                rule = f"{keyword}: {dump_json(value)}"
+                shown = rule if len(rule) <= _LONGEST_RULE else keyword
+                yield Breach(~self._decided(column, {keyword: value}, passes), (), f"breaks `{shown}`")
+
+    def _decided(self, column: Column, schema: Schema, passes: pl.Series) -> pl.Series:
+        if not passes.has_nulls():
+            return passes
+        is_valid, rows = self._single.test(schema), passes.is_null().arg_true()
+        verdicts = in_python(column.take(rows).json(), lambda text: "valid" if is_valid(text) else None)
+        return patched(passes, passes.is_null(), lambda _: verdicts.is_not_null())
+
+    def _passes(self, column: Column, schema: Schema) -> pl.Series:
+        return ~reduce(operator.or_, (each.rows for each in self._check(column, schema)), same(False, column))
+
+    def _only(self, rows: pl.Series, column: Column, schema: Schema) -> Breaches:
+        for each in self._check(column, schema) if rows.any() else ():
+            yield each._replace(rows=each.rows & rows)
+
+    def _referred(self, column: Column, reference: str, _: Schema) -> Breaches:
+        return iter(self._once(column, reference, lambda: list(self._check(column, target(self.root, reference)))))
+
+    def _spread(self, column: Column, skipped: int = 0) -> tuple[pl.Series, Column]:
+        starts, lengths, flat = column.elements()
+        return self._once(
+            column, ("items", skipped), Elements(starts + skipped, (lengths - skipped).clip(0), flat).spread
+        )
+
+    def _any_of(self, column: Column, parts: list[Schema], _: Schema) -> Breaches:
+        yield Breach(~reduce(operator.or_, (self._passes(column, part) for part in parts)), (), "breaks `anyOf`")
+
+    def _one_of(self, column: Column, parts: list[Schema], _: Schema) -> Breaches:
+        count = reduce(operator.add, (self._passes(column, part).cast(pl.UInt32) for part in parts))
+        yield Breach(count != 1, (), "breaks `oneOf`")
+
+    def _not(self, column: Column, part: Schema, _: Schema) -> Breaches:
+        yield Breach(self._passes(column, part), (), "breaks `not`")
+
+    def _if(self, column: Column, condition: Schema, schema: Schema) -> Breaches:
+        holds = self._passes(column, condition)
+        yield from self._only(holds, column, schema.get("then", True))
+        yield from self._only(~holds, column, schema.get("else", True))
+
+    def _dependent(self, column: Column, parts: dict[str, Schema], _: Schema) -> Breaches:
+        for key, part in parts.items():
+            yield from self._only(column.has(key), column, part)
+
+    def _required(self, column: Column, keys: list[str], _: Schema) -> Breaches:
+        for key in keys:
+            yield Breach(column.is_kind(Kind.OBJECT) & ~column.has(key), (key,), "is required but missing")
+
+    def _member(self, column: Column, key: str, part: Schema, shown: str) -> Breaches:
+        member = self._once(column, ("member", key), lambda: column.member(key))
+        return (each.within(shown, each.rows) for each in self._only(column.has(key), member, part))
+
+    def _properties(self, column: Column, parts: dict[str, Schema], _: Schema) -> Breaches:
+        for key, part in parts.items():
+            yield from self._member(column, key, part, key)
+
+    def _pattern_properties(self, column: Column, parts: dict[str, Schema], _: Schema) -> Breaches:
+        for pattern, part in parts.items():
+            for key in filter(re.compile(pattern).search, column.keys()):
+                yield from self._member(column, key, part, ANY)
+
+    def _other_properties(self, column: Column, part: Schema, schema: Schema) -> Breaches:
+        patterns = schema.get("patternProperties", ())
+        for key in column.keys():
+            if key not in schema.get("properties", ()) and not any(re.search(each, key) for each in patterns):
+                yield from self._member(column, key, part, ANY)
+
+    def _property_names(self, column: Column, part: Schema, _: Schema) -> Breaches:
+        keys = pl.Series(column.keys(), dtype=pl.String)
+        for key in keys.filter(~self._passes(Cells(keys), part)):
+            yield Breach(column.has(key), (), "breaks `propertyNames`")
+
+    def _prefix_items(self, column: Column, parts: list[Schema], _: Schema) -> Breaches:
+        elements = column.elements()
+        for index, part in enumerate(parts if elements.flat.height else ()):
+            item = self._once(column, index, partial(elements.at, index))
+            for each in self._only(elements.lengths > index, item, part):
+                yield each.within(str(index), each.rows)
+
+    def _items(self, column: Column, part: Schema, schema: Schema) -> Breaches:
+        owners, items = self._spread(column, len(schema.get("prefixItems", ())))
+        for each in self._check(items, part):
+            yield each.within(ANY, owning(column, owners, each.rows))
+
+    def _contains(self, column: Column, part: Schema, schema: Schema) -> Breaches:
+        owners, items = self._spread(column)
+        tally = owners.filter(self._passes(items, part)).alias("row").value_counts()
+        counts = same(False, column).cast(pl.Int64).scatter(tally["row"], tally["count"].cast(pl.Int64))
+        least, most = (int(min(schema.get(*each), 2**62)) for each in (("minContains", 1), ("maxContains", 2**62)))
+        yield Breach(column.is_kind(Kind.ARRAY) & ~counts.is_between(least, most), (), "breaks `contains`")
+
+
+def _is_uncommon(column: Column, schema: Schema) -> bool:
+    """What is unevaluated depends on which branches passed. Without branches, it is what is additional."""
+    if "unevaluatedProperties" in schema and schema.keys() & {*IN_PLACE, "additionalProperties"}:
+        return True
+    has_many_keys = bool(schema.keys() & {*_OF_ALL_KEYS, "unevaluatedProperties"}) and len(column.keys()) > _MOST_KEYS
+    return has_many_keys or "unevaluatedItems" in schema
