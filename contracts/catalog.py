@@ -9,6 +9,7 @@ from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.evolution import type_name
+from rowcall.contracts.interfaces.registry import Interface
 from rowcall.contracts.liquid.analysis import ITEM, row_path
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.markdown import escaped, table
@@ -22,6 +23,8 @@ def catalog(definitions: Definitions) -> str:
     blocks += [block for dataset in definitions.tables.values() for block in _dataset(dataset)]
     blocks += ["## Mappings", *(block for mapping in definitions.mappings.values() for block in _mapping(mapping))]
     blocks += ["## Sources", *(block for source in definitions.sources.values() for block in _source(source))]
+    if interfaces := definitions.interfaces.all:
+        blocks += ["## Interfaces", *(block for interface in interfaces for block in _interface(interface))]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -40,6 +43,7 @@ def _dataset(dataset: Dataset) -> Iterator[str]:
         key=", ".join(dataset.natural_key.fields) or "file and line",
         record_types=", ".join(dataset.record_types),
         storage=dataset.storage,
+        implements=", ".join(each.label for each in dataset.implements),
         outputs=", ".join(each.path or f"{dataset.id}.csv" for each in dataset.adapters if each.enabled),
     )
     rows = (
@@ -101,3 +105,12 @@ def _source(source: Source) -> Iterator[str]:
         schedule=source.schedule,
         occurred_at=source.occurred_at,
     )
+
+
+def _interface(interface: Interface) -> Iterator[str]:
+    yield f"### {escaped(interface.label)}"
+    yield _facts(
+        name=interface.name, description=interface.description, kind=interface.contract_type, digest=interface.digest
+    )
+    rows = [(name, *pair) for name, each in interface.implementations.items() for pair in each.claim.fields.items()]
+    yield table(("Dataset", "Field", "Taken from"), rows) if rows else ""

@@ -1,7 +1,7 @@
 """The errors that Rowcall raises on purpose. None of them carries a cell's value."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ class Problem:
     pointer: str | None = None
     file: str | None = None
     line: int | None = None
+    details: dict[str, Any] | None = field(default=None, compare=False)
 
     def as_dict(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None or key == "pointer"}

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from datetime import date
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.reports import BatchReport, RunReport
 from rowcall.flows import server
+from rowcall.portable import AnyPath, PortableCommands
 
 if TYPE_CHECKING:
     import polars as pl
 
     from rowcall.flows.queries import Queries
 
-AnyPath = str | PathLike[str]
 
-
-class Workspace:
+class Workspace(PortableCommands):
     """A folder of definitions. Methods return what their command prints under `--json`, and raise `RowcallError`."""
 
     def __init__(self, path: AnyPath = ".") -> None:
@@ -32,8 +30,10 @@ class Workspace:
     @classmethod
     def init(cls, path: AnyPath = ".", from_file: AnyPath | None = None) -> Workspace:
         """Write a working example, or definitions drafted from a file."""
+        from rowcall.contracts.packs.journal import recover
         from rowcall.flows.init import init
 
+        recover(Path(path).resolve())
         init(Path(path).resolve(), None if from_file is None else Path(from_file))
         return cls(path)
 
@@ -167,10 +167,6 @@ class Workspace:
         from rowcall.flows.queries import Queries
 
         return Queries(self.path)
-
-    def _file(self, file: AnyPath) -> Path:
-        """Relative to the workspace if it is there, else to the current folder."""
-        return self.path / file if (self.path / file).exists() else Path(file).absolute()
 
     def _run(self, name: str, **parameters: Any) -> RunReport:
         return cast(RunReport, server.run(name, self.path, parameters))

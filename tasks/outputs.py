@@ -8,6 +8,7 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.records import store_of
 from rowcall.connectors.warehouse.views import public_views
 from rowcall.contracts.definitions.loading import Definitions
+from rowcall.tasks.interfaces.views import InterfaceViews
 from rowcall.tasks.stage import stage
 
 
@@ -25,9 +26,13 @@ def write_outputs(warehouse: Warehouse, definitions: Definitions, folder: Output
                 with folder.replacing(name, stamp) as draft:
                     write_projection(store_of(warehouse, dataset), adapter, draft)
                 written.append(name)
-    if everything or not folder.is_current(ANALYTICS_FILE, clocks[meta.CLOCK]):
-        with folder.replacing(ANALYTICS_FILE, clocks[meta.CLOCK]) as draft:
+    interfaces = InterfaceViews(warehouse, definitions, clocks)
+    interfaces.refresh_warehouse(everything)
+    stamp = clocks[meta.CLOCK] + interfaces.stamp
+    if everything or not folder.is_current(ANALYTICS_FILE, stamp):
+        with folder.replacing(ANALYTICS_FILE, stamp) as draft:
             write_analytics(warehouse, public_views(warehouse, definitions), draft)
+            interfaces.add_to(draft)
         written.append(ANALYTICS_FILE)
     folder.keep_only(declared)
     return written

@@ -1,7 +1,7 @@
 """The analytics file: writing it from either warehouse, and querying it."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import duckdb
@@ -23,8 +23,7 @@ def write_analytics(warehouse: Warehouse, views: Sequence[View], path: Path) -> 
     with ExitStack() as stack:
         is_direct = isinstance(warehouse, duck.DuckWarehouse)
         writer = warehouse if is_direct else stack.enter_context(duck.connect(None, Access.WRITE))
-        writer.execute(f"ATTACH {duck.text_literal(path)} AS {_DRAFT} (STORAGE_VERSION '{_STORAGE_VERSION}')")
-        with writer.transaction():
+        with _attached(writer, path), writer.transaction():
             writer.execute(f"CREATE SCHEMA {writer.name(_DRAFT, SCHEMA)}")
             for view in views:
                 schema = f"{_DRAFT}.{view.schema or 'main'}"
@@ -36,7 +35,22 @@ def write_analytics(warehouse: Warehouse, views: Sequence[View], path: Path) -> 
                 else:
                     _copy(warehouse, writer, view, schema)
                 writer.execute(view.comments(writer, "VIEW" if view.live_part_of else "TABLE", name))
-        writer.execute(f"CHECKPOINT {_DRAFT}; DETACH {_DRAFT}")
+
+
+@contextmanager
+def _attached(writer: Warehouse, path: Path) -> Iterator[None]:
+    writer.execute(f"ATTACH {duck.text_literal(path)} AS {_DRAFT} (STORAGE_VERSION '{_STORAGE_VERSION}')")
+    yield
+    writer.execute(f"USE {duck.CATALOG}; CHECKPOINT {_DRAFT}; DETACH {_DRAFT}")
+
+
+@contextmanager
+def adding_to(path: Path) -> Iterator[Warehouse]:
+    """The file on a connection of its own, so that it can be written while the warehouse is read."""
+    with duck.connect(None, Access.WRITE) as writer, _attached(writer, path):
+        writer.execute(f"USE {_DRAFT}")
+        with writer.transaction():
+            yield writer
 
 
 def _copy(warehouse: Warehouse, writer: Warehouse, view: View, schema: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from rowcall.contracts.definitions.settings import Settings, from_environment
 from rowcall.contracts.errors import UsageError
+from rowcall.contracts.files import replacing as replacing
 
 ANALYTICS_FILE = "analytics.duckdb"
 _MARKER = ".rowcall-output.json"
@@ -59,21 +60,3 @@ class OutputFolder:
     def _save(self) -> None:
         with replacing(self.path / _MARKER) as draft:
             draft.write_text(json.dumps({"warehouse": self.owner, "files": self.stamps}, indent=2), encoding="utf-8")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Readers see the old file or the new one, whole. The draft's name is fixed, so a killed run leaves no litter."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    leftovers = (draft, draft.with_name(f"{draft.name}.wal"))
-    for each in leftovers:
-        each.unlink(missing_ok=True)
-    try:
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        for each in leftovers:
-            each.unlink(missing_ok=True)

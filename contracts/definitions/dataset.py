@@ -1,11 +1,14 @@
 """A dataset: a typed table with a natural key."""
 
+from collections.abc import Iterator
 from typing import Literal
 
+import polars as pl
 import pydantic
 
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text, snake_case
+from rowcall.contracts.interfaces.claim import Claim
 
 RESERVED_COLUMNS = ("record_id", "natural_key", "occurred_at", "batch_id", "legal_entity_id")
 ENVELOPE_COLUMNS = (*RESERVED_COLUMNS, "contract_id", "record_type", "schema_version")
@@ -43,6 +46,7 @@ class Dataset(Model):
     fields: list[Field] = pydantic.Field(min_length=1)
     storage: Literal["table", "records"] = "table"
     adapters: list[Adapter] = pydantic.Field(default_factory=list)
+    implements: list[Claim] = pydantic.Field(default_factory=list)
 
     def field(self, name: str) -> Field | None:
         return next((field for field in self.fields if field.name == name), None)
@@ -58,6 +62,19 @@ class Dataset(Model):
     @property
     def has_restricted_key(self) -> bool:
         return any(field.is_restricted for field in self.key_fields)
+
+    @property
+    def interface_fields(self) -> dict[str, list[str]]:
+        """Each field that an interface maps, with those interfaces as `id@version`."""
+        used: dict[str, list[str]] = {}
+        for claim in self.implements:
+            for name in claim.record_fields:
+                used.setdefault(name, []).append(claim.label)
+        return used
+
+    def breaches(self, values: pl.DataFrame) -> Iterator[tuple[pl.Series, str | None, str]]:
+        """The rows, field and message of each broken rule beyond the fields' own. Only a type's schema has any."""
+        return iter(())
 
     def record_type(self, lifecycle: str) -> str | None:
         return next((name for name in self.record_types if class_of(name) == lifecycle), None)

@@ -1,9 +1,10 @@
 """One YAML file, with the line of everything in it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import pydantic
 import yaml
@@ -51,10 +52,15 @@ class Document:
     _nodes: int = 0
 
     @classmethod
-    def read(cls, path: Path, name: str) -> "Document":
+    def read(cls, path: Path, name: str) -> Self:
+        return cls.of(lambda: read_text(path, name), name)
+
+    @classmethod
+    def of(cls, text: Callable[[], str], name: str) -> Self:
+        """What stops the text from being had becomes a problem of the document's."""
         document = cls(name)
         try:
-            root = yaml.compose(read_text(path, name), Loader=yaml.BaseLoader)
+            root = yaml.compose(text(), Loader=yaml.BaseLoader)
             document.content = {} if root is None else document._value(root, ())
         except DefinitionError as error:
             document.problems += error.problems
@@ -102,7 +108,8 @@ class Document:
         return next((self.lines[at[:end]] for end in range(len(at), 0, -1) if at[:end] in self.lines), 1)
 
     def problem(self, finding: Finding) -> Problem:
-        return Problem(finding.code, finding.message, json_pointer(*finding.path), self.name, self.line(finding.path))
+        pointer, line = json_pointer(*finding.path), self.line(finding.path)
+        return Problem(finding.code, finding.message, pointer, self.name, line, finding.details)
 
     def report(self, *findings: Finding) -> None:
         self.problems += map(self.problem, findings)
@@ -127,7 +134,9 @@ class Document:
 
     def _finding(self, error: ErrorDetails) -> Finding:
         # pydantic names the arms of a union in the location; they are not places in the file.
-        path = tuple(part for part in error["loc"] if not re.search(r"^(list|dict|function-\w+)\[|^str$", str(part)))
+        path = tuple(
+            part for part in error["loc"] if not re.search(r"^(list|dict|function-\w+)\[|^str$|^\[key\]$", str(part))
+        )
         if isinstance(error["input"], UnknownKey):
             valid = set(error["input"].valid) - {"contract_id"}
             return Finding(path, "unknown_key", f"Unknown key `{path[-1]}`. {suggestion(str(path[-1]), valid)}")

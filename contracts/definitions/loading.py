@@ -17,10 +17,14 @@ from rowcall.contracts.definitions.model import Finding, Findings
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.definitions.source import DATE, UPLOAD, Source, upload_source
 from rowcall.contracts.errors import DefinitionError, Problem, UsageError, suggestion
+from rowcall.contracts.interfaces import INTERFACES_FOLDER, TYPES_FOLDER
+from rowcall.contracts.interfaces.registry import Registry
 from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.packs import LOCK_FILE, journal
 
 SETTINGS_FILE = "rowcall.yaml"
-_FOLDERS = ("datasets", "mappings", "sources")
+YAML_FOLDERS = ("datasets", "mappings", "sources")
+_MARKS = (SETTINGS_FILE, *YAML_FOLDERS, INTERFACES_FOLDER, TYPES_FOLDER, LOCK_FILE)
 
 
 @dataclass
@@ -30,6 +34,7 @@ class Definitions:
     datasets: dict[str, Dataset] = field(default_factory=dict)
     mappings: dict[str, Mapping] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
+    interfaces: Registry = field(default_factory=Registry)
     gotchas: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     documents: dict[str, Document] = field(default_factory=dict)
@@ -61,6 +66,7 @@ def _known(kind: str, name: str, names: list[str]) -> str:
 
 def load_settings(root: Path) -> Settings:
     """For commands that must work while other definitions are broken."""
+    journal.recover(root)
     document, settings = _settings(root)
     if document.problems:
         raise DefinitionError(*document.problems)
@@ -68,9 +74,15 @@ def load_settings(root: Path) -> Settings:
 
 
 def load_definitions(root: Path) -> Definitions:
+    return journal.between_changes(root, read_definitions)
+
+
+def read_definitions(root: Path) -> Definitions:
+    """The files as they are, even halfway through a pack's change."""
     document, settings = _settings(root)
     loaded = Definitions(root, settings, documents={"rowcall": document})
     datasets = _load_datasets(loaded)
+    _load_interfaces(loaded)
     mapping_ids = _load_mappings(loaded, datasets)
     _load_sources(loaded, mapping_ids)
     _review(loaded)
@@ -83,7 +95,7 @@ def load_definitions(root: Path) -> Definitions:
 
 
 def _settings(root: Path) -> tuple[Document, Settings]:
-    if not any((root / name).exists() for name in (SETTINGS_FILE, *_FOLDERS)):
+    if not any((root / name).exists() for name in _MARKS):
         raise UsageError.of(
             "no_workspace", f"{root} is not a workspace. Run `rowcall init`, or name one with `-C DIR`."
         )
@@ -113,12 +125,16 @@ def _documents(loaded: Definitions, folder: str) -> Iterator[tuple[str, Document
 
 
 def _load_datasets(loaded: Definitions) -> dict[str, Dataset | None]:
-    documents = dict(_documents(loaded, "datasets"))
+    declared = {name: document.parse(Dataset, name) for name, document in _documents(loaded, "datasets")}
+    if (loaded.root / TYPES_FOLDER).exists():
+        from rowcall.contracts.interfaces.loading import load_types
+
+        declared |= load_types(loaded.root, loaded.documents, loaded.warnings)
     files: dict[str, object] = {}
-    for name, document in documents.items():
-        if (dataset := document.parse(Dataset, name)) is None:
+    for name, dataset in declared.items():
+        if dataset is None:
             continue
-        findings = list(check_dataset(dataset, [other for other in documents if other != name]))
+        findings = list(check_dataset(dataset, [other for other in declared if other != name]))
         for index, adapter in enumerate(dataset.adapters):
             path = Path(adapter.path or f"{name}.csv").as_posix().lower()
             if adapter.enabled and files.setdefault(path, adapter) is not adapter:
@@ -127,10 +143,17 @@ def _load_datasets(loaded: Definitions) -> dict[str, Dataset | None]:
                         ("adapters", index, "path"), "duplicate_path", "Another adapter writes this file; set `path`."
                     )
                 )
-        document.report(*findings)
+        loaded.documents[f"datasets/{name}"].report(*findings)
         if not findings:
             loaded.datasets[name], loaded.mappings[name] = dataset, identity_mapping(dataset)
-    return {name: loaded.datasets.get(name) for name in documents}
+    return {name: loaded.datasets.get(name) for name in declared}
+
+
+def _load_interfaces(loaded: Definitions) -> None:
+    if (loaded.root / INTERFACES_FOLDER).exists() or any(each.implements for each in loaded.datasets.values()):
+        from rowcall.contracts.interfaces.loading import load_interfaces
+
+        loaded.interfaces = load_interfaces(loaded.root, loaded.datasets, loaded.documents)
 
 
 def _load_mappings(loaded: Definitions, datasets: dict[str, Dataset | None]) -> list[str]:

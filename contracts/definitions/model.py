@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
@@ -39,6 +39,10 @@ class Finding:
     path: tuple[str | int, ...]
     code: str
     message: str
+    details: dict[str, Any] | None = field(default=None, compare=False)
+
+    def under(self, *path: str | int) -> "Finding":
+        return Finding((*path, *self.path), self.code, self.message, self.details)
 
 
 Findings = Iterator[Finding]
@@ -52,7 +56,7 @@ class Model(BaseModel):
     def _respell_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        fields = {each.alias or name: each for name, each in cls.model_fields.items()}
         respelled = {}
         for key, value in given.items():
             name = snake_case(key) if re.fullmatch("[a-z][a-zA-Z]*", key) and snake_case(key) not in given else key

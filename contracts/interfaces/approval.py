@@ -1,0 +1,106 @@
+"""An approval pins an interface's digest, and the names and digests of the implementations that may be read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.definitions.model import Model
+from rowcall.contracts.digests import digest
+from rowcall.contracts.errors import Problem
+from rowcall.contracts.interfaces.dataset_schema import portable_type
+from rowcall.contracts.interfaces.names import label_of
+from rowcall.contracts.interfaces.registry import Implementation, Interface, Registry
+
+APPROVED, CHANGED, NOT_APPROVED = "approved", "changed", "not_approved"
+
+
+class Pin(Model):
+    dataset: str
+    digest: str
+    dataset_digest: str
+    """A type's portable digest leaves out `x-rowcall`, which can change the values too."""
+
+    @classmethod
+    def of(cls, implementation: Implementation) -> "Pin":
+        dataset = implementation.dataset
+        return cls(dataset=dataset.id, digest=implementation.digest, dataset_digest=digest(portable_type(dataset)))
+
+
+class Approval(Model):
+    contract: str
+    version: str
+    digest: str
+    pins: list[Pin]
+    columns: list[Field]
+    """Fixed here, so that the view keeps its shape whatever happens to the datasets."""
+    approved_at: str
+
+    @classmethod
+    def of(cls, interface: Interface, implementations: Sequence[Implementation], columns: list[Field]) -> "Approval":
+        return cls(
+            contract=interface.id,
+            version=interface.version,
+            digest=interface.digest,
+            pins=list(map(Pin.of, implementations)),
+            columns=columns,
+            approved_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        )
+
+    @property
+    def label(self) -> str:
+        return label_of(self.contract, self.version)
+
+    def status_of(self, implementation: Implementation) -> str:
+        pin = next((each for each in self.pins if each.dataset == implementation.dataset.id), None)
+        return NOT_APPROVED if pin is None else APPROVED if pin == Pin.of(implementation) else CHANGED
+
+
+class Notice(NamedTuple):
+    dataset: str
+    problem: Problem
+
+
+@dataclass(frozen=True)
+class Standing:
+    """An approval against today's definitions."""
+
+    approval: Approval
+    interface: Interface | None
+
+    @classmethod
+    def of(cls, approval: Approval, registry: Registry) -> "Standing":
+        return cls(approval, registry.by_label.get(approval.label))
+
+    def _having(self, status: str) -> list[Implementation]:
+        implementations = self.interface.implementations.values() if self.interface else ()
+        return [each for each in implementations if self.approval.status_of(each) == status]
+
+    @property
+    def included(self) -> list[Implementation]:
+        return self._having(APPROVED)
+
+    def left_out(self) -> Iterator[Notice]:
+        """The approved datasets that are no longer what was approved."""
+        label, included = self.approval.label, {each.dataset.id for each in self.included}
+        for name in (pin.dataset for pin in self.approval.pins if pin.dataset not in included):
+            advice = f"Review `rowcall interface show {label}`, and approve it again."
+            if self.interface is None:
+                cause, advice = "the interface is gone", f"Put it back, or run `rowcall interface revoke {label}`."
+            elif self.interface.digest != self.approval.digest:
+                cause = "the interface changed"
+            else:
+                cause = f"its implementation {'changed' if name in self.interface.implementations else 'is gone'}"
+            yield self._notice(name, "implementation_changed", f"since it was approved, {cause}. {advice}")
+
+    def newcomers(self) -> Iterator[Notice]:
+        for each in self._having(NOT_APPROVED):
+            reason = f"it is not in the approval. To take it in, run `rowcall interface approve {self.approval.label}`."
+            yield self._notice(each.dataset.id, "implementation_not_approved", reason)
+
+    def _notice(self, dataset: str, code: str, reason: str) -> Notice:
+        details = {"contract": self.approval.contract, "version": self.approval.version, "type": dataset}
+        return Notice(
+            dataset, Problem(code, f"`{dataset}` is left out of {self.approval.label}: {reason}", details=details)
+        )

@@ -1,0 +1,23 @@
+"""One entry of a dataset's `implements`."""
+
+from typing import Any
+
+import pydantic
+
+from rowcall.contracts.definitions.model import Model
+from rowcall.contracts.interfaces.names import Id, Reference, Version, label_of, steps_of
+
+
+class Claim(Model):
+    contract: Id
+    version: Version
+    fields: dict[Reference, Reference]
+    binding: dict[str, Any] = pydantic.Field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return label_of(self.contract, self.version)
+
+    @property
+    def record_fields(self) -> list[str]:
+        return list(dict.fromkeys(str(steps_of(source)[0]) for source in self.fields.values()))

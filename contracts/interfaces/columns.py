@@ -1,0 +1,78 @@
+"""The columns of an interface's view: one for each mapped field, of a type that holds every dataset's values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from rowcall.contracts.data.column import Column
+from rowcall.contracts.data.series import where
+from rowcall.contracts.data.values import Kind
+from rowcall.contracts.definitions.field import WIDEST_DECIMAL, Field
+from rowcall.contracts.interfaces.names import steps_of
+from rowcall.contracts.interfaces.registry import Implementation, Interface
+from rowcall.contracts.schemas.shape import Shape
+from rowcall.contracts.schemas.values import Typed
+from rowcall.contracts.spelling import Spelling
+from rowcall.contracts.types import conversion
+from rowcall.contracts.types.base import Converted
+
+_TEXTS = {"string", "email", "enum", "uuid", "date", "time", "timestamp"}
+_INTEGER_DIGITS = {"int": (10, 0), "long": (19, 0)}
+_DIGITS_OF_A_DOUBLE = 15
+_BY_JSON_TYPE = {
+    frozenset({name}): kind for name, kind in (("string", "string"), ("boolean", "boolean"), ("integer", "long"))
+}
+
+
+def view_columns(interface: Interface, implementations: Sequence[Implementation]) -> list[Field]:
+    """In the interface's order."""
+    sources: dict[str, list[Field | None]] = {}
+    for each in implementations:
+        for target, source in each.claim.fields.items():
+            into, way = steps_of(target), steps_of(source)
+            is_whole = len(into) == len(way) == 1
+            sources.setdefault(str(into[0]), []).append(each.dataset.field(str(way[0])) if is_whole else None)
+    record = Shape.of(interface.record_schema)
+    return [
+        Field.model_validate({"name": name, "column": name, **_common_type(sources[name], shape)})
+        for name in record.names
+        if name in sources and (shape := record.member(name))
+    ]
+
+
+def _common_type(sources: list[Field | None], wanted: Shape) -> dict[str, Any]:
+    fields = [each for each in sources if each is not None and each.type != "json"]
+    kinds = {each.type for each in fields}
+    if len(fields) == len(sources):
+        if kinds <= {*_INTEGER_DIGITS, "decimal", "double"} and (number := _common_number(fields)):
+            return number
+        if len(kinds) == 1 and kinds <= {"boolean", "uuid", "date", "time", "timestamp"}:
+            return {"type": kinds.pop()}
+        if kinds <= _TEXTS:
+            return {"type": "string"}
+    return {"type": _BY_JSON_TYPE.get(wanted.types - {"null"}, "json")}
+
+
+def _common_number(fields: list[Field]) -> dict[str, Any] | None:
+    kinds = {each.type for each in fields}
+    digits = [_INTEGER_DIGITS.get(each.type, each.digits) for each in fields if each.type != "double"]
+    if "double" in kinds:
+        return {"type": "double"} if all(precision <= _DIGITS_OF_A_DOUBLE for precision, _ in digits) else None
+    if "decimal" not in kinds:
+        return {"type": "long" if "long" in kinds else "int"}
+    scale = max(scale for _, scale in digits)
+    precision = scale + max(precision - scale for precision, scale in digits)
+    return {"type": "decimal", "precision": precision, "scale": scale} if precision <= WIDEST_DECIMAL else None
+
+
+def column_values(values: Column, column: Field) -> Converted:
+    if column.type == "json":
+        return Converted(where(~values.is_kind(Kind.NIL), values.json()))
+    if column.type == "string":
+        return Converted(values.text)
+    if not isinstance(values, Typed) or (column.type == "long" and not values.values.dtype.is_integer()):
+        return conversion.convert(values, column, Spelling())
+    # By way of its digits, since Polars' cast from a decimal may miss the nearest double.
+    exact = values.text if column.type == "double" and values.values.dtype == pl.Decimal else values.values
+    return Converted(exact.cast(conversion.empty(column).dtype))

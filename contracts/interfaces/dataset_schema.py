@@ -1,0 +1,38 @@
+"""A dataset as a portable type: the JSON Schema of its records, and all that an implementation's digest covers."""
+
+from typing import Any
+
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.schemas import Schema
+
+FORMATS = {"email": "email", "uuid": "uuid", "date": "date", "timestamp": "date-time"}
+_JSON_TYPES = {"int": "integer", "long": "integer", "decimal": "number", "double": "number", "boolean": "boolean"}
+_RULES = {"precision", "scale", "pattern", "minimum", "maximum", "min_length", "max_length"}
+
+
+def field_schema(field: Field) -> Schema:
+    if field.type == "json":
+        return field.json_schema or {}
+    stated = {"type": _JSON_TYPES.get(field.type, "string"), "format": FORMATS.get(field.type), "enum": field.values}
+    own = {"type": field.type, **field.model_dump(include=_RULES, exclude_none=True)}
+    return {keyword: value for keyword, value in stated.items() if value} | {"x-rowcall": own}
+
+
+def portable_type(dataset: Dataset) -> dict[str, Any]:
+    """Titles, adapters and storage are left out, since they change no record that a reader sees."""
+    schema = {
+        "type": "object",
+        "required": sorted(each.name for each in dataset.fields if each.required or each in dataset.key_fields),
+        "properties": {each.name: field_schema(each) for each in dataset.fields},
+    }
+    collection = {
+        "read_defaults": {each.name: each.default for each in dataset.fields if each.default is not None},
+        "x-rowcall": {"natural_key": dataset.natural_key.model_dump()},
+    }
+    return {
+        "name": dataset.id,
+        "version": dataset.schema_version,
+        "schema": {"dialect": "json-schema-2020-12", "value": schema},
+        "collection": collection,
+    }

@@ -1,0 +1,169 @@
+"""A pack's manifest, and the lock that says which packs a workspace has."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Annotated, Literal
+
+import pydantic
+
+from rowcall.contracts.definitions.document import Document, Parsed
+from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.digests import bytes_digest, portable_digest
+from rowcall.contracts.errors import DefinitionError
+from rowcall.contracts.interfaces.names import Id, Version, namespaced, spelled
+from rowcall.contracts.interfaces.portable import Filled, Portable, has_digest, recoded
+from rowcall.contracts.packs import INVALID, LOCK_FILE, MANIFEST_FILE, MOST_BYTES, MOST_RESOURCES
+from rowcall.contracts.packs.paths import PLACES, PORTABLE_KINDS, is_safe, kind_of
+from rowcall.contracts.packs.yaml_text import document_of, dumped
+
+MANAGED, SEED = "managed", "seed"
+
+
+def _safe(path: str) -> str:
+    if not is_safe(path):
+        raise ValueError("this must be a relative path with forward slashes, and no `..`")
+    return path
+
+
+Digest = Annotated[str, spelled("sha256:[0-9a-f]{64}", "`sha256:` and 64 lower-case hexadecimal digits")]
+Installer = Annotated[str, namespaced(150)]
+SafePath = Annotated[str, pydantic.AfterValidator(_safe)]
+
+
+class Resource(Portable):
+    kind: Literal["contract", "type", "schema", "dataset", "mapping", "template"]
+    mode: Literal["managed", "seed"]
+    source: SafePath
+    target: SafePath
+    digest: Digest
+
+    @property
+    def portable_kind(self) -> str:
+        return PORTABLE_KINDS.get(self.kind, self.kind)
+
+    @property
+    def is_well_placed(self) -> bool:
+        there = kind_of(self.target)
+        return there is not None and self.kind in (there, PORTABLE_KINDS.get(there))
+
+
+class Manifest(Portable):
+    takes_extensions = True
+
+    kind: Literal["mdbase.type-pack"]
+    id: Id
+    version: Version
+    name: Filled | None = None
+    description: str | None = None
+    resources: list[Resource] = pydantic.Field(min_length=1, max_length=MOST_RESOURCES)
+
+
+class Receipt(Portable):
+    id: Installer
+    version: Version
+    digest: Digest
+    installed_by: Installer
+    resources: list[Resource]
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return self.model_dump(include={"id", "version", "digest"})
+
+
+class Lock(Portable):
+    kind: Literal["mdbase.type-pack-lock"]
+    lock_version: Literal[1]
+    packs: list[Receipt]
+
+    @classmethod
+    def of(cls, receipts: Sequence[Receipt]) -> "Lock":
+        return cls(kind="mdbase.type-pack-lock", lock_version=1, packs=sorted(receipts, key=lambda each: each.id))
+
+    @classmethod
+    def read(cls, content: bytes | None) -> "Lock":
+        return cls.of([]) if content is None else checked(document_of(content, LOCK_FILE), cls, _check_lock)
+
+    def receipt(self, pack: str) -> Receipt | None:
+        return next((each for each in self.packs if each.id == pack), None)
+
+    @property
+    def owners(self) -> dict[str, str]:
+        """The pack that manages each target."""
+        return {each.target: pack.id for pack in self.packs for each in pack.resources if each.mode == MANAGED}
+
+    def bytes_with(self, pack: str, receipt: Receipt | None) -> bytes:
+        others = [each for each in self.packs if each.id != pack]
+        return dumped(Lock.of([*others, receipt] if receipt else others).model_dump()).encode()
+
+
+@dataclass(frozen=True)
+class Pack:
+    manifest: Manifest
+    digest: str
+    contents: Mapping[str, bytes]
+    """By source."""
+
+    @classmethod
+    def read(cls, content: bytes, source: Callable[[str], bytes]) -> "Pack":
+        """`source` gives a resource's bytes, or raises ValueError with the reason."""
+        document, contents = document_of(content, MANIFEST_FILE), dict[str, bytes]()
+
+        def check(manifest: Manifest) -> Findings:
+            has_digest(document.content, document)
+            for index, fault in misplaced(manifest.resources):
+                yield Finding(("resources", index, "target"), INVALID, fault)
+            yield from _read_sources(manifest, source, contents)
+
+        return cls(checked(document, Manifest, check), portable_digest(document.content), contents)
+
+
+def checked(document: Document, model: type[Parsed], check: Callable[[Parsed], Findings]) -> Parsed:
+    if parsed := document.parse(model):
+        document.report(*check(parsed))
+    if parsed is None or document.problems:
+        raise DefinitionError(*recoded(document.problems, INVALID))
+    return parsed
+
+
+def _read_sources(manifest: Manifest, source: Callable[[str], bytes], contents: dict[str, bytes]) -> Findings:
+    for index, each in enumerate(manifest.resources):
+        try:
+            contents[each.source] = source(each.source)
+        except ValueError as error:
+            yield Finding(("resources", index, "source"), INVALID, f"`{each.source}` {error}.")
+            continue
+        if bytes_digest(contents[each.source]) != each.digest:
+            message = (
+                f"`{each.source}` does not have this digest: it was edited, or its line ends were changed. Get the pack"
+                " again, or if it is yours, run `rowcall pack build`."
+            )
+            yield Finding(("resources", index, "digest"), INVALID, message)
+        if sum(map(len, contents.values())) > MOST_BYTES:
+            yield Finding(("resources",), INVALID, f"A pack may hold {MOST_BYTES // 2**20} MiB. Split it.")
+            return
+
+
+def misplaced(resources: Sequence[Resource]) -> Iterator[tuple[int, str]]:
+    """Letter case does not count, since on some disks it does not."""
+    folders = {str(folder).lower() for each in resources for folder in PurePosixPath(each.target).parents}
+    seen: set[str] = set()
+    for index, each in enumerate(resources):
+        if not each.is_well_placed:
+            yield index, f"A {each.kind} cannot go to `{each.target}`. It goes to {PLACES[each.kind]}."
+        elif each.target.lower() in seen or each.target.lower() in folders:
+            yield index, f"Another resource goes to `{each.target}`, or into it. Give each its own target."
+        seen.add(each.target.lower())
+
+
+def _check_lock(lock: Lock) -> Findings:
+    advice = "Restore the lock from version control."
+    ids, targets = set[str](), set[str]()
+    for index, pack in enumerate(lock.packs):
+        managed = [each.target for each in pack.resources if each.mode == MANAGED]
+        if pack.id in ids or targets.intersection(managed):
+            yield Finding(("packs", index), INVALID, f"This pack, or one of its files, is listed twice. {advice}")
+        for number, fault in misplaced(pack.resources):
+            yield Finding(("packs", index, "resources", number, "target"), INVALID, f"{fault} {advice}")
+        ids.add(pack.id)
+        targets.update(managed)

@@ -1,0 +1,147 @@
+"""The `interface` commands."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rowcall.connectors.outputs.csv_file import write_csv
+from rowcall.connectors.warehouse import approvals, open_warehouse, registry
+from rowcall.connectors.warehouse.base import Access
+from rowcall.contracts.definitions.loading import Definitions, load_definitions
+from rowcall.contracts.errors import DefinitionError, Problem, RowcallError, UsageError, suggestion
+from rowcall.contracts.files import replacing
+from rowcall.contracts.interfaces.approval import APPROVED, CHANGED, NOT_APPROVED, Approval, Standing
+from rowcall.contracts.interfaces.columns import view_columns
+from rowcall.contracts.interfaces.registry import Interface
+from rowcall.tasks.interfaces import reading, views
+from rowcall.tasks.interfaces.reading import InterfaceRecords
+
+log = logging.getLogger("rowcall")
+
+_FORMATS = (".csv", ".parquet", ".jsonl")
+
+
+def _approvals(definitions: Definitions) -> dict[str, Approval]:
+    with open_warehouse(definitions.root, definitions.settings, Access.READ) as warehouse:
+        return approvals.read_all(warehouse)
+
+
+def listed(root: Path) -> list[dict[str, Any]]:
+    definitions = load_definitions(root)
+    approved = _approvals(definitions)
+    return [_described(each, approved.get(each.label)) for each in definitions.interfaces.all]
+
+
+def show(root: Path, reference: str) -> dict[str, Any]:
+    definitions = load_definitions(root)
+    versions = definitions.interfaces.versions(reference.partition("@")[0])
+    interface = definitions.interfaces.find(
+        f"{reference}@{versions[-1]}" if versions and "@" not in reference else reference
+    )
+    described = _described(interface, _approvals(definitions).get(interface.label))
+    return described | {"versions": versions, **interface.subject}
+
+
+def _described(interface: Interface, approval: Approval | None) -> dict[str, Any]:
+    implementations = [
+        {
+            "type": name,
+            "digest": each.digest,
+            "status": approval.status_of(each) if approval else NOT_APPROVED,
+            "file": each.file,
+            "fields": each.claim.fields,
+            "binding": each.claim.binding,
+        }
+        for name, each in interface.implementations.items()
+    ]
+    left_out = [each.problem.as_dict() for each in Standing(approval, interface).left_out()] if approval else []
+    return {
+        **{key: getattr(interface, key) for key in ("id", "version", "contract_type", "name", "description", "digest")},
+        "files": interface.files,
+        "status": NOT_APPROVED if approval is None else CHANGED if left_out else APPROVED,
+        "approved_at": approval and approval.approved_at,
+        "view": approval and approval.label,
+        "implementations": implementations,
+        "warnings": left_out,
+    }
+
+
+def approve(root: Path, reference: str, datasets: Sequence[str]) -> dict[str, Any]:
+    from rowcall.flows.run import writing
+
+    definitions = load_definitions(root)
+    interface = definitions.interfaces.find(reference)
+    chosen = [interface.implementation(name) for name in sorted(set(datasets) or interface.implementations)]
+    if not chosen:
+        message = f"No dataset implements {interface.label}, so there is nothing to approve. Add `implements` to one."
+        raise UsageError(Problem("implementation_not_found", message, details=interface.details()))
+    approval = Approval.of(interface, chosen, view_columns(interface, chosen))
+    with writing(definitions) as run, run.warehouse.transaction():
+        approved = approvals.read_all(run.warehouse)
+        if twin := next(
+            (each for each in approved.keys() - {approval.label} if each.lower() == approval.label.lower()), None
+        ):
+            raise UsageError.of("view_name_taken", f"The view of {twin} differs only in letter case. Revoke it first.")
+        before = approved.get(approval.label)
+        if before and (before.pins, before.columns) == (approval.pins, approval.columns):
+            return _described(interface, before)
+        views.reshape(run.warehouse, before, approval)
+        approvals.save(run.warehouse, approval)
+    return _described(interface, approval)
+
+
+def revoke(root: Path, reference: str) -> dict[str, Any]:
+    """The interface's file may be gone."""
+    from rowcall.flows.run import writing
+
+    with writing(load_definitions(root)) as run, run.warehouse.transaction():
+        approved = approvals.read_all(run.warehouse)
+        named = [each for each in approved.values() if reference in (each.label, each.contract)]
+        if len(named) != 1:
+            raise UsageError.of("interface_not_approved", f"Name one approval. {suggestion(reference, approved)}")
+        views.reshape(run.warehouse, named[0], None)
+        approvals.remove(run.warehouse, named[0].label)
+    return {"revoked": named[0].label}
+
+
+def read(root: Path, reference: str, datasets: Sequence[str], out: Path | None) -> InterfaceRecords:
+    if out is not None and out.suffix.lower() not in _FORMATS:
+        raise UsageError.of("invalid_usage", f"The file's name must end in one of {', '.join(_FORMATS)}.")
+    definitions = load_definitions(root)
+    with open_warehouse(root, definitions.settings, Access.READ) as warehouse:
+        approved = approvals.read_all(warehouse)
+        interface = definitions.interfaces.find(reference, approved)
+        for name in datasets:
+            interface.implementation(name)
+        if interface.label not in approved:
+            message = (
+                f"{interface.label} is not approved. Review it, then run `rowcall interface approve {interface.label}`."
+            )
+            raise UsageError(Problem("interface_not_approved", message, details=interface.details()))
+        if problems := registry.incompatibilities(warehouse, definitions):
+            raise DefinitionError(*problems)
+        found = reading.read(warehouse, interface, Standing(approved[interface.label], interface), datasets)
+    for problem in (*found.errors, *found.warnings):
+        log.warning("%s: %s", problem.code, problem.message)
+    if out is not None:
+        _write(found, out)
+    return found
+
+
+def _write(found: InterfaceRecords, path: Path) -> None:
+    try:
+        with replacing(path) as draft:
+            if path.suffix.lower() == ".csv":
+                write_csv(draft, found.records.columns, [found.records])
+            elif path.suffix.lower() == ".parquet":
+                found.records.write_parquet(draft)
+            else:
+                found.json().to_frame().write_csv(draft, include_header=False, quote_style="never")
+    except OSError as error:
+        raise RowcallError.of("file_unwritable", f"Cannot write {path}: {error.strerror}.") from error
+
+
+def try_record(root: Path, reference: str, dataset: str, row: str) -> dict[str, Any]:
+    definitions = load_definitions(root)
+    return reading.try_record(definitions.interfaces.find(reference), dataset, row, definitions.settings.timezone)

@@ -1,0 +1,55 @@
+"""`pack build`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rowcall.connectors.packs import building
+from rowcall.connectors.packs.reading import folder_source
+from rowcall.connectors.packs.staging import staged_definitions
+from rowcall.contracts.errors import DefinitionError, Problem, RowcallError, UsageError
+from rowcall.contracts.files import replacing
+from rowcall.contracts.packs import MANIFEST_FILE, journal
+from rowcall.contracts.packs.manifest import Pack
+
+# A pack may build on what another one installs.
+_FOUND_ELSEWHERE = ("data_contract_not_found", "unknown_dataset")
+
+
+def build(folder: Path, identity: Mapping[str, str | None], out: Path | None) -> dict[str, Any]:
+    if not folder.is_dir() or (out is not None and not out.name.lower().endswith(building.ARCHIVES)):
+        raise UsageError.of(
+            "invalid_usage", f"Name a folder, and an archive that ends in {', '.join(building.ARCHIVES)}."
+        )
+    journal.recover(folder)
+    source = folder_source(folder)
+    manifest = building.built_manifest(folder, source, identity)
+    pack = Pack.read(manifest, source)
+    warnings = _check_alone(pack) + [
+        Problem("not_in_pack", "The manifest does not list this file.", file=name)
+        for name in building.definition_files(folder)
+        if name not in pack.contents
+    ]
+    try:
+        with replacing(folder / MANIFEST_FILE) as draft:
+            draft.write_bytes(manifest)
+        if out is not None:
+            building.write_archive(out, {MANIFEST_FILE: manifest, **pack.contents})
+    except OSError as error:
+        raise RowcallError.of("file_unwritable", f"Cannot write {error.filename}: {error.strerror}.") from error
+    return pack.manifest.model_dump(include={"id", "version", "resources"}) | {
+        "digest": pack.digest,
+        "manifest": str(folder / MANIFEST_FILE),
+        "archive": out and str(out),
+        "warnings": [each.as_dict() for each in warnings],
+    }
+
+
+def _check_alone(pack: Pack) -> list[Problem]:
+    try:
+        staged_definitions(None, {each.target: pack.contents[each.source] for each in pack.manifest.resources})
+    except DefinitionError as error:
+        if any(each.code not in _FOUND_ELSEWHERE for each in error.problems):
+            raise
+        return list(error.problems)
+    return []

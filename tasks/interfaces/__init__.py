@@ -1,0 +1,1 @@
+"""Reading records through interfaces, and the views of the approved ones."""

@@ -1,0 +1,92 @@
+"""`interface read` and `interface try`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.interface_views import table_of
+from rowcall.connectors.warehouse.sqltypes import schema_of
+from rowcall.contracts.data import jsontext
+from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.structures import Objects
+from rowcall.contracts.data.values import Kind, load_json
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.errors import Problem, UsageError, json_pointer
+from rowcall.contracts.interfaces.approval import Standing
+from rowcall.contracts.interfaces.names import IDENTITY, RECORD_INVALID
+from rowcall.contracts.interfaces.registry import Implementation, Interface
+from rowcall.contracts.interfaces.viewing import INVALID, Viewed, Viewer, summarized
+from rowcall.contracts.schemas.shape import Shape
+from rowcall.contracts.schemas.values import Record
+from rowcall.contracts.spelling import Spelling
+from rowcall.contracts.types import conversion
+from rowcall.tasks.interfaces.stored import stored_records
+
+
+@dataclass(frozen=True)
+class InterfaceRecords:
+    interface: Interface
+    columns: Sequence[Field]
+    records: pl.DataFrame
+    """The valid records: `_dataset`, `_record_id`, `_natural_key`, then the mapped fields. JSON is text."""
+    invalid: pl.DataFrame
+    """Each record that was left out, with the first rule that it breaks."""
+    errors: list[Problem]
+    """Why records, or whole datasets, that were approved are missing."""
+    warnings: list[Problem]
+
+    def json(self) -> pl.Series:
+        """Each record as the JSON text of its identity and its `view`."""
+        nulls = Shape.of(self.interface.record_schema).nullable_required
+        identity = {name.removeprefix("_"): Cells(self.records[name]) for name in IDENTITY}
+        view = Record.of_fields(self.columns, self.records).with_nulls(nulls)
+        return Objects.of(self.records.height, {**identity, "view": view}).text
+
+    def views(self) -> list[dict[str, Any]]:
+        """Each record as the object that the interface's schema describes."""
+        return [load_json(text)["view"] for text in self.json()]
+
+
+def viewed(
+    warehouse: Warehouse, interface: Interface, implementation: Implementation, columns: Sequence[Field]
+) -> Iterator[Viewed]:
+    viewer = Viewer(interface, implementation)
+    return (viewer.read(block, columns) for block in stored_records(warehouse, viewer.dataset, viewer.fields))
+
+
+def read(warehouse: Warehouse, interface: Interface, standing: Standing, datasets: Sequence[str]) -> InterfaceRecords:
+    left_out, newcomers = (
+        [each.problem for each in notices if each.dataset in datasets or not datasets]
+        for notices in (standing.left_out(), standing.newcomers())
+    )
+    included = [each for each in standing.included if each.dataset.id in datasets or not datasets]
+    if not included or (datasets and left_out + newcomers):
+        raise UsageError(*left_out, *newcomers)
+    columns = standing.approval.columns
+    blocks = [block for each in included for block in viewed(warehouse, interface, each, columns)]
+    empty = pl.DataFrame(schema=schema_of(table_of(standing.approval).c))
+    invalid = pl.concat([pl.DataFrame(schema=INVALID), *(each.invalid for each in blocks)])
+    records = pl.concat([empty, *(each.records for each in blocks)])
+    return InterfaceRecords(interface, columns, records, invalid, left_out + summarized(invalid, interface), newcomers)
+
+
+def try_record(interface: Interface, dataset: str, text: str, timezone: str) -> dict[str, Any]:
+    viewer, given = Viewer(interface, interface.implementation(dataset)), pl.Series([text.strip()])
+    if jsontext.faults(given).item() or not (record := Cells.from_json(given)).holds(Kind.OBJECT):
+        raise UsageError.of("invalid_row", "The row must be a JSON object whose keys are the dataset's fields.")
+    values, errors = {"record_id": given}, list[Problem]()
+    for field in viewer.fields:
+        optional = field.model_copy(update={"required": False})
+        values[field.column], misfits = conversion.convert(record.member(field.name), optional, Spelling(timezone))
+        for _, code, message in misfits:
+            told = message if isinstance(message, str) else message.item()
+            errors.append(Problem(code, f"`{field.name}` {told}.", json_pointer(field.name)))
+    view = viewer.view(pl.DataFrame(values))
+    errors = errors or [
+        Problem(RECORD_INVALID, f"{viewer.message(each)}.", each.pointer, details=interface.details(dataset))
+        for each in viewer.breaches(view)
+    ]
+    return {"view": load_json(view.text.item()), "errors": [each.as_dict() for each in errors]}

@@ -1,0 +1,30 @@
+"""A dataset's live records as its definition would have them, even if no run has registered that yet."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from rowcall.connectors.warehouse import registry
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.records import KEY, store_of
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.evolution import evolve
+from rowcall.contracts.types import conversion
+
+
+def stored_records(warehouse: Warehouse, dataset: Dataset, fields: Sequence[Field]) -> Iterator[pl.DataFrame]:
+    """`record_id`, `natural_key` (null if it is restricted) and the fields' columns, in blocks."""
+    if (known := registry.registered(warehouse).get(dataset.id)) is None:
+        return
+    was = {new.name: old.column for old, new in evolve(known, dataset).kept if new in fields}
+    identity = ["record_id", *[KEY] * (not dataset.has_restricted_key)]
+    columns = [_column(each, was.get(each.name)).alias(each.column) for each in fields]
+    key = pl.col(KEY) if KEY in identity else pl.lit(None, pl.String).alias(KEY)
+    for block in warehouse.frames(store_of(warehouse, known).select([*identity, *was.values()])):
+        yield block.select("record_id", key, *columns)
+
+
+def _column(field: Field, stored_as: str | None) -> pl.Expr:
+    default = conversion.literal(field.default, field).values
+    return pl.lit(default).first() if stored_as is None else pl.col(stored_as).cast(default.dtype)

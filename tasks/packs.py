@@ -1,0 +1,69 @@
+"""A pack's change against the warehouse: can the stored records live with the new definitions?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from rowcall.connectors.warehouse import approvals, registry
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.errors import Problem, json_pointer
+from rowcall.contracts.interfaces.approval import Pin, Standing
+from rowcall.contracts.interfaces.types import SchemaDataset
+from rowcall.contracts.interfaces.viewing import INVALID, identity_of, invalid_records, summarized
+from rowcall.tasks.interfaces.reading import viewed
+from rowcall.tasks.interfaces.stored import stored_records
+
+
+@dataclass(frozen=True)
+class Impact:
+    warehouse: Warehouse
+    before: Definitions | None
+    """None if today's definitions do not load, in which case everything counts as changed."""
+    after: Definitions
+
+    def errors(self) -> list[Problem]:
+        if problems := registry.incompatibilities(self.warehouse, self.after):
+            return problems
+        return [*self._against_types(), *self._against_interfaces()]
+
+    def _against_types(self) -> Iterator[Problem]:
+        for name, dataset in self.after.datasets.items():
+            if isinstance(dataset, SchemaDataset) and not (self.before and self.before.datasets.get(name) == dataset):
+                invalid = pl.concat([pl.DataFrame(schema=INVALID), *self._breaking(dataset)])
+                file = self.after.documents[f"datasets/{name}"].name
+                yield from (replace(each, file=file) for each in summarized(invalid, None))
+
+    def _breaking(self, dataset: Dataset) -> Iterator[pl.DataFrame]:
+        for block in stored_records(self.warehouse, dataset, dataset.fields):
+            reasons = [
+                (rows, json_pointer(field) if field else "", told) for rows, field, told in dataset.breaches(block)
+            ]
+            if reasons:
+                yield invalid_records(identity_of(dataset.id, block), "schema_mismatch", reasons)[1]
+
+    def _against_interfaces(self) -> Iterator[Problem]:
+        known = self.before.interfaces.all if self.before else []
+        pins = [Pin.of(each) for interface in known for each in interface.implementations.values()]
+        for interface in self.after.interfaces.all:
+            for each in interface.implementations.values():
+                if Pin.of(each) not in pins:
+                    blocks = (block.invalid for block in viewed(self.warehouse, interface, each, []))
+                    invalid = pl.concat([pl.DataFrame(schema=INVALID), *blocks])
+                    yield from (replace(problem, file=each.file) for problem in summarized(invalid, interface))
+
+    def stranded(self) -> Iterator[Problem]:
+        """The datasets that would go while the warehouse holds records of theirs."""
+        for name, dataset in self.before.datasets.items() if self.before else ():
+            if name not in self.after.datasets and any(list(map(len, stored_records(self.warehouse, dataset, [])))):
+                message = (
+                    f"`{name}` would no longer be defined. Its records stay in the warehouse, but leave the outputs."
+                )
+                yield Problem("records_left_behind", message, details={"type": name})
+
+    def lapsed_approvals(self) -> Iterator[Problem]:
+        for approval in approvals.read_all(self.warehouse).values():
+            for notice in Standing.of(approval, self.after.interfaces).left_out():
+                yield replace(notice.problem, message=f"After this change, {notice.problem.message}")
