@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import entities, loads, reading, templates
+from benchmarks import entities, interfaces, loads, reading, templates
 from benchmarks.measure import Bench
 
 GROUPS = {
@@ -16,6 +16,7 @@ GROUPS = {
     "reading": reading.compare,
     "templates": templates.compare,
     "entities": entities.compare,
+    "interfaces": interfaces.compare,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
