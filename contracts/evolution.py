@@ -11,6 +11,10 @@ from rowcall.contracts.types import conversion
 
 _WIDER = {"int": ("long", "double"), "enum": ("string",), "email": ("string",), "uuid": ("string",)}
 _INTEGER_DIGITS = {"int": (10, 0), "long": (19, 0)}
+_RULES = (
+    *("required", "default", "sensitivity", "deprecated", "queryable", "format", "pattern"),
+    *("minimum", "maximum", "min_length", "max_length"),
+)
 _NEW_FIELD = "Keep it as it was and add a new field, or declare a new dataset."
 
 
@@ -20,7 +24,23 @@ class Evolution:
     after: Dataset
     added: list[Field] = field(default_factory=list)
     kept: list[tuple[Field, Field]] = field(default_factory=list)
+    removed: list[Field] = field(default_factory=list)
     refusals: list[Finding] = field(default_factory=list)
+
+    def described(self) -> Iterator[str]:
+        for new in self.added:
+            yield f"Add `{new.name}` ({type_name(new)})"
+        for old, new in self.kept:
+            if (old.name, old.column) != (new.name, new.column):
+                yield f"Rename `{old.name}` (column {old.column}) to `{new.name}` (column {new.column})"
+            if type_name(old) != type_name(new):
+                yield f"Widen `{new.name}` from {type_name(old)} to {type_name(new)}"
+            if values := [each for each in new.values or () if each not in (old.values or ())]:
+                yield f"Allow {', '.join(values)} in `{new.name}`"
+            if rules := [name for name in _RULES if getattr(old, name) != getattr(new, name)]:
+                yield f"Change {', '.join(rules)} of `{new.name}`"
+        for old in self.removed:
+            yield f"Remove `{old.name}`, with its stored values"
 
 
 def evolve(before: Dataset, after: Dataset) -> Evolution:
@@ -42,10 +62,11 @@ def evolve(before: Dataset, after: Dataset) -> Evolution:
                 " optional."
             )
             change.refusals.append(_refusal(("fields", index), message))
-    for name in unclaimed:
+    change.removed = list(unclaimed.values())
+    for old in (old for old in change.removed if not old.deprecated):
         message = (
-            f"The field `{name}` was removed, and readers may depend on it. Put it back, or name it in `renamed_from`"
-            " on its successor."
+            f"The field `{old.name}` was removed, and readers may depend on it. Put it back, mark it `deprecated: true`"
+            " and remove it in a later version; or name it in `renamed_from` on its successor."
         )
         change.refusals.append(_refusal(("fields",), message))
     change.refusals += _dataset_refusals(change)
@@ -66,7 +87,8 @@ def _dataset_refusals(change: Evolution) -> Findings:
     if before.storage != after.storage:
         yield _refusal(("storage",), "Stored records cannot move to another kind of storage. Declare a new dataset.")
     reshaped = [
-        f"`{new.name}`" for new in (*change.added, *(new for old, new in change.kept if _shape(old) != _shape(new)))
+        f"`{new.name}`"
+        for new in (*change.added, *change.removed, *(new for old, new in change.kept if _shape(old) != _shape(new)))
     ]
     if after.schema_version < before.schema_version:
         yield _refusal(

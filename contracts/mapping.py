@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.mapping import MappingFile
+from rowcall.contracts.definitions.model import snake_case
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import pointer_parts
@@ -56,10 +58,20 @@ class Mapping:
         aliases = [(name, *others) for name, others in source.aliases.items()]
         if isinstance(self.transform, Identity):
             aliases += [
-                (field.name, field.column, *(field.column.replace("_", gap) for gap in (" ", "-", "")))
+                (
+                    field.name,
+                    field.column,
+                    *(field.column.replace("_", gap) for gap in (" ", "-", "")),
+                    *self._former(field),
+                )
                 for field in self.dataset.fields
             ]
         return Naming(tuple(aliases))
+
+    def _former(self, field: Field) -> tuple[str, ...]:
+        """A sender need not follow a rename at once."""
+        name = field.renamed_from
+        return (name, snake_case(name)) if name and self.dataset.stored_column(name) == field.column else ()
 
     def paths(self) -> set[Path]:
         """Every place in a row that is read, starting with `msg` or `item`."""

@@ -33,6 +33,8 @@ class BatchReport(TypedDict):
     rejected_by_stage: dict[str, dict[str, int]]
     rejection_reasons: list[Reason]
     notes: list[str]
+    definitions: list[dict[str, Any]]
+    """The `kind`, `id`, `version` and `digest` of each definition that it used."""
 
 
 class RunReport(TypedDict):

@@ -51,7 +51,7 @@ def ingest(
     chosen = _chosen_sources(definitions, sources, file, dataset)
     request = Request(BACKFILL if again else INGEST, force, names_file=file is not None)
     with writing(definitions, dry_run, maps_rows=True) as run:
-        for source in chosen:
+        for source in run.in_loading_order(chosen):
             if file is not None:
                 _load_files(
                     run, source, [files.given_file(definitions.root, source, definitions.root / file)], [], request
@@ -77,6 +77,7 @@ def backfill(
         raise UsageError.of("invalid_dates", "The first date must not be after the last.")
     window = None if chosen.has_dated_paths else (midnight(start, zone), midnight(end + timedelta(days=1), zone))
     with writing(definitions, dry_run, maps_rows=True) as run:
+        run.in_loading_order([chosen])
         found = _listing(run, chosen) or []
         wanted = [arrival for arrival in found if arrival.date is None or start <= arrival.date <= end]
         _load_files(run, chosen, wanted, found, Request(BACKFILL, force, window))

@@ -13,12 +13,15 @@ import polars as pl
 
 from rowcall.connectors.readers.block import Reading
 from rowcall.contracts.errors import FileRefusedError
+from rowcall.contracts.relations import Reference
 from rowcall.flows.run import Run
 from rowcall.tasks import landing
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.commit import commit, log_refusal
 from rowcall.tasks.entities.resolve import Resolution, resolve, shared_identifiers
 from rowcall.tasks.gather import Gathered, gather, running_ahead
+from rowcall.tasks.relations import missing_parents
+from rowcall.tasks.removal import is_superseded
 from rowcall.tasks.roll import Exclusions
 
 log = logging.getLogger("rowcall")
@@ -83,16 +86,27 @@ def _map_rows(run: Run, delivery: Delivery, exclusions: Exclusions) -> Gathered:
         return gather(delivery.batch, reading, exclusions, Path(delivery.folder.name), run.workers)
 
 
+def _orphans(run: Run, gathered: Gathered) -> list[tuple[Reference, pl.Series]]:
+    own = [each for each in run.references if each.child in gathered.records]
+    if not own or is_superseded(gathered.batch, run.revisions):
+        return []
+    found = ((each, missing_parents(run.warehouse, each, gathered.records)) for each in own)
+    return [(each, missing) for each, missing in found if missing.len()]
+
+
 def _settle(run: Run, delivery: Delivery, head: Head | None) -> tuple[Gathered, Resolution]:
     """Map the rows and resolve their subjects.
 
-    A duplicate create or a newly shared first identifier shows only once the whole file is known. Rejected rows
-    must link nothing and outrank nothing, so the file is then mapped again with those rows rejected.
+    An orphan, a duplicate create or a newly shared first identifier shows only once the whole file is known.
+    Rejected rows must link nothing and outrank nothing, so the file is then mapped again with those rows rejected.
     """
     exclusions = _known_exclusions(run, delivery.batch)
     early = head[1].result() if head and head[0].shared.len() == exclusions.shared.len() else None
     while True:
         gathered, early = early or _map_rows(run, delivery, exclusions), None
+        if orphans := _orphans(run, gathered):
+            exclusions = Exclusions(exclusions.shared, [*exclusions.orphans, *orphans])
+            continue
         duplicates = (
             landing.duplicates(run.warehouse, gathered, run.revisions) if exclusions.duplicates is None else None
         )
@@ -103,4 +117,4 @@ def _settle(run: Run, delivery: Delivery, head: Head | None) -> tuple[Gathered, 
         if resolution.conflicts is None:
             return gathered, resolution
         # A create may have been a duplicate only of a row that is now rejected.
-        exclusions = Exclusions(pl.concat([exclusions.shared, resolution.conflicts]))
+        exclusions = Exclusions(pl.concat([exclusions.shared, resolution.conflicts]), exclusions.orphans)

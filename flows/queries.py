@@ -1,7 +1,7 @@
 """The commands that only read. They answer during a load, and most need no sound definitions."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +9,15 @@ import polars as pl
 
 from rowcall.connectors.outputs.analytics import query_analytics
 from rowcall.connectors.outputs.folder import ANALYTICS_FILE, OutputFolder
-from rowcall.connectors.warehouse import batch_log, open_warehouse, rejection_log
-from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.connectors.warehouse import batch_log, rejection_log
 from rowcall.connectors.warehouse.rejection_log import Selection
 from rowcall.connectors.warehouse.tables import BATCHES
 from rowcall.contracts.catalog import catalog
 from rowcall.contracts.data.values import dump_json
 from rowcall.contracts.definitions.loading import load_definitions, load_settings
+from rowcall.contracts.errors import DefinitionError
 from rowcall.contracts.reports import BatchReport
+from rowcall.flows.run import reading
 from rowcall.tasks import check, export, sandbox, trace
 from rowcall.tasks.entities import lookup, verify
 
@@ -27,11 +28,13 @@ class Queries:
     def __init__(self, root: Path) -> None:
         self.root = root
 
-    def _reading(self) -> AbstractContextManager[Warehouse]:
-        return open_warehouse(self.root, load_settings(self.root), Access.READ)
-
-    def check(self) -> dict[str, Any]:
-        return check.check(load_definitions(self.root))
+    def check(self, against: Path | None) -> dict[str, Any]:
+        definitions = load_definitions(self.root)
+        try:
+            other = None if against is None else load_definitions(against)
+        except DefinitionError as error:
+            raise DefinitionError(*(replace(each, file=f"{against}/{each.file}") for each in error.problems)) from None
+        return check.check(definitions, other)
 
     def catalog(self) -> str:
         return catalog(load_definitions(self.root))
@@ -50,11 +53,11 @@ class Queries:
         return query_analytics(OutputFolder(self.root, load_settings(self.root)).path / ANALYTICS_FILE, query)
 
     def batches(self, limit: int | None, source: str | None) -> list[BatchReport]:
-        with self._reading() as warehouse:
+        with reading(self.root) as warehouse:
             return batch_log.read_batches(warehouse, *[BATCHES.c.source == source] * bool(source), limit=limit)
 
     def batch(self, batch_id: str) -> BatchReport:
-        with self._reading() as warehouse:
+        with reading(self.root) as warehouse:
             (report,) = batch_log.read_batches(warehouse, BATCHES.c.batch_id == batch_log.full_id(warehouse, batch_id))
             report["rejection_reasons"] = rejection_log.reasons(
                 warehouse, Selection(batch=batch_id, status="all").conditions(warehouse)
@@ -62,41 +65,41 @@ class Queries:
             return report
 
     def rejections(self, limit: int | None, filters: Filters) -> list[dict[str, Any]]:
-        with self._reading() as warehouse:
+        with reading(self.root) as warehouse:
             return rejection_log.listed(warehouse, Selection(**filters).conditions(warehouse), limit)
 
     def rejection_reasons(self, filters: Filters) -> list[dict[str, Any]]:
-        with self._reading() as warehouse:
+        with reading(self.root) as warehouse:
             return list(map(dict, rejection_log.reasons(warehouse, Selection(**filters).conditions(warehouse), None)))
 
     def rejection(self, rejection_id: str) -> dict[str, Any]:
-        with self._reading() as warehouse:
+        with reading(self.root) as warehouse:
             found = rejection_log.entries(warehouse, *Selection([rejection_id], status="all").conditions(warehouse))
             return rejection_log.described(found.row(0, named=True))
 
     def export_rejections(self, path: Path, filters: Filters) -> dict[str, Any]:
-        with self._reading() as warehouse:
+        with reading(self.root) as warehouse:
             return {
                 "exported": export.export_rejections(warehouse, Selection(**filters).conditions(warehouse), path),
                 "file": str(path),
             }
 
     def why(self, dataset: str, key: Sequence[str]) -> dict[str, Any]:
-        with self._reading() as warehouse:
+        with reading(self.root) as warehouse:
             return trace.why(warehouse, dataset, key, load_settings(self.root).timezone)
 
     def document(self, reference: str) -> bytes:
-        with self._reading() as warehouse:
+        with reading(self.root) as warehouse:
             return trace.document_content(warehouse, reference)
 
     def entity(self, reference: str) -> dict[str, Any]:
-        with self._reading() as warehouse:
+        with reading(self.root) as warehouse:
             return lookup.show_entity(warehouse, reference)
 
     def entity_conflicts(self) -> dict[str, Any]:
-        with self._reading() as warehouse:
+        with reading(self.root) as warehouse:
             return lookup.conflicts(warehouse)
 
     def verify_entity(self, reference: str, claims: Filters) -> dict[str, Any]:
-        with self._reading() as warehouse:
+        with reading(self.root) as warehouse:
             return verify.verify(warehouse, reference, claims)

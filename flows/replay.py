@@ -14,6 +14,7 @@ from rowcall.connectors.warehouse import batch_log, rejection_log
 from rowcall.connectors.warehouse.rejection_log import Selection
 from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts.definitions.loading import load_definitions
+from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.outcomes import OPEN
 from rowcall.contracts.reports import RunReport
@@ -28,19 +29,30 @@ def replay(workspace: str, ids: Sequence[str] = (), dry_run: bool = False, **fil
     with writing(load_definitions(Path(workspace).resolve()), dry_run, maps_rows=True) as run:
         conditions = Selection(ids, **filters, status=OPEN).conditions(run.warehouse)
         revisions = sa.select(REJECTIONS.c.revision).where(*conditions).distinct().order_by(REJECTIONS.c.revision)
-        for revision in run.warehouse.frame(revisions)["revision"]:
+        for revision in _parents_first(run, run.warehouse.frame(revisions)["revision"].to_list()):
             _replay_file(
                 run, revision, rejection_log.entries(run.warehouse, *conditions, REJECTIONS.c.revision == revision)
             )
     return run.report()
 
 
+def _parents_first(run: Run, revisions: list[int]) -> list[int]:
+    names = {number: run.revisions.by_number[number].source for number in revisions}
+    sources = filter(None, (_source(run, name) for name in dict.fromkeys(names.values())))
+    turns = {source.id: turn for turn, source in enumerate(run.in_loading_order(list(sources)))}
+    return sorted(revisions, key=lambda number: turns.get(names[number], 0))
+
+
+def _source(run: Run, name: str) -> Source | None:
+    try:
+        return run.definitions.source(name)
+    except UsageError:
+        return None
+
+
 def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
     revision = run.revisions.by_number[number]
-    try:
-        source = run.definitions.source(revision.source)
-    except UsageError:
-        source = None
+    source = _source(run, revision.source)
     names = [name for name in (source.mappings if source else ()) if name in entries["mapping"]]
     for lost in sorted(set(entries["mapping"]) - set(names)):
         message = (

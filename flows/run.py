@@ -2,24 +2,26 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from rowcall.connectors.outputs.folder import OutputFolder
-from rowcall.connectors.warehouse import batch_log, meta, open_warehouse, registry
+from rowcall.connectors.warehouse import batch_log, meta, migration, open_warehouse, publications
 from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.connectors.warehouse.revisions import Revision, Revisions
 from rowcall.connectors.warehouse.tables import BATCHES
 from rowcall.connectors.workers import Workers, open_workers
-from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.definitions.loading import Definitions, load_settings
 from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import Problem
 from rowcall.contracts.outcomes import FAILED, worst
+from rowcall.contracts.relations import Reference, parents_first, references
 from rowcall.contracts.reports import BatchReport, RunReport
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.entities.rules import follow_settings
@@ -40,10 +42,20 @@ class Run:
     salt: str
     workers: Workers
     is_dry: bool
+    applied: list[migration.Step]
     id: str = field(default_factory=lambda: flow_run_id() or str(uuid4()))
     batches: list[BatchReport] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+
+    references: list[Reference] = field(default_factory=list)
+
+    def in_loading_order(self, sources: Sequence[Source]) -> list[Source]:
+        """Parents first. A relation that cannot be held stops the run here, before any file is loaded."""
+        written = {source.id: self.definitions.written_by(source) for source in sources}
+        children = sorted(set().union(*written.values()))
+        self.references = references(self.definitions, children, publications.published(self.warehouse))
+        return list(map(self.definitions.source, parents_first(self.definitions, written)))
 
     def batch(self, kind: str, source: Source, revision: Revision, **options: Any) -> Batch:
         mappings = options.pop("mappings", None) or [self.definitions.mapping(name) for name in source.mappings]
@@ -70,9 +82,18 @@ class Run:
         return report
 
 
+def reading(root: Path) -> AbstractContextManager[Warehouse]:
+    """Answers during a load, and needs no sound definitions."""
+    return open_warehouse(root, load_settings(root), Access.READ)
+
+
 @contextmanager
 def writing(
-    definitions: Definitions, dry_run: bool = False, maps_rows: bool = False, rebuilds_everything: bool = False
+    definitions: Definitions,
+    dry_run: bool = False,
+    maps_rows: bool = False,
+    rebuilds_everything: bool = False,
+    applies: bool = True,
 ) -> Iterator[Run]:
     """Holds the writer's lock, registers the definitions, and ends by bringing the outputs up to date."""
     for problem in definitions.gotchas:
@@ -86,9 +107,9 @@ def writing(
     ):
         facts = meta.read_all(warehouse)
         folder.claim(facts[meta.WAREHOUSE_ID])
-        registry.register(warehouse, definitions)
+        applied = migration.apply(warehouse, definitions) if applies else []
         follow_settings(warehouse, definitions.settings.identity, facts[meta.SALT])
-        run = Run(definitions, warehouse, Revisions(warehouse), facts[meta.SALT], workers, dry_run)
+        run = Run(definitions, warehouse, Revisions(warehouse), facts[meta.SALT], workers, dry_run, applied)
         if flow_run_id():
             # A flow run that is tried again still reports what its earlier tries loaded.
             run.batches = batch_log.read_batches(warehouse, BATCHES.c.run_id == run.id, BATCHES.c.is_committed)

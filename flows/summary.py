@@ -114,23 +114,18 @@ def markdown(report: RunReport) -> str:
             table(("mapping", "outcome", "rows", "share"), _shares(batches)),
         ]
     if reasons := top_reasons(batches):
-        rows = (
-            (
-                each["count"],
-                each["mapping"],
-                each["stage"],
-                each["code"],
-                f"{each['file']}:{each['line']}",
-                each["message"],
-            )
-            for each in reasons
-        )
-        blocks += ["## Top rejection reasons", table(("rows", "mapping", "stage", "code", "first at", "reason"), rows)]
+        blocks += ["## Top rejection reasons", *map(_reason, reasons)]
     if lines := [*failures(report), *remarks(batches)]:
         blocks += ["## Notes", "\n".join(f"- {escaped(line)}" for line in lines)]
     if steps := list(next_steps(report)):
         blocks += ["## Next", "\n".join(f"- `{command}` {purpose}" for command, purpose in steps)]
     return "\n\n".join(blocks)
+
+
+def _reason(each: Reason) -> str:
+    heading = escaped(f"{each['count']:,} by {each['mapping']} at {each['stage']}: {each['code']}")
+    detail = escaped(f"{each['message']} First at {each['file']}:{each['line']}.")
+    return f"- **{heading}**  \n  {detail}"
 
 
 def _shares(batches: Sequence[BatchReport]) -> Iterator[Row]:

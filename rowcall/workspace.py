@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.reports import BatchReport, RunReport
 from rowcall.flows import server
+from rowcall.governed import GovernedCommands
 from rowcall.portable import AnyPath, PortableCommands
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from rowcall.flows.queries import Queries
 
 
-class Workspace(PortableCommands):
+class Workspace(GovernedCommands, PortableCommands):
     """A folder of definitions. Methods return what their command prints under `--json`, and raise `RowcallError`."""
 
     def __init__(self, path: AnyPath = ".") -> None:
@@ -28,18 +29,18 @@ class Workspace(PortableCommands):
         return f"Workspace({str(self.path)!r})"
 
     @classmethod
-    def init(cls, path: AnyPath = ".", from_file: AnyPath | None = None) -> Workspace:
-        """Write a working example, or definitions drafted from a file."""
+    def init(cls, path: AnyPath = ".", from_file: AnyPath | None = None, **options: Any) -> Workspace:
+        """Write a working example, or definitions drafted from a file, read with `options` such as `sheet`."""
         from rowcall.contracts.packs.journal import recover
         from rowcall.flows.init import init
 
         recover(Path(path).resolve())
-        init(Path(path).resolve(), None if from_file is None else Path(from_file))
+        init(Path(path).resolve(), None if from_file is None else Path(from_file), **options)
         return cls(path)
 
-    def check(self) -> dict[str, Any]:
-        """Validate the definitions, run the mapping tests and compare the datasets with the registered ones."""
-        return self._queries.check()
+    def check(self, against: AnyPath | None = None) -> dict[str, Any]:
+        """Validate the definitions, run the mapping tests and compare the datasets with the warehouse or a copy."""
+        return self._queries.check(None if against is None else Path(against).resolve())
 
     def try_mapping(
         self, mapping: str, row: Mapping[str, Any] | str | None = None, file: AnyPath | None = None, limit: int = 1000

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from rowcall.connectors import files
-from rowcall.connectors.warehouse import open_warehouse, registry
+from rowcall.connectors.warehouse import migration, open_warehouse
 from rowcall.connectors.warehouse.base import Access
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.text_cells import futile_tests, reads_text
 from rowcall.contracts.errors import DefinitionError, Problem, RowcallError
+from rowcall.contracts.evolution import evolve
+from rowcall.contracts.relations import references
 from rowcall.tasks.sandbox import failed_tests
 
 
-def check(definitions: Definitions) -> dict[str, Any]:
+def check(definitions: Definitions, other: Definitions | None = None) -> dict[str, Any]:
     problems, warnings = list(definitions.gotchas), list(definitions.warnings)
     declared = [
         mapping for name, mapping in definitions.mappings.items() if f"mappings/{name}" in definitions.documents
@@ -23,15 +25,9 @@ def check(definitions: Definitions) -> dict[str, Any]:
     for is_sure, problem in _futile_for_arrived_files(definitions):
         (problems if is_sure else warnings).append(problem)
     try:
-        with open_warehouse(definitions.root, definitions.settings, Access.READ) as warehouse:
-            problems += registry.incompatibilities(warehouse, definitions)
-    except RowcallError as error:
-        if error.problems[0].code == "invalid_warehouse":
-            problems += error.problems
-        else:
-            warnings.append(
-                Problem("warehouse_not_compared", f"The datasets were not compared with the registered ones. {error}")
-            )
+        warnings += _against_warehouse(definitions) if other is None else _against_copy(definitions, other)
+    except DefinitionError as error:
+        problems += error.problems
     if problems:
         raise DefinitionError(*problems)
     return {
@@ -48,6 +44,31 @@ def check(definitions: Definitions) -> dict[str, Any]:
         "tests_passed": sum(len(mapping.declared.tests) for mapping in declared),
         "warnings": [warning.as_dict() for warning in warnings],
     }
+
+
+def _against_warehouse(definitions: Definitions) -> list[Problem]:
+    try:
+        with open_warehouse(definitions.root, definitions.settings, Access.READ) as warehouse:
+            planned = migration.plan(warehouse, definitions)
+    except RowcallError as error:
+        if isinstance(error, DefinitionError) or error.problems[0].code == "invalid_warehouse":
+            raise DefinitionError(*error.problems) from None
+        return [Problem("warehouse_not_compared", f"The datasets were not compared with the registered ones. {error}")]
+    references(definitions, list(definitions.datasets), planned.contracts)
+    return list(planned.warnings(definitions))
+
+
+def _against_copy(definitions: Definitions, other: Definitions) -> list[Problem]:
+    """As if the other copy were registered, and each of its datasets had records."""
+    problems = [
+        definitions.problem(name, refusal)
+        for name, dataset in definitions.datasets.items()
+        if name in other.datasets
+        for refusal in evolve(other.datasets[name], dataset).refusals
+    ]
+    if problems:
+        raise DefinitionError(*problems)
+    return [migration.undeclared(name) for name in other.datasets if name not in definitions.datasets]
 
 
 def _futile_for_arrived_files(definitions: Definitions) -> Iterator[tuple[bool, Problem]]:

@@ -6,12 +6,11 @@ from functools import cached_property
 from rowcall.connectors.readers.block import Fit
 from rowcall.contracts.definitions.names import is_name
 from rowcall.contracts.definitions.source import Source
-from rowcall.contracts.errors import FileRefusedError, Problem, nearest
+from rowcall.contracts.errors import FileRefusedError, Problem, nearest, pointer_parts
 from rowcall.contracts.liquid.analysis import MESSAGE, Path
 from rowcall.contracts.liquid.message import folded
 from rowcall.contracts.mapping import Mapping
-from rowcall.tasks.sightings import Sightings as Sightings
-from rowcall.tasks.sightings import sight as sight
+from rowcall.tasks.sightings import Sightings
 
 _MOST_COLUMNS_NOTED = 20
 
@@ -78,9 +77,14 @@ class Expectations:
             for path in steady
             if path in mapping.paths() and path not in sightings.seen and path[:-1] in sightings.objects
         ]
+        details = dict.fromkeys(lost, " Every row of the last batch had it.")
+        # With no array in any row nothing would be read, and so nothing rejected either.
+        array = (MESSAGE, *pointer_parts(mapping.declared.for_each or ""))
+        if sightings.has_array == {False} and array not in sightings.seen:
+            details.setdefault(array, " It is its `for_each`.")
         problems = [
-            self._missing(mapping, ".".join(path[1:]), shown, " Every row of the last batch had it.")
-            for path in sorted(lost)
+            self._missing(mapping, ".".join(path[1:]), shown, detail)
+            for path, detail in sorted(details.items())
             if not any(self.is_optional(mapping, name) for name in (path[1], ".".join(path[1:])))
         ]
         if problems:
@@ -99,9 +103,6 @@ class Expectations:
         return Problem(
             "missing_column", f"The file has no column `{name}`, which `{mapping.id}` reads.{detail} {advice.strip()}"
         )
-
-    def unread(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if is_name(name) and not self.is_read(name)]
 
     def unread_note(
         self, names: Iterable[str], before: Sequence[str], sightings: Iterable[Sightings] | None

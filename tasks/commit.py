@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from rowcall.connectors.warehouse import batch_log, meta, rejection_log
+from rowcall.connectors.warehouse import batch_log, meta, registry, rejection_log
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.records import store_of
 from rowcall.connectors.warehouse.revisions import LOADED, Revisions
@@ -41,6 +41,7 @@ def _empty_report(batch: Batch) -> BatchReport:
         rejected_by_stage={},
         rejection_reasons=[],
         notes=[],
+        definitions=[],
     )
 
 
@@ -74,6 +75,7 @@ def commit(
     report["filter_reasons"] = {
         name: dict(tally.filter_reasons) for name, tally in gathered.tallies.items() if tally.filter_reasons
     }
+    report["definitions"] = registry.used_by(warehouse, list(landed.counts), list(gathered.datasets.values()))
     for (mapping, at), count in sorted(gathered.stages.items()):
         report["rejected_by_stage"].setdefault(mapping, {})[at] = count
     if gathered.stages:

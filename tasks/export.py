@@ -6,12 +6,12 @@ from pathlib import Path
 import polars as pl
 
 from rowcall.connectors.outputs.csv_file import write_csv
-from rowcall.connectors.outputs.folder import replacing
 from rowcall.connectors.readers.block import FAULT, ORIGINAL
 from rowcall.connectors.readers.parse import parse
 from rowcall.connectors.warehouse import batch_log, rejection_log
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.contracts.definitions.source import upload_source
+from rowcall.contracts.files import replacing
 
 _ABOUT = ("id", "file", "line", "mapping", "code", "message")
 

@@ -24,8 +24,6 @@ from rowcall.tasks.order import count_outcomes
 from rowcall.tasks.stage import stage
 from rowcall.tasks.upsert import Upserter, duplicate_creates
 
-_MOST_COLUMNS_NOTED = 20
-
 
 @dataclass
 class Plan:
@@ -80,9 +78,9 @@ def _check_columns(warehouse: Warehouse, gathered: Gathered, planned: Plan) -> N
         sightings, steady = gathered.tallies[mapping.id].sightings, last.steady_keys.get(mapping.id, [])
         expected.check_keys(mapping, steady, sightings)
         planned.steady_keys[mapping.id] = steady if sightings.steady is None else sorted(sightings.steady)
-    if new := [name for name in expected.unread(gathered.names) if name not in last.names]:
-        listed = ", ".join(new[:_MOST_COLUMNS_NOTED]) + (", …" if new[_MOST_COLUMNS_NOTED:] else "")
-        planned.notes.append(f"{'New columns' if last.names else 'Columns'} that no mapping reads: {listed}.")
+    seen = None if gathered.layout.columns else [tally.sightings for tally in gathered.tallies.values()]
+    if note := expected.unread_note(gathered.names, last.names, seen):
+        planned.notes.append(note)
 
 
 def _check_rows(gathered: Gathered) -> None:

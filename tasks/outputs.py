@@ -20,7 +20,7 @@ def write_outputs(warehouse: Warehouse, definitions: Definitions, folder: Output
     for dataset in definitions.datasets.values():
         stamp = clocks[meta.changed_at(dataset.id)]
         for adapter in dataset.adapters:
-            name = adapter.path or f"{dataset.id}.csv"
+            name = adapter.name(dataset.id)
             declared |= {name} if adapter.enabled else set()
             if adapter.enabled and (everything or not folder.is_current(name, stamp)):
                 with folder.replacing(name, stamp) as draft:

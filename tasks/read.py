@@ -15,7 +15,7 @@ from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import pointer_parts
 from rowcall.contracts.liquid.analysis import ITEM, MESSAGE
-from rowcall.contracts.liquid.message import ROW, Message, Naming
+from rowcall.contracts.liquid.message import Message, Naming
 from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.types import conversion
@@ -70,10 +70,7 @@ def expanded(parents: Rows) -> Rows:
     pointer = parents.mapping.declared.for_each
     if pointer is None:
         return parents
-    array = parents.variables[MESSAGE].member(ROW)
-    for part in pointer_parts(pointer):
-        array = array.elements().at(int(part)) if part.isdigit() and array.holds(Kind.ARRAY) else array.member(part)
-    array, faults = parsed(array)
+    array, faults = parsed(value_at(parents, pointer))
     is_odd = pl.lit(faults.is_not_null() | ~array.is_kind(Kind.ARRAY, Kind.NIL))
     origin = parents.origin.with_columns(fault(is_odd, "not_an_array", f"`{pointer}` must be an array."))
     starts, lengths, flat = array.elements()
@@ -86,6 +83,15 @@ def expanded(parents: Rows) -> Rows:
     rows = replace(parents, origin=origin).take(each["row"])
     items = flat.take((each["start"] + each["item"]).cast(pl.UInt32))
     return replace(rows, origin=rows.origin.with_columns(each["item"]), variables=rows.variables | {ITEM: items})
+
+
+def value_at(rows: Rows, pointer: str) -> Column:
+    message = rows.variables[MESSAGE]
+    assert isinstance(message, Message)
+    value: Column = message.columns
+    for part in pointer_parts(pointer):
+        value = value.elements().at(int(part)) if part.isdigit() and value.holds(Kind.ARRAY) else value.member(part)
+    return value
 
 
 def without_items(parents: Rows) -> Rows:

@@ -1,23 +1,27 @@
 """The way of one chunk's rows through one mapping, from filter to MDM."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from rowcall.connectors.readers.block import DOUBT, FAULT, LINE, PLACE
 from rowcall.contracts.data.series import placement, repeat, where
+from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, DOCUMENT
 from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.relations import Reference
 from rowcall.tasks import read, resources
 from rowcall.tasks.batch import Batch
-from rowcall.tasks.columns import Sightings, sight
 from rowcall.tasks.entities.claims import claims_of
 from rowcall.tasks.filter import apply_filter
 from rowcall.tasks.mdm import Subjects, find_subjects
 from rowcall.tasks.parents import parent_keys, parents_of
 from rowcall.tasks.rejections import rejections_of, unreadable
+from rowcall.tasks.relations import reject_orphans
 from rowcall.tasks.rows import Problems, Rows
+from rowcall.tasks.sightings import Sightings, sight
 from rowcall.tasks.transform import Transformed, key_is_sound, transform
 from rowcall.tasks.upsert import record_digest, values_digest
 from rowcall.tasks.validate import natural_keys, validate
@@ -36,6 +40,8 @@ class Exclusions:
 
     shared: pl.Series
     """Hashes of identifiers."""
+    orphans: Sequence[tuple[Reference, pl.Series]] = ()
+    """Relations, with the parents that are missing."""
     duplicates: pl.DataFrame | None = None
 
 
@@ -154,6 +160,9 @@ def evaluate(batch: Batch, rows: Rows) -> Evaluation:
 
 def _exclude(batch: Batch, done: Evaluation, exclusions: Exclusions) -> None:
     rows = done.rows
+    for reference, missing in exclusions.orphans:
+        if reference.child == rows.mapping.dataset.id:
+            reject_orphans(reference, missing, done.values, ~done.transformed.is_tombstone, done.problems)
     if done.subjects and exclusions.shared.len():
         firsts = [done.subjects.first("hash", rows.height), *done.values.select(pl.selectors.matches("^_business$"))]
         for hashes in firsts:
@@ -236,6 +245,9 @@ def _sightings(parents: Rows, readable: Rows, done: Evaluation, is_accepted: pl.
     is_tombstone = done.transformed.is_tombstone
     sightings = sight(done.rows, is_accepted & ~is_tombstone)
     sightings.add(sight(readable if readable.height else parents.where(parents.origin[FAULT].is_null())))
+    if pointer := parents.mapping.declared.for_each:
+        is_there = ~read.value_at(parents, pointer).is_kind(Kind.NIL)
+        sightings.has_array = set(is_there.filter(parents.origin[FAULT].is_null()).unique())
     if is_tombstone.len() and is_tombstone.all():
         # Tombstones carry only their keys, so they cannot show that another key is gone.
         sightings.objects.clear()

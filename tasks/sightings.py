@@ -25,11 +25,14 @@ class Sightings:
     """The places that every upserted row has; None while there is no such row."""
     names: set[str] = field(default_factory=set)
     """The keys that a message may quote."""
+    has_array: set[bool] = field(default_factory=set)
+    """With `for_each`: whether rows have anything there, as far as readable ones show."""
 
     def add(self, other: "Sightings") -> None:
         self.seen |= other.seen
         self.objects |= other.objects
         self.names |= other.names
+        self.has_array |= other.has_array
         self.steady = (
             other.steady
             if self.steady is None

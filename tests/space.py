@@ -102,10 +102,10 @@ class Space(Workspace):
 
     def command(self, *arguments):
         """The exit code, stdout and stderr of a command run in this process."""
-        out, err = io.StringIO(), io.StringIO()
+        out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="", write_through=True), io.StringIO()
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             code = run([*map(str, arguments), "-C", str(self.path)])
-        return code, out.getvalue(), err.getvalue()
+        return code, out.buffer.getvalue().decode(), err.getvalue()
 
     def json(self, *arguments):
         code, out, _ = self.command(*arguments, "--json")

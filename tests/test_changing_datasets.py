@@ -1,10 +1,13 @@
 """A run registers compatible changes to a dataset, and stops at others before it writes."""
 
+import shutil
 from decimal import Decimal
 
+import duckdb
 import pytest
 
 from rowcall import DefinitionError
+from tests.postgres import query
 
 BEFORE = {"id": "string", "n": "int", "kind": {"type": "enum", "values": ["a", "b"]}, "old": "string"}
 
@@ -41,16 +44,19 @@ def test_compatible_changes_keep_records_and_history(either, storage):
         (BEFORE | {"n": {"type": "int", "maximum": 5}}, {}),
         (BEFORE | {"kind": {"type": "enum", "values": ["a"]}}, {}),
         (BEFORE, {"key": ["id", "n"]}),
+        ({name.replace("old", "new"): kind for name, kind in BEFORE.items()}, {}),
+        (BEFORE, {"key": None}),
         (BEFORE, {"storage": "records"}),
     ],
 )
 def test_an_incompatible_change_stops_the_run(space, fields, options):
     space.table(BEFORE)
     space.load("id\n1\n")
+    copy = shutil.copytree(space.path, space.path.with_name("main"))
     space.dataset("t", fields, schema_version=2, **options)
     space.write("inbox/g.csv", "id\n2\n")
-    for command in ("check", "ingest"):
-        code, printed = space.json(command)
+    for command in (["check"], ["check", "--against", copy], ["plan"], ["apply"], ["ingest"]):
+        code, printed = space.json(*command)
         assert (code, [error["code"] for error in printed["errors"]]) == (2, ["incompatible_change"])
     assert len(space.batches()) == 1
 
@@ -61,3 +67,157 @@ def test_a_dataset_with_no_records_may_change_in_any_way(either):
     either.table({"id": "string"})
     either.replay()
     assert either.column("select id from t") == ["A1"]
+
+
+def codes(space, *command):
+    return [error["code"] for error in space.json(*command)[1].get("errors", [])]
+
+
+def test_plan_shows_what_apply_does_and_writes_nothing(either):
+    either.table(BEFORE)
+    assert [(each["action"], each["kind"]) for each in either.plan()["changes"]] == [
+        ("add", "dataset"),
+        ("add", "mapping"),
+    ]
+    either.load("id,n\n1,1\n")
+    either.dataset("t", BEFORE | {"n": "long", "more": "date"}, schema_version=2)
+    planned = either.plan()
+    assert planned["changes"][0]["details"] == ["Add `more` (date)", "Widen `n` from int to long"]
+    assert 'ALTER TABLE "t" ADD COLUMN "more" DATE' in planned["changes"][0]["ddl"]
+    assert either.plan() == planned == either.apply()
+    assert (either.plan()["changes"], either.rows("select n, more from t")) == ([], [(1, None)])
+
+
+def test_the_registry_keeps_every_version_and_each_batch_names_its_own(either):
+    def declare(version, value, columns):
+        fields = {"id": "string", "n": "int" if version == 1 else "long"}
+        either.dataset("t", fields, schema_version=version, adapters=[{"type": "csv", "columns": columns}])
+        either.mapping("m", "t", {"id": "{{ msg.id }}", "n": value})
+        either.source("m")
+
+    for number, versions in enumerate([(1, "1", ["id"]), (1, "2", ["id"]), (2, "2", ["id", "n"])]):
+        declare(*versions)
+        either.load("id\na\n", f"{number}.csv")
+    known = {(each["kind"], each["id"], each["version"]): each for each in either.registry("t")}
+    assert [[(each["id"], each["version"]) for each in batch["definitions"]] for batch in either.batches()] == [
+        [("m", mapping), ("t", dataset), ("t/t.csv", dataset)] for mapping, dataset in ((1, 1), (2, 1), (2, 2))
+    ]
+    assert all(
+        known[each["kind"], each["id"], each["version"]]["digest"] == each["digest"]
+        for each in either.batches()[0]["definitions"]
+    )
+    assert [known["dataset", "t", version]["definition"]["fields"][1]["type"] for version in (1, 2)] == ["int", "long"]
+    assert either.column("select count(distinct digest) from rowcall.definitions") == [len(known)]
+
+
+@pytest.mark.parametrize("storage", ["table", "records"])
+def test_a_field_goes_by_being_deprecated_and_published_away(either, storage):
+    def declare(version, **old):
+        fields = {"id": "string", "n": "int"} | ({"old": {"type": "string", **old}} if old else {})
+        either.table(fields, dataset={"storage": storage, "schema_version": version})
+
+    declare(1, deprecated=False)
+    either.load("id,n,old\n1,1,gone\n")
+    either.publish("t")
+    declare(1, deprecated=True)
+    either.apply()
+    declare(2)
+    assert codes(either, "apply") == ["field_in_use"]
+    declare(1, deprecated=True)
+    assert [each["name"] for each in either.publish("t")["fields"]] == ["id", "n"]
+    declare(1)
+    assert codes(either, "apply") == ["schema_version_unchanged"]
+    declare(2)
+    assert either.counts("id,n\n1,1\n", "g.csv") == {"read": 1, "unchanged": 1}
+    declare(3, deprecated=False)
+    assert either.counts("id,n,old\n2,2,other\n", "h.csv")["created"] == 1
+    assert either.column("select old from t order by id") == [None, "other"]
+    assert either.read("t", 1, allow_stale=True).rows() == [("1", 1, None), ("2", 2, None)]
+
+
+def test_columns_can_swap_and_take_the_place_of_a_removed_one(either):
+    def declare(version, **columns):
+        fields = {
+            name: {"type": "string", "column": column, "deprecated": name == "c"} for name, column in columns.items()
+        }
+        either.table({"id": "string"} | fields, dataset={"schema_version": version})
+
+    declare(1, a="x", b="y", c="z", d="w")
+    either.load("id,a,b,c,d\n1,A,B,C,D\n")
+    declare(2, a="y", b="x", d="z")
+    either.apply()
+    assert either.rows("select x, y, z from t") == [("B", "A", "D")]
+
+
+def test_senders_and_adapters_may_lag_behind_a_change(space):
+    adapters = [{"type": "csv", "columns": ["id", "old"]}]
+    space.table({"id": "string", "old": "string"}, dataset={"adapters": adapters})
+    space.load("id,old\n1,a\n")
+    renamed = {"id": "string", "new": {"type": "string", "renamed_from": "old"}, "more": "int"}
+    space.dataset("t", renamed, schema_version=2, adapters=adapters)
+    space.load("id,old,more\n2,b,5\n", "g.csv")
+    assert (space.path / "out/t.csv").read_text() == "id,old\n1,a\n2,b\n"
+
+
+def test_removing_a_file_never_drops_data(either):
+    either.table(BEFORE)
+    either.load("id,n\n1,1\n")
+    either.publish("t")
+    (either.path / "datasets/t.yaml").unlink()
+    assert codes(either, "apply") == ["unknown_mapping"]
+    (either.path / "sources/s.yaml").unlink()
+    assert codes(either, "apply") == codes(either, "check") == ["dataset_in_use"]
+    assert either.unpublish("t")["withdrawn"] == [1]
+    assert [each["code"] for each in either.apply()["warnings"]] == ["dataset_undeclared"]
+    assert not [name for name in either.column("show tables") if name.startswith("t")]
+    either.table(BEFORE)
+    assert (either.publish("t")["contractVersion"], either.rows("select id, n from t_v2")) == ("2", [("1", 1)])
+
+
+def test_check_against_a_copy_opens_no_warehouse(space):
+    space.table(BEFORE)
+    space.dataset("gone", {"id": "string"})
+    copy = shutil.copytree(space.path, space.path.with_name("main"))
+    (space.path / "datasets/gone.yaml").unlink()
+    space.settings(warehouse="${NOT_SET_IN_CI}")
+    space.dataset("t", BEFORE | {"more": "date"})
+    assert codes(space, "check", "--against", copy) == ["schema_version_unchanged"]
+    space.dataset("t", BEFORE | {"more": "date"}, schema_version=2)
+    assert [each["code"] for each in space.check(copy)["warnings"]] == ["dataset_undeclared"]
+
+
+def test_users_views_follow_a_rename_and_stop_a_removal(on_postgres):
+    on_postgres.table(BEFORE | {"n": {"type": "int", "deprecated": True}})
+    on_postgres.load("id,n,old\n1,1,x\n")
+    for name, table in (("on_view", "analytics.t"), ("on_history", "analytics.t_history"), ("on_table", "public.t")):
+        query(on_postgres, f"create view public.{name} as select n, old from {table}")
+    renamed = {"id": "string", "kind": BEFORE["kind"], "new": {"type": "string", "renamed_from": "old"}}
+    on_postgres.dataset("t", renamed, schema_version=2)
+    assert codes(on_postgres, "apply") == ["view_depends_on_change"]
+    assert query(on_postgres, "select old from analytics.t") == [("x",)]
+    on_postgres.dataset("t", renamed | {"n": "long"}, schema_version=2)
+    on_postgres.apply()
+    assert query(
+        on_postgres,
+        "select on_view.old, on_history.old, on_table.old, new from on_view, on_history, on_table, analytics.t",
+    ) == [("x",) * 4]
+
+
+def test_adding_an_optional_field_rewrites_no_table(either):
+    def placement():
+        if either.warehouse:
+            return query(
+                either, "select pg_relation_filenode('public.t'), xmin::text, ctid from public.t order by id limit 9"
+            )
+        with duckdb.connect(either.path / ".rowcall/warehouse.duckdb", read_only=True) as warehouse:
+            columns = "column_name, row_group_id, block_id, block_offset"
+            return warehouse.sql(
+                f"select {columns} from pragma_storage_info('t') where column_name <> 'more' order by all"
+            ).fetchall()
+
+    either.table({"id": "string", "n": "int"})
+    either.load("id,n\n" + "".join(f"{number},{number}\n" for number in range(130_000 if not either.warehouse else 9)))
+    before = placement()
+    either.dataset("t", {"id": "string", "n": "int", "more": "date"}, schema_version=2)
+    either.apply()
+    assert (placement(), either.column("select count(more) from t")) == (before, [0])

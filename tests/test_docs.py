@@ -13,10 +13,23 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 
-def test_the_tutorial(tmp_path):
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL))
+def followed(page, folder):
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    return subprocess.run(["sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def test_the_walk_through_of_a_changing_dataset(tmp_path):
+    done = followed("contracts.md", tmp_path)
+    assert (done.returncode, "exit code 1" in done.stdout, 'RENAME COLUMN "carrier"' in done.stdout) == (0, True, True)
+    assert "Version 1 of loads is stale" in (tmp_path / "told.txt").read_text()
+    for name in ("before.csv", "after.csv"):
+        assert (tmp_path / name).read_text() == "load_no,carrier,pallets\nL1,Northway,12\nL2,Eastline,30\n"
+    assert Workspace(tmp_path).read("loads").row(1) == ("L2", "Eastline", 30, "D4")
+
+
+def test_the_tutorial(tmp_path):
+    done = followed("tutorial.md", tmp_path)
     assert (done.returncode, done.stderr, "exit code 3" in done.stdout) == (0, "", True)
     assert Workspace(tmp_path).sql("select total::text from orders order by order_no").to_series().to_list() == [
         "42.00",

@@ -144,10 +144,8 @@ def test_a_file_with_none_of_the_columns_does_not_land_as_blanks(space):
 
 def test_keys_that_are_data_stay_out_of_the_log(space):
     space.table({"id": "string", "email": "string"})
-    lines = (
-        '{"id": 1, "email": "a", "extra": 1, "jo@x.example": 1}\n{"id": 2, "email": "b", "extra": 1, "078051120": 1}'
-    )
+    lines = '{"id": 1, "email": "a", "extra": 1, "jo@x.example": 1}\n{"id": 2, "email": "b", "extra": 1, "jsmith": 1}'
     (note,) = space.load(lines, "f.jsonl")["notes"]
-    assert ("extra" in note, "jo@" in note, "078" in note) == (True, False, False)
+    assert note == "Columns that no mapping reads: extra, 2 not named here."
     assert "nearest" not in space.refusal('{"id": 1, "jo@email.us": 1}\n{"id": 2, "emails": 1}', "f.jsonl")
     assert "nearest is `mail`" in space.refusal('{"id": 1, "mail": 1}\n{"id": 2, "mail": 1}', "f.jsonl")

@@ -110,6 +110,7 @@ def test_a_refusal_names_the_flag_that_lifts_it(space):
     assert created(space) == {name: [2] for name in "abcde"}
     assert "(`Note` and `note`)" in drafted(space, "f.csv", "id,Note,note\n1,a,b\n")
     assert "`--delimiter`: write one" in drafted(space, "g.csv", "id\n1\n", "--delimiter", "||")
+    assert Workspace.init(space.path / "twin", space.path / "samples/c.xlsx", sheet="April").check()["datasets"]
     assert space.command("init", "--sheet", "April")[0] == 2
 
 

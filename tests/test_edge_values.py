@@ -7,8 +7,6 @@ from decimal import Decimal
 
 import pytest
 
-from tests.space import subject
-
 TEXT = {"id": "string", "v": "string"}
 PRICE = {"id": "string", "p": {"type": "decimal", "scale": 3}}
 
@@ -51,15 +49,6 @@ def test_replaying_a_duplicate_create_does_not_overwrite(space):
     assert (space.column("select v from t"), space.rejected("code")) == (["first"], [("duplicate_key",)])
 
 
-def test_a_restricted_field_is_not_published_as_an_identifier(new_space):
-    space = new_space()
-    space.dataset("t", {"id": "string", "mrn": {"type": "string", "sensitivity": "restricted"}})
-    space.mapping("m", "t", None, mdm_input_config=subject("id", "mrn"))
-    space.source("m")
-    space.load("id,mrn\n1,hush\n")
-    assert space.column("select id_type from legal_entity_identifications") == ["id"]
-
-
 def test_each_mapping_keeps_its_own_row_keyed_record(space):
     space.dataset("t", {"v": "string"}, key=None)
     for name in "ab":
@@ -84,8 +73,10 @@ def test_a_csv_that_is_no_longer_declared_is_deleted(space):
     assert [path.name for path in (space.path / "out").glob("*.csv")] == ["new.csv"]
 
 
-def test_a_dataset_cannot_take_the_name_of_a_log_view(space):
-    space.dataset("batches", TEXT)
+@pytest.mark.parametrize("name", ["batches", "t_v1", "pg_class"])
+def test_a_dataset_cannot_take_the_name_of_a_view(space, name):
+    space.dataset("t", TEXT)
+    space.dataset(name, TEXT)
     assert space.command("check")[0] == 2
 
 

@@ -97,3 +97,13 @@ def test_a_parent_key_too_long_to_index_rejects_its_rows(either):
     long = "".join(random.Random(0).choices(string.ascii_letters, k=5_000))
     either.load(order(1, o=long) + order(o=long + "x") + order(2), "a.jsonl")
     assert (children(either), either.rejected()) == (["A2"], [(1, "key_too_long")])
+
+
+@pytest.mark.parametrize("pointer", ["/itms", "/order/itms", "/ordr/items"])
+def test_a_for_each_that_no_row_has_refuses_the_file(space, pointer):
+    declare(space)
+    space.edit("mappings/items.yaml", "/items", pointer)
+    rows = order(1, order={"items": []}) * 2
+    assert "`for_each`" in space.refusal(rows, "a.jsonl")
+    space.source("items", optional_columns=[pointer[1:].replace("/", ".")])
+    assert space.counts(rows, "a.jsonl") == {}

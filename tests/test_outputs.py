@@ -1,20 +1,14 @@
 """What analysts get, and what stays in the warehouse."""
 
 import duckdb
-import psycopg
 import pytest
 
 from rowcall import DefinitionError, UsageError
-from tests.space import Space
+from tests.postgres import query
+from tests.space import Space, custom, subject
 
 SECRET = {"type": "string", "sensitivity": "restricted"}
 CSV = {"adapters": [{"type": "csv"}]}
-
-
-def query(space, statement):
-    with psycopg.connect(space.warehouse, autocommit=True) as connection:
-        cursor = connection.execute(statement)
-        return cursor.fetchall() if cursor.description else None
 
 
 def test_restricted_values_stay_in_the_warehouse(either):
@@ -147,3 +141,25 @@ def test_the_analytics_file_has_the_format_that_duckdb_1_reads(either):
     either.load("id\na\n")
     header = (either.path / "out/analytics.duckdb").read_bytes()[8:20]
     assert (header[:4], int.from_bytes(header[4:], "little")) == (b"DUCK", 64)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [("mrn", "{{ msg.mrn }}"), ("mrn", "{{ msg.MRN | remove: '-' }}"), ("{{ msg.kind }}", "{{ msg.mrn }}")],
+)
+def test_a_restricted_field_is_not_published_as_an_identifier(either, kind, value):
+    either.dataset("t", {"id": "string", "mrn": SECRET})
+    listed = subject("id")["body"].replace("}]", f'}}, {{"uri": "u", "type": "{kind}", "value": "{value}"}}]')
+    either.mapping("m", "t", None, mdm_input_config=custom(listed))
+    either.source("m")
+    either.load("id,mrn,kind\n1,hush-1,chart\n")
+    assert either.column("select id_type from legal_entity_identifications") == ["id"]
+    assert b"hush" not in either.output_bytes()
+
+
+def test_the_number_of_an_owned_business_is_restricted(either):
+    fields = {"business_uri": "u", "business_id_type": "registration", "business_id_number": "{{ msg.business }}"}
+    either.mapping("m", "beneficial_owner", fields, mdm_input_config=subject("person"))
+    either.source("m")
+    assert either.counts("person,business\np,hush\n")["created"] == 1
+    assert b"hush" not in either.output_bytes()

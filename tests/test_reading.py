@@ -83,6 +83,7 @@ SAME = {
     "kept zeros.csv": CLEAN.replace("007", '="007"').replace("008", '"=""008"""'),
     "unnamed index.csv": CLEAN.replace("id,", ",id,").replace("\n0", "\n1,0"),
     "lines.jsonl": LINES + "\r\n\r\n",
+    "invisible.jsonl": LINES.replace('"name"', '"\u200bname"'),
     "lines.json": "\ufeff" + LINES,
     "array.json": json.dumps(OBJECTS),
     "pretty.json": json.dumps(OBJECTS, indent=2, ensure_ascii=False).encode("utf-16"),

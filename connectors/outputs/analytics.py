@@ -28,13 +28,12 @@ def write_analytics(warehouse: Warehouse, views: Sequence[View], path: Path) -> 
             for view in views:
                 schema = f"{_DRAFT}.{view.schema or 'main'}"
                 name = writer.name(*schema.split("."), view.name)
-                if view.live_part_of:
-                    columns = ", ".join(map(writer.name, view.query.selected_columns.keys()))
-                    live = f"SELECT {columns} FROM {writer.name(view.live_part_of)} WHERE _valid_to IS NULL"
-                    writer.execute(f"USE {_DRAFT}; CREATE VIEW {name} AS {live}; USE {duck.CATALOG}")
+                if view.derivation is not None:
+                    rows = writer.inline(view.derivation)
+                    writer.execute(f"USE {_DRAFT}; CREATE VIEW {name} AS {rows}; USE {duck.CATALOG}")
                 else:
                     _copy(warehouse, writer, view, schema)
-                writer.execute(view.comments(writer, "VIEW" if view.live_part_of else "TABLE", name))
+                writer.execute(view.comments(writer, "TABLE" if view.derivation is None else "VIEW", name))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 
 from rowcall.contracts.definitions.settings import Settings, from_environment
 from rowcall.contracts.errors import UsageError
-from rowcall.contracts.files import replacing as replacing
+from rowcall.contracts.files import replacing
 
 ANALYTICS_FILE = "analytics.duckdb"
 _MARKER = ".rowcall-output.json"

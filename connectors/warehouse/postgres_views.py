@@ -7,8 +7,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.records import Store
+from rowcall.connectors.warehouse.ddl import column_moves
+from rowcall.connectors.warehouse.records import store_of
 from rowcall.connectors.warehouse.views import ANALYTICS, View
+from rowcall.contracts.definitions.dataset_checks import HISTORY
+from rowcall.contracts.errors import DefinitionError, WarehouseError
+from rowcall.contracts.evolution import Evolution
 
 _MARK = "Made by Rowcall. "
 # Every view that is Rowcall's or stands on one of the altered tables, with what it takes to make it again.
@@ -42,12 +46,14 @@ _DETAILS = ("name", "bare_name", "kind", "options", "query", "owner", "comment",
 
 
 @contextmanager
-def views_replaced(warehouse: Warehouse, views: Sequence[View], altered: Sequence[Store]) -> Iterator[None]:
+def views_replaced(warehouse: Warehouse, views: Sequence[View], changes: Sequence[Evolution]) -> Iterator[None]:
     """Lift the views for the time of the block, then put Rowcall's new ones and the users' own back."""
     warehouse.execute(sa.schema.CreateSchema(ANALYTICS, if_not_exists=True))
+    for change in changes:
+        _carry_renames(warehouse, change)
     tables = (
         warehouse.inline(sa.literal(warehouse.name(each.schema, each.name)))
-        for store in altered
+        for store in (store_of(warehouse, change.before) for change in changes)
         for each in (store.live, store.past)
     )
     found = _STANDING.format(tables=", ".join(tables), schema=ANALYTICS, mark=_MARK).replace(":", r"\:")
@@ -68,6 +74,18 @@ def views_replaced(warehouse: Warehouse, views: Sequence[View], altered: Sequenc
             warehouse.execute(view["grants"])
 
 
+def _carry_renames(warehouse: Warehouse, change: Evolution) -> None:
+    """Postgres rewrites the views that stand on a renamed column, and keeps their own columns' names."""
+    public = {each.column for each in change.before.fields if not each.is_restricted}
+    for view in (change.before.id, change.before.id + HISTORY) if not change.refusals else ():
+        there = set(public) if warehouse.has_table(sa.Table(view, sa.MetaData(), schema=ANALYTICS)) else set()
+        for old, new in column_moves(change):
+            if old in there:
+                there = there - {old} | {new}
+                renaming = f"RENAME COLUMN {warehouse.name(old)} TO {warehouse.name(new)}"
+                warehouse.execute(f"ALTER VIEW {warehouse.name(ANALYTICS, view)} {renaming}")
+
+
 def _create(warehouse: Warehouse, view: View) -> None:
     name = warehouse.name(ANALYTICS, view.name)
     # As a barrier, so that an analyst's own function cannot see the rows that the view leaves out.
@@ -78,7 +96,15 @@ def _create(warehouse: Warehouse, view: View) -> None:
 
 def _restore(warehouse: Warehouse, view: dict[str, Any]) -> None:
     named = f"{view['kind']} {view['name']}"
-    warehouse.execute(f"CREATE {named}{view['options']} AS {view['query']} {view['indexes'] or ''}")
+    try:
+        warehouse.execute(f"CREATE {named}{view['options']} AS {view['query']} {view['indexes'] or ''}")
+    except WarehouseError as error:
+        if error.problems[0].code == "warehouse_unreachable":
+            raise
+        message = (
+            f"This change would break your view {view['name']}, so none was made. Change or drop the view. {error}"
+        )
+        raise DefinitionError.of("view_depends_on_change", message) from error
     warehouse.execute(f"ALTER {named} OWNER TO {view['owner']}")
     if view["comment"]:
         warehouse.execute(f"COMMENT ON {named} IS {warehouse.inline(sa.literal(view['comment']))}")

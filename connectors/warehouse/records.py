@@ -65,7 +65,7 @@ class Store:
     def _layout(self) -> tuple[str, dict[str, Any]]:
         return self.dataset.id, {field.column: sql_type(field) for field in self.dataset.fields} | self.envelope
 
-    def _own(self, table: sa.Table) -> list[Condition]:
+    def own(self, table: sa.Table) -> list[Condition]:
         return []
 
     def column(self, table: sa.Table, name: str) -> sa.ColumnElement[Any]:
@@ -76,7 +76,7 @@ class Store:
         return (
             sa.select(*(self.column(table, name).label(name) for name in names))
             .select_from(table)
-            .where(*self._own(table))
+            .where(*self.own(table))
         )
 
     def matching(self, names: Sequence[str], values: pl.Series, table: sa.Table | None = None) -> pl.DataFrame:
@@ -89,20 +89,20 @@ class Store:
 
     def update(self, rows: pl.DataFrame, on: str, table: sa.Table | None = None) -> None:
         table = self.live if table is None else table
-        self.warehouse.update(table, rows, [on], *self._own(table))
+        self.warehouse.update(table, rows, [on], *self.own(table))
 
     def retire(self, endings: pl.DataFrame) -> None:
         """Move live versions to the past. `endings` has their keys, `_valid_to` and `_ended_by`."""
         if endings.is_empty():
             return
         with self.warehouse.staged(endings, [self.past.c[name] for name in endings.columns]) as ended:
-            is_ended = [self.live.c[KEY] == ended.c[KEY], *self._own(self.live)]
+            is_ended = [self.live.c[KEY] == ended.c[KEY], *self.own(self.live)]
             moved = sa.select(*self.live.c, *(ended.c[name] for name in _ENDING)).where(*is_ended)
             self.warehouse.execute(self.past.insert().from_select([*self.live.c.keys(), *_ENDING], moved))
             self.warehouse.execute(self.live.delete().where(*is_ended))
 
     def ensure_indexes(self) -> None:
-        live, own = self.live, sa.and_(*self._own(self.live)) if self._own(self.live) else None
+        live, own = self.live, sa.and_(*self.own(self.live)) if self.own(self.live) else None
         self.warehouse.index(live, [live.c[KEY]])
         self.warehouse.index(live, [live.c["_parent"]], live.c["_parent"].is_not(None))
         for field in self.dataset.fields:
@@ -119,7 +119,7 @@ class SharedStore(Store):
     def _layout(self) -> tuple[str, dict[str, Any]]:
         return "records", _SHARED | {name: kind for name, kind in self.envelope.items() if name != "_record_type"}
 
-    def _own(self, table: sa.Table) -> list[Condition]:
+    def own(self, table: sa.Table) -> list[Condition]:
         return [table.c.contract_id == self.dataset.id]
 
     def append(self, rows: pl.DataFrame, table: sa.Table, **constants: object) -> None:

@@ -11,7 +11,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.readers.text import displayed
-from rowcall.connectors.warehouse import batch_log
+from rowcall.connectors.warehouse import batch_log, meta
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.connectors.warehouse.views import rejection_id
@@ -22,6 +22,7 @@ from rowcall.contracts.reports import Reason
 _COLUMNS = REJECTIONS.c
 _LISTED = ("file", "line", "mapping", "stage", "code", "message", "source", "batch_id", "status")
 TOP_REASONS = 5
+_LAST_NUMBER = "last rejection"
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,18 @@ class Selection:
         return found.to_list()
 
 
+def _last_number(warehouse: Warehouse) -> int:
+    highest = warehouse.value(sa.select(sa.func.max(_COLUMNS.number).label("last"))) or 0
+    return max(highest, int(meta.read_all(warehouse).get(_LAST_NUMBER, 0)))
+
+
+def keep_numbering(warehouse: Warehouse) -> None:
+    """Before entries are deleted, so that their ids are never given again."""
+    meta.write(warehouse, {_LAST_NUMBER: _last_number(warehouse)})
+
+
 def add(warehouse: Warehouse, rejections: pl.DataFrame, **shared: object) -> None:
-    first = (warehouse.value(sa.select(sa.func.max(_COLUMNS.number).label("last"))) or 0) + 1
+    first = _last_number(warehouse) + 1
     constants = {"status": OPEN, "attempt_count": 1, "quarantined_at": datetime.now(UTC), **shared}
     warehouse.append(REJECTIONS, rejections.with_columns(number=pl.int_range(pl.len()) + first), **constants)
 

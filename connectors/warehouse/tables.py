@@ -20,8 +20,30 @@ def _table(name: str, /, **columns: Any) -> sa.Table:
 ENTITY_FIELDS = {field.column: sql_type(field) for field in built_in(LEGAL_ENTITY).fields}
 
 META = _table("meta", name=Text, value=Text)
-DATASETS = _table(
-    "datasets", number=Integer, dataset=Text, schema_version=Integer, definition=Text, registered_at=TIMESTAMP
+DEFINITIONS = _table(
+    "definitions",
+    kind=Text,
+    id=Text,
+    version=Integer,
+    dataset=Text,
+    digest=Text,
+    definition=Text,
+    registered_at=TIMESTAMP,
+)
+READ_CONTRACTS = _table(
+    "read_contracts",
+    dataset=Text,
+    version=Integer,
+    fields=Text,
+    key=Text,
+    successors=Text,
+    minimum_days=Integer,
+    published_at=TIMESTAMP,
+    superseded_at=TIMESTAMP,
+    is_withdrawn=Boolean,
+)
+HOLDS = _table(
+    "holds", id=Integer, dataset=Text, reason=Text, placed_by=Text, placed_at=TIMESTAMP, released_at=TIMESTAMP
 )
 
 REVISIONS = _table(
@@ -50,6 +72,7 @@ BATCHES = _table(
     finished_at=TIMESTAMP,
     errors=JSON,
     notes=JSON,
+    definitions=JSON,
     **dict.fromkeys(ENTITY_COUNTS, BigInteger),
     layout=Text,
 )

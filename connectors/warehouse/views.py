@@ -1,19 +1,24 @@
 """What analysts see, as queries. The analytics file and Postgres' `analytics` schema are both made from these."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
+from rowcall.connectors.warehouse import publications
 from rowcall.connectors.warehouse.base import Query, Warehouse
+from rowcall.connectors.warehouse.frozen import frozen_columns
 from rowcall.connectors.warehouse.records import KEY, Store, store_of
 from rowcall.connectors.warehouse.sqltypes import TIMESTAMP
 from rowcall.connectors.warehouse.tables import (
     BATCHES,
+    DEFINITIONS,
     ENTITIES,
     ENTITY_FIELDS,
     IDENTIFIERS,
     OUTCOMES,
+    READ_CONTRACTS,
     REDIRECTS,
     REJECTIONS,
     SCHEMA,
@@ -21,8 +26,10 @@ from rowcall.connectors.warehouse.tables import (
 from rowcall.contracts.definitions.dataset import RESERVED_COLUMNS, Dataset
 from rowcall.contracts.definitions.dataset_checks import HISTORY
 from rowcall.contracts.definitions.loading import Definitions
-from rowcall.contracts.definitions.settings import IGNORED_IN_TYPES, Identity
+from rowcall.contracts.definitions.settings import IGNORED_IN_TYPES
 from rowcall.contracts.outcomes import OPEN
+from rowcall.contracts.read_contracts import ReadContract
+from rowcall.contracts.restricted import restricted_types
 
 ANALYTICS = "analytics"
 _VERSION_COLUMNS = ("_record_type", "_schema_version", "_line")
@@ -42,8 +49,8 @@ class View:
     comment: str
     schema: str | None = None
     column_comments: dict[str, str] = field(default_factory=dict)
-    live_part_of: str | None = None
-    """The history that holds these same rows, so that a copy need not store them twice."""
+    derivation: Query | None = None
+    """The same rows from the views before it, so that a copy need not store them twice."""
 
     def comments(self, warehouse: Warehouse, kind: str, name: str, prefix: str = "") -> str:
         columns = [each for each in self.query.selected_columns.keys() if each in self.column_comments]
@@ -64,8 +71,11 @@ def public_columns(store: Store) -> list[str]:
 
 def public_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
     views = [view for dataset in definitions.tables.values() for view in _dataset_views(warehouse, dataset)]
+    for name, versions in publications.published(warehouse).items():
+        standing = (each for each in versions if not each.is_withdrawn)
+        views += [_contract_view(store_of(warehouse, definitions.tables[name]), each) for each in standing]
     hidden = [each for dataset in definitions.tables.values() for each in _restricted_values(warehouse, dataset)]
-    return [*views, *_entity_views(definitions.settings.identity, hidden), *_log_views(definitions)]
+    return [*views, *_entity_views(definitions, hidden), *_log_views(definitions)]
 
 
 def _dataset_views(warehouse: Warehouse, dataset: Dataset) -> list[View]:
@@ -80,10 +90,25 @@ def _dataset_views(warehouse: Warehouse, dataset: Dataset) -> list[View]:
     comments = _ENVELOPE_COMMENTS | {
         each.column: each.description or f"{each.name} ({each.type})" for each in dataset.fields
     }
+    still_valid: Query = (
+        sa.select(*map(sa.column, names))
+        .select_from(sa.table(dataset.id + HISTORY))
+        .where(sa.column("_valid_to").is_(None))
+    )
     return [
         View(dataset.id + HISTORY, sa.union_all(past, live), f"Every version of: {title}", None, comments),
-        View(dataset.id, store.select(names), title, None, comments, dataset.id + HISTORY),
+        View(dataset.id, store.select(names), title, None, comments, still_valid),
     ]
+
+
+def _contract_view(store: Store, contract: ReadContract) -> View:
+    dataset = store.dataset
+    query = store.select([]).add_columns(*frozen_columns(contract, dataset, partial(store.column, store.live)))
+    derivation = sa.select(*frozen_columns(contract, dataset, sa.column)).select_from(sa.table(dataset.id))
+    state = "active" if contract.is_active else "stale; a newer one is active"
+    comments = {each.column: each.description for each in contract.fields if each.description}
+    title = f"Version {contract.version} of the read contract of {dataset.id}: {state}."
+    return View(contract.view, query, title, None, comments, derivation)
 
 
 def _restricted_values(warehouse: Warehouse, dataset: Dataset) -> list[sa.Exists]:
@@ -102,13 +127,13 @@ def _restricted_values(warehouse: Warehouse, dataset: Dataset) -> list[sa.Exists
     ]
 
 
-def _entity_views(identity: Identity, restricted_values: list[sa.Exists]) -> list[View]:
-    hidden = {name.lower() for name in identity.restricted}
+def _entity_views(definitions: Definitions, restricted_values: list[sa.Exists]) -> list[View]:
+    hidden = {name.lower() for name in definitions.settings.identity.restricted}
     fields = [ENTITIES.c[name] for name in ENTITY_FIELDS if name not in hidden]
     identifications = (
         sa.select(ENTITIES.c.legal_entity_id, IDENTIFIERS.c.uri, IDENTIFIERS.c.id_type, IDENTIFIERS.c.id_number)
         .join_from(IDENTIFIERS, ENTITIES, IDENTIFIERS.c.entity == ENTITIES.c.entity)
-        .where(_comparable(IDENTIFIERS.c.id_type).not_in(sorted(identity.restricted_types)))
+        .where(_comparable(IDENTIFIERS.c.id_type).not_in(sorted(restricted_types(definitions))))
         .where(*(~each for each in restricted_values))
     )
     return [
@@ -146,6 +171,15 @@ def _log_views(definitions: Definitions) -> list[View]:
             "The roll call of each batch and mapping.",
             SCHEMA,
         ),
+        View(
+            "definitions", sa.select(*_without(DEFINITIONS, "definition")), "Each version of each definition.", SCHEMA
+        ),
+        View(
+            "read_contracts",
+            sa.select(*_without(READ_CONTRACTS, "fields", "key", "successors")),
+            "Each published version; superseded_at says that it is stale.",
+            SCHEMA,
+        ),
         View("rejections", rejections, "Rows that did not land, without their values.", SCHEMA),
         View("freshness", _freshness(definitions), "Each dataset's last load, status and open rejections.", SCHEMA),
     ]
@@ -157,11 +191,7 @@ def _freshness(definitions: Definitions) -> Query:
         [*definitions.tables, *(mapping.dataset.id for mapping in definitions.mappings.values())]
     ) or [None]:
         loads = BATCHES.c.batch_id.in_(sa.select(OUTCOMES.c.batch_id).where(OUTCOMES.c.dataset == name))
-        sources = [
-            each.id
-            for each in definitions.sources.values()
-            if any(definitions.mappings[m].dataset.id == name for m in each.mappings)
-        ]
+        sources = [each.id for each in definitions.sources.values() if name in definitions.written_by(each)]
         status = (
             sa.select(BATCHES.c.status)
             .where(loads | BATCHES.c.source.in_(sources or [""]))

@@ -22,6 +22,8 @@ OWN_TABLES = (
     "outcomes",
     "rejections",
     "freshness",
+    "definitions",
+    "read_contracts",
     "rowcall",
     "analytics",
 )

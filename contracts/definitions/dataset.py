@@ -8,6 +8,7 @@ import pydantic
 
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text, snake_case
+from rowcall.contracts.definitions.relation import Relation
 from rowcall.contracts.interfaces.claim import Claim
 
 RESERVED_COLUMNS = ("record_id", "natural_key", "occurred_at", "batch_id", "legal_entity_id")
@@ -26,6 +27,9 @@ class Adapter(Model):
     columns: list[Text | dict[Text, Text]] | dict[Text, Text] | None = None
     enabled: bool = True
     escape_formulas: bool = True
+
+    def name(self, dataset: str) -> str:
+        return self.path or f"{dataset}.csv"
 
     @property
     def headings(self) -> list[tuple[str, str]] | None:
@@ -46,6 +50,7 @@ class Dataset(Model):
     fields: list[Field] = pydantic.Field(min_length=1)
     storage: Literal["table", "records"] = "table"
     adapters: list[Adapter] = pydantic.Field(default_factory=list)
+    relations: list[Relation] = pydantic.Field(default_factory=list)
     implements: list[Claim] = pydantic.Field(default_factory=list)
 
     def field(self, name: str) -> Field | None:
@@ -80,9 +85,11 @@ class Dataset(Model):
         return next((name for name in self.record_types if class_of(name) == lifecycle), None)
 
     def stored_column(self, name: str) -> str | None:
-        """The column that an adapter means by a field's name, a column's name or an envelope field."""
-        field = self.field(name) or next((field for field in self.fields if field.column == name), None)
-        if field:
+        """The column that an adapter means by a field's name, column or former name, or by an envelope field."""
+        former = {
+            spelling: each for each in self.fields if (old := each.renamed_from) for spelling in (old, snake_case(old))
+        }
+        if field := self.field(name) or (former | {each.column: each for each in self.fields}).get(name):
             return field.column
         envelope = snake_case(name)
         if envelope not in ENVELOPE_COLUMNS:

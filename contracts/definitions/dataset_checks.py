@@ -54,8 +54,8 @@ def _check_id(name: str, others: list[str]) -> Findings:
     if not re.fullmatch(r"[^\W_][\w-]*", name) or len(name.encode()) > _LONGEST_ID:
         rule = f"letters, digits, `_` and `-`, at most {_LONGEST_ID} bytes (Postgres cuts longer table names)"
         yield Finding((), "invalid_id", f"A dataset's id is its file name, and may hold {rule}. Rename the file.")
-    elif {name.lower(), name.lower().removesuffix(HISTORY)} & taken:
-        yield Finding((), "reserved_id", f"`{name}` is the name of another table. Rename the file.")
+    elif {name.lower(), re.sub(f"({HISTORY}|_v[0-9]+)$", "", name.lower())} & taken or name.lower().startswith("pg_"):
+        yield Finding((), "reserved_id", f"`{name}` is kept for another table or view. Rename the file.")
 
 
 def is_reserved(column: str) -> bool:
@@ -134,6 +134,8 @@ def _check_key(dataset: Dataset) -> Findings:
         if (field := dataset.field(name)) is None:
             close = suggestion(name, (field.name for field in dataset.fields))
             yield Finding(("natural_key", "fields", index), "unknown_field", f"There is no field `{name}`. {close}")
+        elif field.deprecated:
+            yield Finding(("natural_key", "fields", index), "invalid_key", "A field of the key cannot be deprecated.")
         elif field.type in ("json", "double"):
             yield Finding(
                 ("natural_key", "fields", index), "invalid_key", f"A {field.type} field cannot be part of a key."
@@ -167,3 +169,13 @@ def _check_adapter(dataset: Dataset, adapter: Adapter, at: tuple[str, int]) -> F
         if dataset.stored_column(name) is None:
             close = suggestion(name, (*(field.name for field in dataset.fields), *ENVELOPE_COLUMNS))
             yield Finding((*at, "columns"), "unknown_field", f"There is no field `{name}`. {close}")
+
+
+def check_paths(dataset: Dataset, taken: dict[str, object]) -> Findings:
+    """`taken` collects the files of all datasets' adapters."""
+    for index, adapter in enumerate(dataset.adapters):
+        path = PurePosixPath(adapter.name(dataset.id)).as_posix().lower()
+        if adapter.enabled and taken.setdefault(path, adapter) is not adapter:
+            yield Finding(
+                ("adapters", index, "path"), "duplicate_path", "Another adapter writes this file; set `path`."
+            )

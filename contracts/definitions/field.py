@@ -19,6 +19,7 @@ class Field(Model):
     sensitivity: Literal["public", "internal", "restricted"] = "internal"
     declared_column: Text | None = pydantic.Field(default=None, alias="column", min_length=1)
     renamed_from: Text | None = None
+    deprecated: bool = False
     values: list[Text] | None = None
     precision: int | None = pydantic.Field(default=None, ge=1, le=WIDEST_DECIMAL)
     scale: int | None = pydantic.Field(default=None, ge=0, le=WIDEST_DECIMAL)

@@ -58,7 +58,7 @@ def cautions(mapping: Mapping) -> Findings:
         yield Finding(_RECORD, "mapping_disabled", "The template's type is null, so every row is filtered.")
 
 
-def strangers(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bool, Finding]]:
+def source_gotchas(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bool, Finding]]:
     """Where a mapping does not suit its source or the other mappings, and whether that is sure."""
     yield from unmet_identifiers(pairs)
     for source, mapping in pairs:

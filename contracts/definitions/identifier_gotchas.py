@@ -9,7 +9,7 @@ from rowcall.contracts.definitions.model import Finding, Findings
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.identifiers import SPELLINGS
 from rowcall.contracts.liquid import syntax
-from rowcall.contracts.liquid.analysis import Outline
+from rowcall.contracts.liquid.analysis import Flow, Outline
 from rowcall.contracts.liquid.reach import Reach
 from rowcall.contracts.mapping import Mapping
 
@@ -70,6 +70,14 @@ def _kinds(mapping: Mapping, source: Source) -> set[tuple[str, str]] | None:
                 return None
             kinds |= set(product(uris, types))
     return kinds
+
+
+def identifier_values(mapping: Mapping, source: Source) -> Iterator[tuple[set[str], Flow]]:
+    """The types that each identifier is known to have, and where its value comes from."""
+    for _, key, outline in _identifier_lists(mapping):
+        for identifier in _identifier_objects(outline, key):
+            _, types, (value,) = SPELLINGS[key]
+            yield _spellings(identifier, types, source.uri) or set(), identifier.flow_of(value)
 
 
 def _spellings(identifier: Outline, names: Sequence[str], uri: str) -> set[str] | None:

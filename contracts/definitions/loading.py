@@ -10,10 +10,11 @@ from rowcall.contracts.definitions import gotchas
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.compile import MappingCompiler, identity_mapping
 from rowcall.contracts.definitions.dataset import Dataset
-from rowcall.contracts.definitions.dataset_checks import check_dataset
+from rowcall.contracts.definitions.dataset_checks import check_dataset, check_paths
 from rowcall.contracts.definitions.document import Document
 from rowcall.contracts.definitions.mapping import MappingFile
 from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.definitions.relation import check_relations
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.definitions.source import DATE, UPLOAD, Source, upload_source
 from rowcall.contracts.errors import DefinitionError, Problem, UsageError, suggestion
@@ -45,6 +46,14 @@ class Definitions:
         """The declared datasets, and the built-in ones that some mapping writes."""
         written = {mapping.dataset.id: mapping.dataset for mapping in self.mappings.values()}
         return {name: dataset for name, dataset in (self.datasets | written).items() if name != LEGAL_ENTITY}
+
+    def written_by(self, source: Source) -> set[str]:
+        return {self.mappings[name].dataset.id for name in source.mappings}
+
+    def problem(self, dataset: str, finding: Finding) -> Problem:
+        """A built-in dataset has no file to point at."""
+        document = self.documents.get(f"datasets/{dataset}")
+        return document.problem(finding) if document else Problem(finding.code, finding.message)
 
     def source(self, name: str) -> Source:
         if name.startswith(UPLOAD):
@@ -135,18 +144,14 @@ def _load_datasets(loaded: Definitions) -> dict[str, Dataset | None]:
         if dataset is None:
             continue
         findings = list(check_dataset(dataset, [other for other in declared if other != name]))
-        for index, adapter in enumerate(dataset.adapters):
-            path = Path(adapter.path or f"{name}.csv").as_posix().lower()
-            if adapter.enabled and files.setdefault(path, adapter) is not adapter:
-                findings.append(
-                    Finding(
-                        ("adapters", index, "path"), "duplicate_path", "Another adapter writes this file; set `path`."
-                    )
-                )
+        findings += check_paths(dataset, files)
         loaded.documents[f"datasets/{name}"].report(*findings)
         if not findings:
             loaded.datasets[name], loaded.mappings[name] = dataset, identity_mapping(dataset)
-    return {name: loaded.datasets.get(name) for name in declared}
+    sound = {name: loaded.datasets.get(name) for name in declared}
+    for name, dataset in loaded.datasets.items():
+        loaded.documents[f"datasets/{name}"].report(*check_relations(dataset, sound))
+    return sound
 
 
 def _load_interfaces(loaded: Definitions) -> None:
@@ -214,7 +219,7 @@ def _review(loaded: Definitions) -> None:
         for name in source.mappings
         if name in loaded.mappings
     ]
-    for mapping, is_sure, finding in gotchas.strangers(pairs):
+    for mapping, is_sure, finding in gotchas.source_gotchas(pairs):
         (loaded.gotchas if is_sure else loaded.warnings).append(
             loaded.documents[f"mappings/{mapping.id}"].problem(finding)
         )

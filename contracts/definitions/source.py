@@ -43,7 +43,7 @@ def _allowance(value: object) -> Allowance:
     return Allowance(Decimal(match[1] or match[2]), match[1] is None)
 
 
-def _duration(value: object) -> timedelta:
+def duration(value: object) -> timedelta:
     text = f"{value}s" if str(value).isdigit() else str(value)
     if not re.fullmatch(f"(?:{_UNIT})+", text):
         raise ValueError("write a duration, such as 90s, 30m, 26h or 2d")
@@ -74,7 +74,7 @@ def _pointer(text: str) -> str:
 
 
 Pointer = Annotated[Text, AfterValidator(_pointer)]
-Duration = Annotated[timedelta, PlainValidator(_duration)]
+Duration = Annotated[timedelta, PlainValidator(duration)]
 Limit = Annotated[Allowance, PlainValidator(_allowance)]
 
 

@@ -11,6 +11,7 @@ import polars as pl
 from rowcall.contracts.data.column import Column, Constant, Taken, choose, lazy
 from rowcall.contracts.data.series import repeat
 from rowcall.contracts.data.values import Kind
+from rowcall.contracts.definitions.names import visible
 
 MESSAGE, ROW = "msg", "row"
 ROW_ALONE = "% row"
@@ -20,7 +21,7 @@ INJECTED = ("source_uri", "source_file", "timezone")
 
 @lru_cache(maxsize=8192)
 def folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return " ".join(visible(name).split()).casefold()
 
 
 @dataclass(frozen=True)

@@ -175,6 +175,7 @@ def _show_batch(batch: BatchReport) -> None:
     )
     say("", *(f"Refused: {error['message']}" for error in batch.get("errors", [])))
     show_batches([batch])
+    print_records(batch["definitions"], "kind", "id", "version", "digest", title="Definitions")
     say(
         *(
             f"Rejected by {mapping} at {at}: {count:,}"

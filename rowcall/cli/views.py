@@ -12,7 +12,13 @@ from rowcall.contracts.errors import Problem
 
 
 @app.command(sort_key=1)
-def check(*, common: Common = COMMON) -> None:
+def check(
+    *,
+    against: Annotated[
+        Path | None, Parameter(help="Compare with this copy of the workspace, not with the warehouse.")
+    ] = None,
+    common: Common = COMMON,
+) -> None:
     """Validate the definitions, run the mapping tests, and report incompatible changes."""
 
     def show(result: dict[str, Any]) -> None:
@@ -24,7 +30,7 @@ def check(*, common: Common = COMMON) -> None:
             f" {result['tests_passed']}."
         )
 
-    common.print(common.workspace.check(), show)
+    common.print(common.workspace.check(against), show)
 
 
 @app.command(name="try", sort_key=2)

@@ -1,6 +1,5 @@
 """Corrections: merges and splits by hand, kept as rules that later loads obey, and changes to `identity.limits`."""
 
-import getpass
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ from rowcall.connectors.warehouse.tables import ENTITY_RULES, IDENTIFIERS, LINKS
 from rowcall.contracts.definitions.settings import Identity
 from rowcall.contracts.digests import digest
 from rowcall.contracts.identifiers import is_usable
+from rowcall.tasks.audit import user_name
 from rowcall.tasks.entities.fields import EntityWriter
 from rowcall.tasks.entities.graph import MERGE, Rule
 from rowcall.tasks.entities.resolve import regroup, with_past
@@ -58,18 +58,11 @@ def add_rule(
                     ENTITY_RULES.update().where(ENTITY_RULES.c.number == earlier["number"]).values(is_active=False)
                 )
         sides = {"one_side": json.dumps(rule.one_side), "other_side": json.dumps(rule.other_side)}
-        audit = {"reason": reason, "made_by": _user(), "made_at": datetime.now(UTC)}
+        audit = {"reason": reason, "made_by": user_name(), "made_at": datetime.now(UTC)}
         warehouse.execute(
             ENTITY_RULES.insert().values(number=len(stored) + 1, kind=rule.kind, is_active=True, **sides, **audit)
         )
         _reconsider(warehouse, members, identity, salt)
-
-
-def _user() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return None
 
 
 def _is_overruled(earlier: dict[str, str], rule: Rule, members: pl.DataFrame) -> bool:

@@ -1,0 +1,56 @@
+"""Records as a file in one of the formats that `read` offers, written piece by piece."""
+
+from collections.abc import Collection, Iterator
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+
+from rowcall.connectors.outputs.csv_file import write_csv
+from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.structures import Objects
+from rowcall.contracts.data.values import Kind
+from rowcall.contracts.types.printing import as_text
+
+FORMATS = ("csv", "parquet", "json", "jsonl")
+
+
+def write_records(
+    path: Path, kind: str, frames: Iterator[pl.DataFrame], json_columns: Collection[str], escape_formulas: bool
+) -> None:
+    first = next(frames)
+    frames = chain([first], frames)
+    if kind == "csv":
+        write_csv(path, first.columns, frames, escape_formulas)
+    elif kind == "parquet":
+        _write_parquet(path, first, frames)
+    else:
+        _write_json(path, (_objects(each, json_columns) for each in frames if each.height), is_array=kind == "json")
+
+
+def _write_parquet(path: Path, like: pl.DataFrame, frames: Iterator[pl.DataFrame]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    oldest = pl.CompatLevel.oldest()
+    with ParquetWriter(path, like.to_arrow(compat_level=oldest).schema) as writer:
+        for frame in (each for each in frames if each.height):
+            writer.write_table(frame.to_arrow(compat_level=oldest))
+
+
+def _objects(frame: pl.DataFrame, json_columns: Collection[str]) -> pl.Series:
+    """Numbers keep their digits, and a json field its structure."""
+
+    def cells(values: pl.Series) -> Cells:
+        is_bare = values.dtype.is_numeric() or values.dtype == pl.Boolean or values.name in json_columns
+        return Cells(as_text(values), Kind.NUMBER if is_bare else Kind.STRING)
+
+    return Objects.of(frame.height, {each.name: cells(each) for each in frame}).text
+
+
+def _write_json(path: Path, pieces: Iterator[pl.Series], is_array: bool) -> None:
+    opening, separator, closing = ("[", ",\n", "]\n") if is_array else ("", "\n", "\n")
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(opening)
+        for index, objects in enumerate(pieces):
+            file.write(separator * bool(index) + objects.str.join(separator).item())
+        file.write(closing if file.tell() else "")

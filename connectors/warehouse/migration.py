@@ -1,0 +1,176 @@
+"""From the registered definitions to the declared ones: the plan, and carrying it out."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+from rowcall.connectors.warehouse import ddl, meta, publications, registry
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.records import Store, store_of
+from rowcall.connectors.warehouse.registry import ADAPTER, DATASET, Entry
+from rowcall.connectors.warehouse.tables import POSITIONS
+from rowcall.connectors.warehouse.views import public_views
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.digests import digest
+from rowcall.contracts.errors import DefinitionError, Problem
+from rowcall.contracts.evolution import Evolution, evolve
+from rowcall.contracts.read_contracts import ReadContract
+
+_APPLIED = "applied definitions"
+
+
+@dataclass
+class Step:
+    entry: Entry
+    is_new: bool
+    change: Evolution | None = None
+    renames: list[str] = field(default_factory=list)
+    statements: list[str] = field(default_factory=list)
+
+    def described(self) -> dict[str, Any]:
+        details = list(self.change.described()) if self.change else []
+        if self.change and self.change.refusals:
+            details = ["It has no records, so its tables are made anew"]
+        elif self.change and ddl.changes_payloads(self.change):
+            details.append("Its stored payloads are rewritten")
+        names = {name: getattr(self.entry, name) for name in ("kind", "id", "digest")}
+        return names | {
+            "action": "add" if self.is_new else "change",
+            "details": details,
+            "ddl": self.renames + self.statements,
+        }
+
+
+@dataclass
+class Plan:
+    steps: list[Step]
+    contracts: dict[str, list[ReadContract]]
+    """As they will be afterwards."""
+    undeclared: list[str]
+    """Registered datasets with no file."""
+
+    def warnings(self, definitions: Definitions) -> Iterator[Problem]:
+        yield from map(undeclared, self.undeclared)
+        for contract in (each for versions in self.contracts.values() for each in versions if each.is_active):
+            if contract.has_drifted(definitions.tables[contract.dataset]):
+                message = (
+                    f"Version {contract.version} of the read contract of `{contract.dataset}` keeps its older shape."
+                    f" `rowcall publish {contract.dataset}` makes the next."
+                )
+                yield Problem("read_contract_drifted", message)
+
+
+def undeclared(name: str) -> Problem:
+    return Problem("dataset_undeclared", f"`{name}` is no longer declared. Its records stay in the warehouse.")
+
+
+def plan(warehouse: Warehouse, definitions: Definitions) -> Plan:
+    """Writes nothing, and raises DefinitionError for the changes that cannot be made."""
+    known, newest = registry.registered(warehouse), registry.newest(warehouse)
+    planned = Plan([], publications.published(warehouse), sorted(known.keys() - definitions.tables.keys()))
+    problems = list(_still_read(planned))
+    for entry in registry.declared(definitions):
+        last = newest.get((entry.kind, entry.id))
+        if last and last["digest"] == entry.digest:
+            continue
+        planned.steps.append(step := Step(entry, is_new=last is None))
+        if entry.kind == DATASET:
+            findings = list(_plan_dataset(store_of(warehouse, definitions.tables[entry.id]), known, step, planned))
+            problems += [definitions.problem(entry.id, each) for each in findings]
+    if problems:
+        raise DefinitionError(*problems)
+    return planned
+
+
+def _still_read(planned: Plan) -> Iterator[Problem]:
+    for name in planned.undeclared:
+        if any(each.is_active for each in planned.contracts.get(name, ())):
+            message = f"`{name}` has an active read contract. Put its file back, or run `rowcall unpublish {name}`."
+            yield Problem("dataset_in_use", message, file=f"datasets/{name}.yaml")
+
+
+def _plan_dataset(store: Store, known: dict[str, Dataset], step: Step, planned: Plan) -> Findings:
+    warehouse, dataset = store.warehouse, store.dataset
+    before, contracts = known.get(dataset.id), planned.contracts.get(dataset.id, [])
+    if before is not None:
+        step.change = change = evolve(before, dataset)
+        if change.refusals and (contracts or _has_records(store_of(warehouse, before))):
+            yield from change.refusals
+            return
+        if not change.refusals:
+            yield from _served_removals(change, contracts)
+            planned.contracts |= {dataset.id: [each.following(change) for each in contracts]} if contracts else {}
+            step.renames, step.statements = ddl.renames(warehouse, change), ddl.alterations(warehouse, change)
+            return
+        step.statements = ddl.removal(warehouse, before)
+    is_there = warehouse.has_table(store.live) and not (step.statements and dataset.storage == "table")
+    if is_there and dataset.storage == "table":
+        message = f"The warehouse already has a table `{dataset.id}` that Rowcall did not make. Rename the file."
+        yield Finding((), "reserved_id", message)
+    creation = ddl.creation(store)
+    if not (is_there or any(creation[0] in each.statements for each in planned.steps)):
+        step.statements += creation
+
+
+def _served_removals(change: Evolution, contracts: list[ReadContract]) -> Findings:
+    for contract in (each for each in contracts if each.is_active):
+        for gone in (each for each in change.removed if each.name in contract.successors.values()):
+            message = (
+                f"Version {contract.version} of the read contract serves `{gone.name}`. Put the field back, run"
+                f" `rowcall publish {contract.dataset}`, which leaves deprecated fields out, and then remove it."
+            )
+            yield Finding(("fields",), "field_in_use", message)
+
+
+def _has_records(store: Store) -> bool:
+    return any(
+        store.warehouse.frame(store.select(["record_id"], table).limit(1)).height for table in (store.live, store.past)
+    )
+
+
+def apply(warehouse: Warehouse, definitions: Definitions, anew: bool = False) -> list[Step]:
+    """Make every change, or none. `anew` is for after a read contract has changed."""
+    feeds = {source.id: source.mappings for source in definitions.sources.values()}
+    entries = [each[:4] for each in registry.declared(definitions)]
+    wanted = digest([list(map(list, entries)), definitions.settings.identity.restricted, feeds])
+    if not anew and meta.read_all(warehouse).get(_APPLIED) == wanted:
+        return []
+    planned = plan(warehouse, definitions)
+    changes = [step.change for step in planned.steps if step.change]
+    with warehouse.transaction():
+        for contract in (each for change in changes for each in planned.contracts.get(change.after.id, ())):
+            publications.save(warehouse, contract)
+        # Before views are lifted, since Postgres carries a rename into the views that use the column.
+        for statement in (each for step in planned.steps for each in step.renames):
+            warehouse.execute(statement)
+        with _views_lifted(warehouse, definitions, changes):
+            for step in planned.steps:
+                _carry_out(warehouse, step)
+        registry.add(warehouse, [step.entry for step in planned.steps])
+        meta.write(warehouse, {_APPLIED: wanted})
+        meta.mark_changed(
+            warehouse, {step.entry.dataset for step in planned.steps if step.entry.kind in (DATASET, ADAPTER)}
+        )
+    return planned.steps
+
+
+def _views_lifted(
+    warehouse: Warehouse, definitions: Definitions, changes: list[Evolution]
+) -> AbstractContextManager[None]:
+    if not warehouse.serves_analysts:
+        return nullcontext()
+    from rowcall.connectors.warehouse.postgres_views import views_replaced
+
+    return views_replaced(warehouse, public_views(warehouse, definitions), changes)
+
+
+def _carry_out(warehouse: Warehouse, step: Step) -> None:
+    for statement in step.statements:
+        warehouse.execute(statement)
+    if step.change and step.change.refusals:
+        warehouse.execute(POSITIONS.delete().where(POSITIONS.c.scope.in_([step.entry.id, f"{step.entry.id} parents"])))
+    elif step.change and ddl.changes_payloads(step.change):
+        ddl.rewrite_payloads(store_of(warehouse, step.change.after), step.change)
