@@ -33,6 +33,8 @@ class BatchReport(TypedDict):
     rejected_by_stage: dict[str, dict[str, int]]
     rejection_reasons: list[Reason]
     notes: list[str]
+    enrichment: dict[str, dict[str, int]]
+    """For each agent, counts of its calls, cached answers and tokens."""
     definitions: list[dict[str, Any]]
     """The `kind`, `id`, `version` and `digest` of each definition that it used."""
 

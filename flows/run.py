@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -48,6 +49,8 @@ class Run:
     errors: list[Problem] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
 
+    calls: Counter[str] = field(default_factory=Counter)
+    """Made so far, by agent."""
     references: list[Reference] = field(default_factory=list)
 
     def in_loading_order(self, sources: Sequence[Source]) -> list[Source]:

@@ -69,6 +69,9 @@ def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
         )
     for (mapping, why), count in skipped.most_common(_TOP_REASONS):
         yield f"Filtered by {mapping}: {count:,} {why}"
+    for agent in sorted({agent for batch in batches for agent in batch["enrichment"]}):
+        usage = sum((Counter(batch["enrichment"].get(agent, {})) for batch in batches), Counter[str]())
+        yield f"Agent {agent}: " + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in usage.items())
     if entities.total():
         yield "Entities: " + ", ".join(
             f"{count:,} {name.removeprefix('entities_').replace('_', ' ')}" for name, count in (+entities).items()

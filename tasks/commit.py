@@ -42,6 +42,7 @@ def _empty_report(batch: Batch) -> BatchReport:
         rejection_reasons=[],
         notes=[],
         definitions=[],
+        enrichment={},
     )
 
 

@@ -34,7 +34,7 @@ def write_batch(
     number = (warehouse.value(sa.select(sa.func.max(BATCHES.c.number).label("last"))) or 0) + 1
     own: dict[str, Any] = {name: value for name, value in report.items() if name in BATCHES.c}
     own |= {name: datetime.fromisoformat(own[name]) for name in ("started_at", "finished_at")}
-    own |= {name: json.dumps(own.get(name, [])) for name in ("errors", "notes", "definitions")}
+    own |= {name: json.dumps(own.get(name, [])) for name in ("errors", "notes", "definitions", "enrichment")}
     own |= report["entities"]
     stored_layout = layout and json.dumps({"layout": asdict(layout), "names": names})
     warehouse.execute(BATCHES.insert().values(number=number, layout=stored_layout, **own))
@@ -107,6 +107,7 @@ def _report(row: dict[str, Any], outcomes: list[dict[str, Any]]) -> BatchReport:
         rejected_by_stage=by_mapping("rejected_by_stage"),
         notes=json.loads(row["notes"]),
         definitions=json.loads(row["definitions"]),
+        enrichment=json.loads(row["enrichment"]),
         rejection_reasons=[],
     )
     if errors := json.loads(row["errors"]):

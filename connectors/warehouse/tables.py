@@ -73,6 +73,7 @@ BATCHES = _table(
     errors=JSON,
     notes=JSON,
     definitions=JSON,
+    enrichment=JSON,
     **dict.fromkeys(ENTITY_COUNTS, BigInteger),
     layout=Text,
 )
