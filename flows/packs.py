@@ -14,14 +14,14 @@ from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.contracts.definitions.document import Document
 from rowcall.contracts.definitions.loading import load_settings, read_definitions
 from rowcall.contracts.definitions.settings import Settings
-from rowcall.contracts.errors import Problem, RowcallError, UsageError
+from rowcall.contracts.errors import DefinitionError, Problem, RowcallError, UsageError
 from rowcall.contracts.packs import APPLY_FAILED, CONFLICT, LOCK_FILE, STALE, journal
 from rowcall.contracts.packs.choices import Choices
 from rowcall.contracts.packs.manifest import Lock, Pack, checked
 from rowcall.contracts.packs.paths import live_bytes
 from rowcall.contracts.packs.plan import DOWNGRADE, Plan, Planner
 from rowcall.contracts.packs.setups import add_setups
-from rowcall.tasks.packs import Impact
+from rowcall.tasks.packs import Impact, foreseen
 
 
 @dataclass
@@ -109,11 +109,14 @@ def _plan(root: Path, pack: Pack, choices: Choices) -> Plan:
 def _review(root: Path, warehouse: Warehouse, plan: Plan) -> Review:
     if plan.conflicts or not plan.changes:
         return Review(plan, plan.conflicts)
-    before, after = None, staged_definitions(root, plan.changes)
+    try:
+        before, after = None, staged_definitions(root, plan.changes)
+    except DefinitionError as error:
+        raise DefinitionError(*map(foreseen, error.problems)) from None
     with suppress(UsageError):
         before = read_definitions(root)
     impact = Impact(warehouse, before, after)
-    return Review(plan, impact.errors(), [*impact.stranded(), *impact.lapsed_approvals()])
+    return Review(plan, impact.errors(), impact.warnings())
 
 
 def _commit(root: Path, review: Review) -> dict[str, Any]:

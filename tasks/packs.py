@@ -8,13 +8,19 @@ import polars as pl
 from rowcall.connectors.warehouse import approvals, registry
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.errors import Problem, json_pointer
+from rowcall.contracts.evolution import evolve
 from rowcall.contracts.interfaces.approval import Pin, Standing
 from rowcall.contracts.interfaces.types import SchemaDataset
 from rowcall.contracts.interfaces.viewing import INVALID, identity_of, invalid_records, summarized
 from rowcall.tasks.interfaces.reading import viewed
 from rowcall.tasks.interfaces.stored import stored_records
+
+
+def foreseen(problem: Problem) -> Problem:
+    return replace(problem, message=f"Were this change made: {problem.message}")
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,9 @@ class Impact:
         if problems := registry.incompatibilities(self.warehouse, self.after):
             return problems
         return [*self._against_types(), *self._against_interfaces()]
+
+    def warnings(self) -> list[Problem]:
+        return [*self._stranded(), *self._exposed(), *self._lapsed_approvals()]
 
     def _against_types(self) -> Iterator[Problem]:
         for name, dataset in self.after.datasets.items():
@@ -54,7 +63,7 @@ class Impact:
                     invalid = pl.concat([pl.DataFrame(schema=INVALID), *blocks])
                     yield from (replace(problem, file=each.file) for problem in summarized(invalid, interface))
 
-    def stranded(self) -> Iterator[Problem]:
+    def _stranded(self) -> Iterator[Problem]:
         """The datasets that would go while the warehouse holds records of theirs."""
         for name, dataset in self.before.datasets.items() if self.before else ():
             if name not in self.after.datasets and any(list(map(len, stored_records(self.warehouse, dataset, [])))):
@@ -63,7 +72,19 @@ class Impact:
                 )
                 yield Problem("records_left_behind", message, details={"type": name})
 
-    def lapsed_approvals(self) -> Iterator[Problem]:
+    def _exposed(self) -> Iterator[Problem]:
+        for name, known in registry.registered(self.warehouse).items():
+            kept = evolve(known, self.after.datasets[name]).kept if name in self.after.datasets else []
+            for old, new in kept:
+                if _is_hidden(known, old) and not _is_hidden(self.after.datasets[name], new):
+                    message = f"`{new.name}` of `{name}` is restricted today, and its values would reach the outputs."
+                    yield Problem("restricted_field_exposed", message, details={"type": name, "field": new.name})
+
+    def _lapsed_approvals(self) -> Iterator[Problem]:
         for approval in approvals.read_all(self.warehouse).values():
-            for notice in Standing.of(approval, self.after.interfaces).left_out():
-                yield replace(notice.problem, message=f"After this change, {notice.problem.message}")
+            yield from (foreseen(each.problem) for each in Standing.of(approval, self.after.interfaces).left_out())
+
+
+def _is_hidden(dataset: Dataset, field: Field) -> bool:
+    named = (name for each in dataset.adapters if each.enabled for _, name in each.headings or ())
+    return field.is_restricted and field.column not in map(dataset.stored_column, named)

@@ -134,7 +134,11 @@ class Planner:
         if old and old.mode == MANAGED:
             if live == new.digest:
                 return Step(new, UNCHANGED if live == old.digest else ADOPT, live)
-            return Step(new, UPDATE, live) if live == old.digest else Step(new, IN_CONFLICT, live, f"{_EDITED}.")
+            return (
+                Step(new, UPDATE, live)
+                if live == old.digest
+                else Step(new, IN_CONFLICT, live, f"{_EDITED}, or copy in this version's.")
+            )
         elsewhere = f"send the pack's file elsewhere with `--override {new.target}=PATH`."
         if owner:
             return Step(new, IN_CONFLICT, live, f"The pack {owner} manages this file. Uninstall that, or {elsewhere}")

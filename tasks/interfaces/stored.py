@@ -17,7 +17,8 @@ def stored_records(warehouse: Warehouse, dataset: Dataset, fields: Sequence[Fiel
     """`record_id`, `natural_key` (null if it is restricted) and the fields' columns, in blocks."""
     if (known := registry.registered(warehouse).get(dataset.id)) is None:
         return
-    was = {new.name: old.column for old, new in evolve(known, dataset).kept if new in fields}
+    names = {each.name for each in fields}
+    was = {new.name: old.column for old, new in evolve(known, dataset).kept if new.name in names}
     identity = ["record_id", *[KEY] * (not dataset.has_restricted_key)]
     columns = [_column(each, was.get(each.name)).alias(each.column) for each in fields]
     key = pl.col(KEY) if KEY in identity else pl.lit(None, pl.String).alias(KEY)

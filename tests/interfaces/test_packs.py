@@ -217,23 +217,20 @@ def test_a_reviewed_mapping_keeps_the_rest_of_the_file(space, pack, name, conten
 
 
 def test_stored_records_must_fit_what_a_pack_brings(space, pack):
-    def version(number, rule=None, fields=("title", "n")):
+    def version(number, rule=None, fields=("title", "n"), restricted=("n",)):
         properties = {name: {"title": TEXT, "n": {"type": "integer"} | (rule or {})}[name] for name in fields}
-        return pack(
-            {A: FILES[A], "_types/t.md": type_file("t", record(properties), implements=[claim({"title": "title"})])},
-            number,
-        )
+        own = {"x-rowcall": {"fields": {name: {"sensitivity": "restricted"} for name in restricted}}}
+        content = type_file("t", record(properties), implements=[claim({"title": "title"})], **own)
+        return pack({A: FILES[A], "_types/t.md": content}, number)
+
+    def found(kind, *arguments, **options):
+        return [each["code"] for each in space.assess_pack(version("2.0.0", *arguments, **options))[kind]]
 
     install(space, version("1.0.0"))
     load(space, "t", "title,n\nOne,3\n")
     space.approve_interface("ex.task")
-    assert [each["code"] for each in space.assess_pack(version("2.0.0", fields=["title"]))["errors"]] == [
-        "incompatible_change"
-    ]
-    assert [each["code"] for each in space.assess_pack(version("2.1.0", {"multipleOf": 2}))["errors"]] == [
-        "schema_mismatch"
-    ]
-    fitting = space.assess_pack(version("2.2.0", {"multipleOf": 3}))
-    assert (fitting["applicable"], [each["code"] for each in fitting["warnings"]]) == (True, ["implementation_changed"])
+    assert found("errors", fields=["title"], restricted=()) == ["incompatible_change"]
+    assert (found("errors", {"multipleOf": 2}), found("errors", {"multipleOf": 3})) == (["schema_mismatch"], [])
+    assert found("warnings", {"multipleOf": 3}, restricted=()) == ["restricted_field_exposed", "implementation_changed"]
     assert "--leave-records" in problems(space.uninstall_pack, "ex.pack")[0].message
     assert actions(space.uninstall_pack("ex.pack", leave_records=True)) == {A: "delete", "_types/t.md": "delete"}
