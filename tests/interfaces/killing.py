@@ -9,8 +9,10 @@ import signal
 import sys
 from itertools import count
 
-import rowcall.flows.packs  # noqa: F401  (loaded once, before the forks)
+import rowcall.flows.packs  # noqa: F401
 from rowcall.cli import run
+from rowcall.contracts.definitions.model import Model
+from rowcall.contracts.schemas.soundness import check_schema
 
 WRITES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.chmod", "os.truncate")
 
@@ -29,6 +31,15 @@ def kill_before(number, folder):
     sys.addaudithook(hook)
 
 
+def build(model):
+    model.model_rebuild()
+    for each in model.__subclasses__():
+        build(each)
+
+
+# What every command does first is done once. Polars and DuckDB must wait, as their threads would not outlive a fork.
+build(Model)
+check_schema({})
 workspace, *arguments = sys.argv[1:]
 for number in count(1):
     copy = shutil.copytree(workspace, f"{workspace}-{number}")
