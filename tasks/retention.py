@@ -114,7 +114,7 @@ def drop_unused_contents(documents: Store) -> None:
 def _prune_batches(
     warehouse: Warehouse, stores: Sequence[Store], cutoffs: dict[str, datetime], refusals_before: datetime | None
 ) -> int:
-    """A batch stays while a record or rejection needs it, or it is the last of its source, a mapping or a refused file."""
+    """One stays while a record or rejection needs it, or it is the last of its source, mapping or refused file."""
     number, batch_id = BATCHES.c.number, BATCHES.c.batch_id
     logged = sa.select(OUTCOMES.c.batch_id).where(OUTCOMES.c.batch_id == batch_id)
     is_free = [(OUTCOMES.c.dataset == name) & (BATCHES.c.finished_at < cutoff) for name, cutoff in cutoffs.items()]

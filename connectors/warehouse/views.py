@@ -90,11 +90,8 @@ def _dataset_views(warehouse: Warehouse, dataset: Dataset) -> list[View]:
     comments = _ENVELOPE_COMMENTS | {
         each.column: each.description or f"{each.name} ({each.type})" for each in dataset.fields
     }
-    still_valid: Query = (
-        sa.select(*map(sa.column, names))
-        .select_from(sa.table(dataset.id + HISTORY))
-        .where(sa.column("_valid_to").is_(None))
-    )
+    kept: list[Any] = [sa.column(name) for name in names]
+    still_valid = sa.select(*kept).select_from(sa.table(dataset.id + HISTORY)).where(sa.column("_valid_to").is_(None))
     return [
         View(dataset.id + HISTORY, sa.union_all(past, live), f"Every version of: {title}", None, comments),
         View(dataset.id, store.select(names), title, None, comments, still_valid),
