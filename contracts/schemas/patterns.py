@@ -9,6 +9,8 @@ _ESCAPE = r"\\[dDwWsStnr.^$*+?()\[\]{}|\\/-]"
 _SET = rf"\[\^?(?:{_ESCAPE}|(?!&&|--|~~|\|\|)[^\\\[\]])+\]"
 _REPEAT = r"(?:[*+?]|\{[0-9]+(?:,[0-9]*)?\})\??(?![*+?{])"
 _SHARED = re.compile(rf"(?:{_ESCAPE}|\\b|{_SET}|\((?:\?:|(?!\?))|{_REPEAT}|[^\\\[\](*+?{{}}])*+")
+# Python 3.11 knows Unicode 14.
+_RARER = r"[^ -~\t\n\r[\p{L}&&\p{Age=14.0}]]"
 
 
 @cache
@@ -21,5 +23,6 @@ def is_shared(pattern: str) -> bool:
 
 
 def is_read_alike(pattern: str, text: pl.Series) -> pl.Series:
-    """The two differ on Unicode's letters and spaces, and on whether `$` matches before a last line break."""
-    return ~text.str.contains("[^ -~]") if re.search(r"\\[wWsSdDb]", pattern) else ~text.str.ends_with("\n")
+    """The two differ on whether `$` matches before a last line break, and on the class of some rarer characters."""
+    is_alike = ~text.str.ends_with("\n")
+    return is_alike & ~text.str.contains(_RARER) if re.search(r"\\[wWsSdDb]", pattern) else is_alike

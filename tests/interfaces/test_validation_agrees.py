@@ -20,7 +20,7 @@ ROUNDS = int(os.environ.get("ROWCALL_SCHEMA_ROUNDS", 120))
 KEYS = ["a", "b", "c", "x-1"]
 # Each is exact as a float, so that jsonschema needs no help to be right about it.
 NUMBERS = [0, 1, 2, 3, -1, 10, 1.0, 0.5, 2.5, -0.25, 100.0, 2**53, 2**53 + 1]
-STRINGS = ["", "a", "ab", "abc\n", "é", "٣", "12", "a b", "true", "1", 'q"\\', "😀😀", "a@b"]
+STRINGS = ["", "a", "ab", "abc\n", "é", "٣", "² ", "e\u0301 ", "12", "a b", "true", "1", 'q"\\', "😀😀", "a@b"]
 STRINGS += ["2024-02-29", "2023-02-29", "1900-02-29", "2026-04-31", "2026-03-01T10:00:00Z", "2026-03-01T24:00:00Z"]
 STRINGS += ["10:00:00+01:00", "10:00:00", "123e4567-e89b-12d3-a456-426614174000"]
 PATTERNS = ["^a", "c$", r"^\d+$", r"\w\s", "^[a-c]{2,3}$", "(?=a)ab", r"^.$", r"[^\W]", "a|1", r"(a)\1", "^(?:ab)?$"]
