@@ -48,8 +48,15 @@ class Review:
 
 def assess(root: Path, path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
     settings, pack, choices = _settings(root), read_pack(path), _choices(options)
-    with open_warehouse(root, settings, Access.READ) as warehouse:
-        return journal.between_changes(root, lambda _: _review(root, warehouse, _plan(root, pack, choices))).as_dict()
+
+    def review(_: Path) -> Review:
+        plan = _plan(root, pack, choices)
+        if not plan.needs_checking:
+            return Review(plan, plan.conflicts)
+        with open_warehouse(root, settings, Access.READ) as warehouse:
+            return _review(root, warehouse, plan)
+
+    return journal.between_changes(root, review).as_dict()
 
 
 def apply(root: Path, path: Path, assessment: str, allow_downgrade: bool, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -107,7 +114,7 @@ def _plan(root: Path, pack: Pack, choices: Choices) -> Plan:
 
 
 def _review(root: Path, warehouse: Warehouse, plan: Plan) -> Review:
-    if plan.conflicts or not plan.changes:
+    if not plan.needs_checking:
         return Review(plan, plan.conflicts)
     try:
         before, after = None, staged_definitions(root, plan.changes)

@@ -65,6 +65,10 @@ class Plan:
         return portable_digest({"receipts": receipts, "resources": [s.as_dict() for s in self.steps], "setups": setups})
 
     @property
+    def needs_checking(self) -> bool:
+        return bool(self.changes) and not self.conflicts
+
+    @property
     def status(self) -> str:
         return IN_CONFLICT if self.conflicts else self.change
 
