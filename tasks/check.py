@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from rowcall.connectors import files
-from rowcall.connectors.warehouse import migration, open_warehouse
+from rowcall.connectors.warehouse import approvals, migration, open_warehouse
 from rowcall.connectors.warehouse.base import Access
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.text_cells import futile_tests, reads_text
 from rowcall.contracts.errors import DefinitionError, Problem, RowcallError
 from rowcall.contracts.evolution import evolve
+from rowcall.contracts.interfaces.approval import Standing
 from rowcall.contracts.relations import references
 from rowcall.tasks.sandbox import failed_tests
 
@@ -49,13 +50,14 @@ def check(definitions: Definitions, other: Definitions | None = None) -> dict[st
 def _against_warehouse(definitions: Definitions) -> list[Problem]:
     try:
         with open_warehouse(definitions.root, definitions.settings, Access.READ) as warehouse:
-            planned = migration.plan(warehouse, definitions)
+            planned, approved = migration.plan(warehouse, definitions), approvals.read_all(warehouse).values()
     except RowcallError as error:
         if isinstance(error, DefinitionError) or error.problems[0].code == "invalid_warehouse":
             raise DefinitionError(*error.problems) from None
         return [Problem("warehouse_not_compared", f"The datasets were not compared with the registered ones. {error}")]
     references(definitions, list(definitions.datasets), planned.contracts)
-    return list(planned.warnings(definitions))
+    lapsed = (each.problem for one in approved for each in Standing.of(one, definitions.interfaces).left_out())
+    return [*planned.warnings(definitions), *lapsed]
 
 
 def _against_copy(definitions: Definitions, other: Definitions) -> list[Problem]:

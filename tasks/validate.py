@@ -34,7 +34,13 @@ def validate(rows: Rows, transformed: Transformed, problems: Problems) -> pl.Dat
         is_key = field in dataset.key_fields and field.name in keys
         needed = field.model_copy(update={"required": True}) if is_key else field
         columns[field.column] = typed(rows, record, needed, "validate", problems, None if is_key else is_whole)
-    return pl.DataFrame(columns)
+    values = pl.DataFrame(columns)
+    if breaches := list(dataset.breaches(values)):
+        # A value that did not convert is null here, and would be reported again as missing.
+        is_typed = is_whole & ~problems.mask()
+        for mask, name, message in breaches:
+            problems.add("validate", "schema_mismatch", f"{message}; correct the value.", mask & is_typed, name)
+    return values
 
 
 def typed(

@@ -11,12 +11,10 @@ from rowcall.contracts.definitions.field import WIDEST_DECIMAL
 from rowcall.contracts.definitions.model import snake_case
 from rowcall.contracts.interfaces.dataset_schema import FORMATS
 from rowcall.contracts.schemas import Schema, patterns
-from rowcall.contracts.schemas.graph import REFERENCES, mapped, walk
 from rowcall.contracts.schemas.shape import Shape
 from rowcall.contracts.types import TYPES
 
 _BY_FORMAT = {form: name for name, form in FORMATS.items()}
-_WHOLE = "record"
 
 
 def fields_of(schema: Schema, defaults: dict[str, Any], overrides: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
@@ -78,8 +76,6 @@ def _rules(shape: Shape, kind: object) -> dict[str, Any]:
         "values": [each for each in shape.choices or () if each is not None],
         "pattern": _pattern(shape.first("pattern")),
     }
-    if "json_schema" in options:
-        return {"schema": _standalone(shape)}
     return {key: value for key, value in rules.items() if key in options and value is not None}
 
 
@@ -88,22 +84,3 @@ def _pattern(pattern: str | None) -> str | None:
     if pattern is None or not patterns.is_shared(pattern):
         return None
     return pattern if pattern.startswith("^") or pattern.endswith("$") else f"^(?s:.*)(?:{pattern})"
-
-
-def _standalone(shape: Shape) -> Schema:
-    """A property's schema, with the type's whole schema inside it if it refers to that."""
-    if not any(keyword in part for part in walk(shape.schema) for keyword in REFERENCES):
-        return shape.schema if isinstance(shape.schema, dict) else {}
-    return {"allOf": [_rebased(shape.schema)], "$defs": {_WHOLE: _rebased(shape.root)}}
-
-
-def _rebased(schema: Schema) -> Schema:
-    if not isinstance(schema, dict):
-        return schema
-    return {
-        keyword: f"#/$defs/{_WHOLE}{value[1:]}"
-        if keyword in REFERENCES and value[1:2] in ("", "/")
-        else mapped(keyword, value, _rebased)
-        for keyword, value in schema.items()
-        if keyword not in ("$id", "$schema")
-    }

@@ -131,6 +131,7 @@ def test_a_later_or_changed_implementation_never_joins_silently(space):
     space.approve_interface("ex.task")
     tickets(space, title="note")
     assert read() == (["Mow"], ["implementation_changed"])
+    assert [each["code"] for each in space.check()["warnings"]] == ["implementation_changed"]
     assert [each["status"] for each in space.interface("ex.task")["implementations"]] == ["approved", "changed"]
 
     space.edit("_contracts/task.md", "minLength: 2", "minLength: 1")
@@ -210,3 +211,19 @@ def test_a_type_is_a_dataset_like_any_other(space):
     )
     (problem,) = problems(space.check)
     assert (problem.file, problem.pointer, "needs `version: 2`" in problem.message) == ("_types/a.md", "/version", True)
+
+
+def test_a_row_must_meet_the_whole_of_its_types_schema(space):
+    properties = {"id": TEXT, "n": {"type": "integer", "exclusiveMinimum": 0}, "unit": TEXT, "op": TEXT}
+    schema = record(properties, "id", "n", dependentRequired={"unit": ["op"]})
+    space.write("_types/a.md", type_file("t", schema, **{"x-rowcall": {"natural_key": {"fields": ["id"]}}}))
+    space.mapping("m", "t", {name: f"{{{{ msg.{name} }}}}" for name in properties}, record_type="{{ msg.op }}")
+    space.source("m")
+    assert space.counts("id,n,unit,op\na,1,,\nb,0,,\nc,1,kg,\nd,x,,\ne,,,deleted\n") == {
+        "read": 5,
+        "rejected": 3,
+        "created": 1,
+        "unchanged": 1,
+    }
+    assert space.rejected() == [(3, "schema_mismatch"), (4, "schema_mismatch"), (5, "invalid_long")]
+    assert "`/n` breaks `exclusiveMinimum: 0`" in space.rejections()[0]["message"]
