@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from rowcall.connectors.outputs.csv_file import write_csv
-from rowcall.connectors.warehouse import approvals, open_warehouse, registry
+from rowcall.connectors.warehouse import approvals, migration, open_warehouse
 from rowcall.connectors.warehouse.base import Access
 from rowcall.contracts.definitions.loading import Definitions, load_definitions
-from rowcall.contracts.errors import DefinitionError, Problem, RowcallError, UsageError, suggestion
+from rowcall.contracts.errors import Problem, RowcallError, UsageError, suggestion
 from rowcall.contracts.files import replacing
 from rowcall.contracts.interfaces.approval import APPROVED, CHANGED, NOT_APPROVED, Approval, Standing
 from rowcall.contracts.interfaces.columns import view_columns
@@ -119,8 +119,7 @@ def read(root: Path, reference: str, datasets: Sequence[str], out: Path | None) 
                 f"{interface.label} is not approved. Review it, then run `rowcall interface approve {interface.label}`."
             )
             raise UsageError(Problem("interface_not_approved", message, details=interface.details()))
-        if problems := registry.incompatibilities(warehouse, definitions):
-            raise DefinitionError(*problems)
+        migration.plan(warehouse, definitions)  # Raises for a change that the stored records cannot follow.
         found = reading.read(warehouse, interface, Standing(approved[interface.label], interface), datasets)
     for problem in (*found.errors, *found.warnings):
         log.warning("%s: %s", problem.code, problem.message)

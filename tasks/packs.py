@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from rowcall.connectors.warehouse import approvals, registry
+from rowcall.connectors.warehouse import approvals, migration, registry
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.loading import Definitions
-from rowcall.contracts.errors import Problem, json_pointer
+from rowcall.contracts.errors import DefinitionError, Problem, json_pointer
 from rowcall.contracts.evolution import evolve
 from rowcall.contracts.interfaces.approval import Pin, Standing
 from rowcall.contracts.interfaces.types import SchemaDataset
@@ -31,8 +31,10 @@ class Impact:
     after: Definitions
 
     def errors(self) -> list[Problem]:
-        if problems := registry.incompatibilities(self.warehouse, self.after):
-            return problems
+        try:
+            migration.plan(self.warehouse, self.after)
+        except DefinitionError as error:
+            return list(error.problems)
         return [*self._against_types(), *self._against_interfaces()]
 
     def warnings(self) -> list[Problem]:

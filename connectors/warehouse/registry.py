@@ -13,7 +13,6 @@ from rowcall.contracts.data.values import dump_json, load_json
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.digests import digest
-from rowcall.contracts.errors import DefinitionError, Problem
 
 DATASET, MAPPING, ADAPTER = "dataset", "mapping", "adapter"
 _COLUMNS = DEFINITIONS.c
@@ -76,13 +75,3 @@ def used_by(warehouse: Warehouse, mappings: Sequence[str], datasets: Sequence[Da
         names.append((DATASET, dataset.id))
         names += [(ADAPTER, f"{dataset.id}/{each.name(dataset.id)}") for each in dataset.adapters if each.enabled]
     return [known[name] for name in names]
-
-
-def incompatibilities(warehouse: Warehouse, definitions: Definitions) -> list[Problem]:
-    from rowcall.connectors.warehouse.migration import plan
-
-    try:
-        plan(warehouse, definitions)
-    except DefinitionError as error:
-        return list(error.problems)
-    return []
