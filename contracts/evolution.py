@@ -7,12 +7,13 @@ from typing import Any
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.errors import suggestion
 from rowcall.contracts.types import conversion
 
 _WIDER = {"int": ("long", "double"), "enum": ("string",), "email": ("string",), "uuid": ("string",)}
 _INTEGER_DIGITS = {"int": (10, 0), "long": (19, 0)}
 _RULES = (
-    *("required", "default", "sensitivity", "deprecated", "queryable", "format", "pattern"),
+    *("required", "default", "sensitivity", "deprecated", "queryable", "format", "pattern", "json_schema"),
     *("minimum", "maximum", "min_length", "max_length"),
 )
 _NEW_FIELD = "Keep it as it was and add a new field, or declare a new dataset."
@@ -22,10 +23,21 @@ _NEW_FIELD = "Keep it as it was and add a new field, or declare a new dataset."
 class Evolution:
     before: Dataset
     after: Dataset
+    timezone: str
+    """For a default that is a timestamp."""
     added: list[Field] = field(default_factory=list)
     kept: list[tuple[Field, Field]] = field(default_factory=list)
     removed: list[Field] = field(default_factory=list)
     refusals: list[Finding] = field(default_factory=list)
+
+    @property
+    def doubted(self) -> list[tuple[Field, Field]]:
+        """The fields whose new rule may be looser or tighter, which only their stored values can tell."""
+        return [
+            (old, new)
+            for old, new in self.kept
+            if any(getattr(new, name) not in (None, getattr(old, name)) for name in ("pattern", "json_schema"))
+        ]
 
     def described(self) -> Iterator[str]:
         for new in self.added:
@@ -43,12 +55,14 @@ class Evolution:
             yield f"Remove `{old.name}`, with its stored values"
 
 
-def evolve(before: Dataset, after: Dataset) -> Evolution:
-    change = Evolution(before, after)
+def evolve(before: Dataset, after: Dataset, timezone: str = "UTC") -> Evolution:
+    change = Evolution(before, after, timezone)
     unclaimed = {each.name: each for each in before.fields}
+    renamed = {
+        new.name: unclaimed.pop(name, None) for new in after.fields if (name := _newly_renamed_from(before, new))
+    }
     for index, new in enumerate(after.fields):
-        is_renamed = new.name not in unclaimed and after.field(new.renamed_from or new.name) is None
-        if (old := unclaimed.pop(str(new.renamed_from) if is_renamed else new.name, None)) is not None:
+        if (old := renamed.get(new.name) or unclaimed.pop(new.name, None)) is not None:
             change.kept.append((old, new))
             reasons = _narrowings(old, new, is_key=old in before.key_fields)
             change.refusals += [
@@ -69,8 +83,20 @@ def evolve(before: Dataset, after: Dataset) -> Evolution:
             " and remove it in a later version; or name it in `renamed_from` on its successor."
         )
         change.refusals.append(_refusal(("fields",), message))
+    for new in (new for new in change.added if new.renamed_from and change.removed):
+        message = (
+            f"No registered field `{new.renamed_from}` is left to rename."
+            f" {suggestion(str(new.renamed_from), unclaimed)}"
+        )
+        change.refusals.append(_refusal(("fields", after.fields.index(new), "renamed_from"), message))
     change.refusals += _dataset_refusals(change)
     return change
+
+
+def _newly_renamed_from(before: Dataset, new: Field) -> str | None:
+    """A `renamed_from` stays in the file after it has done its work, and its old name may be in use again."""
+    namesake = before.field(new.name)
+    return None if namesake and namesake.renamed_from == new.renamed_from else new.renamed_from
 
 
 def _refusal(path: tuple[str | int, ...], message: str) -> Finding:
@@ -114,8 +140,12 @@ def _narrowings(old: Field, new: Field, is_key: bool) -> Iterator[tuple[str, str
         yield "scale", "is part of the key, so its decimal places cannot change"
     if new.type == "enum" and (lost := sorted(set(old.values or ()) - set(new.values or ()))):
         yield "values", f"lost the value `{lost[0]}`, which stored records may hold"
-    if new.required and not old.required and new.default is None:
-        yield "required", "became required with no `default`"
+    if is_key and new.type == "string" and old.type in ("uuid", "enum"):
+        yield "type", "is part of the key, and as a string it would no longer match the same rows"
+    if new.required and not old.required and not is_key:
+        yield "required", "became required, but may be null in stored records"
+    if new.json_schema and not old.json_schema:
+        yield "schema", "gained a `schema` that stored records may break"
     if new.pattern and not old.pattern:
         yield "pattern", "gained a `pattern` that stored records may break"
     for key in ("minimum", "maximum", "min_length", "max_length"):

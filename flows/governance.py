@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.records import store_of
 from rowcall.contracts.definitions.loading import Definitions, load_definitions, load_settings
 from rowcall.contracts.definitions.source import duration
-from rowcall.contracts.errors import UsageError, suggestion
+from rowcall.contracts.errors import DefinitionError, UsageError, suggestion
 from rowcall.contracts.files import replacing
 from rowcall.flows.run import reading, writing
 from rowcall.tasks import publish, retention, serve
@@ -71,8 +71,12 @@ class Governance:
 
     @contextmanager
     def _served(self, *request: Any) -> Iterator[serve.Served]:
+        asked, declared = serve.Request(*request), None
+        # A slip in some other file must not stop the readers.
+        with suppress(DefinitionError):
+            declared = load_definitions(self.root).tables.get(asked.dataset)
         with reading(self.root) as warehouse:
-            yield serve.serve(warehouse, serve.Request(*request), load_settings(self.root).timezone)
+            yield serve.serve(warehouse, asked, load_settings(self.root).timezone, declared)
 
     def read(self, *request: Any) -> pl.DataFrame:
         with self._served(*request) as served:

@@ -16,6 +16,7 @@ from rowcall.connectors.warehouse.past import AsOf, records_as_of
 from rowcall.connectors.warehouse.records import Store, store_of
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.tables import BATCHES
+from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.evolution import type_name
@@ -51,11 +52,11 @@ def find_contract(warehouse: Warehouse, name: str, version: int | None) -> ReadC
     raise UsageError.of("not_found", f"`{name}` has no version {version}. The active one is {versions[-1].version}.")
 
 
-def serve(warehouse: Warehouse, request: Request, timezone: str) -> Served:
+def serve(warehouse: Warehouse, request: Request, timezone: str, declared: Dataset | None) -> Served:
     contract = find_contract(warehouse, name := request.dataset, request.version)
     if not contract.is_active:
         _report_stale(contract, find_contract(warehouse, name, None), request.allow_stale)
-    store = store_of(warehouse, registry.registered(warehouse)[name])
+    store = store_of(warehouse, _with_restrictions(registry.registered(warehouse)[name], declared))
     records = records_as_of(store, _point(warehouse, request.as_of, timezone))
     _check_values(store, contract, records)
     key = list(filter(None, (contract.successor(each, store.dataset) for each in contract.key_fields)))
@@ -66,6 +67,21 @@ def serve(warehouse: Warehouse, request: Request, timezone: str) -> Served:
     query = sa.select(*frozen.frozen_columns(contract, store.dataset, records.c.__getitem__)).select_from(records)
     query = query.order_by(*(each.collate("C") if isinstance(each.type, sa.Text) else each for each in order))
     return Served(contract, chain([pl.DataFrame(schema=schema_of(query.selected_columns))], warehouse.frames(query)))
+
+
+def _with_restrictions(registered: Dataset, declared: Dataset | None) -> Dataset:
+    """A restriction holds from the moment it is written, not from the next run."""
+    hidden = {
+        name
+        for each in (declared or registered).fields
+        if each.is_restricted
+        for name in (each.name, each.renamed_from)
+    }
+    fields = [
+        each.model_copy(update={"sensitivity": "restricted"}) if each.name in hidden else each
+        for each in registered.fields
+    ]
+    return registered.model_copy(update={"fields": fields})
 
 
 def _report_stale(contract: ReadContract, active: ReadContract, is_allowed: bool) -> None:

@@ -45,6 +45,7 @@ def test_compatible_changes_keep_records_and_history(either, storage):
         (BEFORE | {"kind": {"type": "enum", "values": ["a"]}}, {}),
         (BEFORE, {"key": ["id", "n"]}),
         ({name.replace("old", "new"): kind for name, kind in BEFORE.items()}, {}),
+        (BEFORE | {"old": {"type": "string", "required": True, "default": "x"}}, {}),
         (BEFORE, {"key": None}),
         (BEFORE, {"storage": "records"}),
     ],
@@ -221,3 +222,27 @@ def test_adding_an_optional_field_rewrites_no_table(either):
     either.dataset("t", {"id": "string", "n": "int", "more": "date"}, schema_version=2)
     either.apply()
     assert (placement(), either.column("select count(more) from t")) == (before, [0])
+
+
+def test_a_renamed_fields_name_can_be_used_again(either):
+    either.table({"id": "string", "a": "string"})
+    either.load("id,a\n1,kept\n")
+    fields = {"id": "string", "a": "int", "a_old": {"type": "string", "renamed_from": "a"}}
+    for version in (2, 3):
+        either.dataset("t", fields, schema_version=version)
+        either.apply()
+        assert either.rows("select a, a_old from t") == [(None, "kept")]
+
+
+def test_a_misspelled_renamed_from_drops_nothing(space):
+    space.table({"id": "string", "phone": {"type": "string", "deprecated": True}})
+    space.load("id,phone\n1,5\n")
+    space.dataset("t", {"id": "string", "tel": {"type": "string", "renamed_from": "phon"}}, schema_version=2)
+    assert "Did you mean `phone`" in space.command("apply")[2]
+
+
+def test_a_key_cannot_widen_to_another_spelling(space):
+    space.table({"id": "uuid"})
+    space.load("id\n6ECB46FA-24BA-4B5D-93EE-B8B6C6B97655\n")
+    space.dataset("t", {"id": "string"}, schema_version=2)
+    assert codes(space, "apply") == ["incompatible_change"]

@@ -196,6 +196,7 @@ def test_a_null_in_a_field_that_was_frozen_as_required_stops_the_read(space):
 def test_a_field_that_becomes_restricted_is_served_by_no_version(either):
     loaded(either, FIELDS | {"ssn": "string"}).publish("t")
     either.table(FIELDS)
+    assert either.read("t")["ssn"].count() == 0
     either.apply()
     assert either.read("t")["ssn"].to_list() == either.column("select ssn from t_v1") == [None, None]
     assert b"hush" not in either.output_bytes()

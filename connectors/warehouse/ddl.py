@@ -61,12 +61,21 @@ def alterations(warehouse: Warehouse, change: Evolution) -> list[str]:
         if (kind := warehouse.inline(sql_type(new))) != warehouse.inline(sql_type(old)):
             actions.append(f"ALTER COLUMN {warehouse.name(new.column)} TYPE {kind}")
     for new in change.added:
-        column, default = warehouse.name(new.column), as_text(conversion.literal(new.default, new).values).item()
+        column, default = (
+            warehouse.name(new.column),
+            as_text(conversion.literal(new.default, new, change.timezone).values).item(),
+        )
         filling = "" if default is None else f" DEFAULT {warehouse.inline(sa.literal(default))}"
         actions.append(f"ADD COLUMN {column} {warehouse.inline(sql_type(new))}{filling}")
         # The default is for the records that are there; a tombstone to come must not get it.
         actions += [f"ALTER COLUMN {column} DROP DEFAULT"] * bool(filling)
     return [f"ALTER TABLE {table} {action}" for table in _tables(warehouse, change.after) for action in actions]
+
+
+def disturbs_views(change: Evolution) -> bool:
+    """Whether a column goes or changes its type, which Postgres refuses while a view uses it."""
+    is_retyped = any(repr(sql_type(old)) != repr(sql_type(new)) for old, new in change.kept)
+    return change.before.storage == "table" and bool(change.refusals or change.removed or is_retyped)
 
 
 def changes_payloads(change: Evolution) -> bool:
@@ -84,7 +93,7 @@ def rewrite_payloads(store: Store, change: Evolution) -> None:
         members: dict[str, Column] = {new.name: before.member(old.name) for old, new in change.kept}
         for new in (new for new in change.added if new.default is not None):
             members[new.name] = payload_value(
-                conversion.literal(new.default, new).values.new_from_index(0, stored.height), new
+                conversion.literal(new.default, new, change.timezone).values.new_from_index(0, stored.height), new
             )
         payloads = pl.DataFrame({"record_id": stored["record_id"], "payload": Objects.of(stored.height, members).text})
         store.update(payloads, "record_id", table)

@@ -32,9 +32,9 @@ def records_as_of(store: Store, as_of: AsOf) -> sa.Subquery:
         live.where(_is_by(store.live.c[begun], as_of)),
         past.where(is_version, _is_by(store.past.c[begun], as_of), ~_is_by(store.past.c[ended], as_of)),
     ).subquery()
-    if not store.dataset.has_row_key:
+    if isinstance(as_of, int):
         return found
-    # A file's new revision replaces its rows whatever times they carry, so their spans may overlap.
+    # Spans overlap where a row comes back with an old time: after a snapshot removed it, or in a file's new revision.
     rank = sa.func.row_number().over(partition_by=found.c[KEY], order_by=found.c["_order"].desc())
     ranked = sa.select(found, rank.label("_rank")).subquery()
     return sa.select(*(ranked.c[name] for name in names)).where(ranked.c["_rank"] == 1).subquery()
