@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.dataset import Dataset
@@ -12,9 +13,26 @@ from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import pointer_parts
 from rowcall.contracts.liquid.analysis import MESSAGE, Path, row_path
-from rowcall.contracts.liquid.message import INJECTED, Naming
+from rowcall.contracts.liquid.message import ENRICHMENT, INJECTED, Naming
 from rowcall.contracts.liquid.template import Template
 from rowcall.contracts.renderers import Identity, Renderer
+
+if TYPE_CHECKING:
+    from rowcall.contracts.definitions.agent import Agent
+
+
+@dataclass(frozen=True)
+class Enricher:
+    """An agent in one mapping."""
+
+    agent: "Agent"
+    position: int
+    context: Renderer
+    """Makes its input."""
+
+
+def is_answer(path: Path) -> bool:
+    return path[:2] == (MESSAGE, ENRICHMENT)
 
 
 @dataclass(frozen=True)
@@ -25,6 +43,8 @@ class Mapping:
     transform: Renderer | None
     mdm_input: Renderer | None
     record_type: Template | None
+    agents: tuple[Enricher, ...] = ()
+    """In the order of their positions."""
 
     @property
     def id(self) -> str:
@@ -40,7 +60,8 @@ class Mapping:
 
     @property
     def renderers(self) -> list[Renderer]:
-        return [renderer for renderer in (self.transform, self.mdm_input) if renderer]
+        own = [renderer for renderer in (self.transform, self.mdm_input) if renderer]
+        return own + [each.context for each in self.agents]
 
     @property
     def templates(self) -> list[Template]:
@@ -52,7 +73,8 @@ class Mapping:
         """Changes when, and only when, what the mapping does may change."""
         declared, mdm = self.declared, self.declared.mdm_input_config
         options = [declared.template_config.type, mdm.type, mdm.required, declared.for_each, declared.parent_key]
-        return digest([self.dataset.id, options, {template.label: template.source for template in self.templates}])
+        agents = [[each.agent.id, each.position, each.agent.behaviour] for each in self.agents]
+        return digest([self.dataset.id, options, {each.label: each.source for each in self.templates}, *agents])
 
     def naming(self, source: Source) -> Naming:
         aliases = [(name, *others) for name, others in source.aliases.items()]
@@ -88,6 +110,8 @@ class Mapping:
         own = [template.analysis.everything.reads for template in (self.filter, self.record_type) if template]
         paths = {path for group in (*groups, *own) for path in group}
         paths -= {path for path in paths if path[0] == MESSAGE and path[1:2] and path[1] in INJECTED}
+        if self.agents:
+            paths -= {path for path in paths if is_answer(path)}
         if self.declared.for_each:
             paths.add((MESSAGE, *pointer_parts(self.declared.for_each)))
         return {(path[0], *row_path(path)) for path in paths}

@@ -1,4 +1,4 @@
-"""One batch: read → filter → transform → validate → mdm → resolve → upsert → commit."""
+"""One batch: read → filter → enrich → transform → validate → mdm → resolve → upsert → commit."""
 
 import logging
 import tempfile
@@ -94,9 +94,18 @@ def _orphans(run: Run, gathered: Gathered) -> list[tuple[Reference, pl.Series]]:
     return [(each, missing) for each, missing in found if missing.len()]
 
 
+def _with_answers(run: Run, batch: Batch, gathered: Gathered) -> Batch:
+    from rowcall.tasks.ask import Spending, ask
+
+    assert batch.answers is not None
+    found = ask(batch, run.warehouse, gathered, Spending(run.calls, run.batches, run.is_dry))
+    return replace(batch, answers=pl.concat([batch.answers, found]))
+
+
 def _settle(run: Run, delivery: Delivery, head: Head | None) -> tuple[Gathered, Resolution]:
     """Map the rows and resolve their subjects.
 
+    Mapping makes no calls: it lists the inputs that lack an answer, and is done again once they have one.
     An orphan, a duplicate create or a newly shared first identifier shows only once the whole file is known.
     Rejected rows must link nothing and outrank nothing, so the file is then mapped again with those rows rejected.
     """
@@ -104,6 +113,9 @@ def _settle(run: Run, delivery: Delivery, head: Head | None) -> tuple[Gathered, 
     early = head[1].result() if head and head[0].shared.len() == exclusions.shared.len() else None
     while True:
         gathered, early = early or _map_rows(run, delivery, exclusions), None
+        if gathered.questions:
+            delivery = replace(delivery, batch=_with_answers(run, delivery.batch, gathered))
+            continue
         if orphans := _orphans(run, gathered):
             exclusions = Exclusions(exclusions.shared, [*exclusions.orphans, *orphans])
             continue

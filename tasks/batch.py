@@ -1,5 +1,6 @@
 """What the stages know about the batch that they work on."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import PurePosixPath
@@ -15,6 +16,8 @@ from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.spelling import Spelling
 
 INGEST, BACKFILL, REPLAY = "ingest", "backfill", "replay"
+ANSWER = pl.Schema(dict.fromkeys(("input", "answer", "code", "message"), pl.String()))
+"""An input's hash with its answer, or with why its rows are rejected. In a dry run it may have neither."""
 _PLACES = 2**32
 
 
@@ -34,6 +37,10 @@ class Batch:
     """For a backfill by the `occurred_at` column: the start of its first day and the end of its last."""
     entries: pl.DataFrame | None = None
     """For a replay: the rejections."""
+    answers: pl.DataFrame | None = field(default_factory=ANSWER.to_frame)
+    """What is known so far of the agents' inputs. None for a trial, which skips the agents."""
+    usage: dict[str, Counter[str]] = field(default_factory=dict)
+    """By agent: calls, cached answers and tokens."""
 
     @property
     def label(self) -> str:

@@ -35,6 +35,7 @@ def check(definitions: Definitions, other: Definitions | None = None) -> dict[st
         "status": "ok",
         "datasets": list(definitions.datasets),
         "sources": list(definitions.sources),
+        **({"agents": list(definitions.agents)} if definitions.agents else {}),
         "mappings": {
             mapping.id: {
                 "checksum": mapping.checksum,

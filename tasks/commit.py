@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from rowcall.connectors.warehouse import batch_log, meta, registry, rejection_log
+from rowcall.connectors.warehouse import answers, batch_log, meta, registry, rejection_log
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.records import store_of
 from rowcall.connectors.warehouse.revisions import LOADED, Revisions
@@ -42,7 +42,7 @@ def _empty_report(batch: Batch) -> BatchReport:
         rejection_reasons=[],
         notes=[],
         definitions=[],
-        enrichment={},
+        enrichment={agent: dict(+counts) for agent, counts in batch.usage.items() if +counts},
     )
 
 
@@ -95,6 +95,8 @@ def commit(
     )
     if batch.entries is None:
         revisions.save(replace(batch.revision, state=LOADED) if batch.is_whole_file else batch.revision)
+    for links in gathered.links.parts():
+        answers.link(warehouse, links)
     meta.mark_changed(warehouse, landed.changed)
     # Built after the first batch's rows rather than before, which is much faster.
     for column, where in INDEXES:

@@ -54,10 +54,18 @@ class Gathered:
         self.present: dict[str, list[pl.DataFrame]] = {}
         """The keys in the file, for the datasets that lose what it lacks."""
         self.rejected_keys: dict[str, list[pl.Series]] = {name: [] for name in self.datasets}
+        self.questions: list[pl.DataFrame] = []
+        """The agents' inputs that nothing is known of. While there are any, the rest is not the whole file."""
+        self.links = Spool(folder, "input")
 
     def add(self, roll: Roll) -> None:
         dataset = next(mapping.dataset for mapping in self.batch.mappings if mapping.id == roll.mapping)
         self.tallies[roll.mapping].add(roll.tally)
+        self.questions += roll.questions
+        if roll.links is not None:
+            self.links.add(roll.links)
+        if roll.waiting_keys is not None:
+            self.rejected_keys.get(dataset.id, []).append(roll.waiting_keys)
         for frame in roll.rejections:
             self.rejections.add(frame)
             self.stages.update(

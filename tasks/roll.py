@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from rowcall.connectors.readers.block import DOUBT, FAULT, LINE, PLACE
+from rowcall.connectors.warehouse.records import KEY
 from rowcall.contracts.data.series import placement, repeat, where
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, DOCUMENT
@@ -26,11 +28,15 @@ from rowcall.tasks.transform import Transformed, key_is_sound, transform
 from rowcall.tasks.upsert import record_digest, values_digest
 from rowcall.tasks.validate import natural_keys, validate
 
+if TYPE_CHECKING:
+    from rowcall.tasks.enrich import Enriched
+
 _CONFLICT = (
     "The row's first identifier is shared by several people, so it names none of them. Put one of their own first;"
     " see `rowcall entity conflicts`."
 )
 _DUPLICATE = "The row creates a record that exists with other values. Send it as an update, or discard it."
+_WAITING = "would need a call to an agent, which a dry run does not make"
 _OUTSIDE = "outside the backfill's dates"
 
 
@@ -75,6 +81,11 @@ class Evaluation:
     parent_keys: pl.Series | None = None
     subjects: Subjects | None = None
     businesses: pl.DataFrame | None = None
+    enriched: "Enriched | None" = None
+
+    @property
+    def sound_keys(self) -> pl.Series:
+        return where(key_is_sound(self.rows, self.transformed), self.keys)
 
 
 @dataclass
@@ -87,6 +98,11 @@ class Roll:
     claims: list[pl.DataFrame] = field(default_factory=list)
     parents: pl.DataFrame | None = None
     evaluation: Evaluation | None = None
+    questions: list[pl.DataFrame] = field(default_factory=list)
+    links: pl.DataFrame | None = None
+    """Whom the agents' inputs are about."""
+    waiting_keys: pl.Series | None = None
+    """Of the rows that a dry run cannot map for want of an answer. A snapshot does not lack them."""
 
 
 def call_roll(batch: Batch, parents: Rows, exclusions: Exclusions) -> Roll:
@@ -97,11 +113,11 @@ def call_roll(batch: Batch, parents: Rows, exclusions: Exclusions) -> Roll:
     passed = _passing(readable, roll)
     roll.evaluation = done = evaluate(batch, passed)
     _exclude(batch, done, exclusions)
-    is_accepted = ~done.problems.mask()
-    if not is_accepted.all():
-        roll.rejections.append(
-            rejections_of(passed, done.problems, where(key_is_sound(passed, done.transformed), done.keys))
-        )
+    is_waiting = _note_inputs(batch, done, roll)
+    is_rejected = done.problems.mask()
+    if is_rejected.any():
+        roll.rejections.append(rejections_of(passed, done.problems, done.sound_keys))
+    is_accepted = ~is_rejected & ~is_waiting
     _accept(batch, done, is_accepted, roll)
     if parents.mapping.declared.parent_key and roll.records is not None:
         roll.parents = parents_of(batch, parents, roll.records, roll.rejections)
@@ -144,8 +160,14 @@ def evaluate(batch: Batch, rows: Rows) -> Evaluation:
     mapping, problems = rows.mapping, Problems(rows.height)
     problems.add_failures("read", "totals_row", rows.origin[DOUBT])
     problems.add_failures("read", "invalid_occurred_at", rows.origin[read.TIME_FAULT])
+    enriched = None
+    if mapping.agents and rows.height:
+        from rowcall.tasks.enrich import enrich
+
+        rows = (enriched := enrich(batch, rows, problems)).rows
     transformed = transform(rows, problems)
-    done = Evaluation(rows, problems, transformed, validate(rows, transformed, problems), repeat(None, rows.height))
+    values = validate(rows, transformed, problems)
+    done = Evaluation(rows, problems, transformed, values, repeat(None, rows.height), enriched=enriched)
     if mapping.dataset.id == DOCUMENT:
         done.values = resources.with_content(done.values, transformed, problems)
     if mapping.has_subject:
@@ -156,6 +178,22 @@ def evaluate(batch: Batch, rows: Rows) -> Evaluation:
         done.keys = natural_keys(rows, done.values, _row_scope(batch, mapping), problems)
         done.parent_keys = parent_keys(rows, done.values, problems)
     return done
+
+
+def _note_inputs(batch: Batch, done: Evaluation, roll: Roll) -> pl.Series:
+    """Gives the rows that wait for an answer. What the stages made of them without it says nothing."""
+    if (enriched := done.enriched) is None:
+        return repeat(False, done.rows.height, pl.Boolean)
+    from rowcall.tasks.enrich import subject_links
+
+    done.problems.excuse(enriched.is_waiting)
+    roll.questions = [
+        each.drop("row").unique("input", maintain_order=True) for each in enriched.questions if each.height
+    ]
+    roll.links = subject_links(batch, enriched, done.sound_keys, done.subjects, done.problems.mask())
+    roll.waiting_keys = done.sound_keys.filter(enriched.is_waiting).alias(KEY)
+    roll.tally.filter_reasons += Counter({_WAITING: roll.waiting_keys.len()})
+    return enriched.is_waiting
 
 
 def _exclude(batch: Batch, done: Evaluation, exclusions: Exclusions) -> None:

@@ -67,6 +67,9 @@ class Problems:
     def add_failures(self, stage: str, code: str, failures: pl.Series) -> None:
         self.add(stage, code, failures, failures.is_not_null())
 
+    def excuse(self, mask: pl.Series) -> None:
+        self.found = [each.filter(~mask.gather(each["row"])) for each in self.found]
+
     def mask(self) -> pl.Series:
         return placement(self.height, self.frame()["row"]).is_not_null()
 

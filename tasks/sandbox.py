@@ -81,7 +81,7 @@ def _batch(definitions: Definitions, mapping: Mapping, path: Path | None) -> Bat
     now, day = datetime.now(UTC), arrival and arrival.date
     occurred_at = midnight(day, definitions.settings.timezone) if day else now
     revision = Revision(1, source.id, arrival.name if arrival else "try", "", None, now, occurred_at)
-    return Batch(INGEST, "", source, [mapping], revision, definitions.settings, "0" * 24, now)
+    return Batch(INGEST, "", source, [mapping], revision, definitions.settings, "0" * 24, now, answers=None)
 
 
 def _trials(batch: Batch, chunk: Chunk, layout: Layout, own: dict[str, str]) -> Iterator[Trial]:

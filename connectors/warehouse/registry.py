@@ -34,6 +34,8 @@ def declared(definitions: Definitions) -> Iterator[Entry]:
         for adapter in dataset.adapters:
             content = adapter.model_dump(by_alias=True, exclude_defaults=True)
             yield Entry(ADAPTER, f"{name}/{adapter.name(name)}", name, digest(content), dump_json(content))
+    for name, agent in definitions.agents.items():
+        yield Entry("agent", name, "", digest(agent.behaviour), dump_json(agent.behaviour))
     for name, mapping in definitions.mappings.items():
         content = mapping.declared.model_dump(by_alias=True, exclude_defaults=True, exclude={"tests"})
         content["templates"] = {template.label: template.source for template in mapping.templates}

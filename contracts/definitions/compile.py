@@ -3,6 +3,7 @@
 from collections.abc import Mapping as Lookup
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rowcall.contracts import system
 from rowcall.contracts.data.values import to_text
@@ -10,14 +11,17 @@ from rowcall.contracts.definitions import builtin
 from rowcall.contracts.definitions.builtin import GENERIC_TABLE, IDENTIFIERS, LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.document import Document, Location, read_text
-from rowcall.contracts.definitions.mapping import MappingFile, TemplateConfig
+from rowcall.contracts.definitions.mapping import AGENTS, CONTEXT, AgentUse, MappingFile, TemplateConfig
 from rowcall.contracts.definitions.mapping_checks import check_mapping
 from rowcall.contracts.definitions.model import Finding
 from rowcall.contracts.errors import DefinitionError, suggestion
 from rowcall.contracts.liquid.setting import TemplateError
 from rowcall.contracts.liquid.template import Mode, Template
-from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.mapping import Enricher, Mapping
 from rowcall.contracts.renderers import Custom, Fields, Identity, Lines, Renderer
+
+if TYPE_CHECKING:
+    from rowcall.contracts.definitions.agent import Agent
 
 _TAKES = {"custom": ("body", "file"), "fields": ("fields",), "system": ("path",)}
 
@@ -45,24 +49,27 @@ class MappingCompiler:
         self.is_sound = False
         self.document.report(Finding(path, code, message))
 
-    def compile(self, datasets: Lookup[str, Dataset | None]) -> Mapping | None:
-        """`datasets` holds None for one that has problems of its own."""
+    def compile(self, datasets: Lookup[str, Dataset | None], agents: Lookup[str, "Agent | None"]) -> Mapping | None:
+        """`datasets` and `agents` hold None for one that has problems of its own."""
         declared, dataset = self.declared, self._dataset(datasets)
         has_items = declared.for_each is not None
         subject_keys = [IDENTIFIERS, *(field.name for field in built_in(LEGAL_ENTITY).fields)]
         parts = (
             self._line(declared.filter_template, Mode.PLAIN, ("filter_template",)),
             self._renderer(
-                declared.template_config, "template_config", _identity(dataset, has_items) if dataset else None
+                declared.template_config, ("template_config",), _identity(dataset, has_items) if dataset else None
             ),
             self._renderer(
-                declared.mdm_input_config, "mdm_input_config", Identity(subject_keys, [IDENTIFIERS], has_items)
+                declared.mdm_input_config, ("mdm_input_config",), Identity(subject_keys, [IDENTIFIERS], has_items)
             ),
             self._line(declared.record_type, Mode.VALUE, ("record_type",)),
         )
-        if dataset is None or not self.is_sound:
+        enrichers = [self._enricher(index, use, agents) for index, use in enumerate(declared.agents)]
+        if dataset is None or not self.is_sound or not all(enrichers):
             return None
-        mapping = Mapping(declared, dataset, *parts)
+        mapping = Mapping(
+            declared, dataset, *parts, tuple(sorted(filter(None, enrichers), key=lambda each: each.position))
+        )
         for finding in dict.fromkeys(check_mapping(mapping)):
             self.report(finding.path, finding.code, finding.message)
         return mapping if self.is_sound else None
@@ -103,41 +110,64 @@ class MappingCompiler:
             return datasets[table]
         return None
 
-    def _renderer(self, config: TemplateConfig, key: str, identity: Identity | None) -> Renderer | None:
+    def _enricher(self, index: int, use: AgentUse, agents: Lookup[str, "Agent | None"]) -> Enricher | None:
+        from rowcall.contracts.definitions.agent import check_object_schema
+        from rowcall.contracts.schemas.shape import Shape
+
+        at, config, slug = (AGENTS, index), use.context_mapping_config, use.ai_agent_id
+        for key in ("ai_agent_id", "position"):
+            if any(getattr(other, key) == getattr(use, key) for other in self.declared.agents[:index]):
+                self.report((*at, key), "invalid_value", f"Another entry has this `{key}`; each needs its own.")
+        if slug not in agents:
+            message = f"There is no file agents/{slug}.yaml. {suggestion(slug, agents)}"
+            self.report((*at, "ai_agent_id"), "unknown_agent", message)
+        if config.type in ("null", "system"):
+            self.report((*at, CONTEXT, "type"), "invalid_value", "Write `type: custom`, `fields` or `identity`.")
+        elif agent := agents.get(slug):
+            if config.output_schema is not None:
+                agent = agent.model_copy(update={"output_schema": config.output_schema})
+                for finding in check_object_schema(config.output_schema):
+                    self.report((*at, CONTEXT, "output_schema", *finding.path), finding.code, finding.message)
+            names = Shape.of(agent.input_schema).names
+            context = self._renderer(config, (*at, CONTEXT), Identity(names, names, self.declared.for_each is not None))
+            return Enricher(agent, use.position, context) if context else None
+        return None
+
+    def _renderer(self, config: TemplateConfig, key: Location, identity: Identity | None) -> Renderer | None:
         takes = _TAKES.get(config.type, ())
         given = [name for name in ("body", "file", "fields", "path") if getattr(config, name)]
         for name in given:
             if name not in takes or name != next(each for each in given if each in takes):
                 owner = next(kind for kind, names in _TAKES.items() if name in names)
                 self.report(
-                    (key, name), "invalid_value", f"`{name}` goes with `type: {owner}`, and with no other content."
+                    (*key, name), "invalid_value", f"`{name}` goes with `type: {owner}`, and with no other content."
                 )
         if takes and not set(takes) & set(given):
-            self.report((key, takes[0]), "missing_key", f"A {config.type} template needs `{'` or `'.join(takes)}`.")
+            self.report((*key, takes[0]), "missing_key", f"A {config.type} template needs `{'` or `'.join(takes)}`.")
         elif config.type == "custom":
             template = (
                 self._from_file(config.file, key)
                 if config.file
-                else self._template(config.body or "", Mode.JSON, (key, "body"))
+                else self._template(config.body or "", Mode.JSON, (*key, "body"))
             )
             return Custom(template) if template else None
         elif config.type == "fields":
             return Fields(
-                {name: self._lines(line, (key, "fields", name)) for name, line in (config.fields or {}).items()}
+                {name: self._lines(line, (*key, "fields", name)) for name, line in (config.fields or {}).items()}
             )
         elif config.type == "system":
             return self._system((config.path or "").removesuffix(".liquid"), key)
         return identity if config.type == "identity" else None
 
-    def _system(self, path: str, key: str) -> Renderer | None:
+    def _system(self, path: str, key: Location) -> Renderer | None:
         if path not in system.REQUIRED_COLUMNS:
             self.report(
-                (key, "path"),
+                (*key, "path"),
                 "unknown_template",
                 f"There is no such template. {suggestion(path, system.REQUIRED_COLUMNS)}",
             )
             return None
-        return Custom(Template(system.source_of(path), Mode.JSON, key), system.REQUIRED_COLUMNS[path])
+        return Custom(Template(system.source_of(path), Mode.JSON, self._label(key)), system.REQUIRED_COLUMNS[path])
 
     def _lines(self, given: object, at: Location) -> Lines:
         if isinstance(given, dict):
@@ -150,22 +180,27 @@ class MappingCompiler:
     def _line(self, source: str | None, mode: Mode, at: Location) -> Template | None:
         return self._template(source, mode, at) if source else None
 
-    def _from_file(self, name: str, key: str) -> Template | None:
+    def _from_file(self, name: str, key: Location) -> Template | None:
         path = ((self.root / self.document.name).parent / name).resolve()
         if not path.is_relative_to(self.root):
-            self.report((key, "file"), "invalid_path", "A template file must be inside the workspace.")
+            self.report((*key, "file"), "invalid_path", "A template file must be inside the workspace.")
             return None
         shown = path.relative_to(self.root).as_posix()
         try:
-            return self._template(read_text(path, shown), Mode.JSON, (key, "file"), shown)
+            return self._template(read_text(path, shown), Mode.JSON, (*key, "file"), shown)
         except DefinitionError as error:
-            self.report((key, "file"), "file_unreadable", f"{shown}: {error.problems[0].message}")
+            self.report((*key, "file"), "file_unreadable", f"{shown}: {error.problems[0].message}")
             return None
 
+    def _label(self, at: Location) -> str:
+        """Names a template whether it is in a `body` or a `file`, and wherever its agent is listed."""
+        is_context = at[0] == AGENTS
+        parts = (AGENTS, self.declared.agents[int(at[1])].ai_agent_id, *at[4:]) if is_context else (at[0], *at[2:])
+        return "/".join(map(str, parts))
+
     def _template(self, source: str, mode: Mode, at: Location, file: str | None = None) -> Template | None:
-        label = "/".join(str(part) for index, part in enumerate(at) if index != 1)
         try:
-            template = Template(source, mode, label)
+            template = Template(source, mode, self._label(at))
         except ExceptionGroup as group:
             errors = [error for error in group.exceptions if isinstance(error, TemplateError)]
         else:

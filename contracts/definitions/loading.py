@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from rowcall.contracts.definitions import gotchas
@@ -23,8 +24,11 @@ from rowcall.contracts.interfaces.registry import Registry
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.packs import LOCK_FILE, journal
 
+if TYPE_CHECKING:
+    from rowcall.contracts.definitions.agent import Agent
+
 SETTINGS_FILE = "rowcall.yaml"
-YAML_FOLDERS = ("datasets", "mappings", "sources")
+YAML_FOLDERS = ("datasets", "mappings", "sources", "agents")
 _MARKS = (SETTINGS_FILE, *YAML_FOLDERS, INTERFACES_FOLDER, TYPES_FOLDER, LOCK_FILE)
 
 
@@ -35,6 +39,7 @@ class Definitions:
     datasets: dict[str, Dataset] = field(default_factory=dict)
     mappings: dict[str, Mapping] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
+    agents: dict[str, "Agent"] = field(default_factory=dict)
     interfaces: Registry = field(default_factory=Registry)
     gotchas: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -92,7 +97,7 @@ def read_definitions(root: Path) -> Definitions:
     loaded = Definitions(root, settings, documents={"rowcall": document})
     datasets = _load_datasets(loaded)
     _load_interfaces(loaded)
-    mapping_ids = _load_mappings(loaded, datasets)
+    mapping_ids = _load_mappings(loaded, datasets, _load_agents(loaded))
     _load_sources(loaded, mapping_ids)
     _review(loaded)
     problems = [problem for document in loaded.documents.values() for problem in document.problems]
@@ -161,7 +166,20 @@ def _load_interfaces(loaded: Definitions) -> None:
         loaded.interfaces = load_interfaces(loaded.root, loaded.datasets, loaded.documents)
 
 
-def _load_mappings(loaded: Definitions, datasets: dict[str, Dataset | None]) -> list[str]:
+def _load_agents(loaded: Definitions) -> dict[str, "Agent | None"]:
+    documents = dict(_documents(loaded, "agents"))
+    for name, document in documents.items():
+        from rowcall.contracts.definitions.agent import Agent, check_agent
+
+        if agent := document.parse(Agent, name):
+            document.report(*(findings := list(check_agent(agent))))
+            loaded.agents |= {} if findings else {name: agent}
+    return {name: loaded.agents.get(name) for name in documents}
+
+
+def _load_mappings(
+    loaded: Definitions, datasets: dict[str, Dataset | None], agents: dict[str, "Agent | None"]
+) -> list[str]:
     ids = list(datasets)
     for name, document in _documents(loaded, "mappings"):
         ids.append(name)
@@ -169,7 +187,7 @@ def _load_mappings(loaded: Definitions, datasets: dict[str, Dataset | None]) -> 
             message = f"`{name}` is the id of that dataset's read-only identity mapping. Rename this file."
             document.report(Finding((), "reserved_id", message))
         declared = document.parse(MappingFile, name)
-        if declared and (mapping := MappingCompiler(loaded.root, document, declared).compile(datasets)):
+        if declared and (mapping := MappingCompiler(loaded.root, document, declared).compile(datasets, agents)):
             loaded.mappings[name] = mapping
     return ids
 

@@ -8,6 +8,8 @@ from rowcall.contracts.definitions.builtin import GENERIC_TABLE
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text
 from rowcall.contracts.definitions.source import Pointer
 
+AGENTS, CONTEXT = "interoperability_contract_ai_agents", "context_mapping_config"
+
 
 class TemplateConfig(Model):
     type: Literal["custom", "fields", "identity", "null", "system"] = "null"
@@ -19,6 +21,17 @@ class TemplateConfig(Model):
 
 class MdmInputConfig(TemplateConfig):
     required: bool = True
+
+
+class ContextConfig(TemplateConfig):
+    output_schema: dict[Text, Any] | None = None
+    """Takes the place of the agent's own, for this mapping."""
+
+
+class AgentUse(Model):
+    ai_agent_id: Text
+    position: int
+    context_mapping_config: ContextConfig = pydantic.Field(default_factory=lambda: ContextConfig(type="identity"))
 
 
 class Expectation(Model):
@@ -44,6 +57,7 @@ class MappingFile(Model):
     filter_template: Text | None = None
     template_config: TemplateConfig
     mdm_input_config: MdmInputConfig = pydantic.Field(default_factory=MdmInputConfig)
+    agents: list[AgentUse] = pydantic.Field(default_factory=list, alias="interoperability_contract_ai_agents")
     record_type: Text | None = None
     for_each: Pointer | None = None
     parent_key: OneOrMore[Text] = pydantic.Field(default_factory=list)

@@ -11,7 +11,7 @@ from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.filters.custom import UNREPEATABLE
 from rowcall.contracts.liquid.reach import Reach
-from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.mapping import Mapping, is_answer
 from rowcall.contracts.renderers import Renderer
 from rowcall.contracts.spelling.formats import has_time
 
@@ -44,6 +44,10 @@ def check_mapping(mapping: Mapping) -> Findings:
             )
     yield from _unstable_keys(mapping)
     yield from _dropped_times(mapping)
+    if mapping.agents:
+        from rowcall.contracts.definitions.agent_checks import check_agents
+
+        yield from check_agents(mapping)
 
 
 def _unstable_keys(mapping: Mapping) -> Findings:
@@ -57,6 +61,12 @@ def _unstable_keys(mapping: Mapping) -> Findings:
                 message = (
                     f"`{used[0]}` feeds `{name}`, so each delivery would make new records. Build keys from the"
                     " row, or use `strategy: row`."
+                )
+                yield Finding((config,), "unstable_key", message)
+            if renderer and mapping.agents and any(map(is_answer, renderer.outline.flow_of(name).reads)):
+                message = (
+                    f"An agent's answer feeds `{name}`, and a model may not say who or what a row is. Build keys and"
+                    " identifiers from the row."
                 )
                 yield Finding((config,), "unstable_key", message)
 

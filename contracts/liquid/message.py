@@ -16,6 +16,7 @@ from rowcall.contracts.definitions.names import visible
 MESSAGE, ROW = "msg", "row"
 ROW_ALONE = "% row"
 """`msg.row` with no name after it: the data's own `row` where it has one, else the whole row."""
+ENRICHMENT = "enrichment"
 INJECTED = ("source_uri", "source_file", "timezone")
 
 
@@ -52,8 +53,11 @@ class Naming:
 class Message(Column):
     held = frozenset({Kind.OBJECT})
 
-    def __init__(self, row: Column, naming: Naming, injected: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, row: Column, naming: Naming, injected: Mapping[str, str] | None = None, answers: Column | None = None
+    ) -> None:
         self.height, self.row, self.naming, self.injected = row.height, row, naming, injected
+        self.answers = answers
 
     def _text(self) -> pl.Series:
         return self.row.text
@@ -73,6 +77,8 @@ class Message(Column):
         return reduce(or_, found, repeat(False, self.height, pl.Boolean))
 
     def member(self, key: str) -> Column:
+        if key == ENRICHMENT and self.answers is not None:
+            return self.answers
         value: Column = Constant(None, self.height)
         if self.injected is not None:
             if key in (ROW, ROW_ALONE):
@@ -97,10 +103,15 @@ class Message(Column):
         return _Nested(own, columns) if own.holds(Kind.OBJECT) else columns
 
     def take(self, rows: pl.Series) -> Column:
-        return super().take(rows) if rows.has_nulls() else Message(self.row.take(rows), self.naming, self.injected)
+        if rows.has_nulls():
+            return super().take(rows)
+        return Message(self.row.take(rows), self.naming, self.injected, self.answers and self.answers.take(rows))
 
     def to_python(self) -> list[Any]:
-        return [Row(row, self.naming, self.injected) for row in self.row.to_python()]
+        if self.answers is None:
+            return [Row(row, self.naming, self.injected) for row in self.row.to_python()]
+        pairs = zip(self.row.to_python(), self.answers.to_python(), strict=True)
+        return [Row(row, self.naming, {**(self.injected or {}), ENRICHMENT: answers}) for row, answers in pairs]
 
 
 class _Nested(Message):
@@ -127,7 +138,7 @@ class Row(dict[str, Any]):
     """One row of a `Message`."""
 
     def __init__(
-        self, cells: Mapping[str, Any], naming: Naming, injected: Mapping[str, str] | None, outer: "Row | None" = None
+        self, cells: Mapping[str, Any], naming: Naming, injected: Mapping[str, Any] | None, outer: "Row | None" = None
     ) -> None:
         super().__init__(cells)
         self.naming, self.injected, self.outer = naming, injected, outer

@@ -1,0 +1,90 @@
+"""An agent as its file declares it: a fixed question for a language model, and where to put it."""
+
+import re
+from datetime import timedelta
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import pydantic
+
+from rowcall.contracts.definitions.model import Finding, Findings, Model, Text
+from rowcall.contracts.definitions.source import Duration
+from rowcall.contracts.digests import digest
+from rowcall.contracts.schemas import Schema
+from rowcall.contracts.schemas.graph import SchemaError
+from rowcall.contracts.schemas.shape import Shape
+from rowcall.contracts.schemas.soundness import check_schema
+
+ENDPOINT_ADVICE = "Write the API's base URL, such as http://localhost:8080/v1, with no user name or password in it."
+_OWN_PARAMETERS = ("model", "messages", "response_format", "stream", "n", "tools")
+
+
+class Agent(Model):
+    id: Text = pydantic.Field(alias="contract_id")
+    name: Text | None = None
+    description: Text | None = None
+    endpoint: Text
+    api_key: Text | None = None
+    model: Text
+    prompt: Text
+    input_schema: dict[Text, Any]
+    output_schema: dict[Text, Any]
+    response_format: Literal["json_schema", "json_object", "text"] = "json_schema"
+    parameters: dict[Text, Any] = pydantic.Field(default_factory=dict)
+    max_calls: pydantic.NonNegativeInt = 1_000
+    concurrency: int = pydantic.Field(4, ge=1, le=64)
+    retries: int = pydantic.Field(4, ge=0, le=10)
+    timeout: Duration = timedelta(seconds=60)
+
+    @property
+    def question(self) -> dict[str, Any]:
+        """All that decides an answer, besides the input."""
+        return self.model_dump(include={"model", "prompt", "output_schema", "response_format", "parameters"})
+
+    @property
+    def behaviour(self) -> dict[str, Any]:
+        """Where and how fast it is asked changes no record, and is not stored."""
+        return self.question | {"input_schema": self.input_schema}
+
+    @property
+    def question_digest(self) -> str:
+        return digest([self.id, self.question])
+
+
+def is_endpoint(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return (
+            parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and "@" not in parts.netloc
+        )
+    except ValueError:
+        return False
+
+
+def check_agent(agent: Agent) -> Findings:
+    if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", agent.id, re.ASCII):
+        yield Finding((), "invalid_id", "Name the file with up to 64 letters, digits, `_` and `-`, a letter first.")
+    if "${" not in agent.endpoint and not is_endpoint(agent.endpoint):
+        yield Finding(("endpoint",), "invalid_value", ENDPOINT_ADVICE)
+    if agent.api_key is not None and not re.fullmatch(r"\$\{\w+\}", agent.api_key):
+        message = "Keep the key out of this file: name an environment variable, as in ${MODEL_KEY}."
+        yield Finding(("api_key",), "invalid_value", message)
+    if re.search(r"\{\{\s*\w|\{%", agent.prompt):
+        message = "The prompt is not a template. The input follows it as JSON; refer to the input's keys by name."
+        yield Finding(("prompt",), "invalid_value", message)
+    if not agent.timeout:
+        yield Finding(("timeout",), "invalid_value", "This must be 1s or more.")
+    for name in (each for each in _OWN_PARAMETERS if each in agent.parameters):
+        yield Finding(("parameters", name), "invalid_option", f"Rowcall decides `{name}` itself; remove it.")
+    for name in ("input_schema", "output_schema"):
+        yield from (each.under(name) for each in check_object_schema(getattr(agent, name)))
+
+
+def check_object_schema(schema: Schema) -> Findings:
+    try:
+        check_schema(schema)
+    except SchemaError as error:
+        yield Finding(error.path, "invalid_schema", str(error))
+        return
+    if "object" not in Shape.of(schema).types or not Shape.of(schema).names:
+        yield Finding((), "invalid_schema", "This must describe an object, and name its keys under `properties`.")

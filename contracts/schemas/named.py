@@ -1,0 +1,54 @@
+"""Cutting values down to what a schema names, and saying in words which rule each breaks."""
+
+import polars as pl
+
+from rowcall.contracts.data.column import Cells, Column, choose
+from rowcall.contracts.data.series import per_distinct, repeat, where
+from rowcall.contracts.data.structures import Arrays, Member, Objects, opened, parsed
+from rowcall.contracts.data.values import Kind
+from rowcall.contracts.schemas import Schema
+from rowcall.contracts.schemas.shape import Shape
+from rowcall.contracts.schemas.validator import Validator
+
+
+def named(column: Column, shape: Shape) -> Column:
+    """Objects keep only the keys that the schema names, in its order. One whose schema names none stays whole."""
+    column = _as_declared(opened(column), shape.types)
+    if shape.names and (is_object := column.is_kind(Kind.OBJECT)).any():
+        members = [_member(column, name, part) for name in shape.names if (part := shape.member(name))]
+        column = choose(is_object, Objects(column.height, members), column)
+    if (is_array := column.is_kind(Kind.ARRAY)).any() and (item := shape.item()):
+        owners, items = column.elements().spread()
+        column = choose(is_array, Arrays.from_rows(column.height, owners, named(items, item)), column)
+    return column
+
+
+def _member(column: Column, name: str, shape: Shape) -> Member:
+    values = named(column.member(name), shape)
+    if "null" in shape.types:
+        return Member(name, values)
+    rows = (~values.is_kind(Kind.NIL)).arg_true()
+    return Member(name, values.take(rows), rows)
+
+
+def _as_declared(column: Column, types: frozenset[str]) -> Column:
+    """A cell is text, whatever it spells; the schema says whether it stands for text."""
+    if "string" not in types:
+        values, faults = parsed(column)
+        return choose(faults.is_null(), values, column)
+    if types <= {"string", "null"}:
+        return choose(column.is_kind(Kind.LOOSE, Kind.NUMBER, Kind.BOOL), Cells(column.text), column)
+    return column
+
+
+def broken_rules(schema: Schema, documents: pl.Series) -> pl.Series:
+    """The first rule that each JSON text breaks, or null. It quotes no value."""
+
+    def first_broken(texts: pl.Series) -> pl.Series:
+        found = repeat(None, texts.len())
+        for breach in Validator(schema).breaches(Cells.from_json(texts)):
+            rule = f"{breach.subject if breach.path else 'it'} {breach.rule}"
+            found = where(found.is_not_null() | ~breach.rows, found, rule)
+        return found
+
+    return where(documents.is_not_null(), per_distinct(documents, first_broken))

@@ -1,0 +1,118 @@
+"""Enrich: gives each row its agents' answers, as far as they are known, and lists the inputs that have none.
+
+No call is made here, so it can run on any worker and any number of times. `tasks/ask.py` gets the answers.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from rowcall.connectors.completions import INVALID_ANSWER
+from rowcall.connectors.readers.block import PLACE
+from rowcall.contracts.data.column import Cells, Column
+from rowcall.contracts.data.series import repeat, where
+from rowcall.contracts.data.structures import Objects
+from rowcall.contracts.data.values import Kind
+from rowcall.contracts.liquid.message import ENRICHMENT, MESSAGE, Message
+from rowcall.contracts.mapping import Enricher
+from rowcall.contracts.schemas.named import broken_rules, named
+from rowcall.contracts.schemas.shape import Shape
+from rowcall.tasks import fingerprints
+from rowcall.tasks.batch import Batch
+from rowcall.tasks.mdm import Subjects
+from rowcall.tasks.rows import Problems, Rows
+from rowcall.tasks.stage import stage
+from rowcall.tasks.transform import rendered_object, transform
+
+
+@dataclass
+class Enriched:
+    rows: Rows
+    is_waiting: pl.Series
+    """The rows that lack an answer, and were not rejected for it."""
+    inputs: list[pl.DataFrame] = field(default_factory=list)
+    """Each `row` with the hash of its `input`, for each agent that it reached."""
+    questions: list[pl.DataFrame] = field(default_factory=list)
+    """For the inputs that nothing is known of: the `row`, `input`, `question` and the `document` to send."""
+
+
+@stage("enrich")
+def enrich(batch: Batch, rows: Rows, problems: Problems) -> Enriched:
+    done = Enriched(rows, repeat(False, rows.height, pl.Boolean))
+    if batch.answers is None:
+        _check_supplied(rows, problems)
+        return done
+    answers: dict[str, Column] = {}
+    done.rows, is_due = _with_answers(rows, answers), _is_due(rows)
+    for each in rows.mapping.agents:
+        is_due &= ~problems.mask() & ~done.is_waiting
+        if not is_due.any():
+            break
+        inputs = _inputs(batch, each, done.rows, is_due, problems)
+        found = inputs.join(batch.answers.with_columns(is_known=True), on="input", how="left", maintain_order="left")
+        done.inputs.append(found.select("row", "input").drop_nulls())
+        unknown = found.filter(pl.col("input").is_not_null() & pl.col("is_known").is_null())
+        done.questions.append(unknown.select("row", "input", "document", question=pl.lit(each.agent.question_digest)))
+        problems.add("enrich", found["code"], found["message"], found["code"].is_not_null())
+        done.is_waiting |= found["input"].is_not_null() & found["answer"].is_null() & found["code"].is_null()
+        answers[each.agent.id] = Cells.from_json(found["answer"])
+        done.rows = _with_answers(rows, answers)
+    return done
+
+
+def _is_due(rows: Rows) -> pl.Series:
+    """A tombstone needs no answer, and nor does a row that will be rejected for its record type."""
+    if rows.mapping.record_type is None:
+        return repeat(True, rows.height, pl.Boolean)
+    typed = transform(replace(rows, mapping=replace(rows.mapping, transform=None)), problems := Problems(rows.height))
+    return ~typed.is_tombstone & ~problems.mask()
+
+
+def _with_answers(rows: Rows, answers: dict[str, Column]) -> Rows:
+    message = rows.variables[MESSAGE]
+    assert isinstance(message, Message)
+    enriched = Message(message.row, message.naming, message.injected, Objects.of(rows.height, answers))
+    return replace(rows, variables=rows.variables | {MESSAGE: enriched})
+
+
+def _inputs(batch: Batch, enricher: Enricher, rows: Rows, is_due: pl.Series, problems: Problems) -> pl.DataFrame:
+    """For each row, the `document` for this agent and its hash as `input`; null where there is nothing to ask."""
+    agent = enricher.agent
+    context, failures = rendered_object(enricher.context, rows)
+    problems.add_failures("enrich", "context_failed", where(is_due, f"The input of `{agent.id}`: " + failures + "."))
+    documents = where(is_due & failures.is_null(), named(context, Shape.of(agent.input_schema)).json())
+    broken = broken_rules(agent.input_schema, documents)
+    message = (
+        f"The input of `{agent.id}` does not meet its `input_schema`: " + broken + ". Correct it, or filter the row."
+    )
+    problems.add_failures("enrich", "invalid_agent_input", message)
+    hashed = fingerprints.fingerprint(batch.salt, pl.lit(agent.question_digest), "document")
+    return where(broken.is_null(), documents).to_frame("document").with_row_index("row").with_columns(input=hashed)
+
+
+def _check_supplied(rows: Rows, problems: Problems) -> None:
+    """A trial's row may carry answers, which must be ones that an agent could have given."""
+    for agent in (each.agent for each in rows.mapping.agents):
+        answers = rows.variables[MESSAGE].member(ENRICHMENT).member(agent.id)
+        broken = broken_rules(agent.output_schema, where(~answers.is_kind(Kind.NIL), answers.json()))
+        message = f"The row's answer for `{agent.id}` does not meet its `output_schema`: " + broken + "."
+        problems.add_failures("enrich", INVALID_ANSWER, message)
+
+
+def subject_links(
+    batch: Batch, enriched: Enriched, keys: pl.Series, subjects: Subjects | None, is_rejected: pl.Series
+) -> pl.DataFrame | None:
+    """Whom each input is about, so that an erasure can find its answer."""
+    if not enriched.inputs:
+        return None
+    rows = enriched.rows.origin.select(PLACE).with_columns(key=keys).with_row_index("row")
+    about = [
+        rows.select("row", fingerprint=fingerprints.of_key(batch.salt, enriched.rows.mapping.dataset.id, pl.col("key")))
+    ]
+    if subjects:
+        about.append(subjects.identifiers.select("row", fingerprint=fingerprints.of_identifier(batch.salt)))
+    named_rows = pl.concat(about).drop_nulls()
+    others = rows.filter(is_rejected | ~rows["row"].is_in(named_rows["row"].implode()))
+    places = others.select("row", PLACE, revision=pl.lit(batch.revision.revision, pl.Int32))
+    links = pl.concat(enriched.inputs).join(pl.concat([named_rows, places], how="diagonal"), on="row")
+    return links.select("input", "fingerprint", "revision", PLACE).unique()
