@@ -69,7 +69,7 @@ def commit(
     report = _empty_report(batch)
     report["mappings"], report["status"], report["is_committed"] = (
         landed.counts,
-        status_of(landed.counts.values()),
+        _status(gathered, landed),
         True,
     )
     report["entities"], report["notes"] = {name: landed.entities[name] for name in ENTITY_COUNTS}, planned.notes
@@ -104,6 +104,14 @@ def commit(
     for dataset in gathered.datasets.values():
         store_of(warehouse, dataset).ensure_indexes()
     return report
+
+
+def _status(gathered: Gathered, landed: Landed) -> str:
+    """The rows that a dry run leaves waiting for an agent may well land, so they keep it from failing."""
+    return status_of(
+        counts | {"filtered": counts["filtered"] - gathered.tallies[name].waiting}
+        for name, counts in landed.counts.items()
+    )
 
 
 def _add(batch: Batch, warehouse: Warehouse, rejections: pl.DataFrame) -> None:

@@ -63,6 +63,10 @@ class Tally:
     def outside(self) -> int:
         return self.filter_reasons[_OUTSIDE]
 
+    @property
+    def waiting(self) -> int:
+        return self.filter_reasons[_WAITING]
+
     def add(self, other: "Tally") -> None:
         self.counts += other.counts
         self.filter_reasons += other.filter_reasons

@@ -234,6 +234,11 @@ def test_a_dry_run_removes_nothing_for_want_of_answers(space, model):
     assert space.counts(texts("a", "new"), dry_run=True) == {"read": 2, "unchanged": 1, "filtered": 1}
 
 
+def test_a_dry_run_does_not_fail_for_rows_that_wait(space, model):
+    define(space, model)
+    assert space.load("id,text\n1,a\nragged\n", dry_run=True)["status"] == "completed_with_rejections"
+
+
 def test_answers_outlive_a_refusal_and_a_second_mapping_of_the_file(either, model):
     define(either, model, source={"max_rejected": 0}, dataset={"record_types": ["t.created"]})
     model.answer = lambda given: completion("no") if given["text"] == "bad" else shouted(given)
