@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ from rowcall.contracts.errors import UsageError
 FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 30
 _ABOUT_THE_INPUT = (400, 413, 422)
+# Loading the certificates anew for each file is slow.
+_trust = cache(httpx.create_ssl_context)
 _OVERLOADED = (429, 502, 503, 529)
 _ADVICE = {401: "check `api_key`", 402: "check the account's credit", 403: "check `api_key` and `model`"}
 
@@ -58,7 +61,9 @@ class Endpoint:
         room = httpx.Limits(max_connections=None, max_keepalive_connections=self.agent.concurrency)
         timeout = self.agent.timeout.total_seconds()
         with (
-            httpx.Client(headers=headers, timeout=timeout, limits=room, follow_redirects=False) as client,
+            httpx.Client(
+                headers=headers, timeout=timeout, limits=room, follow_redirects=False, verify=_trust()
+            ) as client,
             ThreadPoolExecutor(self.agent.concurrency) as pool,
         ):
             running: dict[Future[Reply | None], str] = {}

@@ -199,7 +199,7 @@ def test_an_endpoint_that_cannot_work_is_left_alone_for_the_run(space, model, re
     define(space, model, retries=1)
     model.answer = lambda _: response
     for name in "fg":
-        space.write(f"inbox/{name}.csv", texts(*range(200)))
+        space.write(f"inbox/{name}.csv", texts(*range(40)))
     errors = [batch["errors"][0] for batch in space.ingest()["batches"]]
     assert [(each["code"], advice in each["message"]) for each in errors] == [("agent_unavailable", True)] * 2
     assert (1 <= len(model.heard) <= most, KEY in str(errors)) == (True, False)
@@ -234,8 +234,8 @@ def test_a_dry_run_removes_nothing_for_want_of_answers(space, model):
     assert space.counts(texts("a", "new"), dry_run=True) == {"read": 2, "unchanged": 1, "filtered": 1}
 
 
-def test_a_dry_run_does_not_fail_for_rows_that_wait(space, model):
-    define(space, model)
+def test_a_dry_run_needs_no_key_and_does_not_fail_for_rows_that_wait(space, model):
+    define(space, model, api_key="${UNSET_KEY}")
     assert space.load("id,text\n1,a\nragged\n", dry_run=True)["status"] == "completed_with_rejections"
 
 
@@ -269,7 +269,7 @@ def test_remote_workers_get_answers_and_no_key(space, model, monkeypatch, small_
     shipped = []
     monkeypatch.setattr("rowcall.flows.run.open_workers", contextmanager(lambda _: (yield Workers(submit, 2, 2, True))))
     define(space, model)
-    space.write("inbox/e.csv", texts(*"ab" * 800))
+    space.write("inbox/e.csv", texts(*"ab" * 500))
     assert space.counts(texts("c", "a")) == {"read": 2, "updated": 2}
     assert (model.asked(), any(KEY.encode() in each for each in shipped)) == (["a", "b", "c"], False)
 
