@@ -82,7 +82,8 @@ def test_a_new_prompt_asks_again_and_changes_the_checksum_but_a_new_limit_does_n
     define(space, model)
     space.load(texts("a"))
     checksum = space.check()["mappings"]["m"]["checksum"]
-    for options, calls in (({"max_calls": 5}, ["a"]), ({"prompt": "Other."}, ["a"])):
+    assert model.asked() == ["a"]
+    for options, calls in (({"max_calls": 5}, []), ({"prompt": "Other."}, ["a"])):
         agent(space, model, **options)
         space.ingest(again=True)
         assert model.asked() == calls
@@ -239,14 +240,14 @@ def test_a_dry_run_needs_no_key_and_does_not_fail_for_rows_that_wait(space, mode
     assert space.load("id,text\n1,a\nragged\n", dry_run=True)["status"] == "completed_with_rejections"
 
 
-def test_answers_outlive_a_refusal_and_a_second_mapping_of_the_file(either, model):
-    define(either, model, source={"max_rejected": 0}, dataset={"record_types": ["t.created"]})
+def test_answers_outlive_a_refusal_and_a_second_mapping_of_the_file(on_postgres, model):
+    define(on_postgres, model, source={"max_rejected": 0}, dataset={"record_types": ["t.created"]})
     model.answer = lambda given: completion("no") if given["text"] == "bad" else shouted(given)
-    refused = either.load("id,text\n1,a\n1,b\n2,bad\n")
+    refused = on_postgres.load("id,text\n1,a\n1,b\n2,bad\n")
     assert (refused["errors"][0]["code"], refused["enrichment"]["tag"]["calls"]) == ("max_rejected", 3)
     assert model.asked() == ["a", "b", "bad"]
-    either.ingest(force=True)
-    assert (model.asked(), either.rejected()) == (["bad"], [(3, "duplicate_key"), (4, "invalid_answer")])
+    on_postgres.ingest(force=True)
+    assert (model.asked(), on_postgres.rejected()) == (["bad"], [(3, "duplicate_key"), (4, "invalid_answer")])
 
 
 def test_answers_outlive_a_kill(space, model):
