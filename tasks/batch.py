@@ -39,6 +39,8 @@ class Batch:
     """For a replay: the rejections."""
     answers: pl.DataFrame | None = field(default_factory=ANSWER.to_frame)
     """What is known so far of the agents' inputs. None for a trial, which skips the agents."""
+    erased: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
+    """The keyed hashes that erasures have left."""
     usage: dict[str, Counter[str]] = field(default_factory=dict)
     """By agent: calls, cached answers and tokens."""
 

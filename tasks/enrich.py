@@ -35,6 +35,12 @@ class Enriched:
     questions: list[pl.DataFrame] = field(default_factory=list)
     """For the inputs that nothing is known of: the `row`, `input`, `question` and the `document` to send."""
 
+    def without(self, mask: pl.Series) -> "Enriched":
+        inputs, questions = (
+            [each.filter(~mask.gather(each["row"])) for each in frames] for frames in (self.inputs, self.questions)
+        )
+        return Enriched(self.rows, self.is_waiting & ~mask, inputs, questions)
+
 
 @stage("enrich")
 def enrich(batch: Batch, rows: Rows, problems: Problems) -> Enriched:

@@ -22,7 +22,7 @@ from rowcall.tasks.columns import Expectations
 from rowcall.tasks.entities.claims import Claims
 from rowcall.tasks.order import newest_by
 from rowcall.tasks.removal import replaces
-from rowcall.tasks.roll import Exclusions, Roll, Tally, call_roll
+from rowcall.tasks.roll import Exclusions, Roll, Tally, call_rolls
 from rowcall.tasks.stage import Sealed, for_worker
 
 log = logging.getLogger("rowcall")
@@ -72,21 +72,19 @@ class Gathered:
                 {(roll.mapping, stage): count for stage, count in frame["stage"].value_counts().iter_rows()}
             )
             self.rejected_keys.get(dataset.id, []).append(frame[KEY])
-        for frame in roll.entity_records:
+        for frame in roll.accepted.entity_records:
             self.entity_records.add(frame)
             self.described[roll.mapping] += int(frame["_is_record"].sum())
-        for frame in roll.claims:
+        for frame in roll.accepted.claims:
             self.claims.add(frame)
         if roll.parents is not None:
             self.parents.setdefault(dataset.id, []).append(roll.parents)
-        if roll.records is not None:
-            self.records[dataset.id].add(roll.records)
-            if not dataset.has_row_key and (roll.records["_lifecycle"] == CREATE).any():
+        if (records := roll.accepted.records) is not None:
+            self.records[dataset.id].add(records)
+            if not dataset.has_row_key and (records["_lifecycle"] == CREATE).any():
                 self.creating.add(dataset.id)
             if replaces(self.batch, dataset) or any(each.declared.parent_key for each in self.batch.mappings):
-                self.present.setdefault(dataset.id, []).append(
-                    roll.records.select(KEY, "_parent", "occurred_at", "_order")
-                )
+                self.present.setdefault(dataset.id, []).append(records.select(KEY, "_parent", "occurred_at", "_order"))
 
 
 class Mapped(NamedTuple):
@@ -98,7 +96,7 @@ class Mapped(NamedTuple):
 def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.DataFrame) -> Mapped:
     chunk = read.read(batch, block, layout, Expectations(batch.source, batch.mappings))
     setting = batch.setting(layout.doubtful_dot)
-    rolls = [call_roll(batch, read.rows_for(batch, chunk, mapping, setting), exclusions) for mapping in batch.mappings]
+    rolls = call_rolls(batch, [read.rows_for(batch, chunk, mapping, setting) for mapping in batch.mappings], exclusions)
     return Mapped(block.height, chunk.row.keys(), [replace(roll, evaluation=None) for roll in rolls])
 
 

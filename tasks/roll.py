@@ -1,35 +1,27 @@
 """The way of one chunk's rows through one mapping, from filter to MDM."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.connectors.readers.block import DOUBT, FAULT, LINE, PLACE
+from rowcall.connectors.readers.block import FAULT, PLACE
 from rowcall.connectors.warehouse.records import KEY
-from rowcall.contracts.data.series import placement, repeat, where
+from rowcall.contracts.data.series import repeat
 from rowcall.contracts.data.values import Kind
-from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, DOCUMENT
-from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.relations import Reference
-from rowcall.tasks import read, resources
+from rowcall.tasks import erased, read
+from rowcall.tasks.accept import Accepted, accept
 from rowcall.tasks.batch import Batch
-from rowcall.tasks.entities.claims import claims_of
+from rowcall.tasks.evaluate import Evaluation, evaluate
 from rowcall.tasks.filter import apply_filter
-from rowcall.tasks.mdm import Subjects, find_subjects
-from rowcall.tasks.parents import parent_keys, parents_of
+from rowcall.tasks.parents import parents_of
 from rowcall.tasks.rejections import rejections_of, unreadable
 from rowcall.tasks.relations import reject_orphans
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.sightings import Sightings, sight
-from rowcall.tasks.transform import Transformed, key_is_sound, transform
-from rowcall.tasks.upsert import record_digest, values_digest
-from rowcall.tasks.validate import natural_keys, validate
-
-if TYPE_CHECKING:
-    from rowcall.tasks.enrich import Enriched
 
 _CONFLICT = (
     "The row's first identifier is shared by several people, so it names none of them. Put one of their own first;"
@@ -37,6 +29,7 @@ _CONFLICT = (
 )
 _DUPLICATE = "The row creates a record that exists with other values. Send it as an update, or discard it."
 _WAITING = "would need a call to an agent, which a dry run does not make"
+_ERASED = "erased"
 _OUTSIDE = "outside the backfill's dates"
 
 
@@ -74,32 +67,11 @@ class Tally:
 
 
 @dataclass
-class Evaluation:
-    """Rows that passed the filter, and what the stages made of them."""
-
-    rows: Rows
-    problems: Problems
-    transformed: Transformed
-    values: pl.DataFrame
-    keys: pl.Series
-    parent_keys: pl.Series | None = None
-    subjects: Subjects | None = None
-    businesses: pl.DataFrame | None = None
-    enriched: "Enriched | None" = None
-
-    @property
-    def sound_keys(self) -> pl.Series:
-        return where(key_is_sound(self.rows, self.transformed), self.keys)
-
-
-@dataclass
 class Roll:
     mapping: str
     tally: Tally = field(default_factory=Tally)
     rejections: list[pl.DataFrame] = field(default_factory=list)
-    records: pl.DataFrame | None = None
-    entity_records: list[pl.DataFrame] = field(default_factory=list)
-    claims: list[pl.DataFrame] = field(default_factory=list)
+    accepted: Accepted = field(default_factory=Accepted)
     parents: pl.DataFrame | None = None
     evaluation: Evaluation | None = None
     questions: list[pl.DataFrame] = field(default_factory=list)
@@ -107,24 +79,62 @@ class Roll:
     """Whom the agents' inputs are about."""
     waiting_keys: pl.Series | None = None
     """Of the rows that a dry run cannot map for want of an answer. A snapshot does not lack them."""
+    erased_places: pl.Series | None = None
 
 
 def call_roll(batch: Batch, parents: Rows, exclusions: Exclusions) -> Roll:
+    begun = _begin(batch, parents)
+    return _finish(batch, begun, exclusions, repeat(False, begun.done.rows.height, pl.Boolean))
+
+
+def call_rolls(batch: Batch, of_each_mapping: Sequence[Rows], exclusions: Exclusions) -> Iterator[Roll]:
+    """A row that one mapping knows for an erased subject's must leave no trace through the others either."""
+    if batch.erased.is_empty():
+        yield from (call_roll(batch, parents, exclusions) for parents in of_each_mapping)
+        return
+    begun = [_begin(batch, parents) for parents in of_each_mapping]
+    traces = erased.Traces(
+        batch, [each.done for each in begun], [one for each in begun for one in each.roll.rejections]
+    )
+    for each, is_erased in zip(begun, traces.masks, strict=True):
+        roll, before = each.roll, sum(frame.height for frame in each.roll.rejections)
+        roll.rejections = [kept for frame in roll.rejections if (kept := traces.others(frame)).height]
+        count = int(is_erased.sum()) + before - sum(frame.height for frame in roll.rejections)
+        roll.tally.filter_reasons += Counter({_ERASED: count})
+        roll.erased_places = traces.places
+        yield _finish(batch, each._replace(parents=traces.unspoken_for(each.parents)), exclusions, is_erased)
+
+
+class _Begun(NamedTuple):
+    roll: Roll
+    parents: Rows
+    readable: Rows
+    done: Evaluation
+
+
+def _begin(batch: Batch, parents: Rows) -> _Begun:
     roll = Roll(parents.mapping.id)
     rows = read.with_context(_replayed(batch, read.expanded(parents)), batch)
     roll.tally.counts["read"] = rows.height
     readable = _readable(batch, rows, roll)
-    passed = _passing(readable, roll)
-    roll.evaluation = done = evaluate(batch, passed)
+    roll.evaluation = evaluate(batch, _passing(readable, roll))
+    return _Begun(roll, parents, readable, roll.evaluation)
+
+
+def _finish(batch: Batch, begun: _Begun, exclusions: Exclusions, is_erased: pl.Series) -> Roll:
+    roll, parents, readable, done = begun
     _exclude(batch, done, exclusions)
+    if is_erased.any():
+        done.problems.excuse(is_erased)
+        done.enriched = done.enriched and done.enriched.without(is_erased)
     is_waiting = _note_inputs(batch, done, roll)
     is_rejected = done.problems.mask()
     if is_rejected.any():
-        roll.rejections.append(rejections_of(passed, done.problems, done.sound_keys))
-    is_accepted = ~is_rejected & ~is_waiting
-    _accept(batch, done, is_accepted, roll)
-    if parents.mapping.declared.parent_key and roll.records is not None:
-        roll.parents = parents_of(batch, parents, roll.records, roll.rejections)
+        roll.rejections.append(rejections_of(done.rows, done.problems, done.sound_keys))
+    is_accepted = ~(is_rejected | is_waiting | is_erased)
+    roll.accepted = accept(batch, done, is_accepted)
+    if parents.mapping.declared.parent_key and roll.accepted.records is not None:
+        roll.parents = parents_of(batch, parents, roll.accepted.records, roll.rejections)
     roll.tally.sightings = _sightings(parents, readable, done, is_accepted)
     roll.tally.counts["filtered"] = roll.tally.filter_reasons.total()
     roll.tally.counts["rejected"] = sum(frame.height for frame in roll.rejections)
@@ -160,30 +170,6 @@ def _passing(rows: Rows, roll: Roll) -> Rows:
     return rows.where(~is_skipped & failures.is_null())
 
 
-def evaluate(batch: Batch, rows: Rows) -> Evaluation:
-    mapping, problems = rows.mapping, Problems(rows.height)
-    problems.add_failures("read", "totals_row", rows.origin[DOUBT])
-    problems.add_failures("read", "invalid_occurred_at", rows.origin[read.TIME_FAULT])
-    enriched = None
-    if mapping.agents and rows.height:
-        from rowcall.tasks.enrich import enrich
-
-        rows = (enriched := enrich(batch, rows, problems)).rows
-    transformed = transform(rows, problems)
-    values = validate(rows, transformed, problems)
-    done = Evaluation(rows, problems, transformed, values, repeat(None, rows.height), enriched=enriched)
-    if mapping.dataset.id == DOCUMENT:
-        done.values = resources.with_content(done.values, transformed, problems)
-    if mapping.has_subject:
-        done.subjects = find_subjects(rows, transformed, batch, problems)
-    if mapping.dataset.id == BENEFICIAL_OWNER and done.subjects:
-        done.values, done.businesses = resources.with_business(done.values, done.subjects, batch, problems)
-    if not mapping.writes_entities:
-        done.keys = natural_keys(rows, done.values, _row_scope(batch, mapping), problems)
-        done.parent_keys = parent_keys(rows, done.values, problems)
-    return done
-
-
 def _note_inputs(batch: Batch, done: Evaluation, roll: Roll) -> pl.Series:
     """Gives the rows that wait for an answer. What the stages made of them without it says nothing."""
     if (enriched := done.enriched) is None:
@@ -217,70 +203,6 @@ def _exclude(batch: Batch, done: Evaluation, exclusions: Exclusions) -> None:
         ).with_row_index("row")
         found = own.join(exclusions.duplicates, on=exclusions.duplicates.columns, how="semi", nulls_equal=True)
         done.problems.add_rows("upsert", "duplicate_key", _DUPLICATE, found["row"])
-
-
-def _accept(batch: Batch, done: Evaluation, is_accepted: pl.Series, roll: Roll) -> None:
-    rows, mapping, subjects = done.rows, done.rows.mapping, done.subjects
-    envelope = rows.origin.select(
-        "occurred_at",
-        _order=batch.order(pl.col(PLACE)),
-        _line=LINE,
-        _subject=subjects.first("hash", rows.height) if subjects else pl.lit(None, pl.UInt128),
-        _mapping=pl.lit(mapping.id, pl.Enum([each.id for each in batch.mappings])),
-    )
-    if not mapping.writes_entities:
-        roll.records = done.values.hstack(envelope).with_columns(
-            done.keys,
-            record_digest(mapping.dataset),
-            _item=rows.origin["item"],
-            _record_type=done.transformed.record_types,
-            _lifecycle=done.transformed.lifecycles,
-            _parent=done.parent_keys,
-        )
-        roll.records = _kept(roll.records, is_accepted)
-    if subjects is None:
-        return
-    businesses = [] if done.businesses is None else [done.businesses.with_columns(is_first=True)]
-    for found in (subjects.identifiers, *businesses):
-        roll.claims.append(claims_of(_kept(found, is_accepted.gather(found["row"])), rows.origin[LINE]))
-    if mapping.writes_entities:
-        values = done.values.with_columns(pl.col(each.name).fill_null(each) for each in subjects.fields)
-        roll.entity_records.append(
-            _kept(_entity_records(values, envelope, _identifiers_digest(subjects, rows.height)), is_accepted)
-        )
-    elif subjects.fields.width:
-        says_something = (
-            subjects.fields.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-            & envelope["_subject"].is_not_null()
-        )
-        roll.entity_records.append(
-            _kept(_entity_records(subjects.fields, envelope, None), is_accepted & says_something)
-        )
-
-
-def _kept(frame: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
-    return frame if mask.all() else frame.filter(mask)
-
-
-def _identifiers_digest(subjects: Subjects, height: int) -> pl.Series:
-    """So that a changed identifier counts as an update."""
-    each = subjects.identifiers.select("row", digest=(pl.col("hash") % 2**40).cast(pl.Int64))
-    sums = each if subjects.identifiers["is_first"].all() else each.group_by("row").agg(pl.col("digest").sum())
-    return sums["digest"].gather(placement(height, sums["row"]))
-
-
-def _entity_records(values: pl.DataFrame, envelope: pl.DataFrame, identifiers: pl.Series | None) -> pl.DataFrame:
-    """Without `identifiers`, these are fields from MDM input, which only fill blanks."""
-    marks = [pl.lit(" ".join(values.columns))] if identifiers is None else [pl.lit(identifiers)]
-    return values.hstack(envelope).with_columns(
-        values_digest([*values.columns, "_subject", *marks]), _is_record=identifiers is not None
-    )
-
-
-def _row_scope(batch: Batch, mapping: Mapping) -> str:
-    """What a row key holds besides the line. Each further mapping into the dataset makes a record of its own."""
-    first = next((each.id for each in batch.mappings if each.dataset.id == mapping.dataset.id), mapping.id)
-    return batch.revision.file + ("" if mapping.id == first else f"#{mapping.id}")
 
 
 def _sightings(parents: Rows, readable: Rows, done: Evaluation, is_accepted: pl.Series) -> Sightings:
