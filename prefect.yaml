@@ -12,3 +12,4 @@ deployments:
   - {name: backfill, entrypoint: rowcall.flows.tracked.backfill, <<: *common}
   - {name: replay, entrypoint: rowcall.flows.tracked.replay, <<: *common}
   - {name: rebuild, entrypoint: rowcall.flows.tracked.rebuild, <<: *common}
+  - {name: deliver, entrypoint: rowcall.flows.tracked.deliver, <<: *common}

@@ -44,7 +44,8 @@ def _dataset(dataset: Dataset) -> Iterator[str]:
         record_types=", ".join(dataset.record_types),
         storage=dataset.storage,
         implements=", ".join(each.label for each in dataset.implements),
-        outputs=", ".join(each.path or f"{dataset.id}.csv" for each in dataset.adapters if each.enabled),
+        outputs=", ".join(each.name(dataset.id) for each in dataset.csv_files if each.enabled),
+        webhooks=", ".join(each.label for each in dataset.webhooks if each.enabled),
     )
     rows = (
         (each.name, each.column, type_name(each), each.sensitivity, _rules(each), each.description)

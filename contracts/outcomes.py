@@ -5,7 +5,11 @@ from collections.abc import Iterable, Mapping
 OUTCOMES = ("filtered", "rejected", "created", "updated", "deleted", "unchanged", "stale")
 COUNTS = ("read", *OUTCOMES, "removed")
 ENTITY_COUNTS = ("entities_created", "entities_matched", "entities_merged", "identifiers_shared", "links_refused")
-STAGES = ("read", "filter", "enrich", "transform", "validate", "mdm", "resolve", "upsert")
+DELIVER = "deliver"
+STAGES = ("read", "filter", "enrich", "transform", "validate", "mdm", "resolve", "upsert", DELIVER)
+
+RETRY_EXHAUSTED, PAYLOAD_REFUSED = "retry_exhausted", "payload_refused"
+ENDPOINT_REFUSED, ADAPTER_REMOVED = "endpoint_refused", "adapter_removed"
 
 COMPLETED, WITH_REJECTIONS, FAILED = "completed", "completed_with_rejections", "failed"
 OPEN, REPLAYED, SUPERSEDED, DISCARDED = "open", "replayed", "superseded", "discarded"

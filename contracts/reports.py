@@ -39,9 +39,22 @@ class BatchReport(TypedDict):
     """The `kind`, `id`, `version` and `digest` of each definition that it used."""
 
 
+class WebhookReport(TypedDict):
+    delivered: int
+    rejected: int
+    waiting: int
+    next_attempt_at: str | None
+    reason: str | None
+    """Why changes wait."""
+
+
 class RunReport(TypedDict):
     status: str
     batches: list[BatchReport]
     errors: NotRequired[list[dict[str, Any]]]
     """What failed the run apart from any one file, such as an overdue source."""
     dry_run: NotRequired[bool]
+    webhooks: NotRequired[dict[str, WebhookReport]]
+    """By `dataset/name`, those that were sent something or have changes waiting."""
+    requeued: NotRequired[dict[str, dict[str, int]]]
+    """For a replay: each webhook's rejections that were `replayed`, and `superseded` by a newer change."""

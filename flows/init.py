@@ -98,7 +98,7 @@ def _prefect_yaml(contents: dict[str, str | Path]) -> str:
         source, cron = Path(name).stem, yaml.safe_load(str(contents[name])).get("schedule")
         schedules = [{"cron": cron, "timezone": zone}] if cron else []
         deployments.append(deployment(source, "ingest", parameters={"sources": [source]}, schedules=schedules))
-    deployments += [deployment(flow, flow) for flow in ("backfill", "replay", "rebuild")]
+    deployments += [deployment(flow, flow) for flow in ("backfill", "replay", "rebuild", "deliver")]
     note = (
         "# For `prefect deploy --all` in this folder, with a process work pool named rowcall. `rowcall up` needs"
         " none of it.\n"

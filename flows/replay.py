@@ -11,16 +11,19 @@ import sqlalchemy as sa
 
 from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Reading
 from rowcall.connectors.warehouse import batch_log, rejection_log
+from rowcall.connectors.warehouse.base import Condition
 from rowcall.connectors.warehouse.rejection_log import Selection
 from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts.definitions.loading import load_definitions
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import Problem, UsageError
-from rowcall.contracts.outcomes import OPEN
+from rowcall.contracts.outcomes import ADAPTER_REMOVED, OPEN, REPLAYED, SUPERSEDED
 from rowcall.contracts.reports import RunReport
 from rowcall.flows.load import Delivery, load_batches
 from rowcall.flows.run import Run, writing
+from rowcall.tasks import deliveries
 from rowcall.tasks.batch import REPLAY
+from rowcall.tasks.outbox import declared_webhooks
 
 _ROWS_PER_BLOCK = 100_000
 
@@ -28,12 +31,25 @@ _ROWS_PER_BLOCK = 100_000
 def replay(workspace: str, ids: Sequence[str] = (), dry_run: bool = False, **filters: Any) -> RunReport:
     with writing(load_definitions(Path(workspace).resolve()), dry_run, maps_rows=True) as run:
         conditions = Selection(ids, **filters, status=OPEN).conditions(run.warehouse)
+        _replay_deliveries(run, conditions)
+        conditions.append(~rejection_log.IS_DELIVERY)
         revisions = sa.select(REJECTIONS.c.revision).where(*conditions).distinct().order_by(REJECTIONS.c.revision)
         for revision in _parents_first(run, run.warehouse.frame(revisions)["revision"].to_list()):
             _replay_file(
                 run, revision, rejection_log.entries(run.warehouse, *conditions, REJECTIONS.c.revision == revision)
             )
     return run.report()
+
+
+def _replay_deliveries(run: Run, conditions: Sequence[Condition]) -> None:
+    with run.warehouse.transaction():
+        requeued = deliveries.requeue(run.warehouse, conditions, declared_webhooks(run.definitions))
+    for name, counts in requeued.items():
+        if counts[OPEN]:
+            message = f"Changes for {name} stay open: no webhook has that name now. Restore it, or discard them."
+            run.errors.append(Problem(ADAPTER_REMOVED, message))
+        else:
+            run.requeued[name] = {status: counts[status] for status in (REPLAYED, SUPERSEDED)}
 
 
 def _parents_first(run: Run, revisions: list[int]) -> list[int]:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ from typing import Any
 from uuid import uuid4
 
 from rowcall.connectors.outputs.folder import OutputFolder
-from rowcall.connectors.warehouse import batch_log, meta, migration, open_warehouse, publications
+from rowcall.connectors.warehouse import batch_log, meta, migration, open_warehouse, outbox, publications
 from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.connectors.warehouse.revisions import Revision, Revisions
 from rowcall.connectors.warehouse.tables import BATCHES
@@ -23,9 +23,10 @@ from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import Problem
 from rowcall.contracts.outcomes import FAILED, worst
 from rowcall.contracts.relations import Reference, parents_first, references
-from rowcall.contracts.reports import BatchReport, RunReport
+from rowcall.contracts.reports import BatchReport, RunReport, WebhookReport
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.entities.rules import follow_settings
+from rowcall.tasks.outbox import declared_webhooks
 from rowcall.tasks.outputs import write_outputs
 from rowcall.tasks.stage import flow_run_id
 
@@ -48,6 +49,8 @@ class Run:
     batches: list[BatchReport] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+    webhooks: dict[str, WebhookReport] = field(default_factory=dict)
+    requeued: dict[str, dict[str, int]] = field(default_factory=dict)
 
     calls: Counter[str] = field(default_factory=Counter)
     """Made so far, by agent."""
@@ -82,7 +85,33 @@ class Run:
             report["errors"] = [problem.as_dict() for problem in self.errors]
         if self.is_dry:
             report["dry_run"] = True
+        if self.requeued:
+            report["requeued"] = self.requeued
+        if self.webhooks:
+            report["webhooks"] = self.webhooks
         return report
+
+
+def webhook_reports(
+    warehouse: Warehouse, definitions: Definitions, counts: Mapping[str, Counter[str]], is_busy: bool = False
+) -> dict[str, WebhookReport]:
+    backlogs, declared, reports = outbox.backlogs(warehouse), declared_webhooks(definitions), {}
+    for name in sorted({*backlogs, *counts}):
+        own, backlog = counts.get(name, Counter()), backlogs.get(name)
+        reports[name] = report = WebhookReport(
+            delivered=own["delivered"], rejected=own["rejected"], waiting=0, next_attempt_at=None, reason=None
+        )
+        if backlog is None:
+            continue
+        report["waiting"] = backlog.waiting
+        if name not in declared or not declared[name][1].enabled:
+            report["reason"] = "it is not enabled"
+        elif is_busy:
+            report["reason"] = "another run is delivering"
+        else:
+            report["reason"] = backlog.trouble.reason if backlog.trouble else None
+            report["next_attempt_at"] = backlog.due_at.isoformat()
+    return reports
 
 
 def reading(root: Path) -> AbstractContextManager[Warehouse]:
@@ -116,7 +145,10 @@ def writing(
         if flow_run_id():
             # A flow run that is tried again still reports what its earlier tries loaded.
             run.batches = batch_log.read_batches(warehouse, BATCHES.c.run_id == run.id, BATCHES.c.is_committed)
+        if dry_run:
+            run.webhooks = webhook_reports(warehouse, definitions, {})
         yield run
         if not dry_run:
+            run.webhooks = webhook_reports(warehouse, definitions, {})
             log.debug("Writing the outputs")
             run.outputs = write_outputs(warehouse, definitions, folder, rebuilds_everything)

@@ -26,6 +26,7 @@ from rowcall.contracts.errors import DefinitionError, RowcallError, UsageError
 from rowcall.flows import server, tracked
 
 _LOOPBACK, _USUAL_PORT = "127.0.0.1", 4200
+_DELIVERY_SCHEDULE = "*/5 * * * *"
 _START_SECONDS, _STOP_SECONDS, _POLL_SECONDS = 120, 15, 2
 
 
@@ -86,6 +87,8 @@ def _deployments(definitions: Definitions, prefix: str) -> Iterator[Any]:
     )
     yield deployment(tracked.replay, "replay", {})
     yield deployment(tracked.rebuild, "rebuild", {})
+    if any(dataset.webhooks for dataset in definitions.datasets.values()):
+        yield deployment(tracked.deliver, "deliver", {}, schedule=Cron(_DELIVERY_SCHEDULE))
 
 
 @contextmanager

@@ -79,11 +79,29 @@ def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
     yield from [f"{batch['file']}: {note}" for batch in batches for note in batch["notes"]][:_MOST_FILES]
 
 
+def deliveries(report: RunReport) -> Iterator[str]:
+    for name, counts in report.get("requeued", {}).items():
+        yield f"Webhook {name}: {counts['replayed']:,} queued again, {counts['superseded']:,} superseded."
+    for name, own in report.get("webhooks", {}).items():
+        why = f", since {own['reason']}" if own["reason"] else ""
+        when = f" Next attempt from {at[:19].replace('T', ' ')} UTC." if why and (at := own["next_attempt_at"]) else ""
+        tally = f"{own['delivered']:,} delivered, {own['rejected']:,} rejected, {own['waiting']:,} waiting"
+        yield f"Webhook {name}: {tally}{why}.{when}"
+
+
+def rejected_changes(report: RunReport) -> int:
+    return sum(each["rejected"] for each in report.get("webhooks", {}).values())
+
+
 def next_steps(report: RunReport) -> Iterator[tuple[str, str]]:
     """Commands, each with what it is for."""
     batches = report["batches"]
     if report.get("dry_run"):
         return
+    if any(each["next_attempt_at"] for each in report.get("webhooks", {}).values()):
+        yield "rowcall deliver --now", "to send what is waiting"
+    if rejected_changes(report):
+        yield "rowcall rejects list --stage deliver", "to see the changes that were not delivered"
     if refused := [batch for batch in batches if not batch["is_committed"]]:
         yield "rowcall ingest", "after fixing the file or its source"
         yield f"rowcall batches dismiss {refused[0]['batch_id'][:8]}", "to stop trying that file"
@@ -101,7 +119,7 @@ def headline(report: RunReport) -> str:
     loaded = sum(batch["is_committed"] for batch in report["batches"])
     outcomes = ", ".join(f"{counts[name]:,} {name}" for name in COUNTS[1:] if counts[name])
     summary = f"{loaded:,} file{'s' * (loaded != 1)}: {outcomes or 'no rows'}." if loaded else "Nothing was loaded."
-    return " ".join([summary, *list(failures(report))[:3]])
+    return " ".join([summary, *list(failures(report))[:3], *list(deliveries(report))[:3]])
 
 
 def markdown(report: RunReport) -> str:
@@ -118,7 +136,7 @@ def markdown(report: RunReport) -> str:
         ]
     if reasons := top_reasons(batches):
         blocks += ["## Top rejection reasons", *map(_reason, reasons)]
-    if lines := [*failures(report), *remarks(batches)]:
+    if lines := [*failures(report), *remarks(batches), *deliveries(report)]:
         blocks += ["## Notes", "\n".join(f"- {escaped(line)}" for line in lines)]
     if steps := list(next_steps(report)):
         blocks += ["## Next", "\n".join(f"- `{command}` {purpose}" for command, purpose in steps)]

@@ -108,6 +108,18 @@ def rebuild(workspace: str = ".") -> State[Any]:
     return _tracked("rebuild", workspace=workspace)
 
 
+@flow(name="rowcall-deliver", flow_run_name="deliver", persist_result=False)
+def deliver(workspace: str = ".", wait: str | None = None, now: bool = False) -> State[Any]:
+    """Send the changes that wait for webhooks.
+
+    Args:
+        workspace: The folder that holds rowcall.yaml.
+        wait: Stay this long for retries, such as 10m.
+        now: Also send the changes whose next attempt is not due yet.
+    """
+    return _tracked("deliver", **locals())
+
+
 def _name(verb: str, *parameters: str) -> str:
     given = (flow_run.parameters.get(name) for name in parameters)
     words = [str(each) for value in given if value for each in (value if isinstance(value, list) else [value])]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,32 @@ from rowcall.connectors.notifications import notify
 from rowcall.contracts.definitions.loading import load_settings
 from rowcall.contracts.errors import RowcallError
 from rowcall.contracts.outcomes import FAILED
+from rowcall.contracts.reports import RunReport
 from rowcall.flows import ingest, maintain, replay, summary
 from rowcall.tasks.stage import unexpected
+
+
+def _deliver(**parameters: Any) -> RunReport:
+    from rowcall.flows.deliver import deliver
+
+    return deliver(**parameters)
+
+
+def _then_deliver(workspace: str, report: Any) -> Any:
+    """Imported late, so that a workspace with nothing to send never loads the HTTP client."""
+    if not report.get("webhooks") or report.get("dry_run"):
+        return report
+    from rowcall.flows.deliver import after_load
+
+    return after_load(workspace, report)
+
 
 RUNS: dict[str, Callable[..., Any]] = {
     "ingest": ingest.ingest,
     "backfill": ingest.backfill,
     "replay": replay.replay,
     "rebuild": maintain.rebuild,
+    "deliver": _deliver,
 }
 
 
@@ -26,10 +45,12 @@ def perform(
     """`attempt` may try the run more than once; only its last result is announced."""
     try:
         report = attempt(lambda: RUNS[name](**parameters))
+        if name != "deliver":
+            report = attempt(partial(_then_deliver, parameters["workspace"], report))
     except Exception as error:
         _announce(name, parameters, FAILED, str(error if isinstance(error, RowcallError) else unexpected(error)))
         raise
-    if report.get("batches") or report.get("errors"):
+    if report.get("batches") or report.get("errors") or summary.rejected_changes(report):
         reasons = (
             f"{each['count']:,} rejected by {each['mapping']}: {each['message']}"
             for each in summary.top_reasons(report["batches"])

@@ -83,6 +83,10 @@ class Workspace(GovernedCommands, PortableCommands):
         """Run open rejections through today's definitions. Filters: source, mapping, batch, stage, code."""
         return self._run("replay", ids=list(ids), dry_run=dry_run, **filters)
 
+    def deliver(self, *, wait: str | int | None = None, now: bool = False) -> RunReport:
+        """Send the changes that wait for webhooks. `wait` stays for retries, and `now` sends before they are due."""
+        return self._run("deliver", wait=None if wait is None else str(wait), now=now)
+
     def rebuild(self) -> dict[str, Any]:
         """Write all outputs again."""
         return dict(self._run("rebuild"))

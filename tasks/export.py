@@ -12,6 +12,7 @@ from rowcall.connectors.warehouse import batch_log, rejection_log
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.contracts.definitions.source import upload_source
 from rowcall.contracts.files import replacing
+from rowcall.contracts.outcomes import DELIVER
 
 _ABOUT = ("id", "file", "line", "mapping", "code", "message")
 
@@ -20,7 +21,10 @@ def export_rejections(warehouse: Warehouse, conditions: Sequence[Condition], pat
     entries = rejection_log.entries(warehouse, *conditions)
     about = pl.col(_ABOUT).name.prefix("rejection_")
     tables = [entries.clear().select(about)]
-    for (revision,), rows in entries.partition_by("revision", as_dict=True).items():
+    is_delivery = pl.col("stage") == DELIVER
+    if (changes := entries.filter(is_delivery)).height:
+        tables.append(changes.select(about, rejection_envelope=ORIGINAL))
+    for (revision,), rows in entries.filter(~is_delivery).partition_by("revision", as_dict=True).items():
         layout = batch_log.layout_of(warehouse, int(revision))
         chunk = parse(rows.select(ORIGINAL), layout, upload_source(""), lambda _: True)
         table = rows.select(about, rejection_unread_text=pl.when(chunk.origin[FAULT].is_not_null()).then(ORIGINAL))

@@ -19,7 +19,7 @@ def write_outputs(warehouse: Warehouse, definitions: Definitions, folder: Output
     declared = {ANALYTICS_FILE}
     for dataset in definitions.datasets.values():
         stamp = clocks[meta.changed_at(dataset.id)]
-        for adapter in dataset.adapters:
+        for adapter in dataset.csv_files:
             name = adapter.name(dataset.id)
             declared |= {name} if adapter.enabled else set()
             if adapter.enabled and (everything or not folder.is_current(name, stamp)):

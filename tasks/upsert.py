@@ -13,6 +13,7 @@ from rowcall.contracts.definitions.dataset import CREATE, DELETE, Dataset
 from rowcall.tasks.batch import Batch, position
 from rowcall.tasks.entities.resolve import entity_id
 from rowcall.tasks.order import count_outcomes, newest_by, outcome
+from rowcall.tasks.outbox import queue_versions
 
 # No field's column can hold a colon.
 STORED = ":stored"
@@ -112,6 +113,7 @@ class Upserter:
         tombstones = self._versions(
             ended.filter(result == "deleted"), [field.column for field in self.dataset.key_fields]
         )
+        queue_versions(store, self.batch, tombstones)
         store.append(
             tombstones.with_columns(_valid_to="occurred_at"),
             store.past,
@@ -123,6 +125,7 @@ class Upserter:
                 name for pair in store.stamps.items() for name in pair
             ]
             versions = self._versions(rows if is_written.all() else rows.filter(is_written), [*columns, "_parent"])
+            queue_versions(store, self.batch, versions)
             store.append(versions, store.live, batch_id=self.batch.id)
         moves = (result != "unchanged") | rank(self.dataset).ne_missing(rank(self.dataset, STORED))
         moved = rows.select(KEY, "occurred_at", "_order", "_outcome", "_has_position" + STORED, _moves=moves).filter(

@@ -9,13 +9,13 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.records import Store
 from rowcall.contracts.data.series import patched
-from rowcall.contracts.definitions.dataset import Adapter
+from rowcall.contracts.definitions.adapters import CsvFile
 from rowcall.contracts.types.printing import TIME_FORMAT, TIMESTAMP_FORMAT
 
 _SIGNED_NUMBER = r"^[-+](?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
 
-def write_projection(store: Store, adapter: Adapter, path: Path) -> None:
+def write_projection(store: Store, adapter: CsvFile, path: Path) -> None:
     dataset = store.dataset
     usual = ["record_id", *(field.column for field in dataset.fields if not field.is_restricted)]
     headings = adapter.headings or [(name, name) for name in usual]

@@ -1,7 +1,7 @@
 """What Rowcall needs of a warehouse. Decisions are made in Polars; the warehouse fetches, adds and removes rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from enum import Enum
 from typing import Any
@@ -54,6 +54,10 @@ class Warehouse(ABC):
         self, rows: pl.DataFrame, columns: Sequence[sa.ColumnElement[Any]]
     ) -> AbstractContextManager[sa.FromClause]:
         """A frame as a table to join with, its columns typed like the given ones."""
+
+    @abstractmethod
+    def delivery_lock(self) -> AbstractContextManager[Callable[[], bool]]:
+        """Gives a function that takes or keeps the one sender's lock, without waiting. It outlasts this connection."""
 
     def index(  # noqa: B027
         self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False

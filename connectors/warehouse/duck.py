@@ -3,7 +3,7 @@
 import logging
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -46,8 +46,8 @@ class _Loan:
 class DuckWarehouse(Warehouse):
     dialect = dialect("numeric_dollar")
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self.connection = connection
+    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path | None = None) -> None:
+        self.connection, self.path = connection, path
         self._names = count()
         self._megabytes = 0
         self.make_room(0)
@@ -61,6 +61,20 @@ class DuckWarehouse(Warehouse):
     def create(self, table: sa.Table) -> None:
         self.make_room(len(table.c))
         super().create(table)
+
+    @contextmanager
+    def delivery_lock(self) -> Iterator[Callable[[], bool]]:
+        lock = filelock.FileLock(f"{self.path}.deliver.lock")
+
+        def take() -> bool:
+            with suppress(filelock.Timeout):
+                lock.acquire(timeout=0)
+            return lock.is_locked
+
+        try:
+            yield take
+        finally:
+            lock.release(force=True)
 
     def _compiled(self, statement: Any) -> tuple[str, list[Any]]:
         if isinstance(statement, str):
@@ -137,7 +151,7 @@ def connect(path: Path | None, access: Access) -> Iterator[Warehouse]:
         path = _claim(path, access, stack) if path is not None and (access is Access.WRITE or path.exists()) else None
         connection = duckdb.connect(config=OFFLINE)
         stack.callback(connection.close)
-        warehouse = DuckWarehouse(connection)
+        warehouse = DuckWarehouse(connection, path)
         spill = stack.enter_context(tempfile.TemporaryDirectory(prefix="rowcall-"))
         warehouse.execute(
             f"SET temp_directory = {text_literal(spill)}; SET TimeZone = 'UTC'; SET enable_progress_bar = false"

@@ -3,8 +3,9 @@
 import hashlib
 import io
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -19,6 +20,7 @@ from rowcall.contracts.errors import WarehouseError
 log = logging.getLogger("rowcall")
 
 WRITER_LOCK = int.from_bytes(b"rowcall")
+_DELIVERY_LOCK = WRITER_LOCK + 1
 _ROWS_PER_WRITE = 2**15
 _ROWS_PER_FRAME = 2**18
 # A role named like one of Rowcall's schemas would otherwise put the datasets' tables inside it.
@@ -34,10 +36,28 @@ class PostgresWarehouse(Warehouse):
     dialect = dialect("pyformat")
     serves_analysts = True
 
-    def __init__(self, connection: psycopg.Connection[Any], may_stage: bool) -> None:
-        self.connection, self.may_stage = connection, may_stage
+    def __init__(self, url: sa.URL, may_stage: bool) -> None:
+        options: dict[str, Any] = url.translate_connect_args(username="user", database="dbname") | dict(url.query)
+        defaults: dict[str, Any] = {"connect_timeout": 10, "application_name": "rowcall"}
+        with _translated():
+            self.connection = psycopg.connect(
+                **defaults | options, autocommit=True, client_encoding="utf8", prepare_threshold=None
+            )
+        self.url, self.may_stage = url, may_stage
         self._names = count()
         self._indexed: set[str] = set()
+
+    def try_lock(self, lock: int) -> bool:
+        return bool(self.value(sa.select(sa.func.pg_try_advisory_lock(lock, type_=sa.Boolean).label("is_ours"))))
+
+    @contextmanager
+    def delivery_lock(self) -> Iterator[Callable[[], bool]]:
+        holder = PostgresWarehouse(self.url, may_stage=False)
+        with closing(holder.connection):
+            yield partial(holder.try_lock, _DELIVERY_LOCK)
+            # The server frees a closed connection's locks only a moment later.
+            with suppress(WarehouseError):
+                holder.execute("SELECT pg_advisory_unlock_all()")
 
     def _sql(self, statement: Any) -> bytes:
         if isinstance(statement, str):
@@ -154,20 +174,12 @@ def _translated() -> Iterator[None]:
 
 @contextmanager
 def connect(url: sa.URL, access: Access) -> Iterator[Warehouse]:
-    options: dict[str, Any] = url.translate_connect_args(username="user", database="dbname") | dict(url.query)
-    with _translated():
-        defaults: dict[str, Any] = {"connect_timeout": 10, "application_name": "rowcall"}
-        connection = psycopg.connect(
-            **defaults | options, autocommit=True, client_encoding="utf8", prepare_threshold=None
-        )
-    with closing(connection):
-        warehouse = PostgresWarehouse(connection, may_stage=access is not Access.READ)
+    warehouse = PostgresWarehouse(url, may_stage=access is not Access.READ)
+    with closing(warehouse.connection):
         warehouse.execute(_SESSION)
         if access is Access.READ:
             warehouse.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        elif not warehouse.value(
-            sa.select(sa.func.pg_try_advisory_lock(WRITER_LOCK, type_=sa.Boolean).label("is_ours"))
-        ):
+        elif not warehouse.try_lock(WRITER_LOCK):
             log.info("Waiting for another run to finish")
             warehouse.execute(sa.select(sa.func.pg_advisory_lock(WRITER_LOCK)))
         yield warehouse

@@ -16,13 +16,24 @@ from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.connectors.warehouse.views import rejection_id
 from rowcall.contracts.errors import UsageError, suggestion
-from rowcall.contracts.outcomes import DISCARDED, OPEN, REJECTION_STATES, STAGES
+from rowcall.contracts.outcomes import (
+    DELIVER,
+    DISCARDED,
+    OPEN,
+    PAYLOAD_REFUSED,
+    REJECTION_STATES,
+    RETRY_EXHAUSTED,
+    STAGES,
+    SUPERSEDED,
+)
 from rowcall.contracts.reports import Reason
 
 _COLUMNS = REJECTIONS.c
 _LISTED = ("file", "line", "mapping", "stage", "code", "message", "source", "batch_id", "status")
 TOP_REASONS = 5
 _LAST_NUMBER = "last rejection"
+IS_DELIVERY = _COLUMNS.stage == DELIVER
+_DELIVERY_ERROR_TYPES = {RETRY_EXHAUSTED: "RETRY_EXHAUSTED", PAYLOAD_REFUSED: "UNMAPPABLE_DATA"}
 
 
 @dataclass(frozen=True)
@@ -73,11 +84,13 @@ def keep_numbering(warehouse: Warehouse) -> None:
 def add(warehouse: Warehouse, rejections: pl.DataFrame, **shared: object) -> None:
     first = _last_number(warehouse) + 1
     constants = {"status": OPEN, "attempt_count": 1, "quarantined_at": datetime.now(UTC), **shared}
+    constants = {name: value for name, value in constants.items() if name not in rejections}
     warehouse.append(REJECTIONS, rejections.with_columns(number=pl.int_range(pl.len()) + first), **constants)
 
 
 def close(warehouse: Warehouse, status: str, *conditions: Condition) -> int:
-    open_ones = (_COLUMNS.status == OPEN, *conditions)
+    # A file's new revision sends nothing for its unchanged rows, so it does not make up for a failed delivery.
+    open_ones = (_COLUMNS.status == OPEN, *conditions, *[~IS_DELIVERY] * (status == SUPERSEDED))
     if found := count(warehouse, *open_ones):
         warehouse.execute(REJECTIONS.update().where(*open_ones).values(status=status, closed_at=datetime.now(UTC)))
     return found
@@ -99,7 +112,9 @@ def entries(warehouse: Warehouse, *conditions: Condition) -> pl.DataFrame:
 
 def unlanded(warehouse: Warehouse, revision: int, dataset: str) -> pl.DataFrame:
     is_own = (_COLUMNS.revision == revision, _COLUMNS.dataset == dataset, _COLUMNS.status.in_([OPEN, DISCARDED]))
-    return warehouse.frame(sa.select(_COLUMNS.number, _COLUMNS.place, _COLUMNS.natural_key).where(*is_own))
+    return warehouse.frame(
+        sa.select(_COLUMNS.number, _COLUMNS.place, _COLUMNS.natural_key).where(*is_own, ~IS_DELIVERY)
+    )
 
 
 def reasons(warehouse: Warehouse, conditions: Sequence[Condition], limit: int | None = TOP_REASONS) -> list[Reason]:
@@ -115,6 +130,12 @@ def reasons(warehouse: Warehouse, conditions: Sequence[Condition], limit: int | 
         top, REJECTIONS, _COLUMNS.number == top.c.first
     )
     return [Reason(**row) for row in warehouse.rows(query.order_by(top.c["count"].desc(), top.c.first))]  # type: ignore[typeddict-item]
+
+
+def _error_type(stage: str, code: str) -> str:
+    if stage == DELIVER:
+        return _DELIVERY_ERROR_TYPES.get(code, "UNCLASSIFIED_FAILURE")
+    return "SCHEMA_VIOLATION" if stage in ("validate", "upsert") else "UNMAPPABLE_DATA"
 
 
 def described(entry: dict[str, Any]) -> dict[str, Any]:
@@ -133,7 +154,7 @@ def described(entry: dict[str, Any]) -> dict[str, Any]:
         "original_offset": entry["line"],
         "original_key": entry["natural_key"],
         "original_payload": displayed(entry["original"]),
-        "error_type": "SCHEMA_VIOLATION" if entry["stage"] in ("validate", "upsert") else "UNMAPPABLE_DATA",
+        "error_type": _error_type(entry["stage"], entry["code"]),
         "error_message": entry["message"],
         "failed_adapter": entry["mapping"],
         "attempt_count": entry["attempt_count"],

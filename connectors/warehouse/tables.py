@@ -115,6 +115,19 @@ REJECTIONS = _table(
     replayed_at=TIMESTAMP,
     closed_at=TIMESTAMP,
 )
+OUTBOX = _table(
+    "outbox",
+    number=BigInteger,
+    adapter=Text,
+    dataset=Text,
+    natural_key=Text,
+    envelope=Text,
+    # A digest of what the webhook could see when the envelope was made.
+    shape=Text,
+    attempt_count=Integer,
+    due_at=TIMESTAMP,
+    **{name: REJECTIONS.c[name].type for name in ("batch_id", "revision", "source", "file", "line", "occurred_at")},
+)
 
 # A key's position where it is past that of its stored version, or the key has none. Keeping these apart
 # spares the wide table a rewrite each time an unchanged export arrives.

@@ -6,6 +6,7 @@ from typing import Literal
 import polars as pl
 import pydantic
 
+from rowcall.contracts.definitions.adapters import Adapter, CsvFile, Webhook
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text, snake_case
 from rowcall.contracts.definitions.relation import Relation
@@ -19,25 +20,6 @@ CREATE, UPDATE, DELETE = "created", "updated", "deleted"
 class NaturalKey(Model):
     strategy: Literal["field", "row"] = "field"
     fields: OneOrMore[Text] = pydantic.Field(default_factory=list)
-
-
-class Adapter(Model):
-    type: Literal["csv"]
-    path: Text | None = None
-    columns: list[Text | dict[Text, Text]] | dict[Text, Text] | None = None
-    enabled: bool = True
-    escape_formulas: bool = True
-
-    def name(self, dataset: str) -> str:
-        return self.path or f"{dataset}.csv"
-
-    @property
-    def headings(self) -> list[tuple[str, str]] | None:
-        """Each output column's heading, and the field or envelope field that it holds."""
-        if self.columns is None:
-            return None
-        entries = [self.columns] if isinstance(self.columns, dict) else self.columns
-        return [pair for entry in entries for pair in (entry.items() if isinstance(entry, dict) else [(entry, entry)])]
 
 
 class Dataset(Model):
@@ -59,6 +41,14 @@ class Dataset(Model):
     @property
     def key_fields(self) -> list[Field]:
         return [field for name in self.natural_key.fields if (field := self.field(name))]
+
+    @property
+    def csv_files(self) -> list[CsvFile]:
+        return [each for each in self.adapters if isinstance(each, CsvFile)]
+
+    @property
+    def webhooks(self) -> list[Webhook]:
+        return [each for each in self.adapters if isinstance(each, Webhook)]
 
     @property
     def has_row_key(self) -> bool:

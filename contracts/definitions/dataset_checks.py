@@ -7,18 +7,19 @@ import polars as pl
 
 from rowcall.contracts import limits
 from rowcall.contracts.data.column import Cells
+from rowcall.contracts.definitions.adapters import Adapter, CsvFile, Webhook
 from rowcall.contracts.definitions.builtin import BUILT_IN, OWN_TABLES
 from rowcall.contracts.definitions.dataset import (
     CREATE,
     ENVELOPE_COLUMNS,
     RESERVED_COLUMNS,
     UPDATE,
-    Adapter,
     Dataset,
     class_of,
 )
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.definitions.webhook_checks import check_webhook
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.spelling import Spelling
 from rowcall.contracts.spelling.formats import DATE_PARTS, TIME_PARTS, pattern_of
@@ -152,7 +153,7 @@ def _check_record_types(dataset: Dataset) -> Findings:
         yield Finding(("record_types",), "invalid_value", "At least one record type must end in created or updated.")
 
 
-def _check_adapter(dataset: Dataset, adapter: Adapter, at: tuple[str, int]) -> Findings:
+def _check_path(adapter: CsvFile) -> Findings:
     path = PurePosixPath(adapter.path or "fine.csv")
     if (
         path.is_absolute()
@@ -161,7 +162,15 @@ def _check_adapter(dataset: Dataset, adapter: Adapter, at: tuple[str, int]) -> F
         or path.name.startswith(".")
         or path.suffix == ".duckdb"
     ):
-        yield Finding((*at, "path"), "invalid_path", "Write the name of a CSV file inside the output folder.")
+        yield Finding(("path",), "invalid_path", "Write the name of a CSV file inside the output folder.")
+
+
+def _check_adapter(dataset: Dataset, adapter: Adapter, at: tuple[str, int]) -> Findings:
+    own = check_webhook(adapter) if isinstance(adapter, Webhook) else _check_path(adapter)
+    yield from (each.under(*at) for each in own)
+    namesakes = (each for each in dataset.adapters[: at[1]] if each.name(dataset.id) == adapter.name(dataset.id))
+    if any(isinstance(adapter, Webhook) or isinstance(each, Webhook) for each in namesakes):
+        yield Finding((*at, "name"), "duplicate_name", "Another adapter has this name; give each webhook a `name`.")
     headings = adapter.headings
     if headings is not None and (not headings or len(dict(headings)) < len(headings)):
         yield Finding((*at, "columns"), "invalid_value", "List at least one column, and each heading once.")
@@ -175,7 +184,7 @@ def check_paths(dataset: Dataset, taken: dict[str, object]) -> Findings:
     """`taken` collects the files of all datasets' adapters."""
     for index, adapter in enumerate(dataset.adapters):
         path = PurePosixPath(adapter.name(dataset.id)).as_posix().lower()
-        if adapter.enabled and taken.setdefault(path, adapter) is not adapter:
+        if isinstance(adapter, CsvFile) and adapter.enabled and taken.setdefault(path, adapter) is not adapter:
             yield Finding(
                 ("adapters", index, "path"), "duplicate_path", "Another adapter writes this file; set `path`."
             )

@@ -106,6 +106,17 @@ def backfill(
 
 
 @app.command(sort_key=4)
+def deliver(
+    *,
+    wait: Annotated[str | None, Parameter(help="Stay this long for retries, such as 10m.")] = None,
+    now: Annotated[bool, Parameter(help="Also send the changes whose next attempt is not due yet.")] = False,
+    common: Common = COMMON,
+) -> int:
+    """Send the changes that wait for webhooks."""
+    return finish(common.workspace.deliver(wait=wait, now=now), common, "Nothing is waiting.")
+
+
+@app.command(sort_key=4)
 def up(
     *,
     port: Annotated[int | None, Parameter(help="For the server that it starts; 4200, or any free one.")] = None,
@@ -129,16 +140,18 @@ def rebuild(*, common: Common = COMMON) -> None:
     common.print(common.workspace.rebuild(), lambda result: say(*(f"Wrote {name}" for name in result["outputs"])))
 
 
-def finish(report: RunReport, common: Common) -> int:
-    common.print(report, lambda _: _show_run(report, common.directory))
+def finish(report: RunReport, common: Common, when_idle: str = "Nothing new to load.") -> int:
+    common.print(report, lambda _: _show_run(report, common.directory, when_idle))
     return _EXIT_CODES[report["status"]]
 
 
-def _show_run(report: RunReport, directory: Path) -> None:
-    if not report["batches"] and not report.get("errors"):
-        say("Nothing new to load.")
+def _show_run(report: RunReport, directory: Path, when_idle: str) -> None:
+    deliveries = list(summary.deliveries(report))
+    if not (report["batches"] or report.get("errors") or deliveries):
+        say(when_idle)
         return
     show_batches(report["batches"])
+    say(*[""] * bool(report["batches"] and deliveries), *deliveries)
     if failures := list(summary.failures(report)):
         say("", *failures)
     say(

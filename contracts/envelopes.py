@@ -1,0 +1,88 @@
+"""Changes as the envelopes that a webhook is sent; envelope.schema.json describes them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+import polars_hash
+
+from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.structures import Objects
+from rowcall.contracts.data.values import Kind, dump_json, load_json
+from rowcall.contracts.definitions.adapters import Webhook
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.digests import digest
+from rowcall.contracts.types.printing import as_text
+
+_KEY = "natural_key"
+
+
+@dataclass(frozen=True)
+class Envelopes:
+    """What one webhook may see of a dataset."""
+
+    dataset: Dataset
+    webhook: Webhook
+    salt: str
+
+    @cached_property
+    def members(self) -> dict[str, str]:
+        """The payload's names, each with its column."""
+        usual = [(each.name, each.name) for each in self.dataset.fields if not each.is_restricted]
+        return {heading: str(self.dataset.stored_column(name)) for heading, name in self.webhook.headings or usual}
+
+    @property
+    def shows_key(self) -> bool:
+        named = set(self.members.values())
+        return _KEY in named or all(each.column in named for each in self.dataset.key_fields if each.is_restricted)
+
+    @property
+    def shape(self) -> str:
+        return digest([list(self.members), self.shows_key])[-16:]
+
+    def of(self, changes: pl.DataFrame, trace_id: str) -> pl.Series:
+        """A payload has those of its members whose columns are in `changes`, which for a deletion are few."""
+        rows = changes.with_columns(
+            _contract_id=pl.lit(self.dataset.id),
+            _schema_version=pl.lit(self.dataset.schema_version),
+            _trace_id=pl.lit(trace_id),
+        )
+        payload = {name: self._cells(rows[column]) for name, column in self.members.items() if column in rows}
+        envelope = {
+            "recordId": self._cells(rows["_change_id"]),
+            "contractId": self._cells(rows["_contract_id"]),
+            "recordType": self._cells(rows["_record_type"]),
+            "schemaVersion": self._cells(rows["_schema_version"]),
+            "naturalKey": self._cells(self._keys(rows)),
+            "occurredAt": self._cells(rows["occurred_at"]),
+            "traceId": self._cells(rows["_trace_id"]),
+            "payload": Objects.of(rows.height, payload),
+        }
+        return Objects.of(rows.height, envelope).text
+
+    def _cells(self, values: pl.Series) -> Cells:
+        is_json = any(each.column == values.name and each.type == "json" for each in self.dataset.fields)
+        is_bare = is_json or values.dtype.is_numeric() or values.dtype == pl.Boolean
+        return Cells(as_text(values), Kind.NUMBER if is_bare else Kind.STRING)
+
+    def _keys(self, rows: pl.DataFrame) -> pl.Series:
+        """A key that may not be shown gets a stand-in, which is steady and cannot be worked out from a guess."""
+        stand_in = polars_hash.concat_str(pl.lit(f"{self.salt}key:{self.dataset.id}:"), _KEY).uuidhash.uuid5()
+        return rows[_KEY] if self.shows_key else rows.select(stand_in.alias(_KEY)).to_series()
+
+    def narrowed(self, waiting: pl.DataFrame) -> pl.Series:
+        """Envelopes that were made under other definitions, less what today's keep from this webhook."""
+        is_older = waiting["shape"].ne_missing(self.shape)
+        if not is_older.any():
+            return waiting["envelope"]
+        shown = (each for each in self.dataset.fields if each.column in self.members.values())
+        allowed = {*self.members, *(name for each in shown for name in (each.name, each.renamed_from))}
+
+        def narrow(text: str, key: str) -> str:
+            envelope = load_json(text)
+            payload = {name: value for name, value in envelope["payload"].items() if name in allowed}
+            return dump_json(envelope | {"naturalKey": key, "payload": payload})
+
+        older = waiting.filter(is_older)
+        texts = list(map(narrow, older["envelope"], self._keys(older)))
+        return waiting["envelope"].clone().scatter(is_older.arg_true(), texts)

@@ -1,0 +1,115 @@
+"""How changes leave the outbox, delivered or rejected, and how a rejected one gets back in."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse import meta, outbox, rejection_log
+from rowcall.connectors.warehouse.base import Condition, Warehouse
+from rowcall.connectors.warehouse.records import KEY
+from rowcall.connectors.warehouse.rejection_log import IS_DELIVERY
+from rowcall.connectors.warehouse.tables import OUTBOX, REJECTIONS
+from rowcall.contracts.outcomes import ADAPTER_REMOVED, DELIVER, OPEN, REPLAYED, SUPERSEDED
+
+# A rejection has the webhook as its `mapping`, and the change's number as its `place`.
+_SHARED = ("batch_id", "revision", "source", "file", "line", "occurred_at", "dataset", KEY)
+_PAGE = 20_000
+
+
+def record_delivered(warehouse: Warehouse, adapter: str, numbers: pl.Series) -> int:
+    """Returns how many rejections were closed: a key's newer change carries the whole record, and supersedes them."""
+    is_open = (IS_DELIVERY, REJECTIONS.c.mapping == adapter, REJECTIONS.c.status == OPEN)
+    overtaken = sa.select(REJECTIONS.c.number).where(
+        *is_open, REJECTIONS.c.natural_key == OUTBOX.c.natural_key, REJECTIONS.c.place < OUTBOX.c.number
+    )
+    closed = 0
+    if rejection_log.count(warehouse, *is_open):
+        closed = _close(warehouse, warehouse.matching(overtaken, OUTBOX.c.number, numbers), SUPERSEDED)
+    warehouse.delete(OUTBOX, numbers.to_frame("number"))
+    return closed
+
+
+def record_failed(warehouse: Warehouse, verdicts: pl.DataFrame) -> int:
+    """Returns how many were rejected. A change that was erased while it was being sent stays erased."""
+    later, lost = verdicts.filter(pl.col("code").is_null()), verdicts.drop_nulls("code")
+    warehouse.update(OUTBOX, later.select("number", "attempt_count", "due_at"), ["number"])
+    changes = outbox.changes(warehouse, lost["number"]).drop("attempt_count")
+    return _reject(warehouse, changes.join(lost.drop("due_at"), on="number", maintain_order="left"))
+
+
+def reject_stranded(warehouse: Warehouse, adapter: str) -> int:
+    message = "No webhook has this name now. Declare it again and replay, or discard this."
+    count = 0
+    while (page := outbox.page(warehouse, adapter, _PAGE)).height:
+        count += _reject(warehouse, page.with_columns(code=pl.lit(ADAPTER_REMOVED), message=pl.lit(message)))
+    return count
+
+
+def _reject(warehouse: Warehouse, changes: pl.DataFrame) -> int:
+    if changes.is_empty():
+        return 0
+    error = pl.struct(pl.lit(None, pl.String).alias("field"), "code", "message").struct.json_encode()
+    verdict = ["code", "message", "errors", "attempt_count"]
+    rows = changes.with_columns(errors="[" + error + "]").select(
+        *_SHARED, *verdict, mapping="adapter", place="number", original=pl.col("envelope").cast(pl.Binary)
+    )
+    earlier = sa.select(REJECTIONS.c.number, REJECTIONS.c.place, REJECTIONS.c.attempt_count.label("before"))
+    replayed = rows.join(warehouse.matching(earlier.where(IS_DELIVERY), REJECTIONS.c.place, rows["place"]), on="place")
+    reopened = replayed.select(
+        "number", *verdict, status=pl.lit(OPEN), closed_at=pl.lit(None, pl.Datetime("us", "UTC"))
+    )
+    warehouse.update(REJECTIONS, reopened.with_columns(pl.col("attempt_count") + replayed["before"]), ["number"])
+    rejection_log.add(warehouse, rows.join(replayed, on="place", how="anti", maintain_order="left"), stage=DELIVER)
+    warehouse.delete(OUTBOX, changes.select("number"))
+    meta.mark_changed(warehouse, set())
+    return changes.height
+
+
+def _close(warehouse: Warehouse, entries: pl.DataFrame, status: str) -> int:
+    if entries.height:
+        now = pl.lit(datetime.now(UTC))
+        moments = dict.fromkeys(["closed_at", *["replayed_at"] * (status == REPLAYED)], now)
+        warehouse.update(REJECTIONS, entries.select("number", status=pl.lit(status), **moments), ["number"])
+        meta.mark_changed(warehouse, set())
+    return entries.height
+
+
+def requeue(
+    warehouse: Warehouse, conditions: Sequence[Condition], declared: Collection[str]
+) -> dict[str, Counter[str]]:
+    """Put rejected changes back, but for those whose key has a newer one. Counts them by webhook and new status."""
+    chosen = sa.select(REJECTIONS.c.number, REJECTIONS.c.mapping, _has_newer().label("has_newer"))
+    entries = warehouse.frame(chosen.where(IS_DELIVERY, *conditions).order_by(REJECTIONS.c.number))
+    counts: dict[str, Counter[str]] = {}
+    for (adapter,), own in entries.partition_by("mapping", as_dict=True).items():
+        if adapter not in declared:
+            counts[adapter] = Counter({OPEN: own.height})
+            continue
+        newest = own.filter(~pl.col("has_newer"))
+        for piece in newest.iter_slices(_PAGE):
+            whole = warehouse.matching(sa.select(REJECTIONS), REJECTIONS.c.number, piece["number"])
+            changes = whole.select(*_SHARED, number="place", envelope=pl.col("original").cast(pl.String))
+            outbox.put_back(warehouse, changes, adapter=adapter)
+        outbox.note_trouble(warehouse, adapter, None)
+        closed = {REPLAYED: newest, SUPERSEDED: own.filter("has_newer")}
+        counts[adapter] = Counter({status: _close(warehouse, rows, status) for status, rows in closed.items()})
+    return counts
+
+
+def _has_newer() -> sa.ColumnElement[Any]:
+    """A rejected change counts too, since one that timed out may have arrived."""
+    own, other = REJECTIONS.c, REJECTIONS.alias("other").c
+    is_waiting = sa.exists().where(
+        OUTBOX.c.adapter == own.mapping, OUTBOX.c.natural_key == own.natural_key, OUTBOX.c.number > own.place
+    )
+    is_rejected = sa.exists().where(
+        other.stage == DELIVER,
+        other.mapping == own.mapping,
+        other.natural_key == own.natural_key,
+        other.place > own.place,
+    )
+    return is_waiting | is_rejected
