@@ -17,18 +17,17 @@ from rowcall.contracts.outcomes import ADAPTER_REMOVED, DELIVER, OPEN, REPLAYED,
 
 # A rejection has the webhook as its `mapping`, and the change's number as its `place`.
 _SHARED = ("batch_id", "revision", "source", "file", "line", "occurred_at", "dataset", KEY)
+_WAITING = sa.select(OUTBOX.c.adapter.label("mapping"), OUTBOX.c.natural_key, OUTBOX.c.number.label("place"))
 _PAGE = 20_000
 
 
 def record_delivered(warehouse: Warehouse, adapter: str, numbers: pl.Series) -> int:
     """Returns how many rejections were closed: a key's newer change carries the whole record, and supersedes them."""
-    is_open = (IS_DELIVERY, REJECTIONS.c.mapping == adapter, REJECTIONS.c.status == OPEN)
-    overtaken = sa.select(REJECTIONS.c.number).where(
-        *is_open, REJECTIONS.c.natural_key == OUTBOX.c.natural_key, REJECTIONS.c.place < OUTBOX.c.number
-    )
-    closed = 0
-    if rejection_log.count(warehouse, *is_open):
-        closed = _close(warehouse, warehouse.matching(overtaken, OUTBOX.c.number, numbers), SUPERSEDED)
+    entries = warehouse.frame(_entries(REJECTIONS.c.mapping == adapter, REJECTIONS.c.status == OPEN))
+    if entries.height:
+        delivered = warehouse.matching(_WAITING, OUTBOX.c.number, numbers)
+        entries = entries.filter(_has_newer(entries, delivered))
+    closed = _close(warehouse, entries, SUPERSEDED)
     warehouse.delete(OUTBOX, numbers.to_frame("number"))
     return closed
 
@@ -82,8 +81,12 @@ def requeue(
     warehouse: Warehouse, conditions: Sequence[Condition], declared: Collection[str]
 ) -> dict[str, Counter[str]]:
     """Put rejected changes back, but for those whose key has a newer one. Counts them by webhook and new status."""
-    chosen = sa.select(REJECTIONS.c.number, REJECTIONS.c.mapping, _has_newer().label("has_newer"))
-    entries = warehouse.frame(chosen.where(IS_DELIVERY, *conditions).order_by(REJECTIONS.c.number))
+    entries = warehouse.frame(_entries(*conditions))
+    keys = entries[KEY].unique()
+    # A rejected change counts as newer too, since one that timed out may have arrived.
+    others = warehouse.matching(_entries(), REJECTIONS.c.natural_key, keys).drop("number")
+    waiting = warehouse.matching(_WAITING, OUTBOX.c.natural_key, keys)
+    entries = entries.with_columns(has_newer=_has_newer(entries, pl.concat([others, waiting])))
     counts: dict[str, Counter[str]] = {}
     for (adapter,), own in entries.partition_by("mapping", as_dict=True).items():
         if adapter not in declared:
@@ -100,16 +103,13 @@ def requeue(
     return counts
 
 
-def _has_newer() -> sa.ColumnElement[Any]:
-    """A rejected change counts too, since one that timed out may have arrived."""
-    own, other = REJECTIONS.c, REJECTIONS.alias("other").c
-    is_waiting = sa.exists().where(
-        OUTBOX.c.adapter == own.mapping, OUTBOX.c.natural_key == own.natural_key, OUTBOX.c.number > own.place
+def _entries(*conditions: Condition) -> sa.Select[Any]:
+    return sa.select(*(REJECTIONS.c[name] for name in ("number", "mapping", KEY, "place"))).where(
+        IS_DELIVERY, *conditions
     )
-    is_rejected = sa.exists().where(
-        other.stage == DELIVER,
-        other.mapping == own.mapping,
-        other.natural_key == own.natural_key,
-        other.place > own.place,
-    )
-    return is_waiting | is_rejected
+
+
+def _has_newer(entries: pl.DataFrame, changes: pl.DataFrame) -> pl.Series:
+    newest = changes.group_by("mapping", KEY).agg(newest=pl.col("place").max())
+    beside = entries.join(newest, on=["mapping", KEY], how="left", maintain_order="left")
+    return (beside["newest"] > beside["place"]).fill_null(False)

@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from tests.interfaces.kit import TEXT, record, type_file
 from tests.receiver import SECRET, hooked, receiving, tally
 
 SCHEMA = json.loads(files("rowcall.contracts").joinpath("envelope.schema.json").read_text())
@@ -182,3 +183,11 @@ def test_a_wrong_webhook_is_named_without_its_credentials(space, receiver, optio
 def test_two_webhooks_need_two_names(space, receiver):
     space.table({"id": "string"}, dataset={"adapters": [{"type": "webhook", "url": receiver.url + n} for n in "12"]})
     assert space.json("check")[1]["errors"][0]["code"] == "duplicate_name"
+
+
+def test_a_type_cannot_bring_a_webhook(space, receiver):
+    own = {"x-rowcall": {"adapters": [{"type": "webhook", "url": receiver.url}]}}
+    space.write("_types/task.md", type_file("task", record({"id": TEXT}), **own))
+    assert [(each["code"], each["pointer"]) for each in space.json("check")[1]["errors"]] == [
+        ("invalid_option", "/x-rowcall/adapters/0")
+    ]

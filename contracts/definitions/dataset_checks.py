@@ -168,6 +168,11 @@ def _check_path(adapter: CsvFile) -> Findings:
 def _check_adapter(dataset: Dataset, adapter: Adapter, at: tuple[str, int]) -> Findings:
     own = check_webhook(adapter) if isinstance(adapter, Webhook) else _check_path(adapter)
     yield from (each.under(*at) for each in own)
+    if isinstance(adapter, Webhook) and type(dataset) is not Dataset:
+        message = (
+            "A type cannot have a webhook, since a pack could then send your records away. Use a file in datasets/."
+        )
+        yield Finding(at, "invalid_option", message)
     namesakes = (each for each in dataset.adapters[: at[1]] if each.name(dataset.id) == adapter.name(dataset.id))
     if any(isinstance(adapter, Webhook) or isinstance(each, Webhook) for each in namesakes):
         yield Finding((*at, "name"), "duplicate_name", "Another adapter has this name; give each webhook a `name`.")
