@@ -122,7 +122,7 @@ class _Courier:
 
     def _send(self, sender: Sender) -> Sent | None:
         name = sender.sent.adapter
-        log.debug("%s: %s changes delivered", name, f"{self.counts[name]['delivered']:,}")
+        log.debug("%s: sending, with %s delivered so far", name, f"{self.counts[name]['delivered']:,}")
         try:
             sent = sender.send()
         except UsageError as error:

@@ -28,6 +28,7 @@ _ABOUT_THE_BODY, _ABOUT_THE_MOMENT, _GONE, _TOO_MANY = (400, 409, 413, 422), (40
 _BODY_BYTES = 2**20
 _TURN_SECONDS = 5
 _FAILURES_BEFORE_PAUSE = 3
+_LONGEST_PAUSE = timedelta(minutes=5)
 _GROWTH = 3
 
 
@@ -99,22 +100,21 @@ class Sender:
         self.sent.failed += [(self.numbers[row], self.attempts[row] + 1, code, message, None) for row in rows]
 
     def _postpone(self, rows: range, answer: Answer) -> None:
-        now, asked = datetime.now(UTC), timedelta(seconds=answer.retry_after)
-        jitter = random.uniform(1, 1.25)
+        now, asked, jitter = datetime.now(UTC), timedelta(seconds=answer.retry_after), random.uniform(1, 1.25)
+        exhausted = f"The webhook failed each of its attempts; the last time, {answer.reason}. Replay when it is well."
         for row in rows:
-            attempt = self.attempts[row] + 1
+            number, attempt = self.numbers[row], self.attempts[row] + 1
             if attempt >= self.webhook.max_attempts:
-                message = (
-                    f"The webhook failed each of its attempts; the last time, {answer.reason}. Replay when it is well."
-                )
-                self.sent.failed.append((self.numbers[row], attempt, RETRY_EXHAUSTED, message, None))
+                self.sent.failed.append((number, attempt, RETRY_EXHAUSTED, exhausted, None))
             else:
-                wait = min(
-                    self.webhook.backoff.total_seconds() * _GROWTH ** min(attempt - 1, 30), LONGEST_WAIT.total_seconds()
-                )
-                due_at = now + max(timedelta(seconds=wait * jitter), asked)
-                self.sent.failed.append((self.numbers[row], attempt, None, answer.reason, due_at))
-        # A change that fails again may be at fault itself, and must not hold up the other keys.
+                due_at = now + max(self._backoff(row) * jitter, asked)
+                self.sent.failed.append((number, attempt, None, answer.reason, due_at))
+        # A change that fails again may be at fault itself, and must not hold up the other keys for long.
         self.failures += not self.attempts[rows.start]
         self.is_over = answer.status in (None, _TOO_MANY) or bool(asked) or self.failures >= _FAILURES_BEFORE_PAUSE
-        self.sent.trouble = Trouble(answer.reason, now + max(self.webhook.backoff, asked) if self.is_over else now)
+        pause = max(min(self._backoff(rows.start), _LONGEST_PAUSE), asked) if self.is_over else timedelta()
+        self.sent.trouble = Trouble(answer.reason, now + pause)
+
+    def _backoff(self, row: int) -> timedelta:
+        seconds = self.webhook.backoff.total_seconds() * _GROWTH ** min(self.attempts[row], 30)
+        return timedelta(seconds=min(seconds, LONGEST_WAIT.total_seconds()))
