@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import entities, interfaces, loads, reading, templates
+from benchmarks import entities, interfaces, loads, reading, templates, webhooks
 from benchmarks.measure import Bench
 
 GROUPS = {
@@ -17,6 +17,7 @@ GROUPS = {
     "templates": templates.compare,
     "entities": entities.compare,
     "interfaces": interfaces.compare,
+    "webhooks": webhooks.compare,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -75,6 +75,7 @@ def _mapping(mapping: Mapping) -> Iterator[str]:
         filter=declared.filter_template,
         for_each=declared.for_each,
         columns_read=", ".join(sorted(mapping.columns())),
+        agents=", ".join(each.agent.id for each in mapping.agents),
         row_by_row_because_of=", ".join(obstacle for template in mapping.templates for obstacle in template.obstacles),
         checksum=mapping.checksum,
     )

@@ -1,5 +1,6 @@
 """A mapping, compiled and bound to its dataset."""
 
+import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -45,6 +46,8 @@ class Mapping:
     record_type: Template | None
     agents: tuple[Enricher, ...] = ()
     """In the order of their positions."""
+    former_names: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    """Of the dataset's fields, as the warehouse remembers them."""
 
     @property
     def id(self) -> str:
@@ -92,8 +95,9 @@ class Mapping:
 
     def _former(self, field: Field) -> tuple[str, ...]:
         """A sender need not follow a rename at once."""
-        name = field.renamed_from
-        return (name, snake_case(name)) if name and self.dataset.stored_column(name) == field.column else ()
+        names = [*self.former_names.get(field.name, ()), *filter(None, [field.renamed_from])]
+        taken = {name for each in self.dataset.fields for name in (each.name, each.column)}
+        return tuple(each for name in names for each in (name, snake_case(name)) if each not in taken)
 
     def paths(self) -> set[Path]:
         """Every place in a row that is read, starting with `msg` or `item`."""

@@ -1,7 +1,8 @@
-"""The identifier types that stay out of the outputs."""
+"""The identifier types that would give a restricted field away."""
 
 from collections.abc import Iterator
 
+from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.identifier_gotchas import identifier_values
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.settings import comparable_type
@@ -11,25 +12,26 @@ from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.renderers import Identity
 
 
-def restricted_types(definitions: Definitions) -> set[str]:
-    """Those declared so, and those made from a column that feeds a restricted field and no other."""
-    found = definitions.settings.identity.restricted_types
+def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str, str, str]]:
+    """Each type made from a column that feeds a restricted field and no other, with that dataset and field."""
     for source in definitions.sources.values():
         mappings = [definitions.mappings[name] for name in source.mappings]
-        secret, shown = ({path for each in mappings for path in _feeding(each, side)} for side in (True, False))
-        for mapping in mappings:
-            for types, value in identifier_values(mapping, source):
-                found |= set(map(comparable_type, types)) if _places(value) & (secret - shown) else set()
-    return found
+        feeds = [
+            (each.dataset.id, field, set(_feeding(each, field))) for each in mappings for field in each.dataset.fields
+        ]
+        shown = {path for _, field, paths in feeds if not field.is_restricted for path in paths}
+        for types, value in (each for mapping in mappings for each in identifier_values(mapping, source)):
+            for dataset, field, paths in feeds:
+                if _places(value) & (paths - shown):
+                    yield from ((comparable_type(each), dataset, field.name) for each in types)
 
 
-def _feeding(mapping: Mapping, is_restricted: bool) -> Iterator[Path]:
-    for field in (each for each in mapping.dataset.fields if each.is_restricted == is_restricted):
-        if isinstance(mapping.transform, Identity):
-            yield from {(folded(field.name),), (folded(field.column),)}
-        elif mapping.transform:
-            for member in mapping.transform.outline.members(field.name):
-                yield from _places(member.flow)
+def _feeding(mapping: Mapping, field: Field) -> Iterator[Path]:
+    if isinstance(mapping.transform, Identity):
+        yield from {(folded(field.name),), (folded(field.column),)}
+    elif mapping.transform:
+        for member in mapping.transform.outline.members(field.name):
+            yield from _places(member.flow)
 
 
 def _places(flow: Flow) -> set[Path]:

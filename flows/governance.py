@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.outputs.formats import FORMATS, write_records
-from rowcall.connectors.warehouse import meta, migration, registry
+from rowcall.connectors.warehouse import meta, migration, registry, restrictions
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.records import store_of
 from rowcall.contracts.definitions.loading import Definitions, load_definitions, load_settings
@@ -115,6 +115,7 @@ class Governance:
         except ValueError as error:
             raise UsageError.of("invalid_usage", f"For `--older-than`, {error}.") from None
         with writing(load_definitions(self.root), dry_run) as run, run.warehouse.transaction():
+            restrictions.remember(run.warehouse, run.definitions)
             return retention.prune(run.warehouse, datasets, age) | {"dry_run": dry_run}
 
 

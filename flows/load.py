@@ -21,7 +21,7 @@ from rowcall.tasks.commit import commit, log_refusal
 from rowcall.tasks.entities.resolve import Resolution, resolve, shared_identifiers
 from rowcall.tasks.gather import Gathered, gather, running_ahead
 from rowcall.tasks.relations import missing_parents
-from rowcall.tasks.removal import is_superseded
+from rowcall.tasks.removal import is_superseded, replaces
 from rowcall.tasks.roll import Exclusions
 
 log = logging.getLogger("rowcall")
@@ -90,7 +90,11 @@ def _orphans(run: Run, gathered: Gathered) -> list[tuple[Reference, pl.Series]]:
     own = [each for each in run.references if each.child in gathered.records]
     if not own or is_superseded(gathered.batch, run.revisions):
         return []
-    found = ((each, missing_parents(run.warehouse, each, gathered.records)) for each in own)
+    is_replacing = any(each.parent.id in gathered.records and replaces(gathered.batch, each.parent) for each in own)
+    removed = landing.plan(run.warehouse, gathered, run.revisions).absent if is_replacing else {}
+    found = (
+        (each, missing_parents(run.warehouse, each, gathered.records, removed.get(each.parent.id))) for each in own
+    )
     return [(each, missing) for each, missing in found if missing.len()]
 
 

@@ -15,8 +15,7 @@ from rowcall.connectors.warehouse.base import Condition
 from rowcall.connectors.warehouse.rejection_log import Selection
 from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts.definitions.loading import load_definitions
-from rowcall.contracts.definitions.source import Source
-from rowcall.contracts.errors import Problem, UsageError
+from rowcall.contracts.errors import Problem
 from rowcall.contracts.outcomes import ADAPTER_REMOVED, OPEN, REPLAYED, SUPERSEDED
 from rowcall.contracts.reports import RunReport
 from rowcall.flows.load import Delivery, load_batches
@@ -52,23 +51,16 @@ def _replay_deliveries(run: Run, conditions: Sequence[Condition]) -> None:
             run.requeued[name] = {status: counts[status] for status in (REPLAYED, SUPERSEDED)}
 
 
-def _parents_first(run: Run, revisions: list[int]) -> list[int]:
-    names = {number: run.revisions.by_number[number].source for number in revisions}
-    sources = filter(None, (_source(run, name) for name in dict.fromkeys(names.values())))
+def _parents_first(run: Run, numbers: list[int]) -> list[int]:
+    revisions = [run.revisions.by_number[number] for number in numbers]
+    sources = filter(None, map(run.source_of, revisions))
     turns = {source.id: turn for turn, source in enumerate(run.in_loading_order(list(sources)))}
-    return sorted(revisions, key=lambda number: turns.get(names[number], 0))
-
-
-def _source(run: Run, name: str) -> Source | None:
-    try:
-        return run.definitions.source(name)
-    except UsageError:
-        return None
+    return [each.revision for each in sorted(revisions, key=lambda each: turns.get(each.source, 0))]
 
 
 def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
     revision = run.revisions.by_number[number]
-    source = _source(run, revision.source)
+    source = run.source_of(revision)
     names = [name for name in (source.mappings if source else ()) if name in entries["mapping"]]
     for lost in sorted(set(entries["mapping"]) - set(names)):
         message = (

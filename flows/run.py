@@ -5,14 +5,17 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import polars as pl
+
 from rowcall.connectors.outputs.folder import OutputFolder
-from rowcall.connectors.warehouse import batch_log, meta, migration, open_warehouse, outbox, publications
+from rowcall.connectors.warehouse import batch_log, erasures, meta, migration, open_warehouse, outbox, publications
 from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.connectors.warehouse.revisions import Revision, Revisions
 from rowcall.connectors.warehouse.tables import BATCHES
@@ -20,7 +23,7 @@ from rowcall.connectors.workers import Workers, open_workers
 from rowcall.contracts.definitions.loading import Definitions, load_settings
 from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import Source
-from rowcall.contracts.errors import Problem
+from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.outcomes import FAILED, worst
 from rowcall.contracts.relations import Reference, parents_first, references
 from rowcall.contracts.reports import BatchReport, RunReport, WebhookReport
@@ -65,6 +68,7 @@ class Run:
 
     def batch(self, kind: str, source: Source, revision: Revision, **options: Any) -> Batch:
         mappings = options.pop("mappings", None) or [self.definitions.mapping(name) for name in source.mappings]
+        mappings = [replace(each, former_names=self.former_names.get(each.dataset.id, {})) for each in mappings]
         return Batch(
             kind,
             self.id,
@@ -74,8 +78,23 @@ class Run:
             self.definitions.settings,
             self.salt,
             datetime.now(UTC),
+            erased=self.erased,
             **options,
         )
+
+    def source_of(self, revision: Revision) -> Source | None:
+        try:
+            return self.definitions.source(revision.source)
+        except UsageError:
+            return None
+
+    @cached_property
+    def erased(self) -> pl.Series:
+        return erasures.marks(self.warehouse)
+
+    @cached_property
+    def former_names(self) -> dict[str, dict[str, list[str]]]:
+        return migration.former_names(self.warehouse)
 
     def report(self) -> RunReport:
         report = RunReport(
@@ -150,5 +169,7 @@ def writing(
         yield run
         if not dry_run:
             run.webhooks = webhook_reports(warehouse, definitions, {})
+            erasures.drop_closed_tombstones(warehouse)
             log.debug("Writing the outputs")
             run.outputs = write_outputs(warehouse, definitions, folder, rebuilds_everything)
+            erasures.scrub_if_owed(warehouse)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rowcall.contracts.markdown import escaped, table
-from rowcall.contracts.outcomes import COUNTS, OUTCOMES
+from rowcall.contracts.outcomes import COUNTS, FAILED, OUTCOMES, status_of
 from rowcall.contracts.reports import BatchReport, Reason, RunReport
 
 _TOP_REASONS = 5
@@ -50,7 +50,7 @@ def failures(report: RunReport) -> Iterator[str]:
         for error in batch.get("errors", []):
             yield f"{batch['file']} was refused: {error['message']}"
         for mapping, counts in batch["mappings"].items():
-            if counts["rejected"] and counts["rejected"] + counts["filtered"] == counts["read"]:
+            if batch["status"] == status_of([counts]) == FAILED:
                 yield f"{batch['file']}: no row landed through {mapping}."
     yield from (error["message"] for error in report.get("errors", []))
 

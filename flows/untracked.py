@@ -21,7 +21,7 @@ def _deliver(**parameters: Any) -> RunReport:
     return deliver(**parameters)
 
 
-def _then_deliver(workspace: str, report: Any) -> Any:
+def then_deliver(workspace: str, report: Any) -> Any:
     """Imported late, so that a workspace with nothing to send never loads the HTTP client."""
     if not report.get("webhooks") or report.get("dry_run"):
         return report
@@ -46,7 +46,7 @@ def perform(
     try:
         report = attempt(lambda: RUNS[name](**parameters))
         if name != "deliver":
-            report = attempt(partial(_then_deliver, parameters["workspace"], report))
+            report = attempt(partial(then_deliver, parameters["workspace"], report))
     except Exception as error:
         _announce(name, parameters, FAILED, str(error if isinstance(error, RowcallError) else unexpected(error)))
         raise

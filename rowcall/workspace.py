@@ -163,6 +163,14 @@ class Workspace(GovernedCommands, PortableCommands):
 
         return maintain.split_entity(self.path, str(entity), identifiers, reason)
 
+    def erase(
+        self, dataset: str | None = None, *key: str, entity: str | None = None, dry_run: bool = False
+    ) -> dict[str, Any]:
+        """Purge a record or an entity from all that is stored and written, and filter its later rows. Asks nothing."""
+        from rowcall.flows.erase import erase
+
+        return erase(self.path, dataset, list(map(str, key)), entity, dry_run)
+
     def sql(self, query: str) -> pl.DataFrame:
         """Query the analytics file."""
         return self._queries.sql(query)

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse import meta, outbox, rejection_log
+from rowcall.connectors.warehouse import erasures, meta, outbox, rejection_log
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.records import KEY
 from rowcall.connectors.warehouse.rejection_log import IS_DELIVERY
@@ -22,14 +22,20 @@ _PAGE = 20_000
 
 
 def record_delivered(warehouse: Warehouse, adapter: str, numbers: pl.Series) -> int:
-    """Returns how many rejections were closed: a key's newer change carries the whole record, and supersedes them."""
+    """A key's newer change carries the whole record, and supersedes its rejections.
+
+    Returns how many of those, and of erasures' tombstones, went: either leaves work for the end of a run.
+    """
     entries = warehouse.frame(_entries(REJECTIONS.c.mapping == adapter, REJECTIONS.c.status == OPEN))
     if entries.height:
         delivered = warehouse.matching(_WAITING, OUTBOX.c.number, numbers)
         entries = entries.filter(_has_newer(entries, delivered))
     closed = _close(warehouse, entries, SUPERSEDED)
+    of_erasures = sa.select(OUTBOX.c.number).where(OUTBOX.c.batch_id.is_(None))
+    if erased := int(warehouse.frame(of_erasures)["number"].is_in(numbers.implode()).sum()):
+        erasures.owe_scrub(warehouse)
     warehouse.delete(OUTBOX, numbers.to_frame("number"))
-    return closed
+    return closed + erased
 
 
 def record_failed(warehouse: Warehouse, verdicts: pl.DataFrame) -> int:

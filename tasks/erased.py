@@ -63,7 +63,7 @@ def _is_hit(batch: Batch, done: Evaluation) -> pl.Series:
     is_hit, names_someone = repeat(False, height, pl.Boolean), repeat(False, height, pl.Boolean)
     if done.subjects:
         is_hit = placement(height, _naming_rows(batch, done.subjects.identifiers)).is_not_null()
-        names_someone = done.subjects.first("row", height).is_not_null()
+        names_someone = done.subjects.first("hash", height).is_not_null()
     if done.businesses is not None:
         is_hit |= placement(height, _naming_rows(batch, done.businesses.with_columns(is_first=True))).is_not_null()
     if done.rows.mapping.writes_entities:

@@ -10,6 +10,7 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.definitions.model import Finding
 from rowcall.contracts.errors import DefinitionError, Problem, json_pointer
 from rowcall.contracts.evolution import evolve
 from rowcall.contracts.interfaces.approval import Pin, Standing
@@ -35,10 +36,17 @@ class Impact:
             migration.plan(self.warehouse, self.after)
         except DefinitionError as error:
             return list(error.problems)
-        return [*self._against_types(), *self._against_interfaces()]
+        return [*self._new_webhooks(), *self._against_types(), *self._against_interfaces()]
 
     def warnings(self) -> list[Problem]:
         return [*self._stranded(), *self._exposed(), *self._lapsed_approvals()]
+
+    def _new_webhooks(self) -> Iterator[Problem]:
+        for name, dataset in self.after.datasets.items():
+            before = self.before.datasets.get(name) if self.before else None
+            if any(each not in (before.webhooks if before else ()) for each in dataset.webhooks):
+                message = "A pack may not add or change a webhook, which could send records and secrets away."
+                yield self.after.problem(name, Finding(("adapters",), "invalid_type_pack", message))
 
     def _against_types(self) -> Iterator[Problem]:
         for name, dataset in self.after.datasets.items():

@@ -34,12 +34,15 @@ def _pairs(reference: Reference) -> tuple[list[Field], list[Field]]:
     return [own for own, _ in pairs], [theirs for _, theirs in pairs]
 
 
-def missing_parents(warehouse: Warehouse, reference: Reference, records: dict[str, Spool]) -> pl.Series:
-    """The parents that a batch's records name in vain."""
+def missing_parents(
+    warehouse: Warehouse, reference: Reference, records: dict[str, Spool], removed: pl.DataFrame | None
+) -> pl.Series:
+    """The parents that a batch's records name in vain. `removed` are those that its snapshot lacks."""
     (own, theirs), store = _pairs(reference), store_of(warehouse, reference.parent)
     named = (_matches(part.filter(pl.col("_lifecycle") != DELETE), own) for part in records[reference.child].parts())
     wanted = pl.concat([pl.Series(_MATCH, [], pl.String), *(each.unique() for each in named)]).drop_nulls().unique()
     live = _stored(store, theirs, wanted)
+    live = live if removed is None else live.join(removed, on=KEY, how="anti")
     for part in records[store.dataset.id].parts() if store.dataset.id in records else ():
         rows = with_state(store, newest_by(part, KEY, rank(store.dataset)))
         rows = rows.filter((rank(store.dataset) >= rank(store.dataset, STORED)).fill_null(True))

@@ -47,7 +47,8 @@ def absent_records(store: Store, batch: Batch, revisions: Revisions, present: pl
         )
     # Where rows carry their own time, a key that comes back with its old time must still outrank its removal.
     removed_at = pl.col("occurred_at") if source.occurred_at else pl.lit(own.occurred_at)
-    return absent.with_columns(occurred_at=removed_at, _order=batch.order(pl.lit(0)))
+    ended_at = pl.max_horizontal(removed_at, pl.lit(own.occurred_at))
+    return absent.with_columns(occurred_at=removed_at, _order=batch.order(pl.lit(0)), _ended_at=ended_at)
 
 
 def as_tombstones(store: Store, batch: Batch, absent: pl.DataFrame) -> pl.DataFrame:
@@ -87,7 +88,7 @@ class Families:
 
     @staticmethod
     def _positions(store: Store) -> Positions:
-        return Positions(store.warehouse, f"{store.dataset.id} parents")
+        return Positions.of_parents(store.warehouse, store.dataset.id)
 
     def current(self, children: pl.DataFrame) -> pl.DataFrame:
         """The children of each parent's newest row; those of an older one are stale."""

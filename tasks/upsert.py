@@ -52,9 +52,9 @@ def with_state(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
     if state.is_empty():
         return rows.hstack(state.drop(KEY).clear(rows.height))
     rows = rows.join(state, on=KEY, how="left", maintain_order="left")
-    # A digest made under an older schema differs even where the values do not.
+    # A digest made under an older schema says nothing: it may differ for equal values, or match for others.
     is_older = pl.col("_schema_version" + STORED) < store.dataset.schema_version
-    if (doubtful := rows.filter(is_older, pl.col("_digest") != pl.col("_digest" + STORED))).is_empty():
+    if (doubtful := rows.filter(is_older)).is_empty():
         return rows
     values = store.matching([KEY, *(field.column for field in store.dataset.fields)], doubtful[KEY])
     return rows.update(values.select(KEY, record_digest(store.dataset).alias("_digest" + STORED)), on=KEY)
@@ -109,6 +109,8 @@ class Upserter:
     def write(self, rows: pl.DataFrame) -> None:
         result, store = pl.col("_outcome"), self.store
         ended = rows.filter(result.is_in(["updated", "deleted"]))
+        if "_ended_at" in ended:
+            ended = ended.with_columns(occurred_at=pl.coalesce("_ended_at", "occurred_at"))
         store.retire(ended.select(KEY, _valid_to="occurred_at", _ended_by=pl.lit(self.batch.id)))
         tombstones = self._versions(
             ended.filter(result == "deleted"), [field.column for field in self.dataset.key_fields]

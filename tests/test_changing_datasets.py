@@ -246,3 +246,53 @@ def test_a_key_cannot_widen_to_another_spelling(space):
     space.load("id\n6ECB46FA-24BA-4B5D-93EE-B8B6C6B97655\n")
     space.dataset("t", {"id": "string"}, schema_version=2)
     assert codes(space, "apply") == ["incompatible_change"]
+
+
+def test_a_change_is_seen_though_a_rename_reorders_the_fields(space):
+    space.table({"id": "string", "active": "boolean", "billed": "boolean"})
+    space.load("id,active,billed\n1,true,false\n")
+    space.dataset(
+        "t",
+        {"id": "string", "current": {"type": "boolean", "renamed_from": "active"}, "billed": "boolean"},
+        schema_version=2,
+    )
+    assert space.counts("id,current,billed\n1,false,true\n", "g.csv") == {"read": 1, "updated": 1}
+
+
+def test_an_old_file_still_feeds_a_field_that_was_renamed_twice(space):
+    space.table({"id": "string", "a": "string"})
+    space.load("id,a\n1,kept\n")
+    for version, (name, former) in enumerate([("b", "a"), ("c", "b"), ("c", None)], 2):
+        space.dataset("t", {"id": "string", name: {"type": "string", "renamed_from": former}}, schema_version=version)
+        space.ingest(again=True)
+        assert space.column(f"select {name} from t") == ["kept"]
+
+
+@pytest.mark.parametrize("storage", ["table", "records"])
+def test_a_new_fields_default_time_is_in_the_workspaces_zone(either, storage):
+    either.settings(timezone="America/New_York")
+    either.table({"id": "string"}, dataset={"storage": storage})
+    either.load("id\n1\n")
+    either.dataset(
+        "t",
+        {"id": "string", "since": {"type": "timestamp", "default": "2026-01-01T00:00:00"}},
+        storage=storage,
+        schema_version=2,
+    )
+    either.load("id\n2\n", "g.csv")
+    assert either.column("select hour(since) from t") == [5, 5]
+
+
+@pytest.mark.parametrize(
+    ("first", "looser", "tighter"),
+    [
+        ({"type": "string", "pattern": "[0-9.]+"}, {"pattern": ".+"}, {"pattern": "[0-9]+"}),
+        ({"type": "json", "schema": {"type": "number"}}, {"schema": {"minimum": 0}}, {"schema": {"type": "integer"}}),
+    ],
+)
+def test_a_changed_rule_must_fit_the_stored_values(either, first, looser, tighter):
+    either.table({"id": "string", "v": first})
+    either.load("id,v\n1,1.5\n2,\n")
+    for rule, expected in ((tighter, ["incompatible_change"]), (looser, [])):
+        either.dataset("t", {"id": "string", "v": first | rule})
+        assert codes(either, "apply") == expected

@@ -163,3 +163,23 @@ def test_the_number_of_an_owned_business_is_restricted(either):
     either.source("m")
     assert either.counts("person,business\np,hush\n")["created"] == 1
     assert b"hush" not in either.output_bytes()
+
+
+@pytest.mark.parametrize("kind", ["mrn", "{{ msg.kind }}"])
+def test_an_identifier_stays_restricted_when_its_field_is_gone(either, kind):
+    def declare(version, **mrn):
+        either.dataset(
+            "t", {"id": "string"} | ({"mrn": {"type": "string", **mrn}} if mrn else {}), schema_version=version
+        )
+
+    declare(1, sensitivity="restricted", deprecated=True)
+    listed = subject("id")["body"].replace("}]", f'}}, {{"uri": "u", "type": "{kind}", "value": "{{{{ msg.mrn }}}}"}}]')
+    either.mapping("m", "t", None, mdm_input_config=custom(listed))
+    either.source("m")
+    either.load("id,mrn,kind\n1,hush,chart\n")
+    declare(2)
+    either.apply()
+    assert either.column("select id_number from legal_entity_identifications") == ["1"]
+    declare(3, sensitivity="internal")
+    either.apply()
+    assert either.column("select id_number from legal_entity_identifications order by 1") == ["1", "hush"]

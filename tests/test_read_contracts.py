@@ -252,3 +252,12 @@ def test_every_format_keeps_the_values(either, tmp_path):
     for options, text in (((), "'=1+1"), (("--raw",), "=1+1")):
         assert pl.read_csv(io.StringIO(either.command("read", "t", *options)[1]))["id"].to_list() == [text, "é\n"]
     assert either.json("read", "t", "--as-of", "2000-01-01") == (0, [])
+
+
+def test_a_record_was_valid_until_the_snapshot_that_removed_it(either):
+    either.table({"id": "string"}, path="inbox/{date}.csv", mode="snapshot", occurred_at="at")
+    for day, keys in (("01-02", "12"), ("06-01", "1"), ("09-01", "12")):
+        either.load("id,at\n" + "".join(f"{key},2026-01-01\n" for key in keys), f"2026-{day}.csv")
+        either.publish("t")
+        assert either.read("t", as_of="2026-03-01")["id"].to_list() == ["1", "2"]
+        assert either.read("t", as_of="2026-12-01")["id"].to_list() == list(keys)

@@ -107,3 +107,12 @@ def test_a_relation_waits_for_its_parent_to_be_published_and_is_never_retargeted
     assert "pins version 2" in space.command("publish", "parents", "--key", "code")[2]
     assert space.json("ingest")[1]["errors"][0]["code"] == "relation_stale"
     assert space.json("unpublish", "parents")[1]["errors"][0]["code"] == "dataset_in_use"
+
+
+def test_a_parent_that_the_same_snapshot_removes_has_no_new_children(space):
+    declare_child(published(space))
+    space.mapping("parent", "parents", None, filter_template="{% if msg.code == 'x' %}closed{% endif %}")
+    space.mapping("child", "children", {"id": "{{ msg.region }}", "parent": "{{ msg.id }}"})
+    space.source("parent", "child", name="z", path="inbox/parent*", mode="snapshot")
+    space.load("id,region,code\n1,a,x\n2,b,y\n", "parent2.csv")
+    assert (space.rejected(), space.column("select id from parents")) == ([(2, "relation_not_found")], [2])

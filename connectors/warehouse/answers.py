@@ -6,23 +6,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.sqltypes import TIMESTAMP
-from rowcall.connectors.warehouse.tables import METADATA
-
-ANSWERS = sa.Table(
-    "answers",
-    METADATA,
-    *(sa.Column(name, sa.Text) for name in ("input", "agent", "question", "answer")),
-    sa.Column("answered_at", TIMESTAMP),
-)
-# A link has either a fingerprint, or the revision and place of a row that may have none.
-SUBJECTS = sa.Table(
-    "answer_subjects",
-    METADATA,
-    *(sa.Column(name, sa.Text) for name in ("input", "fingerprint")),
-    sa.Column("revision", sa.Integer),
-    sa.Column("place", sa.BigInteger),
-)
+from rowcall.connectors.warehouse.tables import ANSWER_SUBJECTS, ANSWERS
 
 
 def stored(warehouse: Warehouse, inputs: pl.Series) -> pl.DataFrame:
@@ -41,9 +25,9 @@ def add(warehouse: Warehouse, answers: pl.DataFrame, agent: str, question: str) 
 
 def link(warehouse: Warehouse, links: pl.DataFrame) -> None:
     with warehouse.transaction():
-        known = warehouse.matching(sa.select(SUBJECTS), SUBJECTS.c.input, links["input"].unique())
-        warehouse.append(SUBJECTS, links.unique().join(known, on=known.columns, how="anti", nulls_equal=True))
-        for table in (ANSWERS, SUBJECTS):
+        known = warehouse.matching(sa.select(ANSWER_SUBJECTS), ANSWER_SUBJECTS.c.input, links["input"].unique())
+        warehouse.append(ANSWER_SUBJECTS, links.unique().join(known, on=known.columns, how="anti", nulls_equal=True))
+        for table in (ANSWERS, ANSWER_SUBJECTS):
             warehouse.index(table, [table.c.input])
 
 
@@ -58,11 +42,11 @@ def forget(warehouse: Warehouse, fingerprints: pl.Series, places: pl.DataFrame) 
         count = stored(warehouse, inputs).height
         warehouse.delete(ANSWERS, inputs.to_frame())
         for each in subjects:
-            warehouse.delete(SUBJECTS, each)
+            warehouse.delete(ANSWER_SUBJECTS, each)
     return count
 
 
 def _linked(warehouse: Warehouse, subjects: pl.DataFrame) -> pl.Series:
     first = subjects.columns[0]
-    links = warehouse.matching(sa.select(SUBJECTS), SUBJECTS.c[first], subjects[first].unique())
+    links = warehouse.matching(sa.select(ANSWER_SUBJECTS), ANSWER_SUBJECTS.c[first], subjects[first].unique())
     return links.join(subjects.cast(links.select(subjects.columns).schema), on=subjects.columns, how="semi")["input"]

@@ -59,6 +59,10 @@ class Warehouse(ABC):
     def delivery_lock(self) -> AbstractContextManager[Callable[[], bool]]:
         """Gives a function that takes or keeps the one sender's lock, without waiting. It outlasts this connection."""
 
+    @abstractmethod
+    def scrub(self) -> None:
+        """Rewrite what is stored, so that no deleted row can be read from it."""
+
     def index(  # noqa: B027
         self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False
     ) -> None:

@@ -18,6 +18,7 @@ import tenacity
 from rowcall.connectors.warehouse.base import Access, Query, Warehouse, dialect
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.contracts.errors import WarehouseError
+from rowcall.contracts.files import replacing
 
 log = logging.getLogger("rowcall")
 
@@ -75,6 +76,14 @@ class DuckWarehouse(Warehouse):
             yield take
         finally:
             lock.release(force=True)
+
+    def scrub(self) -> None:
+        assert self.path is not None
+        with replacing(self.path) as draft:
+            self.execute(f"CHECKPOINT; ATTACH {text_literal(draft)} AS fresh")
+            self.execute(f"COPY FROM DATABASE {CATALOG} TO fresh; USE memory; DETACH fresh; DETACH {CATALOG}")
+            shutil.copymode(self.path, draft)
+        _attach(self, f"ATTACH {text_literal(self.path)} AS {CATALOG}; USE {CATALOG}")
 
     def _compiled(self, statement: Any) -> tuple[str, list[Any]]:
         if isinstance(statement, str):

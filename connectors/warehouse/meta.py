@@ -6,7 +6,7 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.tables import META
 
 FORMAT_VERSION, WAREHOUSE_ID, SALT = "format_version", "warehouse_id", "salt"
-CLOCK = "clock"
+CLOCK, SCRUB = "clock", "scrub"
 
 
 def read_all(warehouse: Warehouse) -> dict[str, str]:

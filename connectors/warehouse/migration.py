@@ -1,16 +1,18 @@
 """From the registered definitions to the declared ones: the plan, and carrying it out."""
 
+import json
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from rowcall.connectors.warehouse import ddl, meta, publications, registry
+from rowcall.connectors.warehouse import ddl, meta, publications, registry, restrictions
 from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.positions import Positions
 from rowcall.connectors.warehouse.records import Store, store_of
 from rowcall.connectors.warehouse.registry import ADAPTER, DATASET, Entry
-from rowcall.connectors.warehouse.tables import POSITIONS
 from rowcall.connectors.warehouse.views import public_views
+from rowcall.contracts.data.column import Cells
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.model import Finding, Findings
@@ -18,8 +20,10 @@ from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import DefinitionError, Problem
 from rowcall.contracts.evolution import Evolution, evolve
 from rowcall.contracts.read_contracts import ReadContract
+from rowcall.contracts.spelling import Spelling
+from rowcall.contracts.types import conversion
 
-_APPLIED = "applied definitions"
+_APPLIED, _FORMER_NAMES = "applied definitions", "former names"
 
 
 @dataclass
@@ -49,6 +53,7 @@ class Plan:
     steps: list[Step]
     contracts: dict[str, list[ReadContract]]
     """As they will be afterwards."""
+    timezone: str
     undeclared: list[str]
     """Registered datasets with no file."""
 
@@ -70,7 +75,12 @@ def undeclared(name: str) -> Problem:
 def plan(warehouse: Warehouse, definitions: Definitions) -> Plan:
     """Writes nothing, and raises DefinitionError for the changes that cannot be made."""
     known, newest = registry.registered(warehouse), registry.newest(warehouse)
-    planned = Plan([], publications.published(warehouse), sorted(known.keys() - definitions.tables.keys()))
+    planned = Plan(
+        [],
+        publications.published(warehouse),
+        definitions.settings.timezone,
+        sorted(known.keys() - definitions.tables.keys()),
+    )
     problems = list(_still_read(planned))
     for entry in registry.declared(definitions):
         last = newest.get((entry.kind, entry.id))
@@ -96,12 +106,13 @@ def _plan_dataset(store: Store, known: dict[str, Dataset], step: Step, planned: 
     warehouse, dataset = store.warehouse, store.dataset
     before, contracts = known.get(dataset.id), planned.contracts.get(dataset.id, [])
     if before is not None:
-        step.change = change = evolve(before, dataset)
+        step.change = change = evolve(before, dataset, planned.timezone)
         if change.refusals and (contracts or _has_records(store_of(warehouse, before))):
             yield from change.refusals
             return
         if not change.refusals:
             yield from _served_removals(change, contracts)
+            yield from _broken_rules(store_of(warehouse, before), change)
             planned.contracts |= {dataset.id: [each.following(change) for each in contracts]} if contracts else {}
             step.renames, step.statements = ddl.renames(warehouse, change), ddl.alterations(warehouse, change)
             return
@@ -125,6 +136,24 @@ def _served_removals(change: Evolution, contracts: list[ReadContract]) -> Findin
             yield Finding(("fields",), "field_in_use", message)
 
 
+def _broken_rules(store: Store, change: Evolution) -> Findings:
+    for old, new in change.doubted:
+        stored = (
+            each
+            for table in (store.live, store.past)
+            for each in store.warehouse.frames(store.select([old.column], table))
+        )
+        rules = new.model_copy(update={"required": False})
+        broken = sum(
+            misfit.rows.sum()
+            for rows in stored
+            for misfit in conversion.convert(Cells(rows.to_series()), rules, Spelling()).misfits
+        )
+        if broken:
+            message = f"`{new.name}` has a tighter rule, which {broken:,} of its stored values break. Loosen it again."
+            yield Finding(("fields", change.after.fields.index(new)), "incompatible_change", message)
+
+
 def _has_records(store: Store) -> bool:
     return any(
         store.warehouse.frame(store.select(["record_id"], table).limit(1)).height for table in (store.live, store.past)
@@ -141,6 +170,8 @@ def apply(warehouse: Warehouse, definitions: Definitions, anew: bool = False) ->
     planned = plan(warehouse, definitions)
     changes = [step.change for step in planned.steps if step.change]
     with warehouse.transaction():
+        restrictions.remember(warehouse, definitions)
+        _remember_names(warehouse, changes)
         for contract in (each for change in changes for each in planned.contracts.get(change.after.id, ())):
             publications.save(warehouse, contract)
         # Before views are lifted, since Postgres carries a rename into the views that use the column.
@@ -157,6 +188,23 @@ def apply(warehouse: Warehouse, definitions: Definitions, anew: bool = False) ->
     return planned.steps
 
 
+def former_names(warehouse: Warehouse) -> dict[str, dict[str, list[str]]]:
+    """By dataset and field. Old files have them, long after `renamed_from` has gone."""
+    return dict(json.loads(meta.read_all(warehouse).get(_FORMER_NAMES, "{}")))
+
+
+def _remember_names(warehouse: Warehouse, changes: list[Evolution]) -> None:
+    known = former_names(warehouse)
+    for change in changes:
+        before = known.get(change.after.id, {})
+        names = {
+            new.name: {*before.get(old.name, []), old.name, old.column} - {new.name, new.column}
+            for old, new in change.kept
+        }
+        known[change.after.id] = {name: sorted(former) for name, former in names.items() if former}
+    meta.write(warehouse, {_FORMER_NAMES: json.dumps(known)})
+
+
 def _views_lifted(
     warehouse: Warehouse, definitions: Definitions, changes: list[Evolution]
 ) -> AbstractContextManager[None]:
@@ -171,6 +219,7 @@ def _carry_out(warehouse: Warehouse, step: Step) -> None:
     for statement in step.statements:
         warehouse.execute(statement)
     if step.change and step.change.refusals:
-        warehouse.execute(POSITIONS.delete().where(POSITIONS.c.scope.in_([step.entry.id, f"{step.entry.id} parents"])))
+        Positions(warehouse, step.entry.id).clear()
+        Positions.of_parents(warehouse, step.entry.id).clear()
     elif step.change and ddl.changes_payloads(step.change):
         ddl.rewrite_payloads(store_of(warehouse, step.change.after), step.change)

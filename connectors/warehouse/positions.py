@@ -15,6 +15,13 @@ class Positions:
         self.warehouse, self.scope = warehouse, scope
         self._query = sa.select(*(POSITIONS.c[name] for name in COLUMNS)).where(POSITIONS.c.scope == scope)
 
+    @classmethod
+    def of_parents(cls, warehouse: Warehouse, dataset: str) -> "Positions":
+        return cls(warehouse, f"{dataset} parents")
+
+    def clear(self) -> None:
+        self.warehouse.execute(POSITIONS.delete().where(POSITIONS.c.scope == self.scope))
+
     def of(self, keys: pl.Series) -> pl.DataFrame:
         return self.warehouse.matching(self._query, POSITIONS.c[KEY], keys)
 

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Access, Condition, Query, Warehouse, dialect
 from rowcall.connectors.warehouse.sqltypes import schema_of
+from rowcall.connectors.warehouse.tables import SCHEMA
 from rowcall.contracts.errors import WarehouseError
 
 log = logging.getLogger("rowcall")
@@ -124,6 +125,13 @@ class PostgresWarehouse(Warehouse):
         self.execute(f"ANALYZE {self.name(table.schema, table.name)}")
         yield table
         self.execute(sa.schema.DropTable(table))
+
+    def scrub(self) -> None:
+        """A dataset's live table is the one that its past table is named after. The statistics hold values too."""
+        tables = sa.table("pg_tables", sa.column("schemaname", sa.Text), sa.column("tablename", sa.Text))
+        own = self.frame(sa.select(tables.c.tablename).where(tables.c.schemaname == SCHEMA)).to_series()
+        live = [self.name(name.removesuffix("_past")) for name in own if name.endswith("_past")]
+        self.execute(f"VACUUM (FULL, ANALYZE) {', '.join([*(self.name(SCHEMA, name) for name in own), *live])}")
 
     def index(
         self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False

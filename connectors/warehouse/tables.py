@@ -42,6 +42,8 @@ READ_CONTRACTS = _table(
     superseded_at=TIMESTAMP,
     is_withdrawn=Boolean,
 )
+RESTRICTED_TYPES = _table("restricted_types", id_type=Text, dataset=Text, field=Text)
+ERASURES = _table("erasures", fingerprint=Text, made_by=Text, made_at=TIMESTAMP)
 HOLDS = _table(
     "holds", id=Integer, dataset=Text, reason=Text, placed_by=Text, placed_at=TIMESTAMP, released_at=TIMESTAMP
 )
@@ -172,6 +174,9 @@ ENTITY_RECORDS = _table(
 )
 ENTITIES = _table("entities", entity=BigInteger, legal_entity_id=UUID, **ENTITY_FIELDS)
 REDIRECTS = _table("redirects", lead=BigInteger, merged_id=UUID, legal_entity_id=UUID)
+ANSWERS = _table("answers", input=Text, agent=Text, question=Text, answer=Text, answered_at=TIMESTAMP)
+# A link has either a fingerprint, or the revision and place of a row that may have none.
+ANSWER_SUBJECTS = _table("answer_subjects", input=Text, fingerprint=Text, revision=Integer, place=BigInteger)
 CONTENTS = _table("contents", digest=Text, content=LargeBinary)
 
 INDEXES: list[tuple[sa.Column[Any], sa.ColumnElement[bool] | None]] = [

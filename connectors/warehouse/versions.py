@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse import answers, meta, tables  # noqa: F401 (`answers` adds its tables)
+from rowcall.connectors.warehouse import meta, tables
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.contracts.errors import WarehouseError
 

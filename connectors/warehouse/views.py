@@ -10,13 +10,13 @@ from rowcall.connectors.warehouse import publications
 from rowcall.connectors.warehouse.base import Query, Warehouse
 from rowcall.connectors.warehouse.frozen import frozen_columns
 from rowcall.connectors.warehouse.records import KEY, Store, store_of
+from rowcall.connectors.warehouse.restrictions import public_identifiers
 from rowcall.connectors.warehouse.sqltypes import TIMESTAMP
 from rowcall.connectors.warehouse.tables import (
     BATCHES,
     DEFINITIONS,
     ENTITIES,
     ENTITY_FIELDS,
-    IDENTIFIERS,
     OUTCOMES,
     READ_CONTRACTS,
     REDIRECTS,
@@ -26,10 +26,8 @@ from rowcall.connectors.warehouse.tables import (
 from rowcall.contracts.definitions.dataset import RESERVED_COLUMNS, Dataset
 from rowcall.contracts.definitions.dataset_checks import HISTORY
 from rowcall.contracts.definitions.loading import Definitions
-from rowcall.contracts.definitions.settings import IGNORED_IN_TYPES
 from rowcall.contracts.outcomes import OPEN
 from rowcall.contracts.read_contracts import ReadContract
-from rowcall.contracts.restricted import restricted_types
 
 ANALYTICS = "analytics"
 _VERSION_COLUMNS = ("_record_type", "_schema_version", "_line")
@@ -74,8 +72,7 @@ def public_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
     for name, versions in publications.published(warehouse).items():
         standing = (each for each in versions if not each.is_withdrawn)
         views += [_contract_view(store_of(warehouse, definitions.tables[name]), each) for each in standing]
-    hidden = [each for dataset in definitions.tables.values() for each in _restricted_values(warehouse, dataset)]
-    return [*views, *_entity_views(definitions, hidden), *_log_views(definitions)]
+    return [*views, *_entity_views(warehouse, definitions), *_log_views(definitions)]
 
 
 def _dataset_views(warehouse: Warehouse, dataset: Dataset) -> list[View]:
@@ -108,31 +105,9 @@ def _contract_view(store: Store, contract: ReadContract) -> View:
     return View(contract.view, query, title, None, comments, derivation)
 
 
-def _restricted_values(warehouse: Warehouse, dataset: Dataset) -> list[sa.Exists]:
-    """Tests for an identifier that is the value of a restricted field in one of its entity's records."""
-    store = store_of(warehouse, dataset)
-    columns, stamps = [each.column for each in dataset.fields if each.is_restricted], list(store.stamps.values())
-    return [
-        sa.exists().where(
-            records.c[stamp] == ENTITIES.c.legal_entity_id,
-            sa.func.lower(sa.cast(records.c[column], sa.Text)) == sa.func.lower(IDENTIFIERS.c.id_number),
-        )
-        for column in columns
-        for stamp in stamps
-        for table in (store.live, store.past)
-        for records in [store.select([column, stamp], table).subquery()]
-    ]
-
-
-def _entity_views(definitions: Definitions, restricted_values: list[sa.Exists]) -> list[View]:
+def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
     hidden = {name.lower() for name in definitions.settings.identity.restricted}
     fields = [ENTITIES.c[name] for name in ENTITY_FIELDS if name not in hidden]
-    identifications = (
-        sa.select(ENTITIES.c.legal_entity_id, IDENTIFIERS.c.uri, IDENTIFIERS.c.id_type, IDENTIFIERS.c.id_number)
-        .join_from(IDENTIFIERS, ENTITIES, IDENTIFIERS.c.entity == ENTITIES.c.entity)
-        .where(_comparable(IDENTIFIERS.c.id_type).not_in(sorted(restricted_types(definitions))))
-        .where(*(~each for each in restricted_values))
-    )
     return [
         View("legal_entities", sa.select(ENTITIES.c.legal_entity_id, *fields), "People and businesses."),
         View(
@@ -140,12 +115,12 @@ def _entity_views(definitions: Definitions, restricted_values: list[sa.Exists]) 
             sa.select(REDIRECTS.c.merged_id, REDIRECTS.c.legal_entity_id),
             "Ids that were merged away.",
         ),
-        View("legal_entity_identifications", identifications, "The identifiers of each entity, restricted ones aside."),
+        View(
+            "legal_entity_identifications",
+            public_identifiers(warehouse, definitions),
+            "The identifiers of each entity, restricted ones aside.",
+        ),
     ]
-
-
-def _comparable(id_type: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
-    return sa.func.translate(sa.func.lower(id_type), IGNORED_IN_TYPES, "")
 
 
 def rejection_id() -> sa.Label[str]:

@@ -58,15 +58,6 @@ class Dataset(Model):
     def has_restricted_key(self) -> bool:
         return any(field.is_restricted for field in self.key_fields)
 
-    @property
-    def interface_fields(self) -> dict[str, list[str]]:
-        """Each field that an interface maps, with those interfaces as `id@version`."""
-        used: dict[str, list[str]] = {}
-        for claim in self.implements:
-            for name in claim.record_fields:
-                used.setdefault(name, []).append(claim.label)
-        return used
-
     def breaches(self, values: pl.DataFrame) -> Iterator[tuple[pl.Series, str | None, str]]:
         """The rows, field and message of each broken rule beyond the fields' own. Only a type's schema has any."""
         return iter(())

@@ -24,7 +24,6 @@ from rowcall.contracts.errors import suggestion
 from rowcall.contracts.spelling import Spelling
 from rowcall.contracts.spelling.formats import DATE_PARTS, TIME_PARTS, pattern_of
 from rowcall.contracts.types import TYPES, conversion
-from rowcall.contracts.types.documents import schema_checker
 
 HISTORY = "_history"
 _LONGEST_ID = limits.NAME_BYTES - len(HISTORY)
@@ -97,12 +96,16 @@ def _check_options(field: Field) -> Findings:
         if field.format is not None:
             pattern_of(field.format, TIME_PARTS if field.type == "time" else DATE_PARTS)
         if field.json_schema is not None:
-            schema_checker(field.json_schema)
+            from rowcall.contracts.schemas.soundness import check_schema
+
+            check_schema(field.json_schema)
         if field.pattern is not None:
             pl.Series([""]).str.contains(conversion.whole_pattern(field.pattern))
     except ValueError as error:
         yield Finding(
-            ("format" if field.format else "schema",), "invalid_value", f"{str(error)[0].upper()}{str(error)[1:]}."
+            ("format" if field.format else "schema",),
+            "invalid_value",
+            f"{str(error)[0].upper()}{str(error)[1:].rstrip('.')}.",
         )
     except pl.exceptions.ComputeError:
         yield Finding(("pattern",), "invalid_value", "This is not a regular expression (look-around is not supported).")

@@ -22,7 +22,6 @@ from rowcall.contracts.interfaces.registry import Implementation, Interface, Reg
 from rowcall.contracts.interfaces.types import SchemaDataset, TypeDocument
 from rowcall.contracts.schemas.graph import SchemaError
 from rowcall.contracts.schemas.shape import Shape
-from rowcall.contracts.schemas.soundness import check_schema
 
 Documents = dict[str, Document]
 Read = TypeVar("Read", bound=Document)
@@ -142,8 +141,6 @@ def _shapes(dataset: Dataset, claim: Claim) -> dict[str, Shape]:
     for field in dataset.fields:
         if isinstance(dataset, SchemaDataset):
             shapes[field.name] = Shape.of(dataset.json_schema).member(field.name) or shapes[field.name]
-        elif field.json_schema and field.name in claim.record_fields:
-            check_schema(field.json_schema)
     return shapes
 
 

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from cyclopts import CycloptsError
 
-from rowcall.cli import entities, governance, interfaces, loading, packs, rejects, views  # noqa: F401
+from rowcall.cli import entities, erase, governance, interfaces, loading, packs, rejects, views  # noqa: F401
 from rowcall.cli.app import app
 from rowcall.cli.terminal import report_error, showing_progress
 from rowcall.contracts.errors import RowcallError, UsageError

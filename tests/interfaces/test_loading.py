@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from rowcall.contracts.definitions.loading import load_definitions
 from tests.interfaces.kit import TEXT, claim, codes, inline, interface, markdown, problems, record, type_file
 
 PERSON = record({"name": TEXT, "age": {"type": "integer"}})
@@ -223,8 +222,6 @@ def test_paths_and_pointers_copy_values_to_their_places(space):
         "crew": [{}, {"age": 9}],
     }
     assert "### ex.task@1.0.0" in space.catalog()
-    used = load_definitions(space.path).datasets["t"].interface_fields
-    assert used == {name: ["ex.task@1.0.0"] for name in ("id", "people", "n")}
 
 
 @pytest.mark.parametrize(

@@ -234,3 +234,9 @@ def test_stored_records_must_fit_what_a_pack_brings(space, pack):
     assert found("warnings", {"multipleOf": 3}, restricted=()) == ["restricted_field_exposed", "implementation_changed"]
     assert "--leave-records" in problems(space.uninstall_pack, "ex.pack")[0].message
     assert actions(space.uninstall_pack("ex.pack", leave_records=True)) == {A: "delete", "_types/t.md": "delete"}
+
+
+def test_a_pack_cannot_bring_a_webhook(space, pack):
+    hooked = TICKETS + "adapters: [{type: webhook, url: 'http://127.0.0.1:9/${HOME}'}]\n"
+    code, printed, told = space.command("pack", "assess", pack({"datasets/tickets.yaml": hooked}))
+    assert (code != 0, "may not add or change a webhook" in printed + told) == (True, True)

@@ -1,0 +1,44 @@
+"""What erasures leave: keyed hashes, and a duty to rewrite the files in which deleted rows can still be read."""
+
+from datetime import datetime
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse import meta, rejection_log
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.tables import ERASURES, REJECTIONS
+from rowcall.contracts.outcomes import OPEN
+
+# An erasure's tombstone comes from no batch, and holds the erased key.
+_CLOSED_TOMBSTONES = (rejection_log.IS_DELIVERY, REJECTIONS.c.batch_id.is_(None), REJECTIONS.c.status != OPEN)
+
+
+def marks(warehouse: Warehouse) -> pl.Series:
+    return warehouse.frame(sa.select(ERASURES.c.fingerprint)).to_series()
+
+
+def add(warehouse: Warehouse, fingerprints: pl.Series, made_by: str | None, made_at: datetime) -> None:
+    rows = fingerprints.drop_nulls().unique().to_frame("fingerprint")
+    warehouse.append(ERASURES, rows, made_by=made_by, made_at=made_at)
+    owe_scrub(warehouse)
+
+
+def owe_scrub(warehouse: Warehouse) -> None:
+    meta.write(warehouse, {meta.SCRUB: "owed"})
+
+
+def drop_closed_tombstones(warehouse: Warehouse) -> None:
+    if meta.SCRUB in meta.read_all(warehouse) and rejection_log.count(warehouse, *_CLOSED_TOMBSTONES):
+        with warehouse.transaction():
+            rejection_log.keep_numbering(warehouse)
+            warehouse.execute(REJECTIONS.delete().where(*_CLOSED_TOMBSTONES))
+            meta.mark_changed(warehouse, set())
+            owe_scrub(warehouse)
+
+
+def scrub_if_owed(warehouse: Warehouse) -> None:
+    """At the end of every run, so that one which died after its erasure is made good by the next."""
+    if meta.read_all(warehouse).get(meta.SCRUB) == "owed":
+        warehouse.scrub()
+        meta.write(warehouse, {meta.SCRUB: "done"})

@@ -1,0 +1,107 @@
+"""`erase`: find all that is held of a subject, show it, purge it, and see that it stays away."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE
+from rowcall.connectors.warehouse import batch_log, rejection_log, restrictions
+from rowcall.connectors.warehouse.records import KEY
+from rowcall.connectors.warehouse.tables import REJECTIONS
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
+from rowcall.contracts.definitions.loading import load_definitions
+from rowcall.contracts.errors import RowcallError, UsageError
+from rowcall.contracts.outcomes import COMPLETED
+from rowcall.flows.run import Run, writing
+from rowcall.flows.untracked import then_deliver
+from rowcall.tasks import retention, subjects, trace
+from rowcall.tasks.batch import REPLAY
+from rowcall.tasks.entities.lookup import find_entity
+from rowcall.tasks.erased import mentions
+from rowcall.tasks.gather import map_block
+from rowcall.tasks.purge import purge
+from rowcall.tasks.roll import Exclusions
+from rowcall.tasks.subjects import Subject
+
+_ROWS_PER_BLOCK = 100_000
+
+
+def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | None, dry_run: bool) -> dict[str, Any]:
+    if (entity is None) == (dataset is None) or bool(dataset) != bool(key):
+        raise UsageError.of("invalid_usage", "Name either a dataset and a key, or an entity with `--entity`.")
+    with writing(definitions := load_definitions(root), dry_run) as run, run.warehouse.transaction():
+        subject = Subject(run.warehouse, run.salt)
+        if dataset is not None:
+            store = trace.registered_store(run.warehouse, dataset)
+            stored = trace.stored_key(store.dataset, key, definitions.settings.timezone)
+            subjects.of_record(subject, store, stored, definitions, run.revisions)
+        else:
+            subjects.of_entity(subject, find_entity(run.warehouse, str(entity)).entity, definitions)
+        rejections = _rejections(run, subject)
+        _check(run, subject, rejections)
+        report = _described(run, subject, rejections) | {"dry_run": dry_run}
+        restrictions.remember(run.warehouse, definitions)
+        report["answers"] = purge(subject, rejections, definitions.datasets, run.id)
+    return dict(then_deliver(str(root), report | {"webhooks": run.webhooks}))
+
+
+def _check(run: Run, subject: Subject, rejections: pl.DataFrame) -> None:
+    if not (subject.revisions() or rejections.height):
+        raise RowcallError.of("key_not_found", "Nothing is stored under that key. It may have been erased already.")
+    touched = {*subject.datasets, *rejections["dataset"], *[LEGAL_ENTITY] * bool(subject.entities)}
+    for name in sorted(touched & retention.held(run.warehouse)):
+        message = f"{name} is under a hold, so nothing was erased. See `rowcall hold list`, and release it first."
+        raise RowcallError.of("retention_hold", message)
+
+
+def _rejections(run: Run, subject: Subject) -> pl.DataFrame:
+    """Open or closed, through any mapping: each that keeps the text of one of the subject's rows."""
+    marks, is_row = pl.concat(subject.marks), ~rejection_log.IS_DELIVERY
+    keys = [records.keys.to_frame().with_columns(dataset=pl.lit(name)) for name, records in subject.datasets.items()]
+    found = [rejection_log.entries(run.warehouse, sa.false())]
+    for revision in run.warehouse.frame(sa.select(REJECTIONS.c.revision).where(is_row).distinct())["revision"]:
+        entries = rejection_log.entries(run.warehouse, is_row, REJECTIONS.c.revision == revision)
+        places = [entries.join(each, on=[KEY, "dataset"], how="semi")[PLACE] for each in keys]
+        for rows in entries.select(LINE, PLACE, ORIGINAL).unique(PLACE).sort(PLACE).iter_slices(_ROWS_PER_BLOCK):
+            places += [
+                rows[PLACE].filter(mentions(rows[ORIGINAL], marks, run.salt)),
+                *_mapped(run, revision, rows, marks),
+            ]
+        found.append(entries.filter(pl.col(PLACE).is_in(pl.concat(places).implode())))
+    return pl.concat(found)
+
+
+def _mapped(run: Run, number: int, rows: pl.DataFrame, marks: pl.Series) -> list[pl.Series]:
+    """A rejected row links nothing, so only its mappings can say whom it is about."""
+    revision = run.revisions.by_number[number]
+    if (source := run.source_of(revision)) is None:
+        return []
+    batch = replace(run.batch(REPLAY, source, revision), erased=marks, answers=None)
+    exclusions = Exclusions(pl.Series([], dtype=pl.UInt128))
+    rolls = map_block(batch, batch_log.layout_of(run.warehouse, number), exclusions, rows).rolls
+    return [each.erased_places for each in rolls if each.erased_places is not None]
+
+
+def _described(run: Run, subject: Subject, rejections: pl.DataFrame) -> dict[str, Any]:
+    holding = [run.revisions.by_number[number] for number in subject.revisions() | set(rejections["revision"])]
+    files = {each.file for each in holding}
+    others = {other.file for source in {each.source for each in holding} for other in run.revisions.of(source)}
+    return {
+        "status": COMPLETED,
+        "datasets": {
+            name: {
+                "records": int(each.versions["is_live"].sum()),
+                "past_versions": int((~each.versions["is_live"]).sum()),
+            }
+            for name, each in subject.datasets.items()
+        },
+        "entities": len(subject.entities),
+        "identifiers": subject.identifiers().height,
+        "rejections": rejections.height,
+        "files": sorted(files),
+        "other_files": sorted(others - files),
+    }
