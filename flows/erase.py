@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE
 from rowcall.connectors.warehouse import batch_log, rejection_log, restrictions
+from rowcall.connectors.warehouse.erasures import Erased
 from rowcall.connectors.warehouse.records import KEY
 from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
@@ -20,7 +21,6 @@ from rowcall.flows.run import Run, writing
 from rowcall.flows.untracked import then_deliver
 from rowcall.tasks import retention, subjects, trace
 from rowcall.tasks.batch import REPLAY
-from rowcall.tasks.entities.lookup import find_entity
 from rowcall.tasks.erased import mentions
 from rowcall.tasks.gather import map_block
 from rowcall.tasks.purge import purge
@@ -40,7 +40,7 @@ def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | Non
             stored = trace.stored_key(store.dataset, key, definitions.settings.timezone)
             subjects.of_record(subject, store, stored, definitions, run.revisions)
         else:
-            subjects.of_entity(subject, find_entity(run.warehouse, str(entity)).entity, definitions)
+            subjects.of_entity(subject, str(entity), definitions)
         rejections = _rejections(run, subject)
         _check(run, subject, rejections)
         report = _described(run, subject, rejections) | {"dry_run": dry_run}
@@ -51,7 +51,7 @@ def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | Non
 
 def _check(run: Run, subject: Subject, rejections: pl.DataFrame) -> None:
     if not (subject.revisions() or rejections.height):
-        raise RowcallError.of("key_not_found", "Nothing is stored under that key. It may have been erased already.")
+        raise RowcallError.of("key_not_found", "Nothing is stored of that subject. It may have been erased already.")
     touched = {*subject.datasets, *rejections["dataset"], *[LEGAL_ENTITY] * bool(subject.entities)}
     for name in sorted(touched & retention.held(run.warehouse)):
         message = f"{name} is under a hold, so nothing was erased. See `rowcall hold list`, and release it first."
@@ -60,7 +60,7 @@ def _check(run: Run, subject: Subject, rejections: pl.DataFrame) -> None:
 
 def _rejections(run: Run, subject: Subject) -> pl.DataFrame:
     """Open or closed, through any mapping: each that keeps the text of one of the subject's rows."""
-    marks, is_row = pl.concat(subject.marks), ~rejection_log.IS_DELIVERY
+    erased, is_row = subject.erased, ~rejection_log.IS_DELIVERY
     keys = [records.keys.to_frame().with_columns(dataset=pl.lit(name)) for name, records in subject.datasets.items()]
     found = [rejection_log.entries(run.warehouse, sa.false())]
     for revision in run.warehouse.frame(sa.select(REJECTIONS.c.revision).where(is_row).distinct())["revision"]:
@@ -68,19 +68,19 @@ def _rejections(run: Run, subject: Subject) -> pl.DataFrame:
         places = [entries.join(each, on=[KEY, "dataset"], how="semi")[PLACE] for each in keys]
         for rows in entries.select(LINE, PLACE, ORIGINAL).unique(PLACE).sort(PLACE).iter_slices(_ROWS_PER_BLOCK):
             places += [
-                rows[PLACE].filter(mentions(rows[ORIGINAL], marks, run.salt)),
-                *_mapped(run, revision, rows, marks),
+                rows[PLACE].filter(mentions(rows[ORIGINAL], erased.marks, run.salt)),
+                *_mapped(run, revision, rows, erased),
             ]
         found.append(entries.filter(pl.col(PLACE).is_in(pl.concat(places).implode())))
     return pl.concat(found)
 
 
-def _mapped(run: Run, number: int, rows: pl.DataFrame, marks: pl.Series) -> list[pl.Series]:
+def _mapped(run: Run, number: int, rows: pl.DataFrame, erased: Erased) -> list[pl.Series]:
     """A rejected row links nothing, so only its mappings can say whom it is about."""
     revision = run.revisions.by_number[number]
     if (source := run.source_of(revision)) is None:
         return []
-    batch = replace(run.batch(REPLAY, source, revision), erased=marks, answers=None)
+    batch = replace(run.batch(REPLAY, source, revision), erased=erased, answers=None)
     exclusions = Exclusions(pl.Series([], dtype=pl.UInt128))
     rolls = map_block(batch, batch_log.layout_of(run.warehouse, number), exclusions, rows).rolls
     return [each.erased_places for each in rolls if each.erased_places is not None]
@@ -90,6 +90,8 @@ def _described(run: Run, subject: Subject, rejections: pl.DataFrame) -> dict[str
     holding = [run.revisions.by_number[number] for number in subject.revisions() | set(rejections["revision"])]
     files = {each.file for each in holding}
     others = {other.file for source in {each.source for each in holding} for other in run.revisions.of(source)}
+    fed = (run.definitions.written_by(source) for each in holding if (source := run.source_of(each)))
+    linked = {each.dataset.id for each in run.definitions.mappings.values() if each.has_subject}
     return {
         "status": COMPLETED,
         "datasets": {
@@ -102,6 +104,7 @@ def _described(run: Run, subject: Subject, rejections: pl.DataFrame) -> dict[str
         "entities": len(subject.entities),
         "identifiers": subject.identifiers().height,
         "rejections": rejections.height,
+        "unsearched_datasets": sorted(set().union(*fed) - linked - subject.datasets.keys()),
         "files": sorted(files),
         "other_files": sorted(others - files),
     }

@@ -55,7 +55,9 @@ def _parents_first(run: Run, numbers: list[int]) -> list[int]:
     revisions = [run.revisions.by_number[number] for number in numbers]
     sources = filter(None, map(run.source_of, revisions))
     turns = {source.id: turn for turn, source in enumerate(run.in_loading_order(list(sources)))}
-    return [each.revision for each in sorted(revisions, key=lambda each: turns.get(each.source, 0))]
+    return [
+        each.revision for each in sorted(revisions, key=lambda each: turns.get(each.source, 0) if run.references else 0)
+    ]
 
 
 def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:

@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import polars as pl
-
 from rowcall.connectors.outputs.folder import OutputFolder
 from rowcall.connectors.warehouse import batch_log, erasures, meta, migration, open_warehouse, outbox, publications
 from rowcall.connectors.warehouse.base import Access, Warehouse
@@ -89,8 +87,8 @@ class Run:
             return None
 
     @cached_property
-    def erased(self) -> pl.Series:
-        return erasures.marks(self.warehouse)
+    def erased(self) -> erasures.Erased:
+        return erasures.read(self.warehouse)
 
     @cached_property
     def former_names(self) -> dict[str, dict[str, list[str]]]:

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import polars as pl
 
+from rowcall.connectors.warehouse.erasures import Erased
 from rowcall.connectors.warehouse.revisions import Revision
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.definitions.source import Source
@@ -39,8 +40,7 @@ class Batch:
     """For a replay: the rejections."""
     answers: pl.DataFrame | None = field(default_factory=ANSWER.to_frame)
     """What is known so far of the agents' inputs. None for a trial, which skips the agents."""
-    erased: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
-    """The keyed hashes that erasures have left."""
+    erased: Erased = field(default_factory=Erased)
     usage: dict[str, Counter[str]] = field(default_factory=dict)
     """By agent: calls, cached answers and tokens."""
 

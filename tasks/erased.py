@@ -10,7 +10,6 @@ from rowcall.tasks import fingerprints
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.evaluate import Evaluation
 from rowcall.tasks.rows import Rows
-from rowcall.tasks.upsert import record_digest
 
 _CELL, _WORD = r'[^,;\t|"\[\]{}\r\n]+', r"""[^,;|"'\[\]{}():\s]+"""
 
@@ -19,78 +18,70 @@ class Traces:
     """One chunk's rows through all its mappings. `rejections` are of those that never reached the stages."""
 
     def __init__(self, batch: Batch, evaluations: Sequence[Evaluation], rejections: Sequence[pl.DataFrame]) -> None:
-        hits = [(done, _is_hit(batch, done)) for done in evaluations]
+        self.batch, self.hits = batch, [_is_hit(batch, done) for done in evaluations]
+        own = [(done, done.rows.origin[PLACE].filter(hit)) for done, hit in zip(evaluations, self.hits, strict=True)]
         rejected = [*rejections, *(done.rows.origin.filter(done.problems.mask()) for done in evaluations)]
+        named = (each[PLACE].filter(mentions(each[ORIGINAL], batch.erased.marks, batch.salt)) for each in rejected)
         none = pl.Series(PLACE, [], pl.Int64)
-        named = (each[PLACE].filter(mentions(each[ORIGINAL], batch.erased, batch.salt)) for each in rejected)
-        self.places = pl.concat([none, *(_places(done, hit) for done, hit in hits), *named]).unique()
+        self.places = pl.concat([none, *(places for _, places in own), *named]).unique()
         """The rows whose text must not be kept."""
-        wholes = (
-            _places(done, hit)
-            for done, hit in hits
-            if not done.rows.mapping.declared.for_each and not done.rows.mapping.writes_entities
-        )
-        self._whole = pl.concat([none, *wholes]).implode()
-        self.masks = [hit | self._goes_along(done) for done, hit in hits]
-        """For each evaluation, the rows to filter."""
+        self._whole = pl.concat([none, *(places for done, places in own if not done.rows.mapping.declared.for_each)])
 
-    def _goes_along(self, done: Evaluation) -> pl.Series:
-        """A rejection would keep the row's text; an erased record's children and description go with it."""
-        places, mapping = done.rows.origin[PLACE], done.rows.mapping
+    def goes_along(self, done: Evaluation) -> pl.Series:
+        """A rejection would keep the row's text. What else its line makes goes too, unless it is someone else's."""
+        places = done.rows.origin[PLACE]
         is_kept_whole = done.problems.mask() & places.is_in(self.places.implode())
-        return is_kept_whole | (
-            places.is_in(self._whole) & bool(mapping.writes_entities or mapping.declared.parent_key)
-        )
+        if not (is_on_line := places.is_in(self._whole.implode())).any():
+            return is_kept_whole
+        if done.subjects is None or done.rows.mapping.declared.parent_key:
+            return is_kept_whole | is_on_line
+        firsts = done.subjects.identifiers.filter("is_first", is_on_line.gather(done.subjects.identifiers["row"]))
+        others = firsts.filter(~fingerprints.of_companion(self.batch.salt).is_in(self.batch.erased.marks.implode()))
+        return is_kept_whole | (is_on_line & placement(places.len(), others["row"]).is_null())
 
-    def others(self, rejections: pl.DataFrame) -> pl.DataFrame:
-        return rejections.filter(~pl.col(PLACE).is_in(self.places.implode()))
+    def has(self, rows: pl.DataFrame) -> pl.Series:
+        return rows[PLACE].is_in(self.places.implode())
 
     def unspoken_for(self, parents: Rows) -> Rows:
         """An erased parent's key must not be stored with its position."""
-        return (
-            parents.where(~parents.origin[PLACE].is_in(self.places.implode()))
-            if parents.mapping.declared.parent_key
-            else parents
-        )
-
-
-def _places(done: Evaluation, mask: pl.Series) -> pl.Series:
-    return done.rows.origin[PLACE].filter(mask)
+        return parents.where(~self.has(parents.origin)) if parents.mapping.declared.parent_key else parents
 
 
 def _is_hit(batch: Batch, done: Evaluation) -> pl.Series:
-    height, dataset, known = done.rows.height, done.rows.mapping.dataset, batch.erased.implode()
-    is_hit, names_someone = repeat(False, height, pl.Boolean), repeat(False, height, pl.Boolean)
+    height, mapping, known = done.rows.height, done.rows.mapping, batch.erased.marks.implode()
+    is_hit, is_nobodys = repeat(False, height, pl.Boolean), repeat(True, height, pl.Boolean)
     if done.subjects:
         is_hit = placement(height, _naming_rows(batch, done.subjects.identifiers)).is_not_null()
-        names_someone = done.subjects.first("hash", height).is_not_null()
+        is_nobodys = done.subjects.first("hash", height).is_null()
     if done.businesses is not None:
         is_hit |= placement(height, _naming_rows(batch, done.businesses.with_columns(is_first=True))).is_not_null()
-    if done.rows.mapping.writes_entities:
+    if mapping.writes_entities:
         return is_hit
-    # A row key names a line, which another revision fills with something else; so such a record is known by its values.
-    keys = (
-        done.values.select(record_digest(dataset)).to_series().cast(pl.String)
-        if dataset.has_row_key
-        else done.sound_keys
-    )
-    is_key = fingerprints.of_key(batch.salt, dataset.id, pl.col("key")).is_in(known)
-    frame = pl.DataFrame({"key": keys, "is_nobodys": ~names_someone})
-    is_hit |= frame.select(is_key).to_series().fill_null(False)
-    was_subjects = fingerprints.of_subjects_key(batch.salt, dataset.id, pl.when("is_nobodys").then("key")).is_in(known)
-    return is_hit | frame.select(was_subjects).to_series().fill_null(False)
+    name, key = mapping.dataset.id, pl.lit(done.sound_keys)
+    marks = [
+        fingerprints.of_key(batch.salt, name, key),
+        fingerprints.of_subjects_key(batch.salt, name, pl.when(is_nobodys).then(key)),
+    ]
+    if mapping.dataset.has_row_key:
+        columns = {
+            former: each.column for each in mapping.dataset.fields for former in mapping.former_names.get(each.name, ())
+        }
+        columns |= {each.name: each.column for each in mapping.dataset.fields}
+        shapes = (each for each in batch.erased.shapes.get(name, ()) if columns.keys() >= set(each))
+        marks = [
+            fingerprints.of_values(batch.salt, name, done.values, [columns[each] for each in shape]) for shape in shapes
+        ]
+    for mark in marks:
+        is_hit |= pl.select(mark.is_in(known)).to_series().fill_null(False)
+    return is_hit
 
 
 def _naming_rows(batch: Batch, identifiers: pl.DataFrame) -> pl.Series:
-    known = batch.erased.implode()
+    known = batch.erased.marks.implode()
     first = (pl.when("is_first").then(name).forward_fill().alias(f"first {name}") for name in ("uri", "id_type"))
-    found = identifiers.with_columns(*first, mark=fingerprints.of_identifier(batch.salt)).filter(
-        pl.col("mark").is_in(known)
-    )
-    is_rival = fingerprints.of_rival(batch.salt, pl.col("mark"), pl.col("first uri"), pl.col("first id_type")).is_in(
-        known
-    )
-    return found.filter(pl.col("is_first") | ~is_rival)["row"].unique()
+    found = identifiers.with_columns(*first, mark=fingerprints.of_identifier(batch.salt))
+    is_rival = fingerprints.of_rival(batch.salt, pl.col("mark"), pl.col("first uri"), pl.col("first id_type"))
+    return found.filter(pl.col("mark").is_in(known)).filter(pl.col("is_first") | ~is_rival.is_in(known))["row"].unique()
 
 
 def mentions(originals: pl.Series, erased: pl.Series, salt: str) -> pl.Series:

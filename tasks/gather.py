@@ -64,8 +64,7 @@ class Gathered:
         self.questions += roll.questions
         if roll.links is not None:
             self.links.add(roll.links)
-        if roll.waiting_keys is not None:
-            self.rejected_keys.get(dataset.id, []).append(roll.waiting_keys)
+        self.rejected_keys.get(dataset.id, []).extend(keys.alias(KEY) for keys in roll.spared_keys)
         for frame in roll.rejections:
             self.rejections.add(frame)
             self.stages.update(

@@ -39,11 +39,12 @@ def queue_versions(store: Store, batch: Batch, versions: pl.DataFrame) -> None:
     changes = versions.with_columns(_change_id=change_id, batch_id=pl.lit(batch.id)).sort("_order")
     revision = batch.revision
     origin = {"batch_id": batch.id, "revision": revision.revision, "source": revision.source, "file": revision.file}
-    _queue(store.warehouse, store.dataset, changes, batch.salt, batch.run_id, origin)
+    for webhook in (each for each in store.dataset.webhooks if each.enabled):
+        _queue(store.warehouse, Envelopes(store.dataset, webhook, batch.salt), changes, batch.run_id, origin)
 
 
 def queue_tombstones(warehouse: Warehouse, dataset: Dataset, keys: pl.Series, salt: str, run_id: str) -> None:
-    """Tell each enabled webhook that these keys are gone. The payloads are empty; the key stays until it is sent."""
+    """Tell each webhook that these keys are gone; a disabled one, once it is enabled. The payloads are empty."""
     changes = (
         keys.unique()
         .to_frame(KEY)
@@ -54,7 +55,8 @@ def queue_tombstones(warehouse: Warehouse, dataset: Dataset, keys: pl.Series, sa
             occurred_at=pl.lit(datetime.now(UTC)),
         )
     )
-    _queue(warehouse, dataset, changes, salt, run_id, {})
+    for webhook in dataset.webhooks:
+        _queue(warehouse, Envelopes(dataset, webhook, salt), changes, run_id, {})
 
 
 def purge_deliveries(warehouse: Warehouse, dataset: str, keys: pl.Series) -> None:
@@ -69,11 +71,10 @@ def _id_from(seed: str, column: str) -> pl.Expr:
 
 
 def _queue(
-    warehouse: Warehouse, dataset: Dataset, changes: pl.DataFrame, salt: str, run_id: str, origin: dict[str, object]
+    warehouse: Warehouse, envelopes: Envelopes, changes: pl.DataFrame, run_id: str, origin: dict[str, object]
 ) -> None:
-    for webhook in (each for each in dataset.webhooks if each.enabled):
-        envelopes = Envelopes(dataset, webhook, salt)
-        shared = origin | {"adapter": webhook.id(dataset.id), "dataset": dataset.id, "shape": envelopes.shape}
-        for piece in changes.iter_slices(_ROWS_PER_PIECE):
-            rows = piece.select(KEY, "occurred_at", line="_line", envelope=envelopes.of(piece, run_id))
-            outbox.add(warehouse, rows, **shared)
+    name = envelopes.dataset.id
+    shared = origin | {"adapter": envelopes.webhook.id(name), "dataset": name, "shape": envelopes.shape}
+    for piece in changes.iter_slices(_ROWS_PER_PIECE):
+        rows = piece.select(KEY, "occurred_at", line="_line", envelope=envelopes.of(piece, run_id))
+        outbox.add(warehouse, rows, **shared)

@@ -9,7 +9,6 @@ import sqlalchemy as sa
 from rowcall.connectors.warehouse import answers, erasures, meta, rejection_log
 from rowcall.connectors.warehouse.positions import COLUMNS, Positions
 from rowcall.connectors.warehouse.records import KEY
-from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.tables import (
     ENTITIES,
     ENTITY_RECORDS,
@@ -17,7 +16,6 @@ from rowcall.connectors.warehouse.tables import (
     IDENTIFIERS,
     LINKS,
     OUTBOX,
-    POSITIONS,
     REDIRECTS,
     REJECTIONS,
 )
@@ -25,6 +23,7 @@ from rowcall.contracts.definitions.builtin import DOCUMENT
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.tasks import fingerprints
 from rowcall.tasks.audit import user_name
+from rowcall.tasks.order import newest_by
 from rowcall.tasks.outbox import purge_deliveries, queue_tombstones
 from rowcall.tasks.retention import drop_unused_contents
 from rowcall.tasks.subjects import Records, Subject
@@ -50,7 +49,7 @@ def purge(subject: Subject, rejections: pl.DataFrame, declared: dict[str, Datase
     rejection_log.keep_numbering(warehouse)
     warehouse.delete(REJECTIONS, rejections.select("number"))
     subject.mark(rejections["original"], fingerprints.of_text(salt, pl.col("value")))
-    erasures.add(warehouse, pl.concat(subject.marks), user_name(), datetime.now(UTC))
+    erasures.add(warehouse, subject.erased, user_name(), datetime.now(UTC))
     meta.mark_changed(warehouse, set(subject.datasets))
     return forgotten
 
@@ -59,11 +58,13 @@ def _purge_records(records: Records) -> None:
     store, warehouse, keys = records.store, records.store.warehouse, records.keys.to_frame()
     warehouse.delete(store.live, keys, *store.own(store.live))
     warehouse.delete(store.past, records.versions.select("record_id"), *store.own(store.past))
-    nothing = pl.DataFrame(schema=schema_of(POSITIONS.c)).select(COLUMNS)
-    Positions(warehouse, store.dataset.id).replace(keys, nothing)
+    # A key that was someone else's before keeps its position, or their old row could come back as its newest.
+    positions, still_known = Positions(warehouse, store.dataset.id), store.matching([KEY], records.keys, store.past)
+    reached = pl.concat([records.versions.select(COLUMNS), positions.of(records.keys)])
+    positions.replace(keys, newest_by(reached, KEY).join(still_known, on=KEY, how="semi"))
     parents = records.versions["_parent"].drop_nulls().unique()
     bereft = parents.to_frame().join(store.matching(["_parent"], parents), on="_parent", how="anti")
-    Positions.of_parents(warehouse, store.dataset.id).replace(bereft.rename({"_parent": KEY}), nothing)
+    Positions.of_parents(warehouse, store.dataset.id).replace(bereft.rename({"_parent": KEY}), reached.clear())
     if store.dataset.id == DOCUMENT:
         drop_unused_contents(store)
 

@@ -77,32 +77,33 @@ class Roll:
     questions: list[pl.DataFrame] = field(default_factory=list)
     links: pl.DataFrame | None = None
     """Whom the agents' inputs are about."""
-    waiting_keys: pl.Series | None = None
-    """Of the rows that a dry run cannot map for want of an answer. A snapshot does not lack them."""
+    spared_keys: list[pl.Series] = field(default_factory=list)
+    """Of filtered rows that a snapshot does not lack: those that want an answer, or only mention an erased subject."""
     erased_places: pl.Series | None = None
 
 
 def call_roll(batch: Batch, parents: Rows, exclusions: Exclusions) -> Roll:
-    begun = _begin(batch, parents)
-    return _finish(batch, begun, exclusions, repeat(False, begun.done.rows.height, pl.Boolean))
+    begun = _begin(batch, parents, exclusions)
+    return _finish(batch, begun, repeat(False, begun.done.rows.height, pl.Boolean))
 
 
 def call_rolls(batch: Batch, of_each_mapping: Sequence[Rows], exclusions: Exclusions) -> Iterator[Roll]:
     """A row that one mapping knows for an erased subject's must leave no trace through the others either."""
-    if batch.erased.is_empty():
+    if batch.erased.marks.is_empty():
         yield from (call_roll(batch, parents, exclusions) for parents in of_each_mapping)
         return
-    begun = [_begin(batch, parents) for parents in of_each_mapping]
+    begun = [_begin(batch, parents, exclusions) for parents in of_each_mapping]
     traces = erased.Traces(
         batch, [each.done for each in begun], [one for each in begun for one in each.roll.rejections]
     )
-    for each, is_erased in zip(begun, traces.masks, strict=True):
-        roll, before = each.roll, sum(frame.height for frame in each.roll.rejections)
-        roll.rejections = [kept for frame in roll.rejections if (kept := traces.others(frame)).height]
-        count = int(is_erased.sum()) + before - sum(frame.height for frame in roll.rejections)
-        roll.tally.filter_reasons += Counter({_ERASED: count})
+    for each, is_hit in zip(begun, traces.hits, strict=True):
+        roll, goes_along = each.roll, traces.goes_along(each.done) & ~is_hit
+        unread = [frame[KEY].filter(traces.has(frame)) for frame in roll.rejections]
+        roll.rejections = [kept for frame in roll.rejections if (kept := frame.filter(~traces.has(frame))).height]
+        roll.spared_keys += [*unread, each.done.sound_keys.filter(goes_along)]
+        roll.tally.filter_reasons += Counter({_ERASED: int(is_hit.sum()) + sum(map(len, roll.spared_keys))})
         roll.erased_places = traces.places
-        yield _finish(batch, each._replace(parents=traces.unspoken_for(each.parents)), exclusions, is_erased)
+        yield _finish(batch, each._replace(parents=traces.unspoken_for(each.parents)), is_hit | goes_along)
 
 
 class _Begun(NamedTuple):
@@ -112,18 +113,18 @@ class _Begun(NamedTuple):
     done: Evaluation
 
 
-def _begin(batch: Batch, parents: Rows) -> _Begun:
+def _begin(batch: Batch, parents: Rows, exclusions: Exclusions) -> _Begun:
     roll = Roll(parents.mapping.id)
     rows = read.with_context(_replayed(batch, read.expanded(parents)), batch)
     roll.tally.counts["read"] = rows.height
     readable = _readable(batch, rows, roll)
     roll.evaluation = evaluate(batch, _passing(readable, roll))
+    _exclude(batch, roll.evaluation, exclusions)
     return _Begun(roll, parents, readable, roll.evaluation)
 
 
-def _finish(batch: Batch, begun: _Begun, exclusions: Exclusions, is_erased: pl.Series) -> Roll:
+def _finish(batch: Batch, begun: _Begun, is_erased: pl.Series) -> Roll:
     roll, parents, readable, done = begun
-    _exclude(batch, done, exclusions)
     if is_erased.any():
         done.problems.excuse(is_erased)
         done.enriched = done.enriched and done.enriched.without(is_erased)
@@ -181,8 +182,8 @@ def _note_inputs(batch: Batch, done: Evaluation, roll: Roll) -> pl.Series:
         each.drop("row").unique("input", maintain_order=True) for each in enriched.questions if each.height
     ]
     roll.links = subject_links(batch, enriched, done.sound_keys, done.subjects, done.problems.mask())
-    roll.waiting_keys = done.sound_keys.filter(enriched.is_waiting).alias(KEY)
-    roll.tally.filter_reasons += Counter({_WAITING: roll.waiting_keys.len()})
+    roll.spared_keys.append(done.sound_keys.filter(enriched.is_waiting))
+    roll.tally.filter_reasons += Counter({_WAITING: int(enriched.is_waiting.sum())})
     return enriched.is_waiting
 
 

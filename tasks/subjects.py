@@ -1,5 +1,6 @@
 """Everything that the warehouse holds of one subject: a record, or an entity with its records."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -7,16 +8,22 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse import registry
 from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.erasures import Erased
 from rowcall.connectors.warehouse.positions import Positions
 from rowcall.connectors.warehouse.records import KEY, Store, store_of
 from rowcall.connectors.warehouse.revisions import Revisions
 from rowcall.connectors.warehouse.tables import ENTITIES, ENTITY_RECORDS, IDENTIFIERS, LINKS
 from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.errors import RowcallError
+from rowcall.contracts.identifiers import PARTS, tidied
+from rowcall.contracts.mapping import is_answer
 from rowcall.tasks import fingerprints
 from rowcall.tasks.batch import revision_of
-from rowcall.tasks.upsert import record_digest
+from rowcall.tasks.entities.lookup import find_entity, find_identifiers
 
-_VERSION = ["record_id", KEY, "_order", "_parent", "_subject"]
+_VERSION = ["record_id", KEY, "occurred_at", "_order", "_digest", "_parent", "_subject"]
+# Shorter values turn up in other people's rows by chance.
+_FEWEST_CHARACTERS, _FEWEST_DIGITS = 5, 8
 
 
 @dataclass
@@ -25,9 +32,19 @@ class Records:
 
     store: Store
     keys: pl.Series
-    """Those that go whole."""
+    """Those whose newest version goes, so that they are no longer there."""
     versions: pl.DataFrame
-    """Those keys' versions, and the subject's versions of keys that have passed to someone else."""
+
+
+def _versions(store: Store, found: Callable[[list[str], sa.Table], pl.DataFrame]) -> pl.DataFrame:
+    names = [*_VERSION, *store.stamps.values()]
+    return pl.concat(
+        found(names, table).with_columns(is_live=table is store.live) for table in (store.past, store.live)
+    )
+
+
+def _versions_of(store: Store, values: pl.Series) -> pl.DataFrame:
+    return _versions(store, lambda names, table: store.matching(names, values, table))
 
 
 @dataclass
@@ -38,19 +55,16 @@ class Subject:
     entities: list[int] = field(default_factory=list)
     marks: list[pl.Series] = field(default_factory=list)
     """The keyed hashes by which its rows will be known."""
+    shapes: dict[str, list[list[str]]] = field(default_factory=dict)
 
-    def add_records(self, store: Store, keys: pl.Series, others: pl.DataFrame | None = None) -> pl.DataFrame:
-        earlier = self.datasets.get(store.dataset.id)
-        keys = pl.concat([keys.alias(KEY), *([earlier.keys] if earlier else [])]).unique()
-        found = [
-            store.matching(_VERSION, keys, table).with_columns(is_live=table is store.live)
-            for table in (store.live, store.past)
-        ]
-        found += [each for each in (others, earlier.versions if earlier else None) if each is not None]
-        self.datasets[store.dataset.id] = records = Records(
-            store, keys, pl.concat(found).unique(["record_id", "is_live"])
-        )
-        return records.versions
+    @property
+    def erased(self) -> Erased:
+        return Erased(pl.concat(each.alias("mark") for each in self.marks), self.shapes)
+
+    def add(self, store: Store, keys: pl.Series, versions: pl.DataFrame) -> None:
+        if earlier := self.datasets.get(store.dataset.id):
+            keys, versions = pl.concat([earlier.keys, keys]), pl.concat([earlier.versions, versions])
+        self.datasets[store.dataset.id] = Records(store, keys.unique(), versions.unique(["record_id", "is_live"]))
 
     def identifiers(self) -> pl.DataFrame:
         return self.warehouse.frame(sa.select(IDENTIFIERS).where(IDENTIFIERS.c.entity.in_(self.entities)))
@@ -60,7 +74,12 @@ class Subject:
 
     def mark_telling(self, values: pl.Series) -> None:
         """So that a row which cannot be read as far as its key is known too."""
-        is_long = values.str.len_chars() >= 5 + values.str.contains("^[0-9]+$").cast(pl.UInt32)
+        is_long = (
+            values.str.len_chars()
+            >= pl.select(
+                pl.when(values.str.contains("^[0-9]+$")).then(_FEWEST_DIGITS).otherwise(_FEWEST_CHARACTERS)
+            ).to_series()
+        )
         self.mark(values.filter(is_long), fingerprints.of_text(self.salt, pl.col("value")))
 
     def revisions(self) -> set[int]:
@@ -82,15 +101,13 @@ class Subject:
 
 
 def of_record(subject: Subject, store: Store, key: pl.Series, definitions: Definitions, revisions: Revisions) -> None:
-    dataset, versions = store.dataset, subject.add_records(store, key)
-    if dataset.has_row_key:
-        columns = [each.column for each in dataset.fields]
-        values = pl.concat(store.matching(columns, key, table) for table in (store.live, store.past))
-        known_by = values.select(record_digest(dataset)).to_series().cast(pl.String)
+    if store.dataset.has_row_key:
+        _add_by_values(subject, store, key, definitions)
     else:
-        known_by = key
+        subject.add(store, key, _versions_of(store, key))
         subject.mark_telling(key)
-    subject.mark(known_by, fingerprints.of_key(subject.salt, dataset.id, pl.col("value")))
+        subject.mark(key, fingerprints.of_key(subject.salt, store.dataset.id, pl.col("value")))
+    versions = subject.datasets[store.dataset.id].versions
     _add_children(subject, definitions)
     sources = {revisions.by_number[number].source for number in subject.revisions()}
     owners = sa.select(IDENTIFIERS.c.entity).where(IDENTIFIERS.c.lead.in_(versions["_subject"].drop_nulls().to_list()))
@@ -102,39 +119,80 @@ def of_record(subject: Subject, store: Store, key: pl.Series, definitions: Defin
         is_covered = all(known.issuperset(each.versions["record_id"]) for each in alone.datasets.values())
         if is_covered and sources.issuperset(revisions.by_number[number].source for number in alone.revisions()):
             subject.entities.append(entity)
+    subject.marks.extend(subject.identifiers().select(fingerprints.of_companion(subject.salt)))
 
 
-def of_entity(subject: Subject, entity: int, definitions: Definitions) -> None:
-    _add_entity(subject, entity)
+def _add_by_values(subject: Subject, store: Store, key: pl.Series, definitions: Definitions) -> None:
+    """The record that is on a line now, or was last, on whichever lines it has stood."""
+    dataset = store.dataset
+    flows = [
+        each.transform.outline
+        for each in definitions.mappings.values()
+        if each.dataset.id == dataset.id and each.transform
+    ]
+    # It must be known again before an agent is asked.
+    fields = [
+        each
+        for each in dataset.fields
+        if not any(is_answer(path) for flow in flows for path in flow.flow_of(each.name).reads)
+    ]
+    columns, subject.shapes[dataset.id] = [each.column for each in fields], [[each.name for each in fields]]
+
+    def marked(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.with_columns(_mark=fingerprints.of_values(subject.salt, dataset.id, rows, columns)).drop(columns)
+
+    own = _versions(store, lambda names, table: store.matching([*names, *columns], key, table)).drop_nulls("_digest")
+    wanted = marked(own.sort("is_live", "_order").tail(1))["_mark"]
+    subject.marks.append(wanted)
+
+    def equal(names: list[str], table: sa.Table) -> pl.DataFrame:
+        parts = (
+            marked(rows).filter(pl.col("_mark").is_in(wanted.implode()))
+            for rows in store.warehouse.frames(store.select([*names, *columns], table))
+        )
+        return pl.concat([own.clear().select(names), *(each.drop("_mark") for each in parts)])
+
+    versions = _versions(store, equal)
+    subject.add(store, pl.concat([key, versions.filter("is_live")[KEY]]).unique(), versions)
+
+
+def of_entity(subject: Subject, reference: str, definitions: Definitions) -> None:
+    """One that only rejected rows speak of has no entity, and is named as `URI:TYPE:VALUE`."""
+    try:
+        _add_entity(subject, find_entity(subject.warehouse, reference).entity)
+        identifiers = subject.identifiers()
+    except RowcallError:
+        if reference.count(":") < 2 or find_identifiers(subject.warehouse, reference).height:
+            raise
+        identifiers = pl.DataFrame([reference.strip().rsplit(":", 2)], PARTS, orient="row")
+        identifiers = identifiers.with_columns(id_number=tidied(pl.col("id_type"), pl.col("id_number")), lead=0)
     _add_children(subject, definitions)
     for name, records in subject.datasets.items():
-        if not records.store.dataset.has_row_key:
-            subject.mark(records.keys, fingerprints.of_subjects_key(subject.salt, name, pl.col("value")))
-    identifiers = subject.identifiers().with_columns(mark=fingerprints.of_identifier(subject.salt))
-    rivals = identifiers.select("mark").join(identifiers.drop_nulls("lead").select("uri", "id_type"), how="cross")
-    subject.marks += [
-        identifiers["mark"],
-        *rivals.select(fingerprints.of_rival(subject.salt, *map(pl.col, rivals.columns))),
-    ]
+        subject.mark(records.keys, fingerprints.of_subjects_key(subject.salt, name, pl.col("value")))
+    marks = identifiers.select(mark=fingerprints.of_identifier(subject.salt))
+    rivals = marks.join(identifiers.drop_nulls("lead").select("uri", "id_type"), how="cross")
+    subject.marks += [*marks, *rivals.select(fingerprints.of_rival(subject.salt, *map(pl.col, rivals.columns)))]
     subject.mark_telling(identifiers["id_number"])
 
 
 def _add_entity(subject: Subject, entity: int) -> None:
     warehouse = subject.warehouse
     subject.entities.append(entity)
-    entity_id = warehouse.value(sa.select(ENTITIES.c.legal_entity_id).where(ENTITIES.c.entity == entity))
+    entity_id = pl.Series([warehouse.value(sa.select(ENTITIES.c.legal_entity_id).where(ENTITIES.c.entity == entity))])
     for store in (store_of(warehouse, each) for each in registry.registered(warehouse).values()):
-        live, past = (
-            warehouse.frame(
-                store.select(_VERSION, table).where(
-                    sa.or_(*(table.c[name] == entity_id for name in store.stamps.values()))
-                )
-            ).with_columns(is_live=table is store.live)
-            for table in (store.live, store.past)
+        stamps = list(store.stamps.values())
+        keys = pl.concat(_versions_of(store, entity_id.alias(stamp))[KEY] for stamp in stamps).unique()
+        if keys.is_empty():
+            continue
+        versions = _versions_of(store, keys).sort("is_live", "occurred_at", "_order")
+        is_own = pl.any_horizontal(pl.col(stamps) == entity_id.item()).fill_null(False)
+        # A version that names nobody is still about whoever had the key before; but a line is anyone's.
+        is_unnamed = pl.col("_digest" if store.dataset.has_row_key else "legal_entity_id").is_null()
+        versions = versions.with_columns(
+            is_own=pl.when(is_own | ~is_unnamed).then(is_own).forward_fill().backward_fill().over(KEY)
         )
-        gone = past.join(store.matching([KEY], past[KEY].unique()), on=KEY, how="anti")
-        if live.height or past.height:
-            subject.add_records(store, pl.concat([live[KEY], gone[KEY]]), past)
+        newest = versions.unique(KEY, keep="last", maintain_order=True)
+        subject.add(store, newest.filter("is_own")[KEY], versions.filter("is_own").drop("is_own"))
 
 
 def _add_children(subject: Subject, definitions: Definitions) -> None:
@@ -148,4 +206,5 @@ def _add_children(subject: Subject, definitions: Definitions) -> None:
         for mapping in (each for each in mappings if parents and each.declared.parent_key):
             store, keys = store_of(subject.warehouse, mapping.dataset), pl.concat(parents).alias("_parent")
             children = (store.matching([KEY], keys, table)[KEY] for table in (store.live, store.past))
-            subject.add_records(store, pl.concat(children))
+            keys = pl.concat(children).unique()
+            subject.add(store, keys, _versions_of(store, keys))

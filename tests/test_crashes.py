@@ -25,9 +25,9 @@ IN_THE_WRITES = "rowcall.tasks.upsert:Upserter.upsert"
 POINTS = [
     ("rowcall.tasks.read:read", 1),
     ("rowcall.tasks.roll:apply_filter", 1),
-    ("rowcall.tasks.roll:transform", 1),
-    ("rowcall.tasks.roll:validate", 2),
-    ("rowcall.tasks.roll:find_subjects", 1),
+    ("rowcall.tasks.evaluate:transform", 1),
+    ("rowcall.tasks.evaluate:validate", 2),
+    ("rowcall.tasks.evaluate:find_subjects", 1),
     ("rowcall.flows.load:resolve", 1),
     (IN_THE_WRITES, 1),
     ("rowcall.flows.load:commit", 2),

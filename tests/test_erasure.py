@@ -122,12 +122,60 @@ def test_children_and_documents_go_with_their_record(either):
     )
 
 
-def test_a_record_with_no_key_is_known_by_its_values(space):
-    space.table({"name": "string"}, key=None)
-    space.load("name\nZebedee\nAnnika\n")
-    space.erase("t", "inbox/f.csv|2")
-    assert space.counts("name\nAnnika\nZebedee\n")["filtered"] == 1
-    assert (left_of(space, b"zeb"), space.column("select name from t")) == ([], ["Annika"])
+def test_a_record_with_no_key_is_known_by_its_values(either):
+    either.table({"name": "string"}, key=None)
+    for names in ("Zebedee\nAnnika", "Annika\nZebedee"):
+        either.load(f"name\n{names}\n")
+    either.erase("t", "inbox/f.csv|3")
+    either.dataset(
+        "t",
+        {"who": {"type": "string", "renamed_from": "name"}, "n": {"type": "int", "default": 1}},
+        None,
+        schema_version=2,
+    )
+    assert either.counts("name\nBo\nZebedee\nAnnika\n")["filtered"] == 1
+    assert (left_of(either, b"zeb"), either.column("select who from t order by 1")) == ([], ["Annika", "Bo"])
+
+
+def test_a_row_that_only_mentions_the_subject_costs_no_record(space):
+    space.table({"id": "string", "boss": "string", "n": "int"}, mode="snapshot")
+    space.load("id,boss,n\nEMP-001,,1\nEMP-002,EMP-001,2\n")
+    space.erase("t", "EMP-001")
+    assert space.counts("id,boss,n\nEMP-001,,1\nEMP-002,EMP-001,bad\n") == {"read": 2, "filtered": 2}
+    assert space.column("select id from t") == ["EMP-002"]
+
+
+def test_a_keys_versions_go_with_whoever_they_were_about(either):
+    clinic(either).mapping(
+        "visit",
+        "visits",
+        {"id": "{{ msg.visit }}", "name": "{{ msg.name }}"},
+        mdm_input_config=subject("patient", required=False),
+    )
+    either.source("visit", path="inbox/{date}.csv")
+    for day, rows in enumerate(["1,7,,Annika,\n2,9,,Zebedee,\n", "1,9,,Zebedee,\n2,,,Zebedee,\n"], 1):
+        either.load(HEADER + rows, f"2026-03-0{day}.csv")
+    either.erase(entity="9")
+    either.ingest(again=True)
+    assert (either.rows("from visits"), either.column("select name from visits_history")) == ([], ["Annika"])
+
+
+def test_the_rest_of_an_erased_line_lands_only_if_it_is_someone_elses(space):
+    clinic(space).dataset("notes", {"id": "string", "name": "string"})
+    space.mapping("note", "notes", {"id": "{{ msg.n }}", "name": "{{ msg.name }}"})
+    identifications = [{"uri": "u", "id_type": "doctor", "id_number": "{{ msg.n }}"}]
+    space.mapping("doctor", "legal_entity", {"last_name": "Doc", "identifications": identifications})
+    space.source("person", "note", "doctor")
+    space.load(HEADER + ZEBEDEE)
+    assert space.erase(entity="PZ-777")["unsearched_datasets"] == ["notes"]
+    mappings = space.load(HEADER + ZEBEDEE.replace(",1\n", ",4\n"))["mappings"]
+    assert {name: counts["filtered"] for name, counts in mappings.items()} == {"person": 2, "note": 2, "doctor": 0}
+
+
+def test_someone_who_is_only_in_rejected_rows_can_be_erased(space):
+    clinic(space).source("visit")
+    space.load(HEADER + OTHER + "1,7,,Zebedee,bad\n")
+    assert (space.erase(entity="u:patient:7")["rejections"], left_of(space, b"zeb")) == (1, [])
 
 
 def test_a_webhook_is_sent_a_tombstone_and_nothing_else_of_the_subject(either):
@@ -147,15 +195,16 @@ def test_a_webhook_is_sent_a_tombstone_and_nothing_else_of_the_subject(either):
     assert left_of(either, *TRACES) == []
 
 
-def test_an_agents_answer_goes_and_it_is_not_asked_again(space, monkeypatch):
+@pytest.mark.parametrize(("key", "named"), [(["id"], "1"), (None, "inbox/f.csv|2")])
+def test_an_agents_answer_goes_and_it_is_not_asked_again(space, monkeypatch, key, named):
     monkeypatch.setenv("MODEL_KEY", "key")
     with model_server() as model:
         agent(space, model)
-        space.dataset("t", {"id": "string", "label": "string"})
+        space.dataset("t", {"id": "string", "label": "string"}, key)
         space.mapping("m", "t", {"id": "{{ msg.id }}", "label": "{{ msg.enrichment.tag.label }}"}, **{AGENTS: [use()]})
         space.source("m")
         space.load("id,text\n1,zebedee\n2,annika\n")
-        assert (model.asked(), space.erase("t", "1")["answers"]) == (["annika", "zebedee"], 1)
+        assert (model.asked(), space.erase("t", named)["answers"]) == (["annika", "zebedee"], 1)
         assert space.counts("id,text\n1,zebedee again\n2,annika\n") == {"read": 2, "filtered": 1, "unchanged": 1}
         assert (model.asked(), left_of(space, b"zeb")) == ([], [])
 

@@ -1,5 +1,7 @@
 """What erasures leave: keyed hashes, and a duty to rewrite the files in which deleted rows can still be read."""
 
+import json
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import polars as pl
@@ -10,16 +12,29 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.tables import ERASURES, REJECTIONS
 from rowcall.contracts.outcomes import OPEN
 
+_SHAPES = "erased shapes"
 # An erasure's tombstone comes from no batch, and holds the erased key.
 _CLOSED_TOMBSTONES = (rejection_log.IS_DELIVERY, REJECTIONS.c.batch_id.is_(None), REJECTIONS.c.status != OPEN)
 
 
-def marks(warehouse: Warehouse) -> pl.Series:
-    return warehouse.frame(sa.select(ERASURES.c.fingerprint)).to_series()
+@dataclass(frozen=True)
+class Erased:
+    marks: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
+    shapes: dict[str, list[list[str]]] = field(default_factory=dict)
+    """For each dataset with a row key, the sets of fields whose values some of the marks stand for."""
 
 
-def add(warehouse: Warehouse, fingerprints: pl.Series, made_by: str | None, made_at: datetime) -> None:
-    rows = fingerprints.drop_nulls().unique().to_frame("fingerprint")
+def read(warehouse: Warehouse) -> Erased:
+    marks = warehouse.frame(sa.select(ERASURES.c.fingerprint)).to_series()
+    return Erased(marks, json.loads(meta.read_all(warehouse).get(_SHAPES, "{}"))) if marks.len() else Erased()
+
+
+def add(warehouse: Warehouse, erased: Erased, made_by: str | None, made_at: datetime) -> None:
+    shapes = read(warehouse).shapes
+    for name, own in erased.shapes.items():
+        shapes[name] = [*(each for each in shapes.get(name, []) if each not in own), *own]
+    meta.write(warehouse, {_SHAPES: json.dumps(shapes)})
+    rows = erased.marks.drop_nulls().unique().to_frame("fingerprint")
     warehouse.append(ERASURES, rows, made_by=made_by, made_at=made_at)
     owe_scrub(warehouse)
 
