@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.definitions.identifier_gotchas import identifier_values
+from rowcall.contracts.definitions.identifier_gotchas import has_known_types, identifier_values
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.settings import comparable_type
 from rowcall.contracts.liquid.analysis import Flow, Path, row_path
@@ -24,6 +24,14 @@ def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str
             for dataset, field, paths in feeds:
                 if _places(value) & (paths - shown):
                     yield from ((comparable_type(each), dataset, field.name) for each in types)
+
+
+def rows_name_types(definitions: Definitions) -> bool:
+    """Whether some identifier's type comes from the data, so that only its value can show it to be restricted."""
+    sources = definitions.sources.values()
+    return not all(
+        has_known_types(definitions.mappings[name], source) for source in sources for name in source.mappings
+    )
 
 
 def _feeding(mapping: Mapping, field: Field) -> Iterator[Path]:

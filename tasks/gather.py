@@ -23,7 +23,7 @@ from rowcall.tasks.entities.claims import Claims
 from rowcall.tasks.order import newest_by
 from rowcall.tasks.removal import replaces
 from rowcall.tasks.roll import Exclusions, Roll, Tally, call_rolls
-from rowcall.tasks.stage import Sealed, for_worker
+from rowcall.tasks.stage import Sealed, for_worker, muted, stage
 
 log = logging.getLogger("rowcall")
 
@@ -67,9 +67,7 @@ class Gathered:
         self.rejected_keys.get(dataset.id, []).extend(keys.alias(KEY) for keys in roll.spared_keys)
         for frame in roll.rejections:
             self.rejections.add(frame)
-            self.stages.update(
-                {(roll.mapping, stage): count for stage, count in frame["stage"].value_counts().iter_rows()}
-            )
+            self.stages.update({(roll.mapping, at): count for at, count in frame["stage"].value_counts().iter_rows()})
             self.rejected_keys.get(dataset.id, []).append(frame[KEY])
         for frame in roll.accepted.entity_records:
             self.entity_records.add(frame)
@@ -99,6 +97,7 @@ def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.Da
     return Mapped(block.height, chunk.row.keys(), [replace(roll, evaluation=None) for roll in rolls])
 
 
+@stage("map")
 def gather(batch: Batch, reading: Reading, exclusions: Exclusions, folder: Path, workers: Workers) -> Gathered:
     if reading.layout.columns:
         Expectations(batch.source, batch.mappings).check_header(reading.layout.columns)
@@ -107,10 +106,11 @@ def gather(batch: Batch, reading: Reading, exclusions: Exclusions, folder: Path,
     shipped = replace(batch, source=batch.source.model_copy(update={"path": [], "storage_options": {}}))
     shipped = replace(shipped, settings=Settings(timezone=batch.settings.timezone, identity=batch.settings.identity))
     work = (partial(map_block, shipped, reading.layout, exclusions, block) for block in reading.blocks)
-    started = (workers.submit(for_worker(f"map {batch.label}", each) if workers.is_remote else each) for each in work)
+    work = (partial(muted, each) if index else each for index, each in enumerate(work))
+    started = (workers.submit(for_worker(f"block {batch.label}", each) if workers.is_remote else each) for each in work)
     for future in running_ahead(started, workers.blocks_ahead):
         mapped = future.result()
-        mapped = mapped.value if isinstance(mapped, Sealed) else mapped
+        mapped = mapped.take() if isinstance(mapped, Sealed) else mapped
         gathered.rows += mapped.rows
         gathered.names |= dict.fromkeys(mapped.names)
         for roll in mapped.rolls:

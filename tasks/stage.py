@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import wraps
 from typing import Generic, ParamSpec, TypeVar
 
@@ -9,6 +10,7 @@ from rowcall.contracts.errors import RowcallError
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+_is_muted = ContextVar("is_muted", default=False)
 
 
 def flow_run_id() -> str | None:
@@ -21,23 +23,36 @@ def stage(name: str) -> Callable[[Callable[Arguments, Result]], Callable[Argumen
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         @wraps(function)
         def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-            if flow_run_id() is None:
+            if _is_muted.get() or flow_run_id() is None:
                 return function(*arguments, **keywords)
             subject = next((each.label for each in arguments if hasattr(each, "label")), None)
             return _as_task(
                 name, f"{name} {subject}" if subject else name, lambda: function(*arguments, **keywords)
-            )().value
+            )().take()
 
         return run
 
     return decorate
 
 
+def muted(work: Callable[[], Result]) -> Result:
+    """Its stages make no tasks. Each task costs Prefect's server about 50 ms."""
+    token = _is_muted.set(True)
+    try:
+        return work()
+    finally:
+        _is_muted.reset(token)
+
+
 class Sealed(Generic[Result]):
     """Keeps frames from being walked by Prefect, as dataclasses and lists would be."""
 
     def __init__(self, value: Result) -> None:
-        self.value = value
+        self._held = [value]
+
+    def take(self) -> Result:
+        """Once only, since Prefect holds on to a task's result."""
+        return self._held.pop()
 
 
 def _as_task(name: str, run_name: str, work: Callable[[], Result]) -> Callable[[], Sealed[Result]]:
@@ -45,9 +60,11 @@ def _as_task(name: str, run_name: str, work: Callable[[], Result]) -> Callable[[
     from prefect import task
     from prefect.cache_policies import NO_CACHE
 
+    due = [work]
+
     def perform() -> Sealed[Result]:
         try:
-            return Sealed(work())
+            return Sealed(due.pop()())
         except RowcallError as error:
             raise error.with_traceback(None) from None
         except Exception as error:

@@ -17,7 +17,7 @@ from tests.space import subject
 
 pytestmark = pytest.mark.xdist_group("prefect")
 PROGRESS_LINES = ("s: file", "inbox/", "Writing the outputs")
-STAGES = {"read", "filter", "transform", "validate", "mdm", "resolve", "upsert", "commit", "outputs"}
+STAGES = {"map", "read", "filter", "transform", "validate", "mdm", "resolve", "upsert", "commit", "outputs"}
 
 
 @pytest.fixture(scope="module")

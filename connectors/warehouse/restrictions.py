@@ -11,7 +11,7 @@ from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.settings import IGNORED_IN_TYPES
-from rowcall.contracts.restricted import types_from_restricted_fields
+from rowcall.contracts.restricted import rows_name_types, types_from_restricted_fields
 
 _TYPE = sa.func.translate(sa.func.lower(IDENTIFIERS.c.id_type), IGNORED_IN_TYPES, "", type_=sa.Text)
 _WITH_ENTITY = IDENTIFIERS.join(ENTITIES, IDENTIFIERS.c.entity == ENTITIES.c.entity)
@@ -27,7 +27,13 @@ def public_identifiers(warehouse: Warehouse, definitions: Definitions) -> Query:
         .select_from(_WITH_ENTITY)
         .where(_TYPE.not_in(sorted(definitions.settings.identity.restricted_types)))
         .where(_TYPE.not_in(sa.select(RESTRICTED_TYPES.c.id_type)))
-        .where(*(~test for pair in fields for test in _is_value_of(warehouse, *pair)))
+        .where(
+            *(
+                ~test
+                for pair in (fields if rows_name_types(definitions) else ())
+                for test in _is_value_of(warehouse, *pair)
+            )
+        )
     )
 
 

@@ -80,6 +80,10 @@ def identifier_values(mapping: Mapping, source: Source) -> Iterator[tuple[set[st
             yield _spellings(identifier, types, source.uri) or set(), identifier.flow_of(value)
 
 
+def has_known_types(mapping: Mapping, source: Source) -> bool:
+    return _kinds(mapping, source) is not None
+
+
 def _spellings(identifier: Outline, names: Sequence[str], uri: str) -> set[str] | None:
     places = [place for name in names for place in identifier.members(name)]
     computed = [_texts(reach, each, uri) for place in places for reach, each in place.alternatives]

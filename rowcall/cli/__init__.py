@@ -1,5 +1,6 @@
 """The `rowcall` command."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from rowcall.cli.terminal import report_error, showing_progress
 from rowcall.contracts.errors import RowcallError, UsageError
 
 _INTERRUPTED = 130
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -49,4 +51,8 @@ def _options_last(arguments: Sequence[str]) -> list[str]:
 def main() -> NoReturn:
     # A tracked run's log goes to the server; the terminal gets Rowcall's own summary.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    sys.exit(run(sys.argv[1:]))
+    # Imports make many objects and no garbage; searching them for cycles, then and at exit, is a tenth of a short run.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
