@@ -32,5 +32,5 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/installed-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[$*]'
+	$(INSTALL) '.[$*]' --no-compile
 	touch $@

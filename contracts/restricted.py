@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.identifier_gotchas import has_known_types, identifier_values
 from rowcall.contracts.definitions.loading import Definitions
@@ -29,7 +30,7 @@ def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str
 def rows_name_types(definitions: Definitions) -> bool:
     """Whether some identifier's type comes from the data, so that only its value can show it to be restricted."""
     sources = definitions.sources.values()
-    return not all(
+    return BENEFICIAL_OWNER in definitions.tables or not all(
         has_known_types(definitions.mappings[name], source) for source in sources for name in source.mappings
     )
 

@@ -27,7 +27,7 @@ def rebuild(workspace: str) -> dict[str, Any]:
 def discard(root: Path, ids: Sequence[str], filters: Mapping[str, Any]) -> dict[str, Any]:
     with writing(load_definitions(root)) as run, run.warehouse.transaction():
         count = rejection_log.close(run.warehouse, DISCARDED, *Selection(ids, **filters).conditions(run.warehouse))
-        meta.mark_changed(run.warehouse, set())
+        meta.mark_changed(run.warehouse, set(), has_delta=True)
     return {"discarded": count}
 
 

@@ -53,7 +53,7 @@ def log_refusal(batch: Batch, warehouse: Warehouse, revisions: Revisions, refusa
         if batch.revision.revision not in revisions.by_number:
             revisions.save(batch.revision)
         batch_log.write_batch(warehouse, report, None, [], {})
-        meta.mark_changed(warehouse, set())
+        meta.mark_changed(warehouse, set(), has_delta=True)
     return report
 
 
@@ -97,7 +97,7 @@ def commit(
         revisions.save(replace(batch.revision, state=LOADED) if batch.is_whole_file else batch.revision)
     for links in gathered.links.parts():
         answers.link(warehouse, links)
-    meta.mark_changed(warehouse, landed.changed)
+    meta.mark_changed(warehouse, landed.changed, landed.has_delta)
     # Built after the first batch's rows rather than before, which is much faster.
     for column, where in INDEXES:
         warehouse.index(column.table, [column], where)

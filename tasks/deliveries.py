@@ -70,7 +70,7 @@ def _reject(warehouse: Warehouse, changes: pl.DataFrame) -> int:
     warehouse.update(REJECTIONS, reopened.with_columns(pl.col("attempt_count") + replayed["before"]), ["number"])
     rejection_log.add(warehouse, rows.join(replayed, on="place", how="anti", maintain_order="left"), stage=DELIVER)
     warehouse.delete(OUTBOX, changes.select("number"))
-    meta.mark_changed(warehouse, set())
+    meta.mark_changed(warehouse, set(), has_delta=True)
     return changes.height
 
 
@@ -79,7 +79,7 @@ def _close(warehouse: Warehouse, entries: pl.DataFrame, status: str) -> int:
         now = pl.lit(datetime.now(UTC))
         moments = dict.fromkeys(["closed_at", *["replayed_at"] * (status == REPLAYED)], now)
         warehouse.update(REJECTIONS, entries.select("number", status=pl.lit(status), **moments), ["number"])
-        meta.mark_changed(warehouse, set())
+        meta.mark_changed(warehouse, set(), has_delta=True)
     return entries.height
 
 

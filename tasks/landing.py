@@ -39,6 +39,7 @@ class Landed:
     counts: dict[str, dict[str, int]]
     entities: Counter[str]
     changed: set[str]
+    has_delta: bool
 
 
 def duplicates(warehouse: Warehouse, gathered: Gathered, revisions: Revisions) -> pl.DataFrame | None:
@@ -144,14 +145,14 @@ def land(batch: Batch, warehouse: Warehouse, gathered: Gathered, resolution: Res
         own = _land_records(Upserter(store_of(warehouse, dataset), batch, resolution.leads), gathered, planned)
         changed |= {name for _, outcome in own if outcome not in ("unchanged", "stale")}
         outcomes += own
-    entities = EntityWriter(warehouse, resolution, batch.salt)
+    entities = EntityWriter(warehouse, resolution, batch.salt, batch.id)
     described = (
         entities.add(part, planned.is_superseded, batch.kind == BACKFILL) for part in gathered.entity_records.parts()
     )
     outcomes += _with_losers(gathered.described, sum(described, Counter[tuple[str, str]]()))
     entities.finish()
     counts = {name: _roll_call(name, tally.counts, outcomes) for name, tally in gathered.tallies.items()}
-    return Landed(counts, resolution.counts(), changed)
+    return Landed(counts, resolution.counts(), changed, resolution.only_adds)
 
 
 def _land_records(upserter: Upserter, gathered: Gathered, planned: Plan) -> Counter[tuple[str, str]]:

@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -13,6 +14,8 @@ for name in [
     if name.startswith("PREFECT_") or name in ("ROWCALL_WAREHOUSE", "ROWCALL_OUTPUT", "ROWCALL_DEBUG")
 ]:
     del os.environ[name]
+# As the command does; with every test module imported, each collection is slow.
+gc.set_threshold(200_000)
 _prefect_home = tempfile.TemporaryDirectory(prefix="rowcall-prefect-")
 os.environ |= {"PREFECT_HOME": _prefect_home.name, "DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
 
@@ -68,6 +71,12 @@ def small_blocks(monkeypatch):
     for module in ("text", "json_document"):
         monkeypatch.setattr(f"rowcall.connectors.readers.{module}.BLOCK_BYTES", 5_000)
     monkeypatch.setattr("rowcall.connectors.spool.MEMORY_BYTES", 60_000)
+
+
+@pytest.fixture
+def patched_outputs(monkeypatch):
+    """Makes a small analytics file be brought up to date in a copy, as large ones are."""
+    monkeypatch.setattr("rowcall.tasks.outputs.WORTH_PATCHING_BYTES", 0)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import sys
 from decimal import Decimal
 from pathlib import Path
 
+import pytest
 import yaml
 
 from rowcall import Workspace
@@ -117,3 +118,9 @@ class Space(Workspace):
 
     def output_bytes(self):
         return b"".join(path.read_bytes() for path in Path(self.path / "out").rglob("*") if path.is_file())
+
+
+# Each warehouse with one kind of storage, for tests in which the other two pairs add nothing.
+CROSSED = pytest.mark.parametrize(
+    ("new_space", "storage"), [("duckdb", "records"), ("postgres", "table")], indirect=["new_space"]
+)

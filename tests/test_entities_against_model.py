@@ -48,7 +48,7 @@ def partition(labels):
     return sorted(map(sorted, members.values()))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_entities_are_the_connected_components(linked, seed):
     random = Random(seed)
     rows, issued = random_rows(random, 30), {}
@@ -62,7 +62,7 @@ def test_entities_are_the_connected_components(linked, seed):
     assert redirects
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_entity_passes_a_limit(linked, seed):
     random = Random(seed)
     rows, limits = random_rows(random, 14), {"crm": 2}

@@ -9,7 +9,7 @@ import pytest
 from tests.model_server import model_server
 from tests.postgres import query
 from tests.receiver import hooked, receiving
-from tests.space import nonzero, subject
+from tests.space import CROSSED, nonzero, subject
 from tests.test_enrichment import AGENTS, agent, use
 
 HEADER = "visit,patient,email,name,n\n"
@@ -43,7 +43,7 @@ def left_of(space, *traces):
     return [trace for trace in traces if any(trace in content.lower() for content in held)]
 
 
-@pytest.mark.parametrize("storage", ["table", "records"])
+@CROSSED
 def test_an_erased_entity_leaves_nothing_and_does_not_come_back(either, storage):
     clinic(either, storage=storage).load(HEADER + ZEBEDEE + OTHER + "VZ-103,PZ-777,,Zebedee,bad\n", "1.csv")
     either.load(HEADER + ZEBEDEE + OTHER, "2.csv")

@@ -183,3 +183,40 @@ def test_an_identifier_stays_restricted_when_its_field_is_gone(either, kind):
     declare(3, sensitivity="internal")
     either.apply()
     assert either.column("select id_number from legal_entity_identifications order by 1") == ["1", "hush"]
+
+
+@pytest.mark.usefixtures("patched_outputs")
+def test_a_patched_analytics_file_equals_a_rebuilt_one(either):
+    def contents():
+        with duckdb.connect(either.path / "out/analytics.duckdb", read_only=True) as analyst:
+            names = analyst.sql("select schema_name, table_name from duckdb_tables() order by all").fetchall()
+            return {name: analyst.sql('from "{}"."{}" order by all'.format(*name)).pl().rows() for name in names}
+
+    def tamper():
+        with duckdb.connect(either.path / "out/analytics.duckdb") as analyst:
+            analyst.execute("delete from t_history")
+
+    either.dataset("t", {"id": "string", "n": "int"})
+    either.mapping(
+        "m",
+        "t",
+        None,
+        mdm_input_config=custom(subject("p", "e")["body"][:-1] + ', "last_name": "{{ msg.name }}"}'),
+        record_type="{{ msg.op }}",
+    )
+    either.source("m")
+    either.load("id,n,p,e,name,op\na,1,p1,,Ann,\nb,1,p2,e2,Bo,\nx,1,,e9,,\n", "0.csv")
+    nights = {
+        "changes": (["a,2,p1,e1,Anna,", "b,,,,,deleted", "c,bad,p3,,,"], None),
+        "a merge": (["a,2,p1,e9,,"], None),
+        "a shared identifier": (["d,1,p4,e2,,"], None),
+        "an analyst's edit": (["e,1,p5,,,"], tamper),
+    }
+    for name, (rows, before) in nights.items():
+        before and before()
+        for number, row in enumerate(rows):
+            either.write(f"inbox/{name} {number}.csv", f"id,n,p,e,name,op\n{row}\n")
+        either.ingest()
+        patched = contents()
+        either.rebuild()
+        assert patched == contents(), name

@@ -10,10 +10,10 @@ import pytest
 
 from rowcall import RowcallError
 from tests.postgres import query
+from tests.space import CROSSED
 
 FIELDS = {"id": "string", "code": "string", "n": "int", "ssn": {"type": "string", "sensitivity": "restricted"}}
 ROWS = "id,code,n,ssn\nb,x,2,hush2\na,y,2,hush1\n"
-STORAGES = pytest.mark.parametrize("storage", ["table", "records"])
 
 
 def loaded(space, fields=FIELDS, rows=ROWS, key=("id",), **dataset):
@@ -60,9 +60,9 @@ def test_publish_prints_the_document_and_is_idempotent(either):
     assert either.read("t").rows() == [("a", "y", 2), ("b", "x", 2), ("c", "z", 3)]
 
 
-@pytest.mark.parametrize(
-    ("arguments", "expected"),
-    [
+def test_a_refusal_has_its_code_and_publishes_nothing(either):
+    loaded(either, rows=ROWS + "c,,3,\n")
+    cases = [
         (["publish", "t", "--key", "id", "--anchored"], (2, "bad_request")),
         (["publish", "t", "--key", *"abcdefghi"], (2, "bad_request")),
         (["publish", "t", "--key", "ssn"], (2, "bad_request")),
@@ -73,11 +73,8 @@ def test_publish_prints_the_document_and_is_idempotent(either):
         (["publish", "nope"], (2, "not_found")),
         (["read", "t"], (2, "not_found")),
         (["read", "t", "--contract"], (2, "not_found")),
-    ],
-)
-def test_a_refusal_has_its_code_and_publishes_nothing(either, arguments, expected):
-    loaded(either, rows=ROWS + "c,,3,\n")
-    assert refusal(either, *arguments) == expected
+    ]
+    assert [(arguments, refusal(either, *arguments)) for arguments, _ in cases] == cases
     assert "rowcall publish t" in either.command("read", "t")[2]
 
 
@@ -119,7 +116,7 @@ def test_a_key_that_later_rows_repeat_stops_the_read(either):
     assert refusal(either, "read", "t") == (1, "source_record_key_not_unique")
 
 
-@STORAGES
+@CROSSED
 def test_a_version_keeps_its_shape_and_goes_stale_only_when_published_over(either, storage):
     first = loaded(either, storage=storage).publish("t")
     frame = either.read("t")
@@ -150,40 +147,40 @@ def test_a_version_keeps_its_shape_and_goes_stale_only_when_published_over(eithe
         assert query(either, "select * from analytics.t_v1 order by id") == frame.rows()
 
 
-@pytest.mark.parametrize(
-    ("narrow", "wide", "fitting", "outgrown"),
-    [
-        ("int", "long", "-2147483648", "2147483648"),
-        ("int", "double", "7", "7.5"),
-        ("long", {"type": "decimal", "precision": 30, "scale": 2}, "9223372036854775807", "0.01"),
-        (
-            {"type": "decimal", "precision": 4, "scale": 2},
-            {"type": "decimal", "precision": 9, "scale": 3},
-            "99.99",
-            "1.005",
-        ),
-        (
-            {"type": "decimal", "precision": 2, "scale": 2},
-            {"type": "decimal", "precision": 9, "scale": 2},
-            "-0.99",
-            "1",
-        ),
-        ("uuid", "string", "6ecb46fa-24ba-4b5d-93ee-b8b6c6b97655", "n/a"),
-    ],
-)
-def test_a_value_that_the_frozen_type_cannot_hold_is_never_rounded(either, narrow, wide, fitting, outgrown):
-    loaded(either, {"id": "string", "v": narrow}, f"id,v\na,{fitting}\nb,\n").publish("t")
+def decimal(precision, scale):
+    return {"type": "decimal", "precision": precision, "scale": scale}
+
+
+# For each field: its narrow and wide type, a value that fits both, and one that fits only the wide.
+WIDENINGS = {
+    "a": ("int", "long", "-2147483648", "2147483648"),
+    "b": ("int", "double", "7", "7.5"),
+    "c": ("long", decimal(30, 2), "9223372036854775807", "0.01"),
+    "d": (decimal(4, 2), decimal(9, 3), "99.99", "1.005"),
+    "e": (decimal(2, 2), decimal(9, 2), "-0.99", "1"),
+    "f": ("uuid", "string", "6ecb46fa-24ba-4b5d-93ee-b8b6c6b97655", "n/a"),
+}
+
+
+def test_a_value_that_the_frozen_type_cannot_hold_is_never_rounded(either):
+    narrow, wide, fitting, outgrown = (
+        {"id": "string"} | dict(zip(WIDENINGS, each, strict=True)) for each in zip(*WIDENINGS.values(), strict=True)
+    )
+    either.table(narrow)
+    either.load(json.dumps(fitting | {"id": "1"}) + '\n{"id": "2"}', "1.jsonl")
+    either.publish("t")
     frame = either.read("t")
-    either.dataset("t", {"id": "string", "v": wide}, schema_version=2)
+    either.dataset("t", wide, schema_version=2)
     either.apply()
     assert either.read("t").rows() == either.rows("from t_v1 order by id") == frame.rows()
-    assert either.counts(f"id,v\nc,{outgrown}\n", "2.csv")["created"] == 1
+    assert either.counts(json.dumps(outgrown | {"id": "3"}), "2.jsonl")["created"] == 1
     assert refusal(either, "read", "t") == (1, "read_contract_outgrown")
-    with pytest.raises(RowcallError, match="cannot hold a newer value"):
-        either.sql("from t_v1")
-    if either.warehouse:
-        with pytest.raises(Exception, match="cannot hold a newer value"):
-            query(either, "select * from analytics.t_v1")
+    for name in WIDENINGS:
+        with pytest.raises(RowcallError, match="cannot hold a newer value"):
+            either.sql(f"select {name} from t_v1")
+        if either.warehouse:
+            with pytest.raises(Exception, match="cannot hold a newer value"):
+                query(either, f"select {name} from analytics.t_v1")
 
 
 def test_a_null_in_a_field_that_was_frozen_as_required_stops_the_read(space):
@@ -202,7 +199,7 @@ def test_a_field_that_becomes_restricted_is_served_by_no_version(either):
     assert b"hush" not in either.output_bytes()
 
 
-@STORAGES
+@CROSSED
 def test_as_of_reads_from_history(either, storage):
     either.dataset("t", {"id": "string", "n": "int"}, storage=storage)
     either.source("t", path="inbox/{date}.csv", mode="snapshot")

@@ -1,6 +1,6 @@
 """`prune` deletes what is old, unless a hold, a read contract or a later load needs it."""
 
-import pytest
+from tests.space import CROSSED
 
 
 def aged(space, storage="table"):
@@ -18,7 +18,7 @@ def sizes(space):
     )[0]
 
 
-@pytest.mark.parametrize("storage", ["table", "records"])
+@CROSSED
 def test_prune_keeps_what_is_live_open_or_young(either, storage):
     batches = aged(either, storage)
     either.publish("t")

@@ -9,7 +9,8 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse import duck
-from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.connectors.warehouse.base import Access, Query, Warehouse
+from rowcall.connectors.warehouse.deltas import Point
 from rowcall.connectors.warehouse.tables import SCHEMA
 from rowcall.connectors.warehouse.views import View
 from rowcall.contracts.errors import RowcallError, UsageError
@@ -20,20 +21,38 @@ _DRAFT = "draft"
 
 
 def write_analytics(warehouse: Warehouse, views: Sequence[View], path: Path) -> None:
+    with _writing(warehouse, path) as writer:
+        writer.execute(f"CREATE SCHEMA {writer.name(_DRAFT, SCHEMA)}")
+        for view in views:
+            name = writer.name(_DRAFT, view.schema or "main", view.name)
+            if view.derivation is not None:
+                rows = writer.inline(view.derivation)
+                writer.execute(f"USE {_DRAFT}; CREATE VIEW {name} AS {rows}; USE {duck.CATALOG}")
+            else:
+                writer.create(table := _table(view))
+                _fill(warehouse, writer, table, view.query)
+            writer.execute(view.comments(writer, "TABLE" if view.derivation is None else "VIEW", name))
+
+
+def patch_analytics(warehouse: Warehouse, views: Sequence[View], path: Path, since: Point) -> None:
+    """Bring up to date a copy of the file that was written at a point of the same era."""
+    with _writing(warehouse, path) as writer:
+        for view in (each for each in views if each.derivation is None):
+            table, delta = _table(view), view.delta(since) if view.delta else None
+            if delta is None:
+                writer.execute(table.delete())
+            elif delta.gone is not None:
+                writer.delete(table, warehouse.frame(delta.gone), delta.among(table))
+            _fill(warehouse, writer, table, delta.added if delta else view.query)
+
+
+@contextmanager
+def _writing(warehouse: Warehouse, path: Path) -> Iterator[Warehouse]:
     with ExitStack() as stack:
         is_direct = isinstance(warehouse, duck.DuckWarehouse)
         writer = warehouse if is_direct else stack.enter_context(duck.connect(None, Access.WRITE))
         with _attached(writer, path), writer.transaction():
-            writer.execute(f"CREATE SCHEMA {writer.name(_DRAFT, SCHEMA)}")
-            for view in views:
-                schema = f"{_DRAFT}.{view.schema or 'main'}"
-                name = writer.name(*schema.split("."), view.name)
-                if view.derivation is not None:
-                    rows = writer.inline(view.derivation)
-                    writer.execute(f"USE {_DRAFT}; CREATE VIEW {name} AS {rows}; USE {duck.CATALOG}")
-                else:
-                    _copy(warehouse, writer, view, schema)
-                writer.execute(view.comments(writer, "TABLE" if view.derivation is None else "VIEW", name))
+            yield writer
 
 
 @contextmanager
@@ -52,14 +71,17 @@ def adding_to(path: Path) -> Iterator[Warehouse]:
             yield writer
 
 
-def _copy(warehouse: Warehouse, writer: Warehouse, view: View, schema: str) -> None:
+def _table(view: View) -> sa.Table:
     columns = (sa.Column(each.name, each.type) for each in view.query.selected_columns)
-    table = sa.Table(view.name, sa.MetaData(), *columns, schema=sa.quoted_name(schema, quote=False))
-    writer.create(table)
+    schema = sa.quoted_name(f"{_DRAFT}.{view.schema or 'main'}", quote=False)
+    return sa.Table(view.name, sa.MetaData(), *columns, schema=schema)
+
+
+def _fill(warehouse: Warehouse, writer: Warehouse, table: sa.Table, query: Query) -> None:
     if writer is warehouse:
-        writer.execute(table.insert().from_select(table.c.keys(), view.query))
+        writer.execute(table.insert().from_select(table.c.keys(), query))
     else:
-        for rows in warehouse.frames(view.query):
+        for rows in warehouse.frames(query):
             writer.append(table, rows)
 
 

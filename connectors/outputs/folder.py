@@ -20,14 +20,17 @@ class OutputFolder:
         self.path = root / Path(from_environment(os.environ.get("ROWCALL_OUTPUT") or settings.output)).expanduser()
         self.owner: str | None = None
         self.stamps: dict[str, str] = {}
+        self.states: dict[str, str] = {}
 
     def claim(self, warehouse_id: str) -> None:
         marker = self.path / _MARKER
         try:
             recorded: Any = (
-                json.loads(marker.read_bytes()) if marker.exists() else {"warehouse": warehouse_id, "files": {}}
+                json.loads(marker.read_bytes())
+                if marker.exists()
+                else {"warehouse": warehouse_id, "files": {}, "states": {}}
             )
-            self.owner, self.stamps = recorded["warehouse"], recorded["files"]
+            self.owner, self.stamps, self.states = recorded["warehouse"], recorded["files"], recorded["states"]
         except (ValueError, LookupError, TypeError):
             self.owner = None
         if self.owner != warehouse_id:
@@ -40,12 +43,20 @@ class OutputFolder:
     def is_current(self, name: str, stamp: str) -> bool:
         return self.stamps.get(name) == stamp and (self.path / name).exists()
 
+    def is_as_written(self, name: str) -> bool:
+        """Anyone may have opened it to write."""
+        return (self.path / name).exists() and self.states.get(name) == self._state(name)
+
+    def _state(self, name: str) -> str:
+        stat = (self.path / name).stat()
+        return f"{stat.st_size}:{stat.st_mtime_ns}"
+
     def keep_only(self, names: set[str]) -> None:
         """A file that is no longer declared would go stale, and might hold values that are now restricted."""
         for name in self.stamps.keys() - names:
             if (self.path / name).resolve().is_relative_to(self.path.resolve()):
                 (self.path / name).unlink(missing_ok=True)
-            del self.stamps[name]
+            del self.stamps[name], self.states[name]
             self._save()
 
     @contextmanager
@@ -54,9 +65,12 @@ class OutputFolder:
             self._save()
         with replacing(self.path / name) as draft:
             yield draft
-        self.stamps[name] = stamp
+        self.stamps[name], self.states[name] = stamp, self._state(name)
         self._save()
 
     def _save(self) -> None:
         with replacing(self.path / _MARKER) as draft:
-            draft.write_text(json.dumps({"warehouse": self.owner, "files": self.stamps}, indent=2), encoding="utf-8")
+            draft.write_text(
+                json.dumps({"warehouse": self.owner, "files": self.stamps, "states": self.states}, indent=2),
+                encoding="utf-8",
+            )

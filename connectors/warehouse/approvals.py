@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from rowcall.connectors.warehouse import meta
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.tables import META
 from rowcall.contracts.interfaces.approval import Approval
 
 _PREFIX = "approved interface "
@@ -26,5 +25,5 @@ def save(warehouse: Warehouse, approval: Approval) -> None:
 
 
 def remove(warehouse: Warehouse, label: str) -> None:
-    warehouse.execute(META.delete().where(META.c.name == _PREFIX + label))
+    meta.remove(warehouse, _PREFIX + label)
     meta.mark_changed(warehouse, set())

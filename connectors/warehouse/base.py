@@ -35,6 +35,8 @@ class Warehouse(ABC):
     dialect: sa.Dialect
     serves_analysts = False
     """Whether people query it directly, so that it needs indexes and the `analytics` views."""
+    facts: dict[str, str] | None = None
+    """What `meta` has read."""
     _in_transaction = False
 
     @abstractmethod
@@ -133,7 +135,9 @@ class Warehouse(ABC):
         try:
             yield
             self.execute("COMMIT" if keep else "ROLLBACK")
+            self.facts = self.facts if keep else None
         except BaseException:
+            self.facts = None
             with suppress(WarehouseError):
                 self.execute("ROLLBACK")
             raise

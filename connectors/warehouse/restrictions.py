@@ -1,10 +1,12 @@
 """Identifier types that came from restricted fields. They stay restricted when the field, or its value, is gone."""
 
+from typing import Any
+
 import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse import registry
-from rowcall.connectors.warehouse.base import Condition, Query, Warehouse
+from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.records import store_of
 from rowcall.connectors.warehouse.tables import ENTITIES, IDENTIFIERS, RESTRICTED_TYPES
 from rowcall.contracts.definitions.dataset import Dataset
@@ -17,7 +19,7 @@ _TYPE = sa.func.translate(sa.func.lower(IDENTIFIERS.c.id_type), IGNORED_IN_TYPES
 _WITH_ENTITY = IDENTIFIERS.join(ENTITIES, IDENTIFIERS.c.entity == ENTITIES.c.entity)
 
 
-def public_identifiers(warehouse: Warehouse, definitions: Definitions) -> Query:
+def public_identifiers(warehouse: Warehouse, definitions: Definitions) -> sa.Select[Any]:
     columns = ENTITIES.c.legal_entity_id, IDENTIFIERS.c.uri, IDENTIFIERS.c.id_type, IDENTIFIERS.c.id_number
     fields = (
         (dataset, each) for dataset in definitions.tables.values() for each in dataset.fields if each.is_restricted

@@ -172,7 +172,7 @@ ENTITY_RECORDS = _table(
     _line=BigInteger,
     **ENTITY_FIELDS,
 )
-ENTITIES = _table("entities", entity=BigInteger, legal_entity_id=UUID, **ENTITY_FIELDS)
+ENTITIES = _table("entities", entity=BigInteger, legal_entity_id=UUID, batch_id=UUID, **ENTITY_FIELDS)
 REDIRECTS = _table("redirects", lead=BigInteger, merged_id=UUID, legal_entity_id=UUID)
 ANSWERS = _table("answers", input=Text, agent=Text, question=Text, answer=Text, answered_at=TIMESTAMP)
 # A link has either a fingerprint, or the revision and place of a row that may have none.

@@ -1,5 +1,6 @@
 """What analysts see, as queries. The analytics file and Postgres' `analytics` schema are both made from these."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse import publications
 from rowcall.connectors.warehouse.base import Query, Warehouse
+from rowcall.connectors.warehouse.deltas import Delta, Point
 from rowcall.connectors.warehouse.frozen import frozen_columns
 from rowcall.connectors.warehouse.records import KEY, Store, store_of
 from rowcall.connectors.warehouse.restrictions import public_identifiers
@@ -17,6 +19,7 @@ from rowcall.connectors.warehouse.tables import (
     DEFINITIONS,
     ENTITIES,
     ENTITY_FIELDS,
+    IDENTIFIERS,
     OUTCOMES,
     READ_CONTRACTS,
     REDIRECTS,
@@ -28,6 +31,7 @@ from rowcall.contracts.definitions.dataset_checks import HISTORY
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.outcomes import OPEN
 from rowcall.contracts.read_contracts import ReadContract
+from rowcall.contracts.restricted import rows_name_types
 
 ANALYTICS = "analytics"
 _VERSION_COLUMNS = ("_record_type", "_schema_version", "_line")
@@ -49,6 +53,7 @@ class View:
     column_comments: dict[str, str] = field(default_factory=dict)
     derivation: Query | None = None
     """The same rows from the views before it, so that a copy need not store them twice."""
+    delta: Callable[[Point], Delta] | None = None
 
     def comments(self, warehouse: Warehouse, kind: str, name: str, prefix: str = "") -> str:
         columns = [each for each in self.query.selected_columns.keys() if each in self.column_comments]
@@ -89,8 +94,16 @@ def _dataset_views(warehouse: Warehouse, dataset: Dataset) -> list[View]:
     }
     kept: list[Any] = [sa.column(name) for name in names]
     still_valid = sa.select(*kept).select_from(sa.table(dataset.id + HISTORY)).where(sa.column("_valid_to").is_(None))
+
+    def delta(since: Point) -> Delta:
+        has_ended = since.is_before(store.past.c["_ended_by"])
+        added = sa.union_all(past.where(has_ended), live.where(since.is_before(store.live.c.batch_id)))
+        return Delta(
+            added, store.select(["record_id"], store.past).where(has_ended), lambda copy: copy.c["_valid_to"].is_(None)
+        )
+
     return [
-        View(dataset.id + HISTORY, sa.union_all(past, live), f"Every version of: {title}", None, comments),
+        View(dataset.id + HISTORY, sa.union_all(past, live), f"Every version of: {title}", None, comments, delta=delta),
         View(dataset.id, store.select(names), title, None, comments, still_valid),
     ]
 
@@ -108,8 +121,17 @@ def _contract_view(store: Store, contract: ReadContract) -> View:
 def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
     hidden = {name.lower() for name in definitions.settings.identity.restricted}
     fields = [ENTITIES.c[name] for name in ENTITY_FIELDS if name not in hidden]
+    entities, identifiers = sa.select(ENTITIES.c.legal_entity_id, *fields), public_identifiers(warehouse, definitions)
+
+    def described(since: Point) -> Delta:
+        added = entities.where(since.is_before(ENTITIES.c.batch_id))
+        return Delta(added, added.with_only_columns(ENTITIES.c.legal_entity_id))
+
+    def named(since: Point) -> Delta:
+        return Delta(identifiers.where(IDENTIFIERS.c.number > since.identifier))
+
     return [
-        View("legal_entities", sa.select(ENTITIES.c.legal_entity_id, *fields), "People and businesses."),
+        View("legal_entities", entities, "People and businesses.", delta=described),
         View(
             "legal_entity_redirects",
             sa.select(REDIRECTS.c.merged_id, REDIRECTS.c.legal_entity_id),
@@ -117,8 +139,10 @@ def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
         ),
         View(
             "legal_entity_identifications",
-            public_identifiers(warehouse, definitions),
+            identifiers,
             "The identifiers of each entity, restricted ones aside.",
+            # Where rows name the types, a new record can show an old identifier to be restricted.
+            delta=None if rows_name_types(definitions) else named,
         ),
     ]
 

@@ -20,8 +20,8 @@ _POSITION = ["occurred_at", "_order"]
 
 
 class EntityWriter:
-    def __init__(self, warehouse: Warehouse, resolution: Resolution, salt: str) -> None:
-        self.warehouse, self.salt = warehouse, salt
+    def __init__(self, warehouse: Warehouse, resolution: Resolution, salt: str, batch_id: str | None = None) -> None:
+        self.warehouse, self.salt, self.batch_id = warehouse, salt, batch_id
         self.leads = resolution.leads.select("hash", "entity", _subject="lead")
         before, after = resolution.entities("was_entity"), resolution.entities("entity")
         self.unwritten = after.filter(~after.is_in(before.implode()))
@@ -86,7 +86,9 @@ class EntityWriter:
         differing = old.join(stored, on=values.columns, how="anti", nulls_equal=True)
         self.warehouse.delete(ENTITIES, differing.select("entity"))
         rows = pl.concat([values.filter(is_unwritten), differing])
-        self.warehouse.append(ENTITIES, rows.with_columns(legal_entity_id=entity_id(pl.col("entity"), self.salt)))
+        self.warehouse.append(
+            ENTITIES, rows.with_columns(legal_entity_id=entity_id(pl.col("entity"), self.salt)), batch_id=self.batch_id
+        )
         self.unwritten, self.outdated = (
             each.filter(~each.is_in(entities.implode())) for each in (self.unwritten, self.outdated)
         )

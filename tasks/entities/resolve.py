@@ -19,7 +19,6 @@ from rowcall.tasks.entities import graph
 from rowcall.tasks.mdm import identifier_hash
 from rowcall.tasks.stage import stage
 
-LAST_NUMBER, LAST_LEAD = "last identifier", "last lead"
 # Past this many, the identifiers still in doubt count as shared, which errs on the side of no merge.
 _MOST_ROUNDS = 8
 STORED = list(IDENTIFIERS.c.keys())
@@ -47,6 +46,11 @@ class Resolution:
     def entities(self, column: str) -> pl.Series:
         """The entities among the nodes, by `entity` or `was_entity`."""
         return self.nodes[column].drop_nulls().unique().alias("entity")
+
+    @property
+    def only_adds(self) -> bool:
+        """Whether every stored identifier keeps its entity."""
+        return self.nodes.filter(~pl.col("is_new"), pl.col("entity").ne_missing(pl.col("was_entity"))).is_empty()
 
     def counts(self) -> Counter[str]:
         before, after = self.entities("was_entity"), self.entities("entity")
@@ -146,14 +150,14 @@ def _numbered(warehouse: Warehouse, claims: pl.DataFrame, batch: Batch, shared: 
     counters = meta.read_all(warehouse)
     is_new, is_new_lead = pl.col("number").is_null(), pl.col("is_first") & pl.col("lead").is_null()
     return seen.join(stored, on="hash", how="left", maintain_order="left").with_columns(
-        pl.col("number").fill_null(is_new.cum_sum().cast(pl.Int64) + int(counters.get(LAST_NUMBER, 0))),
+        pl.col("number").fill_null(is_new.cum_sum().cast(pl.Int64) + int(counters.get(meta.LAST_NUMBER, 0))),
         pl.col("revision").fill_null(batch.revision.revision),
         pl.col("was_shared").fill_null(False),
         is_new=is_new,
         line=pl.coalesce("first_line", "line"),
         is_shared=pl.col("hash").is_in(shared.implode()),
         lead=pl.when(is_new_lead)
-        .then(is_new_lead.cum_sum().cast(pl.Int64) + int(counters.get(LAST_LEAD, 0)))
+        .then(is_new_lead.cum_sum().cast(pl.Int64) + int(counters.get(meta.LAST_LEAD, 0)))
         .otherwise("lead"),
     )
 

@@ -7,7 +7,7 @@ from rowcall.connectors.warehouse import meta, registry
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.records import store_of
 from rowcall.connectors.warehouse.tables import ENTITIES, IDENTIFIERS, LINKS, REDIRECTS
-from rowcall.tasks.entities.resolve import LAST_LEAD, LAST_NUMBER, STORED, Resolution, entity_id
+from rowcall.tasks.entities.resolve import STORED, Resolution, entity_id
 
 
 def save_resolution(warehouse: Warehouse, resolution: Resolution, salt: str) -> set[str]:
@@ -25,7 +25,7 @@ def save_resolution(warehouse: Warehouse, resolution: Resolution, salt: str) -> 
     warehouse.update(LINKS, refused.select("first", "other", "is_refused"), ["first", "other"])
     warehouse.append(LINKS, links.filter("is_new").select(LINKS.c.keys()))
     counters = meta.read_all(warehouse)
-    highest = {LAST_NUMBER: nodes["number"].max(), LAST_LEAD: nodes["lead"].max()}
+    highest = {meta.LAST_NUMBER: nodes["number"].max(), meta.LAST_LEAD: nodes["lead"].max()}
     meta.write(
         warehouse, {name: max(int(str(last or 0)), int(counters.get(name, 0))) for name, last in highest.items()}
     )

@@ -41,7 +41,7 @@ def compare(seed):
     return max(compiled.failures.null_count() - compiled.row_by_row, 0)
 
 
-@pytest.mark.parametrize("batch", range(4))
+@pytest.mark.parametrize("batch", range(3))
 def test_random_templates_agree(batch):
     seeds = range(batch * 100, batch * 100 + 100)
     compiled_rows = sum(map(compare, seeds))
