@@ -4,13 +4,15 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import entities, interfaces, loads, reading, templates, webhooks
+from benchmarks import entities, interfaces, loads, reading, scale, templates, webhooks
 from benchmarks.measure import Bench
 
 GROUPS = {
     "duckdb": loads.on_duckdb,
     "postgres": loads.on_postgres,
     "small": loads.small,
+    "large": scale.large,
+    "daily": scale.daily,
     "tracked": loads.tracked,
     "dask": loads.on_dask,
     "reading": reading.compare,

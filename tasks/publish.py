@@ -30,8 +30,6 @@ class Terms:
     def __post_init__(self) -> None:
         if self.key and self.anchored:
             raise UsageError.of("bad_request", "A contract has one record identity: give `--key` or `--anchored`.")
-        if len(self.key) > MOST_KEY_FIELDS:
-            raise UsageError.of("bad_request", f"A key has 1 to {MOST_KEY_FIELDS} fields.")
         if not 0 <= (self.minimum_days or 0) <= _MOST_DAYS:
             raise UsageError.of("bad_request", f"`--minimum-days` is from 0 to {_MOST_DAYS:,}.")
 
@@ -65,7 +63,8 @@ def publish(store: Store, terms: Terms, sources: Sequence[str], revisions: Revis
 def _key(dataset: Dataset, served: list[Field], terms: Terms, active: ReadContract | None) -> list[Field]:
     by_name = {each.column: each for each in served} | {each.name: each for each in served}
     if terms.key:
-        return _chosen_key(dataset, by_name, terms.key)
+        names = [part.strip() for each in terms.key for part in ([each] if each in by_name else each.split(","))]
+        return _chosen_key(dataset, by_name, names)
     if terms.anchored or (active and not active.key):
         return []
     names = [active.successors[name] for name in active.key] if active else dataset.natural_key.fields
@@ -84,8 +83,8 @@ def _chosen_key(dataset: Dataset, served: dict[str, Field], names: Sequence[str]
             raise UsageError.of("bad_request", f"{dataset.id} has no field `{name}`. {suggestion(name, served)}")
         if served[name].type in ("json", "double"):
             raise UsageError.of("bad_request", f"`{name}` is a {served[name].type} field, which cannot be a key.")
-    if len({served[name].name for name in names}) < len(names):
-        raise UsageError.of("bad_request", "Name each field of the key once.")
+    if len({served[name].name for name in names}) < len(names) or len(names) > MOST_KEY_FIELDS:
+        raise UsageError.of("bad_request", f"A key has 1 to {MOST_KEY_FIELDS} fields, each named once.")
     return [served[name] for name in names]
 
 

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from itertools import chain
@@ -95,10 +96,12 @@ def _point(warehouse: Warehouse, as_of: date | str | None, timezone: str) -> AsO
     if as_of is None:
         return None
     as_of = as_of if isinstance(as_of, str) else as_of.isoformat()
-    if re.fullmatch(r"[0-9a-f]{8}[-0-9a-f]*", as_of.strip().lower()):
-        is_named = BATCHES.c.batch_id == batch_log.full_id(warehouse, as_of)
-        return int(warehouse.value(sa.select(BATCHES.c.number).where(is_named)))
     moment: AsOf = conversion.literal(as_of, Field(name="as_of", type="timestamp"), timezone).values.item()
+    # Eight digits may be the start of a batch's id, or else a date.
+    with suppress(*[UsageError] * (moment is not None)):
+        if re.fullmatch(r"[0-9a-f]{8}[-0-9a-f]*", as_of.strip().lower()):
+            is_named = BATCHES.c.batch_id == batch_log.full_id(warehouse, as_of)
+            return int(warehouse.value(sa.select(BATCHES.c.number).where(is_named)))
     if moment is None:
         message = "`--as-of` takes a batch's id, or its first 8 characters, or a time such as 2026-03-01T12:00:00Z."
         raise UsageError.of("bad_request", message)

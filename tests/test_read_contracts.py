@@ -67,7 +67,7 @@ def test_a_refusal_has_its_code_and_publishes_nothing(either):
         (["publish", "t", "--key", *"abcdefghi"], (2, "bad_request")),
         (["publish", "t", "--key", "ssn"], (2, "bad_request")),
         (["publish", "t", "--key", "nope"], (2, "bad_request")),
-        (["publish", "t", "--key", "id", "id"], (2, "bad_request")),
+        (["publish", "t", "--key", "id,id"], (2, "bad_request")),
         (["publish", "t", "--key", "n"], (1, "source_record_key_not_unique")),
         (["publish", "t", "--key", "code"], (1, "source_record_key_missing")),
         (["publish", "nope"], (2, "not_found")),
@@ -210,7 +210,13 @@ def test_as_of_reads_from_history(either, storage):
     }
     either.publish("t")
     for day, rows in days.items():
-        for point in (batches[day], batches[day][:8], date(2026, 3, day), f"2026-03-0{day + 1}T23:59:59Z"):
+        for point in (
+            batches[day],
+            batches[day][:8],
+            date(2026, 3, day),
+            f"2026030{day}",
+            f"2026-03-0{day + 1}T23:59:59Z",
+        ):
             assert either.read("t", as_of=point).rows() == rows
     assert either.read("t", as_of="2026-02-28").rows() == []
     assert refusal(either, "read", "t", "--as-of", "last week") == (2, "bad_request")
