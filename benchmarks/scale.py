@@ -1,6 +1,5 @@
 """A very large file, a small one after it, and a year of small ones."""
 
-import os
 from datetime import date, timedelta
 from functools import partial
 
@@ -35,7 +34,7 @@ def daily(bench):
 
     def load():
         workspace = bench.scratch(HERE / "clinic")
-        os.symlink(inbox, workspace / "inbox")
+        (workspace / "inbox").symlink_to(inbox)
         cost, printed = timed("-m", "rowcall", "ingest", "--json", folder=workspace)
         assert printed.count('"batch_id"') == DAYS
         return [cost]

@@ -72,6 +72,11 @@ def content_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def size_of(path: Path) -> int:
+    with _readable():
+        return path.stat().st_size
+
+
 def lasting_fingerprint(stat: Stat) -> str | None:
     is_settled = stat.modified_at is None or time.time() - stat.modified_at > CLOCK_GRAIN_SECONDS
     return stat.fingerprint if is_settled else None

@@ -20,7 +20,7 @@ class Workers:
     submit: Callable[[Any], Any]
     """Starts a function of no arguments, and returns something with a `result()`."""
     blocks_ahead: int
-    files_ahead: int = 0
+    files_ahead: int = 1
     is_remote: bool = False
 
 

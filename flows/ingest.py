@@ -27,6 +27,8 @@ from rowcall.tasks.columns import Expectations
 
 log = logging.getLogger("rowcall")
 
+_SMALL_BYTES = 4 * 2**20
+
 
 @dataclass(frozen=True)
 class Request:
@@ -178,7 +180,7 @@ def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> D
                 return None
             unused.enter_context(folder := tempfile.TemporaryDirectory(prefix="rowcall-"))
             path = arrival.location.fetch(Path(folder.name))
-            batch = batch_of(files.content_digest(path), fingerprint)
+            batch, size = batch_of(files.content_digest(path), fingerprint), files.size_of(path)
         except FileRefusedError as refusal:
             # A file that could not even be fetched is not known to be a new revision.
             return (
@@ -192,7 +194,7 @@ def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> D
                     run.revisions.save(batch.revision)
             return None
         unused.pop_all()
-    return Delivery(batch, partial(_opened, batch, arrival, path, stat), folder)
+    return Delivery(batch, partial(_opened, batch, arrival, path, stat), folder, is_small=size < _SMALL_BYTES)
 
 
 def _raise(refusal: FileRefusedError) -> NoReturn:

@@ -39,14 +39,15 @@ class Delivery:
     )
     check: Callable[[], None] = lambda: None
     """May refuse the file for what the batches before it did."""
+    is_small: bool = False
 
 
 def load_batches(run: Run, deliveries: Iterator[Delivery]) -> None:
-    """One writer commits them in order. With a cluster, later files are mapped meanwhile."""
+    """One writer commits them in order. Meanwhile later files are mapped: any on a cluster, and small ones here."""
     with ThreadPoolExecutor(run.workers.files_ahead + 1) as pool:
 
         def start(delivery: Delivery) -> tuple[Delivery, Head | None]:
-            if not run.workers.files_ahead:
+            if not (run.workers.is_remote or delivery.is_small):
                 return delivery, None
             known = _known_exclusions(run, delivery.batch)
             return delivery, (known, pool.submit(copy_context().run, _map_rows, run, delivery, known))
