@@ -13,8 +13,8 @@ from rowcall.contracts.definitions.model import snake_case
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import pointer_parts
-from rowcall.contracts.liquid.analysis import MESSAGE, Path, row_path
-from rowcall.contracts.liquid.message import ENRICHMENT, INJECTED, Naming
+from rowcall.contracts.liquid.analysis import MESSAGE, Flow, Path, row_path
+from rowcall.contracts.liquid.message import ENRICHMENT, INJECTED, Naming, folded
 from rowcall.contracts.liquid.template import Template
 from rowcall.contracts.renderers import Identity, Renderer
 
@@ -30,6 +30,10 @@ class Enricher:
     position: int
     context: Renderer
     """Makes its input."""
+
+
+def places_read(flow: Flow) -> set[Path]:
+    return {tuple(map(folded, row_path(path))) for path in flow.reads}
 
 
 def is_answer(path: Path) -> bool:
@@ -98,6 +102,15 @@ class Mapping:
         names = [*self.former_names.get(field.name, ()), *filter(None, [field.renamed_from])]
         taken = {name for each in self.dataset.fields for name in (each.name, each.column)}
         return tuple(each for name in names for each in (name, snake_case(name)) if each not in taken)
+
+    def feeding(self, name: str) -> set[Path]:
+        """The places in a row that one field is made from."""
+        if isinstance(self.transform, Identity):
+            return {
+                (folded(each),) for field in filter(None, [self.dataset.field(name)]) for each in (name, field.column)
+            }
+        members = self.transform.outline.members(name) if self.transform else []
+        return {path for member in members for path in places_read(member.flow)}
 
     def paths(self) -> set[Path]:
         """Every place in a row that is read, starting with `msg` or `item`."""

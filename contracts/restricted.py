@@ -3,14 +3,10 @@
 from collections.abc import Iterator
 
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
-from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.identifier_gotchas import has_known_types, identifier_values
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.settings import comparable_type
-from rowcall.contracts.liquid.analysis import Flow, Path, row_path
-from rowcall.contracts.liquid.message import folded
-from rowcall.contracts.mapping import Mapping
-from rowcall.contracts.renderers import Identity
+from rowcall.contracts.mapping import places_read
 
 
 def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str, str, str]]:
@@ -18,12 +14,12 @@ def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str
     for source in definitions.sources.values():
         mappings = [definitions.mappings[name] for name in source.mappings]
         feeds = [
-            (each.dataset.id, field, set(_feeding(each, field))) for each in mappings for field in each.dataset.fields
+            (each.dataset.id, field, each.feeding(field.name)) for each in mappings for field in each.dataset.fields
         ]
         shown = {path for _, field, paths in feeds if not field.is_restricted for path in paths}
         for types, value in (each for mapping in mappings for each in identifier_values(mapping, source)):
             for dataset, field, paths in feeds:
-                if _places(value) & (paths - shown):
+                if places_read(value) & (paths - shown):
                     yield from ((comparable_type(each), dataset, field.name) for each in types)
 
 
@@ -33,15 +29,3 @@ def rows_name_types(definitions: Definitions) -> bool:
     return BENEFICIAL_OWNER in definitions.tables or not all(
         has_known_types(definitions.mappings[name], source) for source in sources for name in source.mappings
     )
-
-
-def _feeding(mapping: Mapping, field: Field) -> Iterator[Path]:
-    if isinstance(mapping.transform, Identity):
-        yield from {(folded(field.name),), (folded(field.column),)}
-    elif mapping.transform:
-        for member in mapping.transform.outline.members(field.name):
-            yield from _places(member.flow)
-
-
-def _places(flow: Flow) -> set[Path]:
-    return {tuple(map(folded, row_path(path))) for path in flow.reads}

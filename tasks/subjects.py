@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import permutations
 
 import polars as pl
 import sqlalchemy as sa
@@ -16,7 +17,7 @@ from rowcall.connectors.warehouse.tables import ENTITIES, ENTITY_RECORDS, IDENTI
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.errors import RowcallError
 from rowcall.contracts.identifiers import PARTS, tidied
-from rowcall.contracts.mapping import is_answer
+from rowcall.contracts.mapping import Mapping, is_answer
 from rowcall.tasks import fingerprints
 from rowcall.tasks.batch import revision_of
 from rowcall.tasks.entities.lookup import find_entity, find_identifiers
@@ -74,12 +75,8 @@ class Subject:
 
     def mark_telling(self, values: pl.Series) -> None:
         """So that a row which cannot be read as far as its key is known too."""
-        is_long = (
-            values.str.len_chars()
-            >= pl.select(
-                pl.when(values.str.contains("^[0-9]+$")).then(_FEWEST_DIGITS).otherwise(_FEWEST_CHARACTERS)
-            ).to_series()
-        )
+        is_number, length = values.str.contains("^[0-9]+$"), values.str.len_chars()
+        is_long = (length >= _FEWEST_DIGITS) | (~is_number & (length >= _FEWEST_CHARACTERS))
         self.mark(values.filter(is_long), fingerprints.of_text(self.salt, pl.col("value")))
 
     def revisions(self) -> set[int]:
@@ -200,11 +197,18 @@ def _add_children(subject: Subject, definitions: Definitions) -> None:
     found = dict(subject.datasets)
     for source in definitions.sources.values():
         mappings = [definitions.mappings[name] for name in source.mappings]
-        parents = [
-            found[each.dataset.id].keys for each in mappings if each.dataset.id in found and not each.declared.for_each
-        ]
-        for mapping in (each for each in mappings if parents and each.declared.parent_key):
-            store, keys = store_of(subject.warehouse, mapping.dataset), pl.concat(parents).alias("_parent")
+        for parent, child in permutations(mappings, 2):
+            if parent.dataset.id not in found or not _is_parent(parent, child):
+                continue
+            store, keys = store_of(subject.warehouse, child.dataset), found[parent.dataset.id].keys.alias("_parent")
             children = (store.matching([KEY], keys, table)[KEY] for table in (store.live, store.past))
             keys = pl.concat(children).unique()
             subject.add(store, keys, _versions_of(store, keys))
+
+
+def _is_parent(parent: Mapping, child: Mapping) -> bool:
+    """Equal keys prove nothing unless they come from the same columns: customer 7 is not order 7."""
+    key, named = parent.dataset.natural_key.fields, child.declared.parent_key
+    return 0 < len(key) == len(named) and all(
+        parent.feeding(one) & child.feeding(other) for one, other in zip(key, named, strict=True)
+    )

@@ -240,3 +240,14 @@ def test_what_cannot_be_erased_is_refused(space):
     assert [space.json("erase", *arguments, "--yes")[1]["errors"][0]["code"] for arguments in cases.values()] == list(
         cases
     )
+
+
+def test_another_things_children_stay_though_the_keys_are_equal(space):
+    space.dataset("customers", {"id": "int"})
+    space.mapping("customer", "customers", {"id": "{{ msg.customer }}"})
+    space.dataset("lines", {"of": "int", "sku": "string"}, key=["of", "sku"])
+    space.mapping("line", "lines", {"of": "{{ msg.order }}", "sku": "{{ item }}"}, for_each="/skus", parent_key=["of"])
+    space.source("customer", "line")
+    space.load('{"order": 7, "customer": 8, "skus": ["a"]}\n{"order": 8, "customer": 7, "skus": ["b"]}', "1.jsonl")
+    assert list(space.erase("customers", "7")["datasets"]) == ["customers"]
+    assert space.column("select sku from lines where of = 7") == ["a"]
