@@ -8,11 +8,11 @@ import polars_hash
 
 from rowcall.contracts.data.column import Cells
 from rowcall.contracts.data.structures import Objects
-from rowcall.contracts.data.values import Kind, dump_json, load_json
+from rowcall.contracts.data.values import dump_json, load_json
 from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.digests import digest
-from rowcall.contracts.types.printing import as_text
+from rowcall.contracts.types.printing import as_cells
 
 _KEY = "natural_key"
 
@@ -62,8 +62,7 @@ class Envelopes:
 
     def _cells(self, values: pl.Series) -> Cells:
         is_json = any(each.column == values.name and each.type == "json" for each in self.dataset.fields)
-        is_bare = is_json or values.dtype.is_numeric() or values.dtype == pl.Boolean
-        return Cells(as_text(values), Kind.NUMBER if is_bare else Kind.STRING)
+        return as_cells(values, is_json)
 
     def _keys(self, rows: pl.DataFrame) -> pl.Series:
         """A key that may not be shown gets a stand-in, which is steady and cannot be worked out from a guess."""

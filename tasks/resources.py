@@ -1,11 +1,10 @@
 """What the built-in resource types need beyond their fields."""
 
-import hashlib
-
 import polars as pl
 
 from rowcall.contracts.data.series import counting, placement, where
 from rowcall.contracts.definitions.builtin import BUSINESS_IDENTIFIER, CONTENT, OWNER
+from rowcall.contracts.digests import bytes_digest
 from rowcall.contracts.identifiers import PARTS
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.tasks import mdm
@@ -32,7 +31,7 @@ def with_content(values: pl.DataFrame, transformed: Transformed, problems: Probl
     problems.add(
         "validate", "invalid_base64", f"`{CONTENT}` must be base64.", content.is_null() & text.is_not_null(), CONTENT
     )
-    digests = pl.Series([each and f"sha256:{hashlib.sha256(each).hexdigest()}" for each in content], dtype=pl.String)
+    digests = pl.Series([each and bytes_digest(each) for each in content], dtype=pl.String)
     return values.with_columns(
         content_digest=digests, content_bytes=content.bin.size().cast(pl.Int64), _content=content
     )

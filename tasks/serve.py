@@ -15,7 +15,7 @@ from rowcall.connectors.warehouse import batch_log, frozen, publications, regist
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.past import AsOf, records_as_of
 from rowcall.connectors.warehouse.records import Store, store_of
-from rowcall.connectors.warehouse.sqltypes import schema_of
+from rowcall.connectors.warehouse.sqltypes import by_code_point, schema_of
 from rowcall.connectors.warehouse.tables import BATCHES
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
@@ -63,10 +63,9 @@ def serve(warehouse: Warehouse, request: Request, timezone: str, declared: Datas
     key = list(filter(None, (contract.successor(each, store.dataset) for each in contract.key_fields)))
     if len(key) == len(contract.key):
         check_key(store, key, records, "Correct the records, or publish with another `--key`.")
-    # By code point, so that both warehouses give the same order.
     order = [records.c[each.column] for each in key] or [records.c["_order"], records.c.natural_key]
     query = sa.select(*frozen.frozen_columns(contract, store.dataset, records.c.__getitem__)).select_from(records)
-    query = query.order_by(*(each.collate("C") if isinstance(each.type, sa.Text) else each for each in order))
+    query = query.order_by(*by_code_point(order))
     return Served(contract, chain([pl.DataFrame(schema=schema_of(query.selected_columns))], warehouse.frames(query)))
 
 

@@ -8,6 +8,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.records import Store
+from rowcall.connectors.warehouse.sqltypes import by_code_point
 from rowcall.contracts.data.series import patched
 from rowcall.contracts.definitions.adapters import CsvFile
 from rowcall.contracts.types.printing import TIME_FORMAT, TIMESTAMP_FORMAT
@@ -24,12 +25,10 @@ def write_projection(store: Store, adapter: CsvFile, path: Path) -> None:
         for name in (dataset.stored_column(given) for _, given in headings)
     ]
     key = [store.column(store.live, field.column) for field in dataset.key_fields] or [store.live.c["_order"]]
-    # By code point, so that both warehouses give the same order.
-    order = [each.collate("C") if isinstance(each.type, sa.Text) else each for each in key]
     query = (
         store.select([])
         .add_columns(*(each.label(f"column {index}") for index, each in enumerate(columns)))
-        .order_by(*order)
+        .order_by(*by_code_point(key))
     )
     write_csv(path, [heading for heading, _ in headings], store.warehouse.frames(query), adapter.escape_formulas)
 

@@ -7,10 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from rowcall.connectors.outputs.csv_file import write_csv
-from rowcall.contracts.data.column import Cells
 from rowcall.contracts.data.structures import Objects
-from rowcall.contracts.data.values import Kind
-from rowcall.contracts.types.printing import as_text
+from rowcall.contracts.types.printing import as_cells
 
 FORMATS = ("csv", "parquet", "json", "jsonl")
 
@@ -38,13 +36,7 @@ def _write_parquet(path: Path, like: pl.DataFrame, frames: Iterator[pl.DataFrame
 
 
 def _objects(frame: pl.DataFrame, json_columns: Collection[str]) -> pl.Series:
-    """Numbers keep their digits, and a json field its structure."""
-
-    def cells(values: pl.Series) -> Cells:
-        is_bare = values.dtype.is_numeric() or values.dtype == pl.Boolean or values.name in json_columns
-        return Cells(as_text(values), Kind.NUMBER if is_bare else Kind.STRING)
-
-    return Objects.of(frame.height, {each.name: cells(each) for each in frame}).text
+    return Objects.of(frame.height, {each.name: as_cells(each, each.name in json_columns) for each in frame}).text
 
 
 def _write_json(path: Path, pieces: Iterator[pl.Series], is_array: bool) -> None:

@@ -49,3 +49,8 @@ def dtype_of(kind: SqlType) -> pl.DataType:
 
 def schema_of(columns: Iterable[Any]) -> pl.Schema:
     return pl.Schema({column.name: dtype_of(column.type) for column in columns})
+
+
+def by_code_point(columns: Iterable[sa.ColumnElement[Any]]) -> list[sa.ColumnElement[Any]]:
+    """Sort keys that give the same order in both warehouses."""
+    return [each.collate("C") if isinstance(each.type, sa.Text) else each for each in columns]

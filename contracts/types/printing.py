@@ -2,6 +2,9 @@
 
 import polars as pl
 
+from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.values import Kind
+
 TIME_FORMAT = "%H:%M:%S%.f"
 TIMESTAMP_FORMAT = f"%Y-%m-%dT{TIME_FORMAT}Z"
 
@@ -13,3 +16,9 @@ def as_text(values: pl.Series) -> pl.Series:
         case pl.Time():
             return values.dt.to_string(TIME_FORMAT)
     return values.cast(pl.String)
+
+
+def as_cells(values: pl.Series, is_json: bool) -> Cells:
+    """For writing as JSON: numbers keep their digits, and a json field its structure."""
+    is_bare = is_json or values.dtype.is_numeric() or values.dtype == pl.Boolean
+    return Cells(as_text(values), Kind.NUMBER if is_bare else Kind.STRING)
