@@ -10,6 +10,11 @@ def draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.draft")
 
 
+def sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Readers see the old file or the new one, whole. The draft's name is fixed, so a killed run leaves no litter."""
@@ -20,8 +25,7 @@ def replacing(path: Path) -> Iterator[Path]:
         each.unlink(missing_ok=True)
     try:
         yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
+        sync(draft)
         draft.replace(path)
     finally:
         for each in leftovers:

@@ -11,6 +11,7 @@ STAGES = ("read", "filter", "enrich", "transform", "validate", "mdm", "resolve",
 RETRY_EXHAUSTED, PAYLOAD_REFUSED = "retry_exhausted", "payload_refused"
 ENDPOINT_REFUSED, ADAPTER_REMOVED = "endpoint_refused", "adapter_removed"
 
+INGEST, BACKFILL, REPLAY = "ingest", "backfill", "replay"
 COMPLETED, WITH_REJECTIONS, FAILED = "completed", "completed_with_rejections", "failed"
 OPEN, REPLAYED, SUPERSEDED, DISCARDED = "open", "replayed", "superseded", "discarded"
 REJECTION_STATES = (OPEN, REPLAYED, SUPERSEDED, DISCARDED)

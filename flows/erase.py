@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
+from rowcall.connectors.line_notes import LineNotes
 from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE
 from rowcall.connectors.warehouse import batch_log, rejection_log, restrictions
 from rowcall.connectors.warehouse.erasures import Erased
@@ -16,11 +17,10 @@ from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.loading import load_definitions
 from rowcall.contracts.errors import RowcallError, UsageError
-from rowcall.contracts.outcomes import COMPLETED
+from rowcall.contracts.outcomes import COMPLETED, REPLAY
 from rowcall.flows.run import Run, writing
 from rowcall.flows.untracked import then_deliver
 from rowcall.tasks import retention, subjects, trace
-from rowcall.tasks.batch import REPLAY
 from rowcall.tasks.erased import mentions
 from rowcall.tasks.gather import map_block
 from rowcall.tasks.purge import purge
@@ -45,6 +45,8 @@ def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | Non
         _check(run, subject, rejections)
         report = _described(run, subject, rejections) | {"dry_run": dry_run}
         restrictions.remember(run.warehouse, definitions)
+        if not dry_run:
+            LineNotes(root).forget()
         report["answers"] = purge(subject, rejections, definitions.datasets, run.id)
     return dict(then_deliver(str(root), report | {"webhooks": run.webhooks}))
 

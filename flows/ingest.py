@@ -19,15 +19,16 @@ from rowcall.connectors.warehouse.revisions import DISMISSED, LOADED, midnight
 from rowcall.contracts.definitions.loading import Definitions, load_definitions
 from rowcall.contracts.definitions.source import UPLOAD, Source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError
+from rowcall.contracts.outcomes import BACKFILL, INGEST
 from rowcall.contracts.reports import RunReport
 from rowcall.flows.load import Delivery, load_batches
 from rowcall.flows.run import PROGRESS, Run, writing
-from rowcall.tasks.batch import BACKFILL, INGEST, Batch
+from rowcall.tasks.batch import Batch
 from rowcall.tasks.columns import Expectations
 
 log = logging.getLogger("rowcall")
 
-_SMALL_BYTES = 4 * 2**20
+SMALL_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -194,7 +195,7 @@ def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> D
                     run.revisions.save(batch.revision)
             return None
         unused.pop_all()
-    return Delivery(batch, partial(_opened, batch, arrival, path, stat), folder, is_small=size < _SMALL_BYTES)
+    return Delivery(batch, partial(_opened, batch, arrival, path, stat), folder, is_small=size < SMALL_BYTES)
 
 
 def _raise(refusal: FileRefusedError) -> NoReturn:

@@ -14,6 +14,7 @@ import polars as pl
 from rowcall.connectors.readers.block import Reading
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.relations import Reference
+from rowcall.flows.repeating import keep_notes, repeated_lines, with_notes
 from rowcall.flows.run import Run
 from rowcall.tasks import landing
 from rowcall.tasks.batch import Batch
@@ -22,6 +23,7 @@ from rowcall.tasks.entities.resolve import Resolution, resolve, shared_identifie
 from rowcall.tasks.gather import Gathered, gather, running_ahead
 from rowcall.tasks.relations import missing_parents
 from rowcall.tasks.removal import is_superseded, replaces
+from rowcall.tasks.repeats.repeated import Repeated
 from rowcall.tasks.roll import Exclusions
 
 log = logging.getLogger("rowcall")
@@ -48,7 +50,7 @@ def load_batches(run: Run, deliveries: Iterator[Delivery]) -> None:
 
         def start(delivery: Delivery) -> tuple[Delivery, Head | None]:
             if not (run.workers.is_remote or delivery.is_small):
-                return delivery, None
+                return replace(delivery, batch=with_notes(run, delivery.batch)), None
             known = _known_exclusions(run, delivery.batch)
             return delivery, (known, pool.submit(copy_context().run, _map_rows, run, delivery, known))
 
@@ -73,6 +75,7 @@ def load_batch(run: Run, delivery: Delivery, head: Head | None) -> None:
         landed = landing.land(batch, warehouse, gathered, resolution, planned)
         report = commit(batch, warehouse, run.revisions, gathered, planned, landed)
     run.batches.append(report)
+    keep_notes(run, gathered)
 
 
 def _known_exclusions(run: Run, batch: Batch) -> Exclusions:
@@ -82,9 +85,14 @@ def _known_exclusions(run: Run, batch: Batch) -> Exclusions:
     )
 
 
-def _map_rows(run: Run, delivery: Delivery, exclusions: Exclusions) -> Gathered:
+def _map_rows(run: Run, delivery: Delivery, exclusions: Exclusions, repeated: Repeated | None = None) -> Gathered:
     with delivery.open_rows() as reading:
-        return gather(delivery.batch, reading, exclusions, Path(delivery.folder.name), run.workers)
+        rest = replace(reading, blocks=repeated.rest(reading.blocks)) if repeated else reading
+        gathered = gather(delivery.batch, rest, exclusions, Path(delivery.folder.name), run.workers)
+    if repeated:
+        log.debug("%s: %d lines repeat the last file", delivery.batch.revision.file, repeated.lines.height)
+        gathered.add_repeated(repeated)
+    return gathered
 
 
 def _orphans(run: Run, gathered: Gathered) -> list[tuple[Reference, pl.Series]]:
@@ -113,11 +121,19 @@ def _settle(run: Run, delivery: Delivery, head: Head | None) -> tuple[Gathered, 
     Mapping makes no calls: it lists the inputs that lack an answer, and is done again once they have one.
     An orphan, a duplicate create or a newly shared first identifier shows only once the whole file is known.
     Rejected rows must link nothing and outrank nothing, so the file is then mapped again with those rows rejected.
+    A create or a shared identifier may bear on lines that were passed over as repeats, so then none is.
     """
     exclusions = _known_exclusions(run, delivery.batch)
     early = head[1].result() if head and head[0].shared.len() == exclusions.shared.len() else None
+    repeated, open_rows = (
+        (None, delivery.open_rows) if early else repeated_lines(run, delivery.batch, delivery.open_rows)
+    )
+    delivery = replace(delivery, open_rows=open_rows)
     while True:
-        gathered, early = early or _map_rows(run, delivery, exclusions), None
+        gathered, early = early or _map_rows(run, delivery, exclusions, repeated), None
+        if repeated and gathered.creating:
+            repeated = None
+            continue
         if gathered.questions:
             delivery = replace(delivery, batch=_with_answers(run, delivery.batch, gathered))
             continue
@@ -131,6 +147,9 @@ def _settle(run: Run, delivery: Delivery, head: Head | None) -> tuple[Gathered, 
             exclusions = replace(exclusions, duplicates=duplicates)
             continue
         resolution = resolve(delivery.batch, run.warehouse, gathered.claims.take(), exclusions.shared)
+        if repeated and (resolution.shares_a_lead or resolution.conflicts is not None):
+            repeated = None
+            continue
         if resolution.conflicts is None:
             return gathered, resolution
         # A create may have been a duplicate only of a row that is now rejected.

@@ -16,12 +16,11 @@ from rowcall.connectors.warehouse.rejection_log import Selection
 from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts.definitions.loading import load_definitions
 from rowcall.contracts.errors import Problem
-from rowcall.contracts.outcomes import ADAPTER_REMOVED, OPEN, REPLAYED, SUPERSEDED
+from rowcall.contracts.outcomes import ADAPTER_REMOVED, OPEN, REPLAY, REPLAYED, SUPERSEDED
 from rowcall.contracts.reports import RunReport
 from rowcall.flows.load import Delivery, load_batches
 from rowcall.flows.run import Run, writing
 from rowcall.tasks import deliveries
-from rowcall.tasks.batch import REPLAY
 from rowcall.tasks.outbox import declared_webhooks
 
 _ROWS_PER_BLOCK = 100_000

@@ -16,10 +16,10 @@ from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.spelling import Spelling
 
-INGEST, BACKFILL, REPLAY = "ingest", "backfill", "replay"
 ANSWER = pl.Schema(dict.fromkeys(("input", "answer", "code", "message"), pl.String()))
 """An input's hash with its answer, or with why its rows are rejected. In a dry run it may have neither."""
-_PLACES = 2**32
+PLACE_BITS = 32
+PLACES = 1 << PLACE_BITS
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Batch:
     started_at: datetime
     id: str = field(default_factory=lambda: str(uuid4()))
     force: bool = False
+    takes_notes: bool = False
+    """On its lines, so that the source's next file can pass over those that it repeats."""
     window: tuple[datetime, datetime] | None = None
     """For a backfill by the `occurred_at` column: the start of its first day and the end of its last."""
     entries: pl.DataFrame | None = None
@@ -64,11 +66,11 @@ class Batch:
         return {"source_uri": self.source.uri, "source_file": self.revision.file, "timezone": self.settings.timezone}
 
     def order(self, place: pl.Expr) -> pl.Expr:
-        return place.cast(pl.Int64) + self.revision.revision * _PLACES
+        return place.cast(pl.Int64) + self.revision.revision * PLACES
 
 
 def revision_of(order: pl.Expr) -> pl.Expr:
-    return (order // _PLACES).cast(pl.Int32)
+    return (order // PLACES).cast(pl.Int32)
 
 
 def position(suffix: str = "") -> pl.Expr:

@@ -1,11 +1,10 @@
 """Filter: a row whose filter template writes anything but white space is skipped."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.contracts.data.series import is_blank, repeat
+from rowcall.contracts.data.series import in_python, is_blank, repeat
 from rowcall.tasks.rows import Rows
 from rowcall.tasks.stage import stage
 
@@ -15,16 +14,17 @@ _LONGEST_REASON = 200
 class Filtered(NamedTuple):
     is_skipped: pl.Series
     failures: pl.Series
-    reasons: Counter[str]
+    reasons: pl.Series
+    """One for each skipped row."""
 
 
 @stage("filter")
 def apply_filter(rows: Rows) -> Filtered:
     mapping, none = rows.mapping, repeat(None, rows.height)
     if mapping.transform is None and not (mapping.writes_entities and mapping.mdm_input):
-        return Filtered(none.is_null(), none, +Counter({"the mapping's template is null": rows.height}))
+        return Filtered(none.is_null(), none, repeat("the mapping's template is null", rows.height))
     if mapping.filter is None:
-        return Filtered(none.is_not_null(), none, Counter())
+        return Filtered(none.is_not_null(), none, none.clear())
     rendered = mapping.filter.render(rows.height, rows.variables, rows.setting)
     is_skipped = ~is_blank(rendered.values.text) & rendered.failures.is_null()
     own_text = rendered.values.text.filter(is_skipped)
@@ -32,7 +32,8 @@ def apply_filter(rows: Rows) -> Filtered:
     if own_text.len() and mapping.filter.writes_values:
         skipped = rows.where(is_skipped)
         own_text = mapping.filter.render(skipped.height, skipped.variables, rows.setting, with_data=False).values.text
-    reasons: Counter[str] = Counter()
-    for text, count in own_text.rename("text").value_counts().iter_rows():
-        reasons[" ".join(text.split())[:_LONGEST_REASON] or "(no reason given)"] += count
-    return Filtered(is_skipped, rendered.failures, reasons)
+    return Filtered(is_skipped, rendered.failures, in_python(own_text, _as_reason))
+
+
+def _as_reason(text: str) -> str:
+    return " ".join(text.split())[:_LONGEST_REASON] or "(no reason given)"

@@ -10,18 +10,22 @@ from typing import NamedTuple, TypeVar
 
 import polars as pl
 
+from rowcall.connectors.line_notes import Draft
 from rowcall.connectors.readers.block import Layout, Reading
 from rowcall.connectors.spool import Spool
 from rowcall.connectors.warehouse.records import KEY
 from rowcall.connectors.workers import Workers
 from rowcall.contracts.definitions.dataset import CREATE
 from rowcall.contracts.definitions.settings import Settings
+from rowcall.contracts.outcomes import INGEST
 from rowcall.tasks import read
-from rowcall.tasks.batch import INGEST, Batch
+from rowcall.tasks.batch import Batch
 from rowcall.tasks.columns import Expectations
 from rowcall.tasks.entities.claims import Claims
 from rowcall.tasks.order import newest_by
 from rowcall.tasks.removal import replaces
+from rowcall.tasks.repeats.notes import notes_on
+from rowcall.tasks.repeats.repeated import Repeated
 from rowcall.tasks.roll import Exclusions, Roll, Tally, call_rolls
 from rowcall.tasks.stage import Sealed, for_worker, muted, stage
 
@@ -57,6 +61,15 @@ class Gathered:
         self.questions: list[pl.DataFrame] = []
         """The agents' inputs that nothing is known of. While there are any, the rest is not the whole file."""
         self.links = Spool(folder, "input")
+        self.notes = Draft(folder)
+        self.repeated: Repeated | None = None
+
+    def add_repeated(self, repeated: Repeated) -> None:
+        self.repeated = repeated
+        self.rows += repeated.lines.height
+        self.notes.add(repeated.notes())
+        for mapping in self.batch.mappings:
+            self.tallies[mapping.id].add(repeated.tally(mapping))
 
     def add(self, roll: Roll) -> None:
         dataset = next(mapping.dataset for mapping in self.batch.mappings if mapping.id == roll.mapping)
@@ -88,13 +101,17 @@ class Mapped(NamedTuple):
     rows: int
     names: list[str]
     rolls: list[Roll]
+    notes: pl.DataFrame | None
 
 
 def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.DataFrame) -> Mapped:
     chunk = read.read(batch, block, layout, Expectations(batch.source, batch.mappings))
     setting = batch.setting(layout.doubtful_dot)
-    rolls = call_rolls(batch, [read.rows_for(batch, chunk, mapping, setting) for mapping in batch.mappings], exclusions)
-    return Mapped(block.height, chunk.row.keys(), [replace(roll, evaluation=None) for roll in rolls])
+    rolls = list(
+        call_rolls(batch, [read.rows_for(batch, chunk, mapping, setting) for mapping in batch.mappings], exclusions)
+    )
+    notes = notes_on(batch, block, rolls) if batch.takes_notes else None
+    return Mapped(block.height, chunk.row.keys(), [replace(roll, evaluation=None) for roll in rolls], notes)
 
 
 @stage("map")
@@ -115,6 +132,8 @@ def gather(batch: Batch, reading: Reading, exclusions: Exclusions, folder: Path,
         gathered.names |= dict.fromkeys(mapped.names)
         for roll in mapped.rolls:
             gathered.add(roll)
+        if mapped.notes is not None:
+            gathered.notes.add(mapped.notes)
         log.debug("%s: %s rows read", batch.revision.file, f"{gathered.rows:,}")
     return gathered
 

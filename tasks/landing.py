@@ -11,16 +11,18 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.records import KEY, Store, store_of
 from rowcall.connectors.warehouse.revisions import Revisions
 from rowcall.connectors.warehouse.tables import CONTENTS
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.errors import FileRefusedError
-from rowcall.contracts.outcomes import COUNTS, OUTCOMES
+from rowcall.contracts.outcomes import BACKFILL, COUNTS, OUTCOMES, REPLAY
 from rowcall.tasks import removal
-from rowcall.tasks.batch import BACKFILL, REPLAY, Batch
+from rowcall.tasks.batch import Batch
 from rowcall.tasks.columns import Expectations
 from rowcall.tasks.entities.fields import EntityWriter
 from rowcall.tasks.entities.resolve import Resolution
 from rowcall.tasks.entities.saving import save_resolution
 from rowcall.tasks.gather import Gathered
 from rowcall.tasks.order import count_outcomes
+from rowcall.tasks.repeats.settling import settle
 from rowcall.tasks.stage import stage
 from rowcall.tasks.upsert import Upserter, duplicate_creates
 
@@ -79,6 +81,8 @@ def _check_columns(warehouse: Warehouse, gathered: Gathered, planned: Plan) -> N
         sightings, steady = gathered.tallies[mapping.id].sightings, last.steady_keys.get(mapping.id, [])
         expected.check_keys(mapping, steady, sightings)
         planned.steady_keys[mapping.id] = steady if sightings.steady is None else sorted(sightings.steady)
+    if gathered.repeated:
+        gathered.names |= dict.fromkeys(last.names)
     seen = None if gathered.layout.columns else [tally.sightings for tally in gathered.tallies.values()]
     if note := expected.unread_note(gathered.names, last.names, seen):
         planned.notes.append(note)
@@ -125,7 +129,8 @@ def _absent(store: Store, gathered: Gathered, revisions: Revisions, planned: Pla
     present = pl.concat([rejected.drop_nulls(), *(each[KEY] for each in rows)])
     if removal.replaces(gathered.batch, store.dataset):
         if not rejected.has_nulls():
-            found.append(removal.absent_records(store, gathered.batch, revisions, present))
+            repeated = gathered.repeated.left_behind(name) if gathered.repeated else None
+            found.append(removal.absent_records(store, gathered.batch, revisions, present, repeated))
         elif len(revisions.of(gathered.batch.source.id)):
             planned.notes.append(f"Nothing was removed from {name}: the key of a rejected row is unknown.")
     if families:
@@ -139,10 +144,17 @@ def _absent(store: Store, gathered: Gathered, revisions: Revisions, planned: Pla
 
 @stage("upsert")
 def land(batch: Batch, warehouse: Warehouse, gathered: Gathered, resolution: Resolution, planned: Plan) -> Landed:
+    repeated = gathered.repeated
+    if repeated:
+        repeated.save(warehouse)
+    elif batch.kind == BACKFILL:
+        settle(warehouse, gathered.datasets.values())
+    outranked = {}
     changed = save_resolution(warehouse, resolution, batch.salt)
     outcomes: Counter[tuple[str, str]] = Counter()
     for name, dataset in gathered.datasets.items():
-        own = _land_records(Upserter(store_of(warehouse, dataset), batch, resolution.leads), gathered, planned)
+        upserter = Upserter(store_of(warehouse, dataset), batch, resolution.leads)
+        own, outranked[name] = _land_records(upserter, gathered, planned), upserter.outranked
         changed |= {name for _, outcome in own if outcome not in ("unchanged", "stale")}
         outcomes += own
     entities = EntityWriter(warehouse, resolution, batch.salt, batch.id)
@@ -151,8 +163,11 @@ def land(batch: Batch, warehouse: Warehouse, gathered: Gathered, resolution: Res
     )
     outcomes += _with_losers(gathered.described, sum(described, Counter[tuple[str, str]]()))
     entities.finish()
+    outranked[LEGAL_ENTITY] = entities.outranked
+    if repeated:
+        outcomes += sum((repeated.outcomes(each, outranked[each.dataset.id]) for each in batch.mappings), Counter())
     counts = {name: _roll_call(name, tally.counts, outcomes) for name, tally in gathered.tallies.items()}
-    return Landed(counts, resolution.counts(), changed, resolution.only_adds)
+    return Landed(counts, resolution.counts(repeated.leads if repeated else None), changed, resolution.only_adds)
 
 
 def _land_records(upserter: Upserter, gathered: Gathered, planned: Plan) -> Counter[tuple[str, str]]:

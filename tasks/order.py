@@ -6,7 +6,7 @@ import polars as pl
 
 from rowcall.contracts.data.series import counting, repeat
 from rowcall.contracts.outcomes import OUTCOMES
-from rowcall.tasks.batch import position
+from rowcall.tasks.batch import position, revision_of
 
 OUTCOME = pl.Enum(OUTCOMES)
 
@@ -37,6 +37,12 @@ def outcome(is_stale: pl.Expr, is_live: pl.Expr, is_same: pl.Expr, is_tombstone:
     return pl.coalesce(
         *(pl.when(test).then(pl.lit(name, OUTCOME)) for name, test in cases.items()), pl.lit("created", OUTCOME)
     ).alias("_outcome")
+
+
+def outranked_in_file(rows: pl.DataFrame, stored_order: str, *names: str) -> pl.DataFrame:
+    """The stored positions, of their own files, that these rows beat."""
+    is_own = revision_of(pl.col(stored_order)) == revision_of(pl.col("_order"))
+    return rows.lazy().filter(is_own, pl.col("_outcome") != "stale").select(*names, _order=stored_order).collect()
 
 
 def count_outcomes(rows: pl.DataFrame) -> Counter[tuple[str, str]]:

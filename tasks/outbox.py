@@ -14,7 +14,8 @@ from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.definitions.dataset import DELETE, Dataset
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.envelopes import Envelopes
-from rowcall.tasks.batch import INGEST, Batch
+from rowcall.contracts.outcomes import INGEST
+from rowcall.tasks.batch import Batch
 
 _ROWS_PER_PIECE = 2**16
 

@@ -60,7 +60,7 @@ def _purge_records(records: Records) -> None:
     warehouse.delete(store.past, records.versions.select("record_id"), *store.own(store.past))
     # A key that was someone else's before keeps its position, or their old row could come back as its newest.
     positions, still_known = Positions(warehouse, store.dataset.id), store.matching([KEY], records.keys, store.past)
-    reached = pl.concat([records.versions.select(COLUMNS), positions.of(records.keys)])
+    reached = pl.concat([positions.repeats.advanced(records.versions.select(COLUMNS)), positions.of(records.keys)])
     positions.replace(keys, newest_by(reached, KEY).join(still_known, on=KEY, how="semi"))
     parents = records.versions["_parent"].drop_nulls().unique()
     bereft = parents.to_frame().join(store.matching(["_parent"], parents), on="_parent", how="anti")

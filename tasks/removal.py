@@ -11,7 +11,7 @@ from rowcall.contracts.definitions.dataset import DELETE, Dataset
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.tasks.batch import Batch, position, revision_of
 from rowcall.tasks.order import OUTCOME, newest_by
-from rowcall.tasks.upsert import STORED, with_later_positions
+from rowcall.tasks.upsert import STORED
 
 REMOVALS_ALWAYS_ALLOWED = 10
 _LIVE = [*COLUMNS, "_mapping"]
@@ -30,14 +30,20 @@ def is_superseded(batch: Batch, revisions: Revisions) -> bool:
     )
 
 
-def absent_records(store: Store, batch: Batch, revisions: Revisions, present: pl.Series) -> pl.DataFrame:
-    """The records that the source, or this path, wrote last and the file lacks. Too many refuse the file."""
+def absent_records(
+    store: Store, batch: Batch, revisions: Revisions, present: pl.Series, repeated: pl.Series | None
+) -> pl.DataFrame:
+    """The records that the source, or this path, wrote last and the file lacks. Too many refuse the file.
+
+    The file has the keys in `present`, and the records whose `_order`s are in `repeated`.
+    """
     source, own = batch.source, batch.revision
     earlier = [each.revision for each in revisions.of(source.id, None if source.mode == "snapshot" else own.file)]
     live = store.warehouse.frame(store.select(_LIVE).limit(None if earlier else 0))
-    owned = with_later_positions(live, Positions(store.warehouse, store.dataset.id).of(live[KEY]), "left")
+    owned = Positions(store.warehouse, store.dataset.id).of_live(live)
     owned = owned.filter(revision_of(pl.col("_order")).is_in(earlier))
-    absent = owned.join(present.to_frame(KEY), on=KEY, how="anti")
+    absent = owned if repeated is None else owned.filter(~pl.col("_order").is_in(repeated.implode()))
+    absent = absent.join(present.to_frame(KEY), on=KEY, how="anti")
     is_guarded = source.mode != "changes" and not batch.force and absent.height > REMOVALS_ALWAYS_ALLOWED
     if is_guarded and source.max_deleted.is_passed(absent.height, owned.height):
         raise FileRefusedError.of(
@@ -104,7 +110,7 @@ class Families:
         live = self.store.matching([*_LIVE, "_parent"], parents["_parent"]).join(
             present.to_frame(KEY), on=KEY, how="anti"
         )
-        live = with_later_positions(live, Positions(self.store.warehouse, self.store.dataset.id).of(live[KEY]), "left")
+        live = Positions(self.store.warehouse, self.store.dataset.id).of_live(live)
         found = live.join(parents.select("_parent", "occurred_at", "_order"), on="_parent", suffix=":parent")
         # A replay brings only some of a row's children; the others landed before, at the parent's own position.
         absent = found.filter(position() < position(":parent") if is_replay else position() <= position(":parent"))

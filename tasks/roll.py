@@ -79,6 +79,8 @@ class Roll:
     """Whom the agents' inputs are about."""
     spared_keys: list[pl.Series] = field(default_factory=list)
     """Of filtered rows that a snapshot does not lack: those that want an answer, or only mention an erased subject."""
+    skipped: tuple[pl.Series, pl.Series] | None = None
+    """The places of the rows that the filter skipped, and its reasons."""
     erased_places: pl.Series | None = None
 
 
@@ -163,7 +165,8 @@ def _readable(batch: Batch, rows: Rows, roll: Roll) -> Rows:
 
 def _passing(rows: Rows, roll: Roll) -> Rows:
     is_skipped, failures, reasons = apply_filter(rows)
-    roll.tally.filter_reasons += reasons
+    roll.tally.filter_reasons.update(dict(reasons.value_counts().iter_rows()))
+    roll.skipped = rows.origin[PLACE].filter(is_skipped), reasons.cast(pl.Categorical)
     if failures.null_count() < rows.height:
         problems = Problems(rows.height)
         problems.add_failures("filter", "filter_failed", failures + ".")

@@ -25,8 +25,9 @@ from rowcall.contracts.errors import UsageError
 from rowcall.contracts.liquid.analysis import MESSAGE
 from rowcall.contracts.liquid.message import Message
 from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.outcomes import INGEST
 from rowcall.tasks import read
-from rowcall.tasks.batch import INGEST, Batch
+from rowcall.tasks.batch import Batch
 from rowcall.tasks.columns import Expectations
 from rowcall.tasks.roll import Exclusions, Roll, call_roll
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
+from zlib import crc32
 
 import polars as pl
 
@@ -44,14 +47,7 @@ def sight(rows: Rows, is_upserted: pl.Series | None = None) -> Sightings:
     """With `is_upserted`, these rows also say which keys are steady."""
     sightings = Sightings(steady=set() if is_upserted is not None and is_upserted.any() else None)
     lacking: dict[Path, Column] = {}
-    for path in rows.mapping.paths() if rows.height else ():
-        parent: Column | None = rows.variables.get(path[0])
-        if parent is None or not path[1:]:
-            continue
-        parent = parent.member(ROW) if path[0] == MESSAGE else parent
-        for key in path[1:-1]:
-            parent = parent.member(key)
-        has = parent.has_column(path[-1]) if isinstance(parent, Message) else parent.has(path[-1])
+    for path, parent, has in _presence(rows):
         if has.any():
             sightings.seen.add(path)
         elif parent.is_kind(Kind.OBJECT).any():
@@ -66,6 +62,23 @@ def sight(rows: Rows, is_upserted: pl.Series | None = None) -> Sightings:
     if is_upserted is None:
         sightings.names = {name for each in lacking.values() for name in _names_in(each, rows.origin[PLACE])}
     return sightings
+
+
+def shapes(rows: Rows) -> pl.Series | None:
+    """A number that rows share if they have the same of those places; None if all have all."""
+    lacking = [(~has).cast(pl.UInt64) * crc32(repr(path).encode()) for path, _, has in _presence(rows) if not has.all()]
+    return reduce(add, lacking) if lacking else None
+
+
+def _presence(rows: Rows) -> Iterator[tuple[Path, Column, pl.Series]]:
+    for path in rows.mapping.paths() if rows.height else ():
+        parent: Column | None = rows.variables.get(path[0])
+        if parent is None or not path[1:]:
+            continue
+        parent = parent.member(ROW) if path[0] == MESSAGE else parent
+        for key in path[1:-1]:
+            parent = parent.member(key)
+        yield path, parent, parent.has_column(path[-1]) if isinstance(parent, Message) else parent.has(path[-1])
 
 
 def _names_in(objects: Column, places: pl.Series) -> Iterator[str]:

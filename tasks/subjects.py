@@ -12,8 +12,10 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.erasures import Erased
 from rowcall.connectors.warehouse.positions import Positions
 from rowcall.connectors.warehouse.records import KEY, Store, store_of
+from rowcall.connectors.warehouse.repeats import Repeats
 from rowcall.connectors.warehouse.revisions import Revisions
 from rowcall.connectors.warehouse.tables import ENTITIES, ENTITY_RECORDS, IDENTIFIERS, LINKS
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.errors import RowcallError
 from rowcall.contracts.identifiers import PARTS, tidied
@@ -83,12 +85,11 @@ class Subject:
         """The files that first brought something of it, and those that last did."""
         identifiers, orders = self.identifiers(), [pl.DataFrame(schema={"_order": pl.Int64})]
         for name, records in self.datasets.items():
-            orders += [
-                records.versions.select("_order"),
-                Positions(self.warehouse, name).of(records.keys).select("_order"),
-            ]
+            positions, written = Positions(self.warehouse, name), records.versions.select("_order")
+            orders += [written, positions.repeats.advanced(written), positions.of(records.keys).select("_order")]
         described = ENTITY_RECORDS.c["_order"], ENTITY_RECORDS.c["_subject"]
-        orders.append(self.warehouse.matching(sa.select(described[0]), described[1], identifiers["lead"].drop_nulls()))
+        written = self.warehouse.matching(sa.select(described[0]), described[1], identifiers["lead"].drop_nulls())
+        orders += [written, Repeats(self.warehouse, LEGAL_ENTITY).advanced(written)]
         links = self.warehouse.matching(sa.select(LINKS.c.revision), LINKS.c.first, identifiers["number"])
         return {
             *pl.concat(orders).select(revision_of(pl.col("_order"))).to_series(),

@@ -53,7 +53,8 @@ def why(warehouse: Warehouse, name: str, parts: Sequence[str], timezone: str) ->
         sa.select(BATCHES.c.batch_id, BATCHES.c.number.label("_batch")), BATCHES.c.batch_id, versions["batch_id"]
     )
     rejections = rejection_log.listed(warehouse, [REJECTIONS.c.dataset == name, REJECTIONS.c.natural_key == key.item()])
-    later = Positions(warehouse, name).of(key).select(revision_of(pl.col("_order"))).to_series()
+    reached = Positions(warehouse, name).of_live(live.select("occurred_at", "_order", key.head(live.height)), key)
+    later = reached.join(live, on="_order", how="anti").select(revision_of(pl.col("_order"))).to_series()
     if not (versions.height or rejections or later.len()):
         raise RowcallError.of("key_not_found", f"{name} has no record, history or rejection with that key.")
     entity = warehouse.rows(

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
 
 import polars as pl
 import polars_hash
@@ -12,7 +11,7 @@ from rowcall.connectors.warehouse.records import KEY, Store
 from rowcall.contracts.definitions.dataset import CREATE, DELETE, Dataset
 from rowcall.tasks.batch import Batch, position
 from rowcall.tasks.entities.resolve import entity_id
-from rowcall.tasks.order import count_outcomes, newest_by, outcome
+from rowcall.tasks.order import count_outcomes, newest_by, outcome, outranked_in_file
 from rowcall.tasks.outbox import queue_versions
 
 # No field's column can hold a colon.
@@ -34,20 +33,10 @@ def rank(dataset: Dataset, suffix: str = "") -> pl.Expr:
     return pl.col(f"_order{suffix}") if dataset.has_row_key else position(suffix)
 
 
-def with_later_positions(live: pl.DataFrame, later: pl.DataFrame, how: Literal["left", "full"]) -> pl.DataFrame:
-    if later.is_empty():
-        return live.with_columns(_has_position=False)
-    both = live.join(later, on=KEY, how=how, suffix=":later", coalesce=True)
-    newest = (pl.coalesce(f"{name}:later", name).alias(name) for name in ("occurred_at", "_order"))
-    return both.with_columns(*newest, _has_position=pl.col("_order:later").is_not_null()).drop(
-        "occurred_at:later", "_order:later"
-    )
-
-
 def with_state(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
     """Add each key's stored position, and its live version's digest and leads."""
     live = store.matching([KEY, "occurred_at", "_order", "_digest", "_schema_version", *store.stamps], rows[KEY])
-    state = with_later_positions(live, Positions(store.warehouse, store.dataset.id).of(rows[KEY]), "full")
+    state = Positions(store.warehouse, store.dataset.id).of_live(live, rows[KEY])
     state = state.rename(lambda name: name if name == KEY else name + STORED)
     if state.is_empty():
         return rows.hstack(state.drop(KEY).clear(rows.height))
@@ -86,6 +75,7 @@ class Upserter:
     def __init__(self, store: Store, batch: Batch, leads: pl.DataFrame) -> None:
         self.store, self.batch, self.dataset = store, batch, store.dataset
         self.leads = leads.select("hash", "lead", entity=entity_id(pl.col("entity"), batch.salt))
+        self.outranked: list[pl.DataFrame] = []
 
     def upsert(self, rows: pl.DataFrame) -> Counter[tuple[str, str]]:
         """Returns the outcomes of the rows that win within the batch; the others are stale."""
@@ -96,6 +86,7 @@ class Upserter:
         rows = rows.with_columns(
             outcome(rank(self.dataset) < rank(self.dataset, STORED), _IS_LIVE, is_same, _IS_TOMBSTONE)
         )
+        self.outranked.append(outranked_in_file(rows, "_order" + STORED))
         self.write(rows)
         return count_outcomes(rows)
 

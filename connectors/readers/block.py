@@ -1,8 +1,8 @@
 """What every reader gives: blocks of rows as text, each row with its line."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -36,6 +36,9 @@ class Layout:
     doubtful_dot: bool = False
     has_text_formulas: bool = False
     is_workbook: bool = False
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"columns": None if self.columns is None else list(self.columns)}
 
     @property
     def grammar(self) -> Grammar:

@@ -1,7 +1,5 @@
 """From a block of rows as text to their values."""
 
-import csv
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,6 +9,7 @@ from rowcall.connectors.readers.block import DOUBT, FAULT, ORIGINAL, Layout, che
 from rowcall.connectors.readers.csv_cells import split_cells
 from rowcall.connectors.readers.csv_spans import IS_DOUBTFUL, judged
 from rowcall.connectors.readers.text import UNDECODED, UNDECODED_PREFIX
+from rowcall.connectors.readers.totals import doubting_totals
 from rowcall.connectors.readers.workbook_cells import ERRORS, UNCALCULATED
 from rowcall.contracts.data import jsontext
 from rowcall.contracts.data.column import Cells, Column, choose, nil
@@ -30,13 +29,6 @@ _DOUBTFUL_QUOTE = (
 )
 _UNCALCULATED = "has a formula whose result was not saved. Open the workbook in a spreadsheet program and save it."
 _ERROR_CELL = "shows a formula's error. Correct it, or list the error in `null_values` to read it as empty."
-_TOTALS = (
-    "The row looks like totals or a note below them, not a record. Skip it in the filter, or set `totals_row: load`"
-    " on the source."
-)
-_FOOTER_ROWS, _LONGEST_FOOTER = 5, 10_000
-_TOTALS_LABEL = "(?:(?:grand )?totals?|totale?|sum|summe|gesamt)"
-_is_amount = re.compile(r"[-+($€£ ]*[0-9][0-9.,' ]*[)%$€£ ]*").fullmatch
 
 
 @dataclass(frozen=True)
@@ -62,7 +54,7 @@ def parse(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: Callab
     elif source.doubtful_quotes == "reject":
         block = _without_doubtful_quotes(block, layout)
     if source.totals_row == "reject":
-        block = _doubting_totals(block, layout)
+        block = doubting_totals(block, layout)
     return Chunk(block, Objects.of(block.height, {name: Cells(text) for name, text in columns.items()}))
 
 
@@ -84,34 +76,6 @@ def _without_lost_cells(block: pl.DataFrame, columns: dict[str, pl.Series]) -> p
             )
             block = block.with_columns(fault(pl.lit(text.is_in(ERRORS)), "error_cell", cell + _ERROR_CELL))
     return block
-
-
-def _doubting_totals(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    """Totals are the last row, or have only notes of one cell below them."""
-    for back, row in enumerate(block[ORIGINAL].tail(_FOOTER_ROWS).reverse(), 1):
-        if _is_totals(row, layout):
-            is_footer = pl.int_range(pl.len()) >= block.height - back
-            return block.with_columns(pl.when(is_footer).then(pl.lit(_TOTALS)).alias(DOUBT))
-        if len(row) > _LONGEST_FOOTER or sum(map(bool, _cells(row, layout))) > 1:
-            break
-    return block
-
-
-def _cells(row: str, layout: Layout) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([" ".join(row.splitlines())], delimiter=layout.delimiter))]
-
-
-def _is_totals(row: str, layout: Layout) -> bool:
-    """A label such as Total, then only numbers and gaps, with at least one of each."""
-    if (
-        not re.match(rf'(?i)[\s"{re.escape(layout.delimiter)}]*{_TOTALS_LABEL}', row[:200])
-        or len(row) > _LONGEST_FOOTER
-    ):
-        return False
-    cells = _cells(row, layout)
-    label, *amounts = filter(None, cells)
-    has_gap = "" in cells[: len(layout.columns or ())]
-    return bool(re.fullmatch(f"(?i){_TOTALS_LABEL}:?", label) and has_gap and amounts and all(map(_is_amount, amounts)))
 
 
 def _is_null(text: pl.Series, source: Source) -> pl.Series:

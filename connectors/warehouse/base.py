@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -38,6 +39,11 @@ class Warehouse(ABC):
     facts: dict[str, str] | None = None
     """What `meta` has read."""
     _in_transaction = False
+
+    @cached_property
+    def repeats(self) -> dict[str, tuple[str, pl.DataFrame]]:
+        """What `repeats` has read, with its version."""
+        return {}
 
     @abstractmethod
     def execute(self, statement: Any) -> None:

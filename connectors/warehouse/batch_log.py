@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from rowcall.connectors.readers.block import Layout
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.tables import BATCHES, OUTCOMES, REVISIONS
 from rowcall.contracts.errors import UsageError
-from rowcall.contracts.outcomes import COUNTS, ENTITY_COUNTS
+from rowcall.contracts.outcomes import BACKFILL, COUNTS, ENTITY_COUNTS, INGEST
 from rowcall.contracts.reports import BatchReport
 
 _NEWEST_FIRST = BATCHES.c.number.desc()
@@ -21,6 +20,12 @@ _NEWEST_FIRST = BATCHES.c.number.desc()
 class LastLoad(NamedTuple):
     names: list[str]
     steady_keys: dict[str, list[tuple[str, ...]]]
+
+
+class Evaluated(NamedTuple):
+    batch_id: str
+    revision: int
+    layout: Layout
 
 
 def write_batch(
@@ -36,7 +41,7 @@ def write_batch(
     own |= {name: datetime.fromisoformat(own[name]) for name in ("started_at", "finished_at")}
     own |= {name: json.dumps(own.get(name, [])) for name in ("errors", "notes", "definitions", "enrichment")}
     own |= report["entities"]
-    stored_layout = layout and json.dumps({"layout": asdict(layout), "names": names})
+    stored_layout = layout and json.dumps({"layout": layout.as_json(), "names": names})
     warehouse.execute(BATCHES.insert().values(number=number, layout=stored_layout, **own))
     for mapping, counts in report["mappings"].items():
         reasons = {name: json.dumps(report[name].get(mapping, {})) for name in ("filter_reasons", "rejected_by_stage")}
@@ -59,6 +64,17 @@ def last_load(warehouse: Warehouse, source: str, occurred_at: datetime) -> LastL
         steady = {mapping: list(map(tuple, json.loads(paths))) for mapping, paths in keys.iter_rows()}
         return LastLoad(json.loads(last["layout"])["names"], steady)
     return LastLoad([], {})
+
+
+def last_to_evaluate(warehouse: Warehouse, source: str) -> Evaluated | None:
+    """The source's last load of a new file, unless a backfill since may have changed what it made."""
+    is_own = (BATCHES.c.source == source) & (BATCHES.c.kind == INGEST)
+    query = sa.select(BATCHES.c.kind, BATCHES.c.batch_id, BATCHES.c.revision, BATCHES.c.layout)
+    query = query.where(BATCHES.c.is_committed, is_own | (BATCHES.c.kind == BACKFILL))
+    for kind, batch_id, revision, layout in warehouse.frame(query.order_by(_NEWEST_FIRST).limit(1)).rows():
+        if kind == INGEST:
+            return Evaluated(batch_id, revision, Layout(**json.loads(layout)["layout"]))
+    return None
 
 
 def layout_of(warehouse: Warehouse, revision: int) -> Layout:

@@ -6,17 +6,20 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.repeats import Repeats
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.tables import ENTITIES, ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.tasks.batch import position
 from rowcall.tasks.entities.resolve import Resolution, entity_id
 from rowcall.tasks.entities.saving import moved_leads
-from rowcall.tasks.order import count_outcomes, newest_by, outcome
+from rowcall.tasks.order import count_outcomes, newest_by, outcome, outranked_in_file
 
 _FIELDS = list(ENTITY_FIELDS)
 _RECORD = schema_of(ENTITY_RECORDS.c)
 _IDENTITY = ["_subject", "_digest"]
 _POSITION = ["occurred_at", "_order"]
+RANKING = ["_is_record", *_POSITION, "_mapping", "_digest"]
 
 
 class EntityWriter:
@@ -28,6 +31,7 @@ class EntityWriter:
         moved = moved_leads(resolution)
         regrouped = pl.concat([moved["entity"], moved["was_entity"]])
         self.outdated = regrouped.filter(regrouped.is_in(after.implode()))
+        self.outranked: list[pl.DataFrame] = []
 
     def add(self, part: pl.DataFrame, is_superseded: bool, is_backfill: bool) -> Counter[tuple[str, str]]:
         """Take in rows that describe subjects. Returns the outcomes of the winning `legal_entity` rows."""
@@ -37,7 +41,8 @@ class EntityWriter:
             newest_by(part, "_digest").rename({"_subject": "hash"}).join(self.leads, on="hash", maintain_order="left")
         )
         stored = self._records(latest["_subject"].unique())
-        counts = _outcomes(latest, stored, is_superseded)
+        winners = _with_outcomes(latest, stored, is_superseded)
+        self.outranked.append(outranked_in_file(winners, "_order_stored", "_subject"))
         # At an equal position the newer evaluation wins, and the older must not live on to fill its blanks.
         standing = stored
         if stored.height:
@@ -51,7 +56,7 @@ class EntityWriter:
             self._replace(stored, kept, _IDENTITY)
         owners = latest.select("_subject", "entity").unique("_subject")
         self._refresh(owners["entity"].unique(), kept.join(owners, on="_subject", maintain_order="left"))
-        return counts
+        return count_outcomes(winners)
 
     def finish(self) -> None:
         """Write the entities that no row described, and those that a merge or split changed."""
@@ -60,7 +65,8 @@ class EntityWriter:
             self._refresh(entities, pl.DataFrame(schema=_RECORD | {"entity": pl.Int64()}))
 
     def _records(self, subjects: pl.Series) -> pl.DataFrame:
-        return self.warehouse.matching(sa.select(ENTITY_RECORDS), ENTITY_RECORDS.c["_subject"], subjects)
+        stored = self.warehouse.matching(sa.select(ENTITY_RECORDS), ENTITY_RECORDS.c["_subject"], subjects)
+        return Repeats(self.warehouse, LEGAL_ENTITY).advanced(stored)
 
     def _replace(self, stored: pl.DataFrame, kept: pl.DataFrame, identity: list[str]) -> None:
         self.warehouse.delete(ENTITY_RECORDS, stored.join(kept, on=identity, how="anti").select(identity))
@@ -94,7 +100,7 @@ class EntityWriter:
         )
 
 
-def _outcomes(latest: pl.DataFrame, stored: pl.DataFrame, is_superseded: bool) -> Counter[tuple[str, str]]:
+def _with_outcomes(latest: pl.DataFrame, stored: pl.DataFrame, is_superseded: bool) -> pl.DataFrame:
     columns = ["_subject", "_digest", "_mapping", *_POSITION]
     winners = newest_by(latest.select(*columns, "_is_record").filter("_is_record"), "_subject")
     current = stored.filter("_is_record").filter(position() == position().max().over("_subject"))
@@ -102,20 +108,16 @@ def _outcomes(latest: pl.DataFrame, stored: pl.DataFrame, is_superseded: bool) -
     is_same = pl.col("digests").list.contains(pl.col("_digest"))
     compared = winners.join(state, on="_subject", how="left")
     is_stale = (position() < position("_stored")) | is_superseded
-    return count_outcomes(
-        compared.with_columns(outcome(is_stale, pl.col("digests").is_not_null(), is_same, pl.lit(False)))
-    )
+    return compared.with_columns(outcome(is_stale, pl.col("digests").is_not_null(), is_same, pl.lit(False)))
 
 
-def _ranked(records: pl.DataFrame, owner: str) -> pl.DataFrame:
-    return records.sort(
-        owner, "_is_record", *_POSITION, "_mapping", "_digest", descending=[False, True, True, True, True, True]
-    )
+def ranked(records: pl.DataFrame, owner: str) -> pl.DataFrame:
+    return records.sort(owner, *RANKING, descending=[False, *[True] * len(RANKING)])
 
 
 def _useful(records: pl.DataFrame, has_twins: bool) -> pl.DataFrame:
     """Each subject's best record, and those that give a field which all better ones leave blank."""
-    records = _ranked(newest_by(records, "_digest") if has_twins else records, "_subject")
+    records = ranked(newest_by(records, "_digest") if has_twins else records, "_subject")
     subject = pl.col("_subject")
     givers = [subject, *(pl.when(pl.col(name).is_not_null()).then(subject) for name in _FIELDS)]
     return records.filter(
@@ -134,6 +136,6 @@ def _useful_so_far(standing: pl.DataFrame, latest: pl.DataFrame) -> pl.DataFrame
 def _surviving(records: pl.DataFrame) -> pl.DataFrame:
     is_contested = records["entity"].is_duplicated()
     contested = (
-        _ranked(records.filter(is_contested), "entity").group_by("entity").agg(pl.col(_FIELDS).first(ignore_nulls=True))
+        ranked(records.filter(is_contested), "entity").group_by("entity").agg(pl.col(_FIELDS).first(ignore_nulls=True))
     )
     return pl.concat([records.filter(~is_contested).select("entity", *_FIELDS), contested])

@@ -52,12 +52,21 @@ class Resolution:
         """Whether every stored identifier keeps its entity."""
         return self.nodes.filter(~pl.col("is_new"), pl.col("entity").ne_missing(pl.col("was_entity"))).is_empty()
 
-    def counts(self) -> Counter[str]:
+    @property
+    def shares_a_lead(self) -> bool:
+        return self.nodes.filter("is_shared", ~pl.col("was_shared"), pl.col("was_lead").is_not_null()).height > 0
+
+    def counts(self, others: pl.DataFrame | None) -> Counter[str]:
+        """`others` has the `_subject` and stored `entity` of the batch's leads that it made no claim on."""
+        named = self.leads["entity"]
+        if others is not None:
+            today = self.nodes.select("entity", _subject="lead").drop_nulls()
+            named = pl.concat([named, others.update(today, on="_subject")["entity"]])
         before, after = self.entities("was_entity"), self.entities("entity")
         created = after.filter(~after.is_in(before.implode()))
         return Counter(
             entities_created=created.len(),
-            entities_matched=self.leads["entity"].filter(~self.leads["entity"].is_in(created.implode())).n_unique(),
+            entities_matched=named.filter(~named.is_in(created.implode())).n_unique(),
             entities_merged=int((~before.is_in(after.implode())).sum()),
             identifiers_shared=int((self.nodes["is_shared"] & ~self.nodes["was_shared"]).sum()),
             links_refused=int((self.links["is_refused"] & ~self.links["was_refused"]).sum()),

@@ -1,0 +1,74 @@
+"""Before a large file is mapped: which of its lines the source's last file had. After it: notes for the next."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+
+import polars as pl
+
+from rowcall.connectors.line_notes import LineNotes
+from rowcall.connectors.readers.block import Reading
+from rowcall.connectors.warehouse import batch_log, meta
+from rowcall.flows.run import Run
+from rowcall.tasks.batch import Batch
+from rowcall.tasks.gather import Gathered
+from rowcall.tasks.removal import is_superseded
+from rowcall.tasks.repeats.finding import find_repeated, known_lines
+from rowcall.tasks.repeats.notes import context_of, may_repeat
+from rowcall.tasks.repeats.repeated import Repeated
+
+Opener = Callable[[], AbstractContextManager[Reading]]
+
+_HELD_BYTES = 384 * 2**20
+# Each stored entity is looked at, which a small file in a large warehouse would not repay.
+_MOST_ENTITIES_PER_LINE = 8
+
+
+def with_notes(run: Run, batch: Batch) -> Batch:
+    """Not for a dataset with a relation, since a row's parent may have gone by the next file."""
+    children = {each.child for each in run.references}
+    return replace(
+        batch, takes_notes=may_repeat(batch) and children.isdisjoint(each.dataset.id for each in batch.mappings)
+    )
+
+
+def repeated_lines(run: Run, batch: Batch, open_rows: Opener) -> tuple[Repeated | None, Opener]:
+    """Also gives the way to open the file from here on, which spares a second reading where it fits in memory."""
+    warehouse, cache = run.warehouse, LineNotes(run.definitions.root)
+    last = batch_log.last_to_evaluate(warehouse, batch.source.id) if batch.takes_notes else None
+    if last is None or is_superseded(batch, run.revisions):
+        return None, open_rows
+    if not batch.source.occurred_at and run.revisions.by_number[last.revision].occurred_at > batch.revision.occurred_at:
+        return None, open_rows
+    notes = cache.read(batch.source.id, context_of(warehouse, batch, last.batch_id))
+    if notes is None or int(meta.read_all(warehouse).get(meta.LAST_LEAD, 0)) > _MOST_ENTITIES_PER_LINE * notes.height:
+        return None, open_rows
+    held: list[pl.DataFrame | None] = []
+    with open_rows() as reading:
+        is_alike = reading.layout.as_json() == last.layout.as_json()
+        known = known_lines(_holding(reading.blocks, held), notes, batch.hash_seed) if is_alike else None
+    if known is None:
+        return None, open_rows
+    blocks = [each for each in held if each is not None]
+    repeated = find_repeated(warehouse, batch, run.revisions, known, last.revision)
+    if len(blocks) < len(held):
+        return repeated, open_rows
+    return repeated, lambda: nullcontext(replace(reading, blocks=iter(blocks)))
+
+
+def _holding(blocks: Iterator[pl.DataFrame], held: list[pl.DataFrame | None]) -> Iterator[pl.DataFrame]:
+    size = 0.0
+    for block in blocks:
+        size += block.estimated_size()
+        if size > _HELD_BYTES:
+            held[:] = [None]
+        else:
+            held.append(block)
+        yield block
+
+
+def keep_notes(run: Run, gathered: Gathered) -> None:
+    batch = gathered.batch
+    if batch.takes_notes and not (run.is_dry or gathered.creating):
+        context = context_of(run.warehouse, batch, batch.id)
+        LineNotes(run.definitions.root).keep(batch.source.id, context, gathered.notes)

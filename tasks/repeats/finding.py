@@ -1,0 +1,142 @@
+"""Which lines of a file need no mapping.
+
+A known line is passed over if, for each thing that it makes, the warehouse holds that thing from a `keeper`: the line
+itself, or a later one with the same key, which is passed over too. Mapping it could then only move a position.
+"""
+
+from collections.abc import Iterable
+from itertools import chain
+
+import polars as pl
+
+from rowcall.connectors.readers.block import LINE, PLACE
+from rowcall.connectors.readers.totals import FOOTER_ROWS
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.records import store_of
+from rowcall.connectors.warehouse.repeats import Repeats
+from rowcall.connectors.warehouse.revisions import Revisions
+from rowcall.contracts.data.series import counting, looked_up, placement, repeat
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
+from rowcall.contracts.mapping import Mapping
+from rowcall.tasks.batch import PLACES, Batch, revision_of
+from rowcall.tasks.repeats import keepers
+from rowcall.tasks.repeats.notes import CHECK, SHAPE, TEXT, Columns, hashed
+from rowcall.tasks.repeats.repeated import Repeated
+
+_WORTHWHILE_SHARE = 0.25
+_LONGEST_CHAIN = 16
+
+
+def known_lines(blocks: Iterable[pl.DataFrame], notes: pl.DataFrame, seed: int) -> pl.DataFrame | None:
+    """The lines that there are notes on, each with the place where it `was`. None if the file begins with few."""
+    # The last rows of a block are always read, since only they can be taken for totals.
+    pieces = (hashed(block, seed).with_columns(block[LINE]).head(-FOOTER_ROWS) for block in blocks)
+    first = next(pieces, None)
+    if first is None or notes[TEXT].is_in(first[TEXT].head(2**14).implode()).sum() < _WORTHWHILE_SHARE * min(
+        first.height, 2**14
+    ):
+        return None
+    lines = pl.concat(chain([first], pieces))
+    known = lines.join(notes.rename({PLACE: "was"}), on=[TEXT, CHECK], maintain_order="left")
+    if known["was"].n_unique() < known.height or known[PLACE].n_unique() < known.height:
+        # Of equal lines only the last can be a keeper.
+        known = known.sort(PLACE, "was").filter(pl.col(TEXT).is_last_distinct())
+    return known
+
+
+def find_repeated(warehouse: Warehouse, batch: Batch, revisions: Revisions, known: pl.DataFrame, last: int) -> Repeated:
+    """`last` is the revision that the notes are on."""
+    own = [each.revision for each in revisions.of(batch.source.id)]
+    matching = _Matching(known, last)
+    odd = keepers.odd_leads(warehouse)
+    describes = any(Columns.of(each).description in known for each in batch.mappings)
+    stored = {LEGAL_ENTITY: keepers.of_entities(warehouse, odd)} if describes else {}
+    for mapping in batch.mappings:
+        if not mapping.writes_entities:
+            stored[mapping.dataset.id] = keepers.of_dataset(store_of(warehouse, mapping.dataset), own)
+        matching.add(mapping, stored, odd.filter("is_shared")["_subject"])
+    is_passed = matching.settled()
+    repeated = Repeated(known.filter(is_passed))
+    for target, found in matching.kept.items():
+        rows = found.filter(is_passed.gather(found["row"]))
+        moved = known.select(_order=batch.order(pl.col(PLACE)), _line=LINE).gather(rows["row"])
+        repeated.keepers[target] = moved.with_columns(*rows["anchor", "_subject"], was=rows["_order"])
+    for scope, rows in stored.items():
+        repeated.entries[scope] = _entries(Repeats(warehouse, scope), batch, repeated, rows["anchor"], own)
+    leads = pl.concat([odd["_subject"].clear(), *(each["_subject"] for each in repeated.keepers.values())])
+    repeated.leads = keepers.with_entities(leads.drop_nulls().unique().to_frame(), odd)
+    return repeated
+
+
+def _entries(repeats: Repeats, batch: Batch, repeated: Repeated, anchors: pl.Series, own: list[int]) -> pl.DataFrame:
+    """Those of before, less the ones whose rows are gone, with this file's in their place."""
+    at = pl.lit(None if batch.source.occurred_at else batch.revision.occurred_at, pl.Datetime("us", "UTC"))
+    parts = [rows for (_, scope), rows in repeated.keepers.items() if scope == repeats.scope]
+    new = pl.concat(parts).select("anchor", at.alias("occurred_at"), "_order", "_line")
+    new = new.unique("anchor") if len(parts) > 1 else new
+    old, anchor = repeats.entries(), pl.col("anchor")
+    if old.height:
+        old = old.filter(~anchor.is_in(new["anchor"].implode()))
+        old = old.filter(~revision_of(anchor).is_in(own) | anchor.is_in(anchors.implode()))
+    return pl.concat([old, new], how="vertical_relaxed")
+
+
+class _Matching:
+    """Rows here are indexes of the known lines."""
+
+    def __init__(self, known: pl.DataFrame, last: int) -> None:
+        self.known, self.last = known, last
+        self.row_at = placement(int(known["was"].to_numpy().max(initial=0)) + 1, known["was"])
+        self.needs: list[pl.Series] = []
+        """For each row, a row that must be passed over if it is to be; null if it cannot be."""
+        self.kept: dict[tuple[str, str], pl.DataFrame] = {}
+        self.kinds = [known[SHAPE]]
+
+    def add(self, mapping: Mapping, stored: dict[str, pl.DataFrame], shared: pl.Series) -> None:
+        names, is_usable = Columns.of(mapping), ~pl.col("_subject").is_in(shared.implode()).fill_null(False)
+        self.kinds.append(self.known[names.reason].is_null())
+        leads = None
+        if not mapping.writes_entities:
+            found = self._found(stored[mapping.dataset.id].filter(is_usable), names.record)
+            leads = found["_subject"].gather(self._need(mapping, mapping.dataset.id, found, self.known[names.record]))
+        if names.description in self.known:
+            records, digests = stored[LEGAL_ENTITY], self.known[names.description]
+            found = self._found(records.filter(is_usable, "is_best", _mapping=mapping.id), names.description)
+            found = found.filter(found["_digest"] == digests.gather(found["row"]))
+            if leads is not None:
+                # MDM input only fills blanks; where a subject's records have left it none, they never will.
+                subjects = records.group_by("_subject").agg(pl.col("_is_record").all()).filter("_is_record")
+                digests = digests.set(leads.is_in(subjects["_subject"].implode()).fill_null(False), None)
+            self._need(mapping, LEGAL_ENTITY, found, digests)
+
+    def _found(self, stored: pl.DataFrame, column: str) -> pl.DataFrame:
+        """The stored things that stand on a known line, each with its `row`."""
+        was = pl.col("_order") - self.last * PLACES
+        stored = stored.filter(was.is_between(0, self.row_at.len() - 1))
+        stored = stored.with_columns(row=self.row_at.gather(stored.select(was).to_series()))
+        return stored.filter(self.known[column].gather(stored["row"]).is_not_null())
+
+    def _need(self, mapping: Mapping, scope: str, found: pl.DataFrame, groups: pl.Series) -> pl.Series:
+        """Gives, for each row, the index of its keeper among those found."""
+        keeper, rows = placement(groups.len(), found["row"]), counting(groups.len())
+        if (outranked := (keeper.is_null() & groups.is_not_null()).arg_true()).len():
+            distinct = groups.gather(found["row"]).to_frame("group").with_row_index().drop_nulls().unique("group")
+            keeper.scatter(
+                outranked, looked_up(groups.gather(outranked), distinct["group"], distinct["index"], pl.UInt32)
+            )
+        needed = found["row"].gather(keeper)
+        self.needs.append(rows.zip_with(groups.is_null(), needed.set((needed < rows).fill_null(False), None)))
+        self.kept[mapping.id, scope] = found
+        return keeper
+
+    def settled(self) -> pl.Series:
+        # One line of each kind is mapped, so that the guard on renamed keys sees what the whole file would show it.
+        kinds = pl.DataFrame({str(index): each for index, each in enumerate(self.kinds)})
+        is_passed = ~kinds.hash_rows().is_first_distinct()
+        for _ in range(_LONGEST_CHAIN):
+            before = is_passed.sum()
+            for needed in self.needs:
+                is_passed &= is_passed.gather(needed).fill_null(False)
+            if is_passed.sum() == before:
+                return is_passed
+        return repeat(False, is_passed.len(), pl.Boolean)
