@@ -7,14 +7,12 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 import httpx
 
-from rowcall.connectors import completions
+from rowcall.connectors import completions, web
 from rowcall.connectors.completions import INVALID_ANSWER, NO_ANSWER, Reply
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.agent import ENDPOINT_ADVICE, Agent, is_endpoint
@@ -24,8 +22,6 @@ from rowcall.contracts.errors import UsageError
 FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 30
 _ABOUT_THE_INPUT = (400, 413, 422)
-# Loading the certificates anew for each file is slow.
-_trust = cache(httpx.create_ssl_context)
 _OVERLOADED = (429, 502, 503, 529)
 _ADVICE = {401: "check `api_key`", 402: "check the account's credit", 403: "check `api_key` and `model`"}
 
@@ -36,7 +32,7 @@ class _Setback(NamedTuple):
     reason: str
     is_general: bool = False
     """Any other input would have met it too."""
-    retry_after: float | None = None
+    retry_after: float = 0
 
 
 class Endpoint:
@@ -55,17 +51,12 @@ class Endpoint:
 
     def replies(self, documents: Iterator[tuple[str, str]]) -> Iterator[dict[str, Reply]]:
         """Replies by their documents' names, as they arrive. After `give_up`, those under way still do."""
-        if (target := self._target()) is None:
+        try:
+            url, client = self._connect()
+        except UsageError as error:
+            self.give_up(str(error))
             return
-        url, headers = target
-        room = httpx.Limits(max_connections=None, max_keepalive_connections=self.agent.concurrency)
-        timeout = self.agent.timeout.total_seconds()
-        with (
-            httpx.Client(
-                headers=headers, timeout=timeout, limits=room, follow_redirects=False, verify=_trust()
-            ) as client,
-            ThreadPoolExecutor(self.agent.concurrency) as pool,
-        ):
+        with client, ThreadPoolExecutor(self.agent.concurrency, web.QUIET_THREAD) as pool:
             running: dict[Future[Reply | None], str] = {}
             # The first goes alone, so that a wrong key or address costs one request.
             width = 1
@@ -81,25 +72,17 @@ class Endpoint:
             finally:
                 self._stopped.set()
 
-    def _target(self) -> tuple[httpx.URL, dict[str, str]] | None:
-        try:
-            address, key = (from_environment(each or "").strip() for each in (self.agent.endpoint, self.agent.api_key))
-            base = httpx.URL(address) if is_endpoint(address) else None
-        except UsageError as error:
-            self.give_up(str(error))
-            return None
-        except httpx.InvalidURL:
-            base = None
-        if base is None:
-            self.give_up(f"Its `endpoint` is not a URL. {ENDPOINT_ADVICE}")
-        elif self.agent.api_key and not re.fullmatch("[!-~]+", key):
-            self.give_up(f"{self.agent.api_key} is empty, or holds a character that no key has.")
-        else:
-            # Uncompressed, so that the limit on a response's size also bounds the memory that it takes.
-            headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
-            path = base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-            return base.copy_with(path=path), headers | ({"Authorization": f"Bearer {key}"} if key else {})
-        return None
+    def _connect(self) -> tuple[httpx.URL, httpx.Client]:
+        address, key = (from_environment(each or "").strip() for each in (self.agent.endpoint, self.agent.api_key))
+        url = _completions_url(address)
+        if self.agent.api_key and not re.fullmatch("[!-~]+", key):
+            message = f"{self.agent.api_key} is empty, or holds a character that no key has."
+            raise UsageError.of("invalid_value", message)
+        # Uncompressed, so that the limit on a response's size also bounds the memory that it takes.
+        headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+        headers |= {"Authorization": f"Bearer {key}"} if key else {}
+        room = httpx.Limits(max_connections=None, max_keepalive_connections=self.agent.concurrency)
+        return url, web.new_client(headers=headers, timeout=self.agent.timeout.total_seconds(), limits=room)
 
     def _ask(self, client: httpx.Client, url: httpx.URL, document: str) -> Reply | None:
         body, due, setback = completions.request(self.agent, document), 0.0, _Setback("")
@@ -124,13 +107,11 @@ class Endpoint:
 
     def _next_try(self, setback: _Setback, attempt: int) -> float:
         """`Retry-After` holds back every call, not only the one that was told."""
-        asked = setback.retry_after or 0
-        if asked > limits.RETRY_AFTER_SECONDS:
+        if setback.retry_after > limits.RETRY_AFTER_SECONDS:
             self.give_up(f"Its endpoint asks for a pause of over {limits.RETRY_AFTER_SECONDS} seconds.")
-        self._quiet_until = max(self._quiet_until, time.monotonic() + asked)
-        return time.monotonic() + min(FIRST_PAUSE_SECONDS * 2.0**attempt, _LONGEST_PAUSE_SECONDS) * random.uniform(
-            0.5, 1
-        )
+        self._quiet_until = max(self._quiet_until, time.monotonic() + setback.retry_after)
+        pause = min(FIRST_PAUSE_SECONDS * 2.0**attempt, _LONGEST_PAUSE_SECONDS)
+        return time.monotonic() + pause * random.uniform(0.5, 1)
 
     def _post(self, client: httpx.Client, url: httpx.URL, body: bytes) -> Reply | _Setback | None:
         deadline = time.monotonic() + self.agent.timeout.total_seconds()
@@ -152,10 +133,18 @@ class Endpoint:
                 None, NO_ANSWER, f"{said}; check the input's size, `model`, `parameters` and `response_format`"
             )
         if status in (408, 409, 429) or status >= 500:
-            return _Setback(said, status in _OVERLOADED, _seconds(response.headers.get("Retry-After", "")))
+            return _Setback(said, status in _OVERLOADED, web.retry_after(response))
         usual = "no redirect is followed, so correct `endpoint`" if status < 400 else "check `endpoint` and `model`"
         self.give_up(f"Its endpoint answered HTTP {status}; {_ADVICE.get(status, usual)}.")
         return None
+
+
+def _completions_url(address: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL):
+        if is_endpoint(address):
+            base = httpx.URL(address)
+            return base.copy_with(path=base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions")
+    raise UsageError.of("invalid_value", f"Its `endpoint` is not a URL. {ENDPOINT_ADVICE}")
 
 
 def _read(response: httpx.Response, deadline: float) -> Reply | _Setback:
@@ -167,11 +156,3 @@ def _read(response: httpx.Response, deadline: float) -> Reply | _Setback:
         if time.monotonic() > deadline:
             raise httpx.ReadTimeout("")
     return completions.reply(bytes(body)) or _Setback("the response was not a chat completion")
-
-
-def _seconds(retry_after: str) -> float | None:
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
-        return float(retry_after)
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    return None

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -12,7 +11,7 @@ from urllib.parse import urlsplit
 import fsspec
 import tenacity
 
-from rowcall.connectors import PRIVATE_FOLDER
+from rowcall.connectors import PRIVATE_FOLDER, web
 from rowcall.connectors.files import Arrival, Stat, as_glob, date_in
 from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import DATE, Source
@@ -143,8 +142,5 @@ class RemoteFile:
 
 def _seconds(moment: object) -> float | None:
     if isinstance(moment, str):
-        try:
-            moment = parsedate_to_datetime(moment)
-        except ValueError:
-            return None
+        return web.timestamp_of(moment)
     return moment.timestamp() if isinstance(moment, datetime) else moment if isinstance(moment, float | int) else None

@@ -2,31 +2,20 @@
 
 import base64
 import hmac
-import logging
-import re
-import ssl
 import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
-from functools import cache
 
 import httpx
 
+from rowcall.connectors import web
 from rowcall.contracts.definitions.adapters import LONGEST_WAIT, Webhook
 from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.webhook_checks import check_webhook, signing_key
 from rowcall.contracts.errors import UsageError
 
-_THREAD = "rowcall-webhook"
 _CONNECT_SECONDS = 3
 _DRAINED_BYTES = 2**16
-
-# These log each request's address.
-for _name in ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy", "httpcore.socks"):
-    logging.getLogger(_name).addFilter(lambda record: record.threadName != _THREAD)
 
 
 @dataclass(frozen=True)
@@ -35,11 +24,6 @@ class Answer:
     """None where there was no answer."""
     reason: str
     retry_after: float = 0
-
-
-@cache
-def _trust() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
 
 
 class Endpoint:
@@ -54,12 +38,9 @@ class Endpoint:
         timeout = httpx.Timeout(self._seconds, connect=min(self._seconds, _CONNECT_SECONDS))
         try:
             self._url = httpx.URL(webhook.url)
-            self._client = httpx.Client(headers=headers, timeout=timeout, verify=_trust(), follow_redirects=False)
-        except (httpx.InvalidURL, ValueError, ImportError, OSError) as error:
-            message = (
-                f"Its `url`, or the proxy or certificates in the environment, cannot be used ({type(error).__name__})."
-            )
-            raise UsageError.of("invalid_value", message) from None
+        except (httpx.InvalidURL, ValueError) as error:
+            raise UsageError.of("invalid_value", f"Its `url` cannot be used ({type(error).__name__}).") from None
+        self._client = web.new_client(headers=headers, timeout=timeout)
 
     def close(self) -> None:
         self._client.close()
@@ -68,7 +49,7 @@ class Endpoint:
         """On a thread, since httpx limits each read but not the whole: an answer that trickles would never end."""
         answers: list[Answer] = []
         request = (self._signed(message_id, body), body, answers)
-        thread = threading.Thread(target=self._exchange, args=request, name=_THREAD, daemon=True)
+        thread = threading.Thread(target=self._exchange, args=request, name=web.QUIET_THREAD, daemon=True)
         thread.start()
         thread.join(self._seconds)
         return answers[0] if answers else Answer(None, "it did not answer in time")
@@ -83,7 +64,7 @@ class Endpoint:
     def _exchange(self, headers: dict[str, str], body: bytes, answers: list[Answer]) -> None:
         try:
             with self._client.stream("POST", self._url, content=body, headers=headers) as response:
-                status, wait = response.status_code, _seconds(response.headers.get("retry-after", ""))
+                status, wait = response.status_code, min(web.retry_after(response), LONGEST_WAIT.total_seconds())
                 answers.append(Answer(status, f"it answered HTTP {status}", wait))
                 # A short body is read only so that the connection can be used again.
                 length = response.headers.get("content-length", "0" if status == 204 else "")
@@ -95,12 +76,3 @@ class Endpoint:
             is_tls = "CERTIFICATE_VERIFY_FAILED" in str(error)
             reason = "its certificate is not trusted" if is_tls else f"it could not be reached ({type(error).__name__})"
             answers.append(Answer(None, reason))
-
-
-def _seconds(retry_after: str) -> float:
-    """The header holds seconds or a date."""
-    seconds = float(retry_after) if re.fullmatch("[0-9]+", retry_after) else 0.0
-    with suppress(ValueError, OverflowError):
-        moment = parsedate_to_datetime(retry_after)
-        seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
-    return min(max(seconds, 0), LONGEST_WAIT.total_seconds())

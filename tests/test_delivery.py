@@ -145,7 +145,7 @@ def test_a_failing_change_holds_up_its_own_key_only(space, receiver):
 
 def test_retry_after_pauses_the_whole_webhook(space, receiver):
     hooked(space, receiver, backoff=0)
-    answers = ["7200", format_datetime(datetime.now(UTC) + timedelta(hours=2), usegmt=True)]
+    answers = ["7200.5", format_datetime(datetime.now(UTC) + timedelta(hours=2), usegmt=True)]
     receiver.answer = lambda _: (503, {"Retry-After": answers.pop()})
     ingest(space, "a,1 b,1")
     assert len(receiver.requests) == 1

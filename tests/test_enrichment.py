@@ -1,6 +1,7 @@
 """Agents, against an endpoint on loopback."""
 
 import json
+import logging
 import pickle
 import subprocess
 import sys
@@ -169,6 +170,17 @@ def test_rate_limits_and_time_outs_are_tried_again(space, model):
     assert (batch["mappings"]["m"]["created"], batch["enrichment"]["tag"]["retries"]) == (3, 3)
 
 
+def test_an_unusable_proxy_refuses_the_file_and_no_address_is_logged(space, model, monkeypatch, caplog):
+    define(space, model, endpoint=model.url + "?key=${MODEL_KEY}")
+    with monkeypatch.context() as broken:
+        broken.setenv("http_proxy", "hush://127.0.0.1")
+        refusal = space.refusal(texts("a"))
+    assert ("agent_unavailable" in refusal, "proxy" in refusal, "hush" in refusal) == (True, True, False)
+    with caplog.at_level(logging.DEBUG):
+        assert space.ingest()["status"] == "completed"
+    assert (KEY in model.heard[0]["path"], KEY in caplog.text) == (True, False)
+
+
 def test_no_more_than_concurrency_calls_are_under_way(space, model):
     define(space, model, concurrency=3)
     together, room = threading.Barrier(3, timeout=20), threading.Semaphore(3)
@@ -191,6 +203,7 @@ def test_no_more_than_concurrency_calls_are_under_way(space, model):
         ((401, {}, f"Wrong key {KEY}"), 1, "check `api_key`"),
         ((307, {"Location": "/elsewhere"}, ""), 1, "no redirect is followed"),
         ((429, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}, ""), 1, "a pause of over 300 seconds"),
+        ((429, {"Retry-After": "Fri Jan  1 00:00:00 2100"}, ""), 1, "a pause of over 300 seconds"),
         ((503, {}, ""), 2, "HTTP 503"),
         ((500, {}, ""), 28, "HTTP 500"),
         ((400, {}, ""), 14, "`response_format`"),
