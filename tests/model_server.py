@@ -5,6 +5,8 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.loopback import running
+
 
 def completion(content, finish_reason="stop"):
     text = json.dumps(content) if isinstance(content, dict) else content
@@ -49,8 +51,6 @@ class ModelServer(ThreadingHTTPServer):
 
 @contextmanager
 def model_server():
-    with ModelServer() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with running(ModelServer()) as server:
         yield server
         server.released.set()
-        server.shutdown()

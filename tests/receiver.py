@@ -1,12 +1,13 @@
-"""A webhook's receiver on loopback, which answers as a test tells it to."""
+"""A receiver of webhooks and alerts on loopback, which answers as a test tells it to."""
 
 import base64
 import json
-import threading
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
+
+from tests.loopback import running
 
 SECRET = "whsec_" + base64.b64encode(b"a key that only the tests use").decode()
 
@@ -58,6 +59,10 @@ class Receiver(ThreadingHTTPServer):
         self.requests, self.accepted, self.answer = [], [], lambda _: 200
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
 
+    @property
+    def heard(self):
+        return [json.loads(request.body) for request in self.requests]
+
     def taken(self):
         """The envelopes accepted since the last call."""
         requests, self.accepted = self.accepted, []
@@ -67,12 +72,8 @@ class Receiver(ThreadingHTTPServer):
         return [envelope["payload"] for envelope in self.taken()]
 
 
-@contextmanager
 def receiving():
-    with Receiver() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+    return running(Receiver())
 
 
 def hooked(space, receiver, fields=None, key=("id",), source=None, dataset=None, **options):

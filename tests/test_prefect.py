@@ -10,9 +10,9 @@ import duckdb
 import pytest
 
 from rowcall import Workspace
-from tests.listener import listening
 from tests.postgres import free_port
 from tests.prefect_server import Server, eventually
+from tests.receiver import receiving as listening
 from tests.space import subject
 
 pytestmark = pytest.mark.xdist_group("prefect")

@@ -10,9 +10,9 @@ import pytest
 from distributed import LocalCluster
 from playwright.sync_api import sync_playwright
 
-from tests.listener import listening
 from tests.postgres import free_port
 from tests.prefect_server import Api, eventually
+from tests.receiver import Receiver, receiving
 from tests.space import Space, subject
 
 ON_ONE_WORKER = pytest.mark.xdist_group("up")
@@ -29,7 +29,7 @@ def define(space, **source):
 class Up(NamedTuple):
     space: Space
     api: Api
-    heard: list
+    receiver: Receiver
 
     def finished(self, deployment):
         (found,) = (each for each in self.api.post("deployments/filter") if each["name"] == deployment)
@@ -44,12 +44,12 @@ def up(tmp_path_factory):
     define(space)
     space.write("inbox/2026-03-01.csv", "id,n,p\n1,1,a\n2,2,N/A\n3,x,c\n4,4,d\n")
     space.source("m", name="late", path="late/*.csv", schedule="* * * * *", expect_every="1d")
-    with listening() as listener:
-        space.settings(notify=f"json://127.0.0.1:{listener.server_port}/hush", notify_on="failed")
+    with receiving() as receiver:
+        space.settings(notify=f"json://127.0.0.1:{receiver.server_port}/hush", notify_on="failed")
         process, api = space.process("up", "--port", str(port)), Api(f"http://127.0.0.1:{port}/api")
         try:
             assert process.stdout.readline().startswith("Serving")
-            yield Up(space, api, listener.heard)
+            yield Up(space, api, receiver)
         finally:
             process.terminate()
             logged = process.communicate(timeout=60)[1]
@@ -104,7 +104,8 @@ def test_a_scheduled_run_of_an_overdue_source_fails_and_alerts(up):
     run = up.finished("late")
     assert (run["auto_scheduled"], run["state_name"]) == (True, "Failed")
     assert "Nothing has arrived for `late`" in run["state"]["message"]
-    assert (up.heard[0]["title"].endswith("failed"), up.heard[0]["message"]) == (True, run["state"]["message"])
+    alert = up.receiver.heard[0]
+    assert (alert["title"].endswith("failed"), alert["message"]) == (True, run["state"]["message"])
     assert not any(b"/hush" in path.read_bytes() for path in (up.space.path / ".rowcall/prefect").glob("prefect.db*"))
 
 
