@@ -1,7 +1,9 @@
 """Files on S3, SFTP, HTTP and whatever else fsspec reaches."""
 
 import re
+import weakref
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -11,7 +13,7 @@ from urllib.parse import urlsplit
 import fsspec
 import tenacity
 
-from rowcall.connectors import PRIVATE_FOLDER, web
+from rowcall.connectors import web
 from rowcall.connectors.files import Arrival, Stat, as_glob, date_in
 from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import DATE, Source
@@ -20,7 +22,6 @@ from rowcall.contracts.errors import FileRefusedError
 Result = TypeVar("Result")
 
 ATTEMPTS = 4
-_CONNECT_SECONDS = 30
 _EXTRAS = {"s3": "s3", "s3a": "s3", "sftp": "sftp", "ssh": "sftp", "http": "http", "https": "http"}
 _CONTENT_MARKS = ("ETag", "etag", "Digest", "Content-MD5", "md5Hash")
 _TIME_MARKS = ("LastModified", "Last-Modified", "last_modified", "mtime", "updated")
@@ -57,16 +58,20 @@ def _exists(files: Any, path: str) -> bool:
 def _without_secrets(name: str, declared: str) -> str:
     for reference in re.findall(r"\$\{\w+\}", declared):
         value = from_environment(reference)
-        if "://" not in value and re.search(r"(?i)token|secret|key|pass|sig", reference):
+        if value and "://" not in value and re.search(r"(?i)token|secret|key|pass|sig", reference):
             name = name.replace(value, reference)
     return name
 
 
 class Server:
+    """Stays connected for as long as one of its files is held."""
+
     def __init__(self, root: Path, url: str, options: dict[str, Any]) -> None:
         self.root, self.url, self.options = root, url, options
         self.files: Any = None
         self.path = ""
+        self._connections = ExitStack()
+        weakref.finalize(self, self._connections.close)
 
     def call(self, work: Callable[[Any], Result]) -> Result:
         """Tries again after faults that may pass. No message quotes the error, which may hold a secret."""
@@ -77,7 +82,11 @@ class Server:
             reraise=True,
         )
         try:
-            return retrying(lambda: self._attempt(work))
+            # Not `retrying(work)`, whose reference cycle would keep the connection open until a garbage collection.
+            for attempt in retrying:
+                with attempt:
+                    result = self._attempt(work)
+            return result
         except ImportError as error:
             extra = _EXTRAS.get(urlsplit(self.url).scheme)
             advice = f"Install Rowcall with its `{extra}` extra." if extra else "Install its fsspec package."
@@ -94,18 +103,18 @@ class Server:
     def _options(self) -> dict[str, Any]:
         if _EXTRAS.get(urlsplit(self.url).scheme) != "sftp":
             return self.options
-        from rowcall.connectors.known_hosts import TrustOnFirstUse
+        from rowcall.connectors.sftp import sftp_options
 
-        policy = TrustOnFirstUse(self.root / PRIVATE_FOLDER / "known_hosts")
-        return {"host_key_policy": policy, "timeout": _CONNECT_SECONDS} | self.options
+        return sftp_options(self.root, self._connections) | self.options
 
     def _attempt(self, work: Callable[[Any], Result]) -> Result:
-        if self.files is None:
-            self.files, self.path = fsspec.core.url_to_fs(self.url, skip_instance_cache=True, **self._options())
         try:
+            if self.files is None:
+                self.files, self.path = fsspec.core.url_to_fs(self.url, skip_instance_cache=True, **self._options())
             return work(self.files)
         except Exception:
             self.files = None
+            self._connections.close()
             raise
 
 

@@ -100,13 +100,19 @@ def _source(source: Source) -> Iterator[str]:
     yield f"### {escaped(source.id)}"
     yield _facts(
         description=source.description,
-        path=", ".join(re.sub(r"(?<=://)[^/]*@|(?<=\w)\?\w+=.*", "", path) for path in source.path),
+        path=", ".join(map(_without_credentials, source.path)),
         uri=source.uri,
         mappings=", ".join(source.mappings),
         mode=source.mode,
         schedule=source.schedule,
         occurred_at=source.occurred_at,
     )
+
+
+def _without_credentials(path: str) -> str:
+    """Outside a web address, a `?` is a wildcard unless a `=` follows it."""
+    query = r"\?.*" if re.match("(?i)https?://", path) else r"\?[^/]*=.*"
+    return re.sub(f"(?<=://)[^/]*@|{query}", "", path)
 
 
 def _interface(interface: Interface) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -12,6 +12,7 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 from rowcall.connectors.remote import RemoteFile
+from tests.loopback import running
 from tests.postgres import free_port
 
 SECRET = "s3cr3t-Passw0rd"
@@ -45,7 +46,12 @@ def s3():
 
 @contextmanager
 def sftp_server(folder, port):
+    """Fails if a client has left its connection open."""
+
     class Login(asyncssh.SSHServer):
+        def connection_made(self, connection):
+            connections.append(connection)
+
         def password_auth_supported(self):
             return True
 
@@ -59,16 +65,22 @@ def sftp_server(folder, port):
             "127.0.0.1", port, server_host_keys=[key], server_factory=Login, sftp_factory=files, reuse_address=True
         )
 
-    loop = asyncio.new_event_loop()
+    async def close():
+        server.close()
+        await asyncio.wait_for(asyncio.gather(*(each.wait_closed() for each in connections)), 10)
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+
+    loop, connections = asyncio.new_event_loop(), []
     server = loop.run_until_complete(listen())
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
     try:
         yield f"sftp://drop:${{DROP_SECRET}}@127.0.0.1:{port}"
     finally:
-        loop.call_soon_threadsafe(server.close)
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
+        with closing(loop):
+            loop.run_until_complete(close())
 
 
 @pytest.fixture
@@ -94,14 +106,12 @@ def http(served, faults):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=served)) as server:
-        threading.Thread(target=server.serve_forever).start()
+    with running(ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=served))) as server:
         yield (
             f"http://127.0.0.1:{server.server_port}",
             {"headers": {"X-Key": "${DROP_SECRET}"}},
             lambda name, text: (served / name).write_text(text),
         )
-        server.shutdown()
 
 
 def assert_no_secret(space, *texts):
@@ -150,6 +160,20 @@ def test_a_token_in_the_url_stays_out_of_the_logs(space, http, monkeypatch):
     assert "403" in printed[0]
     assert SECRET[:-1] not in "".join(printed)
     assert_no_secret(space)
+
+
+@pytest.mark.parametrize("path", ["f.csv?X-Amz-Signature=hush", "*?sig=hush/=", "f.csv?hush"])
+def test_the_catalog_shows_no_credential_that_a_path_spells_out(space, path):
+    space.table({"id": "string"}, path=[f"http://me:hush@127.0.0.1/{path}", "${BASE}/?a-b=hush", "inbox/d?.csv"])
+    assert ("hush" in space.catalog(), "inbox/d?.csv" in space.catalog()) == (False, True)
+
+
+def test_an_empty_token_leaves_a_files_name_whole(space, http, monkeypatch):
+    url, options, put = http
+    put("f.csv", "id\n1\n")
+    monkeypatch.setenv("TOKEN", "")
+    space.table({"id": "string"}, path=f"{url}/f.csv?token=${{TOKEN}}", storage_options=options)
+    assert [batch["file"] for batch in space.ingest()["batches"]] == [f"{url}/f.csv"]
 
 
 def test_a_changed_host_key_is_refused(space, served):

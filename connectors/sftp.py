@@ -1,12 +1,27 @@
-"""SFTP host keys. fsspec would trust any key on every connection."""
+"""What fsspec's SFTP lacks: it would trust any host key, and it never closes a connection."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import paramiko
 
+from rowcall.connectors import PRIVATE_FOLDER
 
-class TrustOnFirstUse(paramiko.MissingHostKeyPolicy):  # type: ignore[misc]
+_CONNECT_SECONDS = 30
+
+
+def sftp_options(root: Path, connections: ExitStack) -> dict[str, Any]:
+    """Each connection is entered into `connections`, even one whose login then fails."""
+
+    def transport(*arguments: Any, **options: Any) -> Any:
+        return connections.enter_context(paramiko.Transport(*arguments, **options))
+
+    policy = _TrustOnFirstUse(root / PRIVATE_FOLDER / "known_hosts")
+    return {"host_key_policy": policy, "timeout": _CONNECT_SECONDS, "transport_factory": transport}
+
+
+class _TrustOnFirstUse(paramiko.MissingHostKeyPolicy):  # type: ignore[misc]
     """Like OpenSSH's `accept-new`: a host's first key is remembered, and any other is refused."""
 
     def __init__(self, remembered: Path) -> None:
