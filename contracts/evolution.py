@@ -11,7 +11,7 @@ from rowcall.contracts.errors import suggestion
 from rowcall.contracts.types import conversion
 
 _WIDER = {"int": ("long", "double"), "enum": ("string",), "email": ("string",), "uuid": ("string",)}
-_INTEGER_DIGITS = {"int": (10, 0), "long": (19, 0)}
+INTEGER_DIGITS = {"int": (10, 0), "long": (19, 0)}
 _RULES = (
     *("required", "default", "sensitivity", "deprecated", "queryable", "format", "pattern", "json_schema"),
     *("minimum", "maximum", "min_length", "max_length"),
@@ -24,7 +24,7 @@ class Evolution:
     before: Dataset
     after: Dataset
     timezone: str
-    """For a default that is a timestamp."""
+    """For a default or a bound that is a timestamp."""
     added: list[Field] = field(default_factory=list)
     kept: list[tuple[Field, Field]] = field(default_factory=list)
     removed: list[Field] = field(default_factory=list)
@@ -64,7 +64,7 @@ def evolve(before: Dataset, after: Dataset, timezone: str = "UTC") -> Evolution:
     for index, new in enumerate(after.fields):
         if (old := renamed.get(new.name) or unclaimed.pop(new.name, None)) is not None:
             change.kept.append((old, new))
-            reasons = _narrowings(old, new, is_key=old in before.key_fields)
+            reasons = _narrowings(old, new, old in before.key_fields, timezone)
             change.refusals += [
                 _refusal(("fields", index, key), f"`{new.name}` {reason}. {_NEW_FIELD}") for key, reason in reasons
             ]
@@ -132,7 +132,7 @@ def _shape(each: Field) -> tuple[object, ...]:
     return each.name, each.column, each.type, each.digits, set(each.values or ())
 
 
-def _narrowings(old: Field, new: Field, is_key: bool) -> Iterator[tuple[str, str]]:
+def _narrowings(old: Field, new: Field, is_key: bool, timezone: str) -> Iterator[tuple[str, str]]:
     if not _is_widened(old, new):
         yield "type", f"cannot change from {type_name(old)} to {type_name(new)}"
         return
@@ -149,19 +149,21 @@ def _narrowings(old: Field, new: Field, is_key: bool) -> Iterator[tuple[str, str
     if new.pattern and not old.pattern:
         yield "pattern", "gained a `pattern` that stored records may break"
     for key in ("minimum", "maximum", "min_length", "max_length"):
-        was, now = (_bound(getattr(each, key), key, new) for each in (old, new))
+        was, now = (_bound(getattr(each, key), key, new, timezone) for each in (old, new))
         if now is not None and (was is None or (now > was if key.startswith("min") else now < was)):
             yield key, f"has a tighter `{key}`, which stored records may break"
 
 
-def _bound(value: object, key: str, typed_like: Field) -> Any:
-    return value if value is None or key.endswith("length") else conversion.literal(value, typed_like).values.item()
+def _bound(value: object, key: str, typed_like: Field, timezone: str) -> Any:
+    if value is None or key.endswith("length"):
+        return value
+    return conversion.literal(value, typed_like, timezone).values.item()
 
 
 def _is_widened(old: Field, new: Field) -> bool:
     if new.type != "decimal":
         return new.type == old.type or new.type in _WIDER.get(old.type, ())
-    precision, scale = old.digits if old.type == "decimal" else _INTEGER_DIGITS.get(old.type, (99, 0))
+    precision, scale = old.digits if old.type == "decimal" else INTEGER_DIGITS.get(old.type, (99, 0))
     return new.digits[1] >= scale and new.digits[0] - new.digits[1] >= precision - scale
 
 

@@ -120,7 +120,8 @@ def read(root: Path, reference: str, datasets: Sequence[str], out: Path | None) 
             )
             raise UsageError(Problem("interface_not_approved", message, details=interface.details()))
         migration.plan(warehouse, definitions)  # Raises for a change that the stored records cannot follow.
-        found = reading.read(warehouse, interface, Standing(approved[interface.label], interface), datasets)
+        standing = Standing(approved[interface.label], interface)
+        found = reading.read(warehouse, interface, standing, datasets, definitions.settings.timezone)
     for problem in (*found.errors, *found.warnings):
         log.warning("%s: %s", problem.code, problem.message)
     if out is not None:

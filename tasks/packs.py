@@ -41,6 +41,10 @@ class Impact:
     def warnings(self) -> list[Problem]:
         return [*self._stranded(), *self._exposed(), *self._lapsed_approvals()]
 
+    @property
+    def _timezone(self) -> str:
+        return self.after.settings.timezone
+
     def _new_webhooks(self) -> Iterator[Problem]:
         for name, dataset in self.after.datasets.items():
             before = self.before.datasets.get(name) if self.before else None
@@ -56,7 +60,7 @@ class Impact:
                 yield from (replace(each, file=file) for each in summarized(invalid, None))
 
     def _breaking(self, dataset: Dataset) -> Iterator[pl.DataFrame]:
-        for block in stored_records(self.warehouse, dataset, dataset.fields):
+        for block in stored_records(self.warehouse, dataset, dataset.fields, self._timezone):
             reasons = [
                 (rows, json_pointer(field) if field else "", told) for rows, field, told in dataset.breaches(block)
             ]
@@ -69,18 +73,21 @@ class Impact:
         for interface in self.after.interfaces.all:
             for each in interface.implementations.values():
                 if Pin.of(each) not in pins:
-                    blocks = (block.invalid for block in viewed(self.warehouse, interface, each, []))
+                    blocks = (block.invalid for block in viewed(self.warehouse, interface, each, [], self._timezone))
                     invalid = pl.concat([pl.DataFrame(schema=INVALID), *blocks])
                     yield from (replace(problem, file=each.file) for problem in summarized(invalid, interface))
 
     def _stranded(self) -> Iterator[Problem]:
         """The datasets that would go while the warehouse holds records of theirs."""
         for name, dataset in self.before.datasets.items() if self.before else ():
-            if name not in self.after.datasets and any(list(map(len, stored_records(self.warehouse, dataset, [])))):
+            if name not in self.after.datasets and self._count(dataset):
                 message = (
                     f"`{name}` would no longer be defined. Its records stay in the warehouse, but leave the outputs."
                 )
                 yield Problem("records_left_behind", message, details={"type": name})
+
+    def _count(self, dataset: Dataset) -> int:
+        return sum(map(len, stored_records(self.warehouse, dataset, [], self._timezone)))
 
     def _exposed(self) -> Iterator[Problem]:
         for name, known in registry.registered(self.warehouse).items():

@@ -9,6 +9,7 @@ from rowcall.contracts.data.column import Column
 from rowcall.contracts.data.series import where
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.field import WIDEST_DECIMAL, Field
+from rowcall.contracts.evolution import INTEGER_DIGITS
 from rowcall.contracts.interfaces.names import steps_of
 from rowcall.contracts.interfaces.registry import Implementation, Interface
 from rowcall.contracts.schemas.shape import Shape
@@ -18,7 +19,6 @@ from rowcall.contracts.types import conversion
 from rowcall.contracts.types.base import Converted
 
 _TEXTS = {"string", "email", "enum", "uuid", "date", "time", "timestamp"}
-_INTEGER_DIGITS = {"int": (10, 0), "long": (19, 0)}
 _DIGITS_OF_A_DOUBLE = 15
 _BY_JSON_TYPE = {
     frozenset({name}): kind for name, kind in (("string", "string"), ("boolean", "boolean"), ("integer", "long"))
@@ -45,7 +45,7 @@ def _common_type(sources: list[Field | None], wanted: Shape) -> dict[str, Any]:
     fields = [each for each in sources if each is not None and each.type != "json"]
     kinds = {each.type for each in fields}
     if len(fields) == len(sources):
-        if kinds <= {*_INTEGER_DIGITS, "decimal", "double"} and (number := _common_number(fields)):
+        if kinds <= {*INTEGER_DIGITS, "decimal", "double"} and (number := _common_number(fields)):
             return number
         if len(kinds) == 1 and kinds <= {"boolean", "uuid", "date", "time", "timestamp"}:
             return {"type": kinds.pop()}
@@ -56,7 +56,7 @@ def _common_type(sources: list[Field | None], wanted: Shape) -> dict[str, Any]:
 
 def _common_number(fields: list[Field]) -> dict[str, Any] | None:
     kinds = {each.type for each in fields}
-    digits = [_INTEGER_DIGITS.get(each.type, each.digits) for each in fields if each.type != "double"]
+    digits = [INTEGER_DIGITS.get(each.type, each.digits) for each in fields if each.type != "double"]
     if "double" in kinds:
         return {"type": "double"} if all(precision <= _DIGITS_OF_A_DOUBLE for precision, _ in digits) else None
     if "decimal" not in kinds:

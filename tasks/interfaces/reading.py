@@ -51,13 +51,16 @@ class InterfaceRecords:
 
 
 def viewed(
-    warehouse: Warehouse, interface: Interface, implementation: Implementation, columns: Sequence[Field]
+    warehouse: Warehouse, interface: Interface, implementation: Implementation, columns: Sequence[Field], timezone: str
 ) -> Iterator[Viewed]:
     viewer = Viewer(interface, implementation)
-    return (viewer.read(block, columns) for block in stored_records(warehouse, viewer.dataset, viewer.fields))
+    blocks = stored_records(warehouse, viewer.dataset, viewer.fields, timezone)
+    return (viewer.read(block, columns) for block in blocks)
 
 
-def read(warehouse: Warehouse, interface: Interface, standing: Standing, datasets: Sequence[str]) -> InterfaceRecords:
+def read(
+    warehouse: Warehouse, interface: Interface, standing: Standing, datasets: Sequence[str], timezone: str
+) -> InterfaceRecords:
     left_out, newcomers = (
         [each.problem for each in notices if each.dataset in datasets or not datasets]
         for notices in (standing.left_out(), standing.newcomers())
@@ -66,7 +69,7 @@ def read(warehouse: Warehouse, interface: Interface, standing: Standing, dataset
     if not included or (datasets and left_out + newcomers):
         raise UsageError(*left_out, *newcomers)
     columns = standing.approval.columns
-    blocks = [block for each in included for block in viewed(warehouse, interface, each, columns)]
+    blocks = [block for each in included for block in viewed(warehouse, interface, each, columns, timezone)]
     empty = pl.DataFrame(schema=schema_of(table_of(standing.approval).c))
     invalid = pl.concat([pl.DataFrame(schema=INVALID), *(each.invalid for each in blocks)])
     records = pl.concat([empty, *(each.records for each in blocks)])

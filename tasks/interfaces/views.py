@@ -28,7 +28,7 @@ class InterfaceViews:
     """With no approval, none of this does or imports anything."""
 
     def __init__(self, warehouse: Warehouse, definitions: Definitions, facts: Mapping[str, str]) -> None:
-        self.warehouse, self.facts = warehouse, facts
+        self.warehouse, self.facts, self.timezone = warehouse, facts, definitions.settings.timezone
         self.standings = [Standing.of(each, definitions.interfaces) for each in approvals.among(facts).values()]
 
     @property
@@ -79,7 +79,8 @@ class InterfaceViews:
             yield PROBLEMS, pl.DataFrame([notice])
         for implementation in standing.included:
             assert standing.interface
-            for records, invalid in viewed(self.warehouse, standing.interface, implementation, approval.columns):
+            blocks = viewed(self.warehouse, standing.interface, implementation, approval.columns, self.timezone)
+            for records, invalid in blocks:
                 yield table, records
                 yield PROBLEMS, invalid.with_columns(interface=pl.lit(approval.label))
 

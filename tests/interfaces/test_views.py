@@ -8,7 +8,19 @@ import duckdb
 import polars as pl
 import psycopg
 
-from tests.interfaces.kit import TEXT, claim, codes, interface, load, problems, record, type_file
+from tests.interfaces.kit import (
+    TEXT,
+    claim,
+    codes,
+    install,
+    interface,
+    load,
+    problems,
+    record,
+    sha,
+    type_file,
+    write_pack,
+)
 
 TASK = record(
     {
@@ -172,6 +184,24 @@ def test_a_column_holds_every_implementation_exactly(space):
     ]
     assert found.views()[1] == {"a": 2, "b": 2**53 + 1, "c": "soon", "d": 2**40, "e": None}
     assert found.invalid["pointer"].to_list() == ["/d"]
+
+
+def test_a_definitions_time_with_no_offset_is_in_the_workspaces_zone(space, tmp_path):
+    space.settings(timezone="Asia/Tokyo")
+    space.dataset("t", {"id": "string"})
+    load(space, "t", "id\n1\n")
+    stored = (space.path / "datasets/t.yaml").read_text()
+    at = {"type": "timestamp", "default": "2026-03-01 09:00", "minimum": "2026-01-01 00:00"}
+    space.dataset("t", {"id": "string", "at": at}, schema_version=2, implements=[claim({"at": "at"})])
+    files = {
+        "_contracts/task.md": interface(record({"at": {"const": "2026-03-01T00:00:00Z"}})),
+        "datasets/t.yaml": (space.path / "datasets/t.yaml").read_text(),
+    }
+    space.write("datasets/t.yaml", stored)
+    install(space, write_pack(tmp_path / "pack", files), adopt={"datasets/t.yaml": sha(stored)})
+    space.apply()
+    space.edit("datasets/t.yaml", "2026-01-01 00:00", "2025-12-31T20:00:00Z")
+    assert codes(space.plan) == ["incompatible_change"]
 
 
 def test_a_type_is_a_dataset_like_any_other(space):
