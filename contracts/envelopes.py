@@ -38,7 +38,9 @@ class Envelopes:
 
     @property
     def shape(self) -> str:
-        return digest([list(self.members), self.shows_key])[-16:]
+        """Kept with each waiting change: a digest of what it shows, and what each heading of its own stands for."""
+        aliases = {heading: name for heading, name in self.webhook.headings or () if heading != name}
+        return dump_json([digest([list(self.members), self.shows_key])[-16:], aliases])
 
     def of(self, changes: pl.DataFrame, trace_id: str) -> pl.Series:
         """A payload has those of its members whose columns are in `changes`, which for a deletion are few."""
@@ -74,14 +76,23 @@ class Envelopes:
         is_older = waiting["shape"].ne_missing(self.shape)
         if not is_older.any():
             return waiting["envelope"]
-        shown = (each for each in self.dataset.fields if each.column in self.members.values())
-        allowed = {*self.members, *(name for each in shown for name in (each.name, each.renamed_from))}
+        older = waiting.filter(is_older)
+        allowed = {shape: self._still_allowed(shape) for shape in older["shape"].unique()}
 
-        def narrow(text: str, key: str) -> str:
+        def narrow(text: str, shape: str | None, key: str) -> str:
             envelope = load_json(text)
-            payload = {name: value for name, value in envelope["payload"].items() if name in allowed}
+            payload = {name: value for name, value in envelope["payload"].items() if name in allowed[shape]}
             return dump_json(envelope | {"naturalKey": key, "payload": payload})
 
-        older = waiting.filter(is_older)
-        texts = list(map(narrow, older["envelope"], self._keys(older)))
+        texts = list(map(narrow, older["envelope"], older["shape"], self._keys(older)))
         return waiting["envelope"].clone().scatter(is_older.arg_true(), texts)
+
+    def _still_allowed(self, shape: str | None) -> set[str]:
+        """A heading may have stood for another field then. A replayed change has no shape that would tell."""
+        columns = set(self.members.values())
+        shown = (each for each in self.dataset.fields if each.column in columns)
+        names = {*self.members, *(name for each in shown for name in (each.name, each.renamed_from) if name)}
+        if shape is None:
+            return names
+        _, aliases = load_json(shape)
+        return {name for name in names if self.dataset.stored_column(aliases.get(name, name)) in columns}

@@ -131,6 +131,15 @@ def test_a_field_that_becomes_restricted_leaves_the_waiting_changes(space, recei
     assert (receiver.payloads(), b"078-05" in receiver.requests[0].body) == ([{"v": Decimal("0.123456789")}], False)
 
 
+def test_a_heading_that_is_given_another_field_does_not_send_the_former_one(space, receiver):
+    fields = {"id": "string", "ssn": RESTRICTED, "band": "string"}
+    hooked(space, receiver, fields, after_load=False, columns={"key": "id", "tax": "ssn", "ssn": "ssn"})
+    space.load("id,ssn,band\na,078-05,low\n")
+    hooked(space, receiver, fields, columns={"key": "id", "tax": "band", "ssn": "band"})
+    space.deliver()
+    assert receiver.payloads() == [{"key": "a"}]
+
+
 def test_credentials_come_from_the_environment_and_are_kept_nowhere(space, receiver, monkeypatch, caplog):
     other = "whsec_" + "A" * 32
     headers = {"Authorization": "Bearer ${TOKEN}", "X-Key": "hush-header"}
