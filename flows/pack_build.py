@@ -9,8 +9,9 @@ from rowcall.connectors.packs.reading import folder_source
 from rowcall.connectors.packs.staging import staged_definitions
 from rowcall.contracts.errors import DefinitionError, Problem, RowcallError, UsageError
 from rowcall.contracts.files import replacing
-from rowcall.contracts.packs import MANIFEST_FILE, journal
+from rowcall.contracts.packs import INVALID, MANIFEST_FILE, journal
 from rowcall.contracts.packs.manifest import Pack
+from rowcall.contracts.packs.webhooks import webhooks_in
 
 # A pack may build on what another one installs.
 _FOUND_ELSEWHERE = ("data_contract_not_found", "unknown_dataset")
@@ -25,6 +26,7 @@ def build(folder: Path, identity: Mapping[str, str | None], out: Path | None) ->
     source = folder_source(folder)
     manifest = building.built_manifest(folder, source, identity)
     pack = Pack.read(manifest, source)
+    _check_no_webhooks(pack)
     warnings = _check_alone(pack) + [
         Problem("not_in_pack", "The manifest does not list this file.", file=name)
         for name in building.definition_files(folder)
@@ -43,6 +45,13 @@ def build(folder: Path, identity: Mapping[str, str | None], out: Path | None) ->
         "archive": out and str(out),
         "warnings": [each.as_dict() for each in warnings],
     }
+
+
+def _check_no_webhooks(pack: Pack) -> None:
+    message = "A pack cannot hold a webhook, nor its address and secret. Pack a copy of this dataset that has none."
+    hooked = [each.source for each in pack.manifest.resources if webhooks_in(pack.contents[each.source], each.target)]
+    if hooked:
+        raise DefinitionError(*(Problem(INVALID, message, "/adapters", name) for name in hooked))
 
 
 def _check_alone(pack: Pack) -> list[Problem]:

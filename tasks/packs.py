@@ -7,6 +7,9 @@ import polars as pl
 
 from rowcall.connectors.warehouse import approvals, migration, registry
 from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.records import KEY
+from rowcall.contracts import packs
+from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.loading import Definitions
@@ -16,6 +19,7 @@ from rowcall.contracts.evolution import evolve
 from rowcall.contracts.interfaces.approval import Pin, Standing
 from rowcall.contracts.interfaces.types import SchemaDataset
 from rowcall.contracts.interfaces.viewing import INVALID, identity_of, invalid_records, summarized
+from rowcall.contracts.packs.webhooks import webhooks_in
 from rowcall.tasks.interfaces.reading import viewed
 from rowcall.tasks.interfaces.stored import stored_records
 
@@ -47,10 +51,14 @@ class Impact:
 
     def _new_webhooks(self) -> Iterator[Problem]:
         for name, dataset in self.after.datasets.items():
-            before = self.before.datasets.get(name) if self.before else None
-            if any(each not in (before.webhooks if before else ()) for each in dataset.webhooks):
+            if any(each not in self._todays_webhooks(name) for each in dataset.webhooks):
                 message = "A pack may not add or change a webhook, which could send records and secrets away."
-                yield self.after.problem(name, Finding(("adapters",), "invalid_type_pack", message))
+                yield self.after.problem(name, Finding(("adapters",), packs.INVALID, message))
+
+    def _todays_webhooks(self, dataset: str) -> list[Webhook]:
+        name = self.after.documents[f"datasets/{dataset}"].name
+        path = self.after.root / name
+        return webhooks_in(path.read_bytes(), name) if path.is_file() else []
 
     def _against_types(self) -> Iterator[Problem]:
         for name, dataset in self.after.datasets.items():
@@ -103,5 +111,8 @@ class Impact:
 
 
 def _is_hidden(dataset: Dataset, field: Field) -> bool:
-    named = (name for each in dataset.adapters if each.enabled for _, name in each.headings or ())
-    return field.is_restricted and field.column not in map(dataset.stored_column, named)
+    named = {
+        dataset.stored_column(name) for each in dataset.adapters if each.enabled for _, name in each.headings or ()
+    }
+    is_in_named_key = KEY in named and field in dataset.key_fields
+    return field.is_restricted and field.column not in named and not is_in_named_key

@@ -240,3 +240,20 @@ def test_a_pack_cannot_bring_a_webhook(space, pack):
     hooked = TICKETS + "adapters: [{type: webhook, url: 'http://127.0.0.1:9/${HOME}'}]\n"
     code, printed, told = space.command("pack", "assess", pack({"datasets/tickets.yaml": hooked}))
     assert (code != 0, "may not add or change a webhook" in printed + told) == (True, True)
+
+
+def test_a_workspaces_own_webhook_is_not_packed_and_stops_no_pack(space, pack, tmp_path):
+    own = "adapters: [{type: webhook, url: 'http://127.0.0.1:9/hush'}]\n"
+    needs = "implements: [{contract: ex.task, version: 1.0.0, fields: {title: text}}]\n"
+    space.write("datasets/tickets.yaml", TICKETS + own + needs)
+    assert codes(space.build_pack, id="ex.mine", version="1.0.0", out=tmp_path / "a.zip") == ["invalid_type_pack"]
+    assert not (tmp_path / "a.zip").exists()
+    assert install(space, pack())["status"] == "install"
+
+
+def test_a_restricted_key_that_a_pack_would_export_is_named(space, pack):
+    restricted = TICKETS.replace("id, type: string", "id, type: string, sensitivity: restricted")
+    install(space, pack({"datasets/tickets.yaml": restricted}))
+    space.apply()
+    later = pack({"datasets/tickets.yaml": restricted + "adapters: [{type: csv, columns: [natural_key]}]\n"}, "2.0.0")
+    assert [each["code"] for each in space.assess_pack(later)["warnings"]] == ["restricted_field_exposed"]
