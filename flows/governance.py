@@ -15,7 +15,6 @@ from rowcall.connectors.warehouse.records import store_of
 from rowcall.contracts.definitions.loading import Definitions, load_definitions, load_settings
 from rowcall.contracts.definitions.source import duration
 from rowcall.contracts.errors import DefinitionError, UsageError, suggestion
-from rowcall.contracts.files import replacing
 from rowcall.flows.run import reading, writing
 from rowcall.tasks import publish, retention, serve
 
@@ -91,9 +90,9 @@ class Governance:
             heights.append(frame.height)
             return frame
 
-        with self._served(*request) as served, replacing(path) as draft:
+        with self._served(*request) as served:
             documents = [each.column for each in served.contract.fields if each.type == "json"]
-            write_records(draft, kind, map(counted, served.frames), documents, escape_formulas)
+            write_records(path, kind, map(counted, served.frames), documents, escape_formulas)
         about = {"version": served.contract.version, "stale": not served.contract.is_active}
         return {"file": str(path), "format": kind, "rows": sum(heights), **about}
 

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rowcall.connectors.outputs.csv_file import write_csv
+from rowcall.connectors.outputs.formats import write_records
 from rowcall.connectors.warehouse import approvals, migration, open_warehouse
 from rowcall.connectors.warehouse.base import Access
 from rowcall.contracts.definitions.loading import Definitions, load_definitions
-from rowcall.contracts.errors import Problem, RowcallError, UsageError, suggestion
-from rowcall.contracts.files import replacing
+from rowcall.contracts.errors import Problem, UsageError, suggestion
 from rowcall.contracts.interfaces.approval import APPROVED, CHANGED, NOT_APPROVED, Approval, Standing
 from rowcall.contracts.interfaces.columns import view_columns
 from rowcall.contracts.interfaces.registry import Interface
+from rowcall.flows.run import writing
 from rowcall.tasks.interfaces import reading, views
-from rowcall.tasks.interfaces.reading import InterfaceRecords
+from rowcall.tasks.interfaces.reading import VIEW, InterfaceRecords
 
 log = logging.getLogger("rowcall")
 
-_FORMATS = (".csv", ".parquet", ".jsonl")
+_FORMATS = ("csv", "parquet", "jsonl")
 
 
 def _approvals(definitions: Definitions) -> dict[str, Approval]:
@@ -68,8 +68,6 @@ def _described(interface: Interface, approval: Approval | None) -> dict[str, Any
 
 
 def approve(root: Path, reference: str, datasets: Sequence[str]) -> dict[str, Any]:
-    from rowcall.flows.run import writing
-
     definitions = load_definitions(root)
     interface = definitions.interfaces.find(reference)
     chosen = [interface.implementation(name) for name in sorted(set(datasets) or interface.implementations)]
@@ -93,8 +91,6 @@ def approve(root: Path, reference: str, datasets: Sequence[str]) -> dict[str, An
 
 def revoke(root: Path, reference: str) -> dict[str, Any]:
     """The interface's file may be gone."""
-    from rowcall.flows.run import writing
-
     with writing(load_definitions(root)) as run, run.warehouse.transaction():
         approved = approvals.read_all(run.warehouse)
         named = [each for each in approved.values() if reference in (each.label, each.contract)]
@@ -106,8 +102,9 @@ def revoke(root: Path, reference: str) -> dict[str, Any]:
 
 
 def read(root: Path, reference: str, datasets: Sequence[str], out: Path | None) -> InterfaceRecords:
-    if out is not None and out.suffix.lower() not in _FORMATS:
-        raise UsageError.of("invalid_usage", f"The file's name must end in one of {', '.join(_FORMATS)}.")
+    kind = out.suffix.lower().removeprefix(".") if out else ""
+    if out is not None and kind not in _FORMATS:
+        raise UsageError.of("invalid_usage", f"The file's name must end in one of .{', .'.join(_FORMATS)}.")
     definitions = load_definitions(root)
     with open_warehouse(root, definitions.settings, Access.READ) as warehouse:
         approved = approvals.read_all(warehouse)
@@ -125,21 +122,9 @@ def read(root: Path, reference: str, datasets: Sequence[str], out: Path | None) 
     for problem in (*found.errors, *found.warnings):
         log.warning("%s: %s", problem.code, problem.message)
     if out is not None:
-        _write(found, out)
+        records, json_columns = (found.nested(), [VIEW]) if kind == "jsonl" else (found.records, [])
+        write_records(out, kind, iter([records]), json_columns, escape_formulas=True)
     return found
-
-
-def _write(found: InterfaceRecords, path: Path) -> None:
-    try:
-        with replacing(path) as draft:
-            if path.suffix.lower() == ".csv":
-                write_csv(draft, found.records.columns, [found.records])
-            elif path.suffix.lower() == ".parquet":
-                found.records.write_parquet(draft)
-            else:
-                found.json().to_frame().write_csv(draft, include_header=False, quote_style="never")
-    except OSError as error:
-        raise RowcallError.of("file_unwritable", f"Cannot write {path}: {error.strerror}.") from error
 
 
 def try_record(root: Path, reference: str, dataset: str, row: str) -> dict[str, Any]:

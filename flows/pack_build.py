@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from rowcall.connectors.outputs.saving import saving
 from rowcall.connectors.packs import building
 from rowcall.connectors.packs.reading import folder_source
 from rowcall.connectors.packs.staging import staged_definitions
-from rowcall.contracts.errors import DefinitionError, Problem, RowcallError, UsageError
-from rowcall.contracts.files import replacing
+from rowcall.contracts.errors import DefinitionError, Problem, UsageError
 from rowcall.contracts.packs import INVALID, MANIFEST_FILE, journal
 from rowcall.contracts.packs.manifest import Pack
 from rowcall.contracts.packs.webhooks import webhooks_in
@@ -32,13 +32,10 @@ def build(folder: Path, identity: Mapping[str, str | None], out: Path | None) ->
         for name in building.definition_files(folder)
         if name not in pack.contents
     ]
-    try:
-        with replacing(folder / MANIFEST_FILE) as draft:
-            draft.write_bytes(manifest)
-        if out is not None:
-            building.write_archive(out, {MANIFEST_FILE: manifest, **pack.contents})
-    except OSError as error:
-        raise RowcallError.of("file_unwritable", f"Cannot write {error.filename}: {error.strerror}.") from error
+    with saving(folder / MANIFEST_FILE) as draft:
+        draft.write_bytes(manifest)
+    if out is not None:
+        building.write_archive(out, {MANIFEST_FILE: manifest, **pack.contents})
     return pack.manifest.model_dump(include={"id", "version", "resources"}) | {
         "digest": pack.digest,
         "manifest": str(folder / MANIFEST_FILE),

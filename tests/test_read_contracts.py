@@ -222,6 +222,13 @@ def test_as_of_reads_from_history(either, storage):
     assert refusal(either, "read", "t", "--as-of", "last week") == (2, "bad_request")
 
 
+def test_a_file_that_cannot_be_written_is_named(space):
+    space.table({"id": "string"})
+    space.load("id\n1\n")
+    space.publish("t")
+    assert refusal(space, "read", "t", "--out", space.path / "rowcall.yaml/t.csv") == (1, "file_unwritable")
+
+
 def test_every_format_keeps_the_values(either, tmp_path):
     fields = {
         "id": "string",

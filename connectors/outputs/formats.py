@@ -1,4 +1,4 @@
-"""Records as a file in one of the formats that `read` offers, written piece by piece."""
+"""Records as a file in one of the formats that `read` and `interface read` offer, written piece by piece."""
 
 from collections.abc import Collection, Iterator
 from itertools import chain
@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from rowcall.connectors.outputs.csv_file import write_csv
+from rowcall.connectors.outputs.saving import saving
 from rowcall.contracts.data.structures import Objects
 from rowcall.contracts.types.printing import as_cells
 
@@ -18,12 +19,14 @@ def write_records(
 ) -> None:
     first = next(frames)
     frames = chain([first], frames)
-    if kind == "csv":
-        write_csv(path, first.columns, frames, escape_formulas)
-    elif kind == "parquet":
-        _write_parquet(path, first, frames)
-    else:
-        _write_json(path, (_objects(each, json_columns) for each in frames if each.height), is_array=kind == "json")
+    with saving(path) as draft:
+        if kind == "csv":
+            write_csv(draft, first.columns, frames, escape_formulas)
+        elif kind == "parquet":
+            _write_parquet(draft, first, frames)
+        else:
+            pieces = (as_objects(each, json_columns) for each in frames if each.height)
+            _write_json(draft, pieces, is_array=kind == "json")
 
 
 def _write_parquet(path: Path, like: pl.DataFrame, frames: Iterator[pl.DataFrame]) -> None:
@@ -35,7 +38,7 @@ def _write_parquet(path: Path, like: pl.DataFrame, frames: Iterator[pl.DataFrame
             writer.write_table(frame.to_arrow(compat_level=oldest))
 
 
-def _objects(frame: pl.DataFrame, json_columns: Collection[str]) -> pl.Series:
+def as_objects(frame: pl.DataFrame, json_columns: Collection[str]) -> pl.Series:
     return Objects.of(frame.height, {each.name: as_cells(each, each.name in json_columns) for each in frame}).text
 
 

@@ -9,11 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rowcall.connectors.outputs.saving import saving
 from rowcall.connectors.packs.reading import Source
 from rowcall.contracts.definitions.document import Document, read_text
 from rowcall.contracts.digests import bytes_digest
 from rowcall.contracts.errors import DefinitionError, Problem
-from rowcall.contracts.files import replacing
 from rowcall.contracts.interfaces.portable import recoded
 from rowcall.contracts.packs import INVALID, MANIFEST_FILE
 from rowcall.contracts.packs.manifest import MANAGED
@@ -63,7 +63,7 @@ def _filled(resource: Any, source: Source) -> Any:
 
 def write_archive(path: Path, files: Mapping[str, bytes]) -> None:
     """With no times or owners in it, so that one pack always gives the same bytes."""
-    with replacing(path) as draft, draft.open("wb") as file:
+    with saving(path) as draft, draft.open("wb") as file:
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(file, "w") as archive:
                 for name, content in files.items():

@@ -6,12 +6,12 @@ from typing import Any
 
 import polars as pl
 
+from rowcall.connectors.outputs.formats import as_objects
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.interface_views import table_of
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.contracts.data import jsontext
 from rowcall.contracts.data.column import Cells
-from rowcall.contracts.data.structures import Objects
 from rowcall.contracts.data.values import Kind, load_json
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import Problem, UsageError, json_pointer
@@ -24,6 +24,8 @@ from rowcall.contracts.schemas.values import Record
 from rowcall.contracts.spelling import Spelling
 from rowcall.contracts.types import conversion
 from rowcall.tasks.interfaces.stored import stored_records
+
+VIEW = "view"
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,20 @@ class InterfaceRecords:
     """Why records, or whole datasets, that were approved are missing."""
     warnings: list[Problem]
 
-    def json(self) -> pl.Series:
-        """Each record as the JSON text of its identity and its `view`."""
+    def nested(self) -> pl.DataFrame:
+        """Each record's identity, and its `view` as JSON text."""
         nulls = Shape.of(self.interface.record_schema).nullable_required
-        identity = {name.removeprefix("_"): Cells(self.records[name]) for name in IDENTITY}
         view = Record.of_fields(self.columns, self.records).with_nulls(nulls)
-        return Objects.of(self.records.height, {**identity, "view": view}).text
+        identity = [self.records[name].alias(name.removeprefix("_")) for name in IDENTITY]
+        return pl.DataFrame([*identity, view.text.alias(VIEW)])
+
+    def json(self) -> pl.Series:
+        """Each of those as one JSON text."""
+        return as_objects(self.nested(), [VIEW])
 
     def views(self) -> list[dict[str, Any]]:
         """Each record as the object that the interface's schema describes."""
-        return [load_json(text)["view"] for text in self.json()]
+        return list(map(load_json, self.nested()[VIEW]))
 
 
 def viewed(

@@ -1,0 +1,18 @@
+"""Writing a file at a path that the user named."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rowcall.contracts.errors import RowcallError
+from rowcall.contracts.files import replacing
+
+
+@contextmanager
+def saving(path: Path) -> Iterator[Path]:
+    """`replacing`, with an error that names the path rather than its draft."""
+    try:
+        with replacing(path) as draft:
+            yield draft
+    except OSError as error:
+        raise RowcallError.of("file_unwritable", f"Cannot write {path}: {error.strerror or error}.") from error
