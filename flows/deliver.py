@@ -14,11 +14,11 @@ import polars as pl
 from rowcall.connectors.warehouse import meta, open_warehouse, outbox
 from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.contracts.definitions.loading import load_definitions, load_settings
-from rowcall.contracts.definitions.source import duration
 from rowcall.contracts.envelopes import Envelopes
 from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.outcomes import COMPLETED, FAILED, WITH_REJECTIONS, worst
 from rowcall.contracts.reports import RunReport
+from rowcall.flows.options import duration_option
 from rowcall.flows.run import webhook_reports, writing
 from rowcall.tasks import deliveries
 from rowcall.tasks.outbox import declared_webhooks
@@ -31,10 +31,7 @@ _LONGEST_NAP = 5
 
 
 def deliver(workspace: str, wait: str | None = None, now: bool = False) -> RunReport:
-    try:
-        patience = duration(wait or 0)
-    except ValueError as error:
-        raise UsageError.of("invalid_usage", f"For `--wait`, {error}.") from None
+    patience = duration_option("--wait", wait or 0)
     courier = _Courier(Path(workspace).resolve(), datetime.now(UTC) + patience, is_hurried=now)
     return courier.run(RunReport(status=COMPLETED, batches=[]))
 

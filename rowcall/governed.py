@@ -12,43 +12,58 @@ from rowcall.portable import AnyPath
 if TYPE_CHECKING:
     import polars as pl
 
-    from rowcall.flows.governance import Governance
-
 
 class GovernedCommands:
     path: Path
 
     def plan(self) -> dict[str, Any]:
         """The changes from the registered definitions to the declared ones, with their DDL. Writes nothing."""
-        return self._governance.plan()
+        from rowcall.flows import governance
+
+        return governance.plan(self.path)
 
     def apply(self) -> dict[str, Any]:
         """Make those changes, in one transaction."""
-        return self._governance.apply()
+        from rowcall.flows import governance
+
+        return governance.apply(self.path)
 
     def registry(self, name: str | None = None) -> list[dict[str, Any]]:
         """Every registered version of each dataset, mapping and adapter."""
-        return self._governance.versions(name)
+        from rowcall.flows import governance
+
+        return governance.versions(self.path, name)
 
     def publish(
         self, dataset: str, key: Sequence[str] = (), *, anchored: bool = False, minimum_days: int | None = None
     ) -> dict[str, Any]:
         """Freeze a dataset's shape and record identity, and return the read contract's document."""
-        return self._governance.publish(dataset, [key] if isinstance(key, str) else key, anchored, minimum_days)
+        from rowcall.flows import read_contracts
+
+        return read_contracts.publish(
+            self.path, dataset, [key] if isinstance(key, str) else key, anchored, minimum_days
+        )
 
     def unpublish(self, dataset: str) -> dict[str, Any]:
         """Withdraw every version of a read contract. The records stay."""
-        return self._governance.unpublish(dataset)
+        from rowcall.flows import read_contracts
+
+        return read_contracts.unpublish(self.path, dataset)
 
     def read_contract(self, dataset: str, version: int | None = None) -> dict[str, Any]:
         """A version's document; by default, the active one's."""
-        return self._governance.document(dataset, version)
+        from rowcall.flows import read_contracts
+
+        return read_contracts.document(self.path, dataset, version)
 
     def read(
         self, dataset: str, version: int | None = None, *, allow_stale: bool = False, as_of: date | str | None = None
     ) -> pl.DataFrame:
         """The records in a version's shape, sorted by its key. `as_of` is a batch's id or a time."""
-        return self._governance.read(dataset, version, allow_stale, as_of)
+        from rowcall.flows import read_contracts
+        from rowcall.tasks.serve import Request
+
+        return read_contracts.read(self.path, Request(dataset, version, allow_stale, as_of))
 
     def export(
         self,
@@ -62,24 +77,31 @@ class GovernedCommands:
         escape_formulas: bool = True,
     ) -> dict[str, Any]:
         """`read`, into a csv, parquet, json or jsonl file."""
-        return self._governance.export(Path(path), format, escape_formulas, dataset, version, allow_stale, as_of)
+        from rowcall.flows import read_contracts
+        from rowcall.tasks.serve import Request
+
+        return read_contracts.export(
+            self.path, Path(path), format, escape_formulas, Request(dataset, version, allow_stale, as_of)
+        )
 
     def hold(self, dataset: str, reason: str | None = None) -> dict[str, Any]:
         """Keep all of a dataset from being pruned, until the hold is released."""
-        return self._governance.place_hold(dataset, reason)
+        from rowcall.flows import retention
+
+        return retention.place_hold(self.path, dataset, reason)
 
     def holds(self) -> list[dict[str, Any]]:
-        return self._governance.holds()
+        from rowcall.flows import retention
+
+        return retention.holds(self.path)
 
     def release_hold(self, hold: int) -> dict[str, Any]:
-        return self._governance.release_hold(hold)
+        from rowcall.flows import retention
+
+        return retention.release_hold(self.path, hold)
 
     def prune(self, *datasets: str, older_than: str, dry_run: bool = False) -> dict[str, Any]:
         """Delete history, logs and closed rejections older than a duration such as `90d`."""
-        return self._governance.prune(datasets, older_than, dry_run)
+        from rowcall.flows import retention
 
-    @property
-    def _governance(self) -> Governance:
-        from rowcall.flows.governance import Governance
-
-        return Governance(self.path)
+        return retention.prune(self.path, datasets, older_than, dry_run)
