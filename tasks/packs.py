@@ -7,6 +7,9 @@ import polars as pl
 
 from rowcall.connectors.warehouse import approvals, migration, registry
 from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.records import KEY
+from rowcall.contracts import packs
+from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.loading import Definitions
@@ -16,6 +19,7 @@ from rowcall.contracts.evolution import evolve
 from rowcall.contracts.interfaces.approval import Pin, Standing
 from rowcall.contracts.interfaces.types import SchemaDataset
 from rowcall.contracts.interfaces.viewing import INVALID, identity_of, invalid_records, summarized
+from rowcall.contracts.packs.webhooks import webhooks_in
 from rowcall.tasks.interfaces.reading import viewed
 from rowcall.tasks.interfaces.stored import stored_records
 
@@ -41,12 +45,20 @@ class Impact:
     def warnings(self) -> list[Problem]:
         return [*self._stranded(), *self._exposed(), *self._lapsed_approvals()]
 
+    @property
+    def _timezone(self) -> str:
+        return self.after.settings.timezone
+
     def _new_webhooks(self) -> Iterator[Problem]:
         for name, dataset in self.after.datasets.items():
-            before = self.before.datasets.get(name) if self.before else None
-            if any(each not in (before.webhooks if before else ()) for each in dataset.webhooks):
+            if any(each not in self._todays_webhooks(name) for each in dataset.webhooks):
                 message = "A pack may not add or change a webhook, which could send records and secrets away."
-                yield self.after.problem(name, Finding(("adapters",), "invalid_type_pack", message))
+                yield self.after.problem(name, Finding(("adapters",), packs.INVALID, message))
+
+    def _todays_webhooks(self, dataset: str) -> list[Webhook]:
+        name = self.after.documents[f"datasets/{dataset}"].name
+        path = self.after.root / name
+        return webhooks_in(path.read_bytes(), name) if path.is_file() else []
 
     def _against_types(self) -> Iterator[Problem]:
         for name, dataset in self.after.datasets.items():
@@ -56,7 +68,7 @@ class Impact:
                 yield from (replace(each, file=file) for each in summarized(invalid, None))
 
     def _breaking(self, dataset: Dataset) -> Iterator[pl.DataFrame]:
-        for block in stored_records(self.warehouse, dataset, dataset.fields):
+        for block in stored_records(self.warehouse, dataset, dataset.fields, self._timezone):
             reasons = [
                 (rows, json_pointer(field) if field else "", told) for rows, field, told in dataset.breaches(block)
             ]
@@ -69,18 +81,21 @@ class Impact:
         for interface in self.after.interfaces.all:
             for each in interface.implementations.values():
                 if Pin.of(each) not in pins:
-                    blocks = (block.invalid for block in viewed(self.warehouse, interface, each, []))
+                    blocks = (block.invalid for block in viewed(self.warehouse, interface, each, [], self._timezone))
                     invalid = pl.concat([pl.DataFrame(schema=INVALID), *blocks])
                     yield from (replace(problem, file=each.file) for problem in summarized(invalid, interface))
 
     def _stranded(self) -> Iterator[Problem]:
         """The datasets that would go while the warehouse holds records of theirs."""
         for name, dataset in self.before.datasets.items() if self.before else ():
-            if name not in self.after.datasets and any(list(map(len, stored_records(self.warehouse, dataset, [])))):
+            if name not in self.after.datasets and self._count(dataset):
                 message = (
                     f"`{name}` would no longer be defined. Its records stay in the warehouse, but leave the outputs."
                 )
                 yield Problem("records_left_behind", message, details={"type": name})
+
+    def _count(self, dataset: Dataset) -> int:
+        return sum(map(len, stored_records(self.warehouse, dataset, [], self._timezone)))
 
     def _exposed(self) -> Iterator[Problem]:
         for name, known in registry.registered(self.warehouse).items():
@@ -96,5 +111,8 @@ class Impact:
 
 
 def _is_hidden(dataset: Dataset, field: Field) -> bool:
-    named = (name for each in dataset.adapters if each.enabled for _, name in each.headings or ())
-    return field.is_restricted and field.column not in map(dataset.stored_column, named)
+    named = {
+        dataset.stored_column(name) for each in dataset.adapters if each.enabled for _, name in each.headings or ()
+    }
+    is_in_named_key = KEY in named and field in dataset.key_fields
+    return field.is_restricted and field.column not in named and not is_in_named_key
