@@ -8,8 +8,11 @@ from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any
 
+import pydantic
 import yaml
 
+from rowcall.contracts.definitions.json_schemas import schema_files, schema_line
+from rowcall.contracts.definitions.source import READING_OPTIONS, upload_source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError, suggestion
 
 _IGNORED = ".rowcall/\nout/\ninbox/\n"
@@ -43,20 +46,17 @@ def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
         raise UsageError.of(
             "file_exists", f"{root / taken[0]} exists, and `init` overwrites nothing. Name another folder."
         )
-    contents |= {name: text for name, text in optional.items() if not (root / name).exists()}
+    contents |= {name: text for name, text in (optional | schema_files()).items() if not (root / name).exists()}
     for name, content in contents.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, Path):
             shutil.copyfile(content, root / name)
         else:
-            (root / name).write_text(content, encoding="utf-8")
+            (root / name).write_text(schema_line(name) + content, encoding="utf-8")
     return {"workspace": str(root), "files": sorted(contents)}
 
 
 def _drafted(sample: Path, options: dict[str, Any]) -> dict[str, str]:
-    import pydantic
-
-    from rowcall.contracts.definitions.source import READING_OPTIONS, upload_source
     from rowcall.tasks.draft import draft
 
     if unknown := sorted(options.keys() - READING_OPTIONS):

@@ -58,6 +58,12 @@ class Workspace(GovernedCommands, PortableCommands):
         """Every definition as Markdown."""
         return self._queries.catalog()
 
+    def schemas(self, *, check: bool = False) -> dict[str, Any]:
+        """Write the JSON Schemas that editors complete the YAML files from. With `check`, only say which are stale."""
+        from rowcall.flows.schemas import write_schemas
+
+        return write_schemas(self.path, check)
+
     def ingest(
         self,
         *sources: str,

@@ -21,20 +21,35 @@ _OWN_PARAMETERS = ("model", "messages", "response_format", "stream", "n", "tools
 
 class Agent(Model):
     id: Text = pydantic.Field(alias="contract_id")
+    """If given, it must equal the file's name without its suffix."""
     name: Text | None = None
+    """A name for people."""
     description: Text | None = None
+    """What it is for."""
     endpoint: Text
+    """The base URL of a chat completions API. `${NAME}` reads the environment."""
     api_key: Text | None = None
+    """`${NAME}` of the variable that holds the key, never the key itself."""
     model: Text
+    """The model's name at that endpoint."""
     prompt: Text
+    """The question, as plain text. The input follows it as JSON."""
     input_schema: dict[Text, Any]
+    """The JSON Schema of the input. Only the keys that it names are sent."""
     output_schema: dict[Text, Any]
+    """The JSON Schema that an answer must meet."""
     response_format: Literal["json_schema", "json_object", "text"] = "json_schema"
+    """`json_object` or `text` for a server that takes no schema."""
     parameters: dict[Text, Any] = pydantic.Field(default_factory=dict)
+    """More keys for the request, such as `temperature`."""
     max_calls: pydantic.NonNegativeInt = 1_000
+    """The most inputs that one run may send. A file that needs more is refused."""
     concurrency: int = pydantic.Field(4, ge=1, le=64)
+    """How many calls may be under way at once."""
     retries: int = pydantic.Field(4, ge=0, le=10)
+    """Further tries of a call that failed."""
     timeout: Duration = timedelta(seconds=60)
+    """How long one request may take."""
 
     @property
     def question(self) -> dict[str, Any]:

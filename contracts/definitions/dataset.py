@@ -19,21 +19,34 @@ CREATE, UPDATE, DELETE = "created", "updated", "deleted"
 
 class NaturalKey(Model):
     strategy: Literal["field", "row"] = "field"
+    """`field` keys records by `fields`; `row` by file and line, for data with no key."""
     fields: OneOrMore[Text] = pydantic.Field(default_factory=list)
+    """The fields that together tell one record from another."""
 
 
 class Dataset(Model):
     id: Text = pydantic.Field(alias="contract_id")
+    """If given, it must equal the file's name without its suffix."""
     title: Text | None = None
+    """Shown in the catalog and as the table's comment."""
     description: Text | None = None
+    """What its records are."""
     schema_version: int = pydantic.Field(1, ge=1, lt=2**31)
+    """Raise it when you add, widen, rename or remove a field."""
     natural_key: NaturalKey
+    """What makes two rows the same record."""
     record_types: list[Text] = pydantic.Field([CREATE, UPDATE, DELETE], min_length=1)
+    """The changes that it takes. Each name ends in `created`, `updated` or `deleted`."""
     fields: list[Field] = pydantic.Field(min_length=1)
+    """Its typed columns."""
     storage: Literal["table", "records"] = "table"
+    """`table` is a typed table; `records` is one shared table of JSON, with no DDL."""
     adapters: list[Adapter] = pydantic.Field(default_factory=list)
+    """CSV files to write and webhooks to post to."""
     relations: list[Relation] = pydantic.Field(default_factory=list)
+    """Parents that must exist for a record to land."""
     implements: list[Claim] = pydantic.Field(default_factory=list)
+    """The interfaces that it implements."""
 
     def field(self, name: str) -> Field | None:
         return next((field for field in self.fields if field.name == name), None)

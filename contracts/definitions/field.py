@@ -11,25 +11,45 @@ WIDEST_DECIMAL = 38
 
 class Field(Model):
     name: Text = pydantic.Field(min_length=1)
+    """The name that mappings write."""
     type: str
+    """What a value is converted to. One that does not fit rejects its row."""
     description: Text | None = None
+    """Shown in the catalog and as the column's comment."""
     required: bool = False
+    """Reject a row where it is blank and has no default."""
     default: Any = None
+    """Takes the place of a blank value."""
     queryable: bool = False
+    """Index it, on Postgres."""
     sensitivity: Literal["public", "internal", "restricted"] = "internal"
+    """`restricted` values stay in the warehouse, unless an adapter names the field."""
     declared_column: Text | None = pydantic.Field(default=None, alias="column", min_length=1)
+    """The column's name; by default, the field's name in snake_case."""
     renamed_from: Text | None = None
+    """Its former name, so that the stored values follow."""
     deprecated: bool = False
+    """Leave it out of new read contracts, so that a later version may remove it."""
     values: list[Text] | None = None
+    """For an enum: the values that it takes."""
     precision: int | None = pydantic.Field(default=None, ge=1, le=WIDEST_DECIMAL)
+    """For a decimal: how many digits in all; by default 38."""
     scale: int | None = pydantic.Field(default=None, ge=0, le=WIDEST_DECIMAL)
+    """For a decimal: digits after the point; by default 9, or 0 if `precision` is given."""
     format: Text | None = None
+    """For a date, time or timestamp: how it is spelled, such as `{M}/{D}/{YYYY}`."""
     pattern: Text | None = None
+    """For text: a regular expression. It must match the whole value, unless it has `^` or `$`."""
     minimum: Any = None
+    """For a number, date or time: the lowest value."""
     maximum: Any = None
+    """For a number, date or time: the highest value."""
     min_length: int | None = pydantic.Field(default=None, ge=0)
+    """For text: the fewest characters."""
     max_length: int | None = pydantic.Field(default=None, ge=0)
+    """For text: the most characters."""
     json_schema: dict[str, Any] | None = pydantic.Field(default=None, alias="schema")
+    """For json: the JSON Schema that a value must meet."""
 
     @property
     def column(self) -> str:

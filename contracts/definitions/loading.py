@@ -108,11 +108,15 @@ def read_definitions(root: Path) -> Definitions:
     return loaded
 
 
-def _settings(root: Path) -> tuple[Document, Settings]:
+def require_workspace(root: Path) -> None:
     if not any((root / name).exists() for name in _MARKS):
         raise UsageError.of(
             "no_workspace", f"{root} is not a workspace. Run `rowcall init`, or name one with `-C DIR`."
         )
+
+
+def _settings(root: Path) -> tuple[Document, Settings]:
+    require_workspace(root)
     path = root / SETTINGS_FILE
     document = Document.read(path, SETTINGS_FILE) if path.exists() else Document(SETTINGS_FILE, {})
     settings = document.parse(Settings) or Settings()

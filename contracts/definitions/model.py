@@ -17,12 +17,16 @@ def snake_case(name: str) -> str:
     return re.sub(r"\W+", "_", spaced).lower()
 
 
-def _as_text(value: object) -> object:
+def as_text(value: object) -> object:
     return to_text(value) if kind_of(value) in (Kind.BOOL, Kind.NUMBER) else value
 
 
-Text = Annotated[str, BeforeValidator(_as_text)]
-OneOrMore = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+def as_list(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+Text = Annotated[str, BeforeValidator(as_text)]
+OneOrMore = Annotated[list[Item], BeforeValidator(as_list)]
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ Findings = Iterator[Finding]
 
 
 class Model(BaseModel):
+    """Give each key a docstring: `json_schemas.py` makes it the description that editors show."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @model_validator(mode="before")

@@ -14,8 +14,11 @@ if TYPE_CHECKING:
 
 class Relation(Model):
     fields: OneOrMore[Text] = pydantic.Field(min_length=1)
+    """The fields of this dataset that hold the parent's key."""
     dataset: Text
+    """The parent dataset's id."""
     version: pydantic.PositiveInt
+    """The version of the parent's read contract."""
     references: OneOrMore[Text] | None = None
     """The contract's key fields, in the order of `fields`; by default, in the key's own order."""
 

@@ -15,8 +15,11 @@ IGNORED_IN_TYPES = "_-' ."
 
 class Identity(Model):
     blocked: list[Text] = pydantic.Field(default_factory=list)
+    """More values that never count as an identifier, such as a shared mailbox."""
     limits: dict[Text, pydantic.PositiveInt] = pydantic.Field(default_factory=dict)
+    """By identifier type, how many values one entity may hold."""
     restricted: list[Text] = pydantic.Field(default_factory=list)
+    """Identifier types and entity fields to keep out of the outputs."""
 
     @property
     def restricted_types(self) -> set[str]:
@@ -30,14 +33,21 @@ def comparable_type(id_type: str) -> str:
 
 class Settings(Model):
     warehouse: Text | None = None
+    """A duckdb:/// or postgresql:// URL; by default a file in `.rowcall/`. ROWCALL_WAREHOUSE overrides it."""
     output: Text = "out"
+    """The folder for the analytics file and CSV files. ROWCALL_OUTPUT overrides it."""
     timezone: Text = "UTC"
+    """For schedules, dates in file names and timestamps with no offset, such as America/New_York."""
     notify: OneOrMore[Text] = pydantic.Field(default_factory=list)
+    """Where alerts go: Apprise URLs, or slugs of Prefect notification blocks."""
     notify_on: OneOrMore[Literal["completed", "completed_with_rejections", "failed"]] = pydantic.Field(
         default=["completed_with_rejections", "failed"]
     )
+    """The results of a run that send an alert."""
     dask: Text | None = None
+    """A Dask scheduler's address, to map rows on its workers. ROWCALL_DASK overrides it."""
     identity: Identity = pydantic.Field(default_factory=Identity)
+    """The guards against false merges of entities."""
 
 
 def from_environment(value: Any) -> Any:

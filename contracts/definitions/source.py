@@ -21,6 +21,8 @@ READING_OPTIONS = (
 """Those that `init --from` takes."""
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _UNIT = r"([0-9]{1,9}) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?) *"
+DURATION = f"(?:{_UNIT})+"
+ALLOWANCE = r"([0-9]+)|([0-9]+(?:\.[0-9]+)?) ?%"
 
 
 @dataclass(frozen=True)
@@ -37,15 +39,15 @@ class Allowance:
         return f"{self.amount}{'%' * self.is_percentage}"
 
 
-def _allowance(value: object) -> Allowance:
-    if not (match := re.fullmatch(r"([0-9]+)|([0-9]+(?:\.[0-9]+)?) ?%", str(value))):
+def allowance(value: object) -> Allowance:
+    if not (match := re.fullmatch(ALLOWANCE, str(value))):
         raise ValueError("write a count, such as 100, or a percentage, such as 5%")
     return Allowance(Decimal(match[1] or match[2]), match[1] is None)
 
 
 def duration(value: object) -> timedelta:
     text = f"{value}s" if str(value).isdigit() else str(value)
-    if not re.fullmatch(f"(?:{_UNIT})+", text):
+    if not re.fullmatch(DURATION, text):
         raise ValueError("write a duration, such as 90s, 30m, 26h or 2d")
     return timedelta(
         seconds=min(sum(int(count) * _SECONDS[unit[0]] for count, unit in re.findall(_UNIT, text)), 10**10)
@@ -67,46 +69,73 @@ def _delimiter(text: str) -> str:
     return delimiter
 
 
-def _pointer(text: str) -> str:
+def pointer(text: str) -> str:
     if text and not text.startswith("/"):
         raise ValueError(f"a JSON pointer starts with a slash, as in /{text}")
     return text
 
 
-Pointer = Annotated[Text, AfterValidator(_pointer)]
+Pointer = Annotated[Text, AfterValidator(pointer)]
 Duration = Annotated[timedelta, PlainValidator(duration)]
-Limit = Annotated[Allowance, PlainValidator(_allowance)]
+Limit = Annotated[Allowance, PlainValidator(allowance)]
 
 
 class Source(Model):
     id: Text = pydantic.Field(alias="contract_id")
+    """If given, it must equal the file's name without its suffix."""
     description: Text | None = None
+    """What its files are."""
     path: OneOrMore[Text]
+    """Where files arrive: a glob or URL, or a list. `{date}` matches 2026-03-01 or 20260301."""
     storage_options: dict[str, Any] = pydantic.Field(default_factory=dict)
+    """For a URL: options for fsspec, such as credentials. `${NAME}` reads the environment."""
     mappings: OneOrMore[Text] = pydantic.Field(min_length=1)
+    """The mappings that each row goes through. A dataset's id names its identity mapping."""
     declared_uri: Text | None = pydantic.Field(None, alias="uri")
+    """`msg.source_uri` in templates; by default, the source's id."""
     schedule: Text | None = None
+    """Five cron fields in the workspace's time zone, for `rowcall up`."""
     expect_every: Duration | None = None
+    """Fail a run when nothing has arrived for this long, such as 26h."""
     settle: Duration = timedelta(seconds=60)
+    """Scheduled runs leave files younger than this for later."""
     mode: Literal["changes", "snapshot", "replace"] = "changes"
+    """`snapshot` removes the records that the newest file lacks; `replace` does so within one path."""
     occurred_at: Text | None = None
+    """The column that holds each row's time."""
     max_rejected: Limit | None = None
+    """Refuse a file with more rejected rows than this count or percentage."""
     max_deleted: Limit = Allowance(Decimal(20), is_percentage=True)
+    """Refuse a snapshot that would remove more than this count or percentage, and over 10 records."""
     aliases: dict[Text, OneOrMore[Text]] = pydantic.Field(default_factory=dict)
+    """For a column that mappings read, the other names that files give it."""
     optional_columns: OneOrMore[Text] = pydantic.Field(default_factory=list)
+    """Columns that a file may lack."""
 
     format: Literal["csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx"] | None = None
+    """The files' format, where their names mislead."""
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = None
+    """The text's encoding, such as shift_jis, where it cannot be detected."""
     delimiter: Annotated[Text, AfterValidator(_delimiter)] | None = None
+    """The separator: one ASCII character, or `tab`."""
     header_row: pydantic.PositiveInt | None = None
+    """The header's line, where an earlier row looks like it."""
     columns: list[Text] | None = pydantic.Field(None, min_length=1)
+    """The column names of a file with no header."""
     sheet: Text | None = None
+    """The workbook's sheet, where several fit."""
     records_at: Pointer | None = None
+    """A JSON pointer to the array of records, where several could be it."""
     null_values: OneOrMore[Text] = pydantic.Field(default_factory=list)
+    """Cells to read as empty, such as NULL or NA."""
     totals_row: Literal["reject", "load"] = "reject"
+    """What to do with a last row that looks like totals."""
     doubtful_quotes: Literal["reject", "load"] = "reject"
+    """What to do with a quoted cell whose lines look like rows."""
     dates: Literal["dmy", "mdy"] | None = None
+    """Whether the day or the month comes first in 03/02/2026."""
     decimal_mark: Literal[".", ","] | None = None
+    """The decimal mark of the files' numbers."""
 
     @property
     def uri(self) -> str:

@@ -99,6 +99,25 @@ def catalog(*, common: Common = COMMON) -> None:
 
 
 @app.command
+def schemas(
+    *,
+    check: Annotated[bool, Parameter(help="Write nothing, and exit with 1 if one is missing or stale.")] = False,
+    common: Common = COMMON,
+) -> int:
+    """Write the JSON Schemas that give editors completion in the YAML files. Run it again after an upgrade."""
+    result = common.workspace.schemas(check=check)
+    is_behind = any(each["status"] in ("missing", "stale") for each in result["schemas"])
+
+    def show(_: object) -> None:
+        rows = ([each[key] for key in ("file", "status", "describes", "first_line")] for each in result["schemas"])
+        print_table(("schema", "status", "describes", "files that start with"), rows)
+        say(*["", "Run this without --check to write them."] * is_behind)
+
+    common.print(result, show)
+    return int(is_behind)
+
+
+@app.command
 def document(
     reference: Annotated[str, Parameter(help="The document's id, or a digest.")],
     /,
