@@ -91,6 +91,11 @@ def test_the_interface_and_its_pack(tmp_path):
     assert [each["id"] for each in Workspace(tmp_path / "team").packs()] == ["example.tasks"]
 
 
+def test_trying_and_backfilling_the_example(tmp_path):
+    Workspace.init(tmp_path)
+    assert [followed(page, tmp_path).returncode for page in ("templates.md", "records.md")] == [0, 0]
+
+
 def test_monitoring_restoring_and_upgrading(tmp_path):
     shop = Workspace.init(tmp_path)
     shop.ingest()
