@@ -18,7 +18,7 @@ import polars as pl
 from benchmarks.generate import clinic_export
 from benchmarks.measure import HERE
 from rowcall.contracts.data import jsontext
-from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.data.structures import Objects
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.liquid.message import Message, Naming

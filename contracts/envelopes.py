@@ -6,7 +6,7 @@ from functools import cached_property
 import polars as pl
 import polars_hash
 
-from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.data.structures import Objects
 from rowcall.contracts.data.values import dump_json, load_json
 from rowcall.contracts.definitions.adapters import Webhook

@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 import polars as pl
 
-from rowcall.contracts.data.column import Column, choose
+from rowcall.contracts.data.column import Column
+from rowcall.contracts.data.combining import choose
 from rowcall.contracts.data.series import repeat
 from rowcall.contracts.data.structures import Arrays, Objects
 from rowcall.contracts.liquid import syntax

@@ -12,7 +12,7 @@ from rowcall.connectors.models import Endpoint
 from rowcall.connectors.warehouse import answers
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.contracts import limits
-from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.data.series import where
 from rowcall.contracts.data.structures import parsed
 from rowcall.contracts.data.values import Kind

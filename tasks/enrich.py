@@ -9,7 +9,8 @@ import polars as pl
 
 from rowcall.connectors.completions import INVALID_ANSWER
 from rowcall.connectors.readers.block import PLACE
-from rowcall.contracts.data.column import Cells, Column
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column
 from rowcall.contracts.data.series import repeat, where
 from rowcall.contracts.data.structures import Objects
 from rowcall.contracts.data.values import Kind

@@ -8,7 +8,8 @@ import polars as pl
 
 from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE, Layout, fault
 from rowcall.connectors.readers.parse import Chunk, parse
-from rowcall.contracts.data.column import Cells, Column, nil
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column, nil
 from rowcall.contracts.data.series import joined, repeat
 from rowcall.contracts.data.structures import parsed
 from rowcall.contracts.data.values import Kind

@@ -12,7 +12,9 @@ from rowcall.connectors.readers.text import UNDECODED, UNDECODED_PREFIX
 from rowcall.connectors.readers.totals import doubting_totals
 from rowcall.connectors.readers.workbook_cells import ERRORS, UNCALCULATED
 from rowcall.contracts.data import jsontext
-from rowcall.contracts.data.column import Cells, Column, choose, nil
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column, nil
+from rowcall.contracts.data.combining import choose
 from rowcall.contracts.data.series import placement, where
 from rowcall.contracts.data.structures import Member, Objects
 from rowcall.contracts.data.values import Kind

@@ -6,7 +6,8 @@ import sqlalchemy as sa
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.records import Store, payload_value, store_of
 from rowcall.connectors.warehouse.sqltypes import sql_type
-from rowcall.contracts.data.column import Cells, Column
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column
 from rowcall.contracts.data.structures import Objects
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.dataset import Dataset

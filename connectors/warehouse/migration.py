@@ -12,7 +12,7 @@ from rowcall.connectors.warehouse.positions import Positions
 from rowcall.connectors.warehouse.records import Store, store_of
 from rowcall.connectors.warehouse.registry import ADAPTER, DATASET, Entry
 from rowcall.connectors.warehouse.views import public_views
-from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.model import Finding, Findings

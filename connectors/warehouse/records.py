@@ -11,7 +11,7 @@ from sqlalchemy import BigInteger, Integer, Text
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.sqltypes import JSON, TIMESTAMP, UUID, sql_type
 from rowcall.connectors.warehouse.tables import SCHEMA
-from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.data.structures import Objects
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER

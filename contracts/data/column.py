@@ -5,13 +5,13 @@ build stay as columns until something needs their text.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import polars as pl
 
 from rowcall.contracts.data import jsontext
-from rowcall.contracts.data.series import compute, counting, in_python, patched, placement, repeat, where
+from rowcall.contracts.data.series import counting, in_python, patched, repeat, where
 from rowcall.contracts.data.values import CONTAINERS, LITERAL, Kind, decode, encode, load_json, to_text
 
 Value = TypeVar("Value")
@@ -135,64 +135,6 @@ class Column(ABC):
         return text.fill_null("null")
 
 
-class Cells(Column):
-    """Values held as text, each with its kind."""
-
-    def __init__(self, text: pl.Series, kinds: Kind | pl.Series = Kind.STRING) -> None:
-        self.height = text.len()
-        self._given = text, kinds
-        found = [kinds] if isinstance(kinds, Kind) else map(Kind, kinds.unique())
-        self.held = frozenset(found) - {Kind.NIL}
-        self._members: dict[str, Column] = {}
-
-    @classmethod
-    def of(cls, items: Sequence[object]) -> "Cells":
-        pairs = [encode(item) for item in items]
-        text = pl.Series([text for _, text in pairs], dtype=pl.String)
-        return cls(text, pl.Series([kind.value for kind, _ in pairs], dtype=pl.UInt8))
-
-    @classmethod
-    def from_json(cls, text: pl.Series) -> "Cells":
-        kinds, text = jsontext.unpack(text)
-        return cls(text, kinds)
-
-    def _text(self) -> pl.Series:
-        return self._given[0]
-
-    def _kinds(self) -> pl.Series:
-        text, kinds = self._given
-        return text.is_not_null().cast(pl.UInt8) * kinds.value if isinstance(kinds, Kind) else kinds
-
-    @lazy
-    def _split(self) -> dict[str, pl.DataFrame]:
-        return jsontext.split_objects(where(self.is_kind(Kind.OBJECT), self.text))
-
-    def keys(self) -> list[str]:
-        return list(self._split) if self.holds(Kind.OBJECT) else []
-
-    def has(self, key: str) -> pl.Series:
-        if not self.holds(Kind.OBJECT) or key not in self._split:
-            return super().has(key)
-        return placement(self.height, self._split[key]["row"]).is_not_null()
-
-    def member(self, key: str) -> Column:
-        if not self.holds(Kind.OBJECT) or key not in self._split:
-            return nil(self.height)
-        if key not in self._members:
-            rows, text = self._split[key]["row"], self._split[key]["value"]
-            is_in_place = rows.len() == self.height and (rows == counting(self.height)).all()
-            self._members[key] = Cells.from_json(text if is_in_place else text.gather(placement(self.height, rows)))
-        return self._members[key]
-
-    @lazy
-    def _elements(self) -> Elements:
-        lists = jsontext.split_arrays(where(self.is_kind(Kind.ARRAY), self.text))
-        return Elements.packed(lists.list.len(), Cells.from_json(lists.explode().drop_nulls()))
-
-    def elements(self) -> Elements:
-        return self._elements if self.holds(Kind.ARRAY) else super().elements()
-
-
 class Constant(Column):
     """The same scalar in every row."""
 
@@ -216,14 +158,6 @@ class Constant(Column):
 
 def nil(height: int) -> Column:
     return Constant(None, height)
-
-
-def booleans(mask: pl.Series) -> Column:
-    return Cells(mask.cast(pl.String), Kind.BOOL)
-
-
-def integers(numbers: pl.Series) -> Column:
-    return Cells(numbers.cast(pl.String), Kind.NUMBER)
 
 
 class Taken(Column):
@@ -258,74 +192,3 @@ class Taken(Column):
 
     def take(self, rows: pl.Series) -> Column:
         return Taken(self.source, self.rows.gather(rows))
-
-
-class Stacked(Column):
-    """Several columns, one below the other."""
-
-    def __init__(self, parts: Sequence[Column]) -> None:
-        self.parts = parts
-        self.height = sum(part.height for part in parts)
-        self.held = frozenset().union(*(part.held for part in parts))
-        self.nesting = max(part.nesting for part in parts) + 1
-        self._members: dict[str, Column] = {}
-
-    def _text(self) -> pl.Series:
-        return pl.concat([part.text for part in self.parts], rechunk=True)
-
-    def _kinds(self) -> pl.Series:
-        return pl.concat([part.kinds for part in self.parts], rechunk=True)
-
-    def json(self) -> pl.Series:
-        return pl.concat([part.json() for part in self.parts], rechunk=True)
-
-    def keys(self) -> list[str]:
-        return list(dict.fromkeys(key for part in self.parts for key in part.keys()))
-
-    def has(self, key: str) -> pl.Series:
-        return pl.concat([part.has(key) for part in self.parts], rechunk=True)
-
-    def member(self, key: str) -> Column:
-        if key not in self._members:
-            self._members[key] = stacked([part.member(key) for part in self.parts])
-        return self._members[key]
-
-    def elements(self) -> Elements:
-        runs = [part.elements() for part in self.parts]
-        starts, offset = [], 0
-        for run in runs:
-            starts.append(run.starts + offset)
-            offset += run.flat.height
-        lengths = pl.concat([run.lengths for run in runs])
-        return Elements(pl.concat(starts), lengths, Stacked([run.flat for run in runs]))
-
-
-def stacked(parts: Sequence[Column]) -> Column:
-    return parts[0] if len(parts) == 1 else Stacked(parts)
-
-
-def assemble(height: int, parts: Sequence[tuple[pl.Series, Column]]) -> Column:
-    """One column from values for ascending sets of rows. A later part wins; a row in no part is nil."""
-    parts = [(rows, column) for rows, column in parts if rows.len()]
-    if not parts:
-        return nil(height)
-    if parts[-1][0].len() == height:
-        return parts[-1][1]
-    return stacked([column for _, column in parts]).take(
-        placement(height, pl.concat([rows for rows, _ in parts], rechunk=True))
-    )
-
-
-def choose(mask: pl.Series, chosen: Column, other: Column) -> Column:
-    if mask.all():
-        return chosen
-    if not mask.any():
-        return other
-    if chosen.holds(*CONTAINERS) or other.holds(*CONTAINERS):
-        rows = compute(
-            pl.when("mask").then("row").otherwise(pl.col("row") + mask.len()), mask=mask, row=counting(mask.len())
-        )
-        return Stacked([chosen, other]).take(rows)
-    held = chosen.held | other.held
-    kinds = next(iter(held)) if len(held) == 1 else where(mask, chosen.kinds, other.kinds)
-    return Cells(where(mask, chosen.text, other.text), kinds)

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from rowcall.contracts.data import jsontext
-from rowcall.contracts.data.column import Cells, Column, Elements, Stacked, assemble, choose, nil
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column, Elements, nil
+from rowcall.contracts.data.combining import Stacked, assemble, choose
 from rowcall.contracts.data.series import counting, joined, placement, repeat
 from rowcall.contracts.data.values import Kind, quote
 

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 import polars as pl
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.definitions.adapters import Adapter, CsvFile, Webhook
 from rowcall.contracts.definitions.builtin import BUILT_IN, OWN_TABLES
 from rowcall.contracts.definitions.dataset import (

@@ -6,7 +6,8 @@ from functools import reduce
 
 import polars as pl
 
-from rowcall.contracts.data.column import Column, choose, nil
+from rowcall.contracts.data.column import Column, nil
+from rowcall.contracts.data.combining import choose
 from rowcall.contracts.data.structures import Arrays
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.interfaces.claim import Claim

@@ -6,7 +6,9 @@ from typing import Any
 import polars as pl
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.column import Cells, Column, Constant, Elements, assemble, booleans, choose, integers, nil
+from rowcall.contracts.data.cells import Cells, booleans, integers
+from rowcall.contracts.data.column import Column, Constant, Elements, nil
+from rowcall.contracts.data.combining import assemble, choose
 from rowcall.contracts.data.series import counting, joined, placement, repeat, where
 from rowcall.contracts.data.structures import Arrays
 from rowcall.contracts.data.values import CONTAINERS, TEXTS, Kind, kind_of

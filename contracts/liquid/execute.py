@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.column import Cells, Column, Constant, assemble, choose, stacked
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column, Constant
+from rowcall.contracts.data.combining import assemble, choose, stacked
 from rowcall.contracts.data.series import counting, joined, placement, repeat, where
 from rowcall.contracts.data.structures import Arrays, Member, Objects, join_by_row
 from rowcall.contracts.data.values import TEXTS, Kind

@@ -8,7 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.contracts.data.column import Column, Constant, Taken, choose, lazy
+from rowcall.contracts.data.column import Column, Constant, Taken, lazy
+from rowcall.contracts.data.combining import choose
 from rowcall.contracts.data.series import repeat
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.names import visible

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.contracts.data.column import Cells, Column, assemble, nil
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column, nil
+from rowcall.contracts.data.combining import assemble
 from rowcall.contracts.data.series import counting
 from rowcall.contracts.liquid.setting import Setting
 

@@ -9,7 +9,9 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.contracts.data.column import Cells, Column, assemble, nil
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column, nil
+from rowcall.contracts.data.combining import assemble
 from rowcall.contracts.data.series import counting, placement, repeat
 from rowcall.contracts.data.structures import from_python
 from rowcall.contracts.liquid import engine, execute, shape, syntax

@@ -2,7 +2,9 @@
 
 import polars as pl
 
-from rowcall.contracts.data.column import Cells, Column, choose
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column
+from rowcall.contracts.data.combining import choose
 from rowcall.contracts.data.series import per_distinct, repeat, where
 from rowcall.contracts.data.structures import Arrays, Member, Objects, opened, parsed
 from rowcall.contracts.data.values import Kind

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import polars as pl
 
-from rowcall.contracts.data.column import Cells, Column, Elements
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column, Elements
 from rowcall.contracts.data.series import in_python, patched
 from rowcall.contracts.data.values import Kind, dump_json
 from rowcall.contracts.errors import json_pointer

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.contracts.data.column import Cells, Column, nil
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column, nil
 from rowcall.contracts.data.series import repeat
 from rowcall.contracts.data.structures import Member, Objects
 from rowcall.contracts.data.values import Kind

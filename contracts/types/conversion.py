@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from rowcall.contracts.data.column import Cells, Column, Constant, choose, nil
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column, Constant, nil
+from rowcall.contracts.data.combining import choose
 from rowcall.contracts.data.series import has_nul, repeat, where
 from rowcall.contracts.data.structures import opened
 from rowcall.contracts.data.values import CONTAINERS

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.data.values import Kind
 
 TIME_FORMAT = "%H:%M:%S%.f"

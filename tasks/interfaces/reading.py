@@ -11,7 +11,7 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.interface_views import table_of
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.contracts.data import jsontext
-from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.data.values import Kind, load_json
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import Problem, UsageError, json_pointer

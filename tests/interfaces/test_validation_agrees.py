@@ -10,7 +10,7 @@ import jsonschema
 import polars as pl
 import pytest
 
-from rowcall.contracts.data.column import Cells
+from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.data.values import load_json
 from rowcall.contracts.schemas import single
 from rowcall.contracts.schemas.validator import Validator

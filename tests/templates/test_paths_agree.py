@@ -5,7 +5,8 @@ from random import Random
 import polars as pl
 import pytest
 
-from rowcall.contracts.data.column import Cells, Constant
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Constant
 from rowcall.contracts.liquid.message import Message, Naming
 from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
 from rowcall.contracts.liquid.template import Mode, Template

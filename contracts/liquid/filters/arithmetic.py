@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.column import Cells, Column, Constant
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column, Constant
 from rowcall.contracts.data.series import compute, is_blank, placement, repeat, where
 from rowcall.contracts.data.values import CONTAINERS, SPACES, TEXTS, Kind, Numeral, kind_of
 from rowcall.contracts.liquid.conditions import EXACT, FITS_EXACT, scalar_text

@@ -8,7 +8,9 @@ from liquid.builtin.filters import array as stock
 from liquid.filter import flatten
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.column import Cells, Column, Constant, booleans, choose, integers
+from rowcall.contracts.data.cells import Cells, booleans, integers
+from rowcall.contracts.data.column import Column, Constant
+from rowcall.contracts.data.combining import choose
 from rowcall.contracts.data.series import counting, placement, where
 from rowcall.contracts.data.structures import Arrays, join_by_row
 from rowcall.contracts.data.values import CONTAINERS, TEXTS, Kind, to_text

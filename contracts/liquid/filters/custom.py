@@ -8,7 +8,8 @@ import polars as pl
 import polars_hash
 
 from rowcall.contracts.data import jsontext
-from rowcall.contracts.data.column import Cells, Column
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column
 from rowcall.contracts.data.series import by_group, compute, in_python, is_blank, joined, patched, repeat, where
 from rowcall.contracts.data.values import JsonText, Kind, decode, dump_json, quote, to_text
 from rowcall.contracts.liquid.filters import clock

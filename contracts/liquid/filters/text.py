@@ -10,7 +10,8 @@ from liquid import Environment
 from liquid.builtin.filters import string as stock
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.column import Cells, Column, Elements
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.column import Column, Elements
 from rowcall.contracts.data.series import compute, joined, patched, where
 from rowcall.contracts.data.structures import Arrays
 from rowcall.contracts.data.values import SPACES, Kind, Numeral, to_text
