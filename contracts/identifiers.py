@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from rowcall.contracts.data.series import patched
 from rowcall.contracts.definitions.builtin import IDENTIFICATIONS, IDENTIFIERS
 
 # The keys for an identifier's uri, type and value, in each of the two lists that templates write.
@@ -16,9 +17,8 @@ PARTS = ("uri", "id_type", "id_number")
 _PLACEHOLDER = r"(?i)^(?:n/?a|#n/a|n\.a\.?|null|nil|none|nan|unknown|undefined|-1|[-0 ._?/]*)$"
 
 
-def tidied(id_type: pl.Expr, value: pl.Expr) -> pl.Expr:
-    value = value.str.strip_chars()
-    return pl.when(id_type.str.contains("(?i)^email$")).then(value.str.to_lowercase()).otherwise(value)
+def tidied(id_type: pl.Series, value: pl.Series) -> pl.Series:
+    return patched(value.str.strip_chars(), id_type.str.contains("(?i)^email$"), lambda rows: rows.str.to_lowercase())
 
 
 def is_usable(value: pl.Expr, blocked: Sequence[str]) -> pl.Expr:

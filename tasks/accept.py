@@ -1,10 +1,13 @@
 """What accepted rows give: records, claims on identifiers, and descriptions of entities."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import permutations
 
 import polars as pl
 
 from rowcall.connectors.readers.block import LINE, PLACE
+from rowcall.connectors.warehouse.tables import ENTITY_FIELDS
 from rowcall.contracts.data.series import placement
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.entities.claims import claims_of
@@ -16,8 +19,14 @@ from rowcall.tasks.upsert import record_digest, values_digest
 @dataclass
 class Accepted:
     records: pl.DataFrame | None = None
-    entity_records: list[pl.DataFrame] = field(default_factory=list)
+    entity_records: pl.DataFrame | None = None
+    entity_fields: pl.DataFrame | None = None
+    """Like entity records, but from MDM input."""
     claims: list[pl.DataFrame] = field(default_factory=list)
+
+    @property
+    def descriptions(self) -> pl.DataFrame | None:
+        return self.entity_fields if self.entity_records is None else self.entity_records
 
 
 def accept(batch: Batch, done: Evaluation, is_accepted: pl.Series) -> Accepted:
@@ -47,18 +56,29 @@ def accept(batch: Batch, done: Evaluation, is_accepted: pl.Series) -> Accepted:
         given.claims.append(claims_of(_kept(found, is_accepted.gather(found["row"])), rows.origin[LINE]))
     if mapping.writes_entities:
         values = done.values.with_columns(pl.col(each.name).fill_null(each) for each in subjects.fields)
-        given.entity_records.append(
-            _kept(_entity_records(values, envelope, _identifiers_digest(subjects, rows.height)), is_accepted)
+        given.entity_records = _kept(
+            _entity_records(values, envelope, _identifiers_digest(subjects, rows.height)), is_accepted
         )
     elif subjects.fields.width:
         says_something = (
             subjects.fields.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
             & envelope["_subject"].is_not_null()
         )
-        given.entity_records.append(
-            _kept(_entity_records(subjects.fields, envelope, None), is_accepted & says_something)
-        )
+        given.entity_fields = _kept(_entity_records(subjects.fields, envelope, None), is_accepted & says_something)
     return given
+
+
+def drop_needless_fields(accepted: Sequence[Accepted]) -> None:
+    """MDM input only fills blanks, so it adds nothing where the same line's record of its subject has none."""
+    for own, other in permutations(accepted, 2):
+        fields, records = own.entity_fields, other.entity_records
+        if fields is None or records is None or records.is_empty():
+            continue
+        is_full = pl.all_horizontal(pl.col(name).is_not_null() for name in fields.columns if name in ENTITY_FIELDS)
+        nearest = records["_order"].search_sorted(fields["_order"]).clip(upper_bound=records.height - 1)
+        full = records.select("_order", pl.when(is_full).then("_subject")).gather(nearest)
+        is_covered = (full["_order"] == fields["_order"]) & (full["_subject"] == fields["_subject"])
+        own.entity_fields = fields.filter(~is_covered.fill_null(False))
 
 
 def _kept(frame: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:

@@ -19,6 +19,7 @@ from rowcall.contracts.definitions.dataset import CREATE
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.outcomes import INGEST
 from rowcall.tasks import read
+from rowcall.tasks.accept import drop_needless_fields
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.columns import Expectations
 from rowcall.tasks.entities.claims import Claims
@@ -82,9 +83,9 @@ class Gathered:
             self.rejections.add(frame)
             self.stages.update({(roll.mapping, at): count for at, count in frame["stage"].value_counts().iter_rows()})
             self.rejected_keys.get(dataset.id, []).append(frame[KEY])
-        for frame in roll.accepted.entity_records:
-            self.entity_records.add(frame)
-            self.described[roll.mapping] += int(frame["_is_record"].sum())
+        if (described := roll.accepted.descriptions) is not None:
+            self.entity_records.add(described)
+            self.described[roll.mapping] += int(described["_is_record"].sum())
         for frame in roll.accepted.claims:
             self.claims.add(frame)
         if roll.parents is not None:
@@ -110,6 +111,9 @@ def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.Da
     rolls = list(
         call_rolls(batch, [read.rows_for(batch, chunk, mapping, setting) for mapping in batch.mappings], exclusions)
     )
+    # A backfill's rows must all stay, as each takes back what it said before.
+    if batch.kind == INGEST:
+        drop_needless_fields([roll.accepted for roll in rolls])
     notes = notes_on(batch, block, rolls) if batch.takes_notes else None
     return Mapped(block.height, chunk.row.keys(), [replace(roll, evaluation=None) for roll in rolls], notes)
 

@@ -1,11 +1,15 @@
 """MDM: who each row is about. Gives the usable identifiers, and the entity fields that came with them."""
 
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import polars as pl
 import polars_hash
 
 from rowcall.contracts import identifiers, limits
+from rowcall.contracts.data.coding import combinations
 from rowcall.contracts.data.column import Column
 from rowcall.contracts.data.series import has_nul, placement, where
 from rowcall.contracts.data.structures import parsed
@@ -60,7 +64,7 @@ def find_subjects(rows: Rows, transformed: Transformed, batch: Batch, problems: 
 
 
 def usable(found: pl.DataFrame, batch: Batch) -> pl.DataFrame:
-    tidy = found.with_columns(id_number=identifiers.tidied(pl.col("id_type"), pl.col("id_number")))
+    tidy = found.with_columns(id_number=identifiers.tidied(found["id_type"], found["id_number"]))
     tidy = tidy.filter(identifiers.is_usable(pl.col("id_number"), batch.settings.identity.blocked))
     return tidy.with_columns(hash=identifier_hash(batch.hash_seed))
 
@@ -86,21 +90,30 @@ def _listed(holder: Column, key: str, applies: pl.Series, problems: Problems) ->
     report(~items.is_kind(Kind.OBJECT), shape, key)
     parts = {}
     for part, names in zip(PARTS, SPELLINGS[key], strict=True):
-        name, text = f"{key}[].{names[0]}", None
-        for spelling in (each for each in names if each == names[0] or each in items.keys()):
-            member = items.member(spelling)
-            report(member.is_kind(*CONTAINERS), f"`{name}` must be one value.", name)
-            trimmed = scalar_text(member).str.strip_chars()
-            text = trimmed if text is None else where(text != "", text, trimmed)
-        assert text is not None
+        name = f"{key}[].{names[0]}"
+        members = [items.member(each) for each in names if each == names[0] or each in items.keys()]
+        few = combinations(members)
+        read = _part(few.columns).gather(few.codes) if few else _part(members)
+        report(read["is_container"], f"`{name}` must be one value.", name)
         if part != "id_number":
-            report(
-                text.fill_null("") == "",
-                f"`{name}` is blank; every identifier needs one, or it can match nothing.",
-                name,
-            )
-        is_unfit = has_nul(text) | (text.str.len_bytes() > limits.KEY_BYTES)
-        report(is_unfit, f"`{name}` holds a NUL character or more than {limits.KEY_BYTES:,} bytes.", name)
-        parts[part] = text
+            report(read["is_blank"], f"`{name}` is blank; every identifier needs one, or it can match nothing.", name)
+        report(read["is_unfit"], f"`{name}` holds a NUL character or more than {limits.KEY_BYTES:,} bytes.", name)
+        parts[part] = read["text"]
     found = pl.DataFrame({"row": owners, **parts})
     return found if counts.all() else found.filter(counts)
+
+
+def _part(spellings: Sequence[Column]) -> pl.DataFrame:
+    """The first of a key's spellings that is not blank, trimmed, and what may be wrong with it."""
+    text = reduce(
+        lambda one, other: where(one != "", one, other), (scalar_text(each).str.strip_chars() for each in spellings)
+    )
+    sizes = text.str.len_bytes().fill_null(0)
+    return pl.DataFrame(
+        {
+            "text": text,
+            "is_container": reduce(or_, (each.is_kind(*CONTAINERS) for each in spellings)),
+            "is_blank": sizes == 0,
+            "is_unfit": has_nul(text) | (sizes > limits.KEY_BYTES),
+        }
+    )

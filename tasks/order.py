@@ -1,30 +1,27 @@
 """For each key the highest position wins."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import polars as pl
 
-from rowcall.contracts.data.series import counting, repeat
+from rowcall.contracts.data.series import repeat
 from rowcall.contracts.outcomes import OUTCOMES
-from rowcall.tasks.batch import position, revision_of
+from rowcall.tasks.batch import revision_of
 
+POSITION = ("occurred_at", "_order")
 OUTCOME = pl.Enum(OUTCOMES)
 
 
-def newest_by(rows: pl.DataFrame, key: str, rank: pl.Expr | None = None) -> pl.DataFrame:
+def newest_by(rows: pl.DataFrame, key: str, ranks: Sequence[str] = POSITION) -> pl.DataFrame:
     """Of rows at an equal position, the one that comes last."""
     if rows[key].hash().n_unique() == rows.height:
         return rows
-    ranks = rows.select(key, rank=position() if rank is None else rank)
-    order = (
-        counting(rows.height)
-        if ranks["rank"].is_sorted()
-        else ranks.with_row_index().sort("rank", maintain_order=True)["index"]
-    )
-    lasts = (
-        ranks[key].gather(order).to_frame().lazy().with_row_index().group_by(key).agg(pl.col("index").max()).collect()
-    )
-    return rows.filter(repeat(False, rows.height, pl.Boolean).scatter(order.gather(lasts["index"]), True))
+    keys = rows.select(key).with_row_index()
+    if not all(rows[name].is_sorted() for name in ranks):
+        keys = keys.gather(rows.select(pl.arg_sort_by(ranks, maintain_order=True)).to_series())
+    lasts = keys.lazy().group_by(key).agg(pl.col("index").last()).collect()["index"]
+    return rows.filter(repeat(False, rows.height, pl.Boolean).scatter(lasts, True))
 
 
 def outcome(is_stale: pl.Expr, is_live: pl.Expr, is_same: pl.Expr, is_tombstone: pl.Expr) -> pl.Expr:

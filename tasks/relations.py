@@ -11,9 +11,8 @@ from rowcall.connectors.warehouse.records import KEY, Store, store_of
 from rowcall.contracts.definitions.dataset import DELETE
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.relations import Reference
-from rowcall.tasks.order import newest_by
 from rowcall.tasks.rows import Problems
-from rowcall.tasks.upsert import STORED, rank, with_state
+from rowcall.tasks.upsert import STORED, rank, winners, with_state
 from rowcall.tasks.validate import key_text
 
 _MATCH = "% match"
@@ -44,7 +43,7 @@ def missing_parents(
     live = _stored(store, theirs, wanted)
     live = live if removed is None else live.join(removed, on=KEY, how="anti")
     for part in records[store.dataset.id].parts() if store.dataset.id in records else ():
-        rows = with_state(store, newest_by(part, KEY, rank(store.dataset)))
+        rows = with_state(store, winners(part, store.dataset))
         rows = rows.filter((rank(store.dataset) >= rank(store.dataset, STORED)).fill_null(True))
         landing = rows.select(KEY, _matches(rows, theirs)).filter(rows["_lifecycle"] != DELETE)
         live = pl.concat([live.join(rows, on=KEY, how="anti"), landing])

@@ -163,7 +163,9 @@ def of_entity(subject: Subject, reference: str, definitions: Definitions) -> Non
         if reference.count(":") < 2 or find_identifiers(subject.warehouse, reference).height:
             raise
         identifiers = pl.DataFrame([reference.strip().rsplit(":", 2)], PARTS, orient="row")
-        identifiers = identifiers.with_columns(id_number=tidied(pl.col("id_type"), pl.col("id_number")), lead=0)
+        identifiers = identifiers.with_columns(
+            id_number=tidied(identifiers["id_type"], identifiers["id_number"]), lead=0
+        )
     _add_children(subject, definitions)
     for name, records in subject.datasets.items():
         subject.mark(records.keys, fingerprints.of_subjects_key(subject.salt, name, pl.col("value")))

@@ -11,7 +11,7 @@ from rowcall.connectors.warehouse.records import KEY, Store
 from rowcall.contracts.definitions.dataset import CREATE, DELETE, Dataset
 from rowcall.tasks.batch import Batch, position
 from rowcall.tasks.entities.resolve import entity_id
-from rowcall.tasks.order import count_outcomes, newest_by, outcome, outranked_in_file
+from rowcall.tasks.order import POSITION, count_outcomes, newest_by, outcome, outranked_in_file
 from rowcall.tasks.outbox import queue_versions
 
 # No field's column can hold a colon.
@@ -31,6 +31,10 @@ def record_digest(dataset: Dataset) -> pl.Expr:
 def rank(dataset: Dataset, suffix: str = "") -> pl.Expr:
     """With `strategy: row` a file's new revision replaces its rows, whatever times they carry."""
     return pl.col(f"_order{suffix}") if dataset.has_row_key else position(suffix)
+
+
+def winners(rows: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
+    return newest_by(rows, KEY, ["_order"] if dataset.has_row_key else POSITION)
 
 
 def with_state(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
@@ -79,7 +83,7 @@ class Upserter:
 
     def upsert(self, rows: pl.DataFrame) -> Counter[tuple[str, str]]:
         """Returns the outcomes of the rows that win within the batch; the others are stale."""
-        rows = with_state(self.store, self._stamped(newest_by(rows, KEY, rank(self.dataset))))
+        rows = with_state(self.store, self._stamped(winners(rows, self.dataset)))
         is_same = pl.all_horizontal(
             pl.col(name).eq_missing(pl.col(name + STORED)) for name in ("_digest", *self.store.stamps)
         )

@@ -6,7 +6,6 @@ import polars as pl
 
 from rowcall.connectors.readers.block import FAULT, ORIGINAL, Layout, fault, refusal
 from rowcall.connectors.readers.csv_grammar import TEXT_FORMULA, Grammar
-from rowcall.connectors.readers.csv_records import IS_TIDY
 from rowcall.contracts.data.series import placement
 from rowcall.contracts.definitions.names import INVISIBLE
 
@@ -18,7 +17,7 @@ _REPEATED = "This line repeats the header. Remove it, or discard the rejection."
 def split_cells(block: pl.DataFrame, layout: Layout, wanted: Sequence[int]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The block with its faults marked, and the wanted cells, named by index. A faulty row's cells are null."""
     grammar = layout.grammar
-    is_tidy = block[IS_TIDY] if IS_TIDY in block else block[ORIGINAL].str.contains(grammar.tidy_row)
+    is_tidy = block[ORIGINAL].str.contains(grammar.tidy_row)
     wanted = wanted or [0]
     cells = _read_tidy(block[ORIGINAL].filter(is_tidy), layout, wanted)
     if not is_tidy.all():
@@ -42,7 +41,8 @@ def split_cells(block: pl.DataFrame, layout: Layout, wanted: Sequence[int]) -> t
     if layout.has_text_formulas:
         cells = cells.select(pl.all().str.replace(TEXT_FORMULA, "$1"))
     _refuse_a_reordered_header(cells, layout)
-    block = block.with_columns(fault(pl.lit(_is_header(cells, layout)), "repeated_header", _REPEATED))
+    if (is_header := _is_header(cells, layout)).any():
+        block = block.with_columns(fault(pl.lit(is_header), "repeated_header", _REPEATED))
     return block, cells if block[FAULT].null_count() == block.height else cells.select(
         pl.when(block[FAULT].is_null()).then(pl.all())
     )
@@ -74,7 +74,8 @@ def _refuse_a_reordered_header(cells: pl.DataFrame, layout: Layout) -> None:
     """The rows below such a line would land in the wrong fields."""
     names = [name for name in layout.columns or () if name]
     for column in cells.columns:
-        cells = cells.filter(pl.col(column).is_in(names))
+        if cells.height:
+            cells = cells.filter(pl.col(column).is_in(names))
     if cells.width > 1 and cells.height:
         is_each_once = cells.select(pl.concat_list(pl.all()).list.n_unique() == cells.width).to_series()
         if (is_each_once & ~_is_header(cells, layout)).any():

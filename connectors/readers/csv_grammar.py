@@ -52,6 +52,11 @@ class Grammar:
         return f'^(?:{self.cell}{self.separator})*{self._padding}"{_INSIDE}$'
 
     @property
+    def may_open(self) -> str:
+        """True of every line that `opens`, and quicker to test, since it is matched from the end."""
+        return f'(?:^|{self.separator}){self._padding}"{_INSIDE}$'
+
+    @property
     def stays_open(self) -> str:
         """A line that starts and ends inside quoted cells."""
         return f'^{_INSIDE}(?:$|"{self._padding}{self.separator}{self.opens[1:]})'

@@ -9,7 +9,6 @@ from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Layout, faul
 from rowcall.connectors.readers.csv_spans import IS_ROWS, judged
 from rowcall.contracts import limits
 
-IS_TIDY = "is_tidy"
 _UNCLOSED = "A quote opens on this line and is not closed. Close it, or double it if it is part of the text."
 
 
@@ -24,7 +23,6 @@ def records(
         lines = block.filter(pl.col(LINE) > after_line).with_columns(
             pl.col("whole").str.strip_chars_end("\r\n").alias(ORIGINAL)
         )
-        lines = lines.with_columns(original.str.contains(grammar.tidy_row).alias(IS_TIDY))
         block = next(blocks, None)
         rows, held = _grouped(
             lines if held is None else pl.concat([held, lines]), layout, trusts_quotes, is_last=block is None
@@ -39,8 +37,8 @@ def _grouped(
 ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     """The rows, and the lines at the end whose quote may yet close in the next block."""
     grammar = layout.grammar
-    untidy = (~lines[IS_TIDY]).arg_true()
-    openers = untidy.filter(lines[ORIGINAL].gather(untidy).str.contains(grammar.opens)).to_numpy().astype(np.int64)
+    suspects = lines[ORIGINAL].str.contains(grammar.may_open).arg_true()
+    openers = suspects.filter(lines[ORIGINAL].gather(suspects).str.contains(grammar.opens)).to_numpy().astype(np.int64)
     if not openers.size:
         return faultless(lines), None
     text = lines[ORIGINAL]
@@ -61,7 +59,7 @@ def _grouped(
     held = None
     if chosen.size and runs_on[chosen[-1]]:
         held, lines, chosen = lines[int(openers[chosen[-1]]) :], lines[: int(openers[chosen[-1]])], chosen[:-1]
-    spans = spans.head(chosen.size).with_columns(pl.col(ORIGINAL).str.contains(grammar.tidy_row).alias(IS_TIDY))
+    spans = spans.head(chosen.size)
     covered = pl.select(pl.int_ranges(pl.Series(openers[chosen]), pl.Series(ends[chosen] + 1))).to_series().explode()
     index = pl.int_range(pl.len())
     singles = faultless(lines).with_columns(

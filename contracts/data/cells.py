@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import polars as pl
 
 from rowcall.contracts.data import jsontext
-from rowcall.contracts.data.column import Column, Elements, lazy, nil
+from rowcall.contracts.data.column import Coded, Column, Elements, is_few, lazy, nil
 from rowcall.contracts.data.series import counting, placement, where
-from rowcall.contracts.data.values import Kind, encode
+from rowcall.contracts.data.values import CONTAINERS, Kind, encode
+
+_SAMPLE_ROWS = 4096
 
 
 class Cells(Column):
@@ -37,6 +39,18 @@ class Cells(Column):
     def _kinds(self) -> pl.Series:
         text, kinds = self._given
         return text.is_not_null().cast(pl.UInt8) * kinds.value if isinstance(kinds, Kind) else kinds
+
+    def _coded(self) -> Coded | None:
+        if len(self.held) != 1 or self.holds(*CONTAINERS) or not is_few(1, self.height):
+            return None
+        sample = self.text.gather_every(max(self.height // _SAMPLE_ROWS, 1))
+        # The share of values that a sample holds once is about the share of rows with a value that it lacks.
+        if sample.is_unique().sum() * 5 > sample.len():
+            return None
+        names = pl.Categories.random()
+        codes = self.text.cast(pl.Categorical(names))
+        values = Cells(names.to_series().rename("").extend_constant(None, 1), next(iter(self.held)))
+        return Coded(values, codes.to_physical().fill_null(values.height - 1))
 
     @lazy
     def _split(self) -> dict[str, pl.DataFrame]:

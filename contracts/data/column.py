@@ -16,6 +16,13 @@ from rowcall.contracts.data.values import CONTAINERS, LITERAL, Kind, decode, enc
 
 Value = TypeVar("Value")
 
+FEWEST_ROWS_CODED = 4096
+ROWS_PER_CODE = 4
+
+
+def is_few(distinct: int, height: int) -> bool:
+    return height >= FEWEST_ROWS_CODED and 0 < distinct * ROWS_PER_CODE <= height
+
 
 class lazy(Generic[Value]):  # noqa: N801
     """`functools.cached_property` without the class-wide lock that it takes on Python 3.11."""
@@ -58,6 +65,13 @@ class Elements(NamedTuple):
         return places["row"], self.flat.take(places["place"])
 
 
+class Coded(NamedTuple):
+    """A column as a short one, and each row's place in it."""
+
+    values: "Column"
+    codes: pl.Series
+
+
 class Column(ABC):
     height: int
     held: frozenset[Kind]
@@ -78,6 +92,14 @@ class Column(ABC):
     @lazy
     def kinds(self) -> pl.Series:
         return self._kinds()
+
+    @lazy
+    def coded(self) -> Coded | None:
+        """None unless it is cheap to find, or the column has few distinct values."""
+        return self._coded()
+
+    def _coded(self) -> Coded | None:
+        return None
 
     def holds(self, *kinds: Kind) -> bool:
         return not self.held.isdisjoint(kinds)
@@ -149,6 +171,9 @@ class Constant(Column):
     def _kinds(self) -> pl.Series:
         return repeat(self.kind.value, self.height, pl.UInt8)
 
+    def _coded(self) -> Coded:
+        return Coded(Constant(self.value, 1), repeat(0, self.height, pl.UInt32))
+
     def take(self, rows: pl.Series) -> Column:
         return Taken(self, rows) if rows.has_nulls() and self.held else Constant(self.value, rows.len())
 
@@ -172,6 +197,20 @@ class Taken(Column):
 
     def _kinds(self) -> pl.Series:
         return self.source.kinds.gather(self.rows).fill_null(Kind.NIL.value)
+
+    def _coded(self) -> Coded | None:
+        if is_few(self.source.height, self.height):
+            values, codes = self.source, self.rows
+        elif (inner := self.source.coded) is not None:
+            values, codes = inner.values, inner.codes.gather(self.rows)
+        else:
+            return None
+        if codes.has_nulls():
+            values, codes = (
+                values.take(counting(values.height).extend_constant(None, 1)),
+                codes.fill_null(values.height),
+            )
+        return Coded(values, codes.cast(pl.UInt32))
 
     def json(self) -> pl.Series:
         return self.source.json().gather(self.rows).fill_null("null") if self.holds(*CONTAINERS) else super().json()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column, Elements, nil
+from rowcall.contracts.data.column import Coded, Column, Elements, nil
 from rowcall.contracts.data.series import compute, counting, placement, where
 from rowcall.contracts.data.values import CONTAINERS
 
@@ -25,6 +25,15 @@ class Stacked(Column):
 
     def _kinds(self) -> pl.Series:
         return pl.concat([part.kinds for part in self.parts], rechunk=True)
+
+    def _coded(self) -> Coded | None:
+        values, codes = list[Column](), []
+        for part in self.parts:
+            if (own := part.coded) is None:
+                return None
+            codes.append(own.codes + sum(each.height for each in values))
+            values.append(own.values)
+        return Coded(Stacked(values), pl.concat(codes, rechunk=True))
 
     def json(self) -> pl.Series:
         return pl.concat([part.json() for part in self.parts], rechunk=True)

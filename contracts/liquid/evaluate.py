@@ -7,7 +7,8 @@ import polars as pl
 
 from rowcall.contracts import limits
 from rowcall.contracts.data.cells import Cells, booleans, integers
-from rowcall.contracts.data.column import Column, Constant, Elements, nil
+from rowcall.contracts.data.coding import combinations
+from rowcall.contracts.data.column import Column, Constant, Elements, Taken, nil
 from rowcall.contracts.data.combining import assemble, choose
 from rowcall.contracts.data.series import counting, joined, placement, repeat, where
 from rowcall.contracts.data.structures import Arrays
@@ -54,7 +55,10 @@ def holds(test: Expression, scope: Scope) -> pl.Series:
     if not isinstance(test, Comparison):
         return conditions.is_true(evaluate(test, scope))
     sides = [settled(scope, evaluate(side, scope)) for side in (test.left, test.right)]
-    verdict = conditions.compare(test.sign, *sides)
+    few = combinations(sides)
+    verdict = (
+        conditions.compare(test.sign, *few.columns).gather(few.codes) if few else conditions.compare(test.sign, *sides)
+    )
     if not verdict.has_nulls():
         return verdict
     rest = _in_python(scope, test.site, lambda pair: operators.compare(test.sign, *pair), sides, verdict.is_null())
@@ -101,9 +105,30 @@ def within_limits(scope: Scope, column: Column) -> Column:
 
 
 def _call(call: Call, scope: Scope) -> Column:
-    called, setting = FILTERS[call.name], scope.setting
     values = [evaluate(argument, scope) for argument in call.arguments]
     keywords = {name: evaluate(argument, scope) for name, argument in call.keywords}
+    if keywords or FILTERS[call.name].implicit:
+        return _filtered(call, scope, values, keywords)
+    return per_combination(scope, values, lambda inner, columns: _filtered(call, inner, columns, {}))
+
+
+def per_combination(scope: Scope, inputs: list[Column], work: Callable[[Scope, list[Column]], Column]) -> Column:
+    """For work that depends on nothing but its inputs."""
+    if (few := combinations(inputs)) is None:
+        return work(scope, inputs)
+    inner = Scope.whole(few.height, {}, scope.setting)
+    result = work(inner, few.columns)
+    if isinstance(result, Cells) and result.text.str.len_bytes().gt(_LARGEST_COLUMN // scope.height).any():
+        return work(scope, inputs)
+    for rows, messages in inner.trouble.failures:
+        scope.fail(messages.gather(placement(few.height, rows).gather(few.codes)))
+    for rows in inner.trouble.deferred:
+        scope.defer(placement(few.height, rows).is_not_null().gather(few.codes))
+    return result.take(few.codes) if isinstance(result, Constant) else Taken(result, few.codes)
+
+
+def _filtered(call: Call, scope: Scope, values: list[Column], keywords: dict[str, Column]) -> Column:
+    called, setting = FILTERS[call.name], scope.setting
     if called.takes_text:
         values = [one_value(scope, value, call.site) for value in values]
     if call.name not in single.JOINING_FILTERS:

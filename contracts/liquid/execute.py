@@ -9,11 +9,19 @@ from rowcall.contracts import limits
 from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.data.column import Column, Constant
 from rowcall.contracts.data.combining import assemble, choose, stacked
-from rowcall.contracts.data.series import counting, joined, placement, repeat, where
+from rowcall.contracts.data.series import counting, joined, placement, where
 from rowcall.contracts.data.structures import Arrays, Member, Objects, join_by_row
 from rowcall.contracts.data.values import TEXTS, Kind
 from rowcall.contracts.liquid import conditions, syntax
-from rowcall.contracts.liquid.evaluate import evaluate, holds, printed, settled, whole_numbers, within_limits
+from rowcall.contracts.liquid.evaluate import (
+    evaluate,
+    holds,
+    per_combination,
+    printed,
+    settled,
+    whole_numbers,
+    within_limits,
+)
 from rowcall.contracts.liquid.recording import bare_value
 from rowcall.contracts.liquid.scope import Pass, Scope
 from rowcall.contracts.liquid.syntax import LOOP_ENDED, PASS_ENDED, Body, Step
@@ -127,16 +135,15 @@ class TextWriter(Writer):
     def __init__(self, scope: Scope, with_data: bool) -> None:
         super().__init__(scope)
         self.with_data = with_data
-        self.parts: list[pl.Series | str] = []
-        self.partial: list[tuple[pl.Series, pl.Series]] = []
+        self.parts: list[Column] = []
+        self.partial: list[tuple[pl.Series, Column]] = []
 
     def write(self, step: Step, scope: Scope) -> None:
-        piece: pl.Series | str = step.text if isinstance(step, syntax.Text) else ""
+        piece: Column = Constant(step.text if isinstance(step, syntax.Text) else "", scope.height)
         if isinstance(step, syntax.Output) and self.with_data:
-            value = printed(step, scope)
-            piece = value.spelling or "" if isinstance(value, Constant) else value.printed()
+            piece = printed(step, scope)
         if scope.height < self.scope.height:
-            self.partial.append((scope.slots, repeat(piece, scope.height) if isinstance(piece, str) else piece))
+            self.partial.append((scope.slots, piece))
         else:
             self._gather()
             self.parts.append(piece)
@@ -145,17 +152,24 @@ class TextWriter(Writer):
         height = self.scope.height
         if len(self.partial) > 8:
             slots, pieces = zip(*self.partial, strict=True)
-            self.parts.append(join_by_row(height, pl.concat(slots), pl.concat(pieces)))
+            self.parts.append(
+                Cells(join_by_row(height, pl.concat(slots), pl.concat(each.printed() for each in pieces)))
+            )
         else:
-            self.parts += [piece.gather(placement(height, slots)) for slots, piece in self.partial]
+            self.parts += [piece.take(placement(height, slots)) for slots, piece in self.partial]
         self.partial = []
 
     def result(self) -> Column:
         self._gather()
-        if all(isinstance(part, str) for part in self.parts) and sum(map(len, self.parts)) < 1_000:
-            return Constant("".join(map(str, self.parts)), self.scope.height)
-        text = Cells(joined(self.parts, self.scope.height))
-        return within_limits(self.scope, text) if len(self.parts) > 1 else text
+        return per_combination(self.scope, self.parts, _end_to_end)
+
+
+def _end_to_end(scope: Scope, parts: list[Column]) -> Column:
+    pieces = [part.spelling or "" if isinstance(part, Constant) else part.printed() for part in parts]
+    if all(isinstance(piece, str) for piece in pieces) and sum(map(len, pieces)) < 1_000:
+        return Constant("".join(map(str, pieces)), scope.height)
+    text = Cells(joined(pieces, scope.height))
+    return within_limits(scope, text) if len(pieces) > 1 else text
 
 
 def text_of(body: Body, scope: Scope, with_data: bool = True) -> Column:
@@ -219,16 +233,17 @@ def _value(shape: syntax.Shape, scope: Scope) -> Column:
         case syntax.Quoted(body):
             return settled(scope, text_of(body, scope))
         case syntax.Bare((syntax.Output() as output,)):
-            return _bare(settled(scope, printed(output, scope)))
+            return per_combination(scope, [printed(output, scope)], _bare)
         case syntax.Bare(body):
-            return _bare(settled(scope, text_of(body, scope)))
+            return per_combination(scope, [text_of(body, scope)], _bare)
         case _:
             writer = ContainerWriter(scope)
             writer.run(shape.body)
             return writer.as_object() if shape.is_object else writer.as_array()
 
 
-def _bare(column: Column) -> Column:
+def _bare(scope: Scope, written: list[Column]) -> Column:
+    column = settled(scope, *written)
     if isinstance(column, Constant):
         return Constant(bare_value(column.value), column.height)
     if not column.holds(Kind.STRING):

@@ -18,3 +18,4 @@ TYPES: dict[str, FieldType] = {
     "uuid": texts.UUID,
     "json": documents.JSON,
 }
+NUMBERS = ("int", "long", "decimal", "double")

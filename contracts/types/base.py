@@ -30,6 +30,10 @@ class Misfit(NamedTuple):
     message: str | pl.Series
     """Follows the field's name, and says how to fix it."""
 
+    def gather(self, rows: pl.Series) -> "Misfit":
+        message = self.message if isinstance(self.message, str) else self.message.gather(rows)
+        return Misfit(self.rows.gather(rows), self.code, message)
+
 
 class Converted(NamedTuple):
     values: pl.Series

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.coding import combinations
 from rowcall.contracts.data.column import Column, Constant, nil
 from rowcall.contracts.data.combining import choose
 from rowcall.contracts.data.series import has_nul, repeat, where
@@ -13,7 +14,7 @@ from rowcall.contracts.data.values import CONTAINERS
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.spelling import Spelling
-from rowcall.contracts.types import TYPES
+from rowcall.contracts.types import NUMBERS, TYPES
 from rowcall.contracts.types.base import Converted, Given, Misfit
 
 
@@ -23,6 +24,11 @@ def convert(column: Column, field: Field, spelling: Spelling, originals: pl.Seri
         once = convert(Constant(column.value, 1), field, spelling, None if originals is None else repeat("", 1))
         if not once.misfits:
             return Converted(once.values.new_from_index(0, column.height))
+    # Where the mark is a comma, what a dot means depends on the row's own text.
+    if (spelling.decimal_mark != "," or field.type not in NUMBERS) and (few := combinations([column])):
+        values, misfits = convert(few.columns[0], field, spelling)
+        spread = (each.gather(few.codes) for each in misfits)
+        return Converted(values.gather(few.codes), [each for each in spread if each.rows.any()])
     values, misfits = _typed(column, field, spelling, originals)
     if field.default is not None and values.has_nulls():
         values = values.fill_null(

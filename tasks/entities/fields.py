@@ -13,13 +13,12 @@ from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.tasks.batch import position
 from rowcall.tasks.entities.resolve import Resolution, entity_id
 from rowcall.tasks.entities.saving import moved_leads
-from rowcall.tasks.order import count_outcomes, newest_by, outcome, outranked_in_file
+from rowcall.tasks.order import POSITION, count_outcomes, newest_by, outcome, outranked_in_file
 
 _FIELDS = list(ENTITY_FIELDS)
 _RECORD = schema_of(ENTITY_RECORDS.c)
 _IDENTITY = ["_subject", "_digest"]
-_POSITION = ["occurred_at", "_order"]
-RANKING = ["_is_record", *_POSITION, "_mapping", "_digest"]
+RANKING = ["_is_record", *POSITION, "_mapping", "_digest"]
 
 
 class EntityWriter:
@@ -70,8 +69,8 @@ class EntityWriter:
 
     def _replace(self, stored: pl.DataFrame, kept: pl.DataFrame, identity: list[str]) -> None:
         self.warehouse.delete(ENTITY_RECORDS, stored.join(kept, on=identity, how="anti").select(identity))
-        again = kept.join(stored, on=identity, how="semi").join(stored, on=[*_IDENTITY, *_POSITION], how="anti")
-        self.warehouse.update(ENTITY_RECORDS, again.select(*_IDENTITY, *_POSITION, "_line", "_mapping"), identity)
+        again = kept.join(stored, on=identity, how="semi").join(stored, on=[*_IDENTITY, *POSITION], how="anti")
+        self.warehouse.update(ENTITY_RECORDS, again.select(*_IDENTITY, *POSITION, "_line", "_mapping"), identity)
         self.warehouse.append(ENTITY_RECORDS, kept.join(stored, on=identity, how="anti", maintain_order="left"))
 
     def _refresh(self, entities: pl.Series, at_hand: pl.DataFrame) -> None:
@@ -101,10 +100,10 @@ class EntityWriter:
 
 
 def _with_outcomes(latest: pl.DataFrame, stored: pl.DataFrame, is_superseded: bool) -> pl.DataFrame:
-    columns = ["_subject", "_digest", "_mapping", *_POSITION]
+    columns = ["_subject", "_digest", "_mapping", *POSITION]
     winners = newest_by(latest.select(*columns, "_is_record").filter("_is_record"), "_subject")
     current = stored.filter("_is_record").filter(position() == position().max().over("_subject"))
-    state = current.group_by("_subject").agg(pl.col(_POSITION).first().name.suffix("_stored"), digests="_digest")
+    state = current.group_by("_subject").agg(pl.col(POSITION).first().name.suffix("_stored"), digests="_digest")
     is_same = pl.col("digests").list.contains(pl.col("_digest"))
     compared = winners.join(state, on="_subject", how="left")
     is_stale = (position() < position("_stored")) | is_superseded

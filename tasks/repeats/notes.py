@@ -17,13 +17,13 @@ from rowcall.contracts.digests import digest
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.outcomes import INGEST
 from rowcall.contracts.spelling.numbers import COMMA_DECIMAL
+from rowcall.contracts.types import NUMBERS
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.roll import Roll
 from rowcall.tasks.sightings import shapes
 
 TEXT, CHECK, SHAPE = "text", "check", "shape"
 """The two halves of a line's hash; and a number that lines share if they have the same keys."""
-_NUMBERS = ("int", "long", "decimal", "double")
 _OF_ITS_BATCH = frozenset({"now", "date", "age", "tz_offset", "uuid", "random"})
 
 
@@ -96,8 +96,8 @@ def notes_on(batch: Batch, block: pl.DataFrame, rolls: list[Roll]) -> pl.DataFra
         if accepted.records is not None:
             updates = accepted.records.select(place, KEY, "_subject", "_lifecycle").filter(_lifecycle=UPDATE)
             columns[names.record] = spread(updates[PLACE], updates.select(KEY, "_subject").hash_rows())
-        for frame in accepted.entity_records:
-            columns[names.description] = spread(*frame.select(place, "_digest"))
+        if accepted.descriptions is not None:
+            columns[names.description] = spread(*accepted.descriptions.select(place, "_digest"))
         landed = names.description if mapping.writes_entities else names.record
         is_plain.append(pl.col(names.reason).is_not_null() | pl.col(landed).is_not_null())
         evaluated = done.rows.origin[PLACE]
@@ -105,7 +105,7 @@ def notes_on(batch: Batch, block: pl.DataFrame, rolls: list[Roll]) -> pl.DataFra
             shape = shape * 31 + spread(evaluated, own).fill_null(0)
         # Such a number puts its neighbours' dots in doubt, so it must always be there to see.
         if done.rows.setting.spelling.trusts_dot and batch.source.decimal_mark is None:
-            for field in (each for each in mapping.dataset.fields if each.type in _NUMBERS):
+            for field in (each for each in mapping.dataset.fields if each.type in NUMBERS):
                 text = done.transformed.record.member(field.name).text
                 if text.str.contains(",", literal=True).any():
                     is_plain.append(~pl.lit(spread(evaluated, text.str.contains(COMMA_DECIMAL))).fill_null(False))
