@@ -3,18 +3,22 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import polars as pl
 
 from rowcall.connectors.line_notes import LineNotes
 from rowcall.connectors.readers.block import Reading
+from rowcall.connectors.threads import side_by_side
 from rowcall.connectors.warehouse import batch_log, meta
 from rowcall.flows.run import Run
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.gather import Gathered
 from rowcall.tasks.removal import is_superseded
-from rowcall.tasks.repeats.finding import find_repeated, known_lines
-from rowcall.tasks.repeats.notes import context_of, may_repeat
+from rowcall.tasks.repeats.finding import begins_alike, find_repeated, known_lines
+from rowcall.tasks.repeats.keepers import read_standing
+from rowcall.tasks.repeats.notes import Columns, context_of, may_repeat
 from rowcall.tasks.repeats.repeated import Repeated
 
 Opener = Callable[[], AbstractContextManager[Reading]]
@@ -45,13 +49,17 @@ def repeated_lines(run: Run, batch: Batch, open_rows: Opener) -> tuple[Repeated 
         return None, open_rows
     held: list[pl.DataFrame | None] = []
     with open_rows() as reading:
-        is_alike = reading.layout.as_json() == last.layout.as_json()
-        known = known_lines(_holding(reading.blocks, held), notes, batch.hash_seed) if is_alike else None
-    if known is None:
-        return None, open_rows
-    blocks = [each for each in held if each is not None]
-    repeated = find_repeated(warehouse, batch, run.revisions, known, last.revision)
-    if len(blocks) < len(held):
+        first = next(reading.blocks, None) if reading.layout.as_json() == last.layout.as_json() else None
+        if first is None or not begins_alike(first, notes, batch.hash_seed):
+            return None, open_rows
+        own = [each.revision for each in run.revisions.of(batch.source.id)]
+        describes = any(Columns.of(each).description in notes for each in batch.mappings)
+        known, standing = side_by_side(
+            partial(known_lines, _holding(chain([first], reading.blocks), held), notes, batch.hash_seed),
+            partial(read_standing, warehouse, batch, own, describes),
+        )
+    repeated = find_repeated(warehouse, batch, known, standing, last.revision)
+    if len(blocks := [each for each in held if each is not None]) < len(held):
         return repeated, open_rows
     return repeated, lambda: nullcontext(replace(reading, blocks=iter(blocks)))
 

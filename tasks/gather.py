@@ -12,7 +12,7 @@ import polars as pl
 
 from rowcall.connectors.line_notes import Draft
 from rowcall.connectors.readers.block import Layout, Reading
-from rowcall.connectors.spool import Spool
+from rowcall.connectors.spool import Spool, Thinning
 from rowcall.connectors.warehouse.records import KEY
 from rowcall.connectors.workers import Workers
 from rowcall.contracts.definitions.dataset import CREATE
@@ -22,8 +22,8 @@ from rowcall.tasks import read
 from rowcall.tasks.accept import drop_needless_fields
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.columns import Expectations
-from rowcall.tasks.entities.claims import Claims
-from rowcall.tasks.order import newest_by
+from rowcall.tasks.entities.claims import Claims, distinct
+from rowcall.tasks.order import POSITION, newest_by
 from rowcall.tasks.removal import replaces
 from rowcall.tasks.repeats.notes import notes_on
 from rowcall.tasks.repeats.repeated import Repeated
@@ -46,8 +46,8 @@ class Gathered:
         }
         self.records = {name: Spool(folder, KEY) for name in self.datasets}
         # A row that is evaluated again must stay, to take back what it said before.
-        thin = partial(newest_by, key="_digest") if batch.kind == INGEST else None
-        self.entity_records = Spool(folder, "_subject", thin)
+        twins = Thinning(["_digest", *POSITION], partial(newest_by, key="_digest"))
+        self.entity_records = Spool(folder, "_subject", twins if batch.kind == INGEST else None)
         self.described: Counter[str] = Counter()
         """How many rows each `legal_entity` mapping accepted."""
         self.rejections = Spool(folder, "place")
@@ -86,8 +86,6 @@ class Gathered:
         if (described := roll.accepted.descriptions) is not None:
             self.entity_records.add(described)
             self.described[roll.mapping] += int(described["_is_record"].sum())
-        for frame in roll.accepted.claims:
-            self.claims.add(frame)
         if roll.parents is not None:
             self.parents.setdefault(dataset.id, []).append(roll.parents)
         if (records := roll.accepted.records) is not None:
@@ -102,6 +100,7 @@ class Mapped(NamedTuple):
     rows: int
     names: list[str]
     rolls: list[Roll]
+    claims: pl.DataFrame | None
     notes: pl.DataFrame | None
 
 
@@ -115,7 +114,9 @@ def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.Da
     if batch.kind == INGEST:
         drop_needless_fields([roll.accepted for roll in rolls])
     notes = notes_on(batch, block, rolls) if batch.takes_notes else None
-    return Mapped(block.height, chunk.row.keys(), [replace(roll, evaluation=None) for roll in rolls], notes)
+    claims = [frame for roll in rolls for frame in roll.accepted.claims]
+    rolls = [replace(roll, evaluation=None, accepted=replace(roll.accepted, claims=[])) for roll in rolls]
+    return Mapped(block.height, chunk.row.keys(), rolls, distinct(claims) if claims else None, notes)
 
 
 @stage("map")
@@ -136,6 +137,8 @@ def gather(batch: Batch, reading: Reading, exclusions: Exclusions, folder: Path,
         gathered.names |= dict.fromkeys(mapped.names)
         for roll in mapped.rolls:
             gathered.add(roll)
+        if mapped.claims is not None:
+            gathered.claims.add(mapped.claims)
         if mapped.notes is not None:
             gathered.notes.add(mapped.notes)
         log.debug("%s: %s rows read", batch.revision.file, f"{gathered.rows:,}")

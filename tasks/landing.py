@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 import sqlalchemy as sa
 
+from rowcall.connectors.threads import side_by_side
 from rowcall.connectors.warehouse import batch_log, rejection_log
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.records import KEY, Store, store_of
@@ -19,9 +20,9 @@ from rowcall.tasks.batch import Batch
 from rowcall.tasks.columns import Expectations
 from rowcall.tasks.entities.fields import EntityWriter
 from rowcall.tasks.entities.resolve import Resolution
-from rowcall.tasks.entities.saving import save_resolution
+from rowcall.tasks.entities.saving import restamp_records, save_identifiers
 from rowcall.tasks.gather import Gathered
-from rowcall.tasks.order import count_outcomes
+from rowcall.tasks.order import Outcomes, count_outcomes
 from rowcall.tasks.repeats.settling import settle
 from rowcall.tasks.stage import stage
 from rowcall.tasks.upsert import Upserter, duplicate_creates
@@ -144,34 +145,42 @@ def _absent(store: Store, gathered: Gathered, revisions: Revisions, planned: Pla
 
 @stage("upsert")
 def land(batch: Batch, warehouse: Warehouse, gathered: Gathered, resolution: Resolution, planned: Plan) -> Landed:
-    repeated = gathered.repeated
-    if repeated:
+    if repeated := gathered.repeated:
         repeated.save(warehouse)
     elif batch.kind == BACKFILL:
         settle(warehouse, gathered.datasets.values())
-    outranked = {}
-    changed = save_resolution(warehouse, resolution, batch.salt)
-    outcomes: Counter[tuple[str, str]] = Counter()
-    for name, dataset in gathered.datasets.items():
-        upserter = Upserter(store_of(warehouse, dataset), batch, resolution.leads)
-        own, outranked[name] = _land_records(upserter, gathered, planned), upserter.outranked
-        changed |= {name for _, outcome in own if outcome not in ("unchanged", "stale")}
-        outcomes += own
-    entities = EntityWriter(warehouse, resolution, batch.salt, batch.id)
-    described = (
-        entities.add(part, planned.is_superseded, batch.kind == BACKFILL) for part in gathered.entity_records.parts()
-    )
-    outcomes += _with_losers(gathered.described, sum(described, Counter[tuple[str, str]]()))
-    entities.finish()
-    outranked[LEGAL_ENTITY] = entities.outranked
+    changed = restamp_records(warehouse, resolution, batch.salt)
+    entity_counts, has_delta = resolution.counts(repeated.leads if repeated else None), resolution.only_adds
+    outranked: dict[str, list[pl.DataFrame]] = {}
+
+    def records() -> Outcomes:
+        outcomes = Outcomes()
+        for name, dataset in gathered.datasets.items():
+            upserter = Upserter(store_of(warehouse, dataset), batch, resolution.leads)
+            own, outranked[name] = _land_records(upserter, gathered, planned), upserter.outranked
+            changed.update(name for _, outcome in own if outcome not in ("unchanged", "stale"))
+            outcomes += own
+        return outcomes
+
+    def entities() -> Outcomes:
+        save_identifiers(warehouse, resolution, batch.salt)
+        writer, parts = EntityWriter(warehouse, resolution, batch.salt, batch.id), gathered.entity_records.parts()
+        resolution.keep_only_leads()
+        winners = sum((writer.add(part, planned.is_superseded, batch.kind == BACKFILL) for part in parts), Outcomes())
+        writer.finish()
+        outranked[LEGAL_ENTITY] = writer.outranked
+        return _with_losers(gathered.described, winners)
+
+    # They write different tables, so one can compute while the other has the warehouse.
+    outcomes = sum(side_by_side(records, entities), Outcomes())
     if repeated:
-        outcomes += sum((repeated.outcomes(each, outranked[each.dataset.id]) for each in batch.mappings), Counter())
+        outcomes += sum((repeated.outcomes(each, outranked[each.dataset.id]) for each in batch.mappings), Outcomes())
     counts = {name: _roll_call(name, tally.counts, outcomes) for name, tally in gathered.tallies.items()}
-    return Landed(counts, resolution.counts(repeated.leads if repeated else None), changed, resolution.only_adds)
+    return Landed(counts, entity_counts, changed, has_delta)
 
 
-def _land_records(upserter: Upserter, gathered: Gathered, planned: Plan) -> Counter[tuple[str, str]]:
-    name, outcomes = upserter.dataset.id, Counter[tuple[str, str]]()
+def _land_records(upserter: Upserter, gathered: Gathered, planned: Plan) -> Outcomes:
+    name, outcomes = upserter.dataset.id, Outcomes()
     families = planned.families.get(name)
     for part in gathered.records[name].parts():
         candidates = part.clear() if planned.is_superseded else families.current(part) if families else part
@@ -186,7 +195,7 @@ def _land_records(upserter: Upserter, gathered: Gathered, planned: Plan) -> Coun
     return outcomes
 
 
-def _with_losers(rows: dict[str, int], winners: Counter[tuple[str, str]]) -> Counter[tuple[str, str]]:
+def _with_losers(rows: dict[str, int], winners: Outcomes) -> Outcomes:
     """A row that another in the batch outranks is stale."""
     for mapping, count in rows.items():
         winners[mapping, "stale"] += count - sum(winners[mapping, name] for name in OUTCOMES)
@@ -199,7 +208,7 @@ def _store_contents(warehouse: Warehouse, documents: pl.DataFrame) -> None:
     warehouse.append(CONTENTS, contents.join(stored, on="digest", how="anti"))
 
 
-def _roll_call(mapping: str, tally: Counter[str], outcomes: Counter[tuple[str, str]]) -> dict[str, int]:
+def _roll_call(mapping: str, tally: Counter[str], outcomes: Outcomes) -> dict[str, int]:
     counts = {name: tally[name] + outcomes[mapping, name] for name in COUNTS}
     if counts["read"] != sum(counts[name] for name in OUTCOMES):
         raise AssertionError(f"the roll call of {mapping} does not add up: {counts}")

@@ -11,6 +11,8 @@ from rowcall.tasks.batch import revision_of
 
 POSITION = ("occurred_at", "_order")
 OUTCOME = pl.Enum(OUTCOMES)
+Outcomes = Counter[tuple[str, str]]
+"""By mapping and outcome."""
 
 
 def newest_by(rows: pl.DataFrame, key: str, ranks: Sequence[str] = POSITION) -> pl.DataFrame:
@@ -42,7 +44,7 @@ def outranked_in_file(rows: pl.DataFrame, stored_order: str, *names: str) -> pl.
     return rows.lazy().filter(is_own, pl.col("_outcome") != "stale").select(*names, _order=stored_order).collect()
 
 
-def count_outcomes(rows: pl.DataFrame) -> Counter[tuple[str, str]]:
+def count_outcomes(rows: pl.DataFrame) -> Outcomes:
     return Counter(
         {(mapping, name): count for mapping, name, count in rows.group_by("_mapping", "_outcome").len().iter_rows()}
     )

@@ -2,8 +2,9 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 
-from rowcall.connectors.outputs.analytics import patch_analytics, write_analytics
+from rowcall.connectors.outputs.analytics import patch_analytics, reading_analytics, write_analytics
 from rowcall.connectors.outputs.csv_file import write_projection
 from rowcall.connectors.outputs.folder import ANALYTICS_FILE, OutputFolder
 from rowcall.connectors.warehouse import meta
@@ -21,22 +22,26 @@ WORTH_PATCHING_BYTES = 16 * 2**20
 @stage("outputs")
 def write_outputs(warehouse: Warehouse, definitions: Definitions, folder: OutputFolder, everything: bool) -> list[str]:
     """Returns the names of the files that were written."""
-    clocks, written = meta.read_all(warehouse), []
-    declared = {ANALYTICS_FILE}
-    for dataset in definitions.datasets.values():
-        stamp = clocks[meta.changed_at(dataset.id)]
-        for adapter in dataset.csv_files:
-            name = adapter.name(dataset.id)
-            declared |= {name} if adapter.enabled else set()
-            if adapter.enabled and (everything or not folder.is_current(name, stamp)):
-                with folder.replacing(name, stamp) as draft:
-                    write_projection(store_of(warehouse, dataset), adapter, draft)
-                written.append(name)
+    clocks = meta.read_all(warehouse)
     interfaces = InterfaceViews(warehouse, definitions, clocks)
     interfaces.refresh_warehouse(everything)
-    written += [ANALYTICS_FILE] * _write_analytics(warehouse, definitions, folder, interfaces, everything)
-    folder.keep_only(declared)
-    return written
+    is_new = _write_analytics(warehouse, definitions, folder, interfaces, everything)
+    files = {
+        adapter.name(dataset.id): (dataset, adapter, clocks[meta.changed_at(dataset.id)])
+        for dataset in definitions.datasets.values()
+        for adapter in dataset.csv_files
+        if adapter.enabled
+    }
+    behind = [name for name, (*_, stamp) in files.items() if everything or not folder.is_current(name, stamp)]
+    # That file is read several times faster than Postgres is.
+    is_worth_reading = is_new and behind and warehouse.serves_analysts
+    with reading_analytics(folder.path / ANALYTICS_FILE) if is_worth_reading else nullcontext() as analytics:
+        for name in behind:
+            dataset, adapter, stamp = files[name]
+            with folder.replacing(name, stamp) as draft:
+                write_projection(store_of(warehouse, dataset), adapter, draft, analytics)
+    folder.keep_only({ANALYTICS_FILE, *files})
+    return behind + [ANALYTICS_FILE] * is_new
 
 
 def _write_analytics(

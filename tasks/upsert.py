@@ -1,6 +1,5 @@
 """Upsert: each key's winning row against what is stored."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
@@ -8,10 +7,11 @@ import polars_hash
 
 from rowcall.connectors.warehouse.positions import Positions
 from rowcall.connectors.warehouse.records import KEY, Store
+from rowcall.contracts.data.series import places_in
 from rowcall.contracts.definitions.dataset import CREATE, DELETE, Dataset
 from rowcall.tasks.batch import Batch, position
 from rowcall.tasks.entities.resolve import entity_id
-from rowcall.tasks.order import POSITION, count_outcomes, newest_by, outcome, outranked_in_file
+from rowcall.tasks.order import POSITION, Outcomes, count_outcomes, newest_by, outcome, outranked_in_file
 from rowcall.tasks.outbox import queue_versions
 
 # No field's column can hold a colon.
@@ -81,7 +81,7 @@ class Upserter:
         self.leads = leads.select("hash", "lead", entity=entity_id(pl.col("entity"), batch.salt))
         self.outranked: list[pl.DataFrame] = []
 
-    def upsert(self, rows: pl.DataFrame) -> Counter[tuple[str, str]]:
+    def upsert(self, rows: pl.DataFrame) -> Outcomes:
         """Returns the outcomes of the rows that win within the batch; the others are stale."""
         rows = with_state(self.store, self._stamped(winners(rows, self.dataset)))
         is_same = pl.all_horizontal(
@@ -97,7 +97,7 @@ class Upserter:
     def _stamped(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Swap each subject's hash for its lead, and add that lead's entity."""
         for lead, stamp in self.store.stamps.items():
-            found = rows.select(hash=lead).join(self.leads, on="hash", how="left", maintain_order="left")
+            found = self.leads.gather(places_in(self.leads["hash"], rows[lead]))
             rows = rows.with_columns(found["lead"].alias(lead), found["entity"].alias(stamp))
         return rows
 

@@ -74,6 +74,13 @@ def small_blocks(monkeypatch):
 
 
 @pytest.fixture
+def coded_columns(monkeypatch):
+    """Makes work on short columns be done once for each distinct value, as it is on long ones."""
+    monkeypatch.setattr("rowcall.contracts.data.column.FEWEST_ROWS_CODED", 2)
+    monkeypatch.setattr("rowcall.contracts.data.column.ROWS_PER_CODE", 2)
+
+
+@pytest.fixture
 def patched_outputs(monkeypatch):
     """Makes a small analytics file be brought up to date in a copy, as large ones are."""
     monkeypatch.setattr("rowcall.tasks.outputs.WORTH_PATCHING_BYTES", 0)

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any, cast
 
 import duckdb
 import polars as pl
 import sqlalchemy as sa
+from sqlalchemy.sql.visitors import replacement_traverse
 
 from rowcall.connectors.warehouse import duck
 from rowcall.connectors.warehouse.base import Access, Query, Warehouse
@@ -78,11 +80,33 @@ def _table(view: View) -> sa.Table:
 
 
 def _fill(warehouse: Warehouse, writer: Warehouse, table: sa.Table, query: Query) -> None:
-    if writer is warehouse:
-        writer.execute(table.insert().from_select(table.c.keys(), query))
-    else:
-        for rows in warehouse.frames(query):
-            writer.append(table, rows)
+    with ExitStack() as stack:
+        if at_hand := warehouse.at_hand(query):
+            stand_ins = {
+                source.fullname: stack.enter_context(writer.staged(rows, list(source.c))) for source, rows in at_hand
+            }
+            query = _reading(stand_ins, query)
+        if at_hand or writer is warehouse:
+            writer.execute(table.insert().from_select(table.c.keys(), query))
+        else:
+            for rows in warehouse.frames(query):
+                writer.append(table, rows)
+
+
+def _reading(stand_ins: dict[str, sa.FromClause], query: Query) -> Query:
+    def swapped(element: Any, **_: Any) -> Any:
+        if isinstance(element, sa.Column):
+            return stand_ins[element.table.fullname].c[element.name]
+        return stand_ins[element.fullname] if isinstance(element, sa.Table) else None
+
+    return cast(Query, replacement_traverse(query, {}, swapped))
+
+
+@contextmanager
+def reading_analytics(path: Path) -> Iterator[Warehouse]:
+    with duck.connect(None, Access.WRITE) as reader:
+        reader.execute(f"ATTACH {duck.text_literal(path)} AS {_DRAFT} (READ_ONLY); USE {_DRAFT}")
+        yield reader
 
 
 def query_analytics(path: Path, query: str) -> pl.DataFrame:

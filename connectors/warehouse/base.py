@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from enum import Enum
-from functools import cached_property
+from threading import RLock
 from typing import Any
 
 import polars as pl
@@ -36,14 +36,27 @@ class Warehouse(ABC):
     dialect: sa.Dialect
     serves_analysts = False
     """Whether people query it directly, so that it needs indexes and the `analytics` views."""
-    facts: dict[str, str] | None = None
-    """What `meta` has read."""
-    _in_transaction = False
 
-    @cached_property
-    def repeats(self) -> dict[str, tuple[str, pl.DataFrame]]:
+    def __init__(self) -> None:
+        self.facts: dict[str, str] | None = None
+        """What `meta` has read."""
+        self.repeats: dict[str, tuple[str, pl.DataFrame]] = {}
         """What `repeats` has read, with its version."""
-        return {}
+        self._lock = RLock()
+        self._in_transaction = False
+        self._failure: WarehouseError | None = None
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Threads take turns on the connection. Once one has failed the transaction, all get its error."""
+        with self._lock:
+            if self._failure:
+                raise self._failure
+            try:
+                yield
+            except WarehouseError as error:
+                self._failure = error if self._in_transaction else None
+                raise
 
     @abstractmethod
     def execute(self, statement: Any) -> None:
@@ -76,8 +89,16 @@ class Warehouse(ABC):
     ) -> None:
         """Only Postgres gains by indexes; DuckDB loads 2.6 times faster without."""
 
+    def at_hand(self, query: Query) -> list[tuple[sa.Table, pl.DataFrame]]:
+        """Every table that a query reads, with all its rows, if that is cheaper than running it. Else none."""
+        return []
+
     def frame(self, query: Query) -> pl.DataFrame:
         return pl.concat([pl.DataFrame(schema=schema_of(query.selected_columns)), *self.frames(query)])
+
+    def integers(self, query: sa.Select[Any]) -> pl.DataFrame:
+        """Like `frame`, in any order, for very many rows of integers of which the first is never null."""
+        return self.frame(query)
 
     def rows(self, query: Query) -> list[dict[str, Any]]:
         return self.frame(query).to_dicts()
@@ -143,7 +164,7 @@ class Warehouse(ABC):
             self.execute("COMMIT" if keep else "ROLLBACK")
             self.facts = self.facts if keep else None
         except BaseException:
-            self.facts = None
+            self.facts, self._failure, self._in_transaction = None, None, False
             with suppress(WarehouseError):
                 self.execute("ROLLBACK")
             raise

@@ -48,6 +48,7 @@ class DuckWarehouse(Warehouse):
     dialect = dialect("numeric_dollar")
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path | None = None) -> None:
+        super().__init__()
         self.connection, self.path = connection, path
         self._names = count()
         self._megabytes = 0
@@ -56,8 +57,9 @@ class DuckWarehouse(Warehouse):
     def make_room(self, columns: int, size: float = 0) -> None:
         """Left alone, DuckDB keeps all it has written until most of the machine's memory is used."""
         if (wanted := _BASE_MEGABYTES + 2 * columns + int(size / 2**20)) > self._megabytes:
-            self.execute(f"SET memory_limit = '{wanted}MiB'")
-            self._megabytes = wanted
+            with self.turn():
+                self._megabytes = max(wanted, self._megabytes)
+                self.execute(f"SET memory_limit = '{self._megabytes}MiB'")
 
     def create(self, table: sa.Table) -> None:
         self.make_room(len(table.c))
@@ -94,14 +96,15 @@ class DuckWarehouse(Warehouse):
         return state.statement, list(state.positional_parameters)
 
     def execute(self, statement: Any) -> None:
-        with translated():
-            self.connection.execute(*self._compiled(statement))
+        sql, parameters = self._compiled(statement)
+        with self.turn(), translated():
+            self.connection.execute(sql, parameters)
 
     def frames(self, query: Query) -> Iterator[pl.DataFrame]:
         sql, parameters = self._compiled(query)
         schema = schema_of(query.selected_columns)
         self.make_room(len(schema))
-        with translated():
+        with self.turn(), translated():
             for batch in self.connection.sql(sql, params=parameters).to_arrow_reader(_ROWS_PER_FRAME):
                 yield pl.DataFrame(batch.rename_columns(schema.names())).cast(schema)
 
@@ -118,7 +121,7 @@ class DuckWarehouse(Warehouse):
         # DuckDB's times are microseconds, and Arrow's from Polars are nanoseconds.
         rows = rows.with_columns(pl.selectors.by_dtype(pl.Time).dt.to_string("%T%.f"))
         loan = _Loan(rows.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()))
-        with translated():
+        with self.turn(), translated():
             self.connection.register(name, loan)
         source = sa.table(name, *map(sa.column, rows.columns))
         try:
@@ -127,7 +130,7 @@ class DuckWarehouse(Warehouse):
             ).subquery()
         finally:
             del loan.table
-            with suppress(duckdb.Error):
+            with self._lock, suppress(duckdb.Error):
                 self.connection.unregister(name)
 
 

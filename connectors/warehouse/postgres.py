@@ -1,19 +1,22 @@
-"""Postgres as the warehouse. Rows travel both ways as CSV through COPY."""
+"""Postgres as the warehouse. Rows travel through COPY: in as binary, and out as CSV."""
 
 import hashlib
-import io
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import count, islice
 from typing import Any
 
 import polars as pl
 import psycopg
 import sqlalchemy as sa
+from psycopg.copy import QueuedLibpqWriter
+from sqlalchemy.sql.util import find_tables
 
+from rowcall.connectors.warehouse import fresh
 from rowcall.connectors.warehouse.base import Access, Condition, Query, Warehouse, dialect
+from rowcall.connectors.warehouse.postgres_rows import packed
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.tables import SCHEMA
 from rowcall.contracts.errors import WarehouseError
@@ -22,14 +25,14 @@ log = logging.getLogger("rowcall")
 
 WRITER_LOCK = int.from_bytes(b"rowcall")
 _DELIVERY_LOCK = WRITER_LOCK + 1
-_ROWS_PER_WRITE = 2**15
 _ROWS_PER_FRAME = 2**18
 # A role named like one of Rowcall's schemas would otherwise put the datasets' tables inside it.
 _SESSION = """
     SELECT set_config('search_path', coalesce(string_agg(quote_ident(name), ','), 'public'), false)
     FROM unnest(current_schemas(false)) AS name WHERE name NOT IN ('rowcall', 'analytics');
     SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET bytea_output = 'hex'; SET extra_float_digits = 3;
-    SET standard_conforming_strings = on; SET jit = off; SET work_mem = '128MB'; SET temp_buffers = '128MB'
+    SET standard_conforming_strings = on; SET jit = off; SET random_page_cost = 1.1;
+    SET work_mem = '128MB'; SET temp_buffers = '128MB'
 """
 
 
@@ -38,6 +41,8 @@ class PostgresWarehouse(Warehouse):
     serves_analysts = True
 
     def __init__(self, url: sa.URL, may_stage: bool) -> None:
+        super().__init__()
+        self.fresh = fresh.FreshTables()
         options: dict[str, Any] = url.translate_connect_args(username="user", database="dbname") | dict(url.query)
         defaults: dict[str, Any] = {"connect_timeout": 10, "application_name": "rowcall"}
         with _translated():
@@ -46,7 +51,6 @@ class PostgresWarehouse(Warehouse):
             )
         self.url, self.may_stage = url, may_stage
         self._names = count()
-        self._indexed: set[str] = set()
 
     def try_lock(self, lock: int) -> bool:
         return bool(self.value(sa.select(sa.func.pg_try_advisory_lock(lock, type_=sa.Boolean).label("is_ours"))))
@@ -69,13 +73,15 @@ class PostgresWarehouse(Warehouse):
         return psycopg.ClientCursor(self.connection).mogrify(state.statement.encode(), state.parameters).encode()
 
     def execute(self, statement: Any) -> None:
-        with _translated():
+        with self.turn(), _translated():
+            self.fresh.follow(statement)
             self.connection.execute(self._sql(statement))
 
     def frames(self, query: Query) -> Iterator[pl.DataFrame]:
         schema = schema_of(query.selected_columns)
         header = ",".join(map(str, range(len(schema)))).encode() + b"\n"
         with (
+            self.turn(),
             _translated(),
             self.connection.cursor().copy(
                 b"COPY (%s) TO STDOUT (FORMAT csv, FORCE_QUOTE *)" % self._sql(query)
@@ -88,21 +94,36 @@ class PostgresWarehouse(Warehouse):
                     _parsed(pl.nth(index), dtype).alias(name) for index, (name, dtype) in enumerate(schema.items())
                 )
 
+    def integers(self, query: sa.Select[Any]) -> pl.DataFrame:
+        # A row at a time, psycopg would take three times as long as the server.
+        rows, schema = query.subquery(), schema_of(query.selected_columns)
+        line = sa.func.concat(*[part for each in rows.c for part in (",", each)][1:])
+        pages = sa.select(sa.func.string_agg(line, "\n", type_=sa.Text).label("page")).group_by(rows.c[0].op(">>")(20))
+        parts = (pl.read_csv(page.encode(), has_header=False, schema=schema) for page in self.frame(pages).to_series())
+        return pl.concat([schema.to_frame(), *parts])
+
     def append(self, table: sa.Table, rows: pl.DataFrame, **constants: object) -> None:
         if not rows.height:
             return
-        rows = rows.with_columns(**{name: pl.lit(value) for name, value in constants.items()})
-        names = ", ".join(map(self.name, rows.columns))
-        statement = f"COPY {self.name(table.schema, table.name)} ({names}) FROM STDIN (FORMAT csv)"
-        rows = rows.with_columns(
-            pl.format("\\x{}", pl.col(name).bin.encode("hex")).alias(name)
-            for name in rows.select(pl.selectors.binary()).columns
-        )
-        with _translated(), self.connection.cursor().copy(statement.encode()) as copy:
-            for part in rows.iter_slices(_ROWS_PER_WRITE):
-                # Unquoted, a lone `\.` would end the copy; always quoted, null would become "".
-                part.write_csv(text := io.BytesIO(), include_header=False, quote_style="non_numeric")
-                copy.write(text.getbuffer())
+        names = ", ".join(map(self.name, [*rows.columns, *constants]))
+        statement = f"COPY {self.name(table.schema, table.name)} ({names}) FROM STDIN (FORMAT binary)"
+        if self.fresh.is_worth_holding(table, rows) and self.frame(sa.select(table).limit(1)).is_empty():
+            self.fresh.start(table)
+        cursor = self.connection.cursor()
+        # Through a queue, so that the next piece is packed while the server takes in the last.
+        with self.turn(), _translated(), cursor.copy(statement.encode(), writer=QueuedLibpqWriter(cursor)) as copy:
+            for piece in packed(table, rows, constants):
+                copy.write(piece)
+        self.fresh.add(table, rows, constants)
+
+    def at_hand(self, query: Query) -> list[tuple[sa.Table, pl.DataFrame]]:
+        tables = {each.fullname: each for each in find_tables(query, check_columns=True) if isinstance(each, sa.Table)}
+        held = {name: rows for name, table in tables.items() if (rows := self.fresh.rows(table)) is not None}
+        if not held:
+            return []
+        small = {name: self.frame(sa.select(tables[name]).limit(fresh.FEWEST_ROWS)) for name in tables.keys() - held}
+        is_whole = all(rows.height < fresh.FEWEST_ROWS for rows in small.values())
+        return [(tables[name], rows) for name, rows in (held | small).items()] if is_whole else []
 
     @contextmanager
     def staged(self, rows: pl.DataFrame, columns: Sequence[sa.ColumnElement[Any]]) -> Iterator[sa.FromClause]:
@@ -148,9 +169,16 @@ class PostgresWarehouse(Warehouse):
         name = (
             f"{table.name.encode()[:40].decode(errors='ignore')}_{hashlib.sha256(definition.encode()).hexdigest()[:12]}"
         )
-        if name not in self._indexed:
+        # Even for an index that exists, the statement would wait for a lock on its table.
+        if name not in self._indexes:
             self.execute(f"CREATE INDEX IF NOT EXISTS {self.name(name)} ON {definition}")
-            self._indexed.add(name)
+            self._indexes.add(name)
+
+    @cached_property
+    def _indexes(self) -> set[str]:
+        known = sa.table("pg_indexes", sa.column("schemaname", sa.Text), sa.column("indexname", sa.Text))
+        is_ours = known.c.schemaname.in_([SCHEMA, sa.func.current_schema()])
+        return set(self.frame(sa.select(known.c.indexname).where(is_ours)).to_series())
 
 
 def _parsed(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:

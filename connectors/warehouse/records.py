@@ -97,9 +97,9 @@ class Store:
             return
         with self.warehouse.staged(endings, [self.past.c[name] for name in endings.columns]) as ended:
             is_ended = [self.live.c[KEY] == ended.c[KEY], *self.own(self.live)]
-            moved = sa.select(*self.live.c, *(ended.c[name] for name in _ENDING)).where(*is_ended)
+            gone = self.live.delete().where(*is_ended).returning(*self.live.c).cte()
+            moved = sa.select(gone, *(ended.c[name] for name in _ENDING)).where(gone.c[KEY] == ended.c[KEY])
             self.warehouse.execute(self.past.insert().from_select([*self.live.c.keys(), *_ENDING], moved))
-            self.warehouse.execute(self.live.delete().where(*is_ended))
 
     def ensure_indexes(self) -> None:
         live, own = self.live, sa.and_(*self.own(self.live)) if self.own(self.live) else None

@@ -32,7 +32,7 @@ class Repeats:
             return ENTRY.to_frame()
         if self.warehouse.repeats.get(self.scope, ("",))[0] != version:
             query = sa.select(REPEATS.c.entries).where(REPEATS.c.scope == self.scope).order_by(REPEATS.c.page)
-            pages = map(pl.read_parquet, self.warehouse.frame(query).to_series())
+            pages = map(pl.read_ipc, self.warehouse.frame(query).to_series())
             self.warehouse.repeats[self.scope] = version, pl.concat(pages, rechunk=True)
         return self.warehouse.repeats[self.scope][1]
 
@@ -55,7 +55,7 @@ class Repeats:
             return
         entries, version = entries.select(ENTRY.names()).cast(ENTRY).sort("anchor"), uuid4().hex
         for page, part in enumerate(entries.iter_slices(_ENTRIES_PER_PAGE)):
-            part.write_parquet(packed := io.BytesIO(), compression_level=1, statistics=False)
+            part.write_ipc(packed := io.BytesIO(), compression="zstd")
             self.warehouse.append(REPEATS, pl.DataFrame({"entries": [packed.getvalue()]}), scope=self.scope, page=page)
         meta.write(self.warehouse, {self._fact: version})
         self.warehouse.repeats[self.scope] = version, entries

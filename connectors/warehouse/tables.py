@@ -134,7 +134,7 @@ OUTBOX = _table(
 # A key's position where it is past that of its stored version, or the key has none. Keeping these apart
 # spares the wide table a rewrite each time an unchanged export arrives.
 POSITIONS = _table("positions", scope=Text, natural_key=Text, occurred_at=TIMESTAMP, _order=BigInteger)
-# Each page is a Parquet file; see `repeats`.
+# Each page is an Arrow file; see `repeats`.
 REPEATS = _table("repeats", scope=Text, page=Integer, entries=LargeBinary)
 
 # `lead` numbers the identifiers that have come first in a row, by age; an entity is its oldest lead.

@@ -45,6 +45,13 @@ def placement(height: int, rows: pl.Series) -> pl.Series:
     return repeat(None, height, pl.UInt32).scatter(rows, counting(rows.len()))
 
 
+def places_in(distinct: pl.Series, values: pl.Series) -> pl.Series:
+    """For each value, its index among the distinct ones, or null. Only the shorter side is hashed."""
+    sides = values.to_frame("key").with_row_index("row"), distinct.to_frame("key").with_row_index("place")
+    pairs = sides[0].join(sides[1], on="key")
+    return repeat(None, values.len(), pl.UInt32).scatter(pairs["row"], pairs["place"])
+
+
 def patched(series: pl.Series, mask: pl.Series, mend: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """Run `mend` on the few rows that need it."""
     rows = mask.arg_true()

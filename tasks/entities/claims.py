@@ -1,11 +1,13 @@
 """The distinct identifiers and links that a batch's accepted rows hold."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from rowcall.contracts.data.series import repeat
 from rowcall.contracts.identifiers import PARTS
 
-_WORTH_THINNING = 1_000_000
+_WORTH_THINNING = 2_000_000
 
 
 def claims_of(identifiers: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
@@ -14,28 +16,28 @@ def claims_of(identifiers: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
     return identifiers.select(*PARTS, "hash", first=first, line=lines.gather(identifiers["row"]))
 
 
+def distinct(claims: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """In the order of first sight."""
+    # One number for the pair, which differs for (a, b) and (b, a). It wraps around.
+    pair = pl.col("hash") + pl.col("first") * 2
+    rows = pl.concat(claims)
+    firsts = rows.lazy().with_row_index().group_by(pair).agg(pl.col("index").min()).collect()["index"]
+    return rows.filter(repeat(False, rows.height, pl.Boolean).scatter(firsts, True))
+
+
 class Claims:
     def __init__(self) -> None:
         self.frames: list[pl.DataFrame] = []
         self.added = 0
 
     def add(self, claims: pl.DataFrame) -> None:
-        self.frames.append(claims)
+        # Held for the whole batch, and all but a few rows share these.
+        self.frames.append(claims.cast(dict.fromkeys(PARTS[:2], pl.Categorical)))
         self.added += claims.height
-        if self.added > max(_WORTH_THINNING, self.frames[0].height):
-            self.distinct()
+        if self.added > max(_WORTH_THINNING, self.frames[0].height // 2):
+            self.frames, self.added = [distinct(self.frames)], 0
 
     def take(self) -> pl.DataFrame | None:
         """Gives the claims up, so that their memory is freed once they are resolved."""
-        claims, self.frames = self.distinct(), []
-        return claims
-
-    def distinct(self) -> pl.DataFrame | None:
-        """In the order of first sight."""
-        if self.added:
-            # One number for the pair, which differs for (a, b) and (b, a). It wraps around.
-            pair = pl.col("hash") + pl.col("first") * 2
-            claims = pl.concat(self.frames)
-            firsts = claims.lazy().with_row_index().group_by(pair).agg(pl.col("index").min()).collect()["index"]
-            self.frames, self.added = [claims.filter(repeat(False, claims.height, pl.Boolean).scatter(firsts, True))], 0
-        return self.frames[0] if self.frames and self.frames[0].height else None
+        frames, self.frames = self.frames, []
+        return claims if frames and (claims := distinct(frames)).height else None

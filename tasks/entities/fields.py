@@ -1,7 +1,5 @@
 """Each entity field takes the newest non-blank value among its records; MDM input only fills blanks."""
 
-from collections import Counter
-
 import polars as pl
 import sqlalchemy as sa
 
@@ -9,11 +7,12 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.repeats import Repeats
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.tables import ENTITIES, ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS
+from rowcall.contracts.data.series import places_in
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.tasks.batch import position
 from rowcall.tasks.entities.resolve import Resolution, entity_id
 from rowcall.tasks.entities.saving import moved_leads
-from rowcall.tasks.order import POSITION, count_outcomes, newest_by, outcome, outranked_in_file
+from rowcall.tasks.order import POSITION, Outcomes, count_outcomes, newest_by, outcome, outranked_in_file
 
 _FIELDS = list(ENTITY_FIELDS)
 _RECORD = schema_of(ENTITY_RECORDS.c)
@@ -32,20 +31,18 @@ class EntityWriter:
         self.outdated = regrouped.filter(regrouped.is_in(after.implode()))
         self.outranked: list[pl.DataFrame] = []
 
-    def add(self, part: pl.DataFrame, is_superseded: bool, is_backfill: bool) -> Counter[tuple[str, str]]:
+    def add(self, part: pl.DataFrame, is_superseded: bool, is_backfill: bool) -> Outcomes:
         """Take in rows that describe subjects. Returns the outcomes of the winning `legal_entity` rows."""
         part = part.with_columns(pl.lit(None, _RECORD[name]).alias(name) for name in _FIELDS if name not in part)
         part = part.with_columns(pl.col("_mapping").cast(pl.String))
-        latest = (
-            newest_by(part, "_digest").rename({"_subject": "hash"}).join(self.leads, on="hash", maintain_order="left")
-        )
+        latest = self._with_leads(newest_by(part, "_digest"))
         stored = self._records(latest["_subject"].unique())
         winners = _with_outcomes(latest, stored, is_superseded)
         self.outranked.append(outranked_in_file(winners, "_order_stored", "_subject"))
         # At an equal position the newer evaluation wins, and the older must not live on to fill its blanks.
         standing = stored
         if stored.height:
-            evaluated = part.select("_mapping", "_order", hash="_subject").join(self.leads, on="hash")
+            evaluated = self._with_leads(part.select("_mapping", "_order", "_subject"))
             standing = stored.join(evaluated, on=["_subject", "_mapping", "_order"], how="anti")
         if is_backfill and stored.height:
             kept = _useful_so_far(standing, latest.select(*_RECORD))
@@ -62,6 +59,10 @@ class EntityWriter:
         entities = pl.concat([self.unwritten, self.outdated.alias("entity")]).unique()
         if entities.len():
             self._refresh(entities, pl.DataFrame(schema=_RECORD | {"entity": pl.Int64()}))
+
+    def _with_leads(self, rows: pl.DataFrame) -> pl.DataFrame:
+        found = self.leads.drop("hash").gather(places_in(self.leads["hash"], rows["_subject"]))
+        return rows.with_columns(found)
 
     def _records(self, subjects: pl.Series) -> pl.DataFrame:
         stored = self.warehouse.matching(sa.select(ENTITY_RECORDS), ENTITY_RECORDS.c["_subject"], subjects)

@@ -110,7 +110,7 @@ class _Graph:
         values = _connected(self.nodes.height, self.merges[:, 0], self.merges[:, 1])
         leads = self.nodes.with_columns(node=pl.int_range(pl.len()), value=values).filter(self.is_lead)
         limit = (
-            pl.col("id_type").replace_strict(limits, default=1, return_dtype=pl.Int64)
+            pl.col("id_type").cast(pl.String).replace_strict(limits, default=1, return_dtype=pl.Int64)
             if limits
             else pl.lit(1, pl.Int64)
         )

@@ -23,6 +23,7 @@ from rowcall.tasks.stage import stage
 _MOST_ROUNDS = 8
 STORED = list(IDENTIFIERS.c.keys())
 _NODE = schema_of(IDENTIFIERS.c) | {
+    **dict.fromkeys(PARTS[:2], pl.Categorical()),
     "is_new": pl.Boolean(),
     "was_lead": pl.Int64(),
     "was_entity": pl.Int64(),
@@ -46,6 +47,10 @@ class Resolution:
     def entities(self, column: str) -> pl.Series:
         """The entities among the nodes, by `entity` or `was_entity`."""
         return self.nodes[column].drop_nulls().unique().alias("entity")
+
+    def keep_only_leads(self) -> None:
+        """Frees the rest, once it is stored."""
+        self.nodes, self.links = self.nodes.clear(), self.links.clear()
 
     @property
     def only_adds(self) -> bool:
@@ -172,7 +177,9 @@ def _numbered(warehouse: Warehouse, claims: pl.DataFrame, batch: Batch, shared: 
 
 
 def with_past(stored: pl.DataFrame) -> pl.DataFrame:
-    return stored.with_columns(is_new=False, was_lead="lead", was_entity="entity", was_shared="is_shared")
+    return stored.cast(dict.fromkeys(PARTS[:2], pl.Categorical)).with_columns(
+        is_new=False, was_lead="lead", was_entity="entity", was_shared="is_shared"
+    )
 
 
 def regroup(

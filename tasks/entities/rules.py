@@ -17,7 +17,7 @@ from rowcall.tasks.audit import user_name
 from rowcall.tasks.entities.fields import EntityWriter
 from rowcall.tasks.entities.graph import MERGE, Rule
 from rowcall.tasks.entities.resolve import regroup, with_past
-from rowcall.tasks.entities.saving import save_resolution
+from rowcall.tasks.entities.saving import restamp_records, save_identifiers
 
 _SETTINGS = "identity settings"
 
@@ -90,6 +90,7 @@ def _reconsider(warehouse: Warehouse, members: pl.DataFrame, identity: Identity,
     resolution = regroup(
         warehouse, touched.with_columns(is_shared=~is_usable(pl.col("id_number"), identity.blocked)), identity
     )
-    changed = save_resolution(warehouse, resolution, salt)
+    save_identifiers(warehouse, resolution, salt)
+    changed = restamp_records(warehouse, resolution, salt)
     EntityWriter(warehouse, resolution, salt).finish()
     meta.mark_changed(warehouse, changed)

@@ -10,11 +10,10 @@ from rowcall.connectors.warehouse.tables import ENTITIES, IDENTIFIERS, LINKS, RE
 from rowcall.tasks.entities.resolve import STORED, Resolution, entity_id
 
 
-def save_resolution(warehouse: Warehouse, resolution: Resolution, salt: str) -> set[str]:
-    """Returns the datasets whose records were stamped again."""
+def save_identifiers(warehouse: Warehouse, resolution: Resolution, salt: str) -> None:
     nodes, links = resolution.nodes, resolution.links
     if nodes.is_empty():
-        return set()
+        return
     state = {"lead": "was_lead", "entity": "was_entity", "is_shared": "was_shared"}
     changed = nodes.filter(
         ~pl.col("is_new"), pl.any_horizontal(pl.col(now).ne_missing(pl.col(was)) for now, was in state.items())
@@ -29,13 +28,15 @@ def save_resolution(warehouse: Warehouse, resolution: Resolution, salt: str) -> 
     meta.write(
         warehouse, {name: max(int(str(last or 0)), int(counters.get(name, 0))) for name, last in highest.items()}
     )
-    moved = moved_leads(resolution).with_columns(legal_entity_id=entity_id(pl.col("entity"), salt))
-    if moved.is_empty():
-        return set()
+    if (moved := _moves(resolution, salt)).is_empty():
+        return
     gone = moved.filter(pl.col("was_entity") == pl.col("lead"))
     warehouse.delete(ENTITIES, gone.select(entity="lead"))
     _redirect(warehouse, moved, gone["lead"], salt)
-    return _restamp(warehouse, moved)
+
+
+def _moves(resolution: Resolution, salt: str) -> pl.DataFrame:
+    return moved_leads(resolution).with_columns(legal_entity_id=entity_id(pl.col("entity"), salt))
 
 
 def moved_leads(resolution: Resolution) -> pl.DataFrame:
@@ -52,7 +53,10 @@ def _redirect(warehouse: Warehouse, moved: pl.DataFrame, gone: pl.Series, salt: 
     warehouse.append(REDIRECTS, redirected.select("lead", "legal_entity_id", merged_id=entity_id(pl.col("lead"), salt)))
 
 
-def _restamp(warehouse: Warehouse, moved: pl.DataFrame) -> set[str]:
+def restamp_records(warehouse: Warehouse, resolution: Resolution, salt: str) -> set[str]:
+    """Returns the datasets whose records were stamped again."""
+    if (moved := _moves(resolution, salt)).is_empty():
+        return set()
     datasets = registry.registered(warehouse)
     for dataset in datasets.values():
         store = store_of(warehouse, dataset)

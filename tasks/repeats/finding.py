@@ -5,55 +5,52 @@ itself, or a later one with the same key, which is passed over too. Mapping it c
 """
 
 from collections.abc import Iterable
-from itertools import chain
 
 import polars as pl
 
 from rowcall.connectors.readers.block import LINE, PLACE
 from rowcall.connectors.readers.totals import FOOTER_ROWS
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.records import store_of
 from rowcall.connectors.warehouse.repeats import Repeats
-from rowcall.connectors.warehouse.revisions import Revisions
-from rowcall.contracts.data.series import counting, looked_up, placement, repeat
+from rowcall.contracts.data.series import counting, placement, places_in, repeat
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.mapping import Mapping
 from rowcall.tasks.batch import PLACES, Batch, revision_of
-from rowcall.tasks.repeats import keepers
+from rowcall.tasks.repeats.keepers import Standing, with_entities
 from rowcall.tasks.repeats.notes import CHECK, SHAPE, TEXT, Columns, hashed
 from rowcall.tasks.repeats.repeated import Repeated
 
-_WORTHWHILE_SHARE = 0.25
+_SAMPLE_LINES, _WORTHWHILE_SHARE = 1_000, 0.25
 _LONGEST_CHAIN = 16
 
 
-def known_lines(blocks: Iterable[pl.DataFrame], notes: pl.DataFrame, seed: int) -> pl.DataFrame | None:
-    """The lines that there are notes on, each with the place where it `was`. None if the file begins with few."""
-    # The last rows of a block are always read, since only they can be taken for totals.
-    pieces = (hashed(block, seed).with_columns(block[LINE]).head(-FOOTER_ROWS) for block in blocks)
-    first = next(pieces, None)
-    if first is None or notes[TEXT].is_in(first[TEXT].head(2**14).implode()).sum() < _WORTHWHILE_SHARE * min(
-        first.height, 2**14
-    ):
-        return None
-    lines = pl.concat(chain([first], pieces))
-    known = lines.join(notes.rename({PLACE: "was"}), on=[TEXT, CHECK], maintain_order="left")
-    if known["was"].n_unique() < known.height or known[PLACE].n_unique() < known.height:
-        # Of equal lines only the last can be a keeper.
-        known = known.sort(PLACE, "was").filter(pl.col(TEXT).is_last_distinct())
-    return known
+def begins_alike(block: pl.DataFrame, notes: pl.DataFrame, seed: int) -> bool:
+    sample = hashed(block.gather_every(block.height // _SAMPLE_LINES + 1), seed)[TEXT]
+    return notes[TEXT].is_in(sample.implode()).sum() >= _WORTHWHILE_SHARE * sample.len()
 
 
-def find_repeated(warehouse: Warehouse, batch: Batch, revisions: Revisions, known: pl.DataFrame, last: int) -> Repeated:
+def known_lines(blocks: Iterable[pl.DataFrame], notes: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """The lines that there are notes on, each with the place where it `was`."""
+    # The last rows are always read, since only they can be taken for totals.
+    lines = pl.concat(hashed(block, seed).with_columns(block[LINE]) for block in blocks).head(-FOOTER_ROWS)
+    # Of equal lines only the last can be a keeper.
+    lines, notes = _lasts(lines), _lasts(notes)
+    noted = notes.gather(places_in(notes[TEXT], lines[TEXT]))
+    known = noted.with_columns(lines[PLACE], lines[LINE], was=PLACE)
+    return known.filter(noted[CHECK] == lines[CHECK])
+
+
+def _lasts(lines: pl.DataFrame) -> pl.DataFrame:
+    if lines[TEXT].n_unique() == lines.height:
+        return lines
+    return lines.sort(PLACE).filter(pl.col(TEXT).is_last_distinct())
+
+
+def find_repeated(warehouse: Warehouse, batch: Batch, known: pl.DataFrame, standing: Standing, last: int) -> Repeated:
     """`last` is the revision that the notes are on."""
-    own = [each.revision for each in revisions.of(batch.source.id)]
+    own, odd, stored = standing
     matching = _Matching(known, last)
-    odd = keepers.odd_leads(warehouse)
-    describes = any(Columns.of(each).description in known for each in batch.mappings)
-    stored = {LEGAL_ENTITY: keepers.of_entities(warehouse, odd)} if describes else {}
     for mapping in batch.mappings:
-        if not mapping.writes_entities:
-            stored[mapping.dataset.id] = keepers.of_dataset(store_of(warehouse, mapping.dataset), own)
         matching.add(mapping, stored, odd.filter("is_shared")["_subject"])
     is_passed = matching.settled()
     repeated = Repeated(known.filter(is_passed))
@@ -64,7 +61,7 @@ def find_repeated(warehouse: Warehouse, batch: Batch, revisions: Revisions, know
     for scope, rows in stored.items():
         repeated.entries[scope] = _entries(Repeats(warehouse, scope), batch, repeated, rows["anchor"], own)
     leads = pl.concat([odd["_subject"].clear(), *(each["_subject"] for each in repeated.keepers.values())])
-    repeated.leads = keepers.with_entities(leads.drop_nulls().unique().to_frame(), odd)
+    repeated.leads = with_entities(leads.drop_nulls().unique().to_frame(), odd)
     return repeated
 
 
@@ -121,9 +118,7 @@ class _Matching:
         keeper, rows = placement(groups.len(), found["row"]), counting(groups.len())
         if (outranked := (keeper.is_null() & groups.is_not_null()).arg_true()).len():
             distinct = groups.gather(found["row"]).to_frame("group").with_row_index().drop_nulls().unique("group")
-            keeper.scatter(
-                outranked, looked_up(groups.gather(outranked), distinct["group"], distinct["index"], pl.UInt32)
-            )
+            keeper.scatter(outranked, distinct["index"].gather(places_in(distinct["group"], groups.gather(outranked))))
         needed = found["row"].gather(keeper)
         self.needs.append(rows.zip_with(groups.is_null(), needed.set((needed < rows).fill_null(False), None)))
         self.kept[mapping.id, scope] = found

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from rowcall.connectors.readers.block import LINE, PLACE
+from rowcall.connectors.readers.block import BLOCK_BYTES, LINE, PLACE
+from rowcall.connectors.spool import regrouped
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.repeats import Repeats
 from rowcall.contracts.data.series import placement
 from rowcall.contracts.mapping import Mapping
+from rowcall.tasks.order import Outcomes
 from rowcall.tasks.repeats.notes import Columns
 from rowcall.tasks.roll import Tally
 
@@ -25,6 +27,10 @@ class Repeated:
     """The `_subject` and `entity` of each."""
 
     def rest(self, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """In few blocks, since each costs as much as some thousand rows."""
+        return regrouped(self._others(blocks), BLOCK_BYTES)
+
+    def _others(self, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         places = self.lines[PLACE].set_sorted()
         for block in blocks:
             first, last = block[PLACE].item(0), block[PLACE].item(-1)
@@ -47,7 +53,7 @@ class Repeated:
         for scope, entries in self.entries.items():
             Repeats(warehouse, scope).replace(entries)
 
-    def outcomes(self, mapping: Mapping, outranked: list[pl.DataFrame]) -> Counter[tuple[str, str]]:
+    def outcomes(self, mapping: Mapping, outranked: list[pl.DataFrame]) -> Outcomes:
         """`outranked` names the stored things that the batch's other rows beat."""
         own = self.keepers[mapping.id, mapping.dataset.id]
         unchanged = own.height - sum(

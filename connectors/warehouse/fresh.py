@@ -1,0 +1,47 @@
+"""Tables that a run has filled from nothing. Their rows are still at hand, so the outputs need not fetch them back."""
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.spool import size_of
+from rowcall.connectors.warehouse.sqltypes import dtype_of
+
+FEWEST_ROWS = 20_000
+_MOST_BYTES = 768 * 2**20
+
+
+class FreshTables:
+    def __init__(self) -> None:
+        self._rows: dict[str, list[pl.DataFrame]] = {}
+
+    def is_worth_holding(self, table: sa.Table, rows: pl.DataFrame) -> bool:
+        return table.fullname not in self._rows and rows.height >= FEWEST_ROWS and table.schema != "pg_temp"
+
+    def start(self, table: sa.Table) -> None:
+        """For a table that is empty now."""
+        self._rows[table.fullname] = []
+
+    def add(self, table: sa.Table, rows: pl.DataFrame, constants: dict[str, object]) -> None:
+        if table.fullname in self._rows:
+            self._rows[table.fullname].append(
+                rows.with_columns(**{name: pl.lit(each) for name, each in constants.items()})
+            )
+            if sum(size_of(each) for frames in self._rows.values() for each in frames) > _MOST_BYTES:
+                self._rows.clear()
+
+    def follow(self, statement: object) -> None:
+        """Lets go of whatever a statement may change."""
+        if isinstance(statement, sa.Insert | sa.Update | sa.Delete) and isinstance(statement.table, sa.Table):
+            self._rows.pop(statement.table.fullname, None)
+        elif not isinstance(statement, str):
+            self._rows.pop(getattr(getattr(statement, "element", None), "fullname", ""), None)
+        elif not statement.startswith(("BEGIN", "COMMIT", "ANALYZE", "CREATE INDEX")):
+            self._rows.clear()
+
+    def rows(self, table: sa.Table) -> pl.DataFrame | None:
+        if not (frames := self._rows.get(table.fullname)):
+            return None
+        rows = pl.concat(frames, how="diagonal_relaxed")
+        return rows.select(
+            each.name if each.name in rows else pl.lit(None, dtype_of(each.type)).alias(each.name) for each in table.c
+        )
