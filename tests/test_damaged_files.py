@@ -48,6 +48,8 @@ def encoded(row, is_json, separator):
     ending=st.sampled_from([b"\n", b"\r\n"]),
 )
 def test_damage_costs_only_the_damaged_rows(small_blocks, damages, random, is_json, separator, ending):
+    # Two damaged neighbours can make one valid row with a cell of two lines, which no reader can tell.
+    damages = {index: damage for index, damage in damages.items() if index - 1 not in damages}
     text, intact = b"" if is_json else f"id{separator}note{separator}n{separator}tail".encode() + ending, {}
     for index in range(ROWS):
         notes = [note for note in NOTES if index not in damages or "\n" not in note]

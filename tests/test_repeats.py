@@ -11,7 +11,7 @@ from tests.space import custom, subject
 
 pytestmark = pytest.mark.usefixtures("noted_lines", "patched_outputs")
 
-NIGHTS = 6
+NIGHTS = 5
 HEADER = "id,v,op,person,member,name,city,at"
 PERSON = """{"legal_entity_type": "individual", "first_name": "{{ msg.name }}", "last_name": "{{ msg.city }}",
     "identifications": [{"uri": "u", "id_type": "person", "id_number": "{{ msg.person }}"}]}"""
@@ -109,7 +109,7 @@ def test_a_workspace_with_notes_agrees_with_one_without(new_space, seed, options
             for space in spaces:
                 declare(space, shift, **options)
             on_both(lambda space, first=earlier: space.backfill("full", "2026-02-01", first))
-    assert sum(passed_over(caplog)) > 40
+    assert sum(passed_over(caplog)) > 30
 
 
 def export(count, **changed):

@@ -131,3 +131,20 @@ def test_a_rejection_lists_every_failing_field_and_no_value(space):
     assert (entry["stage"], entry["error_type"], entry["original_key"]) == ("validate", "SCHEMA_VIOLATION", "1")
     assert "secret" not in entry["message"]
     assert b"secret" not in space.output_bytes()
+
+
+def test_spellings_that_many_rows_share(space, coded_columns):
+    cases = {name: case for name, case in CASES.items() if all(isinstance(text, str) for text in case[2])}
+    space.settings(timezone="America/New_York")
+    for name, (field, options, spellings) in cases.items():
+        space.dataset(name, {"id": "int", "v": field})
+        space.source(name, name=name, path=f"inbox/{name}.jsonl", **options)
+        rows = ({"id": line, "v": text} for line, text in enumerate([*spellings] * 4, 1))
+        space.write(f"inbox/{name}.jsonl", "\n".join(map(json.dumps, rows)))
+    space.ingest()
+    rejections = space.rejected("mapping", "line", "code")
+    assert len(cases) > 8
+    for name, (_, _, spellings) in cases.items():
+        found = dict(space.rows(f'select id, v from "{name}"'))
+        found |= {line: code for own, line, code in rejections if own == name}
+        assert [found[line] for line in sorted(found)] == [*spellings.values()] * 4

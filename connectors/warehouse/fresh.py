@@ -1,7 +1,10 @@
 """Tables that a run has filled from nothing. Their rows are still at hand, so the outputs need not fetch them back."""
 
+from typing import Any
+
 import polars as pl
 import sqlalchemy as sa
+from sqlalchemy.sql.util import find_tables
 
 from rowcall.connectors.spool import size_of
 from rowcall.connectors.warehouse.sqltypes import dtype_of
@@ -29,13 +32,16 @@ class FreshTables:
             if sum(size_of(each) for frames in self._rows.values() for each in frames) > _MOST_BYTES:
                 self._rows.clear()
 
-    def follow(self, statement: object) -> None:
+    def follow(self, statement: Any) -> None:
         """Lets go of whatever a statement may change."""
-        if isinstance(statement, sa.Insert | sa.Update | sa.Delete) and isinstance(statement.table, sa.Table):
-            self._rows.pop(statement.table.fullname, None)
-        elif not isinstance(statement, str):
-            self._rows.pop(getattr(getattr(statement, "element", None), "fullname", ""), None)
-        elif not statement.startswith(("BEGIN", "COMMIT", "ANALYZE", "CREATE INDEX")):
+        if not self._rows or isinstance(statement, sa.schema.CreateTable):
+            return
+        if isinstance(statement, sa.schema.DropTable):
+            self._rows.pop(statement.element.fullname, None)
+        elif isinstance(statement, sa.UpdateBase):
+            for table in find_tables(statement, include_crud=True):
+                self._rows.pop(getattr(table, "fullname", ""), None)
+        elif not str(statement).startswith(("BEGIN", "COMMIT", "ANALYZE", "CREATE INDEX")):
             self._rows.clear()
 
     def rows(self, table: sa.Table) -> pl.DataFrame | None:

@@ -67,11 +67,13 @@ def _numeric(units: pl.Series, precision: int, scale: int) -> list[np.ndarray]:
     """The count of base-10,000 digits, the first one's weight, the sign, the scale, and the digits."""
     weights = range((precision - scale - 1) // 4, -scale // 4 - 1, -1)
     size = units.abs().cast(pl.Int64 if precision <= 18 else pl.Int128)
-    digits = []
-    for power in (scale + 4 * weight for weight in weights):
-        ten = pl.Series([10 ** abs(power)], dtype=size.dtype)
-        digits.append(size // ten % 10_000 if power >= 0 else size % 10 ** (4 + power) * ten)
-    numbers = (len(weights), weights[0], (units < 0).to_numpy() * _NEGATIVE, scale)
+
+    def ten(power: int) -> pl.Series:
+        return pl.Series([10**power], dtype=size.dtype)
+
+    powers = (scale + 4 * weight for weight in weights)
+    digits = [size // ten(each) % ten(4) if each >= 0 else size % ten(4 + each) * ten(-each) for each in powers]
+    numbers = (len(weights), weights[0], (units != units.abs()).to_numpy() * _NEGATIVE, scale)
     return [
         np.broadcast_to(each, units.len()).astype(">i2")
         for each in (*numbers, *(digit.cast(pl.Int16).to_numpy() for digit in digits))

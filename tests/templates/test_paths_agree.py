@@ -43,7 +43,9 @@ def compare(seed):
 
 
 @pytest.mark.parametrize("batch", range(3))
-def test_random_templates_agree(batch):
+def test_random_templates_agree(batch, request):
+    if batch:
+        request.getfixturevalue("coded_columns")
     seeds = range(batch * 100, batch * 100 + 100)
     compiled_rows = sum(map(compare, seeds))
     assert compiled_rows > len(seeds) * ROWS / 3
