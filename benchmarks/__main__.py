@@ -1,36 +1,52 @@
-"""`python -m benchmarks [GROUP…] [--runs N]` prints a Markdown table."""
+"""`python -m benchmarks [GROUP…] [--runs N]` prints Markdown tables. A group may be a whole table."""
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import entities, interfaces, loads, reading, scale, templates, webhooks
+from benchmarks import entities, interfaces, loads, reading, targets, templates, webhooks, width
 from benchmarks.measure import Bench
 
-GROUPS = {
-    "duckdb": loads.on_duckdb,
-    "postgres": loads.on_postgres,
-    "small": loads.small,
-    "large": scale.large,
-    "daily": scale.daily,
-    "tracked": loads.tracked,
-    "dask": loads.on_dask,
-    "reading": reading.compare,
-    "templates": templates.compare,
-    "entities": entities.compare,
-    "interfaces": interfaces.compare,
-    "webhooks": webhooks.compare,
+TABLES = {
+    "targets": (
+        targets.HEADINGS,
+        {
+            "duckdb": targets.on_duckdb,
+            "postgres": targets.on_postgres,
+            "large": targets.large,
+            "daily": targets.daily,
+            "small": targets.small,
+        },
+    ),
+    "width": (width.HEADINGS, {"width": width.compare}),
+    "features": (
+        targets.HEADINGS[:4],
+        {
+            "by-hand": loads.by_hand,
+            "tracked": loads.tracked,
+            "dask": loads.on_dask,
+            "reading": reading.compare,
+            "entities": entities.compare,
+            "interfaces": interfaces.compare,
+            "webhooks": webhooks.compare,
+            "templates": templates.compare,
+        },
+    ),
 }
+NAMES = list(dict.fromkeys(name for table, (_, groups) in TABLES.items() for name in (table, *groups)))
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}; all, if none is named")
+parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(NAMES)}; by default, targets")
 parser.add_argument("--runs", type=int, default=3)
 arguments = parser.parse_args()
-if unknown := set(arguments.groups) - set(GROUPS):
+wanted = set(arguments.groups or ["targets"])
+if unknown := wanted - set(NAMES):
     parser.error(f"there is no group {unknown.pop()}")
 
-print("| Work | Measured | Against | Ratio |\n|---|---|---|---|", flush=True)
 with tempfile.TemporaryDirectory(prefix="rowcall-bench-") as folder:
-    for name in arguments.groups or GROUPS:
-        for row in GROUPS[name](Bench(Path(folder), arguments.runs)):
-            print(f"| {' | '.join(row)} |", flush=True)
+    for table, (headings, groups) in TABLES.items():
+        if chosen := [measure for name, measure in groups.items() if wanted & {name, table}]:
+            print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|", flush=True)
+        for measure in chosen:
+            for row in measure(Bench(Path(folder), arguments.runs)):
+                print(f"| {' | '.join(row)} |", flush=True)

@@ -1,13 +1,11 @@
-"""The clinic workspace against the loaders in peers.py."""
+"""Loading the clinic workspace: by Rowcall in its several ways, and by the loaders in peers.py."""
 
 from functools import partial
 
 from benchmarks.measure import HERE, ingest, slowdown, speed, timed
-from tests.postgres import Cluster
 from tests.prefect_server import Server
 
 MILLION = 1_000_000
-LIQUID_ROWS = 100_000
 
 
 def rowcall(bench, files, rows, new_warehouse=None, **variables):
@@ -28,53 +26,10 @@ def nights(bench):
     return [bench.export(MILLION), bench.export(MILLION, changed=0.02)]
 
 
-def against_dlt_arrow(warehouse, ours, theirs):
-    yield speed(f"1M rows, first load, {warehouse}", ours[0], "dlt-arrow", theirs[0])
-    yield speed(f"1M rows, next night with 2% changed, {warehouse}", ours[1], "dlt-arrow", theirs[1])
-
-
-def on_duckdb(bench):
-    ours, arrow, (liquid,), (by_hand,) = bench.medians(
-        partial(rowcall, bench, nights(bench), MILLION),
-        partial(peer, bench, "dlt-arrow", nights(bench)),
-        partial(peer, bench, "dlt-liquid", [bench.export(LIQUID_ROWS)]),
-        partial(peer, bench, "by-hand", nights(bench)[:1]),
-    )
-    ratio = (MILLION / ours[0].seconds) / (LIQUID_ROWS / liquid.seconds)
-    yield (
-        "1M rows, first load, DuckDB",
-        str(ours[0]),
-        f"dlt-liquid, 100,000 rows: {liquid}",
-        f"{ratio:.1f} times the rows per second",
-    )
-    yield speed("1M rows, first load, DuckDB", ours[0], "by-hand", by_hand)
-    yield from against_dlt_arrow("DuckDB", ours, arrow)
-
-
-def on_postgres(bench):
-    with Cluster() as cluster:
-        ours, arrow = bench.medians(
-            partial(rowcall, bench, nights(bench), MILLION, cluster.new_database),
-            partial(peer, bench, "dlt-arrow", nights(bench), cluster.new_database),
-        )
-    yield from against_dlt_arrow("Postgres", ours, arrow)
-
-
-def small(bench):
-    def python(*arguments):
-        return lambda: [timed(*arguments, folder=HERE / "clinic")[0]]
-
-    files = [bench.export(100)]
-    (ours,), (arrow,), (helping,), (checking,), (prefect,) = bench.medians(
-        partial(rowcall, bench, files, 100),
-        partial(peer, bench, "dlt-arrow", files),
-        python("-m", "rowcall", "--help"),
-        python("-m", "rowcall", "check"),
-        python("-c", "from prefect import flow"),
-    )
-    yield speed("100 rows, whole command", ours, "dlt-arrow", arrow)
-    yield speed("`--help`", helping, "importing Prefect", prefect)
-    yield speed("`check`", checking, "importing Prefect", prefect)
+def by_hand(bench):
+    files = nights(bench)[:1]
+    (ours,), (theirs,) = bench.medians(partial(rowcall, bench, files, MILLION), partial(peer, bench, "by-hand", files))
+    yield speed("1M rows, first load, DuckDB", ours, "by-hand", theirs)
 
 
 def tracked(bench):

@@ -1,7 +1,6 @@
 """Ingest and backfill: which files are loaded, and as which revisions."""
 
 import logging
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,6 +14,7 @@ from rowcall.connectors import files
 from rowcall.connectors.files import Arrival, Stat
 from rowcall.connectors.readers import open_rows
 from rowcall.connectors.readers.block import Hints, Reading
+from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse.revisions import DISMISSED, LOADED, midnight
 from rowcall.contracts.definitions.loading import Definitions, load_definitions
 from rowcall.contracts.definitions.source import UPLOAD, Source
@@ -179,8 +179,8 @@ def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> D
             fingerprint = files.lasting_fingerprint(stat)
             if last and is_done and last.fingerprint and last.fingerprint == stat.fingerprint:
                 return None
-            unused.enter_context(folder := tempfile.TemporaryDirectory(prefix="rowcall-"))
-            path = arrival.location.fetch(Path(folder.name))
+            unused.enter_context(folder := Scratch())
+            path = arrival.location.fetch(folder.path)
             batch, size = batch_of(files.content_digest(path), fingerprint), files.size_of(path)
         except FileRefusedError as refusal:
             # A file that could not even be fetched is not known to be a new revision.

@@ -1,17 +1,16 @@
 """One batch: read → filter → enrich → transform → validate → mdm → resolve → upsert → commit."""
 
 import logging
-import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import polars as pl
 
 from rowcall.connectors.readers.block import Reading
+from rowcall.connectors.scratch import Scratch
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.relations import Reference
 from rowcall.flows.repeating import keep_notes, repeated_lines, with_notes
@@ -36,9 +35,7 @@ Head = tuple[Exclusions, Future[Gathered]]
 class Delivery:
     batch: Batch
     open_rows: Callable[[], AbstractContextManager[Reading]]
-    folder: tempfile.TemporaryDirectory[str] = field(
-        default_factory=lambda: tempfile.TemporaryDirectory(prefix="rowcall-")
-    )
+    folder: Scratch = field(default_factory=Scratch)
     check: Callable[[], None] = lambda: None
     """May refuse the file for what the batches before it did."""
     is_small: bool = False
@@ -88,7 +85,7 @@ def _known_exclusions(run: Run, batch: Batch) -> Exclusions:
 def _map_rows(run: Run, delivery: Delivery, exclusions: Exclusions, repeated: Repeated | None = None) -> Gathered:
     with delivery.open_rows() as reading:
         rest = replace(reading, blocks=repeated.rest(reading.blocks)) if repeated else reading
-        gathered = gather(delivery.batch, rest, exclusions, Path(delivery.folder.name), run.workers)
+        gathered = gather(delivery.batch, rest, exclusions, delivery.folder.path, run.workers)
     if repeated:
         log.debug("%s: %d lines repeat the last file", delivery.batch.revision.file, repeated.lines.height)
         gathered.add_repeated(repeated)

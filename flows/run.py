@@ -13,6 +13,7 @@ from typing import Any
 from uuid import uuid4
 
 from rowcall.connectors.outputs.folder import OutputFolder
+from rowcall.connectors.scratch import remove_abandoned
 from rowcall.connectors.warehouse import batch_log, erasures, meta, migration, open_warehouse, outbox, publications
 from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.connectors.warehouse.revisions import Revision, Revisions
@@ -154,6 +155,7 @@ def writing(
         open_workers(scheduler) as workers,
         open_warehouse(definitions.root, definitions.settings, access) as warehouse,
     ):
+        remove_abandoned()
         facts = meta.read_all(warehouse)
         folder.claim(facts[meta.WAREHOUSE_ID])
         applied = migration.apply(warehouse, definitions) if applies else []

@@ -82,8 +82,9 @@ def coded_columns(monkeypatch):
 
 @pytest.fixture
 def patched_outputs(monkeypatch):
-    """Makes a small analytics file be brought up to date in a copy, as large ones are."""
+    """Makes small outputs be brought up to date in a copy, as large ones are."""
     monkeypatch.setattr("rowcall.tasks.outputs.WORTH_PATCHING_BYTES", 0)
+    monkeypatch.setattr("rowcall.connectors.outputs.projection.ROWS_PER_PAGE", 3)
 
 
 @pytest.fixture

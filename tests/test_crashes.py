@@ -12,6 +12,7 @@ import duckdb
 import pytest
 
 from rowcall import WarehouseError
+from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse import versions
 from tests import postgres
 from tests.space import Space, subject
@@ -32,9 +33,20 @@ POINTS = [
     (IN_THE_WRITES, 1),
     ("rowcall.flows.load:commit", 2),
     ("rowcall.flows.load:load_batch", 2),
-    ("rowcall.tasks.outputs:write_projection", 1),
+    ("rowcall.tasks.outputs:Projection.write", 1),
     ("rowcall.tasks.outputs:write_analytics", 1),
 ]
+
+
+def test_the_working_files_of_a_killed_run_are_removed_by_the_next(space, tmp_path, monkeypatch):
+    (folder := tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    interrupted(prepare(space), IN_THE_WRITES, 1, "kill").communicate()
+    assert list(folder.iterdir())
+    with Scratch() as in_use:
+        space.ingest()
+        assert list(folder.iterdir()) == [Path(in_use)]
 
 
 def prepare(space):

@@ -9,6 +9,7 @@ from uuid import UUID
 
 import pytest
 
+from rowcall.connectors.outputs import projection
 from tests import postgres
 from tests.space import subject
 
@@ -61,3 +62,29 @@ def test_a_first_load_writes_its_outputs_from_the_rows_at_hand(on_postgres, monk
     assert len(written[0][2]) == 30
     space.rebuild()
     assert everything(space) == written
+
+
+@pytest.mark.usefixtures("patched_outputs")
+@pytest.mark.parametrize(
+    ("new_space", "kind", "options"),
+    [
+        ("duckdb", "string", {}),
+        ("postgres", "decimal", {}),
+        ("postgres", {"type": "string", "sensitivity": "restricted"}, {"storage": "records"}),
+    ],
+    indirect=["new_space"],
+)
+def test_a_patched_csv_file_equals_a_rebuilt_one(either, kind, options, monkeypatch):
+    copied, copy = [], projection._copy
+    monkeypatch.setattr(projection, "_copy", lambda *arguments: copied.append(copy(*arguments)))
+    either.dataset("t", {"a": kind, "b": "int", "v": "string"}, ("a", "b"), adapters=[{"type": "csv"}], **options)
+    either.mapping("m", "t", {name: f"{{{{ msg.{name} }}}}" for name in "abv"}, record_type="{{ msg.op }}")
+    either.source("m")
+    random, path = Random(1), either.path / "out/t.csv"
+    either.load("a,b,v,op\n" + "".join(f'{a},{b},"=é\n{a}",\n' for a in range(5, 25) for b in (1, 2)), "0.csv")
+    for night, first in enumerate((14, 0, 27, 20), 1):
+        changes = [(first + random.randrange(3), random.randrange(3), op) for op in ("", "deleted", "deleted", "")]
+        either.load("a,b,v,op\n" + "".join(f"{a},{b},{night},{op}\n" for a, b, op in changes), f"{night}.csv")
+    patched = path.read_bytes()
+    either.rebuild()
+    assert (path.read_bytes(), len(copied) > 4) == (patched, True)

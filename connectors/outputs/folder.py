@@ -19,19 +19,20 @@ class OutputFolder:
     def __init__(self, root: Path, settings: Settings) -> None:
         self.path = root / Path(from_environment(os.environ.get("ROWCALL_OUTPUT") or settings.output)).expanduser()
         self.owner: str | None = None
-        self.stamps: dict[str, str] = {}
-        self.states: dict[str, str] = {}
+        self.files: dict[str, dict[str, Any]] = {}
+        """Of each: the `stamp` of what it was made from, its `state` on disk, and what its writer noted."""
 
     def claim(self, warehouse_id: str) -> None:
         marker = self.path / _MARKER
         try:
             recorded: Any = (
-                json.loads(marker.read_bytes())
-                if marker.exists()
-                else {"warehouse": warehouse_id, "files": {}, "states": {}}
+                json.loads(marker.read_bytes()) if marker.exists() else {"warehouse": warehouse_id, "files": {}}
             )
-            self.owner, self.stamps, self.states = recorded["warehouse"], recorded["files"], recorded["states"]
-        except (ValueError, LookupError, TypeError):
+            self.owner, self.files = (
+                recorded["warehouse"],
+                {name: dict(each) for name, each in recorded["files"].items()},
+            )
+        except (ValueError, LookupError, TypeError, AttributeError):
             self.owner = None
         if self.owner != warehouse_id:
             message = (
@@ -41,11 +42,11 @@ class OutputFolder:
             raise UsageError.of("output_folder_taken", message)
 
     def is_current(self, name: str, stamp: str) -> bool:
-        return self.stamps.get(name) == stamp and (self.path / name).exists()
+        return self.files.get(name, {}).get("stamp") == stamp and (self.path / name).exists()
 
     def is_as_written(self, name: str) -> bool:
         """Anyone may have opened it to write."""
-        return (self.path / name).exists() and self.states.get(name) == self._state(name)
+        return (self.path / name).exists() and self.files.get(name, {}).get("state") == self._state(name)
 
     def _state(self, name: str) -> str:
         stat = (self.path / name).stat()
@@ -53,24 +54,26 @@ class OutputFolder:
 
     def keep_only(self, names: set[str]) -> None:
         """A file that is no longer declared would go stale, and might hold values that are now restricted."""
-        for name in self.stamps.keys() - names:
+        for name in self.files.keys() - names:
             if (self.path / name).resolve().is_relative_to(self.path.resolve()):
                 (self.path / name).unlink(missing_ok=True)
-            del self.stamps[name], self.states[name]
+            del self.files[name]
             self._save()
 
     @contextmanager
-    def replacing(self, name: str, stamp: str) -> Iterator[Path]:
+    def replacing(self, name: str, stamp: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+        """Gives the draft, and the facts to keep with the file."""
+        facts: dict[str, Any] = {"stamp": stamp}
         if not (self.path / _MARKER).exists():
             self._save()
         with replacing(self.path / name) as draft:
-            yield draft
-        self.stamps[name], self.states[name] = stamp, self._state(name)
+            yield draft, facts
+        self.files[name] = facts | {"state": self._state(name)}
         self._save()
 
     def _save(self) -> None:
         with replacing(self.path / _MARKER) as draft:
             draft.write_text(
-                json.dumps({"warehouse": self.owner, "files": self.stamps, "states": self.states}, indent=2),
+                json.dumps({"warehouse": self.owner, "files": self.files}),
                 encoding="utf-8",
             )

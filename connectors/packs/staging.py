@@ -1,7 +1,6 @@
 """A workspace's definitions as a change would leave them, loaded from a copy."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from rowcall.connectors.scratch import Scratch
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.loading import SETTINGS_FILE, YAML_FOLDERS, Definitions, read_definitions
 from rowcall.contracts.errors import DefinitionError
@@ -24,7 +24,7 @@ _NAMING_A_FILE = ("file", "ref", "$ref", "$dynamicRef")
 
 def staged_definitions(root: Path | None, changes: Changes) -> Definitions:
     """With no root, the changed files alone."""
-    with tempfile.TemporaryDirectory(prefix="rowcall-") as folder:
+    with Scratch() as folder:
         stage = Path(folder).resolve()
         copier = _Copier(root or stage, stage, changes)
         for name in (*changes, *(_definition_files(root) if root else ())):

@@ -2,7 +2,6 @@
 
 import gzip
 import re
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +16,7 @@ from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Hints, Layou
 from rowcall.connectors.readers.json_document import JsonDocument
 from rowcall.connectors.readers.parquet import read_parquet
 from rowcall.connectors.readers.workbook import read_workbook
+from rowcall.connectors.scratch import Scratch
 from rowcall.contracts import limits
 from rowcall.contracts.data.jsontext import WHITE
 from rowcall.contracts.errors import RowcallError
@@ -85,7 +85,7 @@ def _unwrapped(path: Path, name: str, cleanup: ExitStack) -> tuple[Path, str]:
 
 
 def _spare_file(cleanup: ExitStack) -> Path:
-    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rowcall-"))) / "spare"
+    return Path(cleanup.enter_context(Scratch())) / "spare"
 
 
 def _decompressing(path: Path, magic: bytes) -> Any:

@@ -30,6 +30,9 @@ class Point(NamedTuple):
         logged = warehouse.frame(_BATCHES.where(BATCHES.c.number == self.batch)).rows()
         return self.era == now.era and logged == [(self.batch, self.batch_id)]
 
+    def batches_since(self, warehouse: Warehouse) -> list[str]:
+        return warehouse.frame(_BATCHES.where(BATCHES.c.number > self.batch))["batch_id"].to_list()
+
     def is_before(self, batch_id: sa.ColumnElement[Any]) -> Condition:
         return batch_id.in_(sa.select(BATCHES.c.batch_id).where(BATCHES.c.number > self.batch))
 

@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
@@ -15,6 +14,7 @@ import polars as pl
 import sqlalchemy as sa
 import tenacity
 
+from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse.base import Access, Query, Warehouse, dialect
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.contracts.errors import WarehouseError
@@ -164,7 +164,7 @@ def connect(path: Path | None, access: Access) -> Iterator[Warehouse]:
         connection = duckdb.connect(config=OFFLINE)
         stack.callback(connection.close)
         warehouse = DuckWarehouse(connection, path)
-        spill = stack.enter_context(tempfile.TemporaryDirectory(prefix="rowcall-"))
+        spill = stack.enter_context(Scratch())
         warehouse.execute(
             f"SET temp_directory = {text_literal(spill)}; SET TimeZone = 'UTC'; SET enable_progress_bar = false"
         )
@@ -197,7 +197,7 @@ def _claim(path: Path, access: Access, stack: ExitStack) -> Path:
             stack.enter_context(lock.acquire(timeout=0))
         except filelock.Timeout:
             if access is Access.READ:
-                return _snapshot(path, Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rowcall-"))))
+                return _snapshot(path, Path(stack.enter_context(Scratch())))
             log.info("Waiting for another run to finish")
             stack.enter_context(lock.acquire())
     except OSError as error:

@@ -1,7 +1,6 @@
 """The view of each approved interface: in the analytics file, and in Postgres' `analytics` schema."""
 
 import logging
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.outputs.analytics import adding_to
+from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse import approvals, interface_views, meta
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.interface_views import PROBLEMS, table_of
@@ -60,7 +60,7 @@ class InterfaceViews:
 
     def _refill(self, standing: Standing) -> None:
         """By way of files, since the one connection cannot write while it reads."""
-        with tempfile.TemporaryDirectory(prefix="rowcall-") as folder, self.warehouse.transaction():
+        with Scratch() as folder, self.warehouse.transaction():
             parts = []
             for index, (table, rows) in enumerate(self._rows(standing)):
                 parts.append((table, Path(folder, str(index))))

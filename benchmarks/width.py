@@ -1,0 +1,121 @@
+"""Other work than the clinic's load, small and large, as a command, from Python, and as a tracked flow. One run each."""
+
+import json
+import shutil
+
+from benchmarks import width_data as data
+from benchmarks.loads import MILLION
+from benchmarks.measure import HERE, timed
+from rowcall import Workspace
+from tests.prefect_server import Server
+
+HEADINGS = ("Work", "Command", "Python", "Flow", "Peak", "Against the clinic's load")
+SMALL = 1_000
+FIRST, SECOND = "inbox/clinic_2026-03-01.csv", "inbox/clinic_2026-03-02.csv"
+CALL = "import json, rowcall; print(json.dumps(rowcall.Workspace().{}, default=str))"
+
+
+class Caller:
+    def __init__(self, bench, rows, way, **variables):
+        self.bench, self.rows, self.way, self.variables = bench, rows, way, variables
+
+    def workspace(self, template=None):
+        self.folder = self.bench.scratch(template)
+        (self.folder / "inbox").mkdir()
+
+    def deliver(self, make, name, **options):
+        data.declare(self.folder, make(self.rows, self.folder / name, **options) or {})
+
+    def edit(self, name, old, new):
+        (self.folder / name).write_text((self.folder / name).read_text().replace(old, new))
+
+    def call(self, command, method):
+        arguments = (
+            ("-c", CALL.format(method)) if self.way == "Python" else ("-m", "rowcall", *command.split(), "--json")
+        )
+        cost, printed = timed(*arguments, folder=self.folder, **self.variables)
+        return cost, json.loads(printed)
+
+    def ingest(self, outcome, command="ingest", method="ingest()"):
+        cost, report = self.call(command, method)
+        assert any(counts[outcome] for batch in report["batches"] for counts in batch["mappings"].values())
+        return cost
+
+
+def clinic(caller):
+    caller.workspace(HERE / "clinic")
+    caller.edit("sources/clinic.yaml", "mappings:", "mode: snapshot\nmappings:")
+    caller.deliver(data.shuffled, FIRST)
+    yield "The clinic's export, shuffled", caller.ingest("created")
+    caller.deliver(data.shuffled, SECOND, is_later=True)
+    yield "Its next snapshot, shuffled anew: 2% changed, 1% gone", caller.ingest("removed")
+    if caller.way == "Flow":
+        return
+    (key,) = Workspace(caller.folder).sql("select min(appointment_id) from appointments").row(0)
+    for work, command, method in (
+        ("`why`", f"why appointments {key}", f'why("appointments", "{key}")'),
+        ("`publish`", "publish appointments", 'publish("appointments")'),
+        ("`read` to Parquet", "read appointments --out a.parquet", 'export("appointments", "a.parquet")'),
+        ("`erase` of one record", f"erase appointments {key} --yes", f'erase("appointments", "{key}")'),
+    ):
+        yield work, caller.call(command, method)[0]
+
+
+def shapes(caller):
+    for work, make, name in (
+        ("300 columns", data.wide, "inbox/f.csv"),
+        ("Cells of 10 kB, with line breaks", data.long_text, "inbox/f.csv"),
+        ("Orders with lines, as nested JSON", data.nested, "inbox/f.jsonl"),
+    ):
+        caller.workspace()
+        caller.deliver(make, name)
+        yield work, caller.ingest("created")
+
+
+def rejections(caller):
+    caller.workspace(HERE / "clinic")
+    caller.deliver(data.half_bad, FIRST)
+    yield "Half the rows rejected", caller.ingest("rejected")
+    caller.edit("datasets/appointments.yaml", "cancelled]", "cancelled, lost]")
+    yield (
+        "Replay of a tenth of the rows",
+        caller.ingest("created", "rejects replay --code not_in_enum", 'replay(code="not_in_enum")'),
+    )
+
+
+def merges(caller):
+    caller.workspace(HERE / "clinic")
+    caller.deliver(data.members, "inbox/register_1.csv", is_linked=False)
+    caller.ingest("created")
+    caller.deliver(data.shuffled, FIRST)
+    caller.ingest("created")
+    caller.deliver(data.members, "inbox/register_2.csv", is_linked=True)
+    cost, report = caller.call("ingest", "ingest()")
+    assert report["batches"][0]["entities"]["entities_merged"] > caller.rows // 5
+    yield "Merges that stamp every record again", cost
+
+
+def measured(caller):
+    costs = {}
+    for job in (clinic, shapes, rejections, merges):
+        costs |= job(caller)
+        for used in caller.bench.folder.glob("scratch-*"):
+            shutil.rmtree(used)
+    return costs
+
+
+def compare(bench):
+    with Server(bench.folder / "width-prefect") as server:
+        ways = {"Command": {}, "Python": {}, "Flow": {"PREFECT_API_URL": server.url}}
+        costs = [
+            [measured(Caller(bench, rows, way, **variables)) for rows in (SMALL, MILLION)]
+            for way, variables in ways.items()
+        ]
+    large = costs[0][1]
+    usual = next(iter(large.values())).seconds
+    for work, cost in large.items():
+        times = (
+            " / ".join(f"{each[work].seconds:.1f}" for each in sizes) + " s" if work in sizes[0] else ""
+            for sizes in costs
+        )
+        yield work, *times, f"{cost.gibibytes:.1f} GiB", f"{cost.seconds / usual:.2f}"

@@ -1,0 +1,119 @@
+"""A dataset's live records as a CSV file, in the order of their keys."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, takewhile
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.outputs.csv_file import write_header, write_rows
+from rowcall.connectors.spool import regrouped
+from rowcall.connectors.warehouse.base import Condition, Warehouse
+from rowcall.connectors.warehouse.records import Store
+from rowcall.connectors.warehouse.sqltypes import UUID, by_code_point
+from rowcall.connectors.warehouse.views import public_columns
+from rowcall.contracts.definitions.adapters import CsvFile
+from rowcall.contracts.definitions.dataset_checks import HISTORY
+
+ROWS_PER_PAGE = 2**17
+_CONTRACT_ID = "_contract_id"
+_COPIED_BYTES = 2**22
+
+Page = Sequence[int]
+"""A run of a file's rows: how many, and their bytes."""
+
+
+class Earlier(NamedTuple):
+    """The file as it was written before some batches."""
+
+    path: Path
+    pages: list[Page]
+    batches: list[str]
+
+
+class Projection:
+    def __init__(self, store: Store, adapter: CsvFile, analytics: Warehouse | None) -> None:
+        """Reads the analytics file, if one is given and has all the columns."""
+        dataset, self.adapter = store.dataset, adapter
+        usual = ["record_id", *(field.column for field in dataset.fields if not field.is_restricted)]
+        self.headings = adapter.headings or [(name, name) for name in usual]
+        names = [str(dataset.stored_column(given)) for _, given in self.headings]
+        key = [field.column for field in dataset.key_fields] or ["_order"]
+        self.source = store.warehouse
+        rows: sa.FromClause = store.select(sorted({*names, *key} - {_CONTRACT_ID})).subquery()
+        versions = (store.select([key[0], "batch_id"], table) for table in (store.live, store.past))
+        self.versions: sa.FromClause = sa.union_all(*versions).subquery()
+        if analytics and set(rows.c.keys()).issubset(public_columns(store)):
+            self.source, rows = analytics, sa.table(dataset.id, *(sa.column(each.name, each.type) for each in rows.c))
+            self.versions = sa.table(
+                dataset.id + HISTORY, sa.column(key[0], rows.c[key[0]].type), sa.column("batch_id", UUID)
+            )
+        columns = (sa.cast(sa.literal(dataset.id), sa.Text) if name == _CONTRACT_ID else rows.c[name] for name in names)
+        self.query = sa.select(*(each.label(f"column {index}") for index, each in enumerate(columns))).select_from(rows)
+        self.order = by_code_point(rows.c[name] for name in key)
+        self.keeps_places = not dataset.has_row_key
+        """Whether a record's new version goes where its old one stood."""
+
+    def write(self, path: Path, earlier: Earlier | None) -> list[Page]:
+        """The pages of the earlier file that lie wholly before or after all the changes are copied."""
+        head, frames, tail = self._changes(earlier) if earlier and self.keeps_places else ([], self._sorted(), [])
+        with path.open("wb") as file:
+            write_header(file, [heading for heading, _ in self.headings], self.adapter.escape_formulas)
+            if earlier and head:
+                _copy(earlier.path, file.tell(), _bytes(head), file)
+            pages = [self._page(file, rows) for frame in frames for rows in frame.iter_slices(ROWS_PER_PAGE)]
+            if earlier and tail:
+                _copy(earlier.path, earlier.path.stat().st_size - _bytes(tail), _bytes(tail), file)
+        return [*head, *pages, *tail]
+
+    def _page(self, file: BinaryIO, rows: pl.DataFrame) -> Page:
+        start = file.tell()
+        write_rows(file, rows, self.adapter.escape_formulas)
+        return rows.height, file.tell() - start
+
+    def _sorted(self, *conditions: Condition, limit: int | None = None) -> Iterator[pl.DataFrame]:
+        yield from self.source.frames(self.query.where(*conditions).order_by(*self.order).limit(limit))
+
+    def _changes(self, earlier: Earlier) -> tuple[list[Page], Iterator[pl.DataFrame], list[Page]]:
+        key, batch_id = self.versions.c
+        is_changed = batch_id.in_([sa.cast(each, UUID) for each in earlier.batches])
+        changed = self.source.frame(sa.select(key).where(is_changed)).to_series()
+        if changed.is_empty():
+            return earlier.pages, iter(()), []
+        low, high = (sa.cast(sa.literal(each, key.type), key.type) for each in (changed.min(), changed.max()))
+        is_before, is_after = self.order[0] < low, self.order[0] > high
+        counts = (
+            sa.func.count().filter(each).label(name) for name, each in (("before", is_before), ("after", is_after))
+        )
+        totals: sa.Select[Any] = self.query.with_only_columns(*counts)
+        before, after = self.source.frame(totals).row(0)
+        head, tail = _within(earlier.pages, before), _within(earlier.pages[::-1], after)[::-1]
+        if not (head or tail):
+            return [], self._sorted(), []
+        backwards: list[Any] = [each.desc() for each in self.order]
+        lead_in = self.source.frame(self.query.where(is_before).order_by(*backwards).limit(before - _rows(head)))
+        frames = chain(
+            [lead_in.reverse()], self._sorted(~is_before, ~is_after), self._sorted(is_after, limit=after - _rows(tail))
+        )
+        return head, regrouped(frames, _COPIED_BYTES), tail
+
+
+def _rows(pages: list[Page]) -> int:
+    return sum(rows for rows, _ in pages)
+
+
+def _bytes(pages: list[Page]) -> int:
+    return sum(size for _, size in pages)
+
+
+def _within(pages: list[Page], rows: int) -> list[Page]:
+    return pages[: len(list(takewhile(rows.__ge__, accumulate(count for count, _ in pages))))]
+
+
+def _copy(path: Path, start: int, size: int, target: BinaryIO) -> None:
+    with path.open("rb") as source:
+        source.seek(start)
+        for done in range(0, size, _COPIED_BYTES):
+            target.write(source.read(min(_COPIED_BYTES, size - done)))
