@@ -1,4 +1,4 @@
-"""Other work than the clinic's load, small and large, as a command, from Python, and as a tracked flow. One run each."""
+"""Other work than the clinic's load, small and large, by command, Python and tracked flow. One run each."""
 
 import json
 import shutil
@@ -77,6 +77,7 @@ def rejections(caller):
     caller.deliver(data.half_bad, FIRST)
     yield "Half the rows rejected", caller.ingest("rejected")
     caller.edit("datasets/appointments.yaml", "cancelled]", "cancelled, lost]")
+    caller.edit("datasets/appointments.yaml", "title:", "schema_version: 2\ntitle:")
     yield (
         "Replay of a tenth of the rows",
         caller.ingest("created", "rejects replay --code not_in_enum", 'replay(code="not_in_enum")'),

@@ -6,9 +6,7 @@ import yaml
 
 from benchmarks.generate import clinic_export
 
-WORDS = pl.Series(
-    ["the", "patient", "reported", "mild", "pain,", "asked", "for", "a", '"second"', "opinion\nand", "left", "früh"]
-)
+WORDS = pl.Series(["the", "patient", "reported", "mild", "pain,", "asked", '"second"', "opinion\nand", "left", "früh"])
 KINDS = ("string", "int", "decimal", "date", "boolean", "string")
 
 

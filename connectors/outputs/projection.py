@@ -87,7 +87,7 @@ class Projection:
         counts = (
             sa.func.count().filter(each).label(name) for name, each in (("before", is_before), ("after", is_after))
         )
-        totals: sa.Select[Any] = self.query.with_only_columns(*counts)
+        totals: Any = self.query.with_only_columns(*counts)
         before, after = self.source.frame(totals).row(0)
         head, tail = _within(earlier.pages, before), _within(earlier.pages[::-1], after)[::-1]
         if not (head or tail):
