@@ -38,7 +38,7 @@ class Envelopes:
 
     @property
     def shape(self) -> str:
-        """Kept with each waiting change: a digest of what it shows, and what each heading of its own stands for."""
+        """Kept with each change: a digest of what it shows, and what each heading of its own stands for."""
         aliases = {heading: name for heading, name in self.webhook.headings or () if heading != name}
         return dump_json([digest([list(self.members), self.shows_key])[-16:], aliases])
 
@@ -79,7 +79,7 @@ class Envelopes:
         older = waiting.filter(is_older)
         allowed = {shape: self._still_allowed(shape) for shape in older["shape"].unique()}
 
-        def narrow(text: str, shape: str | None, key: str) -> str:
+        def narrow(text: str, shape: str, key: str) -> str:
             envelope = load_json(text)
             payload = {name: value for name, value in envelope["payload"].items() if name in allowed[shape]}
             return dump_json(envelope | {"naturalKey": key, "payload": payload})
@@ -87,12 +87,10 @@ class Envelopes:
         texts = list(map(narrow, older["envelope"], older["shape"], self._keys(older)))
         return waiting["envelope"].clone().scatter(is_older.arg_true(), texts)
 
-    def _still_allowed(self, shape: str | None) -> set[str]:
-        """A heading may have stood for another field then. A replayed change has no shape that would tell."""
+    def _still_allowed(self, shape: str) -> set[str]:
+        """A heading may have stood for another field then."""
         columns = set(self.members.values())
         shown = (each for each in self.dataset.fields if each.column in columns)
         names = {*self.members, *(name for each in shown for name in (each.name, each.renamed_from) if name)}
-        if shape is None:
-            return names
         _, aliases = load_json(shape)
         return {name for name in names if self.dataset.stored_column(aliases.get(name, name)) in columns}

@@ -16,7 +16,7 @@ from rowcall.connectors.warehouse.tables import OUTBOX, REJECTIONS
 from rowcall.contracts.outcomes import ADAPTER_REMOVED, DELIVER, OPEN, REPLAYED, SUPERSEDED
 
 # A rejection has the webhook as its `mapping`, and the change's number as its `place`.
-_SHARED = ("batch_id", "revision", "source", "file", "line", "occurred_at", "dataset", KEY)
+_SHARED = ("batch_id", "revision", "source", "file", "line", "occurred_at", "dataset", KEY, "shape")
 _WAITING = sa.select(OUTBOX.c.adapter.label("mapping"), OUTBOX.c.natural_key, OUTBOX.c.number.label("place"))
 _PAGE = 20_000
 

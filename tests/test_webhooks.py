@@ -134,10 +134,14 @@ def test_a_field_that_becomes_restricted_leaves_the_waiting_changes(space, recei
 def test_a_heading_that_is_given_another_field_does_not_send_the_former_one(space, receiver):
     fields = {"id": "string", "ssn": RESTRICTED, "band": "string"}
     hooked(space, receiver, fields, after_load=False, columns={"key": "id", "tax": "ssn", "ssn": "ssn"})
-    space.load("id,ssn,band\na,078-05,low\n")
-    hooked(space, receiver, fields, columns={"key": "id", "tax": "band", "ssn": "band"})
+    space.load("id,ssn,band\nrefused,078-05,low\n")
+    receiver.answer = lambda _: 422
     space.deliver()
-    assert receiver.payloads() == [{"key": "a"}]
+    space.load("id,ssn,band\nwaiting,078-05,low\n")
+    receiver.answer = lambda _: 200
+    hooked(space, receiver, fields, columns={"key": "id", "tax": "band", "ssn": "band"})
+    space.replay()
+    assert receiver.payloads() == [{"key": "refused"}, {"key": "waiting"}]
 
 
 def test_credentials_come_from_the_environment_and_are_kept_nowhere(space, receiver, monkeypatch, caplog):

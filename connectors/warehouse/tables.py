@@ -111,6 +111,8 @@ REJECTIONS = _table(
     errors=JSON,
     # Bytes, since Postgres' text cannot hold a NUL.
     original=LargeBinary,
+    # Of a webhook's change, as in the outbox.
+    shape=Text,
     status=Text,
     attempt_count=Integer,
     quarantined_at=TIMESTAMP,
@@ -124,7 +126,7 @@ OUTBOX = _table(
     dataset=Text,
     natural_key=Text,
     envelope=Text,
-    # A digest of what the webhook could see when the envelope was made.
+    # What the webhook could see when the envelope was made.
     shape=Text,
     attempt_count=Integer,
     due_at=TIMESTAMP,

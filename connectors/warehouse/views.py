@@ -157,7 +157,7 @@ def _without(table: sa.Table, *names: str) -> list[sa.Column[Any]]:
 
 def _log_views(definitions: Definitions) -> list[View]:
     rejections = sa.select(
-        rejection_id(), *_without(REJECTIONS, "number", "place", "natural_key", "original", "occurred_at")
+        rejection_id(), *_without(REJECTIONS, "number", "place", "natural_key", "original", "shape", "occurred_at")
     )
     return [
         View("batches", sa.select(*_without(BATCHES, "layout")), "Each file's load.", SCHEMA),
