@@ -24,7 +24,9 @@ def test_a_create_is_no_duplicate_of_a_row_that_was_rejected(linked):
 
 def test_a_split_does_not_part_those_who_stay(linked):
     link(linked, 1, a="p:1 email:x", b="q:2 email:x", c="r:3 email:x")
-    linked.split_entity("p:1")
+    code, out, _ = linked.command("entity", "split", "p:1")
+    owners = {words[-1]: words[0] for words in map(str.split, out.partition("Identifiers")[2].splitlines()) if words}
+    assert (code, owners["1"] != owners["2"] == owners["3"] == owners["x"]) == (0, True)
     link(linked, 2, a="p:1 email:x", b="q:2 email:x", c="r:3 email:x", d="email:x")
     assert groups(linked) == ["a", "bcd"]
 

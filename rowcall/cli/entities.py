@@ -74,11 +74,7 @@ def split(
     common: Common = COMMON,
 ) -> None:
     """Keep some identifiers apart from the rest of their entity, now and in later loads."""
-    result = common.workspace.split_entity(reference, *identifiers, reason=reason)
-    common.print(
-        result,
-        lambda _: print_records(result["entities"], "legal_entity_id", "first_name", "last_name", "business_name"),
-    )
+    common.print(common.workspace.split_entity(reference, *identifiers, reason=reason), _show_sides)
 
 
 @entity.command
@@ -104,6 +100,13 @@ def _show_entity(found: dict[str, Any]) -> None:
     _show_links(found["links"], "Links")
     print_records(found["rules"], "number", "kind", "is_active", "made_by", "made_at", "reason", title="Rules")
     print_records(found["records"], "dataset", "key", "file", "line", title="Records")
+
+
+def _show_sides(result: dict[str, Any]) -> None:
+    sides = result["entities"]
+    print_records(sides, "legal_entity_id", "first_name", "last_name", "business_name")
+    kept = [side | identifier for side in sides for identifier in side["identifiers"]]
+    print_records(kept, "legal_entity_id", *_PARTS, title="Identifiers")
 
 
 def _show_links(links: list[dict[str, Any]], title: str) -> None:

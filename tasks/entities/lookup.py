@@ -161,9 +161,9 @@ def conflicts(warehouse: Warehouse) -> dict[str, Any]:
 
 def entities_of(warehouse: Warehouse, identifiers: pl.Series) -> list[dict[str, Any]]:
     owners = sa.select(IDENTIFIERS.c.entity).where(IDENTIFIERS.c.number.in_(identifiers.to_list()))
-    return list(
-        map(
-            entity_fields,
-            warehouse.rows(sa.select(ENTITIES).where(ENTITIES.c.entity.in_(owners)).order_by(ENTITIES.c.entity)),
-        )
-    )
+    entities = warehouse.rows(sa.select(ENTITIES).where(ENTITIES.c.entity.in_(owners)).order_by(ENTITIES.c.entity))
+    named = sa.select(*(IDENTIFIERS.c[part] for part in PARTS)).order_by(IDENTIFIERS.c.number)
+    return [
+        entity_fields(each) | {"identifiers": warehouse.rows(named.where(IDENTIFIERS.c.entity == each["entity"]))}
+        for each in entities
+    ]
