@@ -6,12 +6,12 @@ from pathlib import Path
 import polars as pl
 
 from rowcall.connectors.outputs.csv_file import write_csv
+from rowcall.connectors.outputs.saving import saving
 from rowcall.connectors.readers.block import FAULT, ORIGINAL
 from rowcall.connectors.readers.parse import parse
 from rowcall.connectors.warehouse import batch_log, rejection_log
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.contracts.definitions.source import upload_source
-from rowcall.contracts.files import replacing
 from rowcall.contracts.outcomes import DELIVER
 
 _ABOUT = ("id", "file", "line", "mapping", "code", "message")
@@ -32,6 +32,6 @@ def export_rejections(warehouse: Warehouse, conditions: Sequence[Condition], pat
             table.hstack([chunk.row.member(name).text.alias(name) for name in chunk.row.keys() if name not in table])
         )
     whole = pl.concat(tables, how="diagonal")
-    with replacing(path) as draft:
+    with saving(path) as draft:
         write_csv(draft, whole.columns, [whole])
     return entries.height

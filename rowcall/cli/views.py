@@ -128,8 +128,12 @@ def document(
     """Fetch a document's content."""
     import base64
 
+    from rowcall.connectors.outputs.saving import saving
+
     content = common.workspace.document(reference)
     if out is not None:
-        common.print({"file": str(out), "bytes": out.write_bytes(content)}, lambda _: say(f"Wrote {out}"))
+        with saving(out) as draft:
+            draft.write_bytes(content)
+        common.print({"file": str(out), "bytes": len(content)}, lambda _: say(f"Wrote {out}"))
     else:
         common.print({"content": base64.b64encode(content).decode()}, lambda _: sys.stdout.buffer.write(content))
