@@ -19,8 +19,7 @@ def plan(root: Path) -> dict[str, Any]:
 
 def apply(root: Path) -> dict[str, Any]:
     with writing(definitions := load_definitions(root)) as run:
-        # No step is left to plan, but the warnings stand even when nothing had to be applied.
-        return _described(run.applied, migration.plan(run.warehouse, definitions).warnings(definitions))
+        return _described(run.applied, migration.standing_warnings(run.warehouse, definitions))
 
 
 def versions(root: Path, name: str | None) -> list[dict[str, Any]]:

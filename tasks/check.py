@@ -67,7 +67,7 @@ def _against_copy(definitions: Definitions, other: Definitions) -> list[Problem]
         definitions.problem(name, refusal)
         for name, dataset in definitions.datasets.items()
         if name in other.datasets
-        for refusal in evolve(other.datasets[name], dataset).refusals
+        for refusal in evolve(other.datasets[name], dataset, definitions.settings.timezone).refusals
     ]
     if problems:
         raise DefinitionError(*problems)

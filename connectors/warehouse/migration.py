@@ -72,15 +72,20 @@ def undeclared(name: str) -> Problem:
     return Problem("dataset_undeclared", f"`{name}` is no longer declared. Its records stay in the warehouse.")
 
 
+def standing_warnings(warehouse: Warehouse, definitions: Definitions) -> Iterator[Problem]:
+    """For once the definitions are applied."""
+    return _without_steps(warehouse, definitions, registry.registered(warehouse)).warnings(definitions)
+
+
+def _without_steps(warehouse: Warehouse, definitions: Definitions, known: dict[str, Dataset]) -> Plan:
+    without_file = sorted(known.keys() - definitions.tables.keys())
+    return Plan([], publications.published(warehouse), definitions.settings.timezone, without_file)
+
+
 def plan(warehouse: Warehouse, definitions: Definitions) -> Plan:
     """Writes nothing, and raises DefinitionError for the changes that cannot be made."""
     known, newest = registry.registered(warehouse), registry.newest(warehouse)
-    planned = Plan(
-        [],
-        publications.published(warehouse),
-        definitions.settings.timezone,
-        sorted(known.keys() - definitions.tables.keys()),
-    )
+    planned = _without_steps(warehouse, definitions, known)
     problems = list(_still_read(planned))
     for entry in registry.declared(definitions):
         last = newest.get((entry.kind, entry.id))
