@@ -12,7 +12,7 @@ import pytest
 from rowcall import Workspace
 from tests.postgres import free_port
 from tests.prefect_server import Server, eventually
-from tests.receiver import receiving as listening
+from tests.receiver import receiving
 from tests.space import subject
 
 pytestmark = pytest.mark.xdist_group("prefect")
@@ -74,7 +74,7 @@ def test_a_refused_file_and_wrong_definitions_fail_the_run(loaded, server):
 
 def test_a_users_flow_calls_the_flows_and_a_block_gets_the_alert(loaded, server):
     loaded.settings(notify="custom-webhook/team")
-    with listening() as listener:
+    with receiving() as listener:
         program = f"""
 from prefect import flow
 from prefect.blocks.notifications import CustomWebhookNotificationBlock as Hook
