@@ -22,6 +22,10 @@ from rowcall.tasks.entities.lookup import entity_fields
 from rowcall.tasks.validate import key_text
 
 _VERSION = ["record_id", "batch_id", "legal_entity_id", "occurred_at", "_record_type", "_mapping", "_line", "_order"]
+_ROW_KEY = (
+    " With `strategy: row` a key is a file and a line, as in `inbox/orders.csv|2`; `for_each` adds the element,"
+    " counted from 0, and each further mapping adds `#MAPPING` to the file. The column `natural_key` lists them."
+)
 
 
 def registered_store(warehouse: Warehouse, name: str) -> Store:
@@ -56,7 +60,8 @@ def why(warehouse: Warehouse, name: str, parts: Sequence[str], timezone: str) ->
     reached = Positions(warehouse, name).of_live(live.select("occurred_at", "_order", key.head(live.height)), key)
     later = reached.join(live, on="_order", how="anti").select(revision_of(pl.col("_order"))).to_series()
     if not (versions.height or rejections or later.len()):
-        raise RowcallError.of("key_not_found", f"{name} has no record, history or rejection with that key.")
+        message = f"{name} has no record, history or rejection with that key."
+        raise RowcallError.of("key_not_found", message + _ROW_KEY * store.dataset.has_row_key)
     entity = warehouse.rows(
         sa.select(ENTITIES).where(ENTITIES.c.legal_entity_id.in_(live["legal_entity_id"].drop_nulls().to_list()))
     )
