@@ -112,6 +112,13 @@ class Mapping:
         members = self.transform.outline.members(name) if self.transform else []
         return {path for member in members for path in places_read(member.flow)}
 
+    def is_parent_of(self, child: "Mapping") -> bool:
+        """Equal keys prove nothing unless they come from the same columns: customer 7 is not order 7."""
+        key, named = self.dataset.natural_key.fields, child.declared.parent_key
+        return 0 < len(key) == len(named) and all(
+            self.feeding(one) & child.feeding(other) for one, other in zip(key, named, strict=True)
+        )
+
     def paths(self) -> set[Path]:
         """Every place in a row that is read, starting with `msg` or `item`."""
         return self._places(renderer.reads() for renderer in self.renderers)

@@ -9,7 +9,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.line_notes import LineNotes
-from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE
+from rowcall.connectors.readers.block import ORIGINAL, PLACE
 from rowcall.connectors.warehouse import batch_log, rejection_log, restrictions
 from rowcall.connectors.warehouse.erasures import Erased
 from rowcall.connectors.warehouse.records import KEY
@@ -20,14 +20,14 @@ from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.outcomes import COMPLETED, REPLAY
 from rowcall.flows.run import Run, writing
 from rowcall.flows.untracked import then_deliver
-from rowcall.tasks import retention, subjects, trace
+from rowcall.tasks import retention, same_line, subjects, trace
+from rowcall.tasks.batch import PLACES
 from rowcall.tasks.erased import mentions
 from rowcall.tasks.gather import map_block
 from rowcall.tasks.purge import purge
-from rowcall.tasks.roll import Exclusions
+from rowcall.tasks.rejections import as_blocks
+from rowcall.tasks.roll import Exclusions, Roll
 from rowcall.tasks.subjects import Subject
-
-_ROWS_PER_BLOCK = 100_000
 
 
 def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | None, dry_run: bool) -> dict[str, Any]:
@@ -41,9 +41,11 @@ def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | Non
             subjects.of_record(subject, store, stored, definitions, run.revisions)
         else:
             subjects.of_entity(subject, str(entity), definitions)
-        rejections = _rejections(run, subject)
+        (rejections, lines), searched = _rejections(run, subject), set(subject.datasets)
+        lines += same_line.stored_lines(subject, definitions, is_entity=dataset is None)
+        same_line.add_records(subject, pl.concat(each.alias("_order") for each in lines))
         _check(run, subject, rejections)
-        report = _described(run, subject, rejections) | {"dry_run": dry_run}
+        report = _described(run, subject, rejections, searched) | {"dry_run": dry_run}
         restrictions.remember(run.warehouse, definitions)
         if not dry_run:
             LineNotes(root).forget()
@@ -60,35 +62,34 @@ def _check(run: Run, subject: Subject, rejections: pl.DataFrame) -> None:
         raise RowcallError.of("retention_hold", message)
 
 
-def _rejections(run: Run, subject: Subject) -> pl.DataFrame:
-    """Open or closed, through any mapping: each that keeps the text of one of the subject's rows."""
+def _rejections(run: Run, subject: Subject) -> tuple[pl.DataFrame, list[pl.Series]]:
+    """Each, open or closed, that keeps the text of one of the subject's rows; and the lines that are wholly its."""
     erased, is_row = subject.erased, ~rejection_log.IS_DELIVERY
     keys = [records.keys.to_frame().with_columns(dataset=pl.lit(name)) for name, records in subject.datasets.items()]
-    found = [rejection_log.entries(run.warehouse, sa.false())]
+    found, lines = [rejection_log.entries(run.warehouse, sa.false())], []
     for revision in run.warehouse.frame(sa.select(REJECTIONS.c.revision).where(is_row).distinct())["revision"]:
         entries = rejection_log.entries(run.warehouse, is_row, REJECTIONS.c.revision == revision)
         places = [entries.join(each, on=[KEY, "dataset"], how="semi")[PLACE] for each in keys]
-        for rows in entries.select(LINE, PLACE, ORIGINAL).unique(PLACE).sort(PLACE).iter_slices(_ROWS_PER_BLOCK):
-            places += [
-                rows[PLACE].filter(mentions(rows[ORIGINAL], erased.marks, run.salt)),
-                *_mapped(run, revision, rows, erased),
-            ]
+        for rows in as_blocks(entries):
+            rolls = _mapped(run, revision, rows, erased)
+            places.append(rows[PLACE].filter(mentions(rows[ORIGINAL], erased.marks, run.salt)))
+            places += [each.erased_places for each in rolls if each.erased_places is not None]
+            lines += [each.subjects_places + revision * PLACES for each in rolls if each.subjects_places is not None]
         found.append(entries.filter(pl.col(PLACE).is_in(pl.concat(places).implode())))
-    return pl.concat(found)
+    return pl.concat(found), lines
 
 
-def _mapped(run: Run, number: int, rows: pl.DataFrame, erased: Erased) -> list[pl.Series]:
+def _mapped(run: Run, number: int, rows: pl.DataFrame, erased: Erased) -> list[Roll]:
     """A rejected row links nothing, so only its mappings can say whom it is about."""
     revision = run.revisions.by_number[number]
     if (source := run.source_of(revision)) is None:
         return []
     batch = replace(run.batch(REPLAY, source, revision), erased=erased, answers=None)
     exclusions = Exclusions(pl.Series([], dtype=pl.UInt128))
-    rolls = map_block(batch, batch_log.layout_of(run.warehouse, number), exclusions, rows).rolls
-    return [each.erased_places for each in rolls if each.erased_places is not None]
+    return map_block(batch, batch_log.layout_of(run.warehouse, number), exclusions, rows).rolls
 
 
-def _described(run: Run, subject: Subject, rejections: pl.DataFrame) -> dict[str, Any]:
+def _described(run: Run, subject: Subject, rejections: pl.DataFrame, searched: set[str]) -> dict[str, Any]:
     holding = [run.revisions.by_number[number] for number in subject.revisions() | set(rejections["revision"])]
     files = {each.file for each in holding}
     others = {other.file for source in {each.source for each in holding} for other in run.revisions.of(source)}
@@ -106,7 +107,7 @@ def _described(run: Run, subject: Subject, rejections: pl.DataFrame) -> dict[str
         "entities": len(subject.entities),
         "identifiers": subject.identifiers().height,
         "rejections": rejections.height,
-        "unsearched_datasets": sorted(set().union(*fed) - linked - subject.datasets.keys()),
+        "unsearched_datasets": sorted(set().union(*fed) - linked - searched),
         "files": sorted(files),
         "other_files": sorted(others - files),
     }

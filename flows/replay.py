@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Reading
+from rowcall.connectors.readers.block import ORIGINAL, Reading
 from rowcall.connectors.warehouse import batch_log, rejection_log
 from rowcall.connectors.warehouse.base import Condition
 from rowcall.connectors.warehouse.rejection_log import Selection
@@ -22,8 +22,7 @@ from rowcall.flows.load import Delivery, load_batches
 from rowcall.flows.run import Run, writing
 from rowcall.tasks import deliveries
 from rowcall.tasks.outbox import declared_webhooks
-
-_ROWS_PER_BLOCK = 100_000
+from rowcall.tasks.rejections import as_blocks
 
 
 def replay(workspace: str, ids: Sequence[str] = (), dry_run: bool = False, **filters: Any) -> RunReport:
@@ -76,7 +75,6 @@ def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
     if source.decimal_mark is None and entries["errors"].str.contains("ambiguous_number", literal=True).any():
         # The rows that made the mark doubtful have landed, and are not here to do so again.
         layout = replace(layout, doubtful_dot=True)
-    rows = entries.select(LINE, PLACE, ORIGINAL).unique(PLACE).sort(PLACE)
     batch = run.batch(
         REPLAY,
         source,
@@ -84,4 +82,4 @@ def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
         mappings=[run.definitions.mapping(name) for name in names],
         entries=entries.drop(ORIGINAL),
     )
-    load_batches(run, iter([Delivery(batch, lambda: nullcontext(Reading(layout, rows.iter_slices(_ROWS_PER_BLOCK))))]))
+    load_batches(run, iter([Delivery(batch, lambda: nullcontext(Reading(layout, as_blocks(entries))))]))

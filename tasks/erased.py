@@ -25,13 +25,14 @@ class Traces:
         none = pl.Series(PLACE, [], pl.Int64)
         self.places = pl.concat([none, *(places for _, places in own), *named]).unique()
         """The rows whose text must not be kept."""
-        self._whole = pl.concat([none, *(places for done, places in own if not done.rows.mapping.declared.for_each)])
+        self.whole = pl.concat([none, *(places for done, places in own if not done.rows.mapping.declared.for_each)])
+        """Those that are the subject's, rather than mention it or have it as one element."""
 
     def goes_along(self, done: Evaluation) -> pl.Series:
         """A rejection would keep the row's text. What else its line makes goes too, unless it is someone else's."""
         places = done.rows.origin[PLACE]
         is_kept_whole = done.problems.mask() & places.is_in(self.places.implode())
-        if not (is_on_line := places.is_in(self._whole.implode())).any():
+        if not (is_on_line := places.is_in(self.whole.implode())).any():
             return is_kept_whole
         if done.subjects is None or done.rows.mapping.declared.parent_key:
             return is_kept_whole | is_on_line

@@ -1,4 +1,6 @@
-"""From rows' problems to rejections: one for each row, with every failing field."""
+"""From rows' problems to rejections: one for each row, with every failing field. And back to rows."""
+
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -6,6 +8,8 @@ from rowcall.connectors.readers.block import FAULT, FAULT_MESSAGE, LINE, ORIGINA
 from rowcall.connectors.warehouse.records import KEY
 from rowcall.contracts.data.series import repeat
 from rowcall.tasks.rows import Problems, Rows
+
+_ROWS_PER_BLOCK = 100_000
 
 
 def rejections_of(rows: Rows, problems: Problems, keys: pl.Series | None = None) -> pl.DataFrame:
@@ -34,3 +38,8 @@ def unreadable(rows: Rows) -> pl.DataFrame:
     problems = Problems(rows.height)
     problems.add("read", rows.origin[FAULT], rows.origin[FAULT_MESSAGE], rows.origin[FAULT].is_not_null())
     return rejections_of(rows, problems)
+
+
+def as_blocks(entries: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """One revision's rejected rows, each once, as a reader would give them."""
+    return entries.select(LINE, PLACE, ORIGINAL).unique(PLACE).sort(PLACE).iter_slices(_ROWS_PER_BLOCK)

@@ -82,6 +82,9 @@ class Roll:
     skipped: tuple[pl.Series, pl.Series] | None = None
     """The places of the rows that the filter skipped, and its reasons."""
     erased_places: pl.Series | None = None
+    """Of the rows whose text must not be kept."""
+    subjects_places: pl.Series | None = None
+    """Of those among them that are an erased subject's as a whole."""
 
 
 def call_roll(batch: Batch, parents: Rows, exclusions: Exclusions) -> Roll:
@@ -104,7 +107,7 @@ def call_rolls(batch: Batch, of_each_mapping: Sequence[Rows], exclusions: Exclus
         roll.rejections = [kept for frame in roll.rejections if (kept := frame.filter(~traces.has(frame))).height]
         roll.spared_keys += [*unread, each.done.sound_keys.filter(goes_along)]
         roll.tally.filter_reasons += Counter({_ERASED: int(is_hit.sum()) + sum(map(len, roll.spared_keys))})
-        roll.erased_places = traces.places
+        roll.erased_places, roll.subjects_places = traces.places, traces.whole
         yield _finish(batch, each._replace(parents=traces.unspoken_for(each.parents)), is_hit | goes_along)
 
 

@@ -19,12 +19,12 @@ from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.errors import RowcallError
 from rowcall.contracts.identifiers import PARTS, tidied
-from rowcall.contracts.mapping import Mapping, is_answer
+from rowcall.contracts.mapping import is_answer
 from rowcall.tasks import fingerprints
 from rowcall.tasks.batch import revision_of
 from rowcall.tasks.entities.lookup import find_entity, find_identifiers
 
-_VERSION = ["record_id", KEY, "occurred_at", "_order", "_digest", "_parent", "_subject"]
+_VERSION = ["record_id", KEY, "occurred_at", "_order", "_digest", "_parent", "_subject", "_mapping"]
 # Shorter values turn up in other people's rows by chance.
 _FEWEST_CHARACTERS, _FEWEST_DIGITS = 5, 8
 
@@ -46,7 +46,7 @@ def _versions(store: Store, found: Callable[[list[str], sa.Table], pl.DataFrame]
     )
 
 
-def _versions_of(store: Store, values: pl.Series) -> pl.DataFrame:
+def versions_of(store: Store, values: pl.Series) -> pl.DataFrame:
     return _versions(store, lambda names, table: store.matching(names, values, table))
 
 
@@ -102,7 +102,7 @@ def of_record(subject: Subject, store: Store, key: pl.Series, definitions: Defin
     if store.dataset.has_row_key:
         _add_by_values(subject, store, key, definitions)
     else:
-        subject.add(store, key, _versions_of(store, key))
+        subject.add(store, key, versions_of(store, key))
         subject.mark_telling(key)
         subject.mark(key, fingerprints.of_key(subject.salt, store.dataset.id, pl.col("value")))
     versions = subject.datasets[store.dataset.id].versions
@@ -181,10 +181,10 @@ def _add_entity(subject: Subject, entity: int) -> None:
     entity_id = pl.Series([warehouse.value(sa.select(ENTITIES.c.legal_entity_id).where(ENTITIES.c.entity == entity))])
     for store in (store_of(warehouse, each) for each in registry.registered(warehouse).values()):
         stamps = list(store.stamps.values())
-        keys = pl.concat(_versions_of(store, entity_id.alias(stamp))[KEY] for stamp in stamps).unique()
+        keys = pl.concat(versions_of(store, entity_id.alias(stamp))[KEY] for stamp in stamps).unique()
         if keys.is_empty():
             continue
-        versions = _versions_of(store, keys).sort("is_live", "occurred_at", "_order")
+        versions = versions_of(store, keys).sort("is_live", "occurred_at", "_order")
         is_own = pl.any_horizontal(pl.col(stamps) == entity_id.item()).fill_null(False)
         # A version that names nobody is still about whoever had the key before; but a line is anyone's.
         is_unnamed = pl.col("_digest" if store.dataset.has_row_key else "legal_entity_id").is_null()
@@ -201,17 +201,9 @@ def _add_children(subject: Subject, definitions: Definitions) -> None:
     for source in definitions.sources.values():
         mappings = [definitions.mappings[name] for name in source.mappings]
         for parent, child in permutations(mappings, 2):
-            if parent.dataset.id not in found or not _is_parent(parent, child):
+            if parent.dataset.id not in found or not parent.is_parent_of(child):
                 continue
             store, keys = store_of(subject.warehouse, child.dataset), found[parent.dataset.id].keys.alias("_parent")
             children = (store.matching([KEY], keys, table)[KEY] for table in (store.live, store.past))
             keys = pl.concat(children).unique()
-            subject.add(store, keys, _versions_of(store, keys))
-
-
-def _is_parent(parent: Mapping, child: Mapping) -> bool:
-    """Equal keys prove nothing unless they come from the same columns: customer 7 is not order 7."""
-    key, named = parent.dataset.natural_key.fields, child.declared.parent_key
-    return 0 < len(key) == len(named) and all(
-        parent.feeding(one) & child.feeding(other) for one, other in zip(key, named, strict=True)
-    )
+            subject.add(store, keys, versions_of(store, keys))

@@ -122,10 +122,33 @@ def test_children_and_documents_go_with_their_record(either):
     )
 
 
+def test_what_else_a_rejected_line_made_goes_unless_others_have_it_too(either):
+    either.dataset("orders", {"id": "string", "n": "int"})
+    either.mapping("order", "orders", None, mdm_input_config=subject("who"))
+    either.dataset("lines", {"of": "string", "sku": "string"}, key=["of", "sku"], adapters=[{"type": "csv"}])
+    either.mapping("line", "lines", {"of": "{{ msg.id }}", "sku": "{{ item }}"}, for_each="/skus", parent_key=["of"])
+    either.dataset("shops", {"id": "string"})
+    either.mapping("shop", "shops", {"id": "{{ msg.shop }}"})
+    either.source("order", "line", "shop")
+
+    def order(key, who, shop, *skus):
+        return json.dumps({"id": key, "who": who, "shop": shop, "skus": skus, "n": "bad"}) + "\n"
+
+    own = order("OZ-2", "PZ-777", "zeb's", "zeb3")
+    either.load(order("OZ-1", "PZ-777", "mall", "zeb1", "zeb2") + own, "1.jsonl")
+    later = order("OZ-1", "PZ-777", "mall", "zeb1") + own + order("OA-3", "PZ-777 ltd", "mall", "a")
+    either.load(later, "2.jsonl")
+    assert either.erase(entity="u:who:PZ-777")["datasets"]["lines"] == {"records": 2, "past_versions": 2}
+    either.load(later, "3.jsonl")
+    assert left_of(either, b"zeb", b"oz-1", b"oz-2") == []
+    assert either.rows("select sku, id from lines, shops") == [("a", "mall")]
+
+
 def test_a_record_with_no_key_is_known_by_its_values(either):
     either.table({"name": "string"}, key=None)
     for names in ("Zebedee\nAnnika", "Annika\nZebedee"):
         either.load(f"name\n{names}\n")
+    assert "`inbox/orders.csv|2`" in either.command("why", "t", "3")[2]
     either.erase("t", "inbox/f.csv|3")
     either.dataset(
         "t",
@@ -168,6 +191,8 @@ def test_the_rest_of_an_erased_line_lands_only_if_it_is_someone_elses(space):
     space.source("person", "note", "doctor")
     space.load(HEADER + ZEBEDEE)
     assert space.erase(entity="PZ-777")["unsearched_datasets"] == ["notes"]
+    # The first line was stale as a person, so nothing ties its note to one.
+    assert space.column("select id from notes") == ["1"]
     mappings = space.load(HEADER + ZEBEDEE.replace(",1\n", ",4\n"))["mappings"]
     assert {name: counts["filtered"] for name, counts in mappings.items()} == {"person": 2, "note": 2, "doctor": 0}
 
@@ -249,5 +274,5 @@ def test_another_things_children_stay_though_the_keys_are_equal(space):
     space.mapping("line", "lines", {"of": "{{ msg.order }}", "sku": "{{ item }}"}, for_each="/skus", parent_key=["of"])
     space.source("customer", "line")
     space.load('{"order": 7, "customer": 8, "skus": ["a"]}\n{"order": 8, "customer": 7, "skus": ["b"]}', "1.jsonl")
-    assert list(space.erase("customers", "7")["datasets"]) == ["customers"]
-    assert space.column("select sku from lines where of = 7") == ["a"]
+    space.erase("customers", "7")
+    assert space.rows("select of, sku from lines") == [(7, "a")]

@@ -58,7 +58,7 @@ def _show(result: Any) -> None:
     )
     print_facts({name: result[name] for name in ("entities", "identifiers", "rejections", "answers")})
     if names := ", ".join(result["unsearched_datasets"]):
-        say("", f"The same files also feed {names}, whose records name no entity. Erase any of those by their keys.")
+        say("", f"The same files also feed {names}, whose records name no entity. Erase any that are left by key.")
     say("", "These source files held the subject, and are yours to handle:", *(f"  {name}" for name in result["files"]))
     if others := result["other_files"]:
         say("These files of the same sources may repeat its rows:", *(f"  {name}" for name in others[:_MOST_FILES]))
