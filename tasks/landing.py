@@ -14,8 +14,9 @@ from rowcall.connectors.warehouse.revisions import Revisions
 from rowcall.connectors.warehouse.tables import CONTENTS
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.errors import FileRefusedError
+from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.outcomes import BACKFILL, COUNTS, OUTCOMES, REPLAY
-from rowcall.tasks import removal
+from rowcall.tasks import removal, siblings
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.columns import Expectations
 from rowcall.tasks.entities.fields import EntityWriter
@@ -80,13 +81,24 @@ def _check_columns(warehouse: Warehouse, gathered: Gathered, planned: Plan) -> N
     last = batch_log.last_load(warehouse, batch.source.id, batch.revision.occurred_at)
     for mapping in batch.mappings:
         sightings, steady = gathered.tallies[mapping.id].sightings, last.steady_keys.get(mapping.id, [])
-        expected.check_keys(mapping, steady, sightings)
+        if not _needs_only_keys(mapping, gathered):
+            expected.check_keys(mapping, steady, sightings)
         planned.steady_keys[mapping.id] = steady if sightings.steady is None else sorted(sightings.steady)
     if gathered.repeated:
         gathered.names |= dict.fromkeys(last.names)
     seen = None if gathered.layout.columns else [tally.sightings for tally in gathered.tallies.values()]
     if note := expected.unread_note(gathered.names, last.names, seen):
         planned.notes.append(note)
+
+
+def _needs_only_keys(mapping: Mapping, gathered: Gathered) -> bool:
+    """A file of tombstones cannot show that a column is gone, to a mapping that upserts nothing from it."""
+    seen = {name: tally.sightings for name, tally in gathered.tallies.items()}
+    deleting = [each for each in gathered.batch.mappings if seen[each.id].bare_rows == gathered.rows]
+    if mapping.declared.parent_key:
+        # A missing array removes children, which only their own parent's deletion excuses.
+        deleting = [each for each in deleting if each is mapping or each.is_parent_of(mapping)]
+    return bool(deleting) and seen[mapping.id].steady is None
 
 
 def _check_rows(gathered: Gathered) -> None:
@@ -181,12 +193,16 @@ def land(batch: Batch, warehouse: Warehouse, gathered: Gathered, resolution: Res
 
 def _land_records(upserter: Upserter, gathered: Gathered, planned: Plan) -> Outcomes:
     name, outcomes = upserter.dataset.id, Outcomes()
-    families = planned.families.get(name)
+    families, overwritten = planned.families.get(name), Counter[str]()
     for part in gathered.records[name].parts():
         candidates = part.clear() if planned.is_superseded else families.current(part) if families else part
-        outcomes += _with_losers(dict(part["_mapping"].value_counts().iter_rows()), upserter.upsert(candidates))
+        winners = upserter.upsert(candidates)
+        if winners.total() < candidates.height:
+            overwritten += siblings.overwritten(candidates)
+        outcomes += _with_losers(dict(part["_mapping"].value_counts().iter_rows()), winners)
         if "_content" in part:
             _store_contents(upserter.store.warehouse, part)
+    planned.notes += siblings.notes(overwritten)
     if families:
         families.save()
     if (absent := planned.absent.get(name)) is not None and absent.height:

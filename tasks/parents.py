@@ -60,6 +60,15 @@ def _childless(batch: Batch, parents: Rows) -> pl.DataFrame:
     )
 
 
+def are_tombstones(batch: Batch, parents: Rows) -> bool:
+    """Whether every readable row is one for its own columns, whatever elements it has."""
+    template = parents.mapping.record_type
+    if template is None or any(path[0] == ITEM for path in template.analysis.everything.reads):
+        return False
+    rows = read.with_context(read.without_items(parents.where(parents.origin[FAULT].is_null())), batch)
+    return not rows.height or transform(rows, Problems(rows.height)).is_tombstone.all()
+
+
 def _is_skipped_whole(parents: Rows, itemless: Rows) -> pl.Series:
     """A row that the filter skips for its own columns says nothing of its children; a skipped item is one less."""
     template = parents.mapping.filter

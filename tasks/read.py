@@ -15,7 +15,7 @@ from rowcall.contracts.data.structures import parsed
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import pointer_parts
-from rowcall.contracts.liquid.analysis import ITEM, MESSAGE
+from rowcall.contracts.liquid.analysis import ITEM, ITEM_NUMBER, MESSAGE
 from rowcall.contracts.liquid.message import Message, Naming
 from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
 from rowcall.contracts.mapping import Mapping
@@ -83,7 +83,8 @@ def expanded(parents: Rows) -> Rows:
     each = each.explode("item").drop_nulls("item").with_columns(item=pl.when(~is_faulty).then("item"))
     rows = replace(parents, origin=origin).take(each["row"])
     items = flat.take((each["start"] + each["item"]).cast(pl.UInt32))
-    return replace(rows, origin=rows.origin.with_columns(each["item"]), variables=rows.variables | {ITEM: items})
+    bound = {ITEM: items, ITEM_NUMBER: Cells((each["item"] + 1).cast(pl.String), Kind.NUMBER)}
+    return replace(rows, origin=rows.origin.with_columns(each["item"]), variables=rows.variables | bound)
 
 
 def value_at(rows: Rows, pointer: str) -> Column:
@@ -96,7 +97,7 @@ def value_at(rows: Rows, pointer: str) -> Column:
 
 
 def without_items(parents: Rows) -> Rows:
-    return replace(parents, variables=parents.variables | {ITEM: nil(parents.height)})
+    return replace(parents, variables=parents.variables | dict.fromkeys((ITEM, ITEM_NUMBER), nil(parents.height)))
 
 
 def with_context(rows: Rows, batch: Batch) -> Rows:

@@ -17,7 +17,7 @@ from rowcall.tasks.accept import Accepted, accept
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.evaluate import Evaluation, evaluate
 from rowcall.tasks.filter import apply_filter
-from rowcall.tasks.parents import parents_of
+from rowcall.tasks.parents import are_tombstones, parents_of
 from rowcall.tasks.rejections import rejections_of, unreadable
 from rowcall.tasks.relations import reject_orphans
 from rowcall.tasks.rows import Problems, Rows
@@ -142,6 +142,8 @@ def _finish(batch: Batch, begun: _Begun, is_erased: pl.Series) -> Roll:
     if parents.mapping.declared.parent_key and roll.accepted.records is not None:
         roll.parents = parents_of(batch, parents, roll.accepted.records, roll.rejections)
     roll.tally.sightings = _sightings(parents, readable, done, is_accepted)
+    if done.transformed.is_tombstone.all() and are_tombstones(batch, parents):
+        roll.tally.sightings.bare_rows = parents.height
     roll.tally.counts["filtered"] = roll.tally.filter_reasons.total()
     roll.tally.counts["rejected"] = sum(frame.height for frame in roll.rejections)
     return roll

@@ -30,12 +30,15 @@ class Sightings:
     """The keys that a message may quote."""
     has_array: set[bool] = field(default_factory=set)
     """With `for_each`: whether rows have anything there, as far as readable ones show."""
+    bare_rows: int = 0
+    """Tombstones and unreadable rows, counted in the chunks that hold nothing else."""
 
     def add(self, other: "Sightings") -> None:
         self.seen |= other.seen
         self.objects |= other.objects
         self.names |= other.names
         self.has_array |= other.has_array
+        self.bare_rows += other.bare_rows
         self.steady = (
             other.steady
             if self.steady is None

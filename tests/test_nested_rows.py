@@ -107,3 +107,30 @@ def test_a_for_each_that_no_row_has_refuses_the_file(space, pointer):
     assert "`for_each`" in space.refusal(rows, "a.jsonl")
     space.source("items", optional_columns=[pointer[1:].replace("/", ".")])
     assert space.counts(rows, "a.jsonl") == {}
+
+
+DELETING = "{% if msg.gone %}deleted{% endif %}"
+
+
+@pytest.mark.parametrize("deleting", ["parent", "items"])
+def test_a_file_of_tombstones_needs_no_array(space, deleting):
+    declare(space, **{"record_type": DELETING} if deleting == "items" else {})
+    space.dataset("parents", {"id": "string"})
+    space.mapping(
+        "parent", "parents", {"id": "{{ msg.o }}"}, **{"record_type": DELETING} if deleting == "parent" else {}
+    )
+    space.source("parent", "items")
+    space.load(order(1, 2) + order(3, o="B"), "a.jsonl")
+    tombstone = '{"o": "A", "gone": true}\n'
+    assert (space.counts(tombstone, "b.jsonl"), children(space)) == ({"removed": 2}, ["B3"])
+    assert "no column `items`" in space.refusal(tombstone + '{"o": "B", "itms": []}', "c.jsonl")
+
+
+def test_elements_with_one_key_are_noted_and_can_be_keyed_by_their_place(space):
+    declare(space)
+    twins = order({"k": 1, "n": 1}, {"k": 1, "n": 2}, 7, 7) + order({"k": 1, "n": 3}, o="B")
+    (note,) = space.load(twins, "a.jsonl")["notes"]
+    assert ("did not land 1 of" in note, "{{ item_number }}" in note) == (True, True)
+    space.edit("mappings/items.yaml", "item.k", "item_number")
+    assert not space.load(twins + order(o="B"), "b.jsonl").get("notes")
+    assert space.rows("select k, n from t order by k") == [(1, 1), (2, 2), (3, None), (4, None)]

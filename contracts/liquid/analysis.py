@@ -11,7 +11,7 @@ from rowcall.contracts.liquid.reach import Reach
 from rowcall.contracts.liquid.syntax import Body, Expression, Literal
 
 Path = tuple[str, ...]
-ITEM = "item"
+ITEM, ITEM_NUMBER = "item", "item_number"
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class Analysis:
     def __init__(self, body: Body, reach: Reach) -> None:
         self.reach = reach
         self.variables = {name: Flow(is_exactly=frozenset({(name,)})) for name in (MESSAGE, ITEM)}
+        self.variables[ITEM_NUMBER] = Flow(reads=frozenset({(ITEM,)}))
         self.unknown: set[str] = set()
         """Variables that are read but never set."""
         self.everything = Flow()
