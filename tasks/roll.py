@@ -17,7 +17,7 @@ from rowcall.tasks.accept import Accepted, accept
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.evaluate import Evaluation, evaluate
 from rowcall.tasks.filter import apply_filter
-from rowcall.tasks.parents import parents_of
+from rowcall.tasks.parents import are_tombstones, parents_of
 from rowcall.tasks.rejections import rejections_of, unreadable
 from rowcall.tasks.relations import reject_orphans
 from rowcall.tasks.rows import Problems, Rows
@@ -82,6 +82,9 @@ class Roll:
     skipped: tuple[pl.Series, pl.Series] | None = None
     """The places of the rows that the filter skipped, and its reasons."""
     erased_places: pl.Series | None = None
+    """Of the rows whose text must not be kept."""
+    subjects_places: pl.Series | None = None
+    """Of those among them that are an erased subject's as a whole."""
 
 
 def call_roll(batch: Batch, parents: Rows, exclusions: Exclusions) -> Roll:
@@ -104,7 +107,7 @@ def call_rolls(batch: Batch, of_each_mapping: Sequence[Rows], exclusions: Exclus
         roll.rejections = [kept for frame in roll.rejections if (kept := frame.filter(~traces.has(frame))).height]
         roll.spared_keys += [*unread, each.done.sound_keys.filter(goes_along)]
         roll.tally.filter_reasons += Counter({_ERASED: int(is_hit.sum()) + sum(map(len, roll.spared_keys))})
-        roll.erased_places = traces.places
+        roll.erased_places, roll.subjects_places = traces.places, traces.whole
         yield _finish(batch, each._replace(parents=traces.unspoken_for(each.parents)), is_hit | goes_along)
 
 
@@ -139,6 +142,8 @@ def _finish(batch: Batch, begun: _Begun, is_erased: pl.Series) -> Roll:
     if parents.mapping.declared.parent_key and roll.accepted.records is not None:
         roll.parents = parents_of(batch, parents, roll.accepted.records, roll.rejections)
     roll.tally.sightings = _sightings(parents, readable, done, is_accepted)
+    if done.transformed.is_tombstone.all() and are_tombstones(batch, parents):
+        roll.tally.sightings.bare_rows = parents.height
     roll.tally.counts["filtered"] = roll.tally.filter_reasons.total()
     roll.tally.counts["rejected"] = sum(frame.height for frame in roll.rejections)
     return roll
