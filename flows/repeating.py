@@ -12,6 +12,7 @@ from rowcall.connectors.line_notes import LineNotes
 from rowcall.connectors.readers.block import Reading
 from rowcall.connectors.threads import side_by_side
 from rowcall.connectors.warehouse import batch_log, meta
+from rowcall.connectors.warehouse.revisions import Revision
 from rowcall.flows.run import Run
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.gather import Gathered
@@ -40,9 +41,11 @@ def repeated_lines(run: Run, batch: Batch, open_rows: Opener) -> tuple[Repeated 
     """Also gives the way to open the file from here on, which spares a second reading where it fits in memory."""
     warehouse, cache = run.warehouse, LineNotes(run.definitions.root)
     last = batch_log.last_to_evaluate(warehouse, batch.source.id) if batch.takes_notes else None
-    if last is None or is_superseded(batch, run.revisions):
-        return None, open_rows
-    if not batch.source.occurred_at and run.revisions.by_number[last.revision].occurred_at > batch.revision.occurred_at:
+    if (
+        last is None
+        or is_superseded(batch, run.revisions)
+        or not _is_later(batch, run.revisions.by_number[last.revision])
+    ):
         return None, open_rows
     notes = cache.read(batch.source.id, context_of(warehouse, batch, last.batch_id))
     if notes is None or int(meta.read_all(warehouse).get(meta.LAST_LEAD, 0)) > _MOST_ENTITIES_PER_LINE * notes.height:
@@ -62,6 +65,14 @@ def repeated_lines(run: Run, batch: Batch, open_rows: Opener) -> tuple[Repeated 
     if len(blocks := [each for each in held if each is not None]) < len(held):
         return repeated, open_rows
     return repeated, lambda: nullcontext(replace(reading, blocks=iter(blocks)))
+
+
+def _is_later(batch: Batch, last: Revision) -> bool:
+    """Whether each line that comes again moves forward. A file that was refused at first keeps its early arrival."""
+    own = batch.revision
+    return own.revision > last.revision and (
+        batch.source.occurred_at is not None or own.occurred_at >= last.occurred_at
+    )
 
 
 def _holding(blocks: Iterator[pl.DataFrame], held: list[pl.DataFrame | None]) -> Iterator[pl.DataFrame]:

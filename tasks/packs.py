@@ -99,7 +99,7 @@ class Impact:
 
     def _exposed(self) -> Iterator[Problem]:
         for name, known in registry.registered(self.warehouse).items():
-            kept = evolve(known, self.after.datasets[name]).kept if name in self.after.datasets else []
+            kept = evolve(known, self.after.datasets[name], self._timezone).kept if name in self.after.datasets else []
             for old, new in kept:
                 if _is_hidden(known, old) and not _is_hidden(self.after.datasets[name], new):
                     message = f"`{new.name}` of `{name}` is restricted today, and its values would reach the outputs."

@@ -9,10 +9,10 @@ from rowcall.connectors.warehouse import registry
 from rowcall.connectors.warehouse.positions import Positions
 from rowcall.connectors.warehouse.records import KEY, Store, store_of
 from rowcall.connectors.warehouse.repeats import Repeats
-from rowcall.connectors.warehouse.tables import ENTITY_RECORDS, POSITIONS
+from rowcall.connectors.warehouse.tables import BATCHES, ENTITY_RECORDS, OUTCOMES, POSITIONS
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.loading import Definitions
-from rowcall.tasks.batch import PLACES
+from rowcall.tasks.batch import PLACES, revision_of
 from rowcall.tasks.subjects import Subject, versions_of
 
 
@@ -54,8 +54,16 @@ def _judged(store: Store, lines: pl.Series) -> pl.DataFrame:
     # A record that another line has brought since is that line's too.
     is_last = pl.col(KEY).is_in(reached.filter(is_made)[KEY].implode())
     is_on_line = pl.when("is_live").then(is_last & (is_made | is_child)).otherwise(is_made)
+    # One that others share, such as a product, stays: so does any that another line wrote, or may have been stale for.
+    is_version, revision = pl.col("_digest").is_not_null(), revision_of(pl.col("_order"))
+    is_sole = (~is_version | (is_on_line & ~revision.is_in(_with_stale_rows(store)))).all().over(KEY)
     # A tombstone goes with the version that it ended.
-    is_own = pl.when(pl.col("_digest").is_not_null()).then(is_on_line & (is_child | pl.col("_subject").is_null()))
+    is_own = pl.when(is_version).then(is_on_line & (is_child | (is_sole & pl.col("_subject").is_null())))
     return versions.sort("is_live", "occurred_at", "_order").with_columns(
         is_own=is_own.forward_fill().over(KEY).fill_null(False)
     )
+
+
+def _with_stale_rows(store: Store) -> list[int]:
+    is_stale = (OUTCOMES.c.batch_id == BATCHES.c.batch_id, OUTCOMES.c.dataset == store.dataset.id, OUTCOMES.c.stale > 0)
+    return store.warehouse.frame(sa.select(BATCHES.c.revision).where(*is_stale)).to_series().to_list()

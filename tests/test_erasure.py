@@ -276,3 +276,15 @@ def test_another_things_children_stay_though_the_keys_are_equal(space):
     space.load('{"order": 7, "customer": 8, "skus": ["a"]}\n{"order": 8, "customer": 7, "skus": ["b"]}', "1.jsonl")
     space.erase("customers", "7")
     assert space.rows("select of, sku from lines") == [(7, "a")]
+
+
+def test_a_record_that_other_lines_have_too_outlives_the_last_of_them(space):
+    space.dataset("orders", {"id": "string"})
+    space.dataset("products", {"sku": "string", "price": "int"}, key=["sku"])
+    space.source("orders", "products")
+    space.load("id,sku,price\nO-1,nut,1\nO-2,nut,1\n", "1.csv")
+    space.load("id,sku,price\nO-3,bolt,2\n", "2.csv")
+    space.load("id,sku,price\nO-4,bolt,3\nO-5,bespoke,9\n", "3.csv")
+    for key in ("O-2", "O-4", "O-5"):
+        space.erase("orders", key)
+    assert space.rows("select sku, price from products order by sku") == [("bolt", 3), ("nut", 1)]

@@ -2,14 +2,18 @@
 
 import csv
 import io
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from random import Random
+from threading import Event
 from uuid import UUID
 
 import pytest
 
 from rowcall.connectors.outputs import projection
+from rowcall.connectors.warehouse.postgres import PostgresWarehouse
+from rowcall.tasks.entities.saving import save_identifiers
 from tests import postgres
 from tests.space import subject
 
@@ -88,3 +92,46 @@ def test_a_patched_csv_file_equals_a_rebuilt_one(either, kind, options, monkeypa
     patched = path.read_bytes()
     either.rebuild()
     assert (path.read_bytes(), len(copied) > 4) == (patched, True)
+
+
+def test_a_decimal_comma_in_a_filtered_row_puts_no_dot_in_doubt(space, coded_columns, monkeypatch):
+    monkeypatch.setattr("rowcall.connectors.readers.csv_header.SAMPLE_CHARACTERS", 60)
+    space.dataset("t", {"id": "string", "v": {"type": "decimal", "precision": 9, "scale": 3}})
+    space.mapping("m", "t", None, filter_template='{% if msg.id == "odd" %}odd{% endif %}')
+    space.source("m")
+    text = "id,v\n" + "".join(f"k{index},1.125\n" for index in range(30)) + 'odd,"1,5"\n'
+    assert space.counts(text) == {"read": 31, "filtered": 1, "created": 30}
+
+
+def test_the_entities_are_not_written_once_an_interrupted_batch_is_rolled_back(on_postgres, monkeypatch):
+    """As after a second Ctrl-C, nothing waits for their thread."""
+    space, has_rolled_back, has_ended = on_postgres, Event(), Event()
+    execute = PostgresWarehouse.execute
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def pausing(warehouse, statement):
+        execute(warehouse, statement)
+        if isinstance(statement, str) and statement == "ROLLBACK":
+            has_rolled_back.set()
+            has_ended.wait(10)
+
+    def late(warehouse, *arguments):
+        has_rolled_back.wait(10)
+        try:
+            save_identifiers(warehouse, *arguments)
+        finally:
+            has_ended.set()
+
+    monkeypatch.setattr(ThreadPoolExecutor, "__exit__", lambda pool, *_: pool.shutdown(wait=False))
+    monkeypatch.setattr("rowcall.tasks.upsert.Upserter.upsert", interrupt)
+    monkeypatch.setattr("rowcall.tasks.landing.save_identifiers", late)
+    monkeypatch.setattr(PostgresWarehouse, "execute", pausing)
+    space.dataset("t", {"id": "string"})
+    space.mapping("m", "t", None, mdm_input_config=subject("id"))
+    space.source("m")
+    with pytest.raises(KeyboardInterrupt):
+        space.load("id\na\n")
+    assert has_ended.is_set()
+    assert postgres.query(space, "select count(*) from rowcall.identifiers") == [(0,)]

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from tests.space import custom, subject
+from tests.space import custom, nonzero, subject
 
 pytestmark = pytest.mark.usefixtures("noted_lines", "patched_outputs")
 
@@ -130,7 +130,15 @@ def test_a_line_that_was_passed_over_still_outranks_a_late_file(either, caplog):
 
 
 @pytest.mark.parametrize(
-    "template", ["{{ msg.source_file }}", "{{ '' | now }}", "{{ '' | uuid }}", "{{ 'now' | date: '%s %f' }}"]
+    "template",
+    [
+        "{{ msg.source_file }}",
+        "{% assign k = 'source_' | append: 'file' %}{{ msg[k] }}",
+        "{% assign m = msg %}{{ m.source_file }}",
+        "{{ '' | now }}",
+        "{{ '' | uuid }}",
+        "{{ 'now' | date: '%s %f' }}",
+    ],
 )
 def test_a_template_that_reads_its_batch_is_run_on_every_line(space, template):
     space.dataset("t", {"id": "string", "v": "string"})
@@ -192,3 +200,11 @@ def test_a_repeated_line_is_rejected_once_its_first_identifier_is_shared(new_spa
         == load(new_space("plain"))
         == {"read": 22, "rejected": 1, "created": 2, "unchanged": 19}
     )
+
+
+def test_a_file_that_was_refused_at_first_stays_behind_the_one_that_came_after(space):
+    space.table({"id": "string", "v": "int"}, path="inbox/*_{date}.csv", max_rejected=0)
+    space.refusal(export(20, k5=555, k9="x"), "a_2026-03-01.csv")
+    space.load(export(20), "b_2026-03-01.csv")
+    (batch,) = space.ingest(force=True)["batches"]
+    assert nonzero(batch["mappings"]["t"]) == {"read": 20, "rejected": 1, "stale": 19}

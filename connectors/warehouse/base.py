@@ -11,6 +11,7 @@ import polars as pl
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.base import PGDialect
 
+from rowcall.connectors.threads import stop_if_abandoned
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.contracts.errors import WarehouseError
 
@@ -50,6 +51,7 @@ class Warehouse(ABC):
     def turn(self) -> Iterator[None]:
         """Threads take turns on the connection. Once one has failed the transaction, all get its error."""
         with self._lock:
+            stop_if_abandoned()
             if self._failure:
                 raise self._failure
             try:

@@ -14,6 +14,8 @@ from rowcall.contracts.data.series import placement
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
 from rowcall.contracts.definitions.dataset import UPDATE
 from rowcall.contracts.digests import digest
+from rowcall.contracts.liquid.message import MESSAGE
+from rowcall.contracts.liquid.template import Template
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.outcomes import INGEST
 from rowcall.contracts.spelling.numbers import COMMA_DECIMAL
@@ -51,9 +53,13 @@ def may_repeat(batch: Batch) -> bool:
 def _goes_by_text(mapping: Mapping) -> bool:
     if mapping.agents or mapping.declared.for_each or mapping.dataset.id == BENEFICIAL_OWNER:
         return False
-    return (mapping.writes_entities or not mapping.dataset.has_row_key) and not any(
-        each.analysis.everything.filters & _OF_ITS_BATCH or "source_file" in each.source for each in mapping.templates
-    )
+    return (mapping.writes_entities or not mapping.dataset.has_row_key) and not any(map(_sees_batch, mapping.templates))
+
+
+def _sees_batch(template: Template) -> bool:
+    """A key that is computed may be the file's name."""
+    used = template.analysis.everything
+    return bool(used.filters & _OF_ITS_BATCH) or not used.reads.isdisjoint([(MESSAGE,), (MESSAGE, "source_file")])
 
 
 def context_of(warehouse: Warehouse, batch: Batch, noted_by: str) -> str:
