@@ -14,7 +14,7 @@ _WIDER = {"int": ("long", "double"), "enum": ("string",), "email": ("string",), 
 INTEGER_DIGITS = {"int": (10, 0), "long": (19, 0)}
 _RULES = (
     *("required", "default", "sensitivity", "deprecated", "queryable", "format", "pattern", "json_schema"),
-    *("minimum", "maximum", "min_length", "max_length"),
+    *("minimum", "maximum", "min_length", "max_length", "currency"),
 )
 _NEW_FIELD = "Keep it as it was and add a new field, or declare a new dataset."
 
@@ -144,6 +144,8 @@ def _narrowings(old: Field, new: Field, is_key: bool, timezone: str) -> Iterator
         yield "type", "is part of the key, and as a string it would no longer match the same rows"
     if new.required and not old.required and not is_key:
         yield "required", "became required, but may be null in stored records"
+    if old.currency and new.currency and not set(old.currency) & set(new.currency):
+        yield "currency", f"holds amounts in {old.currency[0]}, which its `currency` must still list"
     if new.json_schema and not old.json_schema:
         yield "schema", "gained a `schema` that stored records may break"
     if new.pattern and not old.pattern:

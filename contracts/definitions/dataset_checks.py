@@ -86,6 +86,8 @@ def _check_options(field: Field) -> Findings:
         yield Finding((key,), "invalid_option", f"`{key}` does not apply to the type {field.type}; remove it.")
     if field.type == "enum" and not (field.values and all(value and value == value.strip() for value in field.values)):
         yield Finding(("values",), "invalid_value", "An enum needs `values`, none of them blank or padded.")
+    if not all(re.fullmatch(r"[^\d\s.,()+-](?:\D*[^\d\s])?", mark) for mark in field.currency or ()):
+        yield Finding(("currency",), "invalid_value", "Write a sign, code or word with no digits, such as £ or EUR.")
     if field.digits[1] > field.digits[0]:
         yield Finding(("scale",), "invalid_value", "`scale` may not pass `precision`.")
     if field.queryable and field.type == "json":

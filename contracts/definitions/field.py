@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import pydantic
 
-from rowcall.contracts.definitions.model import Model, Text, snake_case
+from rowcall.contracts.definitions.model import Model, OneOrMore, Text, snake_case
 
 WIDEST_DECIMAL = 38
 
@@ -36,6 +36,8 @@ class Field(Model):
     """For a decimal: how many digits in all; by default 38."""
     scale: int | None = pydantic.Field(default=None, ge=0, le=WIDEST_DECIMAL)
     """For a decimal: digits after the point; by default 9, or 0 if `precision` is given."""
+    currency: OneOrMore[Text] | None = None
+    """For a number: the sign, code or word that amounts may carry, such as £ or EUR, or a list. Others are rejected."""
     format: Text | None = None
     """For a date, time or timestamp: how it is spelled, such as `{M}/{D}/{YYYY}`."""
     pattern: Text | None = None

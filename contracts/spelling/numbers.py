@@ -11,8 +11,8 @@ COMMA_DECIMAL = "[-+($€£¥₹ \u00a0]*[0-9][0-9.]*,(?:[0-9]{1,2}|[0-9]{4,})[-
 AMBIGUOUS = "?"
 AMBIGUOUS_ADVICE = 'could have a decimal mark or a thousands mark; set `decimal_mark` to "." or "," on the source'
 
-_GAPS = "'\u2019 \u00a0\u202f\u2009"
-_CURRENCY = f"[{_GAPS}]*[$€£¥₹][{_GAPS}]*"
+GAPS = "'\u2019 \u00a0\u202f\u2009"
+_CURRENCY = f"[{GAPS}]*[$€£¥₹][{GAPS}]*"
 
 
 def plain_digits(text: pl.Series, spelling: Spelling) -> pl.Series:
@@ -51,7 +51,7 @@ def _read(text: pl.Series, spelling: Spelling) -> pl.Series:
 
 
 def _reading(body: pl.Expr, mark: str, grouping: str) -> pl.Expr:
-    gap = f"[{grouping}{_GAPS}]"
+    gap = f"[{grouping}{GAPS}]"
     lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if grouping == "," else ""
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+{lakhs})"
     fits = body.str.contains(f"^(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]{{1,3}})?$")

@@ -1,5 +1,6 @@
 """Numeric types. Polars and both warehouses round without a word, so digits are checked before any cast."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 
@@ -9,19 +10,45 @@ from rowcall.contracts import limits
 from rowcall.contracts.data.jsontext import STRING
 from rowcall.contracts.data.series import compute, in_python, patched, where
 from rowcall.contracts.data.values import Kind
-from rowcall.contracts.spelling import numbers
+from rowcall.contracts.spelling import currencies, numbers
 from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, Given, Misfit
+
+_OPTIONS = BOUNDS | {"currency"}
 
 
 def _digits(given: Given) -> tuple[pl.Series, list[Misfit]]:
     text, spelling = given.text, given.spelling
     if spelling.trusts_dot and text.str.contains(f"^{numbers.PLAIN}$").all():
         return text, []
+    misfits = []
+    if marks := given.field.currency:
+        text = currencies.without(text, marks)
+        is_foreign = _has_currency(text, ~text.str.contains(f"^{numbers.PLAIN}$"))
+        advice = "convert the amount, or if it is the same money, add its sign to the field's `currency`"
+        misfits.append(Misfit(is_foreign, "other_currency", f"is not in {' or '.join(marks)}; {advice}"))
+        text = where(~is_foreign, text)
     if text.str.contains(f"^{numbers.COMMA_DECIMAL}$").any():
         spelling = replace(spelling, doubtful_dot=True)
     digits = where(_has_decimal_dot(given), text, numbers.plain_digits(text, spelling))
     is_ambiguous = digits == numbers.AMBIGUOUS
-    return where(~is_ambiguous, digits), [Misfit(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE)]
+    misfits.append(Misfit(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE))
+    if (is_unread := digits.is_null() & text.is_not_null()).any():
+        misfits += _unread(given, is_unread)
+    return where(~is_ambiguous, digits), misfits
+
+
+def _has_currency(text: pl.Series, among: pl.Series) -> pl.Series:
+    marks = patched(where(among, text), among, currencies.marks_in)
+    return marks.is_not_null()
+
+
+def _unread(given: Given, rows: pl.Series) -> Iterator[Misfit]:
+    """Better advice than the type's own, where there is some."""
+    code = f"invalid_{given.field.type}"
+    if not given.field.currency:
+        yield Misfit(_has_currency(given.text, rows), code, "names a currency; set the field's `currency` to read it")
+    if given.spelling.decimal_mark == "," and given.field.type in ("decimal", "double"):
+        yield Misfit(rows, code, "must be a number, such as 12,50")
 
 
 def _has_decimal_dot(given: Given) -> pl.Series:
@@ -76,7 +103,7 @@ def _integer(dtype: type[pl.DataType], too_large: str) -> FieldType:
         values = digits.cast(dtype, strict=False)
         return Converted(values, [*misfits, Misfit(values.is_null() & digits.is_not_null(), "out_of_range", too_large)])
 
-    return FieldType(convert, "a whole number, such as 42", BOUNDS)
+    return FieldType(convert, "a whole number, such as 42", _OPTIONS)
 
 
 def _decimal(given: Given) -> Converted:
@@ -97,5 +124,5 @@ def _double(given: Given) -> Converted:
 
 INT = _integer(pl.Int32, "does not fit in 32 bits; make the field a long")
 LONG = _integer(pl.Int64, "does not fit in 64 bits; make the field a decimal, or a string if it is a code")
-DECIMAL = FieldType(_decimal, "a number, such as 12.50", BOUNDS | {"precision", "scale"})
-DOUBLE = FieldType(_double, "a finite number, such as 12.5", BOUNDS)
+DECIMAL = FieldType(_decimal, "a number, such as 12.50", _OPTIONS | {"precision", "scale"})
+DOUBLE = FieldType(_double, "a finite number, such as 12.5", _OPTIONS)

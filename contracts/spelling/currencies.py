@@ -1,0 +1,38 @@
+"""The signs, codes and words that stand beside an amount."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from rowcall.contracts.data.series import patched
+from rowcall.contracts.spelling.numbers import GAPS, PLAIN
+
+# Only to recognise one unasked, so codes that are also words, such as ALL and TOP, are left out. A field may name any.
+_CODES = (
+    "AED|ARS|AUD|BDT|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES|KRW|KWD|MXN|MYR|NGN"
+    "|NOK|NZD|PHP|PKR|PLN|QAR|RMB|RON|RSD|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
+)
+_WORDS = r"zł|Kč|[Kk]r\.?|S?Fr\.|Ft|lei|Rs\.?|Rp|TL|[Ee]uros?|лв\.?|грн|руб\.?|円|元|원"  # noqa: RUF001
+_SIGN = "[A-Z]{0,2}[$¢£¥฿\u20a0-\u20c0\uffe5]"
+KNOWN = f"(?:{_SIGN}|{_CODES}|{_WORDS})"
+_GAP = f"[{GAPS}]"
+_OPENING, _CLOSING = "[-+(\u2212]?", "[-)]?"
+
+
+def marks_in(text: pl.Series) -> pl.Series:
+    """The known currency of each amount. Letters right before digits, as in EUR123, are more likely an id."""
+    amount = f"[-+(\u2212]?[0-9.,{GAPS}]*[0-9][.,)-]?"
+    before = f"(?:({_SIGN}){_GAP}*|({KNOWN}){_GAP}+){amount}"
+    found = text.str.extract_groups(f"^{_OPENING}(?:{before}|{amount}{_GAP}*({KNOWN})){_CLOSING}$")
+    return found.struct.unnest().select(pl.coalesce(pl.all())).to_series()
+
+
+def without(text: pl.Series, marks: Sequence[str]) -> pl.Series:
+    """Each amount less one of these marks, before or after it, in any letter case."""
+    if not marks:
+        return text
+    escaped = (re.sub(r"[$.*+?()\[\]{}|^\\]", r"\\\g<0>", each) for each in sorted(marks, key=len, reverse=True))
+    mark = f"{_GAP}*(?i:{'|'.join(escaped)}){_GAP}*"
+    pattern = f"^({_OPENING}){mark}|{mark}({_CLOSING})$"
+    return patched(text, ~text.str.contains(f"^{PLAIN}$"), lambda rows: rows.str.replace(pattern, "${1}${2}"))
