@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
 
+import polars as pl
+
 from rowcall.connectors.readers import open_rows
-from rowcall.connectors.readers.block import FAULT, FAULT_MESSAGE, LINE, Hints, Layout
+from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, Hints, Layout
 from rowcall.connectors.readers.parse import Chunk, parse
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.dataset_checks import is_reserved
@@ -38,10 +40,11 @@ def survey(path: Path, source: Source) -> Survey:
         _add_columns(guesses, filter(None, layout.columns or ()), layout, source)
         for block in reading.blocks:
             chunk = parse(block, layout, source, lambda _: True)
-            rows += chunk.origin[FAULT].null_count()
+            sound = (chunk.origin[FAULT].is_null() & chunk.origin[DOUBT].is_null()).arg_true()
+            rows += sound.len()
             first_fault = first_fault or chunk.origin.select(LINE, FAULT_MESSAGE).drop_nulls().head(1).rows()
             _add_columns(guesses, chunk.row.keys(), layout, source)
-            _see(guesses, chunk)
+            _see(guesses, chunk, sound)
     if first_fault and not rows:
         raise FileRefusedError.of("file_unreadable", "No row can be read. Line {}: {}".format(*first_fault[0]))
     if not guesses:
@@ -57,9 +60,8 @@ def _add_columns(guesses: dict[str, Guess], headers: Iterable[str], layout: Layo
             guesses[header] = Guess(header, name, all_readings(spelling), layout.format == "json")
 
 
-def _see(guesses: dict[str, Guess], chunk: Chunk) -> None:
+def _see(guesses: dict[str, Guess], chunk: Chunk, sound: pl.Series) -> None:
     keys = [each.header for index, each in enumerate(guesses.values()) if not index or KEYS.search(each.name)]
-    sound = chunk.origin[FAULT].is_null().arg_true()
     for header in chunk.row.keys():
         guesses[header].see(chunk.row.member(header).take(sound), header in keys[:_MOST_KEY_CANDIDATES])
 

@@ -149,3 +149,14 @@ def test_keys_that_are_data_stay_out_of_the_log(space):
     assert note == "Columns that no mapping reads: extra, 2 not named here."
     assert "nearest" not in space.refusal('{"id": 1, "jo@email.us": 1}\n{"id": 2, "emails": 1}', "f.jsonl")
     assert "nearest is `mail`" in space.refusal('{"id": 1, "mail": 1}\n{"id": 2, "mail": 1}', "f.jsonl")
+
+
+def test_a_closing_line_is_no_record_and_an_ordinary_last_row_is(space):
+    footers = ["Endsaldo;;1.170,00;EUR", "Closing balance;;1.170,00;", "Total;;1.170,00;EUR", ";Summe EUR;5,00 H;"]
+    footers += ["31.10.2026;Kontostand am 31.10.2026;-5,00;€", "Subtotal;;5;\nTotal;;CHF 6;"]
+    records = ["18.10.2026;Total;-50,00;", "Total Gym;;5;EUR", "Total;;5;FRA", "A7;Closing balance;5;EUR"]
+    space.table(TEXT, key=None)
+    for at, last in enumerate(footers + records):
+        space.write(f"inbox/{at}.csv", f"id;v;amount;unit\n15.10.2026;Rent;5,00;EUR\n{last}\n")
+    assert [batch["mappings"]["t"]["created"] for batch in space.ingest()["batches"]] == [1] * 6 + [2] * 4
+    assert set(space.rejected("code")) == {("totals_row",)}
