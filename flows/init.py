@@ -1,8 +1,10 @@
 """`init`: a new workspace, from the example or drafted from a user's file."""
 
+import logging
 import re
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -15,7 +17,12 @@ from rowcall.contracts.definitions.json_schemas import schema_files, schema_line
 from rowcall.contracts.definitions.source import READING_OPTIONS, upload_source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError, suggestion
 
+log = logging.getLogger("rowcall")
+
+_PREFECT_FILE = "prefect.yaml"
 _IGNORED = ".rowcall/\nout/\ninbox/\n"
+
+Deployment = dict[str, object]
 
 
 def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
@@ -34,7 +41,8 @@ def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
         raise UsageError.of("file_not_found", f"There is no file {sample}.")
     else:
         contents = {**_drafted(sample, options), f"inbox/{sample.name}": sample}
-    optional = {".gitignore": _IGNORED, "prefect.yaml": _prefect_yaml(contents)} | (
+    deployments = _source_deployments(contents)
+    optional = {".gitignore": _IGNORED, _PREFECT_FILE: _prefect_yaml(deployments)} | (
         {} if sample is None else {"rowcall.yaml": str(contents.pop("rowcall.yaml"))}
     )
     contents = {
@@ -43,9 +51,10 @@ def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
         if isinstance(each, str) or (root / name).resolve() != each.resolve()
     }
     if taken := [name for name in contents if (root / name).exists()]:
-        raise UsageError.of(
-            "file_exists", f"{root / taken[0]} exists, and `init` overwrites nothing. Name another folder."
-        )
+        advice = "Name another folder" + ", or if this is one more file of a source, put it in inbox/" * bool(sample)
+        raise UsageError.of("file_exists", f"{root / taken[0]} exists, and `init` overwrites nothing. {advice}.")
+    if (root / _PREFECT_FILE).exists() and (extended := _extended(root / _PREFECT_FILE, deployments)):
+        contents[_PREFECT_FILE] = extended
     contents |= {name: text for name, text in (optional | schema_files()).items() if not (root / name).exists()}
     for name, content in contents.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -87,20 +96,44 @@ def _flag(option: str) -> str:
     return f"`--{option.replace('_', '-')}`"
 
 
-def _prefect_yaml(contents: dict[str, str | Path]) -> str:
+def _deployment(name: str, flow: str, **more: object) -> Deployment:
+    return {"name": name, "entrypoint": f"rowcall.flows.tracked.{flow}", "work_pool": {"name": "rowcall"}, **more}
+
+
+def _source_deployments(contents: dict[str, str | Path]) -> list[Deployment]:
     zone = yaml.safe_load(str(contents["rowcall.yaml"]))["timezone"]
-
-    def deployment(name: str, flow: str, **more: object) -> dict[str, object]:
-        return {"name": name, "entrypoint": f"rowcall.flows.tracked.{flow}", "work_pool": {"name": "rowcall"}, **more}
-
     deployments = []
     for name in (name for name in contents if name.startswith("sources/")):
         source, cron = Path(name).stem, yaml.safe_load(str(contents[name])).get("schedule")
         schedules = [{"cron": cron, "timezone": zone}] if cron else []
-        deployments.append(deployment(source, "ingest", parameters={"sources": [source]}, schedules=schedules))
-    deployments += [deployment(flow, flow) for flow in ("backfill", "replay", "rebuild", "deliver")]
+        deployments.append(_deployment(source, "ingest", parameters={"sources": [source]}, schedules=schedules))
+    return deployments
+
+
+def _prefect_yaml(deployments: list[Deployment]) -> str:
+    others = [_deployment(flow, flow) for flow in ("backfill", "replay", "rebuild", "deliver")]
     note = (
         "# For `prefect deploy --all` in this folder, with a process work pool named rowcall. `rowcall up` needs"
         " none of it.\n"
     )
-    return note + yaml.safe_dump({"deployments": deployments}, sort_keys=False, default_flow_style=None)
+    return note + _dumped({"deployments": deployments + others})
+
+
+def _extended(path: Path, deployments: list[Deployment]) -> str | None:
+    """The file with the deployments that it lacks. Text is only added at its end, so that the user's edits stay."""
+    with suppress(OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
+        text = path.read_text("utf-8")
+        before = yaml.safe_load(text)
+        new = [each for each in deployments if each["name"] not in [old["name"] for old in before["deployments"]]]
+        if not new:
+            return None
+        text = text.removesuffix("\n") + "\n" + _dumped(new)
+        if yaml.safe_load(text) == before | {"deployments": before["deployments"] + new}:
+            return text
+    names = ", ".join(f"`{each['name']}`" for each in deployments)
+    log.warning("%s was left as it is. To deploy %s, add it there by hand", path.name, names)
+    return None
+
+
+def _dumped(content: object) -> str:
+    return yaml.safe_dump(content, sort_keys=False, default_flow_style=None)

@@ -11,6 +11,7 @@ import yaml
 from rowcall.contracts.definitions.builtin import BUILT_IN, GOVERNMENT_IDENTIFIERS, OWN_TABLES
 from rowcall.contracts.definitions.source import READING_OPTIONS, Source
 from rowcall.contracts.liquid.message import INJECTED, ROW, folded
+from rowcall.tasks.draft_names import series_name, series_pattern
 from rowcall.tasks.draft_survey import KEYS, short_name, survey, unused
 from rowcall.tasks.draft_types import Guess, proven_options
 
@@ -34,7 +35,7 @@ def draft(path: Path, source: Source) -> dict[str, str]:
     aliases = _aliases(found.guesses)
     outputs = {each.name: _output(aliases.get(each.header, each.header), each) for each in found.guesses}
     mapping = {
-        "name": f"{path.name} to {name}",
+        "name": f"Load {name}",
         "resource_type": "generic_table",
         "generic_table_id": name,
         "template_config": {"type": "fields", "fields": outputs},
@@ -44,18 +45,19 @@ def draft(path: Path, source: Source) -> dict[str, str]:
     if aliases:
         options["aliases"] = {alias: header for header, alias in aliases.items()}
     note = "# Drafted from a sample. Check the key and the types before the first load; later they may only widen.\n"
-    arrival = {"path": f"inbox/{_pattern(path.name)}", "mappings": [f"load_{name}"]}
+    arrival = {"path": f"inbox/{series_pattern(path.name)}", "mappings": [f"load_{name}"]}
     return {
         "rowcall.yaml": "timezone: UTC\n",
-        f"datasets/{name}.yaml": note + _yaml(_dataset(found.guesses, found.rows, options)),
+        f"datasets/{name}.yaml": note
+        + _nesting_note(found.guesses, name)
+        + _yaml(_dataset(found.guesses, found.rows, options)),
         f"mappings/load_{name}.yaml": _yaml(mapping, flow=False),
         f"sources/{name}.yaml": _yaml(arrival | options),
     }
 
 
 def _dataset_name(path: Path) -> str:
-    stem = re.sub(r"[-_ .]*(19|20)[0-9]{2}-?[0-9]{2}-?[0-9]{2}", "", path.name.split(".")[0])
-    name = short_name(stem, 40) or "rows"
+    name = short_name(series_name(path.name), 40) or "rows"
     return name + "_data" * (name in (*OWN_TABLES, *BUILT_IN) or name.endswith("_history"))
 
 
@@ -77,8 +79,9 @@ def _is_key(guess: Guess, rows: int, kind: str) -> bool:
 def _field(guess: Guess, options: dict[str, Any], is_key: bool) -> dict[str, Any]:
     kind = guess.type(options)
     digits = {"precision": 38, "scale": max(guess.scale, 2)} if kind == "decimal" else {}
+    money = {"currency": min(guess.currencies)} if kind == "decimal" and guess.currencies else {}
     secret = {"sensitivity": "restricted"} if _SECRETS.search(guess.name) else {}
-    return {"name": guess.name, "type": kind, **digits, **({"required": True} if is_key else {}), **secret}
+    return {"name": guess.name, "type": kind, **digits, **money, **({"required": True} if is_key else {}), **secret}
 
 
 def _aliases(guesses: list[Guess]) -> dict[str, str]:
@@ -109,10 +112,13 @@ def _identifiers(guesses: list[Guess], outputs: dict[str, str]) -> Iterator[dict
         yield {"uri": uri, "type": kind, "value": outputs[name]}
 
 
-def _pattern(name: str) -> str:
-    escaped = re.sub(r"([*?\[])", r"[\1]", name)
-    return re.sub(
-        r"(?<![0-9])(19|20)[0-9]{2}(-?)(0[1-9]|1[0-2])\2(0[1-9]|[12][0-9]|3[01])(?![0-9])", "{date}", escaped, count=1
+def _nesting_note(guesses: list[Guess], name: str) -> str:
+    nested = ", ".join(each.name for each in guesses if each.has_structure)
+    return bool(nested) * (
+        f"# Nested values are kept whole, as json: {nested}. In mappings/load_{name}.yaml, a path such as\n"
+        "# {{ msg.customer.name }} fills a field of its own, and `mdm_input_config` links a nested id to an entity.\n"
+        "# For a record from each item of an array, add a dataset and a mapping with `for_each`.\n"
+        "# See Nested rows in Rowcall's docs/records.md, and docs/entities.md.\n"
     )
 
 

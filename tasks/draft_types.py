@@ -10,12 +10,17 @@ from rowcall.contracts.data.column import Column
 from rowcall.contracts.data.series import is_blank, where
 from rowcall.contracts.data.values import CONTAINERS, Kind
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.spelling import Spelling, numbers
+from rowcall.contracts.spelling import Spelling, currencies, numbers
 from rowcall.contracts.types import conversion
 
 _NUMBERS = ("long", "decimal")
 _TYPES = (*_NUMBERS, "boolean", "date", "timestamp", "time", "uuid", "email", "json")
-_CODES = re.compile(r"(^|_)(id|code|zip|postal|postcode|phone|fax|mobile|ssn|sku|no|number|ref|key)$")
+_CODES = re.compile(
+    r"(^|_)(id|code|zip|postal|postcode|plz|phone|fax|mobile|ssn|sku|no|nr|number|ref|key|barcode"
+    r"|(ean|gtin|upc|isbn)_?[0-9]*)$"
+)
+_MEASURES = re.compile(r"(^|_)(at|ts|time|timestamp|epoch|ms|amount|total|cents|bytes|count)$")
+_CODE_DIGITS = 8
 _CHOICES = {"dates": ("dmy", "mdy"), "decimal_mark": (".", ",")}
 _DEPENDS_ON = {"date": "dates", "timestamp": "dates", "long": "decimal_mark", "decimal": "decimal_mark"}
 _MOST_PLACES = 18
@@ -50,6 +55,8 @@ class Guess:
     quoted_places: set[int] = field(default_factory=set)
     """How many decimal places the numbers in JSON strings have."""
     truths: set[bool] = field(default_factory=set)
+    widths: set[int] = field(default_factory=set)
+    """The lengths of the texts that are only digits, and 0 for any other value."""
 
     def see(self, column: Column, may_be_key: bool) -> None:
         text = where(~is_blank(column.text), column.text.str.strip_chars())
@@ -60,13 +67,22 @@ class Guess:
             self._rule_out(*_NUMBERS, "boolean", "date", "timestamp")
         if not text.str.contains(r"^[\[{]").all():
             self._rule_out("json")
+        if any(kind in _NUMBERS for kind, _ in self.readings):
+            self.currencies.update(currencies.marks_in(text.unique()).drop_nulls().unique())
+            is_digits = text.str.contains("^[0-9]+$") & ~column.is_kind(Kind.NUMBER)
+            self.widths.update((text.str.len_bytes() * is_digits).filter(text.is_not_null()).unique())
         self.readings = [reading for reading in self.readings if self._fits(column, text, *reading)]
+
+    @property
+    def _is_a_long_code(self) -> bool:
+        """Such as an EAN, of which a later one may start with a zero."""
+        return len(self.widths) == 1 and min(self.widths) >= _CODE_DIGITS and not _MEASURES.search(self.name)
 
     def _rule_out(self, *kinds: str) -> None:
         self.readings = [reading for reading in self.readings if reading[0] not in kinds]
 
     def _fits(self, column: Column, text: pl.Series, kind: str, spelling: Spelling) -> bool:
-        each = Field(name=self.name, type=kind, scale=_MOST_PLACES)
+        each = Field(name=self.name, type=kind, scale=_MOST_PLACES, currency=sorted(self.currencies))
         if conversion.convert(column.take(text.is_not_null().arg_true().head(20)), each, spelling).misfits:
             return False
         values, misfits = conversion.convert(column, each, spelling)
@@ -77,19 +93,18 @@ class Guess:
 
     def _is_a_quantity(self, column: Column, text: pl.Series, kind: str, spelling: Spelling) -> bool:
         """Not where a number would drop what tells values apart: a currency, or the last zero of version 1.10."""
-        is_text = ~column.is_kind(Kind.NUMBER)
+        is_text, text = ~column.is_kind(Kind.NUMBER), currencies.without(text, sorted(self.currencies))
         digits = where(is_text, numbers.plain_digits(text, spelling), text)
         places = digits.str.extract(r"\.([0-9]+)$").str.len_bytes().fill_null(0)
         has_exponent = text.str.contains("[eE]").any()
         self.scale = min(max(self.scale, _MOST_PLACES * has_exponent, *places.unique()), _MOST_PLACES)
-        self.currencies.update(text.str.extract(r"(\p{Sc})").drop_nulls().unique())
         if self.is_json:
             self.quoted_places.update(places.filter(is_text & text.is_not_null()).unique())
         fractions = digits.filter(is_text & (places > 0)).unique()
         is_lossless = fractions.str.strip_chars_end("0").n_unique() == fractions.len() and len(self.currencies) < 2
         # JSON has numbers of its own. Of those in strings, only amounts are believed, which have fixed places.
         is_meant = len(self.quoted_places) < 2 and 0 not in self.quoted_places
-        return is_lossless and is_meant and (kind == "decimal" or not self.scale)
+        return is_lossless and is_meant and (kind == "decimal" or not (self.scale or self.currencies))
 
     def type(self, options: dict[str, Any]) -> str:
         """A column of nothing but `F`, or `NO`, is as likely a sex or a country as a boolean."""
@@ -98,6 +113,7 @@ class Guess:
             for kind, spelling in self.readings
             if (kind not in _DEPENDS_ON or getattr(spelling, _DEPENDS_ON[kind]) == options.get(_DEPENDS_ON[kind]))
             and (kind != "boolean" or len(self.truths) == 2)
+            and not (kind in _NUMBERS and self._is_a_long_code)
         ]
         return "json" if self.has_structure else kinds[0] if kinds and self.values else "string"
 

@@ -135,3 +135,35 @@ def test_any_header_can_be_drafted(space):
 def test_a_drafted_source_keeps_to_the_array_of_its_sample(space):
     drafted(space, "a.json", json.dumps({"errors": [], "data": [{"id": "1"}]}))
     assert space.counts(json.dumps({"errors": [{"id": "e"}], "data": []}), "a.json") == {}
+
+
+def test_codes_currencies_footers_and_nesting(space):
+    text = "day;item;price;fee;sent_at\n15.10.2026;4006381333931;£10;1,50 EUR;1790000000\n"
+    text += "16.10.2026;5012345678900;£11;2,00 EUR;1790000001\nEndsaldo;;£21;;\n"
+    assert list(drafted(space, "a.csv", text).values()) == ["date", "string", "decimal", "decimal", "long"]
+    space.write("inbox/a.csv", text.replace("£11", "$11"))
+    space.ingest()
+    assert space.rejected() == [(3, "other_currency"), (4, "totals_row")]
+    drafted(space, "b.json", '[{"id": 1, "lines": [{"n": 1}]}]')
+    assert "`for_each`" in (space.path / "datasets/b.yaml").read_text()
+    deployments = yaml.safe_load((space.path / "prefect.yaml").read_text())["deployments"]
+    assert [each["name"] for each in deployments if "parameters" in each] == ["a", "b"]
+    space.write("prefect.yaml", "deployments: []\n")
+    assert "add it there by hand" in space.command("init", "--from", space.write("c.csv", "id\n1\n"))[2]
+
+
+def test_a_drafted_source_takes_the_next_file_of_its_series(space):
+    series = {
+        "bank": ("bank_2026-10.csv", "bank_2027-01.csv"),
+        "export": ("export0099.csv", "export0100.csv"),
+        "log": ("log_20261001T093000Z.csv", "log_20261002T110501Z.csv"),
+        "sales_eu": ("Sales Oct 2026 EU.csv", "Sales Nov 2026 EU.csv"),
+        "s3_x": ("s3 {x}_Q4-2026.csv", "s3 {x}_Q1-2027.csv"),
+    }
+    for first, second in series.values():
+        Workspace.init(space.path, space.write(first, "id\n1\n"))
+        space.write(f"inbox/{second}", "id\n2\n")
+    space.write("inbox/bank_fees.csv", "id\n3\n")
+    assert sorted(batch["source"] for batch in space.ingest(dry_run=True)["batches"]) == sorted([*series] * 2)
+    space.source("bank", name="bank", path="${HOME}/bank_{month}.csv")
+    assert "`{month}` is not a placeholder" in space.command("check")[2]

@@ -213,6 +213,10 @@ def _check_source(source: Source, mapping_ids: list[str]) -> Findings:
             yield Finding(("mappings", index), "invalid_value", f"`{name}` is listed twice.")
     if not source.path or not all(source.path):
         yield Finding(("path",), "invalid_value", "Write where the files arrive, such as inbox/*.csv.")
+    for path in source.path:
+        if unknown := re.search(r"\{[\w%:,. -]*\}", re.sub(r"\$\{\w+\}|\{date\}|\[\{\]", "", path)):
+            advice = "Only {date} is, for a whole day. For a month or a counter write `*`, and for a brace `[{]`."
+            yield Finding(("path",), "invalid_value", f"`{unknown[0]}` is not a placeholder. {advice}")
     if len({DATE in path for path in source.path}) > 1:
         yield Finding(("path",), "invalid_value", "Either every path has {date} or none has.")
     cron_field = r"[\w*/,?#-]+"

@@ -1,0 +1,63 @@
+"""What a sample's name says about the files that will follow it."""
+
+import re
+
+from rowcall.contracts.definitions.source import DATE
+
+_DAY = re.compile(
+    r"(?<![0-9])(?:19|20)[0-9]{2}(-?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12][0-9]|3[01])(?=(?:[0-9]{4}|[0-9]{6})?(?![0-9]))"
+)
+_MONTHS = (
+    "january|february|march|april|may|june|july|august|september|october|november|december"
+    "|januar|februar|märz|mai|juni|juli|oktober|dezember"
+)
+_SHORT_MONTHS = "jan|feb|mar|apr|jun|jul|aug|sept?|o[ck]t|nov|de[cz]"
+_STARTS, _ENDS = r"(?<![^\W\d_])", r"(?![^\W\d_])"
+_PARTS = (
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+    rf"{_STARTS}(?:{_MONTHS}){_ENDS}",
+    # Alone, a short month may be a name or a word.
+    rf"{_STARTS}(?:{_SHORT_MONTHS})(?=[-_ .]?[0-9])|(?:(?<=[0-9])|(?<=[0-9][-_ .]))(?:{_SHORT_MONTHS}){_ENDS}",
+    # A short number that ends a word, as in s3 or covid19, is part of the word.
+    rf"(?:{_STARTS}(?:t|q|w|kw|fy|week|part|page)?[0-9]+|[0-9]{{4,}}|0[0-9]+)(?:t[0-9]+)?z?(?![^\W_])",
+    rf"(?<=[0-9])[qw][0-9]+|[0-9]+(?=(?:[qw][0-9]|{_MONTHS}|{_SHORT_MONTHS}))",
+)
+_PART = f"(?:{'|'.join(_PARTS)})"
+_SERIAL = re.compile(f"(?i)(?<![0-9]){_PART}(?:[-_ .:+]?{_PART})*")
+
+
+def series_pattern(name: str) -> str:
+    """A glob for this file and its successors, which differ in a date, month, time or counter."""
+    return DATE.join(map(_glob, _around_day(name)))
+
+
+def series_name(name: str) -> str:
+    """The words that all files of the series share."""
+    words = "_".join(_SERIAL.sub("_", each) for each in _around_day(name))
+    return re.sub(r"[\W_]*_[\W_]*", "_", re.sub(r"(?:\.\w{1,7})?\.(?:gz|zst|zip)$|\.[^.]*$", "", words))
+
+
+def _around_day(name: str) -> list[str]:
+    day = _DAY.search(name)
+    return [name[: day.start()], name[day.end() :]] if day else [name]
+
+
+def _glob(text: str) -> str:
+    pieces, done = [], 0
+    for serial in _SERIAL.finditer(text):
+        pieces += [_escaped(text[done : serial.start()]), _wildcard(serial[0])]
+        done = serial.end()
+    return "".join([*pieces, _escaped(text[done:])])
+
+
+def _wildcard(serial: str) -> str:
+    """A digit is kept where one is sure, so that `orders_*` does not take `orders_returned` too."""
+    if re.search(_PARTS[0], serial, re.IGNORECASE):
+        return "*-*-*-*-*"
+    if serial[0].isdigit():
+        return "[0-9]*"
+    return "*[0-9]*" if re.search("[0-9]", serial) else "*"
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([*?\[{])", r"[\1]", text)
