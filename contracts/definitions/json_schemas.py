@@ -22,7 +22,6 @@ from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.mapping import MappingFile, TemplateConfig
 from rowcall.contracts.definitions.model import Model, as_list, as_text
 from rowcall.contracts.definitions.settings import Settings
-from rowcall.contracts.interfaces.claim import Claim
 from rowcall.contracts.system import REQUIRED_COLUMNS
 from rowcall.contracts.types import TYPES
 
@@ -66,12 +65,6 @@ _SPELLINGS: dict[Callable[..., Any], Json] = {
     adapters.wait: {"type": ["string", "number"], **_DURATION},
     source.allowance: {"type": ["string", "integer"], "minimum": 0, "pattern": f"^(?:{source.ALLOWANCE})$"},
     source.pointer: {"type": "string", "pattern": "^(?:/|$)"},
-}
-_CLAIM_KEYS = {
-    "contract": "The interface's id, such as example.task.",
-    "version": "The interface's exact version, such as 1.0.0.",
-    "fields": "For each of the interface's fields, the dataset's field that holds it.",
-    "binding": "Values for the interface's `binding_schema`, if it has one.",
 }
 
 
@@ -190,8 +183,7 @@ def _object(keys: dict[str, Json], required: list[str]) -> Json:
 def _described(model: type[Model], name: str, schema: Json) -> Json:
     owner = next(each for each in model.__mro__ if name in inspect.get_annotations(each))
     choices = {"type": "string", "enum": _CHOICES[owner, name]} if (owner, name) in _CHOICES else {}
-    description = (_CLAIM_KEYS if owner is Claim else _docstrings(owner)).get(name, "")
-    return {"description": description} | schema | choices
+    return {"description": _docstrings(owner).get(name, "")} | schema | choices
 
 
 @cache
