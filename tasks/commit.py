@@ -12,7 +12,16 @@ from rowcall.connectors.warehouse.records import store_of
 from rowcall.connectors.warehouse.revisions import LOADED, Revisions
 from rowcall.connectors.warehouse.tables import INDEXES, REJECTIONS
 from rowcall.contracts.errors import FileRefusedError
-from rowcall.contracts.outcomes import ENTITY_COUNTS, FAILED, OPEN, REPLAYED, SUPERSEDED, status_of
+from rowcall.contracts.outcomes import (
+    ENTITY_COUNTS,
+    FAILED,
+    OPEN,
+    REPLAY,
+    REPLAYED,
+    SUPERSEDED,
+    WITH_REJECTIONS,
+    status_of,
+)
 from rowcall.contracts.reports import BatchReport
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.gather import Gathered
@@ -69,7 +78,7 @@ def commit(
     report = _empty_report(batch)
     report["mappings"], report["status"], report["is_committed"] = (
         landed.counts,
-        _status(gathered, landed),
+        _status(batch, gathered, landed),
         True,
     )
     report["entities"], report["notes"] = {name: landed.entities[name] for name in ENTITY_COUNTS}, planned.notes
@@ -106,8 +115,11 @@ def commit(
     return report
 
 
-def _status(gathered: Gathered, landed: Landed) -> str:
+def _status(batch: Batch, gathered: Gathered, landed: Landed) -> str:
     """The rows that a dry run leaves waiting for an agent may well land, so they keep it from failing."""
+    # A replay reads only rows that were bad, so landing none of them says nothing about their file.
+    if batch.kind == REPLAY and any(counts["rejected"] for counts in landed.counts.values()):
+        return WITH_REJECTIONS
     return status_of(
         counts | {"filtered": counts["filtered"] - gathered.tallies[name].waiting}
         for name, counts in landed.counts.items()

@@ -51,6 +51,16 @@ CASES = {
             "1.2.3": Rejected("invalid_decimal"), "12345678901": Rejected("out_of_range"),
         },
     ),
+    "currency": (
+        MONEY | {"currency": ["£", "GBP", "zł", "Fr."]},
+        {},
+        {
+            **dict.fromkeys(["4", "£4.00", "4.00 gbp", "GBP 4.00", "4,00\u00a0zł", "Fr. 4"], Decimal(4)),
+            **dict.fromkeys(["-£4", "£-4", "(£4.00)", "-4 GBP"], Decimal(-4)),
+            **dict.fromkeys(["$13.00", "¥1500", "12.00 EUR", "CHF 4.00", "4.00 kr", "E£4", "£4 €"], Rejected("other_currency")),
+            **dict.fromkeys(["£", "POA", "4 GBP 4", "4 kg"], Rejected("invalid_decimal")),
+        },
+    ),
     "dot": (MONEY, {"decimal_mark": "."}, {"1,234": Decimal(1234), "12,50": Rejected("invalid_decimal")}),
     "comma": (MONEY, {"decimal_mark": ","}, {"1.234": Decimal(1234), "1,23": Decimal("1.23"), "4,129": Rejected("too_precise")}),
     "double": ("double", {}, {"0.1": 0.1, "-1E-3": -0.001, "1e308": 1e308, "inf": Rejected("invalid_double"), "1e999": Rejected("invalid_double")}),
@@ -148,3 +158,17 @@ def test_spellings_that_many_rows_share(space, coded_columns):
         found = dict(space.rows(f'select id, v from "{name}"'))
         found |= {line: code for own, line, code in rejections if own == name}
         assert [found[line] for line in sorted(found)] == [*spellings.values()] * 4
+
+
+def test_advice_on_an_amount_fits_its_source_and_its_currency_cannot_be_swapped(space):
+    space.table({"id": "string", "v": MONEY}, decimal_mark=",")
+    space.load("id;v\n1;x\n2;1.200 EUR\n3;1\n")
+    assert space.rejected("message") == [
+        ("`v` must be a number, such as 12,50.",),
+        ("`v` names a currency; set the field's `currency` to read it.",),
+    ]
+    space.dataset("t", {"id": "string", "v": MONEY | {"currency": "EUR"}})
+    assert space.command("rejects", "replay")[0] == 3
+    assert space.column("select v from t order by id") == [1200, 1]
+    space.dataset("t", {"id": "string", "v": MONEY | {"currency": "$"}})
+    assert "holds amounts in EUR" in space.command("check")[2]
