@@ -48,8 +48,10 @@ def following() -> Iterator[None]:
         log.setLevel(level)
 
 
-def publish(report: RunReport) -> None:
-    create_markdown_artifact(summary.markdown(report), key="rowcall-roll-call", description="Where the rows went")
+def publish(report: RunReport, command: str) -> None:
+    create_markdown_artifact(
+        summary.markdown(report, command), key="rowcall-roll-call", description="Where the rows went"
+    )
     for batch in () if report.get("dry_run") else report["batches"]:
         resource = {
             "prefect.resource.id": f"rowcall.source.{batch['source']}",

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rowcall.contracts.markdown import escaped, table
-from rowcall.contracts.outcomes import COUNTS, FAILED, OUTCOMES, status_of
+from rowcall.contracts.outcomes import COUNTS, FAILED, INGEST, OUTCOMES, status_of
 from rowcall.contracts.reports import BatchReport, Reason, RunReport
 
 _TOP_REASONS = 5
 _MOST_FILES = 20
 _BAR_WIDTH = 24
+_REPLAY = "rowcall rejects replay"
 
 Row = Sequence[object]
 
@@ -93,8 +94,8 @@ def rejected_changes(report: RunReport) -> int:
     return sum(each["rejected"] for each in report.get("webhooks", {}).values())
 
 
-def next_steps(report: RunReport) -> Iterator[tuple[str, str]]:
-    """Commands, each with what it is for."""
+def next_steps(report: RunReport, command: str) -> Iterator[tuple[str, str]]:
+    """Commands, each with what it is for. `command` is the one that made the report."""
     batches = report["batches"]
     if report.get("dry_run"):
         return
@@ -103,11 +104,13 @@ def next_steps(report: RunReport) -> Iterator[tuple[str, str]]:
     if rejected_changes(report):
         yield "rowcall rejects list --stage deliver", "to see the changes that were not delivered"
     if refused := [batch for batch in batches if not batch["is_committed"]]:
-        yield "rowcall ingest", "after fixing the file or its source"
-        yield f"rowcall batches dismiss {refused[0]['batch_id'][:8]}", "to stop trying that file"
+        yield command, "after fixing the file or its source"
+        if refused[0]["kind"] == INGEST:
+            yield f"rowcall batches dismiss {refused[0]['batch_id'][:8]}", "to stop trying that file"
     if any(counts["rejected"] for counts in totals(batches).values()):
         yield "rowcall rejects list", "to see the rejected rows"
-        yield "rowcall rejects replay", "after fixing a definition"
+        if not (refused and command == _REPLAY):
+            yield _REPLAY, "after fixing a definition"
     elif batches and not refused:
         yield 'rowcall sql "show tables"', "to query the output"
     if any(batch["entities"].get("identifiers_shared") or batch["entities"].get("links_refused") for batch in batches):
@@ -122,7 +125,7 @@ def headline(report: RunReport) -> str:
     return " ".join([summary, *list(failures(report))[:3], *list(deliveries(report))[:3]])
 
 
-def markdown(report: RunReport) -> str:
+def markdown(report: RunReport, command: str) -> str:
     batches = report["batches"]
     blocks = [f"# Roll call{' (dry run)' * bool(report.get('dry_run'))}", escaped(headline(report))]
     if counts := roll_call(batches):
@@ -138,8 +141,8 @@ def markdown(report: RunReport) -> str:
         blocks += ["## Top rejection reasons", *map(_reason, reasons)]
     if lines := [*failures(report), *remarks(batches), *deliveries(report)]:
         blocks += ["## Notes", "\n".join(f"- {escaped(line)}" for line in lines)]
-    if steps := list(next_steps(report)):
-        blocks += ["## Next", "\n".join(f"- `{command}` {purpose}" for command, purpose in steps)]
+    if steps := list(next_steps(report, command)):
+        blocks += ["## Next", "\n".join(f"- `{step}` {purpose}" for step, purpose in steps)]
     return "\n\n".join(blocks)
 
 

@@ -17,6 +17,7 @@ from prefect.states import Completed, Failed
 from rowcall.contracts.errors import Problem, RowcallError
 from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS
 from rowcall.flows import summary
+from rowcall.flows.command_lines import command_line
 from rowcall.flows.reporting import following, publish
 from rowcall.flows.untracked import perform
 from rowcall.tasks.stage import unexpected
@@ -40,6 +41,7 @@ def ingest(
     dry_run: bool = False,
     force: bool = False,
     again: bool = False,
+    settle: bool = False,
 ) -> State[Any]:
     """Load the files that are new or changed.
 
@@ -51,8 +53,11 @@ def ingest(
         dry_run: Count what would happen, and write nothing.
         force: Lift max_rejected and max_deleted for this run.
         again: Also load the files that have not changed, with today's definitions.
+        settle: Leave files younger than their source's settle for later, as a scheduled run always does.
     """
-    return _tracked("ingest", **locals() | {"sources": sources or (), "scheduled": "auto-scheduled" in flow_run.tags})
+    return _tracked(
+        "ingest", **locals() | {"sources": sources or (), "settle": settle or "auto-scheduled" in flow_run.tags}
+    )
 
 
 @flow(name="rowcall-backfill", flow_run_name=lambda: _name("backfill", "source", "start", "end"), persist_result=False)
@@ -136,7 +141,7 @@ def _tracked(name: str, /, **parameters: Any) -> State[Any]:
         return Failed(message=str(known), data=type(known)(*known.problems))
     if "batches" not in report:
         return Completed(data=report)
-    publish(report)
+    publish(report, command_line(name, parameters))
     if report["status"] == FAILED:
         failure = RunFailedError(Problem("run_failed", summary.headline(report)))
         failure.report = report

@@ -7,20 +7,22 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rowcall.arguments import checking_arguments
 from rowcall.portable import AnyPath
 
 if TYPE_CHECKING:
     import polars as pl
 
 
+@checking_arguments
 class GovernedCommands:
     path: Path
 
     def plan(self) -> dict[str, Any]:
         """The changes from the registered definitions to the declared ones, with their DDL. Writes nothing."""
-        from rowcall.flows import governance
+        from rowcall.flows import planning
 
-        return governance.plan(self.path)
+        return planning.plan(self.path)
 
     def apply(self) -> dict[str, Any]:
         """Make those changes, in one transaction."""
@@ -40,9 +42,7 @@ class GovernedCommands:
         """Freeze a dataset's shape and record identity, and return the read contract's document."""
         from rowcall.flows import read_contracts
 
-        return read_contracts.publish(
-            self.path, dataset, [key] if isinstance(key, str) else key, anchored, minimum_days
-        )
+        return read_contracts.publish(self.path, dataset, key, anchored, minimum_days)
 
     def unpublish(self, dataset: str) -> dict[str, Any]:
         """Withdraw every version of a read contract. The records stay."""

@@ -7,12 +7,15 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rowcall.arguments import checking_arguments
+
 if TYPE_CHECKING:
     from rowcall.tasks.interfaces.reading import InterfaceRecords
 
 AnyPath = str | PathLike[str]
 
 
+@checking_arguments
 class PortableCommands:
     """An interface is named as `id`, `id@1.0.0` or `id@^1.0.0`."""
 

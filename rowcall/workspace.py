@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from rowcall.arguments import checking_arguments, known_names
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.reports import BatchReport, RunReport
 from rowcall.flows import server
@@ -18,7 +19,11 @@ if TYPE_CHECKING:
 
     from rowcall.flows.queries import Queries
 
+_FILTERS = ("source", "mapping", "batch", "stage", "code")
+_READING_FILTERS = (*_FILTERS, "status")
 
+
+@checking_arguments
 class Workspace(GovernedCommands, PortableCommands):
     """A folder of definitions. Methods return what their command prints under `--json`, and raise `RowcallError`."""
 
@@ -49,7 +54,7 @@ class Workspace(GovernedCommands, PortableCommands):
         if (row is None) == (file is None):
             raise UsageError.of("invalid_usage", "Give either a row or a file.")
         return (
-            self._queries.try_file(mapping, self._file(file), limit)
+            self._queries.try_file(mapping, self._file(file), _limit(limit) or 0)
             if file is not None
             else self._queries.try_row(mapping, row)
         )
@@ -72,11 +77,19 @@ class Workspace(GovernedCommands, PortableCommands):
         dry_run: bool = False,
         force: bool = False,
         again: bool = False,
+        settle: bool = False,
     ) -> RunReport:
-        """Load the files that are new or changed."""
+        """Load the files that are new or changed. With `settle`, leave those younger than their source's `settle`."""
         named = None if file is None else str(self._file(file))
         return self._run(
-            "ingest", sources=list(sources), file=named, dataset=dataset, dry_run=dry_run, force=force, again=again
+            "ingest",
+            sources=list(sources),
+            file=named,
+            dataset=dataset,
+            dry_run=dry_run,
+            force=force,
+            again=again,
+            settle=settle,
         )
 
     def backfill(
@@ -87,7 +100,7 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def replay(self, *ids: str, dry_run: bool = False, **filters: str | None) -> RunReport:
         """Run open rejections through today's definitions. Filters: source, mapping, batch, stage, code."""
-        return self._run("replay", ids=list(ids), dry_run=dry_run, **filters)
+        return self._run("replay", ids=list(ids), dry_run=dry_run, **known_names(filters, _FILTERS))
 
     def deliver(self, *, wait: str | int | None = None, now: bool = False) -> RunReport:
         """Send the changes that wait for webhooks. `wait` stays for retries, and `now` sends before they are due."""
@@ -106,7 +119,7 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def batches(self, limit: int | None = None, source: str | None = None) -> list[BatchReport]:
         """The log, oldest first; with a limit, its newest entries."""
-        return self._queries.batches(limit, source)
+        return self._queries.batches(_limit(limit), source)
 
     def batch(self, batch_id: str) -> BatchReport:
         return self._queries.batch(batch_id)
@@ -119,11 +132,11 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def rejections(self, limit: int | None = None, **filters: str | None) -> list[dict[str, Any]]:
         """Open rejections, without their values. Filters: source, mapping, batch, stage, code, status."""
-        return self._queries.rejections(limit, filters)
+        return self._queries.rejections(_limit(limit), known_names(filters, _READING_FILTERS))
 
     def rejection_reasons(self, **filters: str | None) -> list[dict[str, Any]]:
         """Rejections grouped by message, commonest first."""
-        return self._queries.rejection_reasons(filters)
+        return self._queries.rejection_reasons(known_names(filters, _READING_FILTERS))
 
     def rejection(self, rejection_id: str) -> dict[str, Any]:
         """One rejection whole, with its original text."""
@@ -131,13 +144,13 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def export_rejections(self, path: AnyPath, **filters: str | None) -> dict[str, Any]:
         """Write rejected rows, with what is wrong with each, to a CSV file."""
-        return self._queries.export_rejections(Path(path), filters)
+        return self._queries.export_rejections(Path(path), known_names(filters, _READING_FILTERS))
 
     def discard(self, *ids: str, **filters: str | None) -> dict[str, Any]:
         """Close open rejections without loading them. They are kept for audit."""
         from rowcall.flows import maintain
 
-        return maintain.discard(self.path, ids, filters)
+        return maintain.discard(self.path, ids, dict(known_names(filters, _FILTERS)))
 
     def why(self, dataset: str, *key: str) -> dict[str, Any]:
         """Each version of a record with where it came from, its entity, and the rejections of its key."""
@@ -191,7 +204,15 @@ class Workspace(GovernedCommands, PortableCommands):
         return cast(RunReport, server.run(name, self.path, parameters))
 
 
+def _limit(limit: int | None) -> int | None:
+    if limit is not None and limit < 0:
+        raise UsageError.of("invalid_usage", "A limit cannot be negative.")
+    return limit
+
+
 def _day(day: date | str) -> date:
+    if isinstance(day, datetime):
+        return day.date()
     try:
         return date.fromisoformat(day) if isinstance(day, str) else day
     except ValueError:

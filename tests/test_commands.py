@@ -3,12 +3,13 @@
 import shutil
 import subprocess
 import sys
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from rowcall import Workspace
+from rowcall import UsageError, Workspace
 from tests.space import COMMAND, Space, custom
 
 ROOT = Path(__file__).parents[1]
@@ -121,3 +122,39 @@ def test_an_untracked_run_never_imports_prefect_and_help_imports_no_engine(space
     for arguments, unwanted in ((["--help"], "polars"), (["ingest", "-C", str(space.path)], "prefect")):
         program = f"import sys, rowcall.cli; rowcall.cli.run({arguments}); sys.exit({unwanted!r} in sys.modules)"
         assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 0
+
+
+def test_python_takes_what_is_natural_and_names_what_is_not(space):
+    space.table({"id": "int"}, path="inbox/{date}.csv")
+    space.write("inbox/2026-03-01.csv", "id\n1\n")
+    assert len(space.ingest(["s"])["batches"]) == 1
+    assert len(space.backfill("s", "2026-03-01", datetime(2026, 3, 1, 9), dry_run=True)["batches"]) == 1
+    assert space.read("t", version=space.publish("t", "id")["contractVersion"]).height == 1
+    for wrong in (
+        lambda: space.discard([]),
+        lambda: space.ingest(dry_run="no"),
+        lambda: space.ingest(source="s"),
+        lambda: space.replay(status="all"),
+        lambda: space.rejections(mappings="t"),
+        lambda: space.read("t", version="one"),
+        lambda: space.batches(limit=-1),
+        lambda: space.backfill("s", None, None),
+        lambda: space.sql(None),
+        lambda: Workspace(None),
+    ):
+        with pytest.raises(UsageError):
+            wrong()
+
+
+def test_the_next_step_is_one_that_helps(space):
+    space.dataset("t", {"id": "int", "v": "string"})
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "v": "{{ msg.id }}"})
+    space.source("m")
+    space.load("id\n1\nx\n")
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "v": "{{ msg.new }}"})
+    for command in ("rejects replay R1", "ingest s --again"):
+        code, printed, _ = space.command(*command.split())
+        assert (code, f"Next: rowcall {command} -C" in printed, "dismiss" in printed) == (1, True, False)
+    space.dataset("t", {"id": "int", "w": {"type": "string", "renamed_from": "v"}}, schema_version=2)
+    printed = space.command("plan")[1]
+    assert ("`v` was renamed to `w`" in printed, "rowcall apply" in printed) == (True, False)

@@ -98,6 +98,8 @@ def _record_gotchas(mapping: Mapping, outline: Outline) -> Findings:
             yield Finding(
                 _RECORD, "reserved_column", f"`{key}` is a reserved column that Rowcall fills in; do not write it."
             )
+        elif successor := next((each for each in dataset.fields if each.renamed_from == key), None):
+            yield Finding(_RECORD, "undeclared_key", f"`{key}` was renamed to `{successor.name}`; write that instead.")
         elif key != IDENTIFIERS or not mapping.writes_entities:
             yield Finding(_RECORD, "undeclared_key", f"{dataset.id} has no field `{key}`. {suggestion(key, allowed)}")
 

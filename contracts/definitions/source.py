@@ -98,7 +98,7 @@ class Source(Model):
     expect_every: Duration | None = None
     """Fail a run when nothing has arrived for this long, such as 26h."""
     settle: Duration = timedelta(seconds=60)
-    """Scheduled runs leave files younger than this for later."""
+    """Scheduled runs, and `ingest --settle`, leave files younger than this for later."""
     mode: Literal["changes", "snapshot", "replace"] = "changes"
     """`snapshot` removes the records that the newest file lacks; `replace` does so within one path."""
     occurred_at: Text | None = None

@@ -12,6 +12,7 @@ from rowcall.cli.app import COMMON, Common, app
 from rowcall.cli.loading import DryRun
 from rowcall.cli.terminal import print_facts, print_records, say
 from rowcall.contracts.data.values import dump_json
+from rowcall.contracts.errors import Problem
 
 hold = App(name="hold", help="Keep a dataset's history, logs and rejections from being pruned.")
 app.command(hold)
@@ -36,6 +37,9 @@ def _show_changes(result: dict[str, Any], ending: str) -> None:
         say(f"{change['action'].capitalize()} {change['kind']} {change['id']}")
         say(*(f"  {line}" for line in change["details"]), *(f"    {statement};" for statement in change["ddl"]))
     say(*(f"warning: {each['message']}" for each in result["warnings"]))
+    if problems := result.get("problems"):
+        say(*(f"error: {Problem(**each)}" for each in problems))
+        ending = "Next: fix those errors, until rowcall check passes"
     say(ending if result["changes"] else "The warehouse has these definitions already.")
 
 

@@ -13,6 +13,7 @@ from rowcall.cli.terminal import print_table, say
 from rowcall.contracts.outcomes import COMPLETED, COUNTS, FAILED, WITH_REJECTIONS
 from rowcall.contracts.reports import BatchReport, RunReport
 from rowcall.flows import summary
+from rowcall.flows.command_lines import command_line
 
 _EXIT_CODES = {COMPLETED: 0, FAILED: 1, WITH_REJECTIONS: 3}
 
@@ -82,12 +83,15 @@ def ingest(
     dry_run: DryRun = False,
     force: Force = False,
     again: Annotated[bool, Parameter(help="Also load unchanged files, with today's definitions.")] = False,
+    settle: Annotated[
+        bool, Parameter(help="Leave files younger than their source's settle for later. For cron.")
+    ] = False,
     common: Common = COMMON,
 ) -> int:
     """Load the files that are new or changed."""
-    return finish(
-        common.workspace.ingest(*sources, file=file, dataset=dataset, dry_run=dry_run, force=force, again=again), common
-    )
+    options: dict[str, Any] = {"file": file, "dataset": dataset, "force": force, "again": again, "settle": settle}
+    report = common.workspace.ingest(*sources, dry_run=dry_run, **options)
+    return finish(report, common, command_line("ingest", {"sources": sources, **options}))
 
 
 @app.command(sort_key=4)
@@ -102,7 +106,8 @@ def backfill(
     common: Common = COMMON,
 ) -> int:
     """Load a range of dates again with today's definitions."""
-    return finish(common.workspace.backfill(source, start, end, dry_run=dry_run, force=force), common)
+    command = command_line("backfill", {"source": source, "start": start, "end": end, "force": force})
+    return finish(common.workspace.backfill(source, start, end, dry_run=dry_run, force=force), common, command)
 
 
 @app.command(sort_key=4)
@@ -113,7 +118,7 @@ def deliver(
     common: Common = COMMON,
 ) -> int:
     """Send the changes that wait for webhooks."""
-    return finish(common.workspace.deliver(wait=wait, now=now), common, "Nothing is waiting.")
+    return finish(common.workspace.deliver(wait=wait, now=now), common, "rowcall deliver", "Nothing is waiting.")
 
 
 @app.command(sort_key=4)
@@ -140,12 +145,12 @@ def rebuild(*, common: Common = COMMON) -> None:
     common.print(common.workspace.rebuild(), lambda result: say(*(f"Wrote {name}" for name in result["outputs"])))
 
 
-def finish(report: RunReport, common: Common, when_idle: str = "Nothing new to load.") -> int:
-    common.print(report, lambda _: _show_run(report, common.directory, when_idle))
+def finish(report: RunReport, common: Common, command: str, when_idle: str = "Nothing new to load.") -> int:
+    common.print(report, lambda _: _show_run(report, common.directory, command, when_idle))
     return _EXIT_CODES[report["status"]]
 
 
-def _show_run(report: RunReport, directory: Path, when_idle: str) -> None:
+def _show_run(report: RunReport, directory: Path, command: str, when_idle: str) -> None:
     deliveries = list(summary.deliveries(report))
     if not (report["batches"] or report.get("errors") or deliveries):
         say(when_idle)
@@ -159,7 +164,7 @@ def _show_run(report: RunReport, directory: Path, when_idle: str) -> None:
         report["status"].replace("_", " ").capitalize()
         + (". This was a dry run; nothing was written." if report.get("dry_run") else "."),
     )
-    say(*(f"Next: {_in(command, directory)}  ({purpose})" for command, purpose in summary.next_steps(report)))
+    say(*(f"Next: {_in(step, directory)}  ({purpose})" for step, purpose in summary.next_steps(report, command)))
 
 
 def show_batches(batches: Sequence[BatchReport]) -> None:

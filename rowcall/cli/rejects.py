@@ -11,6 +11,7 @@ from rowcall.cli.loading import DryRun, finish, show_batches
 from rowcall.cli.terminal import print_facts, print_records, print_table, say
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.reports import BatchReport
+from rowcall.flows.command_lines import command_line
 
 _SHOWN = 20
 
@@ -94,7 +95,8 @@ def show(rejection: str, /, *, common: Common = COMMON) -> None:
 @rejects.command
 def replay(*ids: str, filters: Filters = ANY, dry_run: DryRun = False, common: Common = COMMON) -> int:
     """Run open rejections through today's definitions."""
-    return finish(common.workspace.replay(*ids, dry_run=dry_run, **asdict(filters)), common)
+    command = command_line("replay", {"ids": ids, **asdict(filters)})
+    return finish(common.workspace.replay(*ids, dry_run=dry_run, **asdict(filters)), common, command)
 
 
 @rejects.command
