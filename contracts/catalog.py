@@ -15,7 +15,7 @@ from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.markdown import escaped, table
 from rowcall.contracts.renderers import Identity, Renderer
 
-_RULES = ("default", "values", "format", "pattern", "minimum", "maximum", "min_length", "max_length")
+_RULES = ("default", "values", "currency", "format", "pattern", "minimum", "maximum", "min_length", "max_length")
 
 
 def catalog(definitions: Definitions) -> str:

@@ -48,7 +48,7 @@ def ingest(
     dry_run: bool = False,
     force: bool = False,
     again: bool = False,
-    scheduled: bool = False,
+    settle: bool = False,
 ) -> RunReport:
     definitions = load_definitions(Path(workspace).resolve())
     chosen = _chosen_sources(definitions, sources, file, dataset)
@@ -60,7 +60,7 @@ def ingest(
                     run, source, [files.given_file(definitions.root, source, definitions.root / file)], [], request
                 )
             elif (found := _listing(run, source)) is not None:
-                _load_files(run, source, _settled(source, found) if scheduled else found, found, request)
+                _load_files(run, source, _settled(source, found) if settle else found, found, request)
                 _check_overdue(run, source)
     return run.report()
 

@@ -15,10 +15,6 @@ from rowcall.flows import ingest, maintain, replay, summary
 from rowcall.tasks.stage import unexpected
 
 
-def _ingest(settle: bool = False, **parameters: Any) -> RunReport:
-    return ingest.ingest(**parameters, scheduled=settle)
-
-
 def _deliver(**parameters: Any) -> RunReport:
     from rowcall.flows.deliver import deliver
 
@@ -35,7 +31,7 @@ def then_deliver(workspace: str, report: Any) -> Any:
 
 
 RUNS: dict[str, Callable[..., Any]] = {
-    "ingest": _ingest,
+    "ingest": ingest.ingest,
     "backfill": ingest.backfill,
     "replay": replay.replay,
     "rebuild": maintain.rebuild,
