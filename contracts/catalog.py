@@ -57,7 +57,7 @@ def _dataset(dataset: Dataset) -> Iterator[str]:
 def _rules(field: Field) -> str:
     given = ((name, getattr(field, name)) for name in _RULES)
     rules = [
-        f"{name} {', '.join(value) if name == 'values' else to_text(value)}"
+        f"{name} {', '.join(value) if isinstance(value, list) else to_text(value)}"
         for name, value in given
         if value is not None
     ]

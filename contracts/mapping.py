@@ -100,7 +100,7 @@ class Mapping:
     def _former(self, field: Field) -> tuple[str, ...]:
         """A sender need not follow a rename at once."""
         names = [*self.former_names.get(field.name, ()), *filter(None, [field.renamed_from])]
-        taken = {name for each in self.dataset.fields for name in (each.name, each.column)}
+        taken = {name for each in (self.dataset.fields if names else ()) for name in (each.name, each.column)}
         return tuple(each for name in names for each in (name, snake_case(name)) if each not in taken)
 
     def feeding(self, name: str) -> set[Path]:

@@ -59,7 +59,9 @@ def _writing(warehouse: Warehouse, path: Path) -> Iterator[Warehouse]:
 
 @contextmanager
 def _attached(writer: Warehouse, path: Path) -> Iterator[None]:
-    writer.execute(f"ATTACH {duck.text_literal(path)} AS {_DRAFT} (STORAGE_VERSION '{_STORAGE_VERSION}')")
+    # A draft that is cut short is thrown away, so it needs no log.
+    options = f"STORAGE_VERSION '{_STORAGE_VERSION}', RECOVERY_MODE no_wal_writes"
+    writer.execute(f"ATTACH {duck.text_literal(path)} AS {_DRAFT} ({options})")
     yield
     writer.execute(f"USE {duck.CATALOG}; CHECKPOINT {_DRAFT}; DETACH {_DRAFT}")
 

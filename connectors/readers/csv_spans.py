@@ -18,8 +18,9 @@ def judged(spans: pl.Series, following: pl.Series | None, layout: Layout) -> pl.
     """A verdict on the text of each span. `following` holds the line after each, if that is known."""
     grammar = layout.grammar
     frame = spans.to_frame("text").with_columns(following=pl.lit(following, pl.String)).with_row_index("span")
-    seen = _evidence(_lines(frame, grammar), grammar, layout.is_padded)
-    alike, later, is_whole = pl.col("alike"), pl.col("later"), pl.col("text").str.contains(grammar.whole_row)
+    frame = frame.with_columns(is_whole=pl.col("text").str.contains(grammar.whole_row))
+    seen = _evidence(_lines(_suspects(frame, grammar, layout.is_padded), grammar), grammar, layout.is_padded)
+    alike, later, is_whole = pl.col("alike"), pl.col("later"), pl.col("is_whole")
     separators = alike * (grammar.width - 1)
     # A last line alone proves little: it also looks whole when the cell of several lines is the row's first.
     is_plausible = (alike * 2 >= later) & (pl.col("starts_whole") | (alike > 1)) & (separators > 0)
@@ -28,6 +29,15 @@ def judged(spans: pl.Series, following: pl.Series | None, layout: Layout) -> pl.
     return frame.join(seen, on="span", how="left", maintain_order="left").select(
         is_doubtful.fill_null(False).alias(IS_DOUBTFUL), (later.is_not_null() & is_rows).alias(IS_ROWS)
     )
+
+
+def _suspects(spans: pl.DataFrame, grammar: Grammar, is_padded: bool) -> pl.DataFrame:
+    """Prose has too few separators, other than before a space, for half its lines to be rows."""
+    text = pl.col("text")
+    separators = text.str.count_matches(grammar.separator + ("" if is_padded else "(?:[^ ]|$)"))
+    breaks = text.str.count_matches("[\r\n][^\r\n]")
+    # A match takes the character after its separator, which may be another one.
+    return spans.filter(~pl.col("is_whole") | (separators * 4 >= breaks * (grammar.width - 1)))
 
 
 def _lines(spans: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Columns of values that are held as text. JSON in them is split only when something looks inside."""
 
 from collections.abc import Sequence
+from math import isqrt
 
 import polars as pl
 
@@ -9,7 +10,8 @@ from rowcall.contracts.data.column import Coded, Column, Elements, is_few, lazy,
 from rowcall.contracts.data.series import counting, placement, where
 from rowcall.contracts.data.values import CONTAINERS, Kind, encode
 
-_SAMPLE_ROWS = 4096
+_SAMPLE_SPREAD = 10
+"""A sample has this many times the square root of the rows."""
 
 
 class Cells(Column):
@@ -43,7 +45,7 @@ class Cells(Column):
     def _coded(self) -> Coded | None:
         if len(self.held) != 1 or self.holds(*CONTAINERS) or not is_few(1, self.height):
             return None
-        sample = self.text.gather_every(max(self.height // _SAMPLE_ROWS, 1))
+        sample = self.text.gather_every(isqrt(self.height) // _SAMPLE_SPREAD + 1)
         # The share of values that a sample holds once is about the share of rows with a value that it lacks.
         if sample.is_unique().sum() * 5 > sample.len():
             return None

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, reduce
+from itertools import groupby
 from operator import or_
 from typing import Any
 
@@ -46,9 +47,13 @@ class Naming:
 
     def matches(self, name: str, keys: Iterable[str]) -> list[str]:
         """Best first: the exact spelling, then other cases, then aliases."""
-        spellings = self.spellings(name)
-        found = [key for key in keys if folded(key) in spellings]
-        return sorted(found, key=lambda key: (key != name, spellings.index(folded(key)), key))
+        by_spelling = _by_spelling(tuple(keys))
+        return sorted((key for each in self.spellings(name) for key in by_spelling.get(each, ())), key=name.__ne__)
+
+
+@lru_cache(maxsize=64)
+def _by_spelling(keys: tuple[str, ...]) -> dict[str, list[str]]:
+    return {spelling: list(group) for spelling, group in groupby(sorted(sorted(keys), key=folded), folded)}
 
 
 class Message(Column):

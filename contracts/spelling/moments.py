@@ -35,12 +35,13 @@ _CLOCK = (
     rf"\s*(?P<half>[ap]\.?m\.?)?\s*{OFFSET}?$"
 )
 _CLOCK_START = r"(?i)(?:t|,?\s+(?:at\s+)?)[0-9]{1,2}(?::[0-9]{2}|\s*[ap]\.?m)"
+_PLAIN_ISO = r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ](?:[01][0-9]|2[0-3])(?::[0-5][0-9]){2}(?:\.[0-9]{1,6})?Z?)?$"
 _ALL_PARTS = ("year", "month", "day", "hour", "minute", "second", "fraction", "half", "offset")
 
 
 def read_dates(text: pl.Series, spelling: Spelling, form: str | None = None) -> pl.DataFrame:
     """With no format, a time other than midnight is refused rather than dropped."""
-    moments = per_distinct(text, lambda each: _moments(each, spelling, form))
+    moments = _iso(text) if _is_iso(text, form) else per_distinct(text, lambda each: _moments(each, spelling, form))
     is_whole_day = (pl.col("micros") == 0) | (form is not None)
     return moments.select(value=pl.when(is_whole_day).then("date"), doubt="doubt")
 
@@ -59,7 +60,26 @@ def read_times(text: pl.Series, form: str | None = None) -> pl.DataFrame:
 
 
 def read_timestamps(text: pl.Series, spelling: Spelling, form: str | None = None) -> pl.DataFrame:
+    if _is_iso(text, form):
+        return _instants(_iso(text), spelling.timezone)
     return per_distinct(text, lambda each: _instants(_moments(each, spelling, form), spelling.timezone))
+
+
+def _is_iso(text: pl.Series, form: str | None) -> bool:
+    return form is None and text.str.contains(_PLAIN_ISO).all()
+
+
+def _iso(text: pl.Series) -> pl.DataFrame:
+    """What `_moments` gives, several times faster, for the spelling that machines and `parse_date` write."""
+    whole = pl.col("text")
+    clock = whole.str.slice(11).str.strip_suffix("Z").str.to_time("%H:%M:%S%.f", strict=False)
+    return text.to_frame("text").select(
+        date=whole.str.head(10).str.to_date("%Y-%m-%d", strict=False),
+        doubt=pl.lit(None, pl.Int32),
+        micros=clock.to_physical().fill_null(0) // 1000,
+        offset=pl.when(whole.str.ends_with("Z")).then(pl.lit(0, pl.Int64)),
+        timed=clock.is_not_null(),
+    )
 
 
 def _instants(moments: pl.DataFrame, timezone: str) -> pl.DataFrame:
