@@ -2,16 +2,21 @@
 
 import json
 import shutil
-from contextlib import nullcontext
+from functools import partial
+from typing import NamedTuple
 
 from rowcall.connectors.outputs.analytics import patch_analytics, reading_analytics, write_analytics
 from rowcall.connectors.outputs.folder import ANALYTICS_FILE, OutputFolder
 from rowcall.connectors.outputs.projection import Earlier, Projection
+from rowcall.connectors.threads import side_by_side
 from rowcall.connectors.warehouse import meta
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.deltas import Point
+from rowcall.connectors.warehouse.duck import DuckWarehouse
 from rowcall.connectors.warehouse.records import store_of
 from rowcall.connectors.warehouse.views import public_views
+from rowcall.contracts.definitions.adapters import CsvFile
+from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.tasks.interfaces.views import InterfaceViews
 from rowcall.tasks.stage import stage
@@ -25,40 +30,57 @@ def write_outputs(warehouse: Warehouse, definitions: Definitions, folder: Output
     return _Outputs(warehouse, definitions, folder, everything).write()
 
 
+class _CsvJob(NamedTuple):
+    name: str
+    dataset: Dataset
+    adapter: CsvFile
+    stamp: str
+    earlier: Earlier | None
+
+
 class _Outputs:
     def __init__(self, warehouse: Warehouse, definitions: Definitions, folder: OutputFolder, everything: bool) -> None:
         self.warehouse, self.definitions, self.folder, self.everything = warehouse, definitions, folder, everything
         self.clocks, self.now = meta.read_all(warehouse), Point.now(warehouse)
 
     def write(self) -> list[str]:
-        is_new = self._write_analytics()
         files = {
-            adapter.name(dataset.id): (dataset, adapter, self.clocks[meta.changed_at(dataset.id)])
+            adapter.name(dataset.id): (dataset, adapter)
             for dataset in self.definitions.datasets.values()
             for adapter in dataset.csv_files
             if adapter.enabled
         }
-        behind = [name for name, (*_, stamp) in files.items() if self._is_behind(name, stamp)]
-        # That file is read several times faster than Postgres is.
-        is_worth_reading = is_new and behind and self.warehouse.serves_analysts
-        with reading_analytics(self.folder.path / ANALYTICS_FILE) if is_worth_reading else nullcontext() as analytics:
-            for name in behind:
-                dataset, adapter, stamp = files[name]
-                self._write_csv(name, stamp, Projection(store_of(self.warehouse, dataset), adapter, analytics))
+        behind = [
+            _CsvJob(name, dataset, adapter, stamp, self._earlier(name))
+            for name, (dataset, adapter) in files.items()
+            if self._is_behind(name, stamp := self.clocks[meta.changed_at(dataset.id)])
+        ]
+        if behind and isinstance(self.warehouse, DuckWarehouse):
+            with self.warehouse.second() as second:
+                is_new, _ = side_by_side(self._write_analytics, partial(self._write_csv_files, behind, second, None))
+        elif (is_new := self._write_analytics()) and behind:
+            # That file is read several times faster than Postgres is.
+            with reading_analytics(self.folder.path / ANALYTICS_FILE) as analytics:
+                self._write_csv_files(behind, self.warehouse, analytics)
+        else:
+            self._write_csv_files(behind, self.warehouse, None)
         self.folder.keep_only({ANALYTICS_FILE, *files})
-        return behind + [ANALYTICS_FILE] * is_new
+        return [job.name for job in behind] + [ANALYTICS_FILE] * is_new
 
     def _is_behind(self, name: str, stamp: str) -> bool:
         return self.everything or not self.folder.is_current(name, stamp)
 
-    def _write_csv(self, name: str, stamp: str, projection: Projection) -> None:
-        earlier = None
-        if then := self._patchable(name):
-            earlier = Earlier(
-                self.folder.path / name, self.folder.files[name]["pages"], then.batches_since(self.warehouse)
-            )
-        with self.folder.replacing(name, stamp) as (draft, facts):
-            facts |= {"point": self.now, "pages": projection.write(draft, earlier)}
+    def _earlier(self, name: str) -> Earlier | None:
+        then = self._patchable(name)
+        return then and Earlier(
+            self.folder.path / name, self.folder.files[name]["pages"], then.batches_since(self.warehouse)
+        )
+
+    def _write_csv_files(self, jobs: list[_CsvJob], warehouse: Warehouse, analytics: Warehouse | None) -> None:
+        for name, dataset, adapter, stamp, earlier in jobs:
+            projection = Projection(store_of(warehouse, dataset), adapter, analytics)
+            with self.folder.replacing(name, stamp) as (draft, facts):
+                facts |= {"point": self.now, "pages": projection.write(draft, earlier)}
 
     def _write_analytics(self) -> bool:
         interfaces = InterfaceViews(self.warehouse, self.definitions, self.clocks)

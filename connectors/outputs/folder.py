@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from rowcall.contracts.definitions.settings import Settings, from_environment
@@ -21,6 +22,7 @@ class OutputFolder:
         self.owner: str | None = None
         self.files: dict[str, dict[str, Any]] = {}
         """Of each: the `stamp` of what it was made from, its `state` on disk, and what its writer noted."""
+        self._lock = Lock()
 
     def claim(self, warehouse_id: str) -> None:
         marker = self.path / _MARKER
@@ -64,12 +66,14 @@ class OutputFolder:
     def replacing(self, name: str, stamp: str) -> Iterator[tuple[Path, dict[str, Any]]]:
         """Gives the draft, and the facts to keep with the file."""
         facts: dict[str, Any] = {"stamp": stamp}
-        if not (self.path / _MARKER).exists():
-            self._save()
+        with self._lock:
+            if not (self.path / _MARKER).exists():
+                self._save()
         with replacing(self.path / name) as draft:
             yield draft, facts
-        self.files[name] = facts | {"state": self._state(name)}
-        self._save()
+        with self._lock:
+            self.files[name] = facts | {"state": self._state(name)}
+            self._save()
 
     def _save(self) -> None:
         with replacing(self.path / _MARKER) as draft:

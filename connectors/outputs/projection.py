@@ -17,7 +17,7 @@ from rowcall.connectors.warehouse.views import public_columns
 from rowcall.contracts.definitions.adapters import CsvFile
 from rowcall.contracts.definitions.dataset_checks import HISTORY
 
-ROWS_PER_PAGE = 2**17
+ROWS_PER_PAGE = 2**16
 _CONTRACT_ID = "_contract_id"
 _COPIED_BYTES = 2**22
 

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from rowcall.connectors.readers.block import BLOCK_BYTES, too_long
 from rowcall.connectors.readers.encoding import encoding_of
@@ -71,11 +73,17 @@ def _rest_of_line(file: BinaryIO) -> bytes:
 
 def _lines(data: bytes) -> pl.DataFrame:
     try:
-        text = pl.Series("whole", [data]).cast(pl.String)
+        lines = _cut_after_line_feeds(data)
     except pl.exceptions.PolarsError:
-        text = pl.Series("whole", [data.decode("utf-8", _STAND_IN)])
-    if b"\r" in data and text.str.contains("\r[^\n]").item():
-        lines = text.str.extract_all("[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-    else:
-        lines = text.str.split("\n", inclusive=True)
-    return lines.explode().to_frame().filter(pl.col("whole") != "")
+        lines = _cut_after_line_feeds(data.decode("utf-8", _STAND_IN).encode())
+    if b"\r" in data and lines.str.contains("\r[^\n]").any():
+        lines = lines.str.extract_all("[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+").explode()
+    return lines.to_frame("whole")
+
+
+def _cut_after_line_feeds(data: bytes) -> pl.Series:
+    """The lines point into the bytes, which are not copied."""
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")) + 1
+    offsets = np.concatenate([[0], ends, [len(data)]])
+    lines = pa.Array.from_buffers(pa.large_binary(), ends.size + 1, [None, *map(pa.py_buffer, (offsets, data))])
+    return pl.Series(lines).cast(pl.String)

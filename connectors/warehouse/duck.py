@@ -24,6 +24,7 @@ log = logging.getLogger("rowcall")
 
 CATALOG = "warehouse"
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
 _ROWS_PER_FRAME = 2**19
 _ROWS_PER_GROUP = 122_880
 _BASE_MEGABYTES = 384
@@ -47,19 +48,32 @@ class _Loan:
 class DuckWarehouse(Warehouse):
     dialect = dialect("numeric_dollar")
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path | None = None) -> None:
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, path: Path | None, first: "DuckWarehouse | None" = None
+    ) -> None:
         super().__init__()
-        self.connection, self.path = connection, path
+        self.connection, self.path, self._first = connection, path, first
         self._names = count()
         self._megabytes = 0
         self.make_room(0)
 
     def make_room(self, columns: int, size: float = 0) -> None:
         """Left alone, DuckDB keeps all it has written until most of the machine's memory is used."""
-        if (wanted := _BASE_MEGABYTES + 2 * columns + int(size / 2**20)) > self._megabytes:
+        if self._first:
+            self._first.make_room(columns, size)
+        elif (wanted := _BASE_MEGABYTES + 2 * columns + int(size / 2**20)) > self._megabytes:
             with self.turn():
                 self._megabytes = max(wanted, self._megabytes)
                 self.execute(f"SET memory_limit = '{self._megabytes}MiB'")
+
+    @contextmanager
+    def second(self) -> Iterator[Warehouse]:
+        """Another connection, to read with while this one works. The two share one limit of memory."""
+        self.make_room(0, self._megabytes * 2**20)
+        with self.connection.cursor() as connection:
+            other = DuckWarehouse(connection, self.path, self)
+            other.execute(f"{_SESSION}; USE {CATALOG}")
+            yield other
 
     def create(self, table: sa.Table) -> None:
         self.make_room(len(table.c))
@@ -165,9 +179,7 @@ def connect(path: Path | None, access: Access) -> Iterator[Warehouse]:
         stack.callback(connection.close)
         warehouse = DuckWarehouse(connection, path)
         spill = stack.enter_context(Scratch())
-        warehouse.execute(
-            f"SET temp_directory = {text_literal(spill)}; SET TimeZone = 'UTC'; SET enable_progress_bar = false"
-        )
+        warehouse.execute(f"SET temp_directory = {text_literal(spill)}; {_SESSION}")
         is_read_only = access is Access.READ and path is not None
         _attach(
             warehouse,

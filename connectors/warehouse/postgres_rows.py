@@ -39,12 +39,14 @@ def _cells(values: pl.Series, kind: sa.types.TypeEngine[Any]) -> list[Any]:
     """Arrays to join, row by row, for a column's lengths and values."""
     values = values.cast(dtype := dtype_of(kind))
     if isinstance(kind, sa.UUID):
-        values = values.str.replace_many(["-"], [""]).str.decode("hex")
-    if values.dtype in (pl.String, pl.Binary):
+        digits = values.fill_null("0" * 32).str.join("").item().replace("-", "")
+        numbers = [np.frombuffer(bytes.fromhex(digits), "V16").reshape(values.len())]
+    elif dtype in (pl.String, pl.Binary):
         data = values.cast(pl.Binary).rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
         lengths = pc.binary_length(data).fill_null(-1).to_numpy()
         return [_side_by_side(lengths.astype(">i4")), data.fill_null(b"")]
-    numbers = _numbers(values.to_physical().fill_null(False if dtype == pl.Boolean else 0), dtype)
+    else:
+        numbers = _numbers(values.to_physical().fill_null(False if dtype == pl.Boolean else 0), dtype)
     cells = _side_by_side(np.full(values.len(), sum(each.itemsize for each in numbers), ">i4"), *numbers)
     return [pc.if_else(values.is_null().to_arrow(), _NULL, cells) if values.has_nulls() else cells]
 
