@@ -19,7 +19,7 @@ from rowcall.tasks.gather import Gathered
 from rowcall.tasks.removal import is_superseded
 from rowcall.tasks.repeats.finding import begins_alike, find_repeated, known_lines
 from rowcall.tasks.repeats.keepers import read_standing
-from rowcall.tasks.repeats.notes import Columns, context_of, may_repeat
+from rowcall.tasks.repeats.notes import MOST_NOTED_LINES, Columns, context_of, may_repeat
 from rowcall.tasks.repeats.repeated import Repeated
 
 Opener = Callable[[], AbstractContextManager[Reading]]
@@ -61,6 +61,7 @@ def repeated_lines(run: Run, batch: Batch, open_rows: Opener) -> tuple[Repeated 
             partial(known_lines, _holding(chain([first], reading.blocks), held), notes, batch.hash_seed),
             partial(read_standing, warehouse, batch, own, describes),
         )
+    del notes
     repeated = find_repeated(warehouse, batch, known, standing, last.revision)
     if len(blocks := [each for each in held if each is not None]) < len(held):
         return repeated, open_rows
@@ -88,6 +89,6 @@ def _holding(blocks: Iterator[pl.DataFrame], held: list[pl.DataFrame | None]) ->
 
 def keep_notes(run: Run, gathered: Gathered) -> None:
     batch = gathered.batch
-    if batch.takes_notes and not (run.is_dry or gathered.creating):
+    if batch.takes_notes and gathered.rows <= MOST_NOTED_LINES and not (run.is_dry or gathered.creating):
         context = context_of(run.warehouse, batch, batch.id)
         LineNotes(run.definitions.root).keep(batch.source.id, context, gathered.notes)

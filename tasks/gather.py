@@ -25,7 +25,7 @@ from rowcall.tasks.columns import Expectations
 from rowcall.tasks.entities.claims import Claims, distinct
 from rowcall.tasks.order import POSITION, newest_by
 from rowcall.tasks.removal import replaces
-from rowcall.tasks.repeats.notes import notes_on
+from rowcall.tasks.repeats.notes import MOST_NOTED_LINES, notes_on
 from rowcall.tasks.repeats.repeated import Repeated
 from rowcall.tasks.roll import Exclusions, Roll, Tally, call_rolls
 from rowcall.tasks.stage import Sealed, for_worker, muted, stage
@@ -127,7 +127,11 @@ def gather(batch: Batch, reading: Reading, exclusions: Exclusions, folder: Path,
     # Workers get their rows from here, and so have no use for the source's credentials.
     shipped = replace(batch, source=batch.source.model_copy(update={"path": [], "storage_options": {}}))
     shipped = replace(shipped, settings=Settings(timezone=batch.settings.timezone, identity=batch.settings.identity))
-    work = (partial(map_block, shipped, reading.layout, exclusions, block) for block in reading.blocks)
+
+    def sent() -> Batch:
+        return shipped if gathered.rows <= MOST_NOTED_LINES else replace(shipped, takes_notes=False)
+
+    work = (partial(map_block, sent(), reading.layout, exclusions, block) for block in reading.blocks)
     work = (partial(muted, each) if index else each for index, each in enumerate(work))
     started = (workers.submit(for_worker(f"block {batch.label}", each) if workers.is_remote else each) for each in work)
     for future in running_ahead(started, workers.blocks_ahead):

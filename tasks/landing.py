@@ -183,8 +183,9 @@ def land(batch: Batch, warehouse: Warehouse, gathered: Gathered, resolution: Res
         outranked[LEGAL_ENTITY] = writer.outranked
         return _with_losers(gathered.described, winners)
 
-    # They write different tables, so one can compute while the other has the warehouse.
-    outcomes = sum(side_by_side(records, entities), Outcomes())
+    # They write different tables, so one can compute while the other has the warehouse, unless memory is short.
+    has_spilled = any(each.files for each in (gathered.entity_records, *gathered.records.values()))
+    outcomes = sum((entities(), records()) if has_spilled else side_by_side(records, entities), Outcomes())
     if repeated:
         outcomes += sum((repeated.outcomes(each, outranked[each.dataset.id]) for each in batch.mappings), Outcomes())
     counts = {name: _roll_call(name, tally.counts, outcomes) for name, tally in gathered.tallies.items()}

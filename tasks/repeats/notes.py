@@ -26,6 +26,8 @@ from rowcall.tasks.sightings import shapes
 
 TEXT, CHECK, SHAPE = "text", "check", "shape"
 """The two halves of a line's hash; and a number that lines share if they have the same keys."""
+MOST_NOTED_LINES = 4_000_000
+"""Lines are matched in memory, which past this many would take over 2 GiB."""
 _OF_ITS_BATCH = frozenset({"now", "date", "age", "tz_offset", "uuid", "random"})
 
 
