@@ -91,7 +91,8 @@ def undisturbed(space, tmp_path, cluster):
 def test_a_kill_at_each_stage(either, tmp_path, request):
     cluster = either.warehouse and request.getfixturevalue("cluster")
     expected = undisturbed(prepare(either), tmp_path, cluster)
-    for index, (function, call) in enumerate(POINTS):
+    # Until the writes begin, the two warehouses do not differ.
+    for index, (function, call) in enumerate(POINTS[5 if cluster else 0 :]):
         victim = twin(either, tmp_path / str(index), cluster)
         assert interrupted(victim, function, call, "kill").wait() == -signal.SIGKILL, function
         victim.ingest()
