@@ -1,12 +1,11 @@
 """The signs, codes and words that stand beside an amount."""
 
-import re
 from collections.abc import Sequence
 
 import polars as pl
 
 from rowcall.contracts.data.series import patched
-from rowcall.contracts.spelling.numbers import GAPS, PLAIN
+from rowcall.contracts.spelling.numbers import GAPS, PLAIN, SIGNS
 
 # Only to recognise one unasked, so codes that are also words, such as ALL and TOP, are left out. A field may name any.
 _CODES = (
@@ -22,17 +21,29 @@ _OPENING, _CLOSING = "[-+(\u2212]?", "[-)]?"
 
 def marks_in(text: pl.Series) -> pl.Series:
     """The known currency of each amount. Letters right before digits, as in EUR123, are more likely an id."""
-    amount = f"[-+(\u2212]?[0-9.,{GAPS}]*[0-9][.,)-]?"
+    amount = f"{_OPENING}[0-9.,{GAPS}]*[0-9](?:[.,]-?)?{_CLOSING}"
     before = f"(?:({_SIGN}){_GAP}*|({KNOWN}){_GAP}+){amount}"
     found = text.str.extract_groups(f"^{_OPENING}(?:{before}|{amount}{_GAP}*({KNOWN})){_CLOSING}$")
     return found.struct.unnest().select(pl.coalesce(pl.all())).to_series()
+
+
+def marks_left_in(text: pl.Series) -> pl.Series:
+    """Also a sign in an odd place, which `plain_digits` might drop as if it were the field's own."""
+    return marks_in(text).fill_null(text.str.extract(f"[{SIGNS}]", 0))
 
 
 def without(text: pl.Series, marks: Sequence[str]) -> pl.Series:
     """Each amount less one of these marks, before or after it, in any letter case."""
     if not marks:
         return text
-    escaped = (re.sub(r"[$.*+?()\[\]{}|^\\]", r"\\\g<0>", each) for each in sorted(marks, key=len, reverse=True))
-    mark = f"{_GAP}*(?i:{'|'.join(escaped)}){_GAP}*"
+    mark = f"{_GAP}*{_one_of(marks)}{_GAP}*"
     pattern = f"^({_OPENING}){mark}|{mark}({_CLOSING})$"
-    return patched(text, ~text.str.contains(f"^{PLAIN}$"), lambda rows: rows.str.replace(pattern, "${1}${2}"))
+    # Less `Rs`, the five hundred of `Rs.500` would be a half, so it stays unread unless `Rs.` is a mark too.
+    lowered = [each.lower() for each in marks]
+    words = [each for each in marks if each[-1:].isalpha() and f"{each.lower()}." not in lowered]
+    kept = f"^{PLAIN}$" + (rf"|^{_OPENING}{_GAP}*{_one_of(words)}\." if words else "")
+    return patched(text, ~text.str.contains(kept), lambda rows: rows.str.replace(pattern, "${1}${2}"))
+
+
+def _one_of(marks: Sequence[str]) -> str:
+    return f"(?i:{'|'.join(map(pl.escape_regex, sorted(marks, key=len, reverse=True)))})"

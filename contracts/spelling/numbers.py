@@ -7,12 +7,13 @@ from rowcall.contracts.spelling import Spelling
 
 PLAIN = r"-?[0-9]+(?:\.[0-9]+)?"
 DOT_OR_THOUSAND = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
-COMMA_DECIMAL = "[-+($€£¥₹ \u00a0]*[0-9][0-9.]*,(?:[0-9]{1,2}|[0-9]{4,})[-)$€£¥₹ \u00a0]*"
+SIGNS = "$€£¥₹"
+COMMA_DECIMAL = f"[-+({SIGNS} \u00a0]*[0-9][0-9.]*,(?:[0-9]{{1,2}}|[0-9]{{4,}}|-)[-){SIGNS} \u00a0]*"
 AMBIGUOUS = "?"
 AMBIGUOUS_ADVICE = 'could have a decimal mark or a thousands mark; set `decimal_mark` to "." or "," on the source'
 
 GAPS = "'\u2019 \u00a0\u202f\u2009"
-_CURRENCY = f"[{GAPS}]*[$€£¥₹][{GAPS}]*"
+_CURRENCY = f"[{GAPS}]*[{SIGNS}][{GAPS}]*"
 
 
 def plain_digits(text: pl.Series, spelling: Spelling) -> pl.Series:
@@ -32,7 +33,8 @@ def _read(text: pl.Series, spelling: Spelling) -> pl.Series:
     body, dot, comma = pl.col("body"), pl.col("dot"), pl.col("comma")
     signed = pl.col("text").str.strip_chars().str.replace("\u2212", "-", literal=True)
     signed = signed.str.replace(f"^([-+(]?){_CURRENCY}|{_CURRENCY}([-)]?)$", "${1}${2}")
-    signed = signed.str.replace(r"^\((.*)\)$|^(.*)-$", "-${1}${2}")
+    # The dash of `100,-` or `100.-` stands for no cents, and is not a minus.
+    signed = signed.str.replace(r"^\((.*)\)$|^(.*[^.,])-$", "-${1}${2}")
     if spelling.decimal_mark == ".":
         chosen = dot
     elif spelling.decimal_mark == ",":
@@ -54,6 +56,7 @@ def _reading(body: pl.Expr, mark: str, grouping: str) -> pl.Expr:
     gap = f"[{grouping}{GAPS}]"
     lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if grouping == "," else ""
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+{lakhs})"
-    fits = body.str.contains(f"^(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]{{1,3}})?$")
+    number = f"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]{{1,3}})?"
+    fits = body.str.contains(f"^(?:{number}|{whole}[{mark}]-)$")
     digits = body.str.replace_all(gap, "").str.replace(",", ".", literal=True)
-    return pl.when(fits).then(digits.str.replace(r"^\.", "0.").str.replace(r"\.($|[eE])", "${1}"))
+    return pl.when(fits).then(digits.str.replace(r"^\.", "0.").str.replace(r"\.-?($|[eE])", "${1}"))

@@ -1,6 +1,6 @@
 """Numeric types. Polars and both warehouses round without a word, so digits are checked before any cast."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from decimal import Decimal
 
@@ -23,7 +23,7 @@ def _digits(given: Given) -> tuple[pl.Series, list[Misfit]]:
     misfits = []
     if marks := given.field.currency:
         text = currencies.without(text, marks)
-        is_foreign = _has_currency(text, ~text.str.contains(f"^{numbers.PLAIN}$"))
+        is_foreign = _has_currency(text, ~text.str.contains(f"^{numbers.PLAIN}$"), currencies.marks_left_in)
         advice = "convert the amount, or if it is the same money, add its sign to the field's `currency`"
         misfits.append(Misfit(is_foreign, "other_currency", f"is not in {' or '.join(marks)}; {advice}"))
         text = where(~is_foreign, text)
@@ -37,16 +37,16 @@ def _digits(given: Given) -> tuple[pl.Series, list[Misfit]]:
     return where(~is_ambiguous, digits), misfits
 
 
-def _has_currency(text: pl.Series, among: pl.Series) -> pl.Series:
-    marks = patched(where(among, text), among, currencies.marks_in)
-    return marks.is_not_null()
+def _has_currency(text: pl.Series, among: pl.Series, find: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    return patched(where(among, text), among, find).is_not_null()
 
 
 def _unread(given: Given, rows: pl.Series) -> Iterator[Misfit]:
     """Better advice than the type's own, where there is some."""
     code = f"invalid_{given.field.type}"
     if not given.field.currency:
-        yield Misfit(_has_currency(given.text, rows), code, "names a currency; set the field's `currency` to read it")
+        is_named = _has_currency(given.text, rows, currencies.marks_in)
+        yield Misfit(is_named, code, "names a currency; set the field's `currency` to read it")
     if given.spelling.decimal_mark == "," and given.field.type in ("decimal", "double"):
         yield Misfit(rows, code, "must be a number, such as 12,50")
 
