@@ -179,6 +179,14 @@ def test_a_wrong_mapping(space, changes, code, pointer):
     assert [(each.code, each.pointer) for each in problems(space)] == [(code, pointer)]
 
 
+@pytest.mark.parametrize("name", ["item", "item_number"])
+def test_a_variable_that_needs_for_each_is_named(space, name):
+    space.dataset("t", FIELDS)
+    body = '{"id": "{% for item in msg.a %}{{ item }}{% endfor %}{{ NAME }}"}'.replace("NAME", name)
+    space.write("mappings/m.yaml", {"generic_table_id": "t", "template_config": custom(body)})
+    assert [each.message.split(",")[0] for each in problems(space)] == [f"`{name}` is set only with `for_each`"]
+
+
 def test_a_pair_whose_identifiers_can_never_meet(space):
     space.dataset("t", FIELDS)
     space.mapping(

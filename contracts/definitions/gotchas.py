@@ -11,7 +11,7 @@ from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.definitions.text_cells import futile_tests
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid import commas, syntax
-from rowcall.contracts.liquid.analysis import ITEM, Outline
+from rowcall.contracts.liquid.analysis import Outline
 from rowcall.contracts.liquid.reach import Reach
 from rowcall.contracts.liquid.template import Mode
 from rowcall.contracts.mapping import Mapping
@@ -28,13 +28,10 @@ def gotchas(mapping: Mapping) -> Findings:
     yield from identifier_gotchas(mapping)
     yield from _json_gotchas(mapping, are_sure=True)
     for template in mapping.templates:
-        unknown = set(template.analysis.unknown)
-        if mapping.declared.for_each is None and any(path[0] == ITEM for path in template.analysis.everything.reads):
-            unknown.add(ITEM)
-        for name in sorted(unknown):
-            message = (
-                f"`{name}` is never set, so it is always blank. The row's columns are under `msg`, as in `msg.{name}`."
-            )
+        analysis = template.analysis
+        for name in sorted(analysis.unknown | (analysis.of_element if mapping.declared.for_each is None else set())):
+            why = "is set only with `for_each`" if name in analysis.of_element else "is never set"
+            message = f"`{name}` {why}, so it is always blank. The row's columns are under `msg`, as in `msg.{name}`."
             yield Finding(template.place, "unknown_variable", message)
 
 

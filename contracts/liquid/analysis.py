@@ -36,6 +36,9 @@ class Flow:
         return Flow(self.reads | self.is_exactly, self.filters, self.can_fail)
 
 
+_OF_ELEMENT = {ITEM: Flow(is_exactly=frozenset({(ITEM,)})), ITEM_NUMBER: Flow(reads=frozenset({(ITEM,)}))}
+
+
 @dataclass
 class Outline:
     """Everything that one place in the output may hold."""
@@ -68,10 +71,11 @@ class Outline:
 class Analysis:
     def __init__(self, body: Body, reach: Reach) -> None:
         self.reach = reach
-        self.variables = {name: Flow(is_exactly=frozenset({(name,)})) for name in (MESSAGE, ITEM)}
-        self.variables[ITEM_NUMBER] = Flow(reads=frozenset({(ITEM,)}))
+        self.variables = {MESSAGE: Flow(is_exactly=frozenset({(MESSAGE,)})), **_OF_ELEMENT}
         self.unknown: set[str] = set()
         """Variables that are read but never set."""
+        self.of_element: set[str] = set()
+        """Variables that are read where only `for_each` can have set them."""
         self.everything = Flow()
         self.outline = Outline()
         self.written = self._steps(body, Flow(), self.outline, None)
@@ -144,6 +148,8 @@ class Analysis:
                 if name not in self.variables and not name.startswith("%") and not name.endswith("loop"):
                     self.unknown.add(name)
                 flow = self.variables.get(name, Flow())
+                if flow is _OF_ELEMENT.get(name):
+                    self.of_element.add(name)
                 for key in path:
                     flow = self._child(flow, key)
                 return flow
