@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from datetime import timedelta
 
 import openpyxl
 import pytest
@@ -73,6 +74,7 @@ def test_a_workbook_cell_with_no_value_is_rejected(space):
     book = openpyxl.Workbook()
     for row in (["id", "v", "unread"], ["a", "=1+1"], ["b", "#REF!"], ["c", "1\nd,2\ne,3", "=1/0"], ["f", "#N/A"]):
         book.active.append(row)
+    book.active.append(["g", timedelta(minutes=-30)])
     book.save(bare := io.BytesIO())
     with xlsxwriter.Workbook(zeroed := io.BytesIO()) as other:
         sheet = other.add_worksheet()
@@ -81,11 +83,23 @@ def test_a_workbook_cell_with_no_value_is_rejected(space):
         for row, result in enumerate((0, 1.23456789012e-7, "#DIV/0!", False), 1):
             sheet.write_formula(row, 1, "=Z1", None, result)
     assert load_each(space, {"a.xlsx": bare.getvalue(), "b.xlsx": zeroed.getvalue()}, null_values="#N/A") == {
-        "a.xlsx": [("c", "1\nd,2\ne,3"), ("f", None), (2, "uncalculated_formula"), (3, "error_cell")],
+        "a.xlsx": [
+            ("c", "1\nd,2\ne,3"),
+            ("f", None),
+            ("g", "-00:30:00"),
+            (2, "uncalculated_formula"),
+            (3, "error_cell"),
+        ],
         "b.xlsx": [("b", "0.000000123456789012"), ("d", "false"), (2, "uncalculated_formula"), (4, "error_cell")],
     }
     space.replay()
     assert len(space.rejected()) == 4
+
+
+def test_an_empty_array_on_the_way_to_the_records_is_not_broken_json(space):
+    space.table({"id": "string", "v": "string"}, records_at="/pages/0/rows")
+    space.write("inbox/a.json", '{"pages": []}')
+    assert "The file has no array at `/pages/0/rows`" in "".join(space.command("ingest")[1:])
 
 
 def words(text, encoding):

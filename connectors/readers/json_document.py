@@ -110,9 +110,11 @@ class JsonDocument:
         self._expect("}")
 
     def _indexed(self, path: tuple[str, ...]) -> Iterator[pl.DataFrame]:
+        self._expect("[")
         index = 0
         while self._peek() != "]":
-            self._expect("," if index else "[")
+            if index:
+                self._expect(",")
             yield from self._value((*path, str(index)))
             index += 1
         self._expect("]")

@@ -132,6 +132,6 @@ def _text(cell: Any, has_decimal_comma: bool) -> str:
         case date() | time():
             return value.isoformat()
         case timedelta():
-            seconds = round(value.total_seconds())
-            return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+            sign, seconds = "-" * (value < timedelta()), abs(round(value.total_seconds()))
+            return f"{sign}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     return re.sub("_x(00[01][0-9A-F]|005F)_", lambda escape: chr(int(escape[1], 16)), str(value))
