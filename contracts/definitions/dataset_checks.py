@@ -41,8 +41,7 @@ def check_dataset(dataset: Dataset, other_ids: list[str]) -> Findings:
         if seen & (names := {f"name {field.name}", f"column {field.column.lower()}"}):
             yield Finding(("fields", index, "name"), "duplicate_field", "Another field has this name or column.")
         seen |= names
-        for finding in _check_field(field):
-            yield Finding(("fields", index, *finding.path), finding.code, finding.message)
+        yield from (each.under("fields", index) for each in _check_field(field))
     yield from _check_key(dataset)
     yield from _check_record_types(dataset)
     for index, adapter in enumerate(dataset.adapters):

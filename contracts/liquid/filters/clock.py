@@ -18,6 +18,7 @@ from rowcall.contracts.spelling import moments
 _OPEN, _CLOSE = "\U0010fffe", "\U0010ffff"
 _LOCAL_TIME = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)? ?$"
 
+NOT_ONE_DATE = "the value is not a date with one reading; use `parse_date` first, or set `dates` on the source"
 CENTURY_ADVICE = 'For a year of two digits, give the first year it may mean, as in `parse_date: "{M}/{D}/{YY}", 1925`'
 
 known_zones = cache(available_timezones)
@@ -97,9 +98,8 @@ def age(setting: Setting, text: pl.Series, occurred_at: pl.Series) -> pl.Series:
 
 
 def why_no_age(setting: Setting, text: pl.Series) -> pl.Series:
-    unread = "the value is not a date with one reading; use `parse_date` first, or set `dates` on the source"
     ahead = f"the date is later than the row's own time, so it has no age; correct it. {CENTURY_ADVICE}"
-    return where(_day_number(setting, text).is_null(), repeat(unread, text.len()), ahead)
+    return where(_day_number(setting, text).is_null(), repeat(NOT_ONE_DATE, text.len()), ahead)
 
 
 def _day_number(setting: Setting, text: pl.Series) -> pl.Series:

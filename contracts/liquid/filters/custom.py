@@ -140,19 +140,8 @@ FILTERS = {
     "tz_offset": _on_text(
         clock.tz_offset, (0, 1), "this needs a time zone's name, such as America/New_York, and a date that exists there"
     ),
-    "date": _on_text(
-        clock.date,
-        (1, 1),
-        "the value is not a date with one reading; use `parse_date` first, or set `dates` on the source",
-        check=clock.check_date_format,
-    ),
-    "age": _on_text(
-        clock.age,
-        (0, 0),
-        clock.why_no_age,
-        Kind.NUMBER,
-        OCCURRED_AT,
-    ),
+    "date": _on_text(clock.date, (1, 1), clock.NOT_ONE_DATE, check=clock.check_date_format),
+    "age": _on_text(clock.age, (0, 0), clock.why_no_age, Kind.NUMBER, OCCURRED_AT),
     "e164": _on_text(
         _e164,
         (0, 1),
