@@ -50,6 +50,8 @@ class _Outputs:
             for adapter in dataset.csv_files
             if adapter.enabled
         }
+        # First, since a new name may be another spelling of an old one.
+        self.folder.keep_only({ANALYTICS_FILE, *files})
         behind = [
             _CsvJob(name, dataset, adapter, stamp, self._earlier(name))
             for name, (dataset, adapter) in files.items()
@@ -64,7 +66,6 @@ class _Outputs:
                 self._write_csv_files(behind, self.warehouse, analytics)
         else:
             self._write_csv_files(behind, self.warehouse, None)
-        self.folder.keep_only({ANALYTICS_FILE, *files})
         return [job.name for job in behind] + [ANALYTICS_FILE] * is_new
 
     def _is_behind(self, name: str, stamp: str) -> bool:

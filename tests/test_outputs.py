@@ -1,5 +1,7 @@
 """What analysts get, and what stays in the warehouse."""
 
+import shutil
+
 import duckdb
 import pytest
 
@@ -220,3 +222,21 @@ def test_a_patched_analytics_file_equals_a_rebuilt_one(either):
         patched = contents()
         either.rebuild()
         assert patched == contents(), name
+
+
+def test_a_csv_file_stays_when_its_path_is_spelled_anew(space):
+    space.table({"id": "string"}, dataset={"adapters": [{"type": "csv", "path": "t.csv", "columns": ["id"]}]})
+    space.load("id\na\n")
+    space.edit("datasets/t.yaml", "t.csv", "./t.csv")
+    space.ingest()
+    assert (space.path / "out/t.csv").read_text() == "id\na\n"
+
+
+def test_a_csv_file_follows_a_warehouse_that_was_restored_and_took_another_way(space, tmp_path_factory):
+    space.table({"id": "string"}, dataset={"adapters": [{"type": "csv", "columns": ["id"]}]})
+    space.load("id\na\n", "1.csv")
+    backup = shutil.copytree(space.path / ".rowcall", tmp_path_factory.mktemp("backup"), dirs_exist_ok=True)
+    space.load("id\nb\n", "2.csv")
+    shutil.copytree(backup, space.path / ".rowcall", dirs_exist_ok=True)
+    space.load("id\nc\n", "2.csv")
+    assert (space.path / "out/t.csv").read_text() == "id\na\nc\n"

@@ -1,5 +1,7 @@
 """Facts about the warehouse itself, by name."""
 
+from uuid import uuid4
+
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
@@ -40,4 +42,6 @@ def mark_changed(warehouse: Warehouse, datasets: set[str], has_delta: bool = Fal
     With `has_delta`, only logs changed, or only what `deltas` can find.
     """
     clock = int(read_all(warehouse).get(CLOCK, 0)) + 1
-    write(warehouse, dict.fromkeys([CLOCK, *map(changed_at, datasets), *[ERA] * (not has_delta)], clock))
+    # Not the clock, which two datasets share, and which a warehouse restored from a backup shows a second time.
+    stamps: dict[str, object] = {changed_at(dataset): uuid4().hex for dataset in datasets}
+    write(warehouse, stamps | {CLOCK: clock} | ({} if has_delta else {ERA: clock}))
