@@ -12,15 +12,27 @@ _PREFIX, _LOCK, _CLAIMED = "rowcall-scratch-", ".lock", ".claimed"
 
 class Scratch(tempfile.TemporaryDirectory[str]):
     def __init__(self) -> None:
-        super().__init__(prefix=_PREFIX)
+        # Once the lock is free, another run may be removing the folder too.
+        super().__init__(prefix=_PREFIX, ignore_cleanup_errors=True)
         self.path = Path(self.name)
         self._lock = filelock.FileLock(self.path / _LOCK, thread_local=False)
         self._lock.acquire()
         (self.path / _CLAIMED).touch()
 
     def cleanup(self) -> None:
+        with suppress(OSError):
+            _empty(self.path)
         self._lock.release(force=True)
         super().cleanup()
+
+
+def _empty(folder: Path) -> None:
+    """The marks go last, so that a run killed at this leaves the rest to the next."""
+    for each in folder.iterdir():
+        if each.is_dir() and not each.is_symlink():
+            shutil.rmtree(each)
+        elif each.name not in (_LOCK, _CLAIMED):
+            each.unlink()
 
 
 def remove_abandoned() -> None:
@@ -31,5 +43,6 @@ def remove_abandoned() -> None:
             with suppress(OSError):
                 if folder.lstat().st_uid == owner and not folder.is_symlink() and (folder / _CLAIMED).exists():
                     with filelock.FileLock(folder / _LOCK, timeout=0):
+                        _empty(folder)
                         (folder / _CLAIMED).unlink()
                     shutil.rmtree(folder)

@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -119,11 +118,12 @@ def read(
         result = common.workspace.export(dataset, out, format=kind, **choice)
         common.print(result, lambda _: say(f"Wrote {result['rows']:,} records to {out}."))
         return
+    from rowcall.connectors.scratch import Scratch
+
     # By way of a file, so that a slow pipe keeps no load waiting.
-    with tempfile.TemporaryDirectory(prefix="rowcall-") as folder:
-        common.workspace.export(
-            dataset, spare := Path(folder, "records"), format="json" if common.json else kind, **choice
-        )
+    with Scratch() as folder:
+        spare = Path(folder, "records")
+        common.workspace.export(dataset, spare, format="json" if common.json else kind, **choice)
         with spare.open("rb") as records:
             shutil.copyfileobj(records, sys.stdout.buffer)
 
