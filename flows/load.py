@@ -3,19 +3,17 @@
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from rowcall.connectors.readers.block import Reading
 from rowcall.connectors.scratch import Scratch
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.relations import Reference
-from rowcall.flows.repeating import keep_notes, repeated_lines, with_notes
+from rowcall.flows.repeating import Opener, keep_notes, repeated_lines, with_notes
 from rowcall.flows.run import Run
-from rowcall.tasks import landing
+from rowcall.tasks import landing, planning
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.commit import commit, log_refusal
 from rowcall.tasks.entities.resolve import Resolution, resolve, shared_identifiers
@@ -34,7 +32,7 @@ Head = tuple[Exclusions, Future[Gathered]]
 @dataclass(frozen=True)
 class Delivery:
     batch: Batch
-    open_rows: Callable[[], AbstractContextManager[Reading]]
+    open_rows: Opener
     folder: Scratch = field(default_factory=Scratch)
     check: Callable[[], None] = lambda: None
     """May refuse the file for what the batches before it did."""
@@ -60,8 +58,8 @@ def load_batch(run: Run, delivery: Delivery, head: Head | None) -> None:
     batch, warehouse = delivery.batch, run.warehouse
     try:
         delivery.check()
-        gathered, resolution = _settle(run, delivery, head)
-        planned = landing.plan(warehouse, gathered, run.revisions)
+        gathered, resolution = _map_and_resolve(run, delivery, head)
+        planned = planning.plan(warehouse, gathered, run.revisions)
     except FileRefusedError as refusal:
         run.batches.append(log_refusal(batch, warehouse, run.revisions, refusal))
         return
@@ -97,7 +95,7 @@ def _orphans(run: Run, gathered: Gathered) -> list[tuple[Reference, pl.Series]]:
     if not own or is_superseded(gathered.batch, run.revisions):
         return []
     is_replacing = any(each.parent.id in gathered.records and replaces(gathered.batch, each.parent) for each in own)
-    removed = landing.plan(run.warehouse, gathered, run.revisions).absent if is_replacing else {}
+    removed = planning.plan(run.warehouse, gathered, run.revisions).absent if is_replacing else {}
     found = (
         (each, missing_parents(run.warehouse, each, gathered.records, removed.get(each.parent.id))) for each in own
     )
@@ -112,42 +110,43 @@ def _with_answers(run: Run, batch: Batch, gathered: Gathered) -> Batch:
     return replace(batch, answers=pl.concat([batch.answers, found]))
 
 
-def _settle(run: Run, delivery: Delivery, head: Head | None) -> tuple[Gathered, Resolution]:
-    """Map the rows and resolve their subjects.
+def _excluding_more(run: Run, gathered: Gathered, exclusions: Exclusions) -> Exclusions | None:
+    """With the file's orphans, or else its duplicate creates; None if it has neither."""
+    if orphans := _orphans(run, gathered):
+        return Exclusions(exclusions.shared, [*exclusions.orphans, *orphans])
+    if exclusions.duplicates is not None:
+        return None
+    duplicates = planning.duplicates(run.warehouse, gathered, run.revisions)
+    return None if duplicates is None else replace(exclusions, duplicates=duplicates)
+
+
+def _map_and_resolve(run: Run, delivery: Delivery, head: Head | None) -> tuple[Gathered, Resolution]:
+    """Maps the file again for as long as the whole of it shows something new.
 
     Mapping makes no calls: it lists the inputs that lack an answer, and is done again once they have one.
     An orphan, a duplicate create or a newly shared first identifier shows only once the whole file is known.
     Rejected rows must link nothing and outrank nothing, so the file is then mapped again with those rows rejected.
     A create or a shared identifier may bear on lines that were passed over as repeats, so then none is.
     """
-    exclusions = _known_exclusions(run, delivery.batch)
+    exclusions, repeated = _known_exclusions(run, delivery.batch), None
     early = head[1].result() if head and head[0].shared.len() == exclusions.shared.len() else None
-    repeated, open_rows = (
-        (None, delivery.open_rows) if early else repeated_lines(run, delivery.batch, delivery.open_rows)
-    )
-    delivery = replace(delivery, open_rows=open_rows)
+    if not early:
+        repeated, open_rows = repeated_lines(run, delivery.batch, delivery.open_rows)
+        delivery = replace(delivery, open_rows=open_rows)
     while True:
         gathered, early = early or _map_rows(run, delivery, exclusions, repeated), None
         if repeated and gathered.creating:
             repeated = None
-            continue
-        if gathered.questions:
+        elif gathered.questions:
             delivery = replace(delivery, batch=_with_answers(run, delivery.batch, gathered))
-            continue
-        if orphans := _orphans(run, gathered):
-            exclusions = Exclusions(exclusions.shared, [*exclusions.orphans, *orphans])
-            continue
-        duplicates = (
-            landing.duplicates(run.warehouse, gathered, run.revisions) if exclusions.duplicates is None else None
-        )
-        if duplicates is not None:
-            exclusions = replace(exclusions, duplicates=duplicates)
-            continue
-        resolution = resolve(delivery.batch, run.warehouse, gathered.claims.take(), exclusions.shared)
-        if repeated and (resolution.shares_a_lead or resolution.conflicts is not None):
-            repeated = None
-            continue
-        if resolution.conflicts is None:
-            return gathered, resolution
-        # A create may have been a duplicate only of a row that is now rejected.
-        exclusions = Exclusions(pl.concat([exclusions.shared, resolution.conflicts]), exclusions.orphans)
+        elif more := _excluding_more(run, gathered, exclusions):
+            exclusions = more
+        else:
+            resolution = resolve(delivery.batch, run.warehouse, gathered.claims.take(), exclusions.shared)
+            if repeated and (resolution.shares_a_lead or resolution.conflicts is not None):
+                repeated = None
+            elif resolution.conflicts is not None:
+                # A create may have been a duplicate only of a row that is now rejected.
+                exclusions = Exclusions(pl.concat([exclusions.shared, resolution.conflicts]), exclusions.orphans)
+            else:
+                return gathered, resolution

@@ -25,7 +25,8 @@ from rowcall.contracts.outcomes import (
 from rowcall.contracts.reports import BatchReport
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.gather import Gathered
-from rowcall.tasks.landing import Landed, Plan
+from rowcall.tasks.landing import Landed
+from rowcall.tasks.planning import Plan
 from rowcall.tasks.stage import stage
 
 _ENTRY = ["mapping", "place", "item"]
