@@ -39,18 +39,10 @@ def with_notes(run: Run, batch: Batch) -> Batch:
 
 def repeated_lines(run: Run, batch: Batch, open_rows: Opener) -> tuple[Repeated | None, Opener]:
     """Also gives the way to open the file from here on, which spares a second reading where it fits in memory."""
-    warehouse, cache = run.warehouse, LineNotes(run.definitions.root)
-    last = batch_log.last_to_evaluate(warehouse, batch.source.id) if batch.takes_notes else None
-    if (
-        last is None
-        or is_superseded(batch, run.revisions)
-        or not _is_later(batch, run.revisions.by_number[last.revision])
-    ):
+    last = _last_batch(run, batch)
+    if last is None or (notes := _notes_of(run, batch, last.batch_id)) is None:
         return None, open_rows
-    notes = cache.read(batch.source.id, context_of(warehouse, batch, last.batch_id))
-    if notes is None or int(meta.read_all(warehouse).get(meta.LAST_LEAD, 0)) > _MOST_ENTITIES_PER_LINE * notes.height:
-        return None, open_rows
-    held: list[pl.DataFrame | None] = []
+    held = _Held()
     with open_rows() as reading:
         first = next(reading.blocks, None) if reading.layout.as_json() == last.layout.as_json() else None
         if first is None or not begins_alike(first, notes, batch.hash_seed):
@@ -58,14 +50,26 @@ def repeated_lines(run: Run, batch: Batch, open_rows: Opener) -> tuple[Repeated 
         own = [each.revision for each in run.revisions.of(batch.source.id)]
         describes = any(Columns.of(each).description in notes for each in batch.mappings)
         known, standing = side_by_side(
-            partial(known_lines, _holding(chain([first], reading.blocks), held), notes, batch.hash_seed),
-            partial(read_standing, warehouse, batch, own, describes),
+            partial(known_lines, held.keeping(chain([first], reading.blocks)), notes, batch.hash_seed),
+            partial(read_standing, run.warehouse, batch, own, describes),
         )
     del notes
-    repeated = find_repeated(warehouse, batch, known, standing, last.revision)
-    if len(blocks := [each for each in held if each is not None]) < len(held):
-        return repeated, open_rows
-    return repeated, lambda: nullcontext(replace(reading, blocks=iter(blocks)))
+    return find_repeated(run.warehouse, batch, known, standing, last.revision), held.opener(reading) or open_rows
+
+
+def _last_batch(run: Run, batch: Batch) -> batch_log.Evaluated | None:
+    """The source's last, if this one follows it."""
+    last = batch_log.last_to_evaluate(run.warehouse, batch.source.id) if batch.takes_notes else None
+    if last is None or is_superseded(batch, run.revisions):
+        return None
+    return last if _is_later(batch, run.revisions.by_number[last.revision]) else None
+
+
+def _notes_of(run: Run, batch: Batch, noted_by: str) -> pl.DataFrame | None:
+    """None unless they hold for this batch, and are worth using."""
+    notes = LineNotes(run.definitions.root).read(batch.source.id, context_of(run.warehouse, batch, noted_by))
+    entities = int(meta.read_all(run.warehouse).get(meta.LAST_LEAD, 0))
+    return notes if notes is not None and entities <= _MOST_ENTITIES_PER_LINE * notes.height else None
 
 
 def _is_later(batch: Batch, last: Revision) -> bool:
@@ -76,15 +80,23 @@ def _is_later(batch: Batch, last: Revision) -> bool:
     )
 
 
-def _holding(blocks: Iterator[pl.DataFrame], held: list[pl.DataFrame | None]) -> Iterator[pl.DataFrame]:
-    size = 0.0
-    for block in blocks:
-        size += block.estimated_size()
-        if size > _HELD_BYTES:
-            held[:] = [None]
-        else:
-            held.append(block)
-        yield block
+class _Held:
+    """A file's blocks, for as long as they all fit in memory."""
+
+    def __init__(self) -> None:
+        self.blocks: list[pl.DataFrame] = []
+        self.size = 0.0
+
+    def keeping(self, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        for block in blocks:
+            self.blocks.append(block)
+            self.size += block.estimated_size()
+            if self.size > _HELD_BYTES:
+                self.blocks.clear()
+            yield block
+
+    def opener(self, reading: Reading) -> Opener | None:
+        return None if self.size > _HELD_BYTES else lambda: nullcontext(replace(reading, blocks=iter(self.blocks)))
 
 
 def keep_notes(run: Run, gathered: Gathered) -> None:

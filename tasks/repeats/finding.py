@@ -48,18 +48,19 @@ def _lasts(lines: pl.DataFrame) -> pl.DataFrame:
 
 def find_repeated(warehouse: Warehouse, batch: Batch, known: pl.DataFrame, standing: Standing, last: int) -> Repeated:
     """`last` is the revision that the notes are on."""
-    own, odd, stored = standing
-    matching = _Matching(known, last)
+    odd, matching = standing.odd_leads, _Matching(known, last)
     for mapping in batch.mappings:
-        matching.add(mapping, stored, odd.filter("is_shared")["_subject"])
-    is_passed = matching.settled()
+        matching.add(mapping, standing.rows, odd.filter("is_shared")["_subject"])
+    is_passed = matching.passed_over()
     repeated = Repeated(known.filter(is_passed))
     for target, found in matching.kept.items():
         rows = found.filter(is_passed.gather(found["row"]))
         moved = known.select(_order=batch.order(pl.col(PLACE)), _line=LINE).gather(rows["row"])
         repeated.keepers[target] = moved.with_columns(*rows["anchor", "_subject"], was=rows["_order"])
-    for scope, rows in stored.items():
-        repeated.entries[scope] = _entries(Repeats(warehouse, scope), batch, repeated, rows["anchor"], own)
+    for scope, rows in standing.rows.items():
+        repeated.entries[scope] = _entries(
+            Repeats(warehouse, scope), batch, repeated, rows["anchor"], standing.revisions
+        )
     leads = pl.concat([odd["_subject"].clear(), *(each["_subject"] for each in repeated.keepers.values())])
     repeated.leads = with_entities(leads.drop_nulls().unique().to_frame(), odd)
     return repeated
@@ -78,6 +79,12 @@ def _entries(repeats: Repeats, batch: Batch, repeated: Repeated, anchors: pl.Ser
     return pl.concat([old, new], how="vertical_relaxed")
 
 
+def _has_no_blanks(leads: pl.Series, entity_records: pl.DataFrame) -> pl.Series:
+    """MDM input only fills blanks; where a subject's records have left it none, they never will."""
+    subjects = entity_records.group_by("_subject").agg(pl.col("_is_record").all()).filter("_is_record")
+    return leads.is_in(subjects["_subject"].implode()).fill_null(False)
+
+
 class _Matching:
     """Rows here are indexes of the known lines."""
 
@@ -87,7 +94,9 @@ class _Matching:
         self.needs: list[pl.Series] = []
         """For each row, a row that must be passed over if it is to be; null if it cannot be."""
         self.kept: dict[tuple[str, str], pl.DataFrame] = {}
+        """By mapping and scope: the stored things that stand on a known line."""
         self.kinds = [known[SHAPE]]
+        """What tells one kind of line from another: its keys, and which mappings filter it."""
 
     def add(self, mapping: Mapping, stored: dict[str, pl.DataFrame], shared: pl.Series) -> None:
         names, is_usable = Columns.of(mapping), ~pl.col("_subject").is_in(shared.implode()).fill_null(False)
@@ -101,9 +110,7 @@ class _Matching:
             found = self._found(records.filter(is_usable, "is_best", _mapping=mapping.id), names.description)
             found = found.filter(found["_digest"] == digests.gather(found["row"]))
             if leads is not None:
-                # MDM input only fills blanks; where a subject's records have left it none, they never will.
-                subjects = records.group_by("_subject").agg(pl.col("_is_record").all()).filter("_is_record")
-                digests = digests.set(leads.is_in(subjects["_subject"].implode()).fill_null(False), None)
+                digests = digests.set(_has_no_blanks(leads, records), None)
             self._need(mapping, LEGAL_ENTITY, found, digests)
 
     def _found(self, stored: pl.DataFrame, column: str) -> pl.DataFrame:
@@ -124,7 +131,8 @@ class _Matching:
         self.kept[mapping.id, scope] = found
         return keeper
 
-    def settled(self) -> pl.Series:
+    def passed_over(self) -> pl.Series:
+        """A row that must be mapped takes with it the rows that need it, and so on down the chain."""
         # One line of each kind is mapped, so that the guard on renamed keys sees what the whole file would show it.
         kinds = pl.DataFrame({str(index): each for index, each in enumerate(self.kinds)})
         is_passed = ~kinds.hash_rows().is_first_distinct()

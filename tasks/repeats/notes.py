@@ -1,5 +1,6 @@
 """Notes on what each line of a file came to, and the context in which the same line comes to the same again."""
 
+from collections.abc import Iterator
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from rowcall.contracts.outcomes import INGEST
 from rowcall.contracts.spelling.numbers import COMMA_DECIMAL
 from rowcall.contracts.types import NUMBERS
 from rowcall.tasks.batch import Batch
+from rowcall.tasks.evaluate import Evaluation
 from rowcall.tasks.roll import Roll
 from rowcall.tasks.sightings import shapes
 
@@ -89,33 +91,44 @@ def hashed(block: pl.DataFrame, seed: int) -> pl.DataFrame:
 def notes_on(batch: Batch, block: pl.DataFrame, rolls: list[Roll]) -> pl.DataFrame:
     """Only on the lines that every mapping filtered or took as an update."""
     notes = hashed(block, batch.hash_seed)
-    places, is_plain = notes[PLACE].cast(pl.Int64).set_sorted(), []
-    shape = pl.lit(0, pl.UInt64)
-
-    def spread(at: pl.Series, values: pl.Series) -> pl.Series:
-        return values if at.len() == places.len() else values.gather(placement(places.len(), places.search_sorted(at)))
-
+    places = notes[PLACE].cast(pl.Int64).set_sorted()
+    shape, is_plain = pl.lit(0, pl.UInt64), []
     for mapping, roll in zip(batch.mappings, rolls, strict=True):
-        names, done, accepted = Columns.of(mapping), roll.evaluation, roll.accepted
+        names, done = Columns.of(mapping), roll.evaluation
         assert done is not None
-        assert roll.skipped is not None
-        place = (pl.col("_order") - batch.order(pl.lit(0))).alias(PLACE)
-        columns = {names.reason: spread(*roll.skipped)}
-        if accepted.records is not None:
-            updates = accepted.records.select(place, KEY, "_subject", "_lifecycle").filter(_lifecycle=UPDATE)
-            columns[names.record] = spread(updates[PLACE], updates.select(KEY, "_subject").hash_rows())
-        if accepted.descriptions is not None:
-            columns[names.description] = spread(*accepted.descriptions.select(place, "_digest"))
+        results = {name: _spread(places, at, values) for name, at, values in _results(batch, names, roll)}
+        notes = notes.with_columns(**results)
         landed = names.description if mapping.writes_entities else names.record
         is_plain.append(pl.col(names.reason).is_not_null() | pl.col(landed).is_not_null())
         evaluated = done.rows.origin[PLACE]
+        for has_comma in _decimal_commas(batch, mapping, done):
+            is_plain.append(~pl.lit(_spread(places, evaluated, has_comma)).fill_null(False))
         if (own := shapes(done.rows)) is not None:
-            shape = shape * 31 + spread(evaluated, own).fill_null(0)
-        # Such a number puts its neighbours' dots in doubt, so it must always be there to see.
-        if done.rows.setting.spelling.trusts_dot and batch.source.decimal_mark is None:
-            for field in (each for each in mapping.dataset.fields if each.type in NUMBERS):
-                text = done.transformed.record.member(field.name).text
-                if text.str.contains(",", literal=True).any():
-                    is_plain.append(~pl.lit(spread(evaluated, text.str.contains(COMMA_DECIMAL))).fill_null(False))
-        notes = notes.with_columns(**columns)
+            shape = shape * 31 + _spread(places, evaluated, own).fill_null(0)
     return notes.with_columns(shape.alias(SHAPE)).filter(*is_plain)
+
+
+def _results(batch: Batch, names: Columns, roll: Roll) -> Iterator[tuple[str, pl.Series, pl.Series]]:
+    """Each of a mapping's notes: its name, the places of the lines that have it, and its values."""
+    assert roll.skipped is not None
+    yield names.reason, *roll.skipped
+    place = (pl.col("_order") - batch.order(pl.lit(0))).alias(PLACE)
+    if (records := roll.accepted.records) is not None:
+        updates = records.select(place, KEY, "_subject", "_lifecycle").filter(_lifecycle=UPDATE)
+        yield names.record, updates[PLACE], updates.select(KEY, "_subject").hash_rows()
+    if (descriptions := roll.accepted.descriptions) is not None:
+        yield names.description, descriptions.select(place).to_series(), descriptions["_digest"]
+
+
+def _decimal_commas(batch: Batch, mapping: Mapping, done: Evaluation) -> Iterator[pl.Series]:
+    """By field, the rows with one. Such a number puts its neighbours' dots in doubt, so it must always be read."""
+    if done.rows.setting.spelling.trusts_dot and batch.source.decimal_mark is None:
+        for field in (each for each in mapping.dataset.fields if each.type in NUMBERS):
+            text = done.transformed.record.member(field.name).text
+            if text.str.contains(",", literal=True).any():
+                yield text.str.contains(COMMA_DECIMAL)
+
+
+def _spread(places: pl.Series, at: pl.Series, values: pl.Series) -> pl.Series:
+    """The values of some of the places, with null for the others."""
+    return values if at.len() == places.len() else values.gather(placement(places.len(), places.search_sorted(at)))
