@@ -13,8 +13,8 @@ from rowcall.contracts.definitions.model import snake_case
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import pointer_parts
-from rowcall.contracts.liquid.analysis import MESSAGE, Flow, Path, row_path
-from rowcall.contracts.liquid.message import ENRICHMENT, INJECTED, Naming, folded
+from rowcall.contracts.liquid.analysis import Flow, Path, row_path
+from rowcall.contracts.liquid.message import ENRICHMENT, INJECTED, MESSAGE, Naming, folded
 from rowcall.contracts.liquid.template import Template
 from rowcall.contracts.renderers import Identity, Renderer
 

@@ -11,8 +11,8 @@ from rowcall.contracts.data.combining import choose
 from rowcall.contracts.data.series import repeat
 from rowcall.contracts.data.structures import Arrays, Objects
 from rowcall.contracts.liquid import syntax
-from rowcall.contracts.liquid.analysis import ITEM, MESSAGE, Outline, Path
-from rowcall.contracts.liquid.message import ROW, Message
+from rowcall.contracts.liquid.analysis import ITEM, Outline, Path
+from rowcall.contracts.liquid.message import MESSAGE, ROW, Message
 from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.liquid.template import Rendered, Template
 

@@ -7,8 +7,8 @@ from rowcall.connectors.readers.block import Fit
 from rowcall.contracts.definitions.names import is_name
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError, Problem, nearest, pointer_parts
-from rowcall.contracts.liquid.analysis import MESSAGE, Path
-from rowcall.contracts.liquid.message import folded
+from rowcall.contracts.liquid.analysis import Path
+from rowcall.contracts.liquid.message import MESSAGE, folded
 from rowcall.contracts.mapping import Mapping
 from rowcall.tasks.sightings import Sightings
 

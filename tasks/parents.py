@@ -8,7 +8,8 @@ from rowcall.connectors.readers.block import FAULT, PLACE
 from rowcall.connectors.warehouse.records import KEY
 from rowcall.contracts import limits
 from rowcall.contracts.data.series import repeat, where
-from rowcall.contracts.liquid.analysis import ITEM, MESSAGE
+from rowcall.contracts.liquid.analysis import ITEM
+from rowcall.contracts.liquid.message import MESSAGE
 from rowcall.tasks import read
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.filter import apply_filter

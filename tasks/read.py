@@ -15,8 +15,8 @@ from rowcall.contracts.data.structures import parsed
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import pointer_parts
-from rowcall.contracts.liquid.analysis import ITEM, ITEM_NUMBER, MESSAGE
-from rowcall.contracts.liquid.message import Message, Naming
+from rowcall.contracts.liquid.analysis import ITEM, ITEM_NUMBER
+from rowcall.contracts.liquid.message import MESSAGE, Message, Naming
 from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.types import conversion

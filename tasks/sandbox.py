@@ -22,8 +22,7 @@ from rowcall.contracts.definitions.mapping import MappingTest
 from rowcall.contracts.definitions.model import Finding, Findings
 from rowcall.contracts.definitions.source import Source, upload_source
 from rowcall.contracts.errors import UsageError
-from rowcall.contracts.liquid.analysis import MESSAGE
-from rowcall.contracts.liquid.message import Message
+from rowcall.contracts.liquid.message import MESSAGE, Message
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.outcomes import INGEST
 from rowcall.tasks import read

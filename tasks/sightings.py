@@ -12,8 +12,8 @@ from rowcall.connectors.readers.block import PLACE
 from rowcall.contracts.data.column import Column
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.names import is_name
-from rowcall.contracts.liquid.analysis import MESSAGE, Path
-from rowcall.contracts.liquid.message import ROW, Message
+from rowcall.contracts.liquid.analysis import Path
+from rowcall.contracts.liquid.message import MESSAGE, ROW, Message
 from rowcall.tasks.rows import Rows
 
 

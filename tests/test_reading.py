@@ -205,11 +205,17 @@ def test_one_trailing_separator_may_hide_a_shifted_cell(space):
 
 def test_a_totals_row_is_no_record(space):
     space.table(FIELDS)
-    space.load(CLEAN + "Total:,,,12.50\nPrinted by Ann,,,\n")
+    space.load(CLEAN + "Total:,,,12.- €\nPrinted by Ann,,,\n")
     assert space.rejected() == [(4, "totals_row"), (5, "totals_row")]
     assert space.replay()["batches"][0]["rejection_reasons"][0]["code"] == "totals_row"
     space.source("t", totals_row="load")
     assert space.replay()["batches"][0]["mappings"]["t"]["created"] == 2
+
+
+def test_spaces_after_separators_may_be_left_out_before_quotes(space):
+    space.table({"id": "string", "name": "string"})
+    space.load('id, name\n1,"Lee,Ann"\n2,"two\nlines"\n3, Bo\n4, Cy\n')
+    assert space.column("select name from t order by id") == ["Lee,Ann", "two\nlines", "Bo", "Cy"]
 
 
 def test_a_damaged_byte_costs_its_line(space):

@@ -122,7 +122,10 @@ def _layout(names: Sequence[str], rows: Sequence[SampleRow], delimiter: str) -> 
         len(row.cells) for row in rows if len(row.cells) >= named and not "".join(row.cells[named:]).strip()
     )
     width = next((width for width, count in widths.most_common(1) if count * 2 > len(rows)), len(names))
-    later_cells = [cell for row in rows for cell in row.cells[1:] if cell]
+    # A writer that pads may still put a quote straight after the separator.
+    later_cells = [
+        cell for row in rows for cell in row.cells[1:] if cell and {delimiter, '"', "\n", "\r"}.isdisjoint(cell)
+    ]
     padded = sum(cell.startswith(" ") for cell in later_cells)
     return Layout(
         "csv",

@@ -30,7 +30,7 @@ _DETAIL = rf"(?: (?:(?:as )?(?:of|at)|on|am|per|vom|zum|au|al))?(?: (?:{_DAY}))?
 _LABEL = re.compile(f"(?i:(?P<phrase>{_PHRASES})|{_WORDS}){_DETAIL}(?P<colon> ?:)?")
 _SIDE = "CR|DR|[CDSH]"
 _is_amount = re.compile(
-    rf"[-+(\u2212\s]*(?:{KNOWN})?[-\s]*[0-9][0-9.,'\u2019\s]*(?:{KNOWN})?[-+)%\s]*(?:{_SIDE})?"
+    rf"[-+(\u2212\s]*(?:{KNOWN})?[-\s]*[0-9][0-9.,'\u2019\s]*(?:-\s*)?(?:{KNOWN})?[-+)%\s]*(?:{_SIDE})?"
 ).fullmatch
 _is_unit = re.compile(f"{KNOWN}|{_SIDE}|-").fullmatch
 _is_day = re.compile(_DAY).fullmatch

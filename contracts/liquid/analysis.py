@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.filters import FILTERS
-from rowcall.contracts.liquid.message import MESSAGE as MESSAGE
-from rowcall.contracts.liquid.message import ROW, ROW_ALONE
+from rowcall.contracts.liquid.message import MESSAGE, ROW, ROW_ALONE
 from rowcall.contracts.liquid.operators import ORDERINGS
 from rowcall.contracts.liquid.reach import Reach
 from rowcall.contracts.liquid.syntax import Body, Expression, Literal
