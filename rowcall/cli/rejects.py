@@ -9,7 +9,6 @@ from cyclopts import App, Parameter
 from rowcall.cli.app import COMMON, Common, app
 from rowcall.cli.loading import DryRun, finish, show_batches
 from rowcall.cli.terminal import print_facts, print_records, print_table, say
-from rowcall.contracts.errors import UsageError
 from rowcall.contracts.reports import BatchReport
 from rowcall.flows.command_lines import command_line
 
@@ -140,8 +139,6 @@ def dismiss(batch: str, /, *, common: Common = COMMON) -> None:
 
 
 def _limit(limit: int | None, common: Common) -> int | None:
-    if limit is not None and limit < 0:
-        raise UsageError.of("invalid_usage", "`--limit` cannot be negative.")
     return _SHOWN if limit is None and not common.json else limit
 
 
@@ -162,9 +159,10 @@ def _show_log(log: list[BatchReport]) -> None:
         )
         for each in log
     ]
-    print_table(
-        ("id", "finished (UTC)", "kind", "source", "file", "status", "read", "rejected"), rows
-    ) if rows else say("No batches yet.")
+    if rows:
+        print_table(("id", "finished (UTC)", "kind", "source", "file", "status", "read", "rejected"), rows)
+    else:
+        say("No batches yet.")
 
 
 def _show_batch(batch: BatchReport) -> None:
