@@ -3,13 +3,13 @@
 import json
 import logging
 import re
+import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from rich.cells import cell_len
-from rich.console import Console
 
 from rowcall.contracts.data.values import dump_json, to_text
 from rowcall.contracts.errors import RowcallError
@@ -74,7 +74,6 @@ class _Progress(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self.console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         self.is_live = False
         self.last_line = time.monotonic()
 
@@ -82,12 +81,12 @@ class _Progress(logging.Handler):
         text = plain(record.getMessage())
         if record.levelno > logging.DEBUG:
             self.clear()
-            self.console.print(f"warning: {text}" if record.levelno >= logging.WARNING else text)
-        elif self.console.is_terminal:
-            print(f"\r\x1b[K{text[: self.console.width - 1]}", end="", file=sys.stderr, flush=True)
+            print(f"warning: {text}" if record.levelno >= logging.WARNING else text, file=sys.stderr)
+        elif sys.stderr.isatty():
+            print(f"\r\x1b[K{text[: shutil.get_terminal_size().columns - 1]}", end="", file=sys.stderr, flush=True)
             self.is_live = True
         elif time.monotonic() - self.last_line > _SECONDS_BETWEEN_LINES:
-            self.console.print(text)
+            print(text, file=sys.stderr)
             self.last_line = time.monotonic()
 
     def clear(self) -> None:

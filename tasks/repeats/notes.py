@@ -1,6 +1,7 @@
 """Notes on what each line of a file came to, and the context in which the same line comes to the same again."""
 
 from collections.abc import Iterator
+from functools import cache
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -72,7 +73,7 @@ def context_of(warehouse: Warehouse, batch: Batch, noted_by: str) -> str:
     return digest(
         [
             noted_by,
-            [version(name) for name in ("rowcall", "polars", "phonenumbers", "tzdata")],
+            _versions(),
             [repr(option) for option in batch.source if option[0] not in ("path", "storage_options")],
             [settings.timezone, repr(settings.identity)],
             registry.used_by(warehouse, [], [each.dataset for each in mappings if not each.writes_entities]),
@@ -80,6 +81,11 @@ def context_of(warehouse: Warehouse, batch: Batch, noted_by: str) -> str:
             batch.erased.marks.len(),
         ]
     )
+
+
+@cache
+def _versions() -> list[str]:
+    return [version(name) for name in ("rowcall", "polars", "phonenumbers", "tzdata")]
 
 
 def hashed(block: pl.DataFrame, seed: int) -> pl.DataFrame:
