@@ -63,6 +63,10 @@ class Bench:
         folder = Path(tempfile.mkdtemp(dir=self.folder, prefix="scratch-"))
         return shutil.copytree(template, folder, dirs_exist_ok=True) if template else folder
 
+    def clear_scratch(self):
+        for used in self.folder.glob("scratch-*"):
+            shutil.rmtree(used)
+
     def export(self, rows, changed=0.0):
         path = self.folder / f"clinic_{rows}_{changed}.csv"
         if not path.exists():
@@ -74,8 +78,7 @@ class Bench:
         samples = []
         for _ in range(self.runs):
             samples.append([side() for side in sides])
-            for used in self.folder.glob("scratch-*"):
-                shutil.rmtree(used)
+            self.clear_scratch()
         return [
             [Cost(*map(median, zip(*step, strict=True))) for step in zip(*side, strict=True)]
             for side in zip(*samples, strict=True)

@@ -1,7 +1,6 @@
 """Other work than the clinic's load, small and large, by command, Python and tracked flow. One run each."""
 
 import json
-import shutil
 
 from benchmarks import width_data as data
 from benchmarks.loads import MILLION
@@ -100,8 +99,7 @@ def measured(caller):
     costs = {}
     for job in (clinic, shapes, rejections, merges):
         costs |= job(caller)
-        for used in caller.bench.folder.glob("scratch-*"):
-            shutil.rmtree(used)
+        caller.bench.clear_scratch()
     return costs
 
 

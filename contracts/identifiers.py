@@ -13,6 +13,8 @@ SPELLINGS = {
     IDENTIFICATIONS: (("uri", "system"), ("id_type",), ("id_number",)),
 }
 PARTS = ("uri", "id_type", "id_number")
+COMPACT_PARTS = pl.Schema({"uri": pl.Categorical(), "id_type": pl.Categorical()})
+"""How a batch holds the two parts that all but a few identifiers share."""
 
 _PLACEHOLDER = r"(?i)^(?:n/?a|#n/a|n\.a\.?|null|nil|none|nan|unknown|undefined|-1|[-0 ._?/]*)$"
 

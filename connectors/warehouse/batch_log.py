@@ -73,13 +73,17 @@ def last_to_evaluate(warehouse: Warehouse, source: str) -> Evaluated | None:
     query = query.where(BATCHES.c.is_committed, is_own | (BATCHES.c.kind == BACKFILL))
     for kind, batch_id, revision, layout in warehouse.frame(query.order_by(_NEWEST_FIRST).limit(1)).rows():
         if kind == INGEST:
-            return Evaluated(batch_id, revision, Layout(**json.loads(layout)["layout"]))
+            return Evaluated(batch_id, revision, _layout(layout))
     return None
 
 
 def layout_of(warehouse: Warehouse, revision: int) -> Layout:
     query = sa.select(BATCHES.c.layout).where(BATCHES.c.revision == revision, BATCHES.c.layout.is_not(None))
-    return Layout(**json.loads(warehouse.value(query.order_by(_NEWEST_FIRST).limit(1)))["layout"])
+    return _layout(warehouse.value(query.order_by(_NEWEST_FIRST).limit(1)))
+
+
+def _layout(stored: str) -> Layout:
+    return Layout(**json.loads(stored)["layout"])
 
 
 def full_id(warehouse: Warehouse, prefix: str) -> str:

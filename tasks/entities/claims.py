@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from rowcall.contracts.data.series import repeat
-from rowcall.contracts.identifiers import PARTS
+from rowcall.contracts.identifiers import COMPACT_PARTS, PARTS
 
 _WORTH_THINNING = 2_000_000
 
@@ -31,8 +31,7 @@ class Claims:
         self.added = 0
 
     def add(self, claims: pl.DataFrame) -> None:
-        # Held for the whole batch, and all but a few rows share these.
-        self.frames.append(claims.cast(dict.fromkeys(PARTS[:2], pl.Categorical)))
+        self.frames.append(claims.cast(COMPACT_PARTS))
         self.added += claims.height
         if self.added > max(_WORTH_THINNING, self.frames[0].height // 2):
             self.frames, self.added = [distinct(self.frames)], 0

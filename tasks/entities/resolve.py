@@ -13,7 +13,7 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.tables import ENTITY_RULES, IDENTIFIERS, LINKS
 from rowcall.contracts.definitions.settings import Identity
-from rowcall.contracts.identifiers import PARTS
+from rowcall.contracts.identifiers import COMPACT_PARTS, PARTS
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.entities import graph
 from rowcall.tasks.mdm import identifier_hash
@@ -23,7 +23,7 @@ from rowcall.tasks.stage import stage
 _MOST_ROUNDS = 8
 STORED = list(IDENTIFIERS.c.keys())
 _NODE = schema_of(IDENTIFIERS.c) | {
-    **dict.fromkeys(PARTS[:2], pl.Categorical()),
+    **COMPACT_PARTS,
     "is_new": pl.Boolean(),
     "was_lead": pl.Int64(),
     "was_entity": pl.Int64(),
@@ -177,7 +177,7 @@ def _numbered(warehouse: Warehouse, claims: pl.DataFrame, batch: Batch, shared: 
 
 
 def with_past(stored: pl.DataFrame) -> pl.DataFrame:
-    return stored.cast(dict.fromkeys(PARTS[:2], pl.Categorical)).with_columns(
+    return stored.cast(COMPACT_PARTS).with_columns(
         is_new=False, was_lead="lead", was_entity="entity", was_shared="is_shared"
     )
 
