@@ -5,6 +5,7 @@ openpyxl is slow, but the faster readers round numbers, drop a format's leading 
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,15 +16,16 @@ import polars as pl
 
 from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Hints, Reading, SampleRow, check_width, refusal
 from rowcall.connectors.readers.csv_header import SAMPLE_ROWS, Header, choose_header
-from rowcall.connectors.readers.workbook_cells import Book
+from rowcall.connectors.readers.workbook_cells import Book, Number, open_book
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid.message import folded
+from rowcall.contracts.spelling.numbers import DOT_OR_THOUSAND
 
 _ROWS_PER_BLOCK = 50_000
 
 
 def read_workbook(path: Path, hints: Hints, cleanup: ExitStack) -> Reading:
-    book = Book(path, cleanup)
+    book = open_book(path, cleanup)
     title, header = _chosen_sheet(book, hints)
     header.check()
     width = len(header.layout.columns or ())
@@ -48,17 +50,22 @@ def _chosen_sheet(book: Book, hints: Hints) -> tuple[str, Header]:
 
 
 def _titles(book: Book, wanted: str | None) -> list[str]:
-    sheets = book.formulas.worksheets
+    sheets = book.sheets
     if wanted is None:
-        return [sheet.title for sheet in sheets if sheet.sheet_state == "visible"] or [sheets[0].title]
-    if titles := [sheet.title for sheet in sheets if folded(sheet.title) == folded(wanted)]:
+        return [title for title, is_visible in sheets.items() if is_visible] or list(sheets)[:1]
+    if titles := [title for title in sheets if folded(title) == folded(wanted)]:
         return titles
-    advice = suggestion(wanted, book.formulas.sheetnames)
+    advice = suggestion(wanted, list(sheets))
     raise refusal("sheet_not_found", f"`sheet` is {wanted}, but the workbook has none of that name. {advice}")
 
 
 def _rows(book: Book, title: str, has_decimal_comma: bool = False) -> Iterator[SampleRow]:
-    return (SampleRow(number, number, cells) for number, cells in book.rows(title, has_decimal_comma))
+    for number, cells in book.rows(title):
+        yield SampleRow(number, number, list(map(_unmistakable, cells)) if has_decimal_comma else cells)
+
+
+def _unmistakable(cell: str) -> str:
+    return cell + "0" if isinstance(cell, Number) and re.fullmatch(DOT_OR_THOUSAND, cell) else cell
 
 
 def _blocks(rows: Iterator[SampleRow], width: int) -> Iterator[pl.DataFrame]:

@@ -11,8 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rowcall.contracts.spelling.numbers import DOT_OR_THOUSAND
-
 UNCALCULATED = "#UNCALCULATED!"
 """Stands in a row's text for a formula with no saved result."""
 ERRORS = (
@@ -23,12 +21,25 @@ _MERGED = re.compile(rb'mergeCell ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"')
 _is_zero_padded = re.compile("00+").fullmatch
 
 
+class Number(str):
+    """The text of a cell that the sheet holds as a number, so its dot is a decimal mark in any locale."""
+
+
+def open_book(path: Path, cleanup: ExitStack) -> "Book":
+    return Book(path, cleanup)
+
+
 class Book:
     """openpyxl gives either formulas or their results, and shows a missing result as an empty cell."""
 
     def __init__(self, path: Path, cleanup: ExitStack) -> None:
         self.path, self.cleanup = path, cleanup
         self.formulas = self._opened(data_only=False)
+
+    @property
+    def sheets(self) -> dict[str, bool]:
+        """Each sheet's name, and whether it is visible."""
+        return {sheet.title: sheet.sheet_state == "visible" for sheet in self.formulas.worksheets}
 
     def _opened(self, data_only: bool) -> Any:
         import openpyxl
@@ -49,11 +60,11 @@ class Book:
             parts = (archive.read(name) for name in archive.namelist() if name.endswith("/workbook.xml"))
             return any(re.search(rb'fullCalcOnLoad="(1|true)"', part) for part in parts)
 
-    def rows(self, title: str, has_decimal_comma: bool) -> Iterator[tuple[int, list[str]]]:
+    def rows(self, title: str) -> Iterator[tuple[int, list[str]]]:
         """The rows that hold something. A cell that is merged down a column is in each of its rows."""
         merged = _merged_down(self.formulas[title])
         held: dict[int, tuple[int, str]] = {}
-        for number, cells in self._own_rows(title, has_decimal_comma):
+        for number, cells in self._own_rows(title):
             if not any(map(str.strip, cells)):
                 continue
             for column, (last, text) in held.items():
@@ -65,21 +76,19 @@ class Book:
             }
             yield number, cells
 
-    def _own_rows(self, title: str, has_decimal_comma: bool) -> Iterator[tuple[int, list[str]]]:
+    def _own_rows(self, title: str) -> Iterator[tuple[int, list[str]]]:
         """Only a sheet with formulas is read twice."""
         results = None
         for number, row in _numbered(self.formulas[title]):
             if not any(cell.data_type == "f" for cell in row):
-                yield number, [_text(cell, has_decimal_comma) for cell in row]
+                yield number, [_text(cell) for cell in row]
                 continue
             results = results or _numbered(self._results[title])
             saved = next(cells for at, cells in results if at == number)
             yield (
                 number,
                 [
-                    UNCALCULATED
-                    if cell.data_type == "f" and self._is_missing(result)
-                    else _text(result, has_decimal_comma)
+                    UNCALCULATED if cell.data_type == "f" and self._is_missing(result) else _text(result)
                     for cell, result in zip(row, saved, strict=True)
                 ],
             )
@@ -111,7 +120,7 @@ def _numbered(sheet: Any) -> Iterator[tuple[int, Any]]:
     return enumerate(sheet.iter_rows(), 1)
 
 
-def _text(cell: Any, has_decimal_comma: bool) -> str:
+def _text(cell: Any) -> str:
     match value := cell.value:
         case None:
             return ""
@@ -120,9 +129,7 @@ def _text(cell: Any, has_decimal_comma: bool) -> str:
         case int() | float():
             # Excel keeps fifteen digits; more are the noise of binary fractions.
             digits = str(value) if isinstance(value, int) else f"{Decimal(f'{value:.15g}'):f}"
-            if has_decimal_comma and re.fullmatch(DOT_OR_THOUSAND, digits):
-                return digits + "0"
-            return (
+            return Number(
                 digits.zfill(len(cell.number_format))
                 if digits.isdigit() and _is_zero_padded(cell.number_format)
                 else digits
