@@ -38,6 +38,8 @@ class Field(Model):
     """For a decimal: digits after the point; by default 9, or 0 if `precision` is given."""
     currency: OneOrMore[Text] | None = None
     """For a number: the sign, code or word that amounts may carry, such as £ or EUR, or a list. Others are rejected."""
+    leading_zeros: Literal["drop", "reject"] = "drop"
+    """For an int, long or decimal: `drop` reads 007 as 7; `reject` takes it for a code, and rejects its row."""
     format: Text | None = None
     """For a date, time or timestamp: how it is spelled, such as `{M}/{D}/{YYYY}`."""
     pattern: Text | None = None

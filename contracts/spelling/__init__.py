@@ -15,6 +15,8 @@ class Spelling:
     """The file looks continental, so `1.234` may be a thousand and more."""
     first_year: int = 1940
     """A year of two digits is one of the hundred that start here."""
+    cuts_fine_seconds: bool = False
+    """Digits of a second past the sixth are dropped, rather than rejected."""
 
     @property
     def trusts_dot(self) -> bool:

@@ -10,10 +10,12 @@ from rowcall.contracts import limits
 from rowcall.contracts.data.jsontext import STRING
 from rowcall.contracts.data.series import compute, in_python, patched, where
 from rowcall.contracts.data.values import Kind
+from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.spelling import currencies, numbers
 from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, Given, Misfit
 
 _OPTIONS = BOUNDS | {"currency"}
+_EXACT_OPTIONS = _OPTIONS | {"leading_zeros"}
 
 
 def _digits(given: Given) -> tuple[pl.Series, list[Misfit]]:
@@ -75,6 +77,8 @@ def _exact(
 ) -> tuple[pl.Series, list[Misfit]]:
     """The digits, cut to `scale` places, of the numbers that lose nothing by it."""
     digits, misfits = _digits(given)
+    if given.field.leading_zeros == "reject":
+        misfits.append(Misfit(digits.str.contains("^-?0[0-9]"), "leading_zeros", _leading_zeros_advice(given.field)))
     fraction = rf"(?:\.[0-9]{{1,{scale}}})?" if scale else ""
     if digits.str.contains(f"^-?[0-9]{{1,{max(whole_digits, 1)}}}{fraction}$").all() and whole_digits:
         return digits, misfits
@@ -96,6 +100,12 @@ def _exact(
     return where(~(is_mangled | is_too_fine | is_too_large), digits), misfits
 
 
+def _leading_zeros_advice(field: Field) -> str:
+    # A whole number may widen to a string, but a decimal that is stored may not.
+    as_code = "give it a new `string` field" if field.type == "decimal" else "make the field a `string`"
+    return f"has leading zeros that a number would lose; if it is a code, {as_code}, or else set `leading_zeros: drop`"
+
+
 def _integer(dtype: type[pl.DataType], too_large: str) -> FieldType:
     def convert(given: Given) -> Converted:
         too_fine = "must be a whole number; use `round` in the template, or make the field a decimal"
@@ -103,7 +113,7 @@ def _integer(dtype: type[pl.DataType], too_large: str) -> FieldType:
         values = digits.cast(dtype, strict=False)
         return Converted(values, [*misfits, Misfit(values.is_null() & digits.is_not_null(), "out_of_range", too_large)])
 
-    return FieldType(convert, "a whole number, such as 42", _OPTIONS)
+    return FieldType(convert, "a whole number, such as 42", _EXACT_OPTIONS)
 
 
 def _decimal(given: Given) -> Converted:
@@ -124,5 +134,5 @@ def _double(given: Given) -> Converted:
 
 INT = _integer(pl.Int32, "does not fit in 32 bits; make the field a long")
 LONG = _integer(pl.Int64, "does not fit in 64 bits; make the field a decimal, or a string if it is a code")
-DECIMAL = FieldType(_decimal, "a number, such as 12.50", _OPTIONS | {"precision", "scale"})
+DECIMAL = FieldType(_decimal, "a number, such as 12.50", _EXACT_OPTIONS | {"precision", "scale"})
 DOUBLE = FieldType(_double, "a finite number, such as 12.5", _OPTIONS)
