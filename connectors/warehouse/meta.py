@@ -9,6 +9,7 @@ from rowcall.connectors.warehouse.tables import META
 
 FORMAT_VERSION, WAREHOUSE_ID, SALT = "format_version", "warehouse_id", "salt"
 CLOCK, ERA, SCRUB = "clock", "era", "scrub"
+APPLIED = "applied definitions"
 LAST_NUMBER, LAST_LEAD = "last identifier", "last lead"
 
 

@@ -23,7 +23,7 @@ from rowcall.contracts.read_contracts import ReadContract
 from rowcall.contracts.spelling import Spelling
 from rowcall.contracts.types import conversion
 
-_APPLIED, _FORMER_NAMES = "applied definitions", "former names"
+_FORMER_NAMES = "former names"
 
 
 @dataclass
@@ -170,7 +170,7 @@ def apply(warehouse: Warehouse, definitions: Definitions, anew: bool = False) ->
     feeds = {source.id: source.mappings for source in definitions.sources.values()}
     entries = [each[:4] for each in registry.declared(definitions)]
     wanted = digest([list(map(list, entries)), definitions.settings.identity.restricted, feeds])
-    if not anew and meta.read_all(warehouse).get(_APPLIED) == wanted:
+    if not anew and meta.read_all(warehouse).get(meta.APPLIED) == wanted:
         return []
     planned = plan(warehouse, definitions)
     changes = [step.change for step in planned.steps if step.change]
@@ -186,7 +186,7 @@ def apply(warehouse: Warehouse, definitions: Definitions, anew: bool = False) ->
             for step in planned.steps:
                 _carry_out(warehouse, step)
         registry.add(warehouse, [step.entry for step in planned.steps])
-        meta.write(warehouse, {_APPLIED: wanted})
+        meta.write(warehouse, {meta.APPLIED: wanted})
         meta.mark_changed(
             warehouse, {step.entry.dataset for step in planned.steps if step.entry.kind in (DATASET, ADAPTER)}
         )

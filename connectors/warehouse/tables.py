@@ -78,6 +78,7 @@ BATCHES = _table(
     enrichment=JSON,
     **dict.fromkeys(ENTITY_COUNTS, BigInteger),
     layout=Text,
+    warnings=JSON,
 )
 OUTCOMES = _table(
     "outcomes",

@@ -6,12 +6,12 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse import meta, tables
+from rowcall.connectors.warehouse import format_2, meta, tables
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.contracts.errors import WarehouseError
 
 # Step n takes a warehouse from format n + 1 to format n + 2, in the transaction that records it.
-MIGRATIONS: list[Callable[[Warehouse], None]] = []
+MIGRATIONS: list[Callable[[Warehouse], None]] = [format_2.upgrade]
 
 
 def current_format() -> int:

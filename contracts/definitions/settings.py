@@ -40,8 +40,8 @@ class Settings(Model):
     """For schedules, dates in file names and timestamps with no offset, such as America/New_York."""
     notify: OneOrMore[Text] = pydantic.Field(default_factory=list)
     """Where alerts go: Apprise URLs, or slugs of Prefect notification blocks."""
-    notify_on: OneOrMore[Literal["completed", "completed_with_rejections", "failed"]] = pydantic.Field(
-        default=["completed_with_rejections", "failed"]
+    notify_on: OneOrMore[Literal["completed", "completed_with_warnings", "completed_with_rejections", "failed"]] = (
+        pydantic.Field(default=["completed_with_warnings", "completed_with_rejections", "failed"])
     )
     """The results of a run that send an alert."""
     dask: Text | None = None
