@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test bench support-table
+.PHONY: demo test test-slow bench support-table
 
 demo: $(VENV)/installed
 	rm -rf demo
@@ -16,7 +16,10 @@ test: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 3
+	$(BIN)/pytest --numprocesses 3 -m 'not slow'
+
+test-slow: $(VENV)/installed-dev
+	$(BIN)/pytest --numprocesses 3 -m slow
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -120,7 +120,14 @@ class Space(Workspace):
         return b"".join(path.read_bytes() for path in Path(self.path / "out").rglob("*") if path.is_file())
 
 
-# Each warehouse with one kind of storage, for tests in which the other two pairs add nothing.
-CROSSED = pytest.mark.parametrize(
-    ("new_space", "storage"), [("duckdb", "records"), ("postgres", "table")], indirect=["new_space"]
+def slow(*values):
+    """A case of a parametrized test that is left to `make test-slow`."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+# Each warehouse with each kind of storage.
+STORAGES = pytest.mark.parametrize(
+    ("new_space", "storage"),
+    [("duckdb", "records"), ("postgres", "table"), slow("duckdb", "table"), slow("postgres", "records")],
+    indirect=["new_space"],
 )

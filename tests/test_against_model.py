@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from tests.model import Model, Row
-from tests.space import nonzero
+from tests.space import nonzero, slow
 
 KEYS = "abcdef"
 STEPS = 30
@@ -45,7 +45,8 @@ def replay(space, model, _random):
 
 
 @pytest.mark.usefixtures("patched_outputs")
-@pytest.mark.parametrize(("storage", "seed"), [("table", 2), ("records", 3)])
+@pytest.mark.parametrize("new_space", ["duckdb", slow("postgres")], indirect=True)
+@pytest.mark.parametrize(("storage", "seed"), [slow("table", 1), ("table", 2), slow("records", 3)])
 def test_the_warehouse_follows_the_model(either, storage, seed):
     random, model, seen = Random(seed), Model(), set()
     for step in range(STEPS):

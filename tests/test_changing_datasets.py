@@ -8,7 +8,7 @@ import pytest
 
 from rowcall import DefinitionError
 from tests.postgres import query
-from tests.space import CROSSED
+from tests.space import STORAGES
 
 BEFORE = {"id": "string", "n": "int", "kind": {"type": "enum", "values": ["a", "b"]}, "old": "string"}
 
@@ -112,7 +112,7 @@ def test_the_registry_keeps_every_version_and_each_batch_names_its_own(either):
     assert either.column("select count(distinct digest) from rowcall.definitions") == [len(known)]
 
 
-@CROSSED
+@STORAGES
 def test_a_field_goes_by_being_deprecated_and_published_away(either, storage):
     def declare(version, **old):
         fields = {"id": "string", "n": "int"} | ({"old": {"type": "string", **old}} if old else {})
@@ -269,7 +269,7 @@ def test_an_old_file_still_feeds_a_field_that_was_renamed_twice(space):
         assert space.column(f"select {name} from t") == ["kept"]
 
 
-@CROSSED
+@STORAGES
 def test_a_new_fields_default_time_is_in_the_workspaces_zone(either, storage):
     either.settings(timezone="America/New_York")
     either.table({"id": "string"}, dataset={"storage": storage})

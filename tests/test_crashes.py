@@ -88,6 +88,7 @@ def undisturbed(space, tmp_path, cluster):
     return state(other)
 
 
+@pytest.mark.slow
 def test_a_kill_at_each_stage(either, tmp_path, request):
     cluster = either.warehouse and request.getfixturevalue("cluster")
     expected = undisturbed(prepare(either), tmp_path, cluster)
@@ -99,6 +100,7 @@ def test_a_kill_at_each_stage(either, tmp_path, request):
         assert state(victim) == expected, function
 
 
+@pytest.mark.slow
 def test_postgres_stops_mid_batch(has_postgres, tmp_path):
     with postgres.Cluster() as cluster:
         space = prepare(Space(tmp_path / "space", cluster.new_database()))

@@ -31,7 +31,7 @@ def encoded(row, is_json, separator):
 
 
 @settings(
-    max_examples=20,
+    max_examples=30,
     deadline=None,
     derandomize=True,
     database=None,

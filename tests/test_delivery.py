@@ -72,7 +72,7 @@ def test_a_load_goes_ahead_while_a_sender_waits_and_no_second_one_overtakes(eith
 
 
 def test_rejected_changes_are_listed_exported_and_replayed_without_overtaking(either, receiver):
-    hooked(either, receiver, backoff=0, max_attempts=2)
+    hooked(either, receiver, backoff=0, max_attempts=3)
     receiver.answer = lambda _: 500
     report = ingest(either, "a,1 b,1")
     assert (report["status"], tally(report), report["batches"][0]["mappings"]["t"]["rejected"]) == (
@@ -85,14 +85,14 @@ def test_rejected_changes_are_listed_exported_and_replayed_without_overtaking(ei
         "deliver",
         "RETRY_EXHAUSTED",
         "t/webhook",
-        2,
+        3,
         2,
     ]
     assert entry["original_payload"].encode() == receiver.requests[0].body
     assert either.column("select open_rejections from rowcall.freshness") == [2]
 
     receiver.answer = lambda _: 404
-    assert (either.replay("R1")["status"], either.rejection("R1")["attempt_count"]) == ("completed_with_rejections", 3)
+    assert (either.replay("R1")["status"], either.rejection("R1")["attempt_count"]) == ("completed_with_rejections", 4)
     ingest(either, "a,1 b,2 c,x")
     assert either.rejected("id", "code") == [
         ("R1", "endpoint_refused"),
@@ -114,14 +114,14 @@ def test_rejected_changes_are_listed_exported_and_replayed_without_overtaking(ei
     assert either.rejected("status", stage="deliver", status="all") == [("replayed",), ("superseded",), ("replayed",)]
 
 
-def test_one_bad_change_spares_its_batch_and_a_newer_one_supersedes_it(space, receiver):
-    hooked(space, receiver, batch_size=100)
+def test_one_bad_change_spares_its_batch_and_a_newer_one_supersedes_it(either, receiver):
+    hooked(either, receiver, batch_size=100)
     receiver.answer = lambda request: 422 if b'"v":13' in request.body else 200
-    assert tally(ingest(space, "a,1 b,13 c,1 d,13 e,1")) == (3, 2, 0)
-    assert (space.rejection("R1")["error_type"], len(receiver.taken())) == ("UNMAPPABLE_DATA", 3)
-    ingest(space, "b,2", "g.csv")
-    assert space.discard(stage="deliver") == {"discarded": 1}
-    assert space.rejected("status", status="all") == [("superseded",), ("discarded",)]
+    assert tally(ingest(either, "a,1 b,13 c,1 d,13 e,1")) == (3, 2, 0)
+    assert (either.rejection("R1")["error_type"], len(receiver.taken())) == ("UNMAPPABLE_DATA", 3)
+    ingest(either, "b,2", "g.csv")
+    assert (either.discard(stage="deliver"), "webhooks" in either.replay()) == ({"discarded": 1}, False)
+    assert either.rejected("status", status="all") == [("superseded",), ("discarded",)]
 
 
 def test_a_failing_change_holds_up_its_own_key_only(space, receiver):
@@ -143,12 +143,17 @@ def test_a_failing_change_holds_up_its_own_key_only(space, receiver):
     assert (0.9 < hours[0] <= 1.25, 2.9 < hours[1] <= 3.75) == (True, True)
 
 
-def test_retry_after_pauses_the_whole_webhook(space, receiver):
+@pytest.mark.parametrize(
+    "retry_after",
+    ["7200", "7200.5", format_datetime(datetime.now(UTC) + timedelta(hours=2), usegmt=True)],
+    ids=["seconds", "fraction", "date"],
+)
+def test_retry_after_pauses_the_whole_webhook(space, receiver, retry_after):
     hooked(space, receiver, backoff=0)
-    answers = ["7200.5", format_datetime(datetime.now(UTC) + timedelta(hours=2), usegmt=True)]
-    receiver.answer = lambda _: (503, {"Retry-After": answers.pop()})
+    receiver.answer = lambda _: (503, {"Retry-After": retry_after})
     ingest(space, "a,1 b,1")
-    assert len(receiver.requests) == 1
+    code, out, _ = space.command("deliver", "--wait", "10m")
+    assert (code, len(receiver.requests), "2 waiting, since it answered HTTP 503" in out) == (0, 1, True)
     code, out, _ = space.command("deliver", "--now", "--wait", "10m")
     assert (code, len(receiver.requests), "2 waiting, since it answered HTTP 503" in out) == (0, 2, True)
 
@@ -200,8 +205,8 @@ def test_waiting_changes_outlast_disabling_removing_and_a_new_url(space, receive
 def test_a_purged_key_leaves_only_its_tombstone(either, receiver):
     hooked(either, receiver, backoff="1h")
     receiver.answer = lambda request: 400 if b'"v":1' in request.body else 500
-    either.write("inbox/e.csv", "id,v\na,1\nb,1\n")
-    assert tally(ingest(either, "a,2")) == (0, 2, 1)
+    ingest(either, "a,1 b,1")
+    assert tally(ingest(either, "a,2", "g.csv")) == (0, 0, 1)
     with writing(load_definitions(either.path)) as run, run.warehouse.transaction():
         purge_deliveries(run.warehouse, "t", pl.Series(["a"]))
         queue_tombstones(run.warehouse, run.definitions.datasets["t"], pl.Series(["a"]), run.salt, run.id)

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from tests.linking import link, stamps
+from tests.space import slow
 
 TYPES = ("patient", "crm", "member", "phone")
 
@@ -48,7 +49,7 @@ def partition(labels):
     return sorted(map(sorted, members.values()))
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, slow(1), slow(2)])
 def test_entities_are_the_connected_components(linked, seed):
     random = Random(seed)
     rows, issued = random_rows(random, 30), {}
@@ -62,7 +63,7 @@ def test_entities_are_the_connected_components(linked, seed):
     assert redirects
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, slow(1), slow(2)])
 def test_no_entity_passes_a_limit(linked, seed):
     random = Random(seed)
     rows, limits = random_rows(random, 14), {"crm": 2}

@@ -41,16 +41,16 @@ def test_a_merge_holds_when_an_entity_began_with_another_identifier(space):
 
 
 @pytest.mark.parametrize("newest", ["Wrong", "Right"])
-def test_one_backfill_brings_back_the_value_under_one_that_it_blanks(space, newest):
+def test_one_backfill_brings_back_the_value_under_one_that_it_blanks(either, newest):
     def declare(name):
         identifications = [{"uri": "u", "id_type": "p", "id_number": "{{ msg.id }}"}]
-        space.mapping("m", "legal_entity", {"last_name": name, "identifications": identifications})
-        space.source("m", path="inbox/{date}.csv")
+        either.mapping("m", "legal_entity", {"last_name": name, "identifications": identifications})
+        either.source("m", path="inbox/{date}.csv")
 
     declare("{{ msg.name }}{% if msg.ok == 'n' %}{% endif %}")
     for day, row in enumerate(["Old,y", "Right,y", f"{newest},n"], 1):
-        space.load(f"id,name,ok\n1,{row}\n", f"2026-03-0{day}.csv")
+        either.load(f"id,name,ok\n1,{row}\n", f"2026-03-0{day}.csv")
     declare("{% if msg.ok == 'y' %}{{ msg.name }}{% endif %}")
     for _ in range(2):
-        space.backfill("s", "2026-03-01", "2026-03-03")
-        assert space.column("select last_name from legal_entities") == ["Right"]
+        either.backfill("s", "2026-03-01", "2026-03-03")
+        assert either.column("select last_name from legal_entities") == ["Right"]

@@ -9,7 +9,7 @@ import pytest
 from tests.model_server import model_server
 from tests.postgres import query
 from tests.receiver import hooked, receiving
-from tests.space import CROSSED, nonzero, subject
+from tests.space import STORAGES, nonzero, subject
 from tests.test_enrichment import AGENTS, agent, use
 
 HEADER = "visit,patient,email,name,n\n"
@@ -43,7 +43,7 @@ def left_of(space, *traces):
     return [trace for trace in traces if any(trace in content.lower() for content in held)]
 
 
-@CROSSED
+@STORAGES
 def test_an_erased_entity_leaves_nothing_and_does_not_come_back(either, storage):
     clinic(either, storage=storage).load(HEADER + ZEBEDEE + OTHER + "VZ-103,PZ-777,,Zebedee,bad\n", "1.csv")
     either.load(HEADER + ZEBEDEE + OTHER, "2.csv")
@@ -122,26 +122,26 @@ def test_children_and_documents_go_with_their_record(either):
     )
 
 
-def test_what_else_a_rejected_line_made_goes_unless_others_have_it_too(space):
-    space.dataset("orders", {"id": "string", "n": "int"})
-    space.mapping("order", "orders", None, mdm_input_config=subject("who"))
-    space.dataset("lines", {"of": "string", "sku": "string"}, key=["of", "sku"], adapters=[{"type": "csv"}])
-    space.mapping("line", "lines", {"of": "{{ msg.id }}", "sku": "{{ item }}"}, for_each="/skus", parent_key=["of"])
-    space.dataset("shops", {"id": "string"})
-    space.mapping("shop", "shops", {"id": "{{ msg.shop }}"})
-    space.source("order", "line", "shop")
+def test_what_else_a_rejected_line_made_goes_unless_others_have_it_too(either):
+    either.dataset("orders", {"id": "string", "n": "int"})
+    either.mapping("order", "orders", None, mdm_input_config=subject("who"))
+    either.dataset("lines", {"of": "string", "sku": "string"}, key=["of", "sku"], adapters=[{"type": "csv"}])
+    either.mapping("line", "lines", {"of": "{{ msg.id }}", "sku": "{{ item }}"}, for_each="/skus", parent_key=["of"])
+    either.dataset("shops", {"id": "string"})
+    either.mapping("shop", "shops", {"id": "{{ msg.shop }}"})
+    either.source("order", "line", "shop")
 
     def order(key, who, shop, *skus):
         return json.dumps({"id": key, "who": who, "shop": shop, "skus": skus, "n": "bad"}) + "\n"
 
     own = order("OZ-2", "PZ-777", "zeb's", "zeb3")
-    space.load(order("OZ-1", "PZ-777", "mall", "zeb1", "zeb2") + own, "1.jsonl")
+    either.load(order("OZ-1", "PZ-777", "mall", "zeb1", "zeb2") + own, "1.jsonl")
     later = order("OZ-1", "PZ-777", "mall", "zeb1") + own + order("OA-3", "PZ-777 ltd", "mall", "a")
-    space.load(later, "2.jsonl")
-    assert space.erase(entity="u:who:PZ-777")["datasets"]["lines"] == {"records": 2, "past_versions": 2}
-    space.load(later, "3.jsonl")
-    assert left_of(space, b"zeb", b"oz-1", b"oz-2") == []
-    assert space.rows("select sku, id from lines, shops") == [("a", "mall")]
+    either.load(later, "2.jsonl")
+    assert either.erase(entity="u:who:PZ-777")["datasets"]["lines"] == {"records": 2, "past_versions": 2}
+    either.load(later, "3.jsonl")
+    assert left_of(either, b"zeb", b"oz-1", b"oz-2") == []
+    assert either.rows("select sku, id from lines, shops") == [("a", "mall")]
 
 
 def test_a_record_with_no_key_is_known_by_its_values(either):

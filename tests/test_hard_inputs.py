@@ -42,13 +42,13 @@ def test_json_numbers_keep_their_digits(either):
     ]
 
 
-def test_late_misfits_and_late_keys(either):
-    either.table({"id": "int", "n": "int", "late": "string"})
+def test_late_misfits_and_late_keys(space):
+    space.table({"id": "int", "n": "int", "late": "string"})
     good = [f'{{"id": {n}, "n": 1}}' for n in range(50_000)]
     tail = ['{"id": -1, "n": 2.6}', '{"id": -2, "n": true}', '{"id": -3, "late": "seen"}']
-    assert either.counts("\n".join(good + tail), "f.jsonl") == {"read": 50_003, "created": 50_001, "rejected": 2}
-    assert either.rejected() == [(50_001, "too_precise"), (50_002, "invalid_int")]
-    assert either.rows("select id, late from t where late is not null") == [(-3, "seen")]
+    assert space.counts("\n".join(good + tail), "f.jsonl") == {"read": 50_003, "created": 50_001, "rejected": 2}
+    assert space.rejected() == [(50_001, "too_precise"), (50_002, "invalid_int")]
+    assert space.rows("select id, late from t where late is not null") == [(-3, "seen")]
 
 
 def test_decimals_are_never_rounded(either):
@@ -58,48 +58,48 @@ def test_decimals_are_never_rounded(either):
     assert either.rows("select id, v from t") == [("b", Decimal("4.12"))]
 
 
-def test_a_stray_quote_is_text(either):
-    either.table({"sku": "string", "size": "string"}, key=["sku"])
-    either.load('sku,size\nA,5" bolt\nB,nut\n')
-    assert either.rows("select sku, size from t order by 1") == [("A", '5" bolt'), ("B", "nut")]
+def test_a_stray_quote_is_text(space):
+    space.table({"sku": "string", "size": "string"}, key=["sku"])
+    space.load('sku,size\nA,5" bolt\nB,nut\n')
+    assert space.rows("select sku, size from t order by 1") == [("A", '5" bolt'), ("B", "nut")]
 
 
-def test_each_bad_line_costs_only_itself(either):
-    either.table(TEXT)
-    counts = either.counts('id,v\n1,a\n2\n3,b,c\n4,"open\n5,e\n6,"two\nlines"\n7,"x"y\n8,h\n')
+def test_each_bad_line_costs_only_itself(space):
+    space.table(TEXT)
+    counts = space.counts('id,v\n1,a\n2\n3,b,c\n4,"open\n5,e\n6,"two\nlines"\n7,"x"y\n8,h\n')
     assert counts == {"read": 8, "rejected": 4, "created": 4}
-    assert either.rejected() == [
+    assert space.rejected() == [
         (3, "too_few_cells"),
         (4, "too_many_cells"),
         (5, "unclosed_quote"),
         (9, "misplaced_quote"),
     ]
-    assert either.rows("select id, v, _line from t_history order by 1") == [
+    assert space.rows("select id, v, _line from t_history order by 1") == [
         ("1", "a", 2),
         ("5", "e", 6),
         ("6", "two\nlines", 7),
         ("8", "h", 10),
     ]
-    assert either.rejection("R3")["original"] == '4,"open'
+    assert space.rejection("R3")["original"] == '4,"open'
 
 
-def test_one_broken_json_line(either):
-    either.table(TEXT)
-    either.load('{"id": "1"}\n{"id": "2", \n\n[3]\n{"id": "4"}\n', "f.jsonl")
-    assert either.rejected() == [(2, "invalid_json"), (4, "not_an_object")]
-    assert either.column("select id from t order by 1") == ["1", "4"]
+def test_one_broken_json_line(space):
+    space.table(TEXT)
+    space.load('{"id": "1"}\n{"id": "2", \n\n[3]\n{"id": "4"}\n', "f.jsonl")
+    assert space.rejected() == [(2, "invalid_json"), (4, "not_an_object")]
+    assert space.column("select id from t order by 1") == ["1", "4"]
 
 
-def test_columns_bind_by_name(either):
-    either.table({"id": "string", "country": "string"})
-    either.load("\ufeff COUNTRY ,Id\nNA,1\n")
-    assert either.rows("select id, country from t") == [("1", "NA")]
+def test_columns_bind_by_name(space):
+    space.table({"id": "string", "country": "string"})
+    space.load("\ufeff COUNTRY ,Id\nNA,1\n")
+    assert space.rows("select id, country from t") == [("1", "NA")]
 
 
-def test_twin_columns_refuse_the_file_only_if_read(either):
-    either.table({"id": "string", "zone": "string"})
-    assert either.counts("id,zone,Other,OTHER\n1,a,b,c\n", "a.csv") == {"read": 1, "created": 1}
-    assert "`Zone` and `ZONE`" in either.refusal("id,Zone,ZONE\n1,a,b\n")
+def test_twin_columns_refuse_the_file_only_if_read(space):
+    space.table({"id": "string", "zone": "string"})
+    assert space.counts("id,zone,Other,OTHER\n1,a,b,c\n", "a.csv") == {"read": 1, "created": 1}
+    assert "`Zone` and `ZONE`" in space.refusal("id,Zone,ZONE\n1,a,b\n")
 
 
 def test_nul_is_rejected_and_kept(either):
@@ -117,35 +117,35 @@ def test_an_offset_is_kept_whatever_the_host_zone(either):
     assert either.column('select "at" from t') == [datetime(2031, 5, 4, 4, 30, tzinfo=UTC)]
 
 
-def test_an_ambiguous_date_names_the_option(either):
-    either.table({"id": "string", "day": "date"})
-    either.load("id,day\n1,03/02/2026\n")
-    ((message,),) = either.rejected("message")
+def test_an_ambiguous_date_names_the_option(space):
+    space.table({"id": "string", "day": "date"})
+    space.load("id,day\n1,03/02/2026\n")
+    ((message,),) = space.rejected("message")
     assert "`dates`" in message
     assert "`format`" in message
 
 
 @pytest.mark.parametrize("separator", [";", "\t"])
-def test_decimal_commas(either, separator):
-    either.table({"id": "string", "v": {"type": "decimal", "precision": 9, "scale": 3}})
-    either.load("id;v\n1;12,50\n2;1.234\n".replace(";", separator))
-    assert either.rows("select id, v from t") == [("1", Decimal("12.5"))]
-    assert "`decimal_mark`" in either.rejections()[0]["message"]
-    assert either.replay()["batches"][0]["mappings"]["t"]["rejected"] == 1
-    either.source("t", decimal_mark=",")
-    either.replay()
-    assert either.column("select v from t order by id") == [Decimal("12.5"), Decimal(1234)]
+def test_decimal_commas(space, separator):
+    space.table({"id": "string", "v": {"type": "decimal", "precision": 9, "scale": 3}})
+    space.load("id;v\n1;12,50\n2;1.234\n".replace(";", separator))
+    assert space.rows("select id, v from t") == [("1", Decimal("12.5"))]
+    assert "`decimal_mark`" in space.rejections()[0]["message"]
+    assert space.replay()["batches"][0]["mappings"]["t"]["rejected"] == 1
+    space.source("t", decimal_mark=",")
+    space.replay()
+    assert space.column("select v from t order by id") == [Decimal("12.5"), Decimal(1234)]
 
 
-def test_no_cell_can_add_a_key(either):
-    either.dataset("t", TEXT | {"admin": "string", "n": "int", "fee": "int"})
-    either.mapping("m", "t", '{"id": "{{ msg.id }}", "v": "{{ msg.x }}", "n": {{ msg.n }}}')
-    either.source("m")
-    either.load('id,x,n\n1,"6"" pipe",\n2,C:\\new,\n3,""", ""admin"": ""yes",\n4,a,"1, ""fee"": 0"\n')
-    assert either.rows("select v, admin, fee from t order by id") == [
+def test_no_cell_can_add_a_key(space):
+    space.dataset("t", TEXT | {"admin": "string", "n": "int", "fee": "int"})
+    space.mapping("m", "t", '{"id": "{{ msg.id }}", "v": "{{ msg.x }}", "n": {{ msg.n }}}')
+    space.source("m")
+    space.load('id,x,n\n1,"6"" pipe",\n2,C:\\new,\n3,""", ""admin"": ""yes",\n4,a,"1, ""fee"": 0"\n')
+    assert space.rows("select v, admin, fee from t order by id") == [
         (text, None, None) for text in ('6" pipe', "C:\\new", '", "admin": "yes')
     ]
-    assert either.rejected() == [(5, "invalid_int")]
+    assert space.rejected() == [(5, "invalid_int")]
 
 
 def test_ids_that_postgres_would_cut_alike(either):
@@ -225,14 +225,14 @@ def test_an_unchanged_row_still_outranks_a_late_file(either):
     assert either.rows("select v, occurred_at::date::text from t") == [("A", "2026-03-01")]
 
 
-def test_an_old_modification_time_hides_nothing(either, monkeypatch):
+def test_an_old_modification_time_hides_nothing(space, monkeypatch):
     monkeypatch.setattr("rowcall.connectors.files.CLOCK_GRAIN_SECONDS", 0)
-    either.table(TEXT)
+    space.table(TEXT)
     for value in "ab":
-        os.utime(either.write("inbox/f.csv", f"id,v\n1,{value}\n"), (10**9, 10**9))
-        either.ingest()
-        assert either.column("select v from t") == [value]
-    assert either.ingest() == {"status": "completed", "batches": []}
+        os.utime(space.write("inbox/f.csv", f"id,v\n1,{value}\n"), (10**9, 10**9))
+        space.ingest()
+        assert space.column("select v from t") == [value]
+    assert space.ingest() == {"status": "completed", "batches": []}
 
 
 def test_null_in_an_optional_enum(either):

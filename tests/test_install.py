@@ -27,7 +27,7 @@ def test_every_package_is_listed():
     assert {name if name.startswith("rowcall") else f"rowcall.{name}" for name in found} == set(listed)
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_init_then_ingest(tmp_path, way):
     source, site, home = (tmp_path / name for name in ("source", "site", "home"))
     for folder in FOLDERS:

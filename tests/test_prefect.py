@@ -113,6 +113,7 @@ def deploy(server, workspace, *options):
     return {each["name"]: each["id"] for each in server.post("deployments/filter")}
 
 
+@pytest.mark.slow
 def test_the_repositorys_prefect_yaml_deploys_to_a_process_worker(loaded, server):
     deployments = deploy(server, loaded, "--prefect-file", Path(__file__).parents[1] / "prefect.yaml")
     assert deployments.keys() >= {"backfill", "ingest", "rebuild", "replay"}
@@ -123,6 +124,7 @@ def test_the_repositorys_prefect_yaml_deploys_to_a_process_worker(loaded, server
     assert (run["name"], run["state_name"]) == ("backfill s 2026-03-01 2026-03-02", "CompletedWithRejections")
 
 
+@pytest.mark.slow
 def test_a_run_deployed_from_inits_prefect_yaml_outlasts_a_locked_warehouse(tmp_path, server):
     workspace = Workspace.init(tmp_path)
     workspace.rebuild()

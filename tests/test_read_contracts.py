@@ -10,7 +10,7 @@ import pytest
 
 from rowcall import RowcallError
 from tests.postgres import query
-from tests.space import CROSSED
+from tests.space import STORAGES, slow
 
 FIELDS = {"id": "string", "code": "string", "n": "int", "ssn": {"type": "string", "sensitivity": "restricted"}}
 ROWS = "id,code,n,ssn\nb,x,2,hush2\na,y,2,hush1\n"
@@ -116,7 +116,7 @@ def test_a_key_that_later_rows_repeat_stops_the_read(either):
     assert refusal(either, "read", "t") == (1, "source_record_key_not_unique")
 
 
-@CROSSED
+@STORAGES
 def test_a_version_keeps_its_shape_and_goes_stale_only_when_published_over(either, storage):
     first = loaded(either, storage=storage).publish("t")
     frame = either.read("t")
@@ -151,36 +151,30 @@ def decimal(precision, scale):
     return {"type": "decimal", "precision": precision, "scale": scale}
 
 
-# For each field: its narrow and wide type, a value that fits both, and one that fits only the wide.
-WIDENINGS = {
-    "a": ("int", "long", "-2147483648", "2147483648"),
-    "b": ("int", "double", "7", "7.5"),
-    "c": ("long", decimal(30, 2), "9223372036854775807", "0.01"),
-    "d": (decimal(4, 2), decimal(9, 3), "99.99", "1.005"),
-    "e": (decimal(2, 2), decimal(9, 2), "-0.99", "1"),
-    "f": ("uuid", "string", "6ecb46fa-24ba-4b5d-93ee-b8b6c6b97655", "n/a"),
-}
-
-
-def test_a_value_that_the_frozen_type_cannot_hold_is_never_rounded(either):
-    narrow, wide, fitting, outgrown = (
-        {"id": "string"} | dict(zip(WIDENINGS, each, strict=True)) for each in zip(*WIDENINGS.values(), strict=True)
-    )
-    either.table(narrow)
-    either.load(json.dumps(fitting | {"id": "1"}) + '\n{"id": "2"}', "1.jsonl")
-    either.publish("t")
+@pytest.mark.parametrize(
+    ("narrow", "wide", "fitting", "outgrown"),
+    [
+        ("int", "long", "-2147483648", "2147483648"),
+        slow("int", "double", "7", "7.5"),
+        slow("long", decimal(30, 2), "9223372036854775807", "0.01"),
+        (decimal(4, 2), decimal(9, 3), "99.99", "1.005"),
+        slow(decimal(2, 2), decimal(9, 2), "-0.99", "1"),
+        slow("uuid", "string", "6ecb46fa-24ba-4b5d-93ee-b8b6c6b97655", "n/a"),
+    ],
+)
+def test_a_value_that_the_frozen_type_cannot_hold_is_never_rounded(either, narrow, wide, fitting, outgrown):
+    loaded(either, {"id": "string", "v": narrow}, f"id,v\na,{fitting}\nb,\n").publish("t")
     frame = either.read("t")
-    either.dataset("t", wide, schema_version=2)
+    either.dataset("t", {"id": "string", "v": wide}, schema_version=2)
     either.apply()
     assert either.read("t").rows() == either.rows("from t_v1 order by id") == frame.rows()
-    assert either.counts(json.dumps(outgrown | {"id": "3"}), "2.jsonl")["created"] == 1
+    assert either.counts(f"id,v\nc,{outgrown}\n", "2.csv")["created"] == 1
     assert refusal(either, "read", "t") == (1, "read_contract_outgrown")
-    for name in WIDENINGS:
-        with pytest.raises(RowcallError, match="cannot hold a newer value"):
-            either.sql(f"select {name} from t_v1")
-        if either.warehouse:
-            with pytest.raises(Exception, match="cannot hold a newer value"):
-                query(either, f"select {name} from analytics.t_v1")
+    with pytest.raises(RowcallError, match="cannot hold a newer value"):
+        either.sql("from t_v1")
+    if either.warehouse:
+        with pytest.raises(Exception, match="cannot hold a newer value"):
+            query(either, "select * from analytics.t_v1")
 
 
 def test_a_null_in_a_field_that_was_frozen_as_required_stops_the_read(space):
@@ -199,7 +193,7 @@ def test_a_field_that_becomes_restricted_is_served_by_no_version(either):
     assert b"hush" not in either.output_bytes()
 
 
-@CROSSED
+@STORAGES
 def test_as_of_reads_from_history(either, storage):
     either.dataset("t", {"id": "string", "n": "int"}, storage=storage)
     either.source("t", path="inbox/{date}.csv", mode="snapshot")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.space import CROSSED
+from tests.space import STORAGES
 
 PARENT = {"id": "int", "region": "string", "code": "string"}
 
@@ -24,7 +24,7 @@ def published(space, key=("id",), storage="table", **terms):
     return space
 
 
-@CROSSED
+@STORAGES
 def test_an_orphan_is_rejected_and_lands_once_its_parent_exists(either, storage):
     declare_child(published(either, storage=storage))
     assert either.counts("id,parent,text\na,01,\nb,2,\nc,,\n", "child1.csv") == {"read": 3, "created": 2, "rejected": 1}

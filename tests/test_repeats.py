@@ -7,11 +7,11 @@ from random import Random
 
 import pytest
 
-from tests.space import custom, nonzero, subject
+from tests.space import custom, nonzero, slow, subject
 
 pytestmark = pytest.mark.usefixtures("noted_lines", "patched_outputs")
 
-NIGHTS = 5
+NIGHTS = 6
 HEADER = "id,v,op,person,member,name,city,at"
 PERSON = """{"legal_entity_type": "individual", "first_name": "{{ msg.name }}", "last_name": "{{ msg.city }}",
     "identifications": [{"uri": "u", "id_type": "person", "id_number": "{{ msg.person }}"}]}"""
@@ -74,7 +74,7 @@ def passed_over(caplog):
 
 @pytest.mark.parametrize(
     ("new_space", "seed", "options"),
-    [("duckdb", 1, {}), ("postgres", 2, {"mode": "snapshot"}), ("duckdb", 3, {"occurred_at": "at"})],
+    [("duckdb", 1, {}), slow("postgres", 2, {"mode": "snapshot"}), slow("duckdb", 3, {"occurred_at": "at"})],
     indirect=["new_space"],
 )
 def test_a_workspace_with_notes_agrees_with_one_without(new_space, seed, options, caplog):
@@ -109,7 +109,7 @@ def test_a_workspace_with_notes_agrees_with_one_without(new_space, seed, options
             for space in spaces:
                 declare(space, shift, **options)
             on_both(lambda space, first=earlier: space.backfill("full", "2026-02-01", first))
-    assert sum(passed_over(caplog)) > 30
+    assert sum(passed_over(caplog)) > 40
 
 
 def export(count, **changed):

@@ -1,6 +1,6 @@
 """`prune` deletes what is old, unless a hold, a read contract or a later load needs it."""
 
-from tests.space import CROSSED
+from tests.space import STORAGES
 
 
 def aged(space, storage="table"):
@@ -18,7 +18,7 @@ def sizes(space):
     )[0]
 
 
-@CROSSED
+@STORAGES
 def test_prune_keeps_what_is_live_open_or_young(either, storage):
     batches = aged(either, storage)
     either.publish("t")

@@ -15,6 +15,8 @@ from tests.prefect_server import Api, eventually
 from tests.receiver import Receiver, receiving
 from tests.space import Space, subject
 
+pytestmark = pytest.mark.slow
+
 ON_ONE_WORKER = pytest.mark.xdist_group("up")
 CHROMIUM = shutil.which("chromium")
 OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"]

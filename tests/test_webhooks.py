@@ -74,6 +74,7 @@ def test_only_changes_are_sent_as_signed_envelopes(either, receiver):
     assert {each["recordId"] for each in first} == set(either.column("select record_id::text from t"))
 
     either.write("inbox/2026-03-03.csv", head + kept + "b,2,,,,\n")
+    either.ingest()
     either.load(head + "stale,1,,,,\n", "2026-03-01.csv")
     later = receiver.taken()
     assert [(each["recordType"], each["payload"].get("unitPrice")) for each in later] == [

@@ -64,10 +64,13 @@ class Runner:
         if "record" not in self.given:
             return {"valid": "view" in self.space.try_interface(contract, name, {})}
         row = yaml.safe_load((self.mdbase / self.given["record"]).read_text())
+        self.space.approve_interface(contract, name)
         trial = self.space.try_interface(contract, name, row)
         (batch,) = load(self.space, name, [row])["batches"]
         assert batch["mappings"].get(name, {}).get("created", 0) == (not trial["errors"])
-        return {"valid": not trial["errors"], "message": " ".join(each["message"] for each in trial["errors"])}
+        views = self.space.read_interface(contract).views()
+        assert views == ([] if trial["errors"] else [trial["view"]])
+        return {"valid": bool(views), "message": " ".join(each["message"] for each in trial["errors"])}
 
     def get_data_contracts(self):
         found = self.space.interface(f"{self.given['contract']}@{self.given['version']}")

@@ -30,6 +30,7 @@ def upgrade(space, tmp_path):
     return ["pack", "apply", str(newer), "--setup", "setup.yaml", "--assessment", assessment]
 
 
+@pytest.mark.slow
 def test_a_kill_before_each_write(space, upgrade):
     script = Path(__file__).with_name("killing.py")
     done = subprocess.run([sys.executable, script, space.path, *upgrade], capture_output=True, text=True, timeout=300)

@@ -16,7 +16,7 @@ from rowcall.contracts.schemas import single
 from rowcall.contracts.schemas.validator import Validator
 from rowcall.contracts.schemas.values import Found, Record, Typed
 
-ROUNDS = int(os.environ.get("ROWCALL_SCHEMA_ROUNDS", 100))
+ROUNDS = int(os.environ.get("ROWCALL_SCHEMA_ROUNDS", 150))
 KEYS = ["a", "b", "c", "x-1"]
 # Each is exact as a float, so that jsonschema needs no help to be right about it.
 NUMBERS = [0, 1, 2, 3, -1, 10, 1.0, 0.5, 2.5, -0.25, 100.0, 2**53, 2**53 + 1]

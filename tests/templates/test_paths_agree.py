@@ -11,6 +11,7 @@ from rowcall.contracts.liquid.message import Message, Naming
 from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
 from rowcall.contracts.liquid.template import Mode, Template
 from rowcall.contracts.spelling import Spelling
+from tests.space import slow
 from tests.templates.random_templates import TEXT_FILTERS, Generator
 
 ROWS = 24
@@ -42,7 +43,7 @@ def compare(seed):
     return max(compiled.failures.null_count() - compiled.row_by_row, 0)
 
 
-@pytest.mark.parametrize("batch", range(3))
+@pytest.mark.parametrize("batch", [0, 1, slow(2), slow(3)])
 def test_random_templates_agree(batch, request):
     if batch:
         request.getfixturevalue("coded_columns")
