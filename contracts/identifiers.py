@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import polars as pl
+import polars_hash
 
 from rowcall.contracts.data.series import patched
 from rowcall.contracts.definitions.builtin import IDENTIFICATIONS, IDENTIFIERS
@@ -28,3 +29,17 @@ def is_usable(value: pl.Expr, blocked: Sequence[str]) -> pl.Expr:
     if blocked:
         usable &= ~value.str.to_lowercase().is_in([each.strip().lower() for each in blocked])
     return usable.fill_null(False)
+
+
+def hash_seed(salt: str) -> int:
+    return int(salt[:15], 16)
+
+
+def identifier_hash(seed: int) -> pl.Expr:
+    """Stands for an identifier while a batch is in memory. Only digests made from it are stored."""
+    return polars_hash.concat_str(*PARTS, separator="\0").nchash.xxh3_128(seed=seed)
+
+
+def identifier_digest(hashes: pl.Expr) -> pl.Expr:
+    """Short enough that those of a row's identifiers can be added up."""
+    return (hashes % 2**40).cast(pl.Int64)

@@ -9,11 +9,13 @@ import polars as pl
 from rowcall.connectors.readers.block import LINE, PLACE
 from rowcall.connectors.warehouse.tables import ENTITY_FIELDS
 from rowcall.contracts.data.series import placement
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
+from rowcall.contracts.identifiers import identifier_digest
+from rowcall.contracts.row_digests import comparable, record_digests, values_digest
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.entities.claims import claims_of
 from rowcall.tasks.evaluate import Evaluation
 from rowcall.tasks.mdm import Subjects
-from rowcall.tasks.upsert import record_digest, values_digest
 
 
 @dataclass
@@ -42,7 +44,7 @@ def accept(batch: Batch, done: Evaluation, is_accepted: pl.Series) -> Accepted:
     if not mapping.writes_entities:
         given.records = done.values.hstack(envelope).with_columns(
             done.keys,
-            record_digest(mapping.dataset),
+            record_digests(done.values, mapping.dataset),
             _item=rows.origin["item"],
             _record_type=done.transformed.record_types,
             _lifecycle=done.transformed.lifecycles,
@@ -87,7 +89,7 @@ def _kept(frame: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
 
 def _identifiers_digest(subjects: Subjects, height: int) -> pl.Series:
     """So that a changed identifier counts as an update."""
-    each = subjects.identifiers.select("row", digest=(pl.col("hash") % 2**40).cast(pl.Int64))
+    each = subjects.identifiers.select("row", digest=identifier_digest(pl.col("hash")))
     sums = each if subjects.identifiers["is_first"].all() else each.group_by("row").agg(pl.col("digest").sum())
     return sums["digest"].gather(placement(height, sums["row"]))
 
@@ -95,6 +97,8 @@ def _identifiers_digest(subjects: Subjects, height: int) -> pl.Series:
 def _entity_records(values: pl.DataFrame, envelope: pl.DataFrame, identifiers: pl.Series | None) -> pl.DataFrame:
     """Without `identifiers`, these are fields from MDM input, which only fill blanks."""
     marks = [pl.lit(" ".join(values.columns))] if identifiers is None else [pl.lit(identifiers)]
-    return values.hstack(envelope).with_columns(
-        values_digest([*values.columns, "_subject", *marks]), _is_record=identifiers is not None
+    rows = values.hstack(envelope)
+    digests = comparable(rows, built_in(LEGAL_ENTITY).fields).select(
+        values_digest([*values.columns, "_subject", *marks])
     )
+    return rows.with_columns(digests, _is_record=identifiers is not None)

@@ -6,7 +6,6 @@ from operator import or_
 from typing import NamedTuple
 
 import polars as pl
-import polars_hash
 
 from rowcall.contracts import identifiers, limits
 from rowcall.contracts.data.coding import combinations
@@ -15,7 +14,7 @@ from rowcall.contracts.data.series import has_nul, placement, where
 from rowcall.contracts.data.structures import parsed
 from rowcall.contracts.data.values import CONTAINERS, Kind
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFICATIONS, IDENTIFIERS, LEGAL_ENTITY, built_in
-from rowcall.contracts.identifiers import PARTS, SPELLINGS
+from rowcall.contracts.identifiers import PARTS, SPELLINGS, identifier_hash
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.rows import Problems, Rows
@@ -67,11 +66,6 @@ def usable(found: pl.DataFrame, batch: Batch) -> pl.DataFrame:
     tidy = found.with_columns(id_number=identifiers.tidied(found["id_type"], found["id_number"]))
     tidy = tidy.filter(identifiers.is_usable(pl.col("id_number"), batch.settings.identity.blocked))
     return tidy.with_columns(hash=identifier_hash(batch.hash_seed))
-
-
-def identifier_hash(seed: int) -> pl.Expr:
-    """Stands for an identifier while a batch is in memory. Nothing stores it."""
-    return polars_hash.concat_str(*PARTS, separator="\0").nchash.xxh3_128(seed=seed)
 
 
 def _listed(holder: Column, key: str, applies: pl.Series, problems: Problems) -> pl.DataFrame:

@@ -1,7 +1,5 @@
 """Upsert: each key's winning row against what is stored."""
 
-from collections.abc import Sequence
-
 import polars as pl
 import polars_hash
 
@@ -9,6 +7,7 @@ from rowcall.connectors.warehouse.positions import Positions
 from rowcall.connectors.warehouse.records import KEY, Store
 from rowcall.contracts.data.series import places_in
 from rowcall.contracts.definitions.dataset import CREATE, DELETE, Dataset
+from rowcall.contracts.row_digests import record_digests
 from rowcall.tasks.batch import Batch, position
 from rowcall.tasks.entities.resolve import entity_id
 from rowcall.tasks.order import POSITION, Outcomes, count_outcomes, newest_by, outcome, outranked_in_file
@@ -18,14 +17,6 @@ from rowcall.tasks.outbox import queue_versions
 STORED = ":stored"
 _IS_TOMBSTONE = pl.col("_lifecycle") == DELETE
 _IS_LIVE = pl.col("_digest" + STORED).is_not_null()
-
-
-def values_digest(columns: Sequence[str | pl.Expr], seed: int = 0) -> pl.Expr:
-    return polars_hash.hash_rows(columns).nchash.xxh3_64(seed=seed).reinterpret(signed=True).alias("_digest")
-
-
-def record_digest(dataset: Dataset) -> pl.Expr:
-    return values_digest([field.column for field in sorted(dataset.fields, key=lambda field: field.name)])
 
 
 def rank(dataset: Dataset, suffix: str = "") -> pl.Expr:
@@ -50,7 +41,7 @@ def with_state(store: Store, rows: pl.DataFrame) -> pl.DataFrame:
     if (doubtful := rows.filter(is_older)).is_empty():
         return rows
     values = store.matching([KEY, *(field.column for field in store.dataset.fields)], doubtful[KEY])
-    return rows.update(values.select(KEY, record_digest(store.dataset).alias("_digest" + STORED)), on=KEY)
+    return rows.update(values.select(KEY, record_digests(values, store.dataset).alias("_digest" + STORED)), on=KEY)
 
 
 def duplicate_creates(store: Store, rows: pl.DataFrame, is_replay: bool) -> pl.DataFrame:

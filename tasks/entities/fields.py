@@ -8,13 +8,15 @@ from rowcall.connectors.warehouse.repeats import Repeats
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.tables import ENTITIES, ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS
 from rowcall.contracts.data.series import places_in
-from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
+from rowcall.contracts.row_digests import json_columns
 from rowcall.tasks.batch import position
 from rowcall.tasks.entities.resolve import Resolution, entity_id
 from rowcall.tasks.entities.saving import moved_leads
 from rowcall.tasks.order import POSITION, Outcomes, count_outcomes, newest_by, outcome, outranked_in_file
 
 _FIELDS = list(ENTITY_FIELDS)
+_JSON_FIELDS = json_columns(built_in(LEGAL_ENTITY).fields)
 _RECORD = schema_of(ENTITY_RECORDS.c)
 _IDENTITY = ["_subject", "_digest"]
 RANKING = ["_is_record", *POSITION, "_mapping", "_digest"]
@@ -37,6 +39,9 @@ class EntityWriter:
         part = part.with_columns(pl.col("_mapping").cast(pl.String))
         latest = self._with_leads(newest_by(part, "_digest"))
         stored = self._records(latest["_subject"].unique())
+        if stored.height:
+            # A record that comes again with its keys in another order keeps the order that is stored.
+            latest = latest.update(stored.select(*_IDENTITY, *_JSON_FIELDS).unique(_IDENTITY), on=_IDENTITY)
         winners = _with_outcomes(latest, stored, is_superseded)
         self.outranked.append(outranked_in_file(winners, "_order_stored", "_subject"))
         # At an equal position the newer evaluation wins, and the older must not live on to fill its blanks.

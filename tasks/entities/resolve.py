@@ -13,10 +13,9 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.tables import ENTITY_RULES, IDENTIFIERS, LINKS
 from rowcall.contracts.definitions.settings import Identity
-from rowcall.contracts.identifiers import COMPACT_PARTS, PARTS
+from rowcall.contracts.identifiers import COMPACT_PARTS, PARTS, identifier_hash
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.entities import graph
-from rowcall.tasks.mdm import identifier_hash
 from rowcall.tasks.stage import stage
 
 # Past this many, the identifiers still in doubt count as shared, which errs on the side of no merge.

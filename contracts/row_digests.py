@@ -1,0 +1,30 @@
+"""Digests of rows' values. They are stored, and a row whose digest is the stored one is unchanged."""
+
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+import polars_hash
+
+from rowcall.contracts.data.key_order import with_sorted_keys
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.field import Field
+
+
+def values_digest(columns: Sequence[str | pl.Expr]) -> pl.Expr:
+    return polars_hash.hash_rows(columns).nchash.xxh3_64(seed=0).reinterpret(signed=True).alias("_digest")
+
+
+def json_columns(fields: Iterable[Field]) -> list[str]:
+    return [field.column for field in fields if field.type == "json"]
+
+
+def comparable(values: pl.DataFrame, fields: Iterable[Field]) -> pl.DataFrame:
+    """The values as they are digested: the order of a JSON object's keys makes no difference."""
+    return values.with_columns(
+        with_sorted_keys(values[name]).alias(name) for name in json_columns(fields) if name in values
+    )
+
+
+def record_digests(values: pl.DataFrame, dataset: Dataset) -> pl.Series:
+    columns = [field.column for field in sorted(dataset.fields, key=lambda field: field.name)]
+    return comparable(values, dataset.fields).select(values_digest(columns)).to_series()
