@@ -13,6 +13,8 @@ ENDPOINT_REFUSED, ADAPTER_REMOVED = "endpoint_refused", "adapter_removed"
 
 INGEST, BACKFILL, REPLAY = "ingest", "backfill", "replay"
 COMPLETED, WITH_REJECTIONS, FAILED = "completed", "completed_with_rejections", "failed"
+WITH_WARNINGS = "completed_with_warnings"
+"""Not a status: what alerts call a completed run that has warnings."""
 OPEN, REPLAYED, SUPERSEDED, DISCARDED = "open", "replayed", "superseded", "discarded"
 REJECTION_STATES = (OPEN, REPLAYED, SUPERSEDED, DISCARDED)
 

@@ -15,6 +15,15 @@ class Reason(TypedDict):
     line: int
 
 
+class BatchWarning(TypedDict):
+    """Something about a batch that deserves a look, and leaves its status alone."""
+
+    code: str
+    message: str
+    count: int
+    """How many cells, rows or fields it is about, as its message says."""
+
+
 class BatchReport(TypedDict):
     batch_id: str
     source: str
@@ -33,6 +42,7 @@ class BatchReport(TypedDict):
     rejected_by_stage: dict[str, dict[str, int]]
     rejection_reasons: list[Reason]
     notes: list[str]
+    warnings: list[BatchWarning]
     enrichment: dict[str, dict[str, int]]
     """For each agent, counts of its calls, cached answers and tokens."""
     definitions: list[dict[str, Any]]

@@ -80,6 +80,14 @@ def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
     yield from [f"{batch['file']}: {note}" for batch in batches for note in batch["notes"]][:_MOST_FILES]
 
 
+def warnings(batches: Sequence[BatchReport]) -> list[str]:
+    """A line for each warning, or for the first ones and a count of the rest."""
+    lines = [f"{batch['file']}: {warning['message']}" for batch in batches for warning in batch["warnings"]]
+    if (more := len(lines) - _MOST_FILES) > 0:
+        return [*lines[:_MOST_FILES], f"{more:,} more are in the table rowcall.batches."]
+    return lines
+
+
 def deliveries(report: RunReport) -> Iterator[str]:
     for name, counts in report.get("requeued", {}).items():
         yield f"Webhook {name}: {counts['replayed']:,} queued again, {counts['superseded']:,} superseded."
@@ -122,6 +130,8 @@ def headline(report: RunReport) -> str:
     loaded = sum(batch["is_committed"] for batch in report["batches"])
     outcomes = ", ".join(f"{counts[name]:,} {name}" for name in COUNTS[1:] if counts[name])
     summary = f"{loaded:,} file{'s' * (loaded != 1)}: {outcomes or 'no rows'}." if loaded else "Nothing was loaded."
+    if count := sum(len(batch["warnings"]) for batch in report["batches"]):
+        summary += f" {count:,} warning{'s' * (count != 1)}."
     return " ".join([summary, *list(failures(report))[:3], *list(deliveries(report))[:3]])
 
 
@@ -143,6 +153,8 @@ def markdown(report: RunReport, command: str) -> str:
         blocks += ["## Notes", "\n".join(f"- {escaped(line)}" for line in lines)]
     if steps := list(next_steps(report, command)):
         blocks += ["## Next", "\n".join(f"- `{step}` {purpose}" for step, purpose in steps)]
+    if lines := warnings(batches):
+        blocks += ["## Warnings", "\n".join(f"- {escaped(line)}" for line in lines)]
     return "\n\n".join(blocks)
 
 

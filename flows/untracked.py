@@ -9,7 +9,7 @@ from typing import Any
 from rowcall.connectors.notifications import notify
 from rowcall.contracts.definitions.loading import load_settings
 from rowcall.contracts.errors import RowcallError
-from rowcall.contracts.outcomes import FAILED
+from rowcall.contracts.outcomes import COMPLETED, FAILED, WITH_WARNINGS
 from rowcall.contracts.reports import RunReport
 from rowcall.flows import ingest, maintain, replay, summary
 from rowcall.tasks.stage import unexpected
@@ -48,20 +48,24 @@ def perform(
         if name != "deliver":
             report = attempt(partial(then_deliver, parameters["workspace"], report))
     except Exception as error:
-        _announce(name, parameters, FAILED, str(error if isinstance(error, RowcallError) else unexpected(error)))
+        _announce(name, parameters, [FAILED], str(error if isinstance(error, RowcallError) else unexpected(error)))
         raise
     if report.get("batches") or report.get("errors") or summary.rejected_changes(report):
         reasons = (
             f"{each['count']:,} rejected by {each['mapping']}: {each['message']}"
             for each in summary.top_reasons(report["batches"])
         )
-        _announce(name, parameters, report["status"], "\n".join([summary.headline(report), *reasons]))
+        warnings = summary.warnings(report["batches"])
+        results = [report["status"], *[WITH_WARNINGS] * bool(warnings)]
+        _announce(name, parameters, results, "\n".join([summary.headline(report), *reasons, *warnings]))
     return report
 
 
-def _announce(name: str, parameters: dict[str, Any], status: str, body: str) -> None:
+def _announce(name: str, parameters: dict[str, Any], results: list[str], body: str) -> None:
+    """Sends an alert if `notify_on` lists any of the results, of which the first is the run's status."""
     root = Path(parameters["workspace"]).resolve()
     with suppress(RowcallError):
         settings = load_settings(root)
-        if status in settings.notify_on and not parameters.get("dry_run"):
+        status = results[-1] if results[0] == COMPLETED else results[0]
+        if not set(results).isdisjoint(settings.notify_on) and not parameters.get("dry_run"):
             notify(settings.notify, f"Rowcall {name} in {root.name}: {status.replace('_', ' ')}", body)

@@ -14,7 +14,6 @@ from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.mapping import Mapping
-from rowcall.contracts.spelling import Spelling
 
 ANSWER = pl.Schema(dict.fromkeys(("input", "answer", "code", "message"), pl.String()))
 """An input's hash with its answer, or with why its rows are rejected. In a dry run it may have neither."""
@@ -59,8 +58,7 @@ class Batch:
         return int(self.salt[:15], 16)
 
     def setting(self, doubtful_dot: bool) -> Setting:
-        spelling = Spelling(self.settings.timezone, self.source.dates, self.source.decimal_mark, doubtful_dot)
-        return Setting(spelling, self.revision.arrived_at)
+        return Setting(self.source.spelling(self.settings.timezone, doubtful_dot), self.revision.arrived_at)
 
     def injected(self) -> dict[str, str]:
         return {"source_uri": self.source.uri, "source_file": self.revision.file, "timezone": self.settings.timezone}

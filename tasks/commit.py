@@ -51,6 +51,7 @@ def _empty_report(batch: Batch) -> BatchReport:
         rejected_by_stage={},
         rejection_reasons=[],
         notes=[],
+        warnings=[],
         definitions=[],
         enrichment={agent: dict(+counts) for agent, counts in batch.usage.items() if +counts},
     )
@@ -83,6 +84,7 @@ def commit(
         True,
     )
     report["entities"], report["notes"] = {name: landed.entities[name] for name in ENTITY_COUNTS}, planned.notes
+    report["warnings"] = planned.warnings
     report["filter_reasons"] = {
         name: dict(tally.filter_reasons) for name, tally in gathered.tallies.items() if tally.filter_reasons
     }

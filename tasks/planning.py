@@ -11,6 +11,7 @@ from rowcall.connectors.warehouse.revisions import Revisions
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.outcomes import REPLAY
+from rowcall.contracts.reports import BatchWarning
 from rowcall.tasks import removal
 from rowcall.tasks.columns import Expectations
 from rowcall.tasks.gather import Gathered
@@ -21,6 +22,7 @@ from rowcall.tasks.upsert import duplicate_creates
 class Plan:
     is_superseded: bool
     notes: list[str] = field(default_factory=list)
+    warnings: list[BatchWarning] = field(default_factory=list)
     families: dict[str, removal.Families] = field(default_factory=dict)
     absent: dict[str, pl.DataFrame] = field(default_factory=dict)
     steady_keys: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)

@@ -39,7 +39,9 @@ def write_batch(
     number = (warehouse.value(sa.select(sa.func.max(BATCHES.c.number).label("last"))) or 0) + 1
     own: dict[str, Any] = {name: value for name, value in report.items() if name in BATCHES.c}
     own |= {name: datetime.fromisoformat(own[name]) for name in ("started_at", "finished_at")}
-    own |= {name: json.dumps(own.get(name, [])) for name in ("errors", "notes", "definitions", "enrichment")}
+    own |= {
+        name: json.dumps(own.get(name, [])) for name in ("errors", "notes", "warnings", "definitions", "enrichment")
+    }
     own |= report["entities"]
     stored_layout = layout and json.dumps({"layout": layout.as_json(), "names": names})
     warehouse.execute(BATCHES.insert().values(number=number, layout=stored_layout, **own))
@@ -126,6 +128,7 @@ def _report(row: dict[str, Any], outcomes: list[dict[str, Any]]) -> BatchReport:
         filter_reasons=by_mapping("filter_reasons"),
         rejected_by_stage=by_mapping("rejected_by_stage"),
         notes=json.loads(row["notes"]),
+        warnings=json.loads(row["warnings"]),
         definitions=json.loads(row["definitions"]),
         enrichment=json.loads(row["enrichment"]),
         rejection_reasons=[],

@@ -222,10 +222,6 @@ def _check_source(source: Source, mapping_ids: list[str]) -> Findings:
     cron_field = r"[\w*/,?#-]+"
     if source.schedule and not re.fullmatch(rf"@\w+|{cron_field}(?: +{cron_field}){{4}}", source.schedule.strip()):
         yield Finding(("schedule",), "invalid_value", 'Write five cron fields, such as "0 2 * * *".')
-    if source.columns and source.header_row:
-        yield Finding(
-            ("columns",), "invalid_value", "`columns` is for a file with no header; remove it or `header_row`."
-        )
 
 
 def _review(loaded: Definitions) -> None:

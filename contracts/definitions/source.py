@@ -10,15 +10,18 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import AfterValidator, PlainValidator
 
+from rowcall.contracts import limits
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text
+from rowcall.contracts.spelling import Spelling
 
 DATE = "{date}"
 UPLOAD = "upload:"
 READING_OPTIONS = (
-    *("format", "encoding", "delimiter", "header_row", "columns", "sheet", "records_at"),
-    *("null_values", "dates", "decimal_mark"),
+    *("format", "member", "encoding", "delimiter", "quoting", "short_rows", "header_row", "extra_header_rows"),
+    *("columns", "sheet", "records_at", "null_values", "dates", "decimal_mark", "fine_seconds"),
 )
 """Those that `init --from` takes."""
+_LONGEST_DELIMITER = 16
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _UNIT = r"([0-9]{1,9}) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?) *"
 DURATION = f"(?:{_UNIT})+"
@@ -64,9 +67,21 @@ def _encoding(name: str) -> str:
 
 def _delimiter(text: str) -> str:
     delimiter = "\t" if text in ("tab", r"\t") else text
-    if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
-        raise ValueError("write one ASCII character, or `tab`")
+    if not 0 < len(delimiter) <= _LONGEST_DELIMITER or not set(delimiter).isdisjoint('"\r\n'):
+        raise ValueError(f"write `tab`, or up to {_LONGEST_DELIMITER} characters with no quote or line end among them")
     return delimiter
+
+
+def _line_pattern(text: str) -> str:
+    import polars as pl
+
+    try:
+        matches_everything = pl.Series([""]).str.contains(text).item()
+    except pl.exceptions.ComputeError:
+        raise ValueError("this is not a regular expression; look-around and back-references are not allowed") from None
+    if matches_everything:
+        raise ValueError("this matches an empty line too; write what a trailer holds, such as ^TRL")
+    return text
 
 
 def pointer(text: str) -> str:
@@ -78,6 +93,13 @@ def pointer(text: str) -> str:
 Pointer = Annotated[Text, AfterValidator(pointer)]
 Duration = Annotated[timedelta, PlainValidator(duration)]
 Limit = Annotated[Allowance, PlainValidator(allowance)]
+
+
+class Trailer(Model):
+    match: Annotated[Text, AfterValidator(_line_pattern)]
+    """A regular expression that finds the trailer's lines, such as ^TRL."""
+    columns: list[Text] | None = pydantic.Field(None, min_length=1)
+    """The names of the trailer's cells. A trailer with fewer cells is cut off."""
 
 
 class Source(Model):
@@ -112,16 +134,26 @@ class Source(Model):
     optional_columns: OneOrMore[Text] = pydantic.Field(default_factory=list)
     """Columns that a file may lack."""
 
-    format: Literal["csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx"] | None = None
+    format: Literal["csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx", "xls", "ods"] | None = None
     """The files' format, where their names mislead."""
+    member: Text | None = None
+    """The file to read from a zip of several: its name, or a glob."""
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = None
     """The text's encoding, such as shift_jis, where it cannot be detected."""
     delimiter: Annotated[Text, AfterValidator(_delimiter)] | None = None
-    """The separator: one ASCII character, or `tab`."""
+    """The separator: one or more characters, or `tab`."""
+    quoting: Literal["standard", "backslash", "none"] = "standard"
+    """How a quote inside a cell is written: doubled, after a backslash, or as it is, in a file with no quoted cells."""
+    short_rows: Literal["reject", "load"] = "reject"
+    """What to do with a row that leaves out its last cells. With `load` they are empty."""
     header_row: pydantic.PositiveInt | None = None
-    """The header's line, where an earlier row looks like it."""
+    """The header's line. The lines above it are no rows, whatever they look like."""
+    extra_header_rows: int = pydantic.Field(0, ge=0, le=limits.HEADER_SEARCH_ROWS)
+    """How many rows under the header belong to it, such as a row of units."""
     columns: list[Text] | None = pydantic.Field(None, min_length=1)
-    """The column names of a file with no header."""
+    """The column names of a file with no header. With `header_row`, they replace that row's."""
+    trailer: Trailer | None = None
+    """The closing lines that each file must have, which are no rows."""
     sheet: Text | None = None
     """The workbook's sheet, where several fit."""
     records_at: Pointer | None = None
@@ -129,17 +161,27 @@ class Source(Model):
     null_values: OneOrMore[Text] = pydantic.Field(default_factory=list)
     """Cells to read as empty, such as NULL or NA."""
     totals_row: Literal["reject", "load"] = "reject"
-    """What to do with a last row that looks like totals."""
+    """What to do with a row that looks like totals, or like a note below the table."""
+    cut_off_row: Literal["reject", "load"] = "reject"
+    """What to do with a last row that has no line end, where the source's earlier files had one."""
     doubtful_quotes: Literal["reject", "load"] = "reject"
     """What to do with a quoted cell whose lines look like rows."""
     dates: Literal["dmy", "mdy"] | None = None
     """Whether the day or the month comes first in 03/02/2026."""
     decimal_mark: Literal[".", ","] | None = None
     """The decimal mark of the files' numbers."""
+    fine_seconds: Literal["reject", "cut"] = "reject"
+    """What to do with a time that is finer than a microsecond, as those of SQL Server and .NET are."""
 
     @property
     def uri(self) -> str:
         return self.declared_uri or self.id
+
+    def spelling(self, timezone: str, doubtful_dot: bool) -> Spelling:
+        """How one of its files writes values."""
+        return Spelling(
+            timezone, self.dates, self.decimal_mark, doubtful_dot, cuts_fine_seconds=self.fine_seconds == "cut"
+        )
 
     @property
     def has_dated_paths(self) -> bool:

@@ -14,7 +14,7 @@ from rowcall.contracts.liquid.reach import Reach
 from rowcall.contracts.liquid.syntax import Assign, Call, Choice, Comparison, Expression, Literal, Logic, Variable
 from rowcall.contracts.mapping import Mapping
 
-_is_table = re.compile(r"(?i).*\.(?:csv|tsv|xlsx)(?:\.(?:gz|gzip|zst|zstd|zip)|\*)?(?:\?.*)?").fullmatch
+_is_table = re.compile(r"(?i).*\.(?:csv|tsv|xlsx?|ods)(?:\.(?:gz|gzip|zst|zstd|zip)|\*)?(?:\?.*)?").fullmatch
 _KEEP_TEXT = text.FILTERS.keys() - {"split"}
 _MOST_STEPS = 20
 
@@ -22,7 +22,7 @@ _MOST_STEPS = 20
 def reads_text(source: Source) -> bool:
     """False too where only the files can tell."""
     if source.format:
-        return source.format in ("csv", "tsv", "xlsx")
+        return source.format in ("csv", "tsv", "xlsx", "xls", "ods")
     return any((source.delimiter, source.columns, source.header_row, source.sheet, *map(_is_table, source.path)))
 
 

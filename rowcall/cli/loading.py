@@ -155,7 +155,7 @@ def _show_run(report: RunReport, directory: Path, command: str, when_idle: str) 
     if not (report["batches"] or report.get("errors") or deliveries):
         say(when_idle)
         return
-    show_batches(report["batches"])
+    _show_outcomes(report["batches"])
     say(*[""] * bool(report["batches"] and deliveries), *deliveries)
     if failures := list(summary.failures(report)):
         say("", *failures)
@@ -165,9 +165,20 @@ def _show_run(report: RunReport, directory: Path, command: str, when_idle: str) 
         + (". This was a dry run; nothing was written." if report.get("dry_run") else "."),
     )
     say(*(f"Next: {_in(step, directory)}  ({purpose})" for step, purpose in summary.next_steps(report, command)))
+    _show_warnings(report["batches"])
+
+
+def _show_warnings(batches: Sequence[BatchReport]) -> None:
+    if warnings := summary.warnings(batches):
+        say("", *(f"Warning: {line}" for line in warnings))
 
 
 def show_batches(batches: Sequence[BatchReport]) -> None:
+    _show_outcomes(batches)
+    _show_warnings(batches)
+
+
+def _show_outcomes(batches: Sequence[BatchReport]) -> None:
     if counts := summary.roll_call(batches):
         print_table(("file", "mapping", *COUNTS), counts)
     if reasons := summary.top_reasons(batches):
