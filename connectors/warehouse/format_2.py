@@ -2,11 +2,13 @@
 
 from rowcall.connectors.warehouse import meta
 from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.redigest import redigest
 from rowcall.connectors.warehouse.tables import BATCHES
 
 
 def upgrade(warehouse: Warehouse) -> None:
     _add_batch_warnings(warehouse)
+    redigest(warehouse)
     _outdate_views_and_outputs(warehouse)
 
 
