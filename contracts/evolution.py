@@ -10,7 +10,7 @@ from rowcall.contracts.definitions.model import Finding, Findings
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.types import conversion
 
-_WIDER = {"int": ("long", "double"), "enum": ("string",), "email": ("string",), "uuid": ("string",)}
+_WIDER = {"int": ("long", "double", "string"), **dict.fromkeys(("long", "enum", "email", "uuid"), ("string",))}
 INTEGER_DIGITS = {"int": (10, 0), "long": (19, 0)}
 _RULES = (
     *("required", "default", "sensitivity", "deprecated", "queryable", "format", "pattern", "json_schema"),

@@ -65,7 +65,9 @@ def serve(warehouse: Warehouse, request: Request, timezone: str, declared: Datas
         check_key(store, key, records, "Correct the records, or publish with another `--key`.")
     order = [records.c[each.column] for each in key] or [records.c["_order"], records.c.natural_key]
     query = sa.select(*frozen.frozen_columns(contract, store.dataset, records.c.__getitem__)).select_from(records)
-    query = query.order_by(*by_code_point(order))
+    # By the key as it is served: numbers that are stored as strings now keep their order.
+    served_key = [query.selected_columns[each.column] for each in contract.key_fields]
+    query = query.order_by(*by_code_point([*served_key, *order]))
     return Served(contract, chain([pl.DataFrame(schema=schema_of(query.selected_columns))], warehouse.frames(query)))
 
 

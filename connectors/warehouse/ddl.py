@@ -4,7 +4,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.records import Store, payload_value, store_of
+from rowcall.connectors.warehouse.records import Store, payload_kind, payload_value, store_of
 from rowcall.connectors.warehouse.sqltypes import sql_type
 from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.data.column import Column
@@ -83,7 +83,7 @@ def changes_payloads(change: Evolution) -> bool:
     return change.after.storage == "records" and bool(
         change.removed
         or any(new.default is not None for new in change.added)
-        or any(old.name != new.name for old, new in change.kept)
+        or any(old.name != new.name or payload_kind(old) != payload_kind(new) for old, new in change.kept)
     )
 
 
@@ -91,7 +91,9 @@ def rewrite_payloads(store: Store, change: Evolution) -> None:
     for table in (store.live, store.past):
         stored = store.warehouse.frame(store.select(["record_id"], table).add_columns(table.c.payload))
         before = Cells(stored["payload"], Kind.OBJECT)
-        members: dict[str, Column] = {new.name: before.member(old.name) for old, new in change.kept}
+        members: dict[str, Column] = {
+            new.name: Cells(before.member(old.name).text, payload_kind(new)) for old, new in change.kept
+        }
         for new in (new for new in change.added if new.default is not None):
             members[new.name] = payload_value(
                 conversion.literal(new.default, new, change.timezone).values.new_from_index(0, stored.height), new

@@ -44,7 +44,13 @@ def holds(frozen: Field, today: Field, value: Value) -> Condition | None:
         return value.op("~", is_comparison=True)("^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
     if frozen.type in _INTEGER_BITS:
         bound = 2 ** _INTEGER_BITS[frozen.type]
-        is_within = value.between(_number(-bound), _number(bound - 1))
+        lowest, highest = _number(-bound), _number(bound - 1)
+        if today.type == "string":
+            # Only as a number is printed: 007 would come back as 7, which is another value.
+            is_number = value.op("~", is_comparison=True)("^(0|-?[1-9][0-9]{0,18})$")
+            is_within = sa.cast(value, sa.Numeric(19, 0)).between(lowest, highest)
+            return sa.case((is_number, is_within), (~is_number, sa.false()))
+        is_within = value.between(lowest, highest)
         return is_within if today.type == "long" else is_within & (sa.func.floor(value) == value)
     if frozen.type == "decimal":
         precision, scale = frozen.digits

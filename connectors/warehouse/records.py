@@ -145,13 +145,12 @@ def _member(table: sa.Table, field: Field) -> sa.ColumnElement[Any]:
     return table.c.payload.op("->>", return_type=Text)(sa.literal(field.name)).self_group()
 
 
-def payload_value(values: pl.Series, field: Field) -> Cells:
+def payload_kind(field: Field) -> Kind:
     """Decimals and JSON are kept as strings, since DuckDB would read their numbers back through floats."""
-    kind = (
-        Kind.NUMBER
-        if field.type in ("int", "long", "double")
-        else Kind.BOOL
-        if field.type == "boolean"
-        else Kind.STRING
-    )
-    return Cells(as_text(values), kind)
+    if field.type in ("int", "long", "double"):
+        return Kind.NUMBER
+    return Kind.BOOL if field.type == "boolean" else Kind.STRING
+
+
+def payload_value(values: pl.Series, field: Field) -> Cells:
+    return Cells(as_text(values), payload_kind(field))
