@@ -3,8 +3,10 @@
 import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from rowcall.contracts.dates_as_timestamps import DateAsTimestamp, dates_as_timestamps
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
@@ -15,6 +17,7 @@ from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import pointer_parts
 from rowcall.contracts.liquid.analysis import Flow, Path, row_path
 from rowcall.contracts.liquid.message import ENRICHMENT, INJECTED, MESSAGE, Naming, folded
+from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.liquid.template import Template
 from rowcall.contracts.renderers import Identity, Renderer
 
@@ -82,6 +85,18 @@ class Mapping:
         options = [declared.template_config.type, mdm.type, mdm.required, declared.for_each, declared.parent_key]
         agents = [[each.agent.id, each.position, each.agent.behaviour] for each in self.agents]
         return digest([self.dataset.id, options, {each.label: each.source for each in self.templates}, *agents])
+
+    @property
+    def dates_as_timestamps(self) -> list[DateAsTimestamp]:
+        return list(dates_as_timestamps(self.templates, self.transform, self.dataset))
+
+    @cached_property
+    def _calls_needing_time(self) -> frozenset[tuple[str, int]]:
+        return frozenset((use.template.label, use.call.site.offset) for use in self.dates_as_timestamps)
+
+    def setting(self, of_file: Setting) -> Setting:
+        """A file's setting, with what this mapping's templates may know of its dataset."""
+        return dataclasses.replace(of_file, currency=self.dataset.currency, calls_needing_time=self._calls_needing_time)
 
     def naming(self, source: Source) -> Naming:
         aliases = [(name, *others) for name, others in source.aliases.items()]

@@ -9,6 +9,7 @@ from rowcall.connectors.readers.block import DOUBT
 from rowcall.contracts.data.series import repeat, where
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, DOCUMENT
 from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.spelling import moments
 from rowcall.tasks import read, resources
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.mdm import Subjects, find_subjects
@@ -43,7 +44,7 @@ class Evaluation:
 def evaluate(batch: Batch, rows: Rows) -> Evaluation:
     mapping, problems = rows.mapping, Problems(rows.height)
     problems.add_failures("read", "totals_row", rows.origin[DOUBT])
-    problems.add_failures("read", "invalid_occurred_at", rows.origin[read.TIME_FAULT])
+    _reject_unread_times(rows.origin[read.TIME_FAULT], problems)
     enriched = None
     if mapping.agents and rows.height:
         from rowcall.tasks.enrich import enrich
@@ -62,6 +63,12 @@ def evaluate(batch: Batch, rows: Rows) -> Evaluation:
         done.keys = natural_keys(rows, done.values, _row_scope(batch, mapping), problems)
         done.parent_keys = parent_keys(rows, done.values, problems)
     return done
+
+
+def _reject_unread_times(faults: pl.Series, problems: Problems) -> None:
+    is_too_fine = faults.str.contains(moments.ADVICE[moments.FINE_SECONDS], literal=True)
+    problems.add_failures("read", "too_precise", where(is_too_fine, faults))
+    problems.add_failures("read", "invalid_occurred_at", where(~is_too_fine, faults))
 
 
 def _row_scope(batch: Batch, mapping: Mapping) -> str:

@@ -1,6 +1,7 @@
 """Rows on their way through one mapping, and the problems that they meet."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -17,10 +18,14 @@ _PROBLEM = pl.Schema({"row": pl.UInt32(), "stage": STAGE, **dict.fromkeys(("code
 @dataclass(frozen=True)
 class Rows:
     mapping: Mapping
-    setting: Setting
+    file_setting: Setting
     origin: pl.DataFrame
     """Each row's `line`, `place`, `item`, `original` text and `occurred_at`, and any fault found in reading it."""
     variables: dict[str, Column]
+
+    @cached_property
+    def setting(self) -> Setting:
+        return self.mapping.setting(self.file_setting)
 
     @property
     def label(self) -> str:

@@ -56,6 +56,12 @@ class Dataset(Model):
         return [field for name in self.natural_key.fields if (field := self.field(name))]
 
     @property
+    def currency(self) -> tuple[str, ...]:
+        """The signs, codes and words in the `currency` of every field that has one."""
+        first, *others = [field.currency for field in self.fields if field.currency] or [[]]
+        return tuple(mark for mark in first if all(mark.lower() in map(str.lower, marks) for marks in others))
+
+    @property
     def csv_files(self) -> list[CsvFile]:
         return [each for each in self.adapters if isinstance(each, CsvFile)]
 

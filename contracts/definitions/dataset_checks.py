@@ -94,8 +94,8 @@ def _check_options(field: Field) -> Findings:
             ("queryable",), "invalid_option", "A json field cannot be indexed; give the value a field of its own."
         )
     try:
-        if field.format is not None:
-            pattern_of(field.format, TIME_PARTS if field.type == "time" else DATE_PARTS)
+        for form in field.format or ():
+            pattern_of(form, TIME_PARTS if field.type == "time" else DATE_PARTS)
         if field.json_schema is not None:
             from rowcall.contracts.schemas.soundness import check_schema
 

@@ -1,12 +1,18 @@
 """One field of a dataset."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pydantic
 
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text, snake_case
 
 WIDEST_DECIMAL = 38
+# A single format is written as text, not as a list, since datasets' stored digests are made from it.
+_Formats = Annotated[
+    OneOrMore[Text],
+    pydantic.Field(min_length=1),
+    pydantic.PlainSerializer(lambda formats: formats if formats[1:] else formats[0]),
+]
 
 
 class Field(Model):
@@ -40,8 +46,8 @@ class Field(Model):
     """For a number: the sign, code or word that amounts may carry, such as £ or EUR, or a list. Others are rejected."""
     leading_zeros: Literal["drop", "reject"] = "drop"
     """For an int, long or decimal: `drop` reads 007 as 7; `reject` takes it for a code, and rejects its row."""
-    format: Text | None = None
-    """For a date, time or timestamp: how it is spelled, such as `{M}/{D}/{YYYY}`."""
+    format: _Formats | None = None
+    """For a date, time or timestamp: how it is spelled, such as `{M}/{D}/{YYYY}`, or a list of spellings."""
     pattern: Text | None = None
     """For text: a regular expression. It must match the whole value, unless it has `^` or `$`."""
     minimum: Any = None

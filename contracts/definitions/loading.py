@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
-from zoneinfo import ZoneInfo
 
 from rowcall.contracts.definitions import gotchas
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
@@ -23,6 +22,7 @@ from rowcall.contracts.interfaces import INTERFACES_FOLDER, TYPES_FOLDER
 from rowcall.contracts.interfaces.registry import Registry
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.packs import LOCK_FILE, journal
+from rowcall.contracts.spelling.zones import zone_names
 
 if TYPE_CHECKING:
     from rowcall.contracts.definitions.agent import Agent
@@ -120,12 +120,8 @@ def _settings(root: Path) -> tuple[Document, Settings]:
     path = root / SETTINGS_FILE
     document = Document.read(path, SETTINGS_FILE) if path.exists() else Document(SETTINGS_FILE, {})
     settings = document.parse(Settings) or Settings()
-    try:
-        ZoneInfo(settings.timezone)
-    except (LookupError, ValueError, OSError):
-        from zoneinfo import available_timezones
-
-        close = suggestion(settings.timezone, available_timezones())
+    if settings.timezone not in zone_names():
+        close = suggestion(settings.timezone, sorted(zone_names()))
         advice = close if close.startswith("Did") else "Write a name such as America/New_York."
         document.report(Finding(("timezone",), "invalid_value", f"Unknown time zone. {advice}"))
     return document, settings

@@ -1,21 +1,15 @@
 """Mistakes in a compiled mapping that would lose rows or values without a word. They stop a load."""
 
-import re
-from collections.abc import Iterator
-
 from rowcall.contracts.data.values import to_text
 from rowcall.contracts.definitions import builtin
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFIERS
 from rowcall.contracts.definitions.model import Finding, Findings
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid import syntax
+from rowcall.contracts.liquid.filters.clock import KEEP_TIME_ADVICE
 from rowcall.contracts.liquid.filters.custom import UNREPEATABLE
-from rowcall.contracts.liquid.reach import Reach
 from rowcall.contracts.mapping import Mapping, is_answer
-from rowcall.contracts.renderers import Renderer
 from rowcall.contracts.spelling.formats import has_time
-
-_CLOCK_CODE = re.compile("%[-_0]?[HIklMSTRXrpPcs+]")
 
 
 def check_mapping(mapping: Mapping) -> Findings:
@@ -72,51 +66,13 @@ def _unstable_keys(mapping: Mapping) -> Findings:
 
 
 def _dropped_times(mapping: Mapping) -> Findings:
-    for template in mapping.templates:
-        for call in (each for each in syntax.walk(template.reach.body) if isinstance(each, syntax.Call)):
-            if call.name == "date" and any(map(_CLOCK_CODE.search, _formats(template.reach, call))):
-                for value in template.reach.alternatives(call.arguments[0]):
-                    yield from _dropped_time(template.place, template.reach, value, "`date` would write")
-    for field in mapping.dataset.fields:
-        if mapping.transform and field.type == "timestamp":
-            for reach, value in _values_of(mapping.transform, field.name):
-                yield from _dropped_time(("template_config",), reach, value, f"`{field.name}` would get")
-
-
-def _values_of(renderer: Renderer, key: str) -> list[tuple[Reach, syntax.Expression | syntax.Body]]:
-    if renderer.outline.objects:
-        return [each for member in renderer.outline.members(key) for each in member.alternatives]
-    # The structure is unknown, so take what is written straight after the key.
-    follows_key = re.compile(rf'"{re.escape(key)}"\s*:\s*"?$').search
-    return [
-        (template.reach, each)
-        for template in renderer.templates()
-        for before, step, after in _triples(template.reach.body)
-        if isinstance(before, syntax.Text) and follows_key(before.text) and re.match(r'\s*[",}]', after)
-        for each in template.reach.alternatives((step,))
-    ]
-
-
-def _triples(body: syntax.Body) -> Iterator[tuple[syntax.Step, syntax.Step, str]]:
-    """Each output, with the step before it and the text after it, whatever blocks they are in."""
-    steps = [each for each in syntax.walk(body) if isinstance(each, syntax.Text | syntax.Output)]
-    for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
-        yield before, step, after.text if isinstance(after, syntax.Text) else ""
-
-
-def _formats(reach: Reach, call: syntax.Call) -> list[str]:
-    forms = (each for argument in call.arguments[1:2] for each in reach.alternatives(argument))
-    return [to_text(each.value) for each in forms if isinstance(each, syntax.Literal)]
-
-
-def _dropped_time(at: tuple[str, ...], reach: Reach, value: object, victim: str) -> Findings:
-    if isinstance(value, syntax.Call) and value.name == "parse_date" and any(map(has_time, _formats(reach, value))):
-        message = (
-            f"`parse_date` (line {value.site.line}) gives a date alone, so {victim} midnight and lose the time. Write"
-            " the cell as it is and give the field that `format`, or follow the date with `T` and the same cell"
-            " through `convert_time`."
-        )
-        yield Finding(at, "time_dropped", message)
+    for use in mapping.dates_as_timestamps:
+        if any(map(has_time, use.formats)):
+            message = (
+                f"`parse_date` (line {use.call.site.line}) gives a date alone, so {use.user} midnight and lose the"
+                f" time. {KEEP_TIME_ADVICE}."
+            )
+            yield Finding(use.template.place, "time_dropped", message)
 
 
 def _always_writes(body: syntax.Body, whole: syntax.Body) -> bool:

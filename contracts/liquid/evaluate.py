@@ -128,7 +128,7 @@ def per_combination(scope: Scope, inputs: list[Column], work: Callable[[Scope, l
 
 
 def _filtered(call: Call, scope: Scope, values: list[Column], keywords: dict[str, Column]) -> Column:
-    called, setting = FILTERS[call.name], scope.setting
+    called, setting = FILTERS[call.name], scope.setting.for_call(call.site)
     if called.takes_text:
         values = [one_value(scope, value, call.site) for value in values]
     if call.name not in single.JOINING_FILTERS:

@@ -1,7 +1,7 @@
 """What a template may know besides its row, and how its failures are named."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from rowcall.contracts.spelling import Spelling
@@ -23,6 +23,15 @@ class Setting:
     """Tells this template's `uuid` and `random` from another's."""
     defers_offsets: bool = False
     """The template has a `tz_offset` that waits for the local time it is appended to."""
+    currency: tuple[str, ...] = ()
+    """The signs, codes and words that arithmetic may take off an amount."""
+    calls_needing_time: frozenset[tuple[str, int]] = frozenset()
+    """The template's label and the offset of each `parse_date` whose result is used as a timestamp."""
+    needs_time: bool = False
+    """The filter being run is one of those."""
+
+    def for_call(self, site: "Site") -> "Setting":
+        return replace(self, needs_time=True) if (self.label, site.offset) in self.calls_needing_time else self
 
 
 NOT_ONE_VALUE = "an array or object is not text; write it with `to_json`, or use `join`, `first` or one of its keys"

@@ -51,7 +51,7 @@ def _apply(expression: Call | Comparison, context: RenderContext, setting: Setti
     if isinstance(expression, Comparison):
         sides = (settled_value(setting, evaluate(side, context)) for side in (expression.left, expression.right))
         return operators.compare(expression.sign, *sides)
-    called = FILTERS[expression.name]
+    called, setting = FILTERS[expression.name], setting.for_call(expression.site)
     values = given = [evaluate(argument, context) for argument in expression.arguments]
     keywords = {name: evaluate(argument, context) for name, argument in expression.keywords}
     if called.takes_text:

@@ -3,25 +3,30 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime
-from functools import cache
-from zoneinfo import available_timezones
+from datetime import UTC, datetime
 
 import polars as pl
 
-from rowcall.contracts.data.series import by_group, compute, joined, patched, per_distinct, repeat, where
+from rowcall.contracts.data.series import by_group, compute, in_python, joined, patched, per_distinct, repeat, where
 from rowcall.contracts.data.values import decode, kind_of
 from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.spelling import moments
+from rowcall.contracts.spelling.zones import local_times, zone_names
 
 # Noncharacters, which the readers let into no cell.
 _OPEN, _CLOSE = "\U0010fffe", "\U0010ffff"
+_FORMAT_CODE = re.compile("%(?:[-_0]?s|:{0,3}z|.)", re.DOTALL)
+# Polars counts `%f` in nanoseconds, and lacks Ruby's `%L` and `%N`.
+_RESPELLED_CODES = {"%f": "%6f", "%L": "%3f", "%N": "%9f", "%+": "%Y-%m-%dT%H:%M:%S%.f%:z"}
+_ZONE_CODE = re.compile("(%(?:[-_0]?s|:{0,3}z|[Z%]))")
 _LOCAL_TIME = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)? ?$"
 
 NOT_ONE_DATE = "the value is not a date with one reading; use `parse_date` first, or set `dates` on the source"
+KEEP_TIME_ADVICE = (
+    "Write the cell as it is and give the field that `format`, or follow the date with `T` and the same cell through"
+    " `convert_time`"
+)
 CENTURY_ADVICE = 'For a year of two digits, give the first year it may mean, as in `parse_date: "{M}/{D}/{YY}", 1925`'
-
-known_zones = cache(available_timezones)
 
 
 def _formatted(
@@ -44,7 +49,9 @@ def parse_date(
     setting: Setting, text: pl.Series, forms: pl.Series | None = None, first_years: pl.Series | None = None
 ) -> pl.Series:
     def read(each: pl.Series, form: str | None) -> pl.Series:
-        return moments.read_dates(each, setting.spelling, form)["value"].cast(pl.String)
+        return moments.read_dates(each, setting.spelling, form, drops_time=not setting.needs_time)["value"].cast(
+            pl.String
+        )
 
     def from_year(year: str, rows: pl.Series) -> pl.Series:
         if not re.fullmatch("[1-9][0-9]{3}", year):
@@ -55,12 +62,32 @@ def parse_date(
     return _formatted(text, forms, read) if first_years is None else by_group(first_years, from_year)
 
 
-def convert_time(_setting: Setting, text: pl.Series, forms: pl.Series | None = None) -> pl.Series:
-    return _formatted(text, forms, lambda each, form: moments.read_times(each, form)["value"].dt.to_string("%T%.f"))
+def why_no_date(setting: Setting, text: pl.Series) -> pl.Series:
+    reason = "the value is not a date in that format; correct the value or the format"
+    if setting.needs_time:
+        reason = f"the value is not a date in that format, or has a time that would be lost. {KEEP_TIME_ADVICE}"
+    return repeat(reason, text.len())
+
+
+def convert_time(setting: Setting, text: pl.Series, forms: pl.Series | None = None) -> pl.Series:
+    def read(each: pl.Series, form: str | None) -> pl.Series:
+        return moments.read_times(each, setting.spelling, form)["value"].dt.to_string("%T%.f")
+
+    return _formatted(text, forms, read)
+
+
+def unless_too_fine(reason: str) -> Callable[[Setting, pl.Series], pl.Series]:
+    """Why a filter could not read each text: its digits past the microsecond, or else `reason`."""
+
+    def why(setting: Setting, text: pl.Series) -> pl.Series:
+        is_too_fine = text.str.contains("[.,][0-9]{6}0*[1-9]") & (not setting.spelling.cuts_fine_seconds)
+        return where(is_too_fine, repeat(f"the time {moments.ADVICE[moments.FINE_SECONDS]}", text.len()), reason)
+
+    return why
 
 
 def _instants(setting: Setting, text: pl.Series) -> pl.Series:
-    """Timestamps, and also `now`, `today` and seconds since 1970, in the setting's time zone."""
+    """Timestamps, and also `now`, `today` and seconds since 1970."""
     found = moments.read_timestamps(text, setting.spelling)["value"]
     if found.has_nulls():
         word = pl.col("text").str.strip_chars()
@@ -70,24 +97,42 @@ def _instants(setting: Setting, text: pl.Series) -> pl.Series:
         found = found.fill_null(
             compute(pl.when(word.is_in(["now", "today"])).then(setting.now).otherwise(epoch), text=text)
         )
-    return found.dt.convert_time_zone(setting.spelling.timezone)
+    return found
 
 
 def date(setting: Setting, text: pl.Series, forms: pl.Series) -> pl.Series:
     def write(each: pl.Series, form: str | None) -> pl.Series:
-        return _instants(setting, each).dt.to_string(_chrono(form)) if form else each
+        return _written(_instants(setting, each), setting.spelling.timezone, form) if form else each
 
     return _formatted(text, forms, write)
 
 
-def _chrono(form: str) -> str:
-    """Polars counts `%f` in nanoseconds, and lacks Ruby's `%L` and `%N`."""
-    return "%%".join(part.replace("%f", "%6f").replace("%L", "%3f").replace("%N", "%9f") for part in form.split("%%"))
+def _written(instants: pl.Series, zone: str, form: str) -> pl.Series:
+    """strftime in a time zone. Polars would use its own zone rules, so it writes only what the clocks show."""
+    clocks = local_times(instants, zone)
+
+    def piece(code: str) -> pl.Series:
+        if not _ZONE_CODE.fullmatch(code):
+            return clocks["local"].dt.to_string(code)
+        if code.endswith("z"):
+            return in_python(clocks["offset"].cast(pl.String), lambda seconds: _offset_text(int(seconds), code))
+        return clocks["abbreviation"] if code == "%Z" else instants.dt.to_string(code)
+
+    respelled = _FORMAT_CODE.sub(lambda code: _RESPELLED_CODES.get(code[0], code[0]), form)
+    pieces = [piece(code) for code in _ZONE_CODE.split(respelled) if code]
+    return where(instants.is_not_null(), joined(pieces, instants.len()))
+
+
+def _offset_text(seconds: int, code: str) -> str:
+    sign, size = "-" if seconds < 0 else "+", abs(seconds)
+    hours, minutes = divmod((size if code == "%::z" else size + 30) // 60, 60)
+    parts = {"%z": f"{minutes:02}", "%:z": f":{minutes:02}", "%::z": f":{minutes:02}:{size % 60:02}", "%:::z": ""}
+    return f"{sign}{hours:02}{parts[code]}"
 
 
 def check_date_format(form: str) -> None:
     try:
-        pl.Series([datetime.now().astimezone()]).dt.to_string(_chrono(form))
+        _written(pl.Series([datetime.now(UTC)]), "UTC", form)
     except pl.exceptions.ComputeError:
         raise ValueError("this is not a strftime format") from None
 
@@ -103,13 +148,14 @@ def why_no_age(setting: Setting, text: pl.Series) -> pl.Series:
 
 
 def _day_number(setting: Setting, text: pl.Series) -> pl.Series:
-    days = moments.read_timestamps(text, setting.spelling)["value"].dt.convert_time_zone(setting.spelling.timezone)
+    instants = moments.read_timestamps(text, setting.spelling)["value"]
+    days = local_times(instants, setting.spelling.timezone)["local"]
     return days.dt.year().cast(pl.Int64) * 10_000 + days.dt.month().cast(pl.Int64) * 100 + days.dt.day()
 
 
 def tz_offset(setting: Setting, zones: pl.Series, at: pl.Series | None = None) -> pl.Series:
     zones = zones.str.strip_chars()
-    zones = where(zones.is_in([zone for zone in zones.unique() if zone in known_zones()]), zones)
+    zones = where(zones.is_in([zone for zone in zones.unique() if zone in zone_names()]), zones)
     if at is None:
         return where(zones.is_not_null(), joined([_OPEN, zones, _CLOSE], zones.len()))
     return where(
@@ -119,10 +165,10 @@ def tz_offset(setting: Setting, zones: pl.Series, at: pl.Series | None = None) -
 
 def _offsets(setting: Setting, zones: pl.Series, at: pl.Series) -> pl.Series:
     def in_zone(zone: str, rows: pl.Series) -> pl.Series:
-        if zone not in known_zones():
+        if zone not in zone_names():
             return repeat(None, rows.len())
         there = replace(setting, spelling=replace(setting.spelling, timezone=zone))
-        return per_distinct(at.gather(rows), lambda each: _instants(there, each).dt.to_string("%:z"))
+        return per_distinct(at.gather(rows), lambda each: _written(_instants(there, each), zone, "%:z"))
 
     return by_group(zones, in_zone)
 

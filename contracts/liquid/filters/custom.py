@@ -128,19 +128,19 @@ FILTERS = {
     "parse_date": _on_text(
         clock.parse_date,
         (0, 2),
-        "the value is not a date in that format; correct the value or the format",
+        clock.why_no_date,
         check=lambda form: pattern_of(form, DATE_PARTS),
     ),
     "convert_time": _on_text(
         clock.convert_time,
         (0, 1),
-        "the value is not a time in that format; correct the value or the format",
+        clock.unless_too_fine("the value is not a time in that format; correct the value or the format"),
         check=lambda form: pattern_of(form, TIME_PARTS),
     ),
     "tz_offset": _on_text(
         clock.tz_offset, (0, 1), "this needs a time zone's name, such as America/New_York, and a date that exists there"
     ),
-    "date": _on_text(clock.date, (1, 1), clock.NOT_ONE_DATE, check=clock.check_date_format),
+    "date": _on_text(clock.date, (1, 1), clock.unless_too_fine(clock.NOT_ONE_DATE), check=clock.check_date_format),
     "age": _on_text(clock.age, (0, 0), clock.why_no_age, Kind.NUMBER, OCCURRED_AT),
     "e164": _on_text(
         _e164,
