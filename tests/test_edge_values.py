@@ -21,7 +21,7 @@ def test_a_decimal_comma_applies_only_to_the_files_own_text(space):
 
 
 def test_a_currency_sign_does_not_hide_a_decimal_comma(space):
-    space.table(PRICE)
+    space.table({"id": "string", "p": {"type": "decimal", "currency": "€"}})
     space.load('id,p\n1,"12,50 €"\n2,1.234 €\n')
     assert space.rejected() == [(3, "ambiguous_number")]
 

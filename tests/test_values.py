@@ -45,7 +45,8 @@ CASES = {
         MONEY,
         {},
         {
-            "$1,234.50": Decimal("1234.5"), "-$5": Decimal(-5), "1.234,50 €": Decimal("1234.5"), "1'234.5": Decimal("1234.5"),
+            **dict.fromkeys(["$1,234.50", "-$5", "1.234,50 €", "5 EUR"], Rejected("unlisted_currency")),
+            "1,234.50": Decimal("1234.5"), "1.234,50": Decimal("1234.5"), "1'234.5": Decimal("1234.5"),
             ".5": Decimal("0.5"), "5.": Decimal(5), "\u22123": Decimal(-3), "1.5e1": Decimal(15), "12%": Rejected("invalid_decimal"),
             "1,23,456.00": Decimal(123456), "NaN": Rejected("invalid_decimal"), "1e999": Rejected("invalid_decimal"),
             "1.2.3": Rejected("invalid_decimal"), "12345678901": Rejected("out_of_range"),
@@ -95,7 +96,7 @@ CASES = {
             "2026-11-01 01:30": utc(2026, 11, 1, 5, 30), "2026-03-08 02:30": Rejected("skipped_hour"),
             "1/15/2026 3:04 PM": utc(2026, 1, 15, 20, 4), "2026-03-01T10:00:00.123456000Z": utc(2026, 3, 1, 10, 0, 0, 123_456),
             "Sun, 01 Mar 2026 10:00:00 -0330": utc(2026, 3, 1, 13, 30), "2026-03-01 10:00:00 UTC": utc(2026, 3, 1, 10),
-            "9999-12-31T23:59:59Z": utc(9999, 12, 31, 23, 59, 59), "2026-03-01T10:00:00.1234567Z": Rejected("invalid_timestamp"),
+            "9999-12-31T23:59:59Z": utc(9999, 12, 31, 23, 59, 59), "2026-03-01T10:00:00.1234567Z": Rejected("too_precise"),
             "2026-03-01T10:00:00+25:00": Rejected("invalid_timestamp"), "2026-03-01T": Rejected("invalid_timestamp"),
             "2026-03-01 10:00 EST": Rejected("invalid_timestamp"),
         },
@@ -166,7 +167,7 @@ def test_advice_on_an_amount_fits_its_source_and_its_currency_cannot_be_swapped(
     space.load("id;v\n1;x\n2;1.200 EUR\n3;1\n")
     assert space.rejected("message") == [
         ("`v` must be a number, such as 12,50.",),
-        ("`v` names a currency; set the field's `currency` to read it.",),
+        ('`v` has a currency that the field does not list; if it holds that money, add `currency: "EUR"` to it.',),
     ]
     space.dataset("t", {"id": "string", "v": MONEY | {"currency": "EUR"}})
     assert space.command("rejects", "replay")[0] == 3

@@ -28,7 +28,7 @@ def marks_in(text: pl.Series) -> pl.Series:
 
 
 def marks_left_in(text: pl.Series) -> pl.Series:
-    """Also a sign in an odd place, which `plain_digits` might drop as if it were the field's own."""
+    """Like `marks_in`, and also a sign in an odd place, or beside a number in an odd spelling."""
     return marks_in(text).fill_null(text.str.extract(f"[{SIGNS}]", 0))
 
 
@@ -41,8 +41,13 @@ def without(text: pl.Series, marks: Sequence[str]) -> pl.Series:
     # Less `Rs`, the five hundred of `Rs.500` would be a half, so it stays unread unless `Rs.` is a mark too.
     lowered = [each.lower() for each in marks]
     words = [each for each in marks if each[-1:].isalpha() and f"{each.lower()}." not in lowered]
-    kept = f"^{PLAIN}$" + (rf"|^{_OPENING}{_GAP}*{_one_of(words)}\." if words else "")
-    return patched(text, ~text.str.contains(kept), lambda rows: rows.str.replace(pattern, "${1}${2}"))
+    kept = f"^{PLAIN}$" + (rf"|^\s*{_OPENING}{_GAP}*{_one_of(words)}\." if words else "")
+    return patched(text, ~text.str.contains(kept), lambda rows: rows.str.strip_chars().str.replace(pattern, "${1}${2}"))
+
+
+def other_currency_advice(listed: Sequence[str]) -> str:
+    remedy = "convert the amount, or if it is the same money, add its sign to the field's `currency`"
+    return f"is not in {' or '.join(listed)}; {remedy}"
 
 
 def _one_of(marks: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""Numbers with grouping, currency signs and either decimal mark, reduced to plain digits."""
+"""Numbers with grouping and either decimal mark, reduced to plain digits."""
 
 import polars as pl
 
@@ -9,11 +9,13 @@ PLAIN = r"-?[0-9]+(?:\.[0-9]+)?"
 DOT_OR_THOUSAND = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
 SIGNS = "$€£¥₹"
 COMMA_DECIMAL = f"[-+({SIGNS} \u00a0]*[0-9][0-9.]*,(?:[0-9]{{1,2}}|[0-9]{{4,}}|-)[-){SIGNS} \u00a0]*"
+SHORTENED_ID = r"^\s*[1-9](?:[.,][0-9]+)?[eE]\+[0-9]{2,3}\s*$"
+"""How a spreadsheet shows and saves a long id, less its last digits. A code such as `12E45` has no plus."""
+SHORTENED_ADVICE = "is in a spreadsheet's shortened notation; export the column as text"
 AMBIGUOUS = "?"
 AMBIGUOUS_ADVICE = 'could have a decimal mark or a thousands mark; set `decimal_mark` to "." or "," on the source'
 
 GAPS = "'\u2019 \u00a0\u202f\u2009"
-_CURRENCY = f"[{GAPS}]*[{SIGNS}][{GAPS}]*"
 
 
 def plain_digits(text: pl.Series, spelling: Spelling) -> pl.Series:
@@ -32,7 +34,6 @@ def unmistakable(digits: pl.Series, spelling: Spelling) -> pl.Series:
 def _read(text: pl.Series, spelling: Spelling) -> pl.Series:
     body, dot, comma = pl.col("body"), pl.col("dot"), pl.col("comma")
     signed = pl.col("text").str.strip_chars().str.replace("\u2212", "-", literal=True)
-    signed = signed.str.replace(f"^([-+(]?){_CURRENCY}|{_CURRENCY}([-)]?)$", "${1}${2}")
     # The dash of `100,-` or `100.-` stands for no cents, and is not a minus.
     signed = signed.str.replace(r"^\((.*)\)$|^(.*[^.,])-$", "-${1}${2}")
     if spelling.decimal_mark == ".":

@@ -1,6 +1,6 @@
 """Numeric types. Polars and both warehouses round without a word, so digits are checked before any cast."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 
@@ -8,7 +8,7 @@ import polars as pl
 
 from rowcall.contracts import limits
 from rowcall.contracts.data.jsontext import STRING
-from rowcall.contracts.data.series import compute, in_python, patched, where
+from rowcall.contracts.data.series import compute, in_python, patched, per_distinct, where
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.spelling import currencies, numbers
@@ -22,35 +22,30 @@ def _digits(given: Given) -> tuple[pl.Series, list[Misfit]]:
     text, spelling = given.text, given.spelling
     if spelling.trusts_dot and text.str.contains(f"^{numbers.PLAIN}$").all():
         return text, []
-    misfits = []
-    if marks := given.field.currency:
-        text = currencies.without(text, marks)
-        is_foreign = _has_currency(text, ~text.str.contains(f"^{numbers.PLAIN}$"), currencies.marks_left_in)
-        advice = "convert the amount, or if it is the same money, add its sign to the field's `currency`"
-        misfits.append(Misfit(is_foreign, "other_currency", f"is not in {' or '.join(marks)}; {advice}"))
-        text = where(~is_foreign, text)
+    text = currencies.without(text, given.field.currency or ())
     if text.str.contains(f"^{numbers.COMMA_DECIMAL}$").any():
         spelling = replace(spelling, doubtful_dot=True)
     digits = where(_has_decimal_dot(given), text, numbers.plain_digits(text, spelling))
     is_ambiguous = digits == numbers.AMBIGUOUS
-    misfits.append(Misfit(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE))
+    misfits = [Misfit(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE)]
     if (is_unread := digits.is_null() & text.is_not_null()).any():
-        misfits += _unread(given, is_unread)
+        misfits += _unread(given, where(is_unread, text))
     return where(~is_ambiguous, digits), misfits
 
 
-def _has_currency(text: pl.Series, among: pl.Series, find: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    return patched(where(among, text), among, find).is_not_null()
-
-
-def _unread(given: Given, rows: pl.Series) -> Iterator[Misfit]:
-    """Better advice than the type's own, where there is some."""
-    code = f"invalid_{given.field.type}"
-    if not given.field.currency:
-        is_named = _has_currency(given.text, rows, currencies.marks_in)
-        yield Misfit(is_named, code, "names a currency; set the field's `currency` to read it")
+def _unread(given: Given, text: pl.Series) -> Iterator[Misfit]:
+    """Better advice than the type's own, where there is some, for the texts that are no numbers."""
+    if listed := given.field.currency:
+        is_foreign = per_distinct(text, currencies.marks_left_in).is_not_null()
+        yield Misfit(is_foreign, "other_currency", currencies.other_currency_advice(listed))
+    else:
+        marks = per_distinct(text, currencies.marks_in)
+        advice = (
+            'has a currency that the field does not list; if it holds that money, add `currency: "' + marks + '"` to it'
+        )
+        yield Misfit(marks.is_not_null(), "unlisted_currency", advice)
     if given.spelling.decimal_mark == "," and given.field.type in ("decimal", "double"):
-        yield Misfit(rows, code, "must be a number, such as 12,50")
+        yield Misfit(text.is_not_null(), f"invalid_{given.field.type}", "must be a number, such as 12,50")
 
 
 def _has_decimal_dot(given: Given) -> pl.Series:
@@ -91,9 +86,7 @@ def _exact(
     is_too_fine = digits.str.contains(rf"\.[0-9]{{{scale + 1}}}")
     is_too_large = digits.str.contains(f"^-?[1-9][0-9]{{{whole_digits}}}")
     misfits += [
-        Misfit(
-            is_mangled, "rounded_by_spreadsheet", "is in a spreadsheet's shortened notation; export the column as text"
-        ),
+        Misfit(is_mangled, "rounded_by_spreadsheet", numbers.SHORTENED_ADVICE),
         Misfit(is_too_fine, "too_precise", too_fine),
         Misfit(is_too_large, "out_of_range", too_large),
     ]

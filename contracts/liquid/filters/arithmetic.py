@@ -20,7 +20,7 @@ from rowcall.contracts.liquid.conditions import EXACT, FITS_EXACT, scalar_text
 from rowcall.contracts.liquid.filters.arrays import as_list, odd_rows, property_of
 from rowcall.contracts.liquid.filters.spec import Filter, Partial, fixed_integer, fixed_text
 from rowcall.contracts.liquid.setting import Setting, UnfitValueError
-from rowcall.contracts.spelling import Spelling, numbers
+from rowcall.contracts.spelling import Spelling, currencies, numbers
 
 QUOTIENT_PLACES = 18
 _WIDE = Context(prec=4 * limits.NUMBER_DIGITS)
@@ -30,10 +30,27 @@ _could_be_thousands = re.compile(numbers.DOT_OR_THOUSAND).fullmatch
 Number = int | Decimal
 
 
+def _digits(text: pl.Series, spelling: Spelling, currency: tuple[str, ...]) -> pl.Series:
+    return numbers.plain_digits(currencies.without(text, currency), spelling)
+
+
 @lru_cache(maxsize=4096)
-def _spelled(text: str, spelling: Spelling) -> str | None:
-    digits: str | None = numbers.plain_digits(pl.Series([text]), spelling).item()
+def _spelled(text: str, spelling: Spelling, currency: tuple[str, ...]) -> str | None:
+    digits: str | None = _digits(pl.Series([text]), spelling, currency).item()
     return digits
+
+
+@lru_cache(maxsize=4096)
+def _why_no_number(text: str, currency: tuple[str, ...]) -> str:
+    mark = currencies.marks_in(pl.Series([text.strip(SPACES)])).item()
+    if mark is None:
+        return "arithmetic needs a number or a blank; correct the value, or test for it with `if`"
+    if currency:
+        return f"the amount {currencies.other_currency_advice(currency)}"
+    return (
+        f'arithmetic would lose the currency; add `currency: "{mark}"` to the field, or if the dataset holds several'
+        f' currencies, take this one off first with `remove: "{mark}"`'
+    )
 
 
 def _operand(setting: Setting, value: Any) -> Number | None:
@@ -42,9 +59,9 @@ def _operand(setting: Setting, value: Any) -> Number | None:
         return None
     digits: str | None = str(value) if kind in (Kind.NUMBER, *TEXTS) else None
     if kind in TEXTS and not (setting.spelling.trusts_dot and _is_plain(value)):
-        digits = _spelled(str(value), setting.spelling)
+        digits = _spelled(str(value), setting.spelling, setting.currency)
     if digits is None:
-        raise UnfitValueError("arithmetic needs a number or a blank; correct the value, or test for it with `if`")
+        raise UnfitValueError(_why_no_number(value if kind in TEXTS else "", setting.currency))
     if digits == numbers.AMBIGUOUS:
         raise UnfitValueError(f"the number {numbers.AMBIGUOUS_ADVICE}")
     if max(len(digits), abs(Decimal(digits).adjusted())) > limits.NUMBER_DIGITS:
@@ -124,9 +141,8 @@ class Operands(NamedTuple):
         blank = text.is_null()
         if column.holds(*TEXTS):
             blank = is_blank(text)
-            digits = where(
-                column.is_kind(Kind.NUMBER), text, numbers.plain_digits(where(~blank, text), setting.spelling)
-            )
+            read = _digits(where(~blank, text), setting.spelling, setting.currency)
+            digits = where(column.is_kind(Kind.NUMBER), text, read)
         if column.holds(*CONTAINERS):
             blank &= ~column.is_kind(*CONTAINERS)
         exact = where(digits.str.contains(FITS_EXACT), digits).cast(EXACT)
