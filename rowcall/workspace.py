@@ -140,7 +140,9 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def rejection(self, rejection_id: str) -> dict[str, Any]:
         """One rejection whole, with its original text."""
-        return self._queries.rejection(rejection_id)
+        from rowcall.flows.undeclared_keys import with_keys_named
+
+        return with_keys_named(self.path, self._queries.rejection(rejection_id))
 
     def export_rejections(self, path: AnyPath, **filters: str | None) -> dict[str, Any]:
         """Write rejected rows, with what is wrong with each, to a CSV file."""

@@ -16,6 +16,7 @@ from rowcall.contracts.data.values import CONTAINERS, Kind
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFICATIONS, IDENTIFIERS, LEGAL_ENTITY, built_in
 from rowcall.contracts.identifiers import PARTS, SPELLINGS, identifier_hash
 from rowcall.contracts.liquid.conditions import scalar_text
+from rowcall.contracts.spelling.numbers import SHORTENED_ADVICE, SHORTENED_ID
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import stage
@@ -54,6 +55,8 @@ def find_subjects(rows: Rows, transformed: Transformed, batch: Batch, problems: 
         fields = {field.column: typed(rows, mdm_input, field, "mdm", problems, applies) for field in carried}
     found = lists[0] if len(lists) == 1 else pl.concat(lists).sort("row", maintain_order=True)
     found = usable(found, batch).with_columns(is_first=pl.col("row").ne_missing(pl.col("row").shift()))
+    shortened = found["row"].filter(found["id_number"].str.contains(SHORTENED_ID)).unique()
+    problems.add_rows("mdm", "rounded_by_spreadsheet", f"An identifier's value {SHORTENED_ADVICE}.", shortened)
     if mapping.writes_entities or mapping.declared.mdm_input_config.required:
         lacks = applies & placement(rows.height, found["row"]).is_null() & ~problems.mask()
         message = "The row has no usable identifier: each is blank, a placeholder such as N/A, or blocked. Supply one"

@@ -74,6 +74,16 @@ def try_file(definitions: Definitions, mapping: Mapping, path: Path, limit: int)
     return trials
 
 
+def try_original(
+    definitions: Definitions, mapping: Mapping, source: Source | None, layout: Layout, original: str
+) -> list[Trial]:
+    """For the text of one row as a file with this layout had it."""
+    batch = _batch(definitions, mapping, None)
+    batch = replace(batch, source=source or batch.source)
+    block = pl.DataFrame({LINE: [1], PLACE: [1], ORIGINAL: [original]})
+    return list(_trials(batch, read.read(batch, block, layout, Expectations(batch.source, [mapping])), layout, {}))
+
+
 def _batch(definitions: Definitions, mapping: Mapping, path: Path | None) -> Batch:
     sources = (source for source in definitions.sources.values() if mapping.id in source.mappings)
     source: Source = next(sources, None) or upload_source(mapping.id)

@@ -14,12 +14,19 @@ from rowcall.contracts.definitions import builtin
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid.filters.clock import CENTURY_ADVICE
+from rowcall.contracts.spelling.numbers import SHORTENED_ADVICE, SHORTENED_ID
 from rowcall.contracts.types import conversion
 from rowcall.contracts.types.base import Misfit
 from rowcall.contracts.types.printing import as_text
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import stage
 from rowcall.tasks.transform import Transformed
+
+UNDECLARED_KEY = "undeclared_key"
+_KEY_FROM_DATA = (
+    "The output has a key from the row's own data that the dataset does not declare; `rowcall rejects show` names it."
+    " Declare it, or leave it out."
+)
 
 
 @stage("validate")
@@ -30,17 +37,27 @@ def validate(rows: Rows, transformed: Transformed, problems: Problems) -> pl.Dat
     is_whole = ~transformed.is_tombstone
     _check_keys(rows, record, keys, is_whole, problems)
     columns = {}
+    referring = {*rows.mapping.declared.parent_key, *(name for each in dataset.relations for name in each.fields)}
     for field in dataset.fields:
         is_key = field in dataset.key_fields and field.name in keys
         needed = field.model_copy(update={"required": True}) if is_key else field
-        columns[field.column] = typed(rows, record, needed, "validate", problems, None if is_key else is_whole)
-    values = pl.DataFrame(columns)
-    if breaches := list(dataset.breaches(values)):
+        values = typed(rows, record, needed, "validate", problems, None if is_key else is_whole)
+        is_id = field.type == "string" and (is_key or field.name in referring)
+        columns[field.column] = _whole_ids(values, field, problems) if is_id else values
+    records = pl.DataFrame(columns)
+    if breaches := list(dataset.breaches(records)):
         # A value that did not convert is null here, and would be reported again as missing.
         is_typed = is_whole & ~problems.mask()
         for mask, name, message in breaches:
             problems.add("validate", "schema_mismatch", f"{message}; correct the value.", mask & is_typed, name)
-    return values
+    return records
+
+
+def _whole_ids(ids: pl.Series, field: Field, problems: Problems) -> pl.Series:
+    """Rejects the ids that a spreadsheet has shortened. They become null, since each may stand for many."""
+    is_shortened = ids.str.contains(SHORTENED_ID).fill_null(False)
+    problems.add("validate", "rounded_by_spreadsheet", f"`{field.name}` {SHORTENED_ADVICE}.", is_shortened, field.name)
+    return where(~is_shortened, ids)
 
 
 def typed(
@@ -68,13 +85,10 @@ def _check_keys(rows: Rows, record: Column, allowed: list[str], is_whole: pl.Ser
             continue
         if f'"{key}"' in written or (rows.mapping.transform and key in rows.mapping.transform.outline.keys()):
             message = f"{rows.mapping.dataset.id} has no field `{key}`. {suggestion(key, allowed)}"
-            problems.add("validate", "undeclared_key", message, record.has(key) & is_whole, key)
+            problems.add("validate", UNDECLARED_KEY, message, record.has(key) & is_whole, key)
         else:
             from_data |= record.has(key)
-    message = (
-        "The output has a key from the row's own data that the dataset does not declare. Declare it, or leave it out."
-    )
-    problems.add("validate", "undeclared_key", message, from_data & is_whole)
+    problems.add("validate", UNDECLARED_KEY, _KEY_FROM_DATA, from_data & is_whole)
 
 
 def key_text(parts: Sequence[pl.Series]) -> pl.Series:

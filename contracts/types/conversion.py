@@ -77,7 +77,8 @@ def _typed(column: Column, field: Field, spelling: Spelling, originals: pl.Serie
 
 def _broken_rules(values: pl.Series, field: Field, timezone: str) -> Iterator[Misfit]:
     if field.required:
-        yield Misfit(values.is_null(), "required", "is required but blank; fill it in, or give the field a `default`")
+        remedy = "a `default`" if field.default is None else "a `default` that is not blank"
+        yield Misfit(values.is_null(), "required", f"is required but blank; fill it in, or give the field {remedy}")
     if field.minimum is not None:
         yield Misfit(
             values < literal(field.minimum, field, timezone).values,
