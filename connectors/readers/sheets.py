@@ -1,0 +1,64 @@
+"""What the reader of each workbook format gives, and the text of a cell's value."""
+
+import math
+from collections.abc import Iterable, Iterator
+from datetime import date, time, timedelta
+from decimal import Decimal
+from typing import NamedTuple, Protocol
+
+UNCALCULATED = "#UNCALCULATED!"
+"""Stands in a row's text for a formula with no saved result."""
+ERRORS = (
+    *("#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#N/A", "#GETTING_DATA", "#SPILL!", "#CALC!"),
+    *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#PYTHON!", "#ERROR!"),
+)
+
+Row = tuple[int, list[str]]
+"""A row's number in the sheet, from 1, and its cells from column A on."""
+
+
+class Number(str):
+    """The text of a cell that the sheet holds as a number, so its dot is a decimal mark in any locale."""
+
+
+class Merge(NamedTuple):
+    """Merged cells, whose value is in the first row. `column` indexes a row's cells."""
+
+    first_row: int
+    last_row: int
+    column: int
+
+
+class SheetReader(Protocol):
+    sheets: dict[str, bool]
+    """Each worksheet's name, and whether it is visible."""
+
+    def rows(self, title: str) -> Iterator[Row]: ...
+
+    def merges(self, title: str) -> Iterable[Merge]: ...
+
+
+def cell_text(value: str | float | date | time | timedelta) -> str:
+    match value:
+        case str():
+            return value
+        case bool():
+            return "true" if value else "false"
+        case int():
+            return Number(value)
+        case float():
+            # Excel keeps fifteen digits; more are the noise of binary fractions.
+            return Number(f"{Decimal(f'{value:.15g}'):f}") if math.isfinite(value) else "#NUM!"
+        case timedelta():
+            sign, (seconds, millis) = (
+                "-" * (value < timedelta()),
+                divmod(round(abs(value.total_seconds()) * 1000), 1000),
+            )
+            fraction = f".{millis:03}" if millis else ""
+            return f"{sign}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{fraction}"
+    return value.isoformat()
+
+
+def error_text(shown: str) -> str:
+    """One of `ERRORS`, by which a row's text is known to hold an error, whatever the program called it."""
+    return shown if shown in ERRORS else "#ERROR!"
