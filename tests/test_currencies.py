@@ -79,3 +79,10 @@ def test_mapping_tests_read_amounts_as_a_load_does(space):
     space.mapping("m", "t", DOUBLED["compiled"], tests=tests)
     code, _, errors = space.command("check")
     assert code == 0, errors
+
+
+@pytest.mark.parametrize("amount", ["12,50 EUR", "kr 12,50", "R$ 1 234,50", "0,125", "1.234,567"])
+def test_an_amount_with_a_decimal_comma_puts_a_dot_in_doubt(space, amount):
+    space.table({"id": "int", "other": "string", "v": "decimal"})
+    space.load(f'id,other,v\n1,"{amount}",1\n2,,1.234\n')
+    assert space.rejected() == [(3, "ambiguous_number")]

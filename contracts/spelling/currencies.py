@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from rowcall.contracts.data.series import patched
-from rowcall.contracts.spelling.numbers import GAPS, PLAIN, SIGNS
 
+GAPS = "'\u2019 \u00a0\u202f\u2009"
+"""What may stand between an amount's groups of digits, or beside its currency."""
 # Only to recognise one unasked, so codes that are also words, such as ALL and TOP, are left out. A field may name any.
 _CODES = (
     "AED|ARS|AUD|BDT|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES|KRW|KWD|MXN|MYR|NGN"
@@ -29,7 +30,7 @@ def marks_in(text: pl.Series) -> pl.Series:
 
 def marks_left_in(text: pl.Series) -> pl.Series:
     """Like `marks_in`, and also a sign in an odd place, or beside a number in an odd spelling."""
-    return marks_in(text).fill_null(text.str.extract(f"[{SIGNS}]", 0))
+    return marks_in(text).fill_null(text.str.extract(_SIGN, 0))
 
 
 def without(text: pl.Series, marks: Sequence[str]) -> pl.Series:
@@ -41,7 +42,7 @@ def without(text: pl.Series, marks: Sequence[str]) -> pl.Series:
     # Less `Rs`, the five hundred of `Rs.500` would be a half, so it stays unread unless `Rs.` is a mark too.
     lowered = [each.lower() for each in marks]
     words = [each for each in marks if each[-1:].isalpha() and f"{each.lower()}." not in lowered]
-    kept = f"^{PLAIN}$" + (rf"|^\s*{_OPENING}{_GAP}*{_one_of(words)}\." if words else "")
+    kept = "^[-0-9.]*$" + (rf"|^\s*{_OPENING}{_GAP}*{_one_of(words)}\." if words else "")
     return patched(text, ~text.str.contains(kept), lambda rows: rows.str.strip_chars().str.replace(pattern, "${1}${2}"))
 
 

@@ -4,18 +4,22 @@ import polars as pl
 
 from rowcall.contracts.data.series import patched, per_distinct
 from rowcall.contracts.spelling import Spelling
+from rowcall.contracts.spelling.currencies import GAPS, KNOWN
 
 PLAIN = r"-?[0-9]+(?:\.[0-9]+)?"
 DOT_OR_THOUSAND = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
-SIGNS = "$€£¥₹"
-COMMA_DECIMAL = f"[-+({SIGNS} \u00a0]*[0-9][0-9.]*,(?:[0-9]{{1,2}}|[0-9]{{4,}}|-)[-){SIGNS} \u00a0]*"
+_BESIDE_DIGITS = f"[-+(){GAPS}]*(?:{KNOWN}[-+(){GAPS}]*)?"
+_GROUPED = f"[0-9]+(?:[.{GAPS}][0-9]{{3}})+"
+COMMA_DECIMAL = (
+    f"{_BESIDE_DIGITS}(?:(?:[0-9][0-9.]*|{_GROUPED}),(?:[0-9]{{1,2}}|[0-9]{{4,}}|-)|(?:0|{_GROUPED}),[0-9]{{3}})"
+    + _BESIDE_DIGITS
+)
+"""A number or amount whose comma can only be a decimal mark. Python and Polars both read this pattern."""
 SHORTENED_ID = r"^\s*[1-9](?:[.,][0-9]+)?[eE]\+[0-9]{2,3}\s*$"
 """How a spreadsheet shows and saves a long id, less its last digits. A code such as `12E45` has no plus."""
 SHORTENED_ADVICE = "is in a spreadsheet's shortened notation; export the column as text"
 AMBIGUOUS = "?"
 AMBIGUOUS_ADVICE = 'could have a decimal mark or a thousands mark; set `decimal_mark` to "." or "," on the source'
-
-GAPS = "'\u2019 \u00a0\u202f\u2009"
 
 
 def plain_digits(text: pl.Series, spelling: Spelling) -> pl.Series:
