@@ -10,9 +10,11 @@ from rowcall.connectors.warehouse.records import KEY
 from rowcall.contracts import limits
 from rowcall.contracts.data.column import Column
 from rowcall.contracts.data.series import joined, patched, repeat, where
+from rowcall.contracts.data.structures import opened
 from rowcall.contracts.definitions import builtin
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import suggestion
+from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.liquid.filters.clock import CENTURY_ADVICE
 from rowcall.contracts.spelling.numbers import SHORTENED_ADVICE, SHORTENED_ID
 from rowcall.contracts.types import conversion
@@ -42,8 +44,8 @@ def validate(rows: Rows, transformed: Transformed, problems: Problems) -> pl.Dat
         is_key = field in dataset.key_fields and field.name in keys
         needed = field.model_copy(update={"required": True}) if is_key else field
         values = typed(rows, record, needed, "validate", problems, None if is_key else is_whole)
-        is_id = field.type == "string" and (is_key or field.name in referring)
-        columns[field.column] = _whole_ids(values, field, problems) if is_id else values
+        is_id = is_key or field.name in referring
+        columns[field.column] = _whole_ids(values, record.member(field.name), field, problems) if is_id else values
     records = pl.DataFrame(columns)
     if breaches := list(dataset.breaches(records)):
         # A value that did not convert is null here, and would be reported again as missing.
@@ -53,9 +55,9 @@ def validate(rows: Rows, transformed: Transformed, problems: Problems) -> pl.Dat
     return records
 
 
-def _whole_ids(ids: pl.Series, field: Field, problems: Problems) -> pl.Series:
+def _whole_ids(ids: pl.Series, written: Column, field: Field, problems: Problems) -> pl.Series:
     """Rejects the ids that a spreadsheet has shortened. They become null, since each may stand for many."""
-    is_shortened = ids.str.contains(SHORTENED_ID).fill_null(False)
+    is_shortened = (scalar_text(opened(written)).str.contains(SHORTENED_ID) & ids.is_not_null()).fill_null(False)
     problems.add("validate", "rounded_by_spreadsheet", f"`{field.name}` {SHORTENED_ADVICE}.", is_shortened, field.name)
     return where(~is_shortened, ids)
 

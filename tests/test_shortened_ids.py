@@ -13,6 +13,13 @@ def test_a_string_key_rejects_shortened_ids_and_keeps_real_codes(space):
     assert sorted(space.column("select id from t")) == sorted(codes)
 
 
+def test_a_number_key_rejects_every_shortened_form(space):
+    space.table({"id": "long", "amount": "long"})
+    space.load("id,amount\n4E+12,1\n4.00638e+12,1\n4.00638E+12,1\n1,4E+12\n")
+    assert space.rejected() == [(2, SHORTENED), (3, SHORTENED), (4, SHORTENED)]
+    assert space.column("select amount from t") == [4 * 10**12]
+
+
 def test_a_snapshot_does_not_remove_the_record_that_a_shortened_id_may_mean(space):
     space.table({"id": "string"}, mode="snapshot")
     space.load("id\n4006381333931\nB\n", "a.csv")
