@@ -32,6 +32,7 @@ def export_rejections(warehouse: Warehouse, conditions: Sequence[Condition], pat
             table.hstack([chunk.row.member(name).text.alias(name) for name in chunk.row.keys() if name not in table])
         )
     whole = pl.concat(tables, how="diagonal")
-    with saving(path) as draft:
+    # Rows go out as they came, with any restricted values.
+    with saving(path, make_private=not path.exists()) as draft:
         write_csv(draft, whole.columns, [whole])
     return entries.height

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rowcall.connectors.outputs.analytics import patch_analytics, reading_analytics, write_analytics
 from rowcall.connectors.outputs.folder import ANALYTICS_FILE, OutputFolder
-from rowcall.connectors.outputs.projection import Earlier, Projection
+from rowcall.connectors.outputs.projection import Earlier, Projection, restricted_columns
 from rowcall.connectors.threads import side_by_side
 from rowcall.connectors.warehouse import meta
 from rowcall.connectors.warehouse.base import Warehouse
@@ -55,7 +55,7 @@ class _Outputs:
         behind = [
             _CsvJob(name, dataset, adapter, stamp, self._earlier(name))
             for name, (dataset, adapter) in files.items()
-            if self._is_behind(name, stamp := self.clocks[meta.changed_at(dataset.id)])
+            if self._is_behind(name, stamp := self._csv_stamp(dataset, adapter))
         ]
         if behind and isinstance(self.warehouse, DuckWarehouse):
             with self.warehouse.second() as second:
@@ -67,6 +67,10 @@ class _Outputs:
         else:
             self._write_csv_files(behind, self.warehouse, None)
         return [job.name for job in behind] + [ANALYTICS_FILE] * is_new
+
+    def _csv_stamp(self, dataset: Dataset, adapter: CsvFile) -> str:
+        """What a CSV file is made from. Its restricted columns count, since they decide who may read it."""
+        return " ".join([self.clocks[meta.changed_at(dataset.id)], *restricted_columns(dataset, adapter)])
 
     def _is_behind(self, name: str, stamp: str) -> bool:
         return self.everything or not self.folder.is_current(name, stamp)
@@ -80,7 +84,7 @@ class _Outputs:
     def _write_csv_files(self, jobs: list[_CsvJob], warehouse: Warehouse, analytics: Warehouse | None) -> None:
         for name, dataset, adapter, stamp, earlier in jobs:
             projection = Projection(store_of(warehouse, dataset), adapter, analytics)
-            with self.folder.replacing(name, stamp) as (draft, facts):
+            with self.folder.replacing(name, stamp, restricted_columns(dataset, adapter)) as (draft, facts):
                 facts |= {"point": self.now, "pages": projection.write(draft, earlier)}
 
     def _write_analytics(self) -> bool:

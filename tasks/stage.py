@@ -1,11 +1,13 @@
 """Makes a stage a Prefect task when it runs inside a flow. Outside one, Prefect is never imported."""
 
 import sys
+import tempfile
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
 from typing import Generic, ParamSpec, TypeVar
 
+from rowcall.connectors.disks import full_disk_reason
 from rowcall.contracts.errors import RowcallError
 
 Arguments = ParamSpec("Arguments")
@@ -81,6 +83,9 @@ def for_worker(run_name: str, work: Callable[[], Result]) -> Callable[[], Sealed
 
 def unexpected(error: BaseException) -> RowcallError:
     """Names a fault without its message, which may quote a cell, unless it is the system's."""
+    if (reason := full_disk_reason(error)) and not getattr(error, "filename", None):
+        advice = f"Check the disks of the workspace and of the temporary folder, {tempfile.gettempdir()}."
+        return RowcallError.of("disk_full", f"{reason}. {advice}")
     if isinstance(error, OSError) and error.strerror:
         return RowcallError.of("system_error", f"{error.strerror}{f': {error.filename}' if error.filename else ''}.")
     frame = error.__traceback__

@@ -1,5 +1,6 @@
 """The analytics file: writing it from either warehouse, and querying it."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,6 +11,8 @@ import polars as pl
 import sqlalchemy as sa
 from sqlalchemy.sql.visitors import replacement_traverse
 
+from rowcall.connectors.outputs.folder import stray_logs
+from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse import duck
 from rowcall.connectors.warehouse.base import Access, Query, Warehouse
 from rowcall.connectors.warehouse.deltas import Point
@@ -115,14 +118,14 @@ def query_analytics(path: Path, query: str) -> pl.DataFrame:
     if not path.exists():
         raise RowcallError.of("no_output", f"There is no {path.name} yet. Run `rowcall ingest` first.")
     # Through a database of its own, since DuckDB's cache of open files could hand back the one that was replaced.
-    with duckdb.connect(config=duck.OFFLINE) as connection:
-        with duck.translated():
-            connection.execute(
-                f"ATTACH {duck.text_literal(path)} AS analytics (READ_ONLY); USE analytics; SET TimeZone = 'UTC'"
-            )
-            connection.execute(
-                "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"
-            )
+    with ExitStack() as copies, duckdb.connect(config=duck.OFFLINE) as connection:
+        # A program that has the file open to write locks it, and may leave a log. A copy has neither.
+        if stray_logs(path) or not _open_to_query(connection, path):
+            copy = shutil.copyfile(path, Path(copies.enter_context(Scratch())) / path.name)
+            if not _open_to_query(connection, copy):
+                raise RowcallError.of("output_damaged", f"{path} is damaged. `rowcall rebuild` writes it again.")
+        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        connection.execute("SET enable_external_access = false; SET lock_configuration = true")
         try:
             result = connection.sql(query)
             if result is None:
@@ -138,6 +141,14 @@ def query_analytics(path: Path, query: str) -> pl.DataFrame:
             )
         except duckdb.Error as error:
             raise UsageError.of("invalid_query", str(error)) from None
+
+
+def _open_to_query(connection: duckdb.DuckDBPyConnection, path: Path) -> bool:
+    try:
+        connection.execute(f"ATTACH {duck.text_literal(path)} AS analytics (READ_ONLY); USE analytics")
+    except duckdb.Error:
+        return False
+    return True
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -2,18 +2,21 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from rowcall.connectors import scratch
+from rowcall.connectors.disks import disk_full, full_disk_reason
 from rowcall.contracts.definitions.settings import Settings, from_environment
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.files import replacing
 
 ANALYTICS_FILE = "analytics.duckdb"
 _MARKER = ".rowcall-output.json"
+_LOG_SUFFIXES = (".wal", ".wal.checkpoint", ".wal.recovery")
 
 
 class OutputFolder:
@@ -44,11 +47,12 @@ class OutputFolder:
             raise UsageError.of("output_folder_taken", message)
 
     def is_current(self, name: str, stamp: str) -> bool:
-        return self.files.get(name, {}).get("stamp") == stamp and (self.path / name).exists()
+        return self.is_as_written(name) and self.files[name].get("stamp") == stamp
 
     def is_as_written(self, name: str) -> bool:
-        """Anyone may have opened it to write."""
-        return (self.path / name).exists() and self.files.get(name, {}).get("state") == self._state(name)
+        """Whether nobody has removed, emptied or edited the file since Rowcall wrote it."""
+        path = self.path / name
+        return path.exists() and self.files.get(name, {}).get("state") == self._state(name) and not stray_logs(path)
 
     def _state(self, name: str) -> str:
         stat = (self.path / name).stat()
@@ -63,21 +67,45 @@ class OutputFolder:
             self._save()
 
     @contextmanager
-    def replacing(self, name: str, stamp: str) -> Iterator[tuple[Path, dict[str, Any]]]:
-        """Gives the draft, and the facts to keep with the file."""
-        facts: dict[str, Any] = {"stamp": stamp}
+    def replacing(self, name: str, stamp: str, restricted: Sequence[str] = ()) -> Iterator[tuple[Path, dict[str, Any]]]:
+        """Give the draft, and the facts to keep with the file.
+
+        A file keeps its permissions, but is made private when it gains a `restricted` column, since those who could
+        read it were let in without that.
+        """
+        path, facts = self.path / name, dict[str, Any](stamp=stamp, restricted=list(restricted))
         with self._lock:
             if not (self.path / _MARKER).exists():
                 self._save()
-        with replacing(self.path / name) as draft:
+            shared = self.files.get(name, {}).get("restricted", []) if path.exists() else []
+        with self._replacing(path, make_private=not set(restricted) <= set(shared)) as draft:
             yield draft, facts
+            for log in stray_logs(path):
+                log.unlink(missing_ok=True)
         with self._lock:
             self.files[name] = facts | {"state": self._state(name)}
             self._save()
 
     def _save(self) -> None:
-        with replacing(self.path / _MARKER) as draft:
-            draft.write_text(
-                json.dumps({"warehouse": self.owner, "files": self.files}),
-                encoding="utf-8",
-            )
+        with self._replacing(self.path / _MARKER) as draft:
+            draft.write_text(json.dumps({"warehouse": self.owner, "files": self.files}), encoding="utf-8")
+
+    @contextmanager
+    def _replacing(self, path: Path, make_private: bool = False) -> Iterator[Path]:
+        try:
+            with replacing(path, make_private) as draft:
+                yield draft
+        except Exception as error:
+            # Sorting an output may also fill the temporary disk, and DuckDB then names its file there.
+            if full_disk_reason(error) and scratch.PREFIX not in str(error):
+                remedy = "What was loaded is kept. Free some space, and the next run writes the outputs."
+                raise disk_full(f"the output folder, {self.path},", remedy) from error
+            raise
+
+
+def stray_logs(path: Path) -> list[Path]:
+    """The write-ahead logs left by a program that opened the file to write.
+
+    DuckDB replays them onto whichever file has that name, for every reader.
+    """
+    return [log for suffix in _LOG_SUFFIXES if (log := path.with_name(path.name + suffix)).exists()]

@@ -1,6 +1,7 @@
 """A dataset's live records as a CSV file, in the order of their keys."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from itertools import accumulate, chain, takewhile
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -11,10 +12,11 @@ import sqlalchemy as sa
 from rowcall.connectors.outputs.csv_file import write_header, write_rows
 from rowcall.connectors.spool import regrouped
 from rowcall.connectors.warehouse.base import Condition, Warehouse
-from rowcall.connectors.warehouse.records import Store
+from rowcall.connectors.warehouse.records import KEY, Store
 from rowcall.connectors.warehouse.sqltypes import UUID, by_code_point
 from rowcall.connectors.warehouse.views import public_columns
 from rowcall.contracts.definitions.adapters import CsvFile
+from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.dataset_checks import HISTORY
 
 ROWS_PER_PAGE = 2**16
@@ -31,6 +33,13 @@ class Earlier(NamedTuple):
     path: Path
     pages: list[Page]
     batches: list[str]
+
+
+def restricted_columns(dataset: Dataset, adapter: CsvFile) -> list[str]:
+    """The stored columns with restricted values that the file holds."""
+    restricted = {field.column for field in dataset.fields if field.is_restricted}
+    restricted |= {KEY} if dataset.has_restricted_key else set()
+    return sorted(restricted & {dataset.stored_column(name) for _, name in adapter.headings or ()})
 
 
 class Projection:
@@ -55,11 +64,13 @@ class Projection:
         self.order = by_code_point(rows.c[name] for name in key)
         self.keeps_places = not dataset.has_row_key
         """Whether a record's new version goes where its old one stood."""
+        self._queries = ExitStack()
 
     def write(self, path: Path, earlier: Earlier | None) -> list[Page]:
         """The pages of the earlier file that lie wholly before or after all the changes are copied."""
         head, frames, tail = self._changes(earlier) if earlier and self.keeps_places else ([], self._sorted(), [])
-        with path.open("wb") as file:
+        # A query that is left open when a write fails would hold on to the warehouse's connection.
+        with self._queries, path.open("wb") as file:
             write_header(file, [heading for heading, _ in self.headings], self.adapter.escape_formulas)
             if earlier and head:
                 _copy(earlier.path, file.tell(), _bytes(head), file)
@@ -74,7 +85,10 @@ class Projection:
         return rows.height, file.tell() - start
 
     def _sorted(self, *conditions: Condition, limit: int | None = None) -> Iterator[pl.DataFrame]:
-        yield from self.source.frames(self.query.where(*conditions).order_by(*self.order).limit(limit))
+        def frames() -> Generator[pl.DataFrame, None, None]:
+            yield from self.source.frames(self.query.where(*conditions).order_by(*self.order).limit(limit))
+
+        return self._queries.enter_context(closing(frames()))
 
     def _changes(self, earlier: Earlier) -> tuple[list[Page], Iterator[pl.DataFrame], list[Page]]:
         key, batch_id = self.versions.c

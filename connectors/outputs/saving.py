@@ -9,10 +9,10 @@ from rowcall.contracts.files import replacing
 
 
 @contextmanager
-def saving(path: Path) -> Iterator[Path]:
+def saving(path: Path, make_private: bool = False) -> Iterator[Path]:
     """`replacing`, with an error that names the path rather than its draft."""
     try:
-        with replacing(path) as draft:
+        with replacing(path, make_private) as draft:
             yield draft
     except OSError as error:
         raise RowcallError.of("file_unwritable", f"Cannot write {path}: {error.strerror or error}.") from error

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 
 from rowcall.contracts.digests import bytes_digest
 from rowcall.contracts.errors import Problem, RowcallError
-from rowcall.contracts.files import draft_of, replacing
+from rowcall.contracts.files import discard_draft, replacing
 from rowcall.contracts.packs import APPLY_FAILED, STALE
 from rowcall.contracts.packs.paths import is_writable, live_bytes
 
@@ -144,7 +144,7 @@ def _roll_back(root: Path) -> None:
         return
     old, folders = _old_state(root)
     for name, content in old.items():
-        draft_of(root / name).unlink(missing_ok=True)
+        discard_draft(root / name)
         if live_bytes(root, name) != content:
             _put(root, name, content)
     for folder in sorted(folders, reverse=True):
