@@ -42,6 +42,10 @@ class Endpoint:
             raise UsageError.of("invalid_value", f"Its `url` cannot be used ({type(error).__name__}).") from None
         self._client = web.new_client(headers=headers, timeout=timeout)
 
+    def address_digest(self, salt: str) -> str:
+        """Tells whether the URL has changed, without storing it."""
+        return hmac.new(salt.encode(), str(self._url).encode(), "sha256").hexdigest()
+
     def close(self) -> None:
         self._client.close()
 

@@ -77,7 +77,7 @@ class _Courier:
                     definitions = load_definitions(self.root)
                     salt, is_ours = meta.read_all(warehouse)[meta.SALT], take_turn()
                     hooks = {name: Envelopes(*pair, salt) for name, pair in declared_webhooks(definitions).items()}
-                    senders, due_at = self._next(warehouse, hooks) if is_ours else ([], datetime.now(UTC))
+                    senders, due_at = self._next(warehouse, hooks, salt) if is_ours else ([], datetime.now(UTC))
                     if not senders and not self._waits_for(due_at):
                         report["webhooks"] = webhook_reports(warehouse, definitions, self.counts, not is_ours)
                         # Under the writer's lock, so that no load can queue a change and then find us still here.
@@ -92,7 +92,9 @@ class _Courier:
     def _waits_for(self, due_at: datetime | None) -> bool:
         return due_at is not None and max(due_at, datetime.now(UTC)) < self.until
 
-    def _next(self, warehouse: Warehouse, hooks: dict[str, Envelopes]) -> tuple[list[Sender], datetime | None]:
+    def _next(
+        self, warehouse: Warehouse, hooks: dict[str, Envelopes], salt: str
+    ) -> tuple[list[Sender], datetime | None]:
         """The pages to send now, and the time at which more is due."""
         if self.is_hurried:
             with warehouse.transaction():
@@ -110,7 +112,8 @@ class _Courier:
                     webhook = hooks[name].webhook
                     limit = min((webhook.batch_size or 1) * _REQUESTS_PER_PAGE, _CHANGES_PER_PAGE)
                     page = outbox.page(warehouse, name, limit, now)
-                    senders.append(Sender(name, webhook, page.with_columns(envelope=hooks[name].narrowed(page))))
+                    page = page.with_columns(envelope=hooks[name].narrowed(page))
+                    senders.append(Sender(name, webhook, page, salt, deliveries.gone_address(warehouse, name)))
         return senders, min(times, default=None)
 
     def _is_served(self, name: str, hook: Envelopes) -> bool:
@@ -134,5 +137,6 @@ class _Courier:
             closed = deliveries.record_delivered(warehouse, sent.adapter, pl.Series(sent.delivered, dtype=pl.Int64))
             rejected = deliveries.record_failed(warehouse, pl.DataFrame(sent.failed, VERDICT, orient="row"))
             outbox.note_trouble(warehouse, sent.adapter, sent.trouble)
+            deliveries.record_gone_address(warehouse, sent.adapter, sent.gone_address)
             self.counts[sent.adapter].update(delivered=len(sent.delivered), rejected=rejected)
             self.log_changed |= bool(closed or rejected)

@@ -19,6 +19,19 @@ from rowcall.contracts.outcomes import ADAPTER_REMOVED, DELIVER, OPEN, REPLAYED,
 _SHARED = ("batch_id", "revision", "source", "file", "line", "occurred_at", "dataset", KEY, "shape")
 _WAITING = sa.select(OUTBOX.c.adapter.label("mapping"), OUTBOX.c.natural_key, OUTBOX.c.number.label("place"))
 _PAGE = 20_000
+_GONE = "gone webhook "
+
+
+def gone_address(warehouse: Warehouse, adapter: str) -> str | None:
+    """The digest of the URL at which this webhook answered 410, and to which nothing more is sent."""
+    return meta.read_all(warehouse).get(_GONE + adapter)
+
+
+def record_gone_address(warehouse: Warehouse, adapter: str, address: str | None) -> None:
+    if address:
+        meta.write(warehouse, {_GONE + adapter: address})
+    else:
+        meta.remove(warehouse, _GONE + adapter)
 
 
 def record_delivered(warehouse: Warehouse, adapter: str, numbers: pl.Series) -> int:
@@ -104,6 +117,7 @@ def requeue(
             changes = whole.select(*_SHARED, number="place", envelope=pl.col("original").cast(pl.String))
             outbox.put_back(warehouse, changes, adapter=adapter)
         outbox.note_trouble(warehouse, adapter, None)
+        record_gone_address(warehouse, adapter, None)
         closed = {REPLAYED: newest, SUPERSEDED: own.filter("has_newer")}
         counts[adapter] = Counter({status: _close(warehouse, rows, status) for status, rows in closed.items()})
     return counts

@@ -24,7 +24,7 @@ VERDICT = pl.Schema(
         "due_at": pl.Datetime("us", "UTC"),
     }
 )
-_ABOUT_THE_BODY, _ABOUT_THE_MOMENT, _GONE, _TOO_MANY = (400, 409, 413, 422), (408, 425, 429), 410, 429
+_ABOUT_THE_BODY, _ABOUT_THE_MOMENT, _GONE, _TOO_MANY = (400, 409, 413, 422), (404, 408, 425, 429), 410, 429
 _BODY_BYTES = 2**20
 _TURN_SECONDS = 5
 _FAILURES_BEFORE_PAUSE = 3
@@ -39,11 +39,13 @@ class Sent:
     failed: list[tuple[int, int, str | None, str, datetime | None]] = field(default_factory=list)
     """Rows of `VERDICT`: with a code for a change that is rejected, and with a time for one to try again."""
     trouble: Trouble | None = None
+    gone_address: str | None = None
+    """The digest of the URL, if it has answered 410."""
 
 
 class Sender:
-    def __init__(self, adapter: str, webhook: Webhook, page: pl.DataFrame) -> None:
-        self.webhook, self.sent = webhook, Sent(adapter)
+    def __init__(self, adapter: str, webhook: Webhook, page: pl.DataFrame, salt: str, gone_address: str | None) -> None:
+        self.webhook, self.salt, self.sent = webhook, salt, Sent(adapter, gone_address=gone_address)
         self.numbers, self.attempts, self.envelopes = (
             page[name].to_list() for name in ("number", "attempt_count", "envelope")
         )
@@ -55,6 +57,10 @@ class Sender:
         """A turn is short, so that a crash repeats little and the other webhooks get theirs."""
         deadline = time.monotonic() + _TURN_SECONDS
         with closing(Endpoint(self.webhook)) as endpoint:
+            if self.sent.gone_address == endpoint.address_digest(self.salt):
+                self._reject_rest(0)
+                return self.sent
+            self.sent.gone_address = None
             for rows in self._requests():
                 self._post(endpoint, rows)
                 if self.is_over or time.monotonic() > deadline:
@@ -79,6 +85,9 @@ class Sender:
         elif 200 <= answer.status < 300:
             self.sent.delivered += self.numbers[rows.start : rows.stop]
             self.failures = 0
+        elif answer.status == _GONE:
+            self.sent.gone_address = endpoint.address_digest(self.salt)
+            self._reject_rest(rows.start)
         elif answer.status in _ABOUT_THE_BODY and len(rows) > 1:
             # Halving finds the changes at fault, and lets their neighbours through.
             for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
@@ -94,9 +103,18 @@ class Sender:
             advice = "Redirects are not followed: set `url` to the new address"
             advice = advice if (answer.status or 0) < 400 else "Check its `url`, `headers` and `secret`"
             code, message = ENDPOINT_REFUSED, f"The webhook refused the request: {answer.reason}. {advice}."
-        if answer.status == _GONE:
-            # It asks to be sent no more, so its answer stands for the rest of the page.
-            rows, self.is_over = range(rows.start, len(self.numbers)), True
+        self._reject(rows, code, message)
+
+    def _reject_rest(self, start: int) -> None:
+        """A 410 asks to be sent no more, so it also stands for the changes that follow."""
+        message = (
+            "The webhook answered HTTP 410, so nothing more is sent to that address. Set a new `url` and replay, or"
+            " set `enabled: false`. A replay also tries the same address again."
+        )
+        self._reject(range(start, len(self.numbers)), ENDPOINT_REFUSED, message)
+        self.is_over = True
+
+    def _reject(self, rows: range, code: str, message: str) -> None:
         self.sent.failed += [(self.numbers[row], self.attempts[row] + 1, code, message, None) for row in rows]
 
     def _postpone(self, rows: range, answer: Answer) -> None:

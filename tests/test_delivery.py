@@ -91,7 +91,7 @@ def test_rejected_changes_are_listed_exported_and_replayed_without_overtaking(ei
     assert entry["original_payload"].encode() == receiver.requests[0].body
     assert either.column("select open_rejections from rowcall.freshness") == [2]
 
-    receiver.answer = lambda _: 404
+    receiver.answer = lambda _: 403
     assert (either.replay("R1")["status"], either.rejection("R1")["attempt_count"]) == ("completed_with_rejections", 4)
     ingest(either, "a,1 b,2 c,x")
     assert either.rejected("id", "code") == [
