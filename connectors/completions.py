@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from rowcall.connectors.strict_schema import strict_form
 from rowcall.contracts.data.values import dump_json
 from rowcall.contracts.definitions.agent import Agent
 
@@ -43,7 +44,9 @@ def request(agent: Agent, document: str) -> bytes:
     if agent.response_format != "text":
         body["response_format"] = {"type": agent.response_format}
     if agent.response_format == "json_schema":
-        body["response_format"]["json_schema"] = {"name": agent.id, "schema": agent.output_schema}
+        strict = strict_form(agent.output_schema)
+        schema = {"schema": strict, "strict": True} if strict else {"schema": agent.output_schema}
+        body["response_format"]["json_schema"] = {"name": agent.id, **schema}
     return dump_json(body).encode()
 
 
