@@ -5,10 +5,10 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Protocol
 
@@ -18,7 +18,9 @@ from rowcall.contracts.errors import FileRefusedError
 
 # Within this long of a write, a second write may leave the same size and times.
 CLOCK_GRAIN_SECONDS = 2
+_HTTP_CLOCK_GRAIN_SECONDS = 1
 _DATE = r"((?:19|20)[0-9]{2}-[0-9]{2}-[0-9]{2}|(?:19|20)[0-9]{6})"
+_NUMBER = re.compile(r"(?P<date>(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9])[0-9]*|[0-9]+")
 _WILDCARD = re.compile(r"(\{date\}|\*\*/?|\*|\?|\[[^\]]+\])")
 
 
@@ -27,6 +29,12 @@ class Stat:
     fingerprint: str | None
     """Equal fingerprints mean equal content; None where the server says too little."""
     modified_at: float | None
+    size: int | None
+    is_from_web: bool = False
+    """A web server that makes a file on request gives the time of the request, and often a new ETag too."""
+
+    def differs_from(self, earlier: "Stat") -> bool:
+        return self.size != earlier.size if self.is_from_web else self.fingerprint != earlier.fingerprint
 
 
 class Location(Protocol):
@@ -51,9 +59,8 @@ class LocalFile:
     def stat(self) -> Stat:
         with _readable():
             stat = self.path.stat()
-        return Stat(
-            f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_ino}", max(stat.st_mtime, stat.st_ctime)
-        )
+        fingerprint = f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_ino}"
+        return Stat(fingerprint, max(stat.st_mtime, stat.st_ctime), stat.st_size)
 
     def fetch(self, folder: Path) -> Path:
         return self.path
@@ -82,6 +89,25 @@ def lasting_fingerprint(stat: Stat) -> str | None:
     return stat.fingerprint if is_settled else None
 
 
+def settled(listed: list[Arrival], settle: timedelta) -> list[Arrival]:
+    """Leave out the files that are younger than `settle`, which may still be on their way in."""
+    young: dict[Arrival, Stat] = {}
+    for arrival in listed:
+        with suppress(FileRefusedError):
+            stat = arrival.location.stat()
+            if 0 <= time.time() - (stat.modified_at or 0) < settle.total_seconds():
+                young[arrival] = stat
+    if on_web := {arrival: stat for arrival, stat in young.items() if stat.is_from_web}:
+        # A file that is made on request never ages. A second look shows it: its time moves, though it does not grow.
+        time.sleep(_HTTP_CLOCK_GRAIN_SECONDS)
+        for arrival, before in on_web.items():
+            with suppress(FileRefusedError):
+                after = arrival.location.stat()
+                if after.modified_at != before.modified_at and not after.differs_from(before):
+                    del young[arrival]
+    return [arrival for arrival in listed if arrival not in young]
+
+
 def as_glob(pattern: str) -> str:
     return pattern.replace(DATE, "[12]*[0-9]")
 
@@ -100,23 +126,52 @@ def date_in(pattern: str, path: str) -> date | None:
         return None
 
 
-def arrivals(root: Path, source: Source) -> tuple[list[Arrival], list[str]]:
-    """The source's files in name order, and the names that match but for their date."""
-    found: dict[str, Arrival] = {}
+def arrivals(root: Path, source: Source, days: Sequence[date] = ()) -> tuple[list[Arrival], list[str]]:
+    """List the source's files in name order, and the names that match but for their date.
+
+    A web server with no index page cannot be listed, so it is asked for the file of each of the `days`.
+    """
+    by_name: dict[str, Arrival] = {}
     for declared in source.path:
         if "://" in from_environment(declared):
-            from rowcall.connectors.remote import remote_arrivals
+            from rowcall.connectors.remote_listing import remote_arrivals
 
-            found |= {arrival.name: arrival for arrival in remote_arrivals(root, declared, source)}
+            by_name |= {arrival.name: arrival for arrival in remote_arrivals(root, declared, source, days)}
         else:
-            found |= {arrival.name: arrival for arrival in _local_arrivals(root, from_environment(declared))}
-    ordered = [found[name] for name in sorted(found)]
+            by_name |= {arrival.name: arrival for arrival in _local_arrivals(root, from_environment(declared))}
+    ordered = [by_name[name] for name in sorted(by_name, key=_natural_order)]
     undated = [arrival.name for arrival in ordered if source.has_dated_paths and arrival.date is None]
     return [arrival for arrival in ordered if arrival.name not in undated], undated
 
 
+def _natural_order(name: str) -> tuple[str, str]:
+    """Sort numbers by their value, so that `part_9` precedes `part_10`. Digits after a date are a time of day."""
+
+    def with_length(number: re.Match[str]) -> str:
+        digits = number[0].lstrip("0")
+        return f"{len(number['date'] or digits):03}{digits}"
+
+    return _NUMBER.sub(with_length, name), name
+
+
+def _check_folders(root: Path, pattern: str) -> None:
+    """Fail if a folder that the pattern leads through cannot be read, which `glob` would take for an empty one."""
+    parts = Path(pattern).parts
+    for depth, part in enumerate(parts):
+        parents = Path(*parts[: depth + (part == "**")])
+        for folder in glob.iglob(f"{parents}/", root_dir=root, recursive=True):  # noqa: PTH207
+            try:
+                os.stat(f"{root / folder}/.")  # noqa: PTH116 (Path would drop the dot, which is what enters the folder)
+                if _WILDCARD.search(part):
+                    os.scandir(root / folder).close()
+            except OSError as error:
+                message = f"Cannot list the folder {_shown(root, root / folder)}: {error.strerror}."
+                raise FileRefusedError.of("source_unreachable", message) from error
+
+
 def _local_arrivals(root: Path, pattern: str) -> Iterator[Arrival]:
     pattern = Path(pattern).expanduser().as_posix()
+    _check_folders(root, as_glob(pattern))
     for match in glob.iglob(as_glob(pattern), root_dir=root, recursive=True):  # noqa: PTH207
         # Office keeps a lock file of the same name beside a workbook that is open.
         if (root / match).is_file() and not Path(match).name.startswith("~$"):

@@ -1,66 +1,33 @@
-"""Files on S3, SFTP, HTTP and whatever else fsspec reaches."""
+"""A connection to S3, SFTP, HTTP or whatever else fsspec reaches, and a file that is there."""
 
 import re
+import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 import fsspec
 import tenacity
 
 from rowcall.connectors import web
-from rowcall.connectors.files import Arrival, Stat, as_glob, date_in
-from rowcall.contracts.definitions.settings import from_environment
-from rowcall.contracts.definitions.source import DATE, Source
+from rowcall.connectors.disks import full_disk_reason
+from rowcall.connectors.files import Stat
 from rowcall.contracts.errors import FileRefusedError
 
 Result = TypeVar("Result")
 
 ATTEMPTS = 4
+# A server may say nothing for minutes while it makes a report.
+_HTTP_SILENCE_SECONDS, _HTTP_CONNECT_SECONDS = 300, 30
 _EXTRAS = {"s3": "s3", "s3a": "s3", "sftp": "sftp", "ssh": "sftp", "http": "http", "https": "http"}
 _CONTENT_MARKS = ("ETag", "etag", "Digest", "Content-MD5", "md5Hash")
 _TIME_MARKS = ("LastModified", "Last-Modified", "last_modified", "mtime", "updated")
-
-
-def remote_arrivals(root: Path, declared: str, source: Source) -> Iterator[Arrival]:
-    url = from_environment(declared)
-    scheme, host = urlsplit(url).scheme, urlsplit(url).netloc.rpartition("@")[2]
-    server = Server(root, url, from_environment(source.storage_options))
-    is_web = _EXTRAS.get(scheme) == "http"
-    pattern = server.call(lambda _: server.path)
-    if re.search(r"[*\[]" if is_web else r"[*?\[]", pattern) or DATE in pattern:
-        found = server.call(lambda files: files.glob(as_glob(pattern), detail=True))
-        paths = [path for path, details in found.items() if details.get("type") != "directory"]
-    else:
-        paths = [pattern] if server.call(lambda files: _exists(files, pattern)) else []
-    for path in paths:
-        inside = urlsplit(path).path if is_web else path.removeprefix(host)
-        yield Arrival(
-            _without_secrets(f"{scheme}://{host}{inside}", declared), date_in(pattern, path), RemoteFile(server, path)
-        )
-
-
-def _exists(files: Any, path: str) -> bool:
-    """fsspec's own `exists` answers no to every error, which would pass off an outage as an empty inbox."""
-    try:
-        return bool(files.info(path).get("type") != "directory")
-    except FileNotFoundError as error:
-        if error.__cause__ is None or getattr(error.__cause__, "status", None) == 404:
-            return False
-        raise
-
-
-def _without_secrets(name: str, declared: str) -> str:
-    for reference in re.findall(r"\$\{\w+\}", declared):
-        value = from_environment(reference)
-        if value and "://" not in value and re.search(r"(?i)token|secret|key|pass|sig", reference):
-            name = name.replace(value, reference)
-    return name
 
 
 class Server:
@@ -68,9 +35,13 @@ class Server:
 
     def __init__(self, root: Path, url: str, options: dict[str, Any]) -> None:
         self.root, self.url, self.options = root, url, options
+        self.kind = _EXTRAS.get(urlsplit(url).scheme)
+        """`s3`, `sftp` or `http`, which is also the extra that it needs; None for any other."""
         self.files: Any = None
         self.path = ""
         self._connections = ExitStack()
+        # Files are read on several threads, which on one SFTP connection would take each other's answers.
+        self._turn = threading.Lock()
         weakref.finalize(self, self._connections.close)
 
     def call(self, work: Callable[[Any], Result]) -> Result:
@@ -84,44 +55,78 @@ class Server:
         try:
             # Not `retrying(work)`, whose reference cycle would keep the connection open until a garbage collection.
             for attempt in retrying:
-                with attempt:
+                with attempt, self._turn:
                     result = self._attempt(work)
             return result
         except ImportError as error:
-            extra = _EXTRAS.get(urlsplit(self.url).scheme)
-            advice = f"Install Rowcall with its `{extra}` extra." if extra else "Install its fsspec package."
+            advice = f"Install Rowcall with its `{self.kind}` extra." if self.kind else "Install its fsspec package."
             raise FileRefusedError.of(
                 "source_unreachable", f"This kind of URL needs another package. {advice}"
             ) from error
         except Exception as error:
-            cause = error.__cause__ or error
-            status = f" {status}" if (status := getattr(cause, "status", None)) else ""
-            advice = "A later run may work." if _may_pass(error) else "Check the source's `path` and `storage_options`."
-            message = f"Cannot reach the source's files ({type(cause).__name__}{status}). {advice}"
-            raise FileRefusedError.of("source_unreachable", message) from None
-
-    def _options(self) -> dict[str, Any]:
-        if _EXTRAS.get(urlsplit(self.url).scheme) != "sftp":
-            return self.options
-        from rowcall.connectors.sftp import sftp_options
-
-        return sftp_options(self.root, self._connections) | self.options
+            if full_disk_reason(error):
+                raise
+            raise unreachable(_reason(error), _may_pass(error)) from None
 
     def _attempt(self, work: Callable[[Any], Result]) -> Result:
         try:
             if self.files is None:
-                self.files, self.path = fsspec.core.url_to_fs(self.url, skip_instance_cache=True, **self._options())
+                self.files, self.path = self._connect()
             return work(self.files)
         except Exception:
             self.files = None
             self._connections.close()
             raise
 
+    def _connect(self) -> tuple[Any, str]:
+        if self.kind == "sftp":
+            from rowcall.connectors import sftp
+
+            return sftp.connect(self.url, self.options, self.root, self._connections)
+        options = _http_options(self.options) if self.kind == "http" else self.options
+        files, path = fsspec.core.url_to_fs(self.url, skip_instance_cache=True, **options)
+        return files, path
+
+
+def _http_options(given: dict[str, Any]) -> dict[str, Any]:
+    """Left alone, aiohttp ignores the proxy settings and ends any download after five minutes."""
+    import aiohttp
+
+    options = dict(given)
+    seconds = float(options.pop("timeout", None) or _HTTP_SILENCE_SECONDS)
+    client = {
+        "timeout": aiohttp.ClientTimeout(total=None, sock_connect=_HTTP_CONNECT_SECONDS, sock_read=seconds),
+        # Only with a proxy, since it also sends the passwords in ~/.netrc, which clash with an Authorization header.
+        "trust_env": bool({"http", "https"} & getproxies().keys()),
+    }
+    return options | {"client_kwargs": client | options.get("client_kwargs", {})}
+
+
+def unreachable(reason: str, may_pass: bool = False) -> FileRefusedError:
+    advice = "A later run may work." if may_pass else "Check the source's `path` and `storage_options`."
+    return FileRefusedError.of("source_unreachable", f"Cannot reach the source's files ({reason}). {advice}")
+
+
+def http_status(error: BaseException) -> int | None:
+    return getattr(error.__cause__ or error, "status", None)
+
+
+def _reason(error: BaseException) -> str:
+    if status := http_status(error):
+        return f"it answered HTTP {status}"
+    # fsspec's HTTP calls every failure a missing file, and gives the true one as its cause.
+    cause = error.__cause__ or error
+    if isinstance(error, TimeoutError) or isinstance(cause, TimeoutError):
+        return "it was silent for too long"
+    if isinstance(error, PermissionError):
+        return "permission is denied"
+    return "the folder or file is not there" if isinstance(cause, FileNotFoundError) else type(cause).__name__
+
 
 def _may_pass(error: BaseException) -> bool:
+    if status := http_status(error):
+        return status in (408, 429) or status >= 500
     cause = error.__cause__ or error
-    if status := getattr(cause, "status", None):
-        return bool(status in (408, 429) or status >= 500)
     names = " ".join(kind.__name__ for each in (error, cause) for kind in type(each).__mro__)
     if re.search("Permission|Authentication|Credentials|HostKey|SSL|Certificate|Value|Type|Import", names):
         return False
@@ -137,7 +142,8 @@ class RemoteFile:
         details = self.server.call(self._details)
         marks = [str(details[key]) for key in (*_CONTENT_MARKS, *_TIME_MARKS) if details.get(key)]
         moment = next((details[key] for key in _TIME_MARKS if details.get(key)), None)
-        return Stat(":".join([str(details.get("size")), *marks]) if marks else None, _seconds(moment))
+        fingerprint = ":".join([str(details.get("size")), *marks]) if marks else None
+        return Stat(fingerprint, _seconds(moment), details.get("size"), is_from_web=self.server.kind == "http")
 
     def _details(self, files: Any) -> dict[str, Any]:
         files.invalidate_cache()

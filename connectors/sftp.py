@@ -1,24 +1,47 @@
-"""What fsspec's SFTP lacks: it would trust any host key, and it never closes a connection."""
+"""What fsspec's SFTP lacks: it would trust any host key, wait for ever, and never close a connection."""
 
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
+import fsspec
 import paramiko
 
 from rowcall.connectors import PRIVATE_FOLDER
 
-_CONNECT_SECONDS = 30
+_SILENCE_SECONDS = 60
 
 
-def sftp_options(root: Path, connections: ExitStack) -> dict[str, Any]:
-    """Each connection is entered into `connections`, even one whose login then fails."""
+def connect(url: str, options: dict[str, Any], root: Path, connections: ExitStack) -> tuple[Any, str]:
+    """Open the file system, and give the URL's path in it. Even a connection whose login fails joins `connections`."""
 
-    def transport(*arguments: Any, **options: Any) -> Any:
-        return connections.enter_context(paramiko.Transport(*arguments, **options))
+    def transport(*arguments: Any, **keywords: Any) -> Any:
+        return connections.enter_context(paramiko.Transport(*arguments, **keywords))
 
-    policy = _TrustOnFirstUse(root / PRIVATE_FOLDER / "known_hosts")
-    return {"host_key_policy": policy, "timeout": _CONNECT_SECONDS, "transport_factory": transport}
+    # fsspec would leave the user and password percent-encoded, and take a `?` in the path for a query.
+    parts = urlsplit(url)
+    login = {"username": unquote(parts.username or ""), "password": unquote(parts.password or ""), "port": parts.port}
+    seconds = float(options.get("timeout") or _SILENCE_SECONDS)
+    settings = {
+        # Not `hostname`, whose lower case would no longer match the key that is remembered.
+        "host": parts.netloc.rpartition("@")[2].removesuffix(f":{parts.port}").strip("[]"),
+        **{name: value for name, value in login.items() if value},
+        "host_key_policy": _TrustOnFirstUse(root / PRIVATE_FOLDER / "known_hosts"),
+        "transport_factory": transport,
+        **options,
+        "timeout": seconds,
+    }
+    # Paramiko has no time limit for the start of SFTP after the login.
+    hang_up = threading.Timer(seconds, connections.close)
+    hang_up.start()
+    try:
+        files = fsspec.filesystem("sftp", skip_instance_cache=True, **settings)
+    finally:
+        hang_up.cancel()
+    files.ftp.get_channel().settimeout(seconds)
+    return files, url.partition(f"//{parts.netloc}")[2]
 
 
 class _TrustOnFirstUse(paramiko.MissingHostKeyPolicy):  # type: ignore[misc]

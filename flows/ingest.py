@@ -1,7 +1,6 @@
 """Ingest and backfill: which files are loaded, and as which revisions."""
 
 import logging
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -9,13 +8,14 @@ from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
+from zoneinfo import ZoneInfo
 
 from rowcall.connectors import files
 from rowcall.connectors.files import Arrival, Stat
 from rowcall.connectors.readers import open_rows
 from rowcall.connectors.readers.block import Hints, Reading
 from rowcall.connectors.scratch import Scratch
-from rowcall.connectors.warehouse.revisions import DISMISSED, LOADED, midnight
+from rowcall.connectors.warehouse.revisions import DISMISSED, LOADED, NEW, midnight
 from rowcall.contracts.definitions.loading import Definitions, load_definitions
 from rowcall.contracts.definitions.source import UPLOAD, Source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError
@@ -29,6 +29,7 @@ from rowcall.tasks.columns import Expectations
 log = logging.getLogger("rowcall")
 
 SMALL_BYTES = 4 * 2**20
+LOOK_BACK = timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ def ingest(
                 _load_files(
                     run, source, [files.given_file(definitions.root, source, definitions.root / file)], [], request
                 )
-            elif (found := _listing(run, source)) is not None:
-                _load_files(run, source, _settled(source, found) if settle else found, found, request)
+            elif (found := _listing(run, source, _days_to_ask_for(run, source))) is not None:
+                _load_files(run, source, files.settled(found, source.settle) if settle else found, found, request)
                 _check_overdue(run, source)
     return run.report()
 
@@ -81,7 +82,7 @@ def backfill(
     window = None if chosen.has_dated_paths else (midnight(start, zone), midnight(end + timedelta(days=1), zone))
     with writing(definitions, dry_run, maps_rows=True) as run:
         run.in_loading_order([chosen])
-        found = _listing(run, chosen) or []
+        found = _listing(run, chosen, _days(start, min(end, _today(run)))) or []
         wanted = [arrival for arrival in found if arrival.date is None or start <= arrival.date <= end]
         _load_files(run, chosen, wanted, found, Request(BACKFILL, force, window))
         if not run.batches:
@@ -107,9 +108,9 @@ def _chosen_sources(
     return chosen
 
 
-def _listing(run: Run, source: Source) -> list[Arrival] | None:
+def _listing(run: Run, source: Source, days: list[date]) -> list[Arrival] | None:
     try:
-        found, undated = files.arrivals(run.definitions.root, source)
+        found, undated = files.arrivals(run.definitions.root, source, days)
     except FileRefusedError as error:
         run.errors += [replace(problem, message=f"{source.id}: {problem.message}") for problem in error.problems]
         return None
@@ -120,16 +121,22 @@ def _listing(run: Run, source: Source) -> list[Arrival] | None:
     return found
 
 
-def _settled(source: Source, found: list[Arrival]) -> list[Arrival]:
-    """A young file may still be on its way in."""
+def _days_to_ask_for(run: Run, source: Source) -> list[date]:
+    """For a source that cannot be listed: the last week, and back to its newest file or to one that was refused."""
+    zone = ZoneInfo(run.definitions.settings.timezone)
+    latest = {revision.file: revision for revision in run.revisions.of(source.id)}.values()
+    days = [(revision.occurred_at.astimezone(zone).date(), revision.state) for revision in latest]
+    today = _today(run)
+    newest = max((day for day, _ in days), default=today)
+    return _days(min(today - LOOK_BACK, newest, *(day for day, state in days if state == NEW)), today)
 
-    def is_young(arrival: Arrival) -> bool:
-        try:
-            return 0 <= time.time() - (arrival.location.stat().modified_at or 0) < source.settle.total_seconds()
-        except FileRefusedError:
-            return False
 
-    return [arrival for arrival in found if not is_young(arrival)]
+def _today(run: Run) -> date:
+    return datetime.now(ZoneInfo(run.definitions.settings.timezone)).date()
+
+
+def _days(first: date, last: date) -> list[date]:
+    return [first + timedelta(days=number) for number in range((last - first).days + 1)]
 
 
 def _check_overdue(run: Run, source: Source) -> None:
@@ -208,7 +215,7 @@ def _opened(batch: Batch, arrival: Arrival, path: Path, stat: Stat) -> Iterator[
         path, arrival.name, Hints(batch.source, Expectations(batch.source, batch.mappings).score)
     ) as reading:
         yield reading
-    if arrival.location.stat().fingerprint != stat.fingerprint:
+    if arrival.location.stat().differs_from(stat):
         raise FileRefusedError.of("file_changed", "The file changed while it was read. The next run loads it.")
 
 

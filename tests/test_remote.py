@@ -1,28 +1,19 @@
 """Sources on S3, SFTP and HTTP, against real servers on loopback."""
 
-import asyncio
-import threading
-from contextlib import closing, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-import asyncssh
-import boto3
 import pytest
-from moto.server import ThreadedMotoServer
 
 from rowcall.connectors.remote import RemoteFile
 from tests.loopback import running
 from tests.postgres import free_port
-
-SECRET = "s3cr3t-Passw0rd"
+from tests.remote_servers import PASSWORD_ONLY, SECRET, s3_server, set_environment, sftp_server
 
 
 @pytest.fixture(autouse=True)
 def environment(monkeypatch):
-    monkeypatch.setenv("DROP_SECRET", SECRET)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    set_environment(monkeypatch)
     monkeypatch.setattr("rowcall.connectors.files.CLOCK_GRAIN_SECONDS", -1)
 
 
@@ -34,59 +25,14 @@ def served(tmp_path):
 
 @pytest.fixture
 def s3():
-    server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
-    server.start()
-    endpoint, bucket = f"http://127.0.0.1:{port}", f"drops{port}"
-    client = boto3.client("s3", "us-east-1", endpoint_url=endpoint, aws_access_key_id="k", aws_secret_access_key=SECRET)
-    client.create_bucket(Bucket=bucket)
-    options = {"key": "k", "secret": "${DROP_SECRET}", "endpoint_url": endpoint}
-    yield f"s3://{bucket}", options, lambda name, text: client.put_object(Bucket=bucket, Key=name, Body=text.encode())
-    server.stop()
-
-
-@contextmanager
-def sftp_server(folder, port):
-    """Fails if a client has left its connection open."""
-
-    class Login(asyncssh.SSHServer):
-        def connection_made(self, connection):
-            connections.append(connection)
-
-        def password_auth_supported(self):
-            return True
-
-        def validate_password(self, username, password):
-            return password == SECRET
-
-    async def listen():
-        key = asyncssh.generate_private_key("ssh-ed25519")
-        files = partial(asyncssh.SFTPServer, chroot=bytes(folder))
-        return await asyncssh.listen(
-            "127.0.0.1", port, server_host_keys=[key], server_factory=Login, sftp_factory=files, reuse_address=True
-        )
-
-    async def close():
-        server.close()
-        await asyncio.wait_for(asyncio.gather(*(each.wait_closed() for each in connections)), 10)
-        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
-
-    loop, connections = asyncio.new_event_loop(), []
-    server = loop.run_until_complete(listen())
-    thread = threading.Thread(target=loop.run_forever)
-    thread.start()
-    try:
-        yield f"sftp://drop:${{DROP_SECRET}}@127.0.0.1:{port}"
-    finally:
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        with closing(loop):
-            loop.run_until_complete(close())
+    with s3_server() as bucket:
+        yield bucket
 
 
 @pytest.fixture
 def sftp(served):
     with sftp_server(served, free_port()) as url:
-        yield url, {"look_for_keys": False, "allow_agent": False}, lambda name, text: (served / name).write_text(text)
+        yield url, PASSWORD_ONLY, lambda name, text: (served / name).write_text(text)
 
 
 @pytest.fixture
@@ -180,9 +126,7 @@ def test_a_changed_host_key_is_refused(space, served):
     port, statuses = free_port(), []
     for _ in range(2):
         with sftp_server(served, port) as url:
-            space.table(
-                {"id": "string"}, path=f"{url}/*.csv", storage_options={"look_for_keys": False, "allow_agent": False}
-            )
+            space.table({"id": "string"}, path=f"{url}/*.csv", storage_options=PASSWORD_ONLY)
             statuses.append(space.ingest())
     assert statuses[0]["status"] == "completed"
     assert "BadHostKey" in statuses[1]["errors"][0]["message"]
