@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rowcall.connectors import PRIVATE_FOLDER
+from rowcall.contracts.errors import RowcallError
 
 log = logging.getLogger("rowcall")
 
@@ -50,10 +51,22 @@ def using(url: str) -> AbstractContextManager[object]:
 
 
 def answers() -> bool:
+    """Whether the server is up. One that refuses the credential is an error, since no later run would fare better."""
     from prefect import get_client
+    from prefect.exceptions import PrefectHTTPStatusError
 
     with get_client(httpx_settings={"timeout": _ANSWER_SECONDS}, sync_client=True) as client:
-        return client.api_healthcheck() is None
+        failure = client.api_healthcheck()
+        if failure is None:
+            try:
+                # The health check of a self-hosted server needs no credential.
+                client.read_flows(limit=1)
+            except Exception as error:
+                failure = error
+    if isinstance(failure, PrefectHTTPStatusError) and (status := failure.response.status_code) in (401, 403):
+        advice = "Check PREFECT_API_AUTH_STRING, or for Prefect Cloud PREFECT_API_KEY."
+        raise RowcallError.of("prefect_refused", f"The Prefect server refuses the credential (HTTP {status}). {advice}")
+    return failure is None
 
 
 def _own_server(root: Path) -> str | None:

@@ -21,9 +21,9 @@ from prefect.types.entrypoint import EntrypointType
 
 from rowcall.connectors import PRIVATE_FOLDER
 from rowcall.contracts.definitions.loading import Definitions, load_definitions
-from rowcall.contracts.definitions.model import Finding
 from rowcall.contracts.errors import DefinitionError, RowcallError, UsageError
 from rowcall.flows import server, tracked
+from rowcall.tasks.schedules import schedule_problems
 
 _LOOPBACK, _USUAL_PORT = "127.0.0.1", 4200
 _DELIVERY_SCHEDULE = "*/5 * * * *"
@@ -32,6 +32,8 @@ _START_SECONDS, _STOP_SECONDS, _POLL_SECONDS = 120, 15, 2
 
 def up(root: Path, port: int | None, on_ready: Callable[[dict[str, Any]], object]) -> None:
     definitions, configured = load_definitions(root), get_current_settings().api.url
+    if problems := schedule_problems(definitions):
+        raise DefinitionError(*problems)
     # On a shared server, two workspaces must not take each other's deployments.
     deployments = list(_deployments(definitions, f"{root.name}-" if configured else ""))
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -66,21 +68,10 @@ def _deployments(definitions: Definitions, prefix: str) -> Iterator[Any]:
         return made
 
     for name, source in sources.items():
-        try:
-            schedule = Cron(source.schedule, timezone=definitions.settings.timezone) if source.schedule else None
-            yield deployment(
-                tracked.ingest,
-                name,
-                {},
-                parameters={"sources": [name]},
-                schedule=schedule,
-                description=source.description,
-            )
-        except ValueError:
-            finding = Finding(
-                ("schedule",), "invalid_value", 'Prefect cannot use this. Write five cron fields, such as "0 2 * * *".'
-            )
-            raise DefinitionError(definitions.documents[f"sources/{name}"].problem(finding)) from None
+        schedule = Cron(source.schedule, timezone=definitions.settings.timezone) if source.schedule else None
+        yield deployment(
+            tracked.ingest, name, {}, parameters={"sources": [name]}, schedule=schedule, description=source.description
+        )
     dated = [name for name, source in sources.items() if source.has_dated_paths or source.occurred_at]
     yield deployment(
         tracked.backfill, "backfill", {"source": dated}, parameters={"source": dated[0]} if len(dated) == 1 else {}

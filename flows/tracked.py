@@ -16,6 +16,7 @@ from prefect.states import Completed, Failed
 
 from rowcall.contracts.errors import Problem, RowcallError
 from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS
+from rowcall.contracts.reports import RunReport
 from rowcall.flows import summary
 from rowcall.flows.command_lines import command_line
 from rowcall.flows.reporting import following, publish
@@ -146,8 +147,13 @@ def _tracked(name: str, /, **parameters: Any) -> State[Any]:
         failure = RunFailedError(Problem("run_failed", summary.headline(report)))
         failure.report = report
         return Failed(message=str(failure), data=failure)
-    state = "CompletedWithRejections" if report["status"] == WITH_REJECTIONS else "Completed"
-    return Completed(name=state, message=summary.headline(report), data=report)
+    return Completed(name=_state_name(report), message=summary.headline(report), data=report)
+
+
+def _state_name(report: RunReport) -> str:
+    if report["status"] == WITH_REJECTIONS:
+        return "CompletedWithRejections"
+    return "CompletedWithWarnings" if any(batch["warnings"] for batch in report["batches"]) else "Completed"
 
 
 def _retrying(work: Callable[[], Any]) -> Any:

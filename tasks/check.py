@@ -9,15 +9,16 @@ from rowcall.connectors.warehouse import approvals, migration, open_warehouse
 from rowcall.connectors.warehouse.base import Access
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.text_cells import futile_tests, reads_text
-from rowcall.contracts.errors import DefinitionError, Problem, RowcallError
+from rowcall.contracts.errors import DefinitionError, FileRefusedError, Problem, RowcallError
 from rowcall.contracts.evolution import evolve
 from rowcall.contracts.interfaces.approval import Standing
 from rowcall.contracts.relations import references
 from rowcall.tasks.sandbox import failed_tests
+from rowcall.tasks.schedules import schedule_problems
 
 
 def check(definitions: Definitions, other: Definitions | None = None) -> dict[str, Any]:
-    problems, warnings = list(definitions.gotchas), list(definitions.warnings)
+    problems, warnings = [*definitions.gotchas, *schedule_problems(definitions)], list(definitions.warnings)
     declared = [
         mapping for name, mapping in definitions.mappings.items() if f"mappings/{name}" in definitions.documents
     ]
@@ -79,7 +80,12 @@ def _futile_for_arrived_files(definitions: Definitions) -> Iterator[tuple[bool, 
     for source in (each for each in definitions.sources.values() if not reads_text(each)):
         # A path from the environment may be remote, or not be set here.
         local = source.model_copy(update={"path": [path for path in source.path if not re.search(r"://|\$\{", path)]})
-        arrived = source.model_copy(update={"path": [each.name for each in files.arrivals(definitions.root, local)[0]]})
+        try:
+            names = [arrival.name for arrival in files.arrivals(definitions.root, local)[0]]
+        except FileRefusedError:
+            # Whoever checks the definitions need not be allowed to see the files.
+            continue
+        arrived = source.model_copy(update={"path": names})
         for name in source.mappings:
             for is_sure, finding in dict.fromkeys(futile_tests(arrived, definitions.mappings[name])):
                 yield is_sure, definitions.documents[f"mappings/{name}"].problem(finding)

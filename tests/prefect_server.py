@@ -41,10 +41,10 @@ class Api:
 
 
 class Server(Api):
-    def __init__(self, home):
+    def __init__(self, home, **settings):
         self.home, self.port = home, free_port()
         super().__init__(f"http://127.0.0.1:{self.port}/api")
-        self.environment = os.environ | {"PREFECT_HOME": str(home), "PREFECT_API_URL": self.url}
+        self.environment = os.environ | {"PREFECT_HOME": str(home), "PREFECT_API_URL": self.url} | settings
 
     def __enter__(self):
         command = [
