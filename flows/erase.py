@@ -17,7 +17,7 @@ from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.loading import load_definitions
 from rowcall.contracts.errors import RowcallError, UsageError
-from rowcall.contracts.outcomes import COMPLETED, REPLAY
+from rowcall.contracts.outcomes import COMPLETED, FAILED, REPLAY
 from rowcall.flows.run import Run, writing
 from rowcall.flows.untracked import then_deliver
 from rowcall.tasks import retention, same_line, subjects, trace
@@ -50,6 +50,8 @@ def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | Non
         if not dry_run:
             LineNotes(root).forget()
         report["answers"] = purge(subject, rejections, definitions.datasets, run.id)
+    if run.owed_scrub:
+        report |= {"status": FAILED, "errors": [run.owed_scrub.as_dict()]}
     return dict(then_deliver(str(root), report | {"webhooks": run.webhooks}))
 
 

@@ -53,6 +53,8 @@ class Run:
     outputs: list[str] = field(default_factory=list)
     webhooks: dict[str, WebhookReport] = field(default_factory=dict)
     requeued: dict[str, dict[str, int]] = field(default_factory=dict)
+    owed_scrub: Problem | None = None
+    """Why erased rows are still in the warehouse's files when the run ends."""
 
     calls: Counter[str] = field(default_factory=Counter)
     """Made so far, by agent."""
@@ -172,4 +174,6 @@ def writing(
             erasures.drop_closed_tombstones(warehouse)
             log.debug("Writing the outputs")
             run.outputs = write_outputs(warehouse, definitions, folder, rebuilds_everything)
-            erasures.scrub_if_owed(warehouse)
+            run.owed_scrub = erasures.scrub_if_owed(warehouse)
+            if run.owed_scrub:
+                log.warning("%s", run.owed_scrub)

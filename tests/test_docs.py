@@ -112,19 +112,22 @@ def test_monitoring_restoring_and_upgrading(tmp_path):
 
 def test_the_postgres_grants_suffice_and_hide_the_rest(cluster, tmp_path, monkeypatch):
     url = cluster.new_database()
-    for_loader, for_analyst = blocks("operations.md", "sql")
+    database = url.rpartition("/")[2]
+    for_loader, for_analyst = (sql.replace("warehouse", database) for sql in blocks("operations.md", "sql"))
     monkeypatch.setenv("ROWCALL_WAREHOUSE", url.replace("rowcall@", "loader@"))
     shop = Workspace.init(tmp_path)
     with psycopg.connect(url, autocommit=True) as owner:
-        owner.execute("CREATE ROLE loader LOGIN; CREATE ROLE analyst")
-        owner.execute(for_loader.replace("warehouse", url.rpartition("/")[2]))
+        owner.execute("CREATE ROLE loader LOGIN; CREATE ROLE analyst LOGIN")
+        owner.execute(f"REVOKE ALL ON DATABASE {database} FROM PUBLIC; REVOKE ALL ON SCHEMA public FROM PUBLIC")
+        owner.execute(for_loader)
         shop.ingest()
         owner.execute(for_analyst)
-        shop.publish("orders")
-        owner.execute("SET ROLE analyst")
-        assert owner.execute("SELECT count(*) FROM analytics.orders_v1, analytics.batches").fetchone() == (5,)
+    shop.publish("orders")
+    assert shop.erase("orders", shop.read("orders").item(0, 0))["status"] == "completed"
+    with psycopg.connect(url.replace("rowcall@", "analyst@"), autocommit=True) as analyst:
+        assert analyst.execute("SELECT count(*) FROM analytics.orders_v1, analytics.batches").fetchone() == (4,)
         with pytest.raises(psycopg.errors.InsufficientPrivilege):
-            owner.execute("SELECT gift_note FROM public.orders")
+            analyst.execute("SELECT gift_note FROM public.orders")
 
 
 def test_the_python_example(tmp_path, monkeypatch, capsys):
@@ -193,7 +196,7 @@ def test_each_code_and_variable_that_is_named_is_in_the_product():
     examples = " ".join(text for page in MANUAL.values() for _, text in re.findall(FENCE, page))
     known = set(re.findall(r"\w+", source + examples + (ROOT / "prefect.yaml").read_text()))
     names = {each for page in MANUAL for each in spans(page) if re.fullmatch(r"[a-z]+(_[a-z]+)+|ROWCALL_\w+", each)}
-    of_other_programs = {"max_completion_tokens", "pg_dump"}
+    of_other_programs = {"max_completion_tokens", "pg_dump", "pg_read_all_data"}
     assert (len(names) > 150, names - known - of_other_programs) == (True, set())
 
 

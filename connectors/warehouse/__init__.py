@@ -1,6 +1,7 @@
 """The warehouse: one seam, `Warehouse`, with a DuckDB and a Postgres side."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -36,15 +37,16 @@ def _connect(root: Path, settings: Settings, access: Access) -> AbstractContextM
         os.environ.get("ROWCALL_WAREHOUSE") or settings.warehouse or f"duckdb:///{PRIVATE_FOLDER}/warehouse.duckdb"
     )
     text = from_environment(declared)
+    # libpq reads the URL itself, but knows no driver's name, as in postgresql+psycopg://.
+    if scheme := re.match(r"postgres(ql)?(\+\w+)?://", text):
+        from rowcall.connectors.warehouse import postgres
+
+        return postgres.connect(f"postgresql://{text[scheme.end() :]}", access, settings)
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
         url = sa.URL.create("unknown")
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        from rowcall.connectors.warehouse import postgres
-
-        return postgres.connect(url, access)
     if url.get_backend_name() == "duckdb" and url.database and url.database != ":memory:" and not url.host:
-        return duck.connect(root / Path(url.database).expanduser(), access)
+        return duck.connect(root / Path(url.database).expanduser(), access, settings.wait_for_run)
     message = "`warehouse` must be a URL such as duckdb:///warehouse.duckdb or postgresql://user@host/database."
     raise UsageError.of("invalid_warehouse", message)

@@ -1,22 +1,25 @@
 """What Rowcall needs of a warehouse. Decisions are made in Polars; the warehouse fetches, adds and removes rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from enum import Enum
 from threading import RLock
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.base import PGDialect
 
 from rowcall.connectors.threads import stop_if_abandoned
+from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.sqltypes import schema_of
+from rowcall.connectors.warehouse.tables import SCHEMA
 from rowcall.contracts.errors import WarehouseError
 
 Query = sa.Select[Any] | sa.CompoundSelect[Any]
 Condition = sa.ColumnElement[bool]
+Result = TypeVar("Result")
 
 
 class Access(Enum):
@@ -25,11 +28,13 @@ class Access(Enum):
     REHEARSE = "holds the lock, and keeps nothing"
 
 
-def dialect(paramstyle: Any) -> sa.Dialect:
+def dialect(paramstyle: Any, renamed_schemas: Mapping[str, str] | None = None) -> sa.Dialect:
     """DuckDB speaks Postgres' SQL, with more reserved words; so every name is quoted."""
     speaker = PGDialect(paramstyle=paramstyle)  # type: ignore[no-untyped-call]
     speaker.identifier_preparer._requires_quotes = lambda value: True  # type: ignore[method-assign]
     speaker._backslash_escapes = False
+    if renamed_schemas:
+        speaker.identifier_preparer.schema_for_object = lambda table: renamed_schemas.get(table.schema, table.schema)
     return speaker
 
 
@@ -43,6 +48,10 @@ class Warehouse(ABC):
         """What `meta` has read."""
         self.repeats: dict[str, tuple[str, pl.DataFrame]] = {}
         """What `repeats` has read, with its version."""
+        self.schemas: dict[str, str] = {}
+        """On Postgres, the name of each schema, by its key in the setting `schemas`."""
+        self.renamed_schemas: dict[str, str] = {}
+        """Code says `rowcall` and `analytics`, and all SQL is written with these names in their place."""
         self._lock = RLock()
         self._in_transaction = False
         self._failure: WarehouseError | None = None
@@ -83,13 +92,35 @@ class Warehouse(ABC):
         """Gives a function that takes or keeps the one sender's lock, without waiting. It outlasts this connection."""
 
     @abstractmethod
-    def scrub(self) -> None:
-        """Rewrite what is stored, so that no deleted row can be read from it."""
+    def scrub(self) -> str | None:
+        """Rewrite what is stored, so that no deleted row can be read from it. Else, say what that must wait for."""
+
+    def altering(self, change: Callable[[], Result]) -> Result:
+        """Change tables or views, in a transaction. `change` may be undone and called again if it meets a lock."""
+        with self.transaction():
+            return change()
+
+    def capacity(self) -> Capacity:
+        return Capacity()
+
+    def create_schemas(self) -> None:
+        self.execute(sa.schema.CreateSchema(SCHEMA, if_not_exists=True))
+
+    def prepare(self, table: sa.Table) -> None:  # noqa: B027
+        """Make a new table ready for a database that others use."""
+
+    def require_values(self, table: sa.Table) -> None:  # noqa: B027
+        """Bring a table's NOT NULL constraints up to date. Only Postgres has any."""
 
     def index(  # noqa: B027
         self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False
     ) -> None:
-        """Only Postgres gains by indexes; DuckDB loads 2.6 times faster without."""
+        """Build an index, and the table's keys, if they are missing. DuckDB has none, and loads 2.6 times faster."""
+
+    def drop_index(  # noqa: B027
+        self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False
+    ) -> None:
+        """Drop what `index` built from the same arguments."""
 
     def at_hand(self, query: Query) -> list[tuple[sa.Table, pl.DataFrame]]:
         """Every table that a query reads, with all its rows, if that is cheaper than running it. Else none."""
@@ -144,14 +175,18 @@ class Warehouse(ABC):
 
     def create(self, table: sa.Table) -> None:
         self.execute(sa.schema.CreateTable(table))
+        self.prepare(table)
 
     def name(self, *parts: str | None) -> str:
+        """A quoted name. The first of several parts is a schema."""
+        if len(parts) > 1 and parts[0] in self.renamed_schemas:
+            parts = (self.renamed_schemas[parts[0]], *parts[1:])
         return ".".join('"' + part.replace('"', '""') + '"' for part in parts if part)
 
     def inline(self, element: Any) -> str:
         """SQL with its values written in, for the statements that take no parameters."""
         options = {} if isinstance(element, sa.types.TypeEngine) else {"compile_kwargs": {"literal_binds": True}}
-        return str(element.compile(dialect=dialect("named"), **options))
+        return str(element.compile(dialect=dialect("named", self.renamed_schemas), **options))
 
     @contextmanager
     def transaction(self, keep: bool = True) -> Iterator[None]:

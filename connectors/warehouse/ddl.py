@@ -73,10 +73,11 @@ def alterations(warehouse: Warehouse, change: Evolution) -> list[str]:
     return [f"ALTER TABLE {table} {action}" for table in _tables(warehouse, change.after) for action in actions]
 
 
-def disturbs_views(change: Evolution) -> bool:
-    """Whether a column goes or changes its type, which Postgres refuses while a view uses it."""
-    is_retyped = any(repr(sql_type(old)) != repr(sql_type(new)) for old, new in change.kept)
-    return change.before.storage == "table" and bool(change.refusals or change.removed or is_retyped)
+def disturbed_columns(change: Evolution) -> list[str]:
+    """Those that go or change their type, which Postgres refuses while a view uses them. For after the renames."""
+    moved = dict(column_moves(change))
+    retyped = [new.column for old, new in change.kept if repr(sql_type(old)) != repr(sql_type(new))]
+    return [*(moved.get(field.column, field.column) for field in change.removed), *retyped]
 
 
 def changes_payloads(change: Evolution) -> bool:

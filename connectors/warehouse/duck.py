@@ -1,9 +1,10 @@
 """DuckDB as the warehouse."""
 
-import logging
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,10 @@ import tenacity
 
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse.base import Access, Query, Warehouse, dialect
-from rowcall.connectors.warehouse.sqltypes import schema_of
+from rowcall.connectors.warehouse.sqltypes import JSON, schema_of
+from rowcall.connectors.warehouse.waiting import run_name, wait_for_run
 from rowcall.contracts.errors import WarehouseError
 from rowcall.contracts.files import replacing
-
-log = logging.getLogger("rowcall")
 
 CATALOG = "warehouse"
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -82,14 +82,8 @@ class DuckWarehouse(Warehouse):
     @contextmanager
     def delivery_lock(self) -> Iterator[Callable[[], bool]]:
         lock = filelock.FileLock(f"{self.path}.deliver.lock")
-
-        def take() -> bool:
-            with suppress(filelock.Timeout):
-                lock.acquire(timeout=0)
-            return lock.is_locked
-
         try:
-            yield take
+            yield partial(_take, lock)
         finally:
             lock.release(force=True)
 
@@ -138,9 +132,11 @@ class DuckWarehouse(Warehouse):
         with self.turn(), translated():
             self.connection.register(name, loan)
         source = sa.table(name, *map(sa.column, rows.columns))
+        # The columns may be those of a Postgres table, and DuckDB has no JSONB.
+        types = [JSON if isinstance(like.type, sa.JSON) else like.type for like in columns]
         try:
             yield sa.select(
-                *(sa.cast(each, like.type).label(each.name) for each, like in zip(source.c, columns, strict=True))
+                *(sa.cast(column, kind).label(column.name) for column, kind in zip(source.c, types, strict=True))
             ).subquery()
         finally:
             del loan.table
@@ -158,7 +154,7 @@ def translated() -> Iterator[None]:
         duckdb.OutOfMemoryException,
         duckdb.FatalException,
     ) as error:
-        if "lock" in str(error).lower().replace("block", ""):
+        if str(error).startswith("IO Error: Could not set lock on file"):
             message = "Another program has the warehouse file open. Close it, and query out/analytics.duckdb instead."
             raise WarehouseError.of("warehouse_locked", message) from error
         raise WarehouseError.of("warehouse_failed", f"DuckDB stopped: {str(error).splitlines()[0]}") from error
@@ -172,9 +168,10 @@ def text_literal(text: object) -> str:
 
 
 @contextmanager
-def connect(path: Path | None, access: Access) -> Iterator[Warehouse]:
+def connect(path: Path | None, access: Access, patience: timedelta | None = None) -> Iterator[Warehouse]:
     with ExitStack() as stack:
-        path = _claim(path, access, stack) if path is not None and (access is Access.WRITE or path.exists()) else None
+        is_on_disk = path is not None and (access is Access.WRITE or path.exists())
+        path = _claim(path, access, stack, patience) if path and is_on_disk else None
         connection = duckdb.connect(config=OFFLINE)
         stack.callback(connection.close)
         warehouse = DuckWarehouse(connection, path)
@@ -200,18 +197,24 @@ def _attach(warehouse: Warehouse, statement: str) -> None:
     warehouse.execute(statement)
 
 
-def _claim(path: Path, access: Access, stack: ExitStack) -> Path:
+def _take(lock: filelock.BaseFileLock) -> bool:
+    with suppress(filelock.Timeout):
+        lock.acquire(timeout=0)
+    return lock.is_locked
+
+
+def _claim(path: Path, access: Access, stack: ExitStack, patience: timedelta | None) -> Path:
     """Take the lock, which the system frees if the process dies. A reader who cannot have it reads a copy."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = filelock.FileLock(path.with_name(f"{path.name}.lock"))
-        try:
-            stack.enter_context(lock.acquire(timeout=0))
-        except filelock.Timeout:
-            if access is Access.READ:
-                return _snapshot(path, Path(stack.enter_context(Scratch())))
-            log.info("Waiting for another run to finish")
-            stack.enter_context(lock.acquire())
+        stack.callback(lock.release, force=True)
+        if access is Access.READ and not _take(lock):
+            return _snapshot(path, Path(stack.enter_context(Scratch())))
+        holder = path.with_name(f"{path.name}.lock.holder")
+        holder.touch()
+        wait_for_run(partial(_take, lock), holder.read_text, patience)
+        holder.write_text(run_name())
     except OSError as error:
         raise WarehouseError.of("warehouse_unreachable", f"Cannot use {path}: {error.strerror}.") from error
     return path

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from rowcall.connectors.warehouse import meta, rejection_log
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.tables import ERASURES, REJECTIONS
+from rowcall.contracts.errors import Problem
 from rowcall.contracts.outcomes import OPEN
 
 _SHAPES = "erased shapes"
@@ -52,8 +53,15 @@ def drop_closed_tombstones(warehouse: Warehouse) -> None:
             owe_scrub(warehouse)
 
 
-def scrub_if_owed(warehouse: Warehouse) -> None:
-    """At the end of every run, so that one which died after its erasure is made good by the next."""
-    if meta.read_all(warehouse).get(meta.SCRUB) == "owed":
-        warehouse.scrub()
+def scrub_if_owed(warehouse: Warehouse) -> Problem | None:
+    """At the end of every run, so that the next makes good one that died or had to wait. Says if it is still owed."""
+    if meta.read_all(warehouse).get(meta.SCRUB) != "owed":
+        return None
+    if (awaited := warehouse.scrub()) is None:
         meta.write(warehouse, {meta.SCRUB: "done"})
+        return None
+    message = (
+        f"An erasure is not finished: its rows are deleted, but stay in the warehouse's files until {awaited}. Then"
+        " run `rowcall rebuild`, or wait for the next run."
+    )
+    return Problem("scrub_owed", message)

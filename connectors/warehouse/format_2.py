@@ -7,9 +7,18 @@ from rowcall.connectors.warehouse.tables import BATCHES
 
 
 def upgrade(warehouse: Warehouse) -> None:
+    _upgrade_postgres_tables(warehouse)
     _add_batch_warnings(warehouse)
     redigest(warehouse)
     _outdate_views_and_outputs(warehouse)
+
+
+def _upgrade_postgres_tables(warehouse: Warehouse) -> None:
+    """First, since a table that is published for replication takes no update until it has a key."""
+    if warehouse.serves_analysts:
+        from rowcall.connectors.warehouse import postgres_upgrade
+
+        postgres_upgrade.upgrade(warehouse)
 
 
 def _add_batch_warnings(warehouse: Warehouse) -> None:

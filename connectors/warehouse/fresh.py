@@ -1,5 +1,6 @@
 """Tables that a run has filled from nothing. Their rows are still at hand, so the outputs need not fetch them back."""
 
+import re
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,7 @@ from rowcall.connectors.warehouse.sqltypes import dtype_of
 
 FEWEST_ROWS = 20_000
 _MOST_BYTES = 768 * 2**20
+_CHANGES_NO_ROW = r"BEGIN|COMMIT|SAVEPOINT|RELEASE|ANALYZE|CREATE INDEX|ALTER TABLE \S+ ADD CONSTRAINT"
 
 
 class FreshTables:
@@ -41,7 +43,7 @@ class FreshTables:
         elif isinstance(statement, sa.UpdateBase):
             for table in find_tables(statement, include_crud=True):
                 self._rows.pop(getattr(table, "fullname", ""), None)
-        elif not str(statement).startswith(("BEGIN", "COMMIT", "ANALYZE", "CREATE INDEX")):
+        elif not re.match(_CHANGES_NO_ROW, str(statement)):
             self._rows.clear()
 
     def rows(self, table: sa.Table) -> pl.DataFrame | None:

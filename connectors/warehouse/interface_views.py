@@ -26,12 +26,18 @@ def table_of(approval: Approval) -> sa.Table:
 
 def create(warehouse: Warehouse, table: sa.Table, schema: str | None, comment: str) -> None:
     """The table, and a view of the same name in the schema that analysts use."""
-    warehouse.create(table)
-    view = warehouse.name(schema, table.name)
-    warehouse.execute(f"CREATE VIEW {view} AS SELECT * FROM {warehouse.name(table.schema, table.name)}")
-    warehouse.execute(f"COMMENT ON VIEW {view} IS {warehouse.inline(sa.literal(comment))}")
+    view, stored = warehouse.name(schema, table.name), warehouse.name(table.schema, table.name)
+
+    def change() -> None:
+        warehouse.create(table)
+        warehouse.execute(
+            f"CREATE VIEW {view} AS SELECT {', '.join(map(warehouse.name, table.c.keys()))} FROM {stored}"
+        )
+        warehouse.execute(f"COMMENT ON VIEW {view} IS {warehouse.inline(sa.literal(comment))}")
+
+    warehouse.altering(change)
 
 
 def drop(warehouse: Warehouse, table: sa.Table, schema: str) -> None:
-    warehouse.execute(f"DROP VIEW IF EXISTS {warehouse.name(schema, table.name)}")
-    warehouse.execute(f"DROP TABLE IF EXISTS {warehouse.name(table.schema, table.name)}")
+    view, stored = warehouse.name(schema, table.name), warehouse.name(table.schema, table.name)
+    warehouse.altering(lambda: warehouse.execute(f"DROP VIEW IF EXISTS {view}; DROP TABLE IF EXISTS {stored}"))

@@ -4,7 +4,10 @@ import json
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
+
+import sqlalchemy as sa
 
 from rowcall.connectors.warehouse import ddl, meta, publications, registry, restrictions
 from rowcall.connectors.warehouse.base import Warehouse
@@ -33,6 +36,8 @@ class Step:
     change: Evolution | None = None
     renames: list[str] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)
+    created: list[sa.Table] = field(default_factory=list)
+    """The tables that `statements` make."""
 
     def described(self) -> dict[str, Any]:
         details = list(self.change.described()) if self.change else []
@@ -126,9 +131,16 @@ def _plan_dataset(store: Store, known: dict[str, Dataset], step: Step, planned: 
     if is_there and dataset.storage == "table":
         message = f"The warehouse already has a table `{dataset.id}` that Rowcall did not make. Rename the file."
         yield Finding((), "reserved_id", message)
+    elif is_there and not warehouse.has_table(store.past):
+        message = (
+            "The warehouse already has a table `records` that Rowcall did not make. Use `storage: table`, or name"
+            " another schema as `live` under `schemas` in rowcall.yaml."
+        )
+        yield Finding(("storage",), "reserved_id", message)
     creation = ddl.creation(store)
     if not (is_there or any(creation[0] in each.statements for each in planned.steps)):
         step.statements += creation
+        step.created = [store.live, store.past]
 
 
 def _served_removals(change: Evolution, contracts: list[ReadContract]) -> Findings:
@@ -173,24 +185,27 @@ def apply(warehouse: Warehouse, definitions: Definitions, anew: bool = False) ->
     if not anew and meta.read_all(warehouse).get(meta.APPLIED) == wanted:
         return []
     planned = plan(warehouse, definitions)
-    changes = [step.change for step in planned.steps if step.change]
-    with warehouse.transaction():
-        restrictions.remember(warehouse, definitions)
-        _remember_names(warehouse, changes)
-        for contract in (each for change in changes for each in planned.contracts.get(change.after.id, ())):
-            publications.save(warehouse, contract)
-        # Before views are lifted, since Postgres carries a rename into the views that use the column.
-        for statement in (each for step in planned.steps for each in step.renames):
-            warehouse.execute(statement)
-        with _views_lifted(warehouse, definitions, changes):
-            for step in planned.steps:
-                _carry_out(warehouse, step)
-        registry.add(warehouse, [step.entry for step in planned.steps])
-        meta.write(warehouse, {meta.APPLIED: wanted})
-        meta.mark_changed(
-            warehouse, {step.entry.dataset for step in planned.steps if step.entry.kind in (DATASET, ADAPTER)}
-        )
+    warehouse.altering(partial(_apply_plan, warehouse, definitions, planned, wanted))
     return planned.steps
+
+
+def _apply_plan(warehouse: Warehouse, definitions: Definitions, planned: Plan, wanted: str) -> None:
+    changes = [step.change for step in planned.steps if step.change]
+    restrictions.remember(warehouse, definitions)
+    _remember_names(warehouse, changes)
+    for contract in (each for change in changes for each in planned.contracts.get(change.after.id, ())):
+        publications.save(warehouse, contract)
+    # Before views are lifted, since Postgres carries a rename into the views that use the column.
+    for statement in (each for step in planned.steps for each in step.renames):
+        warehouse.execute(statement)
+    with _views_lifted(warehouse, definitions, changes):
+        for step in (step for step in planned.steps if step.entry.kind == DATASET):
+            _carry_out(store_of(warehouse, definitions.tables[step.entry.id]), step)
+    registry.add(warehouse, [step.entry for step in planned.steps])
+    meta.write(warehouse, {meta.APPLIED: wanted})
+    meta.mark_changed(
+        warehouse, {step.entry.dataset for step in planned.steps if step.entry.kind in (DATASET, ADAPTER)}
+    )
 
 
 def former_names(warehouse: Warehouse) -> dict[str, dict[str, list[str]]]:
@@ -220,11 +235,25 @@ def _views_lifted(
     return views_replaced(warehouse, public_views(warehouse, definitions), changes)
 
 
-def _carry_out(warehouse: Warehouse, step: Step) -> None:
+def _carry_out(store: Store, step: Step) -> None:
+    warehouse = store.warehouse
+    if step.change:
+        # The next batch builds such a field's index again, perhaps of another kind.
+        for old, new in step.change.kept:
+            if old.queryable and (old.name, old.column, old.type, True) != (
+                new.name,
+                new.column,
+                new.type,
+                new.queryable,
+            ):
+                store_of(warehouse, step.change.before).drop_index(old)
     for statement in step.statements:
         warehouse.execute(statement)
+    for table in step.created:
+        warehouse.prepare(table)
+    warehouse.require_values(store.live)
     if step.change and step.change.refusals:
         Positions(warehouse, step.entry.id).clear()
         Positions.of_parents(warehouse, step.entry.id).clear()
     elif step.change and ddl.changes_payloads(step.change):
-        ddl.rewrite_payloads(store_of(warehouse, step.change.after), step.change)
+        ddl.rewrite_payloads(store, step.change)

@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.sqltypes import dtype_of
+from rowcall.connectors.warehouse.sqltypes import JSONB, dtype_of
 
 _HEADER, _TRAILER, _NULL = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff", b"\xff\xff\xff\xff"
 _DAYS_TO_2000 = 10_957
 _NEGATIVE = 0x4000
+_JSONB_VERSION = "\x01"
 _PIECE_BYTES = 4 * 2**20
 
 
@@ -38,6 +39,8 @@ def packed(table: sa.Table, rows: pl.DataFrame, constants: Mapping[str, object])
 def _cells(values: pl.Series, kind: sa.types.TypeEngine[Any]) -> list[Any]:
     """Arrays to join, row by row, for a column's lengths and values."""
     values = values.cast(dtype := dtype_of(kind))
+    if isinstance(kind, type(JSONB)):
+        values = _JSONB_VERSION + values
     if isinstance(kind, sa.UUID):
         digits = values.fill_null("0" * 32).str.join("").item().replace("-", "")
         numbers = [np.frombuffer(bytes.fromhex(digits), "V16").reshape(values.len())]

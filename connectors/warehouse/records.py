@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy import BigInteger, Integer, Text
 
 from rowcall.connectors.warehouse.base import Condition, Warehouse
-from rowcall.connectors.warehouse.sqltypes import JSON, TIMESTAMP, UUID, sql_type
+from rowcall.connectors.warehouse.sqltypes import JSON, JSONB, TIMESTAMP, UUID, sql_type
 from rowcall.connectors.warehouse.tables import SCHEMA
 from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.data.structures import Objects
@@ -19,7 +19,9 @@ from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.types.printing import as_text
 
-KEY = "natural_key"
+KEY, SHARED_TABLE = "natural_key", "records"
+_MOST_KEY_COLUMNS = 32
+_NEVER_NULL = ("record_id", KEY, "occurred_at", "batch_id")
 _ENVELOPE: dict[str, Any] = {
     "record_id": UUID,
     KEY: Text,
@@ -57,13 +59,22 @@ class Store:
             name: kind for pair in self.stamps.items() for name, kind in zip(pair, (BigInteger, UUID), strict=True)
         }
         name, columns = self._layout()
-        self.live = sa.Table(name, sa.MetaData(), *(sa.Column(*each) for each in columns.items()))
+        required = {*_NEVER_NULL, *self._required()}
+        typed = (sa.Column(column, kind, nullable=column not in required) for column, kind in columns.items())
+        self.live = sa.Table(name, sa.MetaData(), *typed, info={"keys": self._keys()})
         self.past = sa.Table(
             f"{name}_past", sa.MetaData(), *(sa.Column(*each) for each in (columns | _ENDING).items()), schema=SCHEMA
         )
 
     def _layout(self) -> tuple[str, dict[str, Any]]:
         return self.dataset.id, {field.column: sql_type(field) for field in self.dataset.fields} | self.envelope
+
+    def _required(self) -> list[str]:
+        return [field.column for field in self.dataset.fields if field.required or field in self.dataset.key_fields]
+
+    def _keys(self) -> list[list[str]]:
+        fields = [field.column for field in self.dataset.key_fields]
+        return [*([fields] if 0 < len(fields) <= _MOST_KEY_COLUMNS else []), [KEY], ["record_id"]]
 
     def own(self, table: sa.Table) -> list[Condition]:
         return []
@@ -102,12 +113,18 @@ class Store:
             self.warehouse.execute(self.past.insert().from_select([*self.live.c.keys(), *_ENDING], moved))
 
     def ensure_indexes(self) -> None:
-        live, own = self.live, sa.and_(*self.own(self.live)) if self.own(self.live) else None
-        self.warehouse.index(live, [live.c[KEY]])
-        self.warehouse.index(live, [live.c["_parent"]], live.c["_parent"].is_not(None))
+        """Build the live table's keys and indexes, if they are missing."""
+        self.warehouse.index(self.live, [self.live.c["_parent"]], self.live.c["_parent"].is_not(None))
         for field in self.dataset.fields:
             if field.queryable:
-                self.warehouse.index(live, [self._indexable(field)], own, long_text=field.type == "string")
+                self.warehouse.index(*self._index_on(field))
+
+    def drop_index(self, field: Field) -> None:
+        self.warehouse.drop_index(*self._index_on(field))
+
+    def _index_on(self, field: Field) -> tuple[sa.Table, list[Any], Condition | None, bool]:
+        where = sa.and_(*self.own(self.live)) if self.own(self.live) else None
+        return self.live, [self._indexable(field)], where, field.type in ("string", "email")
 
     def _indexable(self, field: Field) -> sa.ColumnElement[Any]:
         return self.live.c[field.column]
@@ -117,7 +134,14 @@ class SharedStore(Store):
     """The `records` table, which holds any number of datasets as JSON."""
 
     def _layout(self) -> tuple[str, dict[str, Any]]:
-        return "records", _SHARED | {name: kind for name, kind in self.envelope.items() if name != "_record_type"}
+        shared = _SHARED | {"payload": JSONB if self.warehouse.serves_analysts else JSON}
+        return SHARED_TABLE, shared | {name: kind for name, kind in self.envelope.items() if name != "_record_type"}
+
+    def _required(self) -> list[str]:
+        return list(_SHARED)
+
+    def _keys(self) -> list[list[str]]:
+        return [["record_id"], ["contract_id", KEY]]
 
     def own(self, table: sa.Table) -> list[Condition]:
         return [table.c.contract_id == self.dataset.id]

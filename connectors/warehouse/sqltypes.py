@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
 
 from rowcall.contracts.definitions.field import Field
 
@@ -13,6 +14,8 @@ TIMESTAMP = sa.DateTime(timezone=True)
 UUID = sa.UUID(as_uuid=False)
 # Not JSONB, which would reorder keys and so give the two warehouses different outputs.
 JSON = sa.JSON(none_as_null=True)
+JSONB = postgresql.JSONB(none_as_null=True)
+"""For payloads on Postgres, which are read only member by member."""
 
 _BY_FIELD_TYPE: dict[str, SqlType] = {
     "int": sa.Integer(),

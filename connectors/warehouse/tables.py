@@ -9,19 +9,28 @@ from rowcall.connectors.warehouse.sqltypes import JSON, TIMESTAMP, UUID, sql_typ
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.outcomes import COUNTS, ENTITY_COUNTS
 
-SCHEMA = "rowcall"
+SCHEMA, ANALYTICS = "rowcall", "analytics"
 METADATA = sa.MetaData(schema=SCHEMA)
 
 
-def _table(name: str, /, **columns: Any) -> sa.Table:
-    return sa.Table(name, METADATA, *(sa.Column(column, kind) for column, kind in columns.items()))
+def _table(name: str, /, *key: str, **columns: Any) -> sa.Table:
+    typed = (sa.Column(column, kind) for column, kind in columns.items())
+    return sa.Table(name, METADATA, *typed, info={"keys": [list(key)] if key else []})
+
+
+def keys_of(table: sa.Table) -> list[list[str]]:
+    """The sets of columns that are unique, the primary one first. Only Postgres builds and enforces them."""
+    return list(table.info.get("keys", []))
 
 
 ENTITY_FIELDS = {field.column: sql_type(field) for field in built_in(LEGAL_ENTITY).fields}
 
-META = _table("meta", name=Text, value=Text)
+META = _table("meta", "name", name=Text, value=Text)
 DEFINITIONS = _table(
     "definitions",
+    "kind",
+    "id",
+    "version",
     kind=Text,
     id=Text,
     version=Integer,
@@ -32,6 +41,8 @@ DEFINITIONS = _table(
 )
 READ_CONTRACTS = _table(
     "read_contracts",
+    "dataset",
+    "version",
     dataset=Text,
     version=Integer,
     fields=Text,
@@ -50,6 +61,7 @@ HOLDS = _table(
 
 REVISIONS = _table(
     "revisions",
+    "revision",
     revision=Integer,
     source=Text,
     file=Text,
@@ -61,6 +73,7 @@ REVISIONS = _table(
 )
 BATCHES = _table(
     "batches",
+    "number",
     number=Integer,
     batch_id=UUID,
     run_id=UUID,
@@ -82,6 +95,8 @@ BATCHES = _table(
 )
 OUTCOMES = _table(
     "outcomes",
+    "batch_id",
+    "mapping",
     batch_id=UUID,
     mapping=Text,
     dataset=Text,
@@ -94,6 +109,7 @@ OUTCOMES = _table(
 )
 REJECTIONS = _table(
     "rejections",
+    "number",
     number=BigInteger,
     batch_id=UUID,
     revision=Integer,
@@ -143,6 +159,7 @@ REPEATS = _table("repeats", scope=Text, page=Integer, entries=LargeBinary)
 # `lead` numbers the identifiers that have come first in a row, by age; an entity is its oldest lead.
 IDENTIFIERS = _table(
     "identifiers",
+    "number",
     number=BigInteger,
     uri=Text,
     id_type=Text,
@@ -177,8 +194,8 @@ ENTITY_RECORDS = _table(
     _line=BigInteger,
     **ENTITY_FIELDS,
 )
-ENTITIES = _table("entities", entity=BigInteger, legal_entity_id=UUID, batch_id=UUID, **ENTITY_FIELDS)
-REDIRECTS = _table("redirects", lead=BigInteger, merged_id=UUID, legal_entity_id=UUID)
+ENTITIES = _table("entities", "entity", entity=BigInteger, legal_entity_id=UUID, batch_id=UUID, **ENTITY_FIELDS)
+REDIRECTS = _table("redirects", "lead", lead=BigInteger, merged_id=UUID, legal_entity_id=UUID)
 ANSWERS = _table("answers", input=Text, agent=Text, question=Text, answer=Text, answered_at=TIMESTAMP)
 # A link has either a fingerprint, or the revision and place of a row that may have none.
 ANSWER_SUBJECTS = _table("answer_subjects", input=Text, fingerprint=Text, revision=Integer, place=BigInteger)

@@ -4,8 +4,6 @@ import secrets
 from collections.abc import Callable
 from uuid import uuid4
 
-import sqlalchemy as sa
-
 from rowcall.connectors.warehouse import format_2, meta, tables
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.contracts.errors import WarehouseError
@@ -19,7 +17,7 @@ def current_format() -> int:
 
 
 def stored_format(warehouse: Warehouse) -> int | None:
-    if not warehouse.has_table(tables.META):
+    if not (warehouse.has_table(tables.META) and meta.FORMAT_VERSION in meta.read_all(warehouse)):
         return None
     stored = int(meta.read_all(warehouse)[meta.FORMAT_VERSION])
     if stored > current_format():
@@ -44,17 +42,17 @@ def bring_up_to_date(warehouse: Warehouse) -> None:
     stored = stored_format(warehouse)
     if stored == current_format():
         return
-    with warehouse.transaction():
-        if stored is None:
-            _create(warehouse)
-        else:
-            for migrate in MIGRATIONS[stored - 1 :]:
-                migrate(warehouse)
+
+    def change() -> None:
+        for step in [_create] if stored is None else MIGRATIONS[stored - 1 :]:
+            step(warehouse)
         meta.write(warehouse, {meta.FORMAT_VERSION: current_format()})
+
+    warehouse.altering(change)
 
 
 def _create(warehouse: Warehouse) -> None:
-    warehouse.execute(sa.schema.CreateSchema(tables.SCHEMA, if_not_exists=True))
+    warehouse.create_schemas()
     for table in tables.METADATA.tables.values():
         warehouse.create(table)
     meta.write(warehouse, {meta.WAREHOUSE_ID: uuid4(), meta.SALT: secrets.token_hex(12)})

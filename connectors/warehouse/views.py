@@ -33,7 +33,6 @@ from rowcall.contracts.outcomes import OPEN
 from rowcall.contracts.read_contracts import ReadContract
 from rowcall.contracts.restricted import rows_name_types
 
-ANALYTICS = "analytics"
 _VERSION_COLUMNS = ("_record_type", "_schema_version", "_line")
 _ENVELOPE_COMMENTS = {
     "record_id": "Identifies this version of the record.",

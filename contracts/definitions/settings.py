@@ -2,15 +2,19 @@
 
 import os
 import re
-from typing import Any, Literal
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import quote
 
 import pydantic
 
 from rowcall.contracts.definitions.builtin import GOVERNMENT_IDENTIFIERS
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text
+from rowcall.contracts.definitions.source import Duration
 from rowcall.contracts.errors import UsageError
 
 IGNORED_IN_TYPES = "_-' ."
+_REFERENCE = re.compile(r"\$\{(\w+)\}")
 
 
 class Identity(Model):
@@ -31,9 +35,39 @@ def comparable_type(id_type: str) -> str:
     return id_type.lower().translate(dict.fromkeys(map(ord, IGNORED_IN_TYPES)))
 
 
+def _schema_name(name: str) -> str:
+    if not re.fullmatch(r"(?!pg_)[A-Za-z_][A-Za-z0-9_]{0,62}", name):
+        raise ValueError("write up to 63 letters, digits and underscores, starting with neither a digit nor pg_")
+    return name
+
+
+SchemaName = Annotated[Text, pydantic.AfterValidator(_schema_name)]
+
+
+class Schemas(Model):
+    live: SchemaName | None = None
+    """For the datasets' live tables; by default the role's current schema, which is usually `public`."""
+    internal: SchemaName = "rowcall"
+    """For past versions, entities and logs. It is this warehouse's alone."""
+    analytics: SchemaName = "analytics"
+    """For the views that analysts read."""
+
+    @pydantic.model_validator(mode="after")
+    def _are_distinct(self) -> Self:
+        if len({self.live or "public", self.internal, self.analytics}) < 3:
+            raise ValueError("give `live`, `internal` and `analytics` three different schemas")
+        return self
+
+
 class Settings(Model):
     warehouse: Text | None = None
     """A duckdb:/// or postgresql:// URL; by default a file in `.rowcall/`. ROWCALL_WAREHOUSE overrides it."""
+    schemas: Schemas = pydantic.Field(default_factory=Schemas)
+    """The schemas of a Postgres warehouse. With other names, one database holds several warehouses."""
+    wait_for_run: Duration | None = None
+    """How long a run waits for another to finish; by default, for as long as that takes."""
+    wait_for_locks: Duration = timedelta(minutes=10)
+    """How long a run waits for other sessions' locks on a Postgres warehouse."""
     output: Text = "out"
     """The folder for the analytics file and CSV files. ROWCALL_OUTPUT overrides it."""
     timezone: Text = "UTC"
@@ -51,12 +85,28 @@ class Settings(Model):
 
 
 def from_environment(value: Any) -> Any:
-    """Fill in each `${NAME}`, however deep it stands."""
+    """Fill in each `${NAME}`, however deep it stands. In a URL's login or a query's value it is percent-encoded."""
     if isinstance(value, dict):
         return {key: from_environment(item) for key, item in value.items()}
     if isinstance(value, list):
         return [from_environment(item) for item in value]
-    return re.sub(r"\$\{(\w+)\}", _variable, value) if isinstance(value, str) else value
+    return _REFERENCE.sub(_escaped_variable, value) if isinstance(value, str) else value
+
+
+def _escaped_variable(reference: re.Match[str]) -> str:
+    value, before, after = (
+        _variable(reference),
+        reference.string[: reference.start()],
+        reference.string[reference.end() :],
+    )
+    login = re.search(r"://([^/?#]*)$", before)
+    if login and re.match(r"[^/?#]*@", after):
+        # A variable that is the whole login may hold `user:password`.
+        is_whole = not login[1] and after.startswith("@")
+        return quote(value, safe=":" if is_whole else "", errors="surrogateescape")
+    if re.search(r"[?&][^?&=/]+=[^&]*$", before) and "://" in _REFERENCE.sub(_variable, before):
+        return quote(value, safe="", errors="surrogateescape")
+    return value
 
 
 def _variable(reference: re.Match[str]) -> str:

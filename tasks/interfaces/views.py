@@ -12,7 +12,7 @@ from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse import approvals, interface_views, meta
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.interface_views import PROBLEMS, table_of
-from rowcall.connectors.warehouse.views import ANALYTICS
+from rowcall.connectors.warehouse.tables import ANALYTICS
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.digests import digest

@@ -1,0 +1,37 @@
+"""Waiting for a lock that someone else holds: saying who, and giving up in time."""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+from rowcall.contracts.errors import WarehouseError
+
+log = logging.getLogger("rowcall")
+
+
+def run_name() -> str:
+    """What those who wait for this process are told."""
+    return f"rowcall {os.getpid()} on {socket.gethostname()}"
+
+
+def wait_for(attempt: Callable[[], str | None], limit: timedelta | None, setting: str, longest_pause: float) -> None:
+    """Call `attempt` until it returns None. Until then it returns whom it waits for."""
+    started, announced = time.monotonic(), None
+    while (holder := attempt()) is not None:
+        waited = time.monotonic() - started
+        if limit is not None and waited >= limit.total_seconds():
+            message = f"Gave up waiting for {holder}. Run again later, or raise `{setting}` in rowcall.yaml."
+            raise WarehouseError.of("warehouse_locked", message)
+        if holder != announced:
+            log.info("Waiting for %s", announced := holder)
+        time.sleep(min(0.1 + waited, longest_pause))
+
+
+def wait_for_run(take_lock: Callable[[], bool], holder: Callable[[], str], limit: timedelta | None) -> None:
+    def attempt() -> str | None:
+        return None if take_lock() else f"another run to finish ({holder() or 'it is just starting or ending'})"
+
+    wait_for(attempt, limit, "wait_for_run", longest_pause=0.2)
