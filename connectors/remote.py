@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies
 
 import fsspec
@@ -79,12 +79,19 @@ class Server:
             raise
 
     def _connect(self) -> tuple[Any, str]:
+        url, options = self.url, self.options
+        if self.kind == "http":
+            options = _http_options(options)
+        elif (parts := urlsplit(url)).password or (self.kind == "sftp" and parts.username):
+            # fsspec would pass on the URL's login without decoding it.
+            login = {"username": parts.username, "password": parts.password}
+            options = {name: unquote(value) for name, value in login.items() if value} | options
+            url = url.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1)
         if self.kind == "sftp":
             from rowcall.connectors import sftp
 
-            return sftp.connect(self.url, self.options, self.root, self._connections)
-        options = _http_options(self.options) if self.kind == "http" else self.options
-        files, path = fsspec.core.url_to_fs(self.url, skip_instance_cache=True, **options)
+            return sftp.connect(url, options, self.root, self._connections)
+        files, path = fsspec.core.url_to_fs(url, skip_instance_cache=True, **options)
         return files, path
 
 

@@ -4,7 +4,7 @@ import threading
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import fsspec
 import paramiko
@@ -20,28 +20,24 @@ def connect(url: str, options: dict[str, Any], root: Path, connections: ExitStac
     def transport(*arguments: Any, **keywords: Any) -> Any:
         return connections.enter_context(paramiko.Transport(*arguments, **keywords))
 
-    # fsspec would leave the user and password percent-encoded, and take a `?` in the path for a query.
-    parts = urlsplit(url)
-    login = {"username": unquote(parts.username or ""), "password": unquote(parts.password or ""), "port": parts.port}
     seconds = float(options.get("timeout") or _SILENCE_SECONDS)
     settings = {
-        # Not `hostname`, whose lower case would no longer match the key that is remembered.
-        "host": parts.netloc.rpartition("@")[2].removesuffix(f":{parts.port}").strip("[]"),
-        **{name: value for name, value in login.items() if value},
         "host_key_policy": _TrustOnFirstUse(root / PRIVATE_FOLDER / "known_hosts"),
         "transport_factory": transport,
         **options,
         "timeout": seconds,
     }
+    # The path is kept from fsspec, which would take a `?` in it for a query.
+    address = f"{urlsplit(url).scheme}://{urlsplit(url).netloc}"
     # Paramiko has no time limit for the start of SFTP after the login.
     hang_up = threading.Timer(seconds, connections.close)
     hang_up.start()
     try:
-        files = fsspec.filesystem("sftp", skip_instance_cache=True, **settings)
+        files, _ = fsspec.core.url_to_fs(address, skip_instance_cache=True, **settings)
     finally:
         hang_up.cancel()
     files.ftp.get_channel().settimeout(seconds)
-    return files, url.partition(f"//{parts.netloc}")[2]
+    return files, url[len(address) :]
 
 
 class _TrustOnFirstUse(paramiko.MissingHostKeyPolicy):  # type: ignore[misc]

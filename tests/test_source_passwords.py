@@ -2,10 +2,12 @@
 
 import base64
 import logging
+import socketserver
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from tests.loopback import running
 from tests.postgres import free_port
 from tests.remote_servers import PASSWORD_ONLY, set_environment, sftp_server, web_server
 
@@ -56,3 +58,20 @@ def test_in_a_query(check, password):
 
     with web_server(answer) as url:
         check(url + "/f.csv?key=${DROP_SECRET}")
+
+
+def test_in_the_login_of_another_protocol(space, monkeypatch, password):
+    commands = []
+
+    class FtpLogin(socketserver.StreamRequestHandler):
+        def handle(self):
+            for reply in (b"220 Ready\r\n", b"331 Password\r\n"):
+                self.wfile.write(reply)
+                commands.append(self.rfile.readline().decode().strip())
+            self.wfile.write(b"530 Closed\r\n")
+
+    monkeypatch.setenv("DROP_SECRET", password)
+    with running(socketserver.TCPServer(("127.0.0.1", 0), FtpLogin)) as server:
+        space.table({"id": "string"}, path=f"ftp://drop:${{DROP_SECRET}}@127.0.0.1:{server.server_address[1]}/*.csv")
+        space.ingest()
+    assert commands == ["USER drop", f"PASS {password}"]
