@@ -59,6 +59,11 @@ class WarehouseError(RowcallError):
     """The warehouse is locked, full or out of reach; a later try may work."""
 
 
+def is_panic(error: BaseException) -> bool:
+    """Whether a library written in Rust gave up. Each has a class of its own for that, which is no `Exception`."""
+    return type(error).__name__ == "PanicException"
+
+
 def nearest(name: str, choices: Iterable[str]) -> str | None:
     by_lower = {choice.lower(): choice for choice in choices}
     close = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.55)

@@ -32,6 +32,7 @@ def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
         raise UsageError.of(
             "invalid_usage", f"{_flag(next(iter(options)))} says how to read a file. Name it with `--from`."
         )
+    guesses: list[str] = []
     if sample is None:
         with as_file(files("rowcall.contracts") / "example") as example:
             contents: dict[str, str | Path] = {
@@ -40,7 +41,8 @@ def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
     elif not sample.is_file():
         raise UsageError.of("file_not_found", f"There is no file {sample}.")
     else:
-        contents = {**_drafted(sample, options), f"inbox/{sample.name}": sample}
+        texts, guesses = _drafted(root, sample, options)
+        contents = {**texts, f"inbox/{sample.name}": sample}
     deployments = _source_deployments(contents)
     optional = {".gitignore": _IGNORED, _PREFECT_FILE: _prefect_yaml(deployments)} | (
         {} if sample is None else {"rowcall.yaml": str(contents.pop("rowcall.yaml"))}
@@ -62,18 +64,17 @@ def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
             shutil.copyfile(content, root / name)
         else:
             (root / name).write_text(schema_line(name) + content, encoding="utf-8")
-    return {"workspace": str(root), "files": sorted(contents)}
+    return {"workspace": str(root), "files": sorted(contents), "guesses": guesses}
 
 
-def _drafted(sample: Path, options: dict[str, Any]) -> dict[str, str]:
+def _drafted(root: Path, sample: Path, options: dict[str, Any]) -> tuple[dict[str, str], list[str]]:
     from rowcall.tasks.draft import draft
+    from rowcall.tasks.draft_subjects import drafted_identifiers
 
     if unknown := sorted(options.keys() - READING_OPTIONS):
         raise UsageError.of(
             "invalid_usage", f"There is no option `{unknown[0]}`. {suggestion(unknown[0], READING_OPTIONS)}"
         )
-    if {"columns", "header_row"} <= options.keys():
-        raise UsageError.of("invalid_usage", "`--columns` is for a file with no header; drop it or `--header-row`.")
     try:
         source = upload_source("draft", **options)
     except pydantic.ValidationError as error:
@@ -81,19 +82,21 @@ def _drafted(sample: Path, options: dict[str, Any]) -> dict[str, str]:
         message = f"{_flag(str(first['loc'][0]))}: {first['msg'].removeprefix('Value error, ')}."
         raise UsageError.of("invalid_usage", message) from None
     try:
-        return draft(sample, source)
+        return draft(sample, source, list(drafted_identifiers(root)))
     except FileRefusedError as refusal:
         raise FileRefusedError(*(_with_flags(each, READING_OPTIONS) for each in refusal.problems)) from None
 
 
 def _with_flags(problem: Problem, options: Sequence[str]) -> Problem:
     """There is no source yet to set an option on."""
-    option = f"`({'|'.join(options)})`( on the source( and run `ingest --again`)?)?"
-    return replace(problem, message=re.sub(option, lambda found: _flag(found[1]), problem.message))
+    option = f"`({'|'.join(options)})(?:: (\\w+))?`( on the source( and run `ingest --again`)?)?"
+    return replace(
+        problem, message=re.sub(option, lambda found: _flag(*filter(None, found.groups()[:2])), problem.message)
+    )
 
 
-def _flag(option: str) -> str:
-    return f"`--{option.replace('_', '-')}`"
+def _flag(option: str, *value: str) -> str:
+    return f"`{' '.join(['--' + option.replace('_', '-'), *value])}`"
 
 
 def _deployment(name: str, flow: str, **more: object) -> Deployment:

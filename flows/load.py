@@ -8,8 +8,11 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from rowcall.connectors.readers.block import UnfinishedFileError
+from rowcall.connectors.readers.cut_off import rejecting_the_last_row
 from rowcall.connectors.scratch import Scratch
-from rowcall.contracts.errors import FileRefusedError
+from rowcall.connectors.warehouse import batch_log
+from rowcall.contracts.errors import FileRefusedError, is_panic
 from rowcall.contracts.relations import Reference
 from rowcall.flows.repeating import Opener, keep_notes, repeated_lines, with_notes
 from rowcall.flows.run import Run
@@ -25,6 +28,10 @@ from rowcall.tasks.roll import Exclusions
 
 log = logging.getLogger("rowcall")
 
+_PANIC = (
+    "A library gave up on this file, and nothing of it was loaded. Please report this, with a sample that shows it."
+)
+
 # A file whose mapping has begun ahead of its turn, and what was known to be shared then.
 Head = tuple[Exclusions, Future[Gathered]]
 
@@ -37,6 +44,8 @@ class Delivery:
     check: Callable[[], None] = lambda: None
     """May refuse the file for what the batches before it did."""
     is_small: bool = False
+    is_young: bool = False
+    """It was changed so lately that it may still be on its way in."""
 
 
 def load_batches(run: Run, deliveries: Iterator[Delivery]) -> None:
@@ -60,8 +69,8 @@ def load_batch(run: Run, delivery: Delivery, head: Head | None) -> None:
         delivery.check()
         gathered, resolution = _map_and_resolve(run, delivery, head)
         planned = planning.plan(warehouse, gathered, run.revisions)
-    except FileRefusedError as refusal:
-        run.batches.append(log_refusal(batch, warehouse, run.revisions, refusal))
+    except BaseException as error:
+        _refuse(run, delivery, error)
         return
     if batch.window and not any(tally.counts["read"] > tally.outside for tally in gathered.tallies.values()):
         return
@@ -73,6 +82,18 @@ def load_batch(run: Run, delivery: Delivery, head: Head | None) -> None:
     keep_notes(run, gathered)
 
 
+def _refuse(run: Run, delivery: Delivery, error: BaseException) -> None:
+    """Logs why the file is not loaded, so that the run can go on. An error that is not about the file is raised."""
+    batch = delivery.batch
+    if isinstance(error, UnfinishedFileError) and delivery.is_young:
+        log.warning("%s has no trailer yet, and is left for the next run", batch.revision.file)
+        return
+    refusal = FileRefusedError.of("library_failed", _PANIC) if is_panic(error) else error
+    if not isinstance(refusal, FileRefusedError):
+        raise error
+    run.batches.append(log_refusal(batch, run.warehouse, run.revisions, refusal))
+
+
 def _known_exclusions(run: Run, batch: Batch) -> Exclusions:
     has_subjects = any(mapping.has_subject for mapping in batch.mappings)
     return Exclusions(
@@ -82,7 +103,8 @@ def _known_exclusions(run: Run, batch: Batch) -> Exclusions:
 
 def _map_rows(run: Run, delivery: Delivery, exclusions: Exclusions, repeated: Repeated | None = None) -> Gathered:
     with delivery.open_rows() as reading:
-        rest = replace(reading, blocks=repeated.rest(reading.blocks)) if repeated else reading
+        blocks = rejecting_the_last_row(reading.blocks) if exclusions.last_row else reading.blocks
+        rest = replace(reading, blocks=repeated.rest(blocks) if repeated else blocks)
         gathered = gather(delivery.batch, rest, exclusions, delivery.folder.path, run.workers)
     if repeated:
         log.debug("%s: %d lines repeat the last file", delivery.batch.revision.file, repeated.lines.height)
@@ -102,6 +124,15 @@ def _orphans(run: Run, gathered: Gathered) -> list[tuple[Reference, pl.Series]]:
     return [(each, missing) for each, missing in found if missing.len()]
 
 
+def _lacks_the_usual_line_end(run: Run, gathered: Gathered) -> bool:
+    """A row of JSON shows by itself whether it is whole, and a trailer shows it for the file."""
+    batch, layout = gathered.batch, gathered.layout
+    if layout.has_last_line_end is not False or layout.format != "csv" or batch.entries is not None:
+        return False
+    is_guarded = batch.source.cut_off_row == "reject" and batch.source.trailer is None
+    return is_guarded and batch_log.ends_its_lines(run.warehouse, batch.source.id, batch.revision.occurred_at)
+
+
 def _with_answers(run: Run, batch: Batch, gathered: Gathered) -> Batch:
     from rowcall.tasks.ask import Spending, ask
 
@@ -113,7 +144,7 @@ def _with_answers(run: Run, batch: Batch, gathered: Gathered) -> Batch:
 def _excluding_more(run: Run, gathered: Gathered, exclusions: Exclusions) -> Exclusions | None:
     """With the file's orphans, or else its duplicate creates; None if it has neither."""
     if orphans := _orphans(run, gathered):
-        return Exclusions(exclusions.shared, [*exclusions.orphans, *orphans])
+        return replace(exclusions, orphans=[*exclusions.orphans, *orphans], duplicates=None)
     if exclusions.duplicates is not None:
         return None
     duplicates = planning.duplicates(run.warehouse, gathered, run.revisions)
@@ -124,7 +155,7 @@ def _map_and_resolve(run: Run, delivery: Delivery, head: Head | None) -> tuple[G
     """Maps the file again for as long as the whole of it shows something new.
 
     Mapping makes no calls: it lists the inputs that lack an answer, and is done again once they have one.
-    An orphan, a duplicate create or a newly shared first identifier shows only once the whole file is known.
+    A cut-off row, an orphan, a duplicate create or a newly shared first identifier shows only in the whole file.
     Rejected rows must link nothing and outrank nothing, so the file is then mapped again with those rows rejected.
     A create or a shared identifier may bear on lines that were passed over as repeats, so then none is.
     """
@@ -137,6 +168,8 @@ def _map_and_resolve(run: Run, delivery: Delivery, head: Head | None) -> tuple[G
         gathered, early = early or _map_rows(run, delivery, exclusions, repeated), None
         if repeated and gathered.creating:
             repeated = None
+        elif not exclusions.last_row and _lacks_the_usual_line_end(run, gathered):
+            exclusions = replace(exclusions, last_row=True)
         elif gathered.questions:
             delivery = replace(delivery, batch=_with_answers(run, delivery.batch, gathered))
         elif more := _excluding_more(run, gathered, exclusions):
@@ -147,6 +180,8 @@ def _map_and_resolve(run: Run, delivery: Delivery, head: Head | None) -> tuple[G
                 repeated = None
             elif resolution.conflicts is not None:
                 # A create may have been a duplicate only of a row that is now rejected.
-                exclusions = Exclusions(pl.concat([exclusions.shared, resolution.conflicts]), exclusions.orphans)
+                exclusions = replace(
+                    exclusions, shared=pl.concat([exclusions.shared, resolution.conflicts]), duplicates=None
+                )
             else:
                 return gathered, resolution

@@ -22,7 +22,7 @@ from rowcall.flows.load import Delivery, load_batches
 from rowcall.flows.run import Run, writing
 from rowcall.tasks import deliveries
 from rowcall.tasks.outbox import declared_webhooks
-from rowcall.tasks.rejections import as_blocks
+from rowcall.tasks.rejections import as_blocks, with_standing_faults
 
 
 def replay(workspace: str, ids: Sequence[str] = (), dry_run: bool = False, **filters: Any) -> RunReport:
@@ -75,6 +75,8 @@ def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
     if source.decimal_mark is None and entries["errors"].str.contains("ambiguous_number", literal=True).any():
         # The rows that made the mark doubtful have landed, and are not here to do so again.
         layout = replace(layout, doubtful_dot=True)
+    if layout.format == "csv" and not layout.is_workbook:
+        layout = replace(layout, quoting=source.quoting)
     batch = run.batch(
         REPLAY,
         source,
@@ -82,4 +84,5 @@ def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
         mappings=[run.definitions.mapping(name) for name in names],
         entries=entries.drop(ORIGINAL),
     )
-    load_batches(run, iter([Delivery(batch, lambda: nullcontext(Reading(layout, as_blocks(entries))))]))
+    rows = with_standing_faults(entries, source)
+    load_batches(run, iter([Delivery(batch, lambda: nullcontext(Reading(layout, as_blocks(rows))))]))

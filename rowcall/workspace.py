@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping
 from datetime import date, datetime
 from pathlib import Path
@@ -40,7 +41,8 @@ class Workspace(GovernedCommands, PortableCommands):
         from rowcall.flows.init import init
 
         recover(Path(path).resolve())
-        init(Path(path).resolve(), None if from_file is None else Path(from_file), **options)
+        for guess in init(Path(path).resolve(), None if from_file is None else Path(from_file), **options)["guesses"]:
+            logging.getLogger("rowcall").info("%s", guess)
         return cls(path)
 
     def check(self, against: AnyPath | None = None) -> dict[str, Any]:

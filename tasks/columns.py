@@ -1,18 +1,23 @@
 """The guard that keeps a renamed column from blanking a field."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 
 from rowcall.connectors.readers.block import Fit
+from rowcall.contracts.definitions.builtin import BUILT_IN
 from rowcall.contracts.definitions.names import is_name
 from rowcall.contracts.definitions.source import Source
-from rowcall.contracts.errors import FileRefusedError, Problem, nearest, pointer_parts
-from rowcall.contracts.liquid.analysis import Path
+from rowcall.contracts.errors import FileRefusedError, pointer_parts
+from rowcall.contracts.liquid.analysis import ITEM, Path
 from rowcall.contracts.liquid.message import MESSAGE, folded
 from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.renderers import Identity
 from rowcall.tasks.sightings import Sightings
 
 _MOST_COLUMNS_NOTED = 20
+# How alike two names are: enough to suggest one for the other, as `Lat` and `Latitude`, and as a slip of the pen.
+_ALIKE, _SHORTENED, _MISSPELLED = 0.55, 0.75, 0.8
 
 
 class Expectations:
@@ -46,94 +51,119 @@ class Expectations:
         return not set(self.namings[mapping.id].spellings(name)).isdisjoint(map(folded, self.source.optional_columns))
 
     def check_header(self, header: Sequence[str]) -> None:
+        """Refuses a file whose header lacks a column that is read."""
         found = self.score(header).found
         missing = {
             folded(name): (mapping, name)
             for mapping, name in self.required
             if not self.namings[mapping.id].matches(name, header) and not self.is_optional(mapping, name)
         }
-        # The row that was taken for the header may be a record, whose cells no message may quote.
-        is_sure = found > 1 or (found == 1 and all(map(is_name, filter(None, header))))
-        shown = {name: f"`{name}`" if is_sure else f"column {number}" for number, name in enumerate(header, 1)}
-        problems = list(self._twins(header, is_sure))
+        names = [name for _, name in missing.values()]
         if not found and (missing or (self._usual and not self.reads_whole_row)):
-            problems.append(_no_header([name for _, name in missing.values()] or [each[0] for each in self._usual]))
-        else:
-            problems += [self._missing(mapping, name, shown, "") for mapping, name in missing.values()]
-        if problems:
-            raise FileRefusedError(*problems)
+            raise _no_header(names or [spellings[0] for spellings in self._usual])
+        if missing:
+            # The row that was taken for the header may be a record, whose cells no message may quote.
+            is_sure = found > 1 or (found == 1 and all(map(is_name, filter(None, header))))
+            shown = {name: f"`{name}`" if is_sure else f"column {number}" for number, name in enumerate(header, 1)}
+            raise self._missing([mapping for mapping, _ in missing.values()], names, shown)
 
-    def _twins(self, header: Sequence[str], is_sure: bool) -> Iterator[Problem]:
-        for numbers in twin_columns(header):
-            is_known = folded(header[numbers[0] - 1]) in self.spellings
-            if is_known or self.reads_whole_row:
-                yield duplicate_column(numbers, header if is_known or is_sure else None)
+    def check_keys(self, mapping: Mapping, lost: Iterable[Path], sightings: Sightings) -> None:
+        """Refuses a file that has lost keys which every row of the last batch had, or lacks a `for_each` array."""
+        names = [".".join(path[1:]) for path in sorted(lost)]
+        detail = " Every row of the last batch had it." if names else " It is its `for_each`."
+        # With no array in any row nothing would be read, and so nothing rejected either.
+        array = (MESSAGE, *pointer_parts(mapping.declared.for_each or ""))
+        if sightings.has_array == {False} and array not in sightings.seen and not self._may_lack(mapping, array):
+            names = list(dict.fromkeys([*names, ".".join(array[1:])]))
+        if names:
+            raise self._missing([mapping], names, {key: f"`{key}`" for key in sightings.names}, detail)
 
-    def check_keys(self, mapping: Mapping, steady: Iterable[Path], sightings: Sightings) -> None:
-        """`steady` is what every upserted row of the source's last batch had."""
-        shown = {key: f"`{key}`" for key in sightings.names}
-        lost = [
+    def lost_keys(self, mapping: Mapping, steady: Iterable[Path], sightings: Sightings) -> list[Path]:
+        """Of the places that every upserted row of the last batch had, those that no row has now."""
+        return [
             path
             for path in steady
             if path in mapping.paths() and path not in sightings.seen and path[:-1] in sightings.objects
+            if not self._may_lack(mapping, path)
         ]
-        details = dict.fromkeys(lost, " Every row of the last batch had it.")
-        # With no array in any row nothing would be read, and so nothing rejected either.
-        array = (MESSAGE, *pointer_parts(mapping.declared.for_each or ""))
-        if sightings.has_array == {False} and array not in sightings.seen:
-            details.setdefault(array, " It is its `for_each`.")
-        problems = [
-            self._missing(mapping, ".".join(path[1:]), shown, detail)
-            for path, detail in sorted(details.items())
-            if not any(self.is_optional(mapping, name) for name in (path[1], ".".join(path[1:])))
+
+    def _may_lack(self, mapping: Mapping, path: Path) -> bool:
+        return any(self.is_optional(mapping, name) for name in (path[1], ".".join(path[1:])))
+
+    def unfed_fields(self, mapping: Mapping, columns: Iterable[str], sightings: Sightings) -> list[str]:
+        """The fields for which an identity mapping finds no column. A built-in type has many that few files fill."""
+        if not isinstance(mapping.transform, Identity) or mapping.dataset.id in BUILT_IN:
+            return []
+        return [
+            field.name
+            for field in mapping.dataset.fields
+            if not (field.deprecated or self.is_optional(mapping, field.name) or (ITEM, field.name) in sightings.seen)
+            and not self.namings[mapping.id].matches(field.name, columns)
         ]
-        if problems:
-            raise FileRefusedError(*problems)
 
-    def _missing(self, mapping: Mapping, name: str, shown: dict[str, str], detail: str) -> Problem:
-        """`shown` is how a message may refer to each of the file's columns."""
-        close = nearest(name.rpartition(".")[2], [each for each in shown if folded(each) not in self.spellings])
-        alias = close if close and close in shown[close] else "its name"
-        advice = (
-            f"The nearest is {shown[close]}; if it was renamed, add `aliases: {{{name}: {alias}}}` to the source."
-            if close
-            else ""
+    def check_spelling(self, mapping: Mapping, unfed: Sequence[str], new_columns: Iterable[str]) -> None:
+        """Refuses a file with a new column that nothing reads, named nearly like a field that nothing feeds."""
+        shown = {name: f"`{name}`" for name in new_columns if not self.is_read(name)}
+        if slips := _paired(unfed, shown, _MISSPELLED):
+            raise self._missing([mapping], list(slips), shown)
+
+    def _missing(
+        self, mappings: Sequence[Mapping], names: Sequence[str], shown: dict[str, str], detail: str = ""
+    ) -> FileRefusedError:
+        """One message for all the missing columns. `shown` is how it may refer to each of the file's own."""
+        nearest = _paired(names, [name for name in shown if name and folded(name) not in self.spellings], _ALIKE)
+        readers, is_one = sorted({mapping.id for mapping in mappings}), len(names) == 1
+        message = (
+            f"The file has no column {_listed(names, 'or')}, which {_listed(readers, 'and')}"
+            f" read{'s' * (len(readers) == 1)}.{detail}"
         )
-        advice += " If it may be absent, list it in `optional_columns`."
-        return Problem(
-            "missing_column", f"The file has no column `{name}`, which `{mapping.id}` reads.{detail} {advice.strip()}"
+        if nearest:
+            columns = ", ".join(shown[column] for column in nearest.values())
+            aliases = (f"{name}: {close if close in shown[close] else 'its name'}" for name, close in nearest.items())
+            likely = f"is {columns}; if it was" if len(nearest) == 1 else f"are {columns}; if they were"
+            message += f" The nearest {likely} renamed, add `aliases: {{{', '.join(aliases)}}}` to the source."
+        absent = "it" if is_one else "one"
+        return FileRefusedError.of(
+            "missing_column", f"{message} If {absent} may be absent, list it in `optional_columns`."
         )
 
-    def unread_note(
-        self, names: Iterable[str], before: Sequence[str], sightings: Iterable[Sightings] | None
-    ) -> str | None:
-        """`sightings` is None for a file with a header. JSON keys that may be data are counted, not quoted."""
+    def unread_note(self, names: Iterable[str], before: Sequence[str], quotable: Container[str]) -> str | None:
+        """Names the new columns that no mapping reads. JSON keys that may be data are counted, not quoted."""
         new = [name for name in names if name and not self.is_read(name) and name not in before]
-        sure = set(new) if sightings is None else set().union(*(each.names for each in sightings))
-        listed = [name for name in new if name in sure][:_MOST_COLUMNS_NOTED]
+        listed = [name for name in new if name in quotable][:_MOST_COLUMNS_NOTED]
         if others := len(new) - len(listed):
             listed.append(f"{others:,} not named here")
         return f"{'New columns' if before else 'Columns'} that no mapping reads: {', '.join(listed)}." if new else None
 
 
-def twin_columns(header: Sequence[str]) -> list[list[int]]:
-    """The numbers of each group of columns that have one name."""
-    groups: dict[str, list[int]] = {}
-    for number, name in enumerate(header, 1):
-        groups.setdefault(folded(name), []).append(number)
-    return [numbers for name, numbers in groups.items() if name and numbers[1:]]
+def _paired(names: Sequence[str], columns: Iterable[str], least: float) -> dict[str, str]:
+    """For each name, the column that is most like it. The best pairs come first, and take their columns."""
+    columns = sorted(columns)
+    scores = [(_likeness(name.rpartition(".")[2], column), name, column) for name in names for column in columns]
+    pairs: dict[str, str] = {}
+    for score, name, column in sorted(scores, key=lambda scored: -scored[0]):
+        if score >= least and name not in pairs and column not in pairs.values():
+            pairs[name] = column
+    return {name: pairs[name] for name in names if name in pairs}
 
 
-def duplicate_column(numbers: Sequence[int], header: Sequence[str] | None) -> Problem:
-    names = f" ({' and '.join(f'`{header[number - 1]}`' for number in numbers)})" if header else ""
-    return Problem(
-        "duplicate_column", f"Columns {' and '.join(map(str, numbers))}{names} have the same name. Rename one."
-    )
+def _likeness(one: str, other: str) -> float:
+    """From 0 to 1, by letters and digits alone. `Lat` is more like `Latitude` than its length says."""
+    from rapidfuzz.distance import Indel
+
+    short, long = sorted((re.sub(r"[\W_]", "", name).casefold() for name in (one, other)), key=len)
+    is_shortened = len(short) > 2 and long.startswith(short)
+    return max(Indel.normalized_similarity(short, long), _SHORTENED * is_shortened)
 
 
-def _no_header(names: Sequence[str]) -> Problem:
+def _listed(names: Sequence[str], joiner: str) -> str:
+    *first, last = (f"`{name}`" for name in names)
+    return f"{', '.join(first)} {joiner} {last}" if first else last
+
+
+def _no_header(names: Sequence[str]) -> FileRefusedError:
     listed = ", ".join(f"`{name}`" for name in sorted(names)[:8])
-    return Problem(
+    return FileRefusedError.of(
         "missing_column",
         f"No row names the columns that are read: {listed}. If they were renamed, add `aliases` to the source; if the"
         " file has no header, list its `columns`; else check `delimiter` and `encoding`.",

@@ -63,7 +63,7 @@ def log_refusal(batch: Batch, warehouse: Warehouse, revisions: Revisions, refusa
     with warehouse.transaction():
         if batch.revision.revision not in revisions.by_number:
             revisions.save(batch.revision)
-        batch_log.write_batch(warehouse, report, None, [], {})
+        batch_log.write_batch(warehouse, report, None, {})
         meta.mark_changed(warehouse, set(), has_delta=True)
     return report
 
@@ -102,9 +102,7 @@ def commit(
         }
         for mapping in batch.mappings
     }
-    batch_log.write_batch(
-        warehouse, report, gathered.layout if batch.entries is None else None, list(gathered.names), details
-    )
+    batch_log.write_batch(warehouse, report, planned.shape, details)
     if batch.entries is None:
         revisions.save(replace(batch.revision, state=LOADED) if batch.is_whole_file else batch.revision)
     for links in gathered.links.parts():

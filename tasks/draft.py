@@ -1,59 +1,120 @@
 """`init --from FILE`: definitions that load a user's file as it is."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import yaml
 
-from rowcall.contracts.definitions.builtin import BUILT_IN, GOVERNMENT_IDENTIFIERS, OWN_TABLES
+from rowcall.connectors.readers.encoding import UTF8
+from rowcall.contracts.definitions.builtin import BUILT_IN, OWN_TABLES
 from rowcall.contracts.definitions.source import READING_OPTIONS, Source
 from rowcall.contracts.liquid.message import INJECTED, ROW, folded
+from rowcall.tasks.draft_dialect import with_dialect
 from rowcall.tasks.draft_names import series_name, series_pattern
-from rowcall.tasks.draft_survey import KEYS, short_name, survey, unused
+from rowcall.tasks.draft_skips import filter_template, find_skips
+from rowcall.tasks.draft_subjects import Identifier, identifiers, is_secret, names_another_party
+from rowcall.tasks.draft_survey import KEYS, Survey, short_name, survey, unused
 from rowcall.tasks.draft_types import Guess, proven_options
+from rowcall.tasks.remarks import counted, holds_a_table, lines_of
 
-_SUBJECTS = re.compile(
-    r"^(patient|customer|client|member|user|person|employee|contact|student|donor|vendor|supplier)(_(id|no|number))?$"
-)
-_SECRETS = re.compile(
-    "|".join((*GOVERNMENT_IDENTIFIERS, "social_security", "drivers", "password", "iban", "card_number"))
-)
-_EMAILS = ("email", "e_mail", "email_address")
+_NOTE = "# Drafted from a sample. Check the key and the types before the first load; later they may only widen.\n"
 _LIQUID_WORDS = re.compile(
     "true|false|nil|null|empty|blank|and|or|contains|not|in|offset|limit|reversed|cols|continue|with|for|as|if|else|required"
 )
 
 
-def draft(path: Path, source: Source) -> dict[str, str]:
-    """The text of each file of a workspace, but for the data itself. `source` holds the user's reading options."""
-    found, name = survey(path, source), _dataset_name(path)
-    given = source.model_dump(include=set(READING_OPTIONS), exclude_defaults=True)
-    options = found.choices | proven_options(found.guesses) | given
-    aliases = _aliases(found.guesses)
-    outputs = {each.name: _output(aliases.get(each.header, each.header), each) for each in found.guesses}
-    mapping = {
-        "name": f"Load {name}",
-        "resource_type": "generic_table",
-        "generic_table_id": name,
-        "template_config": {"type": "fields", "fields": outputs},
+class Draft(NamedTuple):
+    files: dict[str, str]
+    """The text of each file of a workspace, but for the data itself."""
+    guesses: list[str]
+    """What was decided for the user, each as a sentence."""
+
+
+def draft(path: Path, given: Source, known: Sequence[Identifier]) -> Draft:
+    """`given` holds the user's reading options, and `known` the identifiers that the workspace writes already."""
+    source, name = with_dialect(path, given), _dataset_name(path)
+    skips = find_skips(path, source)
+    found = survey(path, source, skips)
+    columns, options = list(found.guesses.values()), _options(found, source)
+    aliases = _aliases(columns)
+    paths = {column.header: _path(aliases.get(column.header, column.header)) for column in columns}
+    outputs = {
+        column.name: f"{{{{ {paths[column.header]}{' | to_json' * column.has_structure} }}}}" for column in columns
     }
-    if identifiers := list(_identifiers(found.guesses, outputs)):
-        mapping["mdm_input_config"] = {"type": "fields", "required": False, "fields": {"identifiers": identifiers}}
+    key, subject = _key(found, name, options), list(identifiers(columns, name, known))
+    mapping: dict[str, Any] = {"name": f"Load {name}", "resource_type": "generic_table", "generic_table_id": name}
+    if skips:
+        mapping["filter_template"] = filter_template(skips, paths.__getitem__)
+    mapping["template_config"] = {"type": "fields", "fields": outputs}
+    if subject:
+        listed = [{"uri": each.uri, "type": each.type, "value": outputs[each.field]} for each in subject]
+        mapping["mdm_input_config"] = {"type": "fields", "required": False, "fields": {"identifiers": listed}}
+    arrival: dict[str, Any] = {"path": f"inbox/{series_pattern(path.name)}", "mappings": [f"load_{name}"], **options}
     if aliases:
-        options["aliases"] = {alias: header for header, alias in aliases.items()}
-    note = "# Drafted from a sample. Check the key and the types before the first load; later they may only widen.\n"
-    arrival = {"path": f"inbox/{series_pattern(path.name)}", "mappings": [f"load_{name}"]}
-    return {
-        "rowcall.yaml": "timezone: UTC\n",
-        f"datasets/{name}.yaml": note
-        + _nesting_note(found.guesses, name)
-        + _yaml(_dataset(found.guesses, found.rows, options)),
-        f"mappings/load_{name}.yaml": _yaml(mapping, flow=False),
-        f"sources/{name}.yaml": _yaml(arrival | options),
+        arrival["aliases"] = {alias: header for header, alias in aliases.items()}
+    if spare := list(filter(None, (found.layout.columns or ())[found.layout.needed_cells :])):
+        arrival["optional_columns"] = spare
+    dataset = {
+        "natural_key": {"strategy": "field", "fields": [key.name]} if key else {"strategy": "row"},
+        "fields": [_field(column, options, column is key) for column in columns],
+        "adapters": [{"type": "csv"}],
     }
+    files = {
+        "rowcall.yaml": "timezone: UTC\n",
+        f"datasets/{name}.yaml": _NOTE + _nesting_note(columns, name) + _yaml(dataset),
+        f"mappings/load_{name}.yaml": _yaml(mapping, flow=False),
+        f"sources/{name}.yaml": _yaml(arrival),
+    }
+    guessed = {option: value for option, value in options.items() if option not in given.model_fields_set}
+    return Draft(files, [*_on_reading(found, guessed), *_on_records(found, key, subject, known)])
+
+
+def _options(found: Survey, source: Source) -> dict[str, Any]:
+    columns = list(found.guesses.values())
+    options = found.outline.choices | proven_options(columns)
+    options |= source.model_dump(include=set(READING_OPTIONS), exclude_defaults=True)
+    if any(column.has_fine_seconds and column.type(options) in ("timestamp", "time") for column in columns):
+        options["fine_seconds"] = "cut"
+    return options
+
+
+def _on_reading(found: Survey, options: dict[str, Any]) -> Iterator[str]:
+    outline = found.outline
+    if outline.encoding not in (None, UTF8):
+        yield f"Encoding: {outline.encoding}."
+    if outline.header_line:
+        yield f"Header: line {outline.header_line}."
+    if above := outline.above_header:
+        advice = " They may be another table; `--header-row` names the one to read." * holds_a_table(above)
+        yield f"Skipped above the header: {lines_of(above)}.{advice}"
+    if outline.under_header:
+        yield f"Skipped as more of the header: {lines_of(outline.under_header)}."
+    for reason, count in found.skipped.items():
+        yield f"Skipped by the filter, as {reason}: {counted(count, 'row')}, from line {found.first_skipped[reason]}."
+    if outline.other_arrays:
+        yield f"Skipped: {counted(sum(outline.other_arrays.values()), 'object')} in other arrays than the records'."
+    if outline.unnamed:
+        yield f"Names for columns that have none of their own: {', '.join(outline.unnamed)}."
+    if options:
+        yield f"Options: {_yaml(options, flow=True).strip()[1:-1]}."
+
+
+def _on_records(
+    found: Survey, key: Guess | None, subject: list[Identifier], known: Sequence[Identifier]
+) -> Iterator[str]:
+    if key:
+        yield f"Key: {key.name}, which is unique in this file. A later row with the same one replaces the record."
+    else:
+        yield "Key: none, so each line of each file is a record of its own."
+    for identifier in subject:
+        others = sorted({other.dataset for other in known if other[:2] == identifier[:2]})
+        shared = f", shared with {', '.join(others)}" * bool(others)
+        yield f"Identifier: {identifier.field}, as {identifier.type} of {identifier.uri}{shared}."
+    if hidden := [column.name for column in found.guesses.values() if is_secret(column)]:
+        yield f"Restricted, and so hidden from the outputs: {', '.join(hidden)}."
 
 
 def _dataset_name(path: Path) -> str:
@@ -61,13 +122,16 @@ def _dataset_name(path: Path) -> str:
     return name + "_data" * (name in (*OWN_TABLES, *BUILT_IN) or name.endswith("_history"))
 
 
-def _dataset(guesses: list[Guess], rows: int, options: dict[str, Any]) -> dict[str, Any]:
-    key = next((each for each in guesses if _is_key(each, rows, each.type(options))), None)
-    return {
-        "natural_key": {"strategy": "field", "fields": [key.name]} if key else {"strategy": "row"},
-        "fields": [_field(each, options, each is key) for each in guesses],
-        "adapters": [{"type": "csv"}],
-    }
+def _key(found: Survey, dataset: str, options: dict[str, Any]) -> Guess | None:
+    """Rows with a day and an amount are payments or the like, in which a party's id is unique only by chance."""
+    kinds = {column.name: column.type(options) for column in found.guesses.values()}
+    are_events = "decimal" in kinds.values() and not {"date", "timestamp"}.isdisjoint(kinds.values())
+    for column in found.guesses.values():
+        if _is_key(column, found.rows, kinds[column.name]) and not (
+            are_events and names_another_party(column, dataset)
+        ):
+            return column
+    return None
 
 
 def _is_key(guess: Guess, rows: int, kind: str) -> bool:
@@ -78,10 +142,13 @@ def _is_key(guess: Guess, rows: int, kind: str) -> bool:
 
 def _field(guess: Guess, options: dict[str, Any], is_key: bool) -> dict[str, Any]:
     kind = guess.type(options)
-    digits = {"precision": 38, "scale": max(guess.scale, 2)} if kind == "decimal" else {}
-    money = {"currency": min(guess.currencies)} if kind == "decimal" and guess.currencies else {}
-    secret = {"sensitivity": "restricted"} if _SECRETS.search(guess.name) else {}
-    return {"name": guess.name, "type": kind, **digits, **money, **({"required": True} if is_key else {}), **secret}
+    field: dict[str, Any] = {"name": guess.name, "type": kind}
+    if kind == "decimal":
+        field |= {"precision": 38, "scale": guess.roomy_scale}
+        field |= {"currency": min(guess.currencies)} if guess.currencies else {}
+    if kind in ("long", "decimal"):
+        field["leading_zeros"] = "reject"
+    return field | ({"required": True} if is_key else {}) | ({"sensitivity": "restricted"} if is_secret(guess) else {})
 
 
 def _aliases(guesses: list[Guess]) -> dict[str, str]:
@@ -94,22 +161,12 @@ def _aliases(guesses: list[Guess]) -> dict[str, str]:
     return aliases
 
 
-def _output(header: str, guess: Guess) -> str:
+def _path(header: str) -> str:
     root = f"msg.{ROW}" if header in (ROW, *INJECTED) else "msg"
     is_word = re.fullmatch(r"[A-Za-z]\w*", header) and not _LIQUID_WORDS.fullmatch(header)
     quote = "'" if '"' in header else '"'
     header = " ".join(header.splitlines())
-    path = f"{root}.{header}" if is_word else f"{root}[{quote}{header}{quote}]"
-    return f"{{{{ {path}{' | to_json' * guess.has_structure} }}}}"
-
-
-def _identifiers(guesses: list[Guess], outputs: dict[str, str]) -> Iterator[dict[str, str]]:
-    """One subject's own id first; with none, a government number or an email address stands in."""
-    subjects = (each for each in guesses if _SUBJECTS.search(each.name))
-    own = [each.name for each in subjects if KEYS.search(each.name) or each.type({}) == "uuid"][:1]
-    for name in (*own, *(name for name in outputs if name in (*GOVERNMENT_IDENTIFIERS, *_EMAILS))):
-        uri, kind = ("mailto", "email") if name in _EMAILS else ("{{ msg.source_uri }}", name)
-        yield {"uri": uri, "type": kind, "value": outputs[name]}
+    return f"{root}.{header}" if is_word else f"{root}[{quote}{header}{quote}]"
 
 
 def _nesting_note(guesses: list[Guess], name: str) -> str:

@@ -1,63 +1,83 @@
 """Reads the whole of a sample file, to learn what its columns hold."""
 
 import re
+from collections import Counter
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
 
 import polars as pl
 
-from rowcall.connectors.readers import open_rows
-from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, Hints, Layout
-from rowcall.connectors.readers.parse import Chunk, parse
+from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, Layout, Outline
+from rowcall.connectors.readers.parse import Chunk
 from rowcall.contracts import limits
+from rowcall.contracts.data.series import repeat
 from rowcall.contracts.definitions.dataset_checks import is_reserved
 from rowcall.contracts.definitions.model import snake_case
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
-from rowcall.contracts.spelling import Spelling
-from rowcall.tasks.columns import duplicate_column, twin_columns
+from rowcall.tasks.draft_dialect import opened
+from rowcall.tasks.draft_skips import Skip, cells_of
 from rowcall.tasks.draft_types import Guess, all_readings
 
 KEYS = re.compile(r"(^|_)(id|key|uuid|sku|code|no|number|ref)$")
 _MOST_KEY_CANDIDATES = 5
 
 
-@dataclass(frozen=True)
+@dataclass
 class Survey:
-    guesses: list[Guess]
-    rows: int
-    choices: dict[str, str]
+    layout: Layout
+    outline: Outline
+    guesses: dict[str, Guess] = field(default_factory=dict)
+    """By header."""
+    rows: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    """How many rows the drafted filter skips for each reason."""
+    first_skipped: dict[str, int] = field(default_factory=dict)
 
 
-def survey(path: Path, source: Source) -> Survey:
-    guesses, rows, first_fault = dict[str, Guess](), 0, None
-    with open_rows(path, path.name, Hints(source)) as reading:
-        layout = reading.layout
-        if twins := twin_columns(layout.columns or ()):
-            raise FileRefusedError(*(duplicate_column(each, layout.columns) for each in twins))
-        _add_columns(guesses, filter(None, layout.columns or ()), layout, source)
-        for block in reading.blocks:
-            chunk = parse(block, layout, source, lambda _: True)
-            sound = (chunk.origin[FAULT].is_null() & chunk.origin[DOUBT].is_null()).arg_true()
-            rows += sound.len()
+def survey(path: Path, source: Source, skips: list[Skip]) -> Survey:
+    first_fault = None
+    with opened(path, source) as sample:
+        found = Survey(sample.layout, sample.outline)
+        _add_columns(found.guesses, filter(None, sample.layout.columns or ()), sample.layout, source)
+        for chunk in sample.chunks:
+            is_record = chunk.origin[FAULT].is_null() & ~_count_skipped(found, chunk, skips)
+            sound = (is_record & chunk.origin[DOUBT].is_null()).arg_true()
+            found.rows += sound.len()
             first_fault = first_fault or chunk.origin.select(LINE, FAULT_MESSAGE).drop_nulls().head(1).rows()
-            _add_columns(guesses, chunk.row.keys(), layout, source)
-            _see(guesses, chunk, sound)
-    if first_fault and not rows:
+            _add_columns(found.guesses, chunk.row.keys(), sample.layout, source)
+            _see(found.guesses, chunk, sound)
+    if first_fault and not found.rows:
         raise FileRefusedError.of("file_unreadable", "No row can be read. Line {}: {}".format(*first_fault[0]))
-    if not guesses:
+    if not found.guesses:
         raise FileRefusedError.of("file_empty", f"{path.name} has no columns to draft definitions from.")
-    return Survey(list(guesses.values())[: limits.DATASET_FIELDS], rows, reading.choices)
+    if len(found.guesses) > limits.DATASET_FIELDS:
+        message = f"The file has {len(found.guesses):,} columns, and a dataset holds {limits.DATASET_FIELDS:,} fields."
+        raise FileRefusedError.of("too_many_columns", message + " Draft from a copy with fewer.")
+    return found
+
+
+def _count_skipped(found: Survey, chunk: Chunk, skips: list[Skip]) -> pl.Series:
+    """Also gives which rows they are."""
+    is_skipped = repeat(False, chunk.origin.height, pl.Boolean)
+    for skip in skips:
+        is_new = cells_of(chunk).select(skip.matches()).to_series() & ~is_skipped
+        if is_new.any():
+            found.skipped[skip.reason] += int(is_new.sum())
+            found.first_skipped.setdefault(skip.reason, chunk.origin[LINE].filter(is_new).item(0))
+        is_skipped |= is_new
+    return is_skipped
 
 
 def _add_columns(guesses: dict[str, Guess], headers: Iterable[str], layout: Layout, source: Source) -> None:
-    spelling = Spelling(dates=source.dates, decimal_mark=source.decimal_mark, doubtful_dot=layout.doubtful_dot)
+    cuts = source.fine_seconds == "cut" or "fine_seconds" not in source.model_fields_set
+    spelling = replace(source.spelling("UTC", layout.doubtful_dot), cuts_fine_seconds=cuts)
     for header in headers:
         if header not in guesses:
             name = _field_name(header, {each.name for each in guesses.values()})
-            guesses[header] = Guess(header, name, all_readings(spelling), layout.format == "json")
+            guesses[header] = Guess(header, name, all_readings(spelling), layout.format != "csv")
 
 
 def _see(guesses: dict[str, Guess], chunk: Chunk, sound: pl.Series) -> None:

@@ -9,17 +9,24 @@ import polars as pl
 from rowcall.contracts.data.column import Column
 from rowcall.contracts.data.series import is_blank, where
 from rowcall.contracts.data.values import CONTAINERS, Kind
+from rowcall.contracts.definitions.builtin import GOVERNMENT_IDENTIFIERS
 from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.definitions.model import snake_case
 from rowcall.contracts.spelling import Spelling, currencies, numbers
 from rowcall.contracts.types import conversion
 
+SECRETS = re.compile(
+    "|".join((*GOVERNMENT_IDENTIFIERS, "social_security", "drivers", "password", "iban", "card_number"))
+)
+_SSN = r"(?:^|[^0-9-])[0-9]{3}-[0-9]{2}-[0-9]{4}(?:$|[^0-9-])"
 _NUMBERS = ("long", "decimal")
 _TYPES = (*_NUMBERS, "boolean", "date", "timestamp", "time", "uuid", "email", "json")
 _CODES = re.compile(
-    r"(^|_)(id|code|zip|postal|postcode|plz|phone|fax|mobile|ssn|sku|no|nr|number|ref|key|barcode"
+    r"(^|_)(id|code|zip|postal|postcode|plz|phone|fax|mobile|ssn|sku|no|nr|number|ref|key|barcode|fips|account"
     r"|(ean|gtin|upc|isbn)_?[0-9]*)$"
 )
 _MEASURES = re.compile(r"(^|_)(at|ts|time|timestamp|epoch|ms|amount|total|cents|bytes|count)$")
+_AMOUNTS = re.compile(r"(^|_)(amount|total|price|cost|fee|balance)s?$")
 _CODE_DIGITS = 8
 _CHOICES = {"dates": ("dmy", "mdy"), "decimal_mark": (".", ",")}
 _DEPENDS_ON = {"date": "dates", "timestamp": "dates", "long": "decimal_mark", "decimal": "decimal_mark"}
@@ -57,11 +64,19 @@ class Guess:
     truths: set[bool] = field(default_factory=set)
     widths: set[int] = field(default_factory=set)
     """The lengths of the texts that are only digits, and 0 for any other value."""
+    places: set[int] = field(default_factory=set)
+    has_fine_seconds: bool = False
+    holds_secrets: bool = False
+    only_counts: bool = True
+    """Each value is a yes, a no, or a number of a digit or two."""
 
     def see(self, column: Column, may_be_key: bool) -> None:
         text = where(~is_blank(column.text), column.text.str.strip_chars())
         self.values += text.count()
         self.has_structure |= column.holds(*CONTAINERS)
+        self.holds_secrets = self.holds_secrets or _holds_secrets(text)
+        self.only_counts &= text.str.contains("(?i)^(?:[0-9]{1,2}|true|false|yes|no|y|n)$").all()
+        self.has_fine_seconds |= text.str.contains(":[0-9]{2}[.,][0-9]{7}").any()
         self.hashes += [text.hash()] * may_be_key
         if _CODES.search(self.name) or text.str.contains(r"^(0[0-9]+|\+[0-9]+)$").any():
             self._rule_out(*_NUMBERS, "boolean", "date", "timestamp")
@@ -77,6 +92,12 @@ class Guess:
     def _is_a_long_code(self) -> bool:
         """Such as an EAN, of which a later one may start with a zero."""
         return len(self.widths) == 1 and min(self.widths) >= _CODE_DIGITS and not _MEASURES.search(self.name)
+
+    @property
+    def roomy_scale(self) -> int:
+        """More decimal places than the sample shows, since the next file may well have more."""
+        is_money = self.currencies or self.places - {0} == {2} or _AMOUNTS.search(self.name)
+        return 4 if is_money and self.scale <= 2 else 9 if self.scale <= 6 else _MOST_PLACES
 
     def _rule_out(self, *kinds: str) -> None:
         self.readings = [reading for reading in self.readings if reading[0] not in kinds]
@@ -98,6 +119,7 @@ class Guess:
         places = digits.str.extract(r"\.([0-9]+)$").str.len_bytes().fill_null(0)
         has_exponent = text.str.contains("[eE]").any()
         self.scale = min(max(self.scale, _MOST_PLACES * has_exponent, *places.unique()), _MOST_PLACES)
+        self.places.update(places.unique())
         if self.is_json:
             self.quoted_places.update(places.filter(is_text & text.is_not_null()).unique())
         fractions = digits.filter(is_text & (places > 0)).unique()
@@ -116,6 +138,15 @@ class Guess:
             and not (kind in _NUMBERS and self._is_a_long_code)
         ]
         return "json" if self.has_structure else kinds[0] if kinds and self.values else "string"
+
+
+def _holds_secrets(text: pl.Series) -> bool:
+    """Whether a value has the form of a social security number, or is JSON with a key or type that names a secret."""
+    if text.str.contains(_SSN).any():
+        return True
+    nested = text.filter(text.str.contains(r"^[\[{]"))
+    words = nested.str.extract_all(r'"[A-Za-z][A-Za-z_ \'-]{1,40}"').explode().drop_nulls().unique()
+    return any(SECRETS.search(snake_case(word.replace("'", ""))) for word in words)
 
 
 def proven_options(guesses: list[Guess]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import polars as pl
 
 from rowcall.connectors.line_notes import Draft
-from rowcall.connectors.readers.block import Layout, Reading
+from rowcall.connectors.readers.block import FAULT, Layout, Reading
 from rowcall.connectors.spool import Spool, Thinning
 from rowcall.connectors.warehouse.records import KEY
 from rowcall.connectors.workers import Workers
@@ -36,10 +36,12 @@ Started = TypeVar("Started")
 
 
 class Gathered:
-    def __init__(self, batch: Batch, layout: Layout, folder: Path) -> None:
-        self.batch, self.layout = batch, layout
+    def __init__(self, batch: Batch, reading: Reading, folder: Path) -> None:
+        self.batch, self.layout, self.outline = batch, reading.layout, reading.outline
+        self.may_be_cut_off = False
+        """The last row has no line end, and is rejected unread."""
         self.rows = 0
-        self.names = dict.fromkeys(layout.columns or ())
+        self.names = dict.fromkeys(reading.layout.columns or ())
         self.tallies = {mapping.id: Tally() for mapping in batch.mappings}
         self.datasets = {
             mapping.dataset.id: mapping.dataset for mapping in batch.mappings if not mapping.writes_entities
@@ -99,6 +101,7 @@ class Gathered:
 class Mapped(NamedTuple):
     rows: int
     names: list[str]
+    ends_unreadably: bool
     rolls: list[Roll]
     claims: pl.DataFrame | None
     notes: pl.DataFrame | None
@@ -116,14 +119,21 @@ def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.Da
     notes = notes_on(batch, block, rolls) if batch.takes_notes else None
     claims = [frame for roll in rolls for frame in roll.accepted.claims]
     rolls = [replace(roll, evaluation=None, accepted=replace(roll.accepted, claims=[])) for roll in rolls]
-    return Mapped(block.height, chunk.row.keys(), rolls, distinct(claims) if claims else None, notes)
+    return Mapped(
+        block.height,
+        chunk.row.keys(),
+        chunk.origin[FAULT].tail(1).count() > 0,
+        rolls,
+        distinct(claims) if claims else None,
+        notes,
+    )
 
 
 @stage("map")
 def gather(batch: Batch, reading: Reading, exclusions: Exclusions, folder: Path, workers: Workers) -> Gathered:
     if reading.layout.columns:
         Expectations(batch.source, batch.mappings).check_header(reading.layout.columns)
-    gathered = Gathered(batch, reading.layout, folder)
+    gathered = Gathered(batch, reading, folder)
     # Workers get their rows from here, and so have no use for the source's credentials.
     shipped = replace(batch, source=batch.source.model_copy(update={"path": [], "storage_options": {}}))
     shipped = replace(shipped, settings=Settings(timezone=batch.settings.timezone, identity=batch.settings.identity))
@@ -138,6 +148,7 @@ def gather(batch: Batch, reading: Reading, exclusions: Exclusions, folder: Path,
         mapped = future.result()
         mapped = mapped.take() if isinstance(mapped, Sealed) else mapped
         gathered.rows += mapped.rows
+        gathered.may_be_cut_off = mapped.ends_unreadably and reading.layout.has_last_line_end is False
         gathered.names |= dict.fromkeys(mapped.names)
         for roll in mapped.rolls:
             gathered.add(roll)

@@ -9,11 +9,10 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.records import KEY, Store, store_of
 from rowcall.connectors.warehouse.revisions import Revisions
 from rowcall.contracts.errors import FileRefusedError
-from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.outcomes import REPLAY
 from rowcall.contracts.reports import BatchWarning
 from rowcall.tasks import removal
-from rowcall.tasks.columns import Expectations
+from rowcall.tasks.comparison import Comparison
 from rowcall.tasks.gather import Gathered
 from rowcall.tasks.upsert import duplicate_creates
 
@@ -25,6 +24,8 @@ class Plan:
     warnings: list[BatchWarning] = field(default_factory=list)
     families: dict[str, removal.Families] = field(default_factory=dict)
     absent: dict[str, pl.DataFrame] = field(default_factory=dict)
+    shape: batch_log.FileShape | None = None
+    """None for a replay, which reads no file."""
     steady_keys: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)
 
 
@@ -43,7 +44,7 @@ def plan(warehouse: Warehouse, gathered: Gathered, revisions: Revisions) -> Plan
     batch = gathered.batch
     planned = Plan(removal.is_superseded(batch, revisions))
     if batch.kind != REPLAY:
-        _check_columns(warehouse, gathered, planned)
+        _check_file(warehouse, gathered, planned)
         _check_rows(gathered)
     if planned.is_superseded:
         planned.notes.append("A newer snapshot has been loaded, so this file's rows are stale.")
@@ -57,30 +58,12 @@ def plan(warehouse: Warehouse, gathered: Gathered, revisions: Revisions) -> Plan
     return planned
 
 
-def _check_columns(warehouse: Warehouse, gathered: Gathered, planned: Plan) -> None:
+def _check_file(warehouse: Warehouse, gathered: Gathered, planned: Plan) -> None:
     batch = gathered.batch
-    expected = Expectations(batch.source, batch.mappings)
-    last = batch_log.last_load(warehouse, batch.source.id, batch.revision.occurred_at)
-    for mapping in batch.mappings:
-        sightings, steady = gathered.tallies[mapping.id].sightings, last.steady_keys.get(mapping.id, [])
-        if not _needs_only_keys(mapping, gathered):
-            expected.check_keys(mapping, steady, sightings)
-        planned.steady_keys[mapping.id] = steady if sightings.steady is None else sorted(sightings.steady)
-    if gathered.repeated:
-        gathered.names |= dict.fromkeys(last.names)
-    seen = None if gathered.layout.columns else [tally.sightings for tally in gathered.tallies.values()]
-    if note := expected.unread_note(gathered.names, last.names, seen):
-        planned.notes.append(note)
-
-
-def _needs_only_keys(mapping: Mapping, gathered: Gathered) -> bool:
-    """A file of tombstones cannot show that a column is gone, to a mapping that upserts nothing from it."""
-    seen = {name: tally.sightings for name, tally in gathered.tallies.items()}
-    deleting = [each for each in gathered.batch.mappings if seen[each.id].bare_rows == gathered.rows]
-    if mapping.declared.parent_key:
-        # A missing array removes children, which only their own parent's deletion excuses.
-        deleting = [each for each in deleting if each is mapping or each.is_parent_of(mapping)]
-    return bool(deleting) and seen[mapping.id].steady is None
+    comparison = Comparison(gathered, batch_log.last_load(warehouse, batch.source.id, batch.revision.occurred_at))
+    comparison.check()
+    planned.steady_keys, planned.shape = comparison.steady_keys(), comparison.shape()
+    planned.notes, planned.warnings = comparison.notes(), comparison.warnings()
 
 
 def _check_rows(gathered: Gathered) -> None:
@@ -123,11 +106,12 @@ def _absent(store: Store, gathered: Gathered, revisions: Revisions, planned: Pla
     rows = [families.current(each) if families else each for each in gathered.present.get(name, [])]
     present = pl.concat([rejected.drop_nulls(), *(each[KEY] for each in rows)])
     if removal.replaces(gathered.batch, store.dataset):
-        if not rejected.has_nulls():
+        if not (rejected.has_nulls() or gathered.may_be_cut_off):
             repeated = gathered.repeated.left_behind(name) if gathered.repeated else None
             found.append(removal.absent_records(store, gathered.batch, revisions, present, repeated))
         elif len(revisions.of(gathered.batch.source.id)):
-            planned.notes.append(f"Nothing was removed from {name}: the key of a rejected row is unknown.")
+            why = "the file may be cut off" if gathered.may_be_cut_off else "the key of a rejected row is unknown"
+            planned.notes.append(f"Nothing was removed from {name}: {why}.")
     if families:
         found.append(families.absent_children(present, gathered.batch.kind == REPLAY))
         if not families.rows["_is_sure"].all():

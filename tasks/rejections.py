@@ -4,9 +4,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from rowcall.connectors.readers.block import FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE
+from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE
+from rowcall.connectors.readers.cut_off import MAYBE_CUT_OFF
+from rowcall.connectors.readers.table import ABOVE_HEADER
+from rowcall.connectors.readers.totals import NO_RECORD, TOTALS_ROW
 from rowcall.connectors.warehouse.records import KEY
 from rowcall.contracts.data.series import repeat
+from rowcall.contracts.definitions.source import Source
 from rowcall.tasks.rows import Problems, Rows
 
 _ROWS_PER_BLOCK = 100_000
@@ -42,4 +46,17 @@ def unreadable(rows: Rows) -> pl.DataFrame:
 
 def as_blocks(entries: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """One revision's rejected rows, each once, as a reader would give them."""
-    return entries.select(LINE, PLACE, ORIGINAL).unique(PLACE).sort(PLACE).iter_slices(_ROWS_PER_BLOCK)
+    marks = pl.selectors.by_name(FAULT, FAULT_MESSAGE, DOUBT, require_all=False)
+    return entries.select(LINE, PLACE, ORIGINAL, marks).unique(PLACE).sort(PLACE).iter_slices(_ROWS_PER_BLOCK)
+
+
+def with_standing_faults(entries: pl.DataFrame, source: Source) -> pl.DataFrame:
+    """Marks the rows that were rejected for their place in the file, which their text does not show."""
+    code = pl.col("code")
+    stands = code.is_in([ABOVE_HEADER, *[MAYBE_CUT_OFF] * (source.cut_off_row == "reject")])
+    is_no_record = (code == TOTALS_ROW).any().over(PLACE) & (source.totals_row == "reject")
+    return entries.with_columns(
+        pl.when(stands).then(code).alias(FAULT),
+        pl.when(stands).then("message").alias(FAULT_MESSAGE),
+        pl.when(is_no_record).then(pl.lit(NO_RECORD)).alias(DOUBT),
+    )

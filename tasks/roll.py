@@ -42,6 +42,8 @@ class Exclusions:
     orphans: Sequence[tuple[Reference, pl.Series]] = ()
     """Relations, with the parents that are missing."""
     duplicates: pl.DataFrame | None = None
+    last_row: bool = False
+    """The file may be cut off in it."""
 
 
 @dataclass

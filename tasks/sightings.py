@@ -28,6 +28,8 @@ class Sightings:
     """The places that every upserted row has; None while there is no such row."""
     names: set[str] = field(default_factory=set)
     """The keys that a message may quote."""
+    nested_keys: set[Path] = field(default_factory=set)
+    """Every key of the inner objects that the mapping looks into."""
     has_array: set[bool] = field(default_factory=set)
     """With `for_each`: whether rows have anything there, as far as readable ones show."""
     bare_rows: int = 0
@@ -37,6 +39,7 @@ class Sightings:
         self.seen |= other.seen
         self.objects |= other.objects
         self.names |= other.names
+        self.nested_keys |= other.nested_keys
         self.has_array |= other.has_array
         self.bare_rows += other.bare_rows
         self.steady = (
@@ -51,6 +54,8 @@ def sight(rows: Rows, is_upserted: pl.Series | None = None) -> Sightings:
     sightings = Sightings(steady=set() if is_upserted is not None and is_upserted.any() else None)
     lacking: dict[Path, Column] = {}
     for path, parent, has in _presence(rows):
+        if is_upserted is None and path[:-1] != (MESSAGE,):
+            sightings.nested_keys.update((*path[:-1], key) for key in parent.keys())
         if has.any():
             sightings.seen.add(path)
         elif parent.is_kind(Kind.OBJECT).any():

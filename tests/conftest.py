@@ -68,8 +68,7 @@ def on_postgres(cluster, tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes small files span many blocks and spill to disk, as huge ones do."""
-    for module in ("text", "json_document"):
-        monkeypatch.setattr(f"rowcall.connectors.readers.{module}.BLOCK_BYTES", 5_000)
+    monkeypatch.setattr("rowcall.connectors.readers.block.BLOCK_BYTES", 5_000)
     monkeypatch.setattr("rowcall.connectors.spool.MEMORY_BYTES", 60_000)
 
 

@@ -132,13 +132,13 @@ def test_a_wrong_encoding_option_is_named(space, declared, actual):
 
 def test_among_several_arrays_the_records_are_those_with_the_columns(space):
     rows, errors = [{"id": "1"}, {"id": "2", "v": "a"}], [{"id": "e1", "message": "rate limited"}]
-    loaded = [{"thing": rows, "any": []}, {"links": [{"href": "x"}], "thing": rows, "any": []}]
+    loaded = [{"t": rows, "any": []}, {"links": [{"href": "x"}], "thing": rows}]
     refused = [{"orders": [], "errors": errors}, {"errors": [{"code": 1}], "orders": []}, {"new": rows, "gone": errors}]
-    refused += [{"any": [], "thing": rows}]
+    refused += [{"any": [], "thing": rows}, {"errors": rows, "orders": []}, {"errors": rows, "page": {"t": []}}]
     documents = [{"only": rows[:1], "tags": ["a"]}, *loaded, *refused, {"ann@x.example": rows, "bo@x.example": rows}]
     found = list(load_each(space, {f"{at}.json": json.dumps(each) for at, each in enumerate(documents)}).values())
     assert found[:3] == [[("1", None)], *[[("1", None), ("2", "a")]] * 2]
-    assert [each.endswith("Name one with `records_at`.") and "@" not in each for each in found[3:]] == [True] * 5
+    assert [each.endswith("Name one with `records_at`.") and "@" not in each for each in found[3:]] == [True] * 7
     assert "(`/orders`, `/errors`)" in found[3]
 
 

@@ -17,14 +17,14 @@ DRAFTS = {
             "order_no": "VARCHAR",
             "zip": "VARCHAR",
             "placed": "DATE",
-            "total": "DECIMAL(38,2)",
+            "total": "DECIMAL(38,4)",
             "paid": "BOOLEAN",
             "qty": "BIGINT",
         },
     ),
     "events.jsonl": (
         '{"at": "2026-03-01T10:00:00Z", "tags": ["a"], "row": 1.125}\n{"at": null, "tags": "[]", "x y": 1}',
-        {"at": "TIMESTAMP WITH TIME ZONE", "tags": "JSON", "row": "DECIMAL(38,3)"},
+        {"at": "TIMESTAMP WITH TIME ZONE", "tags": "JSON", "row": "DECIMAL(38,9)"},
     ),
     "fees.xlsx": (workbook("Fees", top=2), {"id": "VARCHAR", "day": "DATE"}),
 }
@@ -79,11 +79,11 @@ def test_the_header_is_the_row_of_names_above_the_values(space):
         "Printed,2026-03-01\nname,amt\na,n/a\nb,6\n": "name amt",
         ",Billing,\nid,city,zip\n1,a,5\n2,b,6\n": "id city zip",
         "region,2025,2026\nN,5,6\nS,7,8\n": "region 2025 2026",
-        ",a,b\n0,x,1.5\n1,y,NaN\n": "a b",
+        ",a,b\n0,x,1.5\n1,y,NaN\n": "column_1 a b",
         "id,name\n1,a\n2,b\n\x1a": "id name",
         "Printed,2026-03-01\nid,day,n\n1,2026-01-01,1\n2,2026-01-02,1\n": "id day n",
         "Account;DE12\nFrom;01.03.2026\nTo;31.03.2026\n\nday;text;amt\n13.03.2026;a;1\n14.03.2026;b;2\n": "day text amt",
-        ",a,b\nx,y,z\nu,v,w\n": "a b",
+        ",a,b\nx,y,z\nu,v,w\n": "column_1 a b",
     }
     found = [" ".join(drafted(space, f"f{at}.csv", content)) for at, content in enumerate(headers)]
     assert found == list(headers.values())
@@ -100,7 +100,7 @@ def test_a_refusal_names_the_flag_that_lifts_it(space):
         (
             "e.csv",
             "\n".join(["name", "Иванов", "Петров"]).encode("cp1251"),
-            "`--encoding`,",
+            "windows-1251 than windows-1252. Set `--encoding` to",
             ["--encoding", "windows-1251"],
         ),
     ]
@@ -108,8 +108,8 @@ def test_a_refusal_names_the_flag_that_lifts_it(space):
         assert cause in drafted(space, name, content)
         assert isinstance(drafted(space, name, content, *flags), dict)
     assert created(space) == {name: [2] for name in "abcde"}
-    assert "(`Note` and `note`)" in drafted(space, "f.csv", "id,Note,note\n1,a,b\n")
-    assert "`--delimiter`: write one" in drafted(space, "g.csv", "id\n1\n", "--delimiter", "||")
+    assert list(drafted(space, "f.csv", "id,Note,note\n1,a,b\n")) == ["id", "note", "note_2"]
+    assert "`--delimiter`: write `tab`" in drafted(space, "g.csv", "id\n1\n", "--delimiter", '"')
     assert Workspace.init(space.path / "twin", space.path / "samples/c.xlsx", sheet="April").check()["datasets"]
     assert space.command("init", "--sheet", "April")[0] == 2
 
@@ -142,8 +142,8 @@ def test_codes_currencies_footers_and_nesting(space):
     text += "16.10.2026;5012345678900;£11;2,00 EUR;1790000001\nEndsaldo;;£21;;\n"
     assert list(drafted(space, "a.csv", text).values()) == ["date", "string", "decimal", "decimal", "long"]
     space.write("inbox/a.csv", text.replace("£11", "$11"))
-    space.ingest()
-    assert space.rejected() == [(3, "other_currency"), (4, "totals_row")]
+    assert space.ingest()["batches"][0]["filter_reasons"] == {"load_a": {"totals": 1}}
+    assert space.rejected() == [(3, "other_currency")]
     drafted(space, "b.json", '[{"id": 1, "lines": [{"n": 1}]}]')
     assert "`for_each`" in (space.path / "datasets/b.yaml").read_text()
     deployments = yaml.safe_load((space.path / "prefect.yaml").read_text())["deployments"]

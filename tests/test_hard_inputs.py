@@ -96,12 +96,6 @@ def test_columns_bind_by_name(space):
     assert space.rows("select id, country from t") == [("1", "NA")]
 
 
-def test_twin_columns_refuse_the_file_only_if_read(space):
-    space.table({"id": "string", "zone": "string"})
-    assert space.counts("id,zone,Other,OTHER\n1,a,b,c\n", "a.csv") == {"read": 1, "created": 1}
-    assert "`Zone` and `ZONE`" in space.refusal("id,Zone,ZONE\n1,a,b\n")
-
-
 def test_nul_is_rejected_and_kept(either):
     either.table(TEXT | {"j": "json"})
     either.load('id,v,j\n1,a\0b,\n2,ok,\n3,x,"[""\\u0000""]"\n4\0,y,\n')

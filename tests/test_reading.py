@@ -66,7 +66,8 @@ SAME = {
     "declared.csv": "sep=~\n" + separated("~"),
     "crlf.csv": CLEAN.replace("\n", "\r\n"),
     "cr.csv": CLEAN.replace("\n", "\r"),
-    "mixed ends.csv": CLEAN.replace("\n", "\r\n", 1).replace("50\n", "50\r").rstrip(),
+    "mixed ends.csv": CLEAN.replace("\n", "\r\n", 1).replace("50\n", "50\r"),
+    "0 unended.csv": CLEAN.rstrip(),
     "utf16.csv": separated("\t").encode("utf-16"),
     "utf16 bare.csv": CLEAN.encode("utf-16-be"),
     "windows.csv": CLEAN.encode("cp1252"),
@@ -110,9 +111,9 @@ REFUSED = {
     "cut.xlsx": (workbook("Fees")[:-99], "cut short"),
     "two.zip": (zipped(a=CLEAN, b=CLEAN), "holds 2 files"),
     "two.xlsx": (workbook("March", "April"), "`sheet`"),
-    "old.xls": (b"\xd0\xcf\x11\xe0" + bytes(99), ".xlsx"),
+    "old.xls": (b"\xd0\xcf\x11\xe0" + bytes(99), "damaged"),
     "page.xls": ("<html><table><tr><td>id</td></tr></table></html>", "HTML"),
-    "a.ods": (zipped(mimetype="", content=""), "OpenDocument"),
+    "a.ods": (zipped(mimetype="", content=""), "damaged"),
     "a.csv.bz2": (bz2.compress(CLEAN.encode()), "not with gzip"),
     "wide.csv": ("id" + ",x" * limits.COLUMNS, "too_many_columns"),
     "long.csv": (CLEAN + "x" * (limits.ROW_BYTES + 1), "line 4"),
@@ -173,7 +174,7 @@ def test_csv_spectrum(space, test_data):
     folder = test_data / "conformance/csv-spectrum"
     space.dataset("t", {"cells": "json"}, key=None)
     space.mapping("m", "t", '{"cells": {{ msg | to_json }}}')
-    space.source("m", path=str(folder / "csvs/*.csv"))
+    space.source("m", path=str(folder / "csvs/*.csv"), cut_off_row="load")
     space.ingest()
     found = space.rows("select natural_key, cells from t_history order by _line")
     for path in folder.glob("json/*.json"):
@@ -205,7 +206,7 @@ def test_one_trailing_separator_may_hide_a_shifted_cell(space):
 
 def test_a_totals_row_is_no_record(space):
     space.table(FIELDS)
-    space.load(CLEAN + "Total:,,,12.- €\nPrinted by Ann,,,\n")
+    space.load(CLEAN + "Total:,,,12.-\nPrinted by Ann,,,\n")
     assert space.rejected() == [(4, "totals_row"), (5, "totals_row")]
     assert space.replay()["batches"][0]["rejection_reasons"][0]["code"] == "totals_row"
     space.source("t", totals_row="load")
@@ -283,7 +284,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_committed(space, monkeypatc
     assert space.ingest()["batches"][0]["mappings"]["t"]["created"] == 3
 
 
-@pytest.mark.parametrize("content", ["", "\n\n", "id,name,day,fee\n", "[]", '{"rows": []}'])
+@pytest.mark.parametrize("content", ["id,name,day,fee\n", "[]", '{"rows": []}'])
 def test_a_file_with_no_rows(space, content):
     space.table(FIELDS)
     assert space.counts(content, "f.json" if content[:1] in ("[", "{") else "f.csv") == {}

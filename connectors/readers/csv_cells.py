@@ -4,70 +4,86 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rowcall.connectors.readers.block import FAULT, ORIGINAL, Layout, fault, refusal
+from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, ORIGINAL, Layout, fault, refusal
 from rowcall.connectors.readers.csv_grammar import TEXT_FORMULA, Grammar
 from rowcall.contracts.data.series import placement
 from rowcall.contracts.definitions.names import INVISIBLE
 
-_MISQUOTED = "A quoted cell has text after its closing quote. Double the quotes that are part of the text."
-_RECOUNT = ". Give it as many, and quote the cells that hold the separator."
+_MISQUOTED = (
+    "A quoted cell has text after its closing quote. Double the quotes that are part of the text, or if the file"
+    " quotes no cells, set `quoting: none` on the source and run `ingest --again`."
+)
+_BACKSLASH = "The row has a backslash before a quote. Set `quoting: backslash` on the source and run `ingest --again`."
+_TOO_FEW = (
+    ". If the file leaves out empty cells at the end of a row, set `short_rows: load` on the source; if this is a"
+    " closing line, declare a `trailer`."
+)
+_TOO_MANY = ". Give it as many, and quote the cells that hold the separator."
 _REPEATED = "This line repeats the header. Remove it, or discard the rejection."
 
 
-def split_cells(block: pl.DataFrame, layout: Layout, wanted: Sequence[int]) -> tuple[pl.DataFrame, pl.DataFrame]:
+def split_cells(
+    block: pl.DataFrame, layout: Layout, wanted: Sequence[int], pads_short_rows: bool = False
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The block with its faults marked, and the wanted cells, named by index. A faulty row's cells are null."""
     grammar = layout.grammar
-    is_tidy = block[ORIGINAL].str.contains(grammar.tidy_row)
-    wanted = wanted or [0]
-    cells = _read_tidy(block[ORIGINAL].filter(is_tidy), layout, wanted)
+    rows, wanted = grammar.standard(block[ORIGINAL]), wanted or [0]
+    is_tidy = rows.str.contains(grammar.tidy_row)
+    cells = _read_tidy(rows.filter(is_tidy), grammar, wanted)
     if not is_tidy.all():
         others = (~is_tidy).arg_true()
-        lists = _split_untidy(block[ORIGINAL].gather(others), grammar)
-        counts, last = (part.gather(placement(block.height, others)) for part in (lists.list.len(), lists.list.last()))
-        named = len(layout.columns or ())
-        is_whole = is_tidy | (counts == layout.width) | ((counts == named) & (last != ""))
-        message = (
-            f"The file's rows have {layout.width} cells, and this one has " + pl.lit(counts).cast(pl.String) + _RECOUNT
-        )
-        block = block.with_columns(fault(pl.lit(~is_tidy & counts.is_null()), "misplaced_quote", _MISQUOTED))
-        block = block.with_columns(fault(pl.lit(~is_whole & (counts < layout.width)), "too_few_cells", message))
-        block = block.with_columns(fault(pl.lit(~is_whole), "too_many_cells", message))
+        lists = grammar.cells(rows.gather(others))
+        block = _with_miscounts(block, layout, is_tidy, lists, pads_short_rows)
         rest = lists.to_frame("cells").select(
-            pl.col("cells").list.get(index, null_on_oob=True).alias(str(index)) for index in wanted
+            pl.col("cells").list.get(index, null_on_oob=True).fill_null("").alias(str(index)) for index in wanted
         )
         cells = pl.concat([cells, rest]).gather(placement(block.height, pl.concat([is_tidy.arg_true(), others])))
+    cells = cells.select(grammar.restored(pl.all()))
     if layout.is_padded:
         cells = cells.select(pl.all().str.strip_chars(" "))
-    if layout.has_text_formulas:
+    if block[ORIGINAL].str.contains('="', literal=True).any() or layout.quoting == "backslash":
         cells = cells.select(pl.all().str.replace(TEXT_FORMULA, "$1"))
     _refuse_a_reordered_header(cells, layout)
     if (is_header := _is_header(cells, layout)).any():
         block = block.with_columns(fault(pl.lit(is_header), "repeated_header", _REPEATED))
-    return block, cells if block[FAULT].null_count() == block.height else cells.select(
-        pl.when(block[FAULT].is_null()).then(pl.all())
-    )
+    if block[FAULT].null_count() == block.height:
+        return block, cells
+    return _with_backslash_advice(block, layout), cells.select(pl.when(block[FAULT].is_null()).then(pl.all()))
 
 
-def _read_tidy(rows: pl.Series, layout: Layout, wanted: Sequence[int]) -> pl.DataFrame:
+def _read_tidy(rows: pl.Series, grammar: Grammar, wanted: Sequence[int]) -> pl.DataFrame:
     # Under a header of our own, no row can be taken for a byte-order mark or a compressed stream.
-    header = layout.delimiter.join(f'"{index}"' for index in range(layout.width))
+    header = grammar.delimiter.join(f'"{index}"' for index in range(grammar.width))
     text = pl.concat([pl.Series([header]), rows.rename("")]).str.join("\n").cast(pl.Binary).item()
     columns = [str(index) for index in wanted]
     return (
-        pl.read_csv(text, separator=layout.delimiter, columns=columns, infer_schema=False, empty_string_is_null=False)
+        pl.read_csv(text, separator=grammar.delimiter, columns=columns, infer_schema=False, empty_string_is_null=False)
         .select(columns)
         .rechunk()
     )
 
 
-def _split_untidy(rows: pl.Series, grammar: Grammar) -> pl.Series:
-    """Each row's cells, or null if its quotes make no sense."""
-    cell = pl.element().str.strip_suffix(grammar.delimiter)
-    quoted = cell.str.strip_chars(" ")
-    unquoted = quoted.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)
-    cells = (pl.col("row") + grammar.delimiter).str.extract_all(grammar.cell + grammar.separator)
-    cells = cells.list.eval(pl.when(quoted.str.starts_with('"')).then(unquoted).otherwise(cell))
-    return rows.to_frame("row").select(pl.when(pl.col("row").str.contains(grammar.any_row)).then(cells)).to_series()
+def _with_miscounts(
+    block: pl.DataFrame, layout: Layout, is_tidy: pl.Series, lists: pl.Series, pads_short_rows: bool
+) -> pl.DataFrame:
+    """Marks the rows whose cells are too few, too many or misquoted. `lists` has those of the untidy rows."""
+    places = placement(block.height, (~is_tidy).arg_true())
+    counts, last = lists.list.len().gather(places), lists.list.last().gather(places)
+    is_short = (counts < layout.width) & ~((counts == layout.needed_cells) & (last != ""))
+    # A note below the table has one cell, and a filter must be able to skip it.
+    is_short &= block[DOUBT].is_null() & (not pads_short_rows)
+    message = f"The file's rows have {layout.width} cells, and this one has " + pl.lit(counts).cast(pl.String)
+    block = block.with_columns(fault(pl.lit(~is_tidy & counts.is_null()), "misplaced_quote", _MISQUOTED))
+    block = block.with_columns(fault(pl.lit(is_short), "too_few_cells", message + _TOO_FEW))
+    return block.with_columns(fault(pl.lit(counts > layout.width), "too_many_cells", message + _TOO_MANY))
+
+
+def _with_backslash_advice(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    is_about_cells = pl.col(FAULT).is_in(["misplaced_quote", "unclosed_quote", "too_few_cells", "too_many_cells"])
+    is_escaped = is_about_cells & pl.col(ORIGINAL).str.contains('\\"', literal=True) & (layout.quoting == "standard")
+    return block.with_columns(
+        pl.when(is_escaped).then(pl.lit(_BACKSLASH)).otherwise(FAULT_MESSAGE).alias(FAULT_MESSAGE)
+    )
 
 
 def _refuse_a_reordered_header(cells: pl.DataFrame, layout: Layout) -> None:
@@ -86,9 +102,13 @@ def _refuse_a_reordered_header(cells: pl.DataFrame, layout: Layout) -> None:
 
 
 def _is_header(cells: pl.DataFrame, layout: Layout) -> pl.Series:
+    """A name that was made up stands for what the header has there: nothing, or the name less its suffix."""
     names = layout.columns or ()
     matches = pl.Series([cells.width > 1]).new_from_index(0, cells.height)
-    for column in cells:
+    for column in cells if cells.width > 1 else ():
+        name = names[int(column.name)]
+        stem = name.rpartition("_")[0]
+        spellings = [name, *[""] * (stem == "column"), *[stem] * (stem in names)]
         if matches.any():
-            matches &= column.str.strip_chars(INVISIBLE + " ").eq_missing(names[int(column.name)])
+            matches &= column.str.strip_chars(INVISIBLE + " ").is_in(spellings).fill_null(False)
     return matches

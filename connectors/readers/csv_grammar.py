@@ -1,16 +1,58 @@
 """CSV as regular expressions, which Polars can test a million lines against at once."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import polars as pl
 
 TEXT_FORMULA = '^="([^"]*)"$'
 """How exporters write a code, as in `="007"`, so that a spreadsheet keeps its zeros."""
 _INSIDE = '(?:[^"]|"")*'
+# Unicode keeps these code points for a program's own use. They hide characters that are only text from the grammar.
+_QUOTE, _BACKSLASH, _DELIMITER, _OWN_UNIT = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"
+_UNIT = "\x1f"
+"""Stands for a delimiter of more than one byte."""
+
+Quoting = Literal["standard", "backslash", "none"]
+Text = TypeVar("Text", pl.Expr, pl.Series)
 
 
 @dataclass(frozen=True)
 class Grammar:
-    delimiter: str
+    """The patterns are for standard CSV, so a file's text goes through `standard` first."""
+
+    file_delimiter: str
     width: int
+    quoting: Quoting = "standard"
+
+    @property
+    def delimiter(self) -> str:
+        return self.file_delimiter if len(self.file_delimiter.encode()) == 1 else _UNIT
+
+    def standard(self, text: Text) -> Text:
+        """A file's text as standard CSV with a delimiter of one byte."""
+        changes = {} if self.delimiter == self.file_delimiter else {self.file_delimiter: _UNIT, _UNIT: _OWN_UNIT}
+        if self.quoting == "none":
+            changes['"'] = _QUOTE
+        elif self.quoting == "backslash":
+            changes |= {"\\\\": _BACKSLASH, '\\"': _QUOTE, "\\" + self.file_delimiter: _DELIMITER}
+        return text.str.replace_many(changes) if changes else text
+
+    def restored(self, cells: Text) -> Text:
+        """Cells that were split from `standard` text, with the characters that they stand for."""
+        changes = {} if self.delimiter == self.file_delimiter else {_UNIT: self.file_delimiter, _OWN_UNIT: _UNIT}
+        if self.quoting != "standard":
+            changes |= {_QUOTE: '"', _BACKSLASH: "\\", _DELIMITER: self.file_delimiter}
+        return cells.str.replace_many(changes) if changes else cells
+
+    def cells(self, rows: pl.Series) -> pl.Series:
+        """Each row's cells as a list, or null if its quotes make no sense."""
+        cell = pl.element().str.strip_suffix(self.delimiter)
+        quoted = cell.str.strip_chars(" ")
+        unquoted = quoted.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+        cells = (pl.col("row") + self.delimiter).str.extract_all(self.cell + self.separator)
+        cells = cells.list.eval(pl.when(quoted.str.starts_with('"')).then(unquoted).otherwise(cell))
+        return rows.to_frame("row").select(pl.when(pl.col("row").str.contains(self.any_row)).then(cells)).to_series()
 
     @property
     def separator(self) -> str:

@@ -9,27 +9,30 @@ from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Layout, faul
 from rowcall.connectors.readers.csv_spans import IS_ROWS, judged
 from rowcall.contracts import limits
 
+_TEXT = "text"
+"""A line as standard CSV."""
 _UNCLOSED = "A quote opens on this line and is not closed. Close it, or double it if it is part of the text."
 
 
-def records(
-    blocks: Iterator[pl.DataFrame], layout: Layout, after_line: int, trusts_quotes: bool
-) -> Iterator[pl.DataFrame]:
+def records(blocks: Iterator[pl.DataFrame], layout: Layout, trusts_quotes: bool) -> Iterator[pl.DataFrame]:
+    """Blocks of rows from blocks of lines. Empty rows are left out."""
     grammar = layout.grammar
-    original = pl.col(ORIGINAL)
     held = None
     block = next(blocks, None)
     while block is not None:
-        lines = block.filter(pl.col(LINE) > after_line).with_columns(
-            pl.col("whole").str.strip_chars_end("\r\n").alias(ORIGINAL)
-        )
+        lines = _with_text(block, layout)
         block = next(blocks, None)
         rows, held = _grouped(
             lines if held is None else pl.concat([held, lines]), layout, trusts_quotes, is_last=block is None
         )
-        rows = rows.drop("whole").filter(~original.str.contains(grammar.empty_row))
+        rows = rows.filter(~pl.col(_TEXT).str.contains(grammar.empty_row)).drop("whole", _TEXT)
         if rows.height:
             yield rows.with_columns(pl.col(LINE).alias(PLACE))
+
+
+def _with_text(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    original = lines["whole"].str.strip_chars_end("\r\n")
+    return lines.with_columns(original.alias(ORIGINAL), layout.grammar.standard(original).alias(_TEXT))
 
 
 def _grouped(
@@ -37,22 +40,23 @@ def _grouped(
 ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     """The rows, and the lines at the end whose quote may yet close in the next block."""
     grammar = layout.grammar
-    suspects = lines[ORIGINAL].str.contains(grammar.may_open).arg_true()
-    openers = suspects.filter(lines[ORIGINAL].gather(suspects).str.contains(grammar.opens)).to_numpy().astype(np.int64)
+    suspects = lines[_TEXT].str.contains(grammar.may_open).arg_true()
+    openers = suspects.filter(lines[_TEXT].gather(suspects).str.contains(grammar.opens)).to_numpy().astype(np.int64)
     if not openers.size:
         return faultless(lines), None
-    text = lines[ORIGINAL]
+    text = lines[_TEXT]
     stops = np.append((~text.str.contains(grammar.stays_open)).arg_true().to_numpy(), lines.height).astype(np.int64)
     ends = stops[np.searchsorted(stops, openers, side="right")]
     offsets = np.append(0, lines["whole"].str.len_bytes().cast(pl.Int64).cum_sum().to_numpy())
     fits = offsets[ends] - offsets[openers] <= limits.ROW_BYTES
-    runs_on = ends == lines.height
+    # A cell that closes on a block's last line waits too, since the line after it is evidence.
+    runs_on = ends >= lines.height - (not is_last)
     closes = text.gather(np.minimum(ends, lines.height - 1)).str.contains(grammar.closes).to_numpy()
     may_span = fits & np.where(runs_on, not is_last, closes)
     while True:
         chosen = _without_overlaps(openers, ends, may_span)
-        spans = _joined(lines, openers[chosen], ends[chosen])
-        is_swallowing = _swallowing(lines, spans, ends[chosen], layout, trusts_quotes)
+        spans = _with_text(_joined(lines, openers[chosen], ends[chosen]), layout)
+        is_swallowing = _swallowing(lines, spans, ends[chosen], layout, trusts_quotes) & ~runs_on[chosen]
         if not is_swallowing.any():
             break
         may_span[chosen[is_swallowing]] = False
@@ -91,16 +95,15 @@ def _parts(lines: pl.DataFrame, starts: np.ndarray, ends: np.ndarray) -> pl.Data
 
 def _joined(lines: pl.DataFrame, starts: np.ndarray, ends: np.ndarray) -> pl.DataFrame:
     spans = _parts(lines, starts, ends).group_by("span", maintain_order=True).agg(pl.col(LINE).first(), "whole")
-    whole = pl.col("whole").list.join("")
-    return spans.select(LINE, whole, whole.str.strip_chars_end("\r\n").alias(ORIGINAL))
+    return spans.select(LINE, pl.col("whole").list.join(""))
 
 
 def _swallowing(
     lines: pl.DataFrame, spans: pl.DataFrame, ends: np.ndarray, layout: Layout, trusts_quotes: bool
 ) -> np.ndarray:
     """Which spans are an unclosed quote and the rows after it."""
-    following = lines[ORIGINAL].shift(-1).gather(np.minimum(ends, lines.height - 1))
-    is_rows = judged(spans[ORIGINAL], following, layout)[IS_ROWS]
+    following = lines[_TEXT].shift(-1).gather(np.minimum(ends, lines.height - 1))
+    is_rows = judged(spans[_TEXT], following, layout)[IS_ROWS]
     if trusts_quotes:
-        is_rows &= ~spans[ORIGINAL].str.contains(layout.grammar.whole_row)
-    return np.asarray(is_rows.to_numpy() & (ends < lines.height))
+        is_rows &= ~spans[_TEXT].str.contains(layout.grammar.whole_row)
+    return np.asarray(is_rows.to_numpy())

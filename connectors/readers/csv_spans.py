@@ -44,7 +44,9 @@ def _lines(spans: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
     """The lines of those spans in which some line after the first is a whole row."""
     lines = spans.select("span", "following", line=pl.col("text").str.extract_all("[^\r\n]+")).explode("line")
     is_row = ~pl.col("span").is_first_distinct() & pl.col("line").str.contains(grammar.whole_row)
-    lines = lines.with_columns(is_row=is_row)
+    # A line whose first cell ends in a quote, as in `Leeds",5`, is the end of a cell of several lines.
+    ends_a_cell = pl.col("line").str.contains(f'^[^"{grammar.separator}]+" *{grammar.separator}')
+    lines = lines.with_columns(is_row=is_row & ~ends_a_cell)
     return lines.filter(pl.col("span").is_in(lines["span"].filter(lines["is_row"]).implode()))
 
 

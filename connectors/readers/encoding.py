@@ -1,98 +1,113 @@
-"""Which encoding a file is read in. A guess or an `encoding` option that would garble the text refuses the file."""
+"""Decides a text file's encoding, once, from all of it. One that would garble the text refuses the file."""
 
 import codecs
-import re
 from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
 
 from rowcall.connectors.readers.block import refusal
+from rowcall.connectors.readers.chunks import chunks_of_lines
 
-UTF8 = "utf-8"
-_SAMPLE_BYTES = 2**16
-_UNDECLARED = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_LETTER = rb"[A-Za-z\xc0-\xff]"
-_words = re.compile(rb"[A-Za-z\x80-\xff]+").findall
-_is_garbled = re.compile(
-    b"|".join((
-        rb"([\x80-\xff])(?!\1)[\x80-\xff]{3}|^[\xc0-\xff]{3}$",  # another alphabet
-        rb"[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\xbf]{2}",  # UTF-8
-        rb"[\x83\x88\x98\xa4\xa6\xa8\xaf\xb8]|\xa5[A-Za-z]",  # signs that text has no use for
-        rb"[a-z][\x8a\x8c\x8e\x9f\xc0-\xd6\xd8-\xde]|\x9f[a-z]",  # an accented capital within a word
-        rb"[\x82-\x84\x86-\x89\x93\x94\x98\xa3-\xa9\xb3\xb9\xbc-\xbe](?<=%b.)%b" % (_LETTER, _LETTER),  # a sign there
-    ))
-).search  # fmt: skip
+UTF8, WESTERN = "utf-8", "cp1252"
+_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_LEGACY = (*(f"cp{page}" for page in (*range(1250, 1258), 850, 932, 949)), "gb18030", "big5hkscs", "mac-roman")
+_SAMPLE_PIECES, _SAMPLE_BYTES = 2_000, 2**16
+# A sign that stands outside a word, as in £5, says nothing of the language and misleads the detector.
+_IN_A_WORD = (
+    r"[A-Za-z][^\x00-\x7f\x92]+[A-Za-z]|[^\x00-\x7f]{2}|[\x80-\x8f\xc0-\xff][A-Za-z]{2}|[a-z][\x87-\x90\x9a-\x9f]"
+)
+# On a few names the code pages score nearly alike, and Windows-1252 is by far the commonest.
+_NEARLY = 0.88
 
 
-def encoding_of(path: Path, declared: str | None) -> str:
-    sample = _sample(path)
+class Encoding(NamedTuple):
+    name: str
+    has_some_utf8: bool = False
+    """A file that was taken for Windows-1252 may have lines of UTF-8 too, which would come out garbled."""
+
+
+def encoding_of(path: Path, declared: str | None) -> Encoding:
+    """`declared` is the source's `encoding`. Without it, only Unicode and Windows-1252 are read."""
+    with path.open("rb") as file:
+        start = file.read(_SAMPLE_BYTES)
+    # Only UTF-16 and UTF-32 open with a NUL or with these marks.
+    is_wide = 0 in start[:2] or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if is_wide and (wide := _likely(start, _WIDE)) in _WIDE:
+        if declared and _decoded(start, declared) != _decoded(start, wide):
+            raise _mismatch(declared, wide)
+        return Encoding(declared or wide)
+    if declared in (UTF8, "utf-8-sig"):
+        return Encoding(UTF8)
+    sound, damaged = _as_utf8(path)
+    has_mark = start.startswith(codecs.BOM_UTF8)
     if declared:
-        _check_declared(sample, declared)
-        return declared
-    if found := _detected(sample):
-        return found
-    # What is left is UTF-8 with some damaged bytes, which cost only their lines, or an encoding that must be named.
-    lines = [_is_utf8(line + b"\n") for line in sample.splitlines() if not line.isascii()]
-    if lines.count(False) > max(lines.count(True), 1):
+        # Some pairs of bytes in other encodings are UTF-8 by chance, so it takes a clear lead to overrule the user.
+        if has_mark or sound > 10 * damaged or (start and declared in _WIDE and b"\0" not in start):
+            raise _mismatch(declared, UTF8 if sound >= damaged else _likely(_sample(path), _LEGACY))
+        return Encoding(declared)
+    # In UTF-8 with some damaged bytes, those cost only their lines.
+    if has_mark or sound >= damaged:
+        return Encoding(UTF8)
+    if (likely := _likely(_sample(path), _LEGACY)) != WESTERN:
         raise refusal(
             "encoding_unknown",
-            "The file is not UTF-8, UTF-16 or Windows-1252 text. Set `encoding` on the source, such as shift_jis,"
-            " gb18030, windows-1251, windows-1250 or mac_roman.",
+            f"The file is not UTF-8 or UTF-16, and reads more like {likely.replace('cp125', 'windows-125')} than"
+            " windows-1252. Set `encoding` on the source to the one that its sender uses.",
         )
-    return UTF8
+    return Encoding(WESTERN, has_some_utf8=sound > 0)
+
+
+def _as_utf8(path: Path) -> tuple[int, int]:
+    """Read as UTF-8: how many characters past ASCII are sound, and how many are damaged."""
+    decoder, sound, damaged = codecs.getincrementaldecoder(UTF8)("replace"), 0, 0
+    for chunk in chunks_of_lines(path):
+        if not chunk.isascii():
+            text = decoder.decode(chunk)
+            # A replacement character that the file itself holds is sound.
+            replaced = text.count("\ufffd") - chunk.count("\ufffd".encode()) if "\ufffd" in text else 0
+            sound, damaged = sound + len(text) - len(text.encode("ascii", "ignore")) - replaced, damaged + replaced
+    return sound, damaged + len(decoder.decode(b"", final=True))
 
 
 def _sample(path: Path) -> bytes:
-    """From where the file stops being plain ASCII, since encodings differ only there."""
-    with path.open("rb") as file:
-        first = sample = file.read(_SAMPLE_BYTES)
-        while sample and sample.isascii() and 0 not in first[:2]:
-            sample = file.read(_SAMPLE_BYTES)
-        return sample + file.read(_SAMPLE_BYTES) or first
+    """Lines with words that are not ASCII. They are chosen by their content, so their order makes no difference."""
+    sample = pl.Series([], dtype=pl.String)
+    for chunk in chunks_of_lines(path):
+        # A JSON file may be one line.
+        pieces = pl.Series([chunk.decode("latin-1")]).str.extract_all("[^\r\n]{1,250}").explode()
+        sample = pl.concat([sample, pieces.filter(pieces.str.contains(_IN_A_WORD))]).unique()
+        sample = sample.gather(sample.hash().arg_sort().head(_SAMPLE_PIECES))
+    encoded = (piece.encode("latin-1") for piece in sample.sort())
+    return b"".join(piece + b"\n" for piece in encoded if not is_utf8(piece))
 
 
-def _is_utf8(sample: bytes) -> bool:
-    try:
-        codecs.getincrementaldecoder(UTF8)().decode(sample, final=len(sample) < _SAMPLE_BYTES)
-    except UnicodeDecodeError:
-        return False
-    # UTF-16 without its mark is valid UTF-8 too, with a NUL beside each letter.
-    return 0 not in sample[:2]
+def is_utf8(text: bytes) -> bool:
+    return text.decode(UTF8, "ignore").encode() == text
 
 
-def _detected(sample: bytes) -> str | None:
-    if sample.startswith(codecs.BOM_UTF8) or _is_utf8(sample):
-        return UTF8
-    if not (candidates := [name for name in _UNDECLARED if _is_believable(sample, name)]):
-        return None
-    from charset_normalizer import from_bytes
+def _likely(sample: bytes, encodings: tuple[str, ...]) -> str:
+    """The detector's best guess, or Windows-1252 where a guess that gives the same text scores nearly as well."""
+    import chardet
 
-    # Its usual threshold turns away sound files that are rich in signs such as £.
-    best = from_bytes(sample, cp_isolation=candidates, threshold=10.0).best()
-    return codecs.lookup(best.encoding).name if best else None
-
-
-def _is_believable(sample: bytes, encoding: str) -> bool:
-    """Almost any bytes decode as Windows-1252 or as UTF-16, so that they do so proves nothing."""
-    is_wide = sample.count(0) * 8 > len(sample) or sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if is_wide or encoding != "cp1252":
-        return is_wide and encoding != "cp1252"
-    words = [word for word in _words(sample) if not word.isascii()]
-    return sum(bool(_is_garbled(word)) for word in words) * 10 < len(words)
+    guesses = chardet.detect_all(
+        sample,
+        ignore_threshold=True,
+        include_encodings=(*encodings, WESTERN),
+        compat_names=False,
+        empty_input_encoding=WESTERN,
+    )
+    least = _NEARLY * guesses[0]["confidence"]
+    close = [guess["encoding"] or WESTERN for guess in guesses if guess["confidence"] >= least]
+    is_western = any(_decoded(sample, name) == _decoded(sample, WESTERN) for name in close)
+    return WESTERN if is_western else codecs.lookup(close[0]).name
 
 
-def _check_declared(sample: bytes, declared: str) -> None:
-    found = _detected(sample)
-    is_wide = declared.startswith(("utf-16", "utf-32"))
-    # ASCII suits every narrow encoding, and Windows-1252 is no more than a guess.
-    if found is None or (not is_wide and (found == "cp1252" or (found == UTF8 and sample.isascii()))):
-        return
-    if _text(sample, declared) != _text(sample, found):
-        raise refusal(
-            "encoding_mismatch", f"`encoding` is {declared}, but the file reads as {found}. Correct or remove it."
-        )
+def _decoded(sample: bytes, encoding: str) -> str:
+    return sample.decode(encoding, "replace").removeprefix("\ufeff")
 
 
-def _text(sample: bytes, encoding: str) -> str | None:
-    try:
-        return codecs.getincrementaldecoder(encoding)("replace").decode(sample).removeprefix("\ufeff")
-    except UnicodeError:
-        return None
+def _mismatch(declared: str, found: str) -> Exception:
+    return refusal(
+        "encoding_mismatch", f"`encoding` is {declared}, but the file reads as {found}. Correct or remove it."
+    )

@@ -8,14 +8,18 @@ from typing import Any, TextIO
 
 import polars as pl
 
-from rowcall.connectors.readers.block import BLOCK_BYTES, LINE, ORIGINAL, PLACE, Hints, refusal
-from rowcall.connectors.readers.json_records import Arrays, is_a_row
+from rowcall.connectors.readers import block
+from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Hints, Outline, refusal
+from rowcall.connectors.readers.json_records import Arrays, is_a_row, is_record
 from rowcall.contracts import limits
-from rowcall.contracts.data.jsontext import VALUE, WHITE
+from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.jsontext import VALUE, WHITE, faults
+from rowcall.contracts.data.values import Kind
 from rowcall.contracts.errors import FileRefusedError, json_pointer, pointer_parts
 
 _SPACE = re.compile(f"[{WHITE}]*")
 _NEXT_RECORD = re.compile(rf"[{WHITE}]*[\[,][{WHITE}]*(?=\{{)")
+_HEADER = re.compile(rf"\[[{WHITE}]*(?=\[)")
 _EMPTY = re.compile(rf"\[[{WHITE}]*\]")
 _RECORDS_SAMPLED = 100
 _decode = json.JSONDecoder(parse_int=str).raw_decode
@@ -24,7 +28,7 @@ _decode = json.JSONDecoder(parse_int=str).raw_decode
 class JsonDocument:
     def __init__(self, stream: TextIO, hints: Hints) -> None:
         self.stream, self.hints = stream, hints
-        self.choices: dict[str, str] = {}
+        self.outline = Outline()
         self._start(hints.source.records_at)
 
     def _start(self, target: str | None) -> None:
@@ -43,12 +47,14 @@ class JsonDocument:
         if (declared := self.hints.source.records_at) is not None:
             if declared not in self.arrays.met:
                 raise self.arrays.not_found(declared)
-        elif (chosen := self.arrays.chosen()) != self.target:
-            # An array that lacks some columns is known to be the only one when the whole file has been seen.
-            self._start(chosen)
-            yield from self._values()
-        elif chosen:
-            self.choices["records_at"] = chosen
+        else:
+            if (chosen := self.arrays.chosen(self.hints.source)) != self.target:
+                # An array that lacks some columns is known to be the only one when the whole file has been seen.
+                self._start(chosen)
+                yield from self._values()
+            if chosen:
+                self.outline.choices["records_at"] = chosen
+        self.outline.other_arrays = self.arrays.passed_over
 
     def _is_a_row(self) -> bool:
         try:
@@ -74,7 +80,7 @@ class JsonDocument:
             elif (declared := self.hints.source.records_at) and pointer_parts(declared)[: len(path)] == list(path):
                 yield from self._indexed(path)
             else:
-                self._skip_array()
+                self._pass_over(pointer)
         else:
             self._scalar()
 
@@ -82,14 +88,23 @@ class JsonDocument:
         self.arrays.met.append(pointer)
         if pointer and _EMPTY.match(self.text, self.position):
             self.arrays.empty.add(pointer)
-        elif pointer not in self.arrays.full and (not pointer or _NEXT_RECORD.match(self.text, self.position)):
-            fit = self.arrays.full[pointer] = self.hints.fit(self._first_keys())
+        elif pointer not in self.arrays.full and ((keys := self._first_keys()) is not None or not pointer):
+            fit = self.arrays.full[pointer] = self.hints.fit(keys or [])
             if self.target is None and (fit.is_whole or not pointer):
                 self.target = pointer
 
-    def _first_keys(self) -> list[str]:
-        """The keys of the first records of the array that starts here."""
+    def _first_keys(self) -> list[str] | None:
+        """The keys of the first records of the array that starts here, or its header. None if it has neither.
+
+        If these suffice for the mappings, all of its keys do.
+        """
         self._look_ahead()
+        if gap := _HEADER.match(self.text, self.position):
+            with suppress(ValueError, RecursionError):
+                names = _decode(self.text, gap.end())[0]
+                return names if is_record(names) else None
+        if not _NEXT_RECORD.match(self.text, self.position):
+            return None
         keys, position = set[str](), self.position
         with suppress(ValueError, RecursionError):
             for _ in range(_RECORDS_SAMPLED):
@@ -119,14 +134,24 @@ class JsonDocument:
             index += 1
         self._expect("]")
 
-    def _skip_array(self) -> None:
-        with suppress(ValueError, RecursionError):
-            self._advance(_decode(self.text, self.position)[1])
-            return
-        self._expect("[")
-        rows = self.rows
-        for _ in self._elements(in_array=True):
-            self.rows = rows
+    def _pass_over(self, pointer: str) -> None:
+        """Counts the objects of an array that is not read, and judges it by the keys of them all."""
+        keys, objects = set[str](), 0
+        try:
+            elements, end = _decode(self.text, self.position)
+            self._advance(end)
+            records = [element for element in elements if isinstance(element, dict)]
+            keys, objects = keys.union(*records), len(records)
+        except (ValueError, RecursionError):
+            self._expect("[")
+            rows = self.rows
+            for some in self._elements(in_array=True):
+                text = some[ORIGINAL].filter(some[ORIGINAL].str.starts_with("{"))
+                keys.update(Cells(text.filter(faults(text).is_null()), Kind.OBJECT).keys())
+                self.rows, objects = rows, objects + text.len()
+        if objects:
+            self.arrays.passed_over[pointer] = self.arrays.passed_over.get(pointer, 0) + objects
+            self.arrays.full[pointer] = self.hints.fit(list(keys))
 
     def _elements(self, in_array: bool) -> Iterator[pl.DataFrame]:
         piece = pl.col("piece")
@@ -193,8 +218,8 @@ class JsonDocument:
         self.position = position
 
     def _refill(self) -> None:
-        more = self.stream.read(BLOCK_BYTES)
-        self.text, self.position, self.has_more = self.text[self.position :] + more, 0, len(more) == BLOCK_BYTES
+        more = self.stream.read(block.BLOCK_BYTES)
+        self.text, self.position, self.has_more = self.text[self.position :] + more, 0, len(more) == block.BLOCK_BYTES
 
     def _broken(self) -> FileRefusedError:
         return refusal(

@@ -6,6 +6,7 @@ from typing import Any
 
 from rowcall.connectors.readers.block import Fit, Hints, refusal
 from rowcall.contracts.definitions.names import is_name
+from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import pointer_parts
 
 _MOST_LISTED = 5
@@ -19,8 +20,10 @@ class Arrays:
     empty: set[str] = field(default_factory=set)
     full: dict[str, Fit] = field(default_factory=dict)
     """Those that hold objects."""
+    passed_over: dict[str, int] = field(default_factory=dict)
+    """How many objects each holds, of those that were not read."""
 
-    def chosen(self) -> str | None:
+    def chosen(self, source: Source) -> str | None:
         """Among several, the one with every column that is read, if no other has any. None if there are no records.
 
         An empty array counts: it may be the records, and the full one beside it a list of errors.
@@ -31,18 +34,21 @@ class Arrays:
         if not self.full or len(candidates) == 1:
             return next(iter(self.full), None)
         fitting = [pointer for pointer, fit in self.full.items() if fit.found or fit.is_whole]
-        if len(fitting) == 1 and self.full[fitting[0]].is_whole and not self._follows_an_empty_one(fitting[0]):
+        if len(fitting) == 1 and self.full[fitting[0]].is_whole and not self._may_be_errors(fitting[0], source):
             return fitting[0]
         raise refusal(
             "records_ambiguous",
             f"Several arrays could hold the records{_listed(candidates)}. Name one with `records_at`.",
         )
 
-    def _follows_an_empty_one(self, pointer: str) -> bool:
-        """Errors may echo a record's keys, and then only their place after the records sets them apart."""
-        earlier = self.empty.intersection(self.met[: self.met.index(pointer)])
-        siblings = [each for each in earlier if pointer_parts(each)[:-1] == pointer_parts(pointer)[:-1]]
-        return bool(siblings and self.full[pointer].found)
+    def _may_be_errors(self, pointer: str, source: Source) -> bool:
+        """Errors may echo a record's keys, so beside an empty array the full one must bear its source's name."""
+        *parent, name = pointer_parts(pointer)
+        own_names = (source.id, *source.mappings)
+        rivals = (
+            others for others in map(pointer_parts, self.empty) if others[:-1] == parent or others[-1] in own_names
+        )
+        return any(rivals) and self.full[pointer].found > 0 and name not in own_names
 
     def not_found(self, target: str | None) -> Exception:
         where = f"at `{target}`" if target else "of records"
@@ -57,9 +63,16 @@ def is_a_row(first: dict[str, Any], hints: Hints) -> bool:
     return not inner or hints.fit(list(first)).found >= max(*inner, 1) + (not any(arrays))
 
 
+def is_record(first: Any) -> bool:
+    """Whether an array that starts with this may hold the rows: as objects, or as arrays under a header."""
+    return isinstance(first, dict) or (
+        isinstance(first, list) and len(first) > 1 and all(isinstance(name, str) and is_name(name) for name in first)
+    )
+
+
 def _arrays(value: dict[str, Any]) -> list[list[Any]]:
     """The arrays under an object that hold records, or nothing."""
-    found = [item for item in value.values() if isinstance(item, list) and (not item or isinstance(item[0], dict))]
+    found = [item for item in value.values() if isinstance(item, list) and (not item or is_record(item[0]))]
     return found + [array for item in value.values() if isinstance(item, dict) for array in _arrays(item)]
 
 

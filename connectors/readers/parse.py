@@ -9,7 +9,7 @@ from rowcall.connectors.readers.block import DOUBT, FAULT, ORIGINAL, Layout, che
 from rowcall.connectors.readers.csv_cells import split_cells
 from rowcall.connectors.readers.csv_spans import IS_DOUBTFUL, judged
 from rowcall.connectors.readers.text import UNDECODED, UNDECODED_PREFIX
-from rowcall.connectors.readers.totals import doubting_totals
+from rowcall.connectors.readers.totals import NO_RECORD, are_totals
 from rowcall.connectors.readers.workbook_cells import ERRORS, UNCALCULATED
 from rowcall.contracts.data import jsontext
 from rowcall.contracts.data.cells import Cells
@@ -29,6 +29,11 @@ _DOUBTFUL_QUOTE = (
     "A quoted cell runs over lines that look like rows of their own, so its quote may be unclosed. Close it, or if"
     " the lines are one cell, set `doubtful_quotes: load` on the source."
 )
+_SHIFTED = (
+    "The row has a value past the last named column, where most rows have none, so its cells may have shifted. Quote"
+    " the cells that hold the separator, or read the value as `{}` in a mapping."
+)
+_NO_OBJECT = "The row must be a JSON object, as the file's others are."
 _UNCALCULATED = "has a formula whose result was not saved. Open the workbook in a spreadsheet program and save it."
 _ERROR_CELL = "shows a formula's error. Correct it, or list the error in `null_values` to read it as empty."
 
@@ -41,13 +46,22 @@ class Chunk:
 
 
 def parse(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: Callable[[str], bool]) -> Chunk:
-    block = faultless(block).with_columns(pl.lit(None, pl.String).alias(DOUBT))
+    block = faultless(block)
     if block[ORIGINAL].cast(pl.Binary).bin.contains(UNDECODED_PREFIX).any():
         block = block.with_columns(fault(pl.col(ORIGINAL).str.contains(UNDECODED), "undecodable", _UNDECODED))
-    if layout.format == "json":
-        return _parse_json(block, source)
-    names = {index: name for index, name in enumerate(layout.columns or ()) if name and is_wanted(name)}
-    block, cells = split_cells(block, layout, list(names))
+    return (
+        _parse_csv(block, layout, source, is_wanted) if layout.format == "csv" else _parse_json(block, layout, source)
+    )
+
+
+def _parse_csv(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: Callable[[str], bool]) -> Chunk:
+    named = {index: name for index, name in enumerate(layout.columns or ()) if name}
+    names = {index: name for index, name in named.items() if is_wanted(name)}
+    spare = [index for index in named if index >= layout.needed_cells and index not in names]
+    block, cells = split_cells(block, layout, [*names, *spare], pads_short_rows=source.short_rows == "load")
+    for index in spare:
+        is_shifted = pl.lit(cells[str(index)].str.strip_chars() != "")
+        block = block.with_columns(fault(is_shifted, "too_many_cells", _SHIFTED.format(named[index])))
     columns = {name: cells[str(index)] for index, name in names.items()}
     if source.null_values:
         columns = {name: where(~_is_null(text, source), text, "") for name, text in columns.items()}
@@ -55,8 +69,8 @@ def parse(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: Callab
         block = _without_lost_cells(block, columns)
     elif source.doubtful_quotes == "reject":
         block = _without_doubtful_quotes(block, layout)
-    if source.totals_row == "reject":
-        block = doubting_totals(block, layout)
+    if source.totals_row == "reject" and (is_totals := are_totals(block[ORIGINAL], layout)).any():
+        block = block.with_columns(pl.when(is_totals).then(pl.lit(NO_RECORD)).otherwise(DOUBT).alias(DOUBT))
     return Chunk(block, Objects.of(block.height, {name: Cells(text) for name, text in columns.items()}))
 
 
@@ -64,7 +78,8 @@ def _without_doubtful_quotes(block: pl.DataFrame, layout: Layout) -> pl.DataFram
     rows = block[ORIGINAL].str.contains("[\r\n]").arg_true()
     if rows.is_empty():
         return block
-    is_doubtful = judged(block[ORIGINAL].gather(rows), None, layout)[IS_DOUBTFUL].gather(placement(block.height, rows))
+    spans = layout.grammar.standard(block[ORIGINAL].gather(rows))
+    is_doubtful = judged(spans, None, layout)[IS_DOUBTFUL].gather(placement(block.height, rows))
     return block.with_columns(fault(pl.lit(is_doubtful), "doubtful_quote", _DOUBTFUL_QUOTE))
 
 
@@ -84,14 +99,16 @@ def _is_null(text: pl.Series, source: Source) -> pl.Series:
     return text.str.strip_chars().is_in(source.null_values).fill_null(False)
 
 
-def _parse_json(block: pl.DataFrame, source: Source) -> Chunk:
+def _parse_json(block: pl.DataFrame, layout: Layout, source: Source) -> Chunk:
     text = block[ORIGINAL].str.strip_chars(jsontext.WHITE + "\ufeff")
     faults = pl.lit(jsontext.faults(text))
     block = block.with_columns(fault(faults.is_not_null(), "invalid_json", "The row is not JSON: " + faults + "."))
-    block = block.with_columns(
-        fault(~pl.lit(text).str.starts_with("{"), "not_an_object", "The row must be a JSON object.")
-    )
-    row: Column = Cells(where(block[FAULT].is_null(), text), Kind.OBJECT)
+    row: Column
+    if layout.format == "json_arrays":
+        block, row = _named_elements(block, text, layout, source)
+    else:
+        block = block.with_columns(fault(~pl.lit(text).str.starts_with("{"), "not_an_object", _NO_OBJECT))
+        row = Cells(where(block[FAULT].is_null(), text), Kind.OBJECT)
     check_width(len(row.keys()))
     if source.null_values:
         members = []
@@ -101,3 +118,19 @@ def _parse_json(block: pl.DataFrame, source: Source) -> Chunk:
             members.append(Member(key, choose(_is_null(values.text, source), nil(values.height), values), rows))
         row = Objects(block.height, members)
     return Chunk(block, row)
+
+
+def _named_elements(
+    block: pl.DataFrame, text: pl.Series, layout: Layout, source: Source
+) -> tuple[pl.DataFrame, Column]:
+    """Rows that are arrays, as objects whose keys are the header's names."""
+    names = layout.columns or ()
+    block = block.with_columns(fault(~pl.lit(text).str.starts_with("["), "not_an_array", "The row must be an array."))
+    elements = Cells(where(block[FAULT].is_null(), text), Kind.ARRAY).elements()
+    count = pl.lit(elements.lengths)
+    message = f"The header has {len(names)} names, and this row has " + count.cast(pl.String) + " values."
+    block = block.with_columns(fault(count > len(names), "too_many_cells", message))
+    if source.short_rows == "reject":
+        advice = " To read the missing ones as empty, set `short_rows: load` on the source."
+        block = block.with_columns(fault(count < len(names), "too_few_cells", message + advice))
+    return block, Objects.of(block.height, {name: elements.at(index) for index, name in enumerate(names)})

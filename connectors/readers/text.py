@@ -5,14 +5,15 @@ import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import TextIO
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from rowcall.connectors.readers.block import BLOCK_BYTES, too_long
-from rowcall.connectors.readers.encoding import encoding_of
+from rowcall.connectors.readers.block import too_long
+from rowcall.connectors.readers.chunks import chunks_of_lines
+from rowcall.connectors.readers.encoding import UTF8, Encoding, is_utf8
 from rowcall.contracts import limits
 
 # A byte that does not decode becomes one of these private characters, so it costs its line and is not lost.
@@ -34,41 +35,47 @@ def displayed(original: str) -> str:
     return re.sub(UNDECODED, lambda char: f"\\x{ord(char[0]) - _FIRST_STAND_IN:02x}", original)
 
 
-def as_utf8(path: Path, encoding: str | None, spare: Path) -> Path:
-    encoding = encoding_of(path, encoding)
-    if encoding in ("utf-8", "utf-8-sig"):
+def as_utf8(path: Path, encoding: Encoding, spare: Path) -> Path:
+    """The file itself if it is UTF-8, or else a copy that is."""
+    if encoding.name == UTF8:
         return path
-    with (
-        path.open(encoding=encoding, errors=_STAND_IN, newline="") as text,
-        spare.open("w", encoding="utf-8", newline="") as copy,
-    ):
-        shutil.copyfileobj(text, copy, 2**20)
+    with spare.open("w", encoding=UTF8, newline="") as copy:
+        if encoding.has_some_utf8:
+            lines = (line for chunk in chunks_of_lines(path) for line in chunk.splitlines(keepends=True))
+            copy.writelines(_decoded_unless_utf8(line, encoding.name) for line in lines)
+        else:
+            with path.open(encoding=encoding.name, errors=_STAND_IN, newline="") as text:
+                shutil.copyfileobj(text, copy, 2**20)
     return spare
+
+
+def _decoded_unless_utf8(line: bytes, encoding: str) -> str:
+    """A line of UTF-8 is read as ASCII, so that it keeps its bytes and is rejected."""
+    return line.decode("ascii" if is_utf8(line) else encoding, _STAND_IN)
 
 
 def open_text(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig", errors=_STAND_IN, newline="")
 
 
-def line_blocks(path: Path) -> Iterator[pl.DataFrame]:
+def line_blocks(path: Path, first_line: int = 1, last_line: int | None = None) -> Iterator[pl.DataFrame]:
     """The numbered lines of a UTF-8 file, each `whole` with its line end."""
     first = 1
+    for chunk in chunks_of_lines(path):
+        lines = _lines(chunk).with_row_index("line", offset=first)
+        if (huge := lines.filter(pl.col("whole").str.len_bytes() > limits.ROW_BYTES)).height:
+            raise too_long(huge.item(0, "line"))
+        first += lines.height
+        yield lines.filter(pl.col("line").is_between(first_line, last_line or first))
+        if last_line is not None and first > last_line:
+            return
+
+
+def ends_its_last_line(path: Path) -> bool:
+    """Whether a line end, or the end-of-file mark of DOS, closes a UTF-8 file."""
     with path.open("rb") as file:
-        if file.read(3) != codecs.BOM_UTF8:
-            file.seek(0)
-        while data := file.read(BLOCK_BYTES) + _rest_of_line(file):
-            lines = _lines(data).with_row_index("line", offset=first)
-            if (huge := lines.filter(pl.col("whole").str.len_bytes() > limits.ROW_BYTES)).height:
-                raise too_long(huge.item(0, "line"))
-            first += lines.height
-            yield lines
-
-
-def _rest_of_line(file: BinaryIO) -> bytes:
-    start, rest = file.tell(), file.readline(limits.ROW_BYTES + 1)
-    if lone_return := re.search(b"\r[^\n]", rest):
-        return rest[: file.seek(start + lone_return.start() + 1) - start]
-    return rest
+        file.seek(max(path.stat().st_size - 1, 0))
+        return file.read() in (b"\n", b"\r", b"\x1a")
 
 
 def _lines(data: bytes) -> pl.DataFrame:

@@ -1,21 +1,20 @@
-"""A last row that sums up the others is not a record."""
-
-import csv
-import re
+"""A row that sums up others is not a record, wherever it stands. Nor is a note below the table."""
 
 import polars as pl
 
-from rowcall.connectors.readers.block import DOUBT, ORIGINAL, Layout
+from rowcall.connectors.readers.block import DOUBT, LINE, ORIGINAL, Blocks, Layout, changing_the_end
+from rowcall.contracts.data.series import placement
 from rowcall.contracts.spelling.currencies import KNOWN
 
-_TOTALS = (
-    "The row looks like totals or a note below them, not a record. Skip it in the filter, or set `totals_row: load`"
-    " on the source."
+TOTALS_ROW = "totals_row"
+NO_RECORD = (
+    "The row looks like totals, or a note below the table, not a record. Skip it in the filter, or set"
+    " `totals_row: load` on the source."
 )
-FOOTER_ROWS, _LONGEST_FOOTER = 5, 10_000
-_DAY = r"[0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{1,4}|[0-9]{1,2}[- ][^\W\d]{3,9}[- ][0-9]{2,4}"
+FOOTER_ROWS = 5
+_DAY = r"[0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{1,4}|[0-9]{1,2}[- ][A-Za-zÀ-ž]{3,9}[- ][0-9]{2,4}"
 # These are also names of shops and products, so they need the shape of a footer too.
-_WORDS = (
+WORDS = (
     "(?:sub-? ?)?totals?|totale|totaal|totaux|totalt|sum|summa|suma|summe|gesamt|insgesamt|razem|celkem|итого|合計|合计"
     "|balance|saldo|solde|total (?:amount|due|debits?|credits?|net|gross|ht|ttc)|(?:net|gross) total"
 )
@@ -27,44 +26,60 @@ _PHRASES = (
     "|(?:saldo|solde) (?:finale?|ini[ctz]iale?|końcowe)"
 )
 _DETAIL = rf"(?: (?:(?:as )?(?:of|at)|on|am|per|vom|zum|au|al))?(?: (?:{_DAY}))?(?: (?:in )?{KNOWN}| \(.*\))?"
-_LABEL = re.compile(f"(?i:(?P<phrase>{_PHRASES})|{_WORDS}){_DETAIL}(?P<colon> ?:)?")
+_LABEL = f"(?i:{_PHRASES}|{WORDS}){_DETAIL}(?: ?:)?"
+_SURE_LABEL = f"(?i:{_PHRASES}){_DETAIL}|.*:"
 _SIDE = "CR|DR|[CDSH]"
-_is_amount = re.compile(
-    rf"[-+(\u2212\s]*(?:{KNOWN})?[-\s]*[0-9][0-9.,'\u2019\s]*(?:-\s*)?(?:{KNOWN})?[-+)%\s]*(?:{_SIDE})?"
-).fullmatch
-_is_unit = re.compile(f"{KNOWN}|{_SIDE}|-").fullmatch
-_is_day = re.compile(_DAY).fullmatch
+_UNIT = f"{KNOWN}|{_SIDE}|-"
+_AMOUNT = rf"[-+(\u2212\s]*(?:{KNOWN})?[-\s]*[0-9][0-9.,'\u2019\s]*(?:-\s*)?(?:{KNOWN})?[-+)%\s]*(?:{_SIDE})?"
 
 
-def doubting_totals(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    """Totals are the last rows, or have only notes of one cell below them."""
-    footer = 0
-    for back, row in enumerate(block[ORIGINAL].tail(FOOTER_ROWS).reverse(), 1):
-        if len(row) > _LONGEST_FOOTER:
-            break
-        cells = _cells(row, layout)
-        if _is_totals(cells, layout):
-            footer = back
-        elif sum(map(bool, cells)) > 1:
-            break
-    if not footer:
-        return block
-    is_footer = pl.int_range(pl.len()) >= block.height - footer
-    return block.with_columns(pl.when(is_footer).then(pl.lit(_TOTALS)).alias(DOUBT))
+def are_totals(rows: pl.Series, layout: Layout) -> pl.Series:
+    """Which rows hold one label, and otherwise only amounts, their units and gaps.
+
+    A bare word such as Total must come first and leave a gap. A phrase, or a word with a colon, may follow a date.
+    """
+    grammar = layout.grammar
+    rows = grammar.standard(rows)
+    # Nearly every row fails this at its first cell, so few are split.
+    before = f'(?:[ "]*(?:{_UNIT}|{_DAY})?[ "]*{grammar.separator})*'
+    suspects = rows.str.contains(f'^{before}[ "]*(?i:{_PHRASES}|{WORDS})')
+    if not suspects.any():
+        return suspects
+    cell = pl.element().str.strip_chars()
+
+    def fits(pattern: str) -> pl.Expr:
+        return cell.str.contains(f"^(?:{pattern})$")
+
+    kind = pl.when(cell == "").then(pl.lit("_"))
+    for letter, pattern in (("u", _UNIT), ("d", _DAY), ("a", _AMOUNT)):
+        kind = kind.when(fits(pattern)).then(pl.lit(letter))  # type: ignore[assignment]
+    label = pl.when(~fits(_LABEL)).then(pl.lit("x")).when(fits(_SURE_LABEL)).then(pl.lit("P")).otherwise(pl.lit("W"))
+    kinds = (
+        grammar.cells(rows.filter(suspects))
+        .list.head(layout.needed_cells)
+        .list.eval(kind.otherwise(label))
+        .list.join("")
+    )
+    has_gap = kinds.str.contains("_", literal=True)
+    is_totals = kinds.str.contains("^[_ud]*P[_uda]*a[_uda]*$") | (kinds.str.contains("^[_u]*W[_ua]*a[_ua]*$") & has_gap)
+    return is_totals.gather(placement(rows.len(), suspects.arg_true())).fill_null(False)
 
 
-def _cells(row: str, layout: Layout) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([" ".join(row.splitlines())], delimiter=layout.delimiter))]
+def doubting_notes(blocks: Blocks, layout: Layout) -> Blocks:
+    """Marks the file's last rows that hold one cell of text each, below totals or an empty line."""
 
+    def marked(last: pl.DataFrame) -> pl.DataFrame:
+        cells = layout.grammar.cells(layout.grammar.standard(last[ORIGINAL]))
+        filled = cells.list.eval(pl.element().str.strip_chars().filter(pl.element().str.strip_chars() != ""))
+        is_lone = (filled.list.len() == 1).fill_null(False)
+        if not is_lone.item(-1):
+            return last
+        # A record that has only its key is lone too, but a key is one word with a digit in it.
+        is_text = ~filled.list.first().str.contains(r"^\S*\d\S*$")
+        next_line = pl.col(LINE) + pl.col(ORIGINAL).str.count_matches("\r\n?|\n") + 1
+        starts = pl.lit(are_totals(last[ORIGINAL], layout)).shift() | ((pl.col(LINE) > next_line.shift()) & is_text)
+        only_lone_from_here = pl.lit(is_lone).cum_min(reverse=True)
+        is_note = (starts.fill_null(False) & only_lone_from_here).cum_max()
+        return last.with_columns(pl.when(is_note).then(pl.lit(NO_RECORD)).alias(DOUBT))
 
-def _is_totals(cells: list[str], layout: Layout) -> bool:
-    """One label, with only amounts and their units. A bare word such as Total must come first, and leave a gap."""
-    filled = [cell for cell in cells if cell and not _is_unit(cell)]
-    words = [cell for cell in filled if not (_is_day(cell) or _is_amount(cell))]
-    if len(words) != 1 or not (label := _LABEL.fullmatch(words[0])):
-        return False
-    days = sum(bool(_is_day(cell)) for cell in filled)
-    before, has_amount = filled[: filled.index(words[0])], len(filled) > days + 1
-    if label["phrase"] or label["colon"]:
-        return has_amount and all(map(_is_day, before))
-    return has_amount and not (before or days) and "" in cells[: len(layout.columns or ())]
+    return changing_the_end(blocks, FOOTER_ROWS + 1, marked) if layout.needed_cells > 1 else blocks

@@ -1,38 +1,62 @@
-"""Excel workbooks. Each row becomes a CSV row, whose line is its number in the sheet.
-
-openpyxl is slow, but the faster readers round numbers, drop a format's leading zeros and blank error cells.
-"""
+"""Workbooks. Each row of a sheet becomes a CSV row, whose line is its number in the sheet."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
-from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Hints, Reading, SampleRow, check_width, refusal
+from rowcall.connectors.readers.block import (
+    LINE,
+    ORIGINAL,
+    PLACE,
+    Blocks,
+    Hints,
+    Layout,
+    Reading,
+    SampleRow,
+    check_width,
+    refusal,
+)
 from rowcall.connectors.readers.csv_header import SAMPLE_ROWS, Header, choose_header
+from rowcall.connectors.readers.decimal_commas import has_decimal_comma
+from rowcall.connectors.readers.table import read_table
 from rowcall.connectors.readers.workbook_cells import Book, Number, open_book
+from rowcall.connectors.readers.wrappers import spare_file
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid.message import folded
 from rowcall.contracts.spelling.numbers import DOT_OR_THOUSAND
 
 _ROWS_PER_BLOCK = 50_000
+_could_be_thousands = re.compile(DOT_OR_THOUSAND).fullmatch
 
 
 def read_workbook(path: Path, hints: Hints, cleanup: ExitStack) -> Reading:
     book = open_book(path, cleanup)
     title, header = _chosen_sheet(book, hints)
     header.check()
-    width = len(header.layout.columns or ())
+    if not header.names:
+        raise refusal("file_empty", "The sheet is empty, with not even a header.")
+    sheet = _Sheet(_rows(book, title), spare_file(cleanup), header.last_line)
+    width = max(len(header.names), sheet.width)
     check_width(width)
-    has_decimal_comma = hints.source.decimal_mark == "," or header.layout.doubtful_dot
-    rows = (row for row in _rows(book, title, has_decimal_comma) if row.first_line > header.last_line)
-    return Reading(replace(header.layout, width=width, is_padded=False, is_workbook=True), _blocks(rows, width))
+    layout = Layout("csv", header.names, ",", width, doubtful_dot=sheet.has_decimal_comma, is_workbook=True)
+    text = "unmistakable" if hints.source.decimal_mark == "," or layout.doubtful_dot else ORIGINAL
+
+    def rows(first_line: int, last_line: int | None) -> Blocks:
+        padding = pl.lit(",").repeat_by(width - pl.col("width").clip(upper_bound=width)).list.join("")
+        is_wanted = pl.col(LINE).is_between(first_line, last_line or pl.col(LINE))
+        for block in map(pl.read_ipc, sheet.files):
+            if (block := block.filter(is_wanted)).height:
+                yield block.select(
+                    LINE, pl.col(LINE).alias(PLACE), (pl.coalesce(text, ORIGINAL) + padding).alias(ORIGINAL)
+                )
+
+    return read_table(header, layout, rows, hints)
 
 
 def _chosen_sheet(book: Book, hints: Hints) -> tuple[str, Header]:
@@ -40,7 +64,7 @@ def _chosen_sheet(book: Book, hints: Hints) -> tuple[str, Header]:
         title: choose_header(list(islice(_rows(book, title), SAMPLE_ROWS)), ",", hints)
         for title in _titles(book, hints.source.sheet)
     }
-    ranks = {title: (header.rank[0], min(len(header.layout.columns or ()), 2)) for title, header in headers.items()}
+    ranks = {title: (header.rank[0], min(sum(map(bool, header.names)), 2)) for title, header in headers.items()}
     best = [title for title, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) > 1 and ranks[best[0]][1]:
         raise refusal(
@@ -59,23 +83,39 @@ def _titles(book: Book, wanted: str | None) -> list[str]:
     raise refusal("sheet_not_found", f"`sheet` is {wanted}, but the workbook has none of that name. {advice}")
 
 
-def _rows(book: Book, title: str, has_decimal_comma: bool = False) -> Iterator[SampleRow]:
+def _rows(book: Book, title: str) -> Iterator[SampleRow]:
+    """Each as far as its last value, since a sheet's empty cells go on for ever."""
     for number, cells in book.rows(title):
-        yield SampleRow(number, number, list(map(_unmistakable, cells)) if has_decimal_comma else cells)
+        row = SampleRow(number, number, cells)
+        yield row._replace(cells=cells[: row.reach])
 
 
-def _unmistakable(cell: str) -> str:
-    return cell + "0" if isinstance(cell, Number) and re.fullmatch(DOT_OR_THOUSAND, cell) else cell
+class _Sheet:
+    """A sheet's rows, kept in temporary files, since a workbook is too slow to read twice."""
+
+    def __init__(self, rows: Iterator[SampleRow], spare: Path, header_end: int) -> None:
+        self.files: list[Path] = []
+        self.width, self.has_decimal_comma = 0, False
+        while some := list(islice(rows, _ROWS_PER_BLOCK)):
+            block = pl.DataFrame(
+                [(row.first_line, len(row.cells), _as_csv(row.cells), _unmistakable(row.cells)) for row in some],
+                schema={LINE: pl.UInt32, "width": pl.Int64, ORIGINAL: pl.String, "unmistakable": pl.String},
+                orient="row",
+            )
+            below = block.filter(pl.col(LINE) > header_end)
+            self.width = max([self.width, *below["width"].unique()])
+            self.has_decimal_comma |= has_decimal_comma(below[ORIGINAL], Layout("csv").grammar)
+            self.files.append(spare.with_suffix(f".{len(self.files)}"))
+            block.write_ipc(self.files[-1])
 
 
-def _blocks(rows: Iterator[SampleRow], width: int) -> Iterator[pl.DataFrame]:
-    while some := list(islice(rows, _ROWS_PER_BLOCK)):
-        lines = pl.Series([row.first_line for row in some], dtype=pl.UInt32)
-        yield pl.DataFrame({LINE: lines, PLACE: lines, ORIGINAL: [_as_csv(row.cells, width) for row in some]})
+def _unmistakable(cells: Sequence[str]) -> str | None:
+    """The row with a zero after each number such as 1.234, for a file whose dots are in doubt. None if it has none."""
+    marked = [cell + "0" if isinstance(cell, Number) and _could_be_thousands(cell) else cell for cell in cells]
+    return None if marked == list(cells) else _as_csv(marked)
 
 
-def _as_csv(cells: Sequence[str], width: int) -> str:
-    """Cells to the right of the header belong to no column, and cannot have shifted the others."""
+def _as_csv(cells: Sequence[str]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerow([*cells, *[""] * width][:width])
+    csv.writer(text).writerow(cells)
     return text.getvalue().removesuffix("\r\n")

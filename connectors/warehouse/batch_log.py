@@ -17,9 +17,22 @@ from rowcall.contracts.reports import BatchReport
 _NEWEST_FIRST = BATCHES.c.number.desc()
 
 
+class FileShape(NamedTuple):
+    """What a batch keeps of its file, to hold the next one against."""
+
+    layout: Layout
+    names: list[str]
+    nested_keys: list[int]
+    """Checksums, since a key may be data."""
+    remarks: list[str]
+
+
 class LastLoad(NamedTuple):
     names: list[str]
+    nested_keys: list[int]
+    remarks: list[str]
     steady_keys: dict[str, list[tuple[str, ...]]]
+    upserted_rows: dict[str, int]
 
 
 class Evaluated(NamedTuple):
@@ -31,8 +44,7 @@ class Evaluated(NamedTuple):
 def write_batch(
     warehouse: Warehouse,
     report: BatchReport,
-    layout: Layout | None,
-    names: list[str],
+    shape: FileShape | None,
     details: Mapping[str, Mapping[str, object]],
 ) -> None:
     """`details` holds, for each mapping, the columns of its outcome that the report does not."""
@@ -43,7 +55,7 @@ def write_batch(
         name: json.dumps(own.get(name, [])) for name in ("errors", "notes", "warnings", "definitions", "enrichment")
     }
     own |= report["entities"]
-    stored_layout = layout and json.dumps({"layout": layout.as_json(), "names": names})
+    stored_layout = shape and json.dumps(shape._asdict() | {"layout": shape.layout.as_json()})
     warehouse.execute(BATCHES.insert().values(number=number, layout=stored_layout, **own))
     for mapping, counts in report["mappings"].items():
         reasons = {name: json.dumps(report[name].get(mapping, {})) for name in ("filter_reasons", "rejected_by_stage")}
@@ -51,21 +63,32 @@ def write_batch(
         warehouse.execute(OUTCOMES.insert().values(row))
 
 
-def last_load(warehouse: Warehouse, source: str, occurred_at: datetime) -> LastLoad:
+def last_load(warehouse: Warehouse, source: str, occurred_at: datetime) -> LastLoad | None:
     """The source's last batch of a file no later than this one; a backfill is not held to keys that came after it."""
-    earlier = sa.select(REVISIONS.c.revision).where(
-        REVISIONS.c.source == source, REVISIONS.c.occurred_at <= occurred_at
+    query = sa.select(BATCHES.c.batch_id, BATCHES.c.layout).where(_is_earlier(source, occurred_at))
+    batches = warehouse.rows(query.where(BATCHES.c.layout.is_not(None)).order_by(_NEWEST_FIRST).limit(1))
+    if not batches:
+        return None
+    shape = json.loads(batches[0]["layout"])
+    outcomes = warehouse.rows(sa.select(OUTCOMES).where(OUTCOMES.c.batch_id == batches[0]["batch_id"]))
+    return LastLoad(
+        shape["names"],
+        shape.get("nested_keys", []),
+        shape.get("remarks", []),
+        {row["mapping"]: list(map(tuple, json.loads(row["steady_keys"]))) for row in outcomes},
+        {row["mapping"]: row["read"] - row["filtered"] - row["rejected"] - row["deleted"] for row in outcomes},
     )
-    query = sa.select(BATCHES.c.batch_id, BATCHES.c.layout).where(
-        BATCHES.c.revision.in_(earlier), BATCHES.c.layout.is_not(None)
-    )
-    for last in warehouse.rows(query.order_by(_NEWEST_FIRST).limit(1)):
-        keys = warehouse.frame(
-            sa.select(OUTCOMES.c.mapping, OUTCOMES.c.steady_keys).where(OUTCOMES.c.batch_id == last["batch_id"])
-        )
-        steady = {mapping: list(map(tuple, json.loads(paths))) for mapping, paths in keys.iter_rows()}
-        return LastLoad(json.loads(last["layout"])["names"], steady)
-    return LastLoad([], {})
+
+
+def ends_its_lines(warehouse: Warehouse, source: str, occurred_at: datetime) -> bool:
+    """Whether any of the source's files up to this one closed with a line end."""
+    is_closed = BATCHES.c.layout.contains(json.dumps({"has_last_line_end": True})[1:-1])
+    return bool(warehouse.rows(sa.select(BATCHES.c.number).where(_is_earlier(source, occurred_at), is_closed).limit(1)))
+
+
+def _is_earlier(source: str, occurred_at: datetime) -> Condition:
+    is_earlier = (REVISIONS.c.source == source) & (REVISIONS.c.occurred_at <= occurred_at)
+    return BATCHES.c.revision.in_(sa.select(REVISIONS.c.revision).where(is_earlier))
 
 
 def last_to_evaluate(warehouse: Warehouse, source: str) -> Evaluated | None:
@@ -85,7 +108,9 @@ def layout_of(warehouse: Warehouse, revision: int) -> Layout:
 
 
 def _layout(stored: str) -> Layout:
-    return Layout(**json.loads(stored)["layout"])
+    return Layout(
+        **{name: value for name, value in json.loads(stored)["layout"].items() if name != "has_text_formulas"}
+    )
 
 
 def full_id(warehouse: Warehouse, prefix: str) -> str:

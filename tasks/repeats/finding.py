@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from rowcall.connectors.readers.block import LINE, PLACE
+from rowcall.connectors.readers.block import FAULT, LINE, PLACE
 from rowcall.connectors.readers.totals import FOOTER_ROWS
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.repeats import Repeats
@@ -31,13 +31,19 @@ def begins_alike(block: pl.DataFrame, notes: pl.DataFrame, seed: int) -> bool:
 
 def known_lines(blocks: Iterable[pl.DataFrame], notes: pl.DataFrame, seed: int) -> pl.DataFrame:
     """The lines that there are notes on, each with the place where it `was`."""
-    # The last rows are always read, since only they can be taken for totals.
-    lines = pl.concat(hashed(block, seed).with_columns(block[LINE]) for block in blocks).head(-FOOTER_ROWS)
+    # The last rows are always read, since only they can be notes below the table, or cut off.
+    lines = pl.concat(_sound_lines(block, seed) for block in blocks).head(-FOOTER_ROWS)
     # Of equal lines only the last can be a keeper.
     lines, notes = _lasts(lines), _lasts(notes)
     noted = notes.gather(places_in(notes[TEXT], lines[TEXT]))
     known = noted.with_columns(lines[PLACE], lines[LINE], was=PLACE)
     return known.filter(noted[CHECK] == lines[CHECK])
+
+
+def _sound_lines(block: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """A line that its place makes faulty, as one above the header, is not what the same text was last time."""
+    lines = hashed(block, seed).with_columns(block[LINE])
+    return lines.filter(block[FAULT].is_null()) if FAULT in block else lines
 
 
 def _lasts(lines: pl.DataFrame) -> pl.DataFrame:

@@ -20,10 +20,7 @@ from rowcall.contracts.liquid.message import MESSAGE
 from rowcall.contracts.liquid.template import Template
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.outcomes import INGEST
-from rowcall.contracts.spelling.numbers import COMMA_DECIMAL
-from rowcall.contracts.types import NUMBERS
 from rowcall.tasks.batch import Batch
-from rowcall.tasks.evaluate import Evaluation
 from rowcall.tasks.roll import Roll
 from rowcall.tasks.sightings import shapes
 
@@ -107,8 +104,6 @@ def notes_on(batch: Batch, block: pl.DataFrame, rolls: list[Roll]) -> pl.DataFra
         landed = names.description if mapping.writes_entities else names.record
         is_plain.append(pl.col(names.reason).is_not_null() | pl.col(landed).is_not_null())
         evaluated = done.rows.origin[PLACE]
-        for has_comma in _decimal_commas(batch, mapping, done):
-            is_plain.append(~pl.lit(_spread(places, evaluated, has_comma)).fill_null(False))
         if (own := shapes(done.rows)) is not None:
             shape = shape * 31 + _spread(places, evaluated, own).fill_null(0)
     return notes.with_columns(shape.alias(SHAPE)).filter(*is_plain)
@@ -124,15 +119,6 @@ def _results(batch: Batch, names: Columns, roll: Roll) -> Iterator[tuple[str, pl
         yield names.record, updates[PLACE], updates.select(KEY, "_subject").hash_rows()
     if (descriptions := roll.accepted.descriptions) is not None:
         yield names.description, descriptions.select(place).to_series(), descriptions["_digest"]
-
-
-def _decimal_commas(batch: Batch, mapping: Mapping, done: Evaluation) -> Iterator[pl.Series]:
-    """By field, the rows with one. Such a number puts its neighbours' dots in doubt, so it must always be read."""
-    if done.rows.setting.spelling.trusts_dot and batch.source.decimal_mark is None:
-        for field in (each for each in mapping.dataset.fields if each.type in NUMBERS):
-            text = done.transformed.record.member(field.name).text
-            if text.str.contains(",", literal=True).any():
-                yield text.str.contains(COMMA_DECIMAL)
 
 
 def _spread(places: pl.Series, at: pl.Series, values: pl.Series) -> pl.Series:

@@ -1,0 +1,36 @@
+"""Looks through a whole file for a number such as `12,50`, which puts the dot of every `1.234` in it in doubt."""
+
+from pathlib import Path
+
+import polars as pl
+
+from rowcall.connectors.readers.chunks import chunks_of_lines
+from rowcall.connectors.readers.csv_grammar import Grammar
+from rowcall.contracts.spelling.numbers import COMMA_DECIMAL
+
+_QUOTED = f'"{COMMA_DECIMAL}"'
+_LONGEST_NUMBER = 500
+
+
+def has_decimal_comma(lines: pl.Series, grammar: Grammar) -> bool:
+    """Whether any cell of these lines of standard CSV is such a number."""
+    if grammar.delimiter == ",":
+        lines, cell = lines.filter(lines.str.contains(_QUOTED)), _QUOTED
+    else:
+        lines, cell = lines.filter(lines.str.contains(",", literal=True)), f"(?:{_QUOTED}|{COMMA_DECIMAL})"
+    return lines.str.contains(f"(?:^|{grammar.separator}) *{cell} *(?:{grammar.separator}|$)").any()
+
+
+def has_decimal_comma_in_json(text: pl.Series) -> bool:
+    """Whether any string in this JSON text is such a number."""
+    return text.str.contains(rf"(?:^|[\[:,\s]){_QUOTED}\s*(?:[\]}},]|$)").any()
+
+
+def has_decimal_comma_in_json_file(path: Path) -> bool:
+    end = b""
+    for chunk in chunks_of_lines(path):
+        # A file may be one line, which is then cut anywhere.
+        if has_decimal_comma_in_json(pl.Series([(end + chunk).decode(errors="ignore")])):
+            return True
+        end = chunk[-_LONGEST_NUMBER:]
+    return False

@@ -1,0 +1,79 @@
+"""JSON text: a row on each line, or a document that holds the rows."""
+
+import json
+import re
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from rowcall.connectors.readers import text
+from rowcall.connectors.readers.block import (
+    LINE,
+    ORIGINAL,
+    PLACE,
+    Blocks,
+    Hints,
+    Layout,
+    Reading,
+    check_width,
+    refusal,
+    stable_names,
+)
+from rowcall.connectors.readers.decimal_commas import has_decimal_comma_in_json_file
+from rowcall.connectors.readers.json_document import JsonDocument
+from rowcall.contracts.data.jsontext import WHITE
+from rowcall.contracts.definitions.names import is_name
+
+
+def read_json(path: Path, sample: str, hints: Hints, cleanup: ExitStack, expects_lines: bool) -> Reading:
+    """`path` is in UTF-8, and `sample` is how it starts."""
+    if not (expects_lines or sample.strip()):
+        raise refusal("file_empty", "The file is empty, which is not JSON. Its transfer may have failed.")
+    layout = Layout("json", doubtful_dot=hints.source.decimal_mark != "." and has_decimal_comma_in_json_file(path))
+    if hints.source.records_at is None and _has_a_row_per_line(sample, expects_lines):
+        return Reading(replace(layout, has_last_line_end=text.ends_its_last_line(path)), _json_lines(path))
+    document = JsonDocument(cleanup.enter_context(text.open_text(path)), hints)
+    return _with_arrays_as_rows(Reading(layout, document.blocks(), document.outline), hints)
+
+
+def _has_a_row_per_line(sample: str, is_expected: bool) -> bool:
+    lines = [line.rstrip() for line in re.split("[\r\n]+", sample.strip())[:200]]
+    if re.match(r"\[\s*($|[\[{\]])", lines[0]) or lines[0].endswith("["):
+        return False
+    objects = sum(line.startswith("{") and line.endswith("}") for line in lines)
+    return not lines[0] or (is_expected and lines[0] != "{") or (len(lines) > 1 and objects * 2 >= len(lines))
+
+
+def _json_lines(path: Path) -> Blocks:
+    for lines in text.line_blocks(path):
+        rows = lines.select(
+            LINE, pl.col(LINE).alias(PLACE), pl.col("whole").str.strip_chars_end("\r\n").alias(ORIGINAL)
+        )
+        if (rows := rows.filter(pl.col(ORIGINAL).str.strip_chars(WHITE + "\x1a") != "")).height:
+            yield rows
+
+
+def _with_arrays_as_rows(reading: Reading, hints: Hints) -> Reading:
+    """Where the first element is an array, each is a row of a table, and that one its header unless `columns` is."""
+    first, source = next(reading.blocks, None), hints.source
+    if first is None or not first.item(0, ORIGINAL).startswith("["):
+        return replace(reading, blocks=chain([] if first is None else [first], reading.blocks))
+    names = source.columns or json.loads(first.item(0, ORIGINAL), parse_int=str, parse_float=str)
+    if not source.columns and not _is_header(names, hints):
+        raise refusal("header_not_found", "The rows are arrays, and the first does not name them. List the `columns`.")
+    check_width(len(names))
+    if source.header_row or not source.columns:
+        reading.outline.header_line, first = first.item(0, LINE), first[1:]
+    layout = replace(reading.layout, format="json_arrays", columns=stable_names([name or "" for name in names]))
+    return Reading(layout, chain([first] * bool(first.height), reading.blocks), reading.outline)
+
+
+def _is_header(values: list[Any], hints: Hints) -> bool:
+    """With mappings, their columns decide, as for any header. A draft goes by the look of the names."""
+    names = [value for value in values if isinstance(value, str)]
+    is_text = len(names) + values.count(None) == len(values) > 0
+    return is_text and (hints.score is not None or sum(map(is_name, names)) == len(list(filter(None, names))))

@@ -1,0 +1,102 @@
+"""Finds the reading options that a sample needs: how it quotes, where its header is, and whether rows stop short."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from rowcall.connectors.readers import open_rows
+from rowcall.connectors.readers.block import FAULT, ORIGINAL, Hints, Layout, Outline
+from rowcall.connectors.readers.parse import Chunk, parse
+from rowcall.connectors.readers.table import ABOVE_HEADER
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.errors import FileRefusedError
+
+_MOST_EXTRA_ROWS = 3
+
+
+class Sample(NamedTuple):
+    layout: Layout
+    outline: Outline
+    chunks: Iterator[Chunk]
+
+
+@contextmanager
+def opened(path: Path, source: Source) -> Iterator[Sample]:
+    """The sample's rows, with all their columns."""
+    with open_rows(path, path.name, Hints(source)) as reading:
+        chunks = (parse(block, reading.layout, source, lambda _: True) for block in reading.blocks)
+        yield Sample(reading.layout, reading.outline, chunks)
+
+
+def with_dialect(path: Path, source: Source) -> Source:
+    """The source with those options added. The ones that it has already are the user's, and stay."""
+    given, source = set(source.model_fields_set), _with_cell_options(path, source)
+    for _ in range(_MOST_EXTRA_ROWS + 1):
+        change = _header_option(path, source)
+        if not change or not given.isdisjoint(change):
+            break
+        source = source.model_copy(update=change)
+    return source
+
+
+def _with_cell_options(path: Path, source: Source) -> Source:
+    """An option is taken where it mends rows that are damaged alike, never to excuse one stray line."""
+    layout, seen = _symptoms(path, source)
+    if layout.format != "csv" or layout.is_workbook or not seen["faults"]:
+        return source
+    options: list[tuple[str, str, bool]] = [
+        ("quoting", "backslash", seen["backslashes"] > 0),
+        # Where commas separate, some cell will need its quotes one night.
+        ("quoting", "none", layout.delimiter not in (",", ";") and seen["quoted"] <= seen["quote_faults"] > 0),
+        # A writer that leaves out last empty cells never ends a row with one.
+        ("short_rows", "load", not seen["open_ended"] and seen["too_few_cells"] * 10 > seen["rows"]),
+    ]
+    for option, value, is_likely in options:
+        if is_likely and option not in source.model_fields_set:
+            changed = source.model_copy(update={option: value})
+            try:
+                _, now = _symptoms(path, changed)
+            except FileRefusedError:
+                continue
+            if now["faults"] < seen["faults"]:
+                source, seen = changed, now
+    return source
+
+
+def _symptoms(path: Path, source: Source) -> tuple[Layout, Counter[str]]:
+    seen, text, code = Counter[str](), pl.col(ORIGINAL), pl.col(FAULT)
+    with opened(path, source) as sample:
+        grammar = sample.layout.grammar
+        for chunk in sample.chunks if sample.layout.format == "csv" else ():
+            counts = chunk.origin.select(
+                rows=pl.len(),
+                faults=code.count(),
+                too_few_cells=(code == "too_few_cells").sum(),
+                quote_faults=code.str.ends_with("_quote").sum(),
+                backslashes=(code.is_not_null() & text.str.contains('\\"', literal=True)).sum(),
+                quoted=(code.is_null() & grammar.standard(text).str.contains(f'(?:^|{grammar.separator})"')).sum(),
+                open_ended=text.str.ends_with(sample.layout.delimiter).sum(),
+            )
+            seen.update(counts.row(0, named=True))
+    return sample.layout, seen
+
+
+def _header_option(path: Path, source: Source) -> dict[str, Any]:
+    """What to change if the sample's first rows are not records, but titles or more of the header."""
+    with opened(path, source) as sample:
+        chunk = next(sample.chunks, None) if sample.layout.format == "csv" else None
+    if chunk is None:
+        return {}
+    if (chunk.origin[FAULT] == ABOVE_HEADER).any():
+        return {"header_row": sample.outline.header_line}
+    if (row := sample.outline.header_like_row) is None:
+        return {}
+    return (
+        {"extra_header_rows": source.extra_header_rows + 1}
+        if sample.outline.header_line
+        else {"header_row": row.first_line}
+    )

@@ -1,0 +1,162 @@
+"""Finds a sample's subtotals and notes, and writes the filter that skips them and their like in later files."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from rowcall.connectors.readers.block import DOUBT, FAULT
+from rowcall.connectors.readers.parse import Chunk
+from rowcall.connectors.readers.totals import WORDS
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.spelling import Spelling, numbers
+from rowcall.tasks.draft_dialect import opened
+
+_TOTAL = rf"(?i)(?:^|[ -])({WORDS}):?$|^({WORDS}):? "
+_MOST_GAPS, _MOST_SKIPS = 3, 10
+_IS_DOUBTED, _IS_LONE, _HAS_TOTAL = "doubted", "lone", "total"
+
+
+@dataclass(frozen=True)
+class Skip:
+    """The rows that have some text in one column, and nothing in some others."""
+
+    reason: str
+    column: str
+    text: str
+    is_exact: bool
+    gaps: tuple[str, ...]
+
+    def matches(self) -> pl.Expr:
+        label = _cell(self.column)
+        has_text = label == self.text if self.is_exact else label.str.contains(self.text, literal=True)
+        return pl.all_horizontal(has_text, *map(_is_blank, self.gaps)).fill_null(False)
+
+    def condition(self, path_of: Callable[[str], str]) -> str:
+        has_text = f'{path_of(self.column)} {"==" if self.is_exact else "contains"} "{self.text}"'
+        return " and ".join([*[has_text] * bool(self.text), *(f"{path_of(gap)} == blank" for gap in self.gaps)])
+
+
+def cells_of(chunk: Chunk) -> pl.DataFrame:
+    return pl.DataFrame({_own(name): chunk.row.member(name).text for name in chunk.row.keys()})
+
+
+def _own(name: str) -> str:
+    """Polars takes a name such as `*` or `^a$` for a pattern."""
+    return "=" + name
+
+
+def _cell(name: str) -> pl.Expr:
+    return pl.col(_own(name))
+
+
+def _is_blank(name: str) -> pl.Expr:
+    return _cell(name).str.strip_chars() == ""
+
+
+def filter_template(skips: list[Skip], path_of: Callable[[str], str]) -> str:
+    tests = (
+        f"{{% {'elsif' if at else 'if'} {skip.condition(path_of)} %}}{skip.reason}" for at, skip in enumerate(skips)
+    )
+    return "".join(tests) + "{% endif %}"
+
+
+def find_skips(path: Path, source: Source) -> list[Skip]:
+    """Each skip matches some rows of the sample that are no records, and no row that is one."""
+    with opened(path, source) as sample:
+        names = [name for name in sample.layout.columns or () if name]
+        if sample.layout.format != "csv" or len(names) < 2:
+            return []
+        table = _Table(names, source.spelling("UTC", sample.layout.doubtful_dot), list(names), list(names))
+        for chunk in sample.chunks:
+            table.add(chunk)
+    if not any(rows.height for rows in table.suspects):
+        return []
+    odd, records = table.sorted_out()
+    skips: list[Skip] = []
+    for _ in range(_MOST_SKIPS):
+        if odd.is_empty():
+            break
+        likely = table.skips_for(odd.row(0, named=True))
+        skip = next((skip for skip in likely if records.filter(skip.matches()).is_empty()), None)
+        odd = odd[1:] if skip is None else odd.filter(~skip.matches())
+        skips += [skip] if skip else []
+    return skips
+
+
+@dataclass
+class _Table:
+    """The rows of a sample that may be no records, and what the ordinary ones are like."""
+
+    names: list[str]
+    spelling: Spelling
+    always_filled: list[str]
+    never_prose: list[str]
+    suspects: list[pl.DataFrame] = field(default_factory=list)
+    sums: dict[str, float] = field(default_factory=dict)
+    """Of each column's numbers in the ordinary rows so far."""
+
+    def add(self, chunk: Chunk) -> None:
+        rows = cells_of(chunk).with_columns(chunk.origin[DOUBT].is_not_null().alias(_IS_DOUBTED))
+        rows = rows.filter(chunk.origin[FAULT].is_null()).with_columns(
+            (pl.sum_horizontal(~_is_blank(name) for name in self.names) == 1).alias(_IS_LONE),
+            pl.any_horizontal(_cell(name).str.contains(_TOTAL) for name in self.names).alias(_HAS_TOTAL),
+        )
+        is_suspect = rows[_IS_DOUBTED] | rows[_IS_LONE] | rows[_HAS_TOTAL]
+        ordinary = rows.filter(~is_suspect)
+        self.always_filled = [name for name in self.always_filled if ordinary.filter(_is_blank(name)).is_empty()]
+        self.never_prose = [name for name in self.never_prose if ordinary.filter(_is_prose(name)).is_empty()]
+        suspects = rows.filter(is_suspect)
+        for name in self.names:
+            amounts = numbers.plain_digits(rows[_own(name)], self.spelling).cast(pl.Float64, strict=False)
+            before = (amounts.fill_null(0) * ~is_suspect).cum_sum() + self.sums.get(name, 0)
+            self.sums[name] = before.item(-1) if rows.height else self.sums.get(name, 0)
+            suspects = suspects.with_columns(
+                amounts.filter(is_suspect).alias("#" + name), before.filter(is_suspect).alias("+" + name)
+            )
+        self.suspects.append(suspects)
+
+    def sorted_out(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The suspects that are no records, and those that are.
+
+        Totals have a word for it, and leave a gap that no record does or else add up. A note is one cell of prose in a
+        column that holds none.
+        """
+        has_gap = pl.any_horizontal(False, *map(_is_blank, self.always_filled))
+        adds_up = pl.any_horizontal(map(_adds_up, self.names)).fill_null(False)
+        is_note = pl.col(_IS_LONE) & has_gap & pl.any_horizontal(False, *map(_is_prose, self.never_prose))
+        is_odd = pl.col(_IS_DOUBTED) | is_note | (pl.col(_HAS_TOTAL) & ~pl.col(_IS_LONE) & (has_gap | adds_up))
+        suspects = pl.concat(self.suspects)
+        return suspects.filter(is_odd), suspects.filter(~is_odd)
+
+    def skips_for(self, row: dict[str, str]) -> Iterator[Skip]:
+        """Ways to skip one row, the widest first. None matches an ordinary row."""
+        cells = {name: row[_own(name)] for name in self.names}
+        gaps = tuple(name for name in self.always_filled if not cells[name].strip())[:_MOST_GAPS]
+        filled = [name for name, text in cells.items() if text.strip()]
+        reason = "note" if row[_IS_LONE] else "totals"
+        if row[_IS_LONE] and gaps and " " in cells[filled[0]].strip():
+            yield Skip(reason, filled[0], " ", False, gaps)
+        labels = [name for name in filled if any(map(str.isalpha, cells[name]))]
+        for name in labels:
+            words = pl.Series([cells[name]]).str.extract_groups(_TOTAL).struct.unnest().row(0)
+            if (word := next(filter(None, words), None)) and gaps:
+                yield Skip(reason, name, word, False, gaps)
+        for name in labels if gaps or row[_HAS_TOTAL] else ():
+            # A Liquid string has no escapes.
+            if set(cells[name]).isdisjoint('"{}%\r\n') and (
+                gaps or pl.Series([cells[name]]).str.contains(_TOTAL).item()
+            ):
+                yield Skip(reason, name, cells[name], True, gaps)
+
+
+def _is_prose(name: str) -> pl.Expr:
+    return _cell(name).str.contains(r"\pL\S* +\S*\pL")
+
+
+def _adds_up(name: str) -> pl.Expr:
+    """Whether a suspect's number is the sum of the rows above it: all, the ordinary ones, or those since the last."""
+    amount, before = pl.col("#" + name), pl.col("+" + name)
+    sums = (before + amount.fill_null(0).cum_sum() - amount, before, before.diff())
+    return (amount != 0) & pl.any_horizontal(map(amount.is_close, sums))
