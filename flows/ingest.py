@@ -1,7 +1,6 @@
 """Ingest and backfill: which files are loaded, and as which revisions."""
 
 import logging
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -203,9 +202,10 @@ def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> D
                     run.revisions.save(batch.revision)
             return None
         unused.pop_all()
-    is_young = 0 <= time.time() - (stat.modified_at or 0) < source.settle.total_seconds()
     opener = partial(_opened, batch, arrival, path, stat)
-    return Delivery(batch, opener, folder, is_small=size < SMALL_BYTES, is_young=is_young)
+    return Delivery(
+        batch, opener, folder, is_small=size < SMALL_BYTES, is_young=lambda: not files.settled([arrival], source.settle)
+    )
 
 
 def _raise(refusal: FileRefusedError) -> NoReturn:

@@ -44,8 +44,8 @@ class Delivery:
     check: Callable[[], None] = lambda: None
     """May refuse the file for what the batches before it did."""
     is_small: bool = False
-    is_young: bool = False
-    """It was changed so lately that it may still be on its way in."""
+    is_young: Callable[[], bool] = lambda: False
+    """Whether it was changed so lately that it may still be on its way in."""
 
 
 def load_batches(run: Run, deliveries: Iterator[Delivery]) -> None:
@@ -85,7 +85,7 @@ def load_batch(run: Run, delivery: Delivery, head: Head | None) -> None:
 def _refuse(run: Run, delivery: Delivery, error: BaseException) -> None:
     """Logs why the file is not loaded, so that the run can go on. An error that is not about the file is raised."""
     batch = delivery.batch
-    if isinstance(error, UnfinishedFileError) and delivery.is_young:
+    if isinstance(error, UnfinishedFileError) and delivery.is_young():
         log.warning("%s has no trailer yet, and is left for the next run", batch.revision.file)
         return
     refusal = FileRefusedError.of("library_failed", _PANIC) if is_panic(error) else error

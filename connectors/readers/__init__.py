@@ -1,6 +1,5 @@
 """Opens a file of any supported format as blocks of rows."""
 
-import errno
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
