@@ -127,6 +127,14 @@ def test_the_types_that_arrow_writes(space, name):
     assert [row["v"] for row in whole_rows(space, {"a": parquet({"v": array})})["a"]] == expected
 
 
+def test_repeated_and_empty_names_become_stable_ones(space):
+    twins = pa.StructArray.from_arrays([["d"], ["e"]], ["x", "x"])
+    table = pa.table([["a"], ["b"], ["c"], twins], names=["qty", "qty", "", "inner"])
+    assert whole_rows(space, {"a": parquet(table)})["a"] == [
+        {"qty": "a", "qty_2": "b", "column_3": "c", "inner": {"x": "d", "x_2": "e"}}
+    ]
+
+
 def test_values_keep_their_spelling(space):
     space.table({"id": "int"})
     space.load(parquet({"id": ["x"]} | {f"c{index}": array for index, (array, _) in enumerate(SPELLINGS)}), "a.parquet")

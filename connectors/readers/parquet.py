@@ -9,7 +9,17 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from rowcall.connectors.readers.block import BLOCK_BYTES, LINE, ORIGINAL, PLACE, Layout, Reading, check_width, refusal
+from rowcall.connectors.readers.block import (
+    BLOCK_BYTES,
+    LINE,
+    ORIGINAL,
+    PLACE,
+    Layout,
+    Reading,
+    check_width,
+    refusal,
+    stable_names,
+)
 from rowcall.connectors.readers.parquet_json import json_rows
 
 # A file does not say how large its rows are once decoded: a long text that they all share is stored once.
@@ -25,7 +35,7 @@ _UNEVEN_LISTS = (
 
 def read_parquet(path: Path, cleanup: ExitStack) -> Reading:
     file = cleanup.enter_context(_open(path, int96_unit="us"))
-    names = tuple(file.schema_arrow.names)
+    names = tuple(stable_names(file.schema_arrow.names))
     check_width(len(names))
     batches = _small_batches(file)
     if any(column.physical_type == "INT96" for column in file.schema):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from rowcall.connectors.readers.block import refusal
+from rowcall.connectors.readers.block import refusal, stable_names
 from rowcall.connectors.readers.parquet_values import Leaf, json_values, plain_values
 from rowcall.contracts.data.jsontext import quoted
 from rowcall.contracts.data.series import joined, where
@@ -60,7 +60,8 @@ def _values(array: pa.Array, leaves: Iterator[Leaf]) -> _Values:
             return _values(array.storage, leaves)
         case pa.StructType():
             _refuse_variant(array.type, leaves)
-            text = _objects(array.type.names, array.flatten(), leaves)
+            names = array.type.names
+            text = _objects(names if len(set(names)) == len(names) else stable_names(names), array.flatten(), leaves)
         case pa.MapType():
             text = _maps(_entries(array), leaves)
         case kind if isinstance(kind, _LISTS):
@@ -81,10 +82,9 @@ def _leaf_values(array: pa.Array, leaf: Leaf) -> _Values:
 
 def _objects(names: Sequence[str], columns: Sequence[pa.Array], leaves: Iterator[Leaf]) -> pl.Series:
     members = [(name, _values(column, leaves)) for name, column in zip(names, columns, strict=True)]
-    has_repeats = len(set(names)) < len(names)
     parts: list[pl.Series | str] = []
-    for is_separate, run in groupby(members, lambda member: member[1].is_json or has_repeats):
-        if is_separate:
+    for is_json, run in groupby(members, lambda member: member[1].is_json):
+        if is_json:
             parts += [part for name, values in run for part in (",", quote(name) + ":", values.json())]
         else:
             # Polars writes neighbouring members at once, far faster than they can be joined.
