@@ -8,6 +8,7 @@ import pytest
 from rowcall.contracts.definitions.settings import from_environment
 from tests import postgres
 from tests.receiver import hooked, receiving
+from tests.remote_servers import PASSWORD_ONLY, sftp_server, web_server
 from tests.space import Space
 
 PASSWORD = "p/w#1 @:?&=+%41[*]é"
@@ -35,6 +36,25 @@ def test_the_warehouse(has_postgres, tmp_path):
         for url in (cluster.url().replace("@", ":${PASSWORD}@"), cluster.url() + "?password=${PASSWORD}"):
             space.write("rowcall.yaml", {"warehouse": url})
             assert space.ingest()["status"] == "completed"
+
+
+def test_an_sftp_source(space, tmp_path):
+    (tmp_path / "f.csv").write_text("id\n1\n")
+    with sftp_server(tmp_path, postgres.free_port(), password=PASSWORD) as url:
+        space.table(
+            {"id": "int"}, path=url.replace("DROP_SECRET", "PASSWORD") + "/f.csv", storage_options=PASSWORD_ONLY
+        )
+        assert space.ingest()["batches"][0]["mappings"]["t"]["created"] == 1
+
+
+def test_an_http_source(space):
+    def answer(request):
+        is_known = login(request) == f"me:{PASSWORD}".encode("latin-1")
+        return "id\n1\n" if is_known and parse_qs(urlsplit(request.path).query) == {"token": [PASSWORD]} else 401
+
+    with web_server(answer) as url:
+        space.table({"id": "int"}, path=url.replace("//", "//me:${PASSWORD}@") + "/f.csv?token=${PASSWORD}")
+        assert space.ingest()["batches"][0]["mappings"]["t"]["created"] == 1
 
 
 def test_a_webhook(space):
