@@ -45,7 +45,7 @@ def scrub(warehouse: Warehouse, session: Session) -> str | None:
     owing = f"SELECT xmin::text FROM {warehouse.name(META.schema, META.name)} WHERE name = %(name)s"
     ((xid,),) = session.rows(owing, name=meta.SCRUB)
     if older := _older_than(session, xid):
-        return f"what began before it has ended ({older})"
+        return f"older transactions end ({older})"
     for table in postgres_tables.all_tables(warehouse):
         try:
             if not warehouse.altering(partial(_rewrite, warehouse, session, table, xid)):

@@ -1,5 +1,6 @@
 """A connection to Postgres, and its errors in Rowcall's words."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -10,6 +11,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from rowcall.connectors.warehouse.waiting import run_name
 from rowcall.contracts.errors import UsageError, WarehouseError
+
+# Left with no handler, it prints the errors that it meets while cleaning up after the one that Rowcall reports.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 LOCKED, UNREACHABLE = "warehouse_locked", "warehouse_unreachable"
 _SETTINGS = """
