@@ -1,4 +1,4 @@
-"""What an xlsx cell's number format makes of its number: a date, a duration, a code, or still a number."""
+"""What an Excel cell's number format makes of its number: a date, a duration, a code, or still a number."""
 
 import operator
 import re

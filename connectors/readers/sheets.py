@@ -6,12 +6,16 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import NamedTuple, Protocol
 
+from rowcall.connectors.readers.block import refusal
+from rowcall.contracts import limits
+
 UNCALCULATED = "#UNCALCULATED!"
 """Stands in a row's text for a formula with no saved result."""
 ERRORS = (
     *("#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#N/A", "#GETTING_DATA", "#SPILL!", "#CALC!"),
     *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#PYTHON!", "#ERROR!"),
 )
+PROTECTED = "Cannot read the workbook: it is protected by a password. Save it without one."
 
 Row = tuple[int, list[str]]
 """A row's number in the sheet, from 1, and its cells from column A on."""
@@ -62,3 +66,14 @@ def cell_text(value: str | float | date | time | timedelta) -> str:
 def error_text(shown: str) -> str:
     """One of `ERRORS`, by which a row's text is known to hold an error, whatever the program called it."""
     return shown if shown in ERRORS else "#ERROR!"
+
+
+def whole(number: float) -> float:
+    """A whole number as an int, so that `cell_text` keeps its sixteenth digit."""
+    return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+
+
+def check_size(size: int) -> None:
+    if size > limits.WORKBOOK_BYTES:
+        message = f"The workbook expands to more than {limits.WORKBOOK_BYTES:,} bytes. Save it as CSV."
+        raise refusal("file_too_large", message)

@@ -37,7 +37,8 @@ class Book:
 def open_book(path: Path, cleanup: ExitStack) -> Book:
     """The file's content decides its format, whatever its name."""
     # These bring libraries that are slow to import, and that most runs do not need.
-    from rowcall.connectors.readers.calamine import Ods, Xls
+    from rowcall.connectors.readers.ods import Ods
+    from rowcall.connectors.readers.xls import Xls
     from rowcall.connectors.readers.xlsx import Xlsx
 
     with path.open("rb") as file:
