@@ -67,7 +67,7 @@ SPELLINGS = [
     (pa.array([0.1], pa.float32()), "0.1"),
     (pa.array([5.0]), "5.0"),
     (pa.array([1e21]), "1e+21"),
-    (pa.array([Decimal("1e-8")], pa.decimal128(20, 10)), '"0.0000000100"'),
+    (pa.array([Decimal("1e-8")], pa.decimal128(20, 10)), "0.0000000100"),
     (pa.array([1500], pa.timestamp("ms")), '"1970-01-01 00:00:01.500"'),
     (pa.array([0], pa.timestamp("us", "+01:00")), '"1970-01-01T01:00:00+01:00"'),
     (pa.array([0], pa.timestamp("ns", "Europe/Paris")), '"1970-01-01T01:00:00+01:00"'),
@@ -223,3 +223,10 @@ def test_a_repeated_long_text_takes_no_more_memory_than_as_csv(tmp_path):
     as_parquet = peak_memory("a.parquet", lambda path: rows.write_parquet(str(path)))
     as_csv = peak_memory("a.csv", lambda path: rows.write_csv(str(path)))
     assert as_parquet < as_csv * 1.1
+
+
+@pytest.mark.parametrize("options", [{}, {"decimal_mark": ","}])
+def test_the_dot_of_a_decimal_column_is_never_in_doubt(space, options):
+    space.table({"id": "string", "v": "decimal", "text": "string"}, **options)
+    space.load(parquet({"id": ["12,50"], "v": [Decimal("1.234")], "text": [Decimal("1.500")]}), "f.parquet")
+    assert space.rows("select v, text from t") == [(Decimal("1.234"), "1.500")]

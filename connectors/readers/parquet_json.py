@@ -73,6 +73,9 @@ def _values(array: pa.Array, leaves: Iterator[Leaf]) -> _Values:
 
 def _leaf_values(array: pa.Array, leaf: Leaf) -> _Values:
     series = plain_values(array, leaf)
+    if pa.types.is_decimal(array.type):
+        # Polars would write a string, whose dot a file's `decimal_mark` could then change.
+        return _Values(series.cast(pl.String), is_json=True)
     if not series.dtype.is_float() or series.is_finite().all():
         return _Values(series, is_json=False)
     # JSON has no such numbers, and Polars would write null. As text, a number field rejects them.
