@@ -97,7 +97,8 @@ class Upserter:
         ended = rows.filter(result.is_in(["updated", "deleted"]))
         if "_ended_at" in ended:
             ended = ended.with_columns(occurred_at=pl.coalesce("_ended_at", "occurred_at"))
-        store.retire(ended.select(KEY, _valid_to="occurred_at", _ended_by=pl.lit(self.batch.id)))
+        endings = ended.select(KEY, _valid_to="occurred_at", _ended_by=pl.lit(self.batch.id))
+        store.retire(endings.filter(ended["_outcome"] == "deleted"))
         tombstones = self._versions(
             ended.filter(result == "deleted"), [field.column for field in self.dataset.key_fields]
         )
@@ -114,7 +115,7 @@ class Upserter:
             ]
             versions = self._versions(rows if is_written.all() else rows.filter(is_written), [*columns, "_parent"])
             queue_versions(store, self.batch, versions)
-            store.append(versions, store.live, batch_id=self.batch.id)
+            store.write(versions, endings.filter(ended["_outcome"] == "updated"), self.batch.id)
         moves = (result != "unchanged") | rank(self.dataset).ne_missing(rank(self.dataset, STORED))
         moved = rows.select(KEY, "occurred_at", "_order", "_outcome", "_has_position" + STORED, _moves=moves).filter(
             "_moves", result != "stale"

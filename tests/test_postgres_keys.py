@@ -97,3 +97,28 @@ def test_rowcalls_own_indexes_take_text_of_any_length(on_postgres, storage):
     on_postgres.dataset("t", fields, storage=storage, schema_version=2)
     long = Random(0).randbytes(4000).hex()
     assert on_postgres.counts(f"id,mail,code\n2,{long}@example.org,{long}\n", "g.csv") == {"read": 1, "created": 1}
+
+
+@pytest.mark.parametrize(
+    ("storage", "reference"),
+    [("table", "(id) references t"), ("records", "(dataset, id) references records (contract_id, natural_key)")],
+)
+def test_an_update_leaves_the_rows_that_refer_to_a_record(on_postgres, storage, reference):
+    on_postgres.table({"id": "string", "n": "int"}, dataset={"storage": storage}, mode="snapshot", max_deleted="100%")
+    on_postgres.load("id,n\na,1\nb,1\n", "1.csv")
+    query(on_postgres, f"create table public.notes (dataset text, id text, foreign key {reference} on delete cascade)")
+    query(on_postgres, "insert into notes values ('t', 'a'), ('t', 'b')")
+    assert on_postgres.counts("id,n\na,2\nc,1\n", "2.csv")["updated"] == 1
+    assert query(on_postgres, "select id from notes") == [("a",)]
+    assert on_postgres.rows("select n, _valid_to is null from t_history where id = 'a' order by n") == [
+        (1, False),
+        (2, True),
+    ]
+
+
+def test_a_deletion_that_a_foreign_key_refuses_names_it_and_no_value(on_postgres):
+    on_postgres.table({"id": "string"})
+    on_postgres.load("id\nhush\n")
+    query(on_postgres, "create table public.notes (id text references t); insert into notes values ('hush')")
+    code, _, said = on_postgres.command("erase", "t", "hush", "--yes")
+    assert (code, "constraint notes_id_fkey of notes" in said, "hush" in said) == (1, True, False)

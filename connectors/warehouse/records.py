@@ -96,7 +96,31 @@ class Store:
         return self.warehouse.matching(self.select(names, table), table.c[values.name], values)
 
     def append(self, rows: pl.DataFrame, table: sa.Table, **constants: object) -> None:
-        self.warehouse.append(table, rows, _schema_version=self.dataset.schema_version, **constants)
+        rows, stored_constants = self._as_stored(rows)
+        self.warehouse.append(table, rows, **stored_constants, **constants)
+
+    def _as_stored(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, object]]:
+        """The rows in the table's own columns, and the columns that hold one value in all of them."""
+        return rows, {"_schema_version": self.dataset.schema_version}
+
+    def write(self, versions: pl.DataFrame, endings: pl.DataFrame, batch_id: str) -> None:
+        """Make versions live. `endings` is as for `retire`, for the keys among them that have a live version."""
+        if endings.is_empty() or not self.warehouse.serves_analysts:
+            self.retire(endings)
+            self.append(versions, self.live, batch_id=batch_id)
+            return
+        # In place, since a user's foreign key would refuse a deletion, or cascade it.
+        with self.warehouse.staged(endings, [self.past.c[name] for name in endings.columns]) as ended:
+            self._copy_to_past(sa.select(self.live).where(*self.own(self.live)).subquery(), ended)
+        is_update = pl.col(KEY).is_in(endings[KEY].implode())
+        updates, constants = self._as_stored(versions.filter(is_update))
+        self.update(
+            updates.with_columns(
+                **{name: pl.lit(value) for name, value in (constants | {"batch_id": batch_id}).items()}
+            ),
+            KEY,
+        )
+        self.append(versions.filter(~is_update), self.live, batch_id=batch_id)
 
     def update(self, rows: pl.DataFrame, on: str, table: sa.Table | None = None) -> None:
         table = self.live if table is None else table
@@ -108,9 +132,11 @@ class Store:
             return
         with self.warehouse.staged(endings, [self.past.c[name] for name in endings.columns]) as ended:
             is_ended = [self.live.c[KEY] == ended.c[KEY], *self.own(self.live)]
-            gone = self.live.delete().where(*is_ended).returning(*self.live.c).cte()
-            moved = sa.select(gone, *(ended.c[name] for name in _ENDING)).where(gone.c[KEY] == ended.c[KEY])
-            self.warehouse.execute(self.past.insert().from_select([*self.live.c.keys(), *_ENDING], moved))
+            self._copy_to_past(self.live.delete().where(*is_ended).returning(*self.live.c).cte(), ended)
+
+    def _copy_to_past(self, versions: sa.FromClause, ended: sa.FromClause) -> None:
+        moved = sa.select(versions, *(ended.c[name] for name in _ENDING)).where(versions.c[KEY] == ended.c[KEY])
+        self.warehouse.execute(self.past.insert().from_select([*self.live.c.keys(), *_ENDING], moved))
 
     def ensure_indexes(self) -> None:
         """Build the live table's keys and indexes, if they are missing."""
@@ -146,14 +172,14 @@ class SharedStore(Store):
     def own(self, table: sa.Table) -> list[Condition]:
         return [table.c.contract_id == self.dataset.id]
 
-    def append(self, rows: pl.DataFrame, table: sa.Table, **constants: object) -> None:
+    def _as_stored(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, object]]:
         fields = [field for field in self.dataset.fields if field.column in rows]
         payload = Objects.of(
             rows.height, {field.name: payload_value(rows[field.column], field) for field in fields}
         ).text
         envelope = rows.drop(field.column for field in fields).rename({"_record_type": "record_type"})
-        constants |= {"contract_id": self.dataset.id, "created_at": datetime.now(UTC)}
-        super().append(envelope.with_columns(payload=payload), table, **constants)
+        stored, constants = super()._as_stored(envelope.with_columns(payload=payload))
+        return stored, constants | {"contract_id": self.dataset.id, "created_at": datetime.now(UTC)}
 
     def column(self, table: sa.Table, name: str) -> sa.ColumnElement[Any]:
         field = next((field for field in self.dataset.fields if field.column == name), None)
