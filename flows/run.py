@@ -16,6 +16,7 @@ from rowcall.connectors.outputs.folder import OutputFolder
 from rowcall.connectors.scratch import remove_abandoned
 from rowcall.connectors.warehouse import batch_log, erasures, meta, migration, open_warehouse, outbox, publications
 from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.revisions import Revision, Revisions
 from rowcall.connectors.warehouse.tables import BATCHES
 from rowcall.connectors.workers import Workers, open_workers
@@ -80,6 +81,7 @@ class Run:
             self.salt,
             datetime.now(UTC),
             erased=self.erased,
+            capacity=self.capacity,
             **options,
         )
 
@@ -92,6 +94,10 @@ class Run:
     @cached_property
     def erased(self) -> erasures.Erased:
         return erasures.read(self.warehouse)
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        return self.warehouse.capacity()
 
     @cached_property
     def former_names(self) -> dict[str, dict[str, list[str]]]:

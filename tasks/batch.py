@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import polars as pl
 
+from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.erasures import Erased
 from rowcall.connectors.warehouse.revisions import Revision
 from rowcall.contracts.definitions.settings import Settings
@@ -42,6 +43,7 @@ class Batch:
     answers: pl.DataFrame | None = field(default_factory=ANSWER.to_frame)
     """What is known so far of the agents' inputs. None for a trial, which skips the agents."""
     erased: Erased = field(default_factory=Erased)
+    capacity: Capacity = field(default_factory=Capacity)
     usage: dict[str, Counter[str]] = field(default_factory=dict)
     """By agent: calls, cached answers and tokens."""
 

@@ -15,6 +15,7 @@ from rowcall.contracts.relations import Reference
 from rowcall.tasks import erased, read
 from rowcall.tasks.accept import Accepted, accept
 from rowcall.tasks.batch import Batch
+from rowcall.tasks.capacity import reject_unstorable
 from rowcall.tasks.evaluate import Evaluation, evaluate
 from rowcall.tasks.filter import apply_filter
 from rowcall.tasks.parents import are_tombstones, parents_of
@@ -199,6 +200,7 @@ def _note_inputs(batch: Batch, done: Evaluation, roll: Roll) -> pl.Series:
 
 def _exclude(batch: Batch, done: Evaluation, exclusions: Exclusions) -> None:
     rows = done.rows
+    reject_unstorable(batch.capacity, done)
     for reference, missing in exclusions.orphans:
         if reference.child == rows.mapping.dataset.id:
             reject_orphans(reference, missing, done.values, ~done.transformed.is_tombstone, done.problems)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from rowcall.contracts.data.series import repeat
+
 _NOT_ASCII = r"[^\x00-\x7f]"
 
 
@@ -25,7 +27,8 @@ class Capacity:
 
     def lacks(self, text: pl.Series) -> pl.Series:
         """Which values have a character that the database lacks."""
-        return text.str.contains_any(self._missing(text)).fill_null(False)
+        missing = self._missing(text)
+        return text.str.contains_any(missing).fill_null(False) if missing else repeat(False, text.len(), pl.Boolean)
 
     def escaped(self, text: pl.Series) -> pl.Series:
         """With each such character as its JSON escape, so that text which is JSON keeps its meaning."""
