@@ -89,10 +89,9 @@ class Comparison:
         """Whether a lost key was in only a few JSON rows, and no new key beside it may have taken its place."""
         if self.has_header or self.last.upserted_rows.get(mapping.id, 0) >= _TELLING_ROWS:
             return False
-        if path[:-1] == (MESSAGE,):
-            return all(name in self.last.names or self.expected.is_read(name) for name in self.names)
         siblings = {key for key in self.sightings[mapping.id].nested_keys if key[:-1] == path[:-1]} - mapping.paths()
-        return set(map(_checksum, siblings)) <= set(self.last.nested_keys)
+        unread = {key for key in siblings if key[:-1] != (MESSAGE,) or not self.expected.is_read(key[-1])}
+        return set(map(_checksum, unread)) <= set(self.last.nested_keys)
 
     def _needs_only_keys(self, mapping: Mapping) -> bool:
         """A file of tombstones cannot show that a column is gone, to a mapping that upserts nothing from it."""

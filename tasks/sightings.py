@@ -29,7 +29,7 @@ class Sightings:
     names: set[str] = field(default_factory=set)
     """The keys that a message may quote."""
     nested_keys: set[Path] = field(default_factory=set)
-    """Every key of the inner objects that the mapping looks into."""
+    """Every key of the objects that the mapping looks into."""
     has_array: set[bool] = field(default_factory=set)
     """With `for_each`: whether rows have anything there, as far as readable ones show."""
     bare_rows: int = 0
@@ -54,7 +54,7 @@ def sight(rows: Rows, is_upserted: pl.Series | None = None) -> Sightings:
     sightings = Sightings(steady=set() if is_upserted is not None and is_upserted.any() else None)
     lacking: dict[Path, Column] = {}
     for path, parent, has in _presence(rows):
-        if is_upserted is None and path[:-1] != (MESSAGE,):
+        if is_upserted is None:
             sightings.nested_keys.update((*path[:-1], key) for key in parent.keys())
         if has.any():
             sightings.seen.add(path)

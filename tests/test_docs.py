@@ -58,7 +58,7 @@ def test_the_readme_shows_what_the_demo_prints(tmp_path):
 def test_the_readme_loads_a_file_of_your_own(tmp_path):
     (tmp_path / "orders.csv").write_text("id,total\nA1,9.50\n")
     done = run_script(re.sub(r"(?m)^pip install .*", "", blocks("README.md", "sh")[1]), tmp_path)
-    assert (done.returncode, done.stdout.splitlines()[-1].split()[:2]) == (0, ["A1", "9.50"])
+    assert (done.returncode, done.stdout.splitlines()[-1].split()[:2]) == (0, ["A1", "9.5000"])
 
 
 def test_the_tutorial(tmp_path):
@@ -75,7 +75,7 @@ def test_the_tutorial(tmp_path):
     nightly = nightly.replace("/opt/rowcall/bin/", "").replace("/srv/shop", str(tmp_path))
     subprocess.run(["sh", "-c", nightly], env=environment(), check=True)
     totals = Workspace(tmp_path).sql("select total::text from orders order by order_no").to_series().to_list()
-    assert totals == ["42.00", "20.00", "0.00", "7.25", "1.00"]
+    assert totals == ["42.0000", "20.0000", "0.0000", "7.2500", "1.0000"]
 
 
 def test_the_walk_through_of_a_changing_dataset(tmp_path):

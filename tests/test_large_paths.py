@@ -94,13 +94,13 @@ def test_a_patched_csv_file_equals_a_rebuilt_one(either, kind, options, monkeypa
     assert (path.read_bytes(), len(copied) > 4) == (patched, True)
 
 
-def test_a_decimal_comma_in_a_filtered_row_puts_no_dot_in_doubt(space, coded_columns, monkeypatch):
+def test_a_decimal_comma_in_a_filtered_row_puts_the_dots_in_doubt_too(space, coded_columns, monkeypatch):
     monkeypatch.setattr("rowcall.connectors.readers.csv_header.SAMPLE_CHARACTERS", 60)
     space.dataset("t", {"id": "string", "v": {"type": "decimal", "precision": 9, "scale": 3}})
     space.mapping("m", "t", None, filter_template='{% if msg.id == "odd" %}odd{% endif %}')
     space.source("m")
     text = "id,v\n" + "".join(f"k{index},1.125\n" for index in range(30)) + 'odd,"1,5"\n'
-    assert space.counts(text) == {"read": 31, "filtered": 1, "created": 30}
+    assert space.counts(text) == {"read": 31, "filtered": 1, "rejected": 30}
 
 
 def test_the_entities_are_not_written_once_an_interrupted_batch_is_rolled_back(on_postgres, monkeypatch):
