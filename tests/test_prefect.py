@@ -61,6 +61,14 @@ def test_a_load_is_a_flow_run_with_its_stages(loaded, server):
     assert [path.name for path in server.home.rglob("*") if path.is_file() and b"hush" in path.read_bytes()] == []
 
 
+def test_a_load_with_a_warning_has_a_state_of_its_own(space, server):
+    space.table({"id": "string"})
+    space.write("inbox/f.csv", "id,\n1,under no name\n")
+    process = space.process("ingest", env=server.environment)
+    process.communicate()
+    assert (process.returncode, server.runs()[0]["state_name"]) == (0, "CompletedWithWarnings")
+
+
 def test_a_refused_file_and_wrong_definitions_fail_the_run(loaded, server):
     loaded.write("inbox/2026-03-01.csv", "id,n,pp\n1,1,hush\n")
     for expected_code, cause in ((1, "no column `p`"), (2, "Unknown key")):
