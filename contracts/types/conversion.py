@@ -26,9 +26,7 @@ def convert(column: Column, field: Field, spelling: Spelling, originals: pl.Seri
             return Converted(once.values.new_from_index(0, column.height))
     # Where the mark is a comma, what a dot means depends on the row's own text.
     if (spelling.decimal_mark != "," or field.type not in NUMBERS) and (few := combinations([column])):
-        # A value that no row has now must not put the others in doubt.
-        in_use = repeat(None, few.height, pl.UInt32).scatter(few.codes, few.codes)
-        values, misfits = convert(few.columns[0].take(in_use), field, spelling)
+        values, misfits = convert(few.columns[0], field, spelling)
         spread = (each.gather(few.codes) for each in misfits)
         return Converted(values.gather(few.codes), [each for each in spread if each.rows.any()])
     values, misfits = _typed(column, field, spelling, originals)

@@ -1,7 +1,6 @@
 """Numeric types. Polars and both warehouses round without a word, so digits are checked before any cast."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from decimal import Decimal
 
 import polars as pl
@@ -23,8 +22,6 @@ def _digits(given: Given) -> tuple[pl.Series, list[Misfit]]:
     if spelling.trusts_dot and text.str.contains(f"^{numbers.PLAIN}$").all():
         return text, []
     text = currencies.without(text, given.field.currency or ())
-    if text.str.contains(f"^{numbers.COMMA_DECIMAL}$").any():
-        spelling = replace(spelling, doubtful_dot=True)
     digits = where(_has_decimal_dot(given), text, numbers.plain_digits(text, spelling))
     is_ambiguous = digits == numbers.AMBIGUOUS
     misfits = [Misfit(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE)]
