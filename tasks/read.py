@@ -8,19 +8,18 @@ import polars as pl
 
 from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE, Layout, fault
 from rowcall.connectors.readers.parse import Chunk, parse
-from rowcall.contracts.data.cells import Cells
+from rowcall.contracts.data.cells import Cells, booleans
 from rowcall.contracts.data.column import Column, nil
 from rowcall.contracts.data.series import joined, repeat
-from rowcall.contracts.data.structures import parsed
 from rowcall.contracts.data.values import Kind
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.errors import pointer_parts
 from rowcall.contracts.liquid.analysis import ITEM, ITEM_NUMBER
 from rowcall.contracts.liquid.message import MESSAGE, Message, Naming
 from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.types import conversion
 from rowcall.contracts.types.printing import as_text
+from rowcall.tasks import nested_rows
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.columns import Expectations
 from rowcall.tasks.rows import Rows
@@ -71,10 +70,9 @@ def expanded(parents: Rows) -> Rows:
     pointer = parents.mapping.declared.for_each
     if pointer is None:
         return parents
-    array, faults = parsed(value_at(parents, pointer))
-    is_odd = pl.lit(faults.is_not_null() | ~array.is_kind(Kind.ARRAY, Kind.NIL))
-    origin = parents.origin.with_columns(fault(is_odd, "not_an_array", f"`{pointer}` must be an array."))
-    starts, lengths, flat = array.elements()
+    arrays, is_not_array, _ = nested_rows.items_at(parents, pointer)
+    origin = parents.origin.with_columns(fault(pl.lit(is_not_array), "not_an_array", nested_rows.advice(pointer)))
+    starts, lengths, flat = arrays.elements()
     is_faulty = pl.col(FAULT).is_not_null()
     counts = origin.select(FAULT, start=starts, length=lengths).with_row_index("row")
     each = counts.select(
@@ -88,12 +86,8 @@ def expanded(parents: Rows) -> Rows:
 
 
 def value_at(rows: Rows, pointer: str) -> Column:
-    message = rows.variables[MESSAGE]
-    assert isinstance(message, Message)
-    value: Column = message.columns
-    for part in pointer_parts(pointer):
-        value = value.elements().at(int(part)) if part.isdigit() and value.holds(Kind.ARRAY) else value.member(part)
-    return value
+    """Nil in the rows that lack the pointer's keys."""
+    return booleans(nested_rows.items_at(rows, pointer).has_keys.fill_null(True).replace(False, None))
 
 
 def without_items(parents: Rows) -> Rows:

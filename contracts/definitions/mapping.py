@@ -9,6 +9,7 @@ from rowcall.contracts.definitions.model import Model, OneOrMore, Text
 from rowcall.contracts.definitions.source import Pointer
 
 AGENTS, CONTEXT = "interoperability_contract_ai_agents", "context_mapping_config"
+EVERY_ELEMENT = "*"
 
 
 class TemplateConfig(Model):
@@ -87,7 +88,7 @@ class MappingFile(Model):
     record_type: Text | None = None
     """Liquid that writes the record type, such as `deleted`. Nothing means an update."""
     for_each: Pointer | None = None
-    """A JSON pointer to an array. Each element is a row, bound to `item`."""
+    """A JSON pointer to an array. Each element is a row, bound to `item`. `*` is every element on the way."""
     parent_key: OneOrMore[Text] = pydantic.Field(default_factory=list)
     """With `for_each`: the fields that name the parent. Children that it no longer has are removed."""
     tests: list[MappingTest] = pydantic.Field(default_factory=list)

@@ -3,8 +3,9 @@
 from rowcall.contracts.data.values import to_text
 from rowcall.contracts.definitions import builtin
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFIERS
+from rowcall.contracts.definitions.mapping import EVERY_ELEMENT
 from rowcall.contracts.definitions.model import Finding, Findings
-from rowcall.contracts.errors import suggestion
+from rowcall.contracts.errors import pointer_parts, suggestion
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.filters.clock import KEEP_TIME_ADVICE
 from rowcall.contracts.liquid.filters.custom import UNREPEATABLE
@@ -30,6 +31,9 @@ def check_mapping(mapping: Mapping) -> Findings:
         )
     if declared.parent_key and (declared.for_each is None or mapping.writes_entities):
         yield Finding(("parent_key",), "invalid_option", "`parent_key` goes with `for_each` into a dataset.")
+    if pointer_parts(declared.for_each or "")[:1] == [EVERY_ELEMENT]:
+        message = "`for_each` starts at a row, which is an object. Put the key of an array before the `*`."
+        yield Finding(("for_each",), "invalid_value", message)
     names = [field.name for field in dataset.fields]
     for index, name in enumerate(declared.parent_key):
         if name not in names:
