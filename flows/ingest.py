@@ -8,7 +8,6 @@ from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
-from zoneinfo import ZoneInfo
 
 from rowcall.connectors import files
 from rowcall.connectors.files import Arrival, Stat
@@ -21,6 +20,7 @@ from rowcall.contracts.definitions.source import UPLOAD, Source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError
 from rowcall.contracts.outcomes import BACKFILL, INGEST
 from rowcall.contracts.reports import RunReport
+from rowcall.contracts.spelling.zones import zone_named
 from rowcall.flows.load import Delivery, load_batches
 from rowcall.flows.run import PROGRESS, Run, writing
 from rowcall.tasks.batch import Batch
@@ -123,7 +123,7 @@ def _listing(run: Run, source: Source, days: list[date]) -> list[Arrival] | None
 
 def _days_to_ask_for(run: Run, source: Source) -> list[date]:
     """For a source that cannot be listed: the last week, and back to its newest file or to one that was refused."""
-    zone = ZoneInfo(run.definitions.settings.timezone)
+    zone = zone_named(run.definitions.settings.timezone)
     latest = {revision.file: revision for revision in run.revisions.of(source.id)}.values()
     days = [(revision.occurred_at.astimezone(zone).date(), revision.state) for revision in latest]
     today = _today(run)
@@ -132,7 +132,7 @@ def _days_to_ask_for(run: Run, source: Source) -> list[date]:
 
 
 def _today(run: Run) -> date:
-    return datetime.now(ZoneInfo(run.definitions.settings.timezone)).date()
+    return datetime.now(zone_named(run.definitions.settings.timezone)).date()
 
 
 def _days(first: date, last: date) -> list[date]:

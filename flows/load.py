@@ -103,9 +103,12 @@ def _known_exclusions(run: Run, batch: Batch) -> Exclusions:
 
 def _map_rows(run: Run, delivery: Delivery, exclusions: Exclusions, repeated: Repeated | None = None) -> Gathered:
     with delivery.open_rows() as reading:
-        blocks = rejecting_the_last_row(reading.blocks) if exclusions.last_row else reading.blocks
+        # A row of JSON shows by itself whether it is whole.
+        doubts_last_row = exclusions.last_row and reading.layout.format == "csv"
+        blocks = rejecting_the_last_row(reading.blocks) if doubts_last_row else reading.blocks
         rest = replace(reading, blocks=repeated.rest(blocks) if repeated else blocks)
         gathered = gather(delivery.batch, rest, exclusions, delivery.folder.path, run.workers)
+    gathered.may_be_cut_off |= exclusions.last_row
     if repeated:
         log.debug("%s: %d lines repeat the last file", delivery.batch.revision.file, repeated.lines.height)
         gathered.add_repeated(repeated)
@@ -125,9 +128,9 @@ def _orphans(run: Run, gathered: Gathered) -> list[tuple[Reference, pl.Series]]:
 
 
 def _lacks_the_usual_line_end(run: Run, gathered: Gathered) -> bool:
-    """A row of JSON shows by itself whether it is whole, and a trailer shows it for the file."""
+    """A trailer shows by itself that the file is whole."""
     batch, layout = gathered.batch, gathered.layout
-    if layout.has_last_line_end is not False or layout.format != "csv" or batch.entries is not None:
+    if layout.has_last_line_end is not False or batch.entries is not None:
         return False
     is_guarded = batch.source.cut_off_row == "reject" and batch.source.trailer is None
     return is_guarded and batch_log.ends_its_lines(run.warehouse, batch.source.id, batch.revision.occurred_at)

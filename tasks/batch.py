@@ -13,6 +13,7 @@ from rowcall.connectors.warehouse.erasures import Erased
 from rowcall.connectors.warehouse.revisions import Revision
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.identifiers import hash_seed
 from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.mapping import Mapping
 
@@ -57,7 +58,7 @@ class Batch:
 
     @property
     def hash_seed(self) -> int:
-        return int(self.salt[:15], 16)
+        return hash_seed(self.salt)
 
     def setting(self, doubtful_dot: bool) -> Setting:
         return Setting(self.source.spelling(self.settings.timezone, doubtful_dot), self.revision.arrived_at)

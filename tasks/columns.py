@@ -104,8 +104,10 @@ class Expectations:
     def check_spelling(self, mapping: Mapping, unfed: Sequence[str], new_columns: Iterable[str]) -> None:
         """Refuses a file with a new column that nothing reads, named nearly like a field that nothing feeds."""
         shown = {name: f"`{name}`" for name in new_columns if not self.is_read(name)}
-        if slips := _paired(unfed, shown, _MISSPELLED):
-            raise self._missing([mapping], list(slips), shown)
+        pairs = _paired(unfed, shown, _MISSPELLED).items()
+        # `address1` is no slip for `address2`.
+        if slips := [name for name, column in pairs if re.findall(r"\d+", name) == re.findall(r"\d+", column)]:
+            raise self._missing([mapping], slips, shown)
 
     def _missing(
         self, mappings: Sequence[Mapping], names: Sequence[str], shown: dict[str, str], detail: str = ""
@@ -166,5 +168,5 @@ def _no_header(names: Sequence[str]) -> FileRefusedError:
     return FileRefusedError.of(
         "missing_column",
         f"No row names the columns that are read: {listed}. If they were renamed, add `aliases` to the source; if the"
-        " file has no header, list its `columns`; else check `delimiter` and `encoding`.",
+        " file has no header, list its `columns`; else check `header_row`, `delimiter` and `encoding`.",
     )

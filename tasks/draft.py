@@ -16,8 +16,8 @@ from rowcall.tasks.draft_dialect import with_dialect
 from rowcall.tasks.draft_names import series_name, series_pattern
 from rowcall.tasks.draft_skips import filter_template, find_skips
 from rowcall.tasks.draft_subjects import Identifier, identifiers, is_secret, names_another_party
-from rowcall.tasks.draft_survey import KEYS, Survey, short_name, survey, unused
-from rowcall.tasks.draft_types import Guess, proven_options
+from rowcall.tasks.draft_survey import Survey, short_name, survey, unused
+from rowcall.tasks.draft_types import KEYS, Guess, proven_options
 from rowcall.tasks.remarks import counted, holds_a_table, lines_of
 
 _NOTE = "# Drafted from a sample. Check the key and the types before the first load; later they may only widen.\n"
@@ -94,6 +94,8 @@ def _on_reading(found: Survey, options: dict[str, Any]) -> Iterator[str]:
         yield f"Skipped as more of the header: {lines_of(outline.under_header)}."
     for reason, count in found.skipped.items():
         yield f"Skipped by the filter, as {reason}: {counted(count, 'row')}, from line {found.first_skipped[reason]}."
+    if found.second_table:
+        yield f"Line {found.second_table} seems to start another table. Rows that do not fit will be rejected."
     if outline.other_arrays:
         yield f"Skipped: {counted(sum(outline.other_arrays.values()), 'object')} in other arrays than the records'."
     if outline.unnamed:

@@ -53,7 +53,7 @@ def _with_cell_options(path: Path, source: Source) -> Source:
         # Where commas separate, some cell will need its quotes one night.
         ("quoting", "none", layout.delimiter not in (",", ";") and seen["quoted"] <= seen["quote_faults"] > 0),
         # A writer that leaves out last empty cells never ends a row with one.
-        ("short_rows", "load", not seen["open_ended"] and seen["too_few_cells"] * 10 > seen["rows"]),
+        ("short_rows", "load", not seen["open_ended"] and seen["short"] > max(1, seen["rows"] // 10)),
     ]
     for option, value, is_likely in options:
         if is_likely and option not in source.model_fields_set:
@@ -75,9 +75,11 @@ def _symptoms(path: Path, source: Source) -> tuple[Layout, Counter[str]]:
             counts = chunk.origin.select(
                 rows=pl.len(),
                 faults=code.count(),
-                too_few_cells=(code == "too_few_cells").sum(),
+                short=((code == "too_few_cells") & text.str.contains(sample.layout.delimiter, literal=True)).sum(),
                 quote_faults=code.str.ends_with("_quote").sum(),
-                backslashes=(code.is_not_null() & text.str.contains('\\"', literal=True)).sum(),
+                backslashes=(
+                    code.is_not_null() & (text.str.contains(r'\\(?:"|$)') | text.shift().str.ends_with("\\"))
+                ).sum(),
                 quoted=(code.is_null() & grammar.standard(text).str.contains(f'(?:^|{grammar.separator})"')).sum(),
                 open_ended=text.str.ends_with(sample.layout.delimiter).sum(),
             )

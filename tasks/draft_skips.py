@@ -1,5 +1,6 @@
 """Finds a sample's subtotals and notes, and writes the filter that skips them and their like in later files."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,11 +10,15 @@ import polars as pl
 from rowcall.connectors.readers.block import DOUBT, FAULT
 from rowcall.connectors.readers.parse import Chunk
 from rowcall.connectors.readers.totals import WORDS
+from rowcall.contracts.definitions.model import snake_case
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.spelling import Spelling, numbers
 from rowcall.tasks.draft_dialect import opened
+from rowcall.tasks.draft_types import KEYS
 
-_TOTAL = rf"(?i)(?:^|[ -])({WORDS}):?$|^({WORDS}):? "
+_ONLY_TOTAL, _ENDS_IN_TOTAL = rf"(?i)^(?:{WORDS}):?$", rf"(?i)(?:^|[ -])({WORDS}):?$"
+_TOTAL = rf"{_ENDS_IN_TOTAL}|^(?:{WORDS}):? "
+_ROUNDING = 0.002
 _MOST_GAPS, _MOST_SKIPS = 3, 10
 _IS_DOUBTED, _IS_LONE, _HAS_TOTAL = "doubted", "lone", "total"
 
@@ -93,6 +98,7 @@ class _Table:
     spelling: Spelling
     always_filled: list[str]
     never_prose: list[str]
+    ordinary_rows: int = 0
     suspects: list[pl.DataFrame] = field(default_factory=list)
     sums: dict[str, float] = field(default_factory=dict)
     """Of each column's numbers in the ordinary rows so far."""
@@ -101,10 +107,11 @@ class _Table:
         rows = cells_of(chunk).with_columns(chunk.origin[DOUBT].is_not_null().alias(_IS_DOUBTED))
         rows = rows.filter(chunk.origin[FAULT].is_null()).with_columns(
             (pl.sum_horizontal(~_is_blank(name) for name in self.names) == 1).alias(_IS_LONE),
-            pl.any_horizontal(_cell(name).str.contains(_TOTAL) for name in self.names).alias(_HAS_TOTAL),
+            self._any(_TOTAL).alias(_HAS_TOTAL),
         )
         is_suspect = rows[_IS_DOUBTED] | rows[_IS_LONE] | rows[_HAS_TOTAL]
         ordinary = rows.filter(~is_suspect)
+        self.ordinary_rows += ordinary.height
         self.always_filled = [name for name in self.always_filled if ordinary.filter(_is_blank(name)).is_empty()]
         self.never_prose = [name for name in self.never_prose if ordinary.filter(_is_prose(name)).is_empty()]
         suspects = rows.filter(is_suspect)
@@ -120,35 +127,47 @@ class _Table:
     def sorted_out(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The suspects that are no records, and those that are.
 
-        Totals have a word for it, and leave a gap that no record does or else add up. A note is one cell of prose in a
-        column that holds none.
+        Totals have a word for it, and add up, or end in that word and lack a text that every record has. A note is one
+        cell: that word alone, or prose in a column that holds none.
         """
+        amounts = [name for name in self.names if not KEYS.search(snake_case(name))]
+        counted = pl.sum_horizontal(0, *(pl.col("#" + name).is_not_null() for name in amounts))
+        adds_up = pl.sum_horizontal(0, *map(_adds_up, amounts)) * 2 >= counted.clip(lower_bound=1)
+        lacks_text = pl.any_horizontal(False, *map(_is_blank, self._always_text()))
+        is_totals = (adds_up & (lacks_text | self._any(_ONLY_TOTAL))) | (
+            self._any(_ENDS_IN_TOTAL) & (adds_up | lacks_text)
+        )
         has_gap = pl.any_horizontal(False, *map(_is_blank, self.always_filled))
-        adds_up = pl.any_horizontal(map(_adds_up, self.names)).fill_null(False)
-        is_note = pl.col(_IS_LONE) & has_gap & pl.any_horizontal(False, *map(_is_prose, self.never_prose))
-        is_odd = pl.col(_IS_DOUBTED) | is_note | (pl.col(_HAS_TOTAL) & ~pl.col(_IS_LONE) & (has_gap | adds_up))
+        is_note = has_gap & pl.any_horizontal(self._any(_ONLY_TOTAL), *map(_is_prose, self.never_prose))
+        is_odd = pl.col(_IS_DOUBTED) | pl.when(_IS_LONE).then(is_note).otherwise(pl.col(_HAS_TOTAL) & is_totals)
         suspects = pl.concat(self.suspects)
+        # Where the word is in most rows, it is part of what they are about.
+        is_odd &= pl.lit(self.ordinary_rows >= suspects[_HAS_TOTAL].sum()) | pl.col(_IS_DOUBTED)
         return suspects.filter(is_odd), suspects.filter(~is_odd)
+
+    def _any(self, pattern: str) -> pl.Expr:
+        return pl.any_horizontal(_cell(name).str.contains(pattern) for name in self.names)
+
+    def _always_text(self) -> list[str]:
+        """The columns in which every ordinary row has text. A gap in a column of numbers says little."""
+        return [name for name in self.always_filled if not self.sums[name]]
 
     def skips_for(self, row: dict[str, str]) -> Iterator[Skip]:
         """Ways to skip one row, the widest first. None matches an ordinary row."""
         cells = {name: row[_own(name)] for name in self.names}
         gaps = tuple(name for name in self.always_filled if not cells[name].strip())[:_MOST_GAPS]
+        text_gaps = tuple(name for name in self._always_text() if not cells[name].strip())[:_MOST_GAPS]
         filled = [name for name, text in cells.items() if text.strip()]
         reason = "note" if row[_IS_LONE] else "totals"
         if row[_IS_LONE] and gaps and " " in cells[filled[0]].strip():
             yield Skip(reason, filled[0], " ", False, gaps)
-        labels = [name for name in filled if any(map(str.isalpha, cells[name]))]
-        for name in labels:
-            words = pl.Series([cells[name]]).str.extract_groups(_TOTAL).struct.unnest().row(0)
-            if (word := next(filter(None, words), None)) and gaps:
-                yield Skip(reason, name, word, False, gaps)
-        for name in labels if gaps or row[_HAS_TOTAL] else ():
+        for name in (name for name in filled if any(map(str.isalpha, cells[name]))):
+            word, before_date = re.search(_ENDS_IN_TOTAL, cells[name]), re.match(r"(\D+ \D+)\d", cells[name])
+            if word and text_gaps:
+                yield Skip(reason, name, word[1], False, text_gaps)
             # A Liquid string has no escapes.
-            if set(cells[name]).isdisjoint('"{}%\r\n') and (
-                gaps or pl.Series([cells[name]]).str.contains(_TOTAL).item()
-            ):
-                yield Skip(reason, name, cells[name], True, gaps)
+            if set(cells[name]).isdisjoint('"{}%\r\n') and (gaps or re.search(_TOTAL, cells[name])):
+                yield Skip(reason, name, before_date[1] if before_date else cells[name], not before_date, gaps)
 
 
 def _is_prose(name: str) -> pl.Expr:
@@ -159,4 +178,6 @@ def _adds_up(name: str) -> pl.Expr:
     """Whether a suspect's number is the sum of the rows above it: all, the ordinary ones, or those since the last."""
     amount, before = pl.col("#" + name), pl.col("+" + name)
     sums = (before + amount.fill_null(0).cum_sum() - amount, before, before.diff())
-    return (amount != 0) & pl.any_horizontal(map(amount.is_close, sums))
+    return ((amount != 0) & pl.any_horizontal(amount.is_close(total, rel_tol=_ROUNDING) for total in sums)).fill_null(
+        False
+    )

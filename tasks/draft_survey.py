@@ -1,6 +1,5 @@
 """Reads the whole of a sample file, to learn what its columns hold."""
 
-import re
 from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
@@ -19,9 +18,8 @@ from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.tasks.draft_dialect import opened
 from rowcall.tasks.draft_skips import Skip, cells_of
-from rowcall.tasks.draft_types import Guess, all_readings
+from rowcall.tasks.draft_types import KEYS, Guess, all_readings
 
-KEYS = re.compile(r"(^|_)(id|key|uuid|sku|code|no|number|ref)$")
 _MOST_KEY_CANDIDATES = 5
 
 
@@ -34,6 +32,8 @@ class Survey:
     rows: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     """How many rows the drafted filter skips for each reason."""
+    second_table: int | None = None
+    """The line where another table seems to start. Its rows have no say in the types, so that they do not fit."""
     first_skipped: dict[str, int] = field(default_factory=dict)
 
 
@@ -44,6 +44,9 @@ def survey(path: Path, source: Source, skips: list[Skip]) -> Survey:
         _add_columns(found.guesses, filter(None, sample.layout.columns or ()), sample.layout, source)
         for chunk in sample.chunks:
             is_record = chunk.origin[FAULT].is_null() & ~_count_skipped(found, chunk, skips)
+            if sample.layout.format == "csv" and not found.second_table:
+                found.second_table = _second_table(chunk, is_record)
+            is_record &= chunk.origin[LINE] < (found.second_table or 2**32 - 1)
             sound = (is_record & chunk.origin[DOUBT].is_null()).arg_true()
             found.rows += sound.len()
             first_fault = first_fault or chunk.origin.select(LINE, FAULT_MESSAGE).drop_nulls().head(1).rows()
@@ -57,6 +60,16 @@ def survey(path: Path, source: Source, skips: list[Skip]) -> Survey:
         message = f"The file has {len(found.guesses):,} columns, and a dataset holds {limits.DATASET_FIELDS:,} fields."
         raise FileRefusedError.of("too_many_columns", message + " Draft from a copy with fewer.")
     return found
+
+
+def _second_table(chunk: Chunk, is_record: pl.Series) -> int | None:
+    """The first row below an empty line that is all words, though some column has had a figure in every row so far."""
+    cells, lines = cells_of(chunk).filter(is_record), chunk.origin[LINE].filter(is_record)
+    has_digit = pl.all().str.contains("[0-9]")
+    is_words = pl.all_horizontal(pl.all().str.contains(r"\pL") & ~has_digit)
+    had_figures = pl.any_horizontal(pl.all().str.contains(r"^[^\pL]*[0-9]").cum_min().shift())
+    is_apart = (pl.lit(lines.diff()) > 1) & (pl.lit(lines.diff()).shift() == 1)
+    return next(iter(lines.filter(cells.select(is_words & had_figures & is_apart).to_series())), None)
 
 
 def _count_skipped(found: Survey, chunk: Chunk, skips: list[Skip]) -> pl.Series:

@@ -18,6 +18,7 @@ from rowcall.contracts.types import conversion
 SECRETS = re.compile(
     "|".join((*GOVERNMENT_IDENTIFIERS, "social_security", "drivers", "password", "iban", "card_number"))
 )
+KEYS = re.compile(r"(^|_)(id|key|uuid|sku|code|no|number|ref)$")
 _SSN = r"(?:^|[^0-9-])[0-9]{3}-[0-9]{2}-[0-9]{4}(?:$|[^0-9-])"
 _NUMBERS = ("long", "decimal")
 _TYPES = (*_NUMBERS, "boolean", "date", "timestamp", "time", "uuid", "email", "json")

@@ -39,7 +39,7 @@ class Gathered:
     def __init__(self, batch: Batch, reading: Reading, folder: Path) -> None:
         self.batch, self.layout, self.outline = batch, reading.layout, reading.outline
         self.may_be_cut_off = False
-        """The last row has no line end, and is rejected unread."""
+        """The last row has no line end, and is unreadable or unlike the source's earlier ones in that."""
         self.rows = 0
         self.names = dict.fromkeys(reading.layout.columns or ())
         self.tallies = {mapping.id: Tally() for mapping in batch.mappings}
@@ -73,6 +73,13 @@ class Gathered:
         self.notes.add(repeated.notes())
         for mapping in self.batch.mappings:
             self.tallies[mapping.id].add(repeated.tally(mapping))
+
+    def spare_keys(self, roll: Roll) -> None:
+        """Keeps a snapshot from removing the records that these rows name, though the rows themselves do not count."""
+        dataset = next(mapping.dataset for mapping in self.batch.mappings if mapping.id == roll.mapping)
+        frames = [*roll.rejections, roll.accepted.records]
+        keys = [*roll.spared_keys, *(frame[KEY] for frame in frames if frame is not None)]
+        self.rejected_keys.get(dataset.id, []).extend(some.drop_nulls().alias(KEY) for some in keys)
 
     def add(self, roll: Roll) -> None:
         dataset = next(mapping.dataset for mapping in self.batch.mappings if mapping.id == roll.mapping)
@@ -157,6 +164,9 @@ def gather(batch: Batch, reading: Reading, exclusions: Exclusions, folder: Path,
         if mapped.notes is not None:
             gathered.notes.add(mapped.notes)
         log.debug("%s: %s rows read", batch.revision.file, f"{gathered.rows:,}")
+    if (skipped := reading.outline.skipped_rows) is not None and batch.source.mode != "changes":
+        for roll in muted(partial(map_block, sent(), reading.layout, exclusions, skipped)).rolls:
+            gathered.spare_keys(roll)
     return gathered
 
 

@@ -109,9 +109,12 @@ def _absent(store: Store, gathered: Gathered, revisions: Revisions, planned: Pla
         if not (rejected.has_nulls() or gathered.may_be_cut_off):
             repeated = gathered.repeated.left_behind(name) if gathered.repeated else None
             found.append(removal.absent_records(store, gathered.batch, revisions, present, repeated))
+        elif gathered.may_be_cut_off:
+            message = f"Nothing was removed from {name}: the file stops without a line end, so it may be cut off."
+            advice = " If such files are whole, set `cut_off_row: load` on the source."
+            planned.warnings.append(BatchWarning(code="maybe_cut_off", message=message + advice, count=1))
         elif len(revisions.of(gathered.batch.source.id)):
-            why = "the file may be cut off" if gathered.may_be_cut_off else "the key of a rejected row is unknown"
-            planned.notes.append(f"Nothing was removed from {name}: {why}.")
+            planned.notes.append(f"Nothing was removed from {name}: the key of a rejected row is unknown.")
     if families:
         found.append(families.absent_children(present, gathered.batch.kind == REPLAY))
         if not families.rows["_is_sure"].all():

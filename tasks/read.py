@@ -8,7 +8,7 @@ import polars as pl
 
 from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE, Layout, fault
 from rowcall.connectors.readers.parse import Chunk, parse
-from rowcall.contracts.data.cells import Cells, booleans
+from rowcall.contracts.data.cells import Cells
 from rowcall.contracts.data.column import Column, nil
 from rowcall.contracts.data.series import joined, repeat
 from rowcall.contracts.data.values import Kind
@@ -83,11 +83,6 @@ def expanded(parents: Rows) -> Rows:
     items = flat.take((each["start"] + each["item"]).cast(pl.UInt32))
     bound = {ITEM: items, ITEM_NUMBER: Cells((each["item"] + 1).cast(pl.String), Kind.NUMBER)}
     return replace(rows, origin=rows.origin.with_columns(each["item"]), variables=rows.variables | bound)
-
-
-def value_at(rows: Rows, pointer: str) -> Column:
-    """Nil in the rows that lack the pointer's keys."""
-    return booleans(nested_rows.items_at(rows, pointer).has_keys.fill_null(True).replace(False, None))
 
 
 def without_items(parents: Rows) -> Rows:

@@ -50,6 +50,9 @@ def on_outline(outline: Outline, expected: Expectations) -> Iterator[Remark]:
         option = "extra_header_rows" if outline.header_line else "header_row"
         message = f"Line {row.first_line} was read as a row, but looks like a header or its units."
         yield Remark("header_like_row", "", f"{message} If it is, set `{option}` on the source.", row.filled)
+    if early := outline.early_trailer_lines:
+        message = f"The source's `trailer` took {counted(early, 'line')} among the rows."
+        yield Remark("trailer_among_rows", str(early), f"{message} Check that its `match` fits no record.", early)
     for name, values in outline.unnamed.items():
         if not expected.is_read(name):
             message = (

@@ -10,9 +10,8 @@ import polars as pl
 from rowcall.connectors.readers.block import FAULT, PLACE
 from rowcall.connectors.warehouse.records import KEY
 from rowcall.contracts.data.series import repeat
-from rowcall.contracts.data.values import Kind
 from rowcall.contracts.relations import Reference
-from rowcall.tasks import erased, read
+from rowcall.tasks import erased, nested_rows, read
 from rowcall.tasks.accept import Accepted, accept
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.capacity import reject_unstorable
@@ -223,8 +222,8 @@ def _sightings(parents: Rows, readable: Rows, done: Evaluation, is_accepted: pl.
     sightings = sight(done.rows, is_accepted & ~is_tombstone)
     sightings.add(sight(readable if readable.height else parents.where(parents.origin[FAULT].is_null())))
     if pointer := parents.mapping.declared.for_each:
-        is_there = ~read.value_at(parents, pointer).is_kind(Kind.NIL)
-        sightings.has_array = set(is_there.filter(parents.origin[FAULT].is_null()).unique())
+        has_keys = nested_rows.items_at(parents, pointer).has_keys
+        sightings.has_array = set(has_keys.filter(parents.origin[FAULT].is_null()).drop_nulls().unique())
     if is_tombstone.len() and is_tombstone.all():
         # Tombstones carry only their keys, so they cannot show that another key is gone.
         sightings.objects.clear()

@@ -18,15 +18,20 @@ DIALECTS = {
         {"quoting": "backslash"},
         [("1", 'a "big" box', 3), ("2", 'C:\\ 5"', 4), ("3", "a,b\\c", 5)],
     ),
+    "escaped line ends": (
+        ("f.tsv", "id\titem\tn\n1\tfirst\\\nsecond\t3\n2\tC:\\\\\t4\n"),
+        {"quoting": "backslash"},
+        [("1", "first\nsecond", 3), ("2", "C:\\", 4)],
+    ),
     "no quoting": (
         ("f.tsv", 'id\titem\tn\n1\t"Blue" paint\t3\n2\t"Red\t4\n3\tplain\t5\n'),
         {"quoting": "none"},
         [("1", '"Blue" paint', 3), ("2", '"Red', 4), ("3", "plain", 5)],
     ),
     "short rows": (
-        ("f.csv", "id,item,n\n1,bolt\n2,nut,4\n3\n"),
+        ("f.csv", "id,item,n\n1,bolt\n2,nut,4\n3\n4,pin\n"),
         {"short_rows": "load"},
-        [("1", "bolt", None), ("2", "nut", 4), ("3", None, None)],
+        [("1", "bolt", None), ("2", "nut", 4), ("3", None, None), ("4", "pin", None)],
     ),
     "several characters": (
         ("f.csv", 'id~|~item~|~n\n1~|~a|b~c\x1f~|~3\n2~|~"x~|~y\nz"~|~4\n'),

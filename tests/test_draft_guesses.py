@@ -161,3 +161,56 @@ def test_synthea_encounters_meet_their_patients(space, test_data):
     assert space.column("select count(*) from legal_entities") == [27]
     met = "select count(*) from encounters e join patients p using (legal_entity_id) where e.patient = p.id"
     assert space.column(met) == [604]
+
+
+RECORDS = {
+    "the word in every row": 'country,series,2024,2025\nAruba,"Population, total",107,\nChad,"Population, total",200,\n',
+    "a gap among amounts": "day,text,debit,credit\n2026-10-01,Rent,5,\n2026-10-02,Tea,6,\n2026-10-03,Balance transfer,,100\n",
+    "ids that add up": "id,plan,amount\n1,Basic,10\n2,Plus,20\n3,Total Care,99\n4,Max,45\n",
+}
+
+
+@pytest.mark.parametrize("kind", RECORDS)
+def test_a_word_for_totals_in_a_record_drafts_no_filter(space, kind):
+    draft(space, "f.csv", RECORDS[kind])
+    rows = RECORDS[kind].count("\n") - 1
+    assert counts(space) == [{"read": rows, "created": rows}]
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("(2 rows)", "(12 rows)"),
+        ("Total||", "Total||"),
+        ("Closing balance as of 31.10.2026||7", "Closing balance as of 30.11.2026||8"),
+    ],
+)
+def test_a_closing_line_is_filtered_on_later_nights_too(space, first, later):
+    draft(space, "f.csv", f"id|name|n\n1|Ann|3\n2|Bob|4\n{first}\n")
+    assert counts(space) == [{"read": 3, "filtered": 1, "created": 2}]
+    assert space.counts(f"id|name|n\n1|Ann|3\n{later}\n") == {"read": 2, "filtered": 1, "unchanged": 1}
+
+
+def test_one_short_row_is_damage_and_no_dialect(space):
+    draft(space, "f.csv", "id,name,city,n\n1,a,Ely,3\n9,b,7\n2,c,Ely,4\n")
+    assert counts(space) == [{"read": 3, "rejected": 1, "created": 2}]
+
+
+def test_a_second_table_does_not_land_in_the_first(space):
+    guesses = draft(space, "f.csv", "id,name,n\nA1,a,1\nA2,b,2\n\nregion,manager,city\nNorth,Ann,Ely\n")
+    assert "Line 5 seems to start another table" in guesses[1]
+    assert counts(space) == [{"read": 4, "rejected": 2, "created": 2}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("f.json", '{"columns": ["name", "city"], "index": [0, 1], "data": [["Ann", "Leeds"], ["Bob", "York"]]}'),
+        ("f.json", '[["name", "B01001_001E"], ["Ann", "5024279"], ["Bob", "7"]]'),
+        ("f.txt", "|name|n|\n|:---|---|\n|Ann|1|\n|Bob|2|\n"),
+    ],
+)
+def test_tables_as_other_programs_print_them(space, name, content):
+    draft(space, name, content)
+    space.ingest()
+    assert space.column("select name from f order by 1") == ["Ann", "Bob"]

@@ -195,7 +195,7 @@ def test_a_trailer_is_no_row_and_a_file_without_it_is_refused(space):
     batch = space.load("item,qty\nbolt,1\nTRL,1,1", "2026-03-02.csv")
     assert (batch["status"], batch["notes"]) == ("completed", ["The trailer has 1 line."])
     assert space.column("select item from t") == ["bolt"]
-    assert "matches no line" in space.refusal("item,qty\nnut,1\n", "2026-03-03.csv")
+    assert "does not match the last line" in space.refusal("item,qty\nnut,1\n", "2026-03-03.csv")
     assert "fewer cells" in space.refusal("item,qty\nnut,1\nTRL,1", "2026-03-03.csv")
 
 
@@ -248,3 +248,59 @@ def test_a_panic_in_a_library_refuses_one_file_and_the_run_goes_on(space, monkey
     code, report = space.json("ingest")
     assert (code, [batch["status"] for batch in space.batches()]) == (1, ["failed", "completed"])
     assert "secret" not in str(report)
+
+
+@pytest.mark.parametrize(
+    ("options", "content"),
+    [
+        ({}, "1000,a,1\nid,name,n\nx0,c,3\n"),
+        ({}, "1000,,\n\nid,name,n\nx0,c,3\n"),
+        ({"header_row": 2}, "1000,a,1\nid,name,n\nx0,c,3\n"),
+        ({"extra_header_rows": 1}, "id,name,n\n1000,5,none yet\nx0,c,3\n"),
+    ],
+)
+def test_a_snapshot_keeps_a_record_whose_line_is_among_the_headers(space, options, content):
+    fields = {"id": "string", "name": "string", "n": "int"}
+    space.table(fields, **DATED)
+    space.load("id,name,n\n1000,a,1\nx0,c,3\n", "2026-03-01.csv")
+    space.source("t", **DATED, **options)
+    assert "removed" not in space.counts(content, "2026-03-02.csv")
+
+
+@pytest.mark.parametrize("titles", ["Stock,\n", "Account:,12345\n", "Account,12345\n\n"])
+def test_titles_as_wide_as_the_table_stop_no_removal(space, titles):
+    space.table(STOCK, key=["item"], **DATED)
+    space.load("item,qty\nbolt,1\nnut,\npin,3\n", "2026-03-01.csv")
+    assert space.counts(f"{titles}item,qty\nbolt,1\nnut,\n", "2026-03-02.csv") == {
+        "read": 2,
+        "unchanged": 2,
+        "removed": 1,
+    }
+
+
+def test_a_file_must_end_with_its_trailer(space):
+    space.table(STOCK, key=["item"], trailer={"match": "^TRL"}, settle=0)
+    assert "trailer_missing" in space.refusal("item,qty\nbolt,1\nTRL01,25\nnut,2")
+    assert warnings(space.load("item,qty\nbolt,1\nTRL01,25\nnut,2\nTRL,3\n")) == [("trailer_among_rows", 1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "whole", "cut"),
+    [
+        ("f.jsonl", '{"item": "a", "qty": 1}\n{"item": "b", "qty": 1}\n', 23),
+        ("f.csv", "item,qty\r\na,1\r\nb,2\r\n", 14),
+    ],
+)
+def test_a_file_that_is_cut_off_at_a_rows_end_removes_nothing(space, name, whole, cut):
+    space.table(STOCK, key=["item"], mode="snapshot")
+    space.load(whole, name)
+    assert warnings(space.load(whole[:cut], name)) == [("maybe_cut_off", 1)]
+    assert space.column("select item from t order by 1") == ["a", "b"]
+
+
+def test_errors_are_not_records_and_an_empty_list_of_them_stops_nothing(space):
+    space.table(STOCK, key=["item"])
+    rows = [{"item": "a", "qty": 1}]
+    for document in ({"errors": rows, "orders": None}, {"errors": rows, "data": {"orders": []}}):
+        assert "`records_at`" in space.refusal(json.dumps(document), "f.json")
+    assert space.counts(json.dumps({"data": rows, "errors": [], "links": []}), "f.json") == {"read": 1, "created": 1}

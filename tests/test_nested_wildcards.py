@@ -65,6 +65,13 @@ def test_a_renamed_key_at_either_level_refuses_the_file(space):
     assert children(space) == ["A1"]
 
 
+def test_a_row_with_an_empty_array_does_not_hide_a_renamed_key(space):
+    declare(space)
+    space.load(order("A", [1]), "a.jsonl")
+    assert "`boxes.*.lines`" in space.refusal(order("A", [1], key="rows") + order("B"), "b.jsonl")
+    assert children(space) == ["A1"]
+
+
 def test_check_refuses_a_star_in_place_of_the_row(space):
     declare(space, "/*/lines")
     assert "Put the key of an array before the `*`" in space.command("check")[2]

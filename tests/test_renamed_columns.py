@@ -26,6 +26,11 @@ def test_a_field_that_nothing_feeds_is_a_warning(space):
     assert space.load("id,last_name\n2,Kim\n")["warnings"] == []
 
 
+def test_another_number_is_no_slip_of_the_pen(space):
+    space.table({"id": "string", "address2": "string"})
+    assert space.counts("id,address1\n1,High St\n") == {"read": 1, "created": 1}
+
+
 @pytest.fixture
 def nested(space):
     space.dataset("t", {"id": "string", "note": "string", "city": "string"})

@@ -99,6 +99,15 @@ def test_other_letters_that_pass_for_western_ones_are_refused_with_the_likely_en
     assert space.column("select note from t where note != 'plain' order by id") == names
 
 
+@pytest.mark.parametrize(
+    "names", [["BÄCKEREI MÜLLER", "STADTWERKE MÜNCHEN", "JOSÉ MUÑOZ"], ["Hélène", "Muñoz", "Peña", "André"]]
+)
+def test_western_names_need_no_encoding(space, names):
+    space.table(AMOUNTS)
+    space.load(as_csv([(n, name, 1) for n, name in enumerate(names)]).encode("cp1252"))
+    assert space.column("select note from t order by id") == names
+
+
 NOTES = ["", "plain", "a, b", 'say "hi"', "two\nlines", "Zoë", "semi;colon", '="007"', " padded", "Total"]
 NUMBERS = ["", "1", "2.5", "1.234", "1,234", "x", "1e3"]
 

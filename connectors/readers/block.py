@@ -106,13 +106,19 @@ class Outline:
     """The lines there that are passed over."""
     under_header: list[SampleRow] = field(default_factory=list)
     """The same, for `extra_header_rows`."""
+    skipped_rows: pl.DataFrame | None = None
+    """Those of both that have as many cells as a row, as a block. A snapshot must not remove a key that they hold."""
     header_like_row: SampleRow | None = None
     """The first row, if it looks like a header or more of one. It is read as a row all the same."""
     trailer_lines: int = 0
+    early_trailer_lines: int = 0
+    """Those that a row follows."""
     unnamed: dict[str, int] = field(default_factory=dict)
     """The columns that have no name, or another's, by the names made up for them. Each with its count of values."""
     other_arrays: dict[str, int] = field(default_factory=dict)
     """In JSON, the arrays of objects that are not the records, with their lengths."""
+    listed_columns: list[str] | None = None
+    """The `columns` that pandas writes beside an array of rows."""
     choices: dict[str, Any] = field(default_factory=dict)
     """The source options that would keep a later file from being read another way."""
 

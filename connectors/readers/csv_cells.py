@@ -13,7 +13,10 @@ _MISQUOTED = (
     "A quoted cell has text after its closing quote. Double the quotes that are part of the text, or if the file"
     " quotes no cells, set `quoting: none` on the source and run `ingest --again`."
 )
-_BACKSLASH = "The row has a backslash before a quote. Set `quoting: backslash` on the source and run `ingest --again`."
+_BACKSLASH = (
+    "The row has a backslash before a quote or its end. Set `quoting: backslash` on the source and run"
+    " `ingest --again`."
+)
 _TOO_FEW = (
     ". If the file leaves out empty cells at the end of a row, set `short_rows: load` on the source; if this is a"
     " closing line, declare a `trailer`."
@@ -80,7 +83,7 @@ def _with_miscounts(
 
 def _with_backslash_advice(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     is_about_cells = pl.col(FAULT).is_in(["misplaced_quote", "unclosed_quote", "too_few_cells", "too_many_cells"])
-    is_escaped = is_about_cells & pl.col(ORIGINAL).str.contains('\\"', literal=True) & (layout.quoting == "standard")
+    is_escaped = is_about_cells & pl.col(ORIGINAL).str.contains(r'\\(?:"|$)') & (layout.quoting == "standard")
     return block.with_columns(
         pl.when(is_escaped).then(pl.lit(_BACKSLASH)).otherwise(FAULT_MESSAGE).alias(FAULT_MESSAGE)
     )

@@ -9,7 +9,7 @@ TEXT_FORMULA = '^="([^"]*)"$'
 """How exporters write a code, as in `="007"`, so that a spreadsheet keeps its zeros."""
 _INSIDE = '(?:[^"]|"")*'
 # Unicode keeps these code points for a program's own use. They hide characters that are only text from the grammar.
-_QUOTE, _BACKSLASH, _DELIMITER, _OWN_UNIT = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"
+_QUOTE, _BACKSLASH, _DELIMITER, _OWN_UNIT, _BREAK = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3", "\ufdd4"
 _UNIT = "\x1f"
 """Stands for a delimiter of more than one byte."""
 
@@ -35,14 +35,14 @@ class Grammar:
         if self.quoting == "none":
             changes['"'] = _QUOTE
         elif self.quoting == "backslash":
-            changes |= {"\\\\": _BACKSLASH, '\\"': _QUOTE, "\\" + self.file_delimiter: _DELIMITER}
+            changes |= {"\\\\": _BACKSLASH, '\\"': _QUOTE, "\\" + self.file_delimiter: _DELIMITER, "\\\n": _BREAK}
         return text.str.replace_many(changes) if changes else text
 
     def restored(self, cells: Text) -> Text:
         """Cells that were split from `standard` text, with the characters that they stand for."""
         changes = {} if self.delimiter == self.file_delimiter else {_UNIT: self.file_delimiter, _OWN_UNIT: _UNIT}
         if self.quoting != "standard":
-            changes |= {_QUOTE: '"', _BACKSLASH: "\\", _DELIMITER: self.file_delimiter}
+            changes |= {_QUOTE: '"', _BACKSLASH: "\\", _DELIMITER: self.file_delimiter, _BREAK: "\n"}
         return cells.str.replace_many(changes) if changes else cells
 
     def cells(self, rows: pl.Series) -> pl.Series:

@@ -154,7 +154,7 @@ def _found(names: Sequence[str], hints: Hints) -> int:
 
 def _is_underline(cells: Sequence[str]) -> bool:
     """Database shells rule a line under the header."""
-    return all(re.fullmatch("[-+ ]+", cell) for cell in cells) and any("---" in cell for cell in cells)
+    return all(re.fullmatch("[-+: ]*", cell) for cell in cells) and any("---" in cell for cell in cells)
 
 
 def _names(cells: Sequence[str]) -> list[str]:

@@ -17,7 +17,7 @@ _UNCLOSED = "A quote opens on this line and is not closed. Close it, or double i
 def records(blocks: Iterator[pl.DataFrame], layout: Layout, trusts_quotes: bool) -> Iterator[pl.DataFrame]:
     """Blocks of rows from blocks of lines. Empty rows are left out."""
     grammar = layout.grammar
-    held = None
+    held, blocks = None, _with_escaped_breaks(blocks) if layout.quoting == "backslash" else blocks
     block = next(blocks, None)
     while block is not None:
         lines = _with_text(block, layout)
@@ -28,6 +28,19 @@ def records(blocks: Iterator[pl.DataFrame], layout: Layout, trusts_quotes: bool)
         rows = rows.filter(~pl.col(_TEXT).str.contains(grammar.empty_row)).drop("whole", _TEXT)
         if rows.height:
             yield rows.with_columns(pl.col(LINE).alias(PLACE))
+
+
+def _with_escaped_breaks(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Joins each line that ends in a backslash of its own to the next, as MySQL means it."""
+    goes_on, held = pl.col("whole").str.contains(r"(?:^|[^\\])(?:\\\\)*\\\n$"), list[pl.DataFrame]()
+    for block in blocks:
+        lines = pl.concat([*held, block]).with_columns(row=(~goes_on).shift(fill_value=True).cum_sum())
+        lines = (
+            lines.group_by("row", maintain_order=True).agg(pl.col(LINE).first(), pl.col("whole").str.join()).drop("row")
+        )
+        held = [lines.tail(1)]
+        yield lines.head(-1)
+    yield from held
 
 
 def _with_text(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Decides a text file's encoding, once, from all of it. One that would garble the text refuses the file."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +16,16 @@ _LEGACY = (*(f"cp{page}" for page in (*range(1250, 1258), 850, 932, 949)), "gb18
 _SAMPLE_PIECES, _SAMPLE_BYTES = 2_000, 2**16
 # A sign that stands outside a word, as in £5, says nothing of the language and misleads the detector.
 _IN_A_WORD = (
-    r"[A-Za-z][^\x00-\x7f\x92]+[A-Za-z]|[^\x00-\x7f]{2}|[\x80-\x8f\xc0-\xff][A-Za-z]{2}|[a-z][\x87-\x90\x9a-\x9f]"
+    r"[A-Za-z][^\x00-\x7f\x92]+[A-Za-z]|[^\x00-\x7f]{2}|[\x80-\x8f\xc0-\xff][A-Za-z]{2}"
+    r"|[a-z][\x87-\x90\x9a-\x9f]|[a-z]{3}[\xb3\xb9]"
 )
-# On a few names the code pages score nearly alike, and Windows-1252 is by far the commonest.
-_NEARLY = 0.88
+_SHOUTED = re.compile(rb"(?=[\xc0-\xde]*[A-Z][\xc0-\xde]*[A-Z])[A-Z\xc0-\xde]{3,}")
+_LOWER_CASE = bytes(range(256)).decode("latin-1").lower().encode("latin-1").replace(b"\xfd", b"i", 1)
+"""For the capitals of the Windows code pages. The one that is Ý in the West is the capital of a Turkish i."""
+_SIGN_AMONG_CAPITALS = re.compile("[A-Z][€ƒ†‡™š][A-Z]")
+"""How the accented capitals of DOS and the old Mac OS read in Windows-1252. The detector cannot tell them."""
+# Windows-1252 is by far the commonest, so the others' scores are marked down; less so those that it resembles most.
+_WEIGHTS, _USUAL_WEIGHT = {WESTERN: 1, "cp1254": 1, "cp850": 0.88, "mac-roman": 0.88}, 0.55
 
 
 class Encoding(NamedTuple):
@@ -79,7 +86,9 @@ def _sample(path: Path) -> bytes:
         sample = pl.concat([sample, pieces.filter(pieces.str.contains(_IN_A_WORD))]).unique()
         sample = sample.gather(sample.hash().arg_sort().head(_SAMPLE_PIECES))
     encoded = (piece.encode("latin-1") for piece in sample.sort())
-    return b"".join(piece + b"\n" for piece in encoded if not is_utf8(piece))
+    lines = b"".join(piece + b"\n" for piece in encoded if not is_utf8(piece))
+    # The detector learnt from prose, and takes words in capitals for Chinese.
+    return _SHOUTED.sub(lambda word: word[0][:1] + word[0][1:].translate(_LOWER_CASE), lines)
 
 
 def is_utf8(text: bytes) -> bool:
@@ -87,7 +96,7 @@ def is_utf8(text: bytes) -> bool:
 
 
 def _likely(sample: bytes, encodings: tuple[str, ...]) -> str:
-    """The detector's best guess, or Windows-1252 where a guess that gives the same text scores nearly as well."""
+    """The detector's best guess. One that gives the same text as Windows-1252 counts as that."""
     import chardet
 
     guesses = chardet.detect_all(
@@ -97,10 +106,12 @@ def _likely(sample: bytes, encodings: tuple[str, ...]) -> str:
         compat_names=False,
         empty_input_encoding=WESTERN,
     )
-    least = _NEARLY * guesses[0]["confidence"]
-    close = [guess["encoding"] or WESTERN for guess in guesses if guess["confidence"] >= least]
-    is_western = any(_decoded(sample, name) == _decoded(sample, WESTERN) for name in close)
-    return WESTERN if is_western else codecs.lookup(close[0]).name
+    names = {codecs.lookup(guess["encoding"] or WESTERN).name: guess["confidence"] for guess in reversed(guesses)}
+    western = _decoded(sample, WESTERN)
+    if _SIGN_AMONG_CAPITALS.search(western):
+        return next((name for name in reversed(names) if name in ("cp850", "mac-roman")), "cp850")
+    scores = [(WESTERN if _decoded(sample, name) == western else name, score) for name, score in names.items()]
+    return max(reversed(scores), key=lambda scored: scored[1] * _WEIGHTS.get(scored[0], _USUAL_WEIGHT))[0]
 
 
 def _decoded(sample: bytes, encoding: str) -> str:

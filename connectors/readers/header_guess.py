@@ -9,8 +9,9 @@ from typing import NamedTuple
 from rowcall.connectors.readers.block import SampleRow
 
 _ROWS_COMPARED = 10
+NO_VALUE = r"(?i:|[-?.]+|#?n/?[ad]|null|none|nan|unknown)"
 _KINDS = {
-    "": r"(?i)|[-?.]+|#?n/?a|null|none|nan|unknown",
+    "": NO_VALUE,
     "year": r"(19|20)\d\d",
     "number": r"[-+($€£¥₹ ]*\d[\d.,' ]*[)%$€£¥₹ ]*",
     "email": r"\S+@\S+",
@@ -49,11 +50,11 @@ def guess_header(rows: Sequence[SampleRow]) -> Guessed:
             " the header's line with `header_row`.",
         )
     # Rows that an empty line parts from the table describe it, if those below the line can name its columns.
-    adjoining = [row for row in _last_run(rows[:first]) if row in above and row.filled * 3 >= reach * 2]
+    adjoining = [row for row in last_run(rows[:first]) if row in above and row.filled * 3 >= reach * 2]
     return _best_of(adjoining or above, reach)
 
 
-def _last_run(rows: Sequence[SampleRow]) -> Sequence[SampleRow]:
+def last_run(rows: Sequence[SampleRow]) -> Sequence[SampleRow]:
     """The last rows that have no empty line between them."""
     gaps = [index for index in range(1, len(rows)) if rows[index].first_line > rows[index - 1].last_line + 1]
     return rows[max(gaps, default=0) :]

@@ -102,7 +102,7 @@ class JsonDocument:
         if gap := _HEADER.match(self.text, self.position):
             with suppress(ValueError, RecursionError):
                 names = _decode(self.text, gap.end())[0]
-                return names if is_record(names) else None
+                return self.outline.listed_columns or (names if is_record(names) else None)
         if not _NEXT_RECORD.match(self.text, self.position):
             return None
         keys, position = set[str](), self.position
@@ -140,6 +140,8 @@ class JsonDocument:
         try:
             elements, end = _decode(self.text, self.position)
             self._advance(end)
+            if pointer == "/columns" and all(isinstance(element, str) for element in elements):
+                self.outline.listed_columns = elements
             records = [element for element in elements if isinstance(element, dict)]
             keys, objects = keys.union(*records), len(records)
         except (ValueError, RecursionError):

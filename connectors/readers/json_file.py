@@ -26,7 +26,6 @@ from rowcall.connectors.readers.block import (
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma_in_json_file
 from rowcall.connectors.readers.json_document import JsonDocument
 from rowcall.contracts.data.jsontext import WHITE
-from rowcall.contracts.definitions.names import is_name
 
 
 def read_json(path: Path, sample: str, hints: Hints, cleanup: ExitStack, expects_lines: bool) -> Reading:
@@ -62,11 +61,12 @@ def _with_arrays_as_rows(reading: Reading, hints: Hints) -> Reading:
     first, source = next(reading.blocks, None), hints.source
     if first is None or not first.item(0, ORIGINAL).startswith("["):
         return replace(reading, blocks=chain([] if first is None else [first], reading.blocks))
-    names = source.columns or json.loads(first.item(0, ORIGINAL), parse_int=str, parse_float=str)
-    if not source.columns and not _is_header(names, hints):
+    listed = source.columns or reading.outline.listed_columns
+    names = listed or json.loads(first.item(0, ORIGINAL), parse_int=str, parse_float=str)
+    if not listed and not _is_header(names, hints):
         raise refusal("header_not_found", "The rows are arrays, and the first does not name them. List the `columns`.")
     check_width(len(names))
-    if source.header_row or not source.columns:
+    if source.header_row or not listed:
         reading.outline.header_line, first = first.item(0, LINE), first[1:]
     layout = replace(reading.layout, format="json_arrays", columns=stable_names([name or "" for name in names]))
     return Reading(layout, chain([first] * bool(first.height), reading.blocks), reading.outline)
@@ -76,4 +76,4 @@ def _is_header(values: list[Any], hints: Hints) -> bool:
     """With mappings, their columns decide, as for any header. A draft goes by the look of the names."""
     names = [value for value in values if isinstance(value, str)]
     is_text = len(names) + values.count(None) == len(values) > 0
-    return is_text and (hints.score is not None or sum(map(is_name, names)) == len(list(filter(None, names))))
+    return is_text and (hints.score is not None or not any(re.match(r"[-+]?\d", name) for name in names))

@@ -1,5 +1,6 @@
 """Which of a JSON document's arrays holds its records."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import pointer_parts
 
 _MOST_LISTED = 5
+_is_an_aside = re.compile("(?i)errors|failures|warnings|links").fullmatch
 
 
 @dataclass
@@ -31,24 +33,28 @@ class Arrays:
         candidates = [each for each in dict.fromkeys(self.met) if each in self.full or each in self.empty]
         if not self.met:
             raise self.not_found(None)
-        if not self.full or len(candidates) == 1:
-            return next(iter(self.full), None)
+        if not self.full:
+            return None
         fitting = [pointer for pointer, fit in self.full.items() if fit.found or fit.is_whole]
-        if len(fitting) == 1 and self.full[fitting[0]].is_whole and not self._may_be_errors(fitting[0], source):
+        fitting = candidates if len(candidates) == 1 else fitting
+        if (
+            len(fitting) == 1
+            and (self.full[fitting[0]].is_whole or len(candidates) == 1)
+            and not self._may_be_errors(fitting[0], source)
+        ):
             return fitting[0]
         raise refusal(
             "records_ambiguous",
-            f"Several arrays could hold the records{_listed(candidates)}. Name one with `records_at`.",
+            f"It is unclear which array holds the records{_listed(candidates)}. Name one with `records_at`.",
         )
 
     def _may_be_errors(self, pointer: str, source: Source) -> bool:
-        """Errors may echo a record's keys, so beside an empty array the full one must bear its source's name."""
-        *parent, name = pointer_parts(pointer)
+        """Errors may echo a record's keys. So an array is in doubt if it is named like them, or an empty one is not."""
+        *parent, name = pointer_parts(pointer) or [""]
         own_names = (source.id, *source.mappings)
-        rivals = (
-            others for others in map(pointer_parts, self.empty) if others[:-1] == parent or others[-1] in own_names
-        )
-        return any(rivals) and self.full[pointer].found > 0 and name not in own_names
+        empty = (parts for parts in map(pointer_parts, self.empty) if not _is_an_aside(parts[-1]))
+        has_rival = any(parts[:-1] == parent or parts[-1] in own_names for parts in empty)
+        return (has_rival or bool(_is_an_aside(name))) and self.full[pointer].found > 0 and name not in own_names
 
     def not_found(self, target: str | None) -> Exception:
         where = f"at `{target}`" if target else "of records"
@@ -58,6 +64,8 @@ class Arrays:
 
 def is_a_row(first: dict[str, Any], hints: Hints) -> bool:
     """Whether an object looks more like a record than what its arrays hold does."""
+    if isinstance(first.get("columns"), list) and isinstance(first.get("data"), list):
+        return False
     arrays = _arrays(first)
     inner = [hints.fit(list(array[0])).found if array else 0 for array in arrays]
     return not inner or hints.fit(list(first)).found >= max(*inner, 1) + (not any(arrays))

@@ -21,6 +21,7 @@ _FIRST_STAND_IN = 0x10FF00
 UNDECODED = "[\U0010ff00-\U0010ffff]"
 UNDECODED_PREFIX = chr(_FIRST_STAND_IN).encode()[:2]
 _STAND_IN = "rowcall"
+_END_BYTES = 2**16
 
 
 def _stand_in(error: UnicodeError) -> tuple[str, int]:
@@ -74,8 +75,10 @@ def line_blocks(path: Path, first_line: int = 1, last_line: int | None = None) -
 def ends_its_last_line(path: Path) -> bool:
     """Whether a line end, or the end-of-file mark of DOS, closes a UTF-8 file."""
     with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 1, 0))
-        return file.read() in (b"\n", b"\r", b"\x1a")
+        file.seek(max(path.stat().st_size - _END_BYTES, 0))
+        end = file.read()
+    # Among lines that end in CR LF, a last CR is half a line end.
+    return end.endswith((b"\n", b"\x1a")) or (end.endswith(b"\r") and b"\r\n" not in end)
 
 
 def _lines(data: bytes) -> pl.DataFrame:

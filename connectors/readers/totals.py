@@ -78,6 +78,9 @@ def doubting_notes(blocks: Blocks, layout: Layout) -> Blocks:
         is_text = ~filled.list.first().str.contains(r"^\S*\d\S*$")
         next_line = pl.col(LINE) + pl.col(ORIGINAL).str.count_matches("\r\n?|\n") + 1
         starts = pl.lit(are_totals(last[ORIGINAL], layout)).shift() | ((pl.col(LINE) > next_line.shift()) & is_text)
+        # A database shell counts the rows straight under them, in a line with no separator.
+        is_bare = (cells.list.len() == 1) & last[ORIGINAL].str.contains(r"\S \S") & bool(layout.has_last_line_end)
+        starts |= pl.lit(is_bare)
         only_lone_from_here = pl.lit(is_lone).cum_min(reverse=True)
         is_note = (starts.fill_null(False) & only_lone_from_here).cum_max()
         return last.with_columns(pl.when(is_note).then(pl.lit(NO_RECORD)).alias(DOUBT))

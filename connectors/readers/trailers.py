@@ -7,24 +7,27 @@ from rowcall.contracts.definitions.source import Trailer
 
 
 def without_trailer(blocks: Blocks, layout: Layout, trailer: Trailer | None, outline: Outline) -> Blocks:
-    """The blocks less the trailer's lines, which are counted in the outline. A file that has none is refused."""
+    """The blocks less the trailer's lines, which are counted in the outline. The file must end with one."""
     if trailer is None:
         yield from blocks
         return
-    whole_trailers = 0
+    is_closed = False
     for block in blocks:
         is_trailer = block[ORIGINAL].str.contains(trailer.match)
-        outline.trailer_lines += int(is_trailer.sum())
-        whole_trailers += _count_whole(block[ORIGINAL].filter(is_trailer), layout, trailer)
         if not is_trailer.all():
+            last_row = (~is_trailer).arg_true().item(-1)
+            outline.early_trailer_lines = outline.trailer_lines + int(is_trailer.head(last_row).sum())
             yield block.filter(~is_trailer)
-    if not whole_trailers:
-        lacks = "has fewer cells than its `columns`" if outline.trailer_lines else "matches no line"
+        outline.trailer_lines += int(is_trailer.sum())
+        is_closed = is_trailer.item(-1) and _is_whole(block[ORIGINAL].tail(1), layout, trailer)
+    if not is_closed:
+        ends_with_one = outline.trailer_lines > outline.early_trailer_lines
+        lacks = "has fewer cells than its `columns`" if ends_with_one else "does not match the last line"
         message = f"The source's `trailer` {lacks}, so the file may be cut short. Have it sent again."
         raise UnfinishedFileError.of("trailer_missing", message)
 
 
-def _count_whole(lines: pl.Series, layout: Layout, trailer: Trailer) -> int:
+def _is_whole(line: pl.Series, layout: Layout, trailer: Trailer) -> bool:
     if trailer.columns is None or layout.format != "csv":
-        return lines.len()
-    return int((layout.grammar.cells(layout.grammar.standard(lines)).list.len() >= len(trailer.columns)).sum())
+        return True
+    return (layout.grammar.cells(layout.grammar.standard(line)).list.len() >= len(trailer.columns)).any()

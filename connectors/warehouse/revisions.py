@@ -2,12 +2,12 @@
 
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.tables import REVISIONS
+from rowcall.contracts.spelling.zones import zone_named
 
 NEW, LOADED, DISMISSED = "new", "loaded", "dismissed"
 
@@ -56,4 +56,4 @@ class Revisions:
 
 
 def midnight(day: date, timezone: str) -> datetime:
-    return datetime.combine(day, time(), ZoneInfo(timezone)).astimezone(UTC)
+    return datetime.combine(day, time(), zone_named(timezone)).astimezone(UTC)

@@ -1,6 +1,7 @@
 """The `rowcall` command."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -53,6 +54,9 @@ def main() -> NoReturn:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     # Imports make many objects and no garbage; searching them for cycles, then and at exit, is a tenth of a short run.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that is set to ASCII shows other letters as escapes.
+        sys.stdout.reconfigure(errors="backslashreplace")
     code = run(sys.argv[1:])
     gc.freeze()
     sys.exit(code)
