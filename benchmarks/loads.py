@@ -3,7 +3,7 @@
 from functools import partial
 
 from benchmarks.measure import HERE, ingest, slowdown, speed, timed
-from tests.prefect_server import Server
+from tests.support.prefect_server import Server
 
 MILLION = 1_000_000
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from benchmarks.loads import MILLION, nights, peer, rowcall
 from benchmarks.measure import HERE, ingest, slowdown, speed, timed
-from tests.postgres import Cluster
+from tests.support.postgres import Cluster
 
 HEADINGS = ("Work", "Measured", "Against", "Ratio", "Target", "Met")
 LIQUID_ROWS = 100_000

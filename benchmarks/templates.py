@@ -17,10 +17,10 @@ import polars as pl
 
 from benchmarks.generate import clinic_export
 from benchmarks.measure import HERE
-from rowcall.contracts.data import jsontext
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.structures import Objects
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns import jsontext
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.structures import Objects
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.liquid.message import Message, Naming
 from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.liquid.template import Mode, Template

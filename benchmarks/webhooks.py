@@ -5,7 +5,7 @@ from functools import partial
 
 from benchmarks.loads import MILLION, rowcall
 from benchmarks.measure import HERE, ingest, slowdown, timed
-from tests.receiver import SECRET, receiving
+from tests.support.receiver import SECRET, receiving
 
 # The file has more rows than 100,000, since its mapping filters some.
 FILE_ROWS = 110_000

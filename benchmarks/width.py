@@ -6,7 +6,7 @@ from benchmarks import width_data as data
 from benchmarks.loads import MILLION
 from benchmarks.measure import HERE, timed
 from rowcall import Workspace
-from tests.prefect_server import Server
+from tests.support.prefect_server import Server
 
 HEADINGS = ("Work", "Command", "Python", "Flow", "Peak", "Against the clinic's load")
 SMALL = 1_000

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from rowcall.contracts.data.values import to_text
+from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.loading import Definitions

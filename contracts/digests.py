@@ -5,7 +5,7 @@ import json
 from decimal import Decimal
 from typing import Any
 
-from rowcall.contracts.data.values import dump_json
+from rowcall.contracts.columns.values import dump_json
 
 
 def digest(content: object) -> str:

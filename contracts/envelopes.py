@@ -6,9 +6,9 @@ from functools import cached_property
 import polars as pl
 import polars_hash
 
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.structures import Objects
-from rowcall.contracts.data.values import dump_json, load_json
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.structures import Objects
+from rowcall.contracts.columns.values import dump_json, load_json
 from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.digests import digest

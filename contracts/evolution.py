@@ -6,7 +6,7 @@ from typing import Any
 
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.types import conversion
 
@@ -28,7 +28,7 @@ class Evolution:
     added: list[Field] = field(default_factory=list)
     kept: list[tuple[Field, Field]] = field(default_factory=list)
     removed: list[Field] = field(default_factory=list)
-    refusals: list[Finding] = field(default_factory=list)
+    refusals: list[Mistake] = field(default_factory=list)
 
     @property
     def doubted(self) -> list[tuple[Field, Field]]:
@@ -99,11 +99,11 @@ def _newly_renamed_from(before: Dataset, new: Field) -> str | None:
     return None if namesake and namesake.renamed_from == new.renamed_from else new.renamed_from
 
 
-def _refusal(path: tuple[str | int, ...], message: str) -> Finding:
-    return Finding(path, "incompatible_change", message)
+def _refusal(path: tuple[str | int, ...], message: str) -> Mistake:
+    return Mistake(path, "incompatible_change", message)
 
 
-def _dataset_refusals(change: Evolution) -> Findings:
+def _dataset_refusals(change: Evolution) -> Mistakes:
     before, after = change.before, change.after
     renamed = {old.name: new.name for old, new in change.kept}
     if [renamed.get(name) for name in before.natural_key.fields] != after.natural_key.fields:
@@ -125,7 +125,7 @@ def _dataset_refusals(change: Evolution) -> Findings:
             f"The change to {', '.join(reshaped)} is compatible, and needs `schema_version:"
             f" {before.schema_version + 1}`."
         )
-        yield Finding(("schema_version",), "schema_version_unchanged", message)
+        yield Mistake(("schema_version",), "schema_version_unchanged", message)
 
 
 def _shape(each: Field) -> tuple[object, ...]:

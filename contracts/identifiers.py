@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 import polars_hash
 
-from rowcall.contracts.data.series import patched
+from rowcall.contracts.columns.series import patched
 from rowcall.contracts.definitions.builtin import IDENTIFICATIONS, IDENTIFIERS
 
 # The keys for an identifier's uri, type and value, in each of the two lists that templates write.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from rowcall.contracts.dates_as_timestamps import DateAsTimestamp, dates_as_timestamps
+from rowcall.contracts.checks.dates_as_timestamps import DateAsTimestamp, dates_as_timestamps
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.loading import Definitions
-from rowcall.contracts.definitions.model import Finding
+from rowcall.contracts.definitions.model import Mistake
 from rowcall.contracts.definitions.relation import Relation
 from rowcall.contracts.errors import DefinitionError, Problem
 from rowcall.contracts.evolution import type_name
@@ -36,7 +36,7 @@ def references(
             if isinstance(bound, Reference):
                 found.append(bound)
             else:
-                finding = Finding(("relations", index, *bound.path), bound.code, bound.message)
+                finding = Mistake(("relations", index, *bound.path), bound.code, bound.message)
                 problems.append(definitions.problem(child.id, finding))
     if problems:
         raise DefinitionError(*problems)
@@ -45,27 +45,27 @@ def references(
 
 def _bound(
     child: Dataset, relation: Relation, parent: Dataset, versions: Sequence[ReadContract]
-) -> Reference | Finding:
+) -> Reference | Mistake:
     name, contract = parent.id, next((each for each in versions if each.is_active), None)
     if contract is None:
         message = f"`{name}` has no active read contract. Load its source alone, then run `rowcall publish {name}`."
-        return Finding(("dataset",), "relation_unpublished", message)
+        return Mistake(("dataset",), "relation_unpublished", message)
     if relation.version != contract.version:
         is_stale = relation.version < contract.version
         message = (
             f"Version {relation.version} of `{name}` is {'stale' if is_stale else 'not published'}. See `rowcall read"
             f" {name} --contract`, then pin `version: {contract.version}`."
         )
-        return Finding(("version",), "relation_stale" if is_stale else "relation_unpublished", message)
+        return Mistake(("version",), "relation_stale" if is_stale else "relation_unpublished", message)
     if not contract.key:
         message = f"`{name}` is anchored, so it has no key to match. Publish it with `--key`, and pin that version."
-        return Finding(("dataset",), "relation_anchored", message)
+        return Mistake(("dataset",), "relation_anchored", message)
     by_name = {spelling: each for each in contract.key_fields for spelling in (each.column, each.name)}
     frozen = [by_name[each] for each in relation.references or contract.key if each in by_name]
     is_whole = sorted(each.name for each in frozen) == sorted(contract.key)
     if not (is_whole and len(frozen) == len(relation.fields) == len(relation.references or frozen)):
         message = f"`{name}` may be matched only on [{', '.join(contract.key)}]. Name one field for each of those."
-        return Finding(("references" if relation.references else "fields",), "relation_key_not_permitted", message)
+        return Mistake(("references" if relation.references else "fields",), "relation_key_not_permitted", message)
     own = list(filter(None, map(child.field, relation.fields)))
     theirs = [contract.successor(each, parent) or each for each in frozen]
     for one, other in zip(own, theirs, strict=True):
@@ -74,7 +74,7 @@ def _bound(
                 f"`{one.name}` is {type_name(one)}, and `{other.name}` of `{name}` is {type_name(other)}. Give them"
                 " one type."
             )
-            return Finding(("fields",), "relation_type_mismatch", message)
+            return Mistake(("fields",), "relation_type_mismatch", message)
     return Reference(child.id, own, parent, theirs)
 
 

@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import polars as pl
 
-from rowcall.contracts.data.column import Column
-from rowcall.contracts.data.combining import choose
-from rowcall.contracts.data.series import repeat
-from rowcall.contracts.data.structures import Arrays, Objects
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.combining import choose
+from rowcall.contracts.columns.series import repeat
+from rowcall.contracts.columns.structures import Arrays, Objects
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.analysis import ITEM, Outline, Path
 from rowcall.contracts.liquid.message import MESSAGE, ROW, Message

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from rowcall.contracts.checks.identifiers import has_known_types, identifier_values
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
-from rowcall.contracts.definitions.identifier_gotchas import has_known_types, identifier_values
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.settings import comparable_type
 from rowcall.contracts.mapping import places_read

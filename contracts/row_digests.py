@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 import polars_hash
 
-from rowcall.contracts.data.key_order import with_sorted_keys
+from rowcall.contracts.columns.key_order import with_sorted_keys
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 

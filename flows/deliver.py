@@ -11,18 +11,19 @@ from pathlib import Path
 
 import polars as pl
 
-from rowcall.connectors.warehouse import meta, open_warehouse, outbox
-from rowcall.connectors.warehouse.base import Access, Warehouse
-from rowcall.contracts.definitions.loading import load_definitions, load_settings
+from rowcall.connectors.warehouse import open_warehouse
+from rowcall.connectors.warehouse.engines.base import Access, Warehouse
+from rowcall.connectors.warehouse.stores import metadata, outbox
+from rowcall.connectors.workspace_files.definitions import load_definitions, load_settings
 from rowcall.contracts.envelopes import Envelopes
 from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.outcomes import COMPLETED, FAILED, WITH_REJECTIONS, worst
 from rowcall.contracts.reports import RunReport
-from rowcall.flows.options import duration_option
+from rowcall.flows.admin.options import duration_option
 from rowcall.flows.run import webhook_reports, writing
-from rowcall.tasks import deliveries
-from rowcall.tasks.outbox import declared_webhooks
-from rowcall.tasks.sending import VERDICT, Sender, Sent
+from rowcall.tasks.webhooks import deliveries
+from rowcall.tasks.webhooks.outbox import declared_webhooks
+from rowcall.tasks.webhooks.sending import VERDICT, Sender, Sent
 
 log = logging.getLogger("rowcall")
 
@@ -75,7 +76,7 @@ class _Courier:
                         self._record(warehouse, sent)
                     # Each time, since a run that waits may outlast an edit of the definitions.
                     definitions = load_definitions(self.root)
-                    salt, is_ours = meta.read_all(warehouse)[meta.SALT], take_turn()
+                    salt, is_ours = metadata.read_all(warehouse)[metadata.SALT], take_turn()
                     hooks = {name: Envelopes(*pair, salt) for name, pair in declared_webhooks(definitions).items()}
                     senders, due_at = self._next(warehouse, hooks, salt) if is_ours else ([], datetime.now(UTC))
                     if not senders and not self._waits_for(due_at):

@@ -8,26 +8,28 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.line_notes import LineNotes
 from rowcall.connectors.readers.block import ORIGINAL, PLACE
-from rowcall.connectors.warehouse import batch_log, rejection_log, restrictions
-from rowcall.connectors.warehouse.erasures import Erased
-from rowcall.connectors.warehouse.records import KEY
-from rowcall.connectors.warehouse.tables import REJECTIONS
+from rowcall.connectors.warehouse.schema.tables import REJECTIONS
+from rowcall.connectors.warehouse.stores import batch_log, rejection_log, restrictions
+from rowcall.connectors.warehouse.stores.erasures import Erased
+from rowcall.connectors.warehouse.stores.records import KEY
+from rowcall.connectors.workspace_files.definitions import load_definitions
+from rowcall.connectors.workspace_files.line_cache import LineCache
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
-from rowcall.contracts.definitions.loading import load_definitions
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.outcomes import COMPLETED, FAILED, REPLAY
+from rowcall.flows.block import Exclusions, Roll
 from rowcall.flows.run import Run, writing
 from rowcall.flows.untracked import then_deliver
-from rowcall.tasks import retention, same_line, subjects, trace
 from rowcall.tasks.batch import PLACES
-from rowcall.tasks.erased import mentions
-from rowcall.tasks.gather import map_block
-from rowcall.tasks.purge import purge
-from rowcall.tasks.rejections import as_blocks
-from rowcall.tasks.roll import Exclusions, Roll
-from rowcall.tasks.subjects import Subject
+from rowcall.tasks.erasure import same_line, subjects
+from rowcall.tasks.erasure.later_rows import mentions
+from rowcall.tasks.erasure.purge import purge
+from rowcall.tasks.erasure.subjects import Subject
+from rowcall.tasks.inspect import why
+from rowcall.tasks.mapped.file import map_block
+from rowcall.tasks.mapped.rejections import as_blocks
+from rowcall.tasks.read_contracts import retention
 
 
 def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | None, dry_run: bool) -> dict[str, Any]:
@@ -36,8 +38,8 @@ def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | Non
     with writing(definitions := load_definitions(root), dry_run) as run, run.warehouse.transaction():
         subject = Subject(run.warehouse, run.salt)
         if dataset is not None:
-            store = trace.registered_store(run.warehouse, dataset)
-            stored = trace.stored_key(store.dataset, key, definitions.settings.timezone)
+            store = why.registered_store(run.warehouse, dataset)
+            stored = why.stored_key(store.dataset, key, definitions.settings.timezone)
             subjects.of_record(subject, store, stored, definitions, run.revisions)
         else:
             subjects.of_entity(subject, str(entity), definitions)
@@ -48,7 +50,7 @@ def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | Non
         report = _described(run, subject, rejections, searched) | {"dry_run": dry_run}
         restrictions.remember(run.warehouse, definitions)
         if not dry_run:
-            LineNotes(root).forget()
+            LineCache(root).forget()
         report["answers"] = purge(subject, rejections, definitions.datasets, run.id)
     if run.owed_scrub:
         report |= {"status": FAILED, "errors": [run.owed_scrub.as_dict()]}

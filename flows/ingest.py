@@ -9,22 +9,23 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from rowcall.connectors import files
-from rowcall.connectors.files import Arrival, Stat
 from rowcall.connectors.readers import open_rows
 from rowcall.connectors.readers.block import Hints, Reading
 from rowcall.connectors.scratch import Scratch
-from rowcall.connectors.warehouse.revisions import DISMISSED, LOADED, NEW, midnight
-from rowcall.contracts.definitions.loading import Definitions, load_definitions
+from rowcall.connectors.sources import files
+from rowcall.connectors.sources.files import Arrival, Stat
+from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, NEW, midnight
+from rowcall.connectors.workspace_files.definitions import load_definitions
+from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.source import UPLOAD, Source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError
 from rowcall.contracts.outcomes import BACKFILL, INGEST
+from rowcall.contracts.parsing.zones import zone_named
 from rowcall.contracts.reports import RunReport
-from rowcall.contracts.spelling.zones import zone_named
-from rowcall.flows.load import Delivery, load_batches
+from rowcall.flows.load import IncomingFile, load_batches
 from rowcall.flows.run import PROGRESS, Run, writing
 from rowcall.tasks.batch import Batch
-from rowcall.tasks.columns import Expectations
+from rowcall.tasks.checks.columns import ExpectedColumns
 
 log = logging.getLogger("rowcall")
 
@@ -154,7 +155,7 @@ def _check_overdue(run: Run, source: Source) -> None:
 
 
 def _load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Arrival], request: Request) -> None:
-    def deliveries() -> Iterator[Delivery]:
+    def deliveries() -> Iterator[IncomingFile]:
         for done, arrival in enumerate(wanted):
             if delivery := _delivery(run, source, arrival, request):
                 log.debug("%s: file %d of %d", source.id, done + 1, len(wanted), extra={PROGRESS: done / len(wanted)})
@@ -163,7 +164,7 @@ def _load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Ar
     load_batches(run, deliveries())
 
 
-def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> Delivery | None:
+def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> IncomingFile | None:
     """None for a file that is to be skipped."""
     last = run.revisions.last(source.id, arrival.name)
     is_dismissed = last is not None and last.state == DISMISSED and not request.names_file
@@ -194,7 +195,7 @@ def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> D
             return (
                 None
                 if is_dismissed
-                else Delivery(batch_of(last.digest if last else "", None), partial(_raise, refusal))
+                else IncomingFile(batch_of(last.digest if last else "", None), partial(_raise, refusal))
             )
         if last and is_done and last.digest == batch.revision.digest:
             if fingerprint != last.fingerprint:
@@ -203,7 +204,7 @@ def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> D
             return None
         unused.pop_all()
     opener = partial(_opened, batch, arrival, path, stat)
-    return Delivery(
+    return IncomingFile(
         batch, opener, folder, is_small=size < SMALL_BYTES, is_young=lambda: not files.settled([arrival], source.settle)
     )
 
@@ -215,7 +216,7 @@ def _raise(refusal: FileRefusedError) -> NoReturn:
 @contextmanager
 def _opened(batch: Batch, arrival: Arrival, path: Path, stat: Stat) -> Iterator[Reading]:
     with open_rows(
-        path, arrival.name, Hints(batch.source, Expectations(batch.source, batch.mappings).score)
+        path, arrival.name, Hints(batch.source, ExpectedColumns(batch.source, batch.mappings).score)
     ) as reading:
         yield reading
     if arrival.location.stat().differs_from(stat):

@@ -11,20 +11,21 @@ import polars as pl
 from rowcall.connectors.readers.block import UnfinishedFileError
 from rowcall.connectors.readers.cut_off import rejecting_the_last_row
 from rowcall.connectors.scratch import Scratch
-from rowcall.connectors.warehouse import batch_log
+from rowcall.connectors.warehouse.stores import batch_log
 from rowcall.contracts.errors import FileRefusedError, is_panic
 from rowcall.contracts.relations import Reference
-from rowcall.flows.repeating import Opener, keep_notes, repeated_lines, with_notes
+from rowcall.flows.block import Exclusions
 from rowcall.flows.run import Run
-from rowcall.tasks import landing, planning
+from rowcall.tasks import landing
 from rowcall.tasks.batch import Batch
+from rowcall.tasks.checks import plan
 from rowcall.tasks.commit import commit, log_refusal
-from rowcall.tasks.entities.resolve import Resolution, resolve, shared_identifiers
-from rowcall.tasks.gather import Gathered, gather, running_ahead
-from rowcall.tasks.relations import missing_parents
-from rowcall.tasks.removal import is_superseded, replaces
-from rowcall.tasks.repeats.repeated import Repeated
-from rowcall.tasks.roll import Exclusions
+from rowcall.tasks.line_cache.repeated import Repeated
+from rowcall.tasks.line_cache.use import Opener, keep_notes, repeated_lines, with_notes
+from rowcall.tasks.mapped.file import MappedFile, gather, running_ahead
+from rowcall.tasks.records.relations import missing_parents
+from rowcall.tasks.records.removal import is_superseded, replaces
+from rowcall.tasks.resolve import Resolution, resolve, shared_identifiers
 
 log = logging.getLogger("rowcall")
 
@@ -33,11 +34,11 @@ _PANIC = (
 )
 
 # A file whose mapping has begun ahead of its turn, and what was known to be shared then.
-Head = tuple[Exclusions, Future[Gathered]]
+Head = tuple[Exclusions, Future[MappedFile]]
 
 
 @dataclass(frozen=True)
-class Delivery:
+class IncomingFile:
     batch: Batch
     open_rows: Opener
     folder: Scratch = field(default_factory=Scratch)
@@ -48,11 +49,11 @@ class Delivery:
     """Whether it was changed so lately that it may still be on its way in."""
 
 
-def load_batches(run: Run, deliveries: Iterator[Delivery]) -> None:
+def load_batches(run: Run, deliveries: Iterator[IncomingFile]) -> None:
     """One writer commits them in order. Meanwhile later files are mapped: any on a cluster, and small ones here."""
     with ThreadPoolExecutor(run.workers.files_ahead + 1) as pool:
 
-        def start(delivery: Delivery) -> tuple[Delivery, Head | None]:
+        def start(delivery: IncomingFile) -> tuple[IncomingFile, Head | None]:
             if not (run.workers.is_remote or delivery.is_small):
                 return replace(delivery, batch=with_notes(run, delivery.batch)), None
             known = _known_exclusions(run, delivery.batch)
@@ -63,12 +64,12 @@ def load_batches(run: Run, deliveries: Iterator[Delivery]) -> None:
                 load_batch(run, delivery, head)
 
 
-def load_batch(run: Run, delivery: Delivery, head: Head | None) -> None:
+def load_batch(run: Run, delivery: IncomingFile, head: Head | None) -> None:
     batch, warehouse = delivery.batch, run.warehouse
     try:
         delivery.check()
         gathered, resolution = _map_and_resolve(run, delivery, head)
-        planned = planning.plan(warehouse, gathered, run.revisions)
+        planned = plan.plan(warehouse, gathered, run.revisions)
     except BaseException as error:
         _refuse(run, delivery, error)
         return
@@ -82,7 +83,7 @@ def load_batch(run: Run, delivery: Delivery, head: Head | None) -> None:
     keep_notes(run, gathered)
 
 
-def _refuse(run: Run, delivery: Delivery, error: BaseException) -> None:
+def _refuse(run: Run, delivery: IncomingFile, error: BaseException) -> None:
     """Logs why the file is not loaded, so that the run can go on. An error that is not about the file is raised."""
     batch = delivery.batch
     if isinstance(error, UnfinishedFileError) and delivery.is_young():
@@ -101,7 +102,7 @@ def _known_exclusions(run: Run, batch: Batch) -> Exclusions:
     )
 
 
-def _map_rows(run: Run, delivery: Delivery, exclusions: Exclusions, repeated: Repeated | None = None) -> Gathered:
+def _map_rows(run: Run, delivery: IncomingFile, exclusions: Exclusions, repeated: Repeated | None = None) -> MappedFile:
     with delivery.open_rows() as reading:
         # A row of JSON shows by itself whether it is whole.
         doubts_last_row = exclusions.last_row and reading.layout.format == "csv"
@@ -115,19 +116,19 @@ def _map_rows(run: Run, delivery: Delivery, exclusions: Exclusions, repeated: Re
     return gathered
 
 
-def _orphans(run: Run, gathered: Gathered) -> list[tuple[Reference, pl.Series]]:
+def _orphans(run: Run, gathered: MappedFile) -> list[tuple[Reference, pl.Series]]:
     own = [each for each in run.references if each.child in gathered.records]
     if not own or is_superseded(gathered.batch, run.revisions):
         return []
     is_replacing = any(each.parent.id in gathered.records and replaces(gathered.batch, each.parent) for each in own)
-    removed = planning.plan(run.warehouse, gathered, run.revisions).absent if is_replacing else {}
+    removed = plan.plan(run.warehouse, gathered, run.revisions).absent if is_replacing else {}
     found = (
         (each, missing_parents(run.warehouse, each, gathered.records, removed.get(each.parent.id))) for each in own
     )
     return [(each, missing) for each, missing in found if missing.len()]
 
 
-def _lacks_the_usual_line_end(run: Run, gathered: Gathered) -> bool:
+def _lacks_the_usual_line_end(run: Run, gathered: MappedFile) -> bool:
     """A trailer shows by itself that the file is whole."""
     batch, layout = gathered.batch, gathered.layout
     if layout.has_last_line_end is not False or batch.entries is not None:
@@ -136,7 +137,7 @@ def _lacks_the_usual_line_end(run: Run, gathered: Gathered) -> bool:
     return is_guarded and batch_log.ends_its_lines(run.warehouse, batch.source.id, batch.revision.occurred_at)
 
 
-def _with_answers(run: Run, batch: Batch, gathered: Gathered) -> Batch:
+def _with_answers(run: Run, batch: Batch, gathered: MappedFile) -> Batch:
     from rowcall.tasks.ask import Spending, ask
 
     assert batch.answers is not None
@@ -144,17 +145,17 @@ def _with_answers(run: Run, batch: Batch, gathered: Gathered) -> Batch:
     return replace(batch, answers=pl.concat([batch.answers, found]))
 
 
-def _excluding_more(run: Run, gathered: Gathered, exclusions: Exclusions) -> Exclusions | None:
+def _excluding_more(run: Run, gathered: MappedFile, exclusions: Exclusions) -> Exclusions | None:
     """With the file's orphans, or else its duplicate creates; None if it has neither."""
     if orphans := _orphans(run, gathered):
         return replace(exclusions, orphans=[*exclusions.orphans, *orphans], duplicates=None)
     if exclusions.duplicates is not None:
         return None
-    duplicates = planning.duplicates(run.warehouse, gathered, run.revisions)
+    duplicates = plan.duplicates(run.warehouse, gathered, run.revisions)
     return None if duplicates is None else replace(exclusions, duplicates=duplicates)
 
 
-def _map_and_resolve(run: Run, delivery: Delivery, head: Head | None) -> tuple[Gathered, Resolution]:
+def _map_and_resolve(run: Run, delivery: IncomingFile, head: Head | None) -> tuple[MappedFile, Resolution]:
     """Maps the file again for as long as the whole of it shows something new.
 
     Mapping makes no calls: it lists the inputs that lack an answer, and is done again once they have one.

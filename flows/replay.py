@@ -10,19 +10,19 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.readers.block import ORIGINAL, Reading
-from rowcall.connectors.warehouse import batch_log, rejection_log
-from rowcall.connectors.warehouse.base import Condition
-from rowcall.connectors.warehouse.rejection_log import Selection
-from rowcall.connectors.warehouse.tables import REJECTIONS
-from rowcall.contracts.definitions.loading import load_definitions
+from rowcall.connectors.warehouse.engines.base import Condition
+from rowcall.connectors.warehouse.schema.tables import REJECTIONS
+from rowcall.connectors.warehouse.stores import batch_log, rejection_log
+from rowcall.connectors.warehouse.stores.rejection_log import Selection
+from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.errors import Problem
 from rowcall.contracts.outcomes import ADAPTER_REMOVED, OPEN, REPLAY, REPLAYED, SUPERSEDED
 from rowcall.contracts.reports import RunReport
-from rowcall.flows.load import Delivery, load_batches
+from rowcall.flows.load import IncomingFile, load_batches
 from rowcall.flows.run import Run, writing
-from rowcall.tasks import deliveries
-from rowcall.tasks.outbox import declared_webhooks
-from rowcall.tasks.rejections import as_blocks, with_standing_faults
+from rowcall.tasks.mapped.rejections import as_blocks, with_standing_faults
+from rowcall.tasks.webhooks import deliveries
+from rowcall.tasks.webhooks.outbox import declared_webhooks
 
 
 def replay(workspace: str, ids: Sequence[str] = (), dry_run: bool = False, **filters: Any) -> RunReport:
@@ -72,9 +72,6 @@ def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
         return
     entries = entries.filter(pl.col("mapping").is_in(names))
     layout = batch_log.layout_of(run.warehouse, number)
-    if source.decimal_mark is None and entries["errors"].str.contains("ambiguous_number", literal=True).any():
-        # The rows that made the mark doubtful have landed, and are not here to do so again.
-        layout = replace(layout, doubtful_dot=True)
     if layout.format == "csv" and not layout.is_workbook:
         layout = replace(layout, quoting=source.quoting)
     batch = run.batch(
@@ -85,4 +82,4 @@ def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
         entries=entries.drop(ORIGINAL),
     )
     rows = with_standing_faults(entries, source)
-    load_batches(run, iter([Delivery(batch, lambda: nullcontext(Reading(layout, as_blocks(rows))))]))
+    load_batches(run, iter([IncomingFile(batch, lambda: nullcontext(Reading(layout, as_blocks(rows))))]))

@@ -3,24 +3,26 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from rowcall.connectors.outputs.folder import OutputFolder
 from rowcall.connectors.scratch import remove_abandoned
-from rowcall.connectors.warehouse import batch_log, erasures, meta, migration, open_warehouse, outbox, publications
-from rowcall.connectors.warehouse.base import Access, Warehouse
-from rowcall.connectors.warehouse.capacity import Capacity
-from rowcall.connectors.warehouse.revisions import Revision, Revisions
-from rowcall.connectors.warehouse.tables import BATCHES
+from rowcall.connectors.warehouse import open_warehouse
+from rowcall.connectors.warehouse.engines.base import Access, Warehouse
+from rowcall.connectors.warehouse.engines.capacity import Capacity
+from rowcall.connectors.warehouse.schema import migration
+from rowcall.connectors.warehouse.stores import batch_log, erasures, metadata, outbox, publications
+from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
 from rowcall.connectors.workers import Workers, open_workers
-from rowcall.contracts.definitions.loading import Definitions, load_settings
+from rowcall.connectors.workspace_files.definitions import load_settings
+from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import Problem, UsageError
@@ -29,11 +31,13 @@ from rowcall.contracts.relations import Reference, parents_first, references
 from rowcall.contracts.reports import BatchReport, RunReport, WebhookReport
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.entities.rules import follow_settings
-from rowcall.tasks.outbox import declared_webhooks
 from rowcall.tasks.outputs import write_outputs
 from rowcall.tasks.stage import flow_run_id
+from rowcall.tasks.webhooks.outbox import declared_webhooks
 
 log = logging.getLogger("rowcall")
+
+Result = TypeVar("Result")
 
 PROGRESS = "progress"
 """The attribute of a log record that says how far a run is, from 0 to 1."""
@@ -43,6 +47,7 @@ PROGRESS = "progress"
 class Run:
     definitions: Definitions
     warehouse: Warehouse
+    output_folder: OutputFolder
     revisions: Revisions
     salt: str
     workers: Workers
@@ -146,6 +151,57 @@ def reading(root: Path) -> AbstractContextManager[Warehouse]:
 
 
 @contextmanager
+def open_run(
+    definitions: Definitions, dry_run: bool = False, maps_rows: bool = False, applies: bool = True
+) -> Iterator[Run]:
+    """Takes the writer's lock and registers the definitions. A dry run keeps nothing that it writes."""
+    for problem in definitions.gotchas:
+        log.warning("%s", problem)
+    scheduler = from_environment(os.environ.get("ROWCALL_DASK") or definitions.settings.dask) if maps_rows else None
+    folder, access = OutputFolder(definitions.root, definitions.settings), Access.REHEARSE if dry_run else Access.WRITE
+    with (
+        open_workers(scheduler) as workers,
+        open_warehouse(definitions.root, definitions.settings, access) as warehouse,
+    ):
+        remove_abandoned()
+        salt = metadata.HASH_SALT.read(warehouse)
+        folder.claim(metadata.ID.read(warehouse))
+        applied = migration.apply(warehouse, definitions) if applies else []
+        follow_settings(warehouse, definitions.settings.identity, salt)
+        run = Run(definitions, warehouse, folder, Revisions(warehouse), salt, workers, dry_run, applied)
+        if flow_run_id():
+            # A flow run that is tried again still reports what its earlier tries loaded.
+            run.batches = batch_log.committed_by(warehouse, run.id)
+        if dry_run:
+            run.webhooks = webhook_reports(warehouse, definitions, {})
+        yield run
+
+
+def finish(run: Run, rewrites_everything: bool = False) -> None:
+    """Brings the outputs up to date, and completes any erasure. A run that dies first leaves this to the next."""
+    if run.is_dry:
+        return
+    run.webhooks = webhook_reports(run.warehouse, run.definitions, {})
+    erasures.drop_closed_tombstones(run.warehouse)
+    log.debug("Writing the outputs")
+    run.outputs = write_outputs(run.warehouse, run.definitions, run.output_folder, rewrites_everything)
+    run.owed_scrub = erasures.scrub_if_owed(run.warehouse)
+    if run.owed_scrub:
+        log.warning("%s", run.owed_scrub)
+
+
+def change(
+    definitions: Definitions, work: Callable[[Run], Result], dry_run: bool = False, applies: bool = True
+) -> Result:
+    """A whole run that does its work in one transaction, and then writes the outputs."""
+    with open_run(definitions, dry_run, applies=applies) as run:
+        with run.warehouse.transaction():
+            result = work(run)
+        finish(run)
+    return result
+
+
+@contextmanager
 def writing(
     definitions: Definitions,
     dry_run: bool = False,
@@ -153,33 +209,7 @@ def writing(
     rebuilds_everything: bool = False,
     applies: bool = True,
 ) -> Iterator[Run]:
-    """Holds the writer's lock, registers the definitions, and ends by bringing the outputs up to date."""
-    for problem in definitions.gotchas:
-        log.warning("%s", problem)
-    folder = OutputFolder(definitions.root, definitions.settings)
-    scheduler = from_environment(os.environ.get("ROWCALL_DASK") or definitions.settings.dask) if maps_rows else None
-    access = Access.REHEARSE if dry_run else Access.WRITE
-    with (
-        open_workers(scheduler) as workers,
-        open_warehouse(definitions.root, definitions.settings, access) as warehouse,
-    ):
-        remove_abandoned()
-        facts = meta.read_all(warehouse)
-        folder.claim(facts[meta.WAREHOUSE_ID])
-        applied = migration.apply(warehouse, definitions) if applies else []
-        follow_settings(warehouse, definitions.settings.identity, facts[meta.SALT])
-        run = Run(definitions, warehouse, Revisions(warehouse), facts[meta.SALT], workers, dry_run, applied)
-        if flow_run_id():
-            # A flow run that is tried again still reports what its earlier tries loaded.
-            run.batches = batch_log.read_batches(warehouse, BATCHES.c.run_id == run.id, BATCHES.c.is_committed)
-        if dry_run:
-            run.webhooks = webhook_reports(warehouse, definitions, {})
+    """Until its last caller has moved to `change`, or to `open_run` and `finish`."""
+    with open_run(definitions, dry_run, maps_rows, applies) as run:
         yield run
-        if not dry_run:
-            run.webhooks = webhook_reports(warehouse, definitions, {})
-            erasures.drop_closed_tombstones(warehouse)
-            log.debug("Writing the outputs")
-            run.outputs = write_outputs(warehouse, definitions, folder, rebuilds_everything)
-            run.owed_scrub = erasures.scrub_if_owed(warehouse)
-            if run.owed_scrub:
-                log.warning("%s", run.owed_scrub)
+        finish(run, rebuilds_everything)

@@ -1,6 +1,6 @@
 """The runs as Prefect flows, to deploy or to call from a flow of your own."""
 
-from rowcall.flows.server import silence_telemetry
+from rowcall.flows.prefect.connection import silence_telemetry
 
 silence_telemetry()
 
@@ -19,7 +19,7 @@ from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS
 from rowcall.contracts.reports import RunReport
 from rowcall.flows import summary
 from rowcall.flows.command_lines import command_line
-from rowcall.flows.reporting import following, publish
+from rowcall.flows.prefect.artifacts import following, publish
 from rowcall.flows.untracked import perform
 from rowcall.tasks.stage import unexpected
 

@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rowcall.connectors.notifications import notify
-from rowcall.contracts.definitions.loading import load_settings
+from rowcall.connectors.http.alerts import notify
+from rowcall.connectors.workspace_files.definitions import load_settings
 from rowcall.contracts.errors import RowcallError
 from rowcall.contracts.outcomes import COMPLETED, FAILED, WITH_WARNINGS
 from rowcall.contracts.reports import RunReport
-from rowcall.flows import ingest, maintain, replay, summary
+from rowcall.flows import ingest, replay, summary
+from rowcall.flows.admin import entities
 from rowcall.tasks.stage import unexpected
 
 
@@ -34,7 +35,7 @@ RUNS: dict[str, Callable[..., Any]] = {
     "ingest": ingest.ingest,
     "backfill": ingest.backfill,
     "replay": replay.replay,
-    "rebuild": maintain.rebuild,
+    "rebuild": entities.rebuild,
     "deliver": _deliver,
 }
 

@@ -20,39 +20,39 @@ class GovernedCommands:
 
     def plan(self) -> dict[str, Any]:
         """The changes from the registered definitions to the declared ones, with their DDL. Writes nothing."""
-        from rowcall.flows import planning
+        from rowcall.flows.admin import plan as planning
 
         return planning.plan(self.path)
 
     def apply(self) -> dict[str, Any]:
         """Make those changes, in one transaction."""
-        from rowcall.flows import governance
+        from rowcall.flows.admin import contracts
 
-        return governance.apply(self.path)
+        return contracts.apply(self.path)
 
     def registry(self, name: str | None = None) -> list[dict[str, Any]]:
         """Every registered version of each dataset, mapping and adapter."""
-        from rowcall.flows import governance
+        from rowcall.flows.admin import contracts
 
-        return governance.versions(self.path, name)
+        return contracts.versions(self.path, name)
 
     def publish(
         self, dataset: str, key: Sequence[str] = (), *, anchored: bool = False, minimum_days: int | None = None
     ) -> dict[str, Any]:
         """Freeze a dataset's shape and record identity, and return the read contract's document."""
-        from rowcall.flows import read_contracts
+        from rowcall.flows.admin import read_contracts
 
         return read_contracts.publish(self.path, dataset, key, anchored, minimum_days)
 
     def unpublish(self, dataset: str) -> dict[str, Any]:
         """Withdraw every version of a read contract. The records stay."""
-        from rowcall.flows import read_contracts
+        from rowcall.flows.admin import read_contracts
 
         return read_contracts.unpublish(self.path, dataset)
 
     def read_contract(self, dataset: str, version: int | None = None) -> dict[str, Any]:
         """A version's document; by default, the active one's."""
-        from rowcall.flows import read_contracts
+        from rowcall.flows.admin import read_contracts
 
         return read_contracts.document(self.path, dataset, version)
 
@@ -60,8 +60,8 @@ class GovernedCommands:
         self, dataset: str, version: int | None = None, *, allow_stale: bool = False, as_of: date | str | None = None
     ) -> pl.DataFrame:
         """The records in a version's shape, sorted by its key. `as_of` is a batch's id or a time."""
-        from rowcall.flows import read_contracts
-        from rowcall.tasks.serve import Request
+        from rowcall.flows.admin import read_contracts
+        from rowcall.tasks.read_contracts.reading import Request
 
         return read_contracts.read(self.path, Request(dataset, version, allow_stale, as_of))
 
@@ -77,8 +77,8 @@ class GovernedCommands:
         escape_formulas: bool = True,
     ) -> dict[str, Any]:
         """`read`, into a csv, parquet, json or jsonl file."""
-        from rowcall.flows import read_contracts
-        from rowcall.tasks.serve import Request
+        from rowcall.flows.admin import read_contracts
+        from rowcall.tasks.read_contracts.reading import Request
 
         return read_contracts.export(
             self.path, Path(path), format, escape_formulas, Request(dataset, version, allow_stale, as_of)
@@ -86,22 +86,22 @@ class GovernedCommands:
 
     def hold(self, dataset: str, reason: str | None = None) -> dict[str, Any]:
         """Keep all of a dataset from being pruned, until the hold is released."""
-        from rowcall.flows import retention
+        from rowcall.flows.admin import retention
 
         return retention.place_hold(self.path, dataset, reason)
 
     def holds(self) -> list[dict[str, Any]]:
-        from rowcall.flows import retention
+        from rowcall.flows.admin import retention
 
         return retention.holds(self.path)
 
     def release_hold(self, hold: int) -> dict[str, Any]:
-        from rowcall.flows import retention
+        from rowcall.flows.admin import retention
 
         return retention.release_hold(self.path, hold)
 
     def prune(self, *datasets: str, older_than: str, dry_run: bool = False) -> dict[str, Any]:
         """Delete history, logs and closed rejections older than a duration such as `90d`."""
-        from rowcall.flows import retention
+        from rowcall.flows.admin import retention
 
         return retention.prune(self.path, datasets, older_than, dry_run)

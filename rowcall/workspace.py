@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, cast
 from rowcall.arguments import checking_arguments, known_names
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.reports import BatchReport, RunReport
-from rowcall.flows import server
+from rowcall.flows.prefect import connection
 from rowcall.governed import GovernedCommands
 from rowcall.portable import AnyPath, PortableCommands
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from rowcall.flows.queries import Queries
+    from rowcall.flows.admin.queries import Queries
 
 _FILTERS = ("source", "mapping", "batch", "stage", "code")
 _READING_FILTERS = (*_FILTERS, "status")
@@ -37,8 +37,8 @@ class Workspace(GovernedCommands, PortableCommands):
     @classmethod
     def init(cls, path: AnyPath = ".", from_file: AnyPath | None = None, **options: Any) -> Workspace:
         """Write a working example, or definitions drafted from a file, read with `options` such as `sheet`."""
-        from rowcall.contracts.packs.journal import recover
-        from rowcall.flows.init import init
+        from rowcall.connectors.workspace_files.journal import recover
+        from rowcall.flows.admin.init import init
 
         recover(Path(path).resolve())
         for guess in init(Path(path).resolve(), None if from_file is None else Path(from_file), **options)["guesses"]:
@@ -67,7 +67,7 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def schemas(self, *, check: bool = False) -> dict[str, Any]:
         """Write the JSON Schemas that editors complete the YAML files from. With `check`, only say which are stale."""
-        from rowcall.flows.schemas import write_schemas
+        from rowcall.flows.admin.editor_schemas import write_schemas
 
         return write_schemas(self.path, check)
 
@@ -114,8 +114,8 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def up(self, port: int | None = None, on_ready: Callable[[dict[str, Any]], object] = print) -> None:
         """Serve the flows and their schedules until interrupted, starting a Prefect server unless one is configured."""
-        server.silence_telemetry()
-        from rowcall.flows.serving import up
+        connection.silence_telemetry()
+        from rowcall.flows.prefect.up import up
 
         up(self.path, port, on_ready)
 
@@ -128,9 +128,9 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def dismiss(self, batch_id: str) -> dict[str, Any]:
         """Stop trying a refused file until its content changes."""
-        from rowcall.flows import maintain
+        from rowcall.flows.admin import entities
 
-        return maintain.dismiss(self.path, batch_id)
+        return entities.dismiss(self.path, batch_id)
 
     def rejections(self, limit: int | None = None, **filters: str | None) -> list[dict[str, Any]]:
         """Open rejections, without their values. Filters: source, mapping, batch, stage, code, status."""
@@ -142,7 +142,7 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def rejection(self, rejection_id: str) -> dict[str, Any]:
         """One rejection whole, with its original text."""
-        from rowcall.flows.undeclared_keys import with_keys_named
+        from rowcall.flows.admin.undeclared_keys import with_keys_named
 
         return with_keys_named(self.path, self._queries.rejection(rejection_id))
 
@@ -152,9 +152,9 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def discard(self, *ids: str, **filters: str | None) -> dict[str, Any]:
         """Close open rejections without loading them. They are kept for audit."""
-        from rowcall.flows import maintain
+        from rowcall.flows.admin import entities
 
-        return maintain.discard(self.path, ids, dict(known_names(filters, _FILTERS)))
+        return entities.discard(self.path, ids, dict(known_names(filters, _FILTERS)))
 
     def why(self, dataset: str, *key: str) -> dict[str, Any]:
         """Each version of a record with where it came from, its entity, and the rejections of its key."""
@@ -176,15 +176,15 @@ class Workspace(GovernedCommands, PortableCommands):
         return self._queries.entity_conflicts()
 
     def merge_entities(self, one: str, other: str, reason: str | None = None) -> dict[str, Any]:
-        from rowcall.flows import maintain
+        from rowcall.flows.admin import entities
 
-        return maintain.merge_entities(self.path, str(one), str(other), reason)
+        return entities.merge_entities(self.path, str(one), str(other), reason)
 
     def split_entity(self, entity: str, *identifiers: str, reason: str | None = None) -> dict[str, Any]:
         """Keep some identifiers apart from the rest of their entity, now and in later loads."""
-        from rowcall.flows import maintain
+        from rowcall.flows.admin import entities
 
-        return maintain.split_entity(self.path, str(entity), identifiers, reason)
+        return entities.split_entity(self.path, str(entity), identifiers, reason)
 
     def erase(
         self, dataset: str | None = None, *key: str, entity: str | None = None, dry_run: bool = False
@@ -200,12 +200,12 @@ class Workspace(GovernedCommands, PortableCommands):
 
     @property
     def _queries(self) -> Queries:
-        from rowcall.flows.queries import Queries
+        from rowcall.flows.admin.queries import Queries
 
         return Queries(self.path)
 
     def _run(self, name: str, **parameters: Any) -> RunReport:
-        return cast(RunReport, server.run(name, self.path, parameters))
+        return cast(RunReport, connection.run(name, self.path, parameters))
 
 
 def _limit(limit: int | None) -> int | None:

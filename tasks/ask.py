@@ -7,22 +7,22 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from rowcall.connectors.completions import INVALID_ANSWER, Reply
-from rowcall.connectors.models import Endpoint
-from rowcall.connectors.warehouse import answers
-from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.http.agents import Endpoint
+from rowcall.connectors.http.completions import INVALID_ANSWER, Reply
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.stores import answers
 from rowcall.contracts import limits
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.series import where
-from rowcall.contracts.data.structures import parsed
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.series import where
+from rowcall.contracts.columns.structures import parsed
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.agent import Agent
 from rowcall.contracts.errors import FileRefusedError, Problem
 from rowcall.contracts.reports import BatchReport
 from rowcall.contracts.schemas.named import broken_rules, named
 from rowcall.contracts.schemas.shape import Shape
 from rowcall.tasks.batch import ANSWER, Batch
-from rowcall.tasks.gather import Gathered
+from rowcall.tasks.mapped.file import MappedFile
 from rowcall.tasks.stage import stage
 
 log = logging.getLogger("rowcall")
@@ -41,7 +41,7 @@ class Spending:
 
 
 @stage("ask")
-def ask(batch: Batch, warehouse: Warehouse, gathered: Gathered, spending: Spending) -> pl.DataFrame:
+def ask(batch: Batch, warehouse: Warehouse, gathered: MappedFile, spending: Spending) -> pl.DataFrame:
     """What is known of each of the file's open inputs afterwards. It goes to the warehouse as it arrives."""
     agents = {each.agent.question_digest: each.agent for mapping in batch.mappings for each in mapping.agents}
     questions = pl.concat(gathered.questions).unique("input", maintain_order=True)

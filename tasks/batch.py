@@ -8,9 +8,9 @@ from uuid import uuid4
 
 import polars as pl
 
-from rowcall.connectors.warehouse.capacity import Capacity
-from rowcall.connectors.warehouse.erasures import Erased
-from rowcall.connectors.warehouse.revisions import Revision
+from rowcall.connectors.warehouse.engines.capacity import Capacity
+from rowcall.connectors.warehouse.stores.erasures import Erased
+from rowcall.connectors.warehouse.stores.revisions import Revision
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.identifiers import hash_seed

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from rowcall.connectors.warehouse import answers, batch_log, meta, registry, rejection_log
-from rowcall.connectors.warehouse.base import Condition, Warehouse
-from rowcall.connectors.warehouse.records import store_of
-from rowcall.connectors.warehouse.revisions import LOADED, Revisions
-from rowcall.connectors.warehouse.tables import INDEXES, REJECTIONS
+from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
+from rowcall.connectors.warehouse.schema.tables import INDEXES, REJECTIONS
+from rowcall.connectors.warehouse.stores import answers, batch_log, metadata, registry, rejection_log
+from rowcall.connectors.warehouse.stores.records import store_of
+from rowcall.connectors.warehouse.stores.revisions import LOADED, Revisions
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.outcomes import (
     ENTITY_COUNTS,
@@ -24,9 +24,9 @@ from rowcall.contracts.outcomes import (
 )
 from rowcall.contracts.reports import BatchReport
 from rowcall.tasks.batch import Batch
-from rowcall.tasks.gather import Gathered
+from rowcall.tasks.checks.plan import Plan
 from rowcall.tasks.landing import Landed
-from rowcall.tasks.planning import Plan
+from rowcall.tasks.mapped.file import MappedFile
 from rowcall.tasks.stage import stage
 
 _ENTRY = ["mapping", "place", "item"]
@@ -64,13 +64,13 @@ def log_refusal(batch: Batch, warehouse: Warehouse, revisions: Revisions, refusa
         if batch.revision.revision not in revisions.by_number:
             revisions.save(batch.revision)
         batch_log.write_batch(warehouse, report, None, {})
-        meta.mark_changed(warehouse, set(), has_delta=True)
+        metadata.mark_changed(warehouse, set(), has_delta=True)
     return report
 
 
 @stage("commit")
 def commit(
-    batch: Batch, warehouse: Warehouse, revisions: Revisions, gathered: Gathered, planned: Plan, landed: Landed
+    batch: Batch, warehouse: Warehouse, revisions: Revisions, gathered: MappedFile, planned: Plan, landed: Landed
 ) -> BatchReport:
     is_own = (
         _write_rejections(batch, warehouse, gathered)
@@ -107,7 +107,7 @@ def commit(
         revisions.save(replace(batch.revision, state=LOADED) if batch.is_whole_file else batch.revision)
     for links in gathered.links.parts():
         answers.link(warehouse, links)
-    meta.mark_changed(warehouse, landed.changed, landed.has_delta)
+    metadata.mark_changed(warehouse, landed.changed, landed.has_delta)
     # Built after the first batch's rows rather than before, which is much faster.
     for column, where in INDEXES:
         warehouse.index(column.table, [column], where)
@@ -116,7 +116,7 @@ def commit(
     return report
 
 
-def _status(batch: Batch, gathered: Gathered, landed: Landed) -> str:
+def _status(batch: Batch, gathered: MappedFile, landed: Landed) -> str:
     """The rows that a dry run leaves waiting for an agent may well land, so they keep it from failing."""
     # A replay reads only rows that were bad, so landing none of them says nothing about their file.
     if batch.kind == REPLAY and any(counts["rejected"] for counts in landed.counts.values()):
@@ -135,7 +135,7 @@ def _add(batch: Batch, warehouse: Warehouse, rejections: pl.DataFrame) -> None:
     )
 
 
-def _write_rejections(batch: Batch, warehouse: Warehouse, gathered: Gathered) -> list[Condition]:
+def _write_rejections(batch: Batch, warehouse: Warehouse, gathered: MappedFile) -> list[Condition]:
     earlier = [REJECTIONS.c.source == batch.source.id, REJECTIONS.c.file == batch.revision.file]
     if batch.window is not None:
         at = REJECTIONS.c.occurred_at
@@ -146,7 +146,7 @@ def _write_rejections(batch: Batch, warehouse: Warehouse, gathered: Gathered) ->
     return [REJECTIONS.c.batch_id == batch.id]
 
 
-def _update_entries(batch: Batch, warehouse: Warehouse, gathered: Gathered) -> list[Condition]:
+def _update_entries(batch: Batch, warehouse: Warehouse, gathered: MappedFile) -> list[Condition]:
     assert batch.entries is not None
     entries = batch.entries.select(
         "number", *_ENTRY, attempt_count=pl.col("attempt_count") + 1, replayed_at=pl.lit(batch.started_at)

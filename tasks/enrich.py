@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from rowcall.connectors.completions import INVALID_ANSWER
+from rowcall.connectors.http.completions import INVALID_ANSWER
 from rowcall.connectors.readers.block import PLACE
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column
-from rowcall.contracts.data.series import repeat, where
-from rowcall.contracts.data.structures import Objects
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.series import repeat, where
+from rowcall.contracts.columns.structures import Objects
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.liquid.message import ENRICHMENT, MESSAGE, Message
 from rowcall.contracts.mapping import Enricher
 from rowcall.contracts.schemas.named import broken_rules, named
 from rowcall.contracts.schemas.shape import Shape
-from rowcall.tasks import fingerprints
 from rowcall.tasks.batch import Batch
+from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.mdm import Subjects
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import stage

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.contracts.data.series import in_python, is_blank, repeat
+from rowcall.contracts.columns.series import in_python, is_blank, repeat
 from rowcall.tasks.rows import Rows
 from rowcall.tasks.stage import stage
 

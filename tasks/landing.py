@@ -7,22 +7,22 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.threads import side_by_side
-from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.records import store_of
-from rowcall.connectors.warehouse.tables import CONTENTS
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.tables import CONTENTS
+from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.outcomes import BACKFILL, COUNTS, OUTCOMES
-from rowcall.tasks import siblings
 from rowcall.tasks.batch import Batch
+from rowcall.tasks.checks.plan import Plan
 from rowcall.tasks.entities.fields import EntityWriter
-from rowcall.tasks.entities.resolve import Resolution
 from rowcall.tasks.entities.saving import restamp_records, save_identifiers
-from rowcall.tasks.gather import Gathered
-from rowcall.tasks.order import Outcomes, count_outcomes
-from rowcall.tasks.planning import Plan
-from rowcall.tasks.repeats.settling import settle
+from rowcall.tasks.line_cache.settling import settle
+from rowcall.tasks.mapped.file import MappedFile
+from rowcall.tasks.records import siblings
+from rowcall.tasks.records.order import Outcomes, count_outcomes
+from rowcall.tasks.records.versions import Upserter
+from rowcall.tasks.resolve import Resolution
 from rowcall.tasks.stage import stage
-from rowcall.tasks.upsert import Upserter
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Landed:
 
 
 @stage("upsert")
-def land(batch: Batch, warehouse: Warehouse, gathered: Gathered, resolution: Resolution, planned: Plan) -> Landed:
+def land(batch: Batch, warehouse: Warehouse, gathered: MappedFile, resolution: Resolution, planned: Plan) -> Landed:
     if repeated := gathered.repeated:
         repeated.save(warehouse)
     elif batch.kind == BACKFILL:
@@ -51,7 +51,7 @@ def land(batch: Batch, warehouse: Warehouse, gathered: Gathered, resolution: Res
 class _Writes:
     batch: Batch
     warehouse: Warehouse
-    gathered: Gathered
+    gathered: MappedFile
     resolution: Resolution
     planned: Plan
     changed: set[str] = field(default_factory=set)
@@ -91,7 +91,7 @@ class _Writes:
         return _with_losers(self.gathered.described, winners)
 
 
-def _land_records(upserter: Upserter, gathered: Gathered, planned: Plan) -> Outcomes:
+def _land_records(upserter: Upserter, gathered: MappedFile, planned: Plan) -> Outcomes:
     name, outcomes = upserter.dataset.id, Outcomes()
     families, overwritten = planned.families.get(name), Counter[str]()
     for part in gathered.records[name].parts():

@@ -8,15 +8,15 @@ from typing import NamedTuple
 import polars as pl
 
 from rowcall.contracts import identifiers, limits
-from rowcall.contracts.data.coding import combinations
-from rowcall.contracts.data.column import Column
-from rowcall.contracts.data.series import has_nul, placement, where
-from rowcall.contracts.data.structures import parsed
-from rowcall.contracts.data.values import CONTAINERS, Kind
+from rowcall.contracts.columns.coding import combinations
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.series import has_nul, placement, where
+from rowcall.contracts.columns.structures import parsed
+from rowcall.contracts.columns.values import CONTAINERS, Kind
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFICATIONS, IDENTIFIERS, LEGAL_ENTITY, built_in
 from rowcall.contracts.identifiers import PARTS, SPELLINGS, identifier_hash
 from rowcall.contracts.liquid.conditions import scalar_text
-from rowcall.contracts.spelling.numbers import SHORTENED_ADVICE, SHORTENED_ID
+from rowcall.contracts.parsing.numbers import SHORTENED_ADVICE, SHORTENED_ID
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import stage

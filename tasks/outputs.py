@@ -9,12 +9,12 @@ from rowcall.connectors.outputs.analytics import patch_analytics, reading_analyt
 from rowcall.connectors.outputs.folder import ANALYTICS_FILE, OutputFolder
 from rowcall.connectors.outputs.projection import Earlier, Projection, restricted_columns
 from rowcall.connectors.threads import side_by_side
-from rowcall.connectors.warehouse import meta
-from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.deltas import Point
-from rowcall.connectors.warehouse.duck import DuckWarehouse
-from rowcall.connectors.warehouse.records import store_of
-from rowcall.connectors.warehouse.views import public_views
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.engines.duck import DuckWarehouse
+from rowcall.connectors.warehouse.schema.views import public_views
+from rowcall.connectors.warehouse.stores import metadata
+from rowcall.connectors.warehouse.stores.deltas import Cursor
+from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.contracts.definitions.adapters import CsvFile
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.loading import Definitions
@@ -41,7 +41,7 @@ class _CsvJob(NamedTuple):
 class _Outputs:
     def __init__(self, warehouse: Warehouse, definitions: Definitions, folder: OutputFolder, everything: bool) -> None:
         self.warehouse, self.definitions, self.folder, self.everything = warehouse, definitions, folder, everything
-        self.clocks, self.now = meta.read_all(warehouse), Point.now(warehouse)
+        self.clocks, self.now = metadata.read_all(warehouse), Cursor.now(warehouse)
 
     def write(self) -> list[str]:
         files = {
@@ -70,7 +70,7 @@ class _Outputs:
 
     def _csv_stamp(self, dataset: Dataset, adapter: CsvFile) -> str:
         """What a CSV file is made from. Its restricted columns count, since they decide who may read it."""
-        return " ".join([self.clocks[meta.changed_at(dataset.id)], *restricted_columns(dataset, adapter)])
+        return " ".join([self.clocks[metadata.changed_at(dataset.id)], *restricted_columns(dataset, adapter)])
 
     def _is_behind(self, name: str, stamp: str) -> bool:
         return self.everything or not self.folder.is_current(name, stamp)
@@ -90,7 +90,7 @@ class _Outputs:
     def _write_analytics(self) -> bool:
         interfaces = InterfaceViews(self.warehouse, self.definitions, self.clocks)
         interfaces.refresh_warehouse(self.everything)
-        stamp = json.dumps([self.now, interfaces.stamp, self.clocks[meta.CLOCK]])
+        stamp = json.dumps([self.now, interfaces.stamp, self.clocks[metadata.CLOCK]])
         if not self._is_behind(ANALYTICS_FILE, stamp):
             return False
         views = public_views(self.warehouse, self.definitions)
@@ -103,7 +103,7 @@ class _Outputs:
             facts["point"] = None if interfaces.stamp else self.now
         return True
 
-    def _patchable(self, name: str) -> Point | None:
+    def _patchable(self, name: str) -> Cursor | None:
         """The point at which a file was written, if a copy of it is worth bringing forward."""
         folder = self.folder
         if (
@@ -112,5 +112,5 @@ class _Outputs:
             or (folder.path / name).stat().st_size < WORTH_PATCHING_BYTES
         ):
             return None
-        then = Point(*point) if (point := folder.files[name]["point"]) else None
+        then = Cursor(*point) if (point := folder.files[name]["point"]) else None
         return then if then and then.leads_to(self.now, self.warehouse) else None

@@ -8,10 +8,10 @@ import polars as pl
 
 from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE, Layout, fault
 from rowcall.connectors.readers.parse import Chunk, parse
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column, nil
-from rowcall.contracts.data.series import joined, repeat
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column, nil
+from rowcall.contracts.columns.series import joined, repeat
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.liquid.analysis import ITEM, ITEM_NUMBER
 from rowcall.contracts.liquid.message import MESSAGE, Message, Naming
@@ -19,9 +19,9 @@ from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.types import conversion
 from rowcall.contracts.types.printing import as_text
-from rowcall.tasks import nested_rows
 from rowcall.tasks.batch import Batch
-from rowcall.tasks.columns import Expectations
+from rowcall.tasks.checks.columns import ExpectedColumns
+from rowcall.tasks.records import nested_rows
 from rowcall.tasks.rows import Rows
 from rowcall.tasks.stage import stage
 
@@ -29,7 +29,7 @@ TIME_FAULT = "time_fault"
 
 
 @stage("read")
-def read(batch: Batch, block: pl.DataFrame, layout: Layout, expected: Expectations) -> Chunk:
+def read(batch: Batch, block: pl.DataFrame, layout: Layout, expected: ExpectedColumns) -> Chunk:
     chunk = parse(block, layout, batch.source, expected.is_read)
     origin = chunk.origin.select(LINE, PLACE, ORIGINAL, FAULT, FAULT_MESSAGE, DOUBT).cast(
         {LINE: pl.Int64, PLACE: pl.Int64}
@@ -46,12 +46,12 @@ def _times(batch: Batch, row: Column, setting: Setting) -> dict[str, pl.Expr]:
         return {"occurred_at": pl.lit(batch.revision.occurred_at), TIME_FAULT: pl.lit(None, pl.String)}
     naming = Naming(tuple((first, *others) for first, others in batch.source.aliases.items()))
     column = Message(row, naming).member(name)
-    times, misfits = conversion.convert(column, Field(name=name, type="timestamp", required=True), setting.spelling)
+    times, row_errors = conversion.convert(column, Field(name=name, type="timestamp", required=True), setting.spelling)
     is_ahead = pl.lit(times) > batch.started_at + timedelta(days=1)
     reason: Any = pl.when(is_ahead).then(
         pl.lit("is more than a day ahead; correct it, or replay the row when its day comes")
     )
-    for rows, code, message in misfits:
+    for rows, code, message in row_errors:
         reason = reason.when(pl.lit(rows)).then(pl.lit("is blank; fill it in" if code == "required" else message))
     return {
         "occurred_at": pl.when(~is_ahead).then(pl.lit(times)),

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import polars as pl
 
-from rowcall.contracts.data.column import Column
-from rowcall.contracts.data.series import placement
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.series import placement
 from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.outcomes import STAGES

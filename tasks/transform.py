@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.contracts.data.column import Column
-from rowcall.contracts.data.series import repeat, translated
-from rowcall.contracts.data.structures import Objects, opened
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.series import repeat, translated
+from rowcall.contracts.columns.structures import Objects, opened
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.dataset import CREATE, DELETE, UPDATE, class_of
 from rowcall.contracts.renderers import Renderer
 from rowcall.tasks.rows import Problems, Rows

@@ -6,19 +6,19 @@ from datetime import timedelta
 import polars as pl
 
 from rowcall.connectors.readers.block import ORIGINAL
-from rowcall.connectors.warehouse.records import KEY
+from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts import limits
-from rowcall.contracts.data.column import Column
-from rowcall.contracts.data.series import joined, patched, repeat, where
-from rowcall.contracts.data.structures import opened
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.series import joined, patched, repeat, where
+from rowcall.contracts.columns.structures import opened
 from rowcall.contracts.definitions import builtin
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.liquid.filters.clock import CENTURY_ADVICE
-from rowcall.contracts.spelling.numbers import SHORTENED_ADVICE, SHORTENED_ID
+from rowcall.contracts.parsing.numbers import SHORTENED_ADVICE, SHORTENED_ID
 from rowcall.contracts.types import conversion
-from rowcall.contracts.types.base import Misfit
+from rowcall.contracts.types.base import RowError
 from rowcall.contracts.types.printing import as_text
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import stage
@@ -65,18 +65,20 @@ def _whole_ids(ids: pl.Series, written: Column, field: Field, problems: Problems
 def typed(
     rows: Rows, record: Column, field: Field, stage: str, problems: Problems, only: pl.Series | None
 ) -> pl.Series:
-    values, misfits = conversion.convert(record.member(field.name), field, rows.setting.spelling, rows.origin[ORIGINAL])
+    values, row_errors = conversion.convert(
+        record.member(field.name), field, rows.setting.spelling, rows.origin[ORIGINAL]
+    )
     if field.name == "date_of_birth" and (stage == "mdm" or rows.mapping.writes_entities):
-        misfits = [*misfits, _unborn(rows, values)]
-    for mask, code, message in misfits:
+        row_errors = [*row_errors, _unborn(rows, values)]
+    for mask, code, message in row_errors:
         problems.add(stage, code, f"`{field.name}` " + message + ".", mask if only is None else mask & only, field.name)
     return values if only is None or only.all() else where(only, values)
 
 
-def _unborn(rows: Rows, dates: pl.Series) -> Misfit:
+def _unborn(rows: Rows, dates: pl.Series) -> RowError:
     """Most often a year of two digits, read into the wrong century. A day's grace covers time zones."""
     is_ahead = (dates > rows.setting.now.date() + timedelta(days=1)).fill_null(False)
-    return Misfit(is_ahead, "above_maximum", f"is in the future; correct it. {CENTURY_ADVICE}")
+    return RowError(is_ahead, "above_maximum", f"is in the future; correct it. {CENTURY_ADVICE}")
 
 
 def _check_keys(rows: Rows, record: Column, allowed: list[str], is_whole: pl.Series, problems: Problems) -> None:

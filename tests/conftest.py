@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests import linking, postgres
-from tests.space import Space
+from tests.support import linking, postgres
+from tests.support.space import Space
 
 for name in [
     name
@@ -75,8 +75,8 @@ def small_blocks(monkeypatch):
 @pytest.fixture
 def coded_columns(monkeypatch):
     """Makes work on short columns be done once for each distinct value, as it is on long ones."""
-    monkeypatch.setattr("rowcall.contracts.data.column.FEWEST_ROWS_CODED", 2)
-    monkeypatch.setattr("rowcall.contracts.data.column.ROWS_PER_CODE", 2)
+    monkeypatch.setattr("rowcall.contracts.columns.column.FEWEST_ROWS_CODED", 2)
+    monkeypatch.setattr("rowcall.contracts.columns.column.ROWS_PER_CODE", 2)
 
 
 @pytest.fixture

@@ -13,11 +13,11 @@ from sqlalchemy.sql.visitors import replacement_traverse
 
 from rowcall.connectors.outputs.folder import stray_logs
 from rowcall.connectors.scratch import Scratch
-from rowcall.connectors.warehouse import duck
-from rowcall.connectors.warehouse.base import Access, Query, Warehouse
-from rowcall.connectors.warehouse.deltas import Point
-from rowcall.connectors.warehouse.tables import SCHEMA
-from rowcall.connectors.warehouse.views import View
+from rowcall.connectors.warehouse.engines import duck
+from rowcall.connectors.warehouse.engines.base import Access, Query, Warehouse
+from rowcall.connectors.warehouse.schema.tables import SCHEMA
+from rowcall.connectors.warehouse.schema.views import View
+from rowcall.connectors.warehouse.stores.deltas import Cursor
 from rowcall.contracts.errors import RowcallError, UsageError
 
 # The oldest format that DuckDB 2 writes; every 1.x opens it.
@@ -39,7 +39,7 @@ def write_analytics(warehouse: Warehouse, views: Sequence[View], path: Path) -> 
             writer.execute(view.comments(writer, "TABLE" if view.derivation is None else "VIEW", name))
 
 
-def patch_analytics(warehouse: Warehouse, views: Sequence[View], path: Path, since: Point) -> None:
+def patch_analytics(warehouse: Warehouse, views: Sequence[View], path: Path, since: Cursor) -> None:
     """Bring up to date a copy of the file that was written at a point of the same era."""
     with _writing(warehouse, path) as writer:
         for view in (each for each in views if each.derivation is None):

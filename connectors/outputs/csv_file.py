@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from rowcall.contracts.data.series import patched
+from rowcall.contracts.columns.series import patched
 from rowcall.contracts.types.printing import TIME_FORMAT, TIMESTAMP_FORMAT
 
 _FORMULA = "^[-=+@\t\r]"

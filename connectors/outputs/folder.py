@@ -10,9 +10,9 @@ from typing import Any
 
 from rowcall.connectors import scratch
 from rowcall.connectors.disks import disk_full, full_disk_reason
+from rowcall.connectors.workspace_files.replacing import replacing
 from rowcall.contracts.definitions.settings import Settings, from_environment
 from rowcall.contracts.errors import UsageError
-from rowcall.contracts.files import replacing
 
 ANALYTICS_FILE = "analytics.duckdb"
 _MARKER = ".rowcall-output.json"

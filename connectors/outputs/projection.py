@@ -11,13 +11,13 @@ import sqlalchemy as sa
 
 from rowcall.connectors.outputs.csv_file import write_header, write_rows
 from rowcall.connectors.spool import regrouped
-from rowcall.connectors.warehouse.base import Condition, Warehouse
-from rowcall.connectors.warehouse.records import KEY, Store
-from rowcall.connectors.warehouse.sqltypes import UUID, by_code_point
-from rowcall.connectors.warehouse.views import public_columns
+from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
+from rowcall.connectors.warehouse.schema.sqltypes import UUID, by_code_point
+from rowcall.connectors.warehouse.schema.views import public_columns
+from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
+from rowcall.contracts.checks.datasets import HISTORY
 from rowcall.contracts.definitions.adapters import CsvFile
 from rowcall.contracts.definitions.dataset import Dataset
-from rowcall.contracts.definitions.dataset_checks import HISTORY
 
 ROWS_PER_PAGE = 2**16
 _CONTRACT_ID = "_contract_id"
@@ -43,7 +43,7 @@ def restricted_columns(dataset: Dataset, adapter: CsvFile) -> list[str]:
 
 
 class Projection:
-    def __init__(self, store: Store, adapter: CsvFile, analytics: Warehouse | None) -> None:
+    def __init__(self, store: RecordStore, adapter: CsvFile, analytics: Warehouse | None) -> None:
         """Reads the analytics file, if one is given and has all the columns."""
         dataset, self.adapter = store.dataset, adapter
         usual = ["record_id", *(field.column for field in dataset.fields if not field.is_restricted)]

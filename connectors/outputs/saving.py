@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from rowcall.connectors.workspace_files.replacing import replacing
 from rowcall.contracts.errors import RowcallError
-from rowcall.contracts.files import replacing
 
 
 @contextmanager

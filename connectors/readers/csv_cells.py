@@ -6,7 +6,7 @@ import polars as pl
 
 from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, ORIGINAL, Layout, fault, refusal
 from rowcall.connectors.readers.csv_grammar import TEXT_FORMULA, Grammar
-from rowcall.contracts.data.series import placement
+from rowcall.contracts.columns.series import placement
 from rowcall.contracts.definitions.names import INVISIBLE
 
 _MISQUOTED = (

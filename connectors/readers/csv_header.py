@@ -16,7 +16,7 @@ from rowcall.connectors.readers.csv_grammar import Grammar
 from rowcall.connectors.readers.header_guess import Guessed, guess_header
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.names import visible
-from rowcall.contracts.spelling.numbers import COMMA_DECIMAL
+from rowcall.contracts.parsing.numbers import COMMA_DECIMAL
 
 SAMPLE_CHARACTERS = 2**20
 SAMPLE_ROWS = 2 * limits.HEADER_SEARCH_ROWS

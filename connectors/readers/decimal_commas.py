@@ -6,7 +6,7 @@ import polars as pl
 
 from rowcall.connectors.readers.chunks import chunks_of_lines
 from rowcall.connectors.readers.csv_grammar import Grammar
-from rowcall.contracts.spelling.numbers import COMMA_DECIMAL
+from rowcall.contracts.parsing.numbers import COMMA_DECIMAL
 
 _QUOTED = f'"{COMMA_DECIMAL}"'
 _LONGEST_NUMBER = 500

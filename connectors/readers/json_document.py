@@ -12,9 +12,9 @@ from rowcall.connectors.readers import block
 from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Hints, Outline, refusal
 from rowcall.connectors.readers.json_records import Arrays, is_a_row, is_record
 from rowcall.contracts import limits
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.jsontext import VALUE, WHITE, faults
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.jsontext import VALUE, WHITE, faults
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.errors import FileRefusedError, json_pointer, pointer_parts
 
 _SPACE = re.compile(f"[{WHITE}]*")

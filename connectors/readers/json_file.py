@@ -25,7 +25,7 @@ from rowcall.connectors.readers.block import (
 )
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma_in_json_file
 from rowcall.connectors.readers.json_document import JsonDocument
-from rowcall.contracts.data.jsontext import WHITE
+from rowcall.contracts.columns.jsontext import WHITE
 
 
 def read_json(path: Path, sample: str, hints: Hints, cleanup: ExitStack, expects_lines: bool) -> Reading:

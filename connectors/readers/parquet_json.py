@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from rowcall.connectors.readers.block import refusal, stable_names
 from rowcall.connectors.readers.parquet_values import Leaf, json_values, plain_values
-from rowcall.contracts.data.jsontext import quoted
-from rowcall.contracts.data.series import joined, where
-from rowcall.contracts.data.values import quote
+from rowcall.contracts.columns.jsontext import quoted
+from rowcall.contracts.columns.series import joined, where
+from rowcall.contracts.columns.values import quote
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 

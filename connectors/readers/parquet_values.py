@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 
 from rowcall.connectors.readers.block import refusal
-from rowcall.contracts.data.series import compute, in_python, patched, where
+from rowcall.contracts.columns.series import compute, in_python, patched, where
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _SECONDS_PER_DAY = 86_400

@@ -11,13 +11,13 @@ from rowcall.connectors.readers.csv_spans import IS_DOUBTFUL, judged
 from rowcall.connectors.readers.text import UNDECODED, UNDECODED_PREFIX
 from rowcall.connectors.readers.totals import NO_RECORD, are_totals
 from rowcall.connectors.readers.workbook_cells import ERRORS, UNCALCULATED
-from rowcall.contracts.data import jsontext
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column, nil
-from rowcall.contracts.data.combining import choose
-from rowcall.contracts.data.series import placement, where
-from rowcall.contracts.data.structures import Member, Objects
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns import jsontext
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column, nil
+from rowcall.contracts.columns.combining import choose
+from rowcall.contracts.columns.series import placement, where
+from rowcall.contracts.columns.structures import Member, Objects
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.source import Source
 
 _UNDECODED = (

@@ -3,8 +3,8 @@
 import polars as pl
 
 from rowcall.connectors.readers.block import DOUBT, LINE, ORIGINAL, Blocks, Layout, changing_the_end
-from rowcall.contracts.data.series import placement
-from rowcall.contracts.spelling.currencies import KNOWN
+from rowcall.contracts.columns.series import placement
+from rowcall.contracts.parsing.currencies import KNOWN
 
 TOTALS_ROW = "totals_row"
 NO_RECORD = (

@@ -29,7 +29,7 @@ from rowcall.connectors.readers.workbook_cells import Book, Number, open_book
 from rowcall.connectors.readers.wrappers import spare_file
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid.message import folded
-from rowcall.contracts.spelling.numbers import DOT_OR_THOUSAND
+from rowcall.contracts.parsing.numbers import DOT_OR_THOUSAND
 
 _ROWS_PER_BLOCK = 50_000
 _could_be_thousands = re.compile(DOT_OR_THOUSAND).fullmatch

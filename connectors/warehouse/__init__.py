@@ -9,8 +9,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from rowcall.connectors import PRIVATE_FOLDER
-from rowcall.connectors.warehouse import duck, versions
-from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.connectors.warehouse.engines import duck
+from rowcall.connectors.warehouse.engines.base import Access, Warehouse
+from rowcall.connectors.warehouse.schema import formats
 from rowcall.contracts.definitions.settings import Settings, from_environment
 from rowcall.contracts.errors import UsageError
 
@@ -19,16 +20,16 @@ from rowcall.contracts.errors import UsageError
 def open_warehouse(root: Path, settings: Settings, access: Access) -> Iterator[Warehouse]:
     """Waits for other writers if it is to write. A warehouse that does not exist yet reads as an empty one."""
     with _connect(root, settings, access) as warehouse:
-        if access is Access.READ and not versions.is_current(warehouse):
+        if access is Access.READ and not formats.is_current(warehouse):
             with duck.connect(None, Access.WRITE) as empty:
-                versions.bring_up_to_date(empty)
+                formats.bring_up_to_date(empty)
                 yield empty
         elif access is Access.REHEARSE:
             with warehouse.transaction(keep=False):
-                versions.bring_up_to_date(warehouse)
+                formats.bring_up_to_date(warehouse)
                 yield warehouse
         else:
-            versions.bring_up_to_date(warehouse)
+            formats.bring_up_to_date(warehouse)
             yield warehouse
 
 
@@ -39,7 +40,7 @@ def _connect(root: Path, settings: Settings, access: Access) -> AbstractContextM
     text = from_environment(declared)
     # libpq reads the URL itself, but knows no driver's name, as in postgresql+psycopg://.
     if scheme := re.match(r"postgres(ql)?(\+\w+)?://", text):
-        from rowcall.connectors.warehouse import postgres
+        from rowcall.connectors.warehouse.engines import postgres
 
         return postgres.connect(f"postgresql://{text[scheme.end() :]}", access, settings)
     try:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from rowcall.contracts.data.values import Kind, kind_of, to_text
+from rowcall.contracts.columns.values import Kind, kind_of, to_text
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text
 from rowcall.contracts.definitions.source import duration
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pydantic
 
-from rowcall.contracts.definitions.model import Finding, Findings, Model, Text
+from rowcall.contracts.definitions.model import Mistake, Mistakes, Model, Text
 from rowcall.contracts.definitions.source import Duration
 from rowcall.contracts.digests import digest
 from rowcall.contracts.schemas import Schema
@@ -76,30 +76,30 @@ def is_endpoint(url: str) -> bool:
         return False
 
 
-def check_agent(agent: Agent) -> Findings:
+def check_agent(agent: Agent) -> Mistakes:
     if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", agent.id, re.ASCII):
-        yield Finding((), "invalid_id", "Name the file with up to 64 letters, digits, `_` and `-`, a letter first.")
+        yield Mistake((), "invalid_id", "Name the file with up to 64 letters, digits, `_` and `-`, a letter first.")
     if "${" not in agent.endpoint and not is_endpoint(agent.endpoint):
-        yield Finding(("endpoint",), "invalid_value", ENDPOINT_ADVICE)
+        yield Mistake(("endpoint",), "invalid_value", ENDPOINT_ADVICE)
     if agent.api_key is not None and not re.fullmatch(r"\$\{\w+\}", agent.api_key):
         message = "Keep the key out of this file: name an environment variable, as in ${MODEL_KEY}."
-        yield Finding(("api_key",), "invalid_value", message)
+        yield Mistake(("api_key",), "invalid_value", message)
     if re.search(r"\{\{\s*\w|\{%", agent.prompt):
         message = "The prompt is not a template. The input follows it as JSON; refer to the input's keys by name."
-        yield Finding(("prompt",), "invalid_value", message)
+        yield Mistake(("prompt",), "invalid_value", message)
     if not agent.timeout:
-        yield Finding(("timeout",), "invalid_value", "This must be 1s or more.")
+        yield Mistake(("timeout",), "invalid_value", "This must be 1s or more.")
     for name in (each for each in _OWN_PARAMETERS if each in agent.parameters):
-        yield Finding(("parameters", name), "invalid_option", f"Rowcall decides `{name}` itself; remove it.")
+        yield Mistake(("parameters", name), "invalid_option", f"Rowcall decides `{name}` itself; remove it.")
     for name in ("input_schema", "output_schema"):
         yield from (each.under(name) for each in check_object_schema(getattr(agent, name)))
 
 
-def check_object_schema(schema: Schema) -> Findings:
+def check_object_schema(schema: Schema) -> Mistakes:
     try:
         check_schema(schema)
     except SchemaError as error:
-        yield Finding(error.path, "invalid_schema", str(error))
+        yield Mistake(error.path, "invalid_schema", str(error))
         return
     if "object" not in Shape.of(schema).types or not Shape.of(schema).names:
-        yield Finding((), "invalid_schema", "This must describe an object, and name its keys under `properties`.")
+        yield Mistake((), "invalid_schema", "This must describe an object, and name its keys under `properties`.")

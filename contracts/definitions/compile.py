@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rowcall.contracts import system
-from rowcall.contracts.data.values import to_text
+from rowcall.contracts.checks.mappings import check_mapping
+from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions import builtin
 from rowcall.contracts.definitions.builtin import GENERIC_TABLE, IDENTIFIERS, LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.document import Document, Location, read_text
 from rowcall.contracts.definitions.mapping import AGENTS, CONTEXT, AgentUse, MappingFile, TemplateConfig
-from rowcall.contracts.definitions.mapping_checks import check_mapping
-from rowcall.contracts.definitions.model import Finding
+from rowcall.contracts.definitions.model import Mistake
 from rowcall.contracts.errors import DefinitionError, suggestion
 from rowcall.contracts.liquid.setting import TemplateError
 from rowcall.contracts.liquid.template import Mode, Template
@@ -47,7 +47,7 @@ class MappingCompiler:
 
     def report(self, path: Location, code: str, message: str) -> None:
         self.is_sound = False
-        self.document.report(Finding(path, code, message))
+        self.document.report(Mistake(path, code, message))
 
     def compile(self, datasets: Lookup[str, Dataset | None], agents: Lookup[str, "Agent | None"]) -> Mapping | None:
         """`datasets` and `agents` hold None for one that has problems of its own."""
@@ -211,7 +211,7 @@ class MappingCompiler:
         self.is_sound = False
         first_line = 1 if file else self.document.line((*at, "first line"))
         for error in sorted(errors, key=lambda error: error.line):
-            problem = self.document.problem(Finding(at, "invalid_template", str(error)))
+            problem = self.document.problem(Mistake(at, "invalid_template", str(error)))
             line = first_line + error.line - 1 if file or (*at, "first line") in self.document.lines else first_line
             self.document.problems.append(replace(problem, file=file or problem.file, line=line))
         return None

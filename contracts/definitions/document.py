@@ -11,8 +11,8 @@ import yaml
 from pydantic_core import ErrorDetails
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.values import NUMBER, number
-from rowcall.contracts.definitions.model import Finding, Model, UnknownKey, snake_case
+from rowcall.contracts.columns.values import NUMBER, number
+from rowcall.contracts.definitions.model import Mistake, Model, UnknownKey, snake_case
 from rowcall.contracts.errors import DefinitionError, Problem, json_pointer, suggestion
 
 Parsed = TypeVar("Parsed", bound=Model)
@@ -74,7 +74,7 @@ class Document:
         self.lines.setdefault(at, node.start_mark.line + 1)
         self._nodes += 1
         if self._nodes > limits.DEFINITION_NODES or len(at) > limits.JSON_DEPTH:
-            raise DefinitionError(self.problem(Finding(at, "too_large", "The file's aliases or nesting go too far.")))
+            raise DefinitionError(self.problem(Mistake(at, "too_large", "The file's aliases or nesting go too far.")))
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*at, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
@@ -91,12 +91,12 @@ class Document:
         inherited: dict[str, Any] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise DefinitionError(self.problem(Finding(at, "invalid_yaml", "Put quotes around Liquid in YAML.")))
+                raise DefinitionError(self.problem(Mistake(at, "invalid_yaml", "Put quotes around Liquid in YAML.")))
             here = (*at, snake_case(key.value))
             self.lines[here] = key.start_mark.line + 1
             content = self._value(value, here)
             if key.value in members:
-                self.report(Finding((*at, key.value), "duplicate_key", f"`{key.value}` is given twice; remove one."))
+                self.report(Mistake((*at, key.value), "duplicate_key", f"`{key.value}` is given twice; remove one."))
             if key.value == "<<" and isinstance(content, dict):
                 inherited |= content
             else:
@@ -107,11 +107,11 @@ class Document:
         at = tuple(part if isinstance(part, int) or part == "first line" else snake_case(part) for part in path)
         return next((self.lines[at[:end]] for end in range(len(at), 0, -1) if at[:end] in self.lines), 1)
 
-    def problem(self, finding: Finding) -> Problem:
+    def problem(self, finding: Mistake) -> Problem:
         pointer, line = json_pointer(*finding.path), self.line(finding.path)
         return Problem(finding.code, finding.message, pointer, self.name, line, finding.details)
 
-    def report(self, *findings: Finding) -> None:
+    def report(self, *findings: Mistake) -> None:
         self.problems += map(self.problem, findings)
 
     def parse(self, model: type[Parsed], own_id: str | None = None) -> Parsed | None:
@@ -122,7 +122,7 @@ class Document:
         if own_id is not None and isinstance(content, dict):
             content = {key: value for key, value in content.items() if snake_case(key) != "contract_id"}
             if str(self.content.get("contract_id", self.content.get("contractId", own_id))) != own_id:
-                self.report(Finding(("contract_id",), "id_mismatch", f"This must equal the file's name, `{own_id}`."))
+                self.report(Mistake(("contract_id",), "id_mismatch", f"This must equal the file's name, `{own_id}`."))
             content["contract_id"] = own_id
         try:
             return model.model_validate(content)
@@ -132,17 +132,17 @@ class Document:
         is_usable = all(isinstance(error["input"], UnknownKey) for error in errors)
         return model.model_validate(content, extra="ignore") if is_usable else None
 
-    def _finding(self, error: ErrorDetails) -> Finding:
+    def _finding(self, error: ErrorDetails) -> Mistake:
         # pydantic names the arms of a union in the location; they are not places in the file.
         path = tuple(
             part for part in error["loc"] if not re.search(r"^(list|dict|function-\w+)\[|^str$|^\[key\]$", str(part))
         )
         if isinstance(error["input"], UnknownKey):
             valid = set(error["input"].valid) - {"contract_id"}
-            return Finding(path, "unknown_key", f"Unknown key `{path[-1]}`. {suggestion(str(path[-1]), valid)}")
+            return Mistake(path, "unknown_key", f"Unknown key `{path[-1]}`. {suggestion(str(path[-1]), valid)}")
         if error["type"] == "missing":
-            return Finding(path, "missing_key", f"`{path[-1]}` is missing; add it.")
+            return Mistake(path, "missing_key", f"`{path[-1]}` is missing; add it.")
         if error["type"] in _EXPECTED:
-            return Finding(path, "invalid_value", f"This must be {_EXPECTED[error['type']]}.")
+            return Mistake(path, "invalid_value", f"This must be {_EXPECTED[error['type']]}.")
         message = error["msg"].removeprefix("Value error, ").replace("Input should", "This must")
-        return Finding(path, "invalid_value", f"{message[0].upper()}{message[1:]}.")
+        return Mistake(path, "invalid_value", f"{message[0].upper()}{message[1:]}.")

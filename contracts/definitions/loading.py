@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rowcall.contracts.definitions import gotchas
+from rowcall.contracts.checks import templates as gotchas
+from rowcall.contracts.checks.datasets import check_dataset, check_paths
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.compile import MappingCompiler, identity_mapping
 from rowcall.contracts.definitions.dataset import Dataset
-from rowcall.contracts.definitions.dataset_checks import check_dataset, check_paths
 from rowcall.contracts.definitions.document import Document
 from rowcall.contracts.definitions.mapping import MappingFile
-from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.definitions.relation import check_relations
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.definitions.source import DATE, UPLOAD, Source, upload_source
@@ -21,8 +21,8 @@ from rowcall.contracts.errors import DefinitionError, Problem, UsageError, sugge
 from rowcall.contracts.interfaces import INTERFACES_FOLDER, TYPES_FOLDER
 from rowcall.contracts.interfaces.registry import Registry
 from rowcall.contracts.mapping import Mapping
-from rowcall.contracts.packs import LOCK_FILE, journal
-from rowcall.contracts.spelling.zones import zone_names
+from rowcall.contracts.packs import LOCK_FILE
+from rowcall.contracts.parsing.zones import zone_names
 
 if TYPE_CHECKING:
     from rowcall.contracts.definitions.agent import Agent
@@ -55,7 +55,7 @@ class Definitions:
     def written_by(self, source: Source) -> set[str]:
         return {self.mappings[name].dataset.id for name in source.mappings}
 
-    def problem(self, dataset: str, finding: Finding) -> Problem:
+    def problem(self, dataset: str, finding: Mistake) -> Problem:
         """A built-in dataset has no file to point at."""
         document = self.documents.get(f"datasets/{dataset}")
         return document.problem(finding) if document else Problem(finding.code, finding.message)
@@ -78,17 +78,12 @@ def _known(kind: str, name: str, names: list[str]) -> str:
     return name
 
 
-def load_settings(root: Path) -> Settings:
-    """For commands that must work while other definitions are broken."""
-    journal.recover(root)
+def read_settings(root: Path) -> Settings:
+    """`rowcall.yaml` alone, for commands that must work while other definitions are broken."""
     document, settings = _settings(root)
     if document.problems:
         raise DefinitionError(*document.problems)
     return settings
-
-
-def load_definitions(root: Path) -> Definitions:
-    return journal.between_changes(root, read_definitions)
 
 
 def read_definitions(root: Path) -> Definitions:
@@ -123,7 +118,7 @@ def _settings(root: Path) -> tuple[Document, Settings]:
     if settings.timezone not in zone_names():
         close = suggestion(settings.timezone, sorted(zone_names()))
         advice = close if close.startswith("Did") else "Write a name such as America/New_York."
-        document.report(Finding(("timezone",), "invalid_value", f"Unknown time zone. {advice}"))
+        document.report(Mistake(("timezone",), "invalid_value", f"Unknown time zone. {advice}"))
     return document, settings
 
 
@@ -132,7 +127,7 @@ def _documents(loaded: Definitions, folder: str) -> Iterator[tuple[str, Document
         if path.suffix.lower() not in (".yaml", ".yml"):
             continue
         if twin := loaded.documents.get(f"{folder}/{path.stem}"):
-            twin.report(Finding((), "duplicate_id", f"{path.name} has the same id; keep one of the two files."))
+            twin.report(Mistake((), "duplicate_id", f"{path.name} has the same id; keep one of the two files."))
             continue
         loaded.documents[f"{folder}/{path.stem}"] = document = Document.read(path, f"{folder}/{path.name}")
         yield path.stem, document
@@ -185,7 +180,7 @@ def _load_mappings(
         ids.append(name)
         if name in datasets:
             message = f"`{name}` is the id of that dataset's read-only identity mapping. Rename this file."
-            document.report(Finding((), "reserved_id", message))
+            document.report(Mistake((), "reserved_id", message))
         declared = document.parse(MappingFile, name)
         if declared and (mapping := MappingCompiler(loaded.root, document, declared).compile(datasets, agents)):
             loaded.mappings[name] = mapping
@@ -199,25 +194,25 @@ def _load_sources(loaded: Definitions, mapping_ids: list[str]) -> None:
             loaded.sources[name] = source
 
 
-def _check_source(source: Source, mapping_ids: list[str]) -> Findings:
+def _check_source(source: Source, mapping_ids: list[str]) -> Mistakes:
     for index, name in enumerate(source.mappings):
         if name not in mapping_ids:
-            yield Finding(
+            yield Mistake(
                 ("mappings", index), "unknown_mapping", f"There is no mapping `{name}`. {suggestion(name, mapping_ids)}"
             )
         elif name in source.mappings[:index]:
-            yield Finding(("mappings", index), "invalid_value", f"`{name}` is listed twice.")
+            yield Mistake(("mappings", index), "invalid_value", f"`{name}` is listed twice.")
     if not source.path or not all(source.path):
-        yield Finding(("path",), "invalid_value", "Write where the files arrive, such as inbox/*.csv.")
+        yield Mistake(("path",), "invalid_value", "Write where the files arrive, such as inbox/*.csv.")
     for path in source.path:
         if unknown := re.search(r"\{[\w%:,. -]*\}", re.sub(r"\$\{\w+\}|\{date\}|\[\{\]", "", path)):
             advice = "Only {date} is, for a whole day. For a month or a counter write `*`, and for a brace `[{]`."
-            yield Finding(("path",), "invalid_value", f"`{unknown[0]}` is not a placeholder. {advice}")
+            yield Mistake(("path",), "invalid_value", f"`{unknown[0]}` is not a placeholder. {advice}")
     if len({DATE in path for path in source.path}) > 1:
-        yield Finding(("path",), "invalid_value", "Either every path has {date} or none has.")
+        yield Mistake(("path",), "invalid_value", "Either every path has {date} or none has.")
     cron_field = r"[\w*/,?#-]+"
     if source.schedule and not re.fullmatch(rf"@\w+|{cron_field}(?: +{cron_field}){{4}}", source.schedule.strip()):
-        yield Finding(("schedule",), "invalid_value", 'Write five cron fields, such as "0 2 * * *".')
+        yield Mistake(("schedule",), "invalid_value", 'Write five cron fields, such as "0 2 * * *".')
 
 
 def _review(loaded: Definitions) -> None:
@@ -228,7 +223,7 @@ def _review(loaded: Definitions) -> None:
             loaded.warnings += map(document.problem, gotchas.cautions(mapping))
             if mapping.declared.name in names:
                 loaded.warnings.append(
-                    document.problem(Finding(("name",), "duplicate_name", "Another mapping has this name."))
+                    document.problem(Mistake(("name",), "duplicate_name", "Another mapping has this name."))
                 )
             names.add(mapping.declared.name or name)
     pairs = [

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from rowcall.contracts.data.values import Kind, kind_of, to_text
+from rowcall.contracts.columns.values import Kind, kind_of, to_text
 
 Item = TypeVar("Item")
 
@@ -39,7 +39,7 @@ class UnknownKey:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Mistake:
     """A problem inside one definition, before it is given its file and line."""
 
     path: tuple[str | int, ...]
@@ -47,11 +47,11 @@ class Finding:
     message: str
     details: dict[str, Any] | None = field(default=None, compare=False)
 
-    def under(self, *path: str | int) -> "Finding":
-        return Finding((*path, *self.path), self.code, self.message, self.details)
+    def under(self, *path: str | int) -> "Mistake":
+        return Mistake((*path, *self.path), self.code, self.message, self.details)
 
 
-Findings = Iterator[Finding]
+Mistakes = Iterator[Mistake]
 
 
 class Model(BaseModel):

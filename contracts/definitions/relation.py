@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import pydantic
 
-from rowcall.contracts.definitions.model import Finding, Findings, Model, OneOrMore, Text
+from rowcall.contracts.definitions.model import Mistake, Mistakes, Model, OneOrMore, Text
 from rowcall.contracts.errors import suggestion
 
 if TYPE_CHECKING:
@@ -23,19 +23,19 @@ class Relation(Model):
     """The contract's key fields, in the order of `fields`; by default, in the key's own order."""
 
 
-def check_relations(dataset: "Dataset", datasets: Mapping[str, "Dataset | None"]) -> Findings:
+def check_relations(dataset: "Dataset", datasets: Mapping[str, "Dataset | None"]) -> Mistakes:
     """What can be told without a warehouse."""
     names = [field.name for field in dataset.fields]
     for index, relation in enumerate(dataset.relations):
         at = ("relations", index)
         for name in (name for name in relation.fields if name not in names):
-            yield Finding((*at, "fields"), "unknown_field", f"There is no field `{name}`. {suggestion(name, names)}")
+            yield Mistake((*at, "fields"), "unknown_field", f"There is no field `{name}`. {suggestion(name, names)}")
         if relation.dataset not in datasets:
             message = f"There is no dataset `{relation.dataset}`. {suggestion(relation.dataset, datasets)}"
-            yield Finding((*at, "dataset"), "unknown_dataset", message)
+            yield Mistake((*at, "dataset"), "unknown_dataset", message)
         elif dataset.id in _ancestors(relation.dataset, datasets):
             message = f"This leads back to `{dataset.id}`, so no record could land first. Remove one relation."
-            yield Finding((*at, "dataset"), "relation_cycle", message)
+            yield Mistake((*at, "dataset"), "relation_cycle", message)
 
 
 def _ancestors(name: str, datasets: Mapping[str, "Dataset | None"]) -> set[str]:

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, PlainValidator
 
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text
-from rowcall.contracts.spelling import Spelling
+from rowcall.contracts.parsing import Spelling
 
 DATE = "{date}"
 UPLOAD = "upload:"

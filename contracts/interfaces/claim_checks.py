@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from rowcall.contracts.definitions.dataset import Dataset
-from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.interfaces.claim import Claim
 from rowcall.contracts.interfaces.names import EACH, IDENTITY, Steps, index_of, steps_of
@@ -24,16 +24,16 @@ class ClaimCheck:
     shapes: Mapping[str, Shape]
     """Of each of the dataset's fields."""
 
-    def findings(self) -> Findings:
+    def findings(self) -> Mistakes:
         for target, source in self.claim.fields.items():
             if fault := next(self._faults(target, source), None):
                 details = self.interface.details(self.dataset.id, field=target, record_field=source)
-                yield Finding(("fields", target), FIELD_INVALID, fault, details)
+                yield Mistake(("fields", target), FIELD_INVALID, fault, details)
         mapped = set(map(steps_of, self.claim.fields))
         for name in Shape.of(self.interface.record_schema).required:
             if (name,) not in mapped:
                 message = f"The required contract field `{name}` of {self.interface.label} is not mapped; add it."
-                yield Finding(("fields",), FIELD_INVALID, message, self.interface.details(self.dataset.id, field=name))
+                yield Mistake(("fields",), FIELD_INVALID, message, self.interface.details(self.dataset.id, field=name))
         yield from self._check_binding()
 
     def _faults(self, target: str, source: str) -> Iterator[str]:
@@ -71,14 +71,14 @@ class ClaimCheck:
             elif _array(out_of, into[:shared]) != _array(steps_of(self.claim.fields[other]), into[:shared]):
                 yield f"`{target}` and `{other}` fill one array, so they must follow the same one."
 
-    def _check_binding(self) -> Findings:
+    def _check_binding(self) -> Mistakes:
         details, label = self.interface.details(self.dataset.id), self.interface.label
         if (schema := self.interface.subject.get("binding_schema")) is not None:
             for error in Single(schema).errors(self.claim.binding):
                 message = f"The binding does not fit the `binding_schema` of {label}: {error.message}."
-                yield Finding(("binding", *error.absolute_path), BINDING_INVALID, message, details)
+                yield Mistake(("binding", *error.absolute_path), BINDING_INVALID, message, details)
         elif self.claim.binding:
-            yield Finding(("binding",), BINDING_INVALID, f"{label} takes no binding; remove it.", details)
+            yield Mistake(("binding",), BINDING_INVALID, f"{label} takes no binding; remove it.", details)
 
 
 def _array(source: Steps, target: Steps) -> Steps:

@@ -5,16 +5,16 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.contracts.data.column import Column
-from rowcall.contracts.data.series import where
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.series import where
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.field import WIDEST_DECIMAL, Field
 from rowcall.contracts.evolution import INTEGER_DIGITS
 from rowcall.contracts.interfaces.names import steps_of
 from rowcall.contracts.interfaces.registry import Implementation, Interface
+from rowcall.contracts.parsing import Spelling
 from rowcall.contracts.schemas.shape import Shape
 from rowcall.contracts.schemas.values import Typed
-from rowcall.contracts.spelling import Spelling
 from rowcall.contracts.types import conversion
 from rowcall.contracts.types.base import Converted
 

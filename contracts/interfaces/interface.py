@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rowcall.contracts.definitions.document import Document
-from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.digests import portable_digest
 from rowcall.contracts.interfaces.names import Id, Version
 from rowcall.contracts.interfaces.portable import Filled, Portable, Wrapper, recoded
@@ -65,14 +65,14 @@ def read_interface(root: Path, document: Document) -> Interface | None:
     )
 
 
-def _check_subject(declared: InterfaceFile) -> Findings:
+def _check_subject(declared: InterfaceFile) -> Mistakes:
     own = _SUBJECTS[declared.contract_type]
     if getattr(declared, own[0]) is None:
-        yield Finding((own[0],), "missing_key", f"`contract_type: {declared.contract_type}` needs `{own[0]}`; add it.")
+        yield Mistake((own[0],), "missing_key", f"`contract_type: {declared.contract_type}` needs `{own[0]}`; add it.")
     for kind, keys in _SUBJECTS.items():
         for key in keys:
             if key in declared.model_fields_set and key not in own:
-                yield Finding((key,), "invalid_option", f"`{key}` goes with `contract_type: {kind}`; remove it.")
+                yield Mistake((key,), "invalid_option", f"`{key}` goes with `contract_type: {kind}`; remove it.")
 
 
 def _subject(root: Path, document: Document, declared: InterfaceFile) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.document import Document, read_text
-from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.digests import portable_digest
 from rowcall.contracts.errors import DefinitionError, Problem, suggestion
 from rowcall.contracts.interfaces import INTERFACES_FOLDER, TYPES_FOLDER
@@ -63,7 +63,7 @@ def load_types(root: Path, documents: Documents, warnings: list[Problem]) -> dic
         name = document.content.get("name") if isinstance(document.content, dict) else None
         if twin := documents.get(f"datasets/{name}"):
             message = f"{twin.name} declares `{name}` too. Keep one of the two, or change `name`."
-            document.report(Finding(("name",), "duplicate_id", message))
+            document.report(Mistake(("name",), "duplicate_id", message))
         dataset = document.dataset(root)
         if twin or not isinstance(name, str):
             documents[document.name] = document
@@ -91,7 +91,7 @@ def load_interfaces(root: Path, datasets: Mapping[str, Dataset], documents: Docu
     return registry
 
 
-def _register(registry: Registry, interface: Interface) -> Findings:
+def _register(registry: Registry, interface: Interface) -> Mistakes:
     first = registry.by_label.setdefault(interface.label, interface)
     if first.digest != interface.digest:
         message = (
@@ -99,12 +99,12 @@ def _register(registry: Registry, interface: Interface) -> Findings:
             " give this one a new `version`."
         )
         details = interface.details(digests=[first.digest, interface.digest])
-        yield Finding(("version",), "data_contract_conflict", message, details)
+        yield Mistake(("version",), "data_contract_conflict", message, details)
     elif first is not interface:
         first.files += interface.files
 
 
-def _check_claim(registry: Registry, dataset: Dataset, index: int) -> Findings:
+def _check_claim(registry: Registry, dataset: Dataset, index: int) -> Mistakes:
     claim = dataset.implements[index]
     details = {"contract": claim.contract, "version": claim.version, "type": dataset.id}
     if (interface := registry.by_label.get(claim.label)) is None:
@@ -113,27 +113,27 @@ def _check_claim(registry: Registry, dataset: Dataset, index: int) -> Findings:
         if versions:
             key, close = "version", f"It has {', '.join(versions)}."
         message = f"{INTERFACES_FOLDER}/ lacks {claim.label}; add its file, or install its pack. {close}"
-        yield Finding((key,), "data_contract_not_found", message, details)
+        yield Mistake((key,), "data_contract_not_found", message, details)
     elif interface.contract_type != "record":
         message = f"{claim.label} is an {interface.contract_type} interface; a dataset implements only record ones."
-        yield Finding(("contract",), FIELD_INVALID, message, details)
+        yield Mistake(("contract",), FIELD_INVALID, message, details)
     elif claim.label in (each.label for each in dataset.implements[:index]):
-        yield Finding((), FIELD_INVALID, f"{claim.label} is implemented twice; keep one entry.", details)
+        yield Mistake((), FIELD_INVALID, f"{claim.label} is implemented twice; keep one entry.", details)
     else:
         try:
             yield from ClaimCheck(interface, dataset, claim, _shapes(dataset, claim)).findings()
         except SchemaError as error:
-            yield Finding(("fields",), FIELD_INVALID, f"A mapped json field's `schema` is unusable. {error}", details)
+            yield Mistake(("fields",), FIELD_INVALID, f"A mapped json field's `schema` is unusable. {error}", details)
         yield from _check_columns(interface, dataset, claim)
 
 
-def _check_columns(interface: Interface, dataset: Dataset, claim: Claim) -> Findings:
+def _check_columns(interface: Interface, dataset: Dataset, claim: Claim) -> Mistakes:
     """DuckDB's names ignore letter case."""
     claims = [*(each.claim for each in interface.implementations.values()), claim]
     names = {str(steps_of(target)[0]) for each in claims for target in each.fields}
     if len({name.lower() for name in names}) < len(names):
         message = "Two mapped fields of the interface differ only in letter case, and a view cannot hold both. Map one."
-        yield Finding(("fields",), FIELD_INVALID, message, interface.details(dataset.id))
+        yield Mistake(("fields",), FIELD_INVALID, message, interface.details(dataset.id))
 
 
 def _shapes(dataset: Dataset, claim: Claim) -> dict[str, Shape]:

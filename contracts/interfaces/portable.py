@@ -8,9 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import pydantic
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.values import dump_json, load_json
+from rowcall.contracts.columns.values import dump_json, load_json
 from rowcall.contracts.definitions.document import Document, Location, read_text
-from rowcall.contracts.definitions.model import Finding, Model, UnknownKey
+from rowcall.contracts.definitions.model import Mistake, Model, UnknownKey
 from rowcall.contracts.digests import portable_digest
 from rowcall.contracts.errors import DefinitionError, Problem
 from rowcall.contracts.schemas import Schema
@@ -64,10 +64,10 @@ class Wrapper(Portable):
                 return schema
         except SchemaError as error:
             place = ("ref",) if self.ref else ("value", *error.path)
-            document.report(Finding((*at, *place), "invalid_schema", str(error)))
+            document.report(Mistake((*at, *place), "invalid_schema", str(error)))
         except DefinitionError as error:
             message = f"A schema that this refers to is unusable. {error.problems[0]}"
-            document.report(Finding((*at, "ref" if self.ref else "value"), "invalid_schema", message))
+            document.report(Mistake((*at, "ref" if self.ref else "value"), "invalid_schema", message))
         return None
 
 
@@ -76,7 +76,7 @@ def has_digest(content: object, document: Document, at: Location = ()) -> bool:
         portable_digest(content)
     except ValueError:
         message = "This holds a number past 1e308 or half of a surrogate pair, and so has no digest. Remove it."
-        document.report(Finding(at, "invalid_value", message))
+        document.report(Mistake(at, "invalid_value", message))
         return False
     return True
 

@@ -6,10 +6,10 @@ from functools import reduce
 
 import polars as pl
 
-from rowcall.contracts.data.column import Column, nil
-from rowcall.contracts.data.combining import choose
-from rowcall.contracts.data.structures import Arrays
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.column import Column, nil
+from rowcall.contracts.columns.combining import choose
+from rowcall.contracts.columns.structures import Arrays
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.interfaces.claim import Claim
 from rowcall.contracts.interfaces.names import EACH, Steps, index_of, steps_of
 from rowcall.contracts.schemas.values import Found, Record

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from rowcall.contracts import limits
-from rowcall.contracts.definitions.dataset_checks import is_reserved
+from rowcall.contracts.checks.datasets import is_reserved
 from rowcall.contracts.definitions.field import WIDEST_DECIMAL
 from rowcall.contracts.definitions.model import snake_case
 from rowcall.contracts.interfaces.dataset_schema import FORMATS

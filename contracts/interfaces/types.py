@@ -10,7 +10,7 @@ import pydantic
 
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.document import Document, Location
-from rowcall.contracts.definitions.model import Finding, Findings, snake_case
+from rowcall.contracts.definitions.model import Mistake, Mistakes, snake_case
 from rowcall.contracts.errors import Problem, suggestion
 from rowcall.contracts.interfaces.portable import has_digest
 from rowcall.contracts.interfaces.type_fields import fields_of
@@ -53,7 +53,7 @@ class TypeDocument(Document):
     _names: list[str] | None = None
     _overridden: set[str] = field(default_factory=set)
 
-    def problem(self, finding: Finding) -> Problem:
+    def problem(self, finding: Mistake) -> Problem:
         if self._names is None:
             return super().problem(finding)
         message = finding.message
@@ -94,24 +94,24 @@ class TypeDocument(Document):
         for path, advice in _NOT_ACTED_ON.items():
             if (self.content if len(path) == 1 else self.content.get(path[0], {})).get(path[-1]):
                 yield Document.problem(
-                    self, Finding(path, "not_acted_on", f"Rowcall does not act on `{path[-1]}`. {advice}.")
+                    self, Mistake(path, "not_acted_on", f"Rowcall does not act on `{path[-1]}`. {advice}.")
                 )
 
 
-def _check_names(declared: TypeFile, shape: Shape) -> Findings:
+def _check_names(declared: TypeFile, shape: Shape) -> Mistakes:
     for key in declared.extension.model_extra or ():
         if snake_case(key) in ("description", "schema_version", "implements"):
-            yield Finding((EXTENSION, key), "invalid_option", "The type's file states this at its top; remove it here.")
+            yield Mistake((EXTENSION, key), "invalid_option", "The type's file states this at its top; remove it here.")
     names = shape.names
     if not names or "object" not in shape.types:
-        yield Finding(("schema",), "invalid_schema", "The schema must be an object's, with `properties` to store.")
+        yield Mistake(("schema",), "invalid_schema", "The schema must be an object's, with `properties` to store.")
         return
     for place, given in (
         ((EXTENSION, "fields"), declared.extension.fields),
         (("collection", "read_defaults"), declared.collection.read_defaults),
     ):
         for name in given.keys() - set(names):
-            yield Finding((*place, name), "unknown_field", f"The schema has no `{name}`. {suggestion(name, names)}")
+            yield Mistake((*place, name), "unknown_field", f"The schema has no `{name}`. {suggestion(name, names)}")
 
 
 def _as_dataset(declared: TypeFile, schema: Schema) -> dict[str, Any]:

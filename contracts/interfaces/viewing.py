@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.contracts.data.series import repeat, where
+from rowcall.contracts.columns.series import repeat, where
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import Problem
 from rowcall.contracts.interfaces.columns import column_values
@@ -14,7 +14,7 @@ from rowcall.contracts.interfaces.projection import project
 from rowcall.contracts.interfaces.registry import Implementation, Interface
 from rowcall.contracts.interfaces.types import SchemaDataset
 from rowcall.contracts.schemas.shape import Shape
-from rowcall.contracts.schemas.validator import Breach, Validator
+from rowcall.contracts.schemas.validator import Validator, Violation
 from rowcall.contracts.schemas.values import Record
 
 INVALID = pl.Schema(dict.fromkeys(("dataset", "record_id", "natural_key", "code", "pointer", "message"), pl.String))
@@ -40,10 +40,10 @@ class Viewer:
             record = record.with_nulls(Shape.of(self.dataset.json_schema).nullable_required)
         return project(self.claim, record).with_nulls(Shape.of(self.interface.record_schema).nullable_required)
 
-    def breaches(self, view: Record) -> list[Breach]:
+    def breaches(self, view: Record) -> list[Violation]:
         return self._validator.breaches(view)
 
-    def message(self, breach: Breach) -> str:
+    def message(self, breach: Violation) -> str:
         return f"{breach.subject} {breach.rule} in the record's view through {self.interface.label}"
 
     def read(self, stored: pl.DataFrame, columns: Sequence[Field]) -> Viewed:
@@ -51,8 +51,8 @@ class Viewer:
         breaches = self.breaches(view)
         records = identity_of(self.dataset.id, stored)
         for column in columns:
-            values, misfits = column_values(view.member(column.name), column)
-            breaches += [Breach(each.rows, (column.name,), "does not fit its column") for each in misfits]
+            values, row_errors = column_values(view.member(column.name), column)
+            breaches += [Violation(each.rows, (column.name,), "does not fit its column") for each in row_errors]
             records.insert_column(records.width, values.alias(column.name))
         if not breaches:
             return Viewed(records, pl.DataFrame(schema=INVALID))

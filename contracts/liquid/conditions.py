@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from rowcall.contracts.data import series
-from rowcall.contracts.data.column import Column, Constant
-from rowcall.contracts.data.series import placement, repeat, where
-from rowcall.contracts.data.values import CONTAINERS, TEXTS, Kind
+from rowcall.contracts.columns import series
+from rowcall.contracts.columns.column import Column, Constant
+from rowcall.contracts.columns.series import placement, repeat, where
+from rowcall.contracts.columns.values import CONTAINERS, TEXTS, Kind
 from rowcall.contracts.liquid.operators import ORDERINGS, Keyword
 
 EXACT = pl.Decimal(38, 18)

@@ -6,13 +6,13 @@ from typing import Any
 import polars as pl
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.cells import Cells, booleans, integers
-from rowcall.contracts.data.coding import combinations
-from rowcall.contracts.data.column import Column, Constant, Elements, Taken, nil
-from rowcall.contracts.data.combining import assemble, choose
-from rowcall.contracts.data.series import counting, joined, placement, repeat, where
-from rowcall.contracts.data.structures import Arrays
-from rowcall.contracts.data.values import CONTAINERS, TEXTS, Kind, kind_of
+from rowcall.contracts.columns.cells import Cells, booleans, integers
+from rowcall.contracts.columns.coding import combinations
+from rowcall.contracts.columns.column import Column, Constant, Elements, Taken, nil
+from rowcall.contracts.columns.combining import assemble, choose
+from rowcall.contracts.columns.series import counting, joined, placement, repeat, where
+from rowcall.contracts.columns.structures import Arrays
+from rowcall.contracts.columns.values import CONTAINERS, TEXTS, Kind, kind_of
 from rowcall.contracts.liquid import conditions, operators, single
 from rowcall.contracts.liquid.filters import FILTERS, arrays, clock
 from rowcall.contracts.liquid.filters.spec import Partial

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column, Constant
-from rowcall.contracts.data.combining import assemble, choose, stacked
-from rowcall.contracts.data.series import counting, joined, placement, where
-from rowcall.contracts.data.structures import Arrays, Member, Objects, join_by_row
-from rowcall.contracts.data.values import TEXTS, Kind
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column, Constant
+from rowcall.contracts.columns.combining import assemble, choose, stacked
+from rowcall.contracts.columns.series import counting, joined, placement, where
+from rowcall.contracts.columns.structures import Arrays, Member, Objects, join_by_row
+from rowcall.contracts.columns.values import TEXTS, Kind
 from rowcall.contracts.liquid import conditions, syntax
 from rowcall.contracts.liquid.evaluate import (
     evaluate,

@@ -6,7 +6,7 @@ from typing import Any
 
 from liquid.builtin.expressions import filtered, logical, path, primitive
 
-from rowcall.contracts.data.values import Numeral, is_json, quote
+from rowcall.contracts.columns.values import Numeral, is_json, quote
 from rowcall.contracts.errors import nearest
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.filters import FILTERS, arrays

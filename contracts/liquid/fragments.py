@@ -6,8 +6,8 @@ from enum import Flag, auto
 from functools import lru_cache
 from typing import Self
 
-from rowcall.contracts.data.jsontext import WHITE
-from rowcall.contracts.data.values import SPACES, to_text
+from rowcall.contracts.columns.jsontext import WHITE
+from rowcall.contracts.columns.values import SPACES, to_text
 
 BARE_WORD = re.compile(r'[^"{}\[\],: \t\r\n]+')
 STRING_BODY = re.compile(r'(?:[^"\\]|\\.)*', re.DOTALL)

@@ -9,10 +9,10 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.contracts.data.column import Column, Constant, Taken, lazy
-from rowcall.contracts.data.combining import choose
-from rowcall.contracts.data.series import repeat
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.column import Column, Constant, Taken, lazy
+from rowcall.contracts.columns.combining import choose
+from rowcall.contracts.columns.series import repeat
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.names import visible
 
 MESSAGE, ROW = "msg", "row"

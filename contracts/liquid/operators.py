@@ -4,7 +4,7 @@ import operator
 from enum import Enum
 from typing import Any
 
-from rowcall.contracts.data.values import SPACES, TEXTS, Kind, kind_of, to_text
+from rowcall.contracts.columns.values import SPACES, TEXTS, Kind, kind_of, to_text
 from rowcall.contracts.liquid.setting import UnfitValueError
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

@@ -6,7 +6,7 @@ from io import StringIO
 from typing import Any
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.values import LITERAL, Kind, Loose, kind_of, number, quote, to_text
+from rowcall.contracts.columns.values import LITERAL, Kind, Loose, kind_of, number, quote, to_text
 from rowcall.contracts.liquid.filters.clock import settled_value
 from rowcall.contracts.liquid.filters.spec import TOO_LONG
 from rowcall.contracts.liquid.fragments import Fragment, Own, Written, pasted, scanned

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column, nil
-from rowcall.contracts.data.combining import assemble
-from rowcall.contracts.data.series import counting
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column, nil
+from rowcall.contracts.columns.combining import assemble
+from rowcall.contracts.columns.series import counting
 from rowcall.contracts.liquid.setting import Setting
 
 # A variable that is reassigned in every pass of a loop would otherwise become a chain too deep to read.
@@ -17,7 +17,7 @@ _LONGEST_LAZY_CHAIN = 24
 
 
 @dataclass
-class Trouble:
+class DeliveryFailure:
     failures: list[tuple[pl.Series, pl.Series]] = field(default_factory=list)
     """Rows and their messages, in the order in which they failed."""
     deferred: list[pl.Series] = field(default_factory=list)
@@ -32,7 +32,7 @@ class Pass(NamedTuple):
 @dataclass
 class Scope:
     setting: Setting
-    trouble: Trouble
+    trouble: DeliveryFailure
     rows: pl.Series
     """Each row's place in the whole run."""
     slots: pl.Series
@@ -46,7 +46,7 @@ class Scope:
 
     @classmethod
     def whole(cls, height: int, variables: Mapping[str, Column], setting: Setting) -> "Scope":
-        return cls(setting, Trouble(), counting(height), counting(height), dict(variables))
+        return cls(setting, DeliveryFailure(), counting(height), counting(height), dict(variables))
 
     @property
     def height(self) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from rowcall.contracts.spelling import Spelling
+from rowcall.contracts.parsing import Spelling
 
 # Variables that no template can spell.
 OCCURRED_AT = "% occurred_at"

@@ -7,8 +7,8 @@ from itertools import count
 from typing import NamedTuple, NoReturn
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.jsontext import WHITE
-from rowcall.contracts.data.values import load_json
+from rowcall.contracts.columns.jsontext import WHITE
+from rowcall.contracts.columns.values import load_json
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.fragments import BARE_WORD, STRING_BODY, Holds
 from rowcall.contracts.liquid.pasting import Pasting

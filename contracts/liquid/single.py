@@ -5,7 +5,7 @@ from typing import Any
 from liquid import RenderContext
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.values import CONTAINERS, Kind, kind_of
+from rowcall.contracts.columns.values import CONTAINERS, Kind, kind_of
 from rowcall.contracts.liquid import operators
 from rowcall.contracts.liquid.filters import FILTERS
 from rowcall.contracts.liquid.filters.clock import settled_value

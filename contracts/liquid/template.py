@@ -9,11 +9,11 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column, nil
-from rowcall.contracts.data.combining import assemble
-from rowcall.contracts.data.series import counting, placement, repeat
-from rowcall.contracts.data.structures import from_python
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column, nil
+from rowcall.contracts.columns.combining import assemble
+from rowcall.contracts.columns.series import counting, placement, repeat
+from rowcall.contracts.columns.structures import from_python
 from rowcall.contracts.liquid import engine, execute, shape, syntax
 from rowcall.contracts.liquid.analysis import Analysis
 from rowcall.contracts.liquid.convert import Converter

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rowcall.contracts.data.values import JsonText
+from rowcall.contracts.columns.values import JsonText
 from rowcall.contracts.liquid.filters.clock import settled_value
 from rowcall.contracts.liquid.fragments import Fragment, Holds, Own, Spelled, Written
 from rowcall.contracts.liquid.reach import TRIMS

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import pydantic
 
 from rowcall.contracts.definitions.document import Document, Parsed
-from rowcall.contracts.definitions.model import Finding, Findings
+from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.digests import bytes_digest, portable_digest
 from rowcall.contracts.errors import DefinitionError
 from rowcall.contracts.interfaces.names import Id, Version, namespaced, spelled
@@ -109,16 +109,16 @@ class Pack:
         """`source` gives a resource's bytes, or raises ValueError with the reason."""
         document, contents = document_of(content, MANIFEST_FILE), dict[str, bytes]()
 
-        def check(manifest: Manifest) -> Findings:
+        def check(manifest: Manifest) -> Mistakes:
             has_digest(document.content, document)
             for index, fault in misplaced(manifest.resources):
-                yield Finding(("resources", index, "target"), INVALID, fault)
+                yield Mistake(("resources", index, "target"), INVALID, fault)
             yield from _read_sources(manifest, source, contents)
 
         return cls(checked(document, Manifest, check), portable_digest(document.content), contents)
 
 
-def checked(document: Document, model: type[Parsed], check: Callable[[Parsed], Findings]) -> Parsed:
+def checked(document: Document, model: type[Parsed], check: Callable[[Parsed], Mistakes]) -> Parsed:
     if parsed := document.parse(model):
         document.report(*check(parsed))
     if parsed is None or document.problems:
@@ -126,21 +126,21 @@ def checked(document: Document, model: type[Parsed], check: Callable[[Parsed], F
     return parsed
 
 
-def _read_sources(manifest: Manifest, source: Callable[[str], bytes], contents: dict[str, bytes]) -> Findings:
+def _read_sources(manifest: Manifest, source: Callable[[str], bytes], contents: dict[str, bytes]) -> Mistakes:
     for index, each in enumerate(manifest.resources):
         try:
             contents[each.source] = source(each.source)
         except ValueError as error:
-            yield Finding(("resources", index, "source"), INVALID, f"`{each.source}` {error}.")
+            yield Mistake(("resources", index, "source"), INVALID, f"`{each.source}` {error}.")
             continue
         if bytes_digest(contents[each.source]) != each.digest:
             message = (
                 f"`{each.source}` does not have this digest: it was edited, or its line ends were changed. Get the pack"
                 " again, or if it is yours, run `rowcall pack build`."
             )
-            yield Finding(("resources", index, "digest"), INVALID, message)
+            yield Mistake(("resources", index, "digest"), INVALID, message)
         if sum(map(len, contents.values())) > MOST_BYTES:
-            yield Finding(("resources",), INVALID, f"A pack may hold {MOST_BYTES // 2**20} MiB. Split it.")
+            yield Mistake(("resources",), INVALID, f"A pack may hold {MOST_BYTES // 2**20} MiB. Split it.")
             return
 
 
@@ -156,14 +156,14 @@ def misplaced(resources: Sequence[Resource]) -> Iterator[tuple[int, str]]:
         seen.add(each.target.lower())
 
 
-def _check_lock(lock: Lock) -> Findings:
+def _check_lock(lock: Lock) -> Mistakes:
     advice = "Restore the lock from version control."
     ids, targets = set[str](), set[str]()
     for index, pack in enumerate(lock.packs):
         managed = [each.target for each in pack.resources if each.mode == MANAGED]
         if pack.id in ids or targets.intersection(managed):
-            yield Finding(("packs", index), INVALID, f"This pack, or one of its files, is listed twice. {advice}")
+            yield Mistake(("packs", index), INVALID, f"This pack, or one of its files, is listed twice. {advice}")
         for number, fault in misplaced(pack.resources):
-            yield Finding(("packs", index, "resources", number, "target"), INVALID, f"{fault} {advice}")
+            yield Mistake(("packs", index, "resources", number, "target"), INVALID, f"{fault} {advice}")
         ids.add(pack.id)
         targets.update(managed)

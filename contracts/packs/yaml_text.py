@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from rowcall.contracts.data.values import NUMBER, dump_json, load_json
+from rowcall.contracts.columns.values import NUMBER, dump_json, load_json
 from rowcall.contracts.definitions.document import Document
 from rowcall.contracts.errors import DefinitionError, Problem
 

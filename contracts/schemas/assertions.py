@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from rowcall.contracts.data.column import Column
-from rowcall.contracts.data.series import counting, repeat, where
-from rowcall.contracts.data.values import CONTAINERS, Kind, kind_of, to_text
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.series import counting, repeat, where
+from rowcall.contracts.columns.values import CONTAINERS, Kind, kind_of, to_text
 from rowcall.contracts.schemas import patterns
 from rowcall.contracts.schemas.formats import FORMATS
 from rowcall.contracts.schemas.values import Typed

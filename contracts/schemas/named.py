@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column
-from rowcall.contracts.data.combining import choose
-from rowcall.contracts.data.series import per_distinct, repeat, where
-from rowcall.contracts.data.structures import Arrays, Member, Objects, opened, parsed
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.combining import choose
+from rowcall.contracts.columns.series import per_distinct, repeat, where
+from rowcall.contracts.columns.structures import Arrays, Member, Objects, opened, parsed
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.schemas import Schema
 from rowcall.contracts.schemas.shape import Shape
 from rowcall.contracts.schemas.validator import Validator

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rowcall.contracts.data.values import Kind, kind_of
+from rowcall.contracts.columns.values import Kind, kind_of
 from rowcall.contracts.schemas import Schema
 from rowcall.contracts.schemas.graph import REFERENCES, applied
 

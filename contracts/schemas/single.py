@@ -10,7 +10,7 @@ import jsonschema
 import referencing
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.values import dump_json, load_json
+from rowcall.contracts.columns.values import dump_json, load_json
 from rowcall.contracts.schemas import Schema
 from rowcall.contracts.schemas.formats import FORMATS
 from rowcall.contracts.schemas.graph import SchemaError

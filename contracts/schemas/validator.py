@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import polars as pl
 
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column, Elements
-from rowcall.contracts.data.series import in_python, patched
-from rowcall.contracts.data.values import Kind, dump_json
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column, Elements
+from rowcall.contracts.columns.series import in_python, patched
+from rowcall.contracts.columns.values import Kind, dump_json
 from rowcall.contracts.errors import json_pointer
 from rowcall.contracts.schemas import Schema
 from rowcall.contracts.schemas.assertions import ASSERTIONS, owning, same
@@ -27,7 +27,7 @@ _MOST_KEYS = 2_000
 _OF_ALL_KEYS = {"additionalProperties", "patternProperties", "propertyNames", "minProperties", "maxProperties"}
 
 
-class Breach(NamedTuple):
+class Violation(NamedTuple):
     rows: pl.Series
     path: tuple[str, ...]
     rule: str
@@ -40,11 +40,11 @@ class Breach(NamedTuple):
     def subject(self) -> str:
         return f"`{self.pointer}`" if self.path else "The record"
 
-    def within(self, key: str, rows: pl.Series) -> "Breach":
-        return Breach(rows, (key, *self.path), self.rule)
+    def within(self, key: str, rows: pl.Series) -> "Violation":
+        return Violation(rows, (key, *self.path), self.rule)
 
 
-Breaches = Iterator[Breach]
+Breaches = Iterator[Violation]
 
 
 class Validator:
@@ -70,7 +70,7 @@ class Validator:
             "contains": self._contains,
         }
 
-    def breaches(self, column: Column) -> list[Breach]:
+    def breaches(self, column: Column) -> list[Violation]:
         """Each rule that some row breaks. None of them quotes a value."""
         try:
             return list(self._check(column, self.root))
@@ -85,12 +85,12 @@ class Validator:
             self._known[id(column), question] = column, work()
         return cast(Result, self._known[id(column), question][1])
 
-    def _one_by_one(self, column: Column, schema: Schema) -> Breach:
-        return Breach(~self._decided(column, schema, same(None, column)), (), "breaks its schema")
+    def _one_by_one(self, column: Column, schema: Schema) -> Violation:
+        return Violation(~self._decided(column, schema, same(None, column)), (), "breaks its schema")
 
     def _check(self, column: Column, schema: Schema) -> Breaches:
         if schema is False:
-            found: Iterable[Breach] = [Breach(same(True, column), (), "is not allowed")]
+            found: Iterable[Violation] = [Violation(same(True, column), (), "is not allowed")]
         elif schema is True or not column.height:
             found = []
         elif _is_uncommon(column, schema):
@@ -109,7 +109,7 @@ class Validator:
                 passes = test(column, value) if kind is None else test(column, value) | ~column.is_kind(kind)
                 rule = f"{keyword}: {dump_json(value)}"
                 shown = rule if len(rule) <= _LONGEST_RULE else keyword
-                yield Breach(~self._decided(column, {keyword: value}, passes), (), f"breaks `{shown}`")
+                yield Violation(~self._decided(column, {keyword: value}, passes), (), f"breaks `{shown}`")
 
     def _decided(self, column: Column, schema: Schema, passes: pl.Series) -> pl.Series:
         if not passes.has_nulls():
@@ -135,14 +135,14 @@ class Validator:
         )
 
     def _any_of(self, column: Column, parts: list[Schema], _: Schema) -> Breaches:
-        yield Breach(~reduce(operator.or_, (self._passes(column, part) for part in parts)), (), "breaks `anyOf`")
+        yield Violation(~reduce(operator.or_, (self._passes(column, part) for part in parts)), (), "breaks `anyOf`")
 
     def _one_of(self, column: Column, parts: list[Schema], _: Schema) -> Breaches:
         count = reduce(operator.add, (self._passes(column, part).cast(pl.UInt32) for part in parts))
-        yield Breach(count != 1, (), "breaks `oneOf`")
+        yield Violation(count != 1, (), "breaks `oneOf`")
 
     def _not(self, column: Column, part: Schema, _: Schema) -> Breaches:
-        yield Breach(self._passes(column, part), (), "breaks `not`")
+        yield Violation(self._passes(column, part), (), "breaks `not`")
 
     def _if(self, column: Column, condition: Schema, schema: Schema) -> Breaches:
         holds = self._passes(column, condition)
@@ -155,7 +155,7 @@ class Validator:
 
     def _required(self, column: Column, keys: list[str], _: Schema) -> Breaches:
         for key in keys:
-            yield Breach(column.is_kind(Kind.OBJECT) & ~column.has(key), (key,), "is required but missing")
+            yield Violation(column.is_kind(Kind.OBJECT) & ~column.has(key), (key,), "is required but missing")
 
     def _member(self, column: Column, key: str, part: Schema, shown: str) -> Breaches:
         member = self._once(column, ("member", key), lambda: column.member(key))
@@ -179,7 +179,7 @@ class Validator:
     def _property_names(self, column: Column, part: Schema, _: Schema) -> Breaches:
         keys = pl.Series(column.keys(), dtype=pl.String)
         for key in keys.filter(~self._passes(Cells(keys), part)):
-            yield Breach(column.has(key), (), "breaks `propertyNames`")
+            yield Violation(column.has(key), (), "breaks `propertyNames`")
 
     def _prefix_items(self, column: Column, parts: list[Schema], _: Schema) -> Breaches:
         elements = column.elements()
@@ -198,7 +198,7 @@ class Validator:
         tally = owners.filter(self._passes(items, part)).alias("row").value_counts()
         counts = same(False, column).cast(pl.Int64).scatter(tally["row"], tally["count"].cast(pl.Int64))
         least, most = (int(min(schema.get(*each), 2**62)) for each in (("minContains", 1), ("maxContains", 2**62)))
-        yield Breach(column.is_kind(Kind.ARRAY) & ~counts.is_between(least, most), (), "breaks `contains`")
+        yield Violation(column.is_kind(Kind.ARRAY) & ~counts.is_between(least, most), (), "breaks `contains`")
 
 
 def _is_uncommon(column: Column, schema: Schema) -> bool:

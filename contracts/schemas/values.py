@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column, nil
-from rowcall.contracts.data.series import repeat
-from rowcall.contracts.data.structures import Member, Objects
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column, nil
+from rowcall.contracts.columns.series import repeat
+from rowcall.contracts.columns.structures import Member, Objects
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.types.printing import as_text
 

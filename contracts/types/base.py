@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.contracts.data.column import Column
+from rowcall.contracts.columns.column import Column
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.spelling import Spelling
+from rowcall.contracts.parsing import Spelling
 
 BOUNDS = frozenset({"minimum", "maximum"})
 TEXT_RULES = frozenset({"pattern", "min_length", "max_length"})
@@ -24,20 +24,20 @@ class Given(NamedTuple):
     """Each row as its file has it."""
 
 
-class Misfit(NamedTuple):
+class RowError(NamedTuple):
     rows: pl.Series
     code: str
     message: str | pl.Series
     """Follows the field's name, and says how to fix it."""
 
-    def gather(self, rows: pl.Series) -> "Misfit":
+    def gather(self, rows: pl.Series) -> "RowError":
         message = self.message if isinstance(self.message, str) else self.message.gather(rows)
-        return Misfit(self.rows.gather(rows), self.code, message)
+        return RowError(self.rows.gather(rows), self.code, message)
 
 
 class Converted(NamedTuple):
     values: pl.Series
-    misfits: Sequence[Misfit] = ()
+    row_errors: Sequence[RowError] = ()
 
 
 @dataclass(frozen=True)

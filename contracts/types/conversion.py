@@ -4,40 +4,40 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.coding import combinations
-from rowcall.contracts.data.column import Column, Constant, nil
-from rowcall.contracts.data.combining import choose
-from rowcall.contracts.data.series import has_nul, repeat, where
-from rowcall.contracts.data.structures import opened
-from rowcall.contracts.data.values import CONTAINERS
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.coding import combinations
+from rowcall.contracts.columns.column import Column, Constant, nil
+from rowcall.contracts.columns.combining import choose
+from rowcall.contracts.columns.series import has_nul, repeat, where
+from rowcall.contracts.columns.structures import opened
+from rowcall.contracts.columns.values import CONTAINERS
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.liquid.conditions import scalar_text
-from rowcall.contracts.spelling import Spelling
+from rowcall.contracts.parsing import Spelling
 from rowcall.contracts.types import NUMBERS, TYPES
-from rowcall.contracts.types.base import Converted, Given, Misfit
+from rowcall.contracts.types.base import Converted, Given, RowError
 
 
 def convert(column: Column, field: Field, spelling: Spelling, originals: pl.Series | None = None) -> Converted:
     """Each row has at most one misfit, and a null value if it has one."""
     if isinstance(column, Constant) and column.height > 1:
         once = convert(Constant(column.value, 1), field, spelling, None if originals is None else repeat("", 1))
-        if not once.misfits:
+        if not once.row_errors:
             return Converted(once.values.new_from_index(0, column.height))
     # Where the mark is a comma, what a dot means depends on the row's own text.
     if (spelling.decimal_mark != "," or field.type not in NUMBERS) and (few := combinations([column])):
-        values, misfits = convert(few.columns[0], field, spelling)
-        spread = (each.gather(few.codes) for each in misfits)
+        values, row_errors = convert(few.columns[0], field, spelling)
+        spread = (each.gather(few.codes) for each in row_errors)
         return Converted(values.gather(few.codes), [each for each in spread if each.rows.any()])
-    values, misfits = _typed(column, field, spelling, originals)
+    values, row_errors = _typed(column, field, spelling, originals)
     if field.default is not None and values.has_nulls():
         values = values.fill_null(
             literal(field.default, field, spelling.timezone).values.new_from_index(0, values.len())
         )
     failed, found = repeat(False, column.height, pl.Boolean), []
-    for rows, code, message in (*misfits, *_broken_rules(values, field, spelling.timezone)):
+    for rows, code, message in (*row_errors, *_broken_rules(values, field, spelling.timezone)):
         if (rows := rows.fill_null(False) & ~failed).any():
-            found.append(Misfit(rows, code, message))
+            found.append(RowError(rows, code, message))
             failed |= rows
     return Converted(where(~failed, values) if found else values, found)
 
@@ -59,43 +59,43 @@ def _typed(column: Column, field: Field, spelling: Spelling, originals: pl.Serie
     kind = TYPES[field.type]
     if kind.takes_structure:
         return kind.convert(Given(repeat(None, column.height), column, field, spelling))
-    column, misfits = opened(column), []
+    column, row_errors = opened(column), []
     if column.holds(*CONTAINERS):
         message = f"must be {kind.expected}, not an object or array; write one value, or make the field json"
-        misfits.append(Misfit(is_container := column.is_kind(*CONTAINERS), f"invalid_{field.type}", message))
+        row_errors.append(RowError(is_container := column.is_kind(*CONTAINERS), f"invalid_{field.type}", message))
         column = choose(is_container, nil(column.height), Cells(scalar_text(column), column.kinds))
     text = column.text.str.strip_chars()
     text = where(text != "", text)
     if field.type in ("string", "email"):
-        misfits.append(Misfit(has_nul(text), "nul_character", "holds a NUL character; remove it"))
+        row_errors.append(RowError(has_nul(text), "nul_character", "holds a NUL character; remove it"))
     values, explained = kind.convert(Given(text, column, field, spelling, originals))
-    unread = Misfit(values.is_null() & text.is_not_null(), f"invalid_{field.type}", f"must be {kind.expected}")
-    return Converted(values, [*misfits, *explained, unread])
+    unread = RowError(values.is_null() & text.is_not_null(), f"invalid_{field.type}", f"must be {kind.expected}")
+    return Converted(values, [*row_errors, *explained, unread])
 
 
-def _broken_rules(values: pl.Series, field: Field, timezone: str) -> Iterator[Misfit]:
+def _broken_rules(values: pl.Series, field: Field, timezone: str) -> Iterator[RowError]:
     if field.required:
         remedy = "a `default`" if field.default is None else "a `default` that is not blank"
-        yield Misfit(values.is_null(), "required", f"is required but blank; fill it in, or give the field {remedy}")
+        yield RowError(values.is_null(), "required", f"is required but blank; fill it in, or give the field {remedy}")
     if field.minimum is not None:
-        yield Misfit(
+        yield RowError(
             values < literal(field.minimum, field, timezone).values,
             "below_minimum",
             f"must be at least {field.minimum}",
         )
     if field.maximum is not None:
-        yield Misfit(
+        yield RowError(
             values > literal(field.maximum, field, timezone).values, "above_maximum", f"must be at most {field.maximum}"
         )
     if field.min_length is not None:
-        yield Misfit(
+        yield RowError(
             values.str.len_chars() < field.min_length, "too_short", f"must have at least {field.min_length} characters"
         )
     if field.max_length is not None:
-        yield Misfit(
+        yield RowError(
             values.str.len_chars() > field.max_length, "too_long", f"must have at most {field.max_length} characters"
         )
     if field.pattern is not None:
-        yield Misfit(
+        yield RowError(
             ~values.str.contains(whole_pattern(field.pattern)), "pattern_mismatch", f"must match `{field.pattern}`"
         )

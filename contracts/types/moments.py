@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import polars as pl
 
-from rowcall.contracts.data.series import where
-from rowcall.contracts.spelling import Spelling, moments
-from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, Given, Misfit
+from rowcall.contracts.columns.series import where
+from rowcall.contracts.parsing import Spelling, moments
+from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, Given, RowError
 
 Reader = Callable[[pl.Series, Spelling, str | None], pl.DataFrame]
 
@@ -23,8 +23,8 @@ _ISO = r"^(?:[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|T| [0-9]{2}:)|[0-9]{2}:[0-9]{2}:[0-9
 def _moment(read: Reader, example: str) -> FieldType:
     def convert(given: Given) -> Converted:
         values, doubts = _in_formats(read, given) if given.field.format else read(given.text, given.spelling, None)
-        misfits = [Misfit(doubts == doubt, code, moments.ADVICE[doubt]) for doubt, code in _CODES.items()]
-        return Converted(values, misfits if doubts.null_count() < doubts.len() else [])
+        row_errors = [RowError(doubts == doubt, code, moments.ADVICE[doubt]) for doubt, code in _CODES.items()]
+        return Converted(values, row_errors if doubts.null_count() < doubts.len() else [])
 
     expected = f"{example}, or match the field's `format`, which may be a list of formats"
     return FieldType(convert, expected, BOUNDS | {"format"})

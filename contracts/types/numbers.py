@@ -6,43 +6,43 @@ from decimal import Decimal
 import polars as pl
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.jsontext import STRING
-from rowcall.contracts.data.series import compute, in_python, patched, per_distinct, where
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.jsontext import STRING
+from rowcall.contracts.columns.series import compute, in_python, patched, per_distinct, where
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.spelling import currencies, numbers
-from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, Given, Misfit
+from rowcall.contracts.parsing import currencies, numbers
+from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, Given, RowError
 
 _OPTIONS = BOUNDS | {"currency"}
 _EXACT_OPTIONS = _OPTIONS | {"leading_zeros"}
 
 
-def _digits(given: Given) -> tuple[pl.Series, list[Misfit]]:
+def _digits(given: Given) -> tuple[pl.Series, list[RowError]]:
     text, spelling = given.text, given.spelling
     if spelling.trusts_dot and text.str.contains(f"^{numbers.PLAIN}$").all():
         return text, []
     text = currencies.without(text, given.field.currency or ())
     digits = where(_has_decimal_dot(given), text, numbers.plain_digits(text, spelling))
     is_ambiguous = digits == numbers.AMBIGUOUS
-    misfits = [Misfit(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE)]
+    row_errors = [RowError(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE)]
     if (is_unread := digits.is_null() & text.is_not_null()).any():
-        misfits += _unread(given, where(is_unread, text))
-    return where(~is_ambiguous, digits), misfits
+        row_errors += _unread(given, where(is_unread, text))
+    return where(~is_ambiguous, digits), row_errors
 
 
-def _unread(given: Given, text: pl.Series) -> Iterator[Misfit]:
+def _unread(given: Given, text: pl.Series) -> Iterator[RowError]:
     """Better advice than the type's own, where there is some, for the texts that are no numbers."""
     if listed := given.field.currency:
         is_foreign = per_distinct(text, currencies.marks_left_in).is_not_null()
-        yield Misfit(is_foreign, "other_currency", currencies.other_currency_advice(listed))
+        yield RowError(is_foreign, "other_currency", currencies.other_currency_advice(listed))
     else:
         marks = per_distinct(text, currencies.marks_in)
         advice = (
             'has a currency that the field does not list; if it holds that money, add `currency: "' + marks + '"` to it'
         )
-        yield Misfit(marks.is_not_null(), "unlisted_currency", advice)
+        yield RowError(marks.is_not_null(), "unlisted_currency", advice)
     if given.spelling.decimal_mark == "," and given.field.type in ("decimal", "double"):
-        yield Misfit(text.is_not_null(), f"invalid_{given.field.type}", "must be a number, such as 12,50")
+        yield RowError(text.is_not_null(), f"invalid_{given.field.type}", "must be a number, such as 12,50")
 
 
 def _has_decimal_dot(given: Given) -> pl.Series:
@@ -66,14 +66,16 @@ def _expanded(digits: str) -> str | None:
 
 def _exact(
     given: Given, scale: int, whole_digits: int, too_fine: str, too_large: str
-) -> tuple[pl.Series, list[Misfit]]:
+) -> tuple[pl.Series, list[RowError]]:
     """The digits, cut to `scale` places, of the numbers that lose nothing by it."""
-    digits, misfits = _digits(given)
+    digits, row_errors = _digits(given)
     if given.field.leading_zeros == "reject":
-        misfits.append(Misfit(digits.str.contains("^-?0[0-9]"), "leading_zeros", _leading_zeros_advice(given.field)))
+        row_errors.append(
+            RowError(digits.str.contains("^-?0[0-9]"), "leading_zeros", _leading_zeros_advice(given.field))
+        )
     fraction = rf"(?:\.[0-9]{{1,{scale}}})?" if scale else ""
     if digits.str.contains(f"^-?[0-9]{{1,{max(whole_digits, 1)}}}{fraction}$").all() and whole_digits:
-        return digits, misfits
+        return digits, row_errors
     # A spreadsheet shows a long code as 1.23457E+15, and saves it so; the last digits are gone.
     is_mangled = ~given.column.is_kind(Kind.NUMBER) & digits.str.contains(
         r"^[0-9]\.[0-9]{1,5}E\+(?:1[1-9]|[2-9][0-9])$"
@@ -82,12 +84,12 @@ def _exact(
     digits = digits.str.replace(r"(\.[0-9]*?)0+$", "$1").str.strip_suffix(".").str.replace("^(-?)0+([0-9])", "$1$2")
     is_too_fine = digits.str.contains(rf"\.[0-9]{{{scale + 1}}}")
     is_too_large = digits.str.contains(f"^-?[1-9][0-9]{{{whole_digits}}}")
-    misfits += [
-        Misfit(is_mangled, "rounded_by_spreadsheet", numbers.SHORTENED_ADVICE),
-        Misfit(is_too_fine, "too_precise", too_fine),
-        Misfit(is_too_large, "out_of_range", too_large),
+    row_errors += [
+        RowError(is_mangled, "rounded_by_spreadsheet", numbers.SHORTENED_ADVICE),
+        RowError(is_too_fine, "too_precise", too_fine),
+        RowError(is_too_large, "out_of_range", too_large),
     ]
-    return where(~(is_mangled | is_too_fine | is_too_large), digits), misfits
+    return where(~(is_mangled | is_too_fine | is_too_large), digits), row_errors
 
 
 def _leading_zeros_advice(field: Field) -> str:
@@ -99,9 +101,11 @@ def _leading_zeros_advice(field: Field) -> str:
 def _integer(dtype: type[pl.DataType], too_large: str) -> FieldType:
     def convert(given: Given) -> Converted:
         too_fine = "must be a whole number; use `round` in the template, or make the field a decimal"
-        digits, misfits = _exact(given, 0, 19, too_fine, too_large)
+        digits, row_errors = _exact(given, 0, 19, too_fine, too_large)
         values = digits.cast(dtype, strict=False)
-        return Converted(values, [*misfits, Misfit(values.is_null() & digits.is_not_null(), "out_of_range", too_large)])
+        return Converted(
+            values, [*row_errors, RowError(values.is_null() & digits.is_not_null(), "out_of_range", too_large)]
+        )
 
     return FieldType(convert, "a whole number, such as 42", _EXACT_OPTIONS)
 
@@ -112,14 +116,14 @@ def _decimal(given: Given) -> Converted:
         f"has more than {scale} decimal places; use `round: {scale}` in the template, or raise the field's `scale`"
     )
     too_large = f"has more than {precision - scale} digits before the decimal mark; raise the field's `precision`"
-    digits, misfits = _exact(given, scale, precision - scale, too_fine, too_large)
-    return Converted(digits.cast(pl.Decimal(precision, scale)), misfits)
+    digits, row_errors = _exact(given, scale, precision - scale, too_fine, too_large)
+    return Converted(digits.cast(pl.Decimal(precision, scale)), row_errors)
 
 
 def _double(given: Given) -> Converted:
-    digits, misfits = _digits(given)
+    digits, row_errors = _digits(given)
     values = digits.cast(pl.Float64, strict=False)
-    return Converted(where(values.is_finite(), values), misfits)
+    return Converted(where(values.is_finite(), values), row_errors)
 
 
 INT = _integer(pl.Int32, "does not fit in 32 bits; make the field a long")

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.values import Kind
 
 TIME_FORMAT = "%H:%M:%S%.f"
 TIMESTAMP_FORMAT = f"%Y-%m-%dT{TIME_FORMAT}Z"

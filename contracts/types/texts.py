@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from rowcall.contracts.data.series import patched, translated, where
+from rowcall.contracts.columns.series import patched, translated, where
 from rowcall.contracts.liquid.conditions import scalar_text
-from rowcall.contracts.types.base import TEXT_RULES, Converted, FieldType, Given, Misfit
+from rowcall.contracts.types.base import TEXT_RULES, Converted, FieldType, Given, RowError
 
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "off", "0"), False
@@ -31,7 +31,7 @@ def _enum(given: Given) -> Converted:
     values = patched(given.text, ~given.text.is_in(allowed), recased)
     listed = ", ".join(allowed[:12]) + (", …" if allowed[12:] else "")
     message = f"must be one of {listed}; map the value in the template, or add it to the field's `values`"
-    return Converted(values, [Misfit(values.is_null() & given.text.is_not_null(), "not_in_enum", message)])
+    return Converted(values, [RowError(values.is_null() & given.text.is_not_null(), "not_in_enum", message)])
 
 
 def _boolean(given: Given) -> Converted:

@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 from cyclopts import App, Parameter
 
 from rowcall.cli.terminal import clear_progress
-from rowcall.contracts.data.values import dump_json
+from rowcall.contracts.columns.values import dump_json
 from rowcall.workspace import Workspace
 
 Result = TypeVar("Result")

@@ -10,7 +10,7 @@ from cyclopts import App, Parameter
 from rowcall.cli.app import COMMON, Common, app
 from rowcall.cli.loading import DryRun
 from rowcall.cli.terminal import print_facts, print_records, say
-from rowcall.contracts.data.values import dump_json
+from rowcall.contracts.columns.values import dump_json
 from rowcall.contracts.errors import Problem
 
 hold = App(name="hold", help="Keep a dataset's history, logs and rejections from being pruned.")

@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 
 from rowcall.cli.app import COMMON, Common, app
 from rowcall.cli.terminal import print_facts, print_records, print_table, say
-from rowcall.contracts.data.values import dump_json
+from rowcall.contracts.columns.values import dump_json
 
 interface = App(name="interface", help="Portable interfaces, and the datasets that implement them.", sort_key=10)
 app.command(interface)

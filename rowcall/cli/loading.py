@@ -53,7 +53,7 @@ def init(
     common: Common = COMMON,
 ) -> None:
     """Write a working example, or definitions drafted from your own file."""
-    from rowcall.flows.init import init
+    from rowcall.flows.admin.init import init
 
     target = common.directory / folder
     result = init(

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from rich.cells import cell_len
 
-from rowcall.contracts.data.values import dump_json, to_text
+from rowcall.contracts.columns.values import dump_json, to_text
 from rowcall.contracts.errors import RowcallError
 
 _SECONDS_BETWEEN_LINES = 2

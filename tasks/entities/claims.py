@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rowcall.contracts.data.series import repeat
+from rowcall.contracts.columns.series import repeat
 from rowcall.contracts.identifiers import COMPACT_PARTS, PARTS
 
 _WORTH_THINNING = 2_000_000

@@ -3,17 +3,17 @@
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.repeats import Repeats
-from rowcall.connectors.warehouse.sqltypes import schema_of
-from rowcall.connectors.warehouse.tables import ENTITIES, ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS
-from rowcall.contracts.data.series import places_in
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.sqltypes import schema_of
+from rowcall.connectors.warehouse.schema.tables import ENTITIES, ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS
+from rowcall.connectors.warehouse.stores.repeats import Repeats
+from rowcall.contracts.columns.series import places_in
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.row_digests import json_columns
 from rowcall.tasks.batch import position
-from rowcall.tasks.entities.resolve import Resolution, entity_id
 from rowcall.tasks.entities.saving import moved_leads
-from rowcall.tasks.order import POSITION, Outcomes, count_outcomes, newest_by, outcome, outranked_in_file
+from rowcall.tasks.records.order import POSITION, Outcomes, count_outcomes, newest_by, outcome, outranked_in_file
+from rowcall.tasks.resolve import Resolution, entity_id
 
 _FIELDS = list(ENTITY_FIELDS)
 _JSON_FIELDS = json_columns(built_in(LEGAL_ENTITY).fields)

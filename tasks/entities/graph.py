@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from rowcall.contracts.data.series import counting, looked_up
+from rowcall.contracts.columns.series import counting, looked_up
 
 MERGE, SPLIT = "merge", "split"
 

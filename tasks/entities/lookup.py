@@ -8,12 +8,19 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse import registry
-from rowcall.connectors.warehouse.base import Condition, Warehouse
-from rowcall.connectors.warehouse.records import KEY, store_of
-from rowcall.connectors.warehouse.revisions import Revisions
-from rowcall.connectors.warehouse.tables import ENTITIES, ENTITY_FIELDS, ENTITY_RULES, IDENTIFIERS, LINKS, REDIRECTS
-from rowcall.contracts.data.values import load_json
+from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
+from rowcall.connectors.warehouse.schema.tables import (
+    ENTITIES,
+    ENTITY_FIELDS,
+    ENTITY_RULES,
+    IDENTIFIERS,
+    LINKS,
+    REDIRECTS,
+)
+from rowcall.connectors.warehouse.stores import registry
+from rowcall.connectors.warehouse.stores.records import KEY, store_of
+from rowcall.connectors.warehouse.stores.revisions import Revisions
+from rowcall.contracts.columns.values import load_json
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.identifiers import PARTS
 from rowcall.tasks.batch import revision_of

@@ -7,30 +7,30 @@ from datetime import UTC, datetime
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse import meta
-from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.tables import ENTITY_RULES, IDENTIFIERS, LINKS
+from rowcall.connectors.current_user import user_name
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.tables import ENTITY_RULES, IDENTIFIERS, LINKS
+from rowcall.connectors.warehouse.stores import metadata
 from rowcall.contracts.definitions.settings import Identity
 from rowcall.contracts.digests import digest
 from rowcall.contracts.identifiers import is_usable
-from rowcall.tasks.audit import user_name
 from rowcall.tasks.entities.fields import EntityWriter
 from rowcall.tasks.entities.graph import MERGE, Rule
-from rowcall.tasks.entities.resolve import regroup, with_past
 from rowcall.tasks.entities.saving import restamp_records, save_identifiers
+from rowcall.tasks.resolve import regroup, with_past
 
 _SETTINGS = "identity settings"
 
 
 def follow_settings(warehouse: Warehouse, identity: Identity, salt: str) -> None:
     """After `limits` or `blocked` changed, the entities are what the new settings make of the stored links."""
-    wanted, stored = digest([identity.limits, sorted(identity.blocked)]), meta.read_all(warehouse).get(_SETTINGS)
+    wanted, stored = digest([identity.limits, sorted(identity.blocked)]), metadata.read_all(warehouse).get(_SETTINGS)
     if wanted == stored:
         return
     with warehouse.transaction():
         if stored is not None:
             _reconsider(warehouse, warehouse.frame(sa.select(IDENTIFIERS)), identity, salt)
-        meta.write(warehouse, {_SETTINGS: wanted})
+        metadata.write(warehouse, {_SETTINGS: wanted})
 
 
 def merge_rule(warehouse: Warehouse, entities: Sequence[int], named: Sequence[int]) -> Rule:
@@ -93,4 +93,4 @@ def _reconsider(warehouse: Warehouse, members: pl.DataFrame, identity: Identity,
     save_identifiers(warehouse, resolution, salt)
     changed = restamp_records(warehouse, resolution, salt)
     EntityWriter(warehouse, resolution, salt).finish()
-    meta.mark_changed(warehouse, changed)
+    metadata.mark_changed(warehouse, changed)

@@ -3,11 +3,11 @@
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse import meta, registry
-from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.records import store_of
-from rowcall.connectors.warehouse.tables import ENTITIES, IDENTIFIERS, LINKS, REDIRECTS
-from rowcall.tasks.entities.resolve import STORED, Resolution, entity_id
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.tables import ENTITIES, IDENTIFIERS, LINKS, REDIRECTS
+from rowcall.connectors.warehouse.stores import metadata, registry
+from rowcall.connectors.warehouse.stores.records import store_of
+from rowcall.tasks.resolve import STORED, Resolution, entity_id
 
 
 def save_identifiers(warehouse: Warehouse, resolution: Resolution, salt: str) -> None:
@@ -23,9 +23,9 @@ def save_identifiers(warehouse: Warehouse, resolution: Resolution, salt: str) ->
     refused = links.filter(~pl.col("is_new"), pl.col("is_refused"))
     warehouse.update(LINKS, refused.select("first", "other", "is_refused"), ["first", "other"])
     warehouse.append(LINKS, links.filter("is_new").select(LINKS.c.keys()))
-    counters = meta.read_all(warehouse)
-    highest = {meta.LAST_NUMBER: nodes["number"].max(), meta.LAST_LEAD: nodes["lead"].max()}
-    meta.write(
+    counters = metadata.read_all(warehouse)
+    highest = {metadata.LAST_NUMBER: nodes["number"].max(), metadata.LAST_LEAD: nodes["lead"].max()}
+    metadata.write(
         warehouse, {name: max(int(str(last or 0)), int(counters.get(name, 0))) for name, last in highest.items()}
     )
     if (moved := _moves(resolution, salt)).is_empty():

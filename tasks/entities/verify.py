@@ -6,9 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.tables import ENTITIES, IDENTIFIERS
-from rowcall.contracts.data.values import to_text
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.tables import ENTITIES, IDENTIFIERS
+from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import UsageError, json_pointer, suggestion
 from rowcall.contracts.types import conversion

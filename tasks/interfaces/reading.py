@@ -7,21 +7,21 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.outputs.formats import as_objects
-from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.interface_views import table_of
-from rowcall.connectors.warehouse.sqltypes import schema_of
-from rowcall.contracts.data import jsontext
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.values import Kind, load_json
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.interface_views import table_of
+from rowcall.connectors.warehouse.schema.sqltypes import schema_of
+from rowcall.contracts.columns import jsontext
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.values import Kind, load_json
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import Problem, UsageError, json_pointer
 from rowcall.contracts.interfaces.approval import Standing
 from rowcall.contracts.interfaces.names import IDENTITY, RECORD_INVALID
 from rowcall.contracts.interfaces.registry import Implementation, Interface
 from rowcall.contracts.interfaces.viewing import INVALID, Viewed, Viewer, summarized
+from rowcall.contracts.parsing import Spelling
 from rowcall.contracts.schemas.shape import Shape
 from rowcall.contracts.schemas.values import Record
-from rowcall.contracts.spelling import Spelling
 from rowcall.contracts.types import conversion
 from rowcall.tasks.interfaces.stored import stored_records
 
@@ -89,8 +89,8 @@ def try_record(interface: Interface, dataset: str, text: str, timezone: str) -> 
     values, errors = {"record_id": given}, list[Problem]()
     for field in viewer.fields:
         optional = field.model_copy(update={"required": False})
-        values[field.column], misfits = conversion.convert(record.member(field.name), optional, Spelling(timezone))
-        for _, code, message in misfits:
+        values[field.column], row_errors = conversion.convert(record.member(field.name), optional, Spelling(timezone))
+        for _, code, message in row_errors:
             told = message if isinstance(message, str) else message.item()
             errors.append(Problem(code, f"`{field.name}` {told}.", json_pointer(field.name)))
     view = viewer.view(pl.DataFrame(values))

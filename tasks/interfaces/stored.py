@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from rowcall.connectors.warehouse import registry
-from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.records import KEY, store_of
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.stores import registry
+from rowcall.connectors.warehouse.stores.records import KEY, store_of
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.evolution import evolve

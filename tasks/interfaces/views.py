@@ -9,10 +9,11 @@ import sqlalchemy as sa
 
 from rowcall.connectors.outputs.analytics import adding_to
 from rowcall.connectors.scratch import Scratch
-from rowcall.connectors.warehouse import approvals, interface_views, meta
-from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.interface_views import PROBLEMS, table_of
-from rowcall.connectors.warehouse.tables import ANALYTICS
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema import interface_views
+from rowcall.connectors.warehouse.schema.interface_views import PROBLEMS, table_of
+from rowcall.connectors.warehouse.schema.tables import ANALYTICS
+from rowcall.connectors.warehouse.stores import approvals, metadata
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.digests import digest
@@ -37,7 +38,7 @@ class InterfaceViews:
         return "".join(map(self._stamp, self.standings))
 
     def _stamp(self, standing: Standing) -> str:
-        clocks = {each.dataset.id: self.facts.get(meta.changed_at(each.dataset.id)) for each in standing.included}
+        clocks = {each.dataset.id: self.facts.get(metadata.changed_at(each.dataset.id)) for each in standing.included}
         return digest([standing.approval.model_dump(), clocks, [each.problem.message for each in standing.left_out()]])
 
     def add_to(self, path: Path) -> None:
@@ -56,7 +57,7 @@ class InterfaceViews:
             label, stamp = standing.approval.label, self._stamp(standing)
             if everything or self.facts.get(_refreshed(label)) != stamp:
                 self._refill(standing)
-                meta.write(self.warehouse, {_refreshed(label): stamp})
+                metadata.write(self.warehouse, {_refreshed(label): stamp})
 
     def _refill(self, standing: Standing) -> None:
         """By way of files, since the one connection cannot write while it reads."""
@@ -109,7 +110,7 @@ def reshape(warehouse: Warehouse, before: Approval | None, after: Approval | Non
     if before:
         interface_views.drop(warehouse, table_of(before), ANALYTICS)
         warehouse.execute(PROBLEMS.delete().where(PROBLEMS.c.interface == before.label))
-        meta.write(warehouse, {_refreshed(before.label): ""})
+        metadata.write(warehouse, {_refreshed(before.label): ""})
     if after:
         for name in (after.label, *(each.name for each in after.columns)):
             if len(name.encode()) > limits.NAME_BYTES:

@@ -4,7 +4,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from tests import postgres
+from tests.support import postgres
 
 
 def unpack(space):

@@ -14,10 +14,10 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from rowcall.connectors.warehouse import versions
-from tests import postgres
+from rowcall.connectors.warehouse.schema import formats
 from tests.format_1 import scenario
-from tests.space import Space
+from tests.support import postgres
+from tests.support.space import Space
 
 
 def anonymous(member):
@@ -37,7 +37,7 @@ def make(archive, url=None):
 
 
 if __name__ == "__main__":
-    assert versions.current_format() == 1, "run this in a checkout of 0.1.0"
+    assert formats.current_format() == 1, "run this in a checkout of 0.1.0"
     os.environ["LOGNAME"] = "loader"
     make(Path(sys.argv[1], "duckdb.tar.xz"))
     with postgres.Cluster() as cluster:

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import xlsxwriter
 
-from tests.space import custom, subject
+from tests.support.space import custom, subject
 
 SALT = "0123456789abcdef01234567"
 PEOPLE = "id,name,email,ssn\n" + "".join(f"P{n},Person {n},p{n}@example.org,900-00-{n:04}\n" for n in range(1, 13))

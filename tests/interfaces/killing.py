@@ -9,7 +9,7 @@ import signal
 import sys
 from itertools import count
 
-import rowcall.flows.packs  # noqa: F401
+import rowcall.flows.admin.packs  # noqa: F401
 from rowcall.cli import run
 from rowcall.contracts.definitions.model import Model
 from rowcall.contracts.schemas.soundness import check_schema

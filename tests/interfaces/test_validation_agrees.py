@@ -10,8 +10,8 @@ import jsonschema
 import polars as pl
 import pytest
 
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.values import load_json
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.values import load_json
 from rowcall.contracts.schemas import single
 from rowcall.contracts.schemas.validator import Validator
 from rowcall.contracts.schemas.values import Found, Record, Typed

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.values import load_json
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.values import load_json
 from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.liquid.template import Mode, Template
 

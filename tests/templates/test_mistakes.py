@@ -3,7 +3,7 @@
 import pytest
 
 from rowcall import DefinitionError
-from tests.space import custom
+from tests.support.space import custom
 
 ID = '"id": "{{ msg.id }}"'
 IF_A, IF_B, END = '{% if msg.a != "" %}', '{% if msg.b != "" %}', "{% endif %}"

@@ -5,13 +5,13 @@ from random import Random
 import polars as pl
 import pytest
 
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Constant
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Constant
 from rowcall.contracts.liquid.message import Message, Naming
 from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
 from rowcall.contracts.liquid.template import Mode, Template
-from rowcall.contracts.spelling import Spelling
-from tests.space import slow
+from rowcall.contracts.parsing import Spelling
+from tests.support.space import slow
 from tests.templates.random_templates import TEXT_FILTERS, Generator
 
 ROWS = 24

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column, Constant
-from rowcall.contracts.data.series import compute, is_blank, placement, repeat, where
-from rowcall.contracts.data.values import CONTAINERS, SPACES, TEXTS, Kind, Numeral, kind_of
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column, Constant
+from rowcall.contracts.columns.series import compute, is_blank, placement, repeat, where
+from rowcall.contracts.columns.values import CONTAINERS, SPACES, TEXTS, Kind, Numeral, kind_of
 from rowcall.contracts.liquid.conditions import EXACT, FITS_EXACT, scalar_text
 from rowcall.contracts.liquid.filters.arrays import as_list, odd_rows, property_of
 from rowcall.contracts.liquid.filters.spec import Filter, Partial, fixed_integer, fixed_text
 from rowcall.contracts.liquid.setting import Setting, UnfitValueError
-from rowcall.contracts.spelling import Spelling, currencies, numbers
+from rowcall.contracts.parsing import Spelling, currencies, numbers
 
 QUOTIENT_PLACES = 18
 _WIDE = Context(prec=4 * limits.NUMBER_DIGITS)

@@ -8,12 +8,12 @@ from liquid.builtin.filters import array as stock
 from liquid.filter import flatten
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.cells import Cells, booleans, integers
-from rowcall.contracts.data.column import Column, Constant
-from rowcall.contracts.data.combining import choose
-from rowcall.contracts.data.series import counting, placement, where
-from rowcall.contracts.data.structures import Arrays, join_by_row
-from rowcall.contracts.data.values import CONTAINERS, TEXTS, Kind, to_text
+from rowcall.contracts.columns.cells import Cells, booleans, integers
+from rowcall.contracts.columns.column import Column, Constant
+from rowcall.contracts.columns.combining import choose
+from rowcall.contracts.columns.series import counting, placement, where
+from rowcall.contracts.columns.structures import Arrays, join_by_row
+from rowcall.contracts.columns.values import CONTAINERS, TEXTS, Kind, to_text
 from rowcall.contracts.liquid import conditions, operators
 from rowcall.contracts.liquid.filters.spec import TOO_LONG, ColumnForm, Filter, Partial, fixed_text
 from rowcall.contracts.liquid.setting import Setting, UnfitValueError

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from rowcall.contracts.data.series import by_group, compute, in_python, joined, patched, per_distinct, repeat, where
-from rowcall.contracts.data.values import decode, kind_of
+from rowcall.contracts.columns.series import by_group, compute, in_python, joined, patched, per_distinct, repeat, where
+from rowcall.contracts.columns.values import decode, kind_of
 from rowcall.contracts.liquid.setting import Setting
-from rowcall.contracts.spelling import moments
-from rowcall.contracts.spelling.zones import local_times, zone_names
+from rowcall.contracts.parsing import moments
+from rowcall.contracts.parsing.zones import local_times, zone_names
 
 # Noncharacters, which the readers let into no cell.
 _OPEN, _CLOSE = "\U0010fffe", "\U0010ffff"

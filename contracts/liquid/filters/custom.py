@@ -7,15 +7,15 @@ from typing import Any
 import polars as pl
 import polars_hash
 
-from rowcall.contracts.data import jsontext
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column
-from rowcall.contracts.data.series import by_group, compute, in_python, is_blank, joined, patched, repeat, where
-from rowcall.contracts.data.values import JsonText, Kind, decode, dump_json, quote, to_text
+from rowcall.contracts.columns import jsontext
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.series import by_group, compute, in_python, is_blank, joined, patched, repeat, where
+from rowcall.contracts.columns.values import JsonText, Kind, decode, dump_json, quote, to_text
 from rowcall.contracts.liquid.filters import clock
 from rowcall.contracts.liquid.filters.spec import Filter, Partial
 from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting, UnfitValueError
-from rowcall.contracts.spelling.formats import DATE_PARTS, TIME_PARTS, pattern_of
+from rowcall.contracts.parsing.formats import DATE_PARTS, TIME_PARTS, pattern_of
 
 _NORTH_AMERICAN = r"^(?:\+?1[-. ]?)?(?:\([2-9][0-9]{2}\)|[2-9][0-9]{2})[-. ]?[0-9]{3}[-. ]?[0-9]{4}$"
 _MISTAKEN_REGIONS = {"UK": "GB", "GBR": "GB", "EN": "GB", "USA": "US", "EL": "GR"}

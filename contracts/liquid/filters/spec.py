@@ -8,8 +8,8 @@ import polars as pl
 from liquid.exceptions import LiquidError
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.column import Column, Constant
-from rowcall.contracts.data.values import Kind
+from rowcall.contracts.columns.column import Column, Constant
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.liquid.setting import Setting, UnfitValueError
 
 TOO_LONG = f"the result would be longer than {limits.OUTPUT_CHARACTERS:,} characters"

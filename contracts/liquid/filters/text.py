@@ -10,11 +10,11 @@ from liquid import Environment
 from liquid.builtin.filters import string as stock
 
 from rowcall.contracts import limits
-from rowcall.contracts.data.cells import Cells
-from rowcall.contracts.data.column import Column, Elements
-from rowcall.contracts.data.series import compute, joined, patched, where
-from rowcall.contracts.data.structures import Arrays
-from rowcall.contracts.data.values import SPACES, Kind, Numeral, to_text
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column, Elements
+from rowcall.contracts.columns.series import compute, joined, patched, where
+from rowcall.contracts.columns.structures import Arrays
+from rowcall.contracts.columns.values import SPACES, Kind, Numeral, to_text
 from rowcall.contracts.liquid.filters.spec import TOO_LONG, ColumnForm, Filter, Partial, fixed_integer, fixed_text
 from rowcall.contracts.liquid.setting import Setting, UnfitValueError
 

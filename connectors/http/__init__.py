@@ -1,0 +1,1 @@
+"""Requests that Rowcall sends: to webhooks, language models and alert services."""

@@ -1,0 +1,49 @@
+"""An output schema in the form that the `strict` mode of chat completions takes.
+
+A server refuses the whole request if a strict schema has more than it supports, so only what all of them do is sent.
+"""
+
+from typing import Any
+
+from rowcall.contracts.columns.values import dump_json
+from rowcall.contracts.schemas import Schema
+from rowcall.contracts.schemas.graph import children, mapped, walk
+
+_KEYWORDS = {"type", "properties", "required", "additionalProperties", "items", "enum", "anyOf", "title", "description"}
+_MOST_LEVELS, _MOST_ENUM_VALUES, _MOST_CHARACTERS = 10, 1_000, 15_000
+
+
+def strict_form(schema: dict[str, Any]) -> Schema | None:
+    """None for a schema that strict mode cannot take."""
+    spelled_out = _spelled_out(schema)
+    is_small = (
+        len(dump_json(spelled_out)) <= _MOST_CHARACTERS
+        and sum(len(part.get("enum", ())) for part in walk(schema)) <= _MOST_ENUM_VALUES
+    )
+    return spelled_out if is_small and schema.get("type") == "object" and _is_supported(spelled_out, 1) else None
+
+
+def _spelled_out(schema: Schema) -> Schema:
+    """Add what strict mode wants said: an enum's type, and that there are no other keys, which are dropped anyway."""
+    if not isinstance(schema, dict):
+        return schema
+    implied: dict[str, Any] = {"additionalProperties": False} if "properties" in schema else {}
+    if "enum" in schema and all(isinstance(value, str) for value in schema["enum"]):
+        implied["type"] = "string"
+    return implied | {keyword: mapped(keyword, value, _spelled_out) for keyword, value in schema.items()}
+
+
+def _is_supported(schema: Schema, level: int) -> bool:
+    if not isinstance(schema, dict) or schema.keys() - _KEYWORDS or level > _MOST_LEVELS:
+        return False
+    # It is of a type or a choice among schemas, never both or neither.
+    if ("type" in schema) == ("anyOf" in schema):
+        return False
+    types = schema["type"] if isinstance(schema.get("type"), list) else [schema.get("type")]
+    names = set(schema.get("properties", ()))
+    is_closed = schema.get("additionalProperties") is False and names == set(schema.get("required", ()))
+    if ("object" in types and not (names and is_closed)) or ("array" in types and "items" not in schema):
+        return False
+    return all(
+        _is_supported(child, level + 1) for keyword, child in children(schema) if keyword != "additionalProperties"
+    )

@@ -1,0 +1,193 @@
+"""A source's files: finding them, and holding one still while it is read."""
+
+import glob
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Protocol
+
+from rowcall.contracts.definitions.settings import from_environment
+from rowcall.contracts.definitions.source import DATE, Source
+from rowcall.contracts.errors import FileRefusedError
+
+# Within this long of a write, a second write may leave the same size and times.
+CLOCK_GRAIN_SECONDS = 2
+_HTTP_CLOCK_GRAIN_SECONDS = 1
+_DATE = r"((?:19|20)[0-9]{2}-[0-9]{2}-[0-9]{2}|(?:19|20)[0-9]{6})"
+_NUMBER = re.compile(r"(?P<date>(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9])[0-9]*|[0-9]+")
+_WILDCARD = re.compile(r"(\{date\}|\*\*/?|\*|\?|\[[^\]]+\])")
+
+
+@dataclass(frozen=True)
+class Stat:
+    fingerprint: str | None
+    """Equal fingerprints mean equal content; None where the server says too little."""
+    modified_at: float | None
+    size: int | None
+    is_from_web: bool = False
+    """A web server that makes a file on request gives the time of the request, and often a new ETag too."""
+
+    def differs_from(self, earlier: "Stat") -> bool:
+        return self.size != earlier.size if self.is_from_web else self.fingerprint != earlier.fingerprint
+
+
+class Location(Protocol):
+    def stat(self) -> Stat: ...
+
+    def fetch(self, folder: Path) -> Path:
+        """The file on this machine, copied into the folder if need be."""
+
+
+@dataclass(frozen=True)
+class Arrival:
+    name: str
+    """The path as logs show it: relative to the workspace, and with no secret."""
+    date: date | None
+    location: Location
+
+
+@dataclass(frozen=True)
+class LocalFile:
+    path: Path
+
+    def stat(self) -> Stat:
+        with _readable():
+            stat = self.path.stat()
+        fingerprint = f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_ino}"
+        return Stat(fingerprint, max(stat.st_mtime, stat.st_ctime), stat.st_size)
+
+    def fetch(self, folder: Path) -> Path:
+        return self.path
+
+
+@contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileRefusedError.of("file_unreadable", f"Cannot read the file: {error.strerror}.") from error
+
+
+def content_digest(path: Path) -> str:
+    with _readable(), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def size_of(path: Path) -> int:
+    with _readable():
+        return path.stat().st_size
+
+
+def lasting_fingerprint(stat: Stat) -> str | None:
+    is_settled = stat.modified_at is None or time.time() - stat.modified_at > CLOCK_GRAIN_SECONDS
+    return stat.fingerprint if is_settled else None
+
+
+def settled(listed: list[Arrival], settle: timedelta) -> list[Arrival]:
+    """Leave out the files that are younger than `settle`, which may still be on their way in."""
+    young: dict[Arrival, Stat] = {}
+    for arrival in listed:
+        with suppress(FileRefusedError):
+            stat = arrival.location.stat()
+            if 0 <= time.time() - (stat.modified_at or 0) < settle.total_seconds():
+                young[arrival] = stat
+    if on_web := {arrival: stat for arrival, stat in young.items() if stat.is_from_web}:
+        # A file that is made on request never ages. A second look shows it: its time moves, though it does not grow.
+        time.sleep(_HTTP_CLOCK_GRAIN_SECONDS)
+        for arrival, before in on_web.items():
+            with suppress(FileRefusedError):
+                after = arrival.location.stat()
+                if after.modified_at != before.modified_at and not after.differs_from(before):
+                    del young[arrival]
+    return [arrival for arrival in listed if arrival not in young]
+
+
+def as_glob(pattern: str) -> str:
+    return pattern.replace(DATE, "[12]*[0-9]")
+
+
+def date_in(pattern: str, path: str) -> date | None:
+    """The date where the pattern has `{date}`, if the path matches and the date is real."""
+    wildcards = {DATE: _DATE, "*": "[^/]*?", "**": ".*?", "**/": "(?:.*/)?", "?": "[^/]"}
+    pieces = (
+        wildcards.get(piece, piece.replace("[!", "[^")) if index % 2 else re.escape(piece)
+        for index, piece in enumerate(_WILDCARD.split(pattern))
+    )
+    match = re.fullmatch("".join(pieces), path) if DATE in pattern else None
+    try:
+        return date.fromisoformat(match[1]) if match else None
+    except ValueError:
+        return None
+
+
+def arrivals(root: Path, source: Source, days: Sequence[date] = ()) -> tuple[list[Arrival], list[str]]:
+    """List the source's files in name order, and the names that match but for their date.
+
+    A web server with no index page cannot be listed, so it is asked for the file of each of the `days`.
+    """
+    by_name: dict[str, Arrival] = {}
+    for declared in source.path:
+        if "://" in from_environment(declared):
+            from rowcall.connectors.sources.listing import remote_arrivals
+
+            by_name |= {arrival.name: arrival for arrival in remote_arrivals(root, declared, source, days)}
+        else:
+            by_name |= {arrival.name: arrival for arrival in _local_arrivals(root, from_environment(declared))}
+    ordered = [by_name[name] for name in sorted(by_name, key=_natural_order)]
+    undated = [arrival.name for arrival in ordered if source.has_dated_paths and arrival.date is None]
+    return [arrival for arrival in ordered if arrival.name not in undated], undated
+
+
+def _natural_order(name: str) -> tuple[str, str]:
+    """Sort numbers by their value, so that `part_9` precedes `part_10`. Digits after a date are a time of day."""
+
+    def with_length(number: re.Match[str]) -> str:
+        digits = number[0].lstrip("0")
+        return f"{len(number['date'] or digits):03}{digits}"
+
+    return _NUMBER.sub(with_length, name), name
+
+
+def _check_folders(root: Path, pattern: str) -> None:
+    """Fail if a folder that the pattern leads through cannot be read, which `glob` would take for an empty one."""
+    parts = Path(pattern).parts
+    for depth, part in enumerate(parts):
+        parents = Path(*parts[: depth + (part == "**")])
+        for folder in glob.iglob(f"{parents}/", root_dir=root, recursive=True):  # noqa: PTH207
+            try:
+                os.stat(f"{root / folder}/.")  # noqa: PTH116 (Path would drop the dot, which is what enters the folder)
+                if _WILDCARD.search(part):
+                    os.scandir(root / folder).close()
+            except OSError as error:
+                message = f"Cannot list the folder {_shown(root, root / folder)}: {error.strerror}."
+                raise FileRefusedError.of("source_unreachable", message) from error
+
+
+def _local_arrivals(root: Path, pattern: str) -> Iterator[Arrival]:
+    pattern = Path(pattern).expanduser().as_posix()
+    _check_folders(root, as_glob(pattern))
+    for match in glob.iglob(as_glob(pattern), root_dir=root, recursive=True):  # noqa: PTH207
+        # Office keeps a lock file of the same name beside a workbook that is open.
+        if (root / match).is_file() and not Path(match).name.startswith("~$"):
+            yield Arrival(_shown(root, root / match), date_in(pattern, Path(match).as_posix()), LocalFile(root / match))
+
+
+def given_file(root: Path, source: Source, path: Path) -> Arrival:
+    """A file named on the command line. It is dated if its name fits one of the source's patterns."""
+    name = _shown(root, path)
+    dates = (date_in(*pair) for pattern in source.path for pair in ((pattern, name), (Path(pattern).name, path.name)))
+    return Arrival(name, next(filter(None, dates), None), LocalFile(path))
+
+
+def _shown(root: Path, path: Path) -> str:
+    whole = Path(os.path.normpath(path))
+    if not whole.is_relative_to(root):
+        whole = whole.parent.resolve() / whole.name
+    shown = whole.relative_to(root) if whole.is_relative_to(root) else whole
+    return shown.as_posix().encode(errors="backslashreplace").decode()

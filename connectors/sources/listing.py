@@ -1,0 +1,197 @@
+"""Finding a source's files on a server.
+
+fsspec's own `glob` and `exists` take every error for an absence, which would pass off an outage as an empty inbox.
+"""
+
+import logging
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from fsspec.utils import glob_translate
+
+from rowcall.connectors.sources.files import Arrival, as_glob, date_in
+from rowcall.connectors.sources.remote import RemoteFile, Server, http_status, unreachable
+from rowcall.contracts.definitions.settings import from_environment
+from rowcall.contracts.definitions.source import DATE, Source
+from rowcall.contracts.digests import digest
+
+log = logging.getLogger("rowcall")
+
+_WILDCARD = re.compile(r"[*?\[]")
+# An object store has none: its "folder" is gone whenever it holds no file.
+_SCHEMES_WITH_FOLDERS = ("sftp", "ssh", "ftp", "smb", "http", "https")
+_DATE_FORMATS = ("%Y-%m-%d", "%Y%m%d")
+_DAY_WITH_NO_FILE = date(1900, 1, 1)
+_FOUND, _MISSING, _GONE = 200, 404, 410
+_ABOUT_THE_REQUEST = (400, 401, 403, 404, 405, 410, 422)
+
+
+def remote_arrivals(root: Path, declared: str, source: Source, days: Sequence[date]) -> Iterator[Arrival]:
+    url = from_environment(declared)
+    scheme, host = urlsplit(url).scheme, urlsplit(url).netloc.rpartition("@")[2]
+    server = Server(root, url, from_environment(source.storage_options))
+    dates = _on_web(server, days) if server.kind == "http" else server.call(partial(_in_folders, server))
+    for path, day in dates.items():
+        if server.kind == "http":
+            inside = urlsplit(path).path + _query_label(declared, source, day)
+        else:
+            inside = path.removeprefix(host)
+        yield Arrival(_without_secrets(f"{scheme}://{host}{inside}", declared), day, RemoteFile(server, path))
+
+
+def _query_label(declared: str, source: Source, day: date | None) -> str:
+    """What tells apart files whose URLs differ only in their queries, which are not shown as they may hold secrets."""
+    url = from_environment(declared)
+    others = (from_environment(other) for other in source.path if other != declared)
+    has_twin = any(other.partition("?")[0] == url.partition("?")[0] for other in others)
+    return (f"#{day}" if DATE in urlsplit(url).query else "") + (f"#{digest(declared)[:8]}" if has_twin else "")
+
+
+def _without_secrets(name: str, declared: str) -> str:
+    for reference in re.findall(r"\$\{\w+\}", declared):
+        value = from_environment(reference)
+        if value and "://" not in value and re.search(r"(?i)token|secret|key|pass|sig", reference):
+            name = name.replace(value, reference)
+    return name
+
+
+def _in_folders(server: Server, files: Any) -> dict[str, date | None]:
+    """The files that fit the server's path, each with its date."""
+    pattern = server.path
+    if _WILDCARD.search(as_glob(pattern)):
+        return {path: date_in(pattern, path) for path in _matching(server, as_glob(pattern))}
+    try:
+        return {} if files.info(pattern).get("type") == "directory" else {pattern: None}
+    except FileNotFoundError as error:
+        if error.__cause__:
+            raise
+    if _has_folders(server):
+        # The file may be yet to come, but its folder has to be there.
+        files.info(posixpath.dirname(pattern))
+    return {}
+
+
+def _has_folders(server: Server) -> bool:
+    return urlsplit(server.url).scheme in _SCHEMES_WITH_FOLDERS
+
+
+def _matching(server: Server, pattern: str) -> Iterator[str]:
+    """Walk the folders that the pattern can lead through, and no others, which may be closed to this user."""
+    # An IPv6 host's brackets are no wildcard.
+    wildcard = _WILDCARD.search(pattern, pattern.index("/", len("https://")) if server.kind == "http" else 0)
+    assert wildcard is not None
+    top = pattern[: pattern.rfind("/", 0, wildcard.start()) + 1]
+    parts = pattern.removeprefix(top).split("/")
+    deepest = parts.index("**") + 1 if "**" in parts else len(parts) - 1
+
+    def fits(path: list[str], pattern_parts: list[str]) -> bool:
+        return bool(re.match(glob_translate("/".join(pattern_parts)), "/".join(path)))
+
+    folders = [top]
+    while folders:
+        folder = folders.pop()
+        for entry in _entries(server, folder, stem=pattern[len(top) : wildcard.start()] if folder == top else ""):
+            name = entry["name"].partition("?")[0] if server.kind == "http" else entry["name"]
+            path = name.removeprefix(top).rstrip("/").split("/")
+            # An index page also links to itself and to its parents.
+            if not name.startswith(folder) or name == folder or {"", ".", ".."} & set(path):
+                continue
+            if entry["type"] != "directory":
+                if fits(path, parts):
+                    yield entry["name"]
+            elif fits(path, parts[: min(len(path), deepest)]):
+                folders.append(f"{name.rstrip('/')}/")
+
+
+def _entries(server: Server, folder: str, stem: str) -> list[dict[str, Any]]:
+    try:
+        if server.kind == "s3" and stem:
+            # S3 picks the names that start with the stem itself, and may allow no wider listing.
+            return list(server.files.find(folder, maxdepth=1, withdirs=True, detail=True, prefix=stem).values())
+        return list(server.files.ls(folder, detail=True))
+    except FileNotFoundError as error:
+        # With a cause, it is the bucket that is missing.
+        if _has_folders(server) or error.__cause__:
+            raise
+        return []
+
+
+def _on_web(server: Server, days: Sequence[date]) -> dict[str, date | None]:
+    """The URLs that fit the server's, each with its date. Only a path has wildcards, never a query."""
+    url, parts = server.url, urlsplit(server.url)
+    if _WILDCARD.search(parts.path):
+        return server.call(partial(_linked, server))
+    if DATE not in url:
+        return {url: None} if server.call(partial(_status, url, (_MISSING,))) == _FOUND else {}
+    is_indexable = DATE in parts.path and DATE not in parts.query
+    return (is_indexable and server.call(partial(_linked_if_indexed, server))) or _by_date(server, days)
+
+
+def _linked(server: Server, _files: Any) -> dict[str, date | None]:
+    """The files that the index pages link to. A link with no query of its own gets that of the source's URL."""
+    pattern, mark, query = server.url.partition("?")
+    return {
+        link if "?" in link else link + mark + query: date_in(pattern, link.partition("?")[0])
+        for link in _matching(server, as_glob(pattern))
+    }
+
+
+def _linked_if_indexed(server: Server, files: Any) -> dict[str, date | None]:
+    try:
+        return _linked(server, files)
+    except Exception as error:
+        if _status_of(error) not in _ABOUT_THE_REQUEST:
+            raise
+        return {}
+
+
+def _by_date(server: Server, days: Sequence[date]) -> dict[str, date | None]:
+    """Ask for each day's file, in each spelling of its date."""
+
+    def ask(day: date, date_format: str) -> tuple[str, int]:
+        url = server.url.replace(DATE, day.strftime(date_format))
+        return url, server.call(partial(_status, url, _ABOUT_THE_REQUEST))
+
+    dates: dict[str, date | None] = {}
+    refusals: list[tuple[date, str, str, int]] = []
+    for day in days:
+        for date_format in _DATE_FORMATS:
+            url, status = ask(day, date_format)
+            if status == _FOUND:
+                dates[url] = day
+                break
+            if status not in (_MISSING, _GONE):
+                refusals.append((day, date_format, url, status))
+    if refusals and not dates:
+        raise unreachable(f"it answered HTTP {refusals[0][-1]}")
+    # Some servers, such as S3, refuse whatever they lack. Any other refusal is of a file, which the load then reports.
+    usual = {date_format: ask(_DAY_WITH_NO_FILE, date_format)[1] for date_format in _DATE_FORMATS if refusals}
+    for day, date_format, url, status in refusals:
+        if status != usual[date_format] and day not in dates.values():
+            dates[url] = day
+    if days and not dates:
+        log.info("No index page names a file, and the server has none for %s to %s", days[0], days[-1])
+    return dates
+
+
+def _status(url: str, expected: Sequence[int], files: Any) -> int:
+    """200 for a file that is there, or else one of the expected statuses. Any other answer is raised."""
+    try:
+        files.info(url)
+    except FileNotFoundError as error:
+        if (status := _status_of(error)) not in expected:
+            raise
+        return status
+    return _FOUND
+
+
+def _status_of(error: Exception) -> int:
+    """0 where there was no answer."""
+    is_plain_absence = isinstance(error, FileNotFoundError) and error.__cause__ is None
+    return _MISSING if is_plain_absence else http_status(error) or 0

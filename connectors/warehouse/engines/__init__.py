@@ -1,0 +1,1 @@
+"""The two databases, DuckDB and Postgres, behind one `Warehouse` class."""

@@ -1,0 +1,44 @@
+"""What a warehouse cannot hold of the values that their fields allow."""
+
+import json
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from rowcall.contracts.columns.series import repeat
+
+_NOT_ASCII = r"[^\x00-\x7f]"
+
+
+class SizeLimit(NamedTuple):
+    index_name: str
+    columns: list[str]
+    most_bytes: int
+    """Of those columns' values together."""
+
+
+@dataclass(frozen=True)
+class Capacity:
+    encoding: str | None = None
+    """The database's, as Python names it, unless it holds every character."""
+    size_limits: dict[str, list[SizeLimit]] = field(default_factory=dict)
+    """By dataset: those of the indexes that users have made on its table."""
+
+    def lacks(self, text: pl.Series) -> pl.Series:
+        """Which values have a character that the database lacks."""
+        missing = self._missing(text)
+        return text.str.contains_any(missing).fill_null(False) if missing else repeat(False, text.len(), pl.Boolean)
+
+    def escaped(self, text: pl.Series) -> pl.Series:
+        """With each such character as its JSON escape, so that text which is JSON keeps its meaning."""
+        missing = self._missing(text)
+        return (
+            text.str.replace_many(missing, [json.dumps(character)[1:-1] for character in missing]) if missing else text
+        )
+
+    def _missing(self, text: pl.Series) -> list[str]:
+        if self.encoding is None:
+            return []
+        characters = text.filter(text.str.contains(_NOT_ASCII)).str.extract_all(_NOT_ASCII).explode().unique()
+        return [character for character in characters.drop_nulls() if not character.encode(self.encoding, "ignore")]

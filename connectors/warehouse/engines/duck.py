@@ -1,0 +1,241 @@
+"""DuckDB as the warehouse."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import filelock
+import polars as pl
+import sqlalchemy as sa
+import tenacity
+
+from rowcall.connectors.scratch import Scratch
+from rowcall.connectors.warehouse.engines.base import Access, Query, Warehouse, dialect
+from rowcall.connectors.warehouse.engines.waiting import run_name, wait_for_run
+from rowcall.connectors.warehouse.schema.sqltypes import JSON, schema_of
+from rowcall.connectors.workspace_files.replacing import replacing
+from rowcall.contracts.errors import WarehouseError
+
+CATALOG = "warehouse"
+OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
+_ROWS_PER_FRAME = 2**19
+_ROWS_PER_GROUP = 122_880
+_BASE_MEGABYTES = 384
+_HEADER_BYTES = 3 * 4096
+_FOREIGN_LOCK_SECONDS = 5
+
+
+class _Loan:
+    """DuckDB holds on to whatever was registered until the transaction ends; this can be emptied before."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.table.to_reader(_ROWS_PER_GROUP).__arrow_c_stream__(requested_schema)
+
+    def __arrow_c_schema__(self) -> Any:
+        return self.table.schema.__arrow_c_schema__()
+
+
+class DuckWarehouse(Warehouse):
+    dialect = dialect("numeric_dollar")
+
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, path: Path | None, first: "DuckWarehouse | None" = None
+    ) -> None:
+        super().__init__()
+        self.connection, self.path, self._first = connection, path, first
+        self._names = count()
+        self._megabytes = 0
+        self.make_room(0)
+
+    def make_room(self, columns: int, size: float = 0) -> None:
+        """Left alone, DuckDB keeps all it has written until most of the machine's memory is used."""
+        if self._first:
+            self._first.make_room(columns, size)
+        elif (wanted := _BASE_MEGABYTES + 2 * columns + int(size / 2**20)) > self._megabytes:
+            with self.turn():
+                self._megabytes = max(wanted, self._megabytes)
+                self.execute(f"SET memory_limit = '{self._megabytes}MiB'")
+
+    @contextmanager
+    def second(self) -> Iterator[Warehouse]:
+        """Another connection, to read with while this one works. The two share one limit of memory."""
+        self.make_room(0, self._megabytes * 2**20)
+        with self.connection.cursor() as connection:
+            other = DuckWarehouse(connection, self.path, self)
+            other.execute(f"{_SESSION}; USE {CATALOG}")
+            yield other
+
+    def create(self, table: sa.Table) -> None:
+        self.make_room(len(table.c))
+        super().create(table)
+
+    @contextmanager
+    def delivery_lock(self) -> Iterator[Callable[[], bool]]:
+        lock = filelock.FileLock(f"{self.path}.deliver.lock")
+        try:
+            yield partial(_take, lock)
+        finally:
+            lock.release(force=True)
+
+    def scrub(self) -> None:
+        assert self.path is not None
+        with replacing(self.path) as draft:
+            self.execute(f"CHECKPOINT; ATTACH {text_literal(draft)} AS fresh")
+            self.execute(f"COPY FROM DATABASE {CATALOG} TO fresh; USE memory; DETACH fresh; DETACH {CATALOG}")
+            shutil.copymode(self.path, draft)
+        _attach(self, f"ATTACH {text_literal(self.path)} AS {CATALOG}; USE {CATALOG}")
+
+    def _compiled(self, statement: Any) -> tuple[str, list[Any]]:
+        if isinstance(statement, str):
+            return statement, []
+        if isinstance(statement, sa.schema.ExecutableDDLElement):
+            return str(statement.compile(dialect=self.dialect)), []
+        state = statement.compile(dialect=self.dialect).construct_expanded_state()
+        return state.statement, list(state.positional_parameters)
+
+    def execute(self, statement: Any) -> None:
+        sql, parameters = self._compiled(statement)
+        with self.turn(), translated():
+            self.connection.execute(sql, parameters)
+
+    def frames(self, query: Query) -> Iterator[pl.DataFrame]:
+        sql, parameters = self._compiled(query)
+        schema = schema_of(query.selected_columns)
+        self.make_room(len(schema))
+        with self.turn(), translated():
+            for batch in self.connection.sql(sql, params=parameters).to_arrow_reader(_ROWS_PER_FRAME):
+                yield pl.DataFrame(batch.rename_columns(schema.names())).cast(schema)
+
+    def append(self, table: sa.Table, rows: pl.DataFrame, **constants: object) -> None:
+        if rows.height:
+            with self.staged(rows, [table.c[name] for name in rows.columns]) as new:
+                fixed = (sa.cast(value, table.c[name].type) for name, value in constants.items())
+                self.execute(table.insert().from_select([*rows.columns, *constants], sa.select(new, *fixed)))
+
+    @contextmanager
+    def staged(self, rows: pl.DataFrame, columns: Sequence[sa.ColumnElement[Any]]) -> Iterator[sa.FromClause]:
+        self.make_room(rows.width, rows.estimated_size())
+        name = f"% staged {next(self._names)}"
+        # DuckDB's times are microseconds, and Arrow's from Polars are nanoseconds.
+        rows = rows.with_columns(pl.selectors.by_dtype(pl.Time).dt.to_string("%T%.f"))
+        loan = _Loan(rows.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()))
+        with self.turn(), translated():
+            self.connection.register(name, loan)
+        source = sa.table(name, *map(sa.column, rows.columns))
+        # The columns may be those of a Postgres table, and DuckDB has no JSONB.
+        types = [JSON if isinstance(like.type, sa.JSON) else like.type for like in columns]
+        try:
+            yield sa.select(
+                *(sa.cast(column, kind).label(column.name) for column, kind in zip(source.c, types, strict=True))
+            ).subquery()
+        finally:
+            del loan.table
+            with self._lock, suppress(duckdb.Error):
+                self.connection.unregister(name)
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except (
+        duckdb.IOException,
+        duckdb.TransactionException,
+        duckdb.OutOfMemoryException,
+        duckdb.FatalException,
+    ) as error:
+        if str(error).startswith("IO Error: Could not set lock on file"):
+            message = "Another program has the warehouse file open. Close it, and query out/analytics.duckdb instead."
+            raise WarehouseError.of("warehouse_locked", message) from error
+        raise WarehouseError.of("warehouse_failed", f"DuckDB stopped: {str(error).splitlines()[0]}") from error
+    except duckdb.Error as error:
+        # Other messages may quote a value.
+        raise WarehouseError.of("warehouse_failed", f"DuckDB refused a statement ({type(error).__name__}).") from error
+
+
+def text_literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+@contextmanager
+def connect(path: Path | None, access: Access, patience: timedelta | None = None) -> Iterator[Warehouse]:
+    with ExitStack() as stack:
+        is_on_disk = path is not None and (access is Access.WRITE or path.exists())
+        path = _claim(path, access, stack, patience) if path and is_on_disk else None
+        connection = duckdb.connect(config=OFFLINE)
+        stack.callback(connection.close)
+        warehouse = DuckWarehouse(connection, path)
+        spill = stack.enter_context(Scratch())
+        warehouse.execute(f"SET temp_directory = {text_literal(spill)}; {_SESSION}")
+        is_read_only = access is Access.READ and path is not None
+        _attach(
+            warehouse,
+            f"ATTACH {text_literal(path or ':memory:')} AS {CATALOG} {'(READ_ONLY)' * is_read_only}; USE {CATALOG}",
+        )
+        yield warehouse
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(
+        lambda error: isinstance(error, WarehouseError) and error.problems[0].code == "warehouse_locked"
+    ),
+    stop=tenacity.stop_after_delay(_FOREIGN_LOCK_SECONDS),
+    wait=tenacity.wait_fixed(0.2),
+    reraise=True,
+)
+def _attach(warehouse: Warehouse, statement: str) -> None:
+    warehouse.execute(statement)
+
+
+def _take(lock: filelock.BaseFileLock) -> bool:
+    with suppress(filelock.Timeout):
+        lock.acquire(timeout=0)
+    return lock.is_locked
+
+
+def _claim(path: Path, access: Access, stack: ExitStack, patience: timedelta | None) -> Path:
+    """Take the lock, which the system frees if the process dies. A reader who cannot have it reads a copy."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = filelock.FileLock(path.with_name(f"{path.name}.lock"))
+        stack.callback(lock.release, force=True)
+        if access is Access.READ and not _take(lock):
+            return _snapshot(path, Path(stack.enter_context(Scratch())))
+        holder = path.with_name(f"{path.name}.lock.holder")
+        holder.touch()
+        wait_for_run(partial(_take, lock), holder.read_text, patience)
+        holder.write_text(run_name())
+    except OSError as error:
+        raise WarehouseError.of("warehouse_unreachable", f"Cannot use {path}: {error.strerror}.") from error
+    return path
+
+
+def _snapshot(path: Path, folder: Path) -> Path:
+    """DuckDB overwrites no block of its last checkpoint, so a copy is whole if the header stayed the same.
+
+    The log is copied first, as it may point at blocks that were written just before it.
+    """
+    copy, wal = folder / path.name, path.with_name(f"{path.name}.wal")
+
+    def header() -> bytes:
+        with path.open("rb") as file:
+            return file.read(_HEADER_BYTES)
+
+    while True:
+        before = header()
+        (folder / wal.name).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.copyfile(wal, folder / wal.name)
+        shutil.copyfile(path, copy)
+        if header() == before:
+            return copy

@@ -1,0 +1,291 @@
+"""Postgres as the warehouse. Rows travel through COPY: in as binary, and out as CSV."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cached_property, partial
+from itertools import count, islice
+from typing import Any
+
+import polars as pl
+import psycopg
+import sqlalchemy as sa
+from psycopg.copy import QueuedLibpqWriter
+from sqlalchemy.sql.util import find_tables
+
+from rowcall.connectors.warehouse.engines import (
+    fresh,
+    postgres_locks,
+    postgres_schemas,
+    postgres_scrub,
+    postgres_tables,
+)
+from rowcall.connectors.warehouse.engines.base import Access, Condition, Query, Result, Warehouse, dialect
+from rowcall.connectors.warehouse.engines.capacity import Capacity, SizeLimit
+from rowcall.connectors.warehouse.engines.postgres_locks import RunLock
+from rowcall.connectors.warehouse.engines.postgres_rows import packed
+from rowcall.connectors.warehouse.engines.postgres_session import LOCKED, Session, translated
+from rowcall.connectors.warehouse.engines.waiting import wait_for, wait_for_run
+from rowcall.connectors.warehouse.schema.sqltypes import schema_of
+from rowcall.connectors.warehouse.schema.tables import (
+    ANALYTICS,
+    ANSWERS,
+    DEFINITIONS,
+    POSITIONS,
+    REJECTIONS,
+    SCHEMA,
+    keys_of,
+)
+from rowcall.contracts.definitions.settings import Settings
+from rowcall.contracts.errors import WarehouseError
+
+_ROWS_PER_FRAME = 2**18
+_TEMPORARY = "pg_temp"
+# The longest that other sessions queue behind a lock which Rowcall waits for. It is under `deadlock_timeout`.
+_ATTEMPT_MILLISECONDS = 500
+_LONGEST_PAUSE_SECONDS = 5
+# These also hold text of rows that were rejected, perhaps for a character that the database lacks.
+_HOLD_ANY_TEXT = (REJECTIONS, ANSWERS, DEFINITIONS, POSITIONS)
+# A B-tree's entry holds 2,704 bytes, less its header and each column's length and padding.
+_SIZE_LIMITS = """
+    SELECT t.relname, i.relname, array_agg(attname::text), 2696 - 24 * indnatts
+    FROM pg_index JOIN pg_class t ON t.oid = indrelid JOIN pg_class i ON i.oid = indexrelid
+        JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey) AND atttypid = 'text'::regtype
+    WHERE t.relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())
+        AND i.relam = (SELECT oid FROM pg_am WHERE amname = 'btree') AND indpred IS NULL AND NOT indisprimary
+    GROUP BY t.relname, i.relname, indnatts
+"""
+
+
+class PostgresWarehouse(Warehouse):
+    serves_analysts = True
+
+    def __init__(self, url: str, session: Session, settings: Settings, may_stage: bool) -> None:
+        super().__init__()
+        self.url, self.session, self.may_stage = url, session, may_stage
+        self.schemas = postgres_schemas.choose(session, settings.schemas)
+        self.renamed_schemas = {SCHEMA: self.schemas["internal"], ANALYTICS: self.schemas["analytics"]}
+        self.dialect = dialect("pyformat", self.renamed_schemas)
+        self.fresh = fresh.FreshTables()
+        self._patience = settings.wait_for_locks
+        self._lock_timeout = min(max(int(self._patience.total_seconds() * 1000), _ATTEMPT_MILLISECONDS), 2**31 - 1)
+        self._names, self._is_altering = count(), False
+        self._indexes: set[str] | None = None
+        self.execute(f"SET lock_timeout = {self._lock_timeout}")
+
+    @contextmanager
+    def delivery_lock(self) -> Iterator[Callable[[], bool]]:
+        with closing(Session(self.url)) as session:
+            yield RunLock(session, self.schemas["internal"], postgres_locks.SENDER).take
+
+    def _sql(self, statement: Any) -> bytes:
+        if isinstance(statement, str):
+            return statement.encode()
+        if isinstance(statement, sa.schema.ExecutableDDLElement):
+            return str(statement.compile(dialect=dialect("named", self.renamed_schemas))).encode()
+        state = statement.compile(dialect=self.dialect).construct_expanded_state()
+        with translated():
+            cursor = psycopg.ClientCursor(self.session.connection)
+            return cursor.mogrify(state.statement.encode(), state.parameters).encode()
+
+    def execute(self, statement: Any) -> None:
+        with self.turn():
+            self.fresh.follow(statement)
+            if isinstance(statement, str) and statement.startswith(("ROLLBACK", "DROP", "ALTER")):
+                self._indexes = None
+            self.session.execute(self._sql(statement))
+
+    def altering(self, change: Callable[[], Result]) -> Result:
+        """Every reader queues behind a wait for an exclusive lock. So the change gives way soon, and starts again."""
+        results: list[Result] = []
+
+        def attempt() -> str | None:
+            table_users = partial(postgres_locks.table_users, self.session, list(self.schemas.values()))
+            before = table_users()
+            self.execute(f"SAVEPOINT altering; SET LOCAL lock_timeout = {_ATTEMPT_MILLISECONDS}")
+            try:
+                results.append(change())
+            except WarehouseError as error:
+                if error.problems[0].code != LOCKED:
+                    raise
+                self._failure = self.facts = None
+                self.execute("ROLLBACK TO altering; RELEASE altering")
+                holders = "; ".join(sorted(name for _, name in before & table_users())) or "other sessions"
+                return f"a lock on the warehouse, held by {holders}"
+            self.execute(f"RELEASE altering; SET LOCAL lock_timeout = {self._lock_timeout}")
+            return None
+
+        # One turn for all of it, or another thread's statements would be undone with an attempt.
+        with self.transaction(), self.turn():
+            if self._is_altering:
+                return change()
+            self._is_altering = True
+            try:
+                wait_for(attempt, self._patience, "wait_for_locks", _LONGEST_PAUSE_SECONDS)
+            finally:
+                self._is_altering = False
+        return results[0]
+
+    def frames(self, query: Query) -> Iterator[pl.DataFrame]:
+        schema = schema_of(query.selected_columns)
+        header = ",".join(map(str, range(len(schema)))).encode() + b"\n"
+        with (
+            self.turn(),
+            self.session.statement() as cursor,
+            cursor.copy(b"COPY (%s) TO STDOUT (FORMAT csv, FORCE_QUOTE *)" % self._sql(query)) as copy,
+        ):
+            lines = iter(copy)
+            while text := b"".join(islice(lines, _ROWS_PER_FRAME)):
+                cells = pl.read_csv(header + text, infer_schema=False)
+                yield cells.select(
+                    _parsed(pl.nth(index), dtype).alias(name) for index, (name, dtype) in enumerate(schema.items())
+                )
+
+    def integers(self, query: sa.Select[Any]) -> pl.DataFrame:
+        # A row at a time, psycopg would take three times as long as the server.
+        rows, schema = query.subquery(), schema_of(query.selected_columns)
+        line = sa.func.concat(*[part for each in rows.c for part in (",", each)][1:])
+        pages = sa.select(sa.func.string_agg(line, "\n", type_=sa.Text).label("page")).group_by(rows.c[0].op(">>")(20))
+        parts = (pl.read_csv(page.encode(), has_header=False, schema=schema) for page in self.frame(pages).to_series())
+        return pl.concat([schema.to_frame(), *parts])
+
+    def append(self, table: sa.Table, rows: pl.DataFrame, **constants: object) -> None:
+        if not rows.height:
+            return
+        names = ", ".join(map(self.name, [*rows.columns, *constants]))
+        statement = f"COPY {self.name(table.schema, table.name)} ({names}) FROM STDIN (FORMAT binary)"
+        if self.fresh.is_worth_holding(table, rows) and self.frame(sa.select(table).limit(1)).is_empty():
+            self.fresh.start(table)
+        if self._encoding and (table.schema == _TEMPORARY or table in _HOLD_ANY_TEXT):
+            escaped = Capacity(self._encoding).escaped
+            rows = rows.with_columns(escaped(column) for column in rows if column.dtype == pl.String)
+        # Through a queue, so that the next piece is packed while the server takes in the last.
+        with (
+            self.turn(),
+            self.session.statement() as cursor,
+            cursor.copy(statement.encode(), writer=QueuedLibpqWriter(cursor)) as copy,
+        ):
+            for piece in packed(table, rows, constants):
+                copy.write(piece)
+        self.fresh.add(table, rows, constants)
+
+    def at_hand(self, query: Query) -> list[tuple[sa.Table, pl.DataFrame]]:
+        tables = {each.fullname: each for each in find_tables(query, check_columns=True) if isinstance(each, sa.Table)}
+        held = {name: rows for name, table in tables.items() if (rows := self.fresh.rows(table)) is not None}
+        if not held:
+            return []
+        small = {name: self.frame(sa.select(tables[name]).limit(fresh.FEWEST_ROWS)) for name in tables.keys() - held}
+        is_whole = all(rows.height < fresh.FEWEST_ROWS for rows in small.values())
+        return [(tables[name], rows) for name, rows in (held | small).items()] if is_whole else []
+
+    @contextmanager
+    def staged(self, rows: pl.DataFrame, columns: Sequence[sa.ColumnElement[Any]]) -> Iterator[sa.FromClause]:
+        typed = [sa.Column(name, like.type) for name, like in zip(rows.columns, columns, strict=True)]
+        if not self.may_stage:
+            arrays = (
+                sa.cast(sa.literal(rows[each.name].cast(pl.String).to_list(), sa.types.NullType()), sa.ARRAY(each.type))
+                for each in typed
+            )
+            yield sa.select(
+                *(
+                    sa.func.unnest(array, type_=each.type).label(each.name)
+                    for array, each in zip(arrays, typed, strict=True)
+                )
+            ).subquery()
+            return
+        table = sa.Table(f"(staged) {next(self._names)}", sa.MetaData(), *typed, schema=_TEMPORARY)
+        self.execute(sa.schema.CreateTable(table))
+        self.append(table, rows)
+        self.execute(f"ANALYZE {self.name(table.schema, table.name)}")
+        yield table
+        self.execute(sa.schema.DropTable(table))
+
+    def scrub(self) -> str | None:
+        return postgres_scrub.scrub(self, self.session)
+
+    def has_table(self, table: sa.Table) -> bool:
+        """Also one that this role may not use, which `information_schema` hides."""
+        query = """
+            SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+            WHERE nspname = %(schema)s AND relname = %(name)s
+        """
+        schema = self.renamed_schemas.get(table.schema or "", self.schemas["live"])
+        with self.turn():
+            return bool(self.session.rows(query, schema=schema, name=table.name))
+
+    def create_schemas(self) -> None:
+        postgres_schemas.claim(self, self.session)
+
+    def prepare(self, table: sa.Table) -> None:
+        postgres_tables.prepare(self, table)
+
+    def require_values(self, table: sa.Table) -> None:
+        postgres_tables.require_values(self, table)
+
+    def index(
+        self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False
+    ) -> None:
+        if not self._has_index(postgres_tables.key_name(table)):
+            keys = f"{postgres_tables.key_clauses(self, table)}, REPLICA IDENTITY DEFAULT"
+            self.altering(partial(self.execute, f"ALTER TABLE {self.name(table.schema, table.name)} {keys}"))
+        name, definition = postgres_tables.index_definition(self, table, columns, where, long_text)
+        is_key = where is None and [column.key for column in columns] in keys_of(table)
+        # Even for an index that exists, the statement would wait for a lock on its table.
+        if not (is_key or self._has_index(name)):
+            self.altering(partial(self.execute, f"CREATE INDEX {self.name(name)} ON {definition}"))
+            self._indexes = None
+
+    def drop_index(
+        self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False
+    ) -> None:
+        name, _ = postgres_tables.index_definition(self, table, columns, where, long_text)
+        self.execute(f"DROP INDEX IF EXISTS {self.name(table.schema, name)}")
+
+    def _has_index(self, name: str) -> bool:
+        with self.turn():
+            if self._indexes is None:
+                query = "SELECT indexname FROM pg_indexes WHERE schemaname IN (%(live)s, %(internal)s)"
+                self._indexes = {name for (name,) in self.session.rows(query, **self.schemas)}
+            return name in self._indexes
+
+    def capacity(self) -> Capacity:
+        limits: dict[str, list[SizeLimit]] = {}
+        with self.turn():
+            for table, *limit in self.session.rows(_SIZE_LIMITS):
+                limits.setdefault(table, []).append(SizeLimit(*limit))
+        return Capacity(self._encoding, limits)
+
+    @cached_property
+    def _encoding(self) -> str | None:
+        with self.turn(), translated():
+            # SQL_ASCII stores the bytes that it is sent.
+            holds_all = self.session.connection.info.parameter_status("server_encoding") in ("UTF8", "SQL_ASCII")
+            return None if holds_all else self.session.server_codec()
+
+
+def _parsed(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    match dtype:
+        case pl.Boolean():
+            return text == "t"
+        case pl.Binary():
+            return text.str.strip_prefix("\\x").str.decode("hex")
+        case pl.Datetime():
+            return text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f+00", time_unit="us").dt.replace_time_zone("UTC")
+        case pl.Date():
+            return text.str.to_date("%Y-%m-%d")
+        case pl.Time():
+            return text.str.to_time("%H:%M:%S%.f")
+    return text.cast(dtype)
+
+
+@contextmanager
+def connect(url: str, access: Access, settings: Settings) -> Iterator[Warehouse]:
+    with closing(Session(url)) as session:
+        warehouse = PostgresWarehouse(url, session, settings, may_stage=access is not Access.READ)
+        if access is Access.READ:
+            warehouse.execute("BEGIN")
+            warehouse.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        else:
+            lock = RunLock(session, warehouse.schemas["internal"], postgres_locks.WRITER)
+            wait_for_run(lock.take, lock.holder, settings.wait_for_run)
+        postgres_schemas.check_unchanged(warehouse, session)
+        yield warehouse

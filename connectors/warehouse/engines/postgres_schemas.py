@@ -1,0 +1,75 @@
+"""The three schemas of a Postgres warehouse: which they are, and that they are its own."""
+
+import json
+
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.engines.postgres_session import Session
+from rowcall.connectors.warehouse.schema.tables import ANALYTICS, META, SCHEMA
+from rowcall.connectors.warehouse.stores import metadata
+from rowcall.contracts.definitions.settings import Schemas
+from rowcall.contracts.errors import UsageError
+
+VIEW_MARK = "Made by Rowcall. "
+"""Begins the comment of each view of Rowcall's."""
+_USED = "schemas"
+# Not those named like Rowcall's other schemas, where a role's name would otherwise put the datasets' tables.
+_SEARCH_PATH = "SELECT name FROM unnest(current_schemas(false)) AS name WHERE name <> ALL (%(others)s)"
+_SET_PATH = """
+    SELECT set_config('search_path', string_agg(quote_ident(name), ','), false) FROM unnest(%(path)s::text[]) AS name
+"""
+_STATE = """
+    SELECT has_schema_privilege(n.oid, 'USAGE') AND has_schema_privilege(n.oid, 'CREATE'),
+        count(c.oid), count(*) FILTER (WHERE starts_with(obj_description(c.oid, 'pg_class'), %(mark)s))
+    FROM pg_namespace n LEFT JOIN pg_class c ON relnamespace = n.oid WHERE nspname = %(name)s GROUP BY n.oid
+"""
+
+
+def choose(session: Session, named: Schemas) -> dict[str, str]:
+    """Each schema's name, by its key in `schemas`. From here on, a table with no schema is in the live one."""
+    others = [SCHEMA, ANALYTICS, named.internal, named.analytics]
+    path = [name for (name,) in session.rows(_SEARCH_PATH, others=others)]
+    live = named.live or next(iter(path), "public")
+    session.rows(_SET_PATH, path=[live, *path])
+    return {"live": live, "internal": named.internal, "analytics": named.analytics}
+
+
+def claim(warehouse: Warehouse, session: Session) -> None:
+    """For a new warehouse: make the schemas that are missing, and refuse those that are someone else's."""
+    ((may_create,),) = session.rows("SELECT has_database_privilege(current_database(), 'CREATE')")
+    for key, name in warehouse.schemas.items():
+        if not (state := session.rows(_STATE, name=name, mark=VIEW_MARK)):
+            if not may_create:
+                raise unusable(key, name, "does not exist, and this role may not create it. Have it made")
+            warehouse.execute(f"CREATE SCHEMA {warehouse.name(name)}")
+            continue
+        ((is_allowed, relations, rowcalls_views),) = state
+        if not is_allowed:
+            raise unusable(key, name, "does not let this role use it and create in it. Grant both")
+        if key == "internal" and relations:
+            raise unusable(key, name, "holds tables that Rowcall did not make. Move them")
+        if key == "analytics" and rowcalls_views:
+            raise unusable(key, name, "holds the views of another warehouse. Drop them if that one is gone")
+
+
+def unusable(key: str, name: str, reason: str) -> UsageError:
+    message = f"The schema `{name}` {reason}, or name another as `{key}` under `schemas` in rowcall.yaml."
+    return UsageError.of("schema_unusable", message)
+
+
+def remember(warehouse: Warehouse) -> None:
+    metadata.write(warehouse, {_USED: json.dumps(warehouse.schemas)})
+
+
+def check_unchanged(warehouse: Warehouse, session: Session) -> None:
+    """A schema may be renamed but not left behind, where its views would go on showing what is later restricted."""
+    schemas = warehouse.schemas
+    facts = metadata.read_all(warehouse) if warehouse.has_table(META) else {}
+    used = json.loads(facts.get(_USED, "{}")) or ({"analytics": ANALYTICS} if metadata.APPLIED in facts else {})
+    for key, name in used.items():
+        if name != schemas[key] and session.rows(_STATE, name=name, mark=VIEW_MARK):
+            message = (
+                f"The warehouse in `{schemas['internal']}` has `{name}` as its `{key}` schema, not `{schemas[key]}`."
+                " Name that one under `schemas` in rowcall.yaml, or rename it in Postgres. A second warehouse needs"
+                " its own `internal` schema too."
+            )
+            raise UsageError.of("schema_unusable", message)

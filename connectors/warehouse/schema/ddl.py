@@ -1,0 +1,103 @@
+"""What brings a dataset's tables from one version to the next."""
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.sqltypes import sql_type
+from rowcall.connectors.warehouse.stores.records import RecordStore, payload_kind, payload_value, store_of
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.structures import Objects
+from rowcall.contracts.columns.values import Kind
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.evolution import Evolution
+from rowcall.contracts.types import conversion
+from rowcall.contracts.types.printing import as_text
+
+
+def _tables(warehouse: Warehouse, dataset: Dataset) -> list[str]:
+    store = store_of(warehouse, dataset)
+    return [warehouse.name(each.schema, each.name) for each in (store.live, store.past) if dataset.storage == "table"]
+
+
+def creation(store: RecordStore) -> list[str]:
+    def statement(table: sa.Table) -> str:
+        columns = ", ".join(f"{name(each.name)} {store.warehouse.inline(each.type)}" for each in table.c)
+        return f"CREATE TABLE {name(table.schema, table.name)} ({columns})"
+
+    name = store.warehouse.name
+    return [statement(store.live), statement(store.past)]
+
+
+def removal(warehouse: Warehouse, dataset: Dataset) -> list[str]:
+    return [f"DROP TABLE {table}" for table in _tables(warehouse, dataset)]
+
+
+def column_moves(change: Evolution) -> list[tuple[str, str]]:
+    """Renames in an order in which no name is taken twice."""
+    moves = {old.column: new.column for old, new in change.kept if old.column != new.column}
+    wanted = {name.lower() for name in moves.values()}
+    spares = {
+        column: f"_moving_{index}"
+        for index, column in enumerate([*moves, *(each.column for each in change.removed)])
+        if column.lower() in wanted
+    }
+    return [*spares.items(), *((spares.get(old, old), new) for old, new in moves.items())]
+
+
+def renames(warehouse: Warehouse, change: Evolution) -> list[str]:
+    return [
+        f"ALTER TABLE {table} RENAME COLUMN {warehouse.name(old)} TO {warehouse.name(new)}"
+        for table in _tables(warehouse, change.after)
+        for old, new in column_moves(change)
+    ]
+
+
+def alterations(warehouse: Warehouse, change: Evolution) -> list[str]:
+    """For after the renames."""
+    moved = dict(column_moves(change))
+    actions = [f"DROP COLUMN {warehouse.name(moved.get(each.column, each.column))}" for each in change.removed]
+    for old, new in change.kept:
+        if (kind := warehouse.inline(sql_type(new))) != warehouse.inline(sql_type(old)):
+            actions.append(f"ALTER COLUMN {warehouse.name(new.column)} TYPE {kind}")
+    for new in change.added:
+        column, default = (
+            warehouse.name(new.column),
+            as_text(conversion.literal(new.default, new, change.timezone).values).item(),
+        )
+        filling = "" if default is None else f" DEFAULT {warehouse.inline(sa.literal(default))}"
+        actions.append(f"ADD COLUMN {column} {warehouse.inline(sql_type(new))}{filling}")
+        # The default is for the records that are there; a tombstone to come must not get it.
+        actions += [f"ALTER COLUMN {column} DROP DEFAULT"] * bool(filling)
+    return [f"ALTER TABLE {table} {action}" for table in _tables(warehouse, change.after) for action in actions]
+
+
+def disturbed_columns(change: Evolution) -> list[str]:
+    """Those that go or change their type, which Postgres refuses while a view uses them. For after the renames."""
+    moved = dict(column_moves(change))
+    retyped = [new.column for old, new in change.kept if repr(sql_type(old)) != repr(sql_type(new))]
+    return [*(moved.get(field.column, field.column) for field in change.removed), *retyped]
+
+
+def changes_payloads(change: Evolution) -> bool:
+    return change.after.storage == "records" and bool(
+        change.removed
+        or any(new.default is not None for new in change.added)
+        or any(old.name != new.name or payload_kind(old) != payload_kind(new) for old, new in change.kept)
+    )
+
+
+def rewrite_payloads(store: RecordStore, change: Evolution) -> None:
+    for table in (store.live, store.past):
+        stored = store.warehouse.frame(store.select(["record_id"], table).add_columns(table.c.payload))
+        before = Cells(stored["payload"], Kind.OBJECT)
+        members: dict[str, Column] = {
+            new.name: Cells(before.member(old.name).text, payload_kind(new)) for old, new in change.kept
+        }
+        for new in (new for new in change.added if new.default is not None):
+            members[new.name] = payload_value(
+                conversion.literal(new.default, new, change.timezone).values.new_from_index(0, stored.height), new
+            )
+        payloads = pl.DataFrame({"record_id": stored["record_id"], "payload": Objects.of(stored.height, members).text})
+        store.update(payloads, "record_id", table)

@@ -1,0 +1,80 @@
+"""Part of the upgrade to format 2: makes the stored digests of rows with JSON ignore the order of its keys."""
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.tables import ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS, LINKS
+from rowcall.connectors.warehouse.stores import metadata, registry
+from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
+from rowcall.contracts.identifiers import PARTS, hash_seed, identifier_digest, identifier_hash
+from rowcall.contracts.row_digests import comparable, json_columns, record_digests, values_digest
+
+_MOST_IDENTIFIERS_TRIED = 8
+
+
+def redigest(warehouse: Warehouse) -> None:
+    for dataset in registry.registered(warehouse).values():
+        if json_columns(dataset.fields):
+            store = store_of(warehouse, dataset)
+            _redigest_records(store, store.live)
+            _redigest_records(store, store.past)
+    _redigest_entity_records(warehouse)
+
+
+def _redigest_records(store: RecordStore, table: sa.Table) -> None:
+    names = ["record_id", "_digest", *(field.column for field in store.dataset.fields)]
+    versions = store.select(names, table).where(table.c["_digest"].is_not(None))
+    changes = []
+    for rows in store.warehouse.frames(versions):
+        digests = record_digests(rows, store.dataset)
+        changes.append(rows.select("record_id", digests).filter(digests != rows["_digest"]))
+    if changes:
+        store.update(pl.concat(changes).unique("record_id"), "record_id", table)
+
+
+def _redigest_entity_records(warehouse: Warehouse) -> None:
+    """An entity record's digest also covers its row's identifiers, which are not stored with it.
+
+    They are its first identifier and some of those linked to that one: the choice that gives the old digest. Where
+    none does, the record counts as updated when it next comes, and its entity stays as it is.
+    """
+    fields = built_in(LEGAL_ENTITY).fields
+    has_json = sa.or_(*(ENTITY_RECORDS.c[name].is_not(None) for name in json_columns(fields)))
+    records = warehouse.frame(sa.select(ENTITY_RECORDS).where(ENTITY_RECORDS.c["_is_record"], has_json))
+    if records.is_empty():
+        return
+    records = records.join(_identifiers_of(warehouse, records["_subject"].unique()), on="_subject")
+    changes = []
+    for choice in range(2**_MOST_IDENTIFIERS_TRIED):
+        # Each bit of `choice` says whether the row had one of the candidates.
+        chosen = [bit for bit in range(_MOST_IDENTIFIERS_TRIED) if choice >> bit & 1]
+        total = pl.sum_horizontal("own", *(pl.col("candidates").list.get(bit, null_on_oob=True) for bit in chosen))
+        digest = values_digest([*ENTITY_FIELDS, "hash", total])
+        is_match = records.select(digest == pl.col("_digest")).to_series()
+        changes.append(comparable(records.filter(is_match), fields).select("_subject", digest, was="_digest"))
+        if (records := records.filter(~is_match)).is_empty():
+            break
+    changed = pl.concat(changes).filter(pl.col("_digest") != pl.col("was")).unique()
+    if changed.height:
+        with warehouse.staged(changed, [ENTITY_RECORDS.c[name] for name in ("_subject", "_digest", "_digest")]) as new:
+            is_record = [ENTITY_RECORDS.c["_subject"] == new.c["_subject"], ENTITY_RECORDS.c["_digest"] == new.c.was]
+            warehouse.execute(ENTITY_RECORDS.update().where(*is_record).values(_digest=new.c["_digest"]))
+
+
+def _identifiers_of(warehouse: Warehouse, subjects: pl.Series) -> pl.DataFrame:
+    """Each subject's `hash`, its `own` part of a row's digest, and the parts of the `candidates` for the rest."""
+    seed = hash_seed(metadata.read_all(warehouse)[metadata.SALT])
+    stored = warehouse.frame(sa.select(*(IDENTIFIERS.c[name] for name in ("number", "lead", *PARTS))))
+    hashed = stored.select("number", "lead", hash=identifier_hash(seed)).with_columns(
+        own=identifier_digest(pl.col("hash"))
+    )
+    firsts = hashed.filter(pl.col("lead").is_in(subjects.implode()))
+    links = warehouse.matching(sa.select(LINKS.c.first, LINKS.c.other), LINKS.c.first, firsts["number"])
+    linked = links.join(hashed, left_on="other", right_on="number").group_by("first").agg(linked="own")
+    others = pl.col("linked").fill_null([])
+    # A mapping may name an identifier twice: in the record, and in its MDM input.
+    return firsts.join(linked, left_on="number", right_on="first", how="left").select(
+        "hash", "own", _subject="lead", candidates=pl.concat_list(others, "own", others)
+    )

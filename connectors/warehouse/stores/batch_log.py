@@ -1,0 +1,165 @@
+"""The log of batches and their roll calls."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from rowcall.connectors.readers.block import Layout
+from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
+from rowcall.connectors.warehouse.schema.tables import BATCHES, OUTCOMES, REVISIONS
+from rowcall.contracts.errors import UsageError
+from rowcall.contracts.outcomes import BACKFILL, COUNTS, ENTITY_COUNTS, INGEST
+from rowcall.contracts.reports import BatchReport
+
+_NEWEST_FIRST = BATCHES.c.number.desc()
+
+
+class FileShape(NamedTuple):
+    """What a batch keeps of its file, to hold the next one against."""
+
+    layout: Layout
+    names: list[str]
+    nested_keys: list[int]
+    """Checksums, since a key may be data."""
+    remarks: list[str]
+
+
+class LastLoad(NamedTuple):
+    names: list[str]
+    nested_keys: list[int]
+    remarks: list[str]
+    steady_keys: dict[str, list[tuple[str, ...]]]
+    upserted_rows: dict[str, int]
+
+
+class Evaluated(NamedTuple):
+    batch_id: str
+    revision: int
+    layout: Layout
+
+
+def write_batch(
+    warehouse: Warehouse,
+    report: BatchReport,
+    shape: FileShape | None,
+    details: Mapping[str, Mapping[str, object]],
+) -> None:
+    """`details` holds, for each mapping, the columns of its outcome that the report does not."""
+    number = (warehouse.value(sa.select(sa.func.max(BATCHES.c.number).label("last"))) or 0) + 1
+    own: dict[str, Any] = {name: value for name, value in report.items() if name in BATCHES.c}
+    own |= {name: datetime.fromisoformat(own[name]) for name in ("started_at", "finished_at")}
+    own |= {
+        name: json.dumps(own.get(name, [])) for name in ("errors", "notes", "warnings", "definitions", "enrichment")
+    }
+    own |= report["entities"]
+    stored_layout = shape and json.dumps(shape._asdict() | {"layout": shape.layout.as_json()})
+    warehouse.execute(BATCHES.insert().values(number=number, layout=stored_layout, **own))
+    for mapping, counts in report["mappings"].items():
+        reasons = {name: json.dumps(report[name].get(mapping, {})) for name in ("filter_reasons", "rejected_by_stage")}
+        row = {"batch_id": report["batch_id"], "mapping": mapping, **counts, **reasons, **details[mapping]}
+        warehouse.execute(OUTCOMES.insert().values(row))
+
+
+def last_load(warehouse: Warehouse, source: str, occurred_at: datetime) -> LastLoad | None:
+    """The source's last batch of a file no later than this one; a backfill is not held to keys that came after it."""
+    query = sa.select(BATCHES.c.batch_id, BATCHES.c.layout).where(_is_earlier(source, occurred_at))
+    batches = warehouse.rows(query.where(BATCHES.c.layout.is_not(None)).order_by(_NEWEST_FIRST).limit(1))
+    if not batches:
+        return None
+    shape = json.loads(batches[0]["layout"])
+    outcomes = warehouse.rows(sa.select(OUTCOMES).where(OUTCOMES.c.batch_id == batches[0]["batch_id"]))
+    return LastLoad(
+        shape["names"],
+        shape["nested_keys"],
+        shape["remarks"],
+        {row["mapping"]: list(map(tuple, json.loads(row["steady_keys"]))) for row in outcomes},
+        {row["mapping"]: row["read"] - row["filtered"] - row["rejected"] - row["deleted"] for row in outcomes},
+    )
+
+
+def ends_its_lines(warehouse: Warehouse, source: str, occurred_at: datetime) -> bool:
+    """Whether any of the source's files up to this one closed with a line end."""
+    is_closed = BATCHES.c.layout.contains(json.dumps({"has_last_line_end": True})[1:-1])
+    return bool(warehouse.rows(sa.select(BATCHES.c.number).where(_is_earlier(source, occurred_at), is_closed).limit(1)))
+
+
+def _is_earlier(source: str, occurred_at: datetime) -> Condition:
+    is_earlier = (REVISIONS.c.source == source) & (REVISIONS.c.occurred_at <= occurred_at)
+    return BATCHES.c.revision.in_(sa.select(REVISIONS.c.revision).where(is_earlier))
+
+
+def last_to_evaluate(warehouse: Warehouse, source: str) -> Evaluated | None:
+    """The source's last load of a new file, unless a backfill since may have changed what it made."""
+    is_own = (BATCHES.c.source == source) & (BATCHES.c.kind == INGEST)
+    query = sa.select(BATCHES.c.kind, BATCHES.c.batch_id, BATCHES.c.revision, BATCHES.c.layout)
+    query = query.where(BATCHES.c.is_committed, is_own | (BATCHES.c.kind == BACKFILL))
+    for kind, batch_id, revision, layout in warehouse.frame(query.order_by(_NEWEST_FIRST).limit(1)).rows():
+        if kind == INGEST:
+            return Evaluated(batch_id, revision, _layout(layout))
+    return None
+
+
+def layout_of(warehouse: Warehouse, revision: int) -> Layout:
+    query = sa.select(BATCHES.c.layout).where(BATCHES.c.revision == revision, BATCHES.c.layout.is_not(None))
+    return _layout(warehouse.value(query.order_by(_NEWEST_FIRST).limit(1)))
+
+
+def _layout(stored: str) -> Layout:
+    return Layout(**json.loads(stored)["layout"])
+
+
+def full_id(warehouse: Warehouse, prefix: str) -> str:
+    starts = sa.func.starts_with(sa.cast(BATCHES.c.batch_id, sa.Text), prefix.strip().lower(), type_=sa.Boolean)
+    found = warehouse.frame(sa.select(BATCHES.c.batch_id).where(starts).limit(2))["batch_id"]
+    if found.len() != 1:
+        how_many = "Several batches have" if found.len() else "No batch has"
+        raise UsageError.of("unknown_batch", f"{how_many} an id that starts with `{prefix}`. See `rowcall batches`.")
+    return str(found.item())
+
+
+def committed_by(warehouse: Warehouse, run_id: str) -> list[BatchReport]:
+    return read_batches(warehouse, BATCHES.c.run_id == run_id, BATCHES.c.is_committed)
+
+
+def read_batches(warehouse: Warehouse, *conditions: Condition, limit: int | None = None) -> list[BatchReport]:
+    """The newest ones, oldest first."""
+    batches = warehouse.frame(sa.select(BATCHES).where(*conditions).order_by(_NEWEST_FIRST).limit(limit)).reverse()
+    outcomes: dict[str, list[dict[str, Any]]] = {}
+    for row in warehouse.matching(
+        sa.select(OUTCOMES).order_by(OUTCOMES.c.mapping), OUTCOMES.c.batch_id, batches["batch_id"]
+    ).to_dicts():
+        outcomes.setdefault(row["batch_id"], []).append(row)
+    return [_report(row, outcomes.get(row["batch_id"], [])) for row in batches.to_dicts()]
+
+
+def _report(row: dict[str, Any], outcomes: list[dict[str, Any]]) -> BatchReport:
+    def by_mapping(column: str) -> dict[str, dict[str, int]]:
+        return {each["mapping"]: found for each in outcomes if (found := json.loads(each[column]))}
+
+    report = BatchReport(
+        batch_id=row["batch_id"],
+        source=row["source"],
+        file=row["file"],
+        status=row["status"],
+        mappings={each["mapping"]: {name: each[name] for name in COUNTS} for each in outcomes},
+        kind=row["kind"],
+        run_id=row["run_id"],
+        revision=row["revision"],
+        is_committed=row["is_committed"],
+        started_at=row["started_at"].isoformat(),
+        finished_at=row["finished_at"].isoformat(),
+        entities={name: row[name] for name in ENTITY_COUNTS if row[name] is not None},
+        filter_reasons=by_mapping("filter_reasons"),
+        rejected_by_stage=by_mapping("rejected_by_stage"),
+        notes=json.loads(row["notes"]),
+        warnings=json.loads(row["warnings"]),
+        definitions=json.loads(row["definitions"]),
+        enrichment=json.loads(row["enrichment"]),
+        rejection_reasons=[],
+    )
+    if errors := json.loads(row["errors"]):
+        report["errors"] = errors
+    return report

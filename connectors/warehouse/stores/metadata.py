@@ -1,0 +1,133 @@
+"""The single values that the warehouse keeps about itself. This file declares every one, with its type."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+from uuid import uuid4
+
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.tables import META
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Entry(Generic[Value]):
+    """One value, stored as text under its name."""
+
+    name: str
+    parse: Callable[[str], Value]
+    default: str | None = None
+    """What is parsed where nothing is stored."""
+    dump: Callable[[Value], str] = str
+
+    def of(self, subject: str) -> "Entry[Value]":
+        """The entry for one dataset, webhook or interface."""
+        return Entry(f"{self.name} {subject}", self.parse, self.default, self.dump)
+
+    def find(self, warehouse: Warehouse) -> Value | None:
+        text = _stored(warehouse).get(self.name, self.default)
+        return None if text is None else self.parse(text)
+
+    def read(self, warehouse: Warehouse) -> Value:
+        """For an entry that has a default, or that every warehouse stores."""
+        stored = _stored(warehouse)
+        return self.parse(stored[self.name] if self.default is None else stored.get(self.name, self.default))
+
+    def read_each(self, warehouse: Warehouse) -> dict[str, Value]:
+        """The values that were stored through `of`, by subject."""
+        prefix, stored = self.name + " ", sorted(_stored(warehouse).items())
+        return {name.removeprefix(prefix): self.parse(text) for name, text in stored if name.startswith(prefix)}
+
+    def write(self, warehouse: Warehouse, value: Value) -> None:
+        _write(warehouse, {self.name: self.dump(value)})
+
+    def remove(self, warehouse: Warehouse) -> None:
+        _remove(warehouse, self.name)
+
+
+def _json(name: str, default: str) -> Entry[Any]:
+    return Entry(name, json.loads, default, json.dumps)
+
+
+FORMAT = Entry("format_version", int)
+ID, HASH_SALT = Entry("warehouse_id", str), Entry("salt", str)
+POSTGRES_SCHEMAS = _json("schemas", "{}")
+
+# What the definitions were when they were last applied.
+APPLIED_DIGEST = Entry("applied definitions", str)
+IDENTITY_DIGEST = Entry("identity settings", str)
+VIEW_DIGESTS = _json("digests of views", "{}")
+FORMER_NAMES = _json("former names", "{}")
+
+# The last numbers given out, which deleted rows must not free.
+LAST_REJECTION, LAST_CHANGE = Entry("last rejection", int, "0"), Entry("last change", int, "0")
+LAST_IDENTIFIER, LAST_PRIMARY_ID = Entry("last identifier", int, "0"), Entry("last lead", int, "0")
+
+# See `mark_changed`.
+CHANGE_COUNT, GENERATION = Entry("clock", int, "0"), Entry("era", int, "0")
+
+SCRUB_STATE = Entry("scrub", str)
+ERASED_FIELD_SETS = _json("erased shapes", "{}")
+
+# One for each dataset, webhook or interface.
+CHANGE_MARK = Entry("changed", str)
+REPEATS_VERSION = Entry("repeats of", str)
+PRUNED_TO_BATCH, PRUNED_TO_TIME = Entry("whole from batch", int), Entry("whole from time", datetime.fromisoformat)
+WEBHOOK_FAILURE, GONE_WEBHOOK = _json("webhook", "null"), Entry("gone webhook", str)
+APPROVAL, REFRESHED_INTERFACE = Entry("approved interface", str), Entry("refreshed interface", str)
+
+
+def mark_changed(warehouse: Warehouse, datasets: set[str], has_delta: bool = False) -> None:
+    """Tells the outputs that they are behind, in the transaction that makes the change.
+
+    With `has_delta`, only logs changed, or only what `deltas` can find. Any other change starts a new generation.
+    """
+    count = str(CHANGE_COUNT.read(warehouse) + 1)
+    # Not the count, which two datasets share, and which a warehouse restored from a backup shows a second time.
+    marks = {CHANGE_MARK.of(dataset).name: uuid4().hex for dataset in datasets}
+    _write(warehouse, marks | {CHANGE_COUNT.name: count} | ({} if has_delta else {GENERATION.name: count}))
+
+
+def _stored(warehouse: Warehouse) -> dict[str, str]:
+    """Read once: a writer holds the lock, and a reader sees one commit."""
+    if warehouse.facts is None:
+        warehouse.facts = dict(warehouse.frame(sa.select(META)).iter_rows())
+    return warehouse.facts
+
+
+def _write(warehouse: Warehouse, values: dict[str, str]) -> None:
+    _remove(warehouse, *values)
+    warehouse.execute(META.insert().values([{"name": name, "value": value} for name, value in values.items()]))
+    warehouse.facts = _stored(warehouse) | values
+
+
+def _remove(warehouse: Warehouse, *names: str) -> None:
+    if stored := [name for name in names if name in _stored(warehouse)]:
+        warehouse.execute(META.delete().where(META.c.name.in_(stored)))
+        warehouse.facts = {name: value for name, value in _stored(warehouse).items() if name not in stored}
+
+
+# The untyped way, until its last caller has moved to an `Entry`.
+FORMAT_VERSION, WAREHOUSE_ID, SALT = "format_version", "warehouse_id", "salt"
+CLOCK, ERA, SCRUB = "clock", "era", "scrub"
+APPLIED = "applied definitions"
+LAST_NUMBER, LAST_LEAD = "last identifier", "last lead"
+remove = _remove
+
+
+def read_all(warehouse: Warehouse) -> dict[str, str]:
+    return dict(_stored(warehouse))
+
+
+def write(warehouse: Warehouse, values: dict[str, object]) -> None:
+    if values:
+        _write(warehouse, {name: str(value) for name, value in values.items()})
+
+
+def changed_at(dataset: str) -> str:
+    return f"changed {dataset}"

@@ -1,0 +1,89 @@
+"""The outbox: the changes that wait for each webhook, numbered in the order in which they were made."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.tables import OUTBOX
+from rowcall.connectors.warehouse.stores import metadata
+
+_COLUMNS = OUTBOX.c
+_LAST_NUMBER, _TROUBLE = "last change", "webhook "
+_PAGE_CHARACTERS = 2**25
+
+
+@dataclass(frozen=True)
+class DeliveryFailure:
+    """A webhook's last failure, and the time until which it is left alone."""
+
+    reason: str
+    until: datetime
+
+
+@dataclass(frozen=True)
+class Backlog:
+    waiting: int
+    due_at: datetime
+    trouble: DeliveryFailure | None
+
+
+def add(warehouse: Warehouse, changes: pl.DataFrame, **shared: object) -> None:
+    """A number is never given twice, since a sender may still hold it after its change is gone."""
+    last = int(metadata.read_all(warehouse).get(_LAST_NUMBER, 0))
+    put_back(warehouse, changes.with_columns(number=pl.int_range(pl.len()) + last + 1), **shared)
+    metadata.write(warehouse, {_LAST_NUMBER: last + changes.height})
+
+
+def put_back(warehouse: Warehouse, changes: pl.DataFrame, **shared: object) -> None:
+    warehouse.append(OUTBOX, changes, attempt_count=0, due_at=datetime.now(UTC), **shared)
+    warehouse.index(OUTBOX, [_COLUMNS.number])
+
+
+def _is_first_of_key() -> sa.ColumnElement[bool]:
+    firsts = sa.select(sa.func.min(_COLUMNS.number)).group_by(_COLUMNS.adapter, _COLUMNS.natural_key)
+    return _COLUMNS.number.in_(firsts.correlate(None))
+
+
+def backlogs(warehouse: Warehouse) -> dict[str, Backlog]:
+    size: sa.Label[Any] = sa.func.count().label("waiting")
+    counted = sa.select(_COLUMNS.adapter, size).group_by(_COLUMNS.adapter)
+    if not (counts := dict(warehouse.frame(counted).iter_rows())):
+        return {}
+    soonest = sa.select(_COLUMNS.adapter, sa.func.min(_COLUMNS.due_at).label("due_at")).where(_is_first_of_key())
+    facts, found = metadata.read_all(warehouse), {}
+    for adapter, due_at in sorted(warehouse.frame(soonest.group_by(_COLUMNS.adapter)).iter_rows()):
+        noted = json.loads(facts.get(_TROUBLE + adapter, "null"))
+        trouble = DeliveryFailure(noted[0], datetime.fromisoformat(noted[1])) if noted else None
+        found[adapter] = Backlog(counts[adapter], max(due_at, trouble.until) if trouble else due_at, trouble)
+    return found
+
+
+def note_trouble(warehouse: Warehouse, adapter: str, trouble: DeliveryFailure | None) -> None:
+    metadata.write(warehouse, {_TROUBLE + adapter: json.dumps(trouble and [trouble.reason, trouble.until.isoformat()])})
+
+
+def page(warehouse: Warehouse, adapter: str, limit: int, due_by: datetime | None = None) -> pl.DataFrame:
+    """Only each key's first change, so that even a resend after a crash cannot follow a newer one."""
+    size: sa.Label[Any] = sa.func.length(_COLUMNS.envelope, type_=sa.BigInteger).label("size")
+    wanted = sa.select(_COLUMNS.number, size).where(_COLUMNS.adapter == adapter, _is_first_of_key())
+    wanted = wanted.where(_COLUMNS.due_at <= due_by) if due_by else wanted
+    sizes = warehouse.frame(wanted.order_by(_COLUMNS.number).limit(limit))
+    fitting = sizes.filter(pl.col("size").cum_sum() - pl.col("size") < _PAGE_CHARACTERS)
+    return changes(warehouse, fitting["number"])
+
+
+def changes(warehouse: Warehouse, numbers: pl.Series) -> pl.DataFrame:
+    query = sa.select(OUTBOX).where(_COLUMNS.number.between(numbers.min() or 0, numbers.max() or 0))
+    return warehouse.matching(query, _COLUMNS.number, numbers).sort("number")
+
+
+def make_due(warehouse: Warehouse) -> None:
+    now = datetime.now(UTC)
+    for adapter in backlogs(warehouse):
+        note_trouble(warehouse, adapter, None)
+    warehouse.execute(OUTBOX.update().where(_COLUMNS.due_at > now).values(due_at=now))

@@ -1,0 +1,206 @@
+"""Where a dataset's records are kept: a table of live versions, and one of past ones. Each is written once."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Integer, Text
+
+from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
+from rowcall.connectors.warehouse.schema.sqltypes import JSON, JSONB, TIMESTAMP, UUID, sql_type
+from rowcall.connectors.warehouse.schema.tables import SCHEMA
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.structures import Objects
+from rowcall.contracts.columns.values import Kind
+from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.types.printing import as_text
+
+KEY, SHARED_TABLE = "natural_key", "records"
+_MOST_KEY_COLUMNS = 32
+_NEVER_NULL = ("record_id", KEY, "occurred_at", "batch_id")
+_ENVELOPE: dict[str, Any] = {
+    "record_id": UUID,
+    KEY: Text,
+    "occurred_at": TIMESTAMP,
+    "batch_id": UUID,
+    "legal_entity_id": UUID,
+    "_record_type": Text,
+    "_schema_version": Integer,
+    "_mapping": Text,
+    "_line": BigInteger,
+    # The revision in the high 32 bits and the row's place in the low; with `occurred_at`, the position.
+    "_order": BigInteger,
+    "_digest": BigInteger,
+    "_subject": BigInteger,
+    "_parent": Text,
+}
+_ENDING: dict[str, Any] = {"_valid_to": TIMESTAMP, "_ended_by": UUID}
+_SHARED: dict[str, Any] = {"contract_id": Text, "record_type": Text, "payload": JSON, "created_at": TIMESTAMP}
+
+
+def store_of(warehouse: Warehouse, dataset: Dataset) -> "RecordStore":
+    return (SharedRecordStore if dataset.storage == "records" else RecordStore)(warehouse, dataset)
+
+
+class RecordStore:
+    """A typed table of the dataset's own."""
+
+    def __init__(self, warehouse: Warehouse, dataset: Dataset) -> None:
+        self.warehouse, self.dataset = warehouse, dataset
+        self.stamps = {"_subject": "legal_entity_id"}
+        """Each column that holds a lead, and the column that shows that lead's entity."""
+        if dataset.id == BENEFICIAL_OWNER:
+            self.stamps["_business"] = "business_entity_id"
+        self.envelope = _ENVELOPE | {
+            name: kind for pair in self.stamps.items() for name, kind in zip(pair, (BigInteger, UUID), strict=True)
+        }
+        name, columns = self._layout()
+        required = {*_NEVER_NULL, *self._required()}
+        typed = (sa.Column(column, kind, nullable=column not in required) for column, kind in columns.items())
+        self.live = sa.Table(name, sa.MetaData(), *typed, info={"keys": self._keys()})
+        self.past = sa.Table(
+            f"{name}_past", sa.MetaData(), *(sa.Column(*each) for each in (columns | _ENDING).items()), schema=SCHEMA
+        )
+
+    def _layout(self) -> tuple[str, dict[str, Any]]:
+        return self.dataset.id, {field.column: sql_type(field) for field in self.dataset.fields} | self.envelope
+
+    def _required(self) -> list[str]:
+        return [field.column for field in self.dataset.fields if field.required or field in self.dataset.key_fields]
+
+    def _keys(self) -> list[list[str]]:
+        fields = [field.column for field in self.dataset.key_fields]
+        return [*([fields] if 0 < len(fields) <= _MOST_KEY_COLUMNS else []), [KEY], ["record_id"]]
+
+    def own(self, table: sa.Table) -> list[Condition]:
+        return []
+
+    def column(self, table: sa.Table, name: str) -> sa.ColumnElement[Any]:
+        return table.c[name]
+
+    def select(self, names: Sequence[str], table: sa.Table | None = None) -> sa.Select[Any]:
+        table = self.live if table is None else table
+        return (
+            sa.select(*(self.column(table, name).label(name) for name in names))
+            .select_from(table)
+            .where(*self.own(table))
+        )
+
+    def matching(self, names: Sequence[str], values: pl.Series, table: sa.Table | None = None) -> pl.DataFrame:
+        """Records whose column of the series' name holds one of its values."""
+        table = self.live if table is None else table
+        return self.warehouse.matching(self.select(names, table), table.c[values.name], values)
+
+    def append(self, rows: pl.DataFrame, table: sa.Table, **constants: object) -> None:
+        rows, stored_constants = self._as_stored(rows)
+        self.warehouse.append(table, rows, **stored_constants, **constants)
+
+    def _as_stored(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, object]]:
+        """The rows in the table's own columns, and the columns that hold one value in all of them."""
+        return rows, {"_schema_version": self.dataset.schema_version}
+
+    def write(self, versions: pl.DataFrame, endings: pl.DataFrame, batch_id: str) -> None:
+        """Make versions live. `endings` is as for `retire`, for the keys among them that have a live version."""
+        if endings.is_empty() or not self.warehouse.serves_analysts:
+            self.retire(endings)
+            self.append(versions, self.live, batch_id=batch_id)
+            return
+        # In place, since a user's foreign key would refuse a deletion, or cascade it.
+        with self.warehouse.staged(endings, [self.past.c[name] for name in endings.columns]) as ended:
+            self._copy_to_past(sa.select(self.live).where(*self.own(self.live)).subquery(), ended)
+        is_update = pl.col(KEY).is_in(endings[KEY].implode())
+        updates, constants = self._as_stored(versions.filter(is_update))
+        self.update(
+            updates.with_columns(
+                **{name: pl.lit(value) for name, value in (constants | {"batch_id": batch_id}).items()}
+            ),
+            KEY,
+        )
+        self.append(versions.filter(~is_update), self.live, batch_id=batch_id)
+
+    def update(self, rows: pl.DataFrame, on: str, table: sa.Table | None = None) -> None:
+        table = self.live if table is None else table
+        self.warehouse.update(table, rows, [on], *self.own(table))
+
+    def retire(self, endings: pl.DataFrame) -> None:
+        """Move live versions to the past. `endings` has their keys, `_valid_to` and `_ended_by`."""
+        if endings.is_empty():
+            return
+        with self.warehouse.staged(endings, [self.past.c[name] for name in endings.columns]) as ended:
+            is_ended = [self.live.c[KEY] == ended.c[KEY], *self.own(self.live)]
+            self._copy_to_past(self.live.delete().where(*is_ended).returning(*self.live.c).cte(), ended)
+
+    def _copy_to_past(self, versions: sa.FromClause, ended: sa.FromClause) -> None:
+        moved = sa.select(versions, *(ended.c[name] for name in _ENDING)).where(versions.c[KEY] == ended.c[KEY])
+        self.warehouse.execute(self.past.insert().from_select([*self.live.c.keys(), *_ENDING], moved))
+
+    def ensure_indexes(self) -> None:
+        """Build the live table's keys and indexes, if they are missing."""
+        self.warehouse.index(self.live, [self.live.c["_parent"]], self.live.c["_parent"].is_not(None))
+        for field in self.dataset.fields:
+            if field.queryable:
+                self.warehouse.index(*self._index_on(field))
+
+    def drop_index(self, field: Field) -> None:
+        self.warehouse.drop_index(*self._index_on(field))
+
+    def _index_on(self, field: Field) -> tuple[sa.Table, list[Any], Condition | None, bool]:
+        where = sa.and_(*self.own(self.live)) if self.own(self.live) else None
+        return self.live, [self._indexable(field)], where, field.type in ("string", "email")
+
+    def _indexable(self, field: Field) -> sa.ColumnElement[Any]:
+        return self.live.c[field.column]
+
+
+class SharedRecordStore(RecordStore):
+    """The `records` table, which holds any number of datasets as JSON."""
+
+    def _layout(self) -> tuple[str, dict[str, Any]]:
+        shared = _SHARED | {"payload": JSONB if self.warehouse.serves_analysts else JSON}
+        return SHARED_TABLE, shared | {name: kind for name, kind in self.envelope.items() if name != "_record_type"}
+
+    def _required(self) -> list[str]:
+        return list(_SHARED)
+
+    def _keys(self) -> list[list[str]]:
+        return [["record_id"], ["contract_id", KEY]]
+
+    def own(self, table: sa.Table) -> list[Condition]:
+        return [table.c.contract_id == self.dataset.id]
+
+    def _as_stored(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, object]]:
+        fields = [field for field in self.dataset.fields if field.column in rows]
+        payload = Objects.of(
+            rows.height, {field.name: payload_value(rows[field.column], field) for field in fields}
+        ).text
+        envelope = rows.drop(field.column for field in fields).rename({"_record_type": "record_type"})
+        stored, constants = super()._as_stored(envelope.with_columns(payload=payload))
+        return stored, constants | {"contract_id": self.dataset.id, "created_at": datetime.now(UTC)}
+
+    def column(self, table: sa.Table, name: str) -> sa.ColumnElement[Any]:
+        field = next((field for field in self.dataset.fields if field.column == name), None)
+        if field is None:
+            return table.c["record_type" if name == "_record_type" else name]
+        return sa.cast(_member(table, field), sql_type(field))
+
+    def _indexable(self, field: Field) -> sa.ColumnElement[Any]:
+        return _member(self.live, field)
+
+
+def _member(table: sa.Table, field: Field) -> sa.ColumnElement[Any]:
+    return table.c.payload.op("->>", return_type=Text)(sa.literal(field.name)).self_group()
+
+
+def payload_kind(field: Field) -> Kind:
+    """Decimals and JSON are kept as strings, since DuckDB would read their numbers back through floats."""
+    if field.type in ("int", "long", "double"):
+        return Kind.NUMBER
+    return Kind.BOOL if field.type == "boolean" else Kind.STRING
+
+
+def payload_value(values: pl.Series, field: Field) -> Cells:
+    return Cells(as_text(values), payload_kind(field))

@@ -1,0 +1,79 @@
+"""Every version that each dataset, mapping and adapter has had."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.tables import DEFINITIONS
+from rowcall.contracts.columns.values import dump_json, load_json
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.digests import digest
+
+DATASET, MAPPING, ADAPTER = "dataset", "mapping", "adapter"
+_COLUMNS = DEFINITIONS.c
+_NAMING = [_COLUMNS.kind, _COLUMNS.id, _COLUMNS.version, _COLUMNS.digest]
+
+
+class Entry(NamedTuple):
+    kind: str
+    id: str
+    dataset: str
+    digest: str
+    definition: str
+
+
+def declared(definitions: Definitions) -> Iterator[Entry]:
+    for name, dataset in definitions.tables.items():
+        content = dataset.model_dump(by_alias=True, exclude_defaults=True, exclude={"adapters"})
+        yield Entry(DATASET, name, name, digest(content), dump_json(content))
+        for adapter in dataset.adapters:
+            content = adapter.model_dump(by_alias=True, exclude_defaults=True)
+            yield Entry(ADAPTER, f"{name}/{adapter.name(name)}", name, digest(content), dump_json(content))
+    for name, agent in definitions.agents.items():
+        yield Entry("agent", name, "", digest(agent.behaviour), dump_json(agent.behaviour))
+    for name, mapping in definitions.mappings.items():
+        content = mapping.declared.model_dump(by_alias=True, exclude_defaults=True, exclude={"tests"})
+        content["templates"] = {template.label: template.source for template in mapping.templates}
+        yield Entry(MAPPING, name, mapping.dataset.id, mapping.checksum, dump_json(content))
+
+
+def newest(warehouse: Warehouse) -> dict[tuple[str, str], dict[str, Any]]:
+    rows = warehouse.rows(sa.select(*_NAMING).order_by(_COLUMNS.version))
+    return {(row["kind"], row["id"]): row for row in rows}
+
+
+def registered(warehouse: Warehouse) -> dict[str, Dataset]:
+    query = sa.select(_COLUMNS.id, _COLUMNS.definition).where(_COLUMNS.kind == DATASET).order_by(_COLUMNS.version)
+    texts = dict(warehouse.frame(query).iter_rows())
+    return {name: Dataset.model_validate(load_json(texts[name])) for name in sorted(texts)}
+
+
+def add(warehouse: Warehouse, entries: Sequence[Entry]) -> None:
+    known = newest(warehouse)
+    versions = [known.get((each.kind, each.id), {}).get("version", 0) + 1 for each in entries]
+    if entries:
+        rows = pl.DataFrame(entries).with_columns(version=pl.Series(versions))
+        warehouse.append(DEFINITIONS, rows, registered_at=datetime.now(UTC))
+
+
+def history(warehouse: Warehouse, name: str | None) -> list[dict[str, Any]]:
+    query = sa.select(DEFINITIONS).where(
+        sa.true() if name is None else (_COLUMNS.id == name) | (_COLUMNS.dataset == name)
+    )
+    rows = warehouse.frame(query).sort("kind", "id", "version").to_dicts()
+    return [row | {"definition": load_json(row["definition"])} for row in rows]
+
+
+def used_by(warehouse: Warehouse, mappings: Sequence[str], datasets: Sequence[Dataset]) -> list[dict[str, Any]]:
+    """The versions that a batch through these mappings works with."""
+    known = newest(warehouse)
+    names = [(MAPPING, name) for name in mappings]
+    for dataset in datasets:
+        names.append((DATASET, dataset.id))
+        names += [(ADAPTER, f"{dataset.id}/{each.name(dataset.id)}") for each in dataset.adapters if each.enabled]
+    return [known[name] for name in names]

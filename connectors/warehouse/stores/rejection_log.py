@@ -1,0 +1,154 @@
+"""Rejections: each kept whole, and for audit after it is closed."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.readers.text import displayed
+from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
+from rowcall.connectors.warehouse.schema.tables import REJECTIONS
+from rowcall.connectors.warehouse.schema.views import rejection_id
+from rowcall.connectors.warehouse.stores import batch_log, metadata
+from rowcall.contracts.errors import UsageError, suggestion
+from rowcall.contracts.outcomes import (
+    DELIVER,
+    DISCARDED,
+    OPEN,
+    PAYLOAD_REFUSED,
+    REJECTION_STATES,
+    RETRY_EXHAUSTED,
+    STAGES,
+    SUPERSEDED,
+)
+from rowcall.contracts.reports import Reason
+
+_COLUMNS = REJECTIONS.c
+_LISTED = ("file", "line", "mapping", "stage", "code", "message", "source", "batch_id", "status")
+TOP_REASONS = 5
+IS_DELIVERY = _COLUMNS.stage == DELIVER
+_DELIVERY_ERROR_TYPES = {RETRY_EXHAUSTED: "RETRY_EXHAUSTED", PAYLOAD_REFUSED: "UNMAPPABLE_DATA"}
+
+
+@dataclass(frozen=True)
+class Selection:
+    ids: Sequence[str] = ()
+    source: str | None = None
+    mapping: str | None = None
+    batch: str | None = None
+    stage: str | None = None
+    code: str | None = None
+    status: str | None = OPEN
+
+    def conditions(self, warehouse: Warehouse) -> list[Condition]:
+        for name, given, known in (("stage", self.stage, STAGES), ("status", self.status, (*REJECTION_STATES, "all"))):
+            if given is not None and given not in known:
+                raise UsageError.of(f"unknown_{name}", f"There is no {name} `{given}`. {suggestion(given, known)}")
+        wanted = {name: getattr(self, name) for name in ("source", "mapping", "stage", "code")}
+        wanted |= {
+            "status": None if self.status == "all" else self.status or OPEN,
+            "batch_id": self.batch and batch_log.full_id(warehouse, self.batch),
+        }
+        conditions = [_COLUMNS[name] == value for name, value in wanted.items() if value is not None]
+        return [*conditions, _COLUMNS.number.in_(self._numbers(warehouse))] if self.ids else conditions
+
+    def _numbers(self, warehouse: Warehouse) -> list[int]:
+        numbers = {
+            each: int(match[1]) if (match := re.fullmatch("[Rr]?([0-9]{1,18})", each)) else -1
+            for each in map(str, self.ids)
+        }
+        found = warehouse.frame(sa.select(_COLUMNS.number).where(_COLUMNS.number.in_(list(numbers.values()))))["number"]
+        if unknown := [each for each, number in numbers.items() if number not in found]:
+            raise UsageError.of(
+                "unknown_rejection", f"There is no rejection `{unknown[0]}`. See `rowcall rejects list`."
+            )
+        return found.to_list()
+
+
+def add(warehouse: Warehouse, rejections: pl.DataFrame, **shared: object) -> None:
+    """Stores rejections as open, under numbers that are never given again, even once these are deleted."""
+    first = metadata.LAST_REJECTION.read(warehouse) + 1
+    metadata.LAST_REJECTION.write(warehouse, first + rejections.height - 1)
+    constants = {"status": OPEN, "attempt_count": 1, "quarantined_at": datetime.now(UTC), **shared}
+    constants = {name: value for name, value in constants.items() if name not in rejections}
+    warehouse.append(REJECTIONS, rejections.with_columns(number=pl.int_range(pl.len()) + first), **constants)
+
+
+def close(warehouse: Warehouse, status: str, *conditions: Condition) -> int:
+    # A file's new revision sends nothing for its unchanged rows, so it does not make up for a failed delivery.
+    open_ones = (_COLUMNS.status == OPEN, *conditions, *[~IS_DELIVERY] * (status == SUPERSEDED))
+    if found := count(warehouse, *open_ones):
+        warehouse.execute(REJECTIONS.update().where(*open_ones).values(status=status, closed_at=datetime.now(UTC)))
+    return found
+
+
+def count(warehouse: Warehouse, *conditions: Condition) -> int:
+    return int(warehouse.value(sa.select(sa.func.count().label("found")).select_from(REJECTIONS).where(*conditions)))
+
+
+def listed(warehouse: Warehouse, conditions: Sequence[Condition], limit: int | None = None) -> list[dict[str, Any]]:
+    query = sa.select(rejection_id(), *(_COLUMNS[name] for name in _LISTED)).where(*conditions)
+    return warehouse.rows(query.order_by(_COLUMNS.number).limit(limit))
+
+
+def entries(warehouse: Warehouse, *conditions: Condition) -> pl.DataFrame:
+    found = warehouse.frame(sa.select(rejection_id(), REJECTIONS).where(*conditions).order_by(_COLUMNS.number))
+    return found.with_columns(pl.col("original").cast(pl.String))
+
+
+def unlanded(warehouse: Warehouse, revision: int, dataset: str) -> pl.DataFrame:
+    is_own = (_COLUMNS.revision == revision, _COLUMNS.dataset == dataset, _COLUMNS.status.in_([OPEN, DISCARDED]))
+    return warehouse.frame(
+        sa.select(_COLUMNS.number, _COLUMNS.place, _COLUMNS.natural_key).where(*is_own, ~IS_DELIVERY)
+    )
+
+
+def reasons(warehouse: Warehouse, conditions: Sequence[Condition], limit: int | None = TOP_REASONS) -> list[Reason]:
+    """The commonest messages, each with its first row."""
+    shared = [_COLUMNS[name] for name in ("mapping", "stage", "code", "message")]
+    groups = (
+        sa.select(sa.func.count().label("count"), sa.func.min(_COLUMNS.number).label("first"))
+        .where(*conditions)
+        .group_by(*shared)
+    )
+    top = groups.order_by(sa.desc("count"), "first").limit(limit).subquery()
+    query = sa.select(*shared, top.c["count"], _COLUMNS.file, _COLUMNS.line).join_from(
+        top, REJECTIONS, _COLUMNS.number == top.c.first
+    )
+    return [Reason(**row) for row in warehouse.rows(query.order_by(top.c["count"].desc(), top.c.first))]  # type: ignore[typeddict-item]
+
+
+def _error_type(stage: str, code: str) -> str:
+    if stage == DELIVER:
+        return _DELIVERY_ERROR_TYPES.get(code, "UNCLASSIFIED_FAILURE")
+    return "SCHEMA_VIOLATION" if stage in ("validate", "upsert") else "UNMAPPABLE_DATA"
+
+
+def described(entry: dict[str, Any]) -> dict[str, Any]:
+    """An entry with a dead-letter queue's fields: its source is the topic, and its revision the partition."""
+    moments = {
+        name: entry[name] and entry[name].isoformat()
+        for name in ("occurred_at", "quarantined_at", "replayed_at", "closed_at")
+    }
+    return {
+        **{name: entry[name] for name in ("id", *_LISTED, "item")},
+        "original": displayed(entry["original"]),
+        "errors": json.loads(entry["errors"]),
+        "contract_id": entry["dataset"],
+        "original_topic": entry["source"],
+        "original_partition": entry["revision"],
+        "original_offset": entry["line"],
+        "original_key": entry["natural_key"],
+        "original_payload": displayed(entry["original"]),
+        "error_type": _error_type(entry["stage"], entry["code"]),
+        "error_message": entry["message"],
+        "failed_adapter": entry["mapping"],
+        "attempt_count": entry["attempt_count"],
+        "replayed": entry["status"] == "replayed",
+        **moments,
+    }

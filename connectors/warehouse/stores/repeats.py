@@ -1,0 +1,64 @@
+"""The later positions of stored rows whose lines came again, word for word, in a newer file.
+
+A full export moves nearly every position each night. So the moves are one packed list for each dataset, and one for
+the entities, rather than an update of each row. An entry is found by its `anchor`: the `_order` that the row holds.
+"""
+
+import io
+from uuid import uuid4
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.tables import REPEATS
+from rowcall.connectors.warehouse.stores import metadata
+
+ENTRY = pl.Schema(
+    {"anchor": pl.Int64(), "occurred_at": pl.Datetime("us", "UTC"), "_order": pl.Int64(), "_line": pl.Int64()}
+)
+"""`occurred_at` is null where the row carries its own time."""
+_ENTRIES_PER_PAGE = 2**20
+
+
+class Repeats:
+    def __init__(self, warehouse: Warehouse, scope: str) -> None:
+        self.warehouse, self.scope = warehouse, scope
+        self._fact = f"repeats of {scope}"
+
+    def entries(self) -> pl.DataFrame:
+        """In the order of their anchors."""
+        if (version := metadata.read_all(self.warehouse).get(self._fact)) is None:
+            return ENTRY.to_frame()
+        if self.warehouse.repeats.get(self.scope, ("",))[0] != version:
+            query = sa.select(REPEATS.c.entries).where(REPEATS.c.scope == self.scope).order_by(REPEATS.c.page)
+            pages = map(pl.read_ipc, self.warehouse.frame(query).to_series())
+            self.warehouse.repeats[self.scope] = version, pl.concat(pages, rechunk=True)
+        return self.warehouse.repeats[self.scope][1]
+
+    def advanced(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Stored rows at their true positions."""
+        if rows.is_empty() or (entries := self.entries()).is_empty():
+            return rows
+        nearest = entries["anchor"].search_sorted(rows["_order"].fill_null(0)).clip(upper_bound=entries.height - 1)
+        found = entries.gather(nearest)
+        has_moved = pl.lit(found["anchor"]) == pl.col("_order")
+        return rows.with_columns(
+            pl.when(has_moved).then(found[name]).fill_null(pl.col(name)).alias(name) for name in ENTRY if name in rows
+        )
+
+    def replace(self, entries: pl.DataFrame) -> None:
+        if self._fact in metadata.read_all(self.warehouse):
+            self.warehouse.execute(REPEATS.delete().where(REPEATS.c.scope == self.scope))
+            metadata.remove(self.warehouse, self._fact)
+        if entries.is_empty():
+            return
+        entries, version = entries.select(ENTRY.names()).cast(ENTRY).sort("anchor"), uuid4().hex
+        for page, part in enumerate(entries.iter_slices(_ENTRIES_PER_PAGE)):
+            part.write_ipc(packed := io.BytesIO(), compression="zstd")
+            self.warehouse.append(REPEATS, pl.DataFrame({"entries": [packed.getvalue()]}), scope=self.scope, page=page)
+        metadata.write(self.warehouse, {self._fact: version})
+        self.warehouse.repeats[self.scope] = version, entries
+
+    def clear(self) -> None:
+        self.replace(ENTRY.to_frame())

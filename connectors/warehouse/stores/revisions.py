@@ -1,0 +1,59 @@
+"""Each content that a path has had."""
+
+from dataclasses import asdict, dataclass
+from datetime import UTC, date, datetime, time, timedelta
+
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.tables import REVISIONS
+from rowcall.contracts.parsing.zones import zone_named
+
+NEW, LOADED, DISMISSED = "new", "loaded", "dismissed"
+
+
+@dataclass(frozen=True)
+class Revision:
+    revision: int
+    source: str
+    file: str
+    digest: str
+    fingerprint: str | None
+    arrived_at: datetime
+    occurred_at: datetime
+    """Midnight of the date in its path, or else its arrival."""
+    state: str = NEW
+
+
+class Revisions:
+    def __init__(self, warehouse: Warehouse) -> None:
+        self.warehouse = warehouse
+        rows = warehouse.rows(sa.select(REVISIONS).order_by(REVISIONS.c.revision))
+        self.by_number = {row["revision"]: Revision(**row) for row in rows}
+        self._last = {(each.source, each.file): each.revision for each in self.by_number.values()}
+        self._newest = (rows[-1]["revision"], rows[-1]["arrived_at"]) if rows else (0, datetime.fromtimestamp(0, UTC))
+
+    def last(self, source: str, file: str) -> Revision | None:
+        return self.by_number.get(self._last.get((source, file), 0))
+
+    def of(self, source: str, file: str | None = None) -> list[Revision]:
+        return [each for each in self.by_number.values() if each.source == source and file in (None, each.file)]
+
+    def arrive(self, source: str, file: str, digest: str, day: date | None, timezone: str) -> Revision:
+        """A next revision, not yet saved. Arrivals keep their order even if the clock is set back."""
+        number, newest = self._newest[0] + 1, self._newest[1]
+        arrived_at = max(datetime.now(UTC), newest + timedelta(microseconds=1))
+        self._newest = number, arrived_at
+        return Revision(number, source, file, digest, None, arrived_at, midnight(day, timezone) if day else arrived_at)
+
+    def save(self, revision: Revision) -> None:
+        if revision.revision in self.by_number:
+            self.warehouse.execute(REVISIONS.delete().where(REVISIONS.c.revision == revision.revision))
+        else:
+            self._last[revision.source, revision.file] = revision.revision
+        self.warehouse.execute(REVISIONS.insert().values(asdict(revision)))
+        self.by_number[revision.revision] = revision
+
+
+def midnight(day: date, timezone: str) -> datetime:
+    return datetime.combine(day, time(), zone_named(timezone)).astimezone(UTC)

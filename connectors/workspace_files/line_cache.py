@@ -1,0 +1,52 @@
+"""Notes on the lines of each source's last file. They only spare work, so they may be lost or deleted at any time."""
+
+import hashlib
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+import polars as pl
+
+from rowcall.connectors import PRIVATE_FOLDER
+from rowcall.connectors.workspace_files.replacing import draft_of, sync
+
+
+class Draft:
+    """Notes on their way, beside the other working files of their batch."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path, self.pages = folder / uuid4().hex, 0
+
+    def add(self, notes: pl.DataFrame) -> None:
+        self.path.mkdir(exist_ok=True)
+        notes.write_ipc(self.path / f"{self.pages}.arrow")
+        self.pages += 1
+
+
+class LineCache:
+    def __init__(self, root: Path) -> None:
+        self.folder = root / PRIVATE_FOLDER / "lines"
+
+    def read(self, source: str, context: str) -> pl.DataFrame | None:
+        """None unless the notes were taken in this very context."""
+        pages = sorted(self._path(source, context).glob("*.arrow"))
+        with suppress(OSError, pl.exceptions.PolarsError):
+            return pl.concat(map(pl.read_ipc, pages), how="diagonal") if pages else None
+        return None
+
+    def keep(self, source: str, context: str, draft: Draft) -> None:
+        path = self._path(source, context)
+        shutil.rmtree(path.parent, ignore_errors=True)
+        with suppress(OSError):
+            self.folder.parent.mkdir(mode=0o700, exist_ok=True)
+            path.parent.mkdir(parents=True)
+            for page in Path(shutil.move(draft.path, draft_of(path))).iterdir():
+                sync(page)
+            draft_of(path).rename(path)
+
+    def forget(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _path(self, source: str, context: str) -> Path:
+        return self.folder.joinpath(*(hashlib.sha256(each.encode()).hexdigest()[:32] for each in (source, context)))

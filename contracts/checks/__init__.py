@@ -1,0 +1,1 @@
+"""Finds the mistakes in definitions that show without loading a row."""

@@ -1,0 +1,66 @@
+"""Mistakes in how a mapping uses its agents."""
+
+from collections.abc import Iterable, Sequence
+
+from rowcall.contracts.definitions.mapping import AGENTS, CONTEXT
+from rowcall.contracts.definitions.model import Mistake, Mistakes
+from rowcall.contracts.errors import suggestion
+from rowcall.contracts.liquid.analysis import Path
+from rowcall.contracts.liquid.filters.custom import UNREPEATABLE
+from rowcall.contracts.mapping import Enricher, Mapping, is_answer
+from rowcall.contracts.schemas.shape import Shape
+
+_BUILT_IN_KEYS = ("size", "first", "last")
+
+
+def check_agents(mapping: Mapping) -> Mistakes:
+    for template in filter(None, (mapping.filter, mapping.record_type)):
+        if any(map(is_answer, template.analysis.everything.reads)):
+            message = (
+                "This decides whether a row costs a call, so it runs before the agents and has no answers to read."
+            )
+            yield Mistake(template.place, "enrichment_too_early", message)
+    indexes = {use.ai_agent_id: index for index, use in enumerate(mapping.declared.agents)}
+    for turn, each in enumerate(mapping.agents):
+        at = (AGENTS, indexes[each.agent.id], CONTEXT)
+        found = [*_unknown_answers(each.context.reads(), mapping, turn), *_check_input(each)]
+        yield from (finding.under(*at) for finding in found)
+    for key, renderer in (("template_config", mapping.transform), ("mdm_input_config", mapping.mdm_input)):
+        found = list(_unknown_answers(renderer.reads() if renderer else (), mapping, len(mapping.agents)))
+        yield from (finding.under(key) for finding in found)
+
+
+def _unknown_answers(reads: Iterable[Path], mapping: Mapping, turn: int) -> Mistakes:
+    """`turn` is how many agents have answered by then."""
+    agents = {each.agent.id: each.agent for each in mapping.agents}
+    for slug, *keys in sorted(path[2:] for path in reads if is_answer(path) and path[2:]):
+        if slug not in agents:
+            yield Mistake((), "unknown_agent", f"This mapping has no agent `{slug}`. {suggestion(slug, agents)}")
+        elif slug not in list(agents)[:turn]:
+            message = f"`{slug}` has not answered yet. Only an agent with a higher `position` can read its answer."
+            yield Mistake((), "enrichment_too_early", message)
+        else:
+            yield from _unknown_key(slug, Shape.of(agents[slug].output_schema), keys)
+
+
+def _unknown_key(slug: str, shape: Shape, keys: Sequence[str]) -> Mistakes:
+    if not keys or not shape.names:
+        return
+    if member := shape.member(keys[0]):
+        yield from _unknown_key(slug, member, keys[1:])
+    elif keys[0] not in _BUILT_IN_KEYS:
+        message = f"The `output_schema` of `{slug}` has no `{keys[0]}`. {suggestion(keys[0], shape.names)}"
+        yield Mistake((), "unknown_key", message)
+
+
+def _check_input(enricher: Enricher) -> Mistakes:
+    slug, shape, outline = enricher.agent.id, Shape.of(enricher.agent.input_schema), enricher.context.outline
+    for key in (each for each in outline.keys() if each not in shape.names):
+        message = f"The `input_schema` of `{slug}` has no `{key}`, so it is not sent. {suggestion(key, shape.names)}"
+        yield Mistake((), "undeclared_key", message)
+    for key in shape.required if outline.objects and not outline.computed else ():
+        if key not in outline.keys():
+            yield Mistake((), "required", f"`{slug}` requires `{key}`, which is never written. Write it.")
+    used = {name for template in enricher.context.templates() for name in template.analysis.everything.filters}
+    for name in sorted(used & UNREPEATABLE):
+        yield Mistake((), "unstable_input", f"`{name}` would make each delivery a new input to pay for. Remove it.")

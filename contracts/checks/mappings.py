@@ -1,0 +1,98 @@
+"""Mistakes in a compiled mapping that would lose rows or values without a word. They stop a load."""
+
+from rowcall.contracts.columns.values import to_text
+from rowcall.contracts.definitions import builtin
+from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFIERS
+from rowcall.contracts.definitions.mapping import EVERY_ELEMENT
+from rowcall.contracts.definitions.model import Mistake, Mistakes
+from rowcall.contracts.errors import pointer_parts, suggestion
+from rowcall.contracts.liquid import syntax
+from rowcall.contracts.liquid.filters.clock import KEEP_TIME_ADVICE
+from rowcall.contracts.liquid.filters.custom import UNREPEATABLE
+from rowcall.contracts.mapping import Mapping, is_answer
+from rowcall.contracts.parsing.formats import has_time
+
+
+def check_mapping(mapping: Mapping) -> Mistakes:
+    declared, dataset = mapping.declared, mapping.dataset
+    if mapping.filter and _always_writes(mapping.filter.body, mapping.filter.body):
+        message = (
+            "This filter writes something for every row, and so skips them all. Write nothing to keep a row, and"
+            " a reason to skip it; `true` and `false` both skip."
+        )
+        yield Mistake(("filter_template",), "filter_skips_everything", message)
+    if mapping.record_type and mapping.writes_entities:
+        yield Mistake(("record_type",), "invalid_option", "Entities have no record types; remove this.")
+    if dataset.id == BENEFICIAL_OWNER and not (mapping.mdm_input and declared.mdm_input_config.required):
+        yield Mistake(
+            ("mdm_input_config",),
+            "missing_key",
+            "The owner is the MDM subject, so this mapping needs a required MDM input.",
+        )
+    if declared.parent_key and (declared.for_each is None or mapping.writes_entities):
+        yield Mistake(("parent_key",), "invalid_option", "`parent_key` goes with `for_each` into a dataset.")
+    if pointer_parts(declared.for_each or "")[:1] == [EVERY_ELEMENT]:
+        message = "`for_each` starts at a row, which is an object. Put the key of an array before the `*`."
+        yield Mistake(("for_each",), "invalid_value", message)
+    names = [field.name for field in dataset.fields]
+    for index, name in enumerate(declared.parent_key):
+        if name not in names:
+            yield Mistake(
+                ("parent_key", index), "unknown_field", f"There is no field `{name}`. {suggestion(name, names)}"
+            )
+    yield from _unstable_keys(mapping)
+    yield from _dropped_times(mapping)
+    if mapping.agents:
+        from rowcall.contracts.checks.agents import check_agents
+
+        yield from check_agents(mapping)
+
+
+def _unstable_keys(mapping: Mapping) -> Mistakes:
+    keys = [*mapping.dataset.natural_key.fields, *mapping.declared.parent_key, builtin.IDENTIFICATIONS]
+    for config, renderer, names in (
+        ("template_config", mapping.transform, keys),
+        ("mdm_input_config", mapping.mdm_input, [IDENTIFIERS]),
+    ):
+        for name in names if renderer else ():
+            if renderer and (used := sorted(renderer.outline.flow_of(name).filters & UNREPEATABLE)):
+                message = (
+                    f"`{used[0]}` feeds `{name}`, so each delivery would make new records. Build keys from the"
+                    " row, or use `strategy: row`."
+                )
+                yield Mistake((config,), "unstable_key", message)
+            if renderer and mapping.agents and any(map(is_answer, renderer.outline.flow_of(name).reads)):
+                message = (
+                    f"An agent's answer feeds `{name}`, and a model may not say who or what a row is. Build keys and"
+                    " identifiers from the row."
+                )
+                yield Mistake((config,), "unstable_key", message)
+
+
+def _dropped_times(mapping: Mapping) -> Mistakes:
+    for use in mapping.dates_as_timestamps:
+        if any(map(has_time, use.formats)):
+            message = (
+                f"`parse_date` (line {use.call.site.line}) gives a date alone, so {use.user} midnight and lose the"
+                f" time. {KEEP_TIME_ADVICE}."
+            )
+            yield Mistake(use.template.place, "time_dropped", message)
+
+
+def _always_writes(body: syntax.Body, whole: syntax.Body) -> bool:
+    def is_never_blank(value: syntax.Expression) -> bool:
+        if isinstance(value, syntax.Variable) and not value.path:
+            assigned = [
+                step.value for step in syntax.walk(whole) if isinstance(step, syntax.Assign) and step.name == value.name
+            ]
+            return {each.value for each in assigned if isinstance(each, syntax.Literal)} >= {True, False}
+        if isinstance(value, syntax.Literal):
+            return bool(to_text(value.value).strip())
+        return isinstance(value, syntax.Call) and value.name in ("has", "size")
+
+    return any(
+        (isinstance(step, syntax.Text) and bool(step.text.strip()))
+        or (isinstance(step, syntax.Output) and is_never_blank(step.value))
+        or (isinstance(step, syntax.Choice) and all(_always_writes(arm, whole) for _, arm in step.arms))
+        for step in body
+    )

@@ -1,0 +1,134 @@
+"""Mistakes in mappings that can be seen without a row. They fail `check`; a load names each row they cost."""
+
+from collections.abc import Iterator
+
+from rowcall.contracts.checks import commas
+from rowcall.contracts.checks.identifiers import identifier_gotchas, unmet_identifiers
+from rowcall.contracts.checks.text_cells import futile_tests
+from rowcall.contracts.columns.values import to_text
+from rowcall.contracts.definitions.builtin import IDENTIFIERS, output_keys
+from rowcall.contracts.definitions.dataset import RESERVED_COLUMNS
+from rowcall.contracts.definitions.model import Mistake, Mistakes
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.errors import suggestion
+from rowcall.contracts.liquid import syntax
+from rowcall.contracts.liquid.analysis import Outline
+from rowcall.contracts.liquid.reach import Reach
+from rowcall.contracts.liquid.template import Mode
+from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.types import conversion
+
+_RECORD = ("template_config",)
+
+
+def gotchas(mapping: Mapping) -> Mistakes:
+    if mapping.transform:
+        yield from _record_gotchas(mapping, mapping.transform.outline)
+        yield from _enum_gotchas(mapping, mapping.transform.outline)
+        yield from _unwritten_fields(mapping, mapping.transform.outline)
+    yield from identifier_gotchas(mapping)
+    yield from _json_gotchas(mapping, are_sure=True)
+    for template in mapping.templates:
+        analysis = template.analysis
+        for name in sorted(analysis.unknown | (analysis.of_element if mapping.declared.for_each is None else set())):
+            why = "is set only with `for_each`" if name in analysis.of_element else "is never set"
+            message = f"`{name}` {why}, so it is always blank. The row's columns are under `msg`, as in `msg.{name}`."
+            yield Mistake(template.place, "unknown_variable", message)
+
+
+def cautions(mapping: Mapping) -> Mistakes:
+    """What works, but probably not as fast or as meant."""
+    for template in mapping.templates:
+        for obstacle in template.obstacles:
+            message = f"This template runs row by row, many times slower, because of {obstacle}."
+            yield Mistake(template.place, "row_by_row", message)
+    yield from _json_gotchas(mapping, are_sure=False)
+    texts = (
+        step.text
+        for step in syntax.walk(mapping.filter.body if mapping.filter else ())
+        if isinstance(step, syntax.Text)
+    )
+    if {text.strip().lower() for text in texts} & {"true", "false"}:
+        yield Mistake(
+            ("filter_template",), "filter_writes_boolean", "Rows for which this writes `true` or `false` are skipped."
+        )
+    if mapping.transform is None and not (mapping.writes_entities and mapping.mdm_input):
+        yield Mistake(_RECORD, "mapping_disabled", "The template's type is null, so every row is filtered.")
+
+
+def source_gotchas(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bool, Mistake]]:
+    """Where a mapping does not suit its source or the other mappings, and whether that is sure."""
+    yield from unmet_identifiers(pairs)
+    for source, mapping in pairs:
+        yield from ((mapping, *found) for found in dict.fromkeys(futile_tests(source, mapping)))
+
+
+def _json_gotchas(mapping: Mapping, are_sure: bool) -> Mistakes:
+    for template in (each for each in mapping.templates if each.mode is Mode.JSON):
+        for flaw in commas.flaws(template):
+            if flaw.is_sure == are_sure:
+                yield Mistake(template.place, "invalid_json", f"{flaw.reason[0].upper()}{flaw.reason[1:]}.")
+        outline = template.analysis.outline
+        if are_sure and (outline.element or outline.literals):
+            message = (
+                "The template must write one JSON object. For a record from each item of an array, use `for_each`."
+            )
+            yield Mistake(template.place, "not_an_object", message)
+
+
+def _unwritten_fields(mapping: Mapping, outline: Outline) -> Mistakes:
+    dataset = mapping.dataset
+    for field in dataset.fields if outline.objects and not outline.computed else ():
+        is_key = field in dataset.key_fields
+        # A mapping with a record type may write nothing but tombstones.
+        is_needed = is_key or (field.required and mapping.record_type is None)
+        if is_needed and field.default is None and field.name in set(output_keys(dataset)) - set(outline.keys()):
+            message = f"`{field.name}` is {'part of the key' if is_key else 'required'} but never written. Write it."
+            yield Mistake(_RECORD, "required", message)
+
+
+def _record_gotchas(mapping: Mapping, outline: Outline) -> Mistakes:
+    dataset, allowed = mapping.dataset, output_keys(mapping.dataset)
+    for key in outline.keys():
+        if key in allowed:
+            continue
+        if key in RESERVED_COLUMNS:
+            yield Mistake(
+                _RECORD, "reserved_column", f"`{key}` is a reserved column that Rowcall fills in; do not write it."
+            )
+        elif successor := next((each for each in dataset.fields if each.renamed_from == key), None):
+            yield Mistake(_RECORD, "undeclared_key", f"`{key}` was renamed to `{successor.name}`; write that instead.")
+        elif key != IDENTIFIERS or not mapping.writes_entities:
+            yield Mistake(_RECORD, "undeclared_key", f"{dataset.id} has no field `{key}`. {suggestion(key, allowed)}")
+
+
+def _enum_gotchas(mapping: Mapping, outline: Outline) -> Mistakes:
+    for field in mapping.dataset.fields:
+        for literal in (literal for member in outline.members(field.name) for literal in _literals(member)):
+            if (
+                field.type == "enum"
+                and to_text(literal).strip()
+                and conversion.literal(literal, field).values.item() is None
+            ):
+                message = (
+                    f"`{field.name}` has no value `{to_text(literal)}`."
+                    f" {suggestion(to_text(literal), field.values or [])}"
+                )
+                yield Mistake(_RECORD, "not_in_enum", message)
+
+
+def _literals(place: Outline) -> list[object]:
+    spelled = [(reach, each) for reach, each in place.alternatives if isinstance(each, syntax.Literal)]
+    return place.literals + [
+        each.value for reach, each in spelled if each.value != "null" and not _is_flag(reach, each)
+    ]
+
+
+def _is_flag(reach: Reach, literal: syntax.Literal) -> bool:
+    """Whether the template tests a variable for this value of its own, and so may never write it."""
+    return any(
+        isinstance(test, syntax.Comparison)
+        and test.right == literal
+        and any(each is literal for each in reach.alternatives(test.left))
+        for test in syntax.walk(reach.body)
+    )

@@ -1,0 +1,114 @@
+"""Tests that cannot work on CSV or workbook cells, which are always text and never nil."""
+
+import re
+from collections.abc import Iterator
+
+from rowcall.contracts.columns.values import Kind, kind_of, to_text
+from rowcall.contracts.definitions.model import Mistake
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.liquid import syntax
+from rowcall.contracts.liquid.filters import text
+from rowcall.contracts.liquid.message import INJECTED, ROW, folded
+from rowcall.contracts.liquid.operators import ORDERINGS, Keyword
+from rowcall.contracts.liquid.reach import Reach
+from rowcall.contracts.liquid.syntax import Assign, Call, Choice, Comparison, Expression, Literal, Logic, Variable
+from rowcall.contracts.mapping import Mapping
+
+_is_table = re.compile(r"(?i).*\.(?:csv|tsv|xlsx?|ods)(?:\.(?:gz|gzip|zst|zstd|zip)|\*)?(?:\?.*)?").fullmatch
+_KEEP_TEXT = text.FILTERS.keys() - {"split"}
+_MOST_STEPS = 20
+
+
+def reads_text(source: Source) -> bool:
+    """False too where only the files can tell."""
+    if source.format:
+        return source.format in ("csv", "tsv", "xlsx", "xls", "ods")
+    return any((source.delimiter, source.columns, source.header_row, source.sheet, *map(_is_table, source.path)))
+
+
+def futile_tests(source: Source, mapping: Mapping) -> Iterator[tuple[bool, Mistake]]:
+    """Each with whether it is sure to do harm."""
+    naming = mapping.naming(source)
+    optional = {each for name in source.optional_columns for each in naming.spellings(name)}
+    for template in mapping.templates if reads_text(source) else ():
+        cells = _Cells(template.reach, optional)
+        for choice in (step for step in syntax.walk(template.reach.body) if isinstance(step, Choice)):
+            for is_sure, fault, remedy in cells.faults(choice):
+                message = f"{fault}, as the cells that `{source.id}` reads are text. {remedy}"
+                yield is_sure, Mistake(template.place, "cell_is_text", message)
+
+
+class _Cells:
+    def __init__(self, reach: Reach, optional: set[str]) -> None:
+        self.reach, self.optional = reach, optional
+
+    def faults(self, choice: Choice) -> Iterator[tuple[bool, str, str]]:
+        tests = [part for test, _ in choice.arms for part in _parts(test)]
+        for test in tests:
+            subject, wanted = _sides(test) if isinstance(test, Comparison) else (test, None)
+            if (column := self._column(subject)) is None:
+                continue
+            if isinstance(test, Comparison) and wanted and kind_of(wanted.value) in (Kind.NUMBER, Kind.BOOL):
+                if test.sign in ORDERINGS or not self._is_also_text(column, tuple(tests), wanted):
+                    yield from _mismatch(test, _spelled(column), wanted)
+            elif self._tests_presence(test, wanted, column) and not self._is_also_text(column, choice, None):
+                # Around the cell's own output, the test only fails to leave a blank out.
+                written = (part.value for part in syntax.walk(choice.arms[0][1]) if isinstance(part, syntax.Output))
+                is_guard = any(self._column(part) == column for part in syntax.walk(tuple(written)))
+                has_else = any(arm for _, arm in choice.arms[1:])
+                fault = f"`{_spelled(column)}` counts as true and not nil even when it is empty"
+                yield has_else or not is_guard, fault, 'Compare it with `blank`, or with text such as "Y".'
+
+    def _tests_presence(self, test: Expression, wanted: Literal | None, column: str) -> bool:
+        is_plain = not isinstance(test, Comparison) or (wanted == Literal(None) and test.sign in ("==", "!="))
+        return is_plain and folded(column) not in self.optional
+
+    def _is_also_text(self, column: str, within: object, wanted: Literal | None) -> bool:
+        """Whether the template allows for text too, as in `msg.a == true or msg.a == "true"`."""
+        pairs = (_sides(part) for part in syntax.walk(within) if isinstance(part, Comparison))
+        others = [other.value for subject, other in pairs if other and self._column(subject) == column]
+        texts = [to_text(other).lower() for other in others if isinstance(other, str | Keyword)]
+        return bool(texts) if wanted is None else to_text(wanted.value) in texts
+
+    def _column(self, value: object, steps: int = 0) -> str | None:
+        """The column whose text a value is sure to be."""
+        if isinstance(value, Call) and value.name in _KEEP_TEXT:
+            return self._column(value.arguments[0], steps)
+        if not isinstance(value, Variable) or steps > _MOST_STEPS:
+            return None
+        match self.reach.place(value):
+            case (str(name),) if name not in (ROW, *INJECTED):
+                return name
+            case (first, str(name)) if first == ROW:
+                return name
+        match self.reach.setters(value):
+            case [Assign(_, assigned)] if not value.path:
+                return self._column(assigned, steps + 1)
+        return None
+
+
+def _parts(test: Expression) -> list[Expression]:
+    return [*_parts(test.left), *_parts(test.right)] if isinstance(test, Logic) else [test]
+
+
+def _sides(test: Comparison) -> tuple[Expression, Literal | None]:
+    if isinstance(test.left, Literal):
+        return test.right, test.left
+    return test.left, test.right if isinstance(test.right, Literal) else None
+
+
+def _spelled(column: str) -> str:
+    return f"msg.{column}" if column.isidentifier() else f'msg["{column}"]'
+
+
+def _mismatch(test: Comparison, cell: str, wanted: Literal) -> Iterator[tuple[bool, str, str]]:
+    if test.sign == "contains":
+        return
+    value = to_text(wanted.value)
+    outcome = "rejects every row" if test.sign in ORDERINGS else "is always " + str(test.sign == "!=").lower()
+    remedy = (
+        f'Compare it with the text that the file has, such as "{value}".'
+        if isinstance(wanted.value, bool)
+        else f"Make it a number first: `{{% assign n = {cell} | plus: 0 %}}`."
+    )
+    yield True, f"`{cell} {test.sign} {value}` (line {test.site.line}) {outcome}", remedy

@@ -1,0 +1,55 @@
+"""The signs, codes and words that stand beside an amount."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from rowcall.contracts.columns.series import patched
+
+GAPS = "'\u2019 \u00a0\u202f\u2009"
+"""What may stand between an amount's groups of digits, or beside its currency."""
+# Only to recognise one unasked, so codes that are also words, such as ALL and TOP, are left out. A field may name any.
+_CODES = (
+    "AED|ARS|AUD|BDT|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES|KRW|KWD|MXN|MYR|NGN"
+    "|NOK|NZD|PHP|PKR|PLN|QAR|RMB|RON|RSD|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
+)
+_WORDS = r"zł|Kč|[Kk]r\.?|S?Fr\.|Ft|lei|Rs\.?|Rp|TL|[Ee]uros?|лв\.?|грн|руб\.?|円|元|원"  # noqa: RUF001
+_SIGN = "[A-Z]{0,2}[$¢£¥฿\u20a0-\u20c0\uffe5]"
+KNOWN = f"(?:{_SIGN}|{_CODES}|{_WORDS})"
+_GAP = f"[{GAPS}]"
+_OPENING, _CLOSING = "[-+(\u2212]?", "[-)]?"
+
+
+def marks_in(text: pl.Series) -> pl.Series:
+    """The known currency of each amount. Letters right before digits, as in EUR123, are more likely an id."""
+    amount = f"{_OPENING}[0-9.,{GAPS}]*[0-9](?:[.,]-?)?{_CLOSING}"
+    before = f"(?:({_SIGN}){_GAP}*|({KNOWN}){_GAP}+){amount}"
+    found = text.str.extract_groups(f"^{_OPENING}(?:{before}|{amount}{_GAP}*({KNOWN})){_CLOSING}$")
+    return found.struct.unnest().select(pl.coalesce(pl.all())).to_series()
+
+
+def marks_left_in(text: pl.Series) -> pl.Series:
+    """Like `marks_in`, and also a sign in an odd place, or beside a number in an odd spelling."""
+    return marks_in(text).fill_null(text.str.extract(_SIGN, 0))
+
+
+def without(text: pl.Series, marks: Sequence[str]) -> pl.Series:
+    """Each amount less one of these marks, before or after it, in any letter case."""
+    if not marks:
+        return text
+    mark = f"{_GAP}*{_one_of(marks)}{_GAP}*"
+    pattern = f"^({_OPENING}){mark}|{mark}({_CLOSING})$"
+    # Less `Rs`, the five hundred of `Rs.500` would be a half, so it stays unread unless `Rs.` is a mark too.
+    lowered = [each.lower() for each in marks]
+    words = [each for each in marks if each[-1:].isalpha() and f"{each.lower()}." not in lowered]
+    kept = "^[-0-9.]*$" + (rf"|^\s*{_OPENING}{_GAP}*{_one_of(words)}\." if words else "")
+    return patched(text, ~text.str.contains(kept), lambda rows: rows.str.strip_chars().str.replace(pattern, "${1}${2}"))
+
+
+def other_currency_advice(listed: Sequence[str]) -> str:
+    remedy = "convert the amount, or if it is the same money, add its sign to the field's `currency`"
+    return f"is not in {' or '.join(listed)}; {remedy}"
+
+
+def _one_of(marks: Sequence[str]) -> str:
+    return f"(?i:{'|'.join(map(pl.escape_regex, sorted(marks, key=len, reverse=True)))})"

@@ -1,0 +1,90 @@
+"""Time zones, by the rules of the installed `tzdata` package.
+
+Polars has rules of its own, frozen when it was built, and `ZoneInfo(name)` prefers the system's. Neither is used.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from rowcall.contracts.columns.series import counting, looked_up
+
+_EPOCH = datetime(1970, 1, 1)
+_DAY = 86_400
+# Python's dates end at the years 1 and 9999, and an offset must not push one past them.
+_FIRST_DAY, _LAST_DAY = (datetime(1, 1, 3) - _EPOCH).days, (datetime(9999, 12, 28) - _EPOCH).days
+
+
+class _Rule(NamedTuple):
+    offset: int
+    """Seconds ahead of UTC."""
+    abbreviation: str
+
+
+@cache
+def zone_names() -> frozenset[str]:
+    return frozenset(files("tzdata").joinpath("zones").read_text().split())
+
+
+@cache
+def zone_named(name: str) -> ZoneInfo:
+    """For one of `zone_names`."""
+    with files("tzdata").joinpath("zoneinfo", *name.split("/")).open("rb") as file:
+        return ZoneInfo.from_file(file, name)
+
+
+def local_times(instants: pl.Series, zone: str) -> pl.DataFrame:
+    """What the zone's clocks show at each instant, as `local`, with their `offset` and `abbreviation` then."""
+    utc = instants.dt.replace_time_zone(None)
+    return _rules(utc, zone, _rule_at_instant).with_columns(local=pl.lit(utc) + pl.duration(seconds="offset"))
+
+
+def instants_of(local: pl.Series, zone: str) -> pl.Series:
+    """When the zone's clocks first show each time. One that they skip is read with the offset before the change."""
+    offsets = _rules(local, zone, _rule_at_local_time)
+    return offsets.select((pl.lit(local) - pl.duration(seconds="offset")).dt.replace_time_zone("UTC")).to_series()
+
+
+def _rule_at_instant(zone: ZoneInfo, moment: datetime) -> _Rule:
+    return _rule_of(moment.replace(tzinfo=UTC).astimezone(zone))
+
+
+def _rule_at_local_time(zone: ZoneInfo, moment: datetime) -> _Rule:
+    return _rule_of(moment.replace(tzinfo=zone))
+
+
+def _rule_of(moment: datetime) -> _Rule:
+    return _Rule((moment.utcoffset() or timedelta()) // timedelta(seconds=1), moment.tzname() or "")
+
+
+def _rules(moments: pl.Series, zone: str, rule_at: Callable[[ZoneInfo, datetime], _Rule]) -> pl.DataFrame:
+    """The `offset` and `abbreviation` for each moment. zoneinfo is asked about each distinct day, not each row."""
+    seconds = moments.dt.epoch("us") // 1_000_000
+    days = (seconds // _DAY).clip(_FIRST_DAY, _LAST_DAY)
+    distinct = days.drop_nulls().unique()
+    changes = [_change_on(day, zone, rule_at) for day in distinct]
+    rules = pl.DataFrame(
+        [rule for _, *pair in changes for rule in pair], {"offset": pl.Int64, "abbreviation": pl.String}, orient="row"
+    )
+    places = looked_up(days, distinct, counting(distinct.len()), pl.UInt32)
+    is_after = seconds >= pl.Series([second for second, _, _ in changes], dtype=pl.Int64).gather(places)
+    return rules.gather(places * 2 + is_after)
+
+
+@lru_cache(maxsize=2**16)
+def _change_on(day: int, zone: str, rule_at: Callable[[ZoneInfo, datetime], _Rule]) -> tuple[int, _Rule, _Rule]:
+    """The second at which the rule changes that day, and the rules before and after. No zone changes twice in one."""
+
+    def rule(second: int) -> _Rule:
+        return rule_at(zone_named(zone), _EPOCH + timedelta(seconds=second))
+
+    seconds = range(day * _DAY, (day + 1) * _DAY)
+    before, after = rule(seconds[0]), rule(seconds[-1])
+    passed = 0 if before == after else bisect_left(seconds, True, key=lambda second: rule(second) == after)
+    return seconds[passed], before, after

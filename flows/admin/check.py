@@ -1,0 +1,93 @@
+"""`check`: everything that can be known to be wrong before a load."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from rowcall.connectors.sources import files
+from rowcall.connectors.warehouse import open_warehouse
+from rowcall.connectors.warehouse.engines.base import Access
+from rowcall.connectors.warehouse.schema import migration
+from rowcall.connectors.warehouse.stores import approvals
+from rowcall.contracts.checks.schedules import schedule_problems
+from rowcall.contracts.checks.text_cells import futile_tests, reads_text
+from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.errors import DefinitionError, FileRefusedError, Problem, RowcallError
+from rowcall.contracts.evolution import evolve
+from rowcall.contracts.interfaces.approval import Standing
+from rowcall.contracts.relations import references
+from rowcall.flows.admin.trial import failed_tests
+
+
+def check(definitions: Definitions, other: Definitions | None = None) -> dict[str, Any]:
+    problems, warnings = [*definitions.gotchas, *schedule_problems(definitions)], list(definitions.warnings)
+    declared = [
+        mapping for name, mapping in definitions.mappings.items() if f"mappings/{name}" in definitions.documents
+    ]
+    for mapping in declared:
+        problems += map(definitions.documents[f"mappings/{mapping.id}"].problem, failed_tests(definitions, mapping))
+    for is_sure, problem in _futile_for_arrived_files(definitions):
+        (problems if is_sure else warnings).append(problem)
+    try:
+        warnings += _against_warehouse(definitions) if other is None else _against_copy(definitions, other)
+    except DefinitionError as error:
+        problems += error.problems
+    if problems:
+        raise DefinitionError(*problems)
+    return {
+        "status": "ok",
+        "datasets": list(definitions.datasets),
+        "sources": list(definitions.sources),
+        **({"agents": list(definitions.agents)} if definitions.agents else {}),
+        "mappings": {
+            mapping.id: {
+                "checksum": mapping.checksum,
+                "compiled": not any(each.obstacles for each in mapping.templates),
+            }
+            for mapping in declared
+        },
+        "tests_passed": sum(len(mapping.declared.tests) for mapping in declared),
+        "warnings": [warning.as_dict() for warning in warnings],
+    }
+
+
+def _against_warehouse(definitions: Definitions) -> list[Problem]:
+    try:
+        with open_warehouse(definitions.root, definitions.settings, Access.READ) as warehouse:
+            planned, approved = migration.plan(warehouse, definitions), approvals.read_all(warehouse).values()
+    except RowcallError as error:
+        if isinstance(error, DefinitionError) or error.problems[0].code == "invalid_warehouse":
+            raise DefinitionError(*error.problems) from None
+        return [Problem("warehouse_not_compared", f"The datasets were not compared with the registered ones. {error}")]
+    references(definitions, list(definitions.datasets), planned.contracts)
+    lapsed = (each.problem for one in approved for each in Standing.of(one, definitions.interfaces).left_out())
+    return [*planned.warnings(definitions), *lapsed]
+
+
+def _against_copy(definitions: Definitions, other: Definitions) -> list[Problem]:
+    """As if the other copy were registered, and each of its datasets had records."""
+    problems = [
+        definitions.problem(name, refusal)
+        for name, dataset in definitions.datasets.items()
+        if name in other.datasets
+        for refusal in evolve(other.datasets[name], dataset, definitions.settings.timezone).refusals
+    ]
+    if problems:
+        raise DefinitionError(*problems)
+    return [migration.undeclared(name) for name in other.datasets if name not in definitions.datasets]
+
+
+def _futile_for_arrived_files(definitions: Definitions) -> Iterator[tuple[bool, Problem]]:
+    """A path such as `inbox/*` does not say what it reads, but the names of the local files there do."""
+    for source in (each for each in definitions.sources.values() if not reads_text(each)):
+        # A path from the environment may be remote, or not be set here.
+        local = source.model_copy(update={"path": [path for path in source.path if not re.search(r"://|\$\{", path)]})
+        try:
+            names = [arrival.name for arrival in files.arrivals(definitions.root, local)[0]]
+        except FileRefusedError:
+            # Whoever checks the definitions need not be allowed to see the files.
+            continue
+        arrived = source.model_copy(update={"path": names})
+        for name in source.mappings:
+            for is_sure, finding in dict.fromkeys(futile_tests(arrived, definitions.mappings[name])):
+                yield is_sure, definitions.documents[f"mappings/{name}"].problem(finding)

@@ -1,0 +1,40 @@
+"""`schemas`: the JSON Schemas in a workspace, brought up to date with this version of Rowcall."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rowcall.connectors.workspace_files.replacing import replacing
+from rowcall.contracts.definitions.json_schemas import KINDS, schema_files
+from rowcall.contracts.definitions.loading import require_workspace
+from rowcall.contracts.errors import RowcallError
+
+
+def write_schemas(root: Path, only_checks: bool) -> dict[str, Any]:
+    """Reads no definition, since a broken one is when the editor's help is wanted."""
+    require_workspace(root)
+    schemas = []
+    for kind in KINDS:
+        path, text = root / kind.schema_file, schema_files()[kind.schema_file]
+        status = _status(path, text)
+        if status != "current" and not only_checks:
+            _write(path, text)
+            status = "written"
+        schemas.append(
+            {"file": kind.schema_file, "status": status, "describes": kind.files, "first_line": kind.first_line}
+        )
+    return {"schemas": schemas}
+
+
+def _status(path: Path, text: str) -> str:
+    with suppress(OSError):
+        return "current" if path.read_text("utf-8", "replace") == text else "stale"
+    return "missing"
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise RowcallError.of("file_unwritable", f"Cannot write {path}: {error.strerror}.") from error

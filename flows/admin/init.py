@@ -1,0 +1,142 @@
+"""`init`: a new workspace, from the example or drafted from a user's file."""
+
+import logging
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import Any
+
+import pydantic
+import yaml
+
+from rowcall.contracts.definitions.json_schemas import schema_files, schema_line
+from rowcall.contracts.definitions.source import READING_OPTIONS, upload_source
+from rowcall.contracts.errors import FileRefusedError, Problem, UsageError, suggestion
+
+log = logging.getLogger("rowcall")
+
+_PREFECT_FILE = "prefect.yaml"
+_IGNORED = ".rowcall/\nout/\ninbox/\n"
+
+Deployment = dict[str, object]
+
+
+def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
+    """Never overwrites. With a sample, it can add to a workspace that exists; `options` say how to read the sample."""
+    options = {name: value for name, value in options.items() if value is not None}
+    if sample is None and options:
+        raise UsageError.of(
+            "invalid_usage", f"{_flag(next(iter(options)))} says how to read a file. Name it with `--from`."
+        )
+    guesses: list[str] = []
+    if sample is None:
+        with as_file(files("rowcall.contracts") / "example") as example:
+            contents: dict[str, str | Path] = {
+                each.relative_to(example).as_posix(): each.read_text("utf-8") for each in sorted(example.rglob("*.*"))
+            }
+    elif not sample.is_file():
+        raise UsageError.of("file_not_found", f"There is no file {sample}.")
+    else:
+        texts, guesses = _drafted(root, sample, options)
+        contents = {**texts, f"inbox/{sample.name}": sample}
+    deployments = _source_deployments(contents)
+    optional = {".gitignore": _IGNORED, _PREFECT_FILE: _prefect_yaml(deployments)} | (
+        {} if sample is None else {"rowcall.yaml": str(contents.pop("rowcall.yaml"))}
+    )
+    contents = {
+        name: each
+        for name, each in contents.items()
+        if isinstance(each, str) or (root / name).resolve() != each.resolve()
+    }
+    if taken := [name for name in contents if (root / name).exists()]:
+        advice = "Name another folder" + ", or if this is one more file of a source, put it in inbox/" * bool(sample)
+        raise UsageError.of("file_exists", f"{root / taken[0]} exists, and `init` overwrites nothing. {advice}.")
+    if (root / _PREFECT_FILE).exists() and (extended := _extended(root / _PREFECT_FILE, deployments)):
+        contents[_PREFECT_FILE] = extended
+    contents |= {name: text for name, text in (optional | schema_files()).items() if not (root / name).exists()}
+    for name, content in contents.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, Path):
+            shutil.copyfile(content, root / name)
+        else:
+            (root / name).write_text(schema_line(name) + content, encoding="utf-8")
+    return {"workspace": str(root), "files": sorted(contents), "guesses": guesses}
+
+
+def _drafted(root: Path, sample: Path, options: dict[str, Any]) -> tuple[dict[str, str], list[str]]:
+    from rowcall.tasks.draft.definitions import draft
+    from rowcall.tasks.draft.identifiers import drafted_identifiers
+
+    if unknown := sorted(options.keys() - READING_OPTIONS):
+        raise UsageError.of(
+            "invalid_usage", f"There is no option `{unknown[0]}`. {suggestion(unknown[0], READING_OPTIONS)}"
+        )
+    try:
+        source = upload_source("draft", **options)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        message = f"{_flag(str(first['loc'][0]))}: {first['msg'].removeprefix('Value error, ')}."
+        raise UsageError.of("invalid_usage", message) from None
+    try:
+        return draft(sample, source, list(drafted_identifiers(root)))
+    except FileRefusedError as refusal:
+        raise FileRefusedError(*(_with_flags(each, READING_OPTIONS) for each in refusal.problems)) from None
+
+
+def _with_flags(problem: Problem, options: Sequence[str]) -> Problem:
+    """There is no source yet to set an option on."""
+    option = f"`({'|'.join(options)})(?:: (\\w+))?`( on the source( and run `ingest --again`)?)?"
+    return replace(
+        problem, message=re.sub(option, lambda found: _flag(*filter(None, found.groups()[:2])), problem.message)
+    )
+
+
+def _flag(option: str, *value: str) -> str:
+    return f"`{' '.join(['--' + option.replace('_', '-'), *value])}`"
+
+
+def _deployment(name: str, flow: str, **more: object) -> Deployment:
+    return {"name": name, "entrypoint": f"rowcall.flows.tracked.{flow}", "work_pool": {"name": "rowcall"}, **more}
+
+
+def _source_deployments(contents: dict[str, str | Path]) -> list[Deployment]:
+    zone = yaml.safe_load(str(contents["rowcall.yaml"]))["timezone"]
+    deployments = []
+    for name in (name for name in contents if name.startswith("sources/")):
+        source, cron = Path(name).stem, yaml.safe_load(str(contents[name])).get("schedule")
+        schedules = [{"cron": cron, "timezone": zone}] if cron else []
+        deployments.append(_deployment(source, "ingest", parameters={"sources": [source]}, schedules=schedules))
+    return deployments
+
+
+def _prefect_yaml(deployments: list[Deployment]) -> str:
+    others = [_deployment(flow, flow) for flow in ("backfill", "replay", "rebuild", "deliver")]
+    note = (
+        "# For `prefect deploy --all` in this folder, with a process work pool named rowcall. `rowcall up` needs"
+        " none of it.\n"
+    )
+    return note + _dumped({"deployments": deployments + others})
+
+
+def _extended(path: Path, deployments: list[Deployment]) -> str | None:
+    """The file with the deployments that it lacks. Text is only added at its end, so that the user's edits stay."""
+    with suppress(OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
+        text = path.read_text("utf-8")
+        before = yaml.safe_load(text)
+        new = [each for each in deployments if each["name"] not in [old["name"] for old in before["deployments"]]]
+        if not new:
+            return None
+        text = text.removesuffix("\n") + "\n" + _dumped(new)
+        if yaml.safe_load(text) == before | {"deployments": before["deployments"] + new}:
+            return text
+    names = ", ".join(f"`{each['name']}`" for each in deployments)
+    log.warning("%s was left as it is. To deploy %s, add it there by hand", path.name, names)
+    return None
+
+
+def _dumped(content: object) -> str:
+    return yaml.safe_dump(content, sort_keys=False, default_flow_style=None)

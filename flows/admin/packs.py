@@ -1,0 +1,160 @@
+"""Assessing, applying and removing packs."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rowcall.connectors.warehouse import open_warehouse
+from rowcall.connectors.warehouse.engines.base import Access, Warehouse
+from rowcall.connectors.workspace_files import journal
+from rowcall.connectors.workspace_files.definitions import load_settings
+from rowcall.connectors.workspace_files.pack_reader import read_pack
+from rowcall.connectors.workspace_files.staging import dataset_files, staged_definitions
+from rowcall.contracts.definitions.document import Document
+from rowcall.contracts.definitions.loading import read_definitions
+from rowcall.contracts.definitions.settings import Settings
+from rowcall.contracts.errors import DefinitionError, Problem, RowcallError, UsageError
+from rowcall.contracts.packs import APPLY_FAILED, CONFLICT, LOCK_FILE, STALE
+from rowcall.contracts.packs.choices import Choices
+from rowcall.contracts.packs.manifest import Lock, Pack, checked
+from rowcall.contracts.packs.paths import live_bytes
+from rowcall.contracts.packs.plan import DOWNGRADE, Plan, Planner
+from rowcall.contracts.packs.setups import add_setups
+from rowcall.tasks.interfaces.packs import Impact, foreseen
+
+
+@dataclass
+class Review:
+    plan: Plan
+    errors: list[Problem]
+    warnings: list[Problem] = field(default_factory=list)
+
+    def as_dict(self) -> dict[str, Any]:
+        plan = self.plan
+        return {
+            "status": plan.status,
+            "applicable": not self.errors,
+            "current": plan.current and plan.current.identity,
+            "desired": plan.desired and plan.desired.identity,
+            "resources": [each.as_dict() for each in plan.steps],
+            "setups": plan.setups,
+            "lock": plan.lock,
+            "assessment_digest": plan.digest,
+            "errors": [each.as_dict() for each in self.errors],
+            "warnings": [each.as_dict() for each in self.warnings],
+        }
+
+
+def assess(root: Path, path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
+    settings, pack, choices = _settings(root), read_pack(path), _choices(options)
+
+    def review(_: Path) -> Review:
+        plan = _plan(root, pack, choices)
+        if not plan.needs_checking:
+            return Review(plan, plan.conflicts)
+        with open_warehouse(root, settings, Access.READ) as warehouse:
+            return _review(root, warehouse, plan)
+
+    return journal.between_changes(root, review).as_dict()
+
+
+def apply(root: Path, path: Path, assessment: str, allow_downgrade: bool, options: Mapping[str, Any]) -> dict[str, Any]:
+    settings, pack, choices = _settings(root), read_pack(path), _choices(options)
+    with _changing(root, settings) as warehouse:
+        plan = _plan(root, pack, choices)
+        if plan.digest != assessment:
+            message = "The workspace, the pack or the options are not those that were assessed. Assess the pack again."
+            raise RowcallError.of(STALE, message)
+        if plan.status == DOWNGRADE and plan.current and not allow_downgrade:
+            message = f"The newer version {plan.current.version} is installed. To go back, add `--allow-downgrade`."
+            raise RowcallError.of(CONFLICT, message)
+        return _commit(root, _review(root, warehouse, plan))
+
+
+def uninstall(root: Path, pack: str, keep_modified: bool, leave_records: bool, dry_run: bool) -> dict[str, Any]:
+    with _changing(root, load_settings(root)) as warehouse:
+        review = _review(root, warehouse, _planner(root).uninstall(pack, keep_modified))
+        for each in review.warnings:
+            if each.code == "records_left_behind" and not leave_records:
+                review.errors.append(
+                    replace(each, code=CONFLICT, message=f"{each.message} To allow that, add `--leave-records`.")
+                )
+        return review.as_dict() if dry_run else _commit(root, review)
+
+
+def installed(root: Path) -> list[dict[str, Any]]:
+    load_settings(root)
+    return [each.model_dump() for each in journal.between_changes(root, _planner).lock.packs]
+
+
+def _settings(root: Path) -> Settings:
+    """A pack can start a workspace in an empty folder."""
+    journal.recover(root)
+    return Settings() if root.is_dir() and not any(root.glob("[!.]*")) else load_settings(root)
+
+
+@contextmanager
+def _changing(root: Path, settings: Settings) -> Iterator[Warehouse]:
+    """Also holds the warehouse's lock, so that no record lands between its check and the change."""
+    with open_warehouse(root, settings, Access.REHEARSE) as warehouse, journal.locked(root):
+        yield warehouse
+
+
+def _planner(root: Path) -> Planner:
+    return Planner(partial(live_bytes, root))
+
+
+def _plan(root: Path, pack: Pack, choices: Choices) -> Plan:
+    planner = _planner(root)
+    plan = planner.install(pack, choices)
+    if choices.setups:
+        add_setups(plan, planner, pack, choices.setups, dataset_files(root))
+    return plan
+
+
+def _review(root: Path, warehouse: Warehouse, plan: Plan) -> Review:
+    if not plan.needs_checking:
+        return Review(plan, plan.conflicts)
+    try:
+        before, after = None, staged_definitions(root, plan.changes)
+    except DefinitionError as error:
+        raise DefinitionError(*map(foreseen, error.problems)) from None
+    with suppress(UsageError):
+        before = read_definitions(root)
+    impact = Impact(warehouse, before, after)
+    return Review(plan, impact.errors(), impact.warnings())
+
+
+def _commit(root: Path, review: Review) -> dict[str, Any]:
+    plan = review.plan
+    if review.errors:
+        raise RowcallError(*review.errors)
+    is_clean = not plan.changes or journal.commit(root, plan.changes, plan.seen, partial(_verify, root, plan))
+    return review.as_dict() | {"receipt": plan.desired and plan.desired.model_dump(), "cleanup_deferred": not is_clean}
+
+
+def _verify(root: Path, plan: Plan) -> None:
+    try:
+        read_definitions(root)
+        Lock.read(live_bytes(root, LOCK_FILE))
+        altered = [name for name, content in plan.changes.items() if live_bytes(root, name) != content]
+        problems = [Problem(STALE, "This changed while the pack was applied.", file=name) for name in altered]
+    except UsageError as error:
+        problems = list(error.problems)
+    if problems:
+        raise RowcallError(
+            Problem(APPLY_FAILED, "The changed workspace is unsound, so the change was undone."), *problems
+        )
+
+
+def _choices(options: Mapping[str, Any]) -> Choices:
+    given = {key: value for key, value in options.items() if value is not None}
+    document = Document("options", given)
+    if isinstance(path := given.get("setups"), Path):
+        document = Document.read(path, str(path))
+        document.lines = {("setups", *at): line for at, line in document.lines.items()}
+        document.content = given | {"setups": document.content}
+    return checked(document, Choices, lambda _: iter(()))

@@ -1,0 +1,180 @@
+"""Runs rows through a mapping's stages and stores nothing: `try`, and the mapping tests."""
+
+import difflib
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from rowcall.connectors.readers import open_rows
+from rowcall.connectors.readers.block import FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE, Hints, Layout
+from rowcall.connectors.readers.parse import Chunk
+from rowcall.connectors.sources import files
+from rowcall.connectors.warehouse.stores.revisions import Revision, midnight
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.values import dump_json, load_json, to_text
+from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.definitions.mapping import MappingTest
+from rowcall.contracts.definitions.model import Mistake, Mistakes
+from rowcall.contracts.definitions.source import Source, upload_source
+from rowcall.contracts.errors import UsageError
+from rowcall.contracts.liquid.message import MESSAGE, Message
+from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.outcomes import INGEST
+from rowcall.flows.block import Exclusions, Roll, call_roll
+from rowcall.tasks import read
+from rowcall.tasks.batch import Batch
+from rowcall.tasks.checks.columns import ExpectedColumns
+
+Trial = dict[str, Any]
+RENDER_FAILURES = ("filter_failed", "transform_failed", "mdm_input_render_failed")
+
+
+def try_row(definitions: Definitions, mapping: Mapping, row: str) -> Trial:
+    """With `for_each`, `transformed` and `mdm_input` are lists, with one entry for each element."""
+    batch = _batch(definitions, mapping, None)
+    block = pl.DataFrame({LINE: [1], PLACE: [1], ORIGINAL: [row]})
+    expected = ExpectedColumns(batch.source, [mapping])
+    chunk = read.read(batch, block, Layout("json"), expected)
+    if chunk.origin.item(0, FAULT):
+        raise UsageError.of("invalid_row", chunk.origin.item(0, FAULT_MESSAGE))
+    given = Message(chunk.row, mapping.naming(batch.source))
+    if batch.source.occurred_at and not given.has_column(batch.source.occurred_at).item():
+        batch = replace(batch, source=batch.source.model_copy(update={"occurred_at": None}))
+        chunk = read.read(batch, block, Layout("json"), expected)
+    own = {name: text for name in batch.injected() if (text := given.member(name).text.item()) is not None}
+    trials = list(_trials(batch, chunk, Layout("json"), own))
+    if mapping.declared.for_each is None:
+        return {name: value for name, value in trials[0].items() if name not in (LINE, "item")}
+    is_skipped = bool(trials) and all(trial["stage"] == "filtered" for trial in trials)
+    return {
+        "stage": "filtered" if is_skipped else "completed" if all(trial["stage"] for trial in trials) else None,
+        "filter_result": "skip" if is_skipped else "pass",
+        **{name: [trial[name] for trial in trials] for name in ("transformed", "mdm_input")},
+        "errors": [error | {"item": trial["item"]} for trial in trials for error in trial["errors"]],
+    }
+
+
+def try_file(definitions: Definitions, mapping: Mapping, path: Path, limit: int) -> list[Trial]:
+    if not path.is_file():
+        raise UsageError.of("file_not_found", f"There is no file {path}.")
+    batch, trials = _batch(definitions, mapping, path), list[Trial]()
+    expected = ExpectedColumns(batch.source, [mapping])
+    with open_rows(path, path.name, Hints(batch.source, expected.score)) as reading:
+        if reading.layout.columns:
+            expected.check_header(reading.layout.columns)
+        for block in reading.blocks:
+            trials += _trials(batch, read.read(batch, block.head(limit), reading.layout, expected), reading.layout, {})
+            if (limit := limit - block.height) <= 0:
+                break
+    return trials
+
+
+def try_original(
+    definitions: Definitions, mapping: Mapping, source: Source | None, layout: Layout, original: str
+) -> list[Trial]:
+    """For the text of one row as a file with this layout had it."""
+    batch = _batch(definitions, mapping, None)
+    batch = replace(batch, source=source or batch.source)
+    block = pl.DataFrame({LINE: [1], PLACE: [1], ORIGINAL: [original]})
+    return list(_trials(batch, read.read(batch, block, layout, ExpectedColumns(batch.source, [mapping])), layout, {}))
+
+
+def _batch(definitions: Definitions, mapping: Mapping, path: Path | None) -> Batch:
+    sources = (source for source in definitions.sources.values() if mapping.id in source.mappings)
+    source: Source = next(sources, None) or upload_source(mapping.id)
+    arrival = path and files.given_file(definitions.root, source, path)
+    now, day = datetime.now(UTC), arrival and arrival.date
+    occurred_at = midnight(day, definitions.settings.timezone) if day else now
+    revision = Revision(1, source.id, arrival.name if arrival else "try", "", None, now, occurred_at)
+    return Batch(INGEST, "", source, [mapping], revision, definitions.settings, "0" * 24, now, answers=None)
+
+
+def _trials(batch: Batch, chunk: Chunk, layout: Layout, own: dict[str, str]) -> Iterator[Trial]:
+    (mapping,) = batch.mappings
+    rows = read.rows_for(batch, chunk, mapping, batch.setting(layout.doubtful_dot))
+    rows.variables[MESSAGE] = Message(chunk.row, mapping.naming(batch.source), batch.injected() | own)
+    roll = call_roll(batch, rows, Exclusions(pl.Series([], dtype=pl.UInt128)))
+    rendered, errors = _rendered(roll), {}
+    for rejection in (row for frame in roll.rejections for row in frame.to_dicts()):
+        errors[rejection[PLACE], rejection["item"]] = [
+            {
+                "code": each["code"],
+                "message": each["message"],
+                "pointer": each["field"] and f"/{each['field']}",
+                "stage": rejection["stage"],
+            }
+            for each in json.loads(rejection["errors"])
+        ]
+    for line, place, item in read.expanded(rows).origin.select(LINE, PLACE, "item").iter_rows():
+        found, passed = errors.get((place, item), []), rendered.get((place, item))
+        codes = {error["code"] for error in found}
+        record, mdm_input = passed or (None, None)
+        yield {
+            LINE: line,
+            "item": item,
+            "stage": "filtered"
+            if not (passed or found)
+            else "completed"
+            if passed and codes.isdisjoint(RENDER_FAILURES)
+            else None,
+            "filter_result": "pass" if passed else None if found else "skip",
+            "transformed": None if "transform_failed" in codes else record,
+            "mdm_input": mdm_input if codes.isdisjoint(RENDER_FAILURES) else None,
+            "errors": found,
+        }
+
+
+def _rendered(roll: Roll) -> dict[tuple[int, int | None], tuple[Any, Any]]:
+    done = roll.evaluation
+    assert done is not None
+    is_shown = done.subjects is not None and done.rows.mapping.declared.mdm_input_config.type != "identity"
+
+    def documents(column: Column | None) -> list[Any]:
+        return list(map(load_json, column.json())) if column else [None] * done.rows.height
+
+    pairs = zip(
+        documents(done.transformed.record),
+        documents(done.subjects.mdm_input if done.subjects and is_shown else None),
+        strict=True,
+    )
+    return dict(zip(done.rows.origin.select(PLACE, "item").iter_rows(), pairs, strict=True))
+
+
+def failed_tests(definitions: Definitions, mapping: Mapping) -> Mistakes:
+    for index, test in enumerate(mapping.declared.tests):
+        wanted, got = _compared(test, try_row(definitions, mapping, dump_json(test.row)))
+        if wanted != got:
+            diff = [line for line in difflib.ndiff(wanted, got) if line[0] in "+-"]
+            name = f"The test `{test.name}`" if test.name else f"Test {index + 1}"
+            yield Mistake(
+                ("tests", index), "mapping_test_failed", "\n    ".join([f"{name} fails (- expected, + got):", *diff])
+            )
+
+
+def _compared(test: MappingTest, trial: Trial) -> tuple[list[str], list[str]]:
+    """Both sides as lines. Only what the test names is compared, but errors that it does not name fail it."""
+    expected = test.expect.model_dump(exclude_none=True, exclude={"errors"})
+    wanted, got = map(list, zip(*_leaves(expected, trial, ""), ("", ""), strict=True))
+    codes = test.expect.errors or []
+    if sorted(codes) != sorted(error["code"] for error in trial["errors"]):
+        wanted += [f"error: {code}" for code in codes]
+        got += [f"error: {error['code']}: {error['message']}" for error in trial["errors"]]
+    return wanted, got
+
+
+def _leaves(expected: Any, actual: Any, at: str) -> Iterator[tuple[str, str]]:
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        for key, value in expected.items():
+            yield from _leaves(value, actual.get(key), f"{at}.{key}".lstrip("."))
+    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        for index, pair in enumerate(zip(expected, actual, strict=True)):
+            yield from _leaves(*pair, f"{at}[{index}]")
+    elif expected != actual and (
+        isinstance(expected, list) or isinstance(actual, list) or to_text(expected) != to_text(actual)
+    ):
+        yield f"{at}: {dump_json(expected)}", f"{at}: {dump_json(actual)}"

@@ -1,0 +1,162 @@
+"""`rowcall up`: a Prefect server on loopback unless one is configured, and a runner for the workspace's deployments."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+from prefect.runner import Runner
+from prefect.schedules import Cron
+from prefect.settings import get_current_settings
+from prefect.types.entrypoint import EntrypointType
+
+from rowcall.connectors import PRIVATE_FOLDER
+from rowcall.connectors.workspace_files.definitions import load_definitions
+from rowcall.contracts.checks.schedules import schedule_problems
+from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.errors import DefinitionError, RowcallError, UsageError
+from rowcall.flows import tracked
+from rowcall.flows.prefect import connection
+
+_LOOPBACK, _USUAL_PORT = "127.0.0.1", 4200
+_DELIVERY_SCHEDULE = "*/5 * * * *"
+_START_SECONDS, _STOP_SECONDS, _POLL_SECONDS = 120, 15, 2
+
+
+def up(root: Path, port: int | None, on_ready: Callable[[dict[str, Any]], object]) -> None:
+    definitions, configured = load_definitions(root), get_current_settings().api.url
+    if problems := schedule_problems(definitions):
+        raise DefinitionError(*problems)
+    # On a shared server, two workspaces must not take each other's deployments.
+    deployments = list(_deployments(definitions, f"{root.name}-" if configured else ""))
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        stack.enter_context(_only_one(root))
+        stack.enter_context(_interrupted_by_sigterm())
+        url = configured or stack.enter_context(_own_server(root, port))
+        stack.enter_context(connection.using(url))
+        if not connection.answers():
+            raise RowcallError.of(
+                "prefect_unreachable", "The configured Prefect server does not answer. Check PREFECT_API_URL."
+            )
+        runner = Runner(f"rowcall-{root.name}".replace(".", "-"), query_seconds=_POLL_SECONDS)
+        for deployment in deployments:
+            runner.add_deployment(deployment)
+        ui = get_current_settings().ui_url if configured else url.removesuffix("/api")
+        on_ready({"ui": ui, "api": url, "deployments": [deployment.name for deployment in deployments]})
+        asyncio.run(runner.start())
+
+
+def _deployments(definitions: Definitions, prefix: str) -> Iterator[Any]:
+    sources, workspace = definitions.sources, str(definitions.root)
+
+    def deployment(flow: Any, name: str, choices: dict[str, list[str]], **options: Any) -> Any:
+        options["parameters"] = {"workspace": workspace} | options.get("parameters", {})
+        made = flow.to_deployment(
+            prefix + name, entrypoint_type=EntrypointType.MODULE_PATH, tags=["rowcall"], **options
+        )
+        # The form offers this workspace and its sources, and the server accepts no others.
+        made._parameter_openapi_schema = schema = made._parameter_openapi_schema.model_copy(deep=True)
+        for parameter, values in ({"workspace": [workspace]} | choices).items():
+            schema.properties[parameter] |= {"enum": values} if values else {}
+        return made
+
+    for name, source in sources.items():
+        schedule = Cron(source.schedule, timezone=definitions.settings.timezone) if source.schedule else None
+        yield deployment(
+            tracked.ingest, name, {}, parameters={"sources": [name]}, schedule=schedule, description=source.description
+        )
+    dated = [name for name, source in sources.items() if source.has_dated_paths or source.occurred_at]
+    yield deployment(
+        tracked.backfill, "backfill", {"source": dated}, parameters={"source": dated[0]} if len(dated) == 1 else {}
+    )
+    yield deployment(tracked.replay, "replay", {})
+    yield deployment(tracked.rebuild, "rebuild", {})
+    if any(dataset.webhooks for dataset in definitions.datasets.values()):
+        yield deployment(tracked.deliver, "deliver", {}, schedule=Cron(_DELIVERY_SCHEDULE))
+
+
+@contextmanager
+def _only_one(root: Path) -> Iterator[None]:
+    (root / PRIVATE_FOLDER).mkdir(mode=0o700, exist_ok=True)
+    try:
+        held = filelock.FileLock(root / PRIVATE_FOLDER / "up.lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise UsageError.of("already_up", "`rowcall up` is already running for this workspace.") from None
+    with held:
+        yield
+
+
+@contextmanager
+def _interrupted_by_sigterm() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _free_port(wanted: int | None) -> int:
+    for port in (_USUAL_PORT, 0) if wanted is None else (wanted,):
+        with suppress(OSError, OverflowError), socket.create_server((_LOOPBACK, port)) as probe:
+            return int(probe.getsockname()[1])
+    raise UsageError.of("port_taken", f"Port {wanted} cannot be used. Name another with `--port`.")
+
+
+@contextmanager
+def _own_server(root: Path, wanted_port: int | None) -> Iterator[str]:
+    home, port = root / PRIVATE_FOLDER / "prefect", _free_port(wanted_port)
+    home.mkdir(exist_ok=True)
+    url = f"http://{_LOOPBACK}:{port}/api"
+    command = [sys.executable, "-m", "prefect", "server", "start", "--host", _LOOPBACK, "--port", str(port)]
+    settings = {
+        "PREFECT_HOME": str(home),
+        "PREFECT_API_URL": url,
+        "PREFECT_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        # By default any web page that the user has open could call a server on loopback.
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": url.removesuffix("/api"),
+    }
+    with (home / "server.log").open("wb") as output:
+        # In a session of its own, so that after Ctrl-C it is still there for the runner to pause the schedules.
+        process = subprocess.Popen(
+            command,
+            cwd=home,
+            env=os.environ | settings,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        _await_answer(process, url, home)
+        (root / connection.SERVER_FILE).write_text(url, encoding="utf-8")
+        yield url
+    finally:
+        (root / connection.SERVER_FILE).unlink(missing_ok=True)
+        process.terminate()
+        try:
+            process.wait(_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.kill()
+
+
+def _await_answer(process: subprocess.Popen[bytes], url: str, home: Path) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    with connection.using(url):
+        while not connection.answers():
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise RowcallError.of(
+                    "prefect_unreachable", f"The Prefect server did not start. See {home / 'server.log'}."
+                )
+            time.sleep(0.25)

@@ -1,0 +1,42 @@
+"""Rejects the rows that the warehouse cannot hold, so that one of them does not fail the run."""
+
+import polars as pl
+
+from rowcall.connectors.warehouse.engines.capacity import Capacity
+from rowcall.connectors.warehouse.stores.records import KEY
+from rowcall.contracts.identifiers import PARTS
+from rowcall.tasks.mapped.rows import MappedRows
+
+
+def reject_unstorable(capacity: Capacity, done: MappedRows) -> None:
+    if capacity.encoding:
+        _reject_missing_characters(capacity, done)
+    dataset = done.rows.mapping.dataset
+    for index, columns, most_bytes in capacity.size_limits.get(dataset.id, []):
+        if fields := [field for field in dataset.fields if field.column in columns]:
+            sizes = pl.sum_horizontal(pl.col(field.column).str.len_bytes() for field in fields)
+            message = (
+                f"`{fields[0].name}` is too long for the warehouse's index {index}, which holds {most_bytes:,} bytes."
+                " Shorten it, or drop that index and mark the field `queryable`."
+            )
+            is_long = done.values.select(sizes > most_bytes).to_series()
+            done.problems.add("upsert", "too_long", message, is_long, fields[0].name)
+
+
+def _reject_missing_characters(capacity: Capacity, done: MappedRows) -> None:
+    def reject(name: str, rows: pl.Series) -> None:
+        message = (
+            f"`{name}` has a character that the database's encoding ({capacity.encoding}) lacks. Replace it in the"
+            " template, or use a UTF8 database."
+        )
+        done.problems.add_rows("upsert", "unstorable_character", message, rows, name)
+
+    names = {field.column: field.name for field in done.rows.mapping.dataset.fields}
+    columns = [*done.values, *(done.subjects.fields if done.subjects else ())]
+    columns += [done.keys.alias(KEY)] if done.rows.mapping.dataset.has_row_key else []
+    for values in (column for column in columns if column.dtype == pl.String):
+        reject(names.get(values.name, values.name), capacity.lacks(values).arg_true())
+    if done.subjects:
+        identifiers = done.subjects.identifiers
+        is_unstorable = capacity.lacks(identifiers.select(pl.concat_str(PARTS)).to_series())
+        reject("identifiers", identifiers["row"].filter(is_unstorable).unique())

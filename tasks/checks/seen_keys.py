@@ -1,0 +1,98 @@
+"""Which of the places that a mapping reads occur in a file, and which of its keys are names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
+from zlib import crc32
+
+import polars as pl
+
+from rowcall.connectors.readers.block import PLACE
+from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.values import Kind
+from rowcall.contracts.definitions.names import is_name
+from rowcall.contracts.liquid.analysis import Path
+from rowcall.contracts.liquid.message import MESSAGE, ROW, Message
+from rowcall.tasks.rows import Rows
+
+
+@dataclass
+class SeenKeys:
+    """Which of the places that one mapping reads occur in a file."""
+
+    seen: set[Path] = field(default_factory=set)
+    objects: set[Path] = field(default_factory=set)
+    """The places that hold an object in some row, so that a key could be missing from it."""
+    steady: set[Path] | None = None
+    """The places that every upserted row has; None while there is no such row."""
+    names: set[str] = field(default_factory=set)
+    """The keys that a message may quote."""
+    nested_keys: set[Path] = field(default_factory=set)
+    """Every key of the objects that the mapping looks into."""
+    has_array: set[bool] = field(default_factory=set)
+    """With `for_each`: whether rows have anything there, as far as readable ones show."""
+    bare_rows: int = 0
+    """Tombstones and unreadable rows, counted in the chunks that hold nothing else."""
+
+    def add(self, other: "SeenKeys") -> None:
+        self.seen |= other.seen
+        self.objects |= other.objects
+        self.names |= other.names
+        self.nested_keys |= other.nested_keys
+        self.has_array |= other.has_array
+        self.bare_rows += other.bare_rows
+        self.steady = (
+            other.steady
+            if self.steady is None
+            else self.steady & (self.steady if other.steady is None else other.steady)
+        )
+
+
+def sight(rows: Rows, is_upserted: pl.Series | None = None) -> SeenKeys:
+    """With `is_upserted`, these rows also say which keys are steady."""
+    sightings = SeenKeys(steady=set() if is_upserted is not None and is_upserted.any() else None)
+    lacking: dict[Path, Column] = {}
+    for path, parent, has in _presence(rows):
+        if is_upserted is None:
+            sightings.nested_keys.update((*path[:-1], key) for key in parent.keys())
+        if has.any():
+            sightings.seen.add(path)
+        elif parent.is_kind(Kind.OBJECT).any():
+            lacking[path[:-1]] = parent
+        else:
+            continue
+        sightings.objects.add(path[:-1])
+        if sightings.steady is not None and is_upserted is not None and has.filter(is_upserted).all():
+            sightings.steady.add(path)
+    if is_upserted is None and sightings.seen:
+        lacking[MESSAGE,] = rows.variables[MESSAGE].member(ROW)
+    if is_upserted is None:
+        sightings.names = {name for each in lacking.values() for name in _names_in(each, rows.origin[PLACE])}
+    return sightings
+
+
+def shapes(rows: Rows) -> pl.Series | None:
+    """A number that rows share if they have the same of those places; None if all have all."""
+    lacking = [(~has).cast(pl.UInt64) * crc32(repr(path).encode()) for path, _, has in _presence(rows) if not has.all()]
+    return reduce(add, lacking) if lacking else None
+
+
+def _presence(rows: Rows) -> Iterator[tuple[Path, Column, pl.Series]]:
+    for path in rows.mapping.paths() if rows.height else ():
+        parent: Column | None = rows.variables.get(path[0])
+        if parent is None or not path[1:]:
+            continue
+        parent = parent.member(ROW) if path[0] == MESSAGE else parent
+        for key in path[1:-1]:
+            parent = parent.member(key)
+        yield path, parent, parent.has_column(path[-1]) if isinstance(parent, Message) else parent.has(path[-1])
+
+
+def _names_in(objects: Column, places: pl.Series) -> Iterator[str]:
+    """A key that is data, such as an email address or a user name, looks like no name or is in one row only."""
+    objects = objects.row if isinstance(objects, Message) else objects
+    for key in filter(is_name, objects.keys()):
+        holders = places.filter(objects.has(key))
+        if holders.len() == places.len() or holders.min() != holders.max():
+            yield key

@@ -1,0 +1,81 @@
+"""What a batch reports about the parts of its file that are not rows, and about fields that nothing feeds."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rowcall.connectors.readers.block import Outline, SampleRow
+from rowcall.contracts.definitions.names import is_name
+from rowcall.contracts.errors import pointer_parts
+from rowcall.contracts.reports import BatchWarning
+from rowcall.tasks.checks.columns import ExpectedColumns
+
+
+class Remark(NamedTuple):
+    """A warning the first time, and a note while the source's files stay that way, since a nightly alarm is ignored."""
+
+    code: str
+    state: str
+    """What must be the same in the last file for this to be no news."""
+    message: str
+    cells: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.code}:{self.state}"
+
+    def as_warning(self) -> BatchWarning:
+        return BatchWarning(code=self.code, message=self.message, count=self.cells)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def lines_of(rows: Sequence[SampleRow]) -> str:
+    first, last = rows[0].first_line, rows[-1].last_line
+    return f"line {first}" if first == last else f"lines {first} to {last}"
+
+
+def holds_a_table(rows: Sequence[SampleRow]) -> bool:
+    return sum(row.filled > 1 for row in rows) > 2
+
+
+def on_outline(outline: Outline, expected: ExpectedColumns) -> Iterator[Remark]:
+    if above := outline.above_header:
+        advice = " They may be another table; `header_row` names the one to read." * holds_a_table(above)
+        yield _passed_over("lines_above_header", above, "above the header", advice)
+    if outline.under_header:
+        yield _passed_over("extra_header_rows", outline.under_header, "under the header", "")
+    if row := outline.header_like_row:
+        option = "extra_header_rows" if outline.header_line else "header_row"
+        message = f"Line {row.first_line} was read as a row, but looks like a header or its units."
+        yield Remark("header_like_row", "", f"{message} If it is, set `{option}` on the source.", row.filled)
+    if early := outline.early_trailer_lines:
+        message = f"The source's `trailer` took {counted(early, 'line')} among the rows."
+        yield Remark("trailer_among_rows", str(early), f"{message} Check that its `match` fits no record.", early)
+    for name, values in outline.unnamed.items():
+        if not expected.is_read(name):
+            message = (
+                f"A column with no name of its own has {counted(values, 'value')}. No mapping reads it as `{name}`."
+            )
+            yield Remark("unnamed_column", name, message, values)
+    for pointer, objects in outline.other_arrays.items():
+        # A key may be data.
+        name = f"`{pointer}`" if all(map(is_name, pointer_parts(pointer))) else "another array"
+        yield Remark("unread_array", name, f"Passed over {counted(objects, 'object')} in {name}.", objects)
+
+
+def _passed_over(code: str, rows: Sequence[SampleRow], where: str, advice: str) -> Remark:
+    cells = sum(row.filled for row in rows)
+    message = f"Passed over {counted(len(rows), 'line')} {where}, with {counted(cells, 'value')} ({lines_of(rows)})."
+    return Remark(code, str(len(rows)), message + advice, cells)
+
+
+def on_unfed_fields(mapping: str, fields: Sequence[str]) -> Iterator[Remark]:
+    if fields:
+        names = ", ".join(f"`{name}`" for name in fields)
+        message = (
+            f"No column feeds {names} of `{mapping}`. Add `aliases` to the source, or if the files may lack them, list"
+            " them in `optional_columns`."
+        )
+        yield Remark("unfed_field", f"{mapping}:{names}", message, len(fields))

@@ -1,0 +1,1 @@
+"""`init --from`: guessing definitions from a sample file."""

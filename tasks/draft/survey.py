@@ -1,0 +1,112 @@
+"""Reads the whole of a sample file, to learn what its columns hold."""
+
+from collections import Counter
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
+from pathlib import Path
+
+import polars as pl
+
+from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, Layout, Outline
+from rowcall.connectors.readers.parse import Chunk
+from rowcall.contracts import limits
+from rowcall.contracts.checks.datasets import is_reserved
+from rowcall.contracts.columns.series import repeat
+from rowcall.contracts.definitions.model import snake_case
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.errors import FileRefusedError
+from rowcall.tasks.draft.dialect import opened
+from rowcall.tasks.draft.skips import Skip, cells_of
+from rowcall.tasks.draft.types import KEYS, Guess, all_readings
+
+_MOST_KEY_CANDIDATES = 5
+
+
+@dataclass
+class Survey:
+    layout: Layout
+    outline: Outline
+    guesses: dict[str, Guess] = field(default_factory=dict)
+    """By header."""
+    rows: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    """How many rows the drafted filter skips for each reason."""
+    second_table: int | None = None
+    """The line where another table seems to start. Its rows have no say in the types, so that they do not fit."""
+    first_skipped: dict[str, int] = field(default_factory=dict)
+
+
+def survey(path: Path, source: Source, skips: list[Skip]) -> Survey:
+    first_fault = None
+    with opened(path, source) as sample:
+        found = Survey(sample.layout, sample.outline)
+        _add_columns(found.guesses, filter(None, sample.layout.columns or ()), sample.layout, source)
+        for chunk in sample.chunks:
+            is_record = chunk.origin[FAULT].is_null() & ~_count_skipped(found, chunk, skips)
+            if sample.layout.format == "csv" and not found.second_table:
+                found.second_table = _second_table(chunk, is_record)
+            is_record &= chunk.origin[LINE] < (found.second_table or 2**32 - 1)
+            sound = (is_record & chunk.origin[DOUBT].is_null()).arg_true()
+            found.rows += sound.len()
+            first_fault = first_fault or chunk.origin.select(LINE, FAULT_MESSAGE).drop_nulls().head(1).rows()
+            _add_columns(found.guesses, chunk.row.keys(), sample.layout, source)
+            _see(found.guesses, chunk, sound)
+    if first_fault and not found.rows:
+        raise FileRefusedError.of("file_unreadable", "No row can be read. Line {}: {}".format(*first_fault[0]))
+    if not found.guesses:
+        raise FileRefusedError.of("file_empty", f"{path.name} has no columns to draft definitions from.")
+    if len(found.guesses) > limits.DATASET_FIELDS:
+        message = f"The file has {len(found.guesses):,} columns, and a dataset holds {limits.DATASET_FIELDS:,} fields."
+        raise FileRefusedError.of("too_many_columns", message + " Draft from a copy with fewer.")
+    return found
+
+
+def _second_table(chunk: Chunk, is_record: pl.Series) -> int | None:
+    """The first row below an empty line that is all words, though some column has had a figure in every row so far."""
+    cells, lines = cells_of(chunk).filter(is_record), chunk.origin[LINE].filter(is_record)
+    has_digit = pl.all().str.contains("[0-9]")
+    is_words = pl.all_horizontal(pl.all().str.contains(r"\pL") & ~has_digit)
+    had_figures = pl.any_horizontal(pl.all().str.contains(r"^[^\pL]*[0-9]").cum_min().shift())
+    is_apart = (pl.lit(lines.diff()) > 1) & (pl.lit(lines.diff()).shift() == 1)
+    return next(iter(lines.filter(cells.select(is_words & had_figures & is_apart).to_series())), None)
+
+
+def _count_skipped(found: Survey, chunk: Chunk, skips: list[Skip]) -> pl.Series:
+    """Also gives which rows they are."""
+    is_skipped = repeat(False, chunk.origin.height, pl.Boolean)
+    for skip in skips:
+        is_new = cells_of(chunk).select(skip.matches()).to_series() & ~is_skipped
+        if is_new.any():
+            found.skipped[skip.reason] += int(is_new.sum())
+            found.first_skipped.setdefault(skip.reason, chunk.origin[LINE].filter(is_new).item(0))
+        is_skipped |= is_new
+    return is_skipped
+
+
+def _add_columns(guesses: dict[str, Guess], headers: Iterable[str], layout: Layout, source: Source) -> None:
+    cuts = source.fine_seconds == "cut" or "fine_seconds" not in source.model_fields_set
+    spelling = replace(source.spelling("UTC", layout.doubtful_dot), cuts_fine_seconds=cuts)
+    for header in headers:
+        if header not in guesses:
+            name = _field_name(header, {each.name for each in guesses.values()})
+            guesses[header] = Guess(header, name, all_readings(spelling), layout.format != "csv")
+
+
+def _see(guesses: dict[str, Guess], chunk: Chunk, sound: pl.Series) -> None:
+    keys = [each.header for index, each in enumerate(guesses.values()) if not index or KEYS.search(each.name)]
+    for header in chunk.row.keys():
+        guesses[header].see(chunk.row.member(header).take(sound), header in keys[:_MOST_KEY_CANDIDATES])
+
+
+def short_name(text: str, size: int) -> str:
+    return snake_case(text).strip("_").encode()[:size].decode(errors="ignore")
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    return next(each for each in chain([name], (f"{name}_{number}" for number in count(2))) if each not in taken)
+
+
+def _field_name(header: str, taken: set[str]) -> str:
+    name = short_name(header, 50) or "column"
+    return unused(f"source_{name}" if is_reserved(name) else name, taken)

@@ -1,0 +1,1 @@
+"""Erasure: finding all that is stored of a subject, purging it, and keeping its later rows out."""

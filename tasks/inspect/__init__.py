@@ -1,0 +1,1 @@
+"""Showing what is stored: a record's history, and rejected rows."""

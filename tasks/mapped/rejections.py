@@ -1,0 +1,62 @@
+"""From rows' problems to rejections: one for each row, with every failing field. And back to rows."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE
+from rowcall.connectors.readers.cut_off import MAYBE_CUT_OFF
+from rowcall.connectors.readers.table import ABOVE_HEADER
+from rowcall.connectors.readers.totals import NO_RECORD, TOTALS_ROW
+from rowcall.connectors.warehouse.stores.records import KEY
+from rowcall.contracts.columns.series import repeat
+from rowcall.contracts.definitions.source import Source
+from rowcall.tasks.rows import Problems, Rows
+
+_ROWS_PER_BLOCK = 100_000
+
+
+def rejections_of(rows: Rows, problems: Problems, keys: pl.Series | None = None) -> pl.DataFrame:
+    found = problems.of_first_stage()
+    detail = pl.struct("field", "code", "message").struct.json_encode()
+    lists = found.with_columns(detail=detail).group_by("row").agg(pl.col("stage", "code").first(), "message", "detail")
+    keys = repeat(None, rows.height) if keys is None else keys
+    return (
+        rows.origin.gather(lists["row"])
+        .select(
+            *(LINE, PLACE, "item", "occurred_at"),
+            pl.col(ORIGINAL).cast(pl.Binary),
+            keys.gather(lists["row"]).alias(KEY),
+            mapping=pl.lit(rows.mapping.id),
+            dataset=pl.lit(rows.mapping.dataset.id),
+            stage=lists["stage"].cast(pl.String),
+            code=lists["code"],
+            message=lists["message"].list.join(" "),
+            errors="[" + lists["detail"].list.join(",") + "]",
+        )
+        .sort(PLACE, "item")
+    )
+
+
+def unreadable(rows: Rows) -> pl.DataFrame:
+    problems = Problems(rows.height)
+    problems.add("read", rows.origin[FAULT], rows.origin[FAULT_MESSAGE], rows.origin[FAULT].is_not_null())
+    return rejections_of(rows, problems)
+
+
+def as_blocks(entries: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """One revision's rejected rows, each once, as a reader would give them."""
+    marks = pl.selectors.by_name(FAULT, FAULT_MESSAGE, DOUBT, require_all=False)
+    return entries.select(LINE, PLACE, ORIGINAL, marks).unique(PLACE).sort(PLACE).iter_slices(_ROWS_PER_BLOCK)
+
+
+def with_standing_faults(entries: pl.DataFrame, source: Source) -> pl.DataFrame:
+    """Marks the rows that were rejected for their place in the file, which their text does not show."""
+    code = pl.col("code")
+    stands = code.is_in([ABOVE_HEADER, *[MAYBE_CUT_OFF] * (source.cut_off_row == "reject")])
+    is_no_record = (code == TOTALS_ROW).any().over(PLACE) & (source.totals_row == "reject")
+    return entries.with_columns(
+        pl.when(stands).then(code).alias(FAULT),
+        pl.when(stands).then("message").alias(FAULT_MESSAGE),
+        pl.when(is_no_record).then(pl.lit(NO_RECORD)).alias(DOUBT),
+    )

@@ -1,0 +1,1 @@
+"""Read contracts: publishing one, reading through it, and keeping the history that it promises."""

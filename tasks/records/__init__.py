@@ -1,0 +1,1 @@
+"""The rules for records: which row wins, what is removed, and how children follow their parents."""

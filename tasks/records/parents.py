@@ -1,0 +1,83 @@
+"""With `for_each` and `parent_key`: which parents a chunk's rows speak for."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from rowcall.connectors.readers.block import FAULT, PLACE
+from rowcall.connectors.warehouse.stores.records import KEY
+from rowcall.contracts import limits
+from rowcall.contracts.columns.series import repeat, where
+from rowcall.contracts.liquid.analysis import ITEM
+from rowcall.contracts.liquid.message import MESSAGE
+from rowcall.tasks import read
+from rowcall.tasks.batch import Batch
+from rowcall.tasks.filter import apply_filter
+from rowcall.tasks.rows import Problems, Rows
+from rowcall.tasks.transform import key_is_sound, transform
+from rowcall.tasks.validate import key_text, validate
+
+
+def parent_keys(rows: Rows, values: pl.DataFrame, problems: Problems) -> pl.Series:
+    mapping = rows.mapping
+    parts = [values[each.column] for each in map(mapping.dataset.field, mapping.declared.parent_key) if each]
+    if not parts:
+        return repeat(None, rows.height)
+    keys = key_text(parts)
+    is_long = (keys.str.len_bytes() > limits.KEY_BYTES).fill_null(False)
+    message = f"The parent's key is longer than {limits.KEY_BYTES:,} bytes; use a shorter one."
+    problems.add("validate", "key_too_long", message, is_long)
+    return where(~is_long, keys)
+
+
+def parents_of(batch: Batch, rows: Rows, records: pl.DataFrame, rejections: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Each parent's key and position, and whether it is sure which children its row has."""
+    order = batch.order(pl.col(PLACE))
+    found = records.select("_parent", "occurred_at", "_order").unique(["_parent", "_order"], maintain_order=True)
+    is_childless = pl.col(FAULT).is_null() & ~order.is_in(found["_order"].implode()) & _is_asked_for(batch, rows)
+    if (childless := rows.where(rows.origin.select(is_childless).to_series())).height:
+        found = pl.concat([found, _childless(batch, childless)])
+    unknown = [each.filter(pl.col(KEY).is_null()).select(order).to_series() for each in rejections]
+    is_sure = ~pl.col("_order").is_in(pl.concat([found["_order"].clear(), *unknown]).implode())
+    return found.drop_nulls().with_columns(_is_sure=is_sure)
+
+
+def _is_asked_for(batch: Batch, rows: Rows) -> pl.Expr:
+    if batch.entries is not None:
+        return pl.col(PLACE).is_in(batch.entries.filter(mapping=rows.mapping.id)[PLACE].implode())
+    return pl.col("occurred_at").is_between(*batch.window, closed="left") if batch.window else pl.lit(True)
+
+
+def _childless(batch: Batch, parents: Rows) -> pl.DataFrame:
+    """The template is run with no item, only to learn the parent's key."""
+    rows = read.with_context(read.without_items(parents), batch)
+    rows = rows.where(~_is_skipped_whole(parents, rows))
+    problems = Problems(rows.height)
+    transformed = transform(rows, problems)
+    keys = parent_keys(rows, validate(rows, transformed, problems), problems)
+    is_sound = key_is_sound(rows, transformed, rows.mapping.declared.parent_key)
+    return rows.origin.select(
+        _parent=where(is_sound, keys), occurred_at="occurred_at", _order=batch.order(pl.col(PLACE))
+    )
+
+
+def are_tombstones(batch: Batch, parents: Rows) -> bool:
+    """Whether every readable row is one for its own columns, whatever elements it has."""
+    template = parents.mapping.record_type
+    if template is None or any(path[0] == ITEM for path in template.analysis.everything.reads):
+        return False
+    rows = read.with_context(read.without_items(parents.where(parents.origin[FAULT].is_null())), batch)
+    return not rows.height or transform(rows, Problems(rows.height)).is_tombstone.all()
+
+
+def _is_skipped_whole(parents: Rows, itemless: Rows) -> pl.Series:
+    """A row that the filter skips for its own columns says nothing of its children; a skipped item is one less."""
+    template = parents.mapping.filter
+    roots = {path[0] for path in template.analysis.everything.reads} if template else set()
+    if roots == {ITEM}:
+        return repeat(False, parents.height, pl.Boolean)
+    is_skipped, failures, _ = apply_filter(itemless)
+    if roots == {ITEM, MESSAGE}:
+        # A test of the missing item alone could skip it, which must not spare the children of an emptied array.
+        return is_skipped & parents.origin[PLACE].is_in(read.expanded(parents).origin[PLACE].implode())
+    return is_skipped | failures.is_not_null()

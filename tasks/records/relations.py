@@ -1,0 +1,68 @@
+"""Relations: a record whose parent is not live, and does not land with it, is an orphan."""
+
+from collections.abc import Sequence
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.spool import Spool
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
+from rowcall.contracts.definitions.dataset import DELETE
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.relations import Reference
+from rowcall.tasks.records.versions import STORED, rank, winners, with_state
+from rowcall.tasks.rows import Problems
+from rowcall.tasks.validate import key_text
+
+_MATCH = "% match"
+
+
+def _matches(rows: pl.DataFrame, fields: Sequence[Field]) -> pl.Series:
+    """Null where a part is blank: such a record refers to nothing."""
+    return key_text([rows[each.column] for each in fields]).alias(_MATCH)
+
+
+def _pairs(reference: Reference) -> tuple[list[Field], list[Field]]:
+    """Both sides' fields, in the order of the parent's own key where they are that key."""
+    order = reference.parent.natural_key.fields
+    pairs = sorted(
+        zip(reference.fields, reference.parent_fields, strict=True),
+        key=lambda pair: order.index(pair[1].name) if pair[1].name in order else 0,
+    )
+    return [own for own, _ in pairs], [theirs for _, theirs in pairs]
+
+
+def missing_parents(
+    warehouse: Warehouse, reference: Reference, records: dict[str, Spool], removed: pl.DataFrame | None
+) -> pl.Series:
+    """The parents that a batch's records name in vain. `removed` are those that its snapshot lacks."""
+    (own, theirs), store = _pairs(reference), store_of(warehouse, reference.parent)
+    named = (_matches(part.filter(pl.col("_lifecycle") != DELETE), own) for part in records[reference.child].parts())
+    wanted = pl.concat([pl.Series(_MATCH, [], pl.String), *(each.unique() for each in named)]).drop_nulls().unique()
+    live = _stored(store, theirs, wanted)
+    live = live if removed is None else live.join(removed, on=KEY, how="anti")
+    for part in records[store.dataset.id].parts() if store.dataset.id in records else ():
+        rows = with_state(store, winners(part, store.dataset))
+        rows = rows.filter((rank(store.dataset) >= rank(store.dataset, STORED)).fill_null(True))
+        landing = rows.select(KEY, _matches(rows, theirs)).filter(rows["_lifecycle"] != DELETE)
+        live = pl.concat([live.join(rows, on=KEY, how="anti"), landing])
+    return wanted.filter(~wanted.is_in(live[_MATCH].implode()))
+
+
+def _stored(store: RecordStore, fields: list[Field], wanted: pl.Series) -> pl.DataFrame:
+    if fields == store.dataset.key_fields:
+        return store.matching([KEY], wanted.alias(KEY)).with_columns(pl.col(KEY).alias(_MATCH))
+    query: sa.Select[object] = store.select([KEY, *(each.column for each in fields)])
+    parts = (rows.select(KEY, _matches(rows, fields)) for rows in store.warehouse.frames(query))
+    none = pl.DataFrame(schema={KEY: pl.String, _MATCH: pl.String})
+    return pl.concat([none, *(each.filter(pl.col(_MATCH).is_in(wanted.implode())) for each in parts)])
+
+
+def reject_orphans(
+    reference: Reference, missing: pl.Series, values: pl.DataFrame, is_whole: pl.Series, problems: Problems
+) -> None:
+    names = ", ".join(f"`{each.name}`" for each in reference.fields)
+    message = f"{reference.parent.id} has no record that matches {names}. Load that record, then replay this row."
+    is_orphan = _matches(values, _pairs(reference)[0]).is_in(missing.implode()).fill_null(False) & is_whole
+    problems.add("validate", "relation_not_found", message, is_orphan, reference.fields[0].name)

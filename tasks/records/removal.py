@@ -1,0 +1,121 @@
+"""What a snapshot, a replaced file or a parent's newer row leaves out is removed."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from rowcall.connectors.warehouse.stores.positions import COLUMNS, Positions
+from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
+from rowcall.connectors.warehouse.stores.revisions import LOADED, Revisions
+from rowcall.contracts.definitions.dataset import DELETE, Dataset
+from rowcall.contracts.errors import FileRefusedError
+from rowcall.tasks.batch import Batch, position, revision_of
+from rowcall.tasks.records.order import OUTCOME, newest_by
+from rowcall.tasks.records.versions import STORED
+
+REMOVALS_ALWAYS_ALLOWED = 10
+_LIVE = [*COLUMNS, "_mapping"]
+
+
+def replaces(batch: Batch, dataset: Dataset) -> bool:
+    return batch.is_whole_file and (batch.source.mode != "changes" or dataset.has_row_key)
+
+
+def is_superseded(batch: Batch, revisions: Revisions) -> bool:
+    """Whether a newer snapshot has been loaded, which makes every row of this one stale."""
+    own = batch.revision
+    others = (each for each in revisions.of(own.source) if each.state == LOADED)
+    return batch.source.mode == "snapshot" and any(
+        (each.occurred_at, each.revision) > (own.occurred_at, own.revision) for each in others
+    )
+
+
+def absent_records(
+    store: RecordStore, batch: Batch, revisions: Revisions, present: pl.Series, repeated: pl.Series | None
+) -> pl.DataFrame:
+    """The records that the source, or this path, wrote last and the file lacks. Too many refuse the file.
+
+    The file has the keys in `present`, and the records whose `_order`s are in `repeated`.
+    """
+    source, own = batch.source, batch.revision
+    earlier = [each.revision for each in revisions.of(source.id, None if source.mode == "snapshot" else own.file)]
+    live = store.warehouse.frame(store.select(_LIVE).limit(None if earlier else 0))
+    owned = Positions(store.warehouse, store.dataset.id).of_live(live)
+    owned = owned.filter(revision_of(pl.col("_order")).is_in(earlier))
+    absent = owned if repeated is None else owned.filter(~pl.col("_order").is_in(repeated.implode()))
+    absent = absent.join(present.to_frame(KEY), on=KEY, how="anti")
+    is_guarded = source.mode != "changes" and not batch.force and absent.height > REMOVALS_ALWAYS_ALLOWED
+    if is_guarded and source.max_deleted.is_passed(absent.height, owned.height):
+        raise FileRefusedError.of(
+            "max_deleted",
+            f"The file would remove {absent.height:,} of {owned.height:,} records from {store.dataset.id}, more than"
+            f" `max_deleted` ({source.max_deleted}). If it is whole, load it with `--force`.",
+        )
+    # Where rows carry their own time, a key that comes back with its old time must still outrank its removal.
+    removed_at = pl.col("occurred_at") if source.occurred_at else pl.lit(own.occurred_at)
+    ended_at = pl.max_horizontal(removed_at, pl.lit(own.occurred_at))
+    return absent.with_columns(occurred_at=removed_at, _order=batch.order(pl.lit(0)), _ended_at=ended_at)
+
+
+def as_tombstones(store: RecordStore, batch: Batch, absent: pl.DataFrame) -> pl.DataFrame:
+    """Rows for `Upserter.write`, each counted under the mapping that wrote its record, or else the first."""
+    dataset = store.dataset
+    mappings = [mapping.id for mapping in batch.mappings if mapping.dataset.id == dataset.id]
+    keys = store.matching([KEY, *(field.column for field in dataset.key_fields)], absent[KEY])
+    return (
+        absent.unique(KEY)
+        .join(keys, on=KEY)
+        .with_columns(
+            pl.col("_has_position").alias("_has_position" + STORED),
+            *(pl.col(name).alias(name + STORED) for name in ("occurred_at", "_order")),
+            _mapping=pl.when(pl.col("_mapping").is_in(mappings)).then("_mapping").otherwise(pl.lit(mappings[0])),
+            _outcome=pl.lit("deleted", OUTCOME),
+            _record_type=pl.lit(dataset.record_type(DELETE) or DELETE),
+            _line=pl.lit(None, pl.Int64),
+            _digest=pl.lit(None, pl.Int64),
+        )
+    )
+
+
+@dataclass
+class Families:
+    """The parents in a batch of `for_each` rows, against the newest rows that they have had."""
+
+    store: RecordStore
+    rows: pl.DataFrame
+    """The batch's newest row of each parent, with the stored position beside it."""
+
+    @classmethod
+    def of(cls, store: RecordStore, parents: pl.DataFrame) -> "Families":
+        # Several mappings may fill one parent, and each must be sure of its share of the children.
+        newest = newest_by(parents.with_columns(pl.col("_is_sure").all().over("_parent", "_order")), "_parent")
+        stored = cls._positions(store).of(newest["_parent"])
+        return cls(store, newest.join(stored, left_on="_parent", right_on=KEY, how="left", suffix=STORED))
+
+    @staticmethod
+    def _positions(store: RecordStore) -> Positions:
+        return Positions.of_parents(store.warehouse, store.dataset.id)
+
+    def current(self, children: pl.DataFrame) -> pl.DataFrame:
+        """The children of each parent's newest row; those of an older one are stale."""
+        newest = self.rows.select("_parent", _newest=pl.max_horizontal(position(), position(STORED)))
+        found = children.join(newest, on="_parent", how="left", maintain_order="left")
+        return found.filter((position() >= pl.col("_newest")).fill_null(True)).drop("_newest")
+
+    def _winners(self) -> pl.DataFrame:
+        return self.rows.filter((position() >= position(STORED)).fill_null(True))
+
+    def absent_children(self, present: pl.Series, is_replay: bool) -> pl.DataFrame:
+        parents = self._winners().filter("_is_sure")
+        live = self.store.matching([*_LIVE, "_parent"], parents["_parent"]).join(
+            present.to_frame(KEY), on=KEY, how="anti"
+        )
+        live = Positions(self.store.warehouse, self.store.dataset.id).of_live(live)
+        found = live.join(parents.select("_parent", "occurred_at", "_order"), on="_parent", suffix=":parent")
+        # A replay brings only some of a row's children; the others landed before, at the parent's own position.
+        absent = found.filter(position() < position(":parent") if is_replay else position() <= position(":parent"))
+        return absent.select(KEY, "_mapping", "_has_position", occurred_at="occurred_at:parent", _order="_order:parent")
+
+    def save(self) -> None:
+        winners = self._winners().rename({"_parent": KEY})
+        self._positions(self.store).replace(winners.filter(pl.col("_order" + STORED).is_not_null()), winners)

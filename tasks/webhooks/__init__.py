@@ -1,0 +1,1 @@
+"""Webhooks: queueing each change, sending it, and recording what became of it."""

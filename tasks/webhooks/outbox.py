@@ -1,0 +1,80 @@
+"""Changes go into the outbox in the transaction that makes them."""
+
+from datetime import UTC, datetime
+from uuid import uuid4
+
+import polars as pl
+import polars_hash
+
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema.tables import OUTBOX, REJECTIONS
+from rowcall.connectors.warehouse.stores import outbox, rejection_log
+from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
+from rowcall.contracts.definitions.adapters import Webhook
+from rowcall.contracts.definitions.dataset import DELETE, Dataset
+from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.envelopes import Envelopes
+from rowcall.contracts.outcomes import INGEST
+from rowcall.tasks.batch import Batch
+
+_ROWS_PER_PIECE = 2**16
+
+
+def declared_webhooks(definitions: Definitions) -> dict[str, tuple[Dataset, Webhook]]:
+    return {
+        each.id(name): (dataset, each) for name, dataset in definitions.datasets.items() for each in dataset.webhooks
+    }
+
+
+def queue_versions(store: RecordStore, batch: Batch, versions: pl.DataFrame) -> None:
+    """For before the versions are stored."""
+    if not (versions.height and any(each.enabled for each in store.dataset.webhooks)):
+        return
+    change_id = pl.col("record_id")
+    if batch.kind != INGEST:
+        # A backfill can bring back an earlier version, id and all, which a receiver would drop as a duplicate.
+        earlier = store.matching(["record_id"], versions["record_id"], store.past)["record_id"]
+        change_id = (
+            pl.when(change_id.is_in(earlier.implode())).then(_id_from(batch.id, "record_id")).otherwise(change_id)
+        )
+    changes = versions.with_columns(_change_id=change_id, batch_id=pl.lit(batch.id)).sort("_order")
+    revision = batch.revision
+    origin = {"batch_id": batch.id, "revision": revision.revision, "source": revision.source, "file": revision.file}
+    for webhook in (each for each in store.dataset.webhooks if each.enabled):
+        _queue(store.warehouse, Envelopes(store.dataset, webhook, batch.salt), changes, batch.run_id, origin)
+
+
+def queue_tombstones(warehouse: Warehouse, dataset: Dataset, keys: pl.Series, salt: str, run_id: str) -> None:
+    """Tell each webhook that these keys are gone; a disabled one, once it is enabled. The payloads are empty."""
+    changes = (
+        keys.unique()
+        .to_frame(KEY)
+        .with_columns(
+            _change_id=_id_from(str(uuid4()), KEY),
+            _record_type=pl.lit(dataset.record_type(DELETE) or DELETE),
+            _line=pl.lit(None, pl.Int64),
+            occurred_at=pl.lit(datetime.now(UTC)),
+        )
+    )
+    for webhook in dataset.webhooks:
+        _queue(warehouse, Envelopes(dataset, webhook, salt), changes, run_id, {})
+
+
+def purge_deliveries(warehouse: Warehouse, dataset: str, keys: pl.Series) -> None:
+    """Delete these keys' waiting changes, and their rejections at stage `deliver`, open or closed."""
+    warehouse.delete(OUTBOX, keys.to_frame(KEY), OUTBOX.c.dataset == dataset)
+    warehouse.delete(REJECTIONS, keys.to_frame(KEY), REJECTIONS.c.dataset == dataset, rejection_log.IS_DELIVERY)
+
+
+def _id_from(seed: str, column: str) -> pl.Expr:
+    return polars_hash.concat_str(pl.lit(seed), column).uuidhash.uuid5()
+
+
+def _queue(
+    warehouse: Warehouse, envelopes: Envelopes, changes: pl.DataFrame, run_id: str, origin: dict[str, object]
+) -> None:
+    name = envelopes.dataset.id
+    shared = origin | {"adapter": envelopes.webhook.id(name), "dataset": name, "shape": envelopes.shape}
+    for piece in changes.iter_slices(_ROWS_PER_PIECE):
+        rows = piece.select(KEY, "occurred_at", line="_line", envelope=envelopes.of(piece, run_id))
+        outbox.add(warehouse, rows, **shared)

@@ -1,0 +1,70 @@
+"""A real Prefect server on loopback."""
+
+import os
+import subprocess
+import sys
+import time
+
+import httpx
+
+from tests.support.postgres import free_port
+
+
+def eventually(probe, seconds=90):
+    """The probe's first answer that is not empty."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        try:
+            if answer := probe():
+                return answer
+        except httpx.TransportError:
+            pass
+        time.sleep(0.25)
+    raise TimeoutError("the probe never answered")
+
+
+class Api:
+    def __init__(self, url):
+        self.url = url
+
+    def post(self, path, **body):
+        return httpx.post(f"{self.url}/{path}", json=body, trust_env=False).raise_for_status().json()
+
+    def is_up(self):
+        return httpx.get(f"{self.url}/health", trust_env=False).is_success
+
+    def runs(self, **flow_runs):
+        return self.post("flow_runs/filter", sort="START_TIME_DESC", flow_runs=flow_runs)
+
+    def of_run(self, kind, run):
+        return self.post(f"{kind}/filter", flow_runs={"id": {"any_": [run["id"]]}})
+
+
+class Server(Api):
+    def __init__(self, home, **settings):
+        self.home, self.port = home, free_port()
+        super().__init__(f"http://127.0.0.1:{self.port}/api")
+        self.environment = os.environ | {"PREFECT_HOME": str(home), "PREFECT_API_URL": self.url} | settings
+
+    def __enter__(self):
+        command = [
+            sys.executable,
+            "-m",
+            "prefect",
+            "server",
+            "start",
+            "--host",
+            "127.0.0.1",
+            "--port",
+            str(self.port),
+            "--no-ui",
+        ]
+        self.process = subprocess.Popen(
+            command, env=self.environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        eventually(self.is_up)
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.wait()
