@@ -142,7 +142,7 @@ def _filtered(call: Call, scope: Scope, values: list[Column], keywords: dict[str
 
     inputs = [*values, *keywords.values()]
     is_fixed = all(isinstance(column, Constant) for column in inputs)
-    answer = called.columns(setting, *values) if called.columns and not keywords and not is_fixed else None
+    answer = None if keywords or is_fixed else called.call_on_columns(setting, values)
     if answer is None:
         answer = _in_python(scope, call.site, one, inputs)
     elif isinstance(answer, Partial):

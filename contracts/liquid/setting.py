@@ -3,18 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 
 from rowcall.contracts.parsing import Spelling
 
 # Variables that no template can spell.
 OCCURRED_AT = "% occurred_at"
 SEED = "% seed"
+_NO_BATCH_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
 class Setting:
     spelling: Spelling = field(default_factory=Spelling)
-    now: datetime = datetime(2000, 1, 1, tzinfo=UTC)
+    now: datetime = _NO_BATCH_TIME
+    """When the batch began. Only a filter that declares `reads_time` is told."""
     writes_data: bool = True
     """Output becomes values rather than plain text, so `json_escape` has nothing left to do."""
     writes_json: bool = False
@@ -29,6 +32,10 @@ class Setting:
     """The template's label and the offset of each `parse_date` whose result is used as a timestamp."""
     needs_time: bool = False
     """The filter being run is one of those."""
+
+    @cached_property
+    def without_time(self) -> "Setting":
+        return replace(self, now=_NO_BATCH_TIME)
 
     def for_call(self, site: "Site") -> "Setting":
         return replace(self, needs_time=True) if (self.label, site.offset) in self.calls_needing_time else self

@@ -18,7 +18,9 @@ from rowcall.contracts.liquid import engine, execute, shape, syntax
 from rowcall.contracts.liquid.analysis import Analysis
 from rowcall.contracts.liquid.convert import Converter
 from rowcall.contracts.liquid.evaluate import settled
+from rowcall.contracts.liquid.filters import FILTERS
 from rowcall.contracts.liquid.filters.clock import settled_value
+from rowcall.contracts.liquid.filters.spec import Filter
 from rowcall.contracts.liquid.fragments import Own
 from rowcall.contracts.liquid.pasting import Pasting
 from rowcall.contracts.liquid.reach import Reach
@@ -70,6 +72,19 @@ class Template:
     def place(self) -> tuple[str, ...]:
         """The mapping's key that holds the template."""
         return tuple(self.label.split("/")[:1])
+
+    @property
+    def reads_batch(self) -> bool:
+        """Whether it uses a filter, such as `now` or `uuid`, whose result depends on the batch."""
+        return any(used.reads_batch for used in self._filters())
+
+    @property
+    def hidden_variables(self) -> frozenset[str]:
+        """The variables that `render` must be given for its filters: `OCCURRED_AT`, `SEED`, both or neither."""
+        return frozenset(used.implicit for used in self._filters() if used.implicit)
+
+    def _filters(self) -> list[Filter]:
+        return [FILTERS[name] for name in self.analysis.everything.filters & FILTERS.keys()]
 
     def _shape(self, pasting: Pasting) -> None:
         for each in self._outputs:

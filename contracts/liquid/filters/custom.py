@@ -28,6 +28,7 @@ def _on_text(
     kind: Kind = Kind.STRING,
     implicit: str | None = None,
     check: Callable[[str], object] | None = None,
+    reads_time: bool = False,
 ) -> Filter:
     def run(setting: Setting, text: pl.Series, *rest: pl.Series) -> pl.Series:
         if implicit == SEED:
@@ -52,7 +53,9 @@ def _on_text(
             )
         return decode(kind, result if result or kind is Kind.STRING else None)
 
-    return Filter(single, *arguments, columns, implicit=implicit, check=check, takes_text=implicit != SEED)
+    return Filter(
+        single, *arguments, columns, implicit=implicit, check=check, takes_text=implicit != SEED, reads_time=reads_time
+    )
 
 
 def _e164(_setting: Setting, text: pl.Series, regions: pl.Series | None = None) -> pl.Series:
@@ -138,9 +141,14 @@ FILTERS = {
         check=lambda form: pattern_of(form, TIME_PARTS),
     ),
     "tz_offset": _on_text(
-        clock.tz_offset, (0, 1), "this needs a time zone's name, such as America/New_York, and a date that exists there"
+        clock.tz_offset,
+        (0, 1),
+        "this needs a time zone's name, such as America/New_York, and a date that exists there",
+        reads_time=True,
     ),
-    "date": _on_text(clock.date, (1, 1), clock.unless_too_fine(clock.NOT_ONE_DATE), check=clock.check_date_format),
+    "date": _on_text(
+        clock.date, (1, 1), clock.unless_too_fine(clock.NOT_ONE_DATE), check=clock.check_date_format, reads_time=True
+    ),
     "age": _on_text(clock.age, (0, 0), clock.why_no_age, Kind.NUMBER, OCCURRED_AT),
     "e164": _on_text(
         _e164,
@@ -151,7 +159,10 @@ FILTERS = {
     "uuid": _on_text(_uuid, (0, 0), "", implicit=SEED),
     "random": _on_text(_random, (1, 1), "`random` needs a whole number above zero", Kind.NUMBER, SEED),
     "now": Filter(
-        _now, columns=lambda setting, value: Cells(repeat(_now(setting, None), value.height)), can_fail=False
+        _now,
+        columns=lambda setting, value: Cells(repeat(_now(setting, None), value.height)),
+        can_fail=False,
+        reads_time=True,
     ),
     "to_json": Filter(_to_json, columns=_to_json_columns, can_fail=False),
     "json_escape": Filter(_json_escape, columns=_json_escape_columns, can_fail=False, takes_text=True),

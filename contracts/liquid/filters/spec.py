@@ -45,10 +45,20 @@ class Filter:
     can_fail: bool = True
     takes_text: bool = False
     """It would run the items of an array together, which a record must not."""
+    reads_time: bool = False
+    """It reads the batch's time, which is withheld from a filter that does not say so."""
+
+    @property
+    def reads_batch(self) -> bool:
+        """Whether the same input may give another result in another batch. A filter has no third way to know one."""
+        return self.reads_time or self.implicit is not None
+
+    def call_on_columns(self, setting: Setting, values: Sequence[Column]) -> Column | Partial | None:
+        return self.columns(setting if self.reads_time else setting.without_time, *values) if self.columns else None
 
     def call(self, setting: Setting, values: Sequence[object], keywords: Mapping[str, object]) -> object:
         try:
-            result = self.single(setting, *values, **keywords)
+            result = self.single(setting if self.reads_time else setting.without_time, *values, **keywords)
         except (LiquidError, TypeError, ValueError, LookupError, ArithmeticError) as error:
             # The libraries' own messages quote the value.
             raise UnfitValueError("the filter cannot work on this kind of value or argument") from error
