@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from rowcall import Workspace
-from tests.reading.test_reading import workbook
+from tests.support.fee_files import workbook
 
 DRAFTS = {
     "Orders 2026-03-01.csv": (

@@ -18,42 +18,11 @@ from rowcall.connectors.warehouse.stores import answers, metadata
 from rowcall.connectors.workers import Workers
 from rowcall.connectors.workspace_files.definitions import load_settings
 from rowcall.tasks.erasure import fingerprints
+from tests.support.agents import AGENTS, FIELDS, agent, define, shape, texts, use
 from tests.support.model_server import completion, model_server, shouted
-from tests.support.space import custom, nonzero, subject
+from tests.support.space import nonzero, subject
 
 KEY = "sk-hush-1234"
-AGENTS = "interoperability_contract_ai_agents"
-FIELDS = {"id": "{{ msg.id }}", "label": "{{ msg.enrichment.tag.label }}"}
-
-
-def shape(**properties):
-    listed = {name: {"type": kind} if isinstance(kind, str) else kind for name, kind in properties.items()}
-    return {"type": "object", "properties": listed, "required": list(listed)[:1]}
-
-
-def use(slug="tag", position=0, text="msg.text"):
-    return {
-        "ai_agent_id": slug,
-        "position": position,
-        "context_mapping_config": custom(f'{{"text": "{{{{ {text} }}}}"}}'),
-    }
-
-
-def agent(space, model, slug="tag", **options):
-    usual = {"endpoint": model.url, "api_key": "${MODEL_KEY}", "model": "small", "prompt": "Label it."}
-    schemas = {"input_schema": shape(text="string"), "output_schema": shape(label="string")}
-    space.write(f"agents/{slug}.yaml", usual | schemas | options)
-
-
-def define(space, model, fields=FIELDS, uses=None, mapping=None, source=None, dataset=None, **options):
-    agent(space, model, **options)
-    space.dataset("t", {"id": "string", "label": {"type": "string", "required": True}}, **dataset or {})
-    space.mapping("m", "t", fields, **{AGENTS: uses or [use()]}, **mapping or {})
-    space.source("m", **source or {})
-
-
-def texts(*words):
-    return "id,text\n" + "".join(f"{number},{word}\n" for number, word in enumerate(words, 1))
 
 
 @pytest.fixture

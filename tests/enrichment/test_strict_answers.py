@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.enrichment.test_enrichment import define, texts
+from tests.support.agents import define, texts
 from tests.support.model_server import model_server
 
 TEXT = {"type": "string"}

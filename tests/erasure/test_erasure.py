@@ -6,7 +6,7 @@ import json
 import duckdb
 import pytest
 
-from tests.enrichment.test_enrichment import AGENTS, agent, use
+from tests.support.agents import AGENTS, agent, use
 from tests.support.model_server import model_server
 from tests.support.postgres import query
 from tests.support.receiver import hooked, receiving

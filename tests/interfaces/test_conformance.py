@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from rowcall import RowcallError
-from tests.interfaces.kit import TEXT, inline, install, interface, load, markdown, record, sha, write_pack
+from tests.support.interfaces import TEXT, inline, install, interface, load, markdown, record, sha, write_pack
 
 SUITES = ("data-contracts/data-contracts.yaml", "type-packs/type-packs.yaml")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from rowcall import RowcallError, Workspace
-from tests.interfaces.kit import TEXT, claim, codes, install, interface, record, tree, write_pack
+from tests.support.interfaces import TEXT, claim, codes, install, interface, record, tree, write_pack
 
 TASK = record({"title": TEXT})
 A = "_contracts/a.md"
@@ -32,7 +32,7 @@ def upgrade(space, tmp_path):
 
 @pytest.mark.slow
 def test_a_kill_before_each_write(space, upgrade):
-    script = Path(__file__).with_name("killing.py")
+    script = Path(__file__).parents[1] / "support/kill_at_each_write.py"
     done = subprocess.run([sys.executable, script, space.path, *upgrade], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     *killed, finished = (Workspace(f"{space.path}-{number + 1}") for number in range(int(done.stdout.split()[-1])))

@@ -13,7 +13,18 @@ import pytest
 
 from rowcall import Workspace
 from rowcall.cli import run
-from tests.interfaces.kit import TEXT, claim, codes, install, interface, problems, record, sha, type_file, write_pack
+from tests.support.interfaces import (
+    TEXT,
+    claim,
+    codes,
+    install,
+    interface,
+    problems,
+    record,
+    sha,
+    type_file,
+    write_pack,
+)
 
 A, MANIFEST = "_contracts/a.md", "mdbase-pack.yaml"
 CONTENT = interface(record({"title": TEXT}))

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.interfaces.kit import (
+from tests.support.interfaces import (
     TEXT,
     actions,
     claim,

@@ -8,7 +8,7 @@ import duckdb
 import polars as pl
 import psycopg
 
-from tests.interfaces.kit import (
+from tests.support.interfaces import (
     TEXT,
     claim,
     codes,

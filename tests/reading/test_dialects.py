@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from rowcall import Workspace
-from tests.reading.test_reading import zipped
+from tests.support.fee_files import zipped
 
 FIELDS = {"id": "string", "item": "string", "n": "int"}
 DIALECTS = {

@@ -2,7 +2,7 @@
 
 import xlwt
 
-from tests.reading.test_xlsx import CODES, QUANTITIES
+from tests.support.number_formats import CODES, QUANTITIES
 from tests.support.workbooks import values, xls
 
 

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from tests.interfaces.kit import TEXT, record, type_file
+from tests.support.interfaces import TEXT, record, type_file
 from tests.support.receiver import SECRET, hooked, receiving, tally
 
 SCHEMA = json.loads(files("rowcall.contracts").joinpath("envelope.schema.json").read_text())

@@ -1,4 +1,4 @@
-"""`killing.py WORKSPACE ARGUMENT…` runs a command on copies of a workspace, WORKSPACE-1 and so on.
+"""`kill_at_each_write.py WORKSPACE ARGUMENT…` runs a command on copies of a workspace, WORKSPACE-1 and so on.
 
 Copy n is killed just before the command's nth write in it. The last copy is the one that finished.
 """

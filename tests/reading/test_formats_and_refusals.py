@@ -5,7 +5,6 @@ import datetime
 import gzip
 import io
 import json
-import zipfile
 from decimal import Decimal
 
 import polars as pl
@@ -15,8 +14,8 @@ import xlsxwriter
 
 from rowcall.contracts import limits
 from rowcall.tasks import read
+from tests.support.fee_files import FIELDS, workbook, zipped
 
-FIELDS = {"id": "string", "name": "string", "day": "date", "fee": {"type": "decimal", "precision": 8, "scale": 2}}
 CLEAN = 'id,name,day,fee\n007,"Zoë, ""Z""",2026-03-01,12.50\n008,Müller,2026-03-14,\n'
 EXPECTED = [
     ("007", 'Zoë, "Z"', datetime.date(2026, 3, 1), Decimal("12.5")),
@@ -31,25 +30,6 @@ LINES = "\n".join(map(json.dumps, OBJECTS))
 
 def separated(mark):
     return CLEAN.replace(",", mark).replace(f"Zoë{mark}", "Zoë,")
-
-
-def zipped(**members):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
-
-
-def workbook(*titles, top=0):
-    with xlsxwriter.Workbook(buffer := io.BytesIO(), {"default_date_format": "d/m/yy"}) as book:
-        book.add_worksheet("Read me").write(0, 0, "Exported nightly")
-        for sheet in map(book.add_worksheet, titles):
-            sheet.write(0, 0, "Fees")
-            sheet.write_row(top, 0, list(FIELDS))
-            sheet.write_row(top + 1, 0, ["007", 'Zoë, "Z"', datetime.date(2026, 3, 1), 12.4 + 0.1 + 2e-15])
-            sheet.write(top + 3, 0, 8, book.add_format({"num_format": "000"}))
-            sheet.write_row(top + 3, 1, ["Müller", datetime.datetime(2026, 3, 14)])
-    return buffer.getvalue()
 
 
 def parquet():

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.interfaces.kit import TEXT, claim, codes, inline, interface, markdown, problems, record, type_file
+from tests.support.interfaces import TEXT, claim, codes, inline, interface, markdown, problems, record, type_file
 
 PERSON = record({"name": TEXT, "age": {"type": "integer"}})
 TASK = record(

@@ -1,0 +1,34 @@
+"""A comma as the decimal mark is declared or rejected, and never read as a thousands separator."""
+
+from decimal import Decimal
+
+import pytest
+
+PRICE = {"id": "string", "p": {"type": "decimal", "scale": 3}}
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_decimal_commas(space, separator):
+    space.table({"id": "string", "v": {"type": "decimal", "precision": 9, "scale": 3}})
+    space.load("id;v\n1;12,50\n2;1.234\n".replace(";", separator))
+    assert space.rows("select id, v from t") == [("1", Decimal("12.5"))]
+    assert "`decimal_mark`" in space.rejections()[0]["message"]
+    assert space.replay()["batches"][0]["mappings"]["t"]["rejected"] == 1
+    space.source("t", decimal_mark=",")
+    space.replay()
+    assert space.column("select v from t order by id") == [Decimal("12.5"), Decimal(1234)]
+
+
+def test_a_decimal_comma_applies_only_to_the_files_own_text(space):
+    space.dataset("t", PRICE)
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "p": '{{ msg.p | default: "2.205" | replace: "k", "." }}'})
+    space.source("m", decimal_mark=",")
+    space.load("id;p\n1;1.234\n2;\n3;2k125\n")
+    space.load('{"id":"4","p":1.125}\n{"id":"5","p":"1.125"}\n', "g.jsonl")
+    assert space.column("select p from t order by id") == [*map(Decimal, ["1234", "2.205", "2.125", "1.125", "1125"])]
+
+
+def test_a_currency_sign_does_not_hide_a_decimal_comma(space):
+    space.table({"id": "string", "p": {"type": "decimal", "currency": "€"}})
+    space.load('id,p\n1,"12,50 €"\n2,1.234 €\n')
+    assert space.rejected() == [(3, "ambiguous_number")]
