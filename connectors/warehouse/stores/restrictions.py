@@ -1,14 +1,19 @@
-"""Identifier types that came from restricted fields. They stay restricted when the field, or its value, is gone."""
+"""Keeps identifiers that hold a restricted field's value out of the outputs.
 
+Their types are stored, so that they stay hidden when the field or its value is gone. So versions are deleted only here.
+"""
+
+from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.tables import ENTITIES, IDENTIFIERS, RESTRICTED_TYPES
+from rowcall.connectors.warehouse.schema.tables import CONTENTS, ENTITIES, IDENTIFIERS, RESTRICTED_TYPES
 from rowcall.connectors.warehouse.stores import registry
-from rowcall.connectors.warehouse.stores.records import store_of
+from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
+from rowcall.contracts.definitions.builtin import DOCUMENT
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.loading import Definitions
@@ -20,53 +25,75 @@ _WITH_ENTITY = IDENTIFIERS.join(ENTITIES, IDENTIFIERS.c.entity == ENTITIES.c.ent
 
 
 def public_identifiers(warehouse: Warehouse, definitions: Definitions) -> sa.Select[Any]:
-    columns = ENTITIES.c.legal_entity_id, IDENTIFIERS.c.uri, IDENTIFIERS.c.id_type, IDENTIFIERS.c.id_number
-    fields = (
-        (dataset, each) for dataset in definitions.tables.values() for each in dataset.fields if each.is_restricted
-    )
-    return (
-        sa.select(*columns)
+    """The query for the identifiers that outputs may show, each with its entity's id."""
+    query = (
+        sa.select(ENTITIES.c.legal_entity_id, IDENTIFIERS.c.uri, IDENTIFIERS.c.id_type, IDENTIFIERS.c.id_number)
         .select_from(_WITH_ENTITY)
         .where(_TYPE.not_in(sorted(definitions.settings.identity.restricted_types)))
         .where(_TYPE.not_in(sa.select(RESTRICTED_TYPES.c.id_type)))
-        .where(
-            *(
-                ~test
-                for pair in (fields if rows_name_types(definitions) else ())
-                for test in _is_value_of(warehouse, *pair)
-            )
-        )
     )
+    if rows_name_types(definitions):
+        for dataset, field in _restricted_fields(definitions.tables.values()):
+            query = query.where(*(~test for test in _is_value_of(warehouse, dataset, field)))
+    return query
 
 
-def _is_value_of(warehouse: Warehouse, dataset: Dataset, field: Field) -> list[Condition]:
-    """Tests for an identifier that is the field's value in one of its entity's records."""
-    store = store_of(warehouse, dataset)
-    return [
-        sa.exists().where(
-            records.c[stamp] == ENTITIES.c.legal_entity_id,
-            sa.func.lower(sa.cast(records.c[field.column], sa.Text)) == sa.func.lower(IDENTIFIERS.c.id_number),
-        )
-        for stamp in store.stamps.values()
-        for table in (store.live, store.past)
-        for records in [store.select([field.column, stamp], table).subquery()]
-    ]
+def delete_versions(
+    store: RecordStore, definitions: Definitions, past: Condition, live: Condition | None = None
+) -> int:
+    """Deletes the dataset's past versions that meet `past`, and live ones that meet `live`. Counts the past ones.
+
+    It first stores the identifier types that they show to be restricted. Documents' unused contents go too.
+    """
+    warehouse = store.warehouse
+    _remember(warehouse, definitions, [store.dataset])
+    is_chosen = sa.and_(past, *store.own(store.past))
+    count = warehouse.value(sa.select(sa.func.count().label("versions")).select_from(store.past).where(is_chosen))
+    warehouse.execute(store.past.delete().where(is_chosen))
+    if live is not None:
+        warehouse.execute(store.live.delete().where(live, *store.own(store.live)))
+    if store.dataset.id == DOCUMENT:
+        is_used = (sa.exists().where(table.c.content_digest == CONTENTS.c.digest) for table in (store.live, store.past))
+        warehouse.execute(CONTENTS.delete().where(*(~test for test in is_used)))
+    return int(count)
 
 
 def remember(warehouse: Warehouse, definitions: Definitions) -> None:
-    """For before definitions change or history goes. A type is released when its field is declared unrestricted."""
-    found = {*warehouse.frame(sa.select(RESTRICTED_TYPES)).rows(), *types_from_restricted_fields(definitions)}
-    for dataset in registry.registered(warehouse).values():
-        for field in (each for each in dataset.fields if each.is_restricted):
-            for test in _is_value_of(warehouse, dataset, field):
-                types = warehouse.frame(sa.select(_TYPE.label("type")).select_from(_WITH_ENTITY).where(test).distinct())
-                found |= {(id_type, dataset.id, field.name) for id_type in types["type"]}
-    shown = {
-        (name, each.name)
+    """Stores the identifier types that any dataset shows to be restricted, before new definitions are applied."""
+    _remember(warehouse, definitions, registry.registered(warehouse).values())
+
+
+def _remember(warehouse: Warehouse, definitions: Definitions, datasets: Iterable[Dataset]) -> None:
+    """Adds the types that come from these datasets' restricted fields, and drops those of fields now unrestricted."""
+    restricted = {*warehouse.frame(sa.select(RESTRICTED_TYPES)).rows(), *types_from_restricted_fields(definitions)}
+    for dataset, field in _restricted_fields(datasets):
+        for test in _is_value_of(warehouse, dataset, field):
+            types = warehouse.frame(sa.select(_TYPE.label("type")).select_from(_WITH_ENTITY).where(test).distinct())
+            restricted |= {(id_type, dataset.id, field.name) for id_type in types["type"]}
+    unrestricted = {
+        (name, field.name)
         for name, dataset in definitions.tables.items()
-        for each in dataset.fields
-        if not each.is_restricted
+        for field in dataset.fields
+        if not field.is_restricted
     }
     warehouse.execute(RESTRICTED_TYPES.delete())
-    kept = [row for row in found if row[1:] not in shown]
+    kept = [row for row in restricted if row[1:] not in unrestricted]
     warehouse.append(RESTRICTED_TYPES, pl.DataFrame(kept, RESTRICTED_TYPES.c.keys(), orient="row"))
+
+
+def _restricted_fields(datasets: Iterable[Dataset]) -> list[tuple[Dataset, Field]]:
+    return [(dataset, field) for dataset in datasets for field in dataset.fields if field.is_restricted]
+
+
+def _is_value_of(warehouse: Warehouse, dataset: Dataset, field: Field) -> list[Condition]:
+    """Conditions, any of which says that an identifier is the field's value in one of its entity's versions."""
+    store = store_of(warehouse, dataset)
+    return [
+        sa.exists().where(
+            versions.c[entity_column] == ENTITIES.c.legal_entity_id,
+            sa.func.lower(sa.cast(versions.c[field.column], sa.Text)) == sa.func.lower(IDENTIFIERS.c.id_number),
+        )
+        for entity_column in store.stamps.values()
+        for table in (store.live, store.past)
+        for versions in [store.select([field.column, entity_column], table).subquery()]
+    ]
