@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -42,6 +43,10 @@ def replacing(path: Path, make_private: bool = False) -> Iterator[Path]:
         draft = draft_of(path) / "draft"
         yield draft
         sync(draft)
+        if sys.platform == "linux" and (make_private or path.exists()):
+            # The draft has inherited the folder's default access list, which may name readers that the file lacks.
+            with suppress(OSError):
+                os.removexattr(draft, "system.posix_acl_access")
         if make_private:
             draft.chmod(_OWNER_ONLY)
         elif path.exists():

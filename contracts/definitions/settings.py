@@ -15,6 +15,8 @@ from rowcall.contracts.errors import UsageError
 
 IGNORED_IN_TYPES = "_-' ."
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
+# A query's value as signed URLs are issued: with an escape, and with nothing else that would need one.
+_ENCODED = re.compile(r"(?=.*%)(%[0-9A-Fa-f]{2}|[A-Za-z0-9._~!$'()*+,;=:@/?-])+")
 
 
 class Identity(Model):
@@ -105,7 +107,7 @@ def _escaped_variable(reference: re.Match[str]) -> str:
         is_whole = not login[1] and after.startswith("@")
         return quote(value, safe=":" if is_whole else "", errors="surrogateescape")
     if re.search(r"[?&][^?&=/]+=[^&]*$", before) and "://" in _REFERENCE.sub(_variable, before):
-        return quote(value, safe="", errors="surrogateescape")
+        return value if _ENCODED.fullmatch(value) else quote(value, safe="", errors="surrogateescape")
     return value
 
 

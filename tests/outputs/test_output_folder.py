@@ -2,6 +2,7 @@
 
 import os
 import stat
+import struct
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -155,6 +156,21 @@ def test_an_output_is_private_from_when_it_gains_a_restricted_column_until_it_is
     path.unlink()
     loaded.ingest()
     assert mode(path) == 0o600
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets an access list in Linux's own form")
+def test_a_replaced_output_gains_no_reader_from_its_folders_default_access_list(loaded):
+    path, nobody = loaded.path / "out/t.csv", 2**32 - 1
+    path.chmod(0o640)
+    # The owner, user 4321, the group, the mask and others.
+    entries = [(1, 7, nobody), (2, 5, 4321), (4, 5, nobody), (16, 5, nobody), (32, 0, nobody)]
+    access_list = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
+    os.setxattr(path.parent, "system.posix_acl_default", access_list)
+    loaded.rebuild()
+    assert (mode(path), "system.posix_acl_access" in os.listxattr(path)) == (0o640, False)
+    os.setxattr(path, "system.posix_acl_access", access_list)
+    loaded.rebuild()
+    assert os.getxattr(path, "system.posix_acl_access") == access_list
 
 
 def test_a_key_with_a_restricted_part_makes_an_output_private(space):

@@ -57,6 +57,17 @@ def test_an_http_source(space):
         assert space.ingest()["batches"][0]["mappings"]["t"]["created"] == 1
 
 
+def test_a_signature_that_is_already_encoded(space, monkeypatch):
+    monkeypatch.setenv("SIG", "ab%2Bc/d%3D")
+
+    def answer(request):
+        return "id\n1\n" if parse_qs(urlsplit(request.path).query) == {"sig": ["ab+c/d="]} else 403
+
+    with web_server(answer) as url:
+        space.table({"id": "int"}, path=url + "/f.csv?sig=${SIG}")
+        assert space.ingest()["batches"][0]["mappings"]["t"]["created"] == 1
+
+
 def test_a_webhook(space):
     with receiving() as receiver:
         hooked(space, receiver, url=receiver.url.replace("//", "//me:${PASSWORD}@") + "?token=${PASSWORD}&v=1")
@@ -84,6 +95,8 @@ def test_an_alert(space):
         ("sftp://${NAME}:x@host/in", "a:b@c", "sftp://a%3Ab%40c:x@host/in"),
         ("s3://bucket/${NAME}/a@b.csv", "in/2026", "s3://bucket/in/2026/a@b.csv"),
         ("https://host/f.csv?${NAME}", "sv=1&sig=a%2B", "https://host/f.csv?sv=1&sig=a%2B"),
+        ("https://host/f.csv?sig=${NAME}", "ab+c=", "https://host/f.csv?sig=ab%2Bc%3D"),
+        ("https://host/f.csv?sig=${NAME}", "%41%", "https://host/f.csv?sig=%2541%25"),
         ("inbox/?day=${NAME}", "a b", "inbox/?day=a b"),
         ("Bearer ${NAME}", "a/b+c=", "Bearer a/b+c="),
     ],

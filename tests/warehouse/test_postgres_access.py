@@ -47,3 +47,27 @@ def test_the_upgrade_closes_the_tables_once_and_says_to_whom(on_postgres):
     query(on_postgres, f"grant select on people to {role}")
     assert role not in on_postgres.command("rebuild")[2]
     assert readable_tables(on_postgres, role) == ["people"]
+
+
+def test_the_upgrade_closes_the_views_that_default_privileges_opened_and_names_the_rest(on_postgres):
+    role, named = new_role(on_postgres), new_role(on_postgres)
+    query(on_postgres, f"alter default privileges grant select on tables to {role}")
+    format_1.unpack(on_postgres)
+    views = {
+        "live": "select * from people",
+        "stacked": "select * from live",
+        "payloads": "select payload ->> 'text' from records",
+        "harmless": "select * from analytics.people",
+    }
+    for name, rows in views.items():
+        query(on_postgres, f"create view public.{name} as {rows}")
+    query(on_postgres, f"grant select on live to {named}")
+    said = on_postgres.command("rebuild")[2]
+
+    def reads(reader, view):
+        return query(on_postgres, f"select has_table_privilege('{reader}', '{view}', 'select')")[0][0]
+
+    assert [view for view in [*views, "analytics.people"] if reads(role, view)] == ["harmless", "analytics.people"]
+    assert "stacked, payloads, live" in said
+    assert reads(named, "live")
+    assert f"{named} keeps its access to the view live" in said

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from tests.support.postgres import query
-from tests.support.space import Space, custom
+from tests.support.space import Space, custom, subject
 
 
 @pytest.mark.parametrize("storage", ["table", "records"])
@@ -33,3 +33,13 @@ def test_a_value_too_long_for_a_users_index(on_postgres):
     rows = f"id,a,b\n2,{text},\n3,{text[:1400]},{text[1400:]}\n4,{text[:2624]},\n"
     assert on_postgres.counts(rows, "g.csv") == {"read": 3, "created": 1, "rejected": 2}
     assert all("index mine" in message for (message,) in on_postgres.rejected("message"))
+
+
+def test_a_person_whose_identifier_latin1_lacks_is_erased_from_the_rejected_rows(cluster, tmp_path):
+    space = Space(tmp_path, cluster.new_database("template0", "ENCODING 'LATIN1'"))
+    space.dataset("t", {"id": "string"})
+    space.mapping("m", "t", {"id": "{{ msg.id }}"}, mdm_input_config=subject("who"))
+    space.source("m")
+    space.load("id,who\n1,P1\n2,€\n")
+    assert space.erase(entity="u:who:€")["rejections"] == 1
+    assert space.rejected() == []

@@ -123,3 +123,36 @@ def test_a_deletion_that_a_foreign_key_refuses_names_it_and_no_value(on_postgres
     query(on_postgres, "create table public.notes (id text references t); insert into notes values ('hush')")
     code, _, said = on_postgres.command("erase", "t", "hush", "--yes")
     assert (code, "constraint notes_id_fkey of notes" in said, "hush" in said) == (1, True, False)
+
+
+def test_a_users_own_not_null_outlasts_a_change(on_postgres):
+    on_postgres.table({"id": "int", "n": "int"})
+    on_postgres.load("id,n\n1,1\n")
+    query(on_postgres, "alter table t alter n set not null")
+    on_postgres.table({"id": "int", "n": "int"}, dataset={"title": "New"})
+    on_postgres.apply()
+    assert query(on_postgres, "select attnotnull from pg_attribute where attrelid = 't'::regclass and attname = 'n'")[
+        0
+    ][0]
+
+
+def test_a_users_primary_key_on_an_optional_field_outlasts_the_upgrade(on_postgres):
+    format_1.unpack(on_postgres)
+    query(on_postgres, "alter table people add primary key (name)")
+    assert on_postgres.command("rebuild")[0] == 0
+    assert "PRIMARY KEY (name)" in next(keys for name, _, keys, *_ in constraints(on_postgres) if name == "people")
+
+
+@pytest.mark.parametrize("is_foreign", [True, False])
+def test_the_upgrade_names_the_views_that_cannot_follow_payload_to_jsonb(on_postgres, is_foreign):
+    loader = postgres.new_loader(on_postgres)
+    format_1.unpack(Space(on_postgres.path, postgres.url_of(on_postgres, loader)))
+    postgres.run_as(on_postgres, loader)
+    query(on_postgres, "create view public.mine as select json_typeof(payload) from records")
+    if not is_foreign:
+        query(on_postgres, f"alter view mine owner to {loader}")
+    code, _, said = on_postgres.command("rebuild")
+    assert code == 2
+    assert "makes `records.payload` jsonb, and cannot carry over these views that use it: public.mine" in said
+    query(on_postgres, "drop view mine")
+    assert on_postgres.command("rebuild")[0] == 0

@@ -76,3 +76,14 @@ def test_what_is_someone_elses_is_named_and_other_schemas_get_round_it(on_postgr
     assert (reason in message, "under `schemas`" in message) == (True, True)
     on_postgres.write("rowcall.yaml", {"warehouse": url_of(on_postgres, role), "schemas": NAMED})
     assert on_postgres.counts("id\n1\n") == {"read": 1, "created": 1}
+
+
+def test_renaming_the_internal_schema_builds_no_index_again(on_postgres):
+    indexes = "select indexname from pg_indexes where schemaname <> 'pg_catalog' order by 1"
+    on_postgres.table({"id": "int"})
+    on_postgres.load("id\n1\n")
+    before = query(on_postgres, indexes)
+    query(on_postgres, "alter schema rowcall rename to inner_works")
+    on_postgres.settings(schemas={"internal": "inner_works"})
+    on_postgres.load("id\n2\n", "g.csv")
+    assert query(on_postgres, indexes) == before

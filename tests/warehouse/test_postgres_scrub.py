@@ -1,5 +1,6 @@
 """An erasure on Postgres is reported as done only once no file or statistic has the subject's values."""
 
+import time
 from pathlib import Path
 
 import psycopg
@@ -69,3 +70,61 @@ def test_the_statistics_lose_the_values_of_a_table_that_is_left_empty(on_postgre
     assert [space.erase("t", key)["status"] for key in "12"] == ["completed"] * 2
     assert query(space, holding) == []
     assert query(space, "select count(*) from analytics.t_history") == [(0,)]
+
+
+def with_statistics(space):
+    """One record, whose name the statistics hold."""
+    loaded(space).load(f"id,name\n1,{SECRET}\n2,{SECRET}\n", "4.csv")
+    query(space, "analyze; delete from t where id = 2")
+    return space
+
+
+def statistics_that_hold_it(space):
+    return query(space, f"select tablename from pg_stats where concat(most_common_vals, histogram_bounds) ~ '{SECRET}'")
+
+
+def test_emptying_a_table_shows_no_made_up_row_to_its_constraints_or_triggers(on_postgres):
+    space = with_statistics(on_postgres)
+    query(
+        space,
+        """create table allowed (id int primary key); insert into allowed values (1), (2);
+        grant references on allowed to public;
+        alter table t add foreign key (id) references allowed, add check (id > 0);
+        create function refuse() returns trigger language plpgsql as 'begin raise ''a row came''; end';
+        create trigger mine before insert on t for each row execute function refuse();
+        create view public.theirs as select * from analytics.t""",
+    )
+    assert space.erase("t", "1")["status"] == "completed"
+    assert statistics_that_hold_it(space) == []
+    assert query(
+        space, "select count(*) from pg_constraint where conrelid = 't'::regclass and contype in ('c', 'f')"
+    ) == [(2,)]
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "named"),
+    [
+        ("create view public.theirs as select name from t", "public.theirs"),
+        ("create policy p on t using (name > '')", "policy"),
+    ],
+)
+def test_statistics_that_cannot_be_dropped_stay_owed_and_stop_no_load(on_postgres, obstacle, named):
+    space = with_statistics(on_postgres)
+    query(space, obstacle)
+    (error,) = space.erase("t", "1")["errors"]
+    assert (error["code"], named in error["message"]) == ("scrub_owed", True)
+    assert statistics_that_hold_it(space) == [("t",)]
+    assert space.counts("id,name\n3,Al\n", "5.csv")["created"] == 1
+    assert statistics_that_hold_it(space) == []
+
+
+def test_a_scrub_that_an_earlier_run_left_waits_only_briefly_for_a_reader(on_postgres):
+    space = loaded(on_postgres)
+    space.settings(wait_for_locks=0)
+    with psycopg.connect(space.warehouse) as reader:
+        reader.execute("lock t in access share mode")
+        space.erase("t", "1")
+        space.settings(wait_for_locks="60s")
+        started = time.monotonic()
+        assert "An erasure is not finished" in space.command("ingest")[2]
+        assert time.monotonic() - started < 60

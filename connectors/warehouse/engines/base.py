@@ -1,8 +1,9 @@
 """What Rowcall needs of a warehouse. Decisions are made in Polars; the warehouse fetches, adds and removes rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import timedelta
 from enum import Enum
 from threading import RLock
 from typing import Any, TypeVar
@@ -95,8 +96,11 @@ class Warehouse(ABC):
     def scrub(self) -> str | None:
         """Rewrite what is stored, so that no deleted row can be read from it. Else, say what that must wait for."""
 
-    def altering(self, change: Callable[[], Result]) -> Result:
-        """Change tables or views, in a transaction. `change` may be undone and called again if it meets a lock."""
+    def altering(self, change: Callable[[], Result], patience: timedelta | None = None) -> Result:
+        """Change tables or views, in a transaction. `change` may be undone and called again if it meets a lock.
+
+        That goes on for `wait_for_locks`, or for `patience` if that is shorter.
+        """
         with self.transaction():
             return change()
 
@@ -109,8 +113,8 @@ class Warehouse(ABC):
     def prepare(self, table: sa.Table) -> None:  # noqa: B027
         """Make a new table ready for a database that others use."""
 
-    def require_values(self, table: sa.Table) -> None:  # noqa: B027
-        """Bring a table's NOT NULL constraints up to date. Only Postgres has any."""
+    def require_values(self, table: sa.Table, now_optional: Collection[str] = ()) -> None:  # noqa: B027
+        """Set NOT NULL where a table asks for it, and drop it from the columns `now_optional`. Only on Postgres."""
 
     def index(  # noqa: B027
         self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False

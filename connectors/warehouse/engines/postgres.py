@@ -1,7 +1,8 @@
 """Postgres as the warehouse. Rows travel through COPY: in as binary, and out as CSV."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
+from datetime import timedelta
 from functools import cached_property, partial
 from itertools import count, islice
 from typing import Any
@@ -70,6 +71,8 @@ class PostgresWarehouse(Warehouse):
         self._lock_timeout = min(max(int(self._patience.total_seconds() * 1000), _ATTEMPT_MILLISECONDS), 2**31 - 1)
         self._names, self._is_altering = count(), False
         self._indexes: set[str] | None = None
+        self.first_xid = ""
+        """For a writer: where its own transactions begin."""
         self.execute(f"SET lock_timeout = {self._lock_timeout}")
 
     @contextmanager
@@ -83,9 +86,14 @@ class PostgresWarehouse(Warehouse):
         if isinstance(statement, sa.schema.ExecutableDDLElement):
             return str(statement.compile(dialect=dialect("named", self.renamed_schemas))).encode()
         state = statement.compile(dialect=self.dialect).construct_expanded_state()
+        parameters = dict(state.parameters)
+        if isinstance(statement, sa.SelectBase) and self._encoding:
+            # Postgres refuses even to look for a character that it lacks. Where one is stored, it is escaped.
+            texts = {name: value for name, value in parameters.items() if isinstance(value, str)}
+            escaped = Capacity(self._encoding).escaped(pl.Series(texts.values(), dtype=pl.String))
+            parameters.update(zip(texts, escaped, strict=True))
         with translated():
-            cursor = psycopg.ClientCursor(self.session.connection)
-            return cursor.mogrify(state.statement.encode(), state.parameters).encode()
+            return psycopg.ClientCursor(self.session.connection).mogrify(state.statement.encode(), parameters).encode()
 
     def execute(self, statement: Any) -> None:
         with self.turn():
@@ -94,7 +102,7 @@ class PostgresWarehouse(Warehouse):
                 self._indexes = None
             self.session.execute(self._sql(statement))
 
-    def altering(self, change: Callable[[], Result]) -> Result:
+    def altering(self, change: Callable[[], Result], patience: timedelta | None = None) -> Result:
         """Every reader queues behind a wait for an exclusive lock. So the change gives way soon, and starts again."""
         results: list[Result] = []
 
@@ -120,7 +128,9 @@ class PostgresWarehouse(Warehouse):
                 return change()
             self._is_altering = True
             try:
-                wait_for(attempt, self._patience, "wait_for_locks", _LONGEST_PAUSE_SECONDS)
+                wait_for(
+                    attempt, min(patience or self._patience, self._patience), "wait_for_locks", _LONGEST_PAUSE_SECONDS
+                )
             finally:
                 self._is_altering = False
         return results[0]
@@ -128,11 +138,8 @@ class PostgresWarehouse(Warehouse):
     def frames(self, query: Query) -> Iterator[pl.DataFrame]:
         schema = schema_of(query.selected_columns)
         header = ",".join(map(str, range(len(schema)))).encode() + b"\n"
-        with (
-            self.turn(),
-            self.session.statement() as cursor,
-            cursor.copy(b"COPY (%s) TO STDOUT (FORMAT csv, FORCE_QUOTE *)" % self._sql(query)) as copy,
-        ):
+        statement = b"COPY (%s) TO STDOUT (FORMAT csv, FORCE_QUOTE *)" % self._sql(query)
+        with self.turn(), self.session.statement() as cursor, cursor.copy(statement) as copy:
             lines = iter(copy)
             while text := b"".join(islice(lines, _ROWS_PER_FRAME)):
                 cells = pl.read_csv(header + text, infer_schema=False)
@@ -200,7 +207,7 @@ class PostgresWarehouse(Warehouse):
         self.execute(sa.schema.DropTable(table))
 
     def scrub(self) -> str | None:
-        return postgres_scrub.scrub(self, self.session)
+        return postgres_scrub.scrub(self, self.session, self.first_xid)
 
     def has_table(self, table: sa.Table) -> bool:
         """Also one that this role may not use, which `information_schema` hides."""
@@ -218,8 +225,8 @@ class PostgresWarehouse(Warehouse):
     def prepare(self, table: sa.Table) -> None:
         postgres_tables.prepare(self, table)
 
-    def require_values(self, table: sa.Table) -> None:
-        postgres_tables.require_values(self, table)
+    def require_values(self, table: sa.Table, now_optional: Collection[str] = ()) -> None:
+        postgres_tables.require_values(self, table, now_optional)
 
     def index(
         self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False
@@ -287,5 +294,6 @@ def connect(url: str, access: Access, settings: Settings) -> Iterator[Warehouse]
         else:
             lock = RunLock(session, warehouse.schemas["internal"], postgres_locks.WRITER)
             wait_for_run(lock.take, lock.holder, settings.wait_for_run)
+            warehouse.first_xid = postgres_scrub.next_transaction(session)
         postgres_schemas.check_unchanged(warehouse, session)
         yield warehouse

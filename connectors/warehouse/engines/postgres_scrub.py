@@ -1,5 +1,6 @@
 """Removing deleted rows from Postgres' files and statistics."""
 
+from datetime import timedelta
 from functools import partial
 
 import sqlalchemy as sa
@@ -8,12 +9,15 @@ import tenacity
 from rowcall.connectors.warehouse.engines import postgres_tables
 from rowcall.connectors.warehouse.engines.base import Warehouse
 from rowcall.connectors.warehouse.engines.postgres_locks import SESSION_NAME
-from rowcall.connectors.warehouse.engines.postgres_session import LOCKED, Session
+from rowcall.connectors.warehouse.engines.postgres_session import LOCKED, UNREACHABLE, Session
+from rowcall.connectors.warehouse.schema.postgres_dependents import BlockingViewsError, Target
+from rowcall.connectors.warehouse.schema.postgres_views import set_aside
 from rowcall.connectors.warehouse.schema.tables import META
 from rowcall.connectors.warehouse.stores import metadata
 from rowcall.contracts.errors import WarehouseError
 
 _GRACE_SECONDS = 2
+_RETRY_PATIENCE = timedelta(seconds=2)
 # Whatever may still see the database as it was before a transaction. One that writes counts in any database.
 _OLDER = f"""
     SELECT {SESSION_NAME} FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND usename IS NOT NULL AND (
@@ -27,35 +31,47 @@ _EXPRESSION_INDEXES = """
     WHERE indrelid = %(table)s::regclass AND indexprs IS NOT NULL
 """
 _ANY_ORDER = "(any order)"
-_HAS_STATISTICS = """
-    SELECT FROM pg_stats WHERE format('%%I.%%I', schemaname, tablename) = (pg_identify_object(
-        'pg_class'::regclass, %(table)s::regclass, 0)).identity
-"""
-_BLANK_VALUES = """
-    SELECT string_agg(quote_ident(attname), ', '), string_agg(quote_literal(CASE
-        WHEN typname = 'uuid' THEN repeat('0', 32) WHEN typname = 'time' THEN '00:00'
-        WHEN typcategory = 'D' THEN 'epoch' ELSE '0' END), ', ')
-    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-    WHERE attrelid = %(table)s::regclass AND attnotnull AND attnum > 0
+_COLUMNS_WITH_STATISTICS = """
+    SELECT attname, format_type(atttypid, atttypmod) || coalesce(' COLLATE ' || collation_for, '')
+    FROM pg_attribute JOIN pg_stats USING (attname), LATERAL (
+        SELECT nullif(attcollation, 0)::regcollation::text AS collation_for) AS collations
+    WHERE attrelid = %(table)s::regclass AND NOT inherited
+        AND format('%%I.%%I', schemaname, tablename) = (pg_identify_object('pg_class'::regclass, attrelid, 0)).identity
+        AND (most_common_vals IS NOT NULL OR histogram_bounds IS NOT NULL)
 """
 
 
-def scrub(warehouse: Warehouse, session: Session) -> str | None:
-    """Returns what keeps the deleted rows alive, if anything does: a rewrite copies each row that anyone may see."""
+def next_transaction(session: Session) -> str:
+    """A transaction id above those of all that have ended, and no higher than those of any to come."""
+    return str(session.rows("SELECT (txid_snapshot_xmax(txid_current_snapshot()) % 4294967296)::text")[0][0])
+
+
+def scrub(warehouse: Warehouse, session: Session, first_xid: str) -> str | None:
+    """Rewrite every table and its statistics. Returns what the scrub has to wait for, or None if it is complete.
+
+    `first_xid` is where this run's transactions begin. A scrub that an earlier run left waits only briefly for
+    locks, so that one idle reader does not stall every load.
+    """
     # The transaction that deleted the rows also wrote that a scrub is owed.
-    owing = f"SELECT xmin::text FROM {warehouse.name(META.schema, META.name)} WHERE name = %(name)s"
-    ((xid,),) = session.rows(owing, name=metadata.SCRUB)
+    owing = f"""
+        SELECT xmin::text, age(xmin) > age(%(first)s::xid) FROM {warehouse.name(META.schema, META.name)}
+        WHERE name = %(name)s
+    """
+    ((xid, is_retry),) = session.rows(owing, name=metadata.SCRUB_STATE.name, first=first_xid)
     if older := _older_than(session, xid):
         return f"older transactions end ({older})"
+    patience, awaited = _RETRY_PATIENCE if is_retry else None, None
     for table in postgres_tables.all_tables(warehouse):
         try:
-            if not warehouse.altering(partial(_rewrite, warehouse, session, table, xid)):
+            if not warehouse.altering(partial(_rewrite, warehouse, session, table, xid), patience):
                 return "Postgres lets go of the rows that it keeps for older transactions"
+            if obstacle := _drop_statistics_if_empty(warehouse, session, table, patience):
+                awaited = f"{table.name} has a row again, or its statistics can be dropped ({obstacle})"
         except WarehouseError as error:
             if error.problems[0].code != LOCKED:
                 raise
             return f"other sessions let go of their locks on {table.name}"
-    return None
+    return awaited
 
 
 @tenacity.retry(
@@ -81,16 +97,35 @@ def _rewrite(warehouse: Warehouse, session: Session, table: sa.Table, xid: str) 
     warehouse.execute(f"DROP INDEX {warehouse.name(table.schema, _ANY_ORDER)}")
     for creation in remade.values():
         warehouse.execute(creation)
-    _replace_statistics(warehouse, session, name)
+    warehouse.execute(f"ANALYZE {name}")
     # A rewrite records the oldest transaction whose view it kept.
     is_past = "SELECT age(relfrozenxid) < age(%(xid)s::xid) FROM pg_class WHERE oid = %(table)s::regclass"
     return bool(session.rows(is_past, xid=xid, table=name)[0][0])
 
 
-def _replace_statistics(warehouse: Warehouse, session: Session, name: str) -> None:
-    """ANALYZE leaves an empty table's statistics as they were, so such a table gets a blank row for the moment."""
-    if session.rows(f"SELECT FROM {name} LIMIT 1") or not session.rows(_HAS_STATISTICS, table=name):
-        warehouse.execute(f"ANALYZE {name}")
-    else:
-        ((columns, values),) = session.rows(_BLANK_VALUES, table=name)
-        warehouse.execute(f"INSERT INTO {name} ({columns}) VALUES ({values}); ANALYZE {name}; DELETE FROM {name}")
+def _drop_statistics_if_empty(
+    warehouse: Warehouse, session: Session, table: sa.Table, patience: timedelta | None
+) -> str | None:
+    """Drop the statistics of an empty table, which ANALYZE leaves as they were. Returns what prevents it, if anything.
+
+    A table's owner has one way to drop a column's statistics: to set its type, if only to the one that it has.
+    """
+    name = warehouse.name(table.schema, table.name)
+    types = dict(session.rows(_COLUMNS_WITH_STATISTICS, table=name))
+    if not types or session.rows(f"SELECT FROM {name} LIMIT 1"):
+        return None
+
+    def set_types() -> None:
+        clauses = (f"ALTER {warehouse.name(column)} TYPE {kind}" for column, kind in types.items())
+        with set_aside(warehouse, [Target(name, column) for column in types]):
+            warehouse.execute(f"ALTER TABLE {name} {', '.join(clauses)}")
+
+    try:
+        warehouse.altering(set_types, patience)
+    except BlockingViewsError as error:
+        return f"these views use its columns: {error.views}"
+    except WarehouseError as error:
+        if error.problems[0].code in (LOCKED, UNREACHABLE):
+            raise
+        return str(error.__cause__).splitlines()[0]
+    return None

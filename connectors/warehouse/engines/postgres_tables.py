@@ -1,7 +1,7 @@
 """What a table has on Postgres besides its columns: keys, indexes, NOT NULL, and no reader that nobody named."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -67,8 +67,11 @@ def key_clauses(warehouse: Warehouse, table: sa.Table) -> str:
     )
 
 
-def require_values(warehouse: Warehouse, table: sa.Table) -> None:
-    """Make the columns NOT NULL that the table says are, and no others. Takes no lock if they already are."""
+def require_values(warehouse: Warehouse, table: sa.Table, now_optional: Collection[str]) -> None:
+    """Set NOT NULL where the table asks for it, and drop it from the columns `now_optional`. Any other is a user's.
+
+    Takes no lock if there is nothing to change.
+    """
     query = (
         f"SELECT attname::text AS name FROM pg_attribute WHERE attnotnull AND attrelid = {regclass(warehouse, table)}"
     )
@@ -76,7 +79,7 @@ def require_values(warehouse: Warehouse, table: sa.Table) -> None:
     clauses = [
         f"ALTER {warehouse.name(column.name)} {'DROP' if column.nullable else 'SET'} NOT NULL"
         for column in table.c
-        if column.nullable == (column.name in required)
+        if column.nullable == (column.name in required) and (not column.nullable or column.name in now_optional)
     ]
     if clauses:
         warehouse.execute(f"ALTER TABLE {warehouse.name(table.schema, table.name)} {', '.join(clauses)}")
@@ -93,9 +96,11 @@ def index_definition(
 
     # A B-tree refuses values past 2,704 bytes; SP-GiST takes text of any length.
     method = " USING spgist" if long_text else ""
-    definition = f"{name}{method} ({', '.join(f'({unqualified(column)})' for column in columns)})"
+    definition = f"{method} ({', '.join(f'({unqualified(column)})' for column in columns)})"
     definition += f" WHERE {unqualified(where)}" if where is not None else ""
-    return _hashed_name(table, definition), definition
+    # By the schema's name in the code, so that renaming it in Postgres does not rename the index.
+    usual_name = ".".join(warehouse.name(part) for part in (table.schema, table.name) if part)
+    return _hashed_name(table, usual_name + definition), name + definition
 
 
 def _hashed_name(table: sa.Table, text: str) -> str:

@@ -252,7 +252,8 @@ def _carry_out(store: RecordStore, step: Step) -> None:
         warehouse.execute(statement)
     for table in step.created:
         warehouse.prepare(table)
-    warehouse.require_values(store.live)
+    kept = step.change.kept if step.change else []
+    warehouse.require_values(store.live, [new.column for old, new in kept if old.required and not new.required])
     if step.change and step.change.refusals:
         Positions(warehouse, step.entry.id).clear()
         Positions.of_parents(warehouse, step.entry.id).clear()

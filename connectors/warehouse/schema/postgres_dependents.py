@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.engines.base import Warehouse
 from rowcall.connectors.warehouse.engines.postgres_session import LOCKED, UNREACHABLE
-from rowcall.contracts.errors import DefinitionError, WarehouseError
+from rowcall.contracts.errors import DefinitionError, Problem, WarehouseError
 
 # The targets that are views, and every view that stands on a target, with what it takes to make each again.
 _STANDING = """
@@ -53,6 +53,18 @@ _GRANTEES = """
 Lifted = dict[str, Any]
 
 
+class BlockingViewsError(DefinitionError):
+    """A change cannot be made while these views exist."""
+
+    views: str
+
+    @classmethod
+    def naming(cls, views: str, message: str) -> "BlockingViewsError":
+        error = cls(Problem("view_depends_on_change", message))
+        error.views = views
+        return error
+
+
 class Target(NamedTuple):
     """A table or view that is to go, or one of its columns that is to go or change its type."""
 
@@ -86,7 +98,7 @@ def lift(warehouse: Warehouse, targets: Sequence[Target]) -> list[Lifted]:
             f"This change alters a column that other roles' views use, so none was made: {', '.join(foreign)}. Have"
             " them dropped and made again afterwards, or moved to a read contract's view, whose columns never change."
         )
-        raise DefinitionError.of("view_depends_on_change", message)
+        raise BlockingViewsError.naming(", ".join(foreign), message)
     for view in reversed(standing):
         _execute(warehouse, view, f"DROP {view['kind']} {view['name']}")
     return standing
@@ -123,4 +135,4 @@ def _execute(warehouse: Warehouse, view: Lifted, statement: str) -> None:
         if error.problems[0].code in (LOCKED, UNREACHABLE):
             raise
         message = f"This change would break {view['name']} or what stands on it, so none was made. {error}"
-        raise DefinitionError.of("view_depends_on_change", message) from error
+        raise BlockingViewsError.naming(view["name"], message) from error
