@@ -1,4 +1,7 @@
-"""Outputs: each file is rebuilt when it is behind the warehouse, so a run that died leaves them for the next."""
+"""The outputs stage: writes the analytics file and the CSV files.
+
+A file is written whenever it is behind the warehouse, so the next run makes up for one that died.
+"""
 
 import json
 import shutil
@@ -26,11 +29,13 @@ WORTH_PATCHING_BYTES = 16 * 2**20
 
 @stage("outputs")
 def write_outputs(warehouse: Warehouse, definitions: Definitions, folder: OutputFolder, everything: bool) -> list[str]:
-    """Returns the names of the files that were written."""
+    """Writes the files that are out of date, or with `everything` all of them, and returns their names."""
     return _Outputs(warehouse, definitions, folder, everything).write()
 
 
 class _CsvJob(NamedTuple):
+    """A CSV file to write. `stamp` stands for what it is made from; `earlier` is its old copy, if worth patching."""
+
     name: str
     dataset: Dataset
     adapter: CsvFile
@@ -41,7 +46,7 @@ class _CsvJob(NamedTuple):
 class _Outputs:
     def __init__(self, warehouse: Warehouse, definitions: Definitions, folder: OutputFolder, everything: bool) -> None:
         self.warehouse, self.definitions, self.folder, self.everything = warehouse, definitions, folder, everything
-        self.clocks, self.now = metadata.read_all(warehouse), Cursor.now(warehouse)
+        self.now = Cursor.now(warehouse)
 
     def write(self) -> list[str]:
         files = {
@@ -59,58 +64,59 @@ class _Outputs:
         ]
         if behind and isinstance(self.warehouse, DuckWarehouse):
             with self.warehouse.second() as second:
-                is_new, _ = side_by_side(self._write_analytics, partial(self._write_csv_files, behind, second, None))
-        elif (is_new := self._write_analytics()) and behind:
+                write_csv_files = partial(self._write_csv_files, behind, second, None)
+                wrote_analytics, _ = side_by_side(self._write_analytics, write_csv_files)
+        elif (wrote_analytics := self._write_analytics()) and behind:
             # That file is read several times faster than Postgres is.
             with reading_analytics(self.folder.path / ANALYTICS_FILE) as analytics:
                 self._write_csv_files(behind, self.warehouse, analytics)
         else:
             self._write_csv_files(behind, self.warehouse, None)
-        return [job.name for job in behind] + [ANALYTICS_FILE] * is_new
+        names = [job.name for job in behind]
+        return [*names, ANALYTICS_FILE] if wrote_analytics else names
 
     def _csv_stamp(self, dataset: Dataset, adapter: CsvFile) -> str:
-        """What a CSV file is made from. Its restricted columns count, since they decide who may read it."""
-        return " ".join([self.clocks[metadata.changed_at(dataset.id)], *restricted_columns(dataset, adapter)])
+        """Text that changes with the dataset, and with the restricted columns, which decide who may read the file."""
+        return " ".join(
+            [metadata.CHANGE_MARK.of(dataset.id).read(self.warehouse), *restricted_columns(dataset, adapter)]
+        )
 
     def _is_behind(self, name: str, stamp: str) -> bool:
         return self.everything or not self.folder.is_current(name, stamp)
 
     def _earlier(self, name: str) -> Earlier | None:
-        then = self._patchable(name)
-        return then and Earlier(
-            self.folder.path / name, self.folder.files[name]["pages"], then.batches_since(self.warehouse)
-        )
+        if (since := self._patch_cursor(name)) is None:
+            return None
+        return Earlier(self.folder.path / name, self.folder.files[name]["pages"], since.batches_since(self.warehouse))
 
     def _write_csv_files(self, jobs: list[_CsvJob], warehouse: Warehouse, analytics: Warehouse | None) -> None:
         for name, dataset, adapter, stamp, earlier in jobs:
             projection = Projection(store_of(warehouse, dataset), adapter, analytics)
-            with self.folder.replacing(name, stamp, restricted_columns(dataset, adapter)) as (draft, facts):
-                facts |= {"point": self.now, "pages": projection.write(draft, earlier)}
+            with self.folder.replacing(name, stamp, restricted_columns(dataset, adapter)) as (draft, details):
+                details |= {"point": self.now, "pages": projection.write(draft, earlier)}
 
     def _write_analytics(self) -> bool:
-        interfaces = InterfaceViews(self.warehouse, self.definitions, self.clocks)
+        """Brings the interfaces' views and the analytics file up to date, and says whether the file was written."""
+        interfaces = InterfaceViews(self.warehouse, self.definitions)
         interfaces.refresh_warehouse(self.everything)
-        stamp = json.dumps([self.now, interfaces.stamp, self.clocks[metadata.CLOCK]])
+        stamp = json.dumps([self.now, interfaces.stamp, str(metadata.CHANGE_COUNT.read(self.warehouse))])
         if not self._is_behind(ANALYTICS_FILE, stamp):
             return False
         views = public_views(self.warehouse, self.definitions)
-        with self.folder.replacing(ANALYTICS_FILE, stamp) as (draft, facts):
-            if not interfaces.stamp and (then := self._patchable(ANALYTICS_FILE)):
-                patch_analytics(self.warehouse, views, shutil.copyfile(self.folder.path / ANALYTICS_FILE, draft), then)
+        with self.folder.replacing(ANALYTICS_FILE, stamp) as (draft, details):
+            if not interfaces.stamp and (since := self._patch_cursor(ANALYTICS_FILE)):
+                patch_analytics(self.warehouse, views, shutil.copyfile(self.folder.path / ANALYTICS_FILE, draft), since)
             else:
                 write_analytics(self.warehouse, views, draft)
                 interfaces.add_to(draft)
-            facts["point"] = None if interfaces.stamp else self.now
+            details["point"] = None if interfaces.stamp else self.now
         return True
 
-    def _patchable(self, name: str) -> Cursor | None:
-        """The point at which a file was written, if a copy of it is worth bringing forward."""
-        folder = self.folder
-        if (
-            self.everything
-            or not folder.is_as_written(name)
-            or (folder.path / name).stat().st_size < WORTH_PATCHING_BYTES
-        ):
+    def _patch_cursor(self, name: str) -> Cursor | None:
+        """The cursor at which a file was written, if it can be patched from there and is large enough to gain."""
+        if self.everything or not self.folder.is_as_written(name):
             return None
-        then = Cursor(*point) if (point := folder.files[name]["point"]) else None
-        return then if then and then.leads_to(self.now, self.warehouse) else None
+        if (self.folder.path / name).stat().st_size < WORTH_PATCHING_BYTES:
+            return None
+        since = Cursor(*stored) if (stored := self.folder.files[name]["point"]) else None
+        return since if since and since.leads_to(self.now, self.warehouse) else None

@@ -1,4 +1,4 @@
-"""From the registered definitions to the declared ones: plan, apply, and the versions so far."""
+"""The `plan`, `apply` and `registry` commands, which bring the warehouse in line with the definitions' files."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,10 +8,11 @@ from rowcall.connectors.warehouse.schema import migration
 from rowcall.connectors.warehouse.stores import registry
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.errors import Problem
-from rowcall.flows.run import reading, writing
+from rowcall.flows.run import finish, open_run, reading
 
 
 def plan(root: Path) -> dict[str, Any]:
+    """The changes that `apply` would make, with their DDL."""
     definitions = load_definitions(root)
     with reading(root) as warehouse:
         planned = migration.plan(warehouse, definitions)
@@ -19,8 +20,12 @@ def plan(root: Path) -> dict[str, Any]:
 
 
 def apply(root: Path) -> dict[str, Any]:
-    with writing(definitions := load_definitions(root)) as run:
-        return _described(run.applied, migration.standing_warnings(run.warehouse, definitions))
+    """Registers the definitions and alters the tables, as the start of every run does, and says what changed."""
+    definitions = load_definitions(root)
+    with open_run(definitions) as run:
+        warnings = list(migration.standing_warnings(run.warehouse, definitions))
+        finish(run)
+    return _described(run.applied, warnings)
 
 
 def versions(root: Path, name: str | None) -> list[dict[str, Any]]:
@@ -29,4 +34,4 @@ def versions(root: Path, name: str | None) -> list[dict[str, Any]]:
 
 
 def _described(steps: Iterable[migration.Step], warnings: Iterable[Problem]) -> dict[str, Any]:
-    return {"changes": [step.described() for step in steps], "warnings": [each.as_dict() for each in warnings]}
+    return {"changes": [step.described() for step in steps], "warnings": [warning.as_dict() for warning in warnings]}

@@ -1,4 +1,4 @@
-"""The `interface` commands."""
+"""The `interface` commands: list, show, approve, revoke, read and try."""
 
 import logging
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ from rowcall.contracts.errors import Problem, UsageError, suggestion
 from rowcall.contracts.interfaces.approval import APPROVED, CHANGED, NOT_APPROVED, Approval, Standing
 from rowcall.contracts.interfaces.columns import view_columns
 from rowcall.contracts.interfaces.registry import Interface
-from rowcall.flows.run import writing
-from rowcall.tasks.interfaces import reading, views
+from rowcall.flows.run import Run, change
+from rowcall.tasks.interfaces import reading
 from rowcall.tasks.interfaces.reading import VIEW, InterfaceRecords
 
 log = logging.getLogger("rowcall")
@@ -33,15 +33,16 @@ def _approvals(definitions: Definitions) -> dict[str, Approval]:
 def listed(root: Path) -> list[dict[str, Any]]:
     definitions = load_definitions(root)
     approved = _approvals(definitions)
-    return [_described(each, approved.get(each.label)) for each in definitions.interfaces.all]
+    return [_described(interface, approved.get(interface.label)) for interface in definitions.interfaces.all]
 
 
 def show(root: Path, reference: str) -> dict[str, Any]:
+    """One interface with its schemas and implementations. With no `@version` in the reference, the newest."""
     definitions = load_definitions(root)
     versions = definitions.interfaces.versions(reference.partition("@")[0])
-    interface = definitions.interfaces.find(
-        f"{reference}@{versions[-1]}" if versions and "@" not in reference else reference
-    )
+    if versions and "@" not in reference:
+        reference = f"{reference}@{versions[-1]}"
+    interface = definitions.interfaces.find(reference)
     described = _described(interface, _approvals(definitions).get(interface.label))
     return described | {"versions": versions, **interface.subject}
 
@@ -50,15 +51,15 @@ def _described(interface: Interface, approval: Approval | None) -> dict[str, Any
     implementations = [
         {
             "type": name,
-            "digest": each.digest,
-            "status": approval.status_of(each) if approval else NOT_APPROVED,
-            "file": each.file,
-            "fields": each.claim.fields,
-            "binding": each.claim.binding,
+            "digest": implementation.digest,
+            "status": approval.status_of(implementation) if approval else NOT_APPROVED,
+            "file": implementation.file,
+            "fields": implementation.claim.fields,
+            "binding": implementation.claim.binding,
         }
-        for name, each in interface.implementations.items()
+        for name, implementation in interface.implementations.items()
     ]
-    left_out = [each.problem.as_dict() for each in Standing(approval, interface).left_out()] if approval else []
+    left_out = [notice.problem.as_dict() for notice in Standing(approval, interface).left_out()] if approval else []
     return {
         **{key: getattr(interface, key) for key in ("id", "version", "contract_type", "name", "description", "digest")},
         "files": interface.files,
@@ -71,6 +72,7 @@ def _described(interface: Interface, approval: Approval | None) -> dict[str, Any
 
 
 def approve(root: Path, reference: str, datasets: Sequence[str]) -> dict[str, Any]:
+    """Approves an interface for the named datasets, or for all that implement it, which gives it a view."""
     definitions = load_definitions(root)
     interface = definitions.interfaces.find(reference)
     chosen = [interface.implementation(name) for name in sorted(set(datasets) or interface.implementations)]
@@ -78,33 +80,38 @@ def approve(root: Path, reference: str, datasets: Sequence[str]) -> dict[str, An
         message = f"No dataset implements {interface.label}, so there is nothing to approve. Add `implements` to one."
         raise UsageError(Problem("implementation_not_found", message, details=interface.details()))
     approval = Approval.of(interface, chosen, view_columns(interface, chosen))
-    with writing(definitions) as run, run.warehouse.transaction():
+
+    def save(run: Run) -> Approval:
         approved = approvals.read_all(run.warehouse)
-        if twin := next(
-            (each for each in approved.keys() - {approval.label} if each.lower() == approval.label.lower()), None
-        ):
-            raise UsageError.of("view_name_taken", f"The view of {twin} differs only in letter case. Revoke it first.")
+        for label in approved.keys() - {approval.label}:
+            if label.lower() == approval.label.lower():
+                message = f"The view of {label} differs only in letter case. Revoke it first."
+                raise UsageError.of("view_name_taken", message)
         before = approved.get(approval.label)
         if before and (before.pins, before.columns) == (approval.pins, approval.columns):
-            return _described(interface, before)
-        views.reshape(run.warehouse, before, approval)
+            return before
         approvals.save(run.warehouse, approval)
-    return _described(interface, approval)
+        return approval
+
+    return _described(interface, change(definitions, save))
 
 
 def revoke(root: Path, reference: str) -> dict[str, Any]:
-    """The interface's file may be gone."""
-    with writing(load_definitions(root)) as run, run.warehouse.transaction():
+    """Removes an approval and its view. This works even if the interface's file is gone."""
+
+    def remove(run: Run) -> dict[str, Any]:
         approved = approvals.read_all(run.warehouse)
-        named = [each for each in approved.values() if reference in (each.label, each.contract)]
+        named = [approval for approval in approved.values() if reference in (approval.label, approval.contract)]
         if len(named) != 1:
             raise UsageError.of("interface_not_approved", f"Name one approval. {suggestion(reference, approved)}")
-        views.reshape(run.warehouse, named[0], None)
-        approvals.remove(run.warehouse, named[0].label)
-    return {"revoked": named[0].label}
+        approvals.remove(run.warehouse, named[0])
+        return {"revoked": named[0].label}
+
+    return change(load_definitions(root), remove)
 
 
 def read(root: Path, reference: str, datasets: Sequence[str], out: Path | None) -> InterfaceRecords:
+    """Reads the records through an approved interface, and also writes them to the file `out` if it is given."""
     kind = out.suffix.lower().removeprefix(".") if out else ""
     if out is not None and kind not in _FORMATS:
         raise UsageError.of("invalid_usage", f"The file's name must end in one of .{', .'.join(_FORMATS)}.")
@@ -113,21 +120,20 @@ def read(root: Path, reference: str, datasets: Sequence[str], out: Path | None) 
         approved = approvals.read_all(warehouse)
         interface = definitions.interfaces.find(reference, approved)
         for name in datasets:
-            interface.implementation(name)
+            interface.implementation(name)  # Raises if the dataset does not implement it.
         if interface.label not in approved:
-            message = (
-                f"{interface.label} is not approved. Review it, then run `rowcall interface approve {interface.label}`."
-            )
+            advice = f"Review it, then run `rowcall interface approve {interface.label}`."
+            message = f"{interface.label} is not approved. {advice}"
             raise UsageError(Problem("interface_not_approved", message, details=interface.details()))
         migration.plan(warehouse, definitions)  # Raises for a change that the stored records cannot follow.
         standing = Standing(approved[interface.label], interface)
-        found = reading.read(warehouse, interface, standing, datasets, definitions.settings.timezone)
-    for problem in (*found.errors, *found.warnings):
+        result = reading.read(warehouse, interface, standing, datasets, definitions.settings.timezone)
+    for problem in (*result.errors, *result.warnings):
         log.warning("%s: %s", problem.code, problem.message)
     if out is not None:
-        records, json_columns = (found.nested(), [VIEW]) if kind == "jsonl" else (found.records, [])
+        records, json_columns = (result.nested(), [VIEW]) if kind == "jsonl" else (result.records, [])
         write_records(out, kind, iter([records]), json_columns, escape_formulas=True)
-    return found
+    return result
 
 
 def try_record(root: Path, reference: str, dataset: str, row: str) -> dict[str, Any]:

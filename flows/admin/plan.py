@@ -1,4 +1,4 @@
-"""`plan`, with what `check` finds, since a change that can be applied may still leave a mapping behind."""
+"""The `plan` command, with the mistakes that `check` finds, since a valid change may still break a mapping."""
 
 from pathlib import Path
 from typing import Any
@@ -13,5 +13,5 @@ def plan(root: Path) -> dict[str, Any]:
     try:
         Queries(root).check(None)
     except DefinitionError as error:
-        planned["problems"] = [each.as_dict() for each in error.problems]
+        planned["problems"] = [problem.as_dict() for problem in error.problems]
     return planned

@@ -1,4 +1,4 @@
-"""The commands that only read. They answer during a load, and most need no sound definitions."""
+"""The commands that only read. They answer during a load, and most work even if the definitions have mistakes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,8 +9,7 @@ import polars as pl
 
 from rowcall.connectors.outputs.analytics import query_analytics
 from rowcall.connectors.outputs.folder import ANALYTICS_FILE, OutputFolder
-from rowcall.connectors.warehouse.schema.tables import BATCHES
-from rowcall.connectors.warehouse.stores import batch_log, rejection_log
+from rowcall.connectors.warehouse.stores import inspection, rejection_log
 from rowcall.connectors.warehouse.stores.rejection_log import Selection
 from rowcall.connectors.workspace_files.definitions import load_definitions, load_settings
 from rowcall.contracts.catalog import catalog
@@ -20,13 +19,14 @@ from rowcall.contracts.reports import BatchReport
 from rowcall.flows.admin import check, trial
 from rowcall.flows.run import reading
 from rowcall.tasks.entities import lookup, verify
-from rowcall.tasks.inspect import export
-from rowcall.tasks.inspect import why as trace
+from rowcall.tasks.inspect import export, why
 
 Filters = Mapping[str, Any]
 
 
 class Queries:
+    """The read-only commands for the workspace at `root`. `Workspace` documents each of them."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
@@ -35,7 +35,8 @@ class Queries:
         try:
             other = None if against is None else load_definitions(against)
         except DefinitionError as error:
-            raise DefinitionError(*(replace(each, file=f"{against}/{each.file}") for each in error.problems)) from None
+            problems = (replace(problem, file=f"{against}/{problem.file}") for problem in error.problems)
+            raise DefinitionError(*problems) from None
         return check.check(definitions, other)
 
     def catalog(self) -> str:
@@ -54,14 +55,12 @@ class Queries:
 
     def batches(self, limit: int | None, source: str | None) -> list[BatchReport]:
         with reading(self.root) as warehouse:
-            return batch_log.read_batches(warehouse, *[BATCHES.c.source == source] * bool(source), limit=limit)
+            return inspection.newest_batches(warehouse, source, limit)
 
     def batch(self, batch_id: str) -> BatchReport:
         with reading(self.root) as warehouse:
-            (report,) = batch_log.read_batches(warehouse, BATCHES.c.batch_id == batch_log.full_id(warehouse, batch_id))
-            report["rejection_reasons"] = rejection_log.reasons(
-                warehouse, Selection(batch=batch_id, status="all").conditions(warehouse)
-            )
+            report, rejections = inspection.batch_report(warehouse, batch_id), Selection(batch=batch_id, status="all")
+            report["rejection_reasons"] = rejection_log.reasons(warehouse, rejections.conditions(warehouse))
             return report
 
     def rejections(self, limit: int | None, filters: Filters) -> list[dict[str, Any]]:
@@ -74,23 +73,20 @@ class Queries:
 
     def rejection(self, rejection_id: str) -> dict[str, Any]:
         with reading(self.root) as warehouse:
-            found = rejection_log.entries(warehouse, *Selection([rejection_id], status="all").conditions(warehouse))
-            return rejection_log.described(found.row(0, named=True))
+            rows = rejection_log.entries(warehouse, *Selection([rejection_id], status="all").conditions(warehouse))
+            return rejection_log.described(rows.row(0, named=True))
 
     def export_rejections(self, path: Path, filters: Filters) -> dict[str, Any]:
         with reading(self.root) as warehouse:
-            return {
-                "exported": export.export_rejections(warehouse, Selection(**filters).conditions(warehouse), path),
-                "file": str(path),
-            }
+            return {"exported": export.export_rejections(warehouse, Selection(**filters), path), "file": str(path)}
 
     def why(self, dataset: str, key: Sequence[str]) -> dict[str, Any]:
         with reading(self.root) as warehouse:
-            return trace.why(warehouse, dataset, key, load_settings(self.root).timezone)
+            return why.why(warehouse, dataset, key, load_settings(self.root).timezone)
 
     def document(self, reference: str) -> bytes:
         with reading(self.root) as warehouse:
-            return trace.document_content(warehouse, reference)
+            return why.document_content(warehouse, reference)
 
     def entity(self, reference: str) -> dict[str, Any]:
         with reading(self.root) as warehouse:

@@ -1,4 +1,4 @@
-"""Publishing read contracts, and reading through them."""
+"""The commands for read contracts: `publish`, `unpublish`, and reading or exporting records through one."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -16,9 +16,9 @@ from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.connectors.workspace_files.definitions import load_definitions, load_settings
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.errors import DefinitionError, UsageError, suggestion
-from rowcall.flows.run import reading, writing
-from rowcall.tasks.read_contracts import publish as publishing
-from rowcall.tasks.read_contracts import reading as serve
+from rowcall.flows.run import Run, change, reading
+from rowcall.tasks.read_contracts import publishing
+from rowcall.tasks.read_contracts.reading import Request, Served, find_contract, serve
 
 log = logging.getLogger("rowcall")
 
@@ -27,69 +27,78 @@ def publish(root: Path, name: str, key: Sequence[str], anchored: bool, minimum_d
     terms, definitions = publishing.Terms(key, anchored, minimum_days), load_definitions(root)
     if name not in definitions.tables:
         raise UsageError.of("not_found", f"There is no dataset `{name}`. {suggestion(name, definitions.tables)}")
-    sources = [each.id for each in definitions.sources.values() if name in definitions.written_by(each)]
-    with writing(definitions) as run, run.warehouse.transaction():
+    sources = [source.id for source in definitions.sources.values() if name in definitions.written_by(source)]
+
+    def publish_version(run: Run) -> dict[str, Any]:
         store = store_of(run.warehouse, definitions.tables[name])
         contract, has_changed = publishing.publish(store, terms, sources, run.revisions)
         if has_changed:
             migration.apply(run.warehouse, definitions, anew=True)
-        for child in (child for child, pinned in _pins(definitions, name) if pinned != contract.version):
-            log.warning("%s loads nothing until its relation to %s pins version %d", child, name, contract.version)
+        for child, pinned in _pins(definitions, name):
+            if pinned != contract.version:
+                message = "%s loads nothing until its relation to %s pins version %d"
+                log.warning(message, child, name, contract.version)
         return _document(run.warehouse, name, None)
+
+    return change(definitions, publish_version)
 
 
 def unpublish(root: Path, name: str) -> dict[str, Any]:
     definitions = load_definitions(root)
-    for child, _ in _pins(definitions, name):
-        raise UsageError.of("dataset_in_use", f"`{child}` has a relation to `{name}`. Remove that first.")
-    # The dataset's file may be gone already, which stops every run until its contract is withdrawn.
-    with writing(definitions, applies=False) as run, run.warehouse.transaction():
+    if pins := _pins(definitions, name):
+        raise UsageError.of("dataset_in_use", f"`{pins[0][0]}` has a relation to `{name}`. Remove that first.")
+
+    def withdraw(run: Run) -> dict[str, Any]:
         withdrawn = publishing.withdraw(run.warehouse, name)
         migration.apply(run.warehouse, definitions, anew=True)
-    return {"dataset": name, "withdrawn": [each.version for each in withdrawn]}
+        return {"dataset": name, "withdrawn": [contract.version for contract in withdrawn]}
+
+    # The dataset's file may be gone already, and then the definitions cannot be applied until it is withdrawn.
+    return change(definitions, withdraw, applies=False)
 
 
 def document(root: Path, name: str, version: int | None) -> dict[str, Any]:
+    """The JSON document that describes one version of a dataset's read contract, by default the active one."""
     with reading(root) as warehouse:
         return _document(warehouse, name, version)
 
 
 @contextmanager
-def _served(root: Path, request: serve.Request) -> Iterator[serve.Served]:
+def _served(root: Path, request: Request) -> Iterator[Served]:
     declared = None
-    # A slip in some other file must not stop the readers.
+    # A mistake in some other file must not stop the readers.
     with suppress(DefinitionError):
         declared = load_definitions(root).tables.get(request.dataset)
     with reading(root) as warehouse:
-        yield serve.serve(warehouse, request, load_settings(root).timezone, declared)
+        yield serve(warehouse, request, load_settings(root).timezone, declared)
 
 
-def read(root: Path, request: serve.Request) -> pl.DataFrame:
+def read(root: Path, request: Request) -> pl.DataFrame:
     with _served(root, request) as served:
         return pl.concat(served.frames)
 
 
-def export(root: Path, path: Path, kind: str | None, escape_formulas: bool, request: serve.Request) -> dict[str, Any]:
-    kind, heights = kind or path.suffix.lower().removeprefix(".") or "csv", []
+def export(root: Path, path: Path, kind: str | None, escape_formulas: bool, request: Request) -> dict[str, Any]:
+    kind, row_counts = kind or path.suffix.lower().removeprefix(".") or "csv", []
     if kind not in FORMATS:
         raise UsageError.of("bad_request", f"There is no format `{kind}`. Give `--format`: {', '.join(FORMATS)}.")
 
     def counted(frame: pl.DataFrame) -> pl.DataFrame:
-        heights.append(frame.height)
+        row_counts.append(frame.height)
         return frame
 
     with _served(root, request) as served:
-        documents = [each.column for each in served.contract.fields if each.type == "json"]
-        write_records(path, kind, map(counted, served.frames), documents, escape_formulas)
-    about = {"version": served.contract.version, "stale": not served.contract.is_active}
-    return {"file": str(path), "format": kind, "rows": sum(heights), **about}
+        json_columns = [field.column for field in served.contract.fields if field.type == "json"]
+        write_records(path, kind, map(counted, served.frames), json_columns, escape_formulas)
+    version = {"version": served.contract.version, "stale": not served.contract.is_active}
+    return {"file": str(path), "format": kind, "rows": sum(row_counts), **version}
 
 
 def _pins(definitions: Definitions, parent: str) -> list[tuple[str, int]]:
     """Each dataset with a relation to this one, and the version that it pins."""
-    relations = ((name, each) for name, dataset in definitions.datasets.items() for each in dataset.relations)
-    return [(name, each.version) for name, each in relations if each.dataset == parent]
+    relations = ((name, relation) for name, dataset in definitions.datasets.items() for relation in dataset.relations)
+    return [(name, relation.version) for name, relation in relations if relation.dataset == parent]
 
 
 def _document(warehouse: Warehouse, name: str, version: int | None) -> dict[str, Any]:
-    return serve.find_contract(warehouse, name, version).document(metadata.read_all(warehouse)[metadata.WAREHOUSE_ID])
+    return find_contract(warehouse, name, version).document(metadata.ID.read(warehouse))

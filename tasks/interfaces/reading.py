@@ -1,4 +1,4 @@
-"""`interface read` and `interface try`."""
+"""Reads stored records, or one given as JSON, in the shape that an interface describes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,8 +8,7 @@ import polars as pl
 
 from rowcall.connectors.outputs.formats import as_objects
 from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.interface_views import table_of
-from rowcall.connectors.warehouse.schema.sqltypes import schema_of
+from rowcall.connectors.warehouse.stores import approvals
 from rowcall.contracts.columns import jsontext
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.values import Kind, load_json
@@ -30,6 +29,8 @@ VIEW = "view"
 
 @dataclass(frozen=True)
 class InterfaceRecords:
+    """The records read through an interface, with those left out and why."""
+
     interface: Interface
     columns: Sequence[Field]
     records: pl.DataFrame
@@ -48,7 +49,7 @@ class InterfaceRecords:
         return pl.DataFrame([*identity, view.text.alias(VIEW)])
 
     def json(self) -> pl.Series:
-        """Each of those as one JSON text."""
+        """Each row of `nested` as one JSON text."""
         return as_objects(self.nested(), [VIEW])
 
     def views(self) -> list[dict[str, Any]]:
@@ -59,6 +60,7 @@ class InterfaceRecords:
 def viewed(
     warehouse: Warehouse, interface: Interface, implementation: Implementation, columns: Sequence[Field], timezone: str
 ) -> Iterator[Viewed]:
+    """Blocks of one dataset's live records as the interface shows them, split into valid and invalid ones."""
     viewer = Viewer(interface, implementation)
     blocks = stored_records(warehouse, viewer.dataset, viewer.fields, timezone)
     return (viewer.read(block, columns) for block in blocks)
@@ -67,22 +69,21 @@ def viewed(
 def read(
     warehouse: Warehouse, interface: Interface, standing: Standing, datasets: Sequence[str], timezone: str
 ) -> InterfaceRecords:
-    left_out, newcomers = (
-        [each.problem for each in notices if each.dataset in datasets or not datasets]
-        for notices in (standing.left_out(), standing.newcomers())
-    )
-    included = [each for each in standing.included if each.dataset.id in datasets or not datasets]
+    """Reads the named datasets through an interface, or all approved ones. Raises if a named one is not approved."""
+    left_out = [notice.problem for notice in standing.left_out() if notice.dataset in datasets or not datasets]
+    newcomers = [notice.problem for notice in standing.newcomers() if notice.dataset in datasets or not datasets]
+    included = [approved for approved in standing.included if approved.dataset.id in datasets or not datasets]
     if not included or (datasets and left_out + newcomers):
         raise UsageError(*left_out, *newcomers)
     columns = standing.approval.columns
-    blocks = [block for each in included for block in viewed(warehouse, interface, each, columns, timezone)]
-    empty = pl.DataFrame(schema=schema_of(table_of(standing.approval).c))
-    invalid = pl.concat([pl.DataFrame(schema=INVALID), *(each.invalid for each in blocks)])
-    records = pl.concat([empty, *(each.records for each in blocks)])
+    blocks = [block for approved in included for block in viewed(warehouse, interface, approved, columns, timezone)]
+    invalid = pl.concat([pl.DataFrame(schema=INVALID), *(block.invalid for block in blocks)])
+    records = pl.concat([approvals.empty_view(standing.approval), *(block.records for block in blocks)])
     return InterfaceRecords(interface, columns, records, invalid, left_out + summarized(invalid, interface), newcomers)
 
 
 def try_record(interface: Interface, dataset: str, text: str, timezone: str) -> dict[str, Any]:
+    """Shows one record, given as JSON, through an interface, with the rules that it breaks. Needs no warehouse."""
     viewer, given = Viewer(interface, interface.implementation(dataset)), pl.Series([text.strip()])
     if jsontext.faults(given).item() or not (record := Cells.from_json(given)).holds(Kind.OBJECT):
         raise UsageError.of("invalid_row", "The row must be a JSON object whose keys are the dataset's fields.")
@@ -91,11 +92,11 @@ def try_record(interface: Interface, dataset: str, text: str, timezone: str) -> 
         optional = field.model_copy(update={"required": False})
         values[field.column], row_errors = conversion.convert(record.member(field.name), optional, Spelling(timezone))
         for _, code, message in row_errors:
-            told = message if isinstance(message, str) else message.item()
-            errors.append(Problem(code, f"`{field.name}` {told}.", json_pointer(field.name)))
+            reason = message if isinstance(message, str) else message.item()
+            errors.append(Problem(code, f"`{field.name}` {reason}.", json_pointer(field.name)))
     view = viewer.view(pl.DataFrame(values))
     errors = errors or [
-        Problem(RECORD_INVALID, f"{viewer.message(each)}.", each.pointer, details=interface.details(dataset))
-        for each in viewer.breaches(view)
+        Problem(RECORD_INVALID, f"{viewer.message(error)}.", error.pointer, details=interface.details(dataset))
+        for error in viewer.breaches(view)
     ]
-    return {"view": load_json(view.text.item()), "errors": [each.as_dict() for each in errors]}
+    return {"view": load_json(view.text.item()), "errors": [error.as_dict() for error in errors]}

@@ -1,1 +1,1 @@
-"""Read contracts: publishing one, reading through it, and keeping the history that it promises."""
+"""Read contracts, which freeze a dataset's fields and key for its readers: publishing one, and reading through it."""

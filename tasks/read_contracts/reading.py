@@ -1,36 +1,32 @@
-"""Read: a dataset's records through one version of its read contract, or a reason why not."""
+"""Reads a dataset's records through one version of its read contract, or says why they no longer fit it."""
 
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from itertools import chain
 
 import polars as pl
-import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema import frozen
-from rowcall.connectors.warehouse.schema.sqltypes import by_code_point, schema_of
-from rowcall.connectors.warehouse.schema.tables import BATCHES
-from rowcall.connectors.warehouse.stores import batch_log, publications, registry
-from rowcall.connectors.warehouse.stores.history import AsOf, records_as_of
-from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.stores import batch_log, inspection, publications, registry
+from rowcall.connectors.warehouse.stores.history import AsOf, RecordsAsOf
+from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.evolution import type_name
 from rowcall.contracts.read_contracts import ReadContract
 from rowcall.contracts.types import conversion
-from rowcall.tasks.read_contracts.publish import check_key
+from rowcall.tasks.read_contracts.publishing import check_key
 
 log = logging.getLogger("rowcall")
 
 
 @dataclass(frozen=True)
 class Request:
+    """What a reader asks for. With no `version` it gets the active one; `as_of` is a batch's id or a time."""
+
     dataset: str
     version: int | None
     allow_stale: bool
@@ -39,50 +35,48 @@ class Request:
 
 @dataclass(frozen=True)
 class Served:
+    """The answer to a `Request`: the version of the read contract, and the records in blocks."""
+
     contract: ReadContract
     frames: Iterator[pl.DataFrame]
     """At least one, so that an empty result has its columns."""
 
 
 def find_contract(warehouse: Warehouse, name: str, version: int | None) -> ReadContract:
-    versions = [each for each in publications.published(warehouse).get(name, []) if not each.is_withdrawn]
+    """One version of a dataset's read contract, or with no `version` the active one."""
+    versions = publications.readable_versions(warehouse, name)
     if not versions:
         raise UsageError.of("not_found", f"`{name}` has no active read contract. Run `rowcall publish {name}`.")
-    for each in versions:
-        if each.version == version or (version is None and each.is_active):
-            return each
+    for contract in versions:
+        if contract.version == version or (version is None and contract.is_active):
+            return contract
     raise UsageError.of("not_found", f"`{name}` has no version {version}. The active one is {versions[-1].version}.")
 
 
 def serve(warehouse: Warehouse, request: Request, timezone: str, declared: Dataset | None) -> Served:
+    """Checks the records against the read contract, and starts to read them.
+
+    `declared` is the dataset as its file has it now, which no run may have registered yet.
+    """
     contract = find_contract(warehouse, name := request.dataset, request.version)
     if not contract.is_active:
         _report_stale(contract, find_contract(warehouse, name, None), request.allow_stale)
-    store = store_of(warehouse, _with_restrictions(registry.registered(warehouse)[name], declared))
-    records = records_as_of(store, _point(warehouse, request.as_of, timezone))
-    _check_values(store, contract, records)
-    key = list(filter(None, (contract.successor(each, store.dataset) for each in contract.key_fields)))
+    dataset = _with_restrictions(registry.registered(warehouse)[name], declared)
+    records = RecordsAsOf(store_of(warehouse, dataset), _parse_as_of(warehouse, request.as_of, timezone))
+    _check_values(records, contract)
+    key = list(filter(None, (contract.successor(field, dataset) for field in contract.key_fields)))
     if len(key) == len(contract.key):
-        check_key(store, key, records, "Correct the records, or publish with another `--key`.")
-    order = [records.c[each.column] for each in key] or [records.c["_order"], records.c.natural_key]
-    query = sa.select(*frozen.frozen_columns(contract, store.dataset, records.c.__getitem__)).select_from(records)
-    # By the key as it is served: numbers that are stored as strings now keep their order.
-    served_key = [query.selected_columns[each.column] for each in contract.key_fields]
-    query = query.order_by(*by_code_point([*served_key, *order]))
-    return Served(contract, chain([pl.DataFrame(schema=schema_of(query.selected_columns))], warehouse.frames(query)))
+        check_key(records, key, "Correct the records, or publish with another `--key`.")
+    return Served(contract, records.read_through(contract, key))
 
 
 def _with_restrictions(registered: Dataset, declared: Dataset | None) -> Dataset:
-    """A restriction holds from the moment it is written, not from the next run."""
-    hidden = {
-        name
-        for each in (declared or registered).fields
-        if each.is_restricted
-        for name in (each.name, each.renamed_from)
-    }
+    """The registered dataset with the declared one's restrictions too, so that they hold before the next run."""
+    restricted = [field for field in (declared or registered).fields if field.is_restricted]
+    hidden = {name for field in restricted for name in (field.name, field.renamed_from)}
     fields = [
-        each.model_copy(update={"sensitivity": "restricted"}) if each.name in hidden else each
-        for each in registered.fields
+        field.model_copy(update={"sensitivity": "restricted"}) if field.name in hidden else field
+        for field in registered.fields
     ]
     return registered.model_copy(update={"fields": fields})
 
@@ -94,36 +88,37 @@ def _report_stale(contract: ReadContract, active: ReadContract, is_allowed: bool
     log.warning("%s", message)
 
 
-def _point(warehouse: Warehouse, as_of: date | str | None, timezone: str) -> AsOf:
+def _parse_as_of(warehouse: Warehouse, as_of: date | str | None, timezone: str) -> AsOf:
     if as_of is None:
         return None
     as_of = as_of if isinstance(as_of, str) else as_of.isoformat()
     moment: AsOf = conversion.literal(as_of, Field(name="as_of", type="timestamp"), timezone).values.item()
-    # Eight digits may be the start of a batch's id, or else a date.
-    with suppress(*[UsageError] * (moment is not None)):
-        if re.fullmatch(r"[0-9a-f]{8}[-0-9a-f]*", as_of.strip().lower()):
-            is_named = BATCHES.c.batch_id == batch_log.full_id(warehouse, as_of)
-            return int(warehouse.value(sa.select(BATCHES.c.number).where(is_named)))
+    if re.fullmatch(r"[0-9a-f]{8}[-0-9a-f]*", as_of.strip().lower()):
+        try:
+            batch_ids = pl.Series([batch_log.full_id(warehouse, as_of)])
+            return int(inspection.batch_numbers(warehouse, batch_ids)["_batch"].item())
+        except UsageError:
+            # Eight digits that start no batch's id may be a date.
+            if moment is None:
+                raise
     if moment is None:
         message = "`--as-of` takes a batch's id, or its first 8 characters, or a time such as 2026-03-01T12:00:00Z."
         raise UsageError.of("bad_request", message)
     return moment
 
 
-def _check_values(store: RecordStore, contract: ReadContract, records: sa.Subquery) -> None:
-    """A value that the frozen shape cannot hold stops the read before its first row."""
-    row_errors: dict[str, Condition] = {}
+def _check_values(records: RecordsAsOf, contract: ReadContract) -> None:
+    """Raises if a record has a value, or lacks one, in a way that the published version does not allow."""
+    counts: dict[str, int] = {}
     for field in contract.fields:
-        if (today := contract.served_from(field, store.dataset)) is None:
+        if (current := contract.served_from(field, records.dataset)) is None:
             log.warning("`%s` has been removed or restricted since, so it is served as null", field.name)
             continue
-        value = records.c[today.column]
-        if (fits := frozen.holds(field, today, value)) is not None:
-            row_errors[f"`{field.name}` is {type_name(field)}, too narrow for"] = ~fits
-        if field.required and not (today.required or today in store.dataset.key_fields):
-            row_errors[f"`{field.name}` is never null, but is so in"] = value.is_(None)
-    for cause, condition in row_errors.items():
-        if count := store.warehouse.value(sa.select(sa.func.count().label("found")).where(condition)):
+        counts[f"`{field.name}` is {type_name(field)}, too narrow for"] = records.count_too_wide(field, current)
+        if field.required and not (current.required or current in records.dataset.key_fields):
+            counts[f"`{field.name}` is never null, but is so in"] = records.count_blank([current])
+    for cause, count in counts.items():
+        if count:
             advice = f"Run `rowcall publish {contract.dataset}`." if contract.is_active else "Read a newer version."
             message = f"In version {contract.version}, {cause} {count:,} of the records. {advice}"
             raise RowcallError.of("read_contract_outgrown", message)

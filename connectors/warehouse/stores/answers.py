@@ -1,4 +1,7 @@
-"""The agents' answers, each under a keyed hash of its question and input, and whom each was about."""
+"""The cache of the AI agents' answers, each under a keyed hash of its question and input.
+
+Links say whom each answer is about, so that an erasure can find it.
+"""
 
 from datetime import UTC, datetime
 
@@ -10,10 +13,12 @@ from rowcall.connectors.warehouse.schema.tables import ANSWER_SUBJECTS, ANSWERS
 
 
 def stored(warehouse: Warehouse, inputs: pl.Series) -> pl.DataFrame:
+    """The cached answers to these hashed inputs."""
     return warehouse.matching(sa.select(ANSWERS.c.input, ANSWERS.c.answer), ANSWERS.c.input, inputs)
 
 
 def has_any(warehouse: Warehouse, question: str) -> bool:
+    """Whether any answer to this question is cached, for whatever input."""
     return warehouse.value(sa.select(ANSWERS.c.input).where(ANSWERS.c.question == question).limit(1)) is not None
 
 
@@ -24,6 +29,7 @@ def add(warehouse: Warehouse, answers: pl.DataFrame, agent: str, question: str) 
 
 
 def link(warehouse: Warehouse, links: pl.DataFrame) -> None:
+    """Stores whom the answers are about: a subject's fingerprint, or a row's revision and place."""
     with warehouse.transaction():
         known = warehouse.matching(sa.select(ANSWER_SUBJECTS), ANSWER_SUBJECTS.c.input, links["input"].unique())
         warehouse.append(ANSWER_SUBJECTS, links.unique().join(known, on=known.columns, how="anti", nulls_equal=True))
@@ -32,21 +38,21 @@ def link(warehouse: Warehouse, links: pl.DataFrame) -> None:
 
 
 def forget(warehouse: Warehouse, fingerprints: pl.Series, places: pl.DataFrame) -> int:
-    """Delete the answers about these fingerprints and these pairs of `revision` and `place`, and say how many.
+    """Deletes the answers about these fingerprints and these pairs of `revision` and `place`, and counts them.
 
     An answer that others share goes too. Their links stay, as they hold again if it is asked for again.
     """
     subjects = [fingerprints.drop_nulls().to_frame("fingerprint"), places.select("revision", "place")]
     with warehouse.transaction():
-        inputs = pl.concat([_linked(warehouse, each) for each in subjects]).unique()
+        inputs = pl.concat([_inputs_about(warehouse, frame) for frame in subjects]).unique()
         count = stored(warehouse, inputs).height
         warehouse.delete(ANSWERS, inputs.to_frame())
-        for each in subjects:
-            warehouse.delete(ANSWER_SUBJECTS, each)
+        for frame in subjects:
+            warehouse.delete(ANSWER_SUBJECTS, frame)
     return count
 
 
-def _linked(warehouse: Warehouse, subjects: pl.DataFrame) -> pl.Series:
+def _inputs_about(warehouse: Warehouse, subjects: pl.DataFrame) -> pl.Series:
     first = subjects.columns[0]
     links = warehouse.matching(sa.select(ANSWER_SUBJECTS), ANSWER_SUBJECTS.c[first], subjects[first].unique())
     return links.join(subjects.cast(links.select(subjects.columns).schema), on=subjects.columns, how="semi")["input"]

@@ -1,31 +1,113 @@
-"""The approved interfaces, kept among the warehouse's facts."""
+"""The approved interfaces, and the tables behind their views.
 
-from collections.abc import Mapping
+An approval is kept in the metadata. Its view stands on a table of valid records, and what it leaves out is listed in
+`interface_problems`. Those tables are in the analytics file, and in a Postgres warehouse too.
+"""
 
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.schema import interface_views
+from rowcall.connectors.warehouse.schema.interface_views import PROBLEMS, table_of
+from rowcall.connectors.warehouse.schema.sqltypes import schema_of
+from rowcall.connectors.warehouse.schema.tables import ANALYTICS
 from rowcall.connectors.warehouse.stores import metadata
-from rowcall.contracts.interfaces.approval import Approval
+from rowcall.contracts import limits
+from rowcall.contracts.errors import UsageError
+from rowcall.contracts.interfaces.approval import Approval, Standing
 
-_PREFIX = "approved interface "
+log = logging.getLogger("rowcall")
 
+Blocks = Iterable[tuple[pl.DataFrame, pl.DataFrame]]
+"""A view's content in blocks: the valid records, and a row for each invalid one."""
 
-def among(facts: Mapping[str, str]) -> dict[str, Approval]:
-    """By `id@version`."""
-    names = sorted(name for name in facts if name.startswith(_PREFIX))
-    return {name.removeprefix(_PREFIX): Approval.model_validate_json(facts[name]) for name in names}
+_COMMENT = "The valid records of the interface's approved implementations; interface_problems lists the rest."
 
 
 def read_all(warehouse: Warehouse) -> dict[str, Approval]:
-    return among(metadata.read_all(warehouse))
+    """The approvals by label, which is `id@version`."""
+    return {label: Approval.model_validate_json(text) for label, text in metadata.APPROVAL.read_each(warehouse).items()}
 
 
 def save(warehouse: Warehouse, approval: Approval) -> None:
-    metadata.write(
-        warehouse, {_PREFIX + approval.label: approval.model_dump_json(by_alias=True, exclude_defaults=True)}
-    )
+    """Stores an approval, in place of any with its label. On Postgres it also makes the view, still empty."""
+    _replace_view(warehouse, read_all(warehouse).get(approval.label), approval)
+    text = approval.model_dump_json(by_alias=True, exclude_defaults=True)
+    metadata.APPROVAL.of(approval.label).write(warehouse, text)
     metadata.mark_changed(warehouse, set())
 
 
-def remove(warehouse: Warehouse, label: str) -> None:
-    metadata.remove(warehouse, _PREFIX + label)
+def remove(warehouse: Warehouse, approval: Approval) -> None:
+    """Deletes an approval, and on Postgres its view."""
+    _replace_view(warehouse, approval, None)
+    metadata.APPROVAL.of(approval.label).remove(warehouse)
     metadata.mark_changed(warehouse, set())
+
+
+def empty_view(approval: Approval) -> pl.DataFrame:
+    """A frame with the view's columns and no rows."""
+    return pl.DataFrame(schema=schema_of(table_of(approval).c))
+
+
+def create_problems_table(analytics: Warehouse) -> None:
+    analytics.create(PROBLEMS)
+
+
+def add_view(analytics: Warehouse, standing: Standing, blocks: Blocks) -> int:
+    """Creates and fills a view in a new analytics file, and counts the invalid records that it leaves out."""
+    interface_views.create(analytics, table_of(standing.approval), None, _COMMENT)
+    for table, rows in _rows_by_table(standing, blocks):
+        analytics.append(table, rows)
+    count = sa.select(sa.func.count(PROBLEMS.c.record_id).label("records"))
+    return int(analytics.value(count.where(PROBLEMS.c.interface == standing.approval.label)))
+
+
+def refill_view(warehouse: Warehouse, standing: Standing, blocks: Blocks, stamp: str) -> None:
+    """Replaces the rows of a view on Postgres, and stores the stamp of what they were made from."""
+    # The blocks wait in files, since the one connection cannot write while it reads.
+    with Scratch() as folder, warehouse.transaction():
+        files = []
+        for index, (table, rows) in enumerate(_rows_by_table(standing, blocks)):
+            rows.write_ipc(path := Path(folder, str(index)))
+            files.append((table, path))
+        warehouse.execute(table_of(standing.approval).delete())
+        warehouse.execute(PROBLEMS.delete().where(PROBLEMS.c.interface == standing.approval.label))
+        for table, path in files:
+            warehouse.append(table, pl.read_ipc(path.read_bytes()))
+    metadata.REFRESHED_INTERFACE.of(standing.approval.label).write(warehouse, stamp)
+
+
+def _rows_by_table(standing: Standing, blocks: Blocks) -> Iterator[tuple[sa.Table, pl.DataFrame]]:
+    label, table = standing.approval.label, table_of(standing.approval)
+    for dataset, problem in standing.left_out():
+        row = {"interface": label, "dataset": dataset, "code": problem.code, "message": problem.message}
+        yield PROBLEMS, pl.DataFrame([row])
+    for records, invalid in blocks:
+        yield table, records
+        yield PROBLEMS, invalid.with_columns(interface=pl.lit(label))
+
+
+def _replace_view(warehouse: Warehouse, before: Approval | None, after: Approval | None) -> None:
+    """Drops and creates a view on Postgres. If its columns are the same it stays, and so keeps its grants."""
+    if not warehouse.serves_analysts or (before and after and before.columns == after.columns):
+        return
+    if not warehouse.has_table(PROBLEMS):
+        interface_views.create(warehouse, PROBLEMS, ANALYTICS, "What the interfaces' views leave out, and why.")
+    if before:
+        interface_views.drop(warehouse, table_of(before), ANALYTICS)
+        warehouse.execute(PROBLEMS.delete().where(PROBLEMS.c.interface == before.label))
+        metadata.REFRESHED_INTERFACE.of(before.label).write(warehouse, "")
+    if after:
+        for name in (after.label, *(column.name for column in after.columns)):
+            if len(name.encode()) > limits.NAME_BYTES:
+                cause = f"Postgres cuts names at {limits.NAME_BYTES} bytes, so `{name}` cannot be in a view."
+                raise UsageError.of("name_too_long", f"{cause} Shorten it.")
+        interface_views.create(warehouse, table_of(after), ANALYTICS, _COMMENT)
+    if before and after:
+        log.warning("The columns of %s changed, so its view in `analytics` is new. Grant it again", after.label)

@@ -1,4 +1,4 @@
-"""Every version that each dataset, mapping and adapter has had."""
+"""The registry: every version that each dataset, mapping, adapter and agent has had in this warehouse."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -16,10 +16,11 @@ from rowcall.contracts.digests import digest
 
 DATASET, MAPPING, ADAPTER = "dataset", "mapping", "adapter"
 _COLUMNS = DEFINITIONS.c
-_NAMING = [_COLUMNS.kind, _COLUMNS.id, _COLUMNS.version, _COLUMNS.digest]
 
 
 class Entry(NamedTuple):
+    """One definition as the registry keeps it, with its content as JSON and a digest of that."""
+
     kind: str
     id: str
     dataset: str
@@ -28,6 +29,7 @@ class Entry(NamedTuple):
 
 
 def declared(definitions: Definitions) -> Iterator[Entry]:
+    """An entry for each definition in the workspace's files."""
     for name, dataset in definitions.tables.items():
         content = dataset.model_dump(by_alias=True, exclude_defaults=True, exclude={"adapters"})
         yield Entry(DATASET, name, name, digest(content), dump_json(content))
@@ -43,37 +45,40 @@ def declared(definitions: Definitions) -> Iterator[Entry]:
 
 
 def newest(warehouse: Warehouse) -> dict[tuple[str, str], dict[str, Any]]:
-    rows = warehouse.rows(sa.select(*_NAMING).order_by(_COLUMNS.version))
-    return {(row["kind"], row["id"]): row for row in rows}
+    """The newest registered version's number and digest for each definition, by kind and id."""
+    query = sa.select(_COLUMNS.kind, _COLUMNS.id, _COLUMNS.version, _COLUMNS.digest).order_by(_COLUMNS.version)
+    return {(row["kind"], row["id"]): row for row in warehouse.rows(query)}
 
 
 def registered(warehouse: Warehouse) -> dict[str, Dataset]:
+    """Each dataset as it was last registered, which is how its tables are laid out."""
     query = sa.select(_COLUMNS.id, _COLUMNS.definition).where(_COLUMNS.kind == DATASET).order_by(_COLUMNS.version)
     texts = dict(warehouse.frame(query).iter_rows())
     return {name: Dataset.model_validate(load_json(texts[name])) for name in sorted(texts)}
 
 
 def add(warehouse: Warehouse, entries: Sequence[Entry]) -> None:
+    """Registers each entry as the next version of its definition."""
     known = newest(warehouse)
-    versions = [known.get((each.kind, each.id), {}).get("version", 0) + 1 for each in entries]
+    versions = [known.get((entry.kind, entry.id), {}).get("version", 0) + 1 for entry in entries]
     if entries:
         rows = pl.DataFrame(entries).with_columns(version=pl.Series(versions))
         warehouse.append(DEFINITIONS, rows, registered_at=datetime.now(UTC))
 
 
 def history(warehouse: Warehouse, name: str | None) -> list[dict[str, Any]]:
-    query = sa.select(DEFINITIONS).where(
-        sa.true() if name is None else (_COLUMNS.id == name) | (_COLUMNS.dataset == name)
-    )
-    rows = warehouse.frame(query).sort("kind", "id", "version").to_dicts()
+    """Every registered version: of all definitions, or of those that have this id or belong to this dataset."""
+    is_chosen = sa.true() if name is None else (_COLUMNS.id == name) | (_COLUMNS.dataset == name)
+    rows = warehouse.frame(sa.select(DEFINITIONS).where(is_chosen)).sort("kind", "id", "version").to_dicts()
     return [row | {"definition": load_json(row["definition"])} for row in rows]
 
 
 def used_by(warehouse: Warehouse, mappings: Sequence[str], datasets: Sequence[Dataset]) -> list[dict[str, Any]]:
-    """The versions that a batch through these mappings works with."""
+    """The newest versions of these mappings and datasets and of their enabled adapters, for a batch's report."""
     known = newest(warehouse)
     names = [(MAPPING, name) for name in mappings]
     for dataset in datasets:
         names.append((DATASET, dataset.id))
-        names += [(ADAPTER, f"{dataset.id}/{each.name(dataset.id)}") for each in dataset.adapters if each.enabled]
+        enabled = [adapter.name(dataset.id) for adapter in dataset.adapters if adapter.enabled]
+        names += [(ADAPTER, f"{dataset.id}/{name}") for name in enabled]
     return [known[name] for name in names]

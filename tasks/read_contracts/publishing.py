@@ -1,15 +1,13 @@
-"""Publish: freeze a dataset's shape and record identity, once its rows bear them out."""
+"""Publishes a read contract: freezes a dataset's fields and key, once its records are seen to have that key."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-
-import sqlalchemy as sa
+from itertools import chain
 
 from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import OUTCOMES
-from rowcall.connectors.warehouse.stores import publications
-from rowcall.connectors.warehouse.stores.history import records_as_of
+from rowcall.connectors.warehouse.stores import inspection, publications
+from rowcall.connectors.warehouse.stores.history import RecordsAsOf
 from rowcall.connectors.warehouse.stores.records import RecordStore
 from rowcall.connectors.warehouse.stores.revisions import NEW, Revisions
 from rowcall.contracts.definitions.dataset import Dataset
@@ -23,6 +21,8 @@ _ANOTHER_IDENTITY = "Name other fields with `--key`, or publish with `--anchored
 
 @dataclass(frozen=True)
 class Terms:
+    """The options of `publish`. With `anchored`, records are identified by `record_id` and not by a key of fields."""
+
     key: Sequence[str] = ()
     anchored: bool = False
     minimum_days: int | None = None
@@ -37,17 +37,20 @@ class Terms:
 def publish(
     store: RecordStore, terms: Terms, sources: Sequence[str], revisions: Revisions
 ) -> tuple[ReadContract, bool]:
-    """The active contract, and whether anything changed. `sources` are those that feed the dataset."""
+    """Publishes a new version if one is needed. Returns the active version, and whether anything changed.
+
+    `sources` are the ids of the sources that feed the dataset.
+    """
     warehouse, dataset, now = store.warehouse, store.dataset, datetime.now(UTC)
     versions, fields = publications.published(warehouse).get(dataset.id, []), served_fields(dataset)
     if not fields:
         message = f"Every field of {dataset.id} is restricted or deprecated, so there is nothing to serve."
         raise RowcallError.of("source_schema_empty", message)
-    active = next((each for each in versions if each.is_active), None)
+    active = next((contract for contract in versions if contract.is_active), None)
     key = _key(dataset, fields, terms, active)
     _check_complete(warehouse, dataset, sources, revisions)
-    check_key(store, key, records_as_of(store, None), _ANOTHER_IDENTITY)
-    names = [each.name for each in key]
+    check_key(RecordsAsOf(store, None), key, _ANOTHER_IDENTITY)
+    names = [field.name for field in key]
     days = terms.minimum_days if terms.minimum_days is not None else active.minimum_days if active else 0
     # A longer retention breaks no promise, so it needs no new version.
     if active and not active.has_drifted(dataset) and active.key == names and active.minimum_days <= days:
@@ -55,17 +58,19 @@ def publish(
         return kept, kept != active
     if active:
         publications.save(warehouse, replace(active, superseded_at=now))
-    successors = {each.name: each.name for each in fields}
-    publications.save(
-        warehouse, made := ReadContract(dataset.id, len(versions) + 1, fields, names, successors, days, now)
-    )
-    return made, True
+    successors = {field.name: field.name for field in fields}
+    contract = ReadContract(dataset.id, len(versions) + 1, fields, names, successors, days, now)
+    publications.save(warehouse, contract)
+    return contract, True
 
 
 def _key(dataset: Dataset, served: list[Field], terms: Terms, active: ReadContract | None) -> list[Field]:
-    by_name = {each.column: each for each in served} | {each.name: each for each in served}
+    """The key's fields: from `--key`, else the active version's, else the dataset's natural key. Empty if anchored."""
+    by_name = {field.column: field for field in served} | {field.name: field for field in served}
     if terms.key:
-        names = [part.strip() for each in terms.key for part in ([each] if each in by_name else each.split(","))]
+        names = [
+            part.strip() for option in terms.key for part in ([option] if option in by_name else option.split(","))
+        ]
         return _chosen_key(dataset, by_name, names)
     if terms.anchored or (active and not active.key):
         return []
@@ -78,7 +83,7 @@ def _key(dataset: Dataset, served: list[Field], terms: Terms, active: ReadContra
 
 def _chosen_key(dataset: Dataset, served: dict[str, Field], names: Sequence[str]) -> list[Field]:
     for name in names:
-        if name not in served and any(name in (each.name, each.column) for each in dataset.fields):
+        if name not in served and any(name in (field.name, field.column) for field in dataset.fields):
             message = f"`{name}` is restricted or deprecated, so it is not served and cannot be a key."
             raise UsageError.of("bad_request", message)
         if name not in served:
@@ -91,42 +96,37 @@ def _chosen_key(dataset: Dataset, served: dict[str, Field], names: Sequence[str]
 
 
 def _check_complete(warehouse: Warehouse, dataset: Dataset, sources: Sequence[str], revisions: Revisions) -> None:
-    for revision in (each for source in sources for each in revisions.of(source)):
+    """Raises if the dataset was never loaded, or the newest revision of one of its files was not."""
+    for revision in chain.from_iterable(map(revisions.of, sources)):
         if revision.state == NEW and revisions.last(revision.source, revision.file) == revision:
             message = (
                 f"{revision.file} is not loaded, so {dataset.id} lacks its rows. Load it, or dismiss its batch (see"
                 " `rowcall batches`)."
             )
             raise RowcallError.of("publication_incomplete", message)
-    if warehouse.frame(sa.select(OUTCOMES.c.mapping).where(OUTCOMES.c.dataset == dataset.id).limit(1)).is_empty():
-        message = (
-            f"Nothing has been loaded into {dataset.id}, so its key cannot be checked. Run `rowcall ingest` first."
-        )
-        raise RowcallError.of("publication_incomplete", message)
+    if not inspection.was_loaded(warehouse, dataset.id):
+        cause = f"Nothing has been loaded into {dataset.id}, so its key cannot be checked."
+        raise RowcallError.of("publication_incomplete", f"{cause} Run `rowcall ingest` first.")
 
 
-def check_key(store: RecordStore, key: Sequence[Field], records: sa.Subquery, advice: str) -> None:
-    """Raises unless each record has all of the key, and no two share it."""
-    if not key or {each.name for each in key} == set(store.dataset.natural_key.fields):
+def check_key(records: RecordsAsOf, key: Sequence[Field], advice: str) -> None:
+    """Raises unless each record has a value in every field of the key, and no two records share the key."""
+    if not key or {field.name for field in key} == set(records.dataset.natural_key.fields):
         return
-    parts, names = [records.c[each.column] for each in key], ", ".join(each.name for each in key)
-    count = sa.func.count().label("found")
-    if blank := store.warehouse.value(sa.select(count).where(sa.or_(*(each.is_(None) for each in parts)))):
+    names = ", ".join(field.name for field in key)
+    if blank := records.count_blank(key):
         message = f"The key [{names}] is blank in {blank:,} of the records. {advice}"
         raise RowcallError.of("source_record_key_missing", message)
-    repeats = sa.select(*parts).group_by(*parts).having(sa.func.count() > 1).subquery()
-    if repeated := store.warehouse.value(sa.select(count).select_from(repeats)):
+    if repeated := records.count_repeated(key):
         message = f"The key [{names}] is not unique: several records share {repeated:,} of its values. {advice}"
         raise RowcallError.of("source_record_key_not_unique", message)
 
 
 def withdraw(warehouse: Warehouse, dataset: str) -> list[ReadContract]:
-    """End every version, so that the dataset may be removed."""
-    versions = [each for each in publications.published(warehouse).get(dataset, []) if not each.is_withdrawn]
+    """Withdraws every version of a dataset's read contract, so that the dataset may be removed."""
+    versions, now = publications.readable_versions(warehouse, dataset), datetime.now(UTC)
     if not versions:
         raise UsageError.of("not_found", f"`{dataset}` has no read contract to withdraw.")
-    for each in versions:
-        publications.save(
-            warehouse, replace(each, superseded_at=each.superseded_at or datetime.now(UTC), is_withdrawn=True)
-        )
+    for contract in versions:
+        publications.save(warehouse, replace(contract, superseded_at=contract.superseded_at or now, is_withdrawn=True))
     return versions
