@@ -1,1 +1,1 @@
-"""Entity resolution: `resolve` links identifiers, `graph` guards the links, `fields` fills the entities in."""
+"""Entities: grouping linked identifiers into people and businesses, filling in their fields, and looking them up."""

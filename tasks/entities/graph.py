@@ -1,7 +1,7 @@
-"""Which identifiers make one entity. A false merge is the worst fault, so links are refused before limits are passed.
+"""Divides linked identifiers into entities, leaving out the links that would make a false merge.
 
-Every identifier that comes first in some row is a lead, tagged with its uri and type. An entity may hold only so
-many leads of one tag. A split rule tags its two sides in the same way, with a limit of one.
+An entity may hold only so many primary identifiers of one *tag*, which is their uri and type: one, unless
+`identity.limits` says more. A split rule gives its two sides a tag of its own, with a limit of one.
 """
 
 from collections import defaultdict
@@ -11,34 +11,25 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from rowcall.connectors.warehouse.stores.identifier_graph import MERGE, SPLIT, Rule
 from rowcall.contracts.columns.series import counting, looked_up
-
-MERGE, SPLIT = "merge", "split"
-
-
-class Rule(NamedTuple):
-    kind: str
-    one_side: list[int]
-    other_side: list[int]
 
 
 class Partition(NamedTuple):
     entities: pl.Series
-    """For each node, the oldest lead that it is joined to."""
+    """For each node, the lowest primary id that it is joined to."""
     is_shared: np.ndarray
+    """For each node, whether several entities name it, so that it joins none."""
     is_refused: np.ndarray
+    """For each link, whether it would pass a limit or cross a split."""
 
 
 def partition(nodes: pl.DataFrame, links: pl.DataFrame, limits: Mapping[str, int], rules: Sequence[Rule]) -> Partition:
-    """`links` join the `number`s of nodes, oldest link first."""
+    """Groups identifiers into entities. `links` join the `number`s of `nodes`, and come oldest first."""
 
     def index_of(numbers: pl.Series) -> np.ndarray:
-        return (
-            looked_up(numbers, nodes["number"], counting(nodes.height), pl.UInt32)
-            .drop_nulls()
-            .to_numpy()
-            .astype(np.int64)
-        )
+        indexes = looked_up(numbers, nodes["number"], counting(nodes.height), pl.UInt32)
+        return indexes.drop_nulls().to_numpy().astype(np.int64)
 
     sides = [(kind, index_of(pl.Series(one)), index_of(pl.Series(other))) for kind, one, other in rules]
     merging = [(one, other) for kind, one, other in sides if kind == MERGE and one.size == other.size]
@@ -48,26 +39,25 @@ def partition(nodes: pl.DataFrame, links: pl.DataFrame, limits: Mapping[str, int
     for one, other in splits:
         graph.refuse_between(one, other)
     components = graph.components()
-    if np.bincount(components[graph.is_lead], minlength=1).max() > 1 or splits:
+    if np.bincount(components[graph.is_primary], minlength=1).max() > 1 or splits:
         tags = graph.tags(limits, splits)
         if graph.share_common_identifiers(tags):
             components = graph.components()
         if (crowded := _over_limit(tags.with_columns(group=components[tags["node"].to_numpy()]))).size:
             graph.join_one_by_one(np.isin(components, crowded), tags)
             components = graph.components()
-    entities = pl.DataFrame({"component": components, "lead": nodes["lead"]}).select(
-        pl.col("lead").min().over("component")
-    )
+    entities = nodes.select("primary_id", component=components).select(pl.col("primary_id").min().over("component"))
     return Partition(entities.to_series(), graph.is_shared, graph.is_refused)
 
 
 def _over_limit(tags: pl.DataFrame) -> np.ndarray:
+    """The groups that hold more distinct values of some tag than its limit."""
     counts = tags.group_by("group", "tag").agg(pl.col("value").n_unique(), pl.col("limit").first())
     return counts.filter(pl.col("value") > pl.col("limit"))["group"].to_numpy()
 
 
 def _connected(size: int, first: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """A label for each node. Nodes that only hang off one other need no search, and most do."""
+    """Labels each node with its connected component. Most nodes only hang off one other, and need no search."""
     is_leaf = np.bincount(np.concatenate([first, other]), minlength=size)[other] == 1
     labels = np.arange(size)
     if not is_leaf.all():
@@ -81,9 +71,11 @@ def _connected(size: int, first: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 class _Graph:
+    """Identifiers and their links, by index. A link runs from `first` to `other`; `merges` has the rules' pairs."""
+
     def __init__(self, nodes: pl.DataFrame, first: np.ndarray, other: np.ndarray, merges: np.ndarray) -> None:
         self.nodes, self.first, self.other, self.merges = nodes, first, other, merges
-        self.is_lead = nodes["lead"].is_not_null().to_numpy()
+        self.is_primary = nodes["primary_id"].is_not_null().to_numpy()
         self.is_shared = nodes["is_shared"].to_numpy().copy()
         self.is_refused = np.zeros(first.size, np.bool_)
 
@@ -93,12 +85,12 @@ class _Graph:
 
     def components(self) -> np.ndarray:
         active = self._is_active()
-        ends = (
-            np.concatenate([end[active], self.merges[:, side]]) for side, end in enumerate((self.first, self.other))
-        )
-        return _connected(self.nodes.height, *ends)
+        first = np.concatenate([self.first[active], self.merges[:, 0]])
+        other = np.concatenate([self.other[active], self.merges[:, 1]])
+        return _connected(self.nodes.height, first, other)
 
     def refuse_between(self, one: np.ndarray, other: np.ndarray) -> None:
+        """Refuses the links that cross a split, in which `one` leaves and `other` stays."""
         for start, end in ((one, other), (other, one)):
             self.is_refused |= np.isin(self.first, start) & np.isin(self.other, end)
         # What several of those who stay have in common is theirs, or the split would part them too.
@@ -106,22 +98,20 @@ class _Graph:
         self.is_refused |= np.isin(self.first, one) & (is_theirs & ~np.isin(np.arange(is_theirs.size), one))[self.other]
 
     def tags(self, limits: Mapping[str, int], splits: Sequence[tuple[np.ndarray, np.ndarray]]) -> pl.DataFrame:
-        # Leads that a rule merges count as one.
+        """One row for each tag of each node, with its `limit`. Nodes that a rule merges have one `value`."""
         values = _connected(self.nodes.height, self.merges[:, 0], self.merges[:, 1])
-        leads = self.nodes.with_columns(node=pl.int_range(pl.len()), value=values).filter(self.is_lead)
-        limit = (
-            pl.col("id_type").cast(pl.String).replace_strict(limits, default=1, return_dtype=pl.Int64)
-            if limits
-            else pl.lit(1, pl.Int64)
-        )
-        frames = [leads.select("node", "value", tag=pl.concat_str("uri", "id_type", separator="\0"), limit=limit)]
+        primaries = self.nodes.with_columns(node=pl.int_range(pl.len()), value=values).filter(self.is_primary)
+        limit = pl.lit(1, pl.Int64)
+        if limits:
+            limit = pl.col("id_type").cast(pl.String).replace_strict(limits, default=1, return_dtype=pl.Int64)
+        frames = [primaries.select("node", "value", tag=pl.concat_str("uri", "id_type", separator="\0"), limit=limit)]
         for number, split in enumerate(splits):
             for value, side in enumerate(split):
                 frames.append(pl.DataFrame({"node": side}).with_columns(value=value, tag=pl.lit(str(number)), limit=1))
         return pl.concat(frames, how="vertical_relaxed")
 
     def share_common_identifiers(self, tags: pl.DataFrame) -> bool:
-        """Mark those that too many leads of one tag name directly, such as a household's member id."""
+        """Marks as shared what too many nodes of one tag link to, such as a household's id. Says if there was any."""
         active = self._is_active()
         is_common = active & (np.bincount(self.other[active], minlength=self.nodes.height)[self.other] > 1)
         links = pl.DataFrame({"node": self.first[is_common], "group": self.other[is_common]})
@@ -130,25 +120,27 @@ class _Graph:
         return bool(shared.size)
 
     def join_one_by_one(self, is_crowded: np.ndarray, tags: pl.DataFrame) -> None:
-        """For conflicts that no one identifier shows: older links stand, and the one that would pass a limit fails."""
+        """Joins the nodes of components that are over a limit, oldest link first, and drops each that would pass it."""
         sets = _TaggedSets(tags.filter(is_crowded[tags["node"].to_numpy()]))
         for one, other in self.merges.tolist():
             sets.join([one, other], is_forced=True)
         steps: dict[tuple[int, int], list[int]] = defaultdict(list)
         for link in np.flatnonzero(self._is_active() & is_crowded[self.first]).tolist():
             other = int(self.other[link])
-            steps[other, link if self.is_lead[other] else -1].append(link)
-        for (other, own_link), links in sorted(steps.items(), key=lambda step: step[1][-1]):
+            steps[other, link if self.is_primary[other] else -1].append(link)
+        for (other, link_to_primary), links in sorted(steps.items(), key=lambda step: step[1][-1]):
             if sets.join([other, *self.first[links].tolist()]):
                 continue
-            # A lead that was marked shared would lose all its own rows, so only the link to it is refused.
-            if own_link >= 0:
-                self.is_refused[own_link] = True
+            # A primary identifier that was marked shared would lose all its rows, so only the link is refused.
+            if link_to_primary >= 0:
+                self.is_refused[link_to_primary] = True
             else:
                 self.is_shared[other] = True
 
 
 class _TaggedSets:
+    """A union-find of nodes, which keeps the values of each tag in each set."""
+
     def __init__(self, tags: pl.DataFrame) -> None:
         self.parents: dict[int, int] = {}
         self.limits = dict(tags.select("tag", "limit").unique().iter_rows())
@@ -163,6 +155,7 @@ class _TaggedSets:
         return node
 
     def join(self, nodes: list[int], is_forced: bool = False) -> bool:
+        """Unites the nodes' sets, unless that would pass a limit. Says if it did."""
         largest, *others = sorted(
             set(map(self.root, nodes)), key=lambda root: -sum(map(len, self.values[root].values()))
         )

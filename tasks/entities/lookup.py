@@ -1,176 +1,117 @@
-"""Finding an entity, and showing the evidence for it."""
+"""Finds an entity, and shows the evidence for it."""
 
-import json
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from typing import Any, NamedTuple
 
 import polars as pl
-import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.tables import (
-    ENTITIES,
-    ENTITY_FIELDS,
-    ENTITY_RULES,
-    IDENTIFIERS,
-    LINKS,
-    REDIRECTS,
-)
-from rowcall.connectors.warehouse.stores import registry
-from rowcall.connectors.warehouse.stores.records import KEY, store_of
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
+from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.warehouse.stores.revisions import Revisions
 from rowcall.contracts.columns.values import load_json
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.identifiers import PARTS
 from rowcall.tasks.batch import revision_of
 
-MOST_LISTED = 100
-_is_uuid = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").fullmatch
+_MOST_LISTED = 100
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-@dataclass(frozen=True)
-class Found:
+class EntityMatch(NamedTuple):
     entity: int
     identifier: int | None
-    """The identifier that it was found by, if it was not by its id."""
+    """The number of the identifier that it was found by, if it was not found by its id."""
 
 
-def find_entity(warehouse: Warehouse, reference: str) -> Found:
-    """By its id, an id that was merged into it, or an identifier as `VALUE`, `TYPE:VALUE` or `URI:TYPE:VALUE`."""
-    if _is_uuid(entity_id := reference.strip().lower()):
-        redirected = warehouse.value(sa.select(REDIRECTS.c.legal_entity_id).where(REDIRECTS.c.merged_id == entity_id))
-        if entity := warehouse.value(
-            sa.select(ENTITIES.c.entity).where(ENTITIES.c.legal_entity_id == (redirected or entity_id))
-        ):
-            return Found(entity, None)
+def find_entity(warehouse: Warehouse, reference: str) -> EntityMatch:
+    """Finds an entity by its id, an id that was merged into it, or an identifier. Raises unless there is just one."""
+    entity_id = reference.strip().lower()
+    if _UUID.fullmatch(entity_id) and (entity := entity_records.entity_with_id(warehouse, entity_id)):
+        return EntityMatch(entity, None)
     matches = find_identifiers(warehouse, reference)
     entities = matches["entity"].drop_nulls().unique()
     if entities.len() > 1:
         kinds = ", ".join(sorted({f"{uri}:{id_type}" for uri, id_type in matches.select("uri", "id_type").iter_rows()}))
-        raise UsageError.of(
-            "entity_ambiguous", f"Several entities have that value ({kinds}). Write it as URI:TYPE:VALUE."
-        )
+        message = f"Several entities have that value ({kinds}). Write it as URI:TYPE:VALUE."
+        raise UsageError.of("entity_ambiguous", message)
+    if entities.is_empty() and matches["is_shared"].any():
+        raise RowcallError.of("entity_not_found", "That identifier is shared, so it names no one entity.")
     if entities.is_empty():
-        reason = (
-            "That identifier is shared, so it names no one entity"
-            if matches["is_shared"].any()
-            else "No entity has that id or identifier"
-        )
-        raise RowcallError.of("entity_not_found", f"{reason}.")
-    return Found(entities.item(), matches.drop_nulls("entity").item(0, "number"))
+        raise RowcallError.of("entity_not_found", "No entity has that id or identifier.")
+    return EntityMatch(entities.item(), matches.drop_nulls("entity").item(0, "number"))
 
 
 def find_identifiers(warehouse: Warehouse, reference: str) -> pl.DataFrame:
-    parts = reference.strip().split(":")
+    """The identifiers written as `VALUE`, `TYPE:VALUE` or `URI:TYPE:VALUE`. An e-mail address matches in any case."""
+    given = reference.strip()
+    parts = given.split(":")
     values = [":".join(parts[start:]) for start in range(len(parts))]
-    found = warehouse.frame(
-        sa.select(IDENTIFIERS).where(IDENTIFIERS.c.id_number.in_([*values, *(each.lower() for each in values)]))
-    )
-    given = pl.lit(reference.strip())
+    candidates = identifier_graph.with_values(warehouse, pl.Series([*values, *map(str.lower, values)]))
     spellings = (pl.concat_str(PARTS[start:], separator=":") for start in range(3))
     is_email = pl.col("id_type").str.to_lowercase() == "email"
-    return found.filter(
-        pl.any_horizontal(
-            (each == given) | (is_email & (each.str.to_lowercase() == reference.strip().lower())) for each in spellings
-        )
-    )
+    tests = ((text == given) | (is_email & (text.str.to_lowercase() == given.lower())) for text in spellings)
+    return candidates.filter(pl.any_horizontal(tests)).sort("number")
 
 
 def entity_fields(row: dict[str, Any]) -> dict[str, Any]:
-    documents = {name: load_json(row[name]) for name in ("address", "attributes") if row[name]}
-    return {name: row[name] for name in ("legal_entity_id", *ENTITY_FIELDS)} | documents
+    """A stored entity's id and fields, with the JSON ones parsed."""
+    parsed = {name: load_json(row[name]) for name in ("address", "attributes") if row[name]}
+    return {name: row[name] for name in ("legal_entity_id", *entity_records.FIELDS)} | parsed
 
 
 def show_entity(warehouse: Warehouse, reference: str) -> dict[str, Any]:
+    """An entity's fields, with its identifiers, links, rules and records, and the line that each came from."""
     entity, revisions = find_entity(warehouse, reference).entity, Revisions(warehouse)
-    (row,) = warehouse.rows(sa.select(ENTITIES).where(ENTITIES.c.entity == entity))
-    members = warehouse.frame(
-        sa.select(IDENTIFIERS).where(IDENTIFIERS.c.entity == entity).order_by(IDENTIFIERS.c.number)
-    )
-    merged = sa.select(REDIRECTS.c.merged_id).where(REDIRECTS.c.legal_entity_id == row["legal_entity_id"])
-    own = sa.select(IDENTIFIERS.c.number).where(IDENTIFIERS.c.entity == entity)
-    counts, records = _records(warehouse, row["legal_entity_id"], revisions)
+    (row,) = entity_records.entities(warehouse, [entity]).to_dicts()
+    members = identifier_graph.members(warehouse, [entity]).sort("number")
+    counts, records = {}, []
+    for name, live in entity_records.dataset_records(warehouse, row["legal_entity_id"]):
+        if live.height:
+            counts[name] = live.height
+            oldest = live.sort("_order").head(_MOST_LISTED)
+            listed = oldest.select(dataset=pl.lit(name), key=KEY, revision=revision_of(pl.col("_order")), line="_line")
+            records += listed.to_dicts()
     return entity_fields(row) | {
-        "identifiers": [{name: each[name] for name in PARTS} | _seen(each, revisions) for each in members.to_dicts()],
-        "links": _links(warehouse, revisions, LINKS.c.first.in_(own)),
-        "merged_ids": warehouse.frame(merged)["merged_id"].to_list(),
-        "rules": _rules(warehouse, set(members["number"])),
+        "identifiers": _with_files(members.select(*PARTS, "revision", "line").to_dicts(), revisions),
+        "links": _with_files(identifier_graph.links_of_entity(warehouse, entity), revisions),
+        "merged_ids": entity_records.merged_ids(warehouse, row["legal_entity_id"]),
+        "rules": identifier_graph.rules_naming(warehouse, members["number"]),
         "record_counts": counts,
-        "records": records,
+        "records": _with_files(records, revisions),
     }
-
-
-def _seen(row: dict[str, Any], revisions: Revisions) -> dict[str, Any]:
-    revision = revisions.by_number[row["revision"]]
-    return {"source": revision.source, "file": revision.file, "line": row["line"]}
-
-
-def _links(warehouse: Warehouse, revisions: Revisions, condition: Condition) -> list[dict[str, Any]]:
-    ends = {"from": IDENTIFIERS.alias(), "to": IDENTIFIERS.alias()}
-    named = (table.c[part].label(f"{end} {part}") for end, table in ends.items() for part in PARTS)
-    query = sa.select(LINKS, *named, (ends["from"].c.is_shared | ends["to"].c.is_shared).label("is_shared"))
-    query = query.where(LINKS.c.first == ends["from"].c.number, LINKS.c.other == ends["to"].c.number, condition)
-    return [
-        {end: {part: link[f"{end} {part}"] for part in PARTS} for end in ends}
-        | {"status": "refused" if link["is_refused"] else "shared" if link["is_shared"] else "active"}
-        | _seen(link, revisions)
-        for link in warehouse.rows(query.order_by(LINKS.c.revision, LINKS.c.line, LINKS.c.other))
-    ]
-
-
-def _rules(warehouse: Warehouse, numbers: set[int]) -> list[dict[str, Any]]:
-    return [
-        {name: rule[name] for name in ("number", "kind", "reason", "made_by", "made_at", "is_active")}
-        for rule in warehouse.rows(sa.select(ENTITY_RULES).order_by(ENTITY_RULES.c.number))
-        if numbers.intersection(json.loads(rule["one_side"]) + json.loads(rule["other_side"]))
-    ]
-
-
-def _records(warehouse: Warehouse, entity_id: str, revisions: Revisions) -> tuple[dict[str, int], list[dict[str, Any]]]:
-    counts, records = dict[str, int](), []
-    for name, dataset in registry.registered(warehouse).items():
-        store = store_of(warehouse, dataset)
-        is_about = sa.or_(*(store.live.c[stamp] == entity_id for stamp in store.stamps.values()))
-        found = warehouse.frame(store.select([KEY, "_order", "_line"]).where(is_about))
-        counts |= {name: found.height} if found.height else {}
-        listed = (
-            found.sort("_order").head(MOST_LISTED).with_columns(revision=revision_of(pl.col("_order")), line="_line")
-        )
-        records += [{"dataset": name, "key": row[KEY]} | _seen(row, revisions) for row in listed.to_dicts()]
-    return counts, records
 
 
 def conflicts(warehouse: Warehouse) -> dict[str, Any]:
-    """Shared identifiers, each with the first identifiers of the rows that named it; and refused links."""
-    revisions = Revisions(warehouse)
-    naming: dict[tuple[str, ...], list[dict[str, Any]]] = {}
-    for link in _links(
-        warehouse, revisions, LINKS.c.other.in_(sa.select(IDENTIFIERS.c.number).where(IDENTIFIERS.c.is_shared))
-    ):
-        naming.setdefault(tuple(link["to"].values()), []).append(
-            link["from"] | {name: link[name] for name in ("source", "file", "line")}
-        )
-    shared = warehouse.frame(
-        sa.select(*(IDENTIFIERS.c[part] for part in PARTS))
-        .where(IDENTIFIERS.c.is_shared)
-        .order_by(IDENTIFIERS.c.number)
-    )
+    """The shared identifiers, each with the first identifiers of the rows that named it; and the refused links."""
+    revisions, named_by = Revisions(warehouse), defaultdict(list)
+    for link in _with_files(identifier_graph.links_to_shared(warehouse), revisions):
+        origin = {name: link[name] for name in ("source", "file", "line")}
+        named_by[tuple(link["to"].values())].append(link["from"] | origin)
     return {
         "conflicts": [
             dict(zip(PARTS, parts, strict=True))
-            | {"count": len(naming.get(parts, [])), "named_by": naming.get(parts, [])[:MOST_LISTED]}
-            for parts in shared.iter_rows()
+            | {"count": len(named_by[parts]), "named_by": named_by[parts][:_MOST_LISTED]}
+            for parts in identifier_graph.shared(warehouse).iter_rows()
         ],
-        "refused_links": _links(warehouse, revisions, LINKS.c.is_refused),
+        "refused_links": _with_files(identifier_graph.refused_links(warehouse), revisions),
     }
 
 
-def entities_of(warehouse: Warehouse, identifiers: pl.Series) -> list[dict[str, Any]]:
-    owners = sa.select(IDENTIFIERS.c.entity).where(IDENTIFIERS.c.number.in_(identifiers.to_list()))
-    entities = warehouse.rows(sa.select(ENTITIES).where(ENTITIES.c.entity.in_(owners)).order_by(ENTITIES.c.entity))
-    named = sa.select(*(IDENTIFIERS.c[part] for part in PARTS)).order_by(IDENTIFIERS.c.number)
+def _with_files(rows: list[dict[str, Any]], revisions: Revisions) -> list[dict[str, Any]]:
+    """Puts the `source` and `file` in the place of each row's `revision`."""
+    for row in rows:
+        revision, line = revisions.by_number[row.pop("revision")], row.pop("line")
+        row |= {"source": revision.source, "file": revision.file, "line": line}
+    return rows
+
+
+def entities_of(warehouse: Warehouse, primary_ids: pl.Series) -> list[dict[str, Any]]:
+    """The entities that these primary ids belong to, each with its fields and identifiers."""
+    entities = identifier_graph.with_primary_ids(warehouse, primary_ids)["entity"].unique()
+    members = identifier_graph.members(warehouse, entities).sort("number")
     return [
-        entity_fields(each) | {"identifiers": warehouse.rows(named.where(IDENTIFIERS.c.entity == each["entity"]))}
-        for each in entities
+        entity_fields(row) | {"identifiers": members.filter(entity=row["entity"]).select(PARTS).to_dicts()}
+        for row in entity_records.entities(warehouse, entities).to_dicts()
     ]

@@ -1,96 +1,97 @@
-"""Corrections: merges and splits by hand, kept as rules that later loads obey, and changes to `identity.limits`."""
+"""Regroups stored entities: for a merge or split by hand, kept as a rule that later loads obey, or for new settings."""
 
-import json
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 import polars as pl
-import sqlalchemy as sa
 
-from rowcall.connectors.current_user import user_name
 from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import ENTITY_RULES, IDENTIFIERS, LINKS
-from rowcall.connectors.warehouse.stores import metadata
+from rowcall.connectors.warehouse.stores import identifier_graph, metadata
+from rowcall.connectors.warehouse.stores.identifier_graph import MERGE, SPLIT, Rule
 from rowcall.contracts.definitions.settings import Identity
 from rowcall.contracts.digests import digest
+from rowcall.contracts.errors import UsageError
 from rowcall.contracts.identifiers import is_usable
 from rowcall.tasks.entities.fields import EntityWriter
-from rowcall.tasks.entities.graph import MERGE, Rule
+from rowcall.tasks.entities.lookup import find_entity, find_identifiers
+from rowcall.tasks.entities.resolution import as_nodes, regroup
 from rowcall.tasks.entities.saving import restamp_records, save_identifiers
-from rowcall.tasks.resolve import regroup, with_past
-
-_SETTINGS = "identity settings"
 
 
 def follow_settings(warehouse: Warehouse, identity: Identity, salt: str) -> None:
-    """After `limits` or `blocked` changed, the entities are what the new settings make of the stored links."""
-    wanted, stored = digest([identity.limits, sorted(identity.blocked)]), metadata.read_all(warehouse).get(_SETTINGS)
+    """Regroups every identifier from the stored links, if `identity.limits` or `identity.blocked` has changed."""
+    wanted, stored = digest([identity.limits, sorted(identity.blocked)]), metadata.IDENTITY_DIGEST.find(warehouse)
     if wanted == stored:
         return
     with warehouse.transaction():
         if stored is not None:
-            _reconsider(warehouse, warehouse.frame(sa.select(IDENTIFIERS)), identity, salt)
-        metadata.write(warehouse, {_SETTINGS: wanted})
+            _regroup_and_save(warehouse, identifier_graph.all_identifiers(warehouse), identity, salt)
+        identifier_graph.save_settings_digest(warehouse, wanted)
 
 
-def merge_rule(warehouse: Warehouse, entities: Sequence[int], named: Sequence[int]) -> Rule:
-    """Pairs the two entities' leads of each shared type, which would otherwise count as two against its limit."""
-    found = warehouse.frame(sa.select(IDENTIFIERS).where(IDENTIFIERS.c.entity.in_(entities)))
-    leads = found.drop_nulls("lead").sort(~pl.col("number").is_in(named), "lead")
-    one, other = (
-        leads.filter(entity=each).unique(["uri", "id_type"], keep="first", maintain_order=True) for each in entities
-    )
-    pairs = one.join(other, on=["uri", "id_type"], maintain_order="left")
+def merge_rule(warehouse: Warehouse, one: str, other: str) -> tuple[Rule, pl.DataFrame]:
+    """The rule that merges two entities, and their identifiers.
+
+    It pairs their primary identifiers of each type that both have, which would else count as two against its limit.
+    """
+    entities = [find_entity(warehouse, reference).entity for reference in (one, other)]
+    if entities[0] == entities[1]:
+        raise UsageError.of("already_merged", "These are one entity already.")
+    named = [number for reference in (one, other) for number in find_identifiers(warehouse, reference)["number"]]
+    members = identifier_graph.members(warehouse, entities)
+    primaries = members.drop_nulls("primary_id").sort(~pl.col("number").is_in(named), "primary_id")
+    primaries = primaries.unique(["entity", "uri", "id_type"], keep="first", maintain_order=True)
+    left, right = (primaries.filter(entity=entity) for entity in entities)
+    pairs = left.join(right, on=["uri", "id_type"], maintain_order="left")
     if pairs.is_empty():
-        return Rule(MERGE, [one["number"][0]], [other["number"][0]])
-    return Rule(MERGE, pairs["number"].to_list(), pairs["number_right"].to_list())
+        return Rule(MERGE, [left["number"][0]], [right["number"][0]]), members
+    return Rule(MERGE, pairs["number"].to_list(), pairs["number_right"].to_list()), members
 
 
-def add_rule(
-    warehouse: Warehouse, rule: Rule, entities: Sequence[int], reason: str | None, identity: Identity, salt: str
+def split_rule(warehouse: Warehouse, reference: str, identifiers: Sequence[str]) -> tuple[Rule, pl.DataFrame]:
+    """The rule that splits `identifiers`, or else the one in `reference`, off an entity; and all its identifiers."""
+    match = find_entity(warehouse, reference)
+    members, leaving = identifier_graph.members(warehouse, [match.entity]), list[int]()
+    for identifier in identifiers:
+        numbers = find_identifiers(warehouse, identifier).filter(entity=match.entity)["number"]
+        if numbers.is_empty():
+            message = "The entity lacks one of those identifiers. See `rowcall entity show`."
+            raise UsageError.of("identifier_not_found", message)
+        leaving.extend(numbers)
+    if not leaving and match.identifier:
+        leaving = [match.identifier]
+    staying = [number for number in members.drop_nulls("primary_id")["number"] if number not in leaving]
+    if not (leaving and staying):
+        message = "Name the identifiers to split off, and leave one that comes first in some row."
+        raise UsageError.of("invalid_split", message)
+    return Rule(SPLIT, leaving, staying), members
+
+
+def apply_rule(
+    warehouse: Warehouse, rule: Rule, members: pl.DataFrame, reason: str | None, identity: Identity, salt: str
 ) -> None:
-    with warehouse.transaction():
-        members = warehouse.frame(sa.select(IDENTIFIERS).where(IDENTIFIERS.c.entity.in_(entities)))
-        stored = warehouse.rows(sa.select(ENTITY_RULES))
-        for earlier in stored:
-            if earlier["is_active"] and earlier["kind"] != rule.kind and _is_overruled(earlier, rule, members):
-                warehouse.execute(
-                    ENTITY_RULES.update().where(ENTITY_RULES.c.number == earlier["number"]).values(is_active=False)
-                )
-        sides = {"one_side": json.dumps(rule.one_side), "other_side": json.dumps(rule.other_side)}
-        audit = {"reason": reason, "made_by": user_name(), "made_at": datetime.now(UTC)}
-        warehouse.execute(
-            ENTITY_RULES.insert().values(number=len(stored) + 1, kind=rule.kind, is_active=True, **sides, **audit)
-        )
-        _reconsider(warehouse, members, identity, salt)
+    """Stores a rule, lifts those that it contradicts, and regroups `members`, the identifiers of its entities."""
+    earlier_rules = identifier_graph.active_rules(warehouse).items()
+    overruled = [number for number, earlier in earlier_rules if _is_overruled(earlier, rule, members)]
+    identifier_graph.add_rule(warehouse, rule, reason, overruled)
+    _regroup_and_save(warehouse, members, identity, salt)
 
 
-def _is_overruled(earlier: dict[str, str], rule: Rule, members: pl.DataFrame) -> bool:
-    """A merge lifts the splits that would keep its entities apart; a split lifts the merges that cross it."""
-    one, other = (set(json.loads(earlier[side])) for side in ("one_side", "other_side"))
+def _is_overruled(earlier: Rule, rule: Rule, members: pl.DataFrame) -> bool:
+    """Whether a new merge joins what an earlier split parted, or a new split cuts across an earlier merge."""
+    if earlier.kind == rule.kind:
+        return False
+    one, other = set(earlier.one_side), set(earlier.other_side)
     if rule.kind == MERGE:
         return not one.isdisjoint(members["number"]) and not other.isdisjoint(members["number"])
-    return all(not (one | other).isdisjoint(side) for side in rule[1:])
+    return not (one | other).isdisjoint(rule.one_side) and not (one | other).isdisjoint(rule.other_side)
 
 
-def _reconsider(warehouse: Warehouse, members: pl.DataFrame, identity: Identity, salt: str) -> None:
-    """Regroup some identifiers, and give every shared identifier and refused link another chance."""
-    shared = sa.select(IDENTIFIERS.c.number).where(IDENTIFIERS.c.is_shared)
-    doubted = warehouse.frame(
-        sa.select(LINKS.c.first, LINKS.c.other).where(
-            LINKS.c.is_refused | LINKS.c.other.in_(shared) | LINKS.c.first.in_(shared)
-        )
-    )
-    ends = warehouse.matching(
-        sa.select(IDENTIFIERS), IDENTIFIERS.c.number, pl.concat([doubted["first"], doubted["other"]]).unique()
-    )
-    warehouse.execute(LINKS.update().where(LINKS.c.is_refused).values(is_refused=False))
-    touched = with_past(pl.concat([members, ends]).unique("number").sort("number"))
+def _regroup_and_save(warehouse: Warehouse, members: pl.DataFrame, identity: Identity, salt: str) -> None:
+    """Regroups these identifiers and stores the result. Every shared identifier and refused link is judged afresh."""
+    touched = as_nodes(pl.concat([members, identifier_graph.reopen_conflicts(warehouse)]).unique("number"))
     # A value that has been blocked since it was stored links nothing either.
-    resolution = regroup(
-        warehouse, touched.with_columns(is_shared=~is_usable(pl.col("id_number"), identity.blocked)), identity
-    )
-    save_identifiers(warehouse, resolution, salt)
-    changed = restamp_records(warehouse, resolution, salt)
+    touched = touched.sort("number").with_columns(is_shared=~is_usable(pl.col("id_number"), identity.blocked))
+    resolution = regroup(warehouse, touched, identity)
+    save_identifiers(warehouse, resolution)
+    restamp_records(warehouse, resolution, salt)
     EntityWriter(warehouse, resolution, salt).finish()
-    metadata.mark_changed(warehouse, changed)

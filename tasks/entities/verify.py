@@ -1,89 +1,78 @@
-"""Is this really you? Claimed details against an entity's own. No answer gives a stored value away."""
+"""Checks the details that someone claims against an entity's own. No answer gives a stored value away."""
 
 import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import sqlalchemy as sa
-
 from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import ENTITIES, IDENTIFIERS
+from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
 from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import UsageError, json_pointer, suggestion
 from rowcall.contracts.types import conversion
 from rowcall.tasks.entities.lookup import find_entity
 
-LEAST_SIMILARITY = {"last_name": 0.85, "first_name": 0.80}
-_CLAIMS = (*LEAST_SIMILARITY, "date_of_birth", "identifiers")
+_LEAST_SIMILARITY = {"last_name": 0.85, "first_name": 0.80}
+_FIELDS = (*_LEAST_SIMILARITY, "date_of_birth")
+_CLAIMS = (*_FIELDS, "identifiers")
 
 
 def verify(warehouse: Warehouse, reference: str, claims: Mapping[str, Any]) -> dict[str, Any]:
-    for name in claims.keys() - _CLAIMS:
-        raise UsageError.of("invalid_claims", f"`{name}` cannot be verified. {suggestion(name, _CLAIMS)}")
+    """Says whether the claimed names, date of birth and identifiers all fit the entity, and which do not."""
+    if unknown := [name for name in claims if name not in _CLAIMS]:
+        raise UsageError.of("invalid_claims", f"`{unknown[0]}` cannot be verified. {suggestion(unknown[0], _CLAIMS)}")
     claims = {name: claim for name, claim in claims.items() if claim is not None and claim != [] and str(claim).strip()}
     if not claims:
-        raise UsageError.of(
-            "no_claims", f"Nothing is claimed, so nothing can be verified. Give any of: {', '.join(_CLAIMS)}."
-        )
+        message = f"Nothing is claimed, so nothing can be verified. Give any of: {', '.join(_CLAIMS)}."
+        raise UsageError.of("no_claims", message)
     entity = find_entity(warehouse, reference).entity
-    (row,) = warehouse.rows(sa.select(ENTITIES).where(ENTITIES.c.entity == entity))
-    failed = list(_failed_fields(row, claims))
+    (row,) = entity_records.entities(warehouse, [entity]).to_dicts()
+    errors = list(_field_errors(row, claims))
     if "identifiers" in claims:
-        failed += _failed_identifiers(
-            warehouse.rows(sa.select(IDENTIFIERS).where(IDENTIFIERS.c.entity == entity)), claims["identifiers"]
-        )
-    errors = [
-        {"code": code, "message": message, "pointer": json_pointer(*path), "field": path[0]}
-        for path, code, message in failed
-    ]
-    return {
-        "status": "not_verified" if errors else "verified",
-        "legal_entity_id": row["legal_entity_id"],
-        "errors": errors,
-    }
+        errors += _identifier_errors(identifier_graph.members(warehouse, [entity]).to_dicts(), claims["identifiers"])
+    status = "not_verified" if errors else "verified"
+    return {"status": status, "legal_entity_id": row["legal_entity_id"], "errors": errors}
 
 
-Failure = tuple[tuple[str | int, ...], str, str]
+def _error(code: str, message: str, field: str, *indexes: int) -> dict[str, str]:
+    return {"code": code, "message": message, "pointer": json_pointer(field, *indexes), "field": field}
 
 
-def _failed_fields(stored: dict[str, Any], claims: Mapping[str, Any]) -> Iterator[Failure]:
-    for name in (name for name in _CLAIMS[:-1] if name in claims):
+def _field_errors(stored: dict[str, Any], claims: Mapping[str, Any]) -> Iterator[dict[str, str]]:
+    for name in (name for name in _FIELDS if name in claims):
         if stored[name] is None:
-            yield (name,), "not_on_record", f"The entity has no {name} to compare with."
+            yield _error("not_on_record", f"The entity has no {name} to compare with.", name)
         elif not _matches(name, claims[name], stored[name]):
-            yield (name,), "mismatch", f"The {name} does not match."
+            yield _error("mismatch", f"The {name} does not match.", name)
 
 
 def _matches(name: str, claimed: object, stored: object) -> bool:
+    """Whether a claimed name is close enough to the stored one, or a claimed date is the same day."""
     from rapidfuzz.distance import Jaro
 
-    if name in LEAST_SIMILARITY:
-        return round(Jaro.similarity(_plain(claimed), _plain(stored)), 9) >= LEAST_SIMILARITY[name]
+    if name in _LEAST_SIMILARITY:
+        return round(Jaro.similarity(_normalized(claimed), _normalized(stored)), 9) >= _LEAST_SIMILARITY[name]
     if (day := conversion.literal(str(claimed), Field(name=name, type="date")).values.item()) is None:
         raise UsageError.of("invalid_claims", "Write the date of birth as 1990-12-31.")
     return bool(day == stored)
 
 
-def _plain(name: object) -> str:
+def _normalized(name: object) -> str:
     return " ".join(unicodedata.normalize("NFC", to_text(name)).casefold().split())
 
 
-def _failed_identifiers(stored: list[dict[str, Any]], claimed: object) -> Iterator[Failure]:
-    for index, each in enumerate(claimed if isinstance(claimed, list) else [None]):
-        if not (
-            isinstance(each, dict) and (each.get("system") or each.get("uri")) and to_text(each.get("value")).strip()
-        ):
-            raise UsageError.of(
-                "invalid_claims", "`identifiers` is a list of objects, each with a `system` and a `value`."
-            )
-        value, id_type = to_text(each["value"]).strip(), each.get("id_type") or each.get("type")
-        candidates = (
-            own
-            for own in stored
-            if own["uri"] == (each.get("system") or each["uri"]) and id_type in (None, own["id_type"])
-        )
-        if not any(
-            own["id_number"] == (value.lower() if own["id_type"].lower() == "email" else value) for own in candidates
-        ):
-            yield ("identifiers", index), "mismatch", "The entity has no such identifier."
+def _identifier_errors(stored: list[dict[str, Any]], claimed: object) -> Iterator[dict[str, str]]:
+    if not (isinstance(claimed, list) and all(map(_is_identifier, claimed))):
+        raise UsageError.of("invalid_claims", "`identifiers` is a list of objects, each with a `system` and a `value`.")
+    for index, claim in enumerate(claimed):
+        uri, id_type = claim.get("system") or claim["uri"], claim.get("id_type") or claim.get("type")
+        value = to_text(claim["value"]).strip()
+        rows = (row for row in stored if row["uri"] == uri and id_type in (None, row["id_type"]))
+        if not any(row["id_number"] == (value.lower() if row["id_type"].lower() == "email" else value) for row in rows):
+            yield _error("mismatch", "The entity has no such identifier.", "identifiers", index)
+
+
+def _is_identifier(claim: object) -> bool:
+    if not isinstance(claim, dict):
+        return False
+    return bool((claim.get("system") or claim.get("uri")) and to_text(claim.get("value")).strip())

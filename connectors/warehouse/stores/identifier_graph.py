@@ -1,0 +1,177 @@
+"""The identifiers, the links between those that came in one row, and the rules that merge or split entities by hand.
+
+An identifier that has come first in some row is primary, and has a *primary id*, counted up by age and stored as
+`lead`. An entity's number is the lowest primary id among its identifiers.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.current_user import user_name
+from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
+from rowcall.connectors.warehouse.schema.sqltypes import schema_of
+from rowcall.connectors.warehouse.schema.tables import ENTITY_RULES, IDENTIFIERS, LINKS
+from rowcall.connectors.warehouse.stores import metadata
+from rowcall.contracts.identifiers import PARTS
+
+MERGE, SPLIT = "merge", "split"
+_SELECT = sa.select(*(column.label("primary_id") if column.name == "lead" else column for column in IDENTIFIERS.c))
+_SHARED_NUMBERS = sa.select(IDENTIFIERS.c.number).where(IDENTIFIERS.c.is_shared)
+IDENTIFIER, LINK = schema_of(_SELECT.selected_columns), schema_of(LINKS.c)
+
+
+class Rule(NamedTuple):
+    """A merge or a split of two lists of identifiers, given by number. A merge pairs them off in order."""
+
+    kind: str
+    one_side: list[int]
+    other_side: list[int]
+
+
+def all_identifiers(warehouse: Warehouse) -> pl.DataFrame:
+    return warehouse.frame(_SELECT)
+
+
+def with_values(warehouse: Warehouse, values: pl.Series) -> pl.DataFrame:
+    """The identifiers that have one of these values, under any uri and type."""
+    return warehouse.matching(_SELECT, IDENTIFIERS.c.id_number, values)
+
+
+def with_primary_ids(warehouse: Warehouse, primary_ids: pl.Series) -> pl.DataFrame:
+    return warehouse.matching(_SELECT, IDENTIFIERS.c.lead, primary_ids)
+
+
+def members(warehouse: Warehouse, entities: pl.Series | Sequence[int]) -> pl.DataFrame:
+    """The identifiers of these entities."""
+    return warehouse.matching(_SELECT, IDENTIFIERS.c.entity, pl.Series(entities))
+
+
+def merged_primary_ids(warehouse: Warehouse, entities: pl.Series) -> pl.DataFrame:
+    """Each `entity` with its primary ids, as `_subject`, but for the lowest, which is its own number."""
+    query = sa.select(IDENTIFIERS.c.entity, IDENTIFIERS.c.lead.label("_subject"))
+    return warehouse.matching(query.where(IDENTIFIERS.c.lead != IDENTIFIERS.c.entity), IDENTIFIERS.c.entity, entities)
+
+
+def shared(warehouse: Warehouse) -> pl.DataFrame:
+    """The uri, type and value of each identifier that several entities name, and which so links none. Oldest first."""
+    query = sa.select(*(IDENTIFIERS.c[part] for part in PARTS)).where(IDENTIFIERS.c.is_shared)
+    return warehouse.frame(query.order_by(IDENTIFIERS.c.number))
+
+
+def last_numbers(warehouse: Warehouse) -> tuple[int, int]:
+    """The highest identifier number and primary id ever stored. An erasure does not free them."""
+    return metadata.LAST_IDENTIFIER.read(warehouse), metadata.LAST_PRIMARY_ID.read(warehouse)
+
+
+def save_identifiers(warehouse: Warehouse, new: pl.DataFrame, changed: pl.DataFrame) -> None:
+    """Adds identifiers, stores the primary id, entity and `is_shared` of changed ones, and moves `last_numbers` on."""
+    changes = changed.select("number", "id_number", "entity", "is_shared", lead="primary_id")
+    warehouse.update(IDENTIFIERS, changes, ["number", "id_number"])
+    warehouse.append(IDENTIFIERS, new.rename({"primary_id": "lead"}).select(IDENTIFIERS.c.keys()))
+    for counter, column in ((metadata.LAST_IDENTIFIER, "number"), (metadata.LAST_PRIMARY_ID, "primary_id")):
+        highest = pl.concat([new.select(column), changed.select(column)]).max().item() or 0
+        if highest > counter.read(warehouse):
+            counter.write(warehouse, highest)
+
+
+def link_ends(warehouse: Warehouse, firsts: pl.Series) -> pl.DataFrame:
+    """The `first` and `other` of every link from these identifiers, refused or not."""
+    return warehouse.matching(sa.select(LINKS.c.first, LINKS.c.other), LINKS.c.first, firsts)
+
+
+def standing_links(warehouse: Warehouse, firsts: pl.Series) -> pl.DataFrame:
+    """The links from these identifiers that are not refused."""
+    return warehouse.matching(sa.select(LINKS).where(~LINKS.c.is_refused), LINKS.c.first, firsts)
+
+
+def link_revisions(warehouse: Warehouse, firsts: pl.Series) -> pl.Series:
+    """The file revisions that first brought the links from these identifiers."""
+    return warehouse.matching(sa.select(LINKS.c.revision), LINKS.c.first, firsts).to_series()
+
+
+def save_links(warehouse: Warehouse, new: pl.DataFrame, refused: pl.DataFrame) -> None:
+    """Adds links, and marks stored ones as refused."""
+    warehouse.update(LINKS, refused.select("first", "other", "is_refused"), ["first", "other"])
+    warehouse.append(LINKS, new.select(LINKS.c.keys()))
+
+
+def reopen_conflicts(warehouse: Warehouse) -> pl.DataFrame:
+    """Lifts every refusal. Returns the identifiers to regroup: the ends of those links, and of shared identifiers'."""
+    is_conflict = LINKS.c.is_refused | LINKS.c.other.in_(_SHARED_NUMBERS) | LINKS.c.first.in_(_SHARED_NUMBERS)
+    links = warehouse.frame(sa.select(LINKS.c.first, LINKS.c.other).where(is_conflict))
+    warehouse.execute(LINKS.update().where(LINKS.c.is_refused).values(is_refused=False))
+    metadata.mark_changed(warehouse, set())
+    return warehouse.matching(_SELECT, IDENTIFIERS.c.number, pl.concat([links["first"], links["other"]]).unique())
+
+
+def links_of_entity(warehouse: Warehouse, entity: int) -> list[dict[str, Any]]:
+    numbers = sa.select(IDENTIFIERS.c.number).where(IDENTIFIERS.c.entity == entity)
+    return _described_links(warehouse, LINKS.c.first.in_(numbers))
+
+
+def links_to_shared(warehouse: Warehouse) -> list[dict[str, Any]]:
+    return _described_links(warehouse, LINKS.c.other.in_(_SHARED_NUMBERS))
+
+
+def refused_links(warehouse: Warehouse) -> list[dict[str, Any]]:
+    return _described_links(warehouse, LINKS.c.is_refused)
+
+
+def _described_links(warehouse: Warehouse, condition: Condition) -> list[dict[str, Any]]:
+    """Links, oldest first: the identifiers that each goes `from` and `to`, its `status`, `revision` and `line`."""
+    ends = {"from": IDENTIFIERS.alias(), "to": IDENTIFIERS.alias()}
+    parts = (table.c[part].label(f"{end} {part}") for end, table in ends.items() for part in PARTS)
+    query = sa.select(LINKS, *parts, (ends["from"].c.is_shared | ends["to"].c.is_shared).label("is_shared"))
+    query = query.where(LINKS.c.first == ends["from"].c.number, LINKS.c.other == ends["to"].c.number, condition)
+    return [
+        {end: {part: link[f"{end} {part}"] for part in PARTS} for end in ends}
+        | {"status": "refused" if link["is_refused"] else "shared" if link["is_shared"] else "active"}
+        | {"revision": link["revision"], "line": link["line"]}
+        for link in warehouse.rows(query.order_by(LINKS.c.revision, LINKS.c.line, LINKS.c.other))
+    ]
+
+
+def active_rules(warehouse: Warehouse) -> dict[int, Rule]:
+    """The rules in force by their numbers, oldest first."""
+    rows = warehouse.rows(sa.select(ENTITY_RULES).where(ENTITY_RULES.c.is_active).order_by(ENTITY_RULES.c.number))
+    return {
+        row["number"]: Rule(row["kind"], json.loads(row["one_side"]), json.loads(row["other_side"])) for row in rows
+    }
+
+
+def rules_naming(warehouse: Warehouse, numbers: Iterable[int]) -> list[dict[str, Any]]:
+    """Who made each rule that names one of these identifiers, when and why, and whether it is in force."""
+    wanted = set(numbers)
+    return [
+        {name: row[name] for name in ("number", "kind", "reason", "made_by", "made_at", "is_active")}
+        for row in warehouse.rows(sa.select(ENTITY_RULES).order_by(ENTITY_RULES.c.number))
+        if wanted.intersection(json.loads(row["one_side"]) + json.loads(row["other_side"]))
+    ]
+
+
+def add_rule(warehouse: Warehouse, rule: Rule, reason: str | None, overruled: Sequence[int]) -> None:
+    """Stores a rule, and takes the `overruled` ones out of force."""
+    warehouse.execute(ENTITY_RULES.update().where(ENTITY_RULES.c.number.in_(overruled)).values(is_active=False))
+    number = warehouse.frame(sa.select(ENTITY_RULES.c.number)).height + 1
+    sides = {"one_side": json.dumps(rule.one_side), "other_side": json.dumps(rule.other_side)}
+    audit = {"reason": reason, "made_by": user_name(), "made_at": datetime.now(UTC)}
+    warehouse.execute(ENTITY_RULES.insert().values(number=number, kind=rule.kind, is_active=True, **sides, **audit))
+
+
+def save_settings_digest(warehouse: Warehouse, digest: str) -> None:
+    """Records which identity settings the entities now follow."""
+    metadata.IDENTITY_DIGEST.write(warehouse, digest)
+
+
+def delete(warehouse: Warehouse, numbers: pl.Series) -> None:
+    """Deletes identifiers with their links, and the reasons given for rules about them, which may name a person."""
+    for end in ("first", "other"):
+        warehouse.delete(LINKS, numbers.to_frame(end))
+    warehouse.delete(IDENTIFIERS, numbers.to_frame("number"))
+    rules = [rule["number"] for rule in rules_naming(warehouse, numbers)]
+    warehouse.execute(ENTITY_RULES.update().where(ENTITY_RULES.c.number.in_(rules)).values(reason=None))
