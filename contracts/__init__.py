@@ -1,1 +1,1 @@
-"""What users declare, and everything that follows from it without touching their data stores."""
+"""The definitions that users write, and all that follows from them. It reads definition files and does no other I/O."""

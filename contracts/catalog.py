@@ -1,4 +1,4 @@
-"""Every definition as Markdown, with the columns that feed each field."""
+"""Writes the catalog: every definition as Markdown, with the input columns that feed each field."""
 
 import re
 from collections.abc import Iterator
@@ -28,28 +28,28 @@ def catalog(definitions: Definitions) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _facts(**facts: object) -> str:
+def _bullets(**values: object) -> str:
     return "\n".join(
-        f"- {name.replace('_', ' ').capitalize()}: {escaped(value)}" for name, value in facts.items() if value
+        f"- {name.replace('_', ' ').capitalize()}: {escaped(value)}" for name, value in values.items() if value
     )
 
 
 def _dataset(dataset: Dataset) -> Iterator[str]:
     yield f"### {escaped(dataset.id)}"
-    yield _facts(
+    yield _bullets(
         title=dataset.title,
         description=dataset.description,
         schema_version=dataset.schema_version,
         key=", ".join(dataset.natural_key.fields) or "file and line",
         record_types=", ".join(dataset.record_types),
         storage=dataset.storage,
-        implements=", ".join(each.label for each in dataset.implements),
-        outputs=", ".join(each.name(dataset.id) for each in dataset.csv_files if each.enabled),
-        webhooks=", ".join(each.label for each in dataset.webhooks if each.enabled),
+        implements=", ".join(entry.label for entry in dataset.implements),
+        outputs=", ".join(adapter.name(dataset.id) for adapter in dataset.csv_files if adapter.enabled),
+        webhooks=", ".join(webhook.label for webhook in dataset.webhooks if webhook.enabled),
     )
     rows = (
-        (each.name, each.column, type_name(each), each.sensitivity, _rules(each), each.description)
-        for each in dataset.fields
+        (field.name, field.column, type_name(field), field.sensitivity, _rules(field), field.description)
+        for field in dataset.fields
     )
     yield table(("Field", "Column", "Type", "Sensitivity", "Rules", "Description"), rows)
 
@@ -61,13 +61,13 @@ def _rules(field: Field) -> str:
         for name, value in given
         if value is not None
     ]
-    return "; ".join(["required"] * field.required + rules)
+    return "; ".join(["required", *rules] if field.required else rules)
 
 
 def _mapping(mapping: Mapping) -> Iterator[str]:
     declared = mapping.declared
     yield f"### {escaped(mapping.id)}"
-    yield _facts(
+    yield _bullets(
         name=declared.name,
         description=declared.description,
         writes=mapping.dataset.id,
@@ -75,19 +75,16 @@ def _mapping(mapping: Mapping) -> Iterator[str]:
         filter=declared.filter_template,
         for_each=declared.for_each,
         columns_read=", ".join(sorted(mapping.columns())),
-        agents=", ".join(each.agent.id for each in mapping.agents),
+        agents=", ".join(enricher.agent.id for enricher in mapping.agents),
         row_by_row_because_of=", ".join(obstacle for template in mapping.templates for obstacle in template.obstacles),
         checksum=mapping.checksum,
     )
-    rows = [
-        row
-        for prefix, renderer in (("", mapping.transform), ("MDM input: ", mapping.mdm_input))
-        for row in _feeds(prefix, renderer)
-    ]
+    rows = [*_feeds("", mapping.transform), *_feeds("MDM input: ", mapping.mdm_input)]
     yield table(("Field", "Fed by"), rows) if rows else ""
 
 
 def _feeds(prefix: str, renderer: Renderer | None) -> Iterator[tuple[str, str]]:
+    """Each key that a template writes, with the input columns that it is made from."""
     if isinstance(renderer, Identity):
         yield from ((prefix + key, key) for key in renderer.keys)
     for key in renderer.outline.keys() if renderer else ():
@@ -98,7 +95,7 @@ def _feeds(prefix: str, renderer: Renderer | None) -> Iterator[tuple[str, str]]:
 
 def _source(source: Source) -> Iterator[str]:
     yield f"### {escaped(source.id)}"
-    yield _facts(
+    yield _bullets(
         description=source.description,
         path=", ".join(map(_without_credentials, source.path)),
         uri=source.uri,
@@ -110,15 +107,16 @@ def _source(source: Source) -> Iterator[str]:
 
 
 def _without_credentials(path: str) -> str:
-    """Outside a web address, a `?` is a wildcard unless a `=` follows it."""
+    """A path less its login and its query. Outside a web address, a `?` is a wildcard unless a `=` follows it."""
     query = r"\?.*" if re.match("(?i)https?://", path) else r"\?[^/]*=.*"
     return re.sub(f"(?<=://)[^/]*@|{query}", "", path)
 
 
 def _interface(interface: Interface) -> Iterator[str]:
     yield f"### {escaped(interface.label)}"
-    yield _facts(
+    yield _bullets(
         name=interface.name, description=interface.description, kind=interface.contract_type, digest=interface.digest
     )
-    rows = [(name, *pair) for name, each in interface.implementations.items() for pair in each.claim.fields.items()]
+    implementations = interface.implementations.values()
+    rows = [(one.dataset.id, *pair) for one in implementations for pair in one.claim.fields.items()]
     yield table(("Dataset", "Field", "Taken from"), rows) if rows else ""

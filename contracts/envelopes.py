@@ -1,4 +1,4 @@
-"""Changes as the envelopes that a webhook is sent; envelope.schema.json describes them."""
+"""Makes envelopes, the JSON messages that tell a webhook of changed records. envelope.schema.json describes them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,7 @@ _KEY = "natural_key"
 
 @dataclass(frozen=True)
 class Envelopes:
-    """What one webhook may see of a dataset."""
+    """Makes one webhook's envelopes, with only the fields of the dataset that it may see."""
 
     dataset: Dataset
     webhook: Webhook
@@ -27,23 +27,23 @@ class Envelopes:
 
     @cached_property
     def members(self) -> dict[str, str]:
-        """The payload's names, each with its column."""
-        usual = [(each.name, each.name) for each in self.dataset.fields if not each.is_restricted]
+        """The dataset's column for each key of the payload."""
+        usual = [(field.name, field.name) for field in self.dataset.fields if not field.is_restricted]
         return {heading: str(self.dataset.stored_column(name)) for heading, name in self.webhook.headings or usual}
 
     @property
     def shows_key(self) -> bool:
         named = set(self.members.values())
-        return _KEY in named or all(each.column in named for each in self.dataset.key_fields if each.is_restricted)
+        return _KEY in named or all(field.column in named for field in self.dataset.key_fields if field.is_restricted)
 
     @property
     def shape(self) -> str:
-        """Kept with each change: a digest of what it shows, and what each heading of its own stands for."""
+        """What these envelopes show: a digest of their keys, and the field behind each heading. Stored with each."""
         aliases = {heading: name for heading, name in self.webhook.headings or () if heading != name}
         return dump_json([digest([list(self.members), self.shows_key])[-16:], aliases])
 
     def of(self, changes: pl.DataFrame, trace_id: str) -> pl.Series:
-        """A payload has those of its members whose columns are in `changes`, which for a deletion are few."""
+        """An envelope for each change. Its payload has only the columns in `changes`, which for a deletion are few."""
         rows = changes.with_columns(
             _contract_id=pl.lit(self.dataset.id),
             _schema_version=pl.lit(self.dataset.schema_version),
@@ -63,16 +63,16 @@ class Envelopes:
         return Objects.of(rows.height, envelope).text
 
     def _cells(self, values: pl.Series) -> Cells:
-        is_json = any(each.column == values.name and each.type == "json" for each in self.dataset.fields)
+        is_json = any(field.column == values.name and field.type == "json" for field in self.dataset.fields)
         return as_cells(values, is_json)
 
     def _keys(self, rows: pl.DataFrame) -> pl.Series:
-        """A key that may not be shown gets a stand-in, which is steady and cannot be worked out from a guess."""
+        """The records' natural keys. A restricted key gets a stable stand-in that cannot be worked out by guessing."""
         stand_in = polars_hash.concat_str(pl.lit(f"{self.salt}key:{self.dataset.id}:"), _KEY).uuidhash.uuid5()
         return rows[_KEY] if self.shows_key else rows.select(stand_in.alias(_KEY)).to_series()
 
     def narrowed(self, waiting: pl.DataFrame) -> pl.Series:
-        """Envelopes that were made under other definitions, less what today's keep from this webhook."""
+        """The waiting envelopes, less any field that the webhook has lost the right to see since they were made."""
         is_older = waiting["shape"].ne_missing(self.shape)
         if not is_older.any():
             return waiting["envelope"]
@@ -88,9 +88,9 @@ class Envelopes:
         return waiting["envelope"].clone().scatter(is_older.arg_true(), texts)
 
     def _still_allowed(self, shape: str) -> set[str]:
-        """A heading may have stood for another field then."""
+        """The keys of an older payload that may still be sent. A heading may have stood for another field then."""
         columns = set(self.members.values())
-        shown = (each for each in self.dataset.fields if each.column in columns)
-        names = {*self.members, *(name for each in shown for name in (each.name, each.renamed_from) if name)}
+        shown = (field for field in self.dataset.fields if field.column in columns)
+        names = {*self.members, *(name for field in shown for name in (field.name, field.renamed_from) if name)}
         _, aliases = load_json(shape)
         return {name for name in names if self.dataset.stored_column(aliases.get(name, name)) in columns}

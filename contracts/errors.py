@@ -8,6 +8,8 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Problem:
+    """One error or warning as it is shown to the user: a code, a message, and where it is."""
+
     code: str
     message: str
     pointer: str | None = None
@@ -60,7 +62,7 @@ class WarehouseError(RowcallError):
 
 
 def is_panic(error: BaseException) -> bool:
-    """Whether a library written in Rust gave up. Each has a class of its own for that, which is no `Exception`."""
+    """Whether an error is a Rust library's panic. Each library has its own class for that, which is no `Exception`."""
     return type(error).__name__ == "PanicException"
 
 

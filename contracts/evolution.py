@@ -1,4 +1,4 @@
-"""Which changes to a dataset keep its stored records and its readers whole."""
+"""Compares two versions of a dataset, and refuses the changes that would harm its stored records or its readers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,6 +21,8 @@ _NEW_FIELD = "Keep it as it was and add a new field, or declare a new dataset."
 
 @dataclass
 class Evolution:
+    """The difference between two versions of a dataset: fields added, kept and removed, and changes refused."""
+
     before: Dataset
     after: Dataset
     timezone: str
@@ -32,7 +34,7 @@ class Evolution:
 
     @property
     def doubted(self) -> list[tuple[Field, Field]]:
-        """The fields whose new rule may be looser or tighter, which only their stored values can tell."""
+        """The fields whose `pattern` or `schema` changed, so that their stored values must be checked against it."""
         return [
             (old, new)
             for old, new in self.kept
@@ -40,6 +42,7 @@ class Evolution:
         ]
 
     def described(self) -> Iterator[str]:
+        """A sentence for each change, as `plan` prints it."""
         for new in self.added:
             yield f"Add `{new.name}` ({type_name(new)})"
         for old, new in self.kept:
@@ -47,7 +50,7 @@ class Evolution:
                 yield f"Rename `{old.name}` (column {old.column}) to `{new.name}` (column {new.column})"
             if type_name(old) != type_name(new):
                 yield f"Widen `{new.name}` from {type_name(old)} to {type_name(new)}"
-            if values := [each for each in new.values or () if each not in (old.values or ())]:
+            if values := [choice for choice in new.values or () if choice not in (old.values or ())]:
                 yield f"Allow {', '.join(values)} in `{new.name}`"
             if rules := [name for name in _RULES if getattr(old, name) != getattr(new, name)]:
                 yield f"Change {', '.join(rules)} of `{new.name}`"
@@ -56,18 +59,17 @@ class Evolution:
 
 
 def evolve(before: Dataset, after: Dataset, timezone: str = "UTC") -> Evolution:
+    """Match each field of the new version with its earlier self, and judge every change."""
     change = Evolution(before, after, timezone)
-    unclaimed = {each.name: each for each in before.fields}
+    unmatched = {field.name: field for field in before.fields}
     renamed = {
-        new.name: unclaimed.pop(name, None) for new in after.fields if (name := _newly_renamed_from(before, new))
+        new.name: unmatched.pop(name, None) for new in after.fields if (name := _newly_renamed_from(before, new))
     }
     for index, new in enumerate(after.fields):
-        if (old := renamed.get(new.name) or unclaimed.pop(new.name, None)) is not None:
+        if (old := renamed.get(new.name) or unmatched.pop(new.name, None)) is not None:
             change.kept.append((old, new))
-            reasons = _narrowings(old, new, old in before.key_fields, timezone)
-            change.refusals += [
-                _refusal(("fields", index, key), f"`{new.name}` {reason}. {_NEW_FIELD}") for key, reason in reasons
-            ]
+            for key, reason in _narrowings(old, new, old in before.key_fields, timezone):
+                change.refusals.append(_refusal(("fields", index, key), f"`{new.name}` {reason}. {_NEW_FIELD}"))
             continue
         change.added.append(new)
         if new.required and new.default is None:
@@ -76,7 +78,7 @@ def evolve(before: Dataset, after: Dataset, timezone: str = "UTC") -> Evolution:
                 " optional."
             )
             change.refusals.append(_refusal(("fields", index), message))
-    change.removed = list(unclaimed.values())
+    change.removed = list(unmatched.values())
     for old in (old for old in change.removed if not old.deprecated):
         message = (
             f"The field `{old.name}` was removed, and readers may depend on it. Put it back, mark it `deprecated: true`"
@@ -84,17 +86,15 @@ def evolve(before: Dataset, after: Dataset, timezone: str = "UTC") -> Evolution:
         )
         change.refusals.append(_refusal(("fields",), message))
     for new in (new for new in change.added if new.renamed_from and change.removed):
-        message = (
-            f"No registered field `{new.renamed_from}` is left to rename."
-            f" {suggestion(str(new.renamed_from), unclaimed)}"
-        )
+        advice = suggestion(str(new.renamed_from), unmatched)
+        message = f"No registered field `{new.renamed_from}` is left to rename. {advice}"
         change.refusals.append(_refusal(("fields", after.fields.index(new), "renamed_from"), message))
     change.refusals += _dataset_refusals(change)
     return change
 
 
 def _newly_renamed_from(before: Dataset, new: Field) -> str | None:
-    """A `renamed_from` stays in the file after it has done its work, and its old name may be in use again."""
+    """The field's former name, if this version renames it. `renamed_from` stays in the file after it has been used."""
     namesake = before.field(new.name)
     return None if namesake and namesake.renamed_from == new.renamed_from else new.renamed_from
 
@@ -107,32 +107,29 @@ def _dataset_refusals(change: Evolution) -> Mistakes:
     before, after = change.before, change.after
     renamed = {old.name: new.name for old, new in change.kept}
     if [renamed.get(name) for name in before.natural_key.fields] != after.natural_key.fields:
-        yield _refusal(
-            ("natural_key",), "The key changed, which would orphan every stored record. Declare a new dataset."
-        )
+        message = "The key changed, which would orphan every stored record. Declare a new dataset."
+        yield _refusal(("natural_key",), message)
     if before.storage != after.storage:
         yield _refusal(("storage",), "Stored records cannot move to another kind of storage. Declare a new dataset.")
-    reshaped = [
-        f"`{new.name}`"
-        for new in (*change.added, *change.removed, *(new for old, new in change.kept if _shape(old) != _shape(new)))
-    ]
+    altered = [new for old, new in change.kept if _structure(old) != _structure(new)]
+    restructured = [f"`{field.name}`" for field in (*change.added, *change.removed, *altered)]
     if after.schema_version < before.schema_version:
-        yield _refusal(
-            ("schema_version",), f"Version {before.schema_version} is registered; `schema_version` cannot go down."
-        )
-    elif reshaped and after.schema_version == before.schema_version and not change.refusals:
+        message = f"Version {before.schema_version} is registered; `schema_version` cannot go down."
+        yield _refusal(("schema_version",), message)
+    elif restructured and after.schema_version == before.schema_version and not change.refusals:
         message = (
-            f"The change to {', '.join(reshaped)} is compatible, and needs `schema_version:"
+            f"The change to {', '.join(restructured)} is compatible, and needs `schema_version:"
             f" {before.schema_version + 1}`."
         )
         yield Mistake(("schema_version",), "schema_version_unchanged", message)
 
 
-def _shape(each: Field) -> tuple[object, ...]:
-    return each.name, each.column, each.type, each.digits, set(each.values or ())
+def _structure(field: Field) -> tuple[object, ...]:
+    return field.name, field.column, field.type, field.digits, set(field.values or ())
 
 
 def _narrowings(old: Field, new: Field, is_key: bool, timezone: str) -> Iterator[tuple[str, str]]:
+    """The key and the reason of each change to a field that stored values may not fit."""
     if not _is_widened(old, new):
         yield "type", f"cannot change from {type_name(old)} to {type_name(new)}"
         return
@@ -151,7 +148,7 @@ def _narrowings(old: Field, new: Field, is_key: bool, timezone: str) -> Iterator
     if new.pattern and not old.pattern:
         yield "pattern", "gained a `pattern` that stored records may break"
     for key in ("minimum", "maximum", "min_length", "max_length"):
-        was, now = (_bound(getattr(each, key), key, new, timezone) for each in (old, new))
+        was, now = (_bound(getattr(field, key), key, new, timezone) for field in (old, new))
         if now is not None and (was is None or (now > was if key.startswith("min") else now < was)):
             yield key, f"has a tighter `{key}`, which stored records may break"
 
@@ -169,5 +166,5 @@ def _is_widened(old: Field, new: Field) -> bool:
     return new.digits[1] >= scale and new.digits[0] - new.digits[1] >= precision - scale
 
 
-def type_name(each: Field) -> str:
-    return f"decimal({each.digits[0]}, {each.digits[1]})" if each.type == "decimal" else each.type
+def type_name(field: Field) -> str:
+    return f"decimal({field.digits[0]}, {field.digits[1]})" if field.type == "decimal" else field.type

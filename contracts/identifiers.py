@@ -1,4 +1,4 @@
-"""Identifiers: how they are spelled, tidied, and told from placeholders."""
+"""The identifiers that mappings write for entities: their keys, how they are normalized, and their hashes."""
 
 from collections.abc import Sequence
 
@@ -21,13 +21,15 @@ _PLACEHOLDER = r"(?i)^(?:n/?a|#n/a|n\.a\.?|null|nil|none|nan|unknown|undefined|-
 
 
 def tidied(id_type: pl.Series, value: pl.Series) -> pl.Series:
+    """Identifiers' values without padding, and e-mail addresses in lower case."""
     return patched(value.str.strip_chars(), id_type.str.contains("(?i)^email$"), lambda rows: rows.str.to_lowercase())
 
 
 def is_usable(value: pl.Expr, blocked: Sequence[str]) -> pl.Expr:
+    """Whether a value can identify someone: it is neither a placeholder, such as N/A, nor blocked by the settings."""
     usable = ~value.str.contains(_PLACEHOLDER)
     if blocked:
-        usable &= ~value.str.to_lowercase().is_in([each.strip().lower() for each in blocked])
+        usable &= ~value.str.to_lowercase().is_in([choice.strip().lower() for choice in blocked])
     return usable.fill_null(False)
 
 
@@ -36,10 +38,10 @@ def hash_seed(salt: str) -> int:
 
 
 def identifier_hash(seed: int) -> pl.Expr:
-    """Stands for an identifier while a batch is in memory. Only digests made from it are stored."""
+    """A 128-bit hash that stands for an identifier while a batch is in memory. It is never stored."""
     return polars_hash.concat_str(*PARTS, separator="\0").nchash.xxh3_128(seed=seed)
 
 
 def identifier_digest(hashes: pl.Expr) -> pl.Expr:
-    """Short enough that those of a row's identifiers can be added up."""
+    """An identifier's hash cut to 40 bits, so that those of one row can be added up and stored."""
     return (hashes % 2**40).cast(pl.Int64)

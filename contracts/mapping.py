@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Enricher:
-    """An agent in one mapping."""
+    """An agent as one mapping uses it: its place in the order, and the template that writes its input."""
 
     agent: "Agent"
     position: int
@@ -35,16 +35,20 @@ class Enricher:
     """Makes its input."""
 
 
-def places_read(flow: Flow) -> set[Path]:
+def paths_read(flow: Flow) -> set[Path]:
+    """The paths in an input row that a value is made from, spelled as column names are compared."""
     return {tuple(map(folded, row_path(path))) for path in flow.reads}
 
 
 def is_answer(path: Path) -> bool:
+    """Whether a template's path reads an agent's answer, as `msg.enrichment.x` does."""
     return path[:2] == (MESSAGE, ENRICHMENT)
 
 
 @dataclass(frozen=True)
 class Mapping:
+    """A mapping ready to run: its file's content, its dataset and its compiled templates."""
+
     declared: MappingFile
     dataset: Dataset
     filter: Template | None
@@ -66,25 +70,27 @@ class Mapping:
 
     @property
     def has_subject(self) -> bool:
+        """Whether its rows are about an entity."""
         return self.writes_entities or self.mdm_input is not None
 
     @property
     def renderers(self) -> list[Renderer]:
-        own = [renderer for renderer in (self.transform, self.mdm_input) if renderer]
-        return own + [each.context for each in self.agents]
+        writers = [renderer for renderer in (self.transform, self.mdm_input) if renderer]
+        return writers + [enricher.context for enricher in self.agents]
 
     @property
     def templates(self) -> list[Template]:
-        own = [template for template in (self.filter, self.record_type) if template]
-        return own + [template for renderer in self.renderers for template in renderer.templates()]
+        deciding = [template for template in (self.filter, self.record_type) if template]
+        return deciding + [template for renderer in self.renderers for template in renderer.templates()]
 
     @property
     def checksum(self) -> str:
-        """Changes when, and only when, what the mapping does may change."""
+        """A digest that changes when, and only when, what the mapping does may change."""
         declared, mdm = self.declared, self.declared.mdm_input_config
         options = [declared.template_config.type, mdm.type, mdm.required, declared.for_each, declared.parent_key]
-        agents = [[each.agent.id, each.position, each.agent.behaviour] for each in self.agents]
-        return digest([self.dataset.id, options, {each.label: each.source for each in self.templates}, *agents])
+        agents = [[enricher.agent.id, enricher.position, enricher.agent.behaviour] for enricher in self.agents]
+        sources = {template.label: template.source for template in self.templates}
+        return digest([self.dataset.id, options, sources, *agents])
 
     @property
     def dates_as_timestamps(self) -> list[DateAsTimestamp]:
@@ -95,43 +101,40 @@ class Mapping:
         return frozenset((use.template.label, use.call.site.offset) for use in self.dates_as_timestamps)
 
     def setting(self, of_file: Setting) -> Setting:
-        """A file's setting, with what this mapping's templates may know of its dataset."""
+        """The file's settings for rendering, plus the dataset's currency and the calls that must keep a time of day."""
         return dataclasses.replace(of_file, currency=self.dataset.currency, calls_needing_time=self._calls_needing_time)
 
     def naming(self, source: Source) -> Naming:
+        """The names by which this source's files may spell each column that the mapping reads."""
         aliases = [(name, *others) for name, others in source.aliases.items()]
         if isinstance(self.transform, Identity):
-            aliases += [
-                (
-                    field.name,
-                    field.column,
-                    *(field.column.replace("_", gap) for gap in (" ", "-", "")),
-                    *self._former(field),
-                )
-                for field in self.dataset.fields
-            ]
+            for field in self.dataset.fields:
+                respelled = (field.column.replace("_", gap) for gap in (" ", "-", ""))
+                aliases.append((field.name, field.column, *respelled, *self._former(field)))
         return Naming(tuple(aliases))
 
     def _former(self, field: Field) -> tuple[str, ...]:
-        """A sender need not follow a rename at once."""
+        """The earlier names of a renamed field, which still match a column: a sender need not follow at once."""
         names = [*self.former_names.get(field.name, ()), *filter(None, [field.renamed_from])]
-        taken = {name for each in (self.dataset.fields if names else ()) for name in (each.name, each.column)}
-        return tuple(each for name in names for each in (name, snake_case(name)) if each not in taken)
+        taken = {name for other in (self.dataset.fields if names else ()) for name in (other.name, other.column)}
+        return tuple(spelling for name in names for spelling in (name, snake_case(name)) if spelling not in taken)
 
-    def feeding(self, name: str) -> set[Path]:
-        """The places in a row that one field is made from."""
+    def paths_feeding(self, name: str) -> set[Path]:
+        """The paths in an input row that one field is made from."""
         if isinstance(self.transform, Identity):
-            return {
-                (folded(each),) for field in filter(None, [self.dataset.field(name)]) for each in (name, field.column)
-            }
+            field = self.dataset.field(name)
+            return {(folded(name),), (folded(field.column),)} if field else set()
         members = self.transform.outline.members(name) if self.transform else []
-        return {path for member in members for path in places_read(member.flow)}
+        return {path for member in members for path in paths_read(member.flow)}
 
     def is_parent_of(self, child: "Mapping") -> bool:
-        """Equal keys prove nothing unless they come from the same columns: customer 7 is not order 7."""
+        """Whether the child's `parent_key` is made from the same input columns as this mapping's key.
+
+        Equal values alone prove nothing: customer 7 is not order 7.
+        """
         key, named = self.dataset.natural_key.fields, child.declared.parent_key
         return 0 < len(key) == len(named) and all(
-            self.feeding(one) & child.feeding(other) for one, other in zip(key, named, strict=True)
+            self.paths_feeding(one) & child.paths_feeding(other) for one, other in zip(key, named, strict=True)
         )
 
     def paths(self) -> set[Path]:
@@ -146,8 +149,8 @@ class Mapping:
         return {path[1] for path in places if path[0] == MESSAGE and path[1:]}
 
     def _places(self, groups: Iterable[set[Path]]) -> set[Path]:
-        own = [template.analysis.everything.reads for template in (self.filter, self.record_type) if template]
-        paths = {path for group in (*groups, *own) for path in group}
+        deciding = [template.analysis.everything.reads for template in (self.filter, self.record_type) if template]
+        paths = {path for group in (*groups, *deciding) for path in group}
         paths -= {path for path in paths if path[0] == MESSAGE and path[1:2] and path[1] in INJECTED}
         if self.agents:
             paths -= {path for path in paths if is_answer(path)}

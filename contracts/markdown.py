@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 
 def escaped(text: object) -> str:
-    """An underscore inside a word starts no emphasis, so it is left alone."""
+    """A value as one line of Markdown with no markup. An underscore inside a word starts none, so it is left alone."""
     plain = "" if text is None else f"{text:,}" if isinstance(text, int) else " ".join(str(text).split())
     return re.sub(r"([\\`*\[\]<>|#&~!$]|(?<![^\W_])_|_(?![^\W_])|^[-+=])", r"\\\1", plain)
 

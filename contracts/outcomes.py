@@ -20,7 +20,7 @@ REJECTION_STATES = (OPEN, REPLAYED, SUPERSEDED, DISCARDED)
 
 
 def status_of(mappings: Iterable[Mapping[str, int]]) -> str:
-    """A mapping that rejected rows and landed none has failed, though its batch is committed."""
+    """A batch's status, from its mappings' counts. It has failed if one of them rejected rows and landed none."""
     rejecting = [counts for counts in mappings if counts["rejected"]]
     if any(counts["rejected"] + counts["filtered"] == counts["read"] for counts in rejecting):
         return FAILED

@@ -1,4 +1,4 @@
-"""A read contract: one published version of a dataset's shape and record identity."""
+"""A read contract: one published version of a dataset's fields and key, which readers can rely on."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -38,21 +38,24 @@ class ReadContract:
 
     @property
     def key_fields(self) -> list[Field]:
-        return [each for name in self.key for each in self.fields if each.name == name]
+        return [field for name in self.key for field in self.fields if field.name == name]
 
     def successor(self, frozen: Field, dataset: Dataset) -> Field | None:
+        """The field of today's dataset that a published field has become, through any renames."""
         return dataset.field(self.successors.get(frozen.name, ""))
 
     def served_from(self, frozen: Field, dataset: Dataset) -> Field | None:
-        """None for a field that has since been removed or restricted."""
-        found = self.successor(frozen, dataset)
-        return None if found is None or found.is_restricted else found
+        """The field that supplies a published field's values; None if it has since been removed or restricted."""
+        successor = self.successor(frozen, dataset)
+        return None if successor is None or successor.is_restricted else successor
 
     def following(self, change: Evolution) -> "ReadContract":
+        """This contract with its `successors` brought up to date with a change to the dataset."""
         renamed = {old.name: new.name for old, new in change.kept}
         return replace(self, successors={name: renamed[now] for name, now in self.successors.items() if now in renamed})
 
     def has_drifted(self, dataset: Dataset) -> bool:
+        """Whether publishing the dataset today would give other fields than this version has."""
         return schema_hash(self.fields) != schema_hash(served_fields(dataset))
 
     def document(self, warehouse_id: str) -> dict[str, Any]:
@@ -79,11 +82,11 @@ class ReadContract:
 
 
 def served_fields(dataset: Dataset) -> list[Field]:
-    """What a version published now would freeze."""
+    """The fields that a read contract published now would hold: those neither restricted nor deprecated."""
     return [
-        each.model_copy(update={"required": each.required or each in dataset.key_fields})
-        for each in dataset.fields
-        if not (each.is_restricted or each.deprecated)
+        field.model_copy(update={"required": field.required or field in dataset.key_fields})
+        for field in dataset.fields
+        if not (field.is_restricted or field.deprecated)
     ]
 
 

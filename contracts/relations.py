@@ -1,13 +1,12 @@
-"""Relations against the read contracts that they pin, and the order of loading that follows from them."""
+"""Checks datasets' relations against their parents' read contracts, and orders sources so that parents load first."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.dataset import Dataset, Relation
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.model import Mistake
-from rowcall.contracts.definitions.relation import Relation
 from rowcall.contracts.errors import DefinitionError, Problem
 from rowcall.contracts.evolution import type_name
 from rowcall.contracts.read_contracts import ReadContract
@@ -17,7 +16,7 @@ _FAMILIES = {"email": "string", "enum": "string", "long": "int"}
 
 @dataclass(frozen=True)
 class Reference:
-    """A relation, with the fields of both sides as they are today, pair by pair."""
+    """A checked relation: the child's fields, and the parent's fields that they must match, in the same order."""
 
     child: str
     fields: list[Field]
@@ -28,25 +27,25 @@ class Reference:
 def references(
     definitions: Definitions, children: Sequence[str], contracts: Mapping[str, Sequence[ReadContract]]
 ) -> list[Reference]:
-    """Raises DefinitionError for each relation of these datasets that cannot be held."""
-    found, problems = list[Reference](), list[Problem]()
+    """Check the relations of these datasets and return them. Raises DefinitionError for those that cannot hold."""
+    resolved, problems = list[Reference](), list[Problem]()
     for child in (definitions.datasets[name] for name in dict.fromkeys(children) if name in definitions.datasets):
         for index, relation in enumerate(child.relations):
             bound = _bound(child, relation, definitions.datasets[relation.dataset], contracts.get(relation.dataset, ()))
             if isinstance(bound, Reference):
-                found.append(bound)
+                resolved.append(bound)
             else:
-                finding = Mistake(("relations", index, *bound.path), bound.code, bound.message)
-                problems.append(definitions.problem(child.id, finding))
+                mistake = Mistake(("relations", index, *bound.path), bound.code, bound.message)
+                problems.append(definitions.problem(child.id, mistake))
     if problems:
         raise DefinitionError(*problems)
-    return found
+    return resolved
 
 
 def _bound(
     child: Dataset, relation: Relation, parent: Dataset, versions: Sequence[ReadContract]
 ) -> Reference | Mistake:
-    name, contract = parent.id, next((each for each in versions if each.is_active), None)
+    name, contract = parent.id, next((version for version in versions if version.is_active), None)
     if contract is None:
         message = f"`{name}` has no active read contract. Load its source alone, then run `rowcall publish {name}`."
         return Mistake(("dataset",), "relation_unpublished", message)
@@ -60,44 +59,47 @@ def _bound(
     if not contract.key:
         message = f"`{name}` is anchored, so it has no key to match. Publish it with `--key`, and pin that version."
         return Mistake(("dataset",), "relation_anchored", message)
-    by_name = {spelling: each for each in contract.key_fields for spelling in (each.column, each.name)}
-    frozen = [by_name[each] for each in relation.references or contract.key if each in by_name]
-    is_whole = sorted(each.name for each in frozen) == sorted(contract.key)
+    by_name = {spelling: field for field in contract.key_fields for spelling in (field.column, field.name)}
+    frozen = [by_name[spelling] for spelling in relation.references or contract.key if spelling in by_name]
+    is_whole = sorted(field.name for field in frozen) == sorted(contract.key)
     if not (is_whole and len(frozen) == len(relation.fields) == len(relation.references or frozen)):
         message = f"`{name}` may be matched only on [{', '.join(contract.key)}]. Name one field for each of those."
         return Mistake(("references" if relation.references else "fields",), "relation_key_not_permitted", message)
-    own = list(filter(None, map(child.field, relation.fields)))
-    theirs = [contract.successor(each, parent) or each for each in frozen]
-    for one, other in zip(own, theirs, strict=True):
+    child_fields = list(filter(None, map(child.field, relation.fields)))
+    parent_fields = [contract.successor(field, parent) or field for field in frozen]
+    for one, other in zip(child_fields, parent_fields, strict=True):
         if _family(one) != _family(other):
             message = (
                 f"`{one.name}` is {type_name(one)}, and `{other.name}` of `{name}` is {type_name(other)}. Give them"
                 " one type."
             )
             return Mistake(("fields",), "relation_type_mismatch", message)
-    return Reference(child.id, own, parent, theirs)
+    return Reference(child.id, child_fields, parent, parent_fields)
 
 
 def _family(field: Field) -> object:
-    """Types of one family spell equal values alike."""
+    """A name shared by the types that spell equal values alike, and so can be matched with each other."""
     if field.type == "decimal":
         return field.digits[1] or "int"
     return _FAMILIES.get(field.type, field.type)
 
 
 def parents_first(definitions: Definitions, written: Mapping[str, set[str]]) -> list[str]:
-    """`written` has the datasets of each source. Sources that need each other keep their order."""
+    """Order sources so that parent datasets load before their children. `written` has each source's datasets.
+
+    Sources that need each other keep their order.
+    """
     seen: set[str] = set()
 
     def after_its_parents(source: str) -> Iterator[str]:
         if source not in seen:
             seen.add(source)
-            needed = {each.dataset for name in written[source] for each in _relations(definitions, name)}
+            needed = {relation.dataset for name in written[source] for relation in _relations(definitions, name)}
             for other in (other for other in written if written[other] & needed):
                 yield from after_its_parents(other)
             yield source
 
-    return [each for source in written for each in after_its_parents(source)]
+    return [ordered for source in written for ordered in after_its_parents(source)]
 
 
 def _relations(definitions: Definitions, name: str) -> list[Relation]:

@@ -1,4 +1,4 @@
-"""The template types: each turns rows into JSON objects."""
+"""Renderers turn rows into JSON objects. There is one for each `type` of template that a mapping can have."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,11 +33,13 @@ class Renderer(ABC):
         return {path for template in self.templates() for path in template.analysis.everything.reads}
 
     def requires(self) -> set[Path]:
-        """What a file's header must have."""
+        """The paths that a file's header must have."""
         return self.reads()
 
 
 class Custom(Renderer):
+    """`type: custom` or `system`: one Liquid template that writes the whole object."""
+
     def __init__(self, template: Template, required_columns: Sequence[str] | None = None) -> None:
         self.template, self.required_columns = template, required_columns
         self.outline = template.analysis.outline
@@ -53,6 +55,8 @@ class Custom(Renderer):
 
 
 class Fields(Renderer):
+    """`type: fields`: a line of Liquid for each field."""
+
     def __init__(self, lines: dict[str, Lines]) -> None:
         self.lines, self.outline = lines, Outline()
         _outline(lines, self.outline)
@@ -103,7 +107,7 @@ def _outline(lines: Lines, place: Outline) -> None:
 
 
 class Identity(Renderer):
-    """Binds columns to keys by name. With `for_each`, an element's keys come before its parent's."""
+    """`type: identity`: copies columns to keys of the same name. With `for_each`, an element's keys win."""
 
     def __init__(self, keys: Sequence[str], required: Sequence[str], has_items: bool) -> None:
         self.keys, self.required, self.has_items = keys, required, has_items
@@ -117,7 +121,8 @@ class Identity(Renderer):
         return Rendered(Objects.of(height, columns), repeat(None, height, pl.String))
 
     def reads(self) -> set[Path]:
-        return {(*root, key) for key in self.keys for root in [(MESSAGE, ROW), *[(ITEM,)] * self.has_items]}
+        roots = [(MESSAGE, ROW), (ITEM,)] if self.has_items else [(MESSAGE, ROW)]
+        return {(*root, key) for key in self.keys for root in roots}
 
     def requires(self) -> set[Path]:
         return set() if self.has_items else {(MESSAGE, ROW, key) for key in self.required}

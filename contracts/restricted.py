@@ -1,4 +1,4 @@
-"""The identifier types that would give a restricted field away."""
+"""Finds the identifier types that would give a restricted field's values away."""
 
 from collections.abc import Iterator
 
@@ -6,21 +6,20 @@ from rowcall.contracts.checks.identifiers import has_known_types, identifier_val
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.settings import comparable_type
-from rowcall.contracts.mapping import places_read
+from rowcall.contracts.mapping import paths_read
 
 
 def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str, str, str]]:
-    """Each type made from a column that feeds a restricted field and no other, with that dataset and field."""
+    """Each identifier type made from a column that feeds only restricted fields, with that dataset and field."""
     for source in definitions.sources.values():
         mappings = [definitions.mappings[name] for name in source.mappings]
-        feeds = [
-            (each.dataset.id, field, each.feeding(field.name)) for each in mappings for field in each.dataset.fields
-        ]
+        fields = [(mapping, field) for mapping in mappings for field in mapping.dataset.fields]
+        feeds = [(mapping.dataset.id, field, mapping.paths_feeding(field.name)) for mapping, field in fields]
         shown = {path for _, field, paths in feeds if not field.is_restricted for path in paths}
-        for types, value in (each for mapping in mappings for each in identifier_values(mapping, source)):
+        for types, value in (pair for mapping in mappings for pair in identifier_values(mapping, source)):
             for dataset, field, paths in feeds:
-                if places_read(value) & (paths - shown):
-                    yield from ((comparable_type(each), dataset, field.name) for each in types)
+                if paths_read(value) & (paths - shown):
+                    yield from ((comparable_type(id_type), dataset, field.name) for id_type in types)
 
 
 def rows_name_types(definitions: Definitions) -> bool:

@@ -19,7 +19,7 @@ def json_columns(fields: Iterable[Field]) -> list[str]:
 
 
 def comparable(values: pl.DataFrame, fields: Iterable[Field]) -> pl.DataFrame:
-    """The values as they are digested: the order of a JSON object's keys makes no difference."""
+    """The values with their JSON objects' keys sorted, so that the order of keys makes no difference to a digest."""
     return values.with_columns(
         with_sorted_keys(values[name]).alias(name) for name in json_columns(fields) if name in values
     )

@@ -1,4 +1,4 @@
-"""Opens a workspace's definitions. A pack's change that was interrupted is first finished or undone."""
+"""Opens a workspace's definitions. A pack's change that was interrupted is first undone."""
 
 from pathlib import Path
 

@@ -17,7 +17,7 @@ from rowcall.connectors.workspace_files.replacing import discard_draft, replacin
 from rowcall.contracts.digests import bytes_digest
 from rowcall.contracts.errors import Problem, RowcallError
 from rowcall.contracts.packs import APPLY_FAILED, STALE
-from rowcall.contracts.packs.paths import is_writable, live_bytes
+from rowcall.contracts.packs.paths import current_bytes, is_writable
 
 FOLDER = ".rowcall/packs"
 _JOURNAL, _RETIRED = f"{FOLDER}/journal.json", f"{FOLDER}/retired.json"
@@ -44,6 +44,7 @@ def _needs_lock(root: Path) -> bool:
 
 
 def recover(root: Path) -> None:
+    """Undo a pack's change that was interrupted, if there is one. Taking the lock does that."""
     if _is_pending(root):
         with locked(root):
             pass
@@ -68,11 +69,11 @@ def between_changes(root: Path, read: Callable[[Path], Result]) -> Result:
 
 @contextmanager
 def locked(root: Path) -> Iterator[None]:
-    """The system frees the lock if its holder dies, and the next holder undoes what that one left."""
+    """Hold the lock on the definition files, having undone any change that its last holder left unfinished."""
     import filelock
 
     with ExitStack() as stack:
-        with _failing("Cannot lock the workspace, or undo an unfinished pack change"):
+        with _reporting_os_errors("Cannot lock the workspace, or undo an unfinished pack change"):
             (root / FOLDER).parent.mkdir(mode=0o700, exist_ok=True)
             (root / FOLDER).mkdir(exist_ok=True)
             stack.enter_context(filelock.FileLock(root / FOLDER / "lock"))
@@ -82,16 +83,19 @@ def locked(root: Path) -> Iterator[None]:
 
 
 def commit(root: Path, changes: Changes, seen: Changes, verify: Callable[[], object]) -> bool:
-    """Under the lock. Says whether the journal was cleaned up; if not, the next holder of the lock does it."""
+    """Write all the changes or, if that or `verify` fails, none. The caller holds the lock.
+
+    `seen` has the files as they must still be. Returns False if the journal is left for the next holder to remove.
+    """
     for name in seen:
-        if live_bytes(root, name) != seen[name]:
+        if current_bytes(root, name) != seen[name]:
             raise RowcallError(Problem(STALE, "This changed while the pack was checked. Assess it again.", file=name))
     entries = [
         _Entry(name, _encoded(seen[name]), None if content is None else bytes_digest(content))
         for name, content in changes.items()
     ]
-    missing = {each for name in changes for each in Path(name).parents if not (root / each).exists()}
-    with _failing("The pack's change was not made"):
+    missing = {parent for name in changes for parent in Path(name).parents if not (root / parent).exists()}
+    with _reporting_os_errors("The pack's change was not made"):
         try:
             _put(root, _JOURNAL, json.dumps({"files": entries, "folders": sorted(map(str, missing))}).encode())
             for name, content in changes.items():
@@ -121,8 +125,8 @@ def _put(root: Path, name: str, content: bytes | None) -> None:
 
 
 def _sync(root: Path, name: str) -> None:
-    """A rename, or a new folder, outlasts a power cut only once the folder above it is synced."""
-    for folder in (root / each for each in Path(name).parents if os.name == "posix" and (root / each).is_dir()):
+    """Flush the folders above a file. Only then does a rename, or a new folder, outlast a power cut."""
+    for folder in (root / parent for parent in Path(name).parents if os.name == "posix" and (root / parent).is_dir()):
         handle = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(handle)
@@ -145,7 +149,7 @@ def _roll_back(root: Path) -> None:
     old, folders = _old_state(root)
     for name, content in old.items():
         discard_draft(root / name)
-        if live_bytes(root, name) != content:
+        if current_bytes(root, name) != content:
             _put(root, name, content)
     for folder in sorted(folders, reverse=True):
         with suppress(OSError):
@@ -154,18 +158,19 @@ def _roll_back(root: Path) -> None:
 
 
 def _old_state(root: Path) -> tuple[Changes, list[str]]:
+    """From the journal, each file's old content and the folders to remove. Refuses if a file was edited since."""
     try:
         journal = json.loads((root / _JOURNAL).read_bytes())
-        entries = [_Entry(*each) for each in journal["files"]]
-        old = {each.name: None if each.old is None else base64.b64decode(each.old) for each in entries}
+        entries = [_Entry(*row) for row in journal["files"]]
+        old = {entry.name: None if entry.old is None else base64.b64decode(entry.old) for entry in entries}
         if not all(map(is_writable, old)):
             raise ValueError
-        folders = [each for name in old for each in map(str, Path(name).parents) if each in journal["folders"]]
+        folders = [parent for name in old for parent in map(str, Path(name).parents) if parent in journal["folders"]]
     except (ValueError, LookupError, TypeError, AttributeError):
         message = "The journal of an unfinished pack change is damaged. Restore the definitions, then delete it."
         raise RowcallError(Problem(APPLY_FAILED, message, file=_JOURNAL)) from None
     for name, _, new in entries:
-        if (live := live_bytes(root, name)) not in (None, old[name]) and bytes_digest(live or b"") != new:
+        if (on_disk := current_bytes(root, name)) not in (None, old[name]) and bytes_digest(on_disk or b"") != new:
             message = (
                 "This was edited after a pack change was cut short. Move it away, so that the change can be undone."
             )
@@ -174,7 +179,7 @@ def _old_state(root: Path) -> tuple[Changes, list[str]]:
 
 
 @contextmanager
-def _failing(what: str) -> Iterator[None]:
+def _reporting_os_errors(what: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

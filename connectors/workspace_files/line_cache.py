@@ -1,4 +1,4 @@
-"""Notes on the lines of each source's last file. They only spare work, so they may be lost or deleted at any time."""
+"""The line cache's files: what became of each line of a source's last file. They only spare work, and may be lost."""
 
 import hashlib
 import shutil
@@ -13,7 +13,7 @@ from rowcall.connectors.workspace_files.replacing import draft_of, sync
 
 
 class Draft:
-    """Notes on their way, beside the other working files of their batch."""
+    """The cache's next pages, kept among a batch's working files until it commits."""
 
     def __init__(self, folder: Path) -> None:
         self.path, self.pages = folder / uuid4().hex, 0
@@ -29,7 +29,7 @@ class LineCache:
         self.folder = root / PRIVATE_FOLDER / "lines"
 
     def read(self, source: str, context: str) -> pl.DataFrame | None:
-        """None unless the notes were taken in this very context."""
+        """A source's cached lines; None unless they were stored with the same `context`."""
         pages = sorted(self._path(source, context).glob("*.arrow"))
         with suppress(OSError, pl.exceptions.PolarsError):
             return pl.concat(map(pl.read_ipc, pages), how="diagonal") if pages else None
@@ -49,4 +49,4 @@ class LineCache:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _path(self, source: str, context: str) -> Path:
-        return self.folder.joinpath(*(hashlib.sha256(each.encode()).hexdigest()[:32] for each in (source, context)))
+        return self.folder.joinpath(*(hashlib.sha256(text.encode()).hexdigest()[:32] for text in (source, context)))

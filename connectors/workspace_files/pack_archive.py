@@ -1,4 +1,4 @@
-"""Making a pack of a folder: its manifest with the files' digests, and an archive of both."""
+"""Makes a pack of a folder: its manifest with the files' digests, and an archive of both."""
 
 import gzip
 import io
@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from rowcall.connectors.outputs.saving import saving
-from rowcall.connectors.workspace_files.pack_reader import Source
+from rowcall.connectors.workspace_files.pack_reader import ReadPackFile
 from rowcall.contracts.definitions.document import Document, read_text
 from rowcall.contracts.digests import bytes_digest
 from rowcall.contracts.errors import DefinitionError, Problem
-from rowcall.contracts.interfaces.portable import recoded
+from rowcall.contracts.interfaces.portable import with_code
 from rowcall.contracts.packs import INVALID, MANIFEST_FILE
 from rowcall.contracts.packs.manifest import MANAGED
 from rowcall.contracts.packs.paths import FOLDERS, PORTABLE_KINDS, is_safe, kind_of
@@ -29,14 +29,14 @@ def definition_files(folder: Path) -> list[str]:
     return [name for name in names if kind_of(name) and not name.lower().endswith("/readme.md")]
 
 
-def built_manifest(folder: Path, source: Source, identity: Mapping[str, str | None]) -> bytes:
+def built_manifest(folder: Path, source: ReadPackFile, identity: Mapping[str, str | None]) -> bytes:
     """The folder's manifest, or a new one, with what it lacks filled in and every digest as it is today."""
     path = folder / MANIFEST_FILE
     text = read_text(path, MANIFEST_FILE) if path.exists() else "kind: mdbase.type-pack\n"
     document = Document.of(lambda: text, MANIFEST_FILE)
     if document.problems or not isinstance(document.content, dict):
         unusable = Problem(INVALID, "The manifest must be a map of keys to values.", file=MANIFEST_FILE)
-        raise DefinitionError(*recoded(document.problems, INVALID) or [unusable])
+        raise DefinitionError(*with_code(document.problems, INVALID) or [unusable])
     for key, value in identity.items():
         if value is not None:
             text = with_value(text, MANIFEST_FILE, key, value)
@@ -46,12 +46,12 @@ def built_manifest(folder: Path, source: Source, identity: Mapping[str, str | No
     if not listed:
         raise DefinitionError.of(INVALID, f"There is nothing to pack. Put definitions in {', '.join(FOLDERS)}.")
     if isinstance(listed, list):
-        text = with_value(text, MANIFEST_FILE, "resources", [_filled(each, source) for each in listed])
+        text = with_value(text, MANIFEST_FILE, "resources", [_filled(resource, source) for resource in listed])
     return text.encode()
 
 
-def _filled(resource: Any, source: Source) -> Any:
-    """What cannot be filled in is left for the manifest's own checks to explain."""
+def _filled(resource: Any, source: ReadPackFile) -> Any:
+    """A manifest's resource with its defaults and its digest. A faulty one is left for the manifest's checks."""
     if not isinstance(resource, dict) or not isinstance(name := resource.get("source"), str) or not is_safe(name):
         return resource
     kind, digest = kind_of(str(resource.get("target", name))) or "schema", _NO_DIGEST
@@ -62,7 +62,7 @@ def _filled(resource: Any, source: Source) -> Any:
 
 
 def write_archive(path: Path, files: Mapping[str, bytes]) -> None:
-    """With no times or owners in it, so that one pack always gives the same bytes."""
+    """Write a zip or tar.gz with no times or owners in it, so that one pack always gives the same bytes."""
     with saving(path) as draft, draft.open("wb") as file:
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(file, "w") as archive:

@@ -1,4 +1,4 @@
-"""A pack's files, from a folder or an archive. An archive is never unpacked to disk."""
+"""Reads a pack's files from a folder or an archive. An archive is never unpacked to disk."""
 
 import bz2
 import gzip
@@ -20,7 +20,7 @@ from rowcall.contracts.packs import INVALID, MANIFEST_FILE, MOST_BYTES, MOST_ENT
 from rowcall.contracts.packs.manifest import Pack
 from rowcall.contracts.packs.paths import is_safe
 
-Source = Callable[[str], bytes]
+ReadPackFile = Callable[[str], bytes]
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _DAMAGE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
 _TOO_LARGE = f"holds more than {MOST_BYTES // 2**20} MiB or {MOST_ENTRIES:,} entries; split the pack"
@@ -35,7 +35,7 @@ class _Entry(NamedTuple):
 
 
 def read_pack(path: Path) -> Pack:
-    """From a folder, its manifest, or a zip or tar archive."""
+    """Read and check a pack, given its folder, its manifest, or a zip or tar archive."""
     try:
         if path.is_dir() or path.name == MANIFEST_FILE:
             source = folder_source(path if path.is_dir() else path.parent)
@@ -50,7 +50,7 @@ def read_pack(path: Path) -> Pack:
     return Pack.read(manifest, source)
 
 
-def folder_source(folder: Path) -> Source:
+def folder_source(folder: Path) -> ReadPackFile:
     def source(name: str) -> bytes:
         path = Path(os.path.realpath(folder / name))
         if not path.is_relative_to(os.path.realpath(folder)):
@@ -67,15 +67,14 @@ def _limited(opened: Callable[[], Any]) -> bytes:
         with opened() as file:
             content: bytes = file.read(limits.DEFINITION_BYTES + 1)
     except _DAMAGE as error:
-        raise ValueError(
-            f"cannot be read ({getattr(error, 'strerror', None) or 'it is damaged or encrypted'})"
-        ) from None
+        reason = getattr(error, "strerror", None) or "it is damaged or encrypted"
+        raise ValueError(f"cannot be read ({reason})") from None
     if len(content) > limits.DEFINITION_BYTES:
         raise ValueError(f"is larger than {limits.DEFINITION_BYTES:,} bytes; split it")
     return content
 
 
-def _archive_source(path: Path) -> Source:
+def _archive_source(path: Path) -> ReadPackFile:
     if not path.is_file():
         raise ValueError("does not exist; name its folder or archive")
     try:
@@ -94,9 +93,9 @@ def _archive_source(path: Path) -> Source:
     return source
 
 
-def _checked(found: Iterator[_Entry]) -> dict[str, _Entry]:
+def _checked(listed: Iterator[_Entry]) -> dict[str, _Entry]:
     entries, size = dict[str, _Entry](), 0
-    for entry in found:
+    for entry in listed:
         name, size = entry.name.removeprefix("./"), size + entry.size
         if len(entries) >= MOST_ENTRIES or size > MOST_BYTES:
             raise ValueError(_TOO_LARGE)
@@ -127,19 +126,20 @@ def _zipped(content: bytes) -> Iterator[_Entry]:
     if content.count(b"PK\x01\x02") > MOST_ENTRIES:
         raise ValueError(_TOO_LARGE)
     archive = zipfile.ZipFile(io.BytesIO(content))
-    for each in archive.infolist():
+    for member in archive.infolist():
         # Only deflate is unpacked a bounded piece at a time.
-        if each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError("is a zip archive that is not compressed with deflate; pack it again")
-        if not each.filename.endswith("/"):
-            is_plain = stat.S_IFMT(each.external_attr >> 16) in (0, stat.S_IFREG)
-            yield _Entry(each.filename, each.file_size, is_plain, partial(archive.open, each))
+        if not member.filename.endswith("/"):
+            is_plain = stat.S_IFMT(member.external_attr >> 16) in (0, stat.S_IFREG)
+            yield _Entry(member.filename, member.file_size, is_plain, partial(archive.open, member))
 
 
 def _tarred(content: bytes) -> Iterator[_Entry]:
     archive = tarfile.TarFile(fileobj=io.BytesIO(content))
-    for number, each in enumerate(archive):
+    for number, member in enumerate(archive):
         if number >= MOST_ENTRIES:
             raise ValueError(_TOO_LARGE)
-        if not each.isdir():
-            yield _Entry(each.name, each.size, each.isfile() and each.size >= 0, partial(archive.extractfile, each))
+        if not member.isdir():
+            is_plain = member.isfile() and member.size >= 0
+            yield _Entry(member.name, member.size, is_plain, partial(archive.extractfile, member))

@@ -1,4 +1,4 @@
-"""A workspace's definitions as a change would leave them, loaded from a copy."""
+"""Loads a workspace's definitions as a pack's change would leave them, from a temporary copy."""
 
 import os
 from collections.abc import Iterator
@@ -16,14 +16,14 @@ from rowcall.contracts.errors import DefinitionError
 from rowcall.contracts.interfaces import INTERFACES_FOLDER, TYPES_FOLDER
 from rowcall.contracts.interfaces.loading import markdown_files
 from rowcall.contracts.interfaces.portable import schema_file
-from rowcall.contracts.packs.paths import kind_of, live_bytes
+from rowcall.contracts.packs.paths import current_bytes, kind_of
 from rowcall.contracts.packs.setups import content_of
 
 _NAMING_A_FILE = ("file", "ref", "$ref", "$dynamicRef")
 
 
 def staged_definitions(root: Path | None, changes: Changes) -> Definitions:
-    """With no root, the changed files alone."""
+    """The workspace's definitions with the changes made. With no root, those of the changed files alone."""
     with Scratch() as folder:
         stage = Path(folder).resolve()
         copier = _Copier(root or stage, stage, changes)
@@ -46,7 +46,7 @@ def dataset_files(root: Path) -> dict[str, str]:
     """Each dataset's file, found without loading definitions that may be sound only once a pack is in."""
     names = [name for name in _definition_files(root) if Path(os.path.realpath(root / name)) == root / name]
     types = (name for name in names if kind_of(name) == "type")
-    files = {str(content_of(live_bytes(root, name) or b"", name).get("name")): name for name in types}
+    files = {str(content_of(current_bytes(root, name) or b"", name).get("name")): name for name in types}
     return files | {Path(name).stem: name for name in names if kind_of(name) == "dataset"}
 
 
@@ -67,26 +67,26 @@ class _Copier:
                 waiting += self._linked(name) or self._copied(name)
 
     def _linked(self, name: str) -> list[str]:
-        """A link is made again, so that the loader judges it just as it would in the workspace."""
-        link = next((each for each in (*reversed(Path(name).parents), Path(name)) if _is_link(self.root / each)), None)
+        """If the path goes through a link, make it in the copy too, for the loader to judge, and return its target."""
+        link = next((path for path in (*reversed(Path(name).parents), Path(name)) if _is_link(self.root / path)), None)
         if link is None:
             return []
         if not (self.stage / link).is_symlink():
             real = Path(os.path.realpath(self.root / link))
             (self.stage / link).parent.mkdir(parents=True, exist_ok=True)
-            (self.stage / link).symlink_to(
-                self.stage / real.relative_to(self.root) if real.is_relative_to(self.root) else real
-            )
+            target = self.stage / real.relative_to(self.root) if real.is_relative_to(self.root) else real
+            (self.stage / link).symlink_to(target)
         return [Path(os.path.relpath(os.path.realpath(self.root / name), self.root)).as_posix()]
 
     def _copied(self, name: str) -> list[str]:
+        """Copy one file, and return the files that it names."""
         content = self.changes[name] if name in self.changes else _start_of(self.root / name)
         if content is None:
             return []
         (self.stage / name).parent.mkdir(parents=True, exist_ok=True)
         (self.stage / name).write_bytes(content)
         named = _named_files(self._parsed(name, content)) if b"ref" in content.lower() or b"file" in content else ()
-        return [Path(os.path.normpath(Path(name).parent / each)).as_posix() for each in named]
+        return [Path(os.path.normpath(Path(name).parent / reference)).as_posix() for reference in named]
 
     def _parsed(self, name: str, content: bytes) -> Any:
         with suppress(DefinitionError):
@@ -101,7 +101,7 @@ def _is_link(path: Path) -> bool:
 
 
 def _start_of(path: Path) -> bytes | None:
-    """Enough for the loader to see that a file is too large. It also says which file is missing."""
+    """A file's bytes, up to one more than the loader takes, so that it can refuse it; None if it cannot be read."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:

@@ -21,18 +21,18 @@ def check_agents(mapping: Mapping) -> Mistakes:
             )
             yield Mistake(template.place, "enrichment_too_early", message)
     indexes = {use.ai_agent_id: index for index, use in enumerate(mapping.declared.agents)}
-    for turn, each in enumerate(mapping.agents):
-        at = (AGENTS, indexes[each.agent.id], CONTEXT)
-        found = [*_unknown_answers(each.context.reads(), mapping, turn), *_check_input(each)]
-        yield from (finding.under(*at) for finding in found)
+    for turn, enricher in enumerate(mapping.agents):
+        at = (AGENTS, indexes[enricher.agent.id], CONTEXT)
+        mistakes = [*_unknown_answers(enricher.context.reads(), mapping, turn), *_check_input(enricher)]
+        yield from (mistake.under(*at) for mistake in mistakes)
     for key, renderer in (("template_config", mapping.transform), ("mdm_input_config", mapping.mdm_input)):
-        found = list(_unknown_answers(renderer.reads() if renderer else (), mapping, len(mapping.agents)))
-        yield from (finding.under(key) for finding in found)
+        mistakes = list(_unknown_answers(renderer.reads() if renderer else (), mapping, len(mapping.agents)))
+        yield from (mistake.under(key) for mistake in mistakes)
 
 
 def _unknown_answers(reads: Iterable[Path], mapping: Mapping, turn: int) -> Mistakes:
-    """`turn` is how many agents have answered by then."""
-    agents = {each.agent.id: each.agent for each in mapping.agents}
+    """Find reads of answers that do not exist. `turn` is how many agents have answered when the template runs."""
+    agents = {enricher.agent.id: enricher.agent for enricher in mapping.agents}
     for slug, *keys in sorted(path[2:] for path in reads if is_answer(path) and path[2:]):
         if slug not in agents:
             yield Mistake((), "unknown_agent", f"This mapping has no agent `{slug}`. {suggestion(slug, agents)}")
@@ -55,7 +55,7 @@ def _unknown_key(slug: str, shape: Shape, keys: Sequence[str]) -> Mistakes:
 
 def _check_input(enricher: Enricher) -> Mistakes:
     slug, shape, outline = enricher.agent.id, Shape.of(enricher.agent.input_schema), enricher.context.outline
-    for key in (each for each in outline.keys() if each not in shape.names):
+    for key in (key for key in outline.keys() if key not in shape.names):
         message = f"The `input_schema` of `{slug}` has no `{key}`, so it is not sent. {suggestion(key, shape.names)}"
         yield Mistake((), "undeclared_key", message)
     for key in shape.required if outline.objects and not outline.computed else ():

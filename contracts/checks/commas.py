@@ -1,4 +1,4 @@
-"""Finds, without a row, where a template's own text cannot make JSON."""
+"""Finds missing and stray commas, and other invalid JSON, in a template's own text, without running it."""
 
 from collections.abc import Iterator
 from enum import Enum, auto
@@ -14,13 +14,13 @@ from rowcall.contracts.liquid.syntax import Body, Choice, Comma, Entry, Expressi
 from rowcall.contracts.liquid.template import Template
 
 
-class Flaw(NamedTuple):
+class JsonMistake(NamedTuple):
     reason: str
     is_sure: bool
     """Not sure where it takes a row that may never come, such as one with an empty array."""
 
 
-class _Last(Enum):
+class _LastWritten(Enum):
     NOTHING = auto()
     ENTRY = auto()
     COMMA = auto()
@@ -28,35 +28,38 @@ class _Last(Enum):
 
 
 class _State(NamedTuple):
-    lasts: frozenset[_Last]
+    """What is known, at one point in an object or array, about what the template wrote last."""
+
+    lasts: frozenset[_LastWritten]
     """What may have been written last."""
     tested: frozenset[Variable] = frozenset()
     """What the tests that decide among `lasts` have read. A later test of the same would not be independent."""
-    likely: frozenset[_Last] = frozenset()
+    likely: frozenset[_LastWritten] = frozenset()
     """Those of `lasts` that the template plainly expects some row to reach."""
 
     @property
-    def expected(self) -> frozenset[_Last]:
+    def expected(self) -> frozenset[_LastWritten]:
         return self.lasts if len(self.lasts) == 1 else self.likely
 
 
-_UNKNOWN = _State(frozenset({_Last.UNKNOWN}))
+_UNKNOWN = _State(frozenset({_LastWritten.UNKNOWN}))
 _Pass = dict[Variable, bool]
 _FIRST, _LAST = (Variable("forloop", (Literal(name),)) for name in ("first", "last"))
 
 
-def flaws(template: Template) -> list[Flaw]:
+def mistakes(template: Template) -> list[JsonMistake]:
     if not template.is_shaped:
         return list(_unparsed(template))
-    found: list[Flaw] = []
+    all_mistakes: list[JsonMistake] = []
     for entry in syntax.walk(template.body):
         if isinstance(entry, Entry) and isinstance(entry.value, syntax.Container):
-            found += _Container(entry.value, entry.key).flaws
-    return [flaw for flaw in dict.fromkeys(found) if flaw.is_sure or Flaw(flaw.reason, True) not in found]
+            all_mistakes += _CommaCheck(entry.value, entry.key).mistakes
+    sure = {mistake.reason for mistake in all_mistakes if mistake.is_sure}
+    return [mistake for mistake in dict.fromkeys(all_mistakes) if mistake.is_sure or mistake.reason not in sure]
 
 
-def _unparsed(template: Template) -> Iterator[Flaw]:
-    """A template with no branches writes the same text around every row, so one parse tells."""
+def _unparsed(template: Template) -> Iterator[JsonMistake]:
+    """Check a template with no branches by parsing it once, with 0 for each output."""
     pasting, pieces = Pasting(template.reach), list[str]()
     for step in filter(lambda step: isinstance(step, syntax.Text) or syntax.writes(step), template.body):
         if isinstance(step, syntax.Text):
@@ -68,34 +71,37 @@ def _unparsed(template: Template) -> Iterator[Flaw]:
     try:
         JsonAssembler(Setting()).read(pieces)
     except RenderError as error:
-        yield Flaw(str(error), True)
+        yield JsonMistake(str(error), True)
 
 
-class _Container:
+class _CommaCheck:
+    """Follows every branch and loop in one object or array, and notes where a comma is missing or left over."""
+
     def __init__(self, container: syntax.Container, key: str | None) -> None:
         self.name = f"`{key}`" if key else "an object" if container.is_object else "an array"
-        self.flaws: list[Flaw] = []
+        self.mistakes: list[JsonMistake] = []
         self.items = {step.name for step in syntax.walk(container) if isinstance(step, For)}
-        end = self._block(container.body, _State(frozenset({_Last.NOTHING})), None)
+        end = self._block(container.body, _State(frozenset({_LastWritten.NOTHING})), None)
         closer = "}" if container.is_object else "]"
-        self._forbid(end, {_Last.COMMA}, f"a comma is left before the `{closer}` that ends {self.name}")
+        self._forbid(end, {_LastWritten.COMMA}, f"a comma is left before the `{closer}` that ends {self.name}")
 
-    def _forbid(self, state: _State, wrong: set[_Last], reason: str) -> None:
+    def _forbid(self, state: _State, wrong: set[_LastWritten], reason: str) -> None:
         if state.lasts <= wrong:
-            self.flaws.append(Flaw(reason, True))
+            self.mistakes.append(JsonMistake(reason, True))
         elif state.lasts & wrong:
-            self.flaws.append(Flaw(f"for some rows {reason}", bool(state.likely & wrong)))
+            self.mistakes.append(JsonMistake(f"for some rows {reason}", bool(state.likely & wrong)))
 
     def _block(self, body: Body, state: _State, at: _Pass | None) -> _State:
         for step in body:
             match step:
                 case Entry(key):
                     place = f"before `{key}`" if key else f"between the items of {self.name}"
-                    self._forbid(state, {_Last.ENTRY}, f"a comma is missing {place}")
-                    state = _State(frozenset({_Last.ENTRY}))
+                    self._forbid(state, {_LastWritten.ENTRY}, f"a comma is missing {place}")
+                    state = _State(frozenset({_LastWritten.ENTRY}))
                 case Comma():
-                    self._forbid(state, {_Last.NOTHING, _Last.COMMA}, f"a comma in {self.name} follows no value")
-                    state = _State(frozenset({_Last.COMMA}))
+                    reason = f"a comma in {self.name} follows no value"
+                    self._forbid(state, {_LastWritten.NOTHING, _LastWritten.COMMA}, reason)
+                    state = _State(frozenset({_LastWritten.COMMA}))
                 case Choice() if syntax.writes(step):
                     state = self._choice(step, state, at)
                 case For() if syntax.writes(step):
@@ -111,7 +117,9 @@ class _Container:
             return self._block(then if is_taken else (Choice(tuple(others)),), state, at)
         read = _variables(tuple(test for test, _ in choice.arms))
         # The template's own variables, such as a separator, may well keep the commas right.
-        is_own = any(each.name == "forloop" or not (each.path or each.name in self.items) for each in read)
+        is_own = any(
+            variable.name == "forloop" or not (variable.path or variable.name in self.items) for variable in read
+        )
         is_free = not is_own and read.isdisjoint(state.tested)
         starts = {_first_write(arm) for _, arm in choice.arms}
         start = state if is_free or starts in ({Entry}, {Comma}) else _UNKNOWN
@@ -120,7 +128,7 @@ class _Container:
 
     def _loop(self, loop: For, state: _State) -> _State:
         read = _variables(loop.over)
-        interrupts = any(each.name == syntax.PASS_ENDED for each in setters_in(loop))
+        interrupts = any(setter.name == syntax.PASS_ENDED for setter in setters_in(loop))
         if loop.limit or interrupts or not read.isdisjoint(state.tested):
             return _UNKNOWN
         ends = [self._block(loop.otherwise, state, None)]
@@ -134,8 +142,9 @@ class _Container:
 
 
 def _joined(ends: list[_State], read: frozenset[Variable], likely: list[_State]) -> _State:
+    """The state after branches, any of which may have been taken."""
     lasts = frozenset().union(*(end.lasts for end in ends))
-    if _Last.UNKNOWN in lasts:
+    if _LastWritten.UNKNOWN in lasts:
         return _UNKNOWN
     if len(lasts) == 1:
         return _State(lasts)
@@ -148,5 +157,5 @@ def _first_write(body: Body) -> type | None:
 
 
 def _variables(node: Expression | tuple[Expression, ...]) -> frozenset[Variable]:
-    """Each cut to its column, since a test of `msg.lines.size` tells of `msg.lines`."""
+    """The variables in an expression, each cut to its column: a test of `msg.lines.size` tells of `msg.lines`."""
     return frozenset(Variable(part.name, part.path[:1]) for part in syntax.walk(node) if isinstance(part, Variable))

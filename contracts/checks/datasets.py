@@ -1,6 +1,7 @@
-"""What a dataset must get right beyond the shape of its file."""
+"""Finds the mistakes in a dataset's id, fields, key, record types, adapters and relations."""
 
 import re
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 import polars as pl
@@ -10,14 +11,7 @@ from rowcall.contracts.checks.webhooks import check_webhook
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.definitions.adapters import Adapter, CsvFile, Webhook
 from rowcall.contracts.definitions.builtin import BUILT_IN, OWN_TABLES
-from rowcall.contracts.definitions.dataset import (
-    CREATE,
-    ENVELOPE_COLUMNS,
-    RESERVED_COLUMNS,
-    UPDATE,
-    Dataset,
-    class_of,
-)
+from rowcall.contracts.definitions.dataset import CREATE, ENVELOPE_COLUMNS, RESERVED_COLUMNS, UPDATE, Dataset, class_of
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.errors import suggestion
@@ -41,7 +35,7 @@ def check_dataset(dataset: Dataset, other_ids: list[str]) -> Mistakes:
         if seen & (names := {f"name {field.name}", f"column {field.column.lower()}"}):
             yield Mistake(("fields", index, "name"), "duplicate_field", "Another field has this name or column.")
         seen |= names
-        yield from (each.under("fields", index) for each in _check_field(field))
+        yield from (mistake.under("fields", index) for mistake in _check_field(field))
     yield from _check_key(dataset)
     yield from _check_record_types(dataset)
     for index, adapter in enumerate(dataset.adapters):
@@ -49,12 +43,16 @@ def check_dataset(dataset: Dataset, other_ids: list[str]) -> Mistakes:
 
 
 def _check_id(name: str, others: list[str]) -> Mistakes:
-    taken = {each.lower() for each in (*OWN_TABLES, *BUILT_IN, *others)}
+    taken = {table.lower() for table in (*OWN_TABLES, *BUILT_IN, *others)}
     if not re.fullmatch(r"[^\W_][\w-]*", name) or len(name.encode()) > _LONGEST_ID:
         rule = f"letters, digits, `_` and `-`, at most {_LONGEST_ID} bytes (Postgres cuts longer table names)"
         yield Mistake((), "invalid_id", f"A dataset's id is its file name, and may hold {rule}. Rename the file.")
     elif {name.lower(), re.sub(f"({HISTORY}|_v[0-9]+)$", "", name.lower())} & taken or name.lower().startswith("pg_"):
         yield Mistake((), "reserved_id", f"`{name}` is kept for another table or view. Rename the file.")
+
+
+def unknown_field(at: tuple[str | int, ...], name: str, names: list[str]) -> Mistake:
+    return Mistake(at, "unknown_field", f"There is no field `{name}`. {suggestion(name, names)}")
 
 
 def is_reserved(column: str) -> bool:
@@ -64,19 +62,16 @@ def is_reserved(column: str) -> bool:
 def _check_field(field: Field) -> Mistakes:
     place = ("column",) if field.declared_column else ("name",)
     if is_reserved(field.column):
-        yield Mistake(
-            place,
-            "reserved_column",
-            f"The column `{field.column}` is reserved; drop the field or give it another `column`.",
-        )
+        message = f"The column `{field.column}` is reserved; drop the field or give it another `column`."
+        yield Mistake(place, "reserved_column", message)
     if len(field.column.encode()) > limits.NAME_BYTES or not re.fullmatch(r"\w[\w -]*", field.column):
         rule = f"letters, digits, spaces, `_` and `-`, at most {limits.NAME_BYTES} bytes"
         yield Mistake(place, "invalid_column", f"A column's name may hold {rule}; give the field another `column`.")
     if field.type not in TYPES:
         yield Mistake(("type",), "unknown_type", f"Unknown type `{field.type}`. {suggestion(field.type, TYPES)}")
         return
-    findings = list(_check_options(field))
-    yield from findings or _check_values(field)
+    mistakes = list(_check_options(field))
+    yield from mistakes or _check_values(field)
 
 
 def _check_options(field: Field) -> Mistakes:
@@ -90,9 +85,8 @@ def _check_options(field: Field) -> Mistakes:
     if field.digits[1] > field.digits[0]:
         yield Mistake(("scale",), "invalid_value", "`scale` may not pass `precision`.")
     if field.queryable and field.type == "json":
-        yield Mistake(
-            ("queryable",), "invalid_option", "A json field cannot be indexed; give the value a field of its own."
-        )
+        message = "A json field cannot be indexed; give the value a field of its own."
+        yield Mistake(("queryable",), "invalid_option", message)
     try:
         for form in field.format or ():
             pattern_of(form, TIME_PARTS if field.type == "time" else DATE_PARTS)
@@ -103,11 +97,8 @@ def _check_options(field: Field) -> Mistakes:
         if field.pattern is not None:
             pl.Series([""]).str.contains(conversion.whole_pattern(field.pattern))
     except ValueError as error:
-        yield Mistake(
-            ("format" if field.format else "schema",),
-            "invalid_value",
-            f"{str(error)[0].upper()}{str(error)[1:].rstrip('.')}.",
-        )
+        message = f"{str(error)[0].upper()}{str(error)[1:].rstrip('.')}."
+        yield Mistake(("format" if field.format else "schema",), "invalid_value", message)
     except pl.exceptions.ComputeError:
         yield Mistake(("pattern",), "invalid_value", "This is not a regular expression (look-around is not supported).")
 
@@ -123,8 +114,8 @@ def _check_values(field: Field) -> Mistakes:
     if len(bounds) == 2 and bounds["minimum"] > bounds["maximum"]:
         yield Mistake(("minimum",), "invalid_value", "`minimum` may not pass `maximum`.")
     elif field.default is not None:
-        for misfit in conversion.convert(Cells.of([field.default]), field, Spelling()).row_errors:
-            message = misfit.message if isinstance(misfit.message, str) else misfit.message.item()
+        for row_error in conversion.convert(Cells.of([field.default]), field, Spelling()).row_errors:
+            message = row_error.message if isinstance(row_error.message, str) else row_error.message.item()
             yield Mistake(("default",), "invalid_default", f"The default {message}.")
 
 
@@ -136,64 +127,77 @@ def _check_key(dataset: Dataset) -> Mistakes:
         )
         yield Mistake(("natural_key", "fields"), "invalid_key", advice)
     for index, name in enumerate(key.fields):
+        at = ("natural_key", "fields", index)
         if (field := dataset.field(name)) is None:
-            close = suggestion(name, (field.name for field in dataset.fields))
-            yield Mistake(("natural_key", "fields", index), "unknown_field", f"There is no field `{name}`. {close}")
+            yield unknown_field(at, name, [field.name for field in dataset.fields])
         elif field.deprecated:
-            yield Mistake(("natural_key", "fields", index), "invalid_key", "A field of the key cannot be deprecated.")
+            yield Mistake(at, "invalid_key", "A field of the key cannot be deprecated.")
         elif field.type in ("json", "double"):
-            yield Mistake(
-                ("natural_key", "fields", index), "invalid_key", f"A {field.type} field cannot be part of a key."
-            )
+            yield Mistake(at, "invalid_key", f"A {field.type} field cannot be part of a key.")
 
 
 def _check_record_types(dataset: Dataset) -> Mistakes:
     for index, name in enumerate(dataset.record_types):
         if class_of(name) is None:
-            yield Mistake(
-                ("record_types", index), "invalid_value", "A record type ends in created, updated or deleted."
-            )
+            message = "A record type ends in created, updated or deleted."
+            yield Mistake(("record_types", index), "invalid_value", message)
     if not (dataset.record_type(CREATE) or dataset.record_type(UPDATE)):
         yield Mistake(("record_types",), "invalid_value", "At least one record type must end in created or updated.")
 
 
 def _check_path(adapter: CsvFile) -> Mistakes:
     path = PurePosixPath(adapter.path or "fine.csv")
-    if (
-        path.is_absolute()
-        or ".." in path.parts
-        or not path.name
-        or path.name.startswith(".")
-        or path.suffix == ".duckdb"
-    ):
+    is_outside = path.is_absolute() or ".." in path.parts
+    if is_outside or not path.name or path.name.startswith(".") or path.suffix == ".duckdb":
         yield Mistake(("path",), "invalid_path", "Write the name of a CSV file inside the output folder.")
 
 
 def _check_adapter(dataset: Dataset, adapter: Adapter, at: tuple[str, int]) -> Mistakes:
-    own = check_webhook(adapter) if isinstance(adapter, Webhook) else _check_path(adapter)
-    yield from (each.under(*at) for each in own)
+    mistakes = check_webhook(adapter) if isinstance(adapter, Webhook) else _check_path(adapter)
+    yield from (mistake.under(*at) for mistake in mistakes)
     if isinstance(adapter, Webhook) and type(dataset) is not Dataset:
         message = (
             "A type cannot have a webhook, since a pack could then send your records away. Use a file in datasets/."
         )
         yield Mistake(at, "invalid_option", message)
-    namesakes = (each for each in dataset.adapters[: at[1]] if each.name(dataset.id) == adapter.name(dataset.id))
-    if any(isinstance(adapter, Webhook) or isinstance(each, Webhook) for each in namesakes):
+    namesakes = (other for other in dataset.adapters[: at[1]] if other.name(dataset.id) == adapter.name(dataset.id))
+    if any(isinstance(adapter, Webhook) or isinstance(other, Webhook) for other in namesakes):
         yield Mistake((*at, "name"), "duplicate_name", "Another adapter has this name; give each webhook a `name`.")
     headings = adapter.headings
     if headings is not None and (not headings or len(dict(headings)) < len(headings)):
         yield Mistake((*at, "columns"), "invalid_value", "List at least one column, and each heading once.")
     for _, name in headings or ():
         if dataset.stored_column(name) is None:
-            close = suggestion(name, (*(field.name for field in dataset.fields), *ENVELOPE_COLUMNS))
-            yield Mistake((*at, "columns"), "unknown_field", f"There is no field `{name}`. {close}")
+            yield unknown_field((*at, "columns"), name, [*(field.name for field in dataset.fields), *ENVELOPE_COLUMNS])
 
 
 def check_paths(dataset: Dataset, taken: dict[str, object]) -> Mistakes:
-    """`taken` collects the files of all datasets' adapters."""
+    """Find CSV adapters that write the same file. `taken` collects the files of all datasets so far."""
     for index, adapter in enumerate(dataset.adapters):
         path = PurePosixPath(adapter.name(dataset.id)).as_posix().lower()
         if isinstance(adapter, CsvFile) and adapter.enabled and taken.setdefault(path, adapter) is not adapter:
-            yield Mistake(
-                ("adapters", index, "path"), "duplicate_path", "Another adapter writes this file; set `path`."
-            )
+            message = "Another adapter writes this file; set `path`."
+            yield Mistake(("adapters", index, "path"), "duplicate_path", message)
+
+
+def check_relations(dataset: Dataset, datasets: Mapping[str, Dataset | None]) -> Mistakes:
+    """Find relations that name an unknown field or dataset, or form a cycle. This needs no warehouse."""
+    names = [field.name for field in dataset.fields]
+    for index, relation in enumerate(dataset.relations):
+        at = ("relations", index)
+        yield from (unknown_field((*at, "fields"), name, names) for name in relation.fields if name not in names)
+        if relation.dataset not in datasets:
+            message = f"There is no dataset `{relation.dataset}`. {suggestion(relation.dataset, datasets)}"
+            yield Mistake((*at, "dataset"), "unknown_dataset", message)
+        elif dataset.id in _ancestors(relation.dataset, datasets):
+            message = f"This leads back to `{dataset.id}`, so no record could land first. Remove one relation."
+            yield Mistake((*at, "dataset"), "relation_cycle", message)
+
+
+def _ancestors(name: str, datasets: Mapping[str, Dataset | None]) -> set[str]:
+    ancestors, waiting = set[str](), {name}
+    while waiting:
+        ancestors |= waiting
+        children = filter(None, map(datasets.get, waiting))
+        waiting = {relation.dataset for child in children for relation in child.relations} - ancestors
+    return ancestors

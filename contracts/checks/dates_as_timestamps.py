@@ -22,7 +22,7 @@ class DateAsTimestamp(NamedTuple):
 
     @property
     def formats(self) -> list[str]:
-        """Those that the template spells out. A format from a cell is known only for a row."""
+        """The formats that the template gives `parse_date` as literals. One from a cell is known only for a row."""
         return _formats(self.template.reach, self.call)
 
 
@@ -38,6 +38,7 @@ def dates_as_timestamps(
 def _wanting_time(
     templates: Sequence[Template], transform: Renderer | None, dataset: Dataset
 ) -> Iterator[tuple[Reach, syntax.Expression | syntax.Body, str]]:
+    """Each value that goes into a timestamp field, or into a `date` filter that prints a time of day."""
     for reach in (template.reach for template in templates):
         for call in (node for node in syntax.walk(reach.body) if isinstance(node, syntax.Call)):
             if call.name == "date" and any(map(_CLOCK_CODE.search, _formats(reach, call))):
@@ -49,25 +50,25 @@ def _wanting_time(
 
 def _values_of(renderer: Renderer, key: str) -> list[tuple[Reach, syntax.Expression | syntax.Body]]:
     if renderer.outline.objects:
-        return [each for member in renderer.outline.members(key) for each in member.alternatives]
+        return [alternative for member in renderer.outline.members(key) for alternative in member.alternatives]
     # The structure is unknown, so take what is written straight after the key.
     follows_key = re.compile(rf'"{re.escape(key)}"\s*:\s*"?$').search
     return [
-        (template.reach, each)
+        (template.reach, alternative)
         for template in renderer.templates()
         for before, step, after in _triples(template.reach.body)
         if isinstance(before, syntax.Text) and follows_key(before.text) and re.match(r'\s*[",}]', after)
-        for each in template.reach.alternatives((step,))
+        for alternative in template.reach.alternatives((step,))
     ]
 
 
 def _triples(body: syntax.Body) -> Iterator[tuple[syntax.Step, syntax.Step, str]]:
     """Each output, with the step before it and the text after it, whatever blocks they are in."""
-    steps = [each for each in syntax.walk(body) if isinstance(each, syntax.Text | syntax.Output)]
+    steps = [node for node in syntax.walk(body) if isinstance(node, syntax.Text | syntax.Output)]
     for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
         yield before, step, after.text if isinstance(after, syntax.Text) else ""
 
 
 def _formats(reach: Reach, call: syntax.Call) -> list[str]:
-    forms = (each for argument in call.arguments[1:2] for each in reach.alternatives(argument))
-    return [to_text(each.value) for each in forms if isinstance(each, syntax.Literal)]
+    forms = (form for argument in call.arguments[1:2] for form in reach.alternatives(argument))
+    return [to_text(form.value) for form in forms if isinstance(form, syntax.Literal)]

@@ -17,9 +17,9 @@ _RECORD, _SUBJECT = ("template_config",), ("mdm_input_config",)
 _DEEPEST_TEXT, _MOST_TEXTS = 6, 100
 
 
-def identifier_gotchas(mapping: Mapping) -> Mistakes:
+def check_identifiers(mapping: Mapping) -> Mistakes:
     for at, key, outline in _identifier_lists(mapping):
-        yield from _list_gotchas(at, key, outline)
+        yield from _check_list(at, key, outline)
 
 
 def _identifier_lists(mapping: Mapping) -> Iterator[tuple[tuple[str], str, Outline]]:
@@ -34,28 +34,25 @@ def _identifier_objects(outline: Outline, key: str) -> list[Outline]:
     return [Outline(objects=[members]) for element in lists for members in element.objects]
 
 
-def _list_gotchas(at: tuple[str], key: str, outline: Outline) -> Mistakes:
+def _check_list(at: tuple[str], key: str, outline: Outline) -> Mistakes:
     (other,) = SPELLINGS.keys() - {key}
-    shape = f'"{key}": [{{{", ".join(names[0] for names in SPELLINGS[key])}}}]'
+    example = f'"{key}": [{{{", ".join(names[0] for names in SPELLINGS[key])}}}]'
     if other in outline.keys():
-        yield Mistake(
-            at,
-            "identifiers_confused",
-            f"This template must write {shape}; `{other}` belongs to the other kind of template.",
-        )
+        message = f"This template must write {example}; `{other}` belongs to the other kind of template."
+        yield Mistake(at, "identifiers_confused", message)
     elif at == _SUBJECT and outline.objects and key not in outline.keys():
-        yield Mistake(at, "mdm_identifier_missing", f"This template names no identifier; write {shape}.")
+        yield Mistake(at, "mdm_identifier_missing", f"This template names no identifier; write {example}.")
     for identifier in _identifier_objects(outline, key):
         for names, others in zip(SPELLINGS[key], SPELLINGS[other], strict=True):
             places = [place for name in names for place in identifier.members(name)]
             if not places and others[0] in identifier.keys():
-                yield Mistake(at, "identifiers_confused", f"`{others[0]}` is the spelling in `{other}`; write {shape}.")
-            elif not any(place.computed or any(to_text(each).strip() for each in place.literals) for place in places):
-                yield Mistake(
-                    at,
-                    "mdm_input_invalid",
-                    f"An identifier has no `{names[0]}`, so its rows would be rejected; write {shape}.",
-                )
+                message = f"`{others[0]}` is the spelling in `{other}`; write {example}."
+                yield Mistake(at, "identifiers_confused", message)
+            elif not any(
+                place.computed or any(to_text(literal).strip() for literal in place.literals) for place in places
+            ):
+                message = f"An identifier has no `{names[0]}`, so its rows would be rejected; write {example}."
+                yield Mistake(at, "mdm_input_invalid", message)
 
 
 def _kinds(mapping: Mapping, source: Source) -> set[tuple[str, str]] | None:
@@ -73,7 +70,7 @@ def _kinds(mapping: Mapping, source: Source) -> set[tuple[str, str]] | None:
 
 
 def identifier_values(mapping: Mapping, source: Source) -> Iterator[tuple[set[str], Flow]]:
-    """The types that each identifier is known to have, and where its value comes from."""
+    """For each identifier that a mapping writes, the types that it is known to have and what its value is made from."""
     for _, key, outline in _identifier_lists(mapping):
         for identifier in _identifier_objects(outline, key):
             _, types, (value,) = SPELLINGS[key]
@@ -85,9 +82,10 @@ def has_known_types(mapping: Mapping, source: Source) -> bool:
 
 
 def _spellings(identifier: Outline, names: Sequence[str], uri: str) -> set[str] | None:
+    """Every text that these keys of an identifier can hold; None if that depends on the row."""
     places = [place for name in names for place in identifier.members(name)]
-    computed = [_texts(reach, each, uri) for place in places for reach, each in place.alternatives]
-    texts = _union([{to_text(each) for place in places for each in place.literals}, *computed])
+    computed = [_texts(reach, alternative, uri) for place in places for reach, alternative in place.alternatives]
+    texts = _union([{to_text(literal) for place in places for literal in place.literals}, *computed])
     return texts and {text.strip() for text in texts} - {""}
 
 
@@ -107,7 +105,7 @@ def _texts(reach: Reach, value: syntax.Expression | syntax.Body, uri: str, depth
     texts = {""}
     for part in parts:
         ends = depth < _DEEPEST_TEXT and _union(
-            [_texts(reach, each, uri, depth + 1) for each in reach.alternatives(part)]
+            [_texts(reach, alternative, uri, depth + 1) for alternative in reach.alternatives(part)]
         )
         if not ends or len(texts) * len(ends) > _MOST_TEXTS:
             return None
@@ -120,33 +118,28 @@ def _union(groups: list[set[str] | None]) -> set[str] | None:
 
 
 def unmet_identifiers(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bool, Mistake]]:
-    """Mappings whose subjects can never be an entity that another mapping describes, and whether that is sure."""
+    """Find mappings whose identifiers can never match those of a mapping that writes entities, and if that is sure."""
     kinds = {(source.id, mapping.id): _kinds(mapping, source) for source, mapping in pairs if mapping.has_subject}
     if None in kinds.values():
         return
+    writers = [(source.id, mapping.id) for source, mapping in pairs if mapping.writes_entities]
     for source, mapping in pairs:
-        reach = set(kinds.get((source.id, mapping.id)) or ())
-        own = sorted(reach)
-        while more := {kind for linked in kinds.values() if linked and linked & reach for kind in linked} - reach:
-            reach |= more
-        describing = {
-            (there.id, other.id): kinds[there.id, other.id] or set() for there, other in pairs if other.writes_entities
-        }
-        if (
-            mapping.writes_entities
-            or not own
-            or not describing
-            or any(theirs & reach for theirs in describing.values())
-        ):
+        written = kinds.get((source.id, mapping.id)) or set()
+        linked = set(written)
+        while more := {kind for group in kinds.values() if group and group & linked for kind in group} - linked:
+            linked |= more
+        is_met = any(linked.intersection(kinds[writer] or ()) for writer in writers)
+        if mapping.writes_entities or not written or not writers or is_met:
             continue
-        (there, other), theirs = max(describing.items(), key=lambda each: each[0][0] == source.id)
-        if there == source.id or {part for kind in own for part in kind} & {part for kind in theirs for part in kind}:
+        other_source, other = max(writers, key=lambda writer: writer[0] == source.id)
+        wanted, is_sure = kinds[other_source, other] or set(), other_source == source.id
+        if is_sure or {part for kind in written for part in kind} & {part for kind in wanted for part in kind}:
             message = (
-                f"Its identifiers ({_listed(own)}) can never meet those of `{other}` ({_listed(sorted(theirs))}), so"
+                f"Its identifiers ({_listed(written)}) can never meet those of `{other}` ({_listed(wanted)}), so"
                 " its records would land on entities with no name. Write the same uri and type in both."
             )
-            yield mapping, there == source.id, Mistake(_SUBJECT, "identifiers_never_meet", message)
+            yield mapping, is_sure, Mistake(_SUBJECT, "identifiers_never_meet", message)
 
 
-def _listed(kinds: list[tuple[str, str]]) -> str:
-    return ", ".join(f"{kind} at {uri}" for uri, kind in kinds)
+def _listed(kinds: set[tuple[str, str]]) -> str:
+    return ", ".join(f"{kind} at {uri}" for uri, kind in sorted(kinds))

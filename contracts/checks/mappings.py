@@ -1,11 +1,12 @@
 """Mistakes in a compiled mapping that would lose rows or values without a word. They stop a load."""
 
+from rowcall.contracts.checks.datasets import unknown_field
 from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions import builtin
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFIERS
 from rowcall.contracts.definitions.mapping import EVERY_ELEMENT
 from rowcall.contracts.definitions.model import Mistake, Mistakes
-from rowcall.contracts.errors import pointer_parts, suggestion
+from rowcall.contracts.errors import pointer_parts
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.filters.clock import KEEP_TIME_ADVICE
 from rowcall.contracts.liquid.filters.custom import UNREPEATABLE
@@ -24,11 +25,8 @@ def check_mapping(mapping: Mapping) -> Mistakes:
     if mapping.record_type and mapping.writes_entities:
         yield Mistake(("record_type",), "invalid_option", "Entities have no record types; remove this.")
     if dataset.id == BENEFICIAL_OWNER and not (mapping.mdm_input and declared.mdm_input_config.required):
-        yield Mistake(
-            ("mdm_input_config",),
-            "missing_key",
-            "The owner is the MDM subject, so this mapping needs a required MDM input.",
-        )
+        message = "The owner is the MDM subject, so this mapping needs a required MDM input."
+        yield Mistake(("mdm_input_config",), "missing_key", message)
     if declared.parent_key and (declared.for_each is None or mapping.writes_entities):
         yield Mistake(("parent_key",), "invalid_option", "`parent_key` goes with `for_each` into a dataset.")
     if pointer_parts(declared.for_each or "")[:1] == [EVERY_ELEMENT]:
@@ -37,9 +35,7 @@ def check_mapping(mapping: Mapping) -> Mistakes:
     names = [field.name for field in dataset.fields]
     for index, name in enumerate(declared.parent_key):
         if name not in names:
-            yield Mistake(
-                ("parent_key", index), "unknown_field", f"There is no field `{name}`. {suggestion(name, names)}"
-            )
+            yield unknown_field(("parent_key", index), name, names)
     yield from _unstable_keys(mapping)
     yield from _dropped_times(mapping)
     if mapping.agents:
@@ -49,19 +45,21 @@ def check_mapping(mapping: Mapping) -> Mistakes:
 
 
 def _unstable_keys(mapping: Mapping) -> Mistakes:
+    """Find keys and identifiers that could differ when the same row is loaded again."""
     keys = [*mapping.dataset.natural_key.fields, *mapping.declared.parent_key, builtin.IDENTIFICATIONS]
     for config, renderer, names in (
         ("template_config", mapping.transform, keys),
         ("mdm_input_config", mapping.mdm_input, [IDENTIFIERS]),
     ):
-        for name in names if renderer else ():
-            if renderer and (used := sorted(renderer.outline.flow_of(name).filters & UNREPEATABLE)):
+        flows = [(name, renderer.outline.flow_of(name)) for name in names] if renderer else []
+        for name, flow in flows:
+            if used := sorted(flow.filters & UNREPEATABLE):
                 message = (
                     f"`{used[0]}` feeds `{name}`, so each delivery would make new records. Build keys from the"
                     " row, or use `strategy: row`."
                 )
                 yield Mistake((config,), "unstable_key", message)
-            if renderer and mapping.agents and any(map(is_answer, renderer.outline.flow_of(name).reads)):
+            if mapping.agents and any(map(is_answer, flow.reads)):
                 message = (
                     f"An agent's answer feeds `{name}`, and a model may not say who or what a row is. Build keys and"
                     " identifiers from the row."
@@ -82,10 +80,8 @@ def _dropped_times(mapping: Mapping) -> Mistakes:
 def _always_writes(body: syntax.Body, whole: syntax.Body) -> bool:
     def is_never_blank(value: syntax.Expression) -> bool:
         if isinstance(value, syntax.Variable) and not value.path:
-            assigned = [
-                step.value for step in syntax.walk(whole) if isinstance(step, syntax.Assign) and step.name == value.name
-            ]
-            return {each.value for each in assigned if isinstance(each, syntax.Literal)} >= {True, False}
+            steps = [step for step in syntax.walk(whole) if isinstance(step, syntax.Assign) and step.name == value.name]
+            return {step.value.value for step in steps if isinstance(step.value, syntax.Literal)} >= {True, False}
         if isinstance(value, syntax.Literal):
             return bool(to_text(value.value).strip())
         return isinstance(value, syntax.Call) and value.name in ("has", "size")

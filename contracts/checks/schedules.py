@@ -1,4 +1,4 @@
-"""Checking the sources' schedules as Prefect would, without its slow import."""
+"""Checks the sources' cron schedules as Prefect would, without its slow import."""
 
 import re
 

@@ -1,10 +1,10 @@
-"""Mistakes in mappings that can be seen without a row. They fail `check`; a load names each row they cost."""
+"""Finds the mistakes in a mapping's templates that show without a row. They fail `check`, but do not stop a load."""
 
 from collections.abc import Iterator
 
 from rowcall.contracts.checks import commas
-from rowcall.contracts.checks.identifiers import identifier_gotchas, unmet_identifiers
-from rowcall.contracts.checks.text_cells import futile_tests
+from rowcall.contracts.checks.identifiers import check_identifiers, unmet_identifiers
+from rowcall.contracts.checks.text_cells import check_text_comparisons
 from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions.builtin import IDENTIFIERS, output_keys
 from rowcall.contracts.definitions.dataset import RESERVED_COLUMNS
@@ -21,13 +21,13 @@ from rowcall.contracts.types import conversion
 _RECORD = ("template_config",)
 
 
-def gotchas(mapping: Mapping) -> Mistakes:
+def check_templates(mapping: Mapping) -> Mistakes:
     if mapping.transform:
-        yield from _record_gotchas(mapping, mapping.transform.outline)
-        yield from _enum_gotchas(mapping, mapping.transform.outline)
+        yield from _check_keys(mapping, mapping.transform.outline)
+        yield from _check_enum_values(mapping, mapping.transform.outline)
         yield from _unwritten_fields(mapping, mapping.transform.outline)
-    yield from identifier_gotchas(mapping)
-    yield from _json_gotchas(mapping, are_sure=True)
+    yield from check_identifiers(mapping)
+    yield from _check_json(mapping, are_sure=True)
     for template in mapping.templates:
         analysis = template.analysis
         for name in sorted(analysis.unknown | (analysis.of_element if mapping.declared.for_each is None else set())):
@@ -36,38 +36,33 @@ def gotchas(mapping: Mapping) -> Mistakes:
             yield Mistake(template.place, "unknown_variable", message)
 
 
-def cautions(mapping: Mapping) -> Mistakes:
-    """What works, but probably not as fast or as meant."""
+def template_warnings(mapping: Mapping) -> Mistakes:
+    """Find what works, but probably not as fast or as it was meant."""
     for template in mapping.templates:
         for obstacle in template.obstacles:
             message = f"This template runs row by row, many times slower, because of {obstacle}."
             yield Mistake(template.place, "row_by_row", message)
-    yield from _json_gotchas(mapping, are_sure=False)
-    texts = (
-        step.text
-        for step in syntax.walk(mapping.filter.body if mapping.filter else ())
-        if isinstance(step, syntax.Text)
-    )
-    if {text.strip().lower() for text in texts} & {"true", "false"}:
-        yield Mistake(
-            ("filter_template",), "filter_writes_boolean", "Rows for which this writes `true` or `false` are skipped."
-        )
+    yield from _check_json(mapping, are_sure=False)
+    steps = syntax.walk(mapping.filter.body if mapping.filter else ())
+    if any(isinstance(step, syntax.Text) and step.text.strip().lower() in ("true", "false") for step in steps):
+        message = "Rows for which this writes `true` or `false` are skipped."
+        yield Mistake(("filter_template",), "filter_writes_boolean", message)
     if mapping.transform is None and not (mapping.writes_entities and mapping.mdm_input):
         yield Mistake(_RECORD, "mapping_disabled", "The template's type is null, so every row is filtered.")
 
 
-def source_gotchas(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bool, Mistake]]:
-    """Where a mapping does not suit its source or the other mappings, and whether that is sure."""
+def check_against_sources(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bool, Mistake]]:
+    """Find where a mapping does not suit its source or the other mappings, and say whether that is sure."""
     yield from unmet_identifiers(pairs)
     for source, mapping in pairs:
-        yield from ((mapping, *found) for found in dict.fromkeys(futile_tests(source, mapping)))
+        yield from ((mapping, *judged) for judged in dict.fromkeys(check_text_comparisons(source, mapping)))
 
 
-def _json_gotchas(mapping: Mapping, are_sure: bool) -> Mistakes:
-    for template in (each for each in mapping.templates if each.mode is Mode.JSON):
-        for flaw in commas.flaws(template):
-            if flaw.is_sure == are_sure:
-                yield Mistake(template.place, "invalid_json", f"{flaw.reason[0].upper()}{flaw.reason[1:]}.")
+def _check_json(mapping: Mapping, are_sure: bool) -> Mistakes:
+    for template in (template for template in mapping.templates if template.mode is Mode.JSON):
+        for mistake in commas.mistakes(template):
+            if mistake.is_sure == are_sure:
+                yield Mistake(template.place, "invalid_json", f"{mistake.reason[0].upper()}{mistake.reason[1:]}.")
         outline = template.analysis.outline
         if are_sure and (outline.element or outline.literals):
             message = (
@@ -87,48 +82,41 @@ def _unwritten_fields(mapping: Mapping, outline: Outline) -> Mistakes:
             yield Mistake(_RECORD, "required", message)
 
 
-def _record_gotchas(mapping: Mapping, outline: Outline) -> Mistakes:
+def _check_keys(mapping: Mapping, outline: Outline) -> Mistakes:
     dataset, allowed = mapping.dataset, output_keys(mapping.dataset)
     for key in outline.keys():
         if key in allowed:
             continue
         if key in RESERVED_COLUMNS:
-            yield Mistake(
-                _RECORD, "reserved_column", f"`{key}` is a reserved column that Rowcall fills in; do not write it."
-            )
-        elif successor := next((each for each in dataset.fields if each.renamed_from == key), None):
+            message = f"`{key}` is a reserved column that Rowcall fills in; do not write it."
+            yield Mistake(_RECORD, "reserved_column", message)
+        elif successor := next((field for field in dataset.fields if field.renamed_from == key), None):
             yield Mistake(_RECORD, "undeclared_key", f"`{key}` was renamed to `{successor.name}`; write that instead.")
         elif key != IDENTIFIERS or not mapping.writes_entities:
             yield Mistake(_RECORD, "undeclared_key", f"{dataset.id} has no field `{key}`. {suggestion(key, allowed)}")
 
 
-def _enum_gotchas(mapping: Mapping, outline: Outline) -> Mistakes:
-    for field in mapping.dataset.fields:
+def _check_enum_values(mapping: Mapping, outline: Outline) -> Mistakes:
+    for field in (field for field in mapping.dataset.fields if field.type == "enum"):
         for literal in (literal for member in outline.members(field.name) for literal in _literals(member)):
-            if (
-                field.type == "enum"
-                and to_text(literal).strip()
-                and conversion.literal(literal, field).values.item() is None
-            ):
-                message = (
-                    f"`{field.name}` has no value `{to_text(literal)}`."
-                    f" {suggestion(to_text(literal), field.values or [])}"
-                )
+            text = to_text(literal)
+            if text.strip() and conversion.literal(literal, field).values.item() is None:
+                message = f"`{field.name}` has no value `{text}`. {suggestion(text, field.values or [])}"
                 yield Mistake(_RECORD, "not_in_enum", message)
 
 
-def _literals(place: Outline) -> list[object]:
-    spelled = [(reach, each) for reach, each in place.alternatives if isinstance(each, syntax.Literal)]
-    return place.literals + [
-        each.value for reach, each in spelled if each.value != "null" and not _is_flag(reach, each)
-    ]
+def _literals(place: Outline) -> Iterator[object]:
+    yield from place.literals
+    for reach, written in place.alternatives:
+        if isinstance(written, syntax.Literal) and written.value != "null" and not _is_flag(reach, written):
+            yield written.value
 
 
 def _is_flag(reach: Reach, literal: syntax.Literal) -> bool:
-    """Whether the template tests a variable for this value of its own, and so may never write it."""
+    """Whether the template compares a variable with this value that it assigned, and so may never write it."""
     return any(
         isinstance(test, syntax.Comparison)
         and test.right == literal
-        and any(each is literal for each in reach.alternatives(test.left))
+        and any(alternative is literal for alternative in reach.alternatives(test.left))
         for test in syntax.walk(reach.body)
     )

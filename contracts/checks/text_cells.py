@@ -1,4 +1,4 @@
-"""Tests that cannot work on CSV or workbook cells, which are always text and never nil."""
+"""Finds template conditions that treat a CSV or workbook cell as a number, a boolean or nil. It is always text."""
 
 import re
 from collections.abc import Iterator
@@ -20,21 +20,21 @@ _MOST_STEPS = 20
 
 
 def reads_text(source: Source) -> bool:
-    """False too where only the files can tell."""
+    """Whether a source is known to read CSV files or workbooks. False where only its files can tell."""
     if source.format:
         return source.format in ("csv", "tsv", "xlsx", "xls", "ods")
     return any((source.delimiter, source.columns, source.header_row, source.sheet, *map(_is_table, source.path)))
 
 
-def futile_tests(source: Source, mapping: Mapping) -> Iterator[tuple[bool, Mistake]]:
-    """Each with whether it is sure to do harm."""
+def check_text_comparisons(source: Source, mapping: Mapping) -> Iterator[tuple[bool, Mistake]]:
+    """Find conditions that cannot work on text cells, and say of each whether it is sure to do harm."""
     naming = mapping.naming(source)
-    optional = {each for name in source.optional_columns for each in naming.spellings(name)}
+    optional = {spelling for name in source.optional_columns for spelling in naming.spellings(name)}
     for template in mapping.templates if reads_text(source) else ():
         cells = _Cells(template.reach, optional)
         for choice in (step for step in syntax.walk(template.reach.body) if isinstance(step, Choice)):
-            for is_sure, fault, remedy in cells.faults(choice):
-                message = f"{fault}, as the cells that `{source.id}` reads are text. {remedy}"
+            for is_sure, reason, remedy in cells.reasons(choice):
+                message = f"{reason}, as the cells that `{source.id}` reads are text. {remedy}"
                 yield is_sure, Mistake(template.place, "cell_is_text", message)
 
 
@@ -42,7 +42,7 @@ class _Cells:
     def __init__(self, reach: Reach, optional: set[str]) -> None:
         self.reach, self.optional = reach, optional
 
-    def faults(self, choice: Choice) -> Iterator[tuple[bool, str, str]]:
+    def reasons(self, choice: Choice) -> Iterator[tuple[bool, str, str]]:
         tests = [part for test, _ in choice.arms for part in _parts(test)]
         for test in tests:
             subject, wanted = _sides(test) if isinstance(test, Comparison) else (test, None)
@@ -56,8 +56,8 @@ class _Cells:
                 written = (part.value for part in syntax.walk(choice.arms[0][1]) if isinstance(part, syntax.Output))
                 is_guard = any(self._column(part) == column for part in syntax.walk(tuple(written)))
                 has_else = any(arm for _, arm in choice.arms[1:])
-                fault = f"`{_spelled(column)}` counts as true and not nil even when it is empty"
-                yield has_else or not is_guard, fault, 'Compare it with `blank`, or with text such as "Y".'
+                reason = f"`{_spelled(column)}` counts as true and not nil even when it is empty"
+                yield has_else or not is_guard, reason, 'Compare it with `blank`, or with text such as "Y".'
 
     def _tests_presence(self, test: Expression, wanted: Literal | None, column: str) -> bool:
         is_plain = not isinstance(test, Comparison) or (wanted == Literal(None) and test.sign in ("==", "!="))
@@ -71,7 +71,7 @@ class _Cells:
         return bool(texts) if wanted is None else to_text(wanted.value) in texts
 
     def _column(self, value: object, steps: int = 0) -> str | None:
-        """The column whose text a value is sure to be."""
+        """The column whose text a value is sure to be, through assignments and text filters; else None."""
         if isinstance(value, Call) and value.name in _KEEP_TEXT:
             return self._column(value.arguments[0], steps)
         if not isinstance(value, Variable) or steps > _MOST_STEPS:

@@ -1,18 +1,17 @@
-"""What a webhook must get right. No message quotes its URL, headers or secret."""
+"""Finds the mistakes in a webhook's definition. No message quotes its URL, headers or secret."""
 
 import base64
 import re
-from urllib.parse import urlsplit
 
 from rowcall.contracts.definitions.adapters import Webhook
-from rowcall.contracts.definitions.model import Mistake, Mistakes
+from rowcall.contracts.definitions.model import Mistake, Mistakes, is_http_url
 
 _KEY_BYTES = range(24, 65)
 _OWN_HEADERS = ("content-length", "transfer-encoding", "webhook-id", "webhook-timestamp", "webhook-signature")
 
 
 def signing_key(secret: str) -> bytes:
-    """Empty for text that is not base64."""
+    """The bytes of a `whsec_` secret; empty if it is not base64."""
     text = secret.strip().removeprefix("whsec_").rstrip("=")
     try:
         return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
@@ -20,17 +19,8 @@ def signing_key(secret: str) -> bytes:
         return b""
 
 
-def _is_url(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-        has_address = bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return parts.scheme in ("http", "https") and has_address and not re.search(r"[\x00-\x20\x7f]", text)
-
-
 def check_webhook(webhook: Webhook, is_filled_in: bool = False) -> Mistakes:
-    """A value with a `${NAME}` is judged once that is filled in."""
+    """Find a webhook's mistakes. A value with a `${NAME}` is passed over unless `is_filled_in`."""
 
     def is_known(text: str) -> bool:
         return is_filled_in or "${" not in text
@@ -39,9 +29,9 @@ def check_webhook(webhook: Webhook, is_filled_in: bool = False) -> Mistakes:
         yield Mistake(("name",), "invalid_value", "A webhook's name may hold up to 63 letters, digits, `_` and `-`.")
     if not webhook.timeout:
         yield Mistake(("timeout",), "invalid_value", "`timeout` must be more than 0.")
-    if is_known(webhook.url) and not _is_url(webhook.url):
+    if is_known(webhook.url) and (not is_http_url(webhook.url) or re.search(r"[\x00-\x20\x7f]", webhook.url)):
         yield Mistake(("url",), "invalid_value", "`url` must start with https:// or http://, and hold no spaces.")
-    if any(is_known(each) and len(signing_key(each)) not in _KEY_BYTES for each in webhook.secret):
+    if any(is_known(secret) and len(signing_key(secret)) not in _KEY_BYTES for secret in webhook.secret):
         message = "`secret` must be whsec_ and then 24 to 64 bytes in base64, as from `openssl rand -base64 32`."
         yield Mistake(("secret",), "invalid_value", message)
     if any(not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) for name in webhook.headers):

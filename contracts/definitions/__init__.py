@@ -1,1 +1,1 @@
-"""The files of a workspace: their models, and loading them with every problem reported at once."""
+"""The model of each kind of definition file, and the YAML reader that gives every mistake its line."""

@@ -1,4 +1,4 @@
-"""Where a dataset's records go besides the warehouse."""
+"""Adapters: the CSV files and webhooks that a dataset's records go to besides the warehouse."""
 
 from datetime import timedelta
 from typing import Annotated, Any, Literal
@@ -13,6 +13,7 @@ LONGEST_WAIT = timedelta(days=1)
 
 
 def wait(value: object) -> timedelta:
+    """Parse a webhook's timeout or backoff: seconds, or a duration such as 5m."""
     is_number = kind_of(value) == Kind.NUMBER
     seconds = float(to_text(value)) if is_number else duration(value).total_seconds()
     if not 0 <= seconds <= LONGEST_WAIT.total_seconds():
@@ -77,7 +78,7 @@ class Webhook(_Adapter):
         return self.label
 
     def id(self, dataset: str) -> str:
-        """What its waiting changes are kept under, so that they follow an edit of its URL."""
+        """The name that its waiting changes are stored under. It holds no URL, so that they follow an edit of that."""
         return f"{dataset}/{self.label}"
 
 
@@ -86,6 +87,7 @@ CSV_ARM, WEBHOOK_ARM = "dict[csv]", "dict[webhook]"
 
 
 def _arm(given: Any) -> str:
+    """Which kind of adapter a definition is. One with a `url` counts as a webhook unless its type is csv."""
     if isinstance(given, dict):
         is_webhook = given.get("type") == "webhook" or (given.get("type") != "csv" and "url" in given)
         return WEBHOOK_ARM if is_webhook else CSV_ARM

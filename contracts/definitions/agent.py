@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pydantic
 
-from rowcall.contracts.definitions.model import Mistake, Mistakes, Model, Text
+from rowcall.contracts.definitions.model import Mistake, Mistakes, Model, Text, is_http_url
 from rowcall.contracts.definitions.source import Duration
 from rowcall.contracts.digests import digest
 from rowcall.contracts.schemas import Schema
@@ -53,12 +53,12 @@ class Agent(Model):
 
     @property
     def question(self) -> dict[str, Any]:
-        """All that decides an answer, besides the input."""
+        """Everything that decides the model's answer, besides the input."""
         return self.model_dump(include={"model", "prompt", "output_schema", "response_format", "parameters"})
 
     @property
     def behaviour(self) -> dict[str, Any]:
-        """Where and how fast it is asked changes no record, and is not stored."""
+        """The keys that can change a record, which are the ones stored. The endpoint and the limits are left out."""
         return self.question | {"input_schema": self.input_schema}
 
     @property
@@ -67,13 +67,7 @@ class Agent(Model):
 
 
 def is_endpoint(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return (
-            parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and "@" not in parts.netloc
-        )
-    except ValueError:
-        return False
+    return is_http_url(url) and "@" not in urlsplit(url).netloc
 
 
 def check_agent(agent: Agent) -> Mistakes:
@@ -89,10 +83,10 @@ def check_agent(agent: Agent) -> Mistakes:
         yield Mistake(("prompt",), "invalid_value", message)
     if not agent.timeout:
         yield Mistake(("timeout",), "invalid_value", "This must be 1s or more.")
-    for name in (each for each in _OWN_PARAMETERS if each in agent.parameters):
+    for name in (key for key in _OWN_PARAMETERS if key in agent.parameters):
         yield Mistake(("parameters", name), "invalid_option", f"Rowcall decides `{name}` itself; remove it.")
     for name in ("input_schema", "output_schema"):
-        yield from (each.under(name) for each in check_object_schema(getattr(agent, name)))
+        yield from (mistake.under(name) for mistake in check_object_schema(getattr(agent, name)))
 
 
 def check_object_schema(schema: Schema) -> Mistakes:

@@ -1,31 +1,17 @@
-"""The resource types that Rowcall defines itself."""
+"""The datasets that Rowcall defines itself, such as legal_entity and document, and the names that it reserves."""
 
 from functools import cache
 from typing import Any
 
 from rowcall.contracts.definitions.dataset import Dataset
 
-GENERIC_TABLE, LEGAL_ENTITY, BENEFICIAL_OWNER, DOCUMENT = (
-    "generic_table",
-    "legal_entity",
-    "beneficial_owner",
-    "document",
-)
+GENERIC_TABLE = "generic_table"
+LEGAL_ENTITY, BENEFICIAL_OWNER, DOCUMENT = "legal_entity", "beneficial_owner", "document"
 RETIRED = ("patient", "customer", "payment_account", "compliance_screening")
 GOVERNMENT_IDENTIFIERS = ("ssn", "passport", "tax_id", "national_id", "drivers_license")
 OWN_TABLES = (
-    "records",
-    "legal_entities",
-    "legal_entity_redirects",
-    "legal_entity_identifications",
-    "batches",
-    "outcomes",
-    "rejections",
-    "freshness",
-    "definitions",
-    "read_contracts",
-    "rowcall",
-    "analytics",
+    *("records", "legal_entities", "legal_entity_redirects", "legal_entity_identifications"),
+    *("batches", "outcomes", "rejections", "freshness", "definitions", "read_contracts", "rowcall", "analytics"),
 )
 
 IDENTIFICATIONS, IDENTIFIERS = "identifications", "identifiers"
@@ -103,13 +89,8 @@ _DERIVED = {BENEFICIAL_OWNER: {OWNER}, DOCUMENT: {"content_digest", "content_byt
 @cache
 def built_in(resource_type: str) -> Dataset:
     key, fields = _SCHEMAS[resource_type]
-    return Dataset.model_validate(
-        {
-            "contract_id": resource_type,
-            "natural_key": {"fields": key},
-            "fields": [{"name": name, **field} for name, field in fields.items()],
-        }
-    )
+    declared = [{"name": name, **field} for name, field in fields.items()]
+    return Dataset.model_validate({"contract_id": resource_type, "natural_key": {"fields": key}, "fields": declared})
 
 
 def output_keys(dataset: Dataset) -> list[str]:

@@ -1,4 +1,4 @@
-"""From a mapping's file to a `Mapping`, reporting what stands in the way."""
+"""Compiles a mapping's file into a `Mapping`, and reports the mistakes that stand in the way."""
 
 from collections.abc import Mapping as Lookup
 from dataclasses import replace
@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rowcall.contracts import system
-from rowcall.contracts.checks.mappings import check_mapping
 from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions import builtin
 from rowcall.contracts.definitions.builtin import GENERIC_TABLE, IDENTIFIERS, LEGAL_ENTITY, built_in
@@ -27,17 +26,15 @@ _TAKES = {"custom": ("body", "file"), "fields": ("fields",), "system": ("path",)
 
 
 def identity_mapping(dataset: Dataset) -> Mapping:
+    """The mapping that every dataset has under its own id, which copies columns to fields of the same name."""
     declared = {"contract_id": dataset.id, "generic_table_id": dataset.id, "template_config": {"type": "identity"}}
     return Mapping(MappingFile.model_validate(declared), dataset, None, _identity(dataset, False), None, None)
 
 
 def _identity(dataset: Dataset, has_items: bool) -> Identity:
-    is_needed = {
-        field.name: (field.required or field in dataset.key_fields) and field.default is None
-        for field in dataset.fields
-    }
-    keys = builtin.output_keys(dataset)
-    return Identity(keys, [key for key in keys if is_needed.get(key)], has_items)
+    required = [field for field in dataset.fields if field.required or field in dataset.key_fields]
+    needed, keys = {field.name for field in required if field.default is None}, builtin.output_keys(dataset)
+    return Identity(keys, [key for key in keys if key in needed], has_items)
 
 
 class MappingCompiler:
@@ -50,29 +47,23 @@ class MappingCompiler:
         self.document.report(Mistake(path, code, message))
 
     def compile(self, datasets: Lookup[str, Dataset | None], agents: Lookup[str, "Agent | None"]) -> Mapping | None:
-        """`datasets` and `agents` hold None for one that has problems of its own."""
+        """The mapping, or None if it has mistakes. `datasets` and `agents` hold None for one that has its own."""
         declared, dataset = self.declared, self._dataset(datasets)
         has_items = declared.for_each is not None
         subject_keys = [IDENTIFIERS, *(field.name for field in built_in(LEGAL_ENTITY).fields)]
+        record_identity = _identity(dataset, has_items) if dataset else None
+        subject_identity = Identity(subject_keys, [IDENTIFIERS], has_items)
         parts = (
             self._line(declared.filter_template, Mode.PLAIN, ("filter_template",)),
-            self._renderer(
-                declared.template_config, ("template_config",), _identity(dataset, has_items) if dataset else None
-            ),
-            self._renderer(
-                declared.mdm_input_config, ("mdm_input_config",), Identity(subject_keys, [IDENTIFIERS], has_items)
-            ),
+            self._renderer(declared.template_config, ("template_config",), record_identity),
+            self._renderer(declared.mdm_input_config, ("mdm_input_config",), subject_identity),
             self._line(declared.record_type, Mode.VALUE, ("record_type",)),
         )
         enrichers = [self._enricher(index, use, agents) for index, use in enumerate(declared.agents)]
         if dataset is None or not self.is_sound or not all(enrichers):
             return None
-        mapping = Mapping(
-            declared, dataset, *parts, tuple(sorted(filter(None, enrichers), key=lambda each: each.position))
-        )
-        for finding in dict.fromkeys(check_mapping(mapping)):
-            self.report(finding.path, finding.code, finding.message)
-        return mapping if self.is_sound else None
+        in_order = sorted(filter(None, enrichers), key=lambda enricher: enricher.position)
+        return Mapping(declared, dataset, *parts, tuple(in_order))
 
     def _dataset(self, datasets: Lookup[str, Dataset | None]) -> Dataset | None:
         kind, table = self.declared.resource_type, self.declared.generic_table_id
@@ -83,29 +74,19 @@ class MappingCompiler:
             )
             self.report(("resource_type",), "invalid_resource_type", f"`{kind}` is retired. {advice}")
         elif kind not in builtin.RESOURCE_TYPES:
-            self.report(
-                ("resource_type",),
-                "invalid_resource_type",
-                f"Unknown type `{kind}`. {suggestion(kind, builtin.RESOURCE_TYPES)}",
-            )
+            message = f"Unknown type `{kind}`. {suggestion(kind, builtin.RESOURCE_TYPES)}"
+            self.report(("resource_type",), "invalid_resource_type", message)
         elif kind != GENERIC_TABLE:
             if table is not None:
-                self.report(
-                    ("generic_table_id",),
-                    "invalid_value",
-                    f"Only a {GENERIC_TABLE} mapping names a dataset; remove this.",
-                )
+                message = f"Only a {GENERIC_TABLE} mapping names a dataset; remove this."
+                self.report(("generic_table_id",), "invalid_value", message)
             return built_in(kind)
         elif table is None:
-            self.report(
-                ("generic_table_id",), "missing_key", "Name the dataset that this mapping writes in `generic_table_id`."
-            )
+            message = "Name the dataset that this mapping writes in `generic_table_id`."
+            self.report(("generic_table_id",), "missing_key", message)
         elif table not in datasets:
-            self.report(
-                ("generic_table_id",),
-                "unknown_dataset",
-                f"There is no dataset `{table}`. {suggestion(table, datasets)}",
-            )
+            message = f"There is no dataset `{table}`. {suggestion(table, datasets)}"
+            self.report(("generic_table_id",), "unknown_dataset", message)
         else:
             return datasets[table]
         return None
@@ -126,8 +107,8 @@ class MappingCompiler:
         elif agent := agents.get(slug):
             if config.output_schema is not None:
                 agent = agent.model_copy(update={"output_schema": config.output_schema})
-                for finding in check_object_schema(config.output_schema):
-                    self.report((*at, CONTEXT, "output_schema", *finding.path), finding.code, finding.message)
+                for mistake in check_object_schema(config.output_schema):
+                    self.report((*at, CONTEXT, "output_schema", *mistake.path), mistake.code, mistake.message)
             names = Shape.of(agent.input_schema).names
             context = self._renderer(config, (*at, CONTEXT), Identity(names, names, self.declared.for_each is not None))
             return Enricher(agent, use.position, context) if context else None
@@ -137,35 +118,29 @@ class MappingCompiler:
         takes = _TAKES.get(config.type, ())
         given = [name for name in ("body", "file", "fields", "path") if getattr(config, name)]
         for name in given:
-            if name not in takes or name != next(each for each in given if each in takes):
+            if name not in takes or name != next(taken for taken in given if taken in takes):
                 owner = next(kind for kind, names in _TAKES.items() if name in names)
-                self.report(
-                    (*key, name), "invalid_value", f"`{name}` goes with `type: {owner}`, and with no other content."
-                )
+                message = f"`{name}` goes with `type: {owner}`, and with no other content."
+                self.report((*key, name), "invalid_value", message)
         if takes and not set(takes) & set(given):
             self.report((*key, takes[0]), "missing_key", f"A {config.type} template needs `{'` or `'.join(takes)}`.")
         elif config.type == "custom":
-            template = (
-                self._from_file(config.file, key)
-                if config.file
-                else self._template(config.body or "", Mode.JSON, (*key, "body"))
-            )
+            if config.file:
+                template = self._from_file(config.file, key)
+            else:
+                template = self._template(config.body or "", Mode.JSON, (*key, "body"))
             return Custom(template) if template else None
         elif config.type == "fields":
-            return Fields(
-                {name: self._lines(line, (*key, "fields", name)) for name, line in (config.fields or {}).items()}
-            )
+            lines = config.fields or {}
+            return Fields({name: self._lines(line, (*key, "fields", name)) for name, line in lines.items()})
         elif config.type == "system":
             return self._system((config.path or "").removesuffix(".liquid"), key)
         return identity if config.type == "identity" else None
 
     def _system(self, path: str, key: Location) -> Renderer | None:
         if path not in system.REQUIRED_COLUMNS:
-            self.report(
-                (*key, "path"),
-                "unknown_template",
-                f"There is no such template. {suggestion(path, system.REQUIRED_COLUMNS)}",
-            )
+            message = f"There is no such template. {suggestion(path, system.REQUIRED_COLUMNS)}"
+            self.report((*key, "path"), "unknown_template", message)
             return None
         return Custom(Template(system.source_of(path), Mode.JSON, self._label(key)), system.REQUIRED_COLUMNS[path])
 
@@ -193,7 +168,7 @@ class MappingCompiler:
             return None
 
     def _label(self, at: Location) -> str:
-        """Names a template whether it is in a `body` or a `file`, and wherever its agent is listed."""
+        """A template's name, which is the same in a `body` or a `file`, and wherever its agent is listed."""
         is_context = at[0] == AGENTS
         parts = (AGENTS, self.declared.agents[int(at[1])].ai_agent_id, *at[4:]) if is_context else (at[0], *at[2:])
         return "/".join(map(str, parts))

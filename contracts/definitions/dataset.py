@@ -8,9 +8,8 @@ import pydantic
 
 from rowcall.contracts.definitions.adapters import Adapter, CsvFile, Webhook
 from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.definitions.implements import ImplementsEntry
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text, snake_case
-from rowcall.contracts.definitions.relation import Relation
-from rowcall.contracts.interfaces.claim import Claim
 
 RESERVED_COLUMNS = ("record_id", "natural_key", "occurred_at", "batch_id", "legal_entity_id")
 ENVELOPE_COLUMNS = (*RESERVED_COLUMNS, "contract_id", "record_type", "schema_version")
@@ -22,6 +21,17 @@ class NaturalKey(Model):
     """`field` keys records by `fields`; `row` by file and line, for data with no key."""
     fields: OneOrMore[Text] = pydantic.Field(default_factory=list)
     """The fields that together tell one record from another."""
+
+
+class Relation(Model):
+    fields: OneOrMore[Text] = pydantic.Field(min_length=1)
+    """The fields of this dataset that hold the parent's key."""
+    dataset: Text
+    """The parent dataset's id."""
+    version: pydantic.PositiveInt
+    """The version of the parent's read contract."""
+    references: OneOrMore[Text] | None = None
+    """The contract's key fields, in the order of `fields`; by default, in the key's own order."""
 
 
 class Dataset(Model):
@@ -45,7 +55,7 @@ class Dataset(Model):
     """CSV files to write and webhooks to post to."""
     relations: list[Relation] = pydantic.Field(default_factory=list)
     """Parents that must exist for a record to land."""
-    implements: list[Claim] = pydantic.Field(default_factory=list)
+    implements: list[ImplementsEntry] = pydantic.Field(default_factory=list)
     """The interfaces that it implements."""
 
     def field(self, name: str) -> Field | None:
@@ -63,11 +73,11 @@ class Dataset(Model):
 
     @property
     def csv_files(self) -> list[CsvFile]:
-        return [each for each in self.adapters if isinstance(each, CsvFile)]
+        return [adapter for adapter in self.adapters if isinstance(adapter, CsvFile)]
 
     @property
     def webhooks(self) -> list[Webhook]:
-        return [each for each in self.adapters if isinstance(each, Webhook)]
+        return [adapter for adapter in self.adapters if isinstance(adapter, Webhook)]
 
     @property
     def has_row_key(self) -> bool:
@@ -78,18 +88,18 @@ class Dataset(Model):
         return any(field.is_restricted for field in self.key_fields)
 
     def breaches(self, values: pl.DataFrame) -> Iterator[tuple[pl.Series, str | None, str]]:
-        """The rows, field and message of each broken rule beyond the fields' own. Only a type's schema has any."""
+        """The rows, field and message of each broken rule of the whole record. Only a `SchemaDataset` has any."""
         return iter(())
 
     def record_type(self, lifecycle: str) -> str | None:
+        """The first of its record types that ends in `lifecycle`: created, updated or deleted."""
         return next((name for name in self.record_types if class_of(name) == lifecycle), None)
 
     def stored_column(self, name: str) -> str | None:
         """The column that an adapter means by a field's name, column or former name, or by an envelope field."""
-        former = {
-            spelling: each for each in self.fields if (old := each.renamed_from) for spelling in (old, snake_case(old))
-        }
-        if field := self.field(name) or (former | {each.column: each for each in self.fields}).get(name):
+        renamed = [(field.renamed_from, field) for field in self.fields if field.renamed_from]
+        former = {spelling: field for old, field in renamed for spelling in (old, snake_case(old))}
+        if field := self.field(name) or (former | {field.column: field for field in self.fields}).get(name):
             return field.column
         envelope = snake_case(name)
         if envelope not in ENVELOPE_COLUMNS:
@@ -98,4 +108,5 @@ class Dataset(Model):
 
 
 def class_of(record_type: str) -> str | None:
+    """Which of created, updated and deleted a record type ends in."""
     return next((suffix for suffix in (CREATE, UPDATE, DELETE) if record_type.endswith(suffix)), None)

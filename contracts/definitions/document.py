@@ -1,4 +1,4 @@
-"""One YAML file, with the line of everything in it."""
+"""Reads a YAML file into a model, and gives each mistake in it a file, a line and a pointer."""
 
 import re
 from collections.abc import Callable
@@ -35,16 +35,15 @@ def read_text(path: Path, name: str) -> str:
             raise ValueError(f"it is larger than {limits.DEFINITION_BYTES:,} bytes")
         return path.read_text(encoding="utf-8-sig")
     except (OSError, ValueError) as error:
-        reason = (
-            "it is not UTF-8; save it as UTF-8"
-            if isinstance(error, UnicodeError)
-            else getattr(error, "strerror", error)
-        )
+        is_undecodable = isinstance(error, UnicodeError)
+        reason = "it is not UTF-8; save it as UTF-8" if is_undecodable else getattr(error, "strerror", error)
         raise DefinitionError(Problem("file_unreadable", f"Cannot read the file: {reason}.", file=name)) from None
 
 
 @dataclass
 class Document:
+    """One YAML file: its content, the line of each key and item, and the problems reported in it so far."""
+
     name: str
     content: Any = None
     lines: dict[Location, int] = field(default_factory=dict)
@@ -57,7 +56,7 @@ class Document:
 
     @classmethod
     def of(cls, text: Callable[[], str], name: str) -> Self:
-        """What stops the text from being had becomes a problem of the document's."""
+        """Parse the YAML that `text()` returns. An error in getting or parsing it becomes one of the `problems`."""
         document = cls(name)
         try:
             root = yaml.compose(text(), Loader=yaml.BaseLoader)
@@ -107,15 +106,15 @@ class Document:
         at = tuple(part if isinstance(part, int) or part == "first line" else snake_case(part) for part in path)
         return next((self.lines[at[:end]] for end in range(len(at), 0, -1) if at[:end] in self.lines), 1)
 
-    def problem(self, finding: Mistake) -> Problem:
-        pointer, line = json_pointer(*finding.path), self.line(finding.path)
-        return Problem(finding.code, finding.message, pointer, self.name, line, finding.details)
+    def problem(self, mistake: Mistake) -> Problem:
+        pointer, line = json_pointer(*mistake.path), self.line(mistake.path)
+        return Problem(mistake.code, mistake.message, pointer, self.name, line, mistake.details)
 
-    def report(self, *findings: Mistake) -> None:
-        self.problems += map(self.problem, findings)
+    def report(self, *mistakes: Mistake) -> None:
+        self.problems += map(self.problem, mistakes)
 
     def parse(self, model: type[Parsed], own_id: str | None = None) -> Parsed | None:
-        """The model, unless something worse than an unknown key is wrong."""
+        """Validate the content as a model and report its mistakes. None if any is worse than an unknown key."""
         if self.content is None and self.problems:
             return None
         content = self.content
@@ -128,11 +127,11 @@ class Document:
             return model.model_validate(content)
         except pydantic.ValidationError as invalid:
             errors = invalid.errors()
-            self.report(*{finding.path: finding for finding in map(self._finding, reversed(errors))}.values())
+            self.report(*{mistake.path: mistake for mistake in map(self._mistake, reversed(errors))}.values())
         is_usable = all(isinstance(error["input"], UnknownKey) for error in errors)
         return model.model_validate(content, extra="ignore") if is_usable else None
 
-    def _finding(self, error: ErrorDetails) -> Mistake:
+    def _mistake(self, error: ErrorDetails) -> Mistake:
         # pydantic names the arms of a union in the location; they are not places in the file.
         path = tuple(
             part for part in error["loc"] if not re.search(r"^(list|dict|function-\w+)\[|^str$|^\[key\]$", str(part))

@@ -31,7 +31,7 @@ Json = dict[str, Any]
 FOLDER = ".schemas"
 
 
-class Kind(NamedTuple):
+class FileKind(NamedTuple):
     name: str
     model: type[Model]
     files: str
@@ -46,11 +46,11 @@ class Kind(NamedTuple):
 
 
 KINDS = (
-    Kind("settings", Settings, "rowcall.yaml"),
-    Kind("dataset", Dataset, "datasets/*.yaml"),
-    Kind("mapping", MappingFile, "mappings/*.yaml"),
-    Kind("source", source.Source, "sources/*.yaml"),
-    Kind("agent", Agent, "agents/*.yaml"),
+    FileKind("settings", Settings, "rowcall.yaml"),
+    FileKind("dataset", Dataset, "datasets/*.yaml"),
+    FileKind("mapping", MappingFile, "mappings/*.yaml"),
+    FileKind("source", source.Source, "sources/*.yaml"),
+    FileKind("agent", Agent, "agents/*.yaml"),
 )
 
 # Plain text to the models, since the later checks of these keys have better messages than a `Literal` would.
@@ -70,16 +70,16 @@ _SPELLINGS: dict[Callable[..., Any], Json] = {
 
 @cache
 def schema_files() -> dict[str, str]:
-    """The text of each, by its path in a workspace."""
+    """The text of each schema file, by its path in a workspace."""
     return {kind.schema_file: json.dumps(_schema(kind), indent=2) + "\n" for kind in KINDS}
 
 
 def schema_line(name: str) -> str:
-    """What points an editor from a workspace's file to its schema; nothing for a file that has none."""
+    """The comment that points an editor from a workspace's file to its schema; empty for a file that has none."""
     return "".join(f"{kind.first_line}\n" for kind in KINDS if PurePosixPath(name).match(kind.files))
 
 
-def _schema(kind: Kind) -> Json:
+def _schema(kind: FileKind) -> Json:
     generated = kind.model.model_json_schema(schema_generator=_AsLoaded)
     return {
         # The newest draft that editors support in full.
@@ -91,7 +91,7 @@ def _schema(kind: Kind) -> Json:
 
 
 def _inlined(part: Any, named: Json) -> Any:
-    """Draft 7 ignores whatever stands beside a `$ref`, such as a description."""
+    """A schema with its references written out, since draft 7 ignores a description that stands beside a `$ref`."""
     if isinstance(part, list):
         return [_inlined(item, named) for item in part]
     if not isinstance(part, dict):
@@ -119,9 +119,9 @@ class _AsLoaded(GenerateJsonSchema):
         # The id comes from the file's name.
         required = [key for key in generated.get("required", ()) if key != "contract_id"]
         keys = {
-            (key := each.alias or name): _described(model, name, generated["properties"][key])
+            (key := info.alias or name): _described(model, name, generated["properties"][key])
             | {"nullable": key not in required}
-            for name, each in model.model_fields.items()
+            for name, info in model.model_fields.items()
         }
         return _object(keys, required)
 
@@ -138,7 +138,7 @@ class _AsLoaded(GenerateJsonSchema):
         return dict(_SPELLINGS[schema["function"]["function"]])
 
     def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> Json:
-        """An adapter. With `oneOf`, an editor could not say which key is wrong."""
+        """An adapter's schema, as if/then/else. With `oneOf`, an editor could not say which key is wrong."""
         webhook, csv = (self.generate_inner(schema["choices"][arm]) for arm in (adapters.WEBHOOK_ARM, adapters.CSV_ARM))
         return {
             "if": {"properties": {"type": {"const": "webhook"}}, "required": ["type"]},
@@ -147,7 +147,7 @@ class _AsLoaded(GenerateJsonSchema):
         }
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> Json:
-        """`model_schema` lets any optional key be empty."""
+        """The schema without null, which `model_schema` adds to every optional key."""
         return self.generate_inner(schema["schema"])
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> Json:
@@ -166,8 +166,8 @@ class _AsLoaded(GenerateJsonSchema):
 
 
 def _object(keys: dict[str, Json], required: list[str]) -> Json:
-    """The camelCase keys are patterns, which editors accept but do not offer."""
-    camel = {key: re.sub("_(.)", lambda found: found[1].upper(), key) for key in keys if "_" in key}
+    """The schema of a map of these keys. CamelCase spellings are patterns, which editors accept but do not offer."""
+    camel = {key: re.sub("_(.)", lambda match: match[1].upper(), key) for key in keys if "_" in key}
     either = [{"if": {"required": [camel[key]]}, "else": {"required": [key]}} for key in required if key in camel]
     rules = {"required": [key for key in required if key not in camel], "allOf": either}
     return {
@@ -181,14 +181,14 @@ def _object(keys: dict[str, Json], required: list[str]) -> Json:
 
 
 def _described(model: type[Model], name: str, schema: Json) -> Json:
-    owner = next(each for each in model.__mro__ if name in inspect.get_annotations(each))
+    owner = next(base for base in model.__mro__ if name in inspect.get_annotations(base))
     choices = {"type": "string", "enum": _CHOICES[owner, name]} if (owner, name) in _CHOICES else {}
     return {"description": _docstrings(owner).get(name, "")} | schema | choices
 
 
 @cache
 def _docstrings(model: type) -> dict[str, str]:
-    """Pydantic's `use_attribute_docstrings` would read the source at every start."""
+    """The docstring of each of a model's keys. Pydantic's `use_attribute_docstrings` would read them at every start."""
     body = cast(ast.ClassDef, ast.parse(inspect.getsource(model)).body[0]).body
     return {
         ast.unparse(key.target): ast.literal_eval(text.value)

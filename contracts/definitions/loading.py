@@ -1,22 +1,22 @@
-"""A workspace's definitions, read from its folder."""
+"""Reads and checks all the definitions in a workspace's folder, and reports every mistake at once."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rowcall.contracts.checks import templates as gotchas
-from rowcall.contracts.checks.datasets import check_dataset, check_paths
+from rowcall.contracts.checks import templates
+from rowcall.contracts.checks.datasets import check_dataset, check_paths, check_relations
+from rowcall.contracts.checks.mappings import check_mapping
+from rowcall.contracts.checks.sources import check_source
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.compile import MappingCompiler, identity_mapping
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.document import Document
 from rowcall.contracts.definitions.mapping import MappingFile
-from rowcall.contracts.definitions.model import Mistake, Mistakes
-from rowcall.contracts.definitions.relation import check_relations
+from rowcall.contracts.definitions.model import Mistake
 from rowcall.contracts.definitions.settings import Settings
-from rowcall.contracts.definitions.source import DATE, UPLOAD, Source, upload_source
+from rowcall.contracts.definitions.source import UPLOAD, Source, upload_source
 from rowcall.contracts.errors import DefinitionError, Problem, UsageError, suggestion
 from rowcall.contracts.interfaces import INTERFACES_FOLDER, TYPES_FOLDER
 from rowcall.contracts.interfaces.registry import Registry
@@ -34,6 +34,8 @@ _MARKS = (SETTINGS_FILE, *YAML_FOLDERS, INTERFACES_FOLDER, TYPES_FOLDER, LOCK_FI
 
 @dataclass
 class Definitions:
+    """Everything that a workspace defines, by id."""
+
     root: Path
     settings: Settings
     datasets: dict[str, Dataset] = field(default_factory=dict)
@@ -42,6 +44,7 @@ class Definitions:
     agents: dict[str, "Agent"] = field(default_factory=dict)
     interfaces: Registry = field(default_factory=Registry)
     gotchas: list[Problem] = field(default_factory=list)
+    """Mistakes in templates, which fail `check` but do not stop a load."""
     warnings: list[Problem] = field(default_factory=list)
     documents: dict[str, Document] = field(default_factory=dict)
     """By folder and id, as in `datasets/orders`."""
@@ -55,10 +58,10 @@ class Definitions:
     def written_by(self, source: Source) -> set[str]:
         return {self.mappings[name].dataset.id for name in source.mappings}
 
-    def problem(self, dataset: str, finding: Mistake) -> Problem:
-        """A built-in dataset has no file to point at."""
+    def problem(self, dataset: str, mistake: Mistake) -> Problem:
+        """A mistake in a dataset, with its file and line. A built-in dataset has neither."""
         document = self.documents.get(f"datasets/{dataset}")
-        return document.problem(finding) if document else Problem(finding.code, finding.message)
+        return document.problem(mistake) if document else Problem(mistake.code, mistake.message)
 
     def source(self, name: str) -> Source:
         if name.startswith(UPLOAD):
@@ -79,7 +82,7 @@ def _known(kind: str, name: str, names: list[str]) -> str:
 
 
 def read_settings(root: Path) -> Settings:
-    """`rowcall.yaml` alone, for commands that must work while other definitions are broken."""
+    """Read `rowcall.yaml` alone, for commands that must work while other definitions are broken."""
     document, settings = _settings(root)
     if document.problems:
         raise DefinitionError(*document.problems)
@@ -87,7 +90,7 @@ def read_settings(root: Path) -> Settings:
 
 
 def read_definitions(root: Path) -> Definitions:
-    """The files as they are, even halfway through a pack's change."""
+    """Read and check the files as they are. Unlike `load_definitions`, it does not wait for a pack's change."""
     document, settings = _settings(root)
     loaded = Definitions(root, settings, documents={"rowcall": document})
     datasets = _load_datasets(loaded)
@@ -97,17 +100,15 @@ def read_definitions(root: Path) -> Definitions:
     _review(loaded)
     problems = [problem for document in loaded.documents.values() for problem in document.problems]
     if problems:
-        raise DefinitionError(
-            *sorted(problems + loaded.gotchas, key=lambda problem: (problem.file or "", problem.line or 0))
-        )
+        problems += loaded.gotchas
+        raise DefinitionError(*sorted(problems, key=lambda problem: (problem.file or "", problem.line or 0)))
     return loaded
 
 
 def require_workspace(root: Path) -> None:
     if not any((root / name).exists() for name in _MARKS):
-        raise UsageError.of(
-            "no_workspace", f"{root} is not a workspace. Run `rowcall init`, or name one with `-C DIR`."
-        )
+        message = f"{root} is not a workspace. Run `rowcall init`, or name one with `-C DIR`."
+        raise UsageError.of("no_workspace", message)
 
 
 def _settings(root: Path) -> tuple[Document, Settings]:
@@ -143,10 +144,10 @@ def _load_datasets(loaded: Definitions) -> dict[str, Dataset | None]:
     for name, dataset in declared.items():
         if dataset is None:
             continue
-        findings = list(check_dataset(dataset, [other for other in declared if other != name]))
-        findings += check_paths(dataset, files)
-        loaded.documents[f"datasets/{name}"].report(*findings)
-        if not findings:
+        mistakes = list(check_dataset(dataset, [other for other in declared if other != name]))
+        mistakes += check_paths(dataset, files)
+        loaded.documents[f"datasets/{name}"].report(*mistakes)
+        if not mistakes:
             loaded.datasets[name], loaded.mappings[name] = dataset, identity_mapping(dataset)
     sound = {name: loaded.datasets.get(name) for name in declared}
     for name, dataset in loaded.datasets.items():
@@ -155,7 +156,7 @@ def _load_datasets(loaded: Definitions) -> dict[str, Dataset | None]:
 
 
 def _load_interfaces(loaded: Definitions) -> None:
-    if (loaded.root / INTERFACES_FOLDER).exists() or any(each.implements for each in loaded.datasets.values()):
+    if (loaded.root / INTERFACES_FOLDER).exists() or any(dataset.implements for dataset in loaded.datasets.values()):
         from rowcall.contracts.interfaces.loading import load_interfaces
 
         loaded.interfaces = load_interfaces(loaded.root, loaded.datasets, loaded.documents)
@@ -167,8 +168,10 @@ def _load_agents(loaded: Definitions) -> dict[str, "Agent | None"]:
         from rowcall.contracts.definitions.agent import Agent, check_agent
 
         if agent := document.parse(Agent, name):
-            document.report(*(findings := list(check_agent(agent))))
-            loaded.agents |= {} if findings else {name: agent}
+            mistakes = list(check_agent(agent))
+            document.report(*mistakes)
+            if not mistakes:
+                loaded.agents[name] = agent
     return {name: loaded.agents.get(name) for name in documents}
 
 
@@ -183,56 +186,33 @@ def _load_mappings(
             document.report(Mistake((), "reserved_id", message))
         declared = document.parse(MappingFile, name)
         if declared and (mapping := MappingCompiler(loaded.root, document, declared).compile(datasets, agents)):
-            loaded.mappings[name] = mapping
+            mistakes = dict.fromkeys(check_mapping(mapping))
+            document.report(*mistakes)
+            if not mistakes:
+                loaded.mappings[name] = mapping
     return ids
 
 
 def _load_sources(loaded: Definitions, mapping_ids: list[str]) -> None:
     for name, document in _documents(loaded, "sources"):
         if source := document.parse(Source, name):
-            document.report(*_check_source(source, mapping_ids))
+            document.report(*check_source(source, mapping_ids))
             loaded.sources[name] = source
 
 
-def _check_source(source: Source, mapping_ids: list[str]) -> Mistakes:
-    for index, name in enumerate(source.mappings):
-        if name not in mapping_ids:
-            yield Mistake(
-                ("mappings", index), "unknown_mapping", f"There is no mapping `{name}`. {suggestion(name, mapping_ids)}"
-            )
-        elif name in source.mappings[:index]:
-            yield Mistake(("mappings", index), "invalid_value", f"`{name}` is listed twice.")
-    if not source.path or not all(source.path):
-        yield Mistake(("path",), "invalid_value", "Write where the files arrive, such as inbox/*.csv.")
-    for path in source.path:
-        if unknown := re.search(r"\{[\w%:,. -]*\}", re.sub(r"\$\{\w+\}|\{date\}|\[\{\]", "", path)):
-            advice = "Only {date} is, for a whole day. For a month or a counter write `*`, and for a brace `[{]`."
-            yield Mistake(("path",), "invalid_value", f"`{unknown[0]}` is not a placeholder. {advice}")
-    if len({DATE in path for path in source.path}) > 1:
-        yield Mistake(("path",), "invalid_value", "Either every path has {date} or none has.")
-    cron_field = r"[\w*/,?#-]+"
-    if source.schedule and not re.fullmatch(rf"@\w+|{cron_field}(?: +{cron_field}){{4}}", source.schedule.strip()):
-        yield Mistake(("schedule",), "invalid_value", 'Write five cron fields, such as "0 2 * * *".')
-
-
 def _review(loaded: Definitions) -> None:
+    """Collect the template mistakes and the warnings, neither of which stops a load."""
     names: set[str] = set()
     for name, mapping in loaded.mappings.items():
         if document := loaded.documents.get(f"mappings/{name}"):
-            loaded.gotchas += map(document.problem, dict.fromkeys(gotchas.gotchas(mapping)))
-            loaded.warnings += map(document.problem, gotchas.cautions(mapping))
+            loaded.gotchas += map(document.problem, dict.fromkeys(templates.check_templates(mapping)))
+            loaded.warnings += map(document.problem, templates.template_warnings(mapping))
             if mapping.declared.name in names:
-                loaded.warnings.append(
-                    document.problem(Mistake(("name",), "duplicate_name", "Another mapping has this name."))
-                )
+                mistake = Mistake(("name",), "duplicate_name", "Another mapping has this name.")
+                loaded.warnings.append(document.problem(mistake))
             names.add(mapping.declared.name or name)
-    pairs = [
-        (source, loaded.mappings[name])
-        for source in loaded.sources.values()
-        for name in source.mappings
-        if name in loaded.mappings
-    ]
-    for mapping, is_sure, finding in gotchas.source_gotchas(pairs):
-        (loaded.gotchas if is_sure else loaded.warnings).append(
-            loaded.documents[f"mappings/{mapping.id}"].problem(finding)
-        )
+    listed = [(source, name) for source in loaded.sources.values() for name in source.mappings]
+    pairs = [(source, loaded.mappings[name]) for source, name in listed if name in loaded.mappings]
+    for mapping, is_sure, mistake in templates.check_against_sources(pairs):
+        problems = loaded.gotchas if is_sure else loaded.warnings
+        problems.append(loaded.documents[f"mappings/{mapping.id}"].problem(mistake))

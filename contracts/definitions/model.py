@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Annotated, Any, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
@@ -25,6 +26,14 @@ def as_text(value: object) -> object:
 
 def as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
+
+
+def is_http_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 Text = Annotated[str, BeforeValidator(as_text)]
@@ -55,7 +64,10 @@ Mistakes = Iterator[Mistake]
 
 
 class Model(BaseModel):
-    """Give each key a docstring: `json_schemas.py` makes it the description that editors show."""
+    """The base of every definition. It takes keys in snake_case or camelCase, and ignores those that start `x-`.
+
+    Give each key a docstring, which becomes the description that editors show.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -64,7 +76,7 @@ class Model(BaseModel):
     def _respell_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        fields = {each.alias or name: each for name, each in cls.model_fields.items()}
+        fields = {info.alias or name: info for name, info in cls.model_fields.items()}
         respelled = {}
         for key, value in given.items():
             name = snake_case(key) if re.fullmatch("[a-z][a-zA-Z]*", key) and snake_case(key) not in given else key

@@ -1,4 +1,4 @@
-"""Column names as files hold them."""
+"""Normalizes the column names in files, and tells a name from a value."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ _MOST_DIGITS = 4
 
 
 def visible(name: str) -> str:
-    """One spelling for names that look alike: no zero-width or direction marks, and accents composed."""
+    """A name without zero-width or direction marks, and with accents composed, so that look-alikes are equal."""
     return unicodedata.normalize("NFC", name.translate(_WITHOUT_INVISIBLE))
 
 

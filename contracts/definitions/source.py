@@ -30,7 +30,7 @@ ALLOWANCE = r"([0-9]+)|([0-9]+(?:\.[0-9]+)?) ?%"
 
 @dataclass(frozen=True)
 class Allowance:
-    """A count, or a percentage of some total."""
+    """A limit, such as `max_rejected`: a count, or a percentage of some total."""
 
     amount: Decimal
     is_percentage: bool
@@ -39,7 +39,7 @@ class Allowance:
         return count * 100 > self.amount * total if self.is_percentage else count > self.amount
 
     def __str__(self) -> str:
-        return f"{self.amount}{'%' * self.is_percentage}"
+        return f"{self.amount}%" if self.is_percentage else str(self.amount)
 
 
 def allowance(value: object) -> Allowance:
@@ -52,9 +52,8 @@ def duration(value: object) -> timedelta:
     text = f"{value}s" if str(value).isdigit() else str(value)
     if not re.fullmatch(DURATION, text):
         raise ValueError("write a duration, such as 90s, 30m, 26h or 2d")
-    return timedelta(
-        seconds=min(sum(int(count) * _SECONDS[unit[0]] for count, unit in re.findall(_UNIT, text)), 10**10)
-    )
+    seconds = sum(int(count) * _SECONDS[unit[0]] for count, unit in re.findall(_UNIT, text))
+    return timedelta(seconds=min(seconds, 10**10))
 
 
 def _encoding(name: str) -> str:
@@ -178,7 +177,7 @@ class Source(Model):
         return self.declared_uri or self.id
 
     def spelling(self, timezone: str, doubtful_dot: bool) -> Spelling:
-        """How one of its files writes values."""
+        """How one of this source's files writes its numbers, dates and times."""
         return Spelling(
             timezone, self.dates, self.decimal_mark, doubtful_dot, cuts_fine_seconds=self.fine_seconds == "cut"
         )
@@ -189,7 +188,7 @@ class Source(Model):
 
 
 def upload_source(dataset: str, **options: Any) -> Source:
-    """The source behind `ingest --dataset`."""
+    """A source made up for one file and one dataset, as `ingest --dataset` needs."""
     return Source.model_validate(
         {"contract_id": UPLOAD + dataset, "path": [], "mappings": [dataset], "uri": dataset, **options}
     )

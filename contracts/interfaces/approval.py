@@ -6,17 +6,19 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.definitions.implements import label_of
 from rowcall.contracts.definitions.model import Model
 from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import Problem
 from rowcall.contracts.interfaces.dataset_schema import portable_type
-from rowcall.contracts.interfaces.names import label_of
 from rowcall.contracts.interfaces.registry import Implementation, Interface, Registry
 
 APPROVED, CHANGED, NOT_APPROVED = "approved", "changed", "not_approved"
 
 
 class Pin(Model):
+    """The digests of one dataset's implementation when it was approved."""
+
     dataset: str
     digest: str
     dataset_digest: str
@@ -29,6 +31,8 @@ class Pin(Model):
 
 
 class Approval(Model):
+    """A stored permission to read an interface: its digest, a pin for each dataset, and the view's columns."""
+
     contract: str
     version: str
     digest: str
@@ -53,18 +57,18 @@ class Approval(Model):
         return label_of(self.contract, self.version)
 
     def status_of(self, implementation: Implementation) -> str:
-        pin = next((each for each in self.pins if each.dataset == implementation.dataset.id), None)
+        pin = next((pin for pin in self.pins if pin.dataset == implementation.dataset.id), None)
         return NOT_APPROVED if pin is None else APPROVED if pin == Pin.of(implementation) else CHANGED
 
 
-class Notice(NamedTuple):
+class LeftOutDataset(NamedTuple):
     dataset: str
     problem: Problem
 
 
 @dataclass(frozen=True)
 class Standing:
-    """An approval against today's definitions."""
+    """An approval compared with today's definitions: which datasets it still covers, and which it does not."""
 
     approval: Approval
     interface: Interface | None
@@ -75,15 +79,15 @@ class Standing:
 
     def _having(self, status: str) -> list[Implementation]:
         implementations = self.interface.implementations.values() if self.interface else ()
-        return [each for each in implementations if self.approval.status_of(each) == status]
+        return [candidate for candidate in implementations if self.approval.status_of(candidate) == status]
 
     @property
     def included(self) -> list[Implementation]:
         return self._having(APPROVED)
 
-    def left_out(self) -> Iterator[Notice]:
-        """The approved datasets that are no longer what was approved."""
-        label, included = self.approval.label, {each.dataset.id for each in self.included}
+    def left_out(self) -> Iterator[LeftOutDataset]:
+        """A warning for each approved dataset whose interface or implementation has changed or gone since."""
+        label, included = self.approval.label, {implementation.dataset.id for implementation in self.included}
         for name in (pin.dataset for pin in self.approval.pins if pin.dataset not in included):
             advice = f"Review `rowcall interface show {label}`, and approve it again."
             if self.interface is None:
@@ -92,15 +96,15 @@ class Standing:
                 cause = "the interface changed"
             else:
                 cause = f"its implementation {'changed' if name in self.interface.implementations else 'is gone'}"
-            yield self._notice(name, "implementation_changed", f"since it was approved, {cause}. {advice}")
+            yield self._left_out(name, "implementation_changed", f"since it was approved, {cause}. {advice}")
 
-    def newcomers(self) -> Iterator[Notice]:
-        for each in self._having(NOT_APPROVED):
+    def newcomers(self) -> Iterator[LeftOutDataset]:
+        """A warning for each dataset that implements the interface but is not in the approval."""
+        for implementation in self._having(NOT_APPROVED):
             reason = f"it is not in the approval. To take it in, run `rowcall interface approve {self.approval.label}`."
-            yield self._notice(each.dataset.id, "implementation_not_approved", reason)
+            yield self._left_out(implementation.dataset.id, "implementation_not_approved", reason)
 
-    def _notice(self, dataset: str, code: str, reason: str) -> Notice:
+    def _left_out(self, dataset: str, code: str, reason: str) -> LeftOutDataset:
         details = {"contract": self.approval.contract, "version": self.approval.version, "type": dataset}
-        return Notice(
-            dataset, Problem(code, f"`{dataset}` is left out of {self.approval.label}: {reason}", details=details)
-        )
+        message = f"`{dataset}` is left out of {self.approval.label}: {reason}"
+        return LeftOutDataset(dataset, Problem(code, message, details=details))

@@ -9,30 +9,29 @@ from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.series import where
 from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.field import WIDEST_DECIMAL, Field
+from rowcall.contracts.definitions.implements import steps_of
 from rowcall.contracts.evolution import INTEGER_DIGITS
-from rowcall.contracts.interfaces.names import steps_of
 from rowcall.contracts.interfaces.registry import Implementation, Interface
 from rowcall.contracts.parsing import Spelling
 from rowcall.contracts.schemas.shape import Shape
-from rowcall.contracts.schemas.values import Typed
+from rowcall.contracts.schemas.typed import Typed
 from rowcall.contracts.types import conversion
 from rowcall.contracts.types.base import Converted
 
 _TEXTS = {"string", "email", "enum", "uuid", "date", "time", "timestamp"}
 _DIGITS_OF_A_DOUBLE = 15
-_BY_JSON_TYPE = {
-    frozenset({name}): kind for name, kind in (("string", "string"), ("boolean", "boolean"), ("integer", "long"))
-}
+_BY_JSON_TYPE = {frozenset({"string"}): "string", frozenset({"boolean"}): "boolean", frozenset({"integer"}): "long"}
 
 
 def view_columns(interface: Interface, implementations: Sequence[Implementation]) -> list[Field]:
-    """In the interface's order."""
+    """A column for each field of the interface that some dataset maps, in the interface's order."""
     sources: dict[str, list[Field | None]] = {}
-    for each in implementations:
-        for target, source in each.claim.fields.items():
-            into, way = steps_of(target), steps_of(source)
-            is_whole = len(into) == len(way) == 1
-            sources.setdefault(str(into[0]), []).append(each.dataset.field(str(way[0])) if is_whole else None)
+    for implementation in implementations:
+        for target, source in implementation.claim.fields.items():
+            into, source_steps = steps_of(target), steps_of(source)
+            is_whole = len(into) == len(source_steps) == 1
+            field = implementation.dataset.field(str(source_steps[0])) if is_whole else None
+            sources.setdefault(str(into[0]), []).append(field)
     record = Shape.of(interface.record_schema)
     return [
         Field.model_validate({"name": name, "column": name, **_common_type(sources[name], shape)})
@@ -42,8 +41,8 @@ def view_columns(interface: Interface, implementations: Sequence[Implementation]
 
 
 def _common_type(sources: list[Field | None], wanted: Shape) -> dict[str, Any]:
-    fields = [each for each in sources if each is not None and each.type != "json"]
-    kinds = {each.type for each in fields}
+    fields = [field for field in sources if field is not None and field.type != "json"]
+    kinds = {field.type for field in fields}
     if len(fields) == len(sources):
         if kinds <= {*INTEGER_DIGITS, "decimal", "double"} and (number := _common_number(fields)):
             return number
@@ -55,8 +54,8 @@ def _common_type(sources: list[Field | None], wanted: Shape) -> dict[str, Any]:
 
 
 def _common_number(fields: list[Field]) -> dict[str, Any] | None:
-    kinds = {each.type for each in fields}
-    digits = [INTEGER_DIGITS.get(each.type, each.digits) for each in fields if each.type != "double"]
+    kinds = {field.type for field in fields}
+    digits = [INTEGER_DIGITS.get(field.type, field.digits) for field in fields if field.type != "double"]
     if "double" in kinds:
         return {"type": "double"} if all(precision <= _DIGITS_OF_A_DOUBLE for precision, _ in digits) else None
     if "decimal" not in kinds:
@@ -67,6 +66,7 @@ def _common_number(fields: list[Field]) -> dict[str, Any] | None:
 
 
 def column_values(values: Column, column: Field) -> Converted:
+    """Convert a view's values to their column's type."""
     if column.type == "json":
         return Converted(where(~values.is_kind(Kind.NIL), values.json()))
     if column.type == "string":

@@ -1,4 +1,4 @@
-"""A dataset as a portable type: the JSON Schema of its records, and all that an implementation's digest covers."""
+"""Describes a dataset in the format of `_types/`, by JSON Schema. An implementation's digest is made from that."""
 
 from typing import Any
 
@@ -15,19 +15,19 @@ def field_schema(field: Field) -> Schema:
     if field.type == "json":
         return field.json_schema or {}
     stated = {"type": _JSON_TYPES.get(field.type, "string"), "format": FORMATS.get(field.type), "enum": field.values}
-    own = {"type": field.type, **field.model_dump(include=_RULES, exclude_none=True)}
-    return {keyword: value for keyword, value in stated.items() if value} | {"x-rowcall": own}
+    extension = {"type": field.type, **field.model_dump(include=_RULES, exclude_none=True)}
+    return {keyword: value for keyword, value in stated.items() if value} | {"x-rowcall": extension}
 
 
 def portable_type(dataset: Dataset) -> dict[str, Any]:
-    """Titles, adapters and storage are left out, since they change no record that a reader sees."""
+    """A dataset as an mdbase type. Titles, adapters and storage are left out, since they change no record."""
     schema = {
         "type": "object",
-        "required": sorted(each.name for each in dataset.fields if each.required or each in dataset.key_fields),
-        "properties": {each.name: field_schema(each) for each in dataset.fields},
+        "required": sorted(field.name for field in dataset.fields if field.required or field in dataset.key_fields),
+        "properties": {field.name: field_schema(field) for field in dataset.fields},
     }
     collection = {
-        "read_defaults": {each.name: each.default for each in dataset.fields if each.default is not None},
+        "read_defaults": {field.name: field.default for field in dataset.fields if field.default is not None},
         "x-rowcall": {"natural_key": dataset.natural_key.model_dump()},
     }
     return {

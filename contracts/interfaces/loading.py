@@ -1,4 +1,4 @@
-"""Reading `_contracts/` and `_types/`, and checking each dataset's `implements` against the registry."""
+"""Reads `_contracts/` and `_types/`, and checks each dataset's `implements` against the interfaces."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -8,18 +8,17 @@ from typing import Any, TypeVar
 
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.document import Document, read_text
+from rowcall.contracts.definitions.implements import ImplementsEntry, label_of, steps_of
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.digests import portable_digest
 from rowcall.contracts.errors import DefinitionError, Problem, suggestion
 from rowcall.contracts.interfaces import INTERFACES_FOLDER, TYPES_FOLDER
-from rowcall.contracts.interfaces.claim import Claim
-from rowcall.contracts.interfaces.claim_checks import FIELD_INVALID, ClaimCheck
 from rowcall.contracts.interfaces.dataset_schema import field_schema, portable_type
-from rowcall.contracts.interfaces.interface import read_interface
-from rowcall.contracts.interfaces.names import label_of, steps_of
+from rowcall.contracts.interfaces.implements_checks import FIELD_INVALID, ImplementsCheck
+from rowcall.contracts.interfaces.interface_file import read_interface
 from rowcall.contracts.interfaces.portable import front_matter, has_digest
 from rowcall.contracts.interfaces.registry import Implementation, Interface, Registry
-from rowcall.contracts.interfaces.types import SchemaDataset, TypeDocument
+from rowcall.contracts.interfaces.type_dataset import SchemaDataset, TypeDocument
 from rowcall.contracts.schemas.graph import SchemaError
 from rowcall.contracts.schemas.shape import Shape
 
@@ -28,17 +27,17 @@ Read = TypeVar("Read", bound=Document)
 
 
 def markdown_files(root: Path, folder: str) -> list[str]:
-    """At any depth. A link that leaves the workspace is listed, so that it is refused rather than passed over."""
+    """The .md files at any depth of a folder. A link that leaves the workspace is listed, so that it is refused."""
     if not _is_inside(root, folder):
         return [folder]
-    found = []
+    listed = []
     for parent, folders, files in os.walk(root / folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         names = [name for name in files if name.lower().endswith(".md") and name.lower() != "readme.md"]
         paths = {name: Path(parent, name).relative_to(root).as_posix() for name in (*folders, *names)}
-        found += [paths[name] for name in names if not name.startswith(".")]
-        found += [paths[name] for name in folders if not _is_inside(root, paths[name])]
-    return sorted(found)
+        listed += [paths[name] for name in names if not name.startswith(".")]
+        listed += [paths[name] for name in folders if not _is_inside(root, paths[name])]
+    return sorted(listed)
 
 
 def _is_inside(root: Path, name: str) -> bool:
@@ -57,7 +56,7 @@ def _documents(root: Path, folder: str, kind: type[Read]) -> Iterator[Read]:
 
 
 def load_types(root: Path, documents: Documents, warnings: list[Problem]) -> dict[str, Dataset | None]:
-    """By name; None for one that has problems."""
+    """Read the datasets that `_types/` declares, by name. One that has mistakes is None."""
     datasets: dict[str, Dataset | None] = {}
     for document in _documents(root, TYPES_FOLDER, TypeDocument):
         name = document.content.get("name") if isinstance(document.content, dict) else None
@@ -69,7 +68,7 @@ def load_types(root: Path, documents: Documents, warnings: list[Problem]) -> dic
             documents[document.name] = document
         else:
             documents[f"datasets/{name}"], datasets[name] = document, dataset
-            warnings += document.cautions() if dataset else ()
+            warnings += document.warnings() if dataset else ()
     return datasets
 
 
@@ -83,11 +82,11 @@ def load_interfaces(root: Path, datasets: Mapping[str, Dataset], documents: Docu
             broken.add(label_of(str(document.content.get("id")), str(document.content.get("version"))))
     for name in sorted(datasets):
         dataset, document = datasets[name], documents[f"datasets/{name}"]
-        for index, claim in enumerate(dataset.implements):
-            findings = [] if claim.label in broken else list(_check_claim(registry, dataset, index))
-            document.report(*(each.under("implements", index) for each in findings))
-            if not (findings or claim.label in broken):
-                _implement(registry.by_label[claim.label], dataset, index, document)
+        for index, entry in enumerate(dataset.implements):
+            mistakes = [] if entry.label in broken else list(_check_entry(registry, dataset, index))
+            document.report(*(mistake.under("implements", index) for mistake in mistakes))
+            if not (mistakes or entry.label in broken):
+                _implement(registry.by_label[entry.label], dataset, index, document)
     return registry
 
 
@@ -104,44 +103,42 @@ def _register(registry: Registry, interface: Interface) -> Mistakes:
         first.files += interface.files
 
 
-def _check_claim(registry: Registry, dataset: Dataset, index: int) -> Mistakes:
-    claim = dataset.implements[index]
-    details = {"contract": claim.contract, "version": claim.version, "type": dataset.id}
-    if (interface := registry.by_label.get(claim.label)) is None:
-        key, versions = "contract", registry.versions(claim.contract)
-        close = suggestion(claim.contract, {each.id for each in registry.all})
+def _check_entry(registry: Registry, dataset: Dataset, index: int) -> Mistakes:
+    entry = dataset.implements[index]
+    details = {"contract": entry.contract, "version": entry.version, "type": dataset.id}
+    if (interface := registry.by_label.get(entry.label)) is None:
+        key, versions = "contract", registry.versions(entry.contract)
+        close = suggestion(entry.contract, {interface.id for interface in registry.all})
         if versions:
             key, close = "version", f"It has {', '.join(versions)}."
-        message = f"{INTERFACES_FOLDER}/ lacks {claim.label}; add its file, or install its pack. {close}"
+        message = f"{INTERFACES_FOLDER}/ lacks {entry.label}; add its file, or install its pack. {close}"
         yield Mistake((key,), "data_contract_not_found", message, details)
     elif interface.contract_type != "record":
-        message = f"{claim.label} is an {interface.contract_type} interface; a dataset implements only record ones."
+        message = f"{entry.label} is an {interface.contract_type} interface; a dataset implements only record ones."
         yield Mistake(("contract",), FIELD_INVALID, message, details)
-    elif claim.label in (each.label for each in dataset.implements[:index]):
-        yield Mistake((), FIELD_INVALID, f"{claim.label} is implemented twice; keep one entry.", details)
+    elif entry.label in (earlier.label for earlier in dataset.implements[:index]):
+        yield Mistake((), FIELD_INVALID, f"{entry.label} is implemented twice; keep one entry.", details)
     else:
         try:
-            yield from ClaimCheck(interface, dataset, claim, _shapes(dataset, claim)).findings()
+            yield from ImplementsCheck(interface, dataset, entry, _shapes(dataset)).mistakes()
         except SchemaError as error:
             yield Mistake(("fields",), FIELD_INVALID, f"A mapped json field's `schema` is unusable. {error}", details)
-        yield from _check_columns(interface, dataset, claim)
+        yield from _check_columns(interface, dataset, entry)
 
 
-def _check_columns(interface: Interface, dataset: Dataset, claim: Claim) -> Mistakes:
-    """DuckDB's names ignore letter case."""
-    claims = [*(each.claim for each in interface.implementations.values()), claim]
-    names = {str(steps_of(target)[0]) for each in claims for target in each.fields}
+def _check_columns(interface: Interface, dataset: Dataset, entry: ImplementsEntry) -> Mistakes:
+    """Find mapped fields that differ only in letter case, which DuckDB's column names ignore."""
+    entries = [*(implementation.claim for implementation in interface.implementations.values()), entry]
+    names = {str(steps_of(target)[0]) for other in entries for target in other.fields}
     if len({name.lower() for name in names}) < len(names):
         message = "Two mapped fields of the interface differ only in letter case, and a view cannot hold both. Map one."
         yield Mistake(("fields",), FIELD_INVALID, message, interface.details(dataset.id))
 
 
-def _shapes(dataset: Dataset, claim: Claim) -> dict[str, Shape]:
-    shapes = {each.name: Shape.of(field_schema(each)) for each in dataset.fields}
-    for field in dataset.fields:
-        if isinstance(dataset, SchemaDataset):
-            shapes[field.name] = Shape.of(dataset.json_schema).member(field.name) or shapes[field.name]
-    return shapes
+def _shapes(dataset: Dataset) -> dict[str, Shape]:
+    """The schema of each field: its part of a type's schema, or else the one that its own type stands for."""
+    record = Shape.of(dataset.json_schema if isinstance(dataset, SchemaDataset) else {})
+    return {field.name: record.member(field.name) or Shape.of(field_schema(field)) for field in dataset.fields}
 
 
 def _implement(interface: Interface, dataset: Dataset, index: int, document: Document) -> None:

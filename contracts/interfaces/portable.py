@@ -1,4 +1,4 @@
-"""What the portable files share. Other tools read them too, so no key has a second spelling."""
+"""What the mdbase files share: interfaces, types and pack manifests. They are portable: other tools read them too."""
 
 import re
 from dataclasses import replace
@@ -15,7 +15,7 @@ from rowcall.contracts.digests import portable_digest
 from rowcall.contracts.errors import DefinitionError, Problem
 from rowcall.contracts.schemas import Schema
 
-Filled = Annotated[str, pydantic.Field(min_length=1)]
+NonEmpty = Annotated[str, pydantic.Field(min_length=1)]
 _EXTENSION = re.compile(r"x-[A-Za-z][A-Za-z0-9._:-]{0,127}")
 # A key may be left out, but not be null. No type takes this.
 _NO_VALUE = object()
@@ -23,6 +23,8 @@ _FRONT_MATTER = re.compile(r"---[ \t]*\r?\n.*?^(?=---[ \t]*\r?$)", re.DOTALL | r
 
 
 class Portable(Model):
+    """The base of the mdbase models. Unlike Rowcall's own, they take one spelling of a key and convert no value."""
+
     model_config = pydantic.ConfigDict(strict=True)
     takes_extensions: ClassVar[bool] = False
 
@@ -31,7 +33,7 @@ class Portable(Model):
     def _respell_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        known = tuple(each.alias or name for name, each in cls.model_fields.items())
+        known = tuple(info.alias or name for name, info in cls.model_fields.items())
         return {
             key: (_NO_VALUE if value is None else value) if key in known else UnknownKey(known)
             for key, value in given.items()
@@ -39,10 +41,10 @@ class Portable(Model):
         }
 
 
-class Wrapper(Portable):
+class SchemaSource(Portable):
     dialect: Literal["json-schema-2020-12"]
     value: dict[str, Any] | None = None
-    ref: Filled | None = None
+    ref: NonEmpty | None = None
 
     @pydantic.model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -51,7 +53,7 @@ class Wrapper(Portable):
         return self
 
     def resolved(self, root: Path, document: Document, at: Location) -> Schema | None:
-        """The schema as one sound value, or None once its problem is reported."""
+        """The schema, checked and with other files written in; or None, once its mistake is reported."""
         from rowcall.contracts.schemas.graph import SchemaError
         from rowcall.contracts.schemas.resolve import Resolver
         from rowcall.contracts.schemas.soundness import check_schema
@@ -72,6 +74,7 @@ class Wrapper(Portable):
 
 
 def has_digest(content: object, document: Document, at: Location = ()) -> bool:
+    """Whether the content can be given a portable digest. If not, that is reported as a mistake."""
     try:
         portable_digest(content)
     except ValueError:
@@ -82,7 +85,7 @@ def has_digest(content: object, document: Document, at: Location = ()) -> bool:
 
 
 def schema_file(path: Path, name: str) -> Any:
-    """Not every JSON text is YAML to PyYAML, which refuses tabs and splits surrogate pairs."""
+    """Read a JSON or YAML schema file. JSON has its own parser, as PyYAML refuses tabs and splits surrogate pairs."""
     if not path.is_file():
         raise DefinitionError(Problem("file_unreadable", "There is no such file.", file=name))
     if path.suffix.lower() != ".json":
@@ -104,16 +107,16 @@ def schema_file(path: Path, name: str) -> Any:
 
 def _depth(value: object) -> int:
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return max((1 + _depth(each) for each in parts), default=0)
+    return max((1 + _depth(part) for part in parts), default=0)
 
 
 def front_matter(text: str, name: str) -> str:
-    """With its opening line, so that lines and offsets are the file's."""
+    """The YAML at the top of a Markdown file. It keeps its opening `---`, so that line numbers are the file's."""
     if match := _FRONT_MATTER.match(text):
         return match[0]
     message = "The file must start with YAML front matter, between two lines of `---`."
     raise DefinitionError(Problem("invalid_yaml", message, file=name, line=1))
 
 
-def recoded(problems: list[Problem], code: str, details: dict[str, Any] | None = None) -> list[Problem]:
-    return [replace(each, code=code, details=details) for each in problems]
+def with_code(problems: list[Problem], code: str, details: dict[str, Any] | None = None) -> list[Problem]:
+    return [replace(problem, code=code, details=details) for problem in problems]

@@ -1,4 +1,4 @@
-"""The fields that a type's JSON Schema stands for."""
+"""Derives a dataset's fields from the JSON Schema in a type's file."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -18,14 +18,14 @@ _BY_FORMAT = {form: name for name, form in FORMATS.items()}
 
 
 def fields_of(schema: Schema, defaults: dict[str, Any], overrides: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
-    """As a dataset's file would list them."""
+    """A field for each property of the schema, as a dataset's file would list it."""
     record, columns, fields = Shape.of(schema), set[str](), []
     required = set(record.required) - record.nullable_required
     for name in record.names:
-        shape, own = record.member(name), overrides.get(name, {})
+        shape, override = record.member(name), overrides.get(name, {})
         assert shape
-        typed = {"type": own["type"]} if "type" in own else _typed(shape)
-        column = next(each for each in _columns(name) if each not in columns)
+        typed = {"type": override["type"]} if "type" in override else _typed(shape)
+        column = next(candidate for candidate in _columns(name) if candidate not in columns)
         columns.add(column)
         field = {
             "name": name,
@@ -34,11 +34,12 @@ def fields_of(schema: Schema, defaults: dict[str, Any], overrides: dict[str, dic
             "required": name in required,
             "default": defaults.get(name),
         }
-        fields.append(field | typed | _rules(shape, typed["type"]) | own | {"name": name})
+        fields.append(field | typed | _rules(shape, typed["type"]) | override | {"name": name})
     return fields
 
 
 def _columns(name: str) -> Iterator[str]:
+    """Column names to try for a property, best first."""
     usual = snake_case(name)
     stem = usual.strip("_").encode()[: limits.NAME_BYTES - 5].decode(errors="ignore") or "field"
     if usual and not is_reserved(usual) and len(usual.encode()) <= limits.NAME_BYTES:
@@ -51,7 +52,7 @@ def _columns(name: str) -> Iterator[str]:
 def _typed(shape: Shape) -> dict[str, Any]:
     types = shape.types - {"null"}
     if types == {"string"}:
-        words = [each for each in shape.choices or () if each is not None]
+        words = [choice for choice in shape.choices or () if choice is not None]
         is_enum = words and all(word and word == word.strip() for word in words)
         return {"type": "enum" if is_enum else _BY_FORMAT.get(shape.first("format"), "string")}
     if "string" in types and not (types & {"array", "object"} or shape.choices):
@@ -66,21 +67,19 @@ def _typed(shape: Shape) -> dict[str, Any]:
 
 
 def _rules(shape: Shape, kind: object) -> dict[str, Any]:
-    """Those that a field can state. The whole schema is checked as well, so one left out here still holds."""
+    """The schema's rules that a field can state. The whole schema is checked too, so one left out here still holds."""
     options = TYPES[kind].options if isinstance(kind, str) and kind in TYPES else frozenset()
-    bounds = {
-        key: pick((each for each in shape.said(key) if isinstance(each, int) and abs(each) < 2**31), default=None)
-        for key, pick in (("minimum", max), ("maximum", min), ("minLength", max), ("maxLength", min))
-    }
-    rules = {snake_case(key): bound for key, bound in bounds.items()} | {
-        "values": [each for each in shape.choices or () if each is not None],
-        "pattern": _pattern(shape.first("pattern")),
-    }
+    rules: dict[str, Any] = {}
+    for key, tightest in (("minimum", max), ("maximum", min), ("minLength", max), ("maxLength", min)):
+        bounds = [bound for bound in shape.values_of(key) if isinstance(bound, int) and abs(bound) < 2**31]
+        rules[snake_case(key)] = tightest(bounds, default=None)
+    rules["values"] = [choice for choice in shape.choices or () if choice is not None]
+    rules["pattern"] = _pattern(shape.first("pattern"))
     return {key: value for key, value in rules.items() if key in options and value is not None}
 
 
 def _pattern(pattern: str | None) -> str | None:
-    """A field's pattern must match the whole value unless it is anchored; a schema's may match anywhere."""
+    """A schema's pattern as a field's. A schema's may match anywhere; a field's, unless anchored, must match all."""
     if pattern is None or not patterns.is_shared(pattern):
         return None
     return pattern if pattern.startswith("^") or pattern.endswith("$") else f"^(?s:.*)(?:{pattern})"

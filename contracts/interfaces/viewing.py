@@ -1,4 +1,4 @@
-"""One implementation at work: from blocks of stored records to validated views."""
+"""Reads a dataset's stored records through an interface: rearranged, validated, and split into valid and invalid."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,12 +7,13 @@ import polars as pl
 
 from rowcall.contracts.columns.series import repeat, where
 from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.definitions.implements import steps_of
 from rowcall.contracts.errors import Problem
 from rowcall.contracts.interfaces.columns import column_values
-from rowcall.contracts.interfaces.names import DATASET, NATURAL_KEY, RECORD_ID, RECORD_INVALID, steps_of
+from rowcall.contracts.interfaces.names import DATASET, NATURAL_KEY, RECORD_ID, RECORD_INVALID
 from rowcall.contracts.interfaces.projection import project
 from rowcall.contracts.interfaces.registry import Implementation, Interface
-from rowcall.contracts.interfaces.types import SchemaDataset
+from rowcall.contracts.interfaces.type_dataset import SchemaDataset
 from rowcall.contracts.schemas.shape import Shape
 from rowcall.contracts.schemas.validator import Validator, Violation
 from rowcall.contracts.schemas.values import Record
@@ -30,33 +31,34 @@ class Viewed(NamedTuple):
 
 class Viewer:
     def __init__(self, interface: Interface, implementation: Implementation) -> None:
-        self.interface, self.dataset, self.claim = interface, implementation.dataset, implementation.claim
-        self.fields = [each for each in self.dataset.fields if each.name in self.claim.record_fields]
+        self.interface, self.dataset, self.entry = interface, implementation.dataset, implementation.claim
+        self.fields = [field for field in self.dataset.fields if field.name in self.entry.record_fields]
         self._validator = Validator(interface.record_schema)
 
     def view(self, values: pl.DataFrame) -> Record:
         record = Record.of_fields(self.fields, values)
         if isinstance(self.dataset, SchemaDataset):
             record = record.with_nulls(Shape.of(self.dataset.json_schema).nullable_required)
-        return project(self.claim, record).with_nulls(Shape.of(self.interface.record_schema).nullable_required)
+        return project(self.entry, record).with_nulls(Shape.of(self.interface.record_schema).nullable_required)
 
     def breaches(self, view: Record) -> list[Violation]:
         return self._validator.breaches(view)
 
-    def message(self, breach: Violation) -> str:
-        return f"{breach.subject} {breach.rule} in the record's view through {self.interface.label}"
+    def message(self, violation: Violation) -> str:
+        return f"{violation.subject} {violation.rule} in the record's view through {self.interface.label}"
 
     def read(self, stored: pl.DataFrame, columns: Sequence[Field]) -> Viewed:
+        """View one block of stored records as these columns, and set the invalid ones apart."""
         view = self.view(stored)
         breaches = self.breaches(view)
         records = identity_of(self.dataset.id, stored)
         for column in columns:
             values, row_errors = column_values(view.member(column.name), column)
-            breaches += [Violation(each.rows, (column.name,), "does not fit its column") for each in row_errors]
+            breaches += [Violation(error.rows, (column.name,), "does not fit its column") for error in row_errors]
             records.insert_column(records.width, values.alias(column.name))
         if not breaches:
             return Viewed(records, pl.DataFrame(schema=INVALID))
-        reasons = [(each.rows, each.pointer, self.message(each)) for each in breaches]
+        reasons = [(violation.rows, violation.pointer, self.message(violation)) for violation in breaches]
         is_invalid, invalid = invalid_records(records, RECORD_INVALID, reasons)
         return Viewed(records.filter(~is_invalid), invalid)
 
@@ -70,17 +72,17 @@ def identity_of(dataset: str, stored: pl.DataFrame) -> pl.DataFrame:
 def invalid_records(
     records: pl.DataFrame, code: str, reasons: Sequence[tuple[pl.Series, str, str]]
 ) -> tuple[pl.Series, pl.DataFrame]:
-    """Which records some reason applies to, and each of those with the pointer and message of its first."""
+    """A mask of the records that some reason applies to, and those records, each with its first reason."""
     first = repeat(None, records.height, pl.UInt32)
     for index, (rows, _, _) in enumerate(reasons):
         first = first.fill_null(where(rows, repeat(index, records.height, pl.UInt32)))
-    told = pl.DataFrame([(code, *each[1:]) for each in reasons], schema=INVALID.names()[3:], orient="row")
+    explanation = pl.DataFrame([(code, *reason[1:]) for reason in reasons], schema=INVALID.names()[3:], orient="row")
     named = records.select(dataset=DATASET, record_id=RECORD_ID, natural_key=NATURAL_KEY).filter(first.is_not_null())
-    return first.is_not_null(), named.hstack(told[first.drop_nulls()]).cast(INVALID)
+    return first.is_not_null(), named.hstack(explanation[first.drop_nulls()]).cast(INVALID)
 
 
 def summarized(invalid: pl.DataFrame, interface: Interface | None) -> list[Problem]:
-    """One problem for each dataset and rule."""
+    """Sum up invalid records as one problem for each dataset and broken rule."""
     groups = invalid.group_by("dataset", "code", "pointer", "message").agg(
         pl.len(), pl.col("record_id").sort().head(_EXAMPLES)
     )
@@ -91,8 +93,7 @@ def summarized(invalid: pl.DataFrame, interface: Interface | None) -> list[Probl
             fields = interface.implementations[dataset].claim.fields
             mapped = {key: value for key, value in fields.items() if steps_of(key)[:1] == steps_of(pointer or "/")[:1]}
             details = interface.details(**details, fields=mapped)
-        told = f"{message}, in {count:,} stored record{'s' * (count != 1)} of `{dataset}`."
-        problems.append(
-            Problem(code, f"{told} Load corrected rows, or change the definitions.", pointer, details=details)
-        )
+        explanation = f"{message}, in {count:,} stored record{'s' * (count != 1)} of `{dataset}`."
+        message = f"{explanation} Load corrected rows, or change the definitions."
+        problems.append(Problem(code, message, pointer, details=details))
     return problems

@@ -1,18 +1,17 @@
-"""What the person who installs a pack decides, and where its resources therefore go."""
+"""The options of whoever installs a pack: other targets, files to adopt or keep, and datasets to map."""
 
 from collections.abc import Iterator
 
 import pydantic
 
+from rowcall.contracts.definitions.implements import ImplementsEntry, Version
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text
 from rowcall.contracts.errors import Problem, UsageError, suggestion
-from rowcall.contracts.interfaces.claim import Claim
-from rowcall.contracts.interfaces.names import Version
 from rowcall.contracts.packs import INVALID
 from rowcall.contracts.packs.manifest import MANAGED, SEED, Digest, Installer, Manifest, Resource, misplaced
 
 
-class Setup(Claim):
+class Setup(ImplementsEntry):
     """An entry of `implements`, to be written into a dataset that the workspace already has."""
 
     dataset: Text
@@ -28,21 +27,25 @@ class Choices(Model):
     setups: OneOrMore[Setup] = pydantic.Field(default_factory=list)
 
     def resolve(self, manifest: Manifest) -> list[Resource]:
-        """The resources at their targets in this workspace."""
+        """The manifest's resources, with the overridden targets. Raises UsageError for a choice that fits none."""
         resolved = [
-            each.model_copy(update={"target": self.overrides.get(each.target, each.target)})
-            for each in manifest.resources
+            resource.model_copy(update={"target": self.overrides.get(resource.target, resource.target)})
+            for resource in manifest.resources
         ]
-        if faults := list(self._faults(manifest, resolved)):
-            raise UsageError(*(Problem(INVALID, message, f"/{key}") for key, message in faults))
+        if reasons := list(self._reasons(manifest, resolved)):
+            raise UsageError(*(Problem(INVALID, message, f"/{key}") for key, message in reasons))
         return resolved
 
-    def _faults(self, manifest: Manifest, resolved: list[Resource]) -> Iterator[tuple[str, str]]:
-        yield from (("overrides", fault) for _, fault in misplaced(resolved))
+    def _reasons(self, manifest: Manifest, resolved: list[Resource]) -> Iterator[tuple[str, str]]:
+        yield from (("overrides", reason) for _, reason in misplaced(resolved))
         for key, what, known in (
-            ("overrides", "a target in the manifest", [each.target for each in manifest.resources]),
-            ("adopt", "a managed resource's target", [each.target for each in resolved if each.mode == MANAGED]),
-            ("preserve_seeds", "a seed's target", [each.target for each in resolved if each.mode == SEED]),
+            ("overrides", "a target in the manifest", [resource.target for resource in manifest.resources]),
+            (
+                "adopt",
+                "a managed resource's target",
+                [resource.target for resource in resolved if resource.mode == MANAGED],
+            ),
+            ("preserve_seeds", "a seed's target", [resource.target for resource in resolved if resource.mode == SEED]),
         ):
             for target in getattr(self, key):
                 if target not in known:

@@ -7,12 +7,14 @@ from typing import Annotated, Literal
 
 import pydantic
 
+from rowcall.contracts.definitions.adapters import Webhook
+from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.document import Document, Parsed
+from rowcall.contracts.definitions.implements import Id, Version, matching, namespaced
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.digests import bytes_digest, portable_digest
 from rowcall.contracts.errors import DefinitionError
-from rowcall.contracts.interfaces.names import Id, Version, namespaced, spelled
-from rowcall.contracts.interfaces.portable import Filled, Portable, has_digest, recoded
+from rowcall.contracts.interfaces.portable import NonEmpty, Portable, has_digest, with_code
 from rowcall.contracts.packs import INVALID, LOCK_FILE, MANIFEST_FILE, MOST_BYTES, MOST_RESOURCES
 from rowcall.contracts.packs.paths import PLACES, PORTABLE_KINDS, is_safe, kind_of
 from rowcall.contracts.packs.yaml_text import document_of, dumped
@@ -26,12 +28,14 @@ def _safe(path: str) -> str:
     return path
 
 
-Digest = Annotated[str, spelled("sha256:[0-9a-f]{64}", "`sha256:` and 64 lower-case hexadecimal digits")]
+Digest = Annotated[str, matching("sha256:[0-9a-f]{64}", "`sha256:` and 64 lower-case hexadecimal digits")]
 Installer = Annotated[str, namespaced(150)]
 SafePath = Annotated[str, pydantic.AfterValidator(_safe)]
 
 
 class Resource(Portable):
+    """One file of a pack. A `managed` one follows the pack's upgrades; a `seed` is the user's once it is written."""
+
     kind: Literal["contract", "type", "schema", "dataset", "mapping", "template"]
     mode: Literal["managed", "seed"]
     source: SafePath
@@ -54,12 +58,14 @@ class Manifest(Portable):
     kind: Literal["mdbase.type-pack"]
     id: Id
     version: Version
-    name: Filled | None = None
+    name: NonEmpty | None = None
     description: str | None = None
     resources: list[Resource] = pydantic.Field(min_length=1, max_length=MOST_RESOURCES)
 
 
 class Receipt(Portable):
+    """The lock's entry for one installed pack."""
+
     id: Installer
     version: Version
     digest: Digest
@@ -78,27 +84,32 @@ class Lock(Portable):
 
     @classmethod
     def of(cls, receipts: Sequence[Receipt]) -> "Lock":
-        return cls(kind="mdbase.type-pack-lock", lock_version=1, packs=sorted(receipts, key=lambda each: each.id))
+        return cls(kind="mdbase.type-pack-lock", lock_version=1, packs=sorted(receipts, key=lambda receipt: receipt.id))
 
     @classmethod
     def read(cls, content: bytes | None) -> "Lock":
         return cls.of([]) if content is None else checked(document_of(content, LOCK_FILE), cls, _check_lock)
 
     def receipt(self, pack: str) -> Receipt | None:
-        return next((each for each in self.packs if each.id == pack), None)
+        return next((receipt for receipt in self.packs if receipt.id == pack), None)
 
     @property
     def owners(self) -> dict[str, str]:
         """The pack that manages each target."""
-        return {each.target: pack.id for pack in self.packs for each in pack.resources if each.mode == MANAGED}
+        return {
+            resource.target: pack.id for pack in self.packs for resource in pack.resources if resource.mode == MANAGED
+        }
 
     def bytes_with(self, pack: str, receipt: Receipt | None) -> bytes:
-        others = [each for each in self.packs if each.id != pack]
+        """The lock file with this pack's receipt replaced, or removed if it is None."""
+        others = [other for other in self.packs if other.id != pack]
         return dumped(Lock.of([*others, receipt] if receipt else others).model_dump()).encode()
 
 
 @dataclass(frozen=True)
 class Pack:
+    """A pack whose manifest and digests are checked, with the content of each file by its path in the pack."""
+
     manifest: Manifest
     digest: str
     contents: Mapping[str, bytes]
@@ -106,37 +117,38 @@ class Pack:
 
     @classmethod
     def read(cls, content: bytes, source: Callable[[str], bytes]) -> "Pack":
-        """`source` gives a resource's bytes, or raises ValueError with the reason."""
+        """Check a manifest and read its files. `source` gives a file's bytes, or raises ValueError with the reason."""
         document, contents = document_of(content, MANIFEST_FILE), dict[str, bytes]()
 
         def check(manifest: Manifest) -> Mistakes:
             has_digest(document.content, document)
-            for index, fault in misplaced(manifest.resources):
-                yield Mistake(("resources", index, "target"), INVALID, fault)
+            for index, reason in misplaced(manifest.resources):
+                yield Mistake(("resources", index, "target"), INVALID, reason)
             yield from _read_sources(manifest, source, contents)
 
         return cls(checked(document, Manifest, check), portable_digest(document.content), contents)
 
 
 def checked(document: Document, model: type[Parsed], check: Callable[[Parsed], Mistakes]) -> Parsed:
+    """Parse a document and run `check` on it. Any mistake raises DefinitionError, as an invalid pack."""
     if parsed := document.parse(model):
         document.report(*check(parsed))
     if parsed is None or document.problems:
-        raise DefinitionError(*recoded(document.problems, INVALID))
+        raise DefinitionError(*with_code(document.problems, INVALID))
     return parsed
 
 
 def _read_sources(manifest: Manifest, source: Callable[[str], bytes], contents: dict[str, bytes]) -> Mistakes:
-    for index, each in enumerate(manifest.resources):
+    for index, resource in enumerate(manifest.resources):
         try:
-            contents[each.source] = source(each.source)
+            contents[resource.source] = source(resource.source)
         except ValueError as error:
-            yield Mistake(("resources", index, "source"), INVALID, f"`{each.source}` {error}.")
+            yield Mistake(("resources", index, "source"), INVALID, f"`{resource.source}` {error}.")
             continue
-        if bytes_digest(contents[each.source]) != each.digest:
+        if bytes_digest(contents[resource.source]) != resource.digest:
             message = (
-                f"`{each.source}` does not have this digest: it was edited, or its line ends were changed. Get the pack"
-                " again, or if it is yours, run `rowcall pack build`."
+                f"`{resource.source}` does not have this digest: it was edited, or its line ends were changed. Get the"
+                " pack again, or if it is yours, run `rowcall pack build`."
             )
             yield Mistake(("resources", index, "digest"), INVALID, message)
         if sum(map(len, contents.values())) > MOST_BYTES:
@@ -145,25 +157,36 @@ def _read_sources(manifest: Manifest, source: Callable[[str], bytes], contents: 
 
 
 def misplaced(resources: Sequence[Resource]) -> Iterator[tuple[int, str]]:
-    """Letter case does not count, since on some disks it does not."""
-    folders = {str(folder).lower() for each in resources for folder in PurePosixPath(each.target).parents}
+    """The index of each resource whose target is wrong or taken, with why. Case is ignored, as some disks do."""
+    folders = {str(folder).lower() for resource in resources for folder in PurePosixPath(resource.target).parents}
     seen: set[str] = set()
-    for index, each in enumerate(resources):
-        if not each.is_well_placed:
-            yield index, f"A {each.kind} cannot go to `{each.target}`. It goes to {PLACES[each.kind]}."
-        elif each.target.lower() in seen or each.target.lower() in folders:
-            yield index, f"Another resource goes to `{each.target}`, or into it. Give each its own target."
-        seen.add(each.target.lower())
+    for index, seed in enumerate(resources):
+        if not seed.is_well_placed:
+            yield index, f"A {seed.kind} cannot go to `{seed.target}`. It goes to {PLACES[seed.kind]}."
+        elif seed.target.lower() in seen or seed.target.lower() in folders:
+            yield index, f"Another resource goes to `{seed.target}`, or into it. Give each its own target."
+        seen.add(seed.target.lower())
 
 
 def _check_lock(lock: Lock) -> Mistakes:
     advice = "Restore the lock from version control."
     ids, targets = set[str](), set[str]()
     for index, pack in enumerate(lock.packs):
-        managed = [each.target for each in pack.resources if each.mode == MANAGED]
+        managed = [resource.target for resource in pack.resources if resource.mode == MANAGED]
         if pack.id in ids or targets.intersection(managed):
             yield Mistake(("packs", index), INVALID, f"This pack, or one of its files, is listed twice. {advice}")
-        for number, fault in misplaced(pack.resources):
-            yield Mistake(("packs", index, "resources", number, "target"), INVALID, f"{fault} {advice}")
+        for number, reason in misplaced(pack.resources):
+            yield Mistake(("packs", index, "resources", number, "target"), INVALID, f"{reason} {advice}")
         ids.add(pack.id)
         targets.update(managed)
+
+
+def webhooks_in(content: bytes, name: str) -> list[Webhook]:
+    """The webhooks of a dataset's file, read alone since the workspace around it may not load.
+
+    A pack may hold none: a webhook would send records away, and has secrets in it.
+    """
+    if kind_of(name) != "dataset":
+        return []
+    dataset = document_of(content, name).parse(Dataset, PurePosixPath(name).stem)
+    return dataset.webhooks if dataset else []

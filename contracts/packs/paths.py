@@ -52,8 +52,8 @@ def is_writable(name: str) -> bool:
     return name == LOCK_FILE or kind_of(name) is not None
 
 
-def live_bytes(root: Path, name: str) -> bytes | None:
-    """None if the file is absent. Nothing is read, and so nothing written, through a link."""
+def current_bytes(root: Path, name: str) -> bytes | None:
+    """The content of a workspace's file, or None if it is absent. A link is refused, so no pack writes through one."""
     try:
         return _plain_bytes(root / name, MOST_BYTES if name == LOCK_FILE else limits.DEFINITION_BYTES)
     except (OSError, ValueError) as error:
@@ -65,9 +65,9 @@ def _plain_bytes(path: Path, most: int) -> bytes | None:
     if Path(os.path.realpath(path)) != path or path.is_symlink():
         raise ValueError("This is a link, or is reached through one")
     try:
-        found = path.stat()
+        status = path.stat()
     except FileNotFoundError:
         return None
-    if not stat.S_ISREG(found.st_mode) or found.st_size > most:
+    if not stat.S_ISREG(status.st_mode) or status.st_size > most:
         raise ValueError(f"This is not a plain file of at most {most:,} bytes")
     return path.read_bytes()

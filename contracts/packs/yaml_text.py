@@ -38,9 +38,8 @@ def decoded(content: bytes, name: str) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeError:
-        raise DefinitionError(
-            Problem("file_unreadable", "The file is not UTF-8; save it as UTF-8.", file=name)
-        ) from None
+        message = "The file is not UTF-8; save it as UTF-8."
+        raise DefinitionError(Problem("file_unreadable", message, file=name)) from None
 
 
 def with_value(text: str, name: str, key: str, value: Any) -> str:
@@ -53,7 +52,7 @@ def with_value(text: str, name: str, key: str, value: Any) -> str:
     if not after.problems and after.content == before | {key: value}:
         return edited
     if not re.search(r"(?:^|\s)#", text):
-        return "---\n" * text.startswith("---") + dumped(before | {key: value})
+        return ("---\n" if text.startswith("---") else "") + dumped(before | {key: value})
     message = f"`{key}` cannot be set without losing this file's comments. Write the file as a plain block of keys."
     raise DefinitionError(Problem("invalid_yaml", message, file=name))
 
@@ -67,16 +66,15 @@ def _edited(text: str, key: str, old: Any, new: Any) -> str:
         return dumped(value).removesuffix("\n").replace("\n", newline + " " * column)
 
     if named is None or node is None:
-        return text + newline * (text[-1:] not in ("", "\n")) + written({key: new}, 0) + newline
+        return text + ("" if text[-1:] in ("", "\n") else newline) + written({key: new}, 0) + newline
     if not (
         isinstance(node, yaml.SequenceNode) and not node.flow_style and isinstance(new, list) and len(old) <= len(new)
     ):
         return text[: named.start_mark.index] + written({key: new}, 0) + text[_end(text, node) :]
     end = _end(text, node) + len(re.split(r"\r?\n", text[_end(text, node) :], maxsplit=1)[0])
     column = node.start_mark.column
-    text = (
-        text[:end] + "".join(newline + " " * column + written([each], column) for each in new[len(old) :]) + text[end:]
-    )
+    added = "".join(newline + " " * column + written([item], column) for item in new[len(old) :])
+    text = text[:end] + added + text[end:]
     for item, was, now in reversed(list(zip(node.value, old, new, strict=False))):
         if was != now:
             text = text[: item.start_mark.index] + written(now, item.start_mark.column) + text[_end(text, item) :]
@@ -84,7 +82,7 @@ def _edited(text: str, key: str, old: Any, new: Any) -> str:
 
 
 def _end(text: str, node: yaml.Node) -> int:
-    """PyYAML ends a block where the next thing starts, which would take in the comments between."""
+    """The offset where a node's text ends. PyYAML ends a block where the next starts, after any comments."""
     if isinstance(node, yaml.CollectionNode) and not node.flow_style:
         return _end(text, node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
     return len(text[: node.end_mark.index].rstrip())

@@ -1,4 +1,4 @@
-"""JSON Schema 2020-12: resolving references, reading a schema's shape, and validating whole columns."""
+"""JSON Schema 2020-12: resolving references, seeing what a schema declares, and validating whole columns."""
 
 from typing import Any
 

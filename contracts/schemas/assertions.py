@@ -17,7 +17,7 @@ from rowcall.contracts.columns.series import counting, repeat, where
 from rowcall.contracts.columns.values import CONTAINERS, Kind, kind_of, to_text
 from rowcall.contracts.schemas import patterns
 from rowcall.contracts.schemas.formats import FORMATS
-from rowcall.contracts.schemas.values import Typed
+from rowcall.contracts.schemas.typed import Typed
 
 KINDS = {
     "null": Kind.NIL,
@@ -38,7 +38,7 @@ class Assertion(NamedTuple):
     test: Callable[[Column, Any], pl.Series]
 
 
-def same(answer: bool | None, column: Column) -> pl.Series:
+def constant(answer: bool | None, column: Column) -> pl.Series:
     return repeat(answer, column.height, pl.Boolean)
 
 
@@ -63,11 +63,11 @@ def _type(column: Column, wanted: str | list[str]) -> pl.Series:
 def _enum(column: Column, allowed: list[Any]) -> pl.Series:
     answers = [column.is_kind(Kind.NIL) & (None in allowed)]
     for kind in column.held & set(map(kind_of, allowed)):
-        spellings = [to_text(each) for each in allowed if kind_of(each) is kind]
+        spellings = [to_text(choice) for choice in allowed if kind_of(choice) is kind]
         is_listed = column.text.is_in(spellings)
         # `1.0` is `1`, and an object's keys come in any order, so another spelling may still be listed.
         is_sure = is_listed if kind in (Kind.STRING, Kind.BOOL) else where(is_listed, is_listed)
-        answers.append(column.is_kind(kind) & (same(None, column) if kind in CONTAINERS else is_sure))
+        answers.append(column.is_kind(kind) & (constant(None, column) if kind in CONTAINERS else is_sure))
     return reduce(operator.or_, answers)
 
 
@@ -85,19 +85,19 @@ def _multiple_of(column: Column, step: int | Decimal) -> pl.Series:
         return column.values % step == 0
     places = -Decimal(step).adjusted()
     if not 0 <= places <= 38 or step != Decimal(10) ** -places:
-        return same(None, column)
+        return constant(None, column)
     return where(~column.text.str.contains("[eE]"), ~column.text.str.contains(rf"\.[0-9]{{{places},}}[1-9]"))
 
 
 def _pattern(column: Column, pattern: str) -> pl.Series:
     if not patterns.is_shared(pattern):
-        return same(None, column)
+        return constant(None, column)
     return where(patterns.is_read_alike(pattern, column.text), column.text.str.contains(pattern))
 
 
 def _format(column: Column, name: str) -> pl.Series:
     if name not in FORMATS or _dtype(column) == {"date": pl.Date, "date-time": pl.Datetime}.get(name):
-        return same(True, column)
+        return constant(True, column)
     return column.text.str.contains(f"^(?:{FORMATS[name]})$")
 
 
@@ -107,14 +107,14 @@ def _size(measure: Callable[[Column], pl.Series], holds: Comparison, column: Col
 
 def _unique_items(column: Column, is_wanted: bool) -> pl.Series:
     if not is_wanted:
-        return same(True, column)
+        return constant(True, column)
     owners, items = column.elements().spread()
     is_repeated = pl.DataFrame({"owner": owners, "kind": items.kinds, "text": items.text}).is_duplicated()
     has_spellings = items.is_kind(*CONTAINERS) | (items.is_kind(Kind.NUMBER) & items.text.str.contains("[.eE]|^-0"))
-    return where(~owning(column, owners, has_spellings), ~owning(column, owners, is_repeated))
+    return where(~rows_holding(column, owners, has_spellings), ~rows_holding(column, owners, is_repeated))
 
 
-def owning(column: Column, owners: pl.Series, items: pl.Series) -> pl.Series:
+def rows_holding(column: Column, owners: pl.Series, items: pl.Series) -> pl.Series:
     """The rows whose arrays hold one of these items."""
     return counting(column.height).is_in(owners.filter(items).implode())
 
@@ -125,7 +125,7 @@ def _properties(column: Column) -> pl.Series:
 
 def _dependent_required(column: Column, needs: dict[str, list[str]]) -> pl.Series:
     met = (~column.has(key) | column.has(other) for key, others in needs.items() for other in others)
-    return reduce(operator.and_, met, same(True, column))
+    return reduce(operator.and_, met, constant(True, column))
 
 
 _SIZES: dict[str, tuple[Kind, Callable[[Column], pl.Series]]] = {

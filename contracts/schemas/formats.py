@@ -1,4 +1,4 @@
-"""The formats that are asserted, each as one pattern that Polars and Python read alike. Others are only notes."""
+"""The `format`s that are enforced, each as a pattern that Polars and Python read alike. Any other is ignored."""
 
 _YEAR = "(?:[0-9]{3}[1-9]|[0-9]{2}[1-9]0|[0-9][1-9]00|[1-9]000)"
 _FOURTH = "(?:0[48]|[2468][048]|[13579][26])"

@@ -1,4 +1,4 @@
-"""Where a schema holds other schemas, and where its own references lead."""
+"""Walks a schema: its subschemas, and the targets of its references."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -21,7 +21,7 @@ _SINGLES = (
 
 
 class SchemaError(ValueError):
-    """The message is a sentence for whoever wrote the schema."""
+    """A mistake in a schema, at `path`. The message is a sentence for whoever wrote it."""
 
     def __init__(self, message: str, *path: str | int) -> None:
         super().__init__(message)
@@ -33,15 +33,15 @@ def mapped(keyword: str, value: Any, change: Callable[[Schema], Schema]) -> Any:
     if keyword in _LISTS and isinstance(value, list):
         return list(map(change, value))
     if keyword in _MAPS and isinstance(value, dict):
-        return {name: change(each) for name, each in value.items()}
+        return {name: change(part) for name, part in value.items()}
     return change(value) if keyword in _SINGLES else value
 
 
 def children(schema: Schema) -> Iterator[tuple[str, Schema]]:
     for keyword, value in schema.items() if isinstance(schema, dict) else ():
-        found: list[Schema] = []
-        mapped(keyword, value, found.append)
-        yield from ((keyword, each) for each in found)
+        subschemas: list[Schema] = []
+        mapped(keyword, value, subschemas.append)
+        yield from ((keyword, part) for part in subschemas)
 
 
 def walk(schema: Schema) -> Iterator[dict[str, Any]]:
@@ -57,7 +57,7 @@ def target(document: Schema, reference: str) -> Schema:
     try:
         if fragment and not fragment.startswith("/"):
             return next(
-                each for each in walk(document) if fragment in (each.get("$anchor"), each.get("$dynamicAnchor"))
+                part for part in walk(document) if fragment in (part.get("$anchor"), part.get("$dynamicAnchor"))
             )
         for part in pointer_parts(fragment):
             document = document[int(part) if isinstance(document, list) and part.isdecimal() else part]
@@ -69,7 +69,7 @@ def target(document: Schema, reference: str) -> Schema:
 
 
 def applied(root: Schema, schema: Schema) -> Iterator[tuple[str, Schema]]:
-    """The schemas that validating with this one calls on."""
+    """The subschemas and referred schemas that validating with this one uses, each with its keyword."""
     yield from ((keyword, child) for keyword, child in children(schema) if keyword not in STORES)
     for keyword in REFERENCES:
         if isinstance(schema, dict) and keyword in schema:

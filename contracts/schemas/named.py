@@ -1,4 +1,4 @@
-"""Cutting values down to what a schema names, and saying in words which rule each breaks."""
+"""Cuts values down to the keys that a schema names, and says in words which of its rules a value breaks."""
 
 import polars as pl
 
@@ -14,7 +14,7 @@ from rowcall.contracts.schemas.validator import Validator
 
 
 def named(column: Column, shape: Shape) -> Column:
-    """Objects keep only the keys that the schema names, in its order. One whose schema names none stays whole."""
+    """The values with only the keys that the schema names, in its order. An object whose schema names none is whole."""
     column = _as_declared(opened(column), shape.types)
     if shape.names and (is_object := column.is_kind(Kind.OBJECT)).any():
         members = [_member(column, name, part) for name in shape.names if (part := shape.member(name))]
@@ -34,7 +34,7 @@ def _member(column: Column, name: str, shape: Shape) -> Member:
 
 
 def _as_declared(column: Column, types: frozenset[str]) -> Column:
-    """A cell is text, whatever it spells; the schema says whether it stands for text."""
+    """Read text cells as the schema's types: as text where it allows only that, as JSON where it allows none."""
     if "string" not in types:
         values, faults = parsed(column)
         return choose(faults.is_null(), values, column)
@@ -47,10 +47,10 @@ def broken_rules(schema: Schema, documents: pl.Series) -> pl.Series:
     """The first rule that each JSON text breaks, or null. It quotes no value."""
 
     def first_broken(texts: pl.Series) -> pl.Series:
-        found = repeat(None, texts.len())
-        for breach in Validator(schema).breaches(Cells.from_json(texts)):
-            rule = f"{breach.subject if breach.path else 'it'} {breach.rule}"
-            found = where(found.is_not_null() | ~breach.rows, found, rule)
-        return found
+        first_rules = repeat(None, texts.len())
+        for violation in Validator(schema).breaches(Cells.from_json(texts)):
+            rule = f"{violation.subject if violation.path else 'it'} {violation.rule}"
+            first_rules = where(first_rules.is_not_null() | ~violation.rows, first_rules, rule)
+        return first_rules
 
     return where(documents.is_not_null(), per_distinct(documents, first_broken))

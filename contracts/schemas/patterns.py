@@ -1,4 +1,4 @@
-"""The regular expressions that Polars reads just as Python does."""
+"""Tells when Polars can stand in for Python's regular expressions, which a schema's patterns are."""
 
 import re
 from functools import cache
@@ -15,6 +15,7 @@ _RARER = r"[^ -~\t\n\r[\p{L}&&\p{Age=14.0}]]"
 
 @cache
 def is_shared(pattern: str) -> bool:
+    """Whether a pattern has only syntax that Polars and Python both know."""
     try:
         pl.Series([""]).str.contains(pattern)
     except pl.exceptions.ComputeError:
@@ -23,6 +24,6 @@ def is_shared(pattern: str) -> bool:
 
 
 def is_read_alike(pattern: str, text: pl.Series) -> pl.Series:
-    """The two differ on whether `$` matches before a last line break, and on the class of some rarer characters."""
+    """The texts on which both agree. They differ on `$` before a last line break, and on some rarer characters."""
     is_alike = ~text.str.ends_with("\n")
     return is_alike & ~text.str.contains(_RARER) if re.search(r"\\[wWsSdDb]", pattern) else is_alike

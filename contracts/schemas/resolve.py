@@ -1,4 +1,4 @@
-"""From a schema as it is stored to one value that stands alone. Nothing outside the workspace is read."""
+"""Resolves a schema's references to other files, to make one that stands alone. Only the workspace is read."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class Origin(NamedTuple):
 
 
 def referred_file(root: Path, referrer: Path, reference: str) -> Path:
-    """A path is relative to the file that holds it."""
+    """The file that a reference names, relative to the file that holds it. It must be inside the workspace."""
     name = unquote(reference.partition("#")[0])
     if ":" in name or name.startswith("/") or "\\" in name or not name.isprintable():
         raise SchemaError(
@@ -38,7 +38,7 @@ def referred_file(root: Path, referrer: Path, reference: str) -> Path:
 
 @dataclass
 class Resolver:
-    """Other files are written in where they are referred to. The references within the first document stay."""
+    """Writes other files' schemas in where they are referred to. References within the first document stay."""
 
     root: Path
     read: Callable[[Path], Any]
@@ -79,17 +79,17 @@ class Resolver:
             raise SchemaError(f"`$schema` must be {DIALECT}, or absent.")
         is_kept = origin is self._home or not depth
         expanded = {
-            keyword: mapped(keyword, value, lambda each: self._expanded(each, origin, depth + 1))
+            keyword: mapped(keyword, value, lambda part: self._expanded(part, origin, depth + 1))
             for keyword, value in schema.items()
             if is_kept or keyword not in _OF_A_DOCUMENT
         }
-        for keyword in (each for each in REFERENCES if each in schema):
-            there, found = self._follow(origin, schema[keyword])
-            if there is self._home:
+        for keyword in (key for key in REFERENCES if key in schema):
+            referred_origin, referred = self._follow(origin, schema[keyword])
+            if referred_origin is self._home:
                 expanded[keyword] = "#" + schema[keyword].partition("#")[2]
                 continue
             del expanded[keyword]
-            written = self._written_in(found, there, depth + 1)
+            written = self._written_in(referred, referred_origin, depth + 1)
             if not expanded:
                 return written
             others = expanded.get("allOf", [])
@@ -97,7 +97,7 @@ class Resolver:
         return expanded
 
     def _written_in(self, schema: Schema, origin: Origin, depth: int) -> Schema:
-        """A schema that contains itself cannot be written out, so it moves to `$defs`."""
+        """A referred schema, expanded. One that contains itself moves to `$defs`, and a reference to it is returned."""
         if id(schema) in self._open:
             self._recursive.setdefault(id(schema), f"recursive-{len(self._recursive) + 1}")
         elif id(schema) not in self._recursive:

@@ -1,4 +1,4 @@
-"""One value at a time, through jsonschema. Numbers are exact: none passes through a float."""
+"""Validates one value at a time, with the jsonschema library. Numbers are exact: none passes through a float."""
 
 import decimal
 import re
@@ -30,7 +30,7 @@ for _name, _pattern in FORMATS.items():
 
 
 def plain(value: Any) -> Any:
-    """JSON Schema counts `2.0` as an integer, which jsonschema sees only in a float or an int."""
+    """A value with its whole decimals as ints. JSON Schema counts `2.0` as an integer; jsonschema misses a Decimal."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -39,7 +39,7 @@ def plain(value: Any) -> Any:
     return int(value) if is_whole and value.adjusted() <= limits.NUMBER_DIGITS else value
 
 
-def check_form(schema: Schema) -> None:
+def check_against_metaschema(schema: Schema) -> None:
     _check_text(dump_json(schema))
 
 
@@ -54,7 +54,7 @@ def _check_text(text: str) -> None:
         raise SchemaError("A `pattern` repeats or nests too far; simplify it.") from None
 
 
-class Single:
+class ValueValidator:
     def __init__(self, root: Schema) -> None:
         # With no way to retrieve, the registry keeps `$ref` from reaching the network.
         self._validator = jsonschema.Draft202012Validator(
@@ -62,12 +62,12 @@ class Single:
         )
 
     def errors(self, value: object) -> Iterator[jsonschema.ValidationError]:
-        """Their messages quote the value, so they are for definitions and never for records."""
+        """Every error in a value. Their messages quote it, so this is for definitions and never for records."""
         with decimal.localcontext(_EXACT):
             return iter(list(self._validator.iter_errors(plain(value))))
 
-    def test(self, part: Schema) -> Callable[[str], bool]:
-        """Says whether a JSON text meets a part of the schema."""
+    def predicate(self, part: Schema) -> Callable[[str], bool]:
+        """A function that says whether a JSON text meets this part of the schema."""
         validator = self._validator.evolve(schema=plain(part))
 
         def is_valid(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Validating a whole column against a schema. What Polars cannot decide goes to jsonschema, once per distinct value."""
+"""Validates a whole column against a schema. What Polars cannot decide goes to jsonschema, once per distinct value."""
 
 import operator
 import re
@@ -14,9 +14,9 @@ from rowcall.contracts.columns.series import in_python, patched
 from rowcall.contracts.columns.values import Kind, dump_json
 from rowcall.contracts.errors import json_pointer
 from rowcall.contracts.schemas import Schema
-from rowcall.contracts.schemas.assertions import ASSERTIONS, owning, same
+from rowcall.contracts.schemas.assertions import ASSERTIONS, constant, rows_holding
 from rowcall.contracts.schemas.graph import IN_PLACE, REFERENCES, target
-from rowcall.contracts.schemas.single import Single
+from rowcall.contracts.schemas.single import ValueValidator
 
 Result = TypeVar("Result")
 ANY = "*"
@@ -28,6 +28,8 @@ _OF_ALL_KEYS = {"additionalProperties", "patternProperties", "propertyNames", "m
 
 
 class Violation(NamedTuple):
+    """One broken rule: a mask of the rows that break it, where in the value, and the rule in words."""
+
     rows: pl.Series
     path: tuple[str, ...]
     rule: str
@@ -44,16 +46,16 @@ class Violation(NamedTuple):
         return Violation(rows, (key, *self.path), self.rule)
 
 
-Breaches = Iterator[Violation]
+Violations = Iterator[Violation]
 
 
 class Validator:
     def __init__(self, root: Schema) -> None:
-        self.root, self._single = root, Single(root)
-        self._known: dict[tuple[int, object], tuple[Column, Any]] = {}
-        self._applicators: dict[str, Callable[[Column, Any, Schema], Breaches]] = {
+        self.root, self._single = root, ValueValidator(root)
+        self._cache: dict[tuple[int, object], tuple[Column, Any]] = {}
+        self._applicators: dict[str, Callable[[Column, Any, Schema], Violations]] = {
             **dict.fromkeys(REFERENCES, self._referred),
-            "allOf": lambda column, parts, _: (each for part in parts for each in self._check(column, part)),
+            "allOf": lambda column, parts, _: (violation for part in parts for violation in self._check(column, part)),
             "anyOf": self._any_of,
             "oneOf": self._one_of,
             "not": self._not,
@@ -75,31 +77,31 @@ class Validator:
         try:
             return list(self._check(column, self.root))
         except RecursionError:
-            return [each for each in [self._one_by_one(column, self.root)] if each.rows.any()]
+            return [violation for violation in [self._one_by_one(column, self.root)] if violation.rows.any()]
         finally:
-            self._known.clear()
+            self._cache.clear()
 
-    def _once(self, column: Column, question: object, work: Callable[[], Result]) -> Result:
-        """The branches of a recursive schema would otherwise multiply the work at each level of a value."""
-        if (id(column), question) not in self._known:
-            self._known[id(column), question] = column, work()
-        return cast(Result, self._known[id(column), question][1])
+    def _cached(self, column: Column, question: object, work: Callable[[], Result]) -> Result:
+        """Do `work` once for a column and a question, or a recursive schema's branches would multiply it by level."""
+        if (id(column), question) not in self._cache:
+            self._cache[id(column), question] = column, work()
+        return cast(Result, self._cache[id(column), question][1])
 
     def _one_by_one(self, column: Column, schema: Schema) -> Violation:
-        return Violation(~self._decided(column, schema, same(None, column)), (), "breaks its schema")
+        return Violation(~self._with_unknowns_decided(column, schema, constant(None, column)), (), "breaks its schema")
 
-    def _check(self, column: Column, schema: Schema) -> Breaches:
+    def _check(self, column: Column, schema: Schema) -> Violations:
         if schema is False:
-            found: Iterable[Violation] = [Violation(same(True, column), (), "is not allowed")]
+            violations: Iterable[Violation] = [Violation(constant(True, column), (), "is not allowed")]
         elif schema is True or not column.height:
-            found = []
-        elif _is_uncommon(column, schema):
-            found = [self._one_by_one(column, schema)]
+            violations = []
+        elif _needs_jsonschema(column, schema):
+            violations = [self._one_by_one(column, schema)]
         else:
-            found = (each for keyword in schema for each in self._keyword(column, keyword, schema))
-        return (each for each in found if each.rows.any())
+            violations = (violation for keyword in schema for violation in self._keyword(column, keyword, schema))
+        return (violation for violation in violations if violation.rows.any())
 
-    def _keyword(self, column: Column, keyword: str, schema: Schema) -> Breaches:
+    def _keyword(self, column: Column, keyword: str, schema: Schema) -> Violations:
         value = schema[keyword]
         if keyword in self._applicators:
             yield from self._applicators[keyword](column, value, schema)
@@ -109,100 +111,100 @@ class Validator:
                 passes = test(column, value) if kind is None else test(column, value) | ~column.is_kind(kind)
                 rule = f"{keyword}: {dump_json(value)}"
                 shown = rule if len(rule) <= _LONGEST_RULE else keyword
-                yield Violation(~self._decided(column, {keyword: value}, passes), (), f"breaks `{shown}`")
+                yield Violation(~self._with_unknowns_decided(column, {keyword: value}, passes), (), f"breaks `{shown}`")
 
-    def _decided(self, column: Column, schema: Schema, passes: pl.Series) -> pl.Series:
+    def _with_unknowns_decided(self, column: Column, schema: Schema, passes: pl.Series) -> pl.Series:
         if not passes.has_nulls():
             return passes
-        is_valid, rows = self._single.test(schema), passes.is_null().arg_true()
+        is_valid, rows = self._single.predicate(schema), passes.is_null().arg_true()
         verdicts = in_python(column.take(rows).json(), lambda text: "valid" if is_valid(text) else None)
         return patched(passes, passes.is_null(), lambda _: verdicts.is_not_null())
 
     def _passes(self, column: Column, schema: Schema) -> pl.Series:
-        return ~reduce(operator.or_, (each.rows for each in self._check(column, schema)), same(False, column))
+        broken = (violation.rows for violation in self._check(column, schema))
+        return ~reduce(operator.or_, broken, constant(False, column))
 
-    def _only(self, rows: pl.Series, column: Column, schema: Schema) -> Breaches:
-        for each in self._check(column, schema) if rows.any() else ():
-            yield each._replace(rows=each.rows & rows)
+    def _only(self, rows: pl.Series, column: Column, schema: Schema) -> Violations:
+        for violation in self._check(column, schema) if rows.any() else ():
+            yield violation._replace(rows=violation.rows & rows)
 
-    def _referred(self, column: Column, reference: str, _: Schema) -> Breaches:
-        return iter(self._once(column, reference, lambda: list(self._check(column, target(self.root, reference)))))
+    def _referred(self, column: Column, reference: str, _: Schema) -> Violations:
+        return iter(self._cached(column, reference, lambda: list(self._check(column, target(self.root, reference)))))
 
     def _spread(self, column: Column, skipped: int = 0) -> tuple[pl.Series, Column]:
         starts, lengths, flat = column.elements()
-        return self._once(
-            column, ("items", skipped), Elements(starts + skipped, (lengths - skipped).clip(0), flat).spread
-        )
+        rest = Elements(starts + skipped, (lengths - skipped).clip(0), flat)
+        return self._cached(column, ("items", skipped), rest.spread)
 
-    def _any_of(self, column: Column, parts: list[Schema], _: Schema) -> Breaches:
+    def _any_of(self, column: Column, parts: list[Schema], _: Schema) -> Violations:
         yield Violation(~reduce(operator.or_, (self._passes(column, part) for part in parts)), (), "breaks `anyOf`")
 
-    def _one_of(self, column: Column, parts: list[Schema], _: Schema) -> Breaches:
+    def _one_of(self, column: Column, parts: list[Schema], _: Schema) -> Violations:
         count = reduce(operator.add, (self._passes(column, part).cast(pl.UInt32) for part in parts))
         yield Violation(count != 1, (), "breaks `oneOf`")
 
-    def _not(self, column: Column, part: Schema, _: Schema) -> Breaches:
+    def _not(self, column: Column, part: Schema, _: Schema) -> Violations:
         yield Violation(self._passes(column, part), (), "breaks `not`")
 
-    def _if(self, column: Column, condition: Schema, schema: Schema) -> Breaches:
+    def _if(self, column: Column, condition: Schema, schema: Schema) -> Violations:
         holds = self._passes(column, condition)
         yield from self._only(holds, column, schema.get("then", True))
         yield from self._only(~holds, column, schema.get("else", True))
 
-    def _dependent(self, column: Column, parts: dict[str, Schema], _: Schema) -> Breaches:
+    def _dependent(self, column: Column, parts: dict[str, Schema], _: Schema) -> Violations:
         for key, part in parts.items():
             yield from self._only(column.has(key), column, part)
 
-    def _required(self, column: Column, keys: list[str], _: Schema) -> Breaches:
+    def _required(self, column: Column, keys: list[str], _: Schema) -> Violations:
         for key in keys:
             yield Violation(column.is_kind(Kind.OBJECT) & ~column.has(key), (key,), "is required but missing")
 
-    def _member(self, column: Column, key: str, part: Schema, shown: str) -> Breaches:
-        member = self._once(column, ("member", key), lambda: column.member(key))
-        return (each.within(shown, each.rows) for each in self._only(column.has(key), member, part))
+    def _member(self, column: Column, key: str, part: Schema, shown: str) -> Violations:
+        member = self._cached(column, ("member", key), lambda: column.member(key))
+        return (violation.within(shown, violation.rows) for violation in self._only(column.has(key), member, part))
 
-    def _properties(self, column: Column, parts: dict[str, Schema], _: Schema) -> Breaches:
+    def _properties(self, column: Column, parts: dict[str, Schema], _: Schema) -> Violations:
         for key, part in parts.items():
             yield from self._member(column, key, part, key)
 
-    def _pattern_properties(self, column: Column, parts: dict[str, Schema], _: Schema) -> Breaches:
+    def _pattern_properties(self, column: Column, parts: dict[str, Schema], _: Schema) -> Violations:
         for pattern, part in parts.items():
             for key in filter(re.compile(pattern).search, column.keys()):
                 yield from self._member(column, key, part, ANY)
 
-    def _other_properties(self, column: Column, part: Schema, schema: Schema) -> Breaches:
+    def _other_properties(self, column: Column, part: Schema, schema: Schema) -> Violations:
         patterns = schema.get("patternProperties", ())
         for key in column.keys():
-            if key not in schema.get("properties", ()) and not any(re.search(each, key) for each in patterns):
+            if key not in schema.get("properties", ()) and not any(re.search(pattern, key) for pattern in patterns):
                 yield from self._member(column, key, part, ANY)
 
-    def _property_names(self, column: Column, part: Schema, _: Schema) -> Breaches:
+    def _property_names(self, column: Column, part: Schema, _: Schema) -> Violations:
         keys = pl.Series(column.keys(), dtype=pl.String)
         for key in keys.filter(~self._passes(Cells(keys), part)):
             yield Violation(column.has(key), (), "breaks `propertyNames`")
 
-    def _prefix_items(self, column: Column, parts: list[Schema], _: Schema) -> Breaches:
+    def _prefix_items(self, column: Column, parts: list[Schema], _: Schema) -> Violations:
         elements = column.elements()
         for index, part in enumerate(parts if elements.flat.height else ()):
-            item = self._once(column, index, partial(elements.at, index))
-            for each in self._only(elements.lengths > index, item, part):
-                yield each.within(str(index), each.rows)
+            item = self._cached(column, index, partial(elements.at, index))
+            for violation in self._only(elements.lengths > index, item, part):
+                yield violation.within(str(index), violation.rows)
 
-    def _items(self, column: Column, part: Schema, schema: Schema) -> Breaches:
+    def _items(self, column: Column, part: Schema, schema: Schema) -> Violations:
         owners, items = self._spread(column, len(schema.get("prefixItems", ())))
-        for each in self._check(items, part):
-            yield each.within(ANY, owning(column, owners, each.rows))
+        for violation in self._check(items, part):
+            yield violation.within(ANY, rows_holding(column, owners, violation.rows))
 
-    def _contains(self, column: Column, part: Schema, schema: Schema) -> Breaches:
+    def _contains(self, column: Column, part: Schema, schema: Schema) -> Violations:
         owners, items = self._spread(column)
         tally = owners.filter(self._passes(items, part)).alias("row").value_counts()
-        counts = same(False, column).cast(pl.Int64).scatter(tally["row"], tally["count"].cast(pl.Int64))
-        least, most = (int(min(schema.get(*each), 2**62)) for each in (("minContains", 1), ("maxContains", 2**62)))
+        counts = constant(False, column).cast(pl.Int64).scatter(tally["row"], tally["count"].cast(pl.Int64))
+        least, most = (int(min(schema.get(*bound), 2**62)) for bound in (("minContains", 1), ("maxContains", 2**62)))
         yield Violation(column.is_kind(Kind.ARRAY) & ~counts.is_between(least, most), (), "breaks `contains`")
 
 
-def _is_uncommon(column: Column, schema: Schema) -> bool:
-    """What is unevaluated depends on which branches passed. Without branches, it is what is additional."""
+def _needs_jsonschema(column: Column, schema: Schema) -> bool:
+    """Whether to validate row by row: for `unevaluated…` that depends on branches, or objects with very many keys."""
     if "unevaluatedProperties" in schema and schema.keys() & {*IN_PLACE, "additionalProperties"}:
         return True
     has_many_keys = bool(schema.keys() & {*_OF_ALL_KEYS, "unevaluatedProperties"}) and len(column.keys()) > _MOST_KEYS

@@ -10,7 +10,7 @@ from rowcall.connectors.warehouse.engines.base import Access
 from rowcall.connectors.warehouse.schema import migration
 from rowcall.connectors.warehouse.stores import approvals
 from rowcall.contracts.checks.schedules import schedule_problems
-from rowcall.contracts.checks.text_cells import futile_tests, reads_text
+from rowcall.contracts.checks.text_cells import check_text_comparisons, reads_text
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.errors import DefinitionError, FileRefusedError, Problem, RowcallError
 from rowcall.contracts.evolution import evolve
@@ -26,7 +26,7 @@ def check(definitions: Definitions, other: Definitions | None = None) -> dict[st
     ]
     for mapping in declared:
         problems += map(definitions.documents[f"mappings/{mapping.id}"].problem, failed_tests(definitions, mapping))
-    for is_sure, problem in _futile_for_arrived_files(definitions):
+    for is_sure, problem in _text_comparisons_of_arrived_files(definitions):
         (problems if is_sure else warnings).append(problem)
     try:
         warnings += _against_warehouse(definitions) if other is None else _against_copy(definitions, other)
@@ -42,7 +42,7 @@ def check(definitions: Definitions, other: Definitions | None = None) -> dict[st
         "mappings": {
             mapping.id: {
                 "checksum": mapping.checksum,
-                "compiled": not any(each.obstacles for each in mapping.templates),
+                "compiled": not any(template.obstacles for template in mapping.templates),
             }
             for mapping in declared
         },
@@ -60,12 +60,12 @@ def _against_warehouse(definitions: Definitions) -> list[Problem]:
             raise DefinitionError(*error.problems) from None
         return [Problem("warehouse_not_compared", f"The datasets were not compared with the registered ones. {error}")]
     references(definitions, list(definitions.datasets), planned.contracts)
-    lapsed = (each.problem for one in approved for each in Standing.of(one, definitions.interfaces).left_out())
+    lapsed = (lapsed.problem for one in approved for lapsed in Standing.of(one, definitions.interfaces).left_out())
     return [*planned.warnings(definitions), *lapsed]
 
 
 def _against_copy(definitions: Definitions, other: Definitions) -> list[Problem]:
-    """As if the other copy were registered, and each of its datasets had records."""
+    """Refuse the changes from another copy of the definitions that would harm records stored under that copy."""
     problems = [
         definitions.problem(name, refusal)
         for name, dataset in definitions.datasets.items()
@@ -77,9 +77,9 @@ def _against_copy(definitions: Definitions, other: Definitions) -> list[Problem]
     return [migration.undeclared(name) for name in other.datasets if name not in definitions.datasets]
 
 
-def _futile_for_arrived_files(definitions: Definitions) -> Iterator[tuple[bool, Problem]]:
-    """A path such as `inbox/*` does not say what it reads, but the names of the local files there do."""
-    for source in (each for each in definitions.sources.values() if not reads_text(each)):
+def _text_comparisons_of_arrived_files(definitions: Definitions) -> Iterator[tuple[bool, Problem]]:
+    """Check conditions on text cells for sources such as `inbox/*`, whose format only their files' names tell."""
+    for source in (source for source in definitions.sources.values() if not reads_text(source)):
         # A path from the environment may be remote, or not be set here.
         local = source.model_copy(update={"path": [path for path in source.path if not re.search(r"://|\$\{", path)]})
         try:
@@ -89,5 +89,5 @@ def _futile_for_arrived_files(definitions: Definitions) -> Iterator[tuple[bool, 
             continue
         arrived = source.model_copy(update={"path": names})
         for name in source.mappings:
-            for is_sure, finding in dict.fromkeys(futile_tests(arrived, definitions.mappings[name])):
-                yield is_sure, definitions.documents[f"mappings/{name}"].problem(finding)
+            for is_sure, mistake in dict.fromkeys(check_text_comparisons(arrived, definitions.mappings[name])):
+                yield is_sure, definitions.documents[f"mappings/{name}"].problem(mistake)

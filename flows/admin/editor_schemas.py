@@ -11,7 +11,7 @@ from rowcall.contracts.errors import RowcallError
 
 
 def write_schemas(root: Path, only_checks: bool) -> dict[str, Any]:
-    """Reads no definition, since a broken one is when the editor's help is wanted."""
+    """Write the missing and stale schemas. It reads no definition, since a broken one is when they are wanted."""
     require_workspace(root)
     schemas = []
     for kind in KINDS:

@@ -26,35 +26,35 @@ Deployment = dict[str, object]
 
 
 def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
-    """Never overwrites. With a sample, it can add to a workspace that exists; `options` say how to read the sample."""
+    """Write the example workspace, or definitions drafted from a sample file that `options` say how to read.
+
+    It overwrites nothing. With a sample, it can add to a workspace that exists.
+    """
     options = {name: value for name, value in options.items() if value is not None}
     if sample is None and options:
-        raise UsageError.of(
-            "invalid_usage", f"{_flag(next(iter(options)))} says how to read a file. Name it with `--from`."
-        )
+        message = f"{_flag(next(iter(options)))} says how to read a file. Name it with `--from`."
+        raise UsageError.of("invalid_usage", message)
     guesses: list[str] = []
     if sample is None:
         with as_file(files("rowcall.contracts") / "example") as example:
             contents: dict[str, str | Path] = {
-                each.relative_to(example).as_posix(): each.read_text("utf-8") for each in sorted(example.rglob("*.*"))
+                path.relative_to(example).as_posix(): path.read_text("utf-8") for path in sorted(example.rglob("*.*"))
             }
     elif not sample.is_file():
         raise UsageError.of("file_not_found", f"There is no file {sample}.")
     else:
         texts, guesses = _drafted(root, sample, options)
-        contents = {**texts, f"inbox/{sample.name}": sample}
+        contents = {**texts}
+        if (root / "inbox" / sample.name).resolve() != sample.resolve():
+            contents[f"inbox/{sample.name}"] = sample
     deployments = _source_deployments(contents)
-    optional = {".gitignore": _IGNORED, _PREFECT_FILE: _prefect_yaml(deployments)} | (
-        {} if sample is None else {"rowcall.yaml": str(contents.pop("rowcall.yaml"))}
-    )
-    contents = {
-        name: each
-        for name, each in contents.items()
-        if isinstance(each, str) or (root / name).resolve() != each.resolve()
-    }
+    optional = {".gitignore": _IGNORED, _PREFECT_FILE: _prefect_yaml(deployments)}
+    if sample is not None:
+        optional["rowcall.yaml"] = str(contents.pop("rowcall.yaml"))
     if taken := [name for name in contents if (root / name).exists()]:
-        advice = "Name another folder" + ", or if this is one more file of a source, put it in inbox/" * bool(sample)
-        raise UsageError.of("file_exists", f"{root / taken[0]} exists, and `init` overwrites nothing. {advice}.")
+        advice = ", or if this is one more file of a source, put it in inbox/" if sample else ""
+        message = f"{root / taken[0]} exists, and `init` overwrites nothing. Name another folder{advice}."
+        raise UsageError.of("file_exists", message)
     if (root / _PREFECT_FILE).exists() and (extended := _extended(root / _PREFECT_FILE, deployments)):
         contents[_PREFECT_FILE] = extended
     contents |= {name: text for name, text in (optional | schema_files()).items() if not (root / name).exists()}
@@ -72,9 +72,8 @@ def _drafted(root: Path, sample: Path, options: dict[str, Any]) -> tuple[dict[st
     from rowcall.tasks.draft.identifiers import drafted_identifiers
 
     if unknown := sorted(options.keys() - READING_OPTIONS):
-        raise UsageError.of(
-            "invalid_usage", f"There is no option `{unknown[0]}`. {suggestion(unknown[0], READING_OPTIONS)}"
-        )
+        message = f"There is no option `{unknown[0]}`. {suggestion(unknown[0], READING_OPTIONS)}"
+        raise UsageError.of("invalid_usage", message)
     try:
         source = upload_source("draft", **options)
     except pydantic.ValidationError as error:
@@ -84,14 +83,14 @@ def _drafted(root: Path, sample: Path, options: dict[str, Any]) -> tuple[dict[st
     try:
         return draft(sample, source, list(drafted_identifiers(root)))
     except FileRefusedError as refusal:
-        raise FileRefusedError(*(_with_flags(each, READING_OPTIONS) for each in refusal.problems)) from None
+        raise FileRefusedError(*(_with_flags(problem, READING_OPTIONS) for problem in refusal.problems)) from None
 
 
 def _with_flags(problem: Problem, options: Sequence[str]) -> Problem:
-    """There is no source yet to set an option on."""
+    """A problem that names command-line flags in place of a source's keys, since there is no source yet."""
     option = f"`({'|'.join(options)})(?:: (\\w+))?`( on the source( and run `ingest --again`)?)?"
     return replace(
-        problem, message=re.sub(option, lambda found: _flag(*filter(None, found.groups()[:2])), problem.message)
+        problem, message=re.sub(option, lambda match: _flag(*filter(None, match.groups()[:2])), problem.message)
     )
 
 
@@ -123,17 +122,18 @@ def _prefect_yaml(deployments: list[Deployment]) -> str:
 
 
 def _extended(path: Path, deployments: list[Deployment]) -> str | None:
-    """The file with the deployments that it lacks. Text is only added at its end, so that the user's edits stay."""
+    """prefect.yaml with the deployments that it lacks, added at its end so that the user's edits stay; else None."""
     with suppress(OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
         text = path.read_text("utf-8")
         before = yaml.safe_load(text)
-        new = [each for each in deployments if each["name"] not in [old["name"] for old in before["deployments"]]]
+        present = [old["name"] for old in before["deployments"]]
+        new = [deployment for deployment in deployments if deployment["name"] not in present]
         if not new:
             return None
         text = text.removesuffix("\n") + "\n" + _dumped(new)
         if yaml.safe_load(text) == before | {"deployments": before["deployments"] + new}:
             return text
-    names = ", ".join(f"`{each['name']}`" for each in deployments)
+    names = ", ".join(f"`{deployment['name']}`" for deployment in deployments)
     log.warning("%s was left as it is. To deploy %s, add it there by hand", path.name, names)
     return None
 

@@ -1,4 +1,4 @@
-"""`pack build`."""
+"""`pack build`: write a folder's manifest, check the pack, and archive it."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,8 +10,7 @@ from rowcall.connectors.workspace_files.pack_reader import folder_source
 from rowcall.connectors.workspace_files.staging import staged_definitions
 from rowcall.contracts.errors import DefinitionError, Problem, UsageError
 from rowcall.contracts.packs import INVALID, MANIFEST_FILE
-from rowcall.contracts.packs.manifest import Pack
-from rowcall.contracts.packs.webhooks import webhooks_in
+from rowcall.contracts.packs.manifest import Pack, webhooks_in
 
 # A pack may build on what another one installs.
 _FOUND_ELSEWHERE = ("data_contract_not_found", "unknown_dataset")
@@ -19,19 +18,16 @@ _FOUND_ELSEWHERE = ("data_contract_not_found", "unknown_dataset")
 
 def build(folder: Path, identity: Mapping[str, str | None], out: Path | None) -> dict[str, Any]:
     if not folder.is_dir() or (out is not None and not out.name.lower().endswith(pack_archive.ARCHIVES)):
-        raise UsageError.of(
-            "invalid_usage", f"Name a folder, and an archive that ends in {', '.join(pack_archive.ARCHIVES)}."
-        )
+        message = f"Name a folder, and an archive that ends in {', '.join(pack_archive.ARCHIVES)}."
+        raise UsageError.of("invalid_usage", message)
     journal.recover(folder)
     source = folder_source(folder)
     manifest = pack_archive.built_manifest(folder, source, identity)
     pack = Pack.read(manifest, source)
     _check_no_webhooks(pack)
-    warnings = _check_alone(pack) + [
-        Problem("not_in_pack", "The manifest does not list this file.", file=name)
-        for name in pack_archive.definition_files(folder)
-        if name not in pack.contents
-    ]
+    warnings = _check_alone(pack)
+    unlisted = [name for name in pack_archive.definition_files(folder) if name not in pack.contents]
+    warnings += [Problem("not_in_pack", "The manifest does not list this file.", file=name) for name in unlisted]
     with saving(folder / MANIFEST_FILE) as draft:
         draft.write_bytes(manifest)
     if out is not None:
@@ -40,22 +36,24 @@ def build(folder: Path, identity: Mapping[str, str | None], out: Path | None) ->
         "digest": pack.digest,
         "manifest": str(folder / MANIFEST_FILE),
         "archive": out and str(out),
-        "warnings": [each.as_dict() for each in warnings],
+        "warnings": [warning.as_dict() for warning in warnings],
     }
 
 
 def _check_no_webhooks(pack: Pack) -> None:
     message = "A pack cannot hold a webhook, nor its address and secret. Pack a copy of this dataset that has none."
-    hooked = [each.source for each in pack.manifest.resources if webhooks_in(pack.contents[each.source], each.target)]
+    resources = pack.manifest.resources
+    hooked = [resource.source for resource in resources if webhooks_in(pack.contents[resource.source], resource.target)]
     if hooked:
         raise DefinitionError(*(Problem(INVALID, message, "/adapters", name) for name in hooked))
 
 
 def _check_alone(pack: Pack) -> list[Problem]:
     try:
-        staged_definitions(None, {each.target: pack.contents[each.source] for each in pack.manifest.resources})
+        files = {resource.target: pack.contents[resource.source] for resource in pack.manifest.resources}
+        staged_definitions(None, files)
     except DefinitionError as error:
-        if any(each.code not in _FOUND_ELSEWHERE for each in error.problems):
+        if any(problem.code not in _FOUND_ELSEWHERE for problem in error.problems):
             raise
         return list(error.problems)
     return []

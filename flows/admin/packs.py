@@ -20,14 +20,16 @@ from rowcall.contracts.errors import DefinitionError, Problem, RowcallError, Usa
 from rowcall.contracts.packs import APPLY_FAILED, CONFLICT, LOCK_FILE, STALE
 from rowcall.contracts.packs.choices import Choices
 from rowcall.contracts.packs.manifest import Lock, Pack, checked
-from rowcall.contracts.packs.paths import live_bytes
+from rowcall.contracts.packs.paths import current_bytes
 from rowcall.contracts.packs.plan import DOWNGRADE, Plan, Planner
 from rowcall.contracts.packs.setups import add_setups
-from rowcall.tasks.interfaces.packs import Impact, foreseen
+from rowcall.tasks.interfaces.packs import Impact, as_forecast
 
 
 @dataclass
 class Review:
+    """A pack's plan, with the errors that forbid it and the warnings about it."""
+
     plan: Plan
     errors: list[Problem]
     warnings: list[Problem] = field(default_factory=list)
@@ -39,12 +41,12 @@ class Review:
             "applicable": not self.errors,
             "current": plan.current and plan.current.identity,
             "desired": plan.desired and plan.desired.identity,
-            "resources": [each.as_dict() for each in plan.steps],
+            "resources": [step.as_dict() for step in plan.steps],
             "setups": plan.setups,
             "lock": plan.lock,
             "assessment_digest": plan.digest,
-            "errors": [each.as_dict() for each in self.errors],
-            "warnings": [each.as_dict() for each in self.warnings],
+            "errors": [problem.as_dict() for problem in self.errors],
+            "warnings": [warning.as_dict() for warning in self.warnings],
         }
 
 
@@ -77,34 +79,33 @@ def apply(root: Path, path: Path, assessment: str, allow_downgrade: bool, option
 def uninstall(root: Path, pack: str, keep_modified: bool, leave_records: bool, dry_run: bool) -> dict[str, Any]:
     with _changing(root, load_settings(root)) as warehouse:
         review = _review(root, warehouse, _planner(root).uninstall(pack, keep_modified))
-        for each in review.warnings:
-            if each.code == "records_left_behind" and not leave_records:
-                review.errors.append(
-                    replace(each, code=CONFLICT, message=f"{each.message} To allow that, add `--leave-records`.")
-                )
+        for warning in review.warnings:
+            if warning.code == "records_left_behind" and not leave_records:
+                message = f"{warning.message} To allow that, add `--leave-records`."
+                review.errors.append(replace(warning, code=CONFLICT, message=message))
         return review.as_dict() if dry_run else _commit(root, review)
 
 
 def installed(root: Path) -> list[dict[str, Any]]:
     load_settings(root)
-    return [each.model_dump() for each in journal.between_changes(root, _planner).lock.packs]
+    return [receipt.model_dump() for receipt in journal.between_changes(root, _planner).lock.packs]
 
 
 def _settings(root: Path) -> Settings:
-    """A pack can start a workspace in an empty folder."""
+    """The workspace's settings, or the defaults in an empty folder, where a pack can start a workspace."""
     journal.recover(root)
     return Settings() if root.is_dir() and not any(root.glob("[!.]*")) else load_settings(root)
 
 
 @contextmanager
 def _changing(root: Path, settings: Settings) -> Iterator[Warehouse]:
-    """Also holds the warehouse's lock, so that no record lands between its check and the change."""
+    """Lock the definition files and the warehouse, so that no record lands between a pack's check and its change."""
     with open_warehouse(root, settings, Access.REHEARSE) as warehouse, journal.locked(root):
         yield warehouse
 
 
 def _planner(root: Path) -> Planner:
-    return Planner(partial(live_bytes, root))
+    return Planner(partial(current_bytes, root))
 
 
 def _plan(root: Path, pack: Pack, choices: Choices) -> Plan:
@@ -121,7 +122,7 @@ def _review(root: Path, warehouse: Warehouse, plan: Plan) -> Review:
     try:
         before, after = None, staged_definitions(root, plan.changes)
     except DefinitionError as error:
-        raise DefinitionError(*map(foreseen, error.problems)) from None
+        raise DefinitionError(*map(as_forecast, error.problems)) from None
     with suppress(UsageError):
         before = read_definitions(root)
     impact = Impact(warehouse, before, after)
@@ -139,15 +140,14 @@ def _commit(root: Path, review: Review) -> dict[str, Any]:
 def _verify(root: Path, plan: Plan) -> None:
     try:
         read_definitions(root)
-        Lock.read(live_bytes(root, LOCK_FILE))
-        altered = [name for name, content in plan.changes.items() if live_bytes(root, name) != content]
+        Lock.read(current_bytes(root, LOCK_FILE))
+        altered = [name for name, content in plan.changes.items() if current_bytes(root, name) != content]
         problems = [Problem(STALE, "This changed while the pack was applied.", file=name) for name in altered]
     except UsageError as error:
         problems = list(error.problems)
     if problems:
-        raise RowcallError(
-            Problem(APPLY_FAILED, "The changed workspace is unsound, so the change was undone."), *problems
-        )
+        message = "The changed workspace is unsound, so the change was undone."
+        raise RowcallError(Problem(APPLY_FAILED, message), *problems)
 
 
 def _choices(options: Mapping[str, Any]) -> Choices:

@@ -1,4 +1,4 @@
-"""A pack's change against the warehouse: can the stored records live with the new definitions?"""
+"""Checks a pack's change against the warehouse: whether the stored records fit the new definitions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,19 +18,21 @@ from rowcall.contracts.definitions.model import Mistake
 from rowcall.contracts.errors import DefinitionError, Problem, json_pointer
 from rowcall.contracts.evolution import evolve
 from rowcall.contracts.interfaces.approval import Pin, Standing
-from rowcall.contracts.interfaces.types import SchemaDataset
+from rowcall.contracts.interfaces.type_dataset import SchemaDataset
 from rowcall.contracts.interfaces.viewing import INVALID, identity_of, invalid_records, summarized
-from rowcall.contracts.packs.webhooks import webhooks_in
+from rowcall.contracts.packs.manifest import webhooks_in
 from rowcall.tasks.interfaces.reading import viewed
 from rowcall.tasks.interfaces.stored import stored_records
 
 
-def foreseen(problem: Problem) -> Problem:
+def as_forecast(problem: Problem) -> Problem:
     return replace(problem, message=f"Were this change made: {problem.message}")
 
 
 @dataclass(frozen=True)
 class Impact:
+    """The errors and warnings that going from one set of definitions to another gives, on today's records."""
+
     warehouse: Warehouse
     before: Definitions | None
     """None if today's definitions do not load, in which case everything counts as changed."""
@@ -44,7 +46,7 @@ class Impact:
         return [*self._new_webhooks(), *self._against_types(), *self._against_interfaces()]
 
     def warnings(self) -> list[Problem]:
-        return [*self._stranded(), *self._exposed(), *self._lapsed_approvals()]
+        return [*self._left_behind(), *self._exposed(), *self._lapsed_approvals()]
 
     @property
     def _timezone(self) -> str:
@@ -52,7 +54,7 @@ class Impact:
 
     def _new_webhooks(self) -> Iterator[Problem]:
         for name, dataset in self.after.datasets.items():
-            if any(each not in self._todays_webhooks(name) for each in dataset.webhooks):
+            if any(webhook not in self._todays_webhooks(name) for webhook in dataset.webhooks):
                 message = "A pack may not add or change a webhook, which could send records and secrets away."
                 yield self.after.problem(name, Mistake(("adapters",), packs.INVALID, message))
 
@@ -66,28 +68,26 @@ class Impact:
             if isinstance(dataset, SchemaDataset) and not (self.before and self.before.datasets.get(name) == dataset):
                 invalid = pl.concat([pl.DataFrame(schema=INVALID), *self._breaking(dataset)])
                 file = self.after.documents[f"datasets/{name}"].name
-                yield from (replace(each, file=file) for each in summarized(invalid, None))
+                yield from (replace(problem, file=file) for problem in summarized(invalid, None))
 
     def _breaking(self, dataset: Dataset) -> Iterator[pl.DataFrame]:
         for block in stored_records(self.warehouse, dataset, dataset.fields, self._timezone):
-            reasons = [
-                (rows, json_pointer(field) if field else "", told) for rows, field, told in dataset.breaches(block)
-            ]
+            reasons = [(rows, json_pointer(name) if name else "", text) for rows, name, text in dataset.breaches(block)]
             if reasons:
                 yield invalid_records(identity_of(dataset.id, block), "schema_mismatch", reasons)[1]
 
     def _against_interfaces(self) -> Iterator[Problem]:
         known = self.before.interfaces.all if self.before else []
-        pins = [Pin.of(each) for interface in known for each in interface.implementations.values()]
+        pins = [Pin.of(implementation) for interface in known for implementation in interface.implementations.values()]
         for interface in self.after.interfaces.all:
-            for each in interface.implementations.values():
-                if Pin.of(each) not in pins:
-                    blocks = (block.invalid for block in viewed(self.warehouse, interface, each, [], self._timezone))
-                    invalid = pl.concat([pl.DataFrame(schema=INVALID), *blocks])
-                    yield from (replace(problem, file=each.file) for problem in summarized(invalid, interface))
+            for candidate in interface.implementations.values():
+                if Pin.of(candidate) not in pins:
+                    blocks = viewed(self.warehouse, interface, candidate, [], self._timezone)
+                    invalid = pl.concat([pl.DataFrame(schema=INVALID), *(block.invalid for block in blocks)])
+                    yield from (replace(problem, file=candidate.file) for problem in summarized(invalid, interface))
 
-    def _stranded(self) -> Iterator[Problem]:
-        """The datasets that would go while the warehouse holds records of theirs."""
+    def _left_behind(self) -> Iterator[Problem]:
+        """Warn of each dataset that would be removed while the warehouse holds records of it."""
         for name, dataset in self.before.datasets.items() if self.before else ():
             if name not in self.after.datasets and self._count(dataset):
                 message = (
@@ -99,6 +99,7 @@ class Impact:
         return sum(map(len, stored_records(self.warehouse, dataset, [], self._timezone)))
 
     def _exposed(self) -> Iterator[Problem]:
+        """Warn of each restricted field whose values would begin to reach the outputs."""
         for name, known in registry.registered(self.warehouse).items():
             kept = evolve(known, self.after.datasets[name], self._timezone).kept if name in self.after.datasets else []
             for old, new in kept:
@@ -108,12 +109,12 @@ class Impact:
 
     def _lapsed_approvals(self) -> Iterator[Problem]:
         for approval in approvals.read_all(self.warehouse).values():
-            yield from (foreseen(each.problem) for each in Standing.of(approval, self.after.interfaces).left_out())
+            for lapsed in Standing.of(approval, self.after.interfaces).left_out():
+                yield as_forecast(lapsed.problem)
 
 
 def _is_hidden(dataset: Dataset, field: Field) -> bool:
-    named = {
-        dataset.stored_column(name) for each in dataset.adapters if each.enabled for _, name in each.headings or ()
-    }
+    enabled = [adapter for adapter in dataset.adapters if adapter.enabled]
+    named = {dataset.stored_column(name) for adapter in enabled for _, name in adapter.headings or ()}
     is_in_named_key = KEY in named and field in dataset.key_fields
     return field.is_restricted and field.column not in named and not is_in_named_key

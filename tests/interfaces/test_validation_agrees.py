@@ -13,8 +13,9 @@ import pytest
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.values import load_json
 from rowcall.contracts.schemas import single
+from rowcall.contracts.schemas.typed import Typed
 from rowcall.contracts.schemas.validator import Validator
-from rowcall.contracts.schemas.values import Found, Record, Typed
+from rowcall.contracts.schemas.values import MemberValues, Record
 
 ROUNDS = int(os.environ.get("ROWCALL_SCHEMA_ROUNDS", 150))
 KEYS = ["a", "b", "c", "x-1"]
@@ -84,9 +85,9 @@ def schema(dice, depth=2, may_refer=True):
 
 def verdicts(rules, column):
     passes = pl.Series([True] * column.height)
-    for breach in Validator(load_json(json.dumps(rules))).breaches(column):
-        assert not breach.rows.has_nulls()
-        passes &= ~breach.rows
+    for violation in Validator(load_json(json.dumps(rules))).breaches(column):
+        assert not violation.rows.has_nulls()
+        passes &= ~violation.rows
     return passes.to_list()
 
 
@@ -123,7 +124,7 @@ def test_typed_fields():
         for key in KEYS:
             dtype, spelled = dice.choice(kinds)
             stored = [dice.choice([None, *spelled]) for _ in rows]
-            members[key] = Found(Typed(series := pl.Series(stored, dtype=dtype)), series.is_not_null())
+            members[key] = MemberValues(Typed(series := pl.Series(stored, dtype=dtype)), series.is_not_null())
             for row, each in zip(rows, stored, strict=True):
                 row.update({} if each is None else {key: spelled[each]})
         rules = {"allOf": [schema(dice, 1, may_refer=False)]} if seed % 3 == 0 else {}
@@ -146,7 +147,7 @@ def test_numbers_are_exact_and_schemas_may_recurse(rules, texts, expected):
 
 
 def test_the_common_keywords_look_at_no_row_in_python(monkeypatch):
-    monkeypatch.delattr(single.Single, "test")
+    monkeypatch.delattr(single.ValueValidator, "predicate")
     item = {"type": "string", "minLength": 1, "pattern": "^[a-z]+$", "enum": ["a", "b"]}
     properties = {
         "n": {"type": "integer", "minimum": 0, "exclusiveMaximum": 100},

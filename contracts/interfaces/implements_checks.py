@@ -1,42 +1,42 @@
-"""What an entry of `implements` must get right: its fields on both sides, and its binding."""
+"""Finds the mistakes in an entry of `implements`: in its fields on both sides, and in its binding."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.implements import EACH, ImplementsEntry, Steps, index_of, steps_of
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.errors import suggestion
-from rowcall.contracts.interfaces.claim import Claim
-from rowcall.contracts.interfaces.names import EACH, IDENTITY, Steps, index_of, steps_of
+from rowcall.contracts.interfaces.names import IDENTITY
 from rowcall.contracts.interfaces.registry import Interface
 from rowcall.contracts.schemas.formats import FORMATS
 from rowcall.contracts.schemas.shape import Shape
-from rowcall.contracts.schemas.single import Single
+from rowcall.contracts.schemas.single import ValueValidator
 
 FIELD_INVALID, BINDING_INVALID = "data_contract_field_invalid", "data_contract_binding_invalid"
 
 
 @dataclass
-class ClaimCheck:
+class ImplementsCheck:
     interface: Interface
     dataset: Dataset
-    claim: Claim
+    entry: ImplementsEntry
     shapes: Mapping[str, Shape]
     """Of each of the dataset's fields."""
 
-    def findings(self) -> Mistakes:
-        for target, source in self.claim.fields.items():
-            if fault := next(self._faults(target, source), None):
+    def mistakes(self) -> Mistakes:
+        for target, source in self.entry.fields.items():
+            if reason := next(self._reasons(target, source), None):
                 details = self.interface.details(self.dataset.id, field=target, record_field=source)
-                yield Mistake(("fields", target), FIELD_INVALID, fault, details)
-        mapped = set(map(steps_of, self.claim.fields))
+                yield Mistake(("fields", target), FIELD_INVALID, reason, details)
+        mapped = set(map(steps_of, self.entry.fields))
         for name in Shape.of(self.interface.record_schema).required:
             if (name,) not in mapped:
                 message = f"The required contract field `{name}` of {self.interface.label} is not mapped; add it."
                 yield Mistake(("fields",), FIELD_INVALID, message, self.interface.details(self.dataset.id, field=name))
         yield from self._check_binding()
 
-    def _faults(self, target: str, source: str) -> Iterator[str]:
+    def _reasons(self, target: str, source: str) -> Iterator[str]:
         into, (name, *rest) = steps_of(target), steps_of(source)
         wanted = _reach(Shape.of(self.interface.record_schema), into, takes_indexes=False)
         field = self.dataset.field(str(name))
@@ -62,22 +62,22 @@ class ClaimCheck:
             yield f"`{target}` cannot be the name of a view's column; leave it out."
         if into.count(EACH) > out_of.count(EACH):
             yield f"Each `[]` of `{target}` needs one in `{source}`, to say which array it follows."
-        earlier = list(self.claim.fields)[: list(self.claim.fields).index(target)]
+        earlier = list(self.entry.fields)[: list(self.entry.fields).index(target)]
         for other in earlier:
             steps = steps_of(other)
             shared = next((at for at, (a, b) in enumerate(zip(into, steps, strict=False)) if a != b), None)
             if shared is None or EACH in (into[shared], steps[shared]):
                 yield f"`{target}` and `{other}` fill the same place; keep one."
-            elif _array(out_of, into[:shared]) != _array(steps_of(self.claim.fields[other]), into[:shared]):
+            elif _array(out_of, into[:shared]) != _array(steps_of(self.entry.fields[other]), into[:shared]):
                 yield f"`{target}` and `{other}` fill one array, so they must follow the same one."
 
     def _check_binding(self) -> Mistakes:
         details, label = self.interface.details(self.dataset.id), self.interface.label
         if (schema := self.interface.subject.get("binding_schema")) is not None:
-            for error in Single(schema).errors(self.claim.binding):
+            for error in ValueValidator(schema).errors(self.entry.binding):
                 message = f"The binding does not fit the `binding_schema` of {label}: {error.message}."
                 yield Mistake(("binding", *error.absolute_path), BINDING_INVALID, message, details)
-        elif self.claim.binding:
+        elif self.entry.binding:
             yield Mistake(("binding",), BINDING_INVALID, f"{label} takes no binding; remove it.", details)
 
 
@@ -88,27 +88,27 @@ def _array(source: Steps, target: Steps) -> Steps:
 
 
 def _reach(shape: Shape, steps: Steps, takes_indexes: bool) -> Shape | str:
-    """The shape at the end of the steps, or advice."""
+    """The schema of the part that the steps lead to; or, if there is no such part, advice for the user."""
     for step in steps:
-        found = shape.item() if step is EACH else shape.member(step)
-        if found is None and step is not EACH and takes_indexes and (index := index_of(step)) is not None:
-            found = shape.item(index)
-        if found is None:
+        part = shape.item() if step is EACH else shape.member(step)
+        if part is None and step is not EACH and takes_indexes and (index := index_of(step)) is not None:
+            part = shape.item(index)
+        if part is None:
             advice = "Its schema must declare that part." if takes_indexes else "Map the whole value."
             return suggestion(step, shape.names) if step and shape.names else advice
-        shape = found
+        shape = part
     return shape
 
 
 def _mismatch(given: Shape, wanted: Shape, is_time: bool = False) -> str | None:
-    """Only what is plain from the schemas. Validating the records settles the rest."""
+    """Why values of one schema can never meet another, if the schemas show it. Validating records settles the rest."""
     has, needs = given.types - {"null"}, wanted.types - {"null"}
     if has and not has & needs:
         return f"it is {_named(has)}, and the interface wants {_named(needs)}"
     form, wanted_form = "a time with no offset" if is_time else given.first("format"), wanted.first("format")
     if has == {"string"} and wanted_form in FORMATS and (is_time or form in FORMATS) and form != wanted_form:
         return f"its format is {form}, and the interface wants {wanted_form}"
-    if given.choices and wanted.choices and not any(each in wanted.choices for each in given.choices):
+    if given.choices and wanted.choices and not any(choice in wanted.choices for choice in given.choices):
         return "none of its values is one that the interface lists"
     return None
 

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rowcall.contracts.definitions.document import Document
+from rowcall.contracts.definitions.implements import Id, Version
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.digests import portable_digest
-from rowcall.contracts.interfaces.names import Id, Version
-from rowcall.contracts.interfaces.portable import Filled, Portable, Wrapper, recoded
+from rowcall.contracts.interfaces.portable import NonEmpty, Portable, SchemaSource, with_code
 from rowcall.contracts.interfaces.registry import Interface
 
-_SUBJECTS = {
+_KEYS_BY_KIND = {
     "record": ("record_schema", "binding_schema"),
     "event": ("data_schema", "source_schema"),
     "action": ("input_schema", "output_schema", "error_schema", "provider_schema", "behavior"),
@@ -30,16 +30,16 @@ class InterfaceFile(Portable):
     contract_type: Literal["record", "event", "action"]
     id: Id
     version: Version
-    name: Filled | None = None
+    name: NonEmpty | None = None
     description: str | None = None
-    record_schema: Wrapper | None = None
-    binding_schema: Wrapper | None = None
-    data_schema: Wrapper | None = None
-    source_schema: Wrapper | None = None
-    input_schema: Wrapper | None = None
-    output_schema: Wrapper | None = None
-    error_schema: Wrapper | None = None
-    provider_schema: Wrapper | None = None
+    record_schema: SchemaSource | None = None
+    binding_schema: SchemaSource | None = None
+    data_schema: SchemaSource | None = None
+    source_schema: SchemaSource | None = None
+    input_schema: SchemaSource | None = None
+    output_schema: SchemaSource | None = None
+    error_schema: SchemaSource | None = None
+    provider_schema: SchemaSource | None = None
     behavior: Behavior | None = None
 
 
@@ -50,7 +50,7 @@ def read_interface(root: Path, document: Document) -> Interface | None:
         subject = _subject(root, document, declared)
     if declared is None or document.problems:
         details = {"contract": declared.id, "version": declared.version} if declared else None
-        document.problems = recoded(document.problems, "invalid_data_contract", details)
+        document.problems = with_code(document.problems, "invalid_data_contract", details)
         return None
     identity = declared.model_dump(include={"kind", "contract_type", "id", "version"})
     return Interface(
@@ -66,21 +66,22 @@ def read_interface(root: Path, document: Document) -> Interface | None:
 
 
 def _check_subject(declared: InterfaceFile) -> Mistakes:
-    own = _SUBJECTS[declared.contract_type]
-    if getattr(declared, own[0]) is None:
-        yield Mistake((own[0],), "missing_key", f"`contract_type: {declared.contract_type}` needs `{own[0]}`; add it.")
-    for kind, keys in _SUBJECTS.items():
+    allowed = _KEYS_BY_KIND[declared.contract_type]
+    if getattr(declared, allowed[0]) is None:
+        message = f"`contract_type: {declared.contract_type}` needs `{allowed[0]}`; add it."
+        yield Mistake((allowed[0],), "missing_key", message)
+    for kind, keys in _KEYS_BY_KIND.items():
         for key in keys:
-            if key in declared.model_fields_set and key not in own:
+            if key in declared.model_fields_set and key not in allowed:
                 yield Mistake((key,), "invalid_option", f"`{key}` goes with `contract_type: {kind}`; remove it.")
 
 
 def _subject(root: Path, document: Document, declared: InterfaceFile) -> dict[str, Any]:
-    given = {key: getattr(declared, key) for key in _SUBJECTS[declared.contract_type]}
-    return {
-        key: value.resolved(root, document, (key,))
-        if isinstance(value, Wrapper)
-        else value.model_dump(exclude_none=True)
-        for key, value in given.items()
-        if value is not None
-    }
+    """The interface's schemas, resolved, and an action's behavior."""
+    subject = {}
+    for key in _KEYS_BY_KIND[declared.contract_type]:
+        if isinstance(value := getattr(declared, key), SchemaSource):
+            subject[key] = value.resolved(root, document, (key,))
+        elif value is not None:
+            subject[key] = value.model_dump(exclude_none=True)
+    return subject

@@ -1,25 +1,28 @@
-"""From a type's file to a dataset like any other."""
+"""Reads an `mdbase.type` file in `_types/`, which declares a dataset by JSON Schema."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import polars as pl
 import pydantic
 
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.document import Document, Location
+from rowcall.contracts.definitions.implements import ImplementsEntry, Reference, matching
 from rowcall.contracts.definitions.model import Mistake, Mistakes, snake_case
 from rowcall.contracts.errors import Problem, suggestion
-from rowcall.contracts.interfaces.portable import has_digest
+from rowcall.contracts.interfaces.portable import NonEmpty, Portable, SchemaSource, has_digest
 from rowcall.contracts.interfaces.type_fields import fields_of
-from rowcall.contracts.interfaces.type_file import EXTENSION, TypeFile
 from rowcall.contracts.schemas import Schema
 from rowcall.contracts.schemas.shape import Shape
 from rowcall.contracts.schemas.validator import Validator
 from rowcall.contracts.schemas.values import Record
 
+EXTENSION = "x-rowcall"
+Map = dict[str, Any]
+Name = Annotated[str, matching("[A-Za-z][A-Za-z0-9_-]{0,127}", "a letter, then letters, digits, `_` and `-`")]
 _IN_THE_DIGEST = ("name", "version", "match", "collection", "lifecycle")
 _NOT_ACTED_ON = {
     ("lifecycle",): "Write those values in a mapping",
@@ -36,30 +39,87 @@ _REWORDED = {
 }
 
 
+class Match(Portable):
+    path_glob: Any = None
+    fields_present: list[Reference] | None = pydantic.Field(default=None, min_length=1)
+    where: dict[Reference, Any] | None = pydantic.Field(default=None, min_length=1)
+    expr: Map | None = None
+
+
+class Collection(Portable):
+    takes_extensions = True
+
+    read_defaults: Map = pydantic.Field(default_factory=dict)
+    display: Map | None = None
+    links: dict[Reference, Map] | None = None
+    unique: list[Map] | None = None
+    path: Map | None = None
+    projections: dict[str, Map] | None = None
+
+
+class Lifecycle(Portable):
+    on_create: Any = None
+    on_update: Any = None
+    on_delete: Any = None
+    on_rename: Any = None
+
+
+class Extension(Portable):
+    """The keys of a dataset's file that JSON Schema has no place for. They are checked as that dataset's."""
+
+    model_config = pydantic.ConfigDict(extra="allow")
+
+    fields: dict[NonEmpty, Map] = pydantic.Field(default_factory=dict)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _respell_keys(cls, given: Any) -> Any:
+        return given
+
+
+class TypeFile(Portable):
+    takes_extensions = True
+
+    kind: Literal["mdbase.type"]
+    name: Name
+    version: int = pydantic.Field(default=1, ge=1)
+    description: str | None = None
+    match: Match | None = None
+    json_schema: SchemaSource = pydantic.Field(alias="schema")
+    collection: Collection = pydantic.Field(default_factory=Collection)
+    lifecycle: Lifecycle | None = None
+    migrations: list[Map] | None = None
+    implements: list[ImplementsEntry] | None = pydantic.Field(default=None, min_length=1)
+    extension: Extension = pydantic.Field(default_factory=Extension, alias="x-rowcall")
+
+
 class SchemaDataset(Dataset):
+    """A dataset declared by JSON Schema. Each of its records must also meet that schema as a whole."""
+
     json_schema: Any = pydantic.Field(default=None, exclude=True)
 
     def breaches(self, values: pl.DataFrame) -> Iterator[tuple[pl.Series, str | None, str]]:
         record = Record.of_fields(self.fields, values).with_nulls(Shape.of(self.json_schema).nullable_required)
-        for breach in Validator(self.json_schema).breaches(record):
-            yield breach.rows, next(iter(breach.path), None), f"{breach.subject} {breach.rule} in the type's schema"
+        for violation in Validator(self.json_schema).breaches(record):
+            message = f"{violation.subject} {violation.rule} in the type's schema"
+            yield violation.rows, next(iter(violation.path), None), message
 
 
 @dataclass
 class TypeDocument(Document):
-    """Puts what is found wrong with the dataset at the place in the type's file that it came from."""
+    """A type's file. It reports a mistake in the derived dataset at the place in the file that it came from."""
 
     portable_type: dict[str, Any] = field(default_factory=dict)
     _names: list[str] | None = None
     _overridden: set[str] = field(default_factory=set)
 
-    def problem(self, finding: Mistake) -> Problem:
+    def problem(self, mistake: Mistake) -> Problem:
         if self._names is None:
-            return super().problem(finding)
-        message = finding.message
+            return super().problem(mistake)
+        message = mistake.message
         for old, new in _REWORDED.items():
             message = message.replace(old, new)
-        return super().problem(replace(finding, path=self._place(finding.path, self._names), message=message))
+        return super().problem(replace(mistake, path=self._place(mistake.path, self._names), message=message))
 
     def _place(self, path: Location, names: list[str]) -> Location:
         match path:
@@ -85,17 +145,16 @@ class TypeDocument(Document):
         if self.problems:
             return None
         content = _as_dataset(declared, schema)
-        self._names, self._overridden = [each["name"] for each in content["fields"]], set(declared.extension.fields)
+        self._names, self._overridden = [field["name"] for field in content["fields"]], set(declared.extension.fields)
         # The copy shares this document's list of problems.
         dataset = replace(self, content=content).parse(Dataset, declared.name)
         return dataset and SchemaDataset.model_construct(dataset.model_fields_set, **dict(dataset), json_schema=schema)
 
-    def cautions(self) -> Iterator[Problem]:
+    def warnings(self) -> Iterator[Problem]:
         for path, advice in _NOT_ACTED_ON.items():
             if (self.content if len(path) == 1 else self.content.get(path[0], {})).get(path[-1]):
-                yield Document.problem(
-                    self, Mistake(path, "not_acted_on", f"Rowcall does not act on `{path[-1]}`. {advice}.")
-                )
+                message = f"Rowcall does not act on `{path[-1]}`. {advice}."
+                yield Document.problem(self, Mistake(path, "not_acted_on", message))
 
 
 def _check_names(declared: TypeFile, shape: Shape) -> Mistakes:
