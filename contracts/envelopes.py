@@ -77,20 +77,20 @@ class Envelopes:
         if not is_older.any():
             return waiting["envelope"]
         older = waiting.filter(is_older)
-        allowed = {shape: self._still_allowed(shape) for shape in older["shape"].unique()}
+        allowed = {visibility: self._still_allowed(visibility) for visibility in older["shape"].unique()}
 
-        def narrow(text: str, shape: str, key: str) -> str:
+        def narrow(text: str, visibility: str, key: str) -> str:
             envelope = load_json(text)
-            payload = {name: value for name, value in envelope["payload"].items() if name in allowed[shape]}
+            payload = {name: value for name, value in envelope["payload"].items() if name in allowed[visibility]}
             return dump_json(envelope | {"naturalKey": key, "payload": payload})
 
         texts = list(map(narrow, older["envelope"], older["shape"], self._keys(older)))
         return waiting["envelope"].clone().scatter(is_older.arg_true(), texts)
 
-    def _still_allowed(self, shape: str) -> set[str]:
+    def _still_allowed(self, visibility: str) -> set[str]:
         """The keys of an older payload that may still be sent. A heading may have stood for another field then."""
         columns = set(self.members.values())
         shown = (field for field in self.dataset.fields if field.column in columns)
         names = {*self.members, *(name for field in shown for name in (field.name, field.renamed_from) if name)}
-        _, aliases = load_json(shape)
+        _, aliases = load_json(visibility)
         return {name for name in names if self.dataset.stored_column(aliases.get(name, name)) in columns}

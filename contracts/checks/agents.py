@@ -43,22 +43,22 @@ def _unknown_answers(reads: Iterable[Path], mapping: Mapping, turn: int) -> Mist
             yield from _unknown_key(slug, Shape.of(agents[slug].output_schema), keys)
 
 
-def _unknown_key(slug: str, shape: Shape, keys: Sequence[str]) -> Mistakes:
-    if not keys or not shape.names:
+def _unknown_key(slug: str, info: Shape, keys: Sequence[str]) -> Mistakes:
+    if not keys or not info.names:
         return
-    if member := shape.member(keys[0]):
+    if member := info.member(keys[0]):
         yield from _unknown_key(slug, member, keys[1:])
     elif keys[0] not in _BUILT_IN_KEYS:
-        message = f"The `output_schema` of `{slug}` has no `{keys[0]}`. {suggestion(keys[0], shape.names)}"
+        message = f"The `output_schema` of `{slug}` has no `{keys[0]}`. {suggestion(keys[0], info.names)}"
         yield Mistake((), "unknown_key", message)
 
 
 def _check_input(enricher: Enricher) -> Mistakes:
-    slug, shape, outline = enricher.agent.id, Shape.of(enricher.agent.input_schema), enricher.context.outline
-    for key in (key for key in outline.keys() if key not in shape.names):
-        message = f"The `input_schema` of `{slug}` has no `{key}`, so it is not sent. {suggestion(key, shape.names)}"
+    slug, info, outline = enricher.agent.id, Shape.of(enricher.agent.input_schema), enricher.context.outline
+    for key in (key for key in outline.keys() if key not in info.names):
+        message = f"The `input_schema` of `{slug}` has no `{key}`, so it is not sent. {suggestion(key, info.names)}"
         yield Mistake((), "undeclared_key", message)
-    for key in shape.required if outline.objects and not outline.computed else ():
+    for key in info.required if outline.objects and not outline.computed else ():
         if key not in outline.keys():
             yield Mistake((), "required", f"`{slug}` requires `{key}`, which is never written. Write it.")
     used = {name for template in enricher.context.templates() for name in template.analysis.everything.filters}

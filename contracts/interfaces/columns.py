@@ -34,9 +34,9 @@ def view_columns(interface: Interface, implementations: Sequence[Implementation]
             sources.setdefault(str(into[0]), []).append(field)
     record = Shape.of(interface.record_schema)
     return [
-        Field.model_validate({"name": name, "column": name, **_common_type(sources[name], shape)})
+        Field.model_validate({"name": name, "column": name, **_common_type(sources[name], info)})
         for name in record.names
-        if name in sources and (shape := record.member(name))
+        if name in sources and (info := record.member(name))
     ]
 
 

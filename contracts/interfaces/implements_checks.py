@@ -21,7 +21,7 @@ class ImplementsCheck:
     interface: Interface
     dataset: Dataset
     entry: ImplementsEntry
-    shapes: Mapping[str, Shape]
+    field_schemas: Mapping[str, Shape]
     """Of each of the dataset's fields."""
 
     def mistakes(self) -> Mistakes:
@@ -43,10 +43,10 @@ class ImplementsCheck:
         if isinstance(wanted, str):
             yield f"The contract field is not declared in {self.interface.label}: `{target}`. {wanted}"
         elif field is None:
-            yield f"The record field is not declared: `{source}`. {suggestion(str(name), self.shapes)}"
+            yield f"The record field is not declared: `{source}`. {suggestion(str(name), self.field_schemas)}"
         elif field.is_restricted:
             yield f"`{name}` is restricted, so no interface may expose it. Map another field, or leave this one out."
-        elif isinstance(given := _reach(self.shapes[field.name], tuple(rest), takes_indexes=True), str):
+        elif isinstance(given := _reach(self.field_schemas[field.name], tuple(rest), takes_indexes=True), str):
             yield f"The record field is not declared: `{source}`. {given}"
         else:
             yield from self._clashes(target, source)
@@ -87,17 +87,17 @@ def _array(source: Steps, target: Steps) -> Steps:
     return source[: ends[min(target.count(EACH), len(ends) - 1)]]
 
 
-def _reach(shape: Shape, steps: Steps, takes_indexes: bool) -> Shape | str:
+def _reach(info: Shape, steps: Steps, takes_indexes: bool) -> Shape | str:
     """The schema of the part that the steps lead to; or, if there is no such part, advice for the user."""
     for step in steps:
-        part = shape.item() if step is EACH else shape.member(step)
+        part = info.item() if step is EACH else info.member(step)
         if part is None and step is not EACH and takes_indexes and (index := index_of(step)) is not None:
-            part = shape.item(index)
+            part = info.item(index)
         if part is None:
             advice = "Its schema must declare that part." if takes_indexes else "Map the whole value."
-            return suggestion(step, shape.names) if step and shape.names else advice
-        shape = part
-    return shape
+            return suggestion(step, info.names) if step and info.names else advice
+        info = part
+    return info
 
 
 def _mismatch(given: Shape, wanted: Shape, is_time: bool = False) -> str | None:

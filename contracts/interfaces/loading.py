@@ -120,7 +120,7 @@ def _check_entry(registry: Registry, dataset: Dataset, index: int) -> Mistakes:
         yield Mistake((), FIELD_INVALID, f"{entry.label} is implemented twice; keep one entry.", details)
     else:
         try:
-            yield from ImplementsCheck(interface, dataset, entry, _shapes(dataset)).mistakes()
+            yield from ImplementsCheck(interface, dataset, entry, _field_schemas(dataset)).mistakes()
         except SchemaError as error:
             yield Mistake(("fields",), FIELD_INVALID, f"A mapped json field's `schema` is unusable. {error}", details)
         yield from _check_columns(interface, dataset, entry)
@@ -135,7 +135,7 @@ def _check_columns(interface: Interface, dataset: Dataset, entry: ImplementsEntr
         yield Mistake(("fields",), FIELD_INVALID, message, interface.details(dataset.id))
 
 
-def _shapes(dataset: Dataset) -> dict[str, Shape]:
+def _field_schemas(dataset: Dataset) -> dict[str, Shape]:
     """The schema of each field: its part of a type's schema, or else the one that its own type stands for."""
     record = Shape.of(dataset.json_schema if isinstance(dataset, SchemaDataset) else {})
     return {field.name: record.member(field.name) or Shape.of(field_schema(field)) for field in dataset.fields}

@@ -157,12 +157,12 @@ class TypeDocument(Document):
                 yield Document.problem(self, Mistake(path, "not_acted_on", message))
 
 
-def _check_names(declared: TypeFile, shape: Shape) -> Mistakes:
+def _check_names(declared: TypeFile, info: Shape) -> Mistakes:
     for key in declared.extension.model_extra or ():
         if snake_case(key) in ("description", "schema_version", "implements"):
             yield Mistake((EXTENSION, key), "invalid_option", "The type's file states this at its top; remove it here.")
-    names = shape.names
-    if not names or "object" not in shape.types:
+    names = info.names
+    if not names or "object" not in info.types:
         yield Mistake(("schema",), "invalid_schema", "The schema must be an object's, with `properties` to store.")
         return
     for place, given in (

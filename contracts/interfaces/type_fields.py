@@ -22,19 +22,19 @@ def fields_of(schema: Schema, defaults: dict[str, Any], overrides: dict[str, dic
     record, columns, fields = Shape.of(schema), set[str](), []
     required = set(record.required) - record.nullable_required
     for name in record.names:
-        shape, override = record.member(name), overrides.get(name, {})
-        assert shape
-        typed = {"type": override["type"]} if "type" in override else _typed(shape)
+        info, override = record.member(name), overrides.get(name, {})
+        assert info
+        typed = {"type": override["type"]} if "type" in override else _typed(info)
         column = next(candidate for candidate in _columns(name) if candidate not in columns)
         columns.add(column)
         field = {
             "name": name,
             "column": None if column == snake_case(name) else column,
-            "description": shape.first("description"),
+            "description": info.first("description"),
             "required": name in required,
             "default": defaults.get(name),
         }
-        fields.append(field | typed | _rules(shape, typed["type"]) | override | {"name": name})
+        fields.append(field | typed | _rules(info, typed["type"]) | override | {"name": name})
     return fields
 
 
@@ -49,32 +49,32 @@ def _columns(name: str) -> Iterator[str]:
     yield from (f"{stem}_{number}" for number in count(2))
 
 
-def _typed(shape: Shape) -> dict[str, Any]:
-    types = shape.types - {"null"}
+def _typed(info: Shape) -> dict[str, Any]:
+    types = info.types - {"null"}
     if types == {"string"}:
-        words = [choice for choice in shape.choices or () if choice is not None]
+        words = [choice for choice in info.choices or () if choice is not None]
         is_enum = words and all(word and word == word.strip() for word in words)
-        return {"type": "enum" if is_enum else _BY_FORMAT.get(shape.first("format"), "string")}
-    if "string" in types and not (types & {"array", "object"} or shape.choices):
+        return {"type": "enum" if is_enum else _BY_FORMAT.get(info.first("format"), "string")}
+    if "string" in types and not (types & {"array", "object"} or info.choices):
         return {"type": "string"}
     if types == {"boolean"} or types == {"integer"}:
         return {"type": "boolean" if "boolean" in types else "long"}
     if types and types <= {"integer", "number"}:
-        scale = -int(Decimal(shape.first("multipleOf") or 1).as_tuple().exponent)
+        scale = -int(Decimal(info.first("multipleOf") or 1).as_tuple().exponent)
         is_fixed = 0 < scale < WIDEST_DECIMAL // 2
         return {"type": "decimal", "precision": WIDEST_DECIMAL, "scale": scale} if is_fixed else {"type": "double"}
     return {"type": "json"}
 
 
-def _rules(shape: Shape, kind: object) -> dict[str, Any]:
+def _rules(info: Shape, kind: object) -> dict[str, Any]:
     """The schema's rules that a field can state. The whole schema is checked too, so one left out here still holds."""
     options = TYPES[kind].options if isinstance(kind, str) and kind in TYPES else frozenset()
     rules: dict[str, Any] = {}
     for key, tightest in (("minimum", max), ("maximum", min), ("minLength", max), ("maxLength", min)):
-        bounds = [bound for bound in shape.values_of(key) if isinstance(bound, int) and abs(bound) < 2**31]
+        bounds = [bound for bound in info.values_of(key) if isinstance(bound, int) and abs(bound) < 2**31]
         rules[snake_case(key)] = tightest(bounds, default=None)
-    rules["values"] = [choice for choice in shape.choices or () if choice is not None]
-    rules["pattern"] = _pattern(shape.first("pattern"))
+    rules["values"] = [choice for choice in info.choices or () if choice is not None]
+    rules["pattern"] = _pattern(info.first("pattern"))
     return {key: value for key, value in rules.items() if key in options and value is not None}
 
 

@@ -13,21 +13,21 @@ from rowcall.contracts.schemas.shape import Shape
 from rowcall.contracts.schemas.validator import Validator
 
 
-def named(column: Column, shape: Shape) -> Column:
+def named(column: Column, info: Shape) -> Column:
     """The values with only the keys that the schema names, in its order. An object whose schema names none is whole."""
-    column = _as_declared(opened(column), shape.types)
-    if shape.names and (is_object := column.is_kind(Kind.OBJECT)).any():
-        members = [_member(column, name, part) for name in shape.names if (part := shape.member(name))]
+    column = _as_declared(opened(column), info.types)
+    if info.names and (is_object := column.is_kind(Kind.OBJECT)).any():
+        members = [_member(column, name, part) for name in info.names if (part := info.member(name))]
         column = choose(is_object, Objects(column.height, members), column)
-    if (is_array := column.is_kind(Kind.ARRAY)).any() and (item := shape.item()):
+    if (is_array := column.is_kind(Kind.ARRAY)).any() and (item := info.item()):
         owners, items = column.elements().spread()
         column = choose(is_array, Arrays.from_rows(column.height, owners, named(items, item)), column)
     return column
 
 
-def _member(column: Column, name: str, shape: Shape) -> Member:
-    values = named(column.member(name), shape)
-    if "null" in shape.types:
+def _member(column: Column, name: str, info: Shape) -> Member:
+    values = named(column.member(name), info)
+    if "null" in info.types:
         return Member(name, values)
     rows = (~values.is_kind(Kind.NIL)).arg_true()
     return Member(name, values.take(rows), rows)

@@ -60,7 +60,8 @@ def _against_warehouse(definitions: Definitions) -> list[Problem]:
             raise DefinitionError(*error.problems) from None
         return [Problem("warehouse_not_compared", f"The datasets were not compared with the registered ones. {error}")]
     references(definitions, list(definitions.datasets), planned.contracts)
-    lapsed = (lapsed.problem for one in approved for lapsed in Standing.of(one, definitions.interfaces).left_out())
+    states = (Standing.of(approval, definitions.interfaces) for approval in approved)
+    lapsed = (notice.problem for state in states for notice in state.left_out())
     return [*planned.warnings(definitions), *lapsed]
 
 
