@@ -1,4 +1,4 @@
-"""Who made a correction or placed a hold."""
+"""The name of the system's user, which is recorded with a correction, an erasure or a hold."""
 
 import getpass
 

@@ -1,4 +1,4 @@
-"""Working folders. They may hold restricted rows, so those of a run that was killed are removed by the next."""
+"""Temporary folders. They may hold restricted rows, so those of a run that was killed are removed by the next."""
 
 import os
 import shutil
@@ -59,19 +59,19 @@ def _temporary_disk_full() -> RowcallError:
 
 
 def _empty(folder: Path) -> None:
-    """The marks go last, so that a run killed at this leaves the rest to the next."""
-    for each in folder.iterdir():
-        if each.is_dir() and not each.is_symlink():
-            shutil.rmtree(each)
-        elif each.name not in (_LOCK, _CLAIMED):
-            each.unlink()
+    """Delete all but a folder's lock and mark, so that a run killed meanwhile leaves the rest to the next."""
+    for path in folder.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        elif path.name not in (_LOCK, _CLAIMED):
+            path.unlink()
 
 
 def remove_abandoned() -> None:
-    """The system frees a folder's lock when its process dies."""
-    with Scratch() as own:
-        owner = Path(own).stat().st_uid
-        for folder in Path(own).parent.glob(f"{PREFIX}*"):
+    """Delete this user's scratch folders whose process has died, which shows in their locks being free."""
+    with Scratch() as scratch:
+        owner = Path(scratch).stat().st_uid
+        for folder in Path(scratch).parent.glob(f"{PREFIX}*"):
             with suppress(OSError):
                 if folder.lstat().st_uid == owner and not folder.is_symlink() and (folder / _CLAIMED).exists():
                     with filelock.FileLock(folder / _LOCK, timeout=0):

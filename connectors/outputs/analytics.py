@@ -40,9 +40,9 @@ def write_analytics(warehouse: Warehouse, views: Sequence[View], path: Path) -> 
 
 
 def patch_analytics(warehouse: Warehouse, views: Sequence[View], path: Path, since: Cursor) -> None:
-    """Bring up to date a copy of the file that was written at a point of the same era."""
+    """Update a copy of the analytics file with what has changed since a cursor of the same generation."""
     with _writing(warehouse, path) as writer:
-        for view in (each for each in views if each.derivation is None):
+        for view in (view for view in views if view.derivation is None):
             table, delta = _table(view), view.delta(since) if view.delta else None
             if delta is None:
                 writer.execute(table.delete())
@@ -71,7 +71,7 @@ def _attached(writer: Warehouse, path: Path) -> Iterator[None]:
 
 @contextmanager
 def adding_to(path: Path) -> Iterator[Warehouse]:
-    """The file on a connection of its own, so that it can be written while the warehouse is read."""
+    """Open the analytics file on a connection of its own, so that it can be written while the warehouse is read."""
     with duck.connect(None, Access.WRITE) as writer, _attached(writer, path):
         writer.execute(f"USE {_DRAFT}")
         with writer.transaction():
@@ -79,7 +79,7 @@ def adding_to(path: Path) -> Iterator[Warehouse]:
 
 
 def _table(view: View) -> sa.Table:
-    columns = (sa.Column(each.name, each.type) for each in view.query.selected_columns)
+    columns = (sa.Column(column.name, column.type) for column in view.query.selected_columns)
     schema = sa.quoted_name(f"{_DRAFT}.{view.schema or 'main'}", quote=False)
     return sa.Table(view.name, sa.MetaData(), *columns, schema=schema)
 
@@ -99,6 +99,8 @@ def _fill(warehouse: Warehouse, writer: Warehouse, table: sa.Table, query: Query
 
 
 def _reading(stand_ins: dict[str, sa.FromClause], query: Query) -> Query:
+    """Rewrite a query to read the stand-ins in place of the tables of those names."""
+
     def swapped(element: Any, **_: Any) -> Any:
         if isinstance(element, sa.Column):
             return stand_ins[element.table.fullname].c[element.name]
@@ -136,9 +138,8 @@ def query_analytics(path: Path, query: str) -> pl.DataFrame:
                 f"#{index}::{casts[kind.id]}" if kind.id in casts else f"#{index}"
                 for index, kind in enumerate(result.types, 1)
             )
-            return pl.DataFrame(
-                result.select(", ".join(columns)).to_arrow_table().rename_columns(_distinct(result.columns))
-            )
+            table = result.select(", ".join(columns)).to_arrow_table()
+            return pl.DataFrame(table.rename_columns(_distinct(result.columns)))
         except duckdb.Error as error:
             raise UsageError.of("invalid_query", str(error)) from None
 

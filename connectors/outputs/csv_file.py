@@ -1,4 +1,4 @@
-"""CSV files for people to open."""
+"""Writes CSV files that are safe to open in a spreadsheet."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -26,13 +26,12 @@ def write_header(file: BinaryIO, headings: list[str], escape_formulas: bool) -> 
 
 def write_rows(file: BinaryIO, rows: pl.DataFrame, escape_formulas: bool) -> None:
     if escape_formulas:
-        risks = rows.select(pl.selectors.string().str.contains(_FORMULA))
-        rows = rows.with_columns(
-            patched(rows[each.name], each, _defused).alias(each.name) for each in risks if each.any()
-        )
+        is_formula = rows.select(pl.selectors.string().str.contains(_FORMULA))
+        names = [mask.name for mask in is_formula if mask.any()]
+        rows = rows.with_columns(patched(rows[name], is_formula[name], _defused).alias(name) for name in names)
     rows.write_csv(file, include_header=False, datetime_format=TIMESTAMP_FORMAT, time_format=TIME_FORMAT)
 
 
 def _defused(text: pl.Series) -> pl.Series:
-    """A spreadsheet would run these as formulas."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula. Signed numbers are left alone."""
     return text.zip_with(text.str.contains(_SIGNED_NUMBER), "'" + text)

@@ -24,19 +24,17 @@ class OutputFolder:
         self.path = root / Path(from_environment(os.environ.get("ROWCALL_OUTPUT") or settings.output)).expanduser()
         self.owner: str | None = None
         self.files: dict[str, dict[str, Any]] = {}
-        """Of each: the `stamp` of what it was made from, its `state` on disk, and what its writer noted."""
+        """For each file: the `stamp` of what it was made from, its `state` on disk, and what its writer noted."""
         self._lock = Lock()
 
     def claim(self, warehouse_id: str) -> None:
+        """Read the folder's record of its files, and refuse a folder that another warehouse wrote."""
         marker = self.path / _MARKER
+        unclaimed: Any = {"warehouse": warehouse_id, "files": {}}
         try:
-            recorded: Any = (
-                json.loads(marker.read_bytes()) if marker.exists() else {"warehouse": warehouse_id, "files": {}}
-            )
-            self.owner, self.files = (
-                recorded["warehouse"],
-                {name: dict(each) for name, each in recorded["files"].items()},
-            )
+            recorded = json.loads(marker.read_bytes()) if marker.exists() else unclaimed
+            self.files = {name: dict(details) for name, details in recorded["files"].items()}
+            self.owner = recorded["warehouse"]
         except (ValueError, LookupError, TypeError, AttributeError):
             self.owner = None
         if self.owner != warehouse_id:
@@ -59,7 +57,7 @@ class OutputFolder:
         return f"{stat.st_size}:{stat.st_mtime_ns}"
 
     def keep_only(self, names: set[str]) -> None:
-        """A file that is no longer declared would go stale, and might hold values that are now restricted."""
+        """Delete Rowcall's other files. They would go stale, and might hold values that are now restricted."""
         for name in self.files.keys() - names:
             if (self.path / name).resolve().is_relative_to(self.path.resolve()):
                 (self.path / name).unlink(missing_ok=True)
@@ -68,22 +66,22 @@ class OutputFolder:
 
     @contextmanager
     def replacing(self, name: str, stamp: str, restricted: Sequence[str] = ()) -> Iterator[tuple[Path, dict[str, Any]]]:
-        """Give the draft, and the facts to keep with the file.
+        """Give a draft that will replace the named file, and a dict of details to record with it.
 
         A file keeps its permissions, but is made private when it gains a `restricted` column, since those who could
         read it were let in without that.
         """
-        path, facts = self.path / name, dict[str, Any](stamp=stamp, restricted=list(restricted))
+        path, details = self.path / name, dict[str, Any](stamp=stamp, restricted=list(restricted))
         with self._lock:
             if not (self.path / _MARKER).exists():
                 self._save()
             shared = self.files.get(name, {}).get("restricted", []) if path.exists() else []
         with self._replacing(path, make_private=not set(restricted) <= set(shared)) as draft:
-            yield draft, facts
+            yield draft, details
             for log in stray_logs(path):
                 log.unlink(missing_ok=True)
         with self._lock:
-            self.files[name] = facts | {"state": self._state(name)}
+            self.files[name] = details | {"state": self._state(name)}
             self._save()
 
     def _save(self) -> None:

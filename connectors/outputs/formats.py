@@ -25,7 +25,7 @@ def write_records(
         elif kind == "parquet":
             _write_parquet(draft, first, frames)
         else:
-            pieces = (as_objects(each, json_columns) for each in frames if each.height)
+            pieces = (as_objects(frame, json_columns) for frame in frames if frame.height)
             _write_json(draft, pieces, is_array=kind == "json")
 
 
@@ -34,12 +34,13 @@ def _write_parquet(path: Path, like: pl.DataFrame, frames: Iterator[pl.DataFrame
 
     oldest = pl.CompatLevel.oldest()
     with ParquetWriter(path, like.to_arrow(compat_level=oldest).schema) as writer:
-        for frame in (each for each in frames if each.height):
+        for frame in (frame for frame in frames if frame.height):
             writer.write_table(frame.to_arrow(compat_level=oldest))
 
 
 def as_objects(frame: pl.DataFrame, json_columns: Collection[str]) -> pl.Series:
-    return Objects.of(frame.height, {each.name: as_cells(each, each.name in json_columns) for each in frame}).text
+    members = {column.name: as_cells(column, column.name in json_columns) for column in frame}
+    return Objects.of(frame.height, members).text
 
 
 def _write_json(path: Path, pieces: Iterator[pl.Series], is_array: bool) -> None:
@@ -47,5 +48,5 @@ def _write_json(path: Path, pieces: Iterator[pl.Series], is_array: bool) -> None
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(opening)
         for index, objects in enumerate(pieces):
-            file.write(separator * bool(index) + objects.str.join(separator).item())
+            file.write((separator if index else "") + objects.str.join(separator).item())
         file.write(closing if file.tell() else "")

@@ -1,8 +1,9 @@
 """A dataset's live records as a CSV file, in the order of their keys."""
 
+from bisect import bisect_right
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from itertools import accumulate, chain, takewhile
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -28,7 +29,7 @@ Page = Sequence[int]
 
 
 class Earlier(NamedTuple):
-    """The file as it was written before some batches."""
+    """The CSV file as last written: its path, its pages, and the batches that were loaded since."""
 
     path: Path
     pages: list[Page]
@@ -43,8 +44,10 @@ def restricted_columns(dataset: Dataset, adapter: CsvFile) -> list[str]:
 
 
 class Projection:
+    """Writes one CSV adapter's file. If little has changed, most of it is copied from the earlier file."""
+
     def __init__(self, store: RecordStore, adapter: CsvFile, analytics: Warehouse | None) -> None:
-        """Reads the analytics file, if one is given and has all the columns."""
+        """Build the query. It reads the analytics file, if one is given and has all the columns."""
         dataset, self.adapter = store.dataset, adapter
         usual = ["record_id", *(field.column for field in dataset.fields if not field.is_restricted)]
         self.headings = adapter.headings or [(name, name) for name in usual]
@@ -55,19 +58,20 @@ class Projection:
         versions = (store.select([key[0], "batch_id"], table) for table in (store.live, store.past))
         self.versions: sa.FromClause = sa.union_all(*versions).subquery()
         if analytics and set(rows.c.keys()).issubset(public_columns(store)):
-            self.source, rows = analytics, sa.table(dataset.id, *(sa.column(each.name, each.type) for each in rows.c))
-            self.versions = sa.table(
-                dataset.id + HISTORY, sa.column(key[0], rows.c[key[0]].type), sa.column("batch_id", UUID)
-            )
+            self.source = analytics
+            rows = sa.table(dataset.id, *(sa.column(column.name, column.type) for column in rows.c))
+            first_key = sa.column(key[0], rows.c[key[0]].type)
+            self.versions = sa.table(dataset.id + HISTORY, first_key, sa.column("batch_id", UUID))
         columns = (sa.cast(sa.literal(dataset.id), sa.Text) if name == _CONTRACT_ID else rows.c[name] for name in names)
-        self.query = sa.select(*(each.label(f"column {index}") for index, each in enumerate(columns))).select_from(rows)
+        labelled = (column.label(f"column {index}") for index, column in enumerate(columns))
+        self.query = sa.select(*labelled).select_from(rows)
         self.order = by_code_point(rows.c[name] for name in key)
         self.keeps_places = not dataset.has_row_key
         """Whether a record's new version goes where its old one stood."""
         self._queries = ExitStack()
 
     def write(self, path: Path, earlier: Earlier | None) -> list[Page]:
-        """The pages of the earlier file that lie wholly before or after all the changes are copied."""
+        """Write the file, and return its pages. Earlier pages wholly before or after all the changes are copied."""
         head, frames, tail = self._changes(earlier) if earlier and self.keeps_places else ([], self._sorted(), [])
         # A query that is left open when a write fails would hold on to the warehouse's connection.
         with self._queries, path.open("wb") as file:
@@ -91,26 +95,25 @@ class Projection:
         return self._queries.enter_context(closing(frames()))
 
     def _changes(self, earlier: Earlier) -> tuple[list[Page], Iterator[pl.DataFrame], list[Page]]:
+        """Split the file into the first pages to copy, the rows to write afresh, and the last pages to copy."""
         key, batch_id = self.versions.c
-        is_changed = batch_id.in_([sa.cast(each, UUID) for each in earlier.batches])
+        is_changed = batch_id.in_([sa.cast(batch, UUID) for batch in earlier.batches])
         changed = self.source.frame(sa.select(key).where(is_changed)).to_series()
         if changed.is_empty():
             return earlier.pages, iter(()), []
-        low, high = (sa.cast(sa.literal(each, key.type), key.type) for each in (changed.min(), changed.max()))
+        low, high = (sa.cast(sa.literal(bound, key.type), key.type) for bound in (changed.min(), changed.max()))
         is_before, is_after = self.order[0] < low, self.order[0] > high
-        counts = (
-            sa.func.count().filter(each).label(name) for name, each in (("before", is_before), ("after", is_after))
+        totals: Any = self.query.with_only_columns(
+            sa.func.count().filter(is_before).label("before"), sa.func.count().filter(is_after).label("after")
         )
-        totals: Any = self.query.with_only_columns(*counts)
         before, after = self.source.frame(totals).row(0)
         head, tail = _within(earlier.pages, before), _within(earlier.pages[::-1], after)[::-1]
         if not (head or tail):
             return [], self._sorted(), []
-        backwards: list[Any] = [each.desc() for each in self.order]
-        lead_in = self.source.frame(self.query.where(is_before).order_by(*backwards).limit(before - _rows(head)))
-        frames = chain(
-            [lead_in.reverse()], self._sorted(~is_before, ~is_after), self._sorted(is_after, limit=after - _rows(tail))
-        )
+        backwards: list[Any] = [column.desc() for column in self.order]
+        last_before = self.source.frame(self.query.where(is_before).order_by(*backwards).limit(before - _rows(head)))
+        first_after = self._sorted(is_after, limit=after - _rows(tail))
+        frames = chain([last_before.reverse()], self._sorted(~is_before, ~is_after), first_after)
         return head, regrouped(frames, _COPIED_BYTES), tail
 
 
@@ -123,11 +126,12 @@ def _bytes(pages: list[Page]) -> int:
 
 
 def _within(pages: list[Page], rows: int) -> list[Page]:
-    return pages[: len(list(takewhile(rows.__ge__, accumulate(count for count, _ in pages))))]
+    """As many of the first pages as fit in this number of rows."""
+    return pages[: bisect_right(list(accumulate(count for count, _ in pages)), rows)]
 
 
 def _copy(path: Path, start: int, size: int, target: BinaryIO) -> None:
     with path.open("rb") as source:
         source.seek(start)
-        for done in range(0, size, _COPIED_BYTES):
-            target.write(source.read(min(_COPIED_BYTES, size - done)))
+        for copied in range(0, size, _COPIED_BYTES):
+            target.write(source.read(min(_COPIED_BYTES, size - copied)))

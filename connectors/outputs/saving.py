@@ -10,7 +10,7 @@ from rowcall.contracts.errors import RowcallError
 
 @contextmanager
 def saving(path: Path, make_private: bool = False) -> Iterator[Path]:
-    """`replacing`, with an error that names the path rather than its draft."""
+    """Give a draft that will replace the path. A failure to write is reported by the path's name, not the draft's."""
     try:
         with replacing(path, make_private) as draft:
             yield draft

@@ -1,4 +1,4 @@
-"""A source's files: finding them, and holding one still while it is read."""
+"""Lists a source's files, and tells which are still being written."""
 
 import glob
 import hashlib
@@ -10,46 +10,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Protocol
 
+from rowcall.connectors.sources.arrival import WILDCARD, Arrival, Stat, as_glob, date_in
 from rowcall.contracts.definitions.settings import from_environment
-from rowcall.contracts.definitions.source import DATE, Source
+from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
+
+__all__ = ["Arrival", "Stat"]
 
 # Within this long of a write, a second write may leave the same size and times.
 CLOCK_GRAIN_SECONDS = 2
 _HTTP_CLOCK_GRAIN_SECONDS = 1
-_DATE = r"((?:19|20)[0-9]{2}-[0-9]{2}-[0-9]{2}|(?:19|20)[0-9]{6})"
 _NUMBER = re.compile(r"(?P<date>(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9])[0-9]*|[0-9]+")
-_WILDCARD = re.compile(r"(\{date\}|\*\*/?|\*|\?|\[[^\]]+\])")
-
-
-@dataclass(frozen=True)
-class Stat:
-    fingerprint: str | None
-    """Equal fingerprints mean equal content; None where the server says too little."""
-    modified_at: float | None
-    size: int | None
-    is_from_web: bool = False
-    """A web server that makes a file on request gives the time of the request, and often a new ETag too."""
-
-    def differs_from(self, earlier: "Stat") -> bool:
-        return self.size != earlier.size if self.is_from_web else self.fingerprint != earlier.fingerprint
-
-
-class Location(Protocol):
-    def stat(self) -> Stat: ...
-
-    def fetch(self, folder: Path) -> Path:
-        """The file on this machine, copied into the folder if need be."""
-
-
-@dataclass(frozen=True)
-class Arrival:
-    name: str
-    """The path as logs show it: relative to the workspace, and with no secret."""
-    date: date | None
-    location: Location
 
 
 @dataclass(frozen=True)
@@ -85,6 +57,7 @@ def size_of(path: Path) -> int:
 
 
 def lasting_fingerprint(stat: Stat) -> str | None:
+    """A file's fingerprint, or None if it was written so lately that a second write might not change it."""
     is_settled = stat.modified_at is None or time.time() - stat.modified_at > CLOCK_GRAIN_SECONDS
     return stat.fingerprint if is_settled else None
 
@@ -106,24 +79,6 @@ def settled(listed: list[Arrival], settle: timedelta) -> list[Arrival]:
                 if after.modified_at != before.modified_at and not after.differs_from(before):
                     del young[arrival]
     return [arrival for arrival in listed if arrival not in young]
-
-
-def as_glob(pattern: str) -> str:
-    return pattern.replace(DATE, "[12]*[0-9]")
-
-
-def date_in(pattern: str, path: str) -> date | None:
-    """The date where the pattern has `{date}`, if the path matches and the date is real."""
-    wildcards = {DATE: _DATE, "*": "[^/]*?", "**": ".*?", "**/": "(?:.*/)?", "?": "[^/]"}
-    pieces = (
-        wildcards.get(piece, piece.replace("[!", "[^")) if index % 2 else re.escape(piece)
-        for index, piece in enumerate(_WILDCARD.split(pattern))
-    )
-    match = re.fullmatch("".join(pieces), path) if DATE in pattern else None
-    try:
-        return date.fromisoformat(match[1]) if match else None
-    except ValueError:
-        return None
 
 
 def arrivals(root: Path, source: Source, days: Sequence[date] = ()) -> tuple[list[Arrival], list[str]]:
@@ -162,7 +117,7 @@ def _check_folders(root: Path, pattern: str) -> None:
         for folder in glob.iglob(f"{parents}/", root_dir=root, recursive=True):  # noqa: PTH207
             try:
                 os.stat(f"{root / folder}/.")  # noqa: PTH116 (Path would drop the dot, which is what enters the folder)
-                if _WILDCARD.search(part):
+                if WILDCARD.search(part):
                     os.scandir(root / folder).close()
             except OSError as error:
                 message = f"Cannot list the folder {_shown(root, root / folder)}: {error.strerror}."

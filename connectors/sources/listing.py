@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from fsspec.utils import glob_translate
 
-from rowcall.connectors.sources.files import Arrival, as_glob, date_in
+from rowcall.connectors.sources.arrival import Arrival, as_glob, date_in
 from rowcall.connectors.sources.remote import RemoteFile, Server, http_status, unreachable
 from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import DATE, Source
@@ -46,7 +46,7 @@ def remote_arrivals(root: Path, declared: str, source: Source, days: Sequence[da
 
 
 def _query_label(declared: str, source: Source, day: date | None) -> str:
-    """What tells apart files whose URLs differ only in their queries, which are not shown as they may hold secrets."""
+    """A suffix that tells apart files whose URLs differ only in their queries, which may hold secrets."""
     url = from_environment(declared)
     others = (from_environment(other) for other in source.path if other != declared)
     has_twin = any(other.partition("?")[0] == url.partition("?")[0] for other in others)
@@ -181,7 +181,7 @@ def _by_date(server: Server, days: Sequence[date]) -> dict[str, date | None]:
 
 
 def _status(url: str, expected: Sequence[int], files: Any) -> int:
-    """200 for a file that is there, or else one of the expected statuses. Any other answer is raised."""
+    """Ask for a URL, and return 200 or one of the expected statuses. Any other answer is raised."""
     try:
         files.info(url)
     except FileNotFoundError as error:
@@ -192,6 +192,6 @@ def _status(url: str, expected: Sequence[int], files: Any) -> int:
 
 
 def _status_of(error: Exception) -> int:
-    """0 where there was no answer."""
+    """The HTTP status behind an error, or 0 where there was no answer."""
     is_plain_absence = isinstance(error, FileNotFoundError) and error.__cause__ is None
     return _MISSING if is_plain_absence else http_status(error) or 0

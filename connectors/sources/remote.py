@@ -16,8 +16,8 @@ import fsspec
 import tenacity
 
 from rowcall.connectors.disks import full_disk_reason
-from rowcall.connectors.http import client as web
-from rowcall.connectors.sources.files import Stat
+from rowcall.connectors.http.client import timestamp_of
+from rowcall.connectors.sources.arrival import Stat
 from rowcall.contracts.errors import FileRefusedError
 
 Result = TypeVar("Result")
@@ -31,7 +31,7 @@ _TIME_MARKS = ("LastModified", "Last-Modified", "last_modified", "mtime", "updat
 
 
 class Server:
-    """Stays connected for as long as one of its files is held."""
+    """A connection to a source's server. It is opened on first use, and lasts while one of its files is held."""
 
     def __init__(self, root: Path, url: str, options: dict[str, Any]) -> None:
         self.root, self.url, self.options = root, url, options
@@ -45,7 +45,7 @@ class Server:
         weakref.finalize(self, self._connections.close)
 
     def call(self, work: Callable[[Any], Result]) -> Result:
-        """Tries again after faults that may pass. No message quotes the error, which may hold a secret."""
+        """Call `work` with the file system, retrying passing faults. Errors may hold secrets, so none is quoted."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_may_pass),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
@@ -60,9 +60,8 @@ class Server:
             return result
         except ImportError as error:
             advice = f"Install Rowcall with its `{self.kind}` extra." if self.kind else "Install its fsspec package."
-            raise FileRefusedError.of(
-                "source_unreachable", f"This kind of URL needs another package. {advice}"
-            ) from error
+            message = f"This kind of URL needs another package. {advice}"
+            raise FileRefusedError.of("source_unreachable", message) from error
         except Exception as error:
             if full_disk_reason(error):
                 raise
@@ -91,12 +90,12 @@ class Server:
             from rowcall.connectors.sources import sftp
 
             return sftp.connect(url, options, self.root, self._connections)
-        files, path = fsspec.core.url_to_fs(url, skip_instance_cache=True, **options)
+        files, path = fsspec.url_to_fs(url, skip_instance_cache=True, **options)
         return files, path
 
 
 def _http_options(given: dict[str, Any]) -> dict[str, Any]:
-    """Left alone, aiohttp ignores the proxy settings and ends any download after five minutes."""
+    """Add timeouts and proxy settings. Left alone, aiohttp ignores proxies and ends a download after five minutes."""
     import aiohttp
 
     options = dict(given)
@@ -131,10 +130,11 @@ def _reason(error: BaseException) -> str:
 
 
 def _may_pass(error: BaseException) -> bool:
+    """Whether an error may be temporary, so that another try is worth it."""
     if status := http_status(error):
         return status in (408, 429) or status >= 500
     cause = error.__cause__ or error
-    names = " ".join(kind.__name__ for each in (error, cause) for kind in type(each).__mro__)
+    names = " ".join(kind.__name__ for raised in (error, cause) for kind in type(raised).__mro__)
     if re.search("Permission|Authentication|Credentials|HostKey|SSL|Certificate|Value|Type|Import", names):
         return False
     return bool(re.search("Connection|Timeout|Disconnected|Payload|EOF|SSHException", names))
@@ -164,5 +164,5 @@ class RemoteFile:
 
 def _seconds(moment: object) -> float | None:
     if isinstance(moment, str):
-        return web.timestamp_of(moment)
+        return timestamp_of(moment)
     return moment.timestamp() if isinstance(moment, datetime) else moment if isinstance(moment, float | int) else None

@@ -1,4 +1,4 @@
-"""What fsspec's SFTP lacks: it would trust any host key, wait for ever, and never close a connection."""
+"""Connects over SFTP, adding what fsspec lacks: checking the host's key, time limits, and closing the connection."""
 
 import threading
 from contextlib import ExitStack
@@ -33,7 +33,7 @@ def connect(url: str, options: dict[str, Any], root: Path, connections: ExitStac
     hang_up = threading.Timer(seconds, connections.close)
     hang_up.start()
     try:
-        files, _ = fsspec.core.url_to_fs(address, skip_instance_cache=True, **settings)
+        files, _ = fsspec.url_to_fs(address, skip_instance_cache=True, **settings)
     finally:
         hang_up.cancel()
     files.ftp.get_channel().settimeout(seconds)
@@ -41,14 +41,16 @@ def connect(url: str, options: dict[str, Any], root: Path, connections: ExitStac
 
 
 class _TrustOnFirstUse(paramiko.MissingHostKeyPolicy):  # type: ignore[misc]
-    """Like OpenSSH's `accept-new`: a host's first key is remembered, and any other is refused."""
+    """Remembers a host's first key and refuses any other, like OpenSSH's `accept-new`."""
 
     def __init__(self, remembered: Path) -> None:
         self.remembered = remembered
 
     def missing_host_key(self, client: Any, hostname: str, key: Any) -> None:
         files = [path for path in (self.remembered, Path("~/.ssh/known_hosts").expanduser()) if path.exists()]
-        known = [each for path in files for each in (paramiko.HostKeys(str(path)).lookup(hostname) or {}).values()]
+        known = [
+            host_key for path in files for host_key in (paramiko.HostKeys(str(path)).lookup(hostname) or {}).values()
+        ]
         if known and key not in known:
             raise paramiko.BadHostKeyException(hostname, key, known[0])
         if not known:

@@ -1,4 +1,4 @@
-"""The warehouse: one seam, `Warehouse`, with a DuckDB and a Postgres side."""
+"""The warehouse: the database, DuckDB or Postgres, that holds all that Rowcall has loaded and logged."""
 
 import os
 import re
@@ -18,7 +18,10 @@ from rowcall.contracts.errors import UsageError
 
 @contextmanager
 def open_warehouse(root: Path, settings: Settings, access: Access) -> Iterator[Warehouse]:
-    """Waits for other writers if it is to write. A warehouse that does not exist yet reads as an empty one."""
+    """Connect to the workspace's warehouse. A writer waits for other writers, and creates or upgrades the tables.
+
+    A reader of a warehouse that does not exist yet gets an empty one.
+    """
     with _connect(root, settings, access) as warehouse:
         if access is Access.READ and not formats.is_current(warehouse):
             with duck.connect(None, Access.WRITE) as empty:

@@ -1,4 +1,4 @@
-"""Changing a file in one step."""
+"""Replaces a file atomically, keeping its permissions."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""`rowcall.yaml`."""
+"""The workspace's settings in `rowcall.yaml`, and filling in `${NAME}` from the environment."""
 
 import os
 import re
@@ -33,7 +33,7 @@ class Identity(Model):
 
 
 def comparable_type(id_type: str) -> str:
-    """`Tax ID` and `driver's-license` are as restricted as `tax_id` and `drivers_license`."""
+    """Normalize an identifier's type, so that `Tax ID` is as restricted as `tax_id`."""
     return id_type.lower().translate(dict.fromkeys(map(ord, IGNORED_IN_TYPES)))
 
 
@@ -87,7 +87,7 @@ class Settings(Model):
 
 
 def from_environment(value: Any) -> Any:
-    """Fill in each `${NAME}`, however deep it stands. In a URL's login or a query's value it is percent-encoded."""
+    """Fill in each `${NAME}`, however deep. It is percent-encoded in a URL's login, and if need be in a query."""
     if isinstance(value, dict):
         return {key: from_environment(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -96,11 +96,8 @@ def from_environment(value: Any) -> Any:
 
 
 def _escaped_variable(reference: re.Match[str]) -> str:
-    value, before, after = (
-        _variable(reference),
-        reference.string[: reference.start()],
-        reference.string[reference.end() :],
-    )
+    value = _variable(reference)
+    before, after = reference.string[: reference.start()], reference.string[reference.end() :]
     login = re.search(r"://([^/?#]*)$", before)
     if login and re.match(r"[^/?#]*@", after):
         # A variable that is the whole login may hold `user:password`.

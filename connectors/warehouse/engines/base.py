@@ -1,16 +1,17 @@
-"""What Rowcall needs of a warehouse. Decisions are made in Polars; the warehouse fetches, adds and removes rows."""
+"""The `Warehouse` class, which both databases implement. It fetches, adds and removes rows; Polars decides which."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 from enum import Enum
+from functools import cached_property
 from threading import RLock
 from typing import Any, TypeVar
 
 import polars as pl
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql.base import PGDialect
+from sqlalchemy.dialects.postgresql.base import PGDialect, PGIdentifierPreparer
 
 from rowcall.connectors.threads import stop_if_abandoned
 from rowcall.connectors.warehouse.engines.capacity import Capacity
@@ -21,6 +22,7 @@ from rowcall.contracts.errors import WarehouseError
 Query = sa.Select[Any] | sa.CompoundSelect[Any]
 Condition = sa.ColumnElement[bool]
 Result = TypeVar("Result")
+LOCKED, UNREACHABLE = "warehouse_locked", "warehouse_unreachable"
 
 
 class Access(Enum):
@@ -29,26 +31,38 @@ class Access(Enum):
     REHEARSE = "holds the lock, and keeps nothing"
 
 
+def has_code(error: BaseException, *codes: str) -> bool:
+    return isinstance(error, WarehouseError) and error.problems[0].code in codes
+
+
 def dialect(paramstyle: Any, renamed_schemas: Mapping[str, str] | None = None) -> sa.Dialect:
-    """DuckDB speaks Postgres' SQL, with more reserved words; so every name is quoted."""
-    speaker = PGDialect(paramstyle=paramstyle)  # type: ignore[no-untyped-call]
-    speaker.identifier_preparer._requires_quotes = lambda value: True  # type: ignore[method-assign]
-    speaker._backslash_escapes = False
-    if renamed_schemas:
-        speaker.identifier_preparer.schema_for_object = lambda table: renamed_schemas.get(table.schema, table.schema)
-    return speaker
+    """The SQLAlchemy dialect for both databases: Postgres', with every name quoted, as DuckDB reserves more words."""
+
+    class Preparer(PGIdentifierPreparer):
+        def quote(self, ident: str) -> str:
+            return ident if getattr(ident, "quote", None) is False else self.quote_identifier(ident)
+
+        def quote_schema(self, schema: str) -> str:
+            return self.quote((renamed_schemas or {}).get(schema, schema))
+
+    class Dialect(PGDialect):
+        preparer = Preparer
+
+    return Dialect(paramstyle=paramstyle)  # type: ignore[no-untyped-call]
 
 
 class Warehouse(ABC):
+    """One connection to the warehouse, which takes SQLAlchemy statements and gives Polars frames."""
+
     dialect: sa.Dialect
     serves_analysts = False
     """Whether people query it directly, so that it needs indexes and the `analytics` views."""
 
     def __init__(self) -> None:
         self.facts: dict[str, str] | None = None
-        """What `meta` has read."""
+        """The cache of the `metadata` store."""
         self.repeats: dict[str, tuple[str, pl.DataFrame]] = {}
-        """What `repeats` has read, with its version."""
+        """The cache of the `repeats` store: each list, with its version."""
         self.schemas: dict[str, str] = {}
         """On Postgres, the name of each schema, by its key in the setting `schemas`."""
         self.renamed_schemas: dict[str, str] = {}
@@ -59,7 +73,7 @@ class Warehouse(ABC):
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Threads take turns on the connection. Once one has failed the transaction, all get its error."""
+        """Hold the connection for this thread. Once one thread has failed the transaction, all get its error."""
         with self._lock:
             stop_if_abandoned()
             if self._failure:
@@ -76,25 +90,25 @@ class Warehouse(ABC):
 
     @abstractmethod
     def frames(self, query: Query) -> Iterator[pl.DataFrame]:
-        """The result in pieces. Nothing else may use the warehouse until the last is taken."""
+        """Run a query and yield its rows in pieces. Nothing else may use the warehouse until the last is taken."""
 
     @abstractmethod
     def append(self, table: sa.Table, rows: pl.DataFrame, **constants: object) -> None:
-        """`constants` are the columns that hold one value in all these rows."""
+        """Insert rows. `constants` are further columns, each with one value for all the rows."""
 
     @abstractmethod
     def staged(
         self, rows: pl.DataFrame, columns: Sequence[sa.ColumnElement[Any]]
     ) -> AbstractContextManager[sa.FromClause]:
-        """A frame as a table to join with, its columns typed like the given ones."""
+        """Make a frame into a temporary table to join with, its columns typed like the given ones."""
 
     @abstractmethod
     def delivery_lock(self) -> AbstractContextManager[Callable[[], bool]]:
-        """Gives a function that takes or keeps the one sender's lock, without waiting. It outlasts this connection."""
+        """Give a function that tries for the lock on sending webhooks. The lock outlasts this connection."""
 
     @abstractmethod
     def scrub(self) -> str | None:
-        """Rewrite what is stored, so that no deleted row can be read from it. Else, say what that must wait for."""
+        """Rewrite the stored files so that no deleted row can be read. Returns what that must wait for, or None."""
 
     def altering(self, change: Callable[[], Result], patience: timedelta | None = None) -> Result:
         """Change tables or views, in a transaction. `change` may be undone and called again if it meets a lock.
@@ -110,12 +124,6 @@ class Warehouse(ABC):
     def create_schemas(self) -> None:
         self.execute(sa.schema.CreateSchema(SCHEMA, if_not_exists=True))
 
-    def prepare(self, table: sa.Table) -> None:  # noqa: B027
-        """Make a new table ready for a database that others use."""
-
-    def require_values(self, table: sa.Table, now_optional: Collection[str] = ()) -> None:  # noqa: B027
-        """Set NOT NULL where a table asks for it, and drop it from the columns `now_optional`. Only on Postgres."""
-
     def index(  # noqa: B027
         self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False
     ) -> None:
@@ -127,22 +135,22 @@ class Warehouse(ABC):
         """Drop what `index` built from the same arguments."""
 
     def at_hand(self, query: Query) -> list[tuple[sa.Table, pl.DataFrame]]:
-        """Every table that a query reads, with all its rows, if that is cheaper than running it. Else none."""
+        """Each table that a query reads, with all its rows, if they are still in memory. Else an empty list."""
         return []
 
     def frame(self, query: Query) -> pl.DataFrame:
         return pl.concat([pl.DataFrame(schema=schema_of(query.selected_columns)), *self.frames(query)])
 
     def integers(self, query: sa.Select[Any]) -> pl.DataFrame:
-        """Like `frame`, in any order, for very many rows of integers of which the first is never null."""
+        """Fetch very many rows of integers faster than `frame`, in any order. The first column is never null."""
         return self.frame(query)
 
     def rows(self, query: Query) -> list[dict[str, Any]]:
         return self.frame(query).to_dicts()
 
     def value(self, query: Query) -> Any:
-        found = self.frame(query)
-        return found.item(0, 0) if found.height else None
+        rows = self.frame(query)
+        return rows.item(0, 0) if rows.height else None
 
     def matching(self, query: sa.Select[Any], key: sa.ColumnElement[Any], values: pl.Series) -> pl.DataFrame:
         """The rows of a query whose key is among some values."""
@@ -153,18 +161,16 @@ class Warehouse(ABC):
 
     def delete(self, table: sa.Table, keys: pl.DataFrame, *conditions: Condition) -> None:
         if keys.height:
-            with self.staged(keys, [table.c[name] for name in keys.columns]) as gone:
-                self.execute(
-                    table.delete().where(*(table.c[name] == gone.c[name] for name in keys.columns), *conditions)
-                )
+            with self.staged(keys, [table.c[name] for name in keys.columns]) as staged:
+                matches = (table.c[name] == staged.c[name] for name in keys.columns)
+                self.execute(table.delete().where(*matches, *conditions))
 
     def update(self, table: sa.Table, rows: pl.DataFrame, on: Sequence[str], *conditions: Condition) -> None:
         if rows.height:
             with self.staged(rows, [table.c[name] for name in rows.columns]) as new:
                 changes = {name: new.c[name] for name in rows.columns if name not in on}
-                self.execute(
-                    table.update().where(*(table.c[name] == new.c[name] for name in on), *conditions).values(changes)
-                )
+                matches = (table.c[name] == new.c[name] for name in on)
+                self.execute(table.update().where(*matches, *conditions).values(changes))
 
     def has_table(self, table: sa.Table) -> bool:
         known = sa.table(
@@ -179,22 +185,31 @@ class Warehouse(ABC):
 
     def create(self, table: sa.Table) -> None:
         self.execute(sa.schema.CreateTable(table))
-        self.prepare(table)
 
     def name(self, *parts: str | None) -> str:
-        """A quoted name. The first of several parts is a schema."""
+        """Quote a name for SQL. The first of several parts is a schema."""
         if len(parts) > 1 and parts[0] in self.renamed_schemas:
             parts = (self.renamed_schemas[parts[0]], *parts[1:])
         return ".".join('"' + part.replace('"', '""') + '"' for part in parts if part)
 
+    def table_name(self, table: sa.Table) -> str:
+        return self.name(table.schema, table.name)
+
+    def literal(self, text: str | None) -> str:
+        return self.inline(sa.literal(text, sa.Text))
+
     def inline(self, element: Any) -> str:
         """SQL with its values written in, for the statements that take no parameters."""
         options = {} if isinstance(element, sa.types.TypeEngine) else {"compile_kwargs": {"literal_binds": True}}
-        return str(element.compile(dialect=dialect("named", self.renamed_schemas), **options))
+        return str(element.compile(dialect=self._inline_dialect, **options))
+
+    @cached_property
+    def _inline_dialect(self) -> sa.Dialect:
+        return dialect("named", self.renamed_schemas)
 
     @contextmanager
     def transaction(self, keep: bool = True) -> Iterator[None]:
-        """Inside another transaction, this one is part of it."""
+        """Commit the block's work, or roll it back if it fails or `keep` is false. A nested one joins the outer."""
         if self._in_transaction:
             yield
             return

@@ -1,4 +1,4 @@
-"""What a warehouse cannot hold of the values that their fields allow."""
+"""The limits of a database on values that are otherwise valid: its encoding, and the size of an index's entry."""
 
 import json
 from dataclasses import dataclass, field
@@ -31,11 +31,10 @@ class Capacity:
         return text.str.contains_any(missing).fill_null(False) if missing else repeat(False, text.len(), pl.Boolean)
 
     def escaped(self, text: pl.Series) -> pl.Series:
-        """With each such character as its JSON escape, so that text which is JSON keeps its meaning."""
+        """Replace each character that the database lacks by its JSON escape, so that JSON keeps its meaning."""
         missing = self._missing(text)
-        return (
-            text.str.replace_many(missing, [json.dumps(character)[1:-1] for character in missing]) if missing else text
-        )
+        escapes = [json.dumps(character)[1:-1] for character in missing]
+        return text.str.replace_many(missing, escapes) if missing else text
 
     def _missing(self, text: pl.Series) -> list[str]:
         if self.encoding is None:

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 import tenacity
 
 from rowcall.connectors.scratch import Scratch
-from rowcall.connectors.warehouse.engines.base import Access, Query, Warehouse, dialect
+from rowcall.connectors.warehouse.engines.base import LOCKED, UNREACHABLE, Access, Query, Warehouse, dialect, has_code
 from rowcall.connectors.warehouse.engines.waiting import run_name, wait_for_run
 from rowcall.connectors.warehouse.schema.sqltypes import JSON, schema_of
 from rowcall.connectors.workspace_files.replacing import replacing
@@ -32,8 +32,8 @@ _HEADER_BYTES = 3 * 4096
 _FOREIGN_LOCK_SECONDS = 5
 
 
-class _Loan:
-    """DuckDB holds on to whatever was registered until the transaction ends; this can be emptied before."""
+class _ReleasableTable:
+    """Wraps an Arrow table so that it can be freed early. DuckDB holds what is registered until the commit."""
 
     def __init__(self, table: Any) -> None:
         self.table = table
@@ -49,18 +49,18 @@ class DuckWarehouse(Warehouse):
     dialect = dialect("numeric_dollar")
 
     def __init__(
-        self, connection: duckdb.DuckDBPyConnection, path: Path | None, first: "DuckWarehouse | None" = None
+        self, connection: duckdb.DuckDBPyConnection, path: Path | None, parent: "DuckWarehouse | None" = None
     ) -> None:
         super().__init__()
-        self.connection, self.path, self._first = connection, path, first
+        self.connection, self.path, self._parent = connection, path, parent
         self._names = count()
         self._megabytes = 0
         self.make_room(0)
 
     def make_room(self, columns: int, size: float = 0) -> None:
-        """Left alone, DuckDB keeps all it has written until most of the machine's memory is used."""
-        if self._first:
-            self._first.make_room(columns, size)
+        """Raise DuckDB's memory limit to fit this many columns and bytes. With no limit it would fill the machine."""
+        if self._parent:
+            self._parent.make_room(columns, size)
         elif (wanted := _BASE_MEGABYTES + 2 * columns + int(size / 2**20)) > self._megabytes:
             with self.turn():
                 self._megabytes = max(wanted, self._megabytes)
@@ -68,7 +68,7 @@ class DuckWarehouse(Warehouse):
 
     @contextmanager
     def second(self) -> Iterator[Warehouse]:
-        """Another connection, to read with while this one works. The two share one limit of memory."""
+        """Open another connection, to read with while this one works. The two share one memory limit."""
         self.make_room(0, self._megabytes * 2**20)
         with self.connection.cursor() as connection:
             other = DuckWarehouse(connection, self.path, self)
@@ -83,7 +83,7 @@ class DuckWarehouse(Warehouse):
     def delivery_lock(self) -> Iterator[Callable[[], bool]]:
         lock = filelock.FileLock(f"{self.path}.deliver.lock")
         try:
-            yield partial(_take, lock)
+            yield partial(_try_lock, lock)
         finally:
             lock.release(force=True)
 
@@ -128,9 +128,9 @@ class DuckWarehouse(Warehouse):
         name = f"% staged {next(self._names)}"
         # DuckDB's times are microseconds, and Arrow's from Polars are nanoseconds.
         rows = rows.with_columns(pl.selectors.by_dtype(pl.Time).dt.to_string("%T%.f"))
-        loan = _Loan(rows.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()))
+        arrow = _ReleasableTable(rows.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()))
         with self.turn(), translated():
-            self.connection.register(name, loan)
+            self.connection.register(name, arrow)
         source = sa.table(name, *map(sa.column, rows.columns))
         # The columns may be those of a Postgres table, and DuckDB has no JSONB.
         types = [JSON if isinstance(like.type, sa.JSON) else like.type for like in columns]
@@ -139,13 +139,14 @@ class DuckWarehouse(Warehouse):
                 *(sa.cast(column, kind).label(column.name) for column, kind in zip(source.c, types, strict=True))
             ).subquery()
         finally:
-            del loan.table
+            del arrow.table
             with self._lock, suppress(duckdb.Error):
                 self.connection.unregister(name)
 
 
 @contextmanager
 def translated() -> Iterator[None]:
+    """Turn DuckDB's errors into Rowcall's."""
     try:
         yield
     except (
@@ -156,7 +157,7 @@ def translated() -> Iterator[None]:
     ) as error:
         if str(error).startswith("IO Error: Could not set lock on file"):
             message = "Another program has the warehouse file open. Close it, and query out/analytics.duckdb instead."
-            raise WarehouseError.of("warehouse_locked", message) from error
+            raise WarehouseError.of(LOCKED, message) from error
         raise WarehouseError.of("warehouse_failed", f"DuckDB stopped: {str(error).splitlines()[0]}") from error
     except duckdb.Error as error:
         # Other messages may quote a value.
@@ -171,59 +172,56 @@ def text_literal(text: object) -> str:
 def connect(path: Path | None, access: Access, patience: timedelta | None = None) -> Iterator[Warehouse]:
     with ExitStack() as stack:
         is_on_disk = path is not None and (access is Access.WRITE or path.exists())
-        path = _claim(path, access, stack, patience) if path and is_on_disk else None
+        path = _lock_or_copy(path, access, stack, patience) if path and is_on_disk else None
         connection = duckdb.connect(config=OFFLINE)
         stack.callback(connection.close)
         warehouse = DuckWarehouse(connection, path)
         spill = stack.enter_context(Scratch())
         warehouse.execute(f"SET temp_directory = {text_literal(spill)}; {_SESSION}")
-        is_read_only = access is Access.READ and path is not None
-        _attach(
-            warehouse,
-            f"ATTACH {text_literal(path or ':memory:')} AS {CATALOG} {'(READ_ONLY)' * is_read_only}; USE {CATALOG}",
-        )
+        options = "(READ_ONLY)" if access is Access.READ and path is not None else ""
+        _attach(warehouse, f"ATTACH {text_literal(path or ':memory:')} AS {CATALOG} {options}; USE {CATALOG}")
         yield warehouse
 
 
 @tenacity.retry(
-    retry=tenacity.retry_if_exception(
-        lambda error: isinstance(error, WarehouseError) and error.problems[0].code == "warehouse_locked"
-    ),
+    retry=tenacity.retry_if_exception(lambda error: has_code(error, LOCKED)),
     stop=tenacity.stop_after_delay(_FOREIGN_LOCK_SECONDS),
     wait=tenacity.wait_fixed(0.2),
     reraise=True,
 )
 def _attach(warehouse: Warehouse, statement: str) -> None:
+    """Run an ATTACH statement, trying for a few seconds while another program has the file open."""
     warehouse.execute(statement)
 
 
-def _take(lock: filelock.BaseFileLock) -> bool:
+def _try_lock(lock: filelock.BaseFileLock) -> bool:
     with suppress(filelock.Timeout):
         lock.acquire(timeout=0)
     return lock.is_locked
 
 
-def _claim(path: Path, access: Access, stack: ExitStack, patience: timedelta | None) -> Path:
-    """Take the lock, which the system frees if the process dies. A reader who cannot have it reads a copy."""
+def _lock_or_copy(path: Path, access: Access, stack: ExitStack, patience: timedelta | None) -> Path:
+    """Take the file's lock, and return the path to open: for a reader that cannot have the lock, a copy's."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = filelock.FileLock(path.with_name(f"{path.name}.lock"))
         stack.callback(lock.release, force=True)
-        if access is Access.READ and not _take(lock):
+        if access is Access.READ and not _try_lock(lock):
             return _snapshot(path, Path(stack.enter_context(Scratch())))
         holder = path.with_name(f"{path.name}.lock.holder")
         holder.touch()
-        wait_for_run(partial(_take, lock), holder.read_text, patience)
+        wait_for_run(partial(_try_lock, lock), holder.read_text, patience)
         holder.write_text(run_name())
     except OSError as error:
-        raise WarehouseError.of("warehouse_unreachable", f"Cannot use {path}: {error.strerror}.") from error
+        raise WarehouseError.of(UNREACHABLE, f"Cannot use {path}: {error.strerror}.") from error
     return path
 
 
 def _snapshot(path: Path, folder: Path) -> Path:
-    """DuckDB overwrites no block of its last checkpoint, so a copy is whole if the header stayed the same.
+    """Copy the database into the folder while another process may be writing it.
 
-    The log is copied first, as it may point at blocks that were written just before it.
+    DuckDB overwrites no block of its last checkpoint, so a copy is whole if the header stayed the same. The log is
+    copied first, as it may point at blocks that were written just before it.
     """
     copy, wal = folder / path.name, path.with_name(f"{path.name}.wal")
 

@@ -1,6 +1,6 @@
 """Postgres as the warehouse. Rows travel through COPY: in as binary, and out as CSV."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from functools import cached_property, partial
@@ -11,31 +11,16 @@ import polars as pl
 import psycopg
 import sqlalchemy as sa
 from psycopg.copy import QueuedLibpqWriter
-from sqlalchemy.sql.util import find_tables
 
-from rowcall.connectors.warehouse.engines import (
-    fresh,
-    postgres_locks,
-    postgres_schemas,
-    postgres_scrub,
-    postgres_tables,
-)
-from rowcall.connectors.warehouse.engines.base import Access, Condition, Query, Result, Warehouse, dialect
+from rowcall.connectors.warehouse.engines import fresh, postgres_locks, postgres_schemas, postgres_scrub
+from rowcall.connectors.warehouse.engines.base import LOCKED, Access, Condition, Query, Result, Warehouse, dialect
 from rowcall.connectors.warehouse.engines.capacity import Capacity, SizeLimit
 from rowcall.connectors.warehouse.engines.postgres_locks import RunLock
 from rowcall.connectors.warehouse.engines.postgres_rows import packed
-from rowcall.connectors.warehouse.engines.postgres_session import LOCKED, Session, translated
+from rowcall.connectors.warehouse.engines.postgres_session import Session, translated
 from rowcall.connectors.warehouse.engines.waiting import wait_for, wait_for_run
+from rowcall.connectors.warehouse.schema import postgres_tables, tables
 from rowcall.connectors.warehouse.schema.sqltypes import schema_of
-from rowcall.connectors.warehouse.schema.tables import (
-    ANALYTICS,
-    ANSWERS,
-    DEFINITIONS,
-    POSITIONS,
-    REJECTIONS,
-    SCHEMA,
-    keys_of,
-)
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.errors import WarehouseError
 
@@ -45,7 +30,7 @@ _TEMPORARY = "pg_temp"
 _ATTEMPT_MILLISECONDS = 500
 _LONGEST_PAUSE_SECONDS = 5
 # These also hold text of rows that were rejected, perhaps for a character that the database lacks.
-_HOLD_ANY_TEXT = (REJECTIONS, ANSWERS, DEFINITIONS, POSITIONS)
+_HOLD_ANY_TEXT = (tables.REJECTIONS, tables.ANSWERS, tables.DEFINITIONS, tables.POSITIONS)
 # A B-tree's entry holds 2,704 bytes, less its header and each column's length and padding.
 _SIZE_LIMITS = """
     SELECT t.relname, i.relname, array_agg(attname::text), 2696 - 24 * indnatts
@@ -64,7 +49,7 @@ class PostgresWarehouse(Warehouse):
         super().__init__()
         self.url, self.session, self.may_stage = url, session, may_stage
         self.schemas = postgres_schemas.choose(session, settings.schemas)
-        self.renamed_schemas = {SCHEMA: self.schemas["internal"], ANALYTICS: self.schemas["analytics"]}
+        self.renamed_schemas = {tables.SCHEMA: self.schemas["internal"], tables.ANALYTICS: self.schemas["analytics"]}
         self.dialect = dialect("pyformat", self.renamed_schemas)
         self.fresh = fresh.FreshTables()
         self._patience = settings.wait_for_locks
@@ -84,7 +69,7 @@ class PostgresWarehouse(Warehouse):
         if isinstance(statement, str):
             return statement.encode()
         if isinstance(statement, sa.schema.ExecutableDDLElement):
-            return str(statement.compile(dialect=dialect("named", self.renamed_schemas))).encode()
+            return str(statement.compile(dialect=self._inline_dialect)).encode()
         state = statement.compile(dialect=self.dialect).construct_expanded_state()
         parameters = dict(state.parameters)
         if isinstance(statement, sa.SelectBase) and self._encoding:
@@ -103,7 +88,7 @@ class PostgresWarehouse(Warehouse):
             self.session.execute(self._sql(statement))
 
     def altering(self, change: Callable[[], Result], patience: timedelta | None = None) -> Result:
-        """Every reader queues behind a wait for an exclusive lock. So the change gives way soon, and starts again."""
+        """Make a change in short attempts, since every reader queues behind a wait for an exclusive lock."""
         results: list[Result] = []
 
         def attempt() -> str | None:
@@ -150,7 +135,7 @@ class PostgresWarehouse(Warehouse):
     def integers(self, query: sa.Select[Any]) -> pl.DataFrame:
         # A row at a time, psycopg would take three times as long as the server.
         rows, schema = query.subquery(), schema_of(query.selected_columns)
-        line = sa.func.concat(*[part for each in rows.c for part in (",", each)][1:])
+        line = sa.func.concat(*[part for column in rows.c for part in (",", column)][1:])
         pages = sa.select(sa.func.string_agg(line, "\n", type_=sa.Text).label("page")).group_by(rows.c[0].op(">>")(20))
         parts = (pl.read_csv(page.encode(), has_header=False, schema=schema) for page in self.frame(pages).to_series())
         return pl.concat([schema.to_frame(), *parts])
@@ -159,7 +144,7 @@ class PostgresWarehouse(Warehouse):
         if not rows.height:
             return
         names = ", ".join(map(self.name, [*rows.columns, *constants]))
-        statement = f"COPY {self.name(table.schema, table.name)} ({names}) FROM STDIN (FORMAT binary)"
+        statement = f"COPY {self.table_name(table)} ({names}) FROM STDIN (FORMAT binary)"
         if self.fresh.is_worth_holding(table, rows) and self.frame(sa.select(table).limit(1)).is_empty():
             self.fresh.start(table)
         if self._encoding and (table.schema == _TEMPORARY or table in _HOLD_ANY_TEXT):
@@ -176,33 +161,24 @@ class PostgresWarehouse(Warehouse):
         self.fresh.add(table, rows, constants)
 
     def at_hand(self, query: Query) -> list[tuple[sa.Table, pl.DataFrame]]:
-        tables = {each.fullname: each for each in find_tables(query, check_columns=True) if isinstance(each, sa.Table)}
-        held = {name: rows for name, table in tables.items() if (rows := self.fresh.rows(table)) is not None}
+        read = fresh.tables_in(query)
+        held = {name: rows for name, table in read.items() if (rows := self.fresh.rows(table)) is not None}
         if not held:
             return []
-        small = {name: self.frame(sa.select(tables[name]).limit(fresh.FEWEST_ROWS)) for name in tables.keys() - held}
+        small = {name: self.frame(sa.select(read[name]).limit(fresh.FEWEST_ROWS)) for name in read.keys() - held}
         is_whole = all(rows.height < fresh.FEWEST_ROWS for rows in small.values())
-        return [(tables[name], rows) for name, rows in (held | small).items()] if is_whole else []
+        return [(read[name], rows) for name, rows in (held | small).items()] if is_whole else []
 
     @contextmanager
     def staged(self, rows: pl.DataFrame, columns: Sequence[sa.ColumnElement[Any]]) -> Iterator[sa.FromClause]:
         typed = [sa.Column(name, like.type) for name, like in zip(rows.columns, columns, strict=True)]
         if not self.may_stage:
-            arrays = (
-                sa.cast(sa.literal(rows[each.name].cast(pl.String).to_list(), sa.types.NullType()), sa.ARRAY(each.type))
-                for each in typed
-            )
-            yield sa.select(
-                *(
-                    sa.func.unnest(array, type_=each.type).label(each.name)
-                    for array, each in zip(arrays, typed, strict=True)
-                )
-            ).subquery()
+            yield sa.select(*(_unnested(rows[column.name], column) for column in typed)).subquery()
             return
         table = sa.Table(f"(staged) {next(self._names)}", sa.MetaData(), *typed, schema=_TEMPORARY)
         self.execute(sa.schema.CreateTable(table))
         self.append(table, rows)
-        self.execute(f"ANALYZE {self.name(table.schema, table.name)}")
+        self.execute(f"ANALYZE {self.table_name(table)}")
         yield table
         self.execute(sa.schema.DropTable(table))
 
@@ -210,7 +186,7 @@ class PostgresWarehouse(Warehouse):
         return postgres_scrub.scrub(self, self.session, self.first_xid)
 
     def has_table(self, table: sa.Table) -> bool:
-        """Also one that this role may not use, which `information_schema` hides."""
+        """Whether the table exists, even if this role may not use it, in which case `information_schema` hides it."""
         query = """
             SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
             WHERE nspname = %(schema)s AND relname = %(name)s
@@ -222,20 +198,18 @@ class PostgresWarehouse(Warehouse):
     def create_schemas(self) -> None:
         postgres_schemas.claim(self, self.session)
 
-    def prepare(self, table: sa.Table) -> None:
+    def create(self, table: sa.Table) -> None:
+        super().create(table)
         postgres_tables.prepare(self, table)
-
-    def require_values(self, table: sa.Table, now_optional: Collection[str] = ()) -> None:
-        postgres_tables.require_values(self, table, now_optional)
 
     def index(
         self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False
     ) -> None:
         if not self._has_index(postgres_tables.key_name(table)):
             keys = f"{postgres_tables.key_clauses(self, table)}, REPLICA IDENTITY DEFAULT"
-            self.altering(partial(self.execute, f"ALTER TABLE {self.name(table.schema, table.name)} {keys}"))
+            self.altering(partial(self.execute, f"ALTER TABLE {self.table_name(table)} {keys}"))
         name, definition = postgres_tables.index_definition(self, table, columns, where, long_text)
-        is_key = where is None and [column.key for column in columns] in keys_of(table)
+        is_key = where is None and [column.key for column in columns] in tables.keys_of(table)
         # Even for an index that exists, the statement would wait for a lock on its table.
         if not (is_key or self._has_index(name)):
             self.altering(partial(self.execute, f"CREATE INDEX {self.name(name)} ON {definition}"))
@@ -269,7 +243,14 @@ class PostgresWarehouse(Warehouse):
             return None if holds_all else self.session.server_codec()
 
 
+def _unnested(values: pl.Series, column: sa.Column[Any]) -> sa.Label[Any]:
+    """Values as a column of a query, for a reader, which may not make a temporary table."""
+    array = sa.cast(sa.literal(values.cast(pl.String).to_list(), sa.types.NullType()), sa.ARRAY(column.type))
+    return sa.func.unnest(array, type_=column.type).label(column.name)
+
+
 def _parsed(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Convert a column of COPY's CSV text to its Polars type."""
     match dtype:
         case pl.Boolean():
             return text == "t"

@@ -12,7 +12,7 @@ _IS_HELD_HERE = "granted AND database = (SELECT oid FROM pg_database WHERE datna
 
 
 class RunLock:
-    """One of a warehouse's two advisory locks. It ends with its session."""
+    """An advisory lock that admits one writer, or one sender of webhooks. It ends with its session."""
 
     def __init__(self, session: Session, schema: str, kind: int) -> None:
         self.session = session
@@ -22,7 +22,7 @@ class RunLock:
         )
 
     def take(self) -> bool:
-        """Never waits: a waiting statement holds a snapshot, which would keep erased rows alive."""
+        """Try for the lock. It never waits: a waiting statement holds a snapshot, which keeps erased rows alive."""
         return bool(self.session.rows("SELECT pg_try_advisory_lock(%(number)s)", number=self.number)[0][0])
 
     def holder(self) -> str:

@@ -1,17 +1,13 @@
-"""The three schemas of a Postgres warehouse: which they are, and that they are its own."""
-
-import json
+"""Chooses and creates the three schemas of a Postgres warehouse, and checks that they are nobody else's."""
 
 from rowcall.connectors.warehouse.engines.base import Warehouse
 from rowcall.connectors.warehouse.engines.postgres_session import Session
+from rowcall.connectors.warehouse.schema.postgres_views import VIEW_MARK, unusable
 from rowcall.connectors.warehouse.schema.tables import ANALYTICS, META, SCHEMA
 from rowcall.connectors.warehouse.stores import metadata
 from rowcall.contracts.definitions.settings import Schemas
 from rowcall.contracts.errors import UsageError
 
-VIEW_MARK = "Made by Rowcall. "
-"""Begins the comment of each view of Rowcall's."""
-_USED = "schemas"
 # Not those named like Rowcall's other schemas, where a role's name would otherwise put the datasets' tables.
 _SEARCH_PATH = "SELECT name FROM unnest(current_schemas(false)) AS name WHERE name <> ALL (%(others)s)"
 _SET_PATH = """
@@ -25,7 +21,7 @@ _STATE = """
 
 
 def choose(session: Session, named: Schemas) -> dict[str, str]:
-    """Each schema's name, by its key in `schemas`. From here on, a table with no schema is in the live one."""
+    """Return each schema's name by its key in `schemas`, and put the live schema first on the search path."""
     others = [SCHEMA, ANALYTICS, named.internal, named.analytics]
     path = [name for (name,) in session.rows(_SEARCH_PATH, others=others)]
     live = named.live or next(iter(path), "public")
@@ -51,20 +47,14 @@ def claim(warehouse: Warehouse, session: Session) -> None:
             raise unusable(key, name, "holds the views of another warehouse. Drop them if that one is gone")
 
 
-def unusable(key: str, name: str, reason: str) -> UsageError:
-    message = f"The schema `{name}` {reason}, or name another as `{key}` under `schemas` in rowcall.yaml."
-    return UsageError.of("schema_unusable", message)
-
-
-def remember(warehouse: Warehouse) -> None:
-    metadata.write(warehouse, {_USED: json.dumps(warehouse.schemas)})
-
-
 def check_unchanged(warehouse: Warehouse, session: Session) -> None:
-    """A schema may be renamed but not left behind, where its views would go on showing what is later restricted."""
+    """Refuse settings that leave a schema behind, where its views would go on showing what is later restricted."""
     schemas = warehouse.schemas
-    facts = metadata.read_all(warehouse) if warehouse.has_table(META) else {}
-    used = json.loads(facts.get(_USED, "{}")) or ({"analytics": ANALYTICS} if metadata.APPLIED in facts else {})
+    if not warehouse.has_table(META):
+        return
+    # Format 1 recorded no schemas, and had the usual ones.
+    usual = {"analytics": ANALYTICS} if metadata.APPLIED_DIGEST.find(warehouse) else {}
+    used = metadata.POSTGRES_SCHEMAS.read(warehouse) or usual
     for key, name in used.items():
         if name != schemas[key] and session.rows(_STATE, name=name, mark=VIEW_MARK):
             message = (

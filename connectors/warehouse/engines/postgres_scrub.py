@@ -6,10 +6,10 @@ from functools import partial
 import sqlalchemy as sa
 import tenacity
 
-from rowcall.connectors.warehouse.engines import postgres_tables
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.engines.base import LOCKED, UNREACHABLE, Warehouse, has_code
 from rowcall.connectors.warehouse.engines.postgres_locks import SESSION_NAME
-from rowcall.connectors.warehouse.engines.postgres_session import LOCKED, UNREACHABLE, Session
+from rowcall.connectors.warehouse.engines.postgres_session import Session
+from rowcall.connectors.warehouse.schema import postgres_tables
 from rowcall.connectors.warehouse.schema.postgres_dependents import BlockingViewsError, Target
 from rowcall.connectors.warehouse.schema.postgres_views import set_aside
 from rowcall.connectors.warehouse.schema.tables import META
@@ -53,10 +53,9 @@ def scrub(warehouse: Warehouse, session: Session, first_xid: str) -> str | None:
     locks, so that one idle reader does not stall every load.
     """
     # The transaction that deleted the rows also wrote that a scrub is owed.
-    owing = f"""
-        SELECT xmin::text, age(xmin) > age(%(first)s::xid) FROM {warehouse.name(META.schema, META.name)}
-        WHERE name = %(name)s
-    """
+    owing = (
+        f"SELECT xmin::text, age(xmin) > age(%(first)s::xid) FROM {warehouse.table_name(META)} WHERE name = %(name)s"
+    )
     ((xid, is_retry),) = session.rows(owing, name=metadata.SCRUB_STATE.name, first=first_xid)
     if older := _older_than(session, xid):
         return f"older transactions end ({older})"
@@ -68,7 +67,7 @@ def scrub(warehouse: Warehouse, session: Session, first_xid: str) -> str | None:
             if obstacle := _drop_statistics_if_empty(warehouse, session, table, patience):
                 awaited = f"{table.name} has a row again, or its statistics can be dropped ({obstacle})"
         except WarehouseError as error:
-            if error.problems[0].code != LOCKED:
+            if not has_code(error, LOCKED):
                 raise
             return f"other sessions let go of their locks on {table.name}"
     return awaited
@@ -81,12 +80,13 @@ def scrub(warehouse: Warehouse, session: Session, first_xid: str) -> str | None:
     retry_error_callback=lambda state: state.outcome and state.outcome.result(),
 )
 def _older_than(session: Session, xid: str) -> str:
+    """Name whatever can still see the rows that the transaction `xid` deleted, after a short wait for it to end."""
     return "; ".join(sorted(name for (name,) in session.rows(_OLDER, xid=xid)))
 
 
 def _rewrite(warehouse: Warehouse, session: Session, table: sa.Table, xid: str) -> bool:
-    """Returns whether the rewrite dropped what the transaction `xid` deleted."""
-    name = warehouse.name(table.schema, table.name)
+    """Copy a table into new files and analyze it. Returns whether that dropped what the transaction `xid` deleted."""
+    name = warehouse.table_name(table)
     # An index on an expression has statistics of its own, which outlast the last row that it covers.
     remade = dict(session.rows(_EXPRESSION_INDEXES, table=name))
     for index in remade:
@@ -110,7 +110,7 @@ def _drop_statistics_if_empty(
 
     A table's owner has one way to drop a column's statistics: to set its type, if only to the one that it has.
     """
-    name = warehouse.name(table.schema, table.name)
+    name = warehouse.table_name(table)
     types = dict(session.rows(_COLUMNS_WITH_STATISTICS, table=name))
     if not types or session.rows(f"SELECT FROM {name} LIMIT 1"):
         return None
@@ -125,7 +125,7 @@ def _drop_statistics_if_empty(
     except BlockingViewsError as error:
         return f"these views use its columns: {error.views}"
     except WarehouseError as error:
-        if error.problems[0].code in (LOCKED, UNREACHABLE):
+        if has_code(error, LOCKED, UNREACHABLE):
             raise
         return str(error.__cause__).splitlines()[0]
     return None

@@ -9,13 +9,13 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
+from rowcall.connectors.warehouse.engines.base import LOCKED, UNREACHABLE
 from rowcall.connectors.warehouse.engines.waiting import run_name
 from rowcall.contracts.errors import UsageError, WarehouseError
 
 # Left with no handler, it prints the errors that it meets while cleaning up after the one that Rowcall reports.
 logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
-LOCKED, UNREACHABLE = "warehouse_locked", "warehouse_unreachable"
 _SETTINGS = """
     SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET bytea_output = 'hex'; SET extra_float_digits = 3;
     SET standard_conforming_strings = on; SET jit = off; SET random_page_cost = 1.1;
@@ -28,10 +28,10 @@ _ENDINGS = {b"COMMIT": b"SET CONSTRAINTS ALL IMMEDIATE; COMMIT AND CHAIN", b"ROL
 
 
 class Session:
-    """Behaves like a connection in autocommit mode, but begins each transaction in the act of ending the last.
+    """A connection that acts as if in autocommit mode, but begins each transaction in the act of ending the last.
 
-    A pooler in transaction mode takes a server's connection back only between transactions. So this one keeps its
-    own, with its locks, settings and temporary tables. PgBouncer closes it if the process dies.
+    A pooler in transaction mode takes a server's connection back only between transactions. So this one keeps its own,
+    with its locks, settings and temporary tables. PgBouncer closes it if the process dies.
     """
 
     def __init__(self, url: str) -> None:
@@ -50,7 +50,7 @@ class Session:
         self.execute(_SETTINGS.encode())
 
     def close(self) -> None:
-        """Leaves nothing for a pool's next client. It also frees the locks now, rather than a moment later."""
+        """Free the locks and reset the session, so that a pool's next client finds nothing, and disconnect."""
         with suppress(psycopg.Error):
             self.connection.execute("ROLLBACK; RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all()")
         self.connection.close()
@@ -105,7 +105,7 @@ def translated() -> Iterator[None]:
 
 
 def _reason(error: psycopg.Error) -> str:
-    """Errors of data and of constraints quote values, and so may the details below any first line."""
+    """Describe an error without a cell's value, which errors of data and any line after the first may quote."""
     if isinstance(error, errors.UntranslatableCharacter):
         return "the database's encoding lacks a character of a file's name or of a definition; change that name"
     if isinstance(error, psycopg.IntegrityError) and error.diag.constraint_name:

@@ -7,24 +7,25 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
+from rowcall.connectors.warehouse.engines.base import LOCKED
 from rowcall.contracts.errors import WarehouseError
 
 log = logging.getLogger("rowcall")
 
 
 def run_name() -> str:
-    """What those who wait for this process are told."""
+    """This process's name, as shown to those who wait for it."""
     return f"rowcall {os.getpid()} on {socket.gethostname()}"
 
 
 def wait_for(attempt: Callable[[], str | None], limit: timedelta | None, setting: str, longest_pause: float) -> None:
-    """Call `attempt` until it returns None. Until then it returns whom it waits for."""
+    """Call `attempt` until it returns None, or fail after `limit`. Until then it returns whom it waits for."""
     started, announced = time.monotonic(), None
     while (holder := attempt()) is not None:
         waited = time.monotonic() - started
         if limit is not None and waited >= limit.total_seconds():
             message = f"Gave up waiting for {holder}. Run again later, or raise `{setting}` in rowcall.yaml."
-            raise WarehouseError.of("warehouse_locked", message)
+            raise WarehouseError.of(LOCKED, message)
         if holder != announced:
             log.info("Waiting for %s", announced := holder)
         time.sleep(min(0.1 + waited, longest_pause))

@@ -1,4 +1,4 @@
-"""What brings a dataset's tables from one version to the next."""
+"""The SQL that creates a dataset's tables, or takes them from one version of the dataset to the next."""
 
 import polars as pl
 import sqlalchemy as sa
@@ -18,15 +18,15 @@ from rowcall.contracts.types.printing import as_text
 
 def _tables(warehouse: Warehouse, dataset: Dataset) -> list[str]:
     store = store_of(warehouse, dataset)
-    return [warehouse.name(each.schema, each.name) for each in (store.live, store.past) if dataset.storage == "table"]
+    return [warehouse.table_name(table) for table in (store.live, store.past) if dataset.storage == "table"]
 
 
 def creation(store: RecordStore) -> list[str]:
     def statement(table: sa.Table) -> str:
-        columns = ", ".join(f"{name(each.name)} {store.warehouse.inline(each.type)}" for each in table.c)
-        return f"CREATE TABLE {name(table.schema, table.name)} ({columns})"
+        columns = ", ".join(f"{warehouse.name(column.name)} {warehouse.inline(column.type)}" for column in table.c)
+        return f"CREATE TABLE {warehouse.table_name(table)} ({columns})"
 
-    name = store.warehouse.name
+    warehouse = store.warehouse
     return [statement(store.live), statement(store.past)]
 
 
@@ -35,12 +35,12 @@ def removal(warehouse: Warehouse, dataset: Dataset) -> list[str]:
 
 
 def column_moves(change: Evolution) -> list[tuple[str, str]]:
-    """Renames in an order in which no name is taken twice."""
+    """The columns to rename, as old and new names, in an order in which no name is taken twice."""
     moves = {old.column: new.column for old, new in change.kept if old.column != new.column}
     wanted = {name.lower() for name in moves.values()}
     spares = {
         column: f"_moving_{index}"
-        for index, column in enumerate([*moves, *(each.column for each in change.removed)])
+        for index, column in enumerate([*moves, *(field.column for field in change.removed)])
         if column.lower() in wanted
     }
     return [*spares.items(), *((spares.get(old, old), new) for old, new in moves.items())]
@@ -55,26 +55,26 @@ def renames(warehouse: Warehouse, change: Evolution) -> list[str]:
 
 
 def alterations(warehouse: Warehouse, change: Evolution) -> list[str]:
-    """For after the renames."""
+    """The statements that drop, retype and add columns. They run after the renames."""
     moved = dict(column_moves(change))
-    actions = [f"DROP COLUMN {warehouse.name(moved.get(each.column, each.column))}" for each in change.removed]
+    actions = [f"DROP COLUMN {warehouse.name(moved.get(field.column, field.column))}" for field in change.removed]
     for old, new in change.kept:
         if (kind := warehouse.inline(sql_type(new))) != warehouse.inline(sql_type(old)):
             actions.append(f"ALTER COLUMN {warehouse.name(new.column)} TYPE {kind}")
     for new in change.added:
-        column, default = (
-            warehouse.name(new.column),
-            as_text(conversion.literal(new.default, new, change.timezone).values).item(),
-        )
-        filling = "" if default is None else f" DEFAULT {warehouse.inline(sa.literal(default))}"
-        actions.append(f"ADD COLUMN {column} {warehouse.inline(sql_type(new))}{filling}")
-        # The default is for the records that are there; a tombstone to come must not get it.
-        actions += [f"ALTER COLUMN {column} DROP DEFAULT"] * bool(filling)
+        column, kind = warehouse.name(new.column), warehouse.inline(sql_type(new))
+        default = as_text(conversion.literal(new.default, new, change.timezone).values).item()
+        if default is None:
+            actions.append(f"ADD COLUMN {column} {kind}")
+        else:
+            # The default is for the records that are there; a tombstone to come must not get it.
+            actions.append(f"ADD COLUMN {column} {kind} DEFAULT {warehouse.literal(default)}")
+            actions.append(f"ALTER COLUMN {column} DROP DEFAULT")
     return [f"ALTER TABLE {table} {action}" for table in _tables(warehouse, change.after) for action in actions]
 
 
 def disturbed_columns(change: Evolution) -> list[str]:
-    """Those that go or change their type, which Postgres refuses while a view uses them. For after the renames."""
+    """The columns that are dropped or retyped, as named after the renames. No Postgres view may use them then."""
     moved = dict(column_moves(change))
     retyped = [new.column for old, new in change.kept if repr(sql_type(old)) != repr(sql_type(new))]
     return [*(moved.get(field.column, field.column) for field in change.removed), *retyped]
@@ -96,8 +96,7 @@ def rewrite_payloads(store: RecordStore, change: Evolution) -> None:
             new.name: Cells(before.member(old.name).text, payload_kind(new)) for old, new in change.kept
         }
         for new in (new for new in change.added if new.default is not None):
-            members[new.name] = payload_value(
-                conversion.literal(new.default, new, change.timezone).values.new_from_index(0, stored.height), new
-            )
+            default = conversion.literal(new.default, new, change.timezone).values
+            members[new.name] = payload_value(default.new_from_index(0, stored.height), new)
         payloads = pl.DataFrame({"record_id": stored["record_id"], "payload": Objects.of(stored.height, members).text})
         store.update(payloads, "record_id", table)

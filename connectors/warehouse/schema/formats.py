@@ -1,4 +1,4 @@
-"""The format of Rowcall's own tables, and the way from each format to the next."""
+"""The version of the warehouse's format: creating a new warehouse, and upgrading an older one."""
 
 import secrets
 from collections.abc import Callable
@@ -18,10 +18,8 @@ def current_format() -> int:
 
 
 def stored_format(warehouse: Warehouse) -> int | None:
-    if not (warehouse.has_table(tables.META) and metadata.FORMAT_VERSION in metadata.read_all(warehouse)):
-        return None
-    stored = int(metadata.read_all(warehouse)[metadata.FORMAT_VERSION])
-    if stored > current_format():
+    stored = metadata.FORMAT.find(warehouse) if warehouse.has_table(tables.META) else None
+    if stored is not None and stored > current_format():
         message = (
             f"The warehouse has format {stored}, and this Rowcall knows up to {current_format()}. Upgrade Rowcall."
         )
@@ -30,12 +28,11 @@ def stored_format(warehouse: Warehouse) -> int | None:
 
 
 def is_current(warehouse: Warehouse) -> bool:
-    """False for an empty warehouse."""
+    """Whether the warehouse is in today's format. False if it is empty; an error if it needs an upgrade."""
     stored = stored_format(warehouse)
     if stored is not None and stored < current_format():
-        raise WarehouseError.of(
-            "warehouse_outdated", "The warehouse has an older format. Run `rowcall rebuild` to upgrade it."
-        )
+        message = "The warehouse has an older format. Run `rowcall rebuild` to upgrade it."
+        raise WarehouseError.of("warehouse_outdated", message)
     return stored is not None
 
 
@@ -47,7 +44,7 @@ def bring_up_to_date(warehouse: Warehouse) -> None:
     def change() -> None:
         for step in [_create] if stored is None else MIGRATIONS[stored - 1 :]:
             step(warehouse)
-        metadata.write(warehouse, {metadata.FORMAT_VERSION: current_format()})
+        metadata.FORMAT.write(warehouse, current_format())
 
     warehouse.altering(change)
 
@@ -56,4 +53,5 @@ def _create(warehouse: Warehouse) -> None:
     warehouse.create_schemas()
     for table in tables.METADATA.tables.values():
         warehouse.create(table)
-    metadata.write(warehouse, {metadata.WAREHOUSE_ID: uuid4(), metadata.SALT: secrets.token_hex(12)})
+    metadata.ID.write(warehouse, str(uuid4()))
+    metadata.HASH_SALT.write(warehouse, secrets.token_hex(12))

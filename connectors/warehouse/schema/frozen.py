@@ -1,4 +1,4 @@
-"""Today's records in the shape that a read contract froze."""
+"""SQL that shows today's records with the columns and types that a read contract had when it was published."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,7 @@ _INTEGER_BITS = {"int": 31, "long": 63}
 
 def frozen_columns(contract: ReadContract, dataset: Dataset, column: Callable[[str], Value]) -> list[sa.Label[Any]]:
     anchor = [] if contract.key else [column(ANCHOR).label(ANCHOR)]
-    return anchor + [_frozen(contract, each, dataset, column).label(each.column) for each in contract.fields]
+    return anchor + [_frozen(contract, field, dataset, column).label(field.column) for field in contract.fields]
 
 
 def _frozen(contract: ReadContract, field: Field, dataset: Dataset, column: Callable[[str], Value]) -> Value:
@@ -37,7 +37,7 @@ def _frozen(contract: ReadContract, field: Field, dataset: Dataset, column: Call
 
 
 def holds(frozen: Field, today: Field, value: Value) -> Condition | None:
-    """Whether the frozen type holds a value exactly; None if it holds all that today's does."""
+    """A condition that the published type can hold a value exactly; None if it holds all that today's type does."""
     if type_name(frozen) == type_name(today):
         return None
     if frozen.type == "uuid":

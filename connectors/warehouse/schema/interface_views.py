@@ -1,4 +1,4 @@
-"""An approved interface in SQL. Validation happens in Polars, so each view stands on a table of its valid records."""
+"""The table and view of an approved interface. Polars validates the records, and the table holds the valid ones."""
 
 import sqlalchemy as sa
 
@@ -20,24 +20,23 @@ PROBLEMS = sa.Table(
 
 def table_of(approval: Approval) -> sa.Table:
     identity = (sa.Column(DATASET, sa.Text), sa.Column(RECORD_ID, UUID), sa.Column(NATURAL_KEY, sa.Text))
-    columns = (sa.Column(each.name, sql_type(each)) for each in approval.columns)
+    columns = (sa.Column(column.name, sql_type(column)) for column in approval.columns)
     return sa.Table(approval.label, sa.MetaData(), *identity, *columns, schema=SCHEMA)
 
 
 def create(warehouse: Warehouse, table: sa.Table, schema: str | None, comment: str) -> None:
-    """The table, and a view of the same name in the schema that analysts use."""
-    view, stored = warehouse.name(schema, table.name), warehouse.name(table.schema, table.name)
+    """Create the table, and a view of the same name in the schema that analysts use."""
+    view, stored = warehouse.name(schema, table.name), warehouse.table_name(table)
 
     def change() -> None:
         warehouse.create(table)
-        warehouse.execute(
-            f"CREATE VIEW {view} AS SELECT {', '.join(map(warehouse.name, table.c.keys()))} FROM {stored}"
-        )
-        warehouse.execute(f"COMMENT ON VIEW {view} IS {warehouse.inline(sa.literal(comment))}")
+        columns = ", ".join(map(warehouse.name, table.c.keys()))
+        warehouse.execute(f"CREATE VIEW {view} AS SELECT {columns} FROM {stored}")
+        warehouse.execute(f"COMMENT ON VIEW {view} IS {warehouse.literal(comment)}")
 
     warehouse.altering(change)
 
 
 def drop(warehouse: Warehouse, table: sa.Table, schema: str) -> None:
-    view, stored = warehouse.name(schema, table.name), warehouse.name(table.schema, table.name)
+    view, stored = warehouse.name(schema, table.name), warehouse.table_name(table)
     warehouse.altering(lambda: warehouse.execute(f"DROP VIEW IF EXISTS {view}; DROP TABLE IF EXISTS {stored}"))

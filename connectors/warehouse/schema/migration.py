@@ -1,16 +1,16 @@
-"""From the registered definitions to the declared ones: the plan, and carrying it out."""
+"""Plans and applies the changes that bring the warehouse in line with the definition files."""
 
-import json
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema import ddl
+from rowcall.connectors.warehouse.schema import ddl, postgres_tables, postgres_views
 from rowcall.connectors.warehouse.schema.views import public_views
 from rowcall.connectors.warehouse.stores import metadata, publications, registry, restrictions
 from rowcall.connectors.warehouse.stores.positions import Positions
@@ -27,11 +27,11 @@ from rowcall.contracts.parsing import Spelling
 from rowcall.contracts.read_contracts import ReadContract
 from rowcall.contracts.types import conversion
 
-_FORMER_NAMES = "former names"
-
 
 @dataclass
 class Step:
+    """One definition that is new or has changed, with the SQL that it needs."""
+
     entry: Entry
     is_new: bool
     change: Evolution | None = None
@@ -65,7 +65,7 @@ class Plan:
 
     def warnings(self, definitions: Definitions) -> Iterator[Problem]:
         yield from map(undeclared, self.undeclared)
-        for contract in (each for versions in self.contracts.values() for each in versions if each.is_active):
+        for contract in (version for versions in self.contracts.values() for version in versions if version.is_active):
             if contract.has_drifted(definitions.tables[contract.dataset]):
                 message = (
                     f"Version {contract.version} of the read contract of `{contract.dataset}` keeps its older shape."
@@ -79,7 +79,7 @@ def undeclared(name: str) -> Problem:
 
 
 def standing_warnings(warehouse: Warehouse, definitions: Definitions) -> Iterator[Problem]:
-    """For once the definitions are applied."""
+    """The warnings that remain once the definitions are applied."""
     return _without_steps(warehouse, definitions, registry.registered(warehouse)).warnings(definitions)
 
 
@@ -89,7 +89,7 @@ def _without_steps(warehouse: Warehouse, definitions: Definitions, known: dict[s
 
 
 def plan(warehouse: Warehouse, definitions: Definitions) -> Plan:
-    """Writes nothing, and raises DefinitionError for the changes that cannot be made."""
+    """Work out what `apply` would do, writing nothing. Raises DefinitionError for changes that cannot be made."""
     known, newest = registry.registered(warehouse), registry.newest(warehouse)
     planned = _without_steps(warehouse, definitions, known)
     problems = list(_still_read(planned))
@@ -99,8 +99,8 @@ def plan(warehouse: Warehouse, definitions: Definitions) -> Plan:
             continue
         planned.steps.append(step := Step(entry, is_new=last is None))
         if entry.kind == DATASET:
-            findings = list(_plan_dataset(store_of(warehouse, definitions.tables[entry.id]), known, step, planned))
-            problems += [definitions.problem(entry.id, each) for each in findings]
+            mistakes = list(_plan_dataset(store_of(warehouse, definitions.tables[entry.id]), known, step, planned))
+            problems += [definitions.problem(entry.id, mistake) for mistake in mistakes]
     if problems:
         raise DefinitionError(*problems)
     return planned
@@ -108,7 +108,7 @@ def plan(warehouse: Warehouse, definitions: Definitions) -> Plan:
 
 def _still_read(planned: Plan) -> Iterator[Problem]:
     for name in planned.undeclared:
-        if any(each.is_active for each in planned.contracts.get(name, ())):
+        if any(version.is_active for version in planned.contracts.get(name, ())):
             message = f"`{name}` has an active read contract. Put its file back, or run `rowcall unpublish {name}`."
             yield Problem("dataset_in_use", message, file=f"datasets/{name}.yaml")
 
@@ -124,7 +124,7 @@ def _plan_dataset(store: RecordStore, known: dict[str, Dataset], step: Step, pla
         if not change.refusals:
             yield from _served_removals(change, contracts)
             yield from _broken_rules(store_of(warehouse, before), change)
-            planned.contracts |= {dataset.id: [each.following(change) for each in contracts]} if contracts else {}
+            planned.contracts |= {dataset.id: [version.following(change) for version in contracts]} if contracts else {}
             step.renames, step.statements = ddl.renames(warehouse, change), ddl.alterations(warehouse, change)
             return
         step.statements = ddl.removal(warehouse, before)
@@ -139,14 +139,14 @@ def _plan_dataset(store: RecordStore, known: dict[str, Dataset], step: Step, pla
         )
         yield Mistake(("storage",), "reserved_id", message)
     creation = ddl.creation(store)
-    if not (is_there or any(creation[0] in each.statements for each in planned.steps)):
+    if not (is_there or any(creation[0] in earlier.statements for earlier in planned.steps)):
         step.statements += creation
         step.created = [store.live, store.past]
 
 
 def _served_removals(change: Evolution, contracts: list[ReadContract]) -> Mistakes:
-    for contract in (each for each in contracts if each.is_active):
-        for gone in (each for each in change.removed if each.name in contract.successors.values()):
+    for contract in (version for version in contracts if version.is_active):
+        for gone in (old for old in change.removed if old.name in contract.successors.values()):
             message = (
                 f"Version {contract.version} of the read contract serves `{gone.name}`. Put the field back, run"
                 f" `rowcall publish {contract.dataset}`, which leaves deprecated fields out, and then remove it."
@@ -156,16 +156,13 @@ def _served_removals(change: Evolution, contracts: list[ReadContract]) -> Mistak
 
 def _broken_rules(store: RecordStore, change: Evolution) -> Mistakes:
     for old, new in change.doubted:
-        stored = (
-            each
-            for table in (store.live, store.past)
-            for each in store.warehouse.frames(store.select([old.column], table))
-        )
+        queries = (store.select([old.column], table) for table in (store.live, store.past))
+        stored = (rows for query in queries for rows in store.warehouse.frames(query))
         rules = new.model_copy(update={"required": False})
         broken = sum(
-            misfit.rows.sum()
+            error.rows.sum()
             for rows in stored
-            for misfit in conversion.convert(Cells(rows.to_series()), rules, Spelling()).row_errors
+            for error in conversion.convert(Cells(rows.to_series()), rules, Spelling()).row_errors
         )
         if broken:
             message = f"`{new.name}` has a tighter rule, which {broken:,} of its stored values break. Loosen it again."
@@ -179,11 +176,11 @@ def _has_records(store: RecordStore) -> bool:
 
 
 def apply(warehouse: Warehouse, definitions: Definitions, anew: bool = False) -> list[Step]:
-    """Make every change, or none. `anew` is for after a read contract has changed."""
+    """Make every change, or none. `anew` does so even if no file has changed, as after publishing a read contract."""
     feeds = {source.id: source.mappings for source in definitions.sources.values()}
-    entries = [each[:4] for each in registry.declared(definitions)]
-    wanted = digest([list(map(list, entries)), definitions.settings.identity.restricted, feeds])
-    if not anew and metadata.read_all(warehouse).get(metadata.APPLIED) == wanted:
+    entries = [[entry.kind, entry.id, entry.dataset, entry.digest] for entry in registry.declared(definitions)]
+    wanted = digest([entries, definitions.settings.identity.restricted, feeds])
+    if not anew and metadata.APPLIED_DIGEST.find(warehouse) == wanted:
         return []
     planned = plan(warehouse, definitions)
     warehouse.altering(partial(_apply_plan, warehouse, definitions, planned, wanted))
@@ -194,24 +191,27 @@ def _apply_plan(warehouse: Warehouse, definitions: Definitions, planned: Plan, w
     changes = [step.change for step in planned.steps if step.change]
     restrictions.remember(warehouse, definitions)
     _remember_names(warehouse, changes)
-    for contract in (each for change in changes for each in planned.contracts.get(change.after.id, ())):
+    for contract in (version for change in changes for version in planned.contracts.get(change.after.id, ())):
         publications.save(warehouse, contract)
     # Before views are lifted, since Postgres carries a rename into the views that use the column.
-    for statement in (each for step in planned.steps for each in step.renames):
+    for statement in chain.from_iterable(step.renames for step in planned.steps):
         warehouse.execute(statement)
-    with _views_lifted(warehouse, definitions, changes):
-        for step in (step for step in planned.steps if step.entry.kind == DATASET):
-            _carry_out(store_of(warehouse, definitions.tables[step.entry.id]), step)
+    with ExitStack() as stack:
+        if warehouse.serves_analysts:
+            stack.enter_context(postgres_views.views_replaced(warehouse, public_views(warehouse, definitions), changes))
+        for step in planned.steps:
+            if step.entry.kind == DATASET:
+                _carry_out(store_of(warehouse, definitions.tables[step.entry.id]), step)
     registry.add(warehouse, [step.entry for step in planned.steps])
-    metadata.write(warehouse, {metadata.APPLIED: wanted})
+    metadata.APPLIED_DIGEST.write(warehouse, wanted)
     metadata.mark_changed(
         warehouse, {step.entry.dataset for step in planned.steps if step.entry.kind in (DATASET, ADAPTER)}
     )
 
 
 def former_names(warehouse: Warehouse) -> dict[str, dict[str, list[str]]]:
-    """By dataset and field. Old files have them, long after `renamed_from` has gone."""
-    return dict(json.loads(metadata.read_all(warehouse).get(_FORMER_NAMES, "{}")))
+    """The earlier names of renamed fields, by dataset and field. Old files have them after `renamed_from` is gone."""
+    return dict(metadata.FORMER_NAMES.read(warehouse))
 
 
 def _remember_names(warehouse: Warehouse, changes: list[Evolution]) -> None:
@@ -223,37 +223,23 @@ def _remember_names(warehouse: Warehouse, changes: list[Evolution]) -> None:
             for old, new in change.kept
         }
         known[change.after.id] = {name: sorted(former) for name, former in names.items() if former}
-    metadata.write(warehouse, {_FORMER_NAMES: json.dumps(known)})
-
-
-def _views_lifted(
-    warehouse: Warehouse, definitions: Definitions, changes: list[Evolution]
-) -> AbstractContextManager[None]:
-    if not warehouse.serves_analysts:
-        return nullcontext()
-    from rowcall.connectors.warehouse.schema.postgres_views import views_replaced
-
-    return views_replaced(warehouse, public_views(warehouse, definitions), changes)
+    metadata.FORMER_NAMES.write(warehouse, known)
 
 
 def _carry_out(store: RecordStore, step: Step) -> None:
-    warehouse = store.warehouse
-    if step.change:
-        # The next batch builds such a field's index again, perhaps of another kind.
-        for old, new in step.change.kept:
-            if old.queryable and (old.name, old.column, old.type, True) != (
-                new.name,
-                new.column,
-                new.type,
-                new.queryable,
-            ):
-                store_of(warehouse, step.change.before).drop_index(old)
+    warehouse, kept = store.warehouse, step.change.kept if step.change else []
+    for old, new in kept:
+        is_same = new.queryable and (old.name, old.column, old.type) == (new.name, new.column, new.type)
+        if step.change and old.queryable and not is_same:
+            # The next batch builds the field's index again, perhaps of another kind.
+            store_of(warehouse, step.change.before).drop_index(old)
     for statement in step.statements:
         warehouse.execute(statement)
-    for table in step.created:
-        warehouse.prepare(table)
-    kept = step.change.kept if step.change else []
-    warehouse.require_values(store.live, [new.column for old, new in kept if old.required and not new.required])
+    if warehouse.serves_analysts:
+        for table in step.created:
+            postgres_tables.prepare(warehouse, table)
+        now_optional = [new.column for old, new in kept if old.required and not new.required]
+        postgres_tables.require_values(warehouse, store.live, now_optional)
     if step.change and step.change.refusals:
         Positions(warehouse, step.entry.id).clear()
         Positions.of_parents(warehouse, step.entry.id).clear()

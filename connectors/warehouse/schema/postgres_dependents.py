@@ -1,12 +1,11 @@
-"""Views that stand in the way of a change on Postgres: finding them, and putting them back as they were."""
+"""Finds the Postgres views that depend on what is to change, drops them, and makes them again as they were."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.engines.postgres_session import LOCKED, UNREACHABLE
+from rowcall.connectors.warehouse.engines.base import LOCKED, UNREACHABLE, Warehouse, has_code
 from rowcall.contracts.errors import DefinitionError, Problem, WarehouseError
 
 # The targets that are views, and every view that stands on a target, with what it takes to make each again.
@@ -50,19 +49,16 @@ _GRANTEES = """
     SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS name
     FROM pg_class, aclexplode(relacl) WHERE oid = {relation}::regclass AND grantee <> relowner
 """
-Lifted = dict[str, Any]
+SavedView = dict[str, Any]
+"""A view's `_DETAILS`: all that it takes to make it again."""
 
 
 class BlockingViewsError(DefinitionError):
     """A change cannot be made while these views exist."""
 
-    views: str
-
-    @classmethod
-    def naming(cls, views: str, message: str) -> "BlockingViewsError":
-        error = cls(Problem("view_depends_on_change", message))
-        error.views = views
-        return error
+    def __init__(self, views: str, message: str) -> None:
+        super().__init__(Problem("view_depends_on_change", message))
+        self.views = views
 
 
 class Target(NamedTuple):
@@ -73,66 +69,64 @@ class Target(NamedTuple):
 
 
 def catalog_rows(warehouse: Warehouse, query: str, *columns: str) -> list[dict[str, Any]]:
+    """Run a query on Postgres' catalog. All its `columns` are text."""
     text = sa.text(query.replace(":", r"\:")).columns(*(sa.column(name, sa.Text) for name in columns))
     return warehouse.rows(sa.select(text.subquery()))
 
 
 def regclass(warehouse: Warehouse, table: sa.Table) -> str:
-    return f"{warehouse.inline(sa.literal(warehouse.name(table.schema, table.name)))}::regclass"
+    return f"{warehouse.literal(warehouse.table_name(table))}::regclass"
 
 
-def standing_on(warehouse: Warehouse, targets: Sequence[Target]) -> list[Lifted]:
-    """The views among the targets, and all that stand on any target, in the order to make them."""
-    rows = (
-        f"({warehouse.inline(sa.literal(relation))}::regclass::oid, {warehouse.inline(sa.literal(column, sa.Text))})"
-        for relation, column in targets
-    )
+def dependent_views(warehouse: Warehouse, targets: Sequence[Target]) -> list[SavedView]:
+    """The views among the targets, and all that depend on any target, in the order to create them."""
+    rows = (f"({warehouse.literal(name)}::regclass::oid, {warehouse.literal(column)})" for name, column in targets)
     return catalog_rows(warehouse, _STANDING.format(targets=", ".join(rows)), *_DETAILS) if targets else []
 
 
-def lift(warehouse: Warehouse, targets: Sequence[Target]) -> list[Lifted]:
+def lift(warehouse: Warehouse, targets: Sequence[Target]) -> list[SavedView]:
     """Drop the views that are in the way of a change to the targets, and return them for `restore`."""
-    standing = standing_on(warehouse, targets)
+    standing = dependent_views(warehouse, targets)
     if foreign := [f"{view['name']} (of {view['owner']})" for view in standing if view["is_foreign"]]:
         message = (
             f"This change alters a column that other roles' views use, so none was made: {', '.join(foreign)}. Have"
             " them dropped and made again afterwards, or moved to a read contract's view, whose columns never change."
         )
-        raise BlockingViewsError.naming(", ".join(foreign), message)
+        raise BlockingViewsError(", ".join(foreign), message)
     for view in reversed(standing):
         _execute(warehouse, view, f"DROP {view['kind']} {view['name']}")
     return standing
 
 
-def restore(warehouse: Warehouse, view: Lifted) -> None:
+def restore(warehouse: Warehouse, view: SavedView) -> None:
     named = f"{view['kind']} {view['name']}"
     _execute(warehouse, view, f"CREATE {named}{view['options']} AS {view['query']} {view['trimmings']}")
     warehouse.execute(f"ALTER {named} OWNER TO {view['owner']}")
     if view["comment"]:
-        warehouse.execute(f"COMMENT ON {named} IS {warehouse.inline(sa.literal(view['comment']))}")
+        warehouse.execute(f"COMMENT ON {named} IS {warehouse.literal(view['comment'])}")
     restore_grants(warehouse, view)
 
 
-def restore_grants(warehouse: Warehouse, view: Lifted) -> None:
-    """Exactly those it had: a schema's default privileges would bring back ones that were revoked."""
+def restore_grants(warehouse: Warehouse, view: SavedView) -> None:
+    """Give a view exactly the grants that it had. Default privileges would bring back ones that were revoked."""
     revoke_all(warehouse, view["name"])
     if view["grants"]:
         _execute(warehouse, view, view["grants"])
 
 
 def revoke_all(warehouse: Warehouse, relation: str) -> list[str]:
-    """Leave a table or view to its owner alone. Returns the roles that lost access."""
-    query = _GRANTEES.format(relation=warehouse.inline(sa.literal(relation)))
+    """Revoke every other role's access to a table or view. Returns those roles."""
+    query = _GRANTEES.format(relation=warehouse.literal(relation))
     if roles := [row["name"] for row in catalog_rows(warehouse, query, "name")]:
         warehouse.execute(f"REVOKE ALL ON {relation} FROM {', '.join(roles)} CASCADE")
     return roles
 
 
-def _execute(warehouse: Warehouse, view: Lifted, statement: str) -> None:
+def _execute(warehouse: Warehouse, view: SavedView, statement: str) -> None:
     try:
         warehouse.execute(statement)
     except WarehouseError as error:
-        if error.problems[0].code in (LOCKED, UNREACHABLE):
+        if has_code(error, LOCKED, UNREACHABLE):
             raise
         message = f"This change would break {view['name']} or what stands on it, so none was made. {error}"
-        raise BlockingViewsError.naming(view["name"], message) from error
+        raise BlockingViewsError(view["name"], message) from error

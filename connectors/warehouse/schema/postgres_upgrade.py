@@ -6,10 +6,8 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines import postgres_tables
 from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.engines.postgres_schemas import VIEW_MARK
-from rowcall.connectors.warehouse.schema import postgres_views
+from rowcall.connectors.warehouse.schema import postgres_tables, postgres_views
 from rowcall.connectors.warehouse.schema.postgres_dependents import (
     BlockingViewsError,
     Target,
@@ -31,7 +29,7 @@ _VIEW_READERS = f"""
         UNION SELECT ev_class FROM exposing
             JOIN pg_depend ON refobjid = exposing.oid AND classid = 'pg_rewrite'::regclass
             JOIN pg_rewrite rule ON rule.oid = objid
-        WHERE NOT starts_with(coalesce(obj_description(ev_class, 'pg_class'), ''), '{VIEW_MARK}')
+        WHERE NOT starts_with(coalesce(obj_description(ev_class, 'pg_class'), ''), '{postgres_views.VIEW_MARK}')
     )
     SELECT DISTINCT c.oid::regclass::text AS view,
         CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role,
@@ -58,7 +56,7 @@ def upgrade(warehouse: Warehouse) -> None:
 
 
 def _drop_indexes(warehouse: Warehouse, tables: list[sa.Table]) -> None:
-    """Keys take the place of some of Rowcall's indexes, and others change their kind."""
+    """Drop the indexes of format 1. Keys take the place of some, and others change their kind."""
     query = f"""
         SELECT indexrelid::regclass::text AS name FROM pg_index JOIN pg_class ON oid = indexrelid
         WHERE indrelid IN ({", ".join(regclass(warehouse, table) for table in tables)})
@@ -70,7 +68,7 @@ def _drop_indexes(warehouse: Warehouse, tables: list[sa.Table]) -> None:
 
 def _make_payloads_jsonb(warehouse: Warehouse, stores: list[RecordStore]) -> None:
     shared = [store for store in stores if store.live.name == SHARED_TABLE][:1]
-    tables = [warehouse.name(table.schema, table.name) for store in shared for table in (store.live, store.past)]
+    tables = [warehouse.table_name(table) for store in shared for table in (store.live, store.past)]
     try:
         with postgres_views.set_aside(warehouse, [Target(table, "payload") for table in tables]):
             for table in tables:
@@ -87,9 +85,9 @@ def _add_keys(warehouse: Warehouse, tables: list[sa.Table]) -> None:
     for table in tables:
         postgres_tables.add_row_id(warehouse, table)
         clauses = postgres_tables.key_clauses(warehouse, table)
-        warehouse.execute(f"ALTER TABLE {warehouse.name(table.schema, table.name)} {clauses}")
+        warehouse.execute(f"ALTER TABLE {warehouse.table_name(table)} {clauses}")
         if table.schema is None:
-            warehouse.require_values(table)
+            postgres_tables.require_values(warehouse, table, now_optional=())
 
 
 def _make_indexes(warehouse: Warehouse, stores: list[RecordStore]) -> None:
@@ -100,10 +98,10 @@ def _make_indexes(warehouse: Warehouse, stores: list[RecordStore]) -> None:
 
 
 def _take_access_away(warehouse: Warehouse, tables: list[sa.Table]) -> None:
-    """Postgres does not record whether a grant came from default privileges, so all of them go."""
+    """Revoke all grants on the tables, with a warning. Postgres does not record which came from default privileges."""
     lost = defaultdict(list)
     for table in tables:
-        name = warehouse.name(table.schema, table.name)
+        name = warehouse.table_name(table)
         for role in revoke_all(warehouse, name):
             lost[role].append(name.replace('"', ""))
     for view, role in _close_views(warehouse, tables):
@@ -118,7 +116,7 @@ def _take_access_away(warehouse: Warehouse, tables: list[sa.Table]) -> None:
 
 
 def _close_views(warehouse: Warehouse, tables: list[sa.Table]) -> Iterator[tuple[str, str]]:
-    """Revoke what default privileges granted on users' views of the tables. Yields each view and the role that lost it.
+    """Revoke what default privileges granted on users' views of the tables. Yields each view and role.
 
     A view is read with its owner's rights, so closing the tables does not close it. Other grants get a warning.
     """

@@ -35,10 +35,11 @@ def _redigest_records(store: RecordStore, table: sa.Table) -> None:
 
 
 def _redigest_entity_records(warehouse: Warehouse) -> None:
-    """An entity record's digest also covers its row's identifiers, which are not stored with it.
+    """Recompute the digests of entity records that hold JSON.
 
-    They are its first identifier and some of those linked to that one: the choice that gives the old digest. Where
-    none does, the record counts as updated when it next comes, and its entity stays as it is.
+    Such a digest also covers the row's identifiers, which are not stored with it. They are its first identifier and
+    some of those linked to that one: the choice that gives the old digest. Where none does, the record counts as
+    updated when it next comes, and its entity stays as it is.
     """
     fields = built_in(LEGAL_ENTITY).fields
     has_json = sa.or_(*(ENTITY_RECORDS.c[name].is_not(None) for name in json_columns(fields)))
@@ -50,7 +51,7 @@ def _redigest_entity_records(warehouse: Warehouse) -> None:
     for choice in range(2**_MOST_IDENTIFIERS_TRIED):
         # Each bit of `choice` says whether the row had one of the candidates.
         chosen = [bit for bit in range(_MOST_IDENTIFIERS_TRIED) if choice >> bit & 1]
-        total = pl.sum_horizontal("own", *(pl.col("candidates").list.get(bit, null_on_oob=True) for bit in chosen))
+        total = pl.sum_horizontal("part", *(pl.col("candidates").list.get(bit, null_on_oob=True) for bit in chosen))
         digest = values_digest([*ENTITY_FIELDS, "hash", total])
         is_match = records.select(digest == pl.col("_digest")).to_series()
         changes.append(comparable(records.filter(is_match), fields).select("_subject", digest, was="_digest"))
@@ -64,17 +65,17 @@ def _redigest_entity_records(warehouse: Warehouse) -> None:
 
 
 def _identifiers_of(warehouse: Warehouse, subjects: pl.Series) -> pl.DataFrame:
-    """Each subject's `hash`, its `own` part of a row's digest, and the parts of the `candidates` for the rest."""
-    seed = hash_seed(metadata.read_all(warehouse)[metadata.SALT])
+    """For each primary id: its identifier's `hash` and `part` of a digest, and the parts of other `candidates`."""
+    seed = hash_seed(metadata.HASH_SALT.read(warehouse))
     stored = warehouse.frame(sa.select(*(IDENTIFIERS.c[name] for name in ("number", "lead", *PARTS))))
     hashed = stored.select("number", "lead", hash=identifier_hash(seed)).with_columns(
-        own=identifier_digest(pl.col("hash"))
+        part=identifier_digest(pl.col("hash"))
     )
     firsts = hashed.filter(pl.col("lead").is_in(subjects.implode()))
     links = warehouse.matching(sa.select(LINKS.c.first, LINKS.c.other), LINKS.c.first, firsts["number"])
-    linked = links.join(hashed, left_on="other", right_on="number").group_by("first").agg(linked="own")
+    linked = links.join(hashed, left_on="other", right_on="number").group_by("first").agg(linked="part")
     others = pl.col("linked").fill_null([])
     # A mapping may name an identifier twice: in the record, and in its MDM input.
     return firsts.join(linked, left_on="number", right_on="first", how="left").select(
-        "hash", "own", _subject="lead", candidates=pl.concat_list(others, "own", others)
+        "hash", "part", _subject="lead", candidates=pl.concat_list(others, "part", others)
     )

@@ -56,4 +56,4 @@ def schema_of(columns: Iterable[Any]) -> pl.Schema:
 
 def by_code_point(columns: Iterable[sa.ColumnElement[Any]]) -> list[sa.ColumnElement[Any]]:
     """Sort keys that give the same order in both warehouses."""
-    return [each.collate("C") if isinstance(each.type, sa.Text) else each for each in columns]
+    return [column.collate("C") if isinstance(column.type, sa.Text) else column for column in columns]

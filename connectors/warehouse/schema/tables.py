@@ -1,4 +1,4 @@
-"""Rowcall's own tables. A change to any of them needs a step in `versions`."""
+"""Rowcall's own tables. A change to any of them needs a step in `formats`."""
 
 from typing import Any
 
@@ -13,9 +13,9 @@ SCHEMA, ANALYTICS = "rowcall", "analytics"
 METADATA = sa.MetaData(schema=SCHEMA)
 
 
-def _table(name: str, /, *key: str, **columns: Any) -> sa.Table:
+def _table(name: str, key: str = "", /, **columns: Any) -> sa.Table:
     typed = (sa.Column(column, kind) for column, kind in columns.items())
-    return sa.Table(name, METADATA, *typed, info={"keys": [list(key)] if key else []})
+    return sa.Table(name, METADATA, *typed, info={"keys": [key.split(", ")] if key else []})
 
 
 def keys_of(table: sa.Table) -> list[list[str]]:
@@ -28,9 +28,7 @@ ENTITY_FIELDS = {field.column: sql_type(field) for field in built_in(LEGAL_ENTIT
 META = _table("meta", "name", name=Text, value=Text)
 DEFINITIONS = _table(
     "definitions",
-    "kind",
-    "id",
-    "version",
+    "kind, id, version",
     kind=Text,
     id=Text,
     version=Integer,
@@ -41,8 +39,7 @@ DEFINITIONS = _table(
 )
 READ_CONTRACTS = _table(
     "read_contracts",
-    "dataset",
-    "version",
+    "dataset, version",
     dataset=Text,
     version=Integer,
     fields=Text,
@@ -95,8 +92,7 @@ BATCHES = _table(
 )
 OUTCOMES = _table(
     "outcomes",
-    "batch_id",
-    "mapping",
+    "batch_id, mapping",
     batch_id=UUID,
     mapping=Text,
     dataset=Text,
@@ -156,7 +152,8 @@ POSITIONS = _table("positions", scope=Text, natural_key=Text, occurred_at=TIMEST
 # Each page is an Arrow file; see `repeats`.
 REPEATS = _table("repeats", scope=Text, page=Integer, entries=LargeBinary)
 
-# `lead` numbers the identifiers that have come first in a row, by age; an entity is its oldest lead.
+# `lead` is the primary id: it numbers, by age, the identifiers that have come first in a row. `entity` is the oldest
+# primary id of the identifier's entity.
 IDENTIFIERS = _table(
     "identifiers",
     "number",
@@ -182,7 +179,7 @@ ENTITY_RULES = _table(
     made_at=TIMESTAMP,
     is_active=Boolean,
 )
-# For each lead: its newest record, and any older one that still gives a field its value.
+# For each primary id: its newest record, and any older one that still gives a field its value.
 ENTITY_RECORDS = _table(
     "entity_records",
     _subject=BigInteger,

@@ -1,27 +1,17 @@
 """What analysts see, as queries. The analytics file and Postgres' `analytics` schema are both made from these."""
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.engines.base import Query, Warehouse
+from rowcall.connectors.warehouse.schema import tables
 from rowcall.connectors.warehouse.schema.frozen import frozen_columns
 from rowcall.connectors.warehouse.schema.sqltypes import TIMESTAMP
-from rowcall.connectors.warehouse.schema.tables import (
-    BATCHES,
-    DEFINITIONS,
-    ENTITIES,
-    ENTITY_FIELDS,
-    IDENTIFIERS,
-    OUTCOMES,
-    READ_CONTRACTS,
-    REDIRECTS,
-    REJECTIONS,
-    SCHEMA,
-)
+from rowcall.connectors.warehouse.schema.tables import BATCHES, ENTITIES, IDENTIFIERS, OUTCOMES, REJECTIONS, SCHEMA
 from rowcall.connectors.warehouse.stores import publications
 from rowcall.connectors.warehouse.stores.deltas import Cursor, Delta
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
@@ -43,39 +33,40 @@ _ENVELOPE_COMMENTS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class View:
+    """A query that analysts see under a name, with its comments."""
+
     name: str
     query: Query
     comment: str
     schema: str | None = None
-    column_comments: dict[str, str] = field(default_factory=dict)
+    column_comments: dict[str, str] = dataclasses.field(default_factory=dict)
     derivation: Query | None = None
     """The same rows from the views before it, so that a copy need not store them twice."""
     delta: Callable[[Cursor], Delta] | None = None
+    """Gives what has changed since a cursor, so that a copy can be patched."""
 
     def comments(self, warehouse: Warehouse, kind: str, name: str, prefix: str = "") -> str:
-        columns = [each for each in self.query.selected_columns.keys() if each in self.column_comments]
+        columns = [column for column in self.query.selected_columns.keys() if column in self.column_comments]
         comments = {f"{kind} {name}": prefix + self.comment}
-        comments |= {f"COLUMN {name}.{warehouse.name(each)}": self.column_comments[each] for each in columns}
-        return "; ".join(f"COMMENT ON {on} IS {warehouse.inline(sa.literal(text))}" for on, text in comments.items())
+        comments |= {f"COLUMN {name}.{warehouse.name(column)}": self.column_comments[column] for column in columns}
+        return "; ".join(f"COMMENT ON {on} IS {warehouse.literal(text)}" for on, text in comments.items())
 
 
 def public_columns(store: RecordStore) -> list[str]:
+    """The columns of a dataset that analysts see: none that is restricted, and none that is Rowcall's own."""
     dataset = store.dataset
     envelope = [name for name in RESERVED_COLUMNS if name != KEY or not dataset.has_restricted_key]
-    return list(
-        dict.fromkeys(
-            [*(each.column for each in dataset.fields if not each.is_restricted), *envelope, *store.stamps.values()]
-        )
-    )
+    fields = [field.column for field in dataset.fields if not field.is_restricted]
+    return list(dict.fromkeys([*fields, *envelope, *store.stamps.values()]))
 
 
 def public_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
     views = [view for dataset in definitions.tables.values() for view in _dataset_views(warehouse, dataset)]
     for name, versions in publications.published(warehouse).items():
-        standing = (each for each in versions if not each.is_withdrawn)
-        views += [_contract_view(store_of(warehouse, definitions.tables[name]), each) for each in standing]
+        served = (contract for contract in versions if not contract.is_withdrawn)
+        views += [_contract_view(store_of(warehouse, definitions.tables[name]), contract) for contract in served]
     return [*views, *_entity_views(warehouse, definitions), *_log_views(definitions)]
 
 
@@ -89,7 +80,7 @@ def _dataset_views(warehouse: Warehouse, dataset: Dataset) -> list[View]:
         for table, ended in ((store.live, sa.cast(sa.null(), TIMESTAMP)), (store.past, store.past.c["_valid_to"]))
     )
     comments = _ENVELOPE_COMMENTS | {
-        each.column: each.description or f"{each.name} ({each.type})" for each in dataset.fields
+        field.column: field.description or f"{field.name} ({field.type})" for field in dataset.fields
     }
     kept: list[Any] = [sa.column(name) for name in names]
     still_valid = sa.select(*kept).select_from(sa.table(dataset.id + HISTORY)).where(sa.column("_valid_to").is_(None))
@@ -97,9 +88,8 @@ def _dataset_views(warehouse: Warehouse, dataset: Dataset) -> list[View]:
     def delta(since: Cursor) -> Delta:
         has_ended = since.is_before(store.past.c["_ended_by"])
         added = sa.union_all(past.where(has_ended), live.where(since.is_before(store.live.c.batch_id)))
-        return Delta(
-            added, store.select(["record_id"], store.past).where(has_ended), lambda copy: copy.c["_valid_to"].is_(None)
-        )
+        ended = store.select(["record_id"], store.past).where(has_ended)
+        return Delta(added, ended, lambda copy: copy.c["_valid_to"].is_(None))
 
     return [
         View(dataset.id + HISTORY, sa.union_all(past, live), f"Every version of: {title}", None, comments, delta=delta),
@@ -112,14 +102,14 @@ def _contract_view(store: RecordStore, contract: ReadContract) -> View:
     query = store.select([]).add_columns(*frozen_columns(contract, dataset, partial(store.column, store.live)))
     derivation = sa.select(*frozen_columns(contract, dataset, sa.column)).select_from(sa.table(dataset.id))
     state = "active" if contract.is_active else "stale; a newer one is active"
-    comments = {each.column: each.description for each in contract.fields if each.description}
+    comments = {field.column: field.description for field in contract.fields if field.description}
     title = f"Version {contract.version} of the read contract of {dataset.id}: {state}."
     return View(contract.view, query, title, None, comments, derivation)
 
 
 def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
     hidden = {name.lower() for name in definitions.settings.identity.restricted}
-    fields = [ENTITIES.c[name] for name in ENTITY_FIELDS if name not in hidden]
+    fields = [ENTITIES.c[name] for name in tables.ENTITY_FIELDS if name not in hidden]
     entities, identifiers = sa.select(ENTITIES.c.legal_entity_id, *fields), public_identifiers(warehouse, definitions)
 
     def described(since: Cursor) -> Delta:
@@ -129,13 +119,10 @@ def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
     def named(since: Cursor) -> Delta:
         return Delta(identifiers.where(IDENTIFIERS.c.number > since.identifier))
 
+    redirects = sa.select(tables.REDIRECTS.c.merged_id, tables.REDIRECTS.c.legal_entity_id)
     return [
         View("legal_entities", entities, "People and businesses.", delta=described),
-        View(
-            "legal_entity_redirects",
-            sa.select(REDIRECTS.c.merged_id, REDIRECTS.c.legal_entity_id),
-            "Ids that were merged away.",
-        ),
+        View("legal_entity_redirects", redirects, "Ids that were merged away."),
         View(
             "legal_entity_identifications",
             identifiers,
@@ -150,56 +137,38 @@ def rejection_id() -> sa.Label[str]:
     return (sa.literal("R") + sa.cast(REJECTIONS.c.number, sa.Text)).label("id")
 
 
-def _without(table: sa.Table, *names: str) -> list[sa.Column[Any]]:
-    return [column for column in table.c if column.name not in names]
+def _without(table: sa.Table, *names: str) -> sa.Select[Any]:
+    return sa.select(*(column for column in table.c if column.name not in names))
 
 
 def _log_views(definitions: Definitions) -> list[View]:
-    rejections = sa.select(
-        rejection_id(), *_without(REJECTIONS, "number", "place", "natural_key", "original", "shape", "occurred_at")
-    )
+    shown = _without(REJECTIONS, "number", "place", "natural_key", "original", "shape", "occurred_at")
+    rejections = sa.select(rejection_id(), *shown.selected_columns)
+    contracts = _without(tables.READ_CONTRACTS, "fields", "key", "successors")
     return [
-        View("batches", sa.select(*_without(BATCHES, "layout")), "Each file's load.", SCHEMA),
-        View(
-            "outcomes",
-            sa.select(*_without(OUTCOMES, "steady_keys")),
-            "The roll call of each batch and mapping.",
-            SCHEMA,
-        ),
-        View(
-            "definitions", sa.select(*_without(DEFINITIONS, "definition")), "Each version of each definition.", SCHEMA
-        ),
-        View(
-            "read_contracts",
-            sa.select(*_without(READ_CONTRACTS, "fields", "key", "successors")),
-            "Each published version; superseded_at says that it is stale.",
-            SCHEMA,
-        ),
+        View("batches", _without(BATCHES, "layout"), "Each file's load.", SCHEMA),
+        View("outcomes", _without(OUTCOMES, "steady_keys"), "The roll call of each batch and mapping.", SCHEMA),
+        View("definitions", _without(tables.DEFINITIONS, "definition"), "Each version of each definition.", SCHEMA),
+        View("read_contracts", contracts, "Each published version; superseded_at says that it is stale.", SCHEMA),
         View("rejections", rejections, "Rows that did not land, without their values.", SCHEMA),
         View("freshness", _freshness(definitions), "Each dataset's last load, status and open rejections.", SCHEMA),
     ]
 
 
 def _freshness(definitions: Definitions) -> Query:
+    written = [mapping.dataset.id for mapping in definitions.mappings.values()]
     rows = []
-    for name in dict.fromkeys(
-        [*definitions.tables, *(mapping.dataset.id for mapping in definitions.mappings.values())]
-    ) or [None]:
+    # With no dataset, a query of no rows still gives the view its columns.
+    for name in dict.fromkeys([*definitions.tables, *written]) or [None]:
         loads = BATCHES.c.batch_id.in_(sa.select(OUTCOMES.c.batch_id).where(OUTCOMES.c.dataset == name))
-        sources = [each.id for each in definitions.sources.values() if name in definitions.written_by(each)]
-        status = (
-            sa.select(BATCHES.c.status)
-            .where(loads | BATCHES.c.source.in_(sources or [""]))
-            .order_by(BATCHES.c.number.desc())
-        )
-        is_open = (REJECTIONS.c.dataset == name) & (REJECTIONS.c.status == OPEN)
+        sources = [source.id for source in definitions.sources.values() if name in definitions.written_by(source)]
+        statuses = sa.select(BATCHES.c.status).where(loads | BATCHES.c.source.in_(sources or [""]))
+        still_open = sa.select(sa.func.count()).where((REJECTIONS.c.dataset == name) & (REJECTIONS.c.status == OPEN))
         row = sa.select(
             sa.cast(sa.literal(name, sa.Text), sa.Text).label("dataset"),
             sa.select(sa.func.max(BATCHES.c.finished_at)).where(loads).scalar_subquery().label("last_loaded_at"),
-            status.limit(1).scalar_subquery().label("status"),
-            sa.cast(sa.select(sa.func.count()).where(is_open).scalar_subquery(), sa.BigInteger).label(
-                "open_rejections"
-            ),
+            statuses.order_by(BATCHES.c.number.desc()).limit(1).scalar_subquery().label("status"),
+            sa.cast(still_open.scalar_subquery(), sa.BigInteger).label("open_rejections"),
         )
         rows.append(row.where(sa.true() if name else sa.false()))
     return sa.union_all(*rows)
