@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from rowcall.contracts.columns.series import repeat
+from rowcall.contracts.errors import Problem
 
 _NOT_ASCII = r"[^\x00-\x7f]"
 
@@ -35,6 +36,13 @@ class Capacity:
         missing = self._missing(text)
         escapes = [json.dumps(character)[1:-1] for character in missing]
         return text.str.replace_many(missing, escapes) if missing else text
+
+    def file_name_error(self, name: str) -> Problem | None:
+        """The error for a file whose name the database cannot hold, so that not even its refusal can be logged."""
+        if not self._missing(pl.Series([name])):
+            return None
+        message = f"{name} is not loaded: the database's encoding ({self.encoding}) lacks a character of its name."
+        return Problem("unstorable_character", f"{message} Rename the file.")
 
     def _missing(self, text: pl.Series) -> list[str]:
         if self.encoding is None:
