@@ -17,17 +17,16 @@ from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.connectors.workspace_files.line_cache import LineCache
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.errors import RowcallError, UsageError
-from rowcall.contracts.outcomes import COMPLETED, FAILED, REPLAY
-from rowcall.flows.block import Exclusions, Roll
+from rowcall.contracts.outcomes import COMPLETED, FAILED
+from rowcall.flows.block import erased_places
 from rowcall.flows.run import Run, writing
 from rowcall.flows.untracked import then_deliver
-from rowcall.tasks.batch import PLACES
+from rowcall.tasks.batch import PLACES, Backfill
 from rowcall.tasks.erasure import same_line, subjects
-from rowcall.tasks.erasure.later_rows import mentions
+from rowcall.tasks.erasure.later_rows import ErasedPlaces, mentions
 from rowcall.tasks.erasure.purge import purge
 from rowcall.tasks.erasure.subjects import Subject
 from rowcall.tasks.inspect import why
-from rowcall.tasks.mapped.file import map_block
 from rowcall.tasks.mapped.rejections import as_blocks
 from rowcall.tasks.read_contracts import retention
 
@@ -75,22 +74,20 @@ def _rejections(run: Run, subject: Subject) -> tuple[pl.DataFrame, list[pl.Serie
         entries = rejection_log.entries(run.warehouse, is_row, REJECTIONS.c.revision == revision)
         places = [entries.join(each, on=[KEY, "dataset"], how="semi")[PLACE] for each in keys]
         for rows in as_blocks(entries):
-            rolls = _mapped(run, revision, rows, erased)
-            places.append(rows[PLACE].filter(mentions(rows[ORIGINAL], erased.marks, run.salt)))
-            places += [each.erased_places for each in rolls if each.erased_places is not None]
-            lines += [each.subjects_places + revision * PLACES for each in rolls if each.subjects_places is not None]
+            mapped = _erased_places(run, revision, rows, erased)
+            places += [rows[PLACE].filter(mentions(rows[ORIGINAL], erased.marks, run.salt)), mapped.mentioning]
+            lines.append(mapped.wholly_about + revision * PLACES)
         found.append(entries.filter(pl.col(PLACE).is_in(pl.concat(places).implode())))
     return pl.concat(found), lines
 
 
-def _mapped(run: Run, number: int, rows: pl.DataFrame, erased: Erased) -> list[Roll]:
-    """A rejected row links nothing, so only its mappings can say whom it is about."""
+def _erased_places(run: Run, number: int, rows: pl.DataFrame, erased: Erased) -> ErasedPlaces:
+    """Maps rejected rows to learn whom they are about, since they are linked to nobody."""
     revision = run.revisions.by_number[number]
     if (source := run.source_of(revision)) is None:
-        return []
-    batch = replace(run.batch(REPLAY, source, revision), erased=erased, answers=None)
-    exclusions = Exclusions(pl.Series([], dtype=pl.UInt128))
-    return map_block(batch, batch_log.layout_of(run.warehouse, number), exclusions, rows).rolls
+        return ErasedPlaces(rows[PLACE].clear(), rows[PLACE].clear())
+    batch = replace(run.batch(Backfill(), source, revision), erased=erased, answers=None)
+    return erased_places(batch, batch_log.layout_of(run.warehouse, number), rows)
 
 
 def _described(run: Run, subject: Subject, rejections: pl.DataFrame, searched: set[str]) -> dict[str, Any]:

@@ -19,13 +19,12 @@ from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.source import UPLOAD, Source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError
-from rowcall.contracts.outcomes import BACKFILL, INGEST
 from rowcall.contracts.parsing.zones import zone_named
 from rowcall.contracts.reports import RunReport
-from rowcall.flows.load import IncomingFile, load_batches
+from rowcall.flows.file import IncomingFile
+from rowcall.flows.load import load_batches
 from rowcall.flows.run import PROGRESS, Run, writing
-from rowcall.tasks.batch import Batch
-from rowcall.tasks.checks.columns import ExpectedColumns
+from rowcall.tasks.batch import Backfill, Batch, Ingest, Mode
 
 log = logging.getLogger("rowcall")
 
@@ -35,9 +34,8 @@ LOOK_BACK = timedelta(days=7)
 
 @dataclass(frozen=True)
 class Request:
-    kind: str = INGEST
+    mode: Mode
     force: bool = False
-    window: tuple[datetime, datetime] | None = None
     names_file: bool = False
     """A file that is asked for by name is tried even if it was dismissed."""
 
@@ -54,9 +52,10 @@ def ingest(
 ) -> RunReport:
     definitions = load_definitions(Path(workspace).resolve())
     chosen = _chosen_sources(definitions, sources, file, dataset)
-    request = Request(BACKFILL if again else INGEST, force, names_file=file is not None)
+    request = Request(Backfill() if again else Ingest(), force, names_file=file is not None)
     with writing(definitions, dry_run, maps_rows=True) as run:
-        for source in run.in_loading_order(chosen):
+        run.check_relations(chosen)
+        for source in run.parents_first(chosen):
             if file is not None:
                 _load_files(
                     run, source, [files.given_file(definitions.root, source, definitions.root / file)], [], request
@@ -82,10 +81,10 @@ def backfill(
         raise UsageError.of("invalid_dates", "The first date must not be after the last.")
     window = None if chosen.has_dated_paths else (midnight(start, zone), midnight(end + timedelta(days=1), zone))
     with writing(definitions, dry_run, maps_rows=True) as run:
-        run.in_loading_order([chosen])
+        run.check_relations([chosen])
         found = _listing(run, chosen, _days(start, min(end, _today(run)))) or []
         wanted = [arrival for arrival in found if arrival.date is None or start <= arrival.date <= end]
-        _load_files(run, chosen, wanted, found, Request(BACKFILL, force, window))
+        _load_files(run, chosen, wanted, found, Request(Backfill(window), force))
         if not run.batches:
             log.warning("%s has nothing from %s to %s", source, start, end)
     return run.report()
@@ -168,7 +167,7 @@ def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> I
     """None for a file that is to be skipped."""
     last = run.revisions.last(source.id, arrival.name)
     is_dismissed = last is not None and last.state == DISMISSED and not request.names_file
-    is_done = is_dismissed or (last is not None and last.state == LOADED and request.kind == INGEST)
+    is_done = is_dismissed or (last is not None and last.state == LOADED and isinstance(request.mode, Ingest))
 
     def batch_of(digest: str, fingerprint: str | None) -> Batch:
         zone = run.definitions.settings.timezone
@@ -177,9 +176,7 @@ def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> I
             if last and last.digest == digest
             else run.revisions.arrive(source.id, arrival.name, digest, arrival.date, zone)
         )
-        return run.batch(
-            request.kind, source, replace(revision, fingerprint=fingerprint), force=request.force, window=request.window
-        )
+        return run.batch(request.mode, source, replace(revision, fingerprint=fingerprint), force=request.force)
 
     with ExitStack() as unused:
         try:
@@ -215,9 +212,7 @@ def _raise(refusal: FileRefusedError) -> NoReturn:
 
 @contextmanager
 def _opened(batch: Batch, arrival: Arrival, path: Path, stat: Stat) -> Iterator[Reading]:
-    with open_rows(
-        path, arrival.name, Hints(batch.source, ExpectedColumns(batch.source, batch.mappings).score)
-    ) as reading:
+    with open_rows(path, arrival.name, Hints(batch.source, batch.expected_columns.score)) as reading:
         yield reading
     if arrival.location.stat().differs_from(stat):
         raise FileRefusedError.of("file_changed", "The file changed while it was read. The next run loads it.")

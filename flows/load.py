@@ -1,31 +1,31 @@
-"""One batch: read → filter → enrich → transform → validate → mdm → resolve → upsert → commit."""
+"""Loads a batch, which is one file of one source. `load_batch` reads as its stages.
+
+The stages from read to MDM judge each row by itself, a block at a time: see `block.py`.
+"""
 
 import logging
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 
 from rowcall.connectors.readers.block import UnfinishedFileError
-from rowcall.connectors.readers.cut_off import rejecting_the_last_row
-from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse.stores import batch_log
 from rowcall.contracts.errors import FileRefusedError, is_panic
 from rowcall.contracts.relations import Reference
-from rowcall.flows.block import Exclusions
+from rowcall.flows.file import FileMapper, IncomingFile
 from rowcall.flows.run import Run
-from rowcall.tasks import landing
-from rowcall.tasks.batch import Batch
-from rowcall.tasks.checks import plan
+from rowcall.flows.workers import running_ahead
+from rowcall.tasks.batch import Replay
+from rowcall.tasks.checks.plan import find_duplicates, plan_batch
 from rowcall.tasks.commit import commit, log_refusal
-from rowcall.tasks.line_cache.repeated import Repeated
-from rowcall.tasks.line_cache.use import Opener, keep_notes, repeated_lines, with_notes
-from rowcall.tasks.mapped.file import MappedFile, gather, running_ahead
+from rowcall.tasks.line_cache.lookup import save_line_cache
+from rowcall.tasks.mapped.block import OUTSIDE_DATES
+from rowcall.tasks.mapped.file import MappedFile
 from rowcall.tasks.records.relations import missing_parents
-from rowcall.tasks.records.removal import is_superseded, replaces
-from rowcall.tasks.resolve import Resolution, resolve, shared_identifiers
+from rowcall.tasks.records.removal import is_superseded
+from rowcall.tasks.resolve import Resolution, resolve
+from rowcall.tasks.upsert import upsert
 
 log = logging.getLogger("rowcall")
 
@@ -33,159 +33,99 @@ _PANIC = (
     "A library gave up on this file, and nothing of it was loaded. Please report this, with a sample that shows it."
 )
 
-# A file whose mapping has begun ahead of its turn, and what was known to be shared then.
-Head = tuple[Exclusions, Future[MappedFile]]
 
-
-@dataclass(frozen=True)
-class IncomingFile:
-    batch: Batch
-    open_rows: Opener
-    folder: Scratch = field(default_factory=Scratch)
-    check: Callable[[], None] = lambda: None
-    """May refuse the file for what the batches before it did."""
-    is_small: bool = False
-    is_young: Callable[[], bool] = lambda: False
-    """Whether it was changed so lately that it may still be on its way in."""
-
-
-def load_batches(run: Run, deliveries: Iterator[IncomingFile]) -> None:
-    """One writer commits them in order. Meanwhile later files are mapped: any on a cluster, and small ones here."""
+def load_batches(run: Run, files: Iterator[IncomingFile]) -> None:
+    """Loads the files in order. Later ones may be mapped meanwhile, but only this thread writes."""
     with ThreadPoolExecutor(run.workers.files_ahead + 1) as pool:
-
-        def start(delivery: IncomingFile) -> tuple[IncomingFile, Head | None]:
-            if not (run.workers.is_remote or delivery.is_small):
-                return replace(delivery, batch=with_notes(run, delivery.batch)), None
-            known = _known_exclusions(run, delivery.batch)
-            return delivery, (known, pool.submit(copy_context().run, _map_rows, run, delivery, known))
-
-        for delivery, head in running_ahead(map(start, deliveries), run.workers.files_ahead):
-            with delivery.folder:
-                load_batch(run, delivery, head)
+        for mapper in running_ahead((FileMapper(run, file, pool) for file in files), run.workers.files_ahead):
+            with mapper.file.folder:
+                load_batch(run, mapper)
 
 
-def load_batch(run: Run, delivery: IncomingFile, head: Head | None) -> None:
-    batch, warehouse = delivery.batch, run.warehouse
+def load_batch(run: Run, mapper: FileMapper) -> None:
+    """Judges the whole file first, and then writes it in one transaction."""
+    batch, warehouse = mapper.file.batch, run.warehouse
     try:
-        delivery.check()
-        gathered, resolution = _map_and_resolve(run, delivery, head)
-        planned = plan.plan(warehouse, gathered, run.revisions)
+        mapper.file.check()
+        mapper.map()
+        _reject_cut_off_row(run, mapper)
+        _ask_agents(run, mapper)
+        resolution = _resolve_entities(run, mapper)
+        plan = plan_batch(warehouse, mapper.mapped, run.revisions)
     except BaseException as error:
-        _refuse(run, delivery, error)
+        _refuse(run, mapper.file, error)
         return
-    if batch.window and not any(tally.counts["read"] > tally.outside for tally in gathered.tallies.values()):
+    mapped = mapper.mapped
+    if batch.window and all(tally.read == tally.filter_reasons[OUTSIDE_DATES] for tally in mapped.tallies.values()):
         return
-    log.debug("%s: writing %s rows", batch.revision.file, f"{gathered.rows:,}")
+    log.debug("%s: writing %s rows", batch.revision.file, f"{mapped.rows:,}")
     with warehouse.transaction():
-        landed = landing.land(batch, warehouse, gathered, resolution, planned)
-        report = commit(batch, warehouse, run.revisions, gathered, planned, landed)
+        upserted = upsert(batch, warehouse, mapped, resolution, plan)
+        report = commit(batch, warehouse, run.revisions, mapped, plan, upserted)
     run.batches.append(report)
-    keep_notes(run, gathered)
+    if not run.is_dry:
+        save_line_cache(run.definitions.root, warehouse, mapped)
 
 
-def _refuse(run: Run, delivery: IncomingFile, error: BaseException) -> None:
+def _reject_cut_off_row(run: Run, mapper: FileMapper) -> None:
+    """Rejects a last row that has no line end, if the source's earlier files had one and no trailer vouches for it."""
+    batch, source = mapper.batch, mapper.batch.source
+    is_guarded = source.cut_off_row == "reject" and source.trailer is None and not isinstance(batch.mode, Replay)
+    is_unended = is_guarded and mapper.mapped.layout.has_last_line_end is False
+    if is_unended and batch_log.ends_its_lines(run.warehouse, source.id, batch.revision.occurred_at):
+        mapper.map_again(last_row=True)
+
+
+def _ask_agents(run: Run, mapper: FileMapper) -> None:
+    """Gets the answers that the rows lack, in rounds, since one agent's answer may be the next one's input."""
+    while mapper.mapped.agent_inputs.questions:
+        from rowcall.tasks.ask import Spending, ask
+
+        spending = Spending(run.calls, run.batches, run.is_dry)
+        mapper.map_with_answers(ask(mapper.batch, run.warehouse, mapper.mapped.agent_inputs, spending))
+
+
+def _resolve_entities(run: Run, mapper: FileMapper) -> Resolution:
+    """Gives each row its entity. A rejected row must link nothing, so every rejection is settled first."""
+    while True:
+        _reject_orphans_and_duplicates(run, mapper)
+        identifiers = mapper.mapped.entities.identifiers.take()
+        resolution = resolve(mapper.batch, run.warehouse, identifiers, mapper.exclusions.shared)
+        if not mapper.map_again_for(resolution):
+            return resolution
+
+
+def _reject_orphans_and_duplicates(run: Run, mapper: FileMapper) -> None:
+    """Rejects the records whose parent is missing, and then the creates whose record exists."""
+    while orphans := _find_orphans(run, mapper.mapped):
+        mapper.map_again(orphans=[*mapper.exclusions.orphans, *orphans], duplicates=None)
+    if mapper.exclusions.duplicates is None:
+        duplicates = find_duplicates(run.warehouse, mapper.mapped, run.revisions)
+        if duplicates is not None:
+            mapper.map_again(duplicates=duplicates)
+            _reject_orphans_and_duplicates(run, mapper)
+
+
+def _find_orphans(run: Run, mapped: MappedFile) -> list[tuple[Reference, pl.Series]]:
+    """Each relation that has orphans in the file, with the parents that are missing."""
+    batch, records = mapped.batch, {name: rows.records for name, rows in mapped.datasets.items()}
+    references = run.references(records)
+    if not references or is_superseded(batch, run.revisions):
+        return []
+    removes_parents = any(link.parent.id in records and batch.replaces(link.parent) for link in references)
+    removed = plan_batch(run.warehouse, mapped, run.revisions).absent if removes_parents else {}
+    missing = [
+        (link, missing_parents(run.warehouse, link, records, removed.get(link.parent.id))) for link in references
+    ]
+    return [(link, parents) for link, parents in missing if parents.len()]
+
+
+def _refuse(run: Run, file: IncomingFile, error: BaseException) -> None:
     """Logs why the file is not loaded, so that the run can go on. An error that is not about the file is raised."""
-    batch = delivery.batch
-    if isinstance(error, UnfinishedFileError) and delivery.is_young():
-        log.warning("%s has no trailer yet, and is left for the next run", batch.revision.file)
+    if isinstance(error, UnfinishedFileError) and file.is_young():
+        log.warning("%s has no trailer yet, and is left for the next run", file.batch.revision.file)
         return
     refusal = FileRefusedError.of("library_failed", _PANIC) if is_panic(error) else error
     if not isinstance(refusal, FileRefusedError):
         raise error
-    run.batches.append(log_refusal(batch, run.warehouse, run.revisions, refusal))
-
-
-def _known_exclusions(run: Run, batch: Batch) -> Exclusions:
-    has_subjects = any(mapping.has_subject for mapping in batch.mappings)
-    return Exclusions(
-        shared_identifiers(run.warehouse, batch.hash_seed) if has_subjects else pl.Series([], dtype=pl.UInt128)
-    )
-
-
-def _map_rows(run: Run, delivery: IncomingFile, exclusions: Exclusions, repeated: Repeated | None = None) -> MappedFile:
-    with delivery.open_rows() as reading:
-        # A row of JSON shows by itself whether it is whole.
-        doubts_last_row = exclusions.last_row and reading.layout.format == "csv"
-        blocks = rejecting_the_last_row(reading.blocks) if doubts_last_row else reading.blocks
-        rest = replace(reading, blocks=repeated.rest(blocks) if repeated else blocks)
-        gathered = gather(delivery.batch, rest, exclusions, delivery.folder.path, run.workers)
-    gathered.may_be_cut_off |= exclusions.last_row
-    if repeated:
-        log.debug("%s: %d lines repeat the last file", delivery.batch.revision.file, repeated.lines.height)
-        gathered.add_repeated(repeated)
-    return gathered
-
-
-def _orphans(run: Run, gathered: MappedFile) -> list[tuple[Reference, pl.Series]]:
-    own = [each for each in run.references if each.child in gathered.records]
-    if not own or is_superseded(gathered.batch, run.revisions):
-        return []
-    is_replacing = any(each.parent.id in gathered.records and replaces(gathered.batch, each.parent) for each in own)
-    removed = plan.plan(run.warehouse, gathered, run.revisions).absent if is_replacing else {}
-    found = (
-        (each, missing_parents(run.warehouse, each, gathered.records, removed.get(each.parent.id))) for each in own
-    )
-    return [(each, missing) for each, missing in found if missing.len()]
-
-
-def _lacks_the_usual_line_end(run: Run, gathered: MappedFile) -> bool:
-    """A trailer shows by itself that the file is whole."""
-    batch, layout = gathered.batch, gathered.layout
-    if layout.has_last_line_end is not False or batch.entries is not None:
-        return False
-    is_guarded = batch.source.cut_off_row == "reject" and batch.source.trailer is None
-    return is_guarded and batch_log.ends_its_lines(run.warehouse, batch.source.id, batch.revision.occurred_at)
-
-
-def _with_answers(run: Run, batch: Batch, gathered: MappedFile) -> Batch:
-    from rowcall.tasks.ask import Spending, ask
-
-    assert batch.answers is not None
-    found = ask(batch, run.warehouse, gathered, Spending(run.calls, run.batches, run.is_dry))
-    return replace(batch, answers=pl.concat([batch.answers, found]))
-
-
-def _excluding_more(run: Run, gathered: MappedFile, exclusions: Exclusions) -> Exclusions | None:
-    """With the file's orphans, or else its duplicate creates; None if it has neither."""
-    if orphans := _orphans(run, gathered):
-        return replace(exclusions, orphans=[*exclusions.orphans, *orphans], duplicates=None)
-    if exclusions.duplicates is not None:
-        return None
-    duplicates = plan.duplicates(run.warehouse, gathered, run.revisions)
-    return None if duplicates is None else replace(exclusions, duplicates=duplicates)
-
-
-def _map_and_resolve(run: Run, delivery: IncomingFile, head: Head | None) -> tuple[MappedFile, Resolution]:
-    """Maps the file again for as long as the whole of it shows something new.
-
-    Mapping makes no calls: it lists the inputs that lack an answer, and is done again once they have one.
-    A cut-off row, an orphan, a duplicate create or a newly shared first identifier shows only in the whole file.
-    Rejected rows must link nothing and outrank nothing, so the file is then mapped again with those rows rejected.
-    A create or a shared identifier may bear on lines that were passed over as repeats, so then none is.
-    """
-    exclusions, repeated = _known_exclusions(run, delivery.batch), None
-    early = head[1].result() if head and head[0].shared.len() == exclusions.shared.len() else None
-    if not early:
-        repeated, open_rows = repeated_lines(run, delivery.batch, delivery.open_rows)
-        delivery = replace(delivery, open_rows=open_rows)
-    while True:
-        gathered, early = early or _map_rows(run, delivery, exclusions, repeated), None
-        if repeated and gathered.creating:
-            repeated = None
-        elif not exclusions.last_row and _lacks_the_usual_line_end(run, gathered):
-            exclusions = replace(exclusions, last_row=True)
-        elif gathered.questions:
-            delivery = replace(delivery, batch=_with_answers(run, delivery.batch, gathered))
-        elif more := _excluding_more(run, gathered, exclusions):
-            exclusions = more
-        else:
-            resolution = resolve(delivery.batch, run.warehouse, gathered.claims.take(), exclusions.shared)
-            if repeated and (resolution.shares_a_lead or resolution.conflicts is not None):
-                repeated = None
-            elif resolution.conflicts is not None:
-                # A create may have been a duplicate only of a row that is now rejected.
-                exclusions = replace(
-                    exclusions, shared=pl.concat([exclusions.shared, resolution.conflicts]), duplicates=None
-                )
-            else:
-                return gathered, resolution
+    run.batches.append(log_refusal(file.batch, run.warehouse, run.revisions, refusal))

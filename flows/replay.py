@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import sqlalchemy as sa
 
 from rowcall.connectors.readers.block import ORIGINAL, Reading
 from rowcall.connectors.warehouse.engines.base import Condition
-from rowcall.connectors.warehouse.schema.tables import REJECTIONS
 from rowcall.connectors.warehouse.stores import batch_log, rejection_log
 from rowcall.connectors.warehouse.stores.rejection_log import Selection
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.errors import Problem
-from rowcall.contracts.outcomes import ADAPTER_REMOVED, OPEN, REPLAY, REPLAYED, SUPERSEDED
+from rowcall.contracts.outcomes import ADAPTER_REMOVED, OPEN, REPLAYED, SUPERSEDED
 from rowcall.contracts.reports import RunReport
-from rowcall.flows.load import IncomingFile, load_batches
+from rowcall.flows.file import IncomingFile
+from rowcall.flows.load import load_batches
 from rowcall.flows.run import Run, writing
+from rowcall.tasks.batch import Replay
 from rowcall.tasks.mapped.rejections import as_blocks, with_standing_faults
 from rowcall.tasks.webhooks import deliveries
 from rowcall.tasks.webhooks.outbox import declared_webhooks
@@ -29,12 +29,9 @@ def replay(workspace: str, ids: Sequence[str] = (), dry_run: bool = False, **fil
     with writing(load_definitions(Path(workspace).resolve()), dry_run, maps_rows=True) as run:
         conditions = Selection(ids, **filters, status=OPEN).conditions(run.warehouse)
         _replay_deliveries(run, conditions)
-        conditions.append(~rejection_log.IS_DELIVERY)
-        revisions = sa.select(REJECTIONS.c.revision).where(*conditions).distinct().order_by(REJECTIONS.c.revision)
-        for revision in _parents_first(run, run.warehouse.frame(revisions)["revision"].to_list()):
-            _replay_file(
-                run, revision, rejection_log.entries(run.warehouse, *conditions, REJECTIONS.c.revision == revision)
-            )
+        by_revision = rejection_log.rejected_rows(run.warehouse, conditions)
+        for revision in _parents_first(run, list(by_revision)):
+            _replay_file(run, revision, by_revision[revision]())
     return run.report()
 
 
@@ -51,11 +48,12 @@ def _replay_deliveries(run: Run, conditions: Sequence[Condition]) -> None:
 
 def _parents_first(run: Run, numbers: list[int]) -> list[int]:
     revisions = [run.revisions.by_number[number] for number in numbers]
-    sources = filter(None, map(run.source_of, revisions))
-    turns = {source.id: turn for turn, source in enumerate(run.in_loading_order(list(sources)))}
-    return [
-        each.revision for each in sorted(revisions, key=lambda each: turns.get(each.source, 0) if run.references else 0)
-    ]
+    sources = list(filter(None, map(run.source_of, revisions)))
+    run.check_relations(sources)
+    if not any(run.references(run.definitions.written_by(source)) for source in sources):
+        return numbers
+    turns = {source.id: turn for turn, source in enumerate(run.parents_first(sources))}
+    return [revision.revision for revision in sorted(revisions, key=lambda revision: turns.get(revision.source, 0))]
 
 
 def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
@@ -74,12 +72,6 @@ def _replay_file(run: Run, number: int, entries: pl.DataFrame) -> None:
     layout = batch_log.layout_of(run.warehouse, number)
     if layout.format == "csv" and not layout.is_workbook:
         layout = replace(layout, quoting=source.quoting)
-    batch = run.batch(
-        REPLAY,
-        source,
-        revision,
-        mappings=[run.definitions.mapping(name) for name in names],
-        entries=entries.drop(ORIGINAL),
-    )
+    batch = run.batch(Replay(entries.drop(ORIGINAL)), source, revision, mappings=names)
     rows = with_standing_faults(entries, source)
     load_batches(run, iter([IncomingFile(batch, lambda: nullcontext(Reading(layout, as_blocks(rows))))]))

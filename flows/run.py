@@ -1,15 +1,14 @@
-"""What every run that writes does before and after its own work."""
+"""A run that writes: what it holds, and what it does before and after its own work."""
 
 import logging
-import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 from uuid import uuid4
 
 from rowcall.connectors.outputs.folder import OutputFolder
@@ -20,16 +19,16 @@ from rowcall.connectors.warehouse.engines.capacity import Capacity
 from rowcall.connectors.warehouse.schema import migration
 from rowcall.connectors.warehouse.stores import batch_log, erasures, metadata, outbox, publications
 from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
-from rowcall.connectors.workers import Workers, open_workers
 from rowcall.connectors.workspace_files.definitions import load_settings
 from rowcall.contracts.definitions.loading import Definitions
-from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.outcomes import FAILED, worst
+from rowcall.contracts.read_contracts import ReadContract
 from rowcall.contracts.relations import Reference, parents_first, references
 from rowcall.contracts.reports import BatchReport, RunReport, WebhookReport
-from rowcall.tasks.batch import Batch
+from rowcall.flows.workers import Workers, open_workers
+from rowcall.tasks.batch import Batch, Mode
 from rowcall.tasks.entities.rules import follow_settings
 from rowcall.tasks.outputs import write_outputs
 from rowcall.tasks.stage import flow_run_id
@@ -64,37 +63,40 @@ class Run:
 
     calls: Counter[str] = field(default_factory=Counter)
     """Made so far, by agent."""
-    references: list[Reference] = field(default_factory=list)
 
-    def in_loading_order(self, sources: Sequence[Source]) -> list[Source]:
-        """Parents first. A relation that cannot be held stops the run here, before any file is loaded."""
+    def references(self, children: Iterable[str]) -> list[Reference]:
+        """The relations of these datasets to their parents. Raises for one that cannot be held."""
+        return references(self.definitions, sorted(children), self._read_contracts)
+
+    def check_relations(self, sources: Sequence[Source]) -> None:
+        """Stops the run, before any file is loaded, if these sources write a dataset whose relation cannot be held."""
+        self.references({dataset for source in sources for dataset in self.definitions.written_by(source)})
+
+    def parents_first(self, sources: Sequence[Source]) -> list[Source]:
+        """The sources in an order that loads each dataset before those that refer to it."""
         written = {source.id: self.definitions.written_by(source) for source in sources}
-        children = sorted(set().union(*written.values()))
-        self.references = references(self.definitions, children, publications.published(self.warehouse))
         return list(map(self.definitions.source, parents_first(self.definitions, written)))
 
-    def batch(self, kind: str, source: Source, revision: Revision, **options: Any) -> Batch:
-        mappings = options.pop("mappings", None) or [self.definitions.mapping(name) for name in source.mappings]
-        mappings = [replace(each, former_names=self.former_names.get(each.dataset.id, {})) for each in mappings]
-        return Batch(
-            kind,
-            self.id,
-            source,
-            mappings,
-            revision,
-            self.definitions.settings,
-            self.salt,
-            datetime.now(UTC),
-            erased=self.erased,
-            capacity=self.capacity,
-            **options,
-        )
+    def batch(
+        self, mode: Mode, source: Source, revision: Revision, force: bool = False, mappings: Sequence[str] = ()
+    ) -> Batch:
+        """A new batch of this run, through the named mappings or else all the source's."""
+        chosen = [
+            replace(mapping, former_names=self.former_names.get(mapping.dataset.id, {}))
+            for mapping in map(self.definitions.mapping, mappings or source.mappings)
+        ]
+        batch = Batch(mode, self.id, source, chosen, revision, self.definitions.settings, self.salt, datetime.now(UTC))
+        return replace(batch, force=force, erased=self.erased, capacity=self.capacity)
 
     def source_of(self, revision: Revision) -> Source | None:
         try:
             return self.definitions.source(revision.source)
         except UsageError:
             return None
+
+    @cached_property
+    def _read_contracts(self) -> dict[str, list[ReadContract]]:
+        return publications.published(self.warehouse)
 
     @cached_property
     def erased(self) -> erasures.Erased:
@@ -128,9 +130,9 @@ def webhook_reports(
 ) -> dict[str, WebhookReport]:
     backlogs, declared, reports = outbox.backlogs(warehouse), declared_webhooks(definitions), {}
     for name in sorted({*backlogs, *counts}):
-        own, backlog = counts.get(name, Counter()), backlogs.get(name)
+        sent, backlog = counts.get(name, Counter()), backlogs.get(name)
         reports[name] = report = WebhookReport(
-            delivered=own["delivered"], rejected=own["rejected"], waiting=0, next_attempt_at=None, reason=None
+            delivered=sent["delivered"], rejected=sent["rejected"], waiting=0, next_attempt_at=None, reason=None
         )
         if backlog is None:
             continue
@@ -146,7 +148,7 @@ def webhook_reports(
 
 
 def reading(root: Path) -> AbstractContextManager[Warehouse]:
-    """Answers during a load, and needs no sound definitions."""
+    """Opens the warehouse to read. That works during a load, and needs no sound definitions."""
     return open_warehouse(root, load_settings(root), Access.READ)
 
 
@@ -157,10 +159,9 @@ def open_run(
     """Takes the writer's lock and registers the definitions. A dry run keeps nothing that it writes."""
     for problem in definitions.gotchas:
         log.warning("%s", problem)
-    scheduler = from_environment(os.environ.get("ROWCALL_DASK") or definitions.settings.dask) if maps_rows else None
     folder, access = OutputFolder(definitions.root, definitions.settings), Access.REHEARSE if dry_run else Access.WRITE
     with (
-        open_workers(scheduler) as workers,
+        open_workers(definitions.settings if maps_rows else None) as workers,
         open_warehouse(definitions.root, definitions.settings, access) as warehouse,
     ):
         remove_abandoned()

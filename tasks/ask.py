@@ -22,7 +22,7 @@ from rowcall.contracts.reports import BatchReport
 from rowcall.contracts.schemas.named import broken_rules, named
 from rowcall.contracts.schemas.shape import Shape
 from rowcall.tasks.batch import ANSWER, Batch
-from rowcall.tasks.mapped.file import MappedFile
+from rowcall.tasks.mapped.file import AgentInputs
 from rowcall.tasks.stage import stage
 
 log = logging.getLogger("rowcall")
@@ -33,7 +33,7 @@ _CALLS_PER_LINE = 20
 
 @dataclass(frozen=True)
 class Spending:
-    """What the run has done so far."""
+    """The calls that the run has made so far, and its batches, which show an agent that is down."""
 
     calls: Counter[str]
     batches: Sequence[BatchReport]
@@ -41,10 +41,10 @@ class Spending:
 
 
 @stage("ask")
-def ask(batch: Batch, warehouse: Warehouse, gathered: MappedFile, spending: Spending) -> pl.DataFrame:
-    """What is known of each of the file's open inputs afterwards. It goes to the warehouse as it arrives."""
-    agents = {each.agent.question_digest: each.agent for mapping in batch.mappings for each in mapping.agents}
-    questions = pl.concat(gathered.questions).unique("input", maintain_order=True)
+def ask(batch: Batch, warehouse: Warehouse, inputs: AgentInputs, spending: Spending) -> pl.DataFrame:
+    """The answer to each of the file's open inputs, or why it has none. Each is stored as it arrives."""
+    agents = {use.agent.question_digest: use.agent for mapping in batch.mappings for use in mapping.agents}
+    questions = pl.concat(inputs.questions).unique("input", maintain_order=True)
     cached = answers.stored(warehouse, questions["input"])
     new = questions.join(cached, on="input", how="anti", maintain_order="left")
     for (question,), hits in questions.join(cached.drop_nulls(), on="input").group_by("question"):
@@ -53,11 +53,11 @@ def ask(batch: Batch, warehouse: Warehouse, gathered: MappedFile, spending: Spen
     for agent, _ in work:
         _check_may_ask(agent, sum(part.height for other, part in work if other.id == agent.id), spending)
     # Links go first, so that no answer is ever stored that an erasure could not find.
-    for links in gathered.links.parts() if work else ():
+    for links in inputs.links.parts() if work else ():
         answers.link(warehouse, links.join(new, on="input", how="semi"))
     get = _pretend if spending.is_dry else _call
-    found = [frame for agent, part in work for frame in get(batch, warehouse, agent, part, spending)]
-    return pl.concat([pl.DataFrame(schema=ANSWER), cached, *found], how="diagonal", rechunk=True)
+    frames = [frame for agent, part in work for frame in get(batch, warehouse, agent, part, spending)]
+    return pl.concat([pl.DataFrame(schema=ANSWER), cached, *frames], how="diagonal", rechunk=True)
 
 
 def _refusal(code: str, agent: Agent, message: str) -> FileRefusedError:
@@ -93,9 +93,9 @@ def _call(
     batch: Batch, warehouse: Warehouse, agent: Agent, questions: pl.DataFrame, spending: Spending
 ) -> list[pl.DataFrame]:
     endpoint, usage, question = Endpoint(agent), batch.usage.setdefault(agent.id, Counter()), agent.question_digest
-    has_worked, found, count = answers.has_any(warehouse, question), [], 0
+    has_worked, frames, count = answers.has_any(warehouse, question), [], 0
     for replies in filter(None, endpoint.replies(questions.select("input", "document").iter_rows())):
-        found.append(judged := _judged(agent, replies))
+        frames.append(judged := _judged(agent, replies))
         answers.add(warehouse, good := judged.drop_nulls("answer"), agent.id, question)
         count, has_worked = count + judged.height, has_worked or not good.is_empty()
         spending.calls[agent.id] += judged.height
@@ -112,13 +112,13 @@ def _call(
             f"The agent `{agent.id}` cannot be used. {endpoint.outage} The answers so far are kept for the next run."
         )
         raise _refusal(UNAVAILABLE, agent, message)
-    return found
+    return frames
 
 
 def _judged(agent: Agent, replies: dict[str, Reply]) -> pl.DataFrame:
     """Each reply as an answer that holds only what the output schema names, or as the reason to reject its rows."""
     contents, codes, reasons = (
-        pl.Series([getattr(each, name) for each in replies.values()], dtype=pl.String)
+        pl.Series([getattr(reply, name) for reply in replies.values()], dtype=pl.String)
         for name in ("content", "code", "reason")
     )
     values, _ = parsed(Cells(contents))

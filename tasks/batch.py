@@ -10,22 +10,53 @@ import polars as pl
 
 from rowcall.connectors.warehouse.engines.capacity import Capacity
 from rowcall.connectors.warehouse.stores.erasures import Erased
+from rowcall.connectors.warehouse.stores.records import PLACE_BITS
 from rowcall.connectors.warehouse.stores.revisions import Revision
+from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.identifiers import hash_seed
 from rowcall.contracts.liquid.setting import Setting
 from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.outcomes import BACKFILL, INGEST, REPLAY
+from rowcall.tasks.checks.columns import ExpectedColumns
 
 ANSWER = pl.Schema(dict.fromkeys(("input", "answer", "code", "message"), pl.String()))
 """An input's hash with its answer, or with why its rows are rejected. In a dry run it may have neither."""
-PLACE_BITS = 32
 PLACES = 1 << PLACE_BITS
+
+
+class Ingest:
+    """A batch that loads a file for the first time."""
+
+    name = INGEST
+
+
+@dataclass(frozen=True)
+class Backfill:
+    """A batch that loads a file again, with today's definitions."""
+
+    name = BACKFILL
+    window: tuple[datetime, datetime] | None = None
+    """For a backfill by the `occurred_at` column: the start of its first day and the end of its last."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A batch that takes some of a file's rejected rows through today's definitions."""
+
+    name = REPLAY
+    rejections: pl.DataFrame
+
+
+Mode = Ingest | Backfill | Replay
 
 
 @dataclass(frozen=True)
 class Batch:
-    kind: str
+    """One load of one revision of a file."""
+
+    mode: Mode
     run_id: str
     source: Source
     mappings: list[Mapping]
@@ -35,12 +66,7 @@ class Batch:
     started_at: datetime
     id: str = field(default_factory=lambda: str(uuid4()))
     force: bool = False
-    takes_notes: bool = False
-    """On its lines, so that the source's next file can pass over those that it repeats."""
-    window: tuple[datetime, datetime] | None = None
-    """For a backfill by the `occurred_at` column: the start of its first day and the end of its last."""
-    entries: pl.DataFrame | None = None
-    """For a replay: the rejections."""
+    uses_line_cache: bool = False
     answers: pl.DataFrame | None = field(default_factory=ANSWER.to_frame)
     """What is known so far of the agents' inputs. None for a trial, which skips the agents."""
     erased: Erased = field(default_factory=Erased)
@@ -53,8 +79,29 @@ class Batch:
         return PurePosixPath(self.revision.file).name
 
     @property
+    def window(self) -> tuple[datetime, datetime] | None:
+        return self.mode.window if isinstance(self.mode, Backfill) else None
+
+    @property
     def is_whole_file(self) -> bool:
-        return self.window is None and self.entries is None
+        return self.window is None and not isinstance(self.mode, Replay)
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        """The datasets that its mappings write, each once. Entities are not among them."""
+        writers = (mapping for mapping in self.mappings if not mapping.writes_entities)
+        return list({mapping.dataset.id: mapping.dataset for mapping in writers}.values())
+
+    @property
+    def expected_columns(self) -> ExpectedColumns:
+        return ExpectedColumns(self.source, self.mappings)
+
+    def mapping(self, name: str) -> Mapping:
+        return next(mapping for mapping in self.mappings if mapping.id == name)
+
+    def replaces(self, dataset: Dataset) -> bool:
+        """Whether the dataset loses the records that the file lacks."""
+        return self.is_whole_file and (self.source.mode != "changes" or dataset.has_row_key)
 
     @property
     def hash_seed(self) -> int:
@@ -64,9 +111,11 @@ class Batch:
         return Setting(self.source.spelling(self.settings.timezone, doubtful_dot), self.revision.arrived_at)
 
     def injected(self) -> dict[str, str]:
+        """The values that templates find in `msg` beside the row's own."""
         return {"source_uri": self.source.uri, "source_file": self.revision.file, "timezone": self.settings.timezone}
 
     def order(self, place: pl.Expr) -> pl.Expr:
+        """The revision and a row's place in it, as the one number that is stored as `_order`."""
         return place.cast(pl.Int64) + self.revision.revision * PLACES
 
 

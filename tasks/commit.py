@@ -6,30 +6,21 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.tables import INDEXES, REJECTIONS
-from rowcall.connectors.warehouse.stores import answers, batch_log, metadata, registry, rejection_log
-from rowcall.connectors.warehouse.stores.records import store_of
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.stores import answers, batch_log, registry, rejection_log
+from rowcall.connectors.warehouse.stores.records import build_indexes
 from rowcall.connectors.warehouse.stores.revisions import LOADED, Revisions
 from rowcall.contracts.errors import FileRefusedError
-from rowcall.contracts.outcomes import (
-    ENTITY_COUNTS,
-    FAILED,
-    OPEN,
-    REPLAY,
-    REPLAYED,
-    SUPERSEDED,
-    WITH_REJECTIONS,
-    status_of,
-)
+from rowcall.contracts.outcomes import ENTITY_COUNTS, FAILED, REPLAYED, WITH_REJECTIONS, status_of
 from rowcall.contracts.reports import BatchReport
-from rowcall.tasks.batch import Batch
+from rowcall.tasks.batch import Batch, Replay
 from rowcall.tasks.checks.plan import Plan
-from rowcall.tasks.landing import Landed
+from rowcall.tasks.mapped.block import NEEDS_A_CALL
 from rowcall.tasks.mapped.file import MappedFile
 from rowcall.tasks.stage import stage
+from rowcall.tasks.upsert import Upserted
 
-_ENTRY = ["mapping", "place", "item"]
+_ROW = ["mapping", "place", "item"]
 _VERDICT = ["stage", "code", "message", "errors", "natural_key"]
 
 
@@ -40,7 +31,7 @@ def _empty_report(batch: Batch) -> BatchReport:
         file=batch.revision.file,
         status=FAILED,
         mappings={},
-        kind=batch.kind,
+        kind=batch.mode.name,
         run_id=batch.run_id,
         revision=batch.revision.revision,
         is_committed=False,
@@ -58,76 +49,74 @@ def _empty_report(batch: Batch) -> BatchReport:
 
 
 def log_refusal(batch: Batch, warehouse: Warehouse, revisions: Revisions, refusal: FileRefusedError) -> BatchReport:
+    """Logs a refused file, of which nothing else is written."""
     report = _empty_report(batch)
     report["errors"] = [problem.as_dict() for problem in refusal.problems]
     with warehouse.transaction():
         if batch.revision.revision not in revisions.by_number:
             revisions.save(batch.revision)
-        batch_log.write_batch(warehouse, report, None, {})
-        metadata.mark_changed(warehouse, set(), has_delta=True)
+        batch_log.write_batch(warehouse, report, None, {}, set())
     return report
 
 
 @stage("commit")
 def commit(
-    batch: Batch, warehouse: Warehouse, revisions: Revisions, gathered: MappedFile, planned: Plan, landed: Landed
+    batch: Batch, warehouse: Warehouse, revisions: Revisions, mapped: MappedFile, plan: Plan, upserted: Upserted
 ) -> BatchReport:
-    is_own = (
-        _write_rejections(batch, warehouse, gathered)
-        if batch.entries is None
-        else _update_entries(batch, warehouse, gathered)
-    )
-    report = _empty_report(batch)
-    report["mappings"], report["status"], report["is_committed"] = (
-        landed.counts,
-        _status(batch, gathered, landed),
-        True,
-    )
-    report["entities"], report["notes"] = {name: landed.entities[name] for name in ENTITY_COUNTS}, planned.notes
-    report["warnings"] = planned.warnings
-    report["filter_reasons"] = {
-        name: dict(tally.filter_reasons) for name, tally in gathered.tallies.items() if tally.filter_reasons
-    }
-    report["definitions"] = registry.used_by(warehouse, list(landed.counts), list(gathered.datasets.values()))
-    for (mapping, at), count in sorted(gathered.stages.items()):
-        report["rejected_by_stage"].setdefault(mapping, {})[at] = count
-    if gathered.stages:
-        report["rejection_reasons"] = rejection_log.reasons(warehouse, is_own)
+    """Stores the batch's rejections and its log entry, and gives its report."""
+    if isinstance(batch.mode, Replay):
+        _update_rejections(batch, warehouse, mapped, batch.mode.rejections)
+    else:
+        rejection_log.supersede(warehouse, batch.source.id, batch.revision.file, batch.window)
+        for part in mapped.rejections.parts():
+            _add_rejections(batch, warehouse, part)
+        revisions.save(replace(batch.revision, state=LOADED) if batch.is_whole_file else batch.revision)
+    report = _report(batch, warehouse, mapped, plan, upserted)
     details = {
         mapping.id: {
             "dataset": mapping.dataset.id,
             "mapping_checksum": mapping.checksum,
             "schema_version": mapping.dataset.schema_version,
-            "steady_keys": json.dumps(planned.steady_keys.get(mapping.id, [])),
+            "steady_keys": json.dumps(plan.steady_keys.get(mapping.id, [])),
         }
         for mapping in batch.mappings
     }
-    batch_log.write_batch(warehouse, report, planned.shape, details)
-    if batch.entries is None:
-        revisions.save(replace(batch.revision, state=LOADED) if batch.is_whole_file else batch.revision)
-    for links in gathered.links.parts():
+    batch_log.write_batch(warehouse, report, plan.shape, details, upserted.changed, upserted.only_adds_entities)
+    for links in mapped.agent_inputs.links.parts():
         answers.link(warehouse, links)
-    metadata.mark_changed(warehouse, landed.changed, landed.has_delta)
-    # Built after the first batch's rows rather than before, which is much faster.
-    for column, where in INDEXES:
-        warehouse.index(column.table, [column], where)
-    for dataset in gathered.datasets.values():
-        store_of(warehouse, dataset).ensure_indexes()
+    build_indexes(warehouse, batch.datasets)
     return report
 
 
-def _status(batch: Batch, gathered: MappedFile, landed: Landed) -> str:
-    """The rows that a dry run leaves waiting for an agent may well land, so they keep it from failing."""
+def _report(batch: Batch, warehouse: Warehouse, mapped: MappedFile, plan: Plan, upserted: Upserted) -> BatchReport:
+    report = _empty_report(batch)
+    report["mappings"], report["is_committed"] = upserted.counts, True
+    report["status"] = _status(batch, mapped, upserted)
+    report["entities"] = {name: upserted.entities[name] for name in ENTITY_COUNTS}
+    report["notes"], report["warnings"] = plan.notes + upserted.notes, plan.warnings
+    report["definitions"] = registry.used_by(warehouse, list(upserted.counts), batch.datasets)
+    for mapping, tally in mapped.tallies.items():
+        if tally.filter_reasons:
+            report["filter_reasons"][mapping] = dict(tally.filter_reasons)
+        if tally.rejected_by_stage:
+            report["rejected_by_stage"][mapping] = dict(sorted(tally.rejected_by_stage.items()))
+    if report["rejected_by_stage"]:
+        report["rejection_reasons"] = rejection_log.reasons_of_batch(warehouse, batch.id, batch.started_at)
+    return report
+
+
+def _status(batch: Batch, mapped: MappedFile, upserted: Upserted) -> str:
     # A replay reads only rows that were bad, so landing none of them says nothing about their file.
-    if batch.kind == REPLAY and any(counts["rejected"] for counts in landed.counts.values()):
+    if isinstance(batch.mode, Replay) and any(counts["rejected"] for counts in upserted.counts.values()):
         return WITH_REJECTIONS
+    # The rows that a dry run leaves waiting for an agent may well land, so they keep it from failing.
     return status_of(
-        counts | {"filtered": counts["filtered"] - gathered.tallies[name].waiting}
-        for name, counts in landed.counts.items()
+        counts | {"filtered": counts["filtered"] - mapped.tallies[mapping].filter_reasons[NEEDS_A_CALL]}
+        for mapping, counts in upserted.counts.items()
     )
 
 
-def _add(batch: Batch, warehouse: Warehouse, rejections: pl.DataFrame) -> None:
+def _add_rejections(batch: Batch, warehouse: Warehouse, rejections: pl.DataFrame) -> None:
     revision = batch.revision
     rejections = rejections.sort("place", "item", maintain_order=True)
     rejection_log.add(
@@ -135,31 +124,13 @@ def _add(batch: Batch, warehouse: Warehouse, rejections: pl.DataFrame) -> None:
     )
 
 
-def _write_rejections(batch: Batch, warehouse: Warehouse, gathered: MappedFile) -> list[Condition]:
-    earlier = [REJECTIONS.c.source == batch.source.id, REJECTIONS.c.file == batch.revision.file]
-    if batch.window is not None:
-        at = REJECTIONS.c.occurred_at
-        earlier.append(at.is_(None) | ((at >= batch.window[0]) & (at < batch.window[1])))
-    rejection_log.close(warehouse, SUPERSEDED, *earlier)
-    for part in gathered.rejections.parts():
-        _add(batch, warehouse, part)
-    return [REJECTIONS.c.batch_id == batch.id]
-
-
-def _update_entries(batch: Batch, warehouse: Warehouse, gathered: MappedFile) -> list[Condition]:
-    assert batch.entries is not None
-    entries = batch.entries.select(
-        "number", *_ENTRY, attempt_count=pl.col("attempt_count") + 1, replayed_at=pl.lit(batch.started_at)
-    )
-    for part in gathered.rejections.parts():
-        again = entries.join(part, on=_ENTRY, nulls_equal=True)
-        warehouse.update(REJECTIONS, again.select("number", "attempt_count", "replayed_at", *_VERDICT), ["number"])
-        _add(batch, warehouse, part.join(again, on=_ENTRY, how="anti", nulls_equal=True))
-        entries = entries.join(again, on="number", how="anti")
-    warehouse.update(
-        REJECTIONS, entries.drop(_ENTRY).with_columns(status=pl.lit(REPLAYED), closed_at="replayed_at"), ["number"]
-    )
-    return [
-        REJECTIONS.c.status == OPEN,
-        (REJECTIONS.c.replayed_at == batch.started_at) | (REJECTIONS.c.batch_id == batch.id),
-    ]
+def _update_rejections(batch: Batch, warehouse: Warehouse, mapped: MappedFile, replayed: pl.DataFrame) -> None:
+    """After a replay: a row that is rejected again gets its new reason, and the others are closed."""
+    attempt = {"attempt_count": pl.col("attempt_count") + 1, "replayed_at": pl.lit(batch.started_at)}
+    replayed = replayed.select("number", *_ROW, **attempt)
+    for part in mapped.rejections.parts():
+        again = replayed.join(part, on=_ROW, nulls_equal=True)
+        rejection_log.update(warehouse, again.select("number", *attempt, *_VERDICT))
+        _add_rejections(batch, warehouse, part.join(again, on=_ROW, how="anti", nulls_equal=True))
+        replayed = replayed.join(again, on="number", how="anti")
+    rejection_log.update(warehouse, replayed.drop(_ROW).with_columns(status=pl.lit(REPLAYED), closed_at="replayed_at"))

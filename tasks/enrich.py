@@ -38,37 +38,41 @@ class Enriched:
 
     def without(self, mask: pl.Series) -> "Enriched":
         inputs, questions = (
-            [each.filter(~mask.gather(each["row"])) for each in frames] for frames in (self.inputs, self.questions)
+            [frame.filter(~mask.gather(frame["row"])) for frame in frames] for frames in (self.inputs, self.questions)
         )
         return Enriched(self.rows, self.is_waiting & ~mask, inputs, questions)
 
 
 @stage("enrich")
 def enrich(batch: Batch, rows: Rows, problems: Problems) -> Enriched:
-    done = Enriched(rows, repeat(False, rows.height, pl.Boolean))
+    enriched = Enriched(rows, repeat(False, rows.height, pl.Boolean))
     if batch.answers is None:
         _check_supplied(rows, problems)
-        return done
+        return enriched
     answers: dict[str, Column] = {}
-    done.rows, is_due = _with_answers(rows, answers), _is_due(rows)
-    for each in rows.mapping.agents:
-        is_due &= ~problems.mask() & ~done.is_waiting
+    enriched.rows, is_due = _with_answers(rows, answers), _is_due(rows)
+    for enricher in rows.mapping.agents:
+        is_due &= ~problems.mask() & ~enriched.is_waiting
         if not is_due.any():
             break
-        inputs = _inputs(batch, each, done.rows, is_due, problems)
-        found = inputs.join(batch.answers.with_columns(is_known=True), on="input", how="left", maintain_order="left")
-        done.inputs.append(found.select("row", "input").drop_nulls())
-        unknown = found.filter(pl.col("input").is_not_null() & pl.col("is_known").is_null())
-        done.questions.append(unknown.select("row", "input", "document", question=pl.lit(each.agent.question_digest)))
-        problems.add("enrich", found["code"], found["message"], found["code"].is_not_null())
-        done.is_waiting |= found["input"].is_not_null() & found["answer"].is_null() & found["code"].is_null()
-        answers[each.agent.id] = Cells.from_json(found["answer"])
-        done.rows = _with_answers(rows, answers)
-    return done
+        inputs = _inputs(batch, enricher, enriched.rows, is_due, problems)
+        answered = inputs.join(batch.answers.with_columns(is_known=True), on="input", how="left", maintain_order="left")
+        enriched.inputs.append(answered.select("row", "input").drop_nulls())
+        unknown = answered.filter(pl.col("input").is_not_null() & pl.col("is_known").is_null())
+        enriched.questions.append(
+            unknown.select("row", "input", "document", question=pl.lit(enricher.agent.question_digest))
+        )
+        problems.add("enrich", answered["code"], answered["message"], answered["code"].is_not_null())
+        enriched.is_waiting |= (
+            answered["input"].is_not_null() & answered["answer"].is_null() & answered["code"].is_null()
+        )
+        answers[enricher.agent.id] = Cells.from_json(answered["answer"])
+        enriched.rows = _with_answers(rows, answers)
+    return enriched
 
 
 def _is_due(rows: Rows) -> pl.Series:
-    """A tombstone needs no answer, and nor does a row that will be rejected for its record type."""
+    """Which rows need an answer. A tombstone does not, nor does a row with a bad record type."""
     if rows.mapping.record_type is None:
         return repeat(True, rows.height, pl.Boolean)
     typed = transform(replace(rows, mapping=replace(rows.mapping, transform=None)), problems := Problems(rows.height))
@@ -98,8 +102,8 @@ def _inputs(batch: Batch, enricher: Enricher, rows: Rows, is_due: pl.Series, pro
 
 
 def _check_supplied(rows: Rows, problems: Problems) -> None:
-    """A trial's row may carry answers, which must be ones that an agent could have given."""
-    for agent in (each.agent for each in rows.mapping.agents):
+    """Rejects a trial's row if it carries an answer that the agent could not have given."""
+    for agent in (enricher.agent for enricher in rows.mapping.agents):
         answers = rows.variables[MESSAGE].member(ENRICHMENT).member(agent.id)
         broken = broken_rules(agent.output_schema, where(~answers.is_kind(Kind.NIL), answers.json()))
         message = f"The row's answer for `{agent.id}` does not meet its `output_schema`: " + broken + "."

@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import polars as pl
 
+from rowcall.connectors.readers.block import PLACE
 from rowcall.contracts.columns.series import in_python, is_blank, repeat
-from rowcall.tasks.rows import Rows
+from rowcall.tasks.mapped.block import MappingResult
+from rowcall.tasks.mapped.rejections import rejections_of
+from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import stage
 
 _LONGEST_REASON = 200
@@ -16,6 +19,18 @@ class Filtered(NamedTuple):
     failures: pl.Series
     reasons: pl.Series
     """One for each skipped row."""
+
+
+def keep_passing(rows: Rows, result: MappingResult) -> tuple[Rows, pl.DataFrame]:
+    """The rows that pass the filter, and the place and reason of each that it skips. A failure rejects the row."""
+    is_skipped, failures, reasons = apply_filter(rows)
+    result.tally.filter_reasons.update(dict(reasons.value_counts().iter_rows()))
+    if failures.null_count() < rows.height:
+        problems = Problems(rows.height)
+        problems.add_failures("filter", "filter_failed", failures + ".")
+        result.rejections.append(rejections_of(rows, problems))
+    skipped = pl.DataFrame({PLACE: rows.origin[PLACE].filter(is_skipped), "reason": reasons.cast(pl.Categorical)})
+    return rows.where(~is_skipped & failures.is_null()), skipped
 
 
 @stage("filter")

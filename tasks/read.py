@@ -1,5 +1,6 @@
-"""Read: from a block of text to each mapping's rows, with their time."""
+"""Read: turns a block of text into each mapping's rows, and rejects the lines that cannot be read."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -16,21 +17,22 @@ from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.liquid.analysis import ITEM, ITEM_NUMBER
 from rowcall.contracts.liquid.message import MESSAGE, Message, Naming
 from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
-from rowcall.contracts.mapping import Mapping
 from rowcall.contracts.types import conversion
 from rowcall.contracts.types.printing import as_text
-from rowcall.tasks.batch import Batch
-from rowcall.tasks.checks.columns import ExpectedColumns
+from rowcall.tasks.batch import Batch, Replay
+from rowcall.tasks.mapped.block import OUTSIDE_DATES, MappingResult
+from rowcall.tasks.mapped.rejections import unreadable
 from rowcall.tasks.records import nested_rows
-from rowcall.tasks.rows import Rows
+from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import stage
 
-TIME_FAULT = "time_fault"
+_TIME_CODE, _TIME_MESSAGE = "time_code", "time_message"
 
 
 @stage("read")
-def read(batch: Batch, block: pl.DataFrame, layout: Layout, expected: ExpectedColumns) -> Chunk:
-    chunk = parse(block, layout, batch.source, expected.is_read)
+def read(batch: Batch, block: pl.DataFrame, layout: Layout) -> Chunk:
+    """Splits a block's text into values, and gives each row its time."""
+    chunk = parse(block, layout, batch.source, batch.expected_columns.is_read)
     origin = chunk.origin.select(LINE, PLACE, ORIGINAL, FAULT, FAULT_MESSAGE, DOUBT).cast(
         {LINE: pl.Int64, PLACE: pl.Int64}
     )
@@ -41,9 +43,13 @@ def read(batch: Batch, block: pl.DataFrame, layout: Layout, expected: ExpectedCo
 
 
 def _times(batch: Batch, row: Column, setting: Setting) -> dict[str, pl.Expr]:
+    """Each row's `occurred_at`, or why it has none."""
     name = batch.source.occurred_at
     if name is None:
-        return {"occurred_at": pl.lit(batch.revision.occurred_at), TIME_FAULT: pl.lit(None, pl.String)}
+        return {
+            "occurred_at": pl.lit(batch.revision.occurred_at),
+            **dict.fromkeys((_TIME_CODE, _TIME_MESSAGE), pl.lit(None, pl.String)),
+        }
     naming = Naming(tuple((first, *others) for first, others in batch.source.aliases.items()))
     column = Message(row, naming).member(name)
     times, row_errors = conversion.convert(column, Field(name=name, type="timestamp", required=True), setting.spelling)
@@ -51,22 +57,59 @@ def _times(batch: Batch, row: Column, setting: Setting) -> dict[str, pl.Expr]:
     reason: Any = pl.when(is_ahead).then(
         pl.lit("is more than a day ahead; correct it, or replay the row when its day comes")
     )
+    rejection_code = pl.lit("invalid_occurred_at")
     for rows, code, message in row_errors:
         reason = reason.when(pl.lit(rows)).then(pl.lit("is blank; fill it in" if code == "required" else message))
+        if code == "too_precise":
+            rejection_code = pl.when(pl.lit(rows)).then(pl.lit(code)).otherwise(rejection_code)
     return {
         "occurred_at": pl.when(~is_ahead).then(pl.lit(times)),
-        TIME_FAULT: f"`{name}`, the row's time, " + reason + ".",
+        _TIME_CODE: rejection_code,
+        _TIME_MESSAGE: f"`{name}`, the row's time, " + reason + ".",
     }
 
 
-def rows_for(batch: Batch, chunk: Chunk, mapping: Mapping, setting: Setting) -> Rows:
-    return Rows(
-        mapping, setting, chunk.origin, {MESSAGE: Message(chunk.row, mapping.naming(batch.source), batch.injected())}
-    )
+def rows_by_mapping(batch: Batch, chunk: Chunk, layout: Layout) -> Iterator[Rows]:
+    """The block's rows as each mapping's templates see them."""
+    setting = batch.setting(layout.doubtful_dot)
+    for mapping in batch.mappings:
+        message = Message(chunk.row, mapping.naming(batch.source), batch.injected())
+        yield Rows(mapping, setting, chunk.origin, {MESSAGE: message})
+
+
+def keep_readable(batch: Batch, parents: Rows, result: MappingResult) -> Rows:
+    """The rows that go on to the filter. Rejects unreadable ones, and filters those outside a backfill's dates."""
+    rows = with_context(_replayed(batch, expanded(parents)), batch)
+    result.tally.read = rows.height
+    is_kept = rows.origin[FAULT].is_null()
+    if not is_kept.all():
+        result.rejections.append(unreadable(rows.where(~is_kept)))
+    if batch.window is not None:
+        is_outside = is_kept & ~rows.origin["occurred_at"].is_between(*batch.window, closed="left").fill_null(True)
+        result.tally.count_filtered(OUTSIDE_DATES, int(is_outside.sum()))
+        is_kept &= ~is_outside
+    return rows.where(is_kept)
+
+
+def _replayed(batch: Batch, rows: Rows) -> Rows:
+    """In a replay, only the rows that this mapping rejected."""
+    if not isinstance(batch.mode, Replay):
+        return rows
+    rejected = batch.mode.rejections.filter(mapping=rows.mapping.id).select(PLACE, rejected_item="item")
+    pairs = rows.origin.select(PLACE, "item").with_row_index("row").join(rejected, on=PLACE)
+    return rows.take(pairs.filter((pl.col("item") == pl.col("rejected_item")).fill_null(True))["row"].unique().sort())
+
+
+def problems_of(rows: Rows) -> Problems:
+    """The problems that reading found and that a filter may skip: a row of totals, and a bad time."""
+    problems, messages = Problems(rows.height), rows.origin[_TIME_MESSAGE]
+    problems.add_failures("read", "totals_row", rows.origin[DOUBT])
+    problems.add("read", rows.origin[_TIME_CODE], messages, messages.is_not_null())
+    return problems
 
 
 def expanded(parents: Rows) -> Rows:
-    """With `for_each`, a row for each element. A parent that cannot be read stays as one row, to be rejected."""
+    """Makes a row of each element of `for_each`. A parent that cannot be read stays as one row, to be rejected."""
     pointer = parents.mapping.declared.for_each
     if pointer is None:
         return parents
@@ -75,27 +118,28 @@ def expanded(parents: Rows) -> Rows:
     starts, lengths, flat = arrays.elements()
     is_faulty = pl.col(FAULT).is_not_null()
     counts = origin.select(FAULT, start=starts, length=lengths).with_row_index("row")
-    each = counts.select(
+    elements = counts.select(
         "row", "start", FAULT, item=pl.int_ranges(pl.when(is_faulty).then(1).otherwise("length"), dtype=pl.Int32)
     )
-    each = each.explode("item").drop_nulls("item").with_columns(item=pl.when(~is_faulty).then("item"))
-    rows = replace(parents, origin=origin).take(each["row"])
-    items = flat.take((each["start"] + each["item"]).cast(pl.UInt32))
-    bound = {ITEM: items, ITEM_NUMBER: Cells((each["item"] + 1).cast(pl.String), Kind.NUMBER)}
-    return replace(rows, origin=rows.origin.with_columns(each["item"]), variables=rows.variables | bound)
+    elements = elements.explode("item").drop_nulls("item").with_columns(item=pl.when(~is_faulty).then("item"))
+    rows = replace(parents, origin=origin).take(elements["row"])
+    items = flat.take((elements["start"] + elements["item"]).cast(pl.UInt32))
+    bound = {ITEM: items, ITEM_NUMBER: Cells((elements["item"] + 1).cast(pl.String), Kind.NUMBER)}
+    return replace(rows, origin=rows.origin.with_columns(elements["item"]), variables=rows.variables | bound)
 
 
 def without_items(parents: Rows) -> Rows:
+    """The rows with a blank `item`, to run a `for_each` template on the parent alone."""
     return replace(parents, variables=parents.variables | dict.fromkeys((ITEM, ITEM_NUMBER), nil(parents.height)))
 
 
 def with_context(rows: Rows, batch: Batch) -> Rows:
-    """Add what `age`, `uuid` and `random` need, if the mapping uses them."""
-    used = {name for template in rows.mapping.templates for name in template.analysis.everything.filters}
+    """Adds what `age`, `uuid` and `random` need, if the mapping uses them."""
+    used = {name for template in rows.mapping.templates for name in template.hidden_variables}
     variables = dict(rows.variables)
-    if "age" in used:
+    if OCCURRED_AT in used:
         variables[OCCURRED_AT] = Cells(as_text(rows.origin["occurred_at"].fill_null(batch.revision.occurred_at)))
-    if used & {"uuid", "random"}:
+    if SEED in used:
         prefix = f"{batch.salt}:{batch.revision.revision}:{rows.mapping.id}:"
         place, item = (rows.origin[name].cast(pl.String) for name in (PLACE, "item"))
         variables[SEED] = Cells(joined([repeat(prefix, rows.height), place, ":", item], rows.height))

@@ -42,20 +42,22 @@ class Rows:
         return replace(
             self,
             origin=self.origin.gather(rows),
-            variables={name: each.take(rows) for name, each in self.variables.items()},
+            variables={name: column.take(rows) for name, column in self.variables.items()},
         )
 
 
 @dataclass
 class Problems:
+    """The errors that some rows have met. A row that has any is rejected."""
+
     height: int
-    found: list[pl.DataFrame] = field(default_factory=list)
+    frames: list[pl.DataFrame] = field(default_factory=list)
 
     def add(
         self, stage: str, code: str | pl.Series, message: str | pl.Series, mask: pl.Series, field: str | None = None
     ) -> None:
         if mask.any():
-            code, message = (each.filter(mask) if isinstance(each, pl.Series) else each for each in (code, message))
+            code, message = (part.filter(mask) if isinstance(part, pl.Series) else part for part in (code, message))
             self.add_rows(stage, code, message, mask.arg_true(), field)
 
     def add_rows(
@@ -63,9 +65,9 @@ class Problems:
     ) -> None:
         if rows.len():
             details = {"stage": stage, "code": code, "field": field, "message": message}
-            self.found.append(
+            self.frames.append(
                 rows.to_frame("row")
-                .with_columns(**{name: pl.lit(each) for name, each in details.items()})
+                .with_columns(**{name: pl.lit(value) for name, value in details.items()})
                 .cast(_PROBLEM)
             )
 
@@ -73,14 +75,15 @@ class Problems:
         self.add(stage, code, failures, failures.is_not_null())
 
     def excuse(self, mask: pl.Series) -> None:
-        self.found = [each.filter(~mask.gather(each["row"])) for each in self.found]
+        """Forgets these rows' errors."""
+        self.frames = [frame.filter(~mask.gather(frame["row"])) for frame in self.frames]
 
     def mask(self) -> pl.Series:
         return placement(self.height, self.frame()["row"]).is_not_null()
 
     def frame(self) -> pl.DataFrame:
-        return pl.concat([pl.DataFrame(schema=_PROBLEM), *self.found])
+        return pl.concat([pl.DataFrame(schema=_PROBLEM), *self.frames])
 
     def of_first_stage(self) -> pl.DataFrame:
-        """A row stops at its first failing stage; what later ones make of it is noise."""
+        """Each row's errors at its first failing stage. What later stages make of it is noise."""
         return self.frame().filter(pl.col("stage").to_physical() == pl.col("stage").to_physical().min().over("row"))

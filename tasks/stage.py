@@ -27,8 +27,8 @@ def stage(name: str) -> Callable[[Callable[Arguments, Result]], Callable[Argumen
         def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
             if _is_muted.get() or flow_run_id() is None:
                 return function(*arguments, **keywords)
-            subject = next((each.label for each in arguments if hasattr(each, "label")), None)
-            return _as_task(
+            subject = next((argument.label for argument in arguments if hasattr(argument, "label")), None)
+            return as_task(
                 name, f"{name} {subject}" if subject else name, lambda: function(*arguments, **keywords)
             )().take()
 
@@ -38,7 +38,7 @@ def stage(name: str) -> Callable[[Callable[Arguments, Result]], Callable[Argumen
 
 
 def muted(work: Callable[[], Result]) -> Result:
-    """Its stages make no tasks. Each task costs Prefect's server about 50 ms."""
+    """Does the work with no Prefect task for its stages. Each task costs Prefect's server about 50 ms."""
     token = _is_muted.set(True)
     try:
         return work()
@@ -47,18 +47,18 @@ def muted(work: Callable[[], Result]) -> Result:
 
 
 class Sealed(Generic[Result]):
-    """Keeps frames from being walked by Prefect, as dataclasses and lists would be."""
+    """A box for a task's result, which keeps Prefect from walking through its frames."""
 
     def __init__(self, value: Result) -> None:
         self._held = [value]
 
     def take(self) -> Result:
-        """Once only, since Prefect holds on to a task's result."""
+        """Empties the box, since Prefect holds on to a task's result."""
         return self._held.pop()
 
 
-def _as_task(name: str, run_name: str, work: Callable[[], Result]) -> Callable[[], Sealed[Result]]:
-    """The work goes in through a closure, which Prefect neither hashes nor stores."""
+def as_task(name: str, run_name: str, work: Callable[[], Result]) -> Callable[[], Sealed[Result]]:
+    """Wraps the work as a Prefect task. It goes in through a closure, which Prefect neither hashes nor stores."""
     from prefect import task
     from prefect.cache_policies import NO_CACHE
 
@@ -76,13 +76,8 @@ def _as_task(name: str, run_name: str, work: Callable[[], Result]) -> Callable[[
     return task(name=name, task_run_name=literal_name, cache_policy=NO_CACHE, persist_result=False)(perform)
 
 
-def for_worker(run_name: str, work: Callable[[], Result]) -> Callable[[], Sealed[Result] | Result]:
-    """As a task, work on another machine stays part of its flow run."""
-    return work if flow_run_id() is None else _as_task(run_name.split()[0], run_name, work)
-
-
 def unexpected(error: BaseException) -> RowcallError:
-    """Names a fault without its message, which may quote a cell, unless it is the system's."""
+    """The error to show for any exception. Only the system's messages are kept, as others may quote a cell."""
     if (reason := full_disk_reason(error)) and not getattr(error, "filename", None):
         advice = f"Check the disks of the workspace and of the temporary folder, {tempfile.gettempdir()}."
         return RowcallError.of("disk_full", f"{reason}. {advice}")

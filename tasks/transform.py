@@ -65,11 +65,11 @@ def _record_types(rows: Rows, problems: Problems) -> pl.Series:
     if template is None:
         return pl.Series([usual], dtype=kinds).new_from_index(0, rows.height)
     rendered = template.render(rows.height, rows.variables, rows.setting)
-    by_class = {each: name for each in (CREATE, UPDATE, DELETE) if (name := dataset.record_type(each))}
+    by_class = {kind: name for kind in (CREATE, UPDATE, DELETE) if (name := dataset.record_type(kind))}
     spellings = {"": usual} | by_class | {name.lower(): name for name in dataset.record_types}
     written = rendered.values.text.fill_null("").str.strip_chars().str.to_lowercase()
-    found = translated(written, spellings, kinds)
+    record_types = translated(written, spellings, kinds)
     problems.add_failures("transform", "transform_failed", rendered.failures + ".")
     message = f"`record_type` must write one of {', '.join(dataset.record_types)}, or nothing."
-    problems.add("validate", "unknown_record_type", message, found.is_null())
-    return found
+    problems.add("validate", "unknown_record_type", message, record_types.is_null())
+    return record_types

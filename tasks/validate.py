@@ -20,6 +20,7 @@ from rowcall.contracts.parsing.numbers import SHORTENED_ADVICE, SHORTENED_ID
 from rowcall.contracts.types import conversion
 from rowcall.contracts.types.base import RowError
 from rowcall.contracts.types.printing import as_text
+from rowcall.tasks.batch import Batch
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import stage
 from rowcall.tasks.transform import Transformed
@@ -33,13 +34,16 @@ _KEY_FROM_DATA = (
 
 @stage("validate")
 def validate(rows: Rows, transformed: Transformed, problems: Problems) -> pl.DataFrame:
-    """The typed fields. A tombstone needs only its key."""
+    """Converts each field to its type, and rejects a row whose value does not fit. A tombstone needs only its key."""
     dataset, record = rows.mapping.dataset, transformed.record
     keys = builtin.output_keys(dataset)
     is_whole = ~transformed.is_tombstone
     _check_keys(rows, record, keys, is_whole, problems)
     columns = {}
-    referring = {*rows.mapping.declared.parent_key, *(name for each in dataset.relations for name in each.fields)}
+    referring = {
+        *rows.mapping.declared.parent_key,
+        *(name for relation in dataset.relations for name in relation.fields),
+    }
     for field in dataset.fields:
         is_key = field in dataset.key_fields and field.name in keys
         needed = field.model_copy(update={"required": True}) if is_key else field
@@ -65,6 +69,7 @@ def _whole_ids(ids: pl.Series, written: Column, field: Field, problems: Problems
 def typed(
     rows: Rows, record: Column, field: Field, stage: str, problems: Problems, only: pl.Series | None
 ) -> pl.Series:
+    """One field's values in its type. With `only`, the other rows get null and no error."""
     values, row_errors = conversion.convert(
         record.member(field.name), field, rows.setting.spelling, rows.origin[ORIGINAL]
     )
@@ -76,12 +81,14 @@ def typed(
 
 
 def _unborn(rows: Rows, dates: pl.Series) -> RowError:
-    """Most often a year of two digits, read into the wrong century. A day's grace covers time zones."""
+    """The dates of birth in the future: most often a year of two digits, in the wrong century."""
+    # A day's grace covers time zones.
     is_ahead = (dates > rows.setting.now.date() + timedelta(days=1)).fill_null(False)
     return RowError(is_ahead, "above_maximum", f"is in the future; correct it. {CENTURY_ADVICE}")
 
 
 def _check_keys(rows: Rows, record: Column, allowed: list[str], is_whole: pl.Series, problems: Problems) -> None:
+    """Rejects the rows whose record has a key that the dataset does not declare."""
     written = " ".join(template.source for template in rows.mapping.templates)
     from_data = repeat(False, rows.height, pl.Boolean)
     for key in record.keys():
@@ -111,11 +118,15 @@ def key_text(parts: Sequence[pl.Series]) -> pl.Series:
     )
 
 
-def natural_keys(rows: Rows, values: pl.DataFrame, file: str, problems: Problems) -> pl.Series:
-    dataset = rows.mapping.dataset
+def natural_keys(batch: Batch, rows: Rows, values: pl.DataFrame, problems: Problems) -> pl.Series:
+    """Each record's key as text: its key fields, or with `strategy: row` its file and line."""
+    mapping, dataset = rows.mapping, rows.mapping.dataset
     if not dataset.has_row_key:
         keys = key_text([values[field.column] for field in dataset.key_fields])
     else:
+        # Each further mapping into the dataset makes a record of its own from a line.
+        first = next((other.id for other in batch.mappings if other.dataset.id == dataset.id), mapping.id)
+        file = batch.revision.file + ("" if mapping.id == first else f"#{mapping.id}")
         place = key_text([repeat(file, rows.height), rows.origin["place"]])
         keys = joined([place, "|" + rows.origin["item"].cast(pl.String)], rows.height)
     is_long = (keys.str.len_bytes() > limits.KEY_BYTES).fill_null(False)

@@ -24,30 +24,30 @@ from rowcall.contracts.definitions.source import Source, upload_source
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.liquid.message import MESSAGE, Message
 from rowcall.contracts.mapping import Mapping
-from rowcall.contracts.outcomes import INGEST
-from rowcall.flows.block import Exclusions, Roll, call_roll
+from rowcall.flows.block import map_rows
 from rowcall.tasks import read
-from rowcall.tasks.batch import Batch
-from rowcall.tasks.checks.columns import ExpectedColumns
+from rowcall.tasks.batch import Batch, Ingest
+from rowcall.tasks.checks.exclusions import Exclusions
+from rowcall.tasks.mapped.accepted import accept
+from rowcall.tasks.mapped.rows import MappedRows
 
 Trial = dict[str, Any]
 RENDER_FAILURES = ("filter_failed", "transform_failed", "mdm_input_render_failed")
 
 
 def try_row(definitions: Definitions, mapping: Mapping, row: str) -> Trial:
-    """With `for_each`, `transformed` and `mdm_input` are lists, with one entry for each element."""
+    """Runs one JSON row through a mapping. With `for_each`, `transformed` and `mdm_input` are lists."""
     batch = _batch(definitions, mapping, None)
     block = pl.DataFrame({LINE: [1], PLACE: [1], ORIGINAL: [row]})
-    expected = ExpectedColumns(batch.source, [mapping])
-    chunk = read.read(batch, block, Layout("json"), expected)
+    chunk = read.read(batch, block, Layout("json"))
     if chunk.origin.item(0, FAULT):
         raise UsageError.of("invalid_row", chunk.origin.item(0, FAULT_MESSAGE))
     given = Message(chunk.row, mapping.naming(batch.source))
     if batch.source.occurred_at and not given.has_column(batch.source.occurred_at).item():
         batch = replace(batch, source=batch.source.model_copy(update={"occurred_at": None}))
-        chunk = read.read(batch, block, Layout("json"), expected)
-    own = {name: text for name in batch.injected() if (text := given.member(name).text.item()) is not None}
-    trials = list(_trials(batch, chunk, Layout("json"), own))
+        chunk = read.read(batch, block, Layout("json"))
+    injected = {name: text for name in batch.injected() if (text := given.member(name).text.item()) is not None}
+    trials = list(_trials(batch, chunk, Layout("json"), injected))
     if mapping.declared.for_each is None:
         return {name: value for name, value in trials[0].items() if name not in (LINE, "item")}
     is_skipped = bool(trials) and all(trial["stage"] == "filtered" for trial in trials)
@@ -63,12 +63,12 @@ def try_file(definitions: Definitions, mapping: Mapping, path: Path, limit: int)
     if not path.is_file():
         raise UsageError.of("file_not_found", f"There is no file {path}.")
     batch, trials = _batch(definitions, mapping, path), list[Trial]()
-    expected = ExpectedColumns(batch.source, [mapping])
+    expected = batch.expected_columns
     with open_rows(path, path.name, Hints(batch.source, expected.score)) as reading:
         if reading.layout.columns:
             expected.check_header(reading.layout.columns)
         for block in reading.blocks:
-            trials += _trials(batch, read.read(batch, block.head(limit), reading.layout, expected), reading.layout, {})
+            trials += _trials(batch, read.read(batch, block.head(limit), reading.layout), reading.layout, {})
             if (limit := limit - block.height) <= 0:
                 break
     return trials
@@ -81,7 +81,7 @@ def try_original(
     batch = _batch(definitions, mapping, None)
     batch = replace(batch, source=source or batch.source)
     block = pl.DataFrame({LINE: [1], PLACE: [1], ORIGINAL: [original]})
-    return list(_trials(batch, read.read(batch, block, layout, ExpectedColumns(batch.source, [mapping])), layout, {}))
+    return list(_trials(batch, read.read(batch, block, layout), layout, {}))
 
 
 def _batch(definitions: Definitions, mapping: Mapping, path: Path | None) -> Batch:
@@ -91,58 +91,57 @@ def _batch(definitions: Definitions, mapping: Mapping, path: Path | None) -> Bat
     now, day = datetime.now(UTC), arrival and arrival.date
     occurred_at = midnight(day, definitions.settings.timezone) if day else now
     revision = Revision(1, source.id, arrival.name if arrival else "try", "", None, now, occurred_at)
-    return Batch(INGEST, "", source, [mapping], revision, definitions.settings, "0" * 24, now, answers=None)
+    return Batch(Ingest(), "", source, [mapping], revision, definitions.settings, "0" * 24, now, answers=None)
 
 
-def _trials(batch: Batch, chunk: Chunk, layout: Layout, own: dict[str, str]) -> Iterator[Trial]:
+def _trials(batch: Batch, chunk: Chunk, layout: Layout, injected: dict[str, str]) -> Iterator[Trial]:
     (mapping,) = batch.mappings
-    rows = read.rows_for(batch, chunk, mapping, batch.setting(layout.doubtful_dot))
-    rows.variables[MESSAGE] = Message(chunk.row, mapping.naming(batch.source), batch.injected() | own)
-    roll = call_roll(batch, rows, Exclusions(pl.Series([], dtype=pl.UInt128)))
-    rendered, errors = _rendered(roll), {}
-    for rejection in (row for frame in roll.rejections for row in frame.to_dicts()):
+    (rows,) = read.rows_by_mapping(batch, chunk, layout)
+    rows.variables[MESSAGE] = Message(chunk.row, mapping.naming(batch.source), batch.injected() | injected)
+    mapped = map_rows(batch, rows, Exclusions())
+    accept(batch, mapped)
+    rendered, errors = _rendered(mapped), {}
+    for rejection in (row for frame in mapped.result.rejections for row in frame.to_dicts()):
         errors[rejection[PLACE], rejection["item"]] = [
             {
-                "code": each["code"],
-                "message": each["message"],
-                "pointer": each["field"] and f"/{each['field']}",
+                "code": error["code"],
+                "message": error["message"],
+                "pointer": error["field"] and f"/{error['field']}",
                 "stage": rejection["stage"],
             }
-            for each in json.loads(rejection["errors"])
+            for error in json.loads(rejection["errors"])
         ]
     for line, place, item in read.expanded(rows).origin.select(LINE, PLACE, "item").iter_rows():
-        found, passed = errors.get((place, item), []), rendered.get((place, item))
-        codes = {error["code"] for error in found}
+        row_errors, passed = errors.get((place, item), []), rendered.get((place, item))
+        codes = {error["code"] for error in row_errors}
         record, mdm_input = passed or (None, None)
         yield {
             LINE: line,
             "item": item,
             "stage": "filtered"
-            if not (passed or found)
+            if not (passed or row_errors)
             else "completed"
             if passed and codes.isdisjoint(RENDER_FAILURES)
             else None,
-            "filter_result": "pass" if passed else None if found else "skip",
+            "filter_result": "pass" if passed else None if row_errors else "skip",
             "transformed": None if "transform_failed" in codes else record,
             "mdm_input": mdm_input if codes.isdisjoint(RENDER_FAILURES) else None,
-            "errors": found,
+            "errors": row_errors,
         }
 
 
-def _rendered(roll: Roll) -> dict[tuple[int, int | None], tuple[Any, Any]]:
-    done = roll.evaluation
-    assert done is not None
-    is_shown = done.subjects is not None and done.rows.mapping.declared.mdm_input_config.type != "identity"
+def _rendered(mapped: MappedRows) -> dict[tuple[int, int | None], tuple[Any, Any]]:
+    is_shown = mapped.subjects is not None and mapped.rows.mapping.declared.mdm_input_config.type != "identity"
 
     def documents(column: Column | None) -> list[Any]:
-        return list(map(load_json, column.json())) if column else [None] * done.rows.height
+        return list(map(load_json, column.json())) if column else [None] * mapped.rows.height
 
     pairs = zip(
-        documents(done.transformed.record),
-        documents(done.subjects.mdm_input if done.subjects and is_shown else None),
+        documents(mapped.transformed.record),
+        documents(mapped.subjects.mdm_input if mapped.subjects and is_shown else None),
         strict=True,
     )
-    return dict(zip(done.rows.origin.select(PLACE, "item").iter_rows(), pairs, strict=True))
+    return dict(zip(mapped.rows.origin.select(PLACE, "item").iter_rows(), pairs, strict=True))
 
 
 def failed_tests(definitions: Definitions, mapping: Mapping) -> Mistakes:
@@ -157,7 +156,7 @@ def failed_tests(definitions: Definitions, mapping: Mapping) -> Mistakes:
 
 
 def _compared(test: MappingTest, trial: Trial) -> tuple[list[str], list[str]]:
-    """Both sides as lines. Only what the test names is compared, but errors that it does not name fail it."""
+    """What a test expects and what came, as lines. Only what it names is compared, but any other error fails it."""
     expected = test.expect.model_dump(exclude_none=True, exclude={"errors"})
     wanted, got = map(list, zip(*_leaves(expected, trial, ""), ("", ""), strict=True))
     codes = test.expect.errors or []

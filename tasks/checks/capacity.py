@@ -8,10 +8,10 @@ from rowcall.contracts.identifiers import PARTS
 from rowcall.tasks.mapped.rows import MappedRows
 
 
-def reject_unstorable(capacity: Capacity, done: MappedRows) -> None:
+def reject_unstorable(capacity: Capacity, mapped: MappedRows) -> None:
     if capacity.encoding:
-        _reject_missing_characters(capacity, done)
-    dataset = done.rows.mapping.dataset
+        _reject_missing_characters(capacity, mapped)
+    dataset = mapped.rows.mapping.dataset
     for index, columns, most_bytes in capacity.size_limits.get(dataset.id, []):
         if fields := [field for field in dataset.fields if field.column in columns]:
             sizes = pl.sum_horizontal(pl.col(field.column).str.len_bytes() for field in fields)
@@ -19,24 +19,24 @@ def reject_unstorable(capacity: Capacity, done: MappedRows) -> None:
                 f"`{fields[0].name}` is too long for the warehouse's index {index}, which holds {most_bytes:,} bytes."
                 " Shorten it, or drop that index and mark the field `queryable`."
             )
-            is_long = done.values.select(sizes > most_bytes).to_series()
-            done.problems.add("upsert", "too_long", message, is_long, fields[0].name)
+            is_long = mapped.values.select(sizes > most_bytes).to_series()
+            mapped.problems.add("upsert", "too_long", message, is_long, fields[0].name)
 
 
-def _reject_missing_characters(capacity: Capacity, done: MappedRows) -> None:
+def _reject_missing_characters(capacity: Capacity, mapped: MappedRows) -> None:
     def reject(name: str, rows: pl.Series) -> None:
         message = (
             f"`{name}` has a character that the database's encoding ({capacity.encoding}) lacks. Replace it in the"
             " template, or use a UTF8 database."
         )
-        done.problems.add_rows("upsert", "unstorable_character", message, rows, name)
+        mapped.problems.add_rows("upsert", "unstorable_character", message, rows, name)
 
-    names = {field.column: field.name for field in done.rows.mapping.dataset.fields}
-    columns = [*done.values, *(done.subjects.fields if done.subjects else ())]
-    columns += [done.keys.alias(KEY)] if done.rows.mapping.dataset.has_row_key else []
+    names = {field.column: field.name for field in mapped.rows.mapping.dataset.fields}
+    columns = [*mapped.values, *(mapped.subjects.fields if mapped.subjects else ())]
+    columns += [mapped.keys.alias(KEY)] if mapped.rows.mapping.dataset.has_row_key else []
     for values in (column for column in columns if column.dtype == pl.String):
         reject(names.get(values.name, values.name), capacity.lacks(values).arg_true())
-    if done.subjects:
-        identifiers = done.subjects.identifiers
+    if mapped.subjects:
+        identifiers = mapped.subjects.identifiers
         is_unstorable = capacity.lacks(identifiers.select(pl.concat_str(PARTS)).to_series())
         reject("identifiers", identifiers["row"].filter(is_unstorable).unique())

@@ -67,37 +67,37 @@ class ExpectedColumns:
             shown = {name: f"`{name}`" if is_sure else f"column {number}" for number, name in enumerate(header, 1)}
             raise self._missing([mapping for mapping, _ in missing.values()], names, shown)
 
-    def check_keys(self, mapping: Mapping, lost: Iterable[Path], sightings: SeenKeys) -> None:
+    def check_keys(self, mapping: Mapping, lost: Iterable[Path], seen_keys: SeenKeys) -> None:
         """Refuses a file that has lost keys which every row of the last batch had, or lacks a `for_each` array."""
         names = [".".join(path[1:]) for path in sorted(lost)]
         detail = " Every row of the last batch had it." if names else " It is its `for_each`."
         # With no array in any row nothing would be read, and so nothing rejected either.
         array = (MESSAGE, *pointer_parts(mapping.declared.for_each or ""))
-        if sightings.has_array == {False} and array not in sightings.seen and not self._may_lack(mapping, array):
+        if seen_keys.has_array == {False} and array not in seen_keys.seen and not self._may_lack(mapping, array):
             names = list(dict.fromkeys([*names, ".".join(array[1:])]))
         if names:
-            raise self._missing([mapping], names, {key: f"`{key}`" for key in sightings.names}, detail)
+            raise self._missing([mapping], names, {key: f"`{key}`" for key in seen_keys.names}, detail)
 
-    def lost_keys(self, mapping: Mapping, steady: Iterable[Path], sightings: SeenKeys) -> list[Path]:
+    def lost_keys(self, mapping: Mapping, steady: Iterable[Path], seen_keys: SeenKeys) -> list[Path]:
         """Of the places that every upserted row of the last batch had, those that no row has now."""
         return [
             path
             for path in steady
-            if path in mapping.paths() and path not in sightings.seen and path[:-1] in sightings.objects
+            if path in mapping.paths() and path not in seen_keys.seen and path[:-1] in seen_keys.objects
             if not self._may_lack(mapping, path)
         ]
 
     def _may_lack(self, mapping: Mapping, path: Path) -> bool:
         return any(self.is_optional(mapping, name) for name in (path[1], ".".join(path[1:])))
 
-    def unfed_fields(self, mapping: Mapping, columns: Iterable[str], sightings: SeenKeys) -> list[str]:
+    def unfed_fields(self, mapping: Mapping, columns: Iterable[str], seen_keys: SeenKeys) -> list[str]:
         """The fields for which an identity mapping finds no column. A built-in type has many that few files fill."""
         if not isinstance(mapping.transform, Identity) or mapping.dataset.id in BUILT_IN:
             return []
         return [
             field.name
             for field in mapping.dataset.fields
-            if not (field.deprecated or self.is_optional(mapping, field.name) or (ITEM, field.name) in sightings.seen)
+            if not (field.deprecated or self.is_optional(mapping, field.name) or (ITEM, field.name) in seen_keys.seen)
             and not self.namings[mapping.id].matches(field.name, columns)
         ]
 

@@ -1,4 +1,4 @@
-"""Before a gathered batch is written: every reason to refuse it, and the records that it removes."""
+"""Plans a mapped batch: finds every reason to refuse it, and the records that it removes. Nothing here writes."""
 
 from dataclasses import dataclass, field
 
@@ -9,10 +9,10 @@ from rowcall.connectors.warehouse.stores import batch_log, rejection_log
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.revisions import Revisions
 from rowcall.contracts.errors import FileRefusedError
-from rowcall.contracts.outcomes import REPLAY
 from rowcall.contracts.reports import BatchWarning
+from rowcall.tasks.batch import Replay
 from rowcall.tasks.checks.last_file import Comparison
-from rowcall.tasks.mapped.file import MappedFile
+from rowcall.tasks.mapped.file import DatasetRows, MappedFile
 from rowcall.tasks.records import removal
 from rowcall.tasks.records.versions import duplicate_creates
 
@@ -20,105 +20,106 @@ from rowcall.tasks.records.versions import duplicate_creates
 @dataclass
 class Plan:
     is_superseded: bool
+    """A newer snapshot has been loaded, so every row is stale."""
     notes: list[str] = field(default_factory=list)
     warnings: list[BatchWarning] = field(default_factory=list)
     families: dict[str, removal.Families] = field(default_factory=dict)
     absent: dict[str, pl.DataFrame] = field(default_factory=dict)
+    """By dataset: the records to remove."""
     shape: batch_log.FileShape | None = None
     """None for a replay, which reads no file."""
     steady_keys: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)
 
 
-def duplicates(warehouse: Warehouse, gathered: MappedFile, revisions: Revisions) -> pl.DataFrame | None:
-    creating = set() if removal.is_superseded(gathered.batch, revisions) else gathered.creating
-    found = [
-        duplicate_creates(store_of(warehouse, gathered.datasets[name]), part, gathered.batch.kind == REPLAY)
-        for name in creating
-        for part in gathered.records[name].parts()
-    ]
-    return pl.concat(found) if any(each.height for each in found) else None
+def find_duplicates(warehouse: Warehouse, mapped: MappedFile, revisions: Revisions) -> pl.DataFrame | None:
+    """The rows that create a record which exists with other values. None if there are none."""
+    if not mapped.has_creates or removal.is_superseded(mapped.batch, revisions):
+        return None
+    duplicates = pl.concat(
+        duplicate_creates(store_of(warehouse, rows.dataset), part, isinstance(mapped.batch.mode, Replay))
+        for rows in mapped.datasets.values()
+        if rows.has_creates
+        for part in rows.records.parts()
+    )
+    return duplicates if duplicates.height else None
 
 
-def plan(warehouse: Warehouse, gathered: MappedFile, revisions: Revisions) -> Plan:
-    """Writes nothing, and raises FileRefusedError for a file that must not land."""
-    batch = gathered.batch
-    planned = Plan(removal.is_superseded(batch, revisions))
-    if batch.kind != REPLAY:
-        _check_file(warehouse, gathered, planned)
-        _check_rows(gathered)
-    if planned.is_superseded:
-        planned.notes.append("A newer snapshot has been loaded, so this file's rows are stale.")
-        return planned
-    for name, dataset in gathered.datasets.items():
-        store = store_of(warehouse, dataset)
-        if name in gathered.parents:
-            planned.families[name] = _families(store, gathered)
-        if absent := _absent(store, gathered, revisions, planned):
-            planned.absent[name] = removal.as_tombstones(store, batch, pl.concat(absent, how="diagonal"))
-    return planned
+def plan_batch(warehouse: Warehouse, mapped: MappedFile, revisions: Revisions) -> Plan:
+    """Raises FileRefusedError for a file that must not land."""
+    batch = mapped.batch
+    plan = Plan(removal.is_superseded(batch, revisions))
+    if not isinstance(batch.mode, Replay):
+        comparison = Comparison(mapped, batch_log.last_load(warehouse, batch.source.id, batch.revision.occurred_at))
+        comparison.check()
+        _check_rows(mapped)
+        plan.steady_keys, plan.shape = comparison.steady_keys(), comparison.shape()
+        plan.notes, plan.warnings = comparison.notes(), comparison.warnings()
+    if plan.is_superseded:
+        plan.notes.append("A newer snapshot has been loaded, so this file's rows are stale.")
+        return plan
+    for name, rows in mapped.datasets.items():
+        store = store_of(warehouse, rows.dataset)
+        if absent := _plan_removals(store, mapped, rows, revisions, plan):
+            plan.absent[name] = removal.as_tombstones(store, batch, pl.concat(absent, how="diagonal"))
+    return plan
 
 
-def _check_file(warehouse: Warehouse, gathered: MappedFile, planned: Plan) -> None:
-    batch = gathered.batch
-    comparison = Comparison(gathered, batch_log.last_load(warehouse, batch.source.id, batch.revision.occurred_at))
-    comparison.check()
-    planned.steady_keys, planned.shape = comparison.steady_keys(), comparison.shape()
-    planned.notes, planned.warnings = comparison.notes(), comparison.warnings()
-
-
-def _check_rows(gathered: MappedFile) -> None:
-    batch, source = gathered.batch, gathered.batch.source
-    if source.mode != "changes" and not gathered.rows:
+def _check_rows(mapped: MappedFile) -> None:
+    """Refuses a snapshot with no rows, and a file with more rejected rows than its source allows."""
+    batch, source = mapped.batch, mapped.batch.source
+    if source.mode != "changes" and not mapped.rows:
         raise FileRefusedError.of(
             "empty_snapshot", f"The file has no rows; in `mode: {source.mode}` that would remove every record."
         )
-    for name, tally in gathered.tallies.items():
-        rejected, read = tally.counts["rejected"], tally.counts["read"]
-        if source.max_rejected and not batch.force and source.max_rejected.is_passed(rejected, read):
-            first = next(gathered.rejections.parts()).sort(pl.col("mapping") != name, "place").row(0, named=True)
+    for name, tally in mapped.tallies.items():
+        rejected = tally.rejected_by_stage.total()
+        if source.max_rejected and not batch.force and source.max_rejected.is_passed(rejected, tally.read):
+            first = next(mapped.rejections.parts()).sort(pl.col("mapping") != name, "place").row(0, named=True)
             raise FileRefusedError.of(
                 "max_rejected",
-                f"`{name}` rejects {rejected:,} of {read:,} rows, more than `max_rejected` ({source.max_rejected})."
-                f" Line {first['line']}, for one: {first['message']} To load the good rows all the same, use"
-                " `--force`.",
+                f"`{name}` rejects {rejected:,} of {tally.read:,} rows, more than `max_rejected`"
+                f" ({source.max_rejected}). Line {first['line']}, for one: {first['message']} To load the good rows"
+                " all the same, use `--force`.",
             )
 
 
-def _families(store: RecordStore, gathered: MappedFile) -> removal.Families:
-    batch, name = gathered.batch, store.dataset.id
-    parents = pl.concat(gathered.parents[name])
-    if batch.entries is not None:
-        # The rejected children that this replay leaves out still stand for their keys.
-        others = rejection_log.unlanded(store.warehouse, batch.revision.revision, name)
-        others = others.join(batch.entries, on="number", how="anti")
-        gathered.rejected_keys[name].append(others[KEY])
-        unknown = others.filter(pl.col(KEY).is_null()).select(batch.order(pl.col("place"))).to_series()
-        parents = parents.with_columns(pl.col("_is_sure") & ~pl.col("_order").is_in(unknown.implode()))
-    return removal.Families.of(store, parents)
-
-
-def _absent(store: RecordStore, gathered: MappedFile, revisions: Revisions, planned: Plan) -> list[pl.DataFrame]:
-    name, found = store.dataset.id, []
+def _plan_removals(
+    store: RecordStore, mapped: MappedFile, rows: DatasetRows, revisions: Revisions, plan: Plan
+) -> list[pl.DataFrame]:
+    """The records of one dataset that a snapshot or a parent leaves out. Adds to the plan why any are kept."""
+    batch, name, absent = mapped.batch, rows.dataset.id, []
+    families, left_out_keys = _families(store, mapped, rows) if rows.parents else (None, [])
     # A row key names a line, not a thing, so a rejected line says nothing for the record that stood there before.
-    spared = [] if store.dataset.has_row_key else gathered.rejected_keys[name]
-    rejected = pl.concat([pl.Series(KEY, [], pl.String), *spared])
-    families = planned.families.get(name)
-    rows = [families.current(each) if families else each for each in gathered.present.get(name, [])]
-    present = pl.concat([rejected.drop_nulls(), *(each[KEY] for each in rows)])
-    if removal.replaces(gathered.batch, store.dataset):
-        if not (rejected.has_nulls() or gathered.may_be_cut_off):
-            repeated = gathered.repeated.left_behind(name) if gathered.repeated else None
-            found.append(removal.absent_records(store, gathered.batch, revisions, present, repeated))
-        elif gathered.may_be_cut_off:
+    spared = pl.concat(
+        [pl.Series(KEY, [], pl.String), *([] if rows.dataset.has_row_key else rows.spared_keys + left_out_keys)]
+    )
+    landing = (families.current(part) if families else part for part in rows.present)
+    present = pl.concat([spared.drop_nulls(), *(part[KEY] for part in landing)])
+    if batch.replaces(rows.dataset):
+        if mapped.may_be_cut_off:
             message = f"Nothing was removed from {name}: the file stops without a line end, so it may be cut off."
             advice = " If such files are whole, set `cut_off_row: load` on the source."
-            planned.warnings.append(BatchWarning(code="maybe_cut_off", message=message + advice, count=1))
-        elif len(revisions.of(gathered.batch.source.id)):
-            planned.notes.append(f"Nothing was removed from {name}: the key of a rejected row is unknown.")
+            plan.warnings.append(BatchWarning(code="maybe_cut_off", message=message + advice, count=1))
+        elif not spared.has_nulls():
+            repeated = mapped.repeated.left_behind(name) if mapped.repeated else None
+            absent.append(removal.absent_records(store, batch, revisions, present, repeated))
+        elif revisions.of(batch.source.id):
+            plan.notes.append(f"Nothing was removed from {name}: the key of a rejected row is unknown.")
     if families:
-        found.append(families.absent_children(present, gathered.batch.kind == REPLAY))
+        plan.families[name] = families
+        absent.append(families.absent_children(present, isinstance(batch.mode, Replay)))
         if not families.rows["_is_sure"].all():
-            planned.notes.append(
-                f"Some parents in {name} keep all their children: the key of a rejected one is unknown."
-            )
-    return found
+            plan.notes.append(f"Some parents in {name} keep all their children: the key of a rejected one is unknown.")
+    return absent
+
+
+def _families(store: RecordStore, mapped: MappedFile, rows: DatasetRows) -> tuple[removal.Families, list[pl.Series]]:
+    """The file's parents, and for a replay the keys of the rejected children that it leaves out, which still stand."""
+    batch, parents = mapped.batch, pl.concat(rows.parents)
+    if not isinstance(batch.mode, Replay):
+        return removal.Families.of(store, parents), []
+    others = rejection_log.unlanded(store.warehouse, batch.revision.revision, rows.dataset.id)
+    others = others.join(batch.mode.rejections, on="number", how="anti")
+    unknown = others.filter(pl.col(KEY).is_null()).select(batch.order(pl.col("place"))).to_series()
+    parents = parents.with_columns(pl.col("_is_sure") & ~pl.col("_order").is_in(unknown.implode()))
+    return removal.Families.of(store, parents), [others[KEY]]

@@ -49,36 +49,37 @@ class SeenKeys:
         )
 
 
-def sight(rows: Rows, is_upserted: pl.Series | None = None) -> SeenKeys:
-    """With `is_upserted`, these rows also say which keys are steady."""
-    sightings = SeenKeys(steady=set() if is_upserted is not None and is_upserted.any() else None)
+def keys_in(rows: Rows, is_upserted: pl.Series | None = None) -> SeenKeys:
+    """Which of the keys that their mapping reads these rows have. With `is_upserted`, also which of them are steady."""
+    seen_keys = SeenKeys(steady=set() if is_upserted is not None and is_upserted.any() else None)
     lacking: dict[Path, Column] = {}
     for path, parent, has in _presence(rows):
         if is_upserted is None:
-            sightings.nested_keys.update((*path[:-1], key) for key in parent.keys())
+            seen_keys.nested_keys.update((*path[:-1], key) for key in parent.keys())
         if has.any():
-            sightings.seen.add(path)
+            seen_keys.seen.add(path)
         elif parent.is_kind(Kind.OBJECT).any():
             lacking[path[:-1]] = parent
         else:
             continue
-        sightings.objects.add(path[:-1])
-        if sightings.steady is not None and is_upserted is not None and has.filter(is_upserted).all():
-            sightings.steady.add(path)
-    if is_upserted is None and sightings.seen:
+        seen_keys.objects.add(path[:-1])
+        if seen_keys.steady is not None and is_upserted is not None and has.filter(is_upserted).all():
+            seen_keys.steady.add(path)
+    if is_upserted is None and seen_keys.seen:
         lacking[MESSAGE,] = rows.variables[MESSAGE].member(ROW)
     if is_upserted is None:
-        sightings.names = {name for each in lacking.values() for name in _names_in(each, rows.origin[PLACE])}
-    return sightings
+        seen_keys.names = {name for objects in lacking.values() for name in _names_in(objects, rows.origin[PLACE])}
+    return seen_keys
 
 
-def shapes(rows: Rows) -> pl.Series | None:
-    """A number that rows share if they have the same of those places; None if all have all."""
+def key_patterns(rows: Rows) -> pl.Series | None:
+    """For each row, a number that stands for the keys that it lacks. None if no row lacks any."""
     lacking = [(~has).cast(pl.UInt64) * crc32(repr(path).encode()) for path, _, has in _presence(rows) if not has.all()]
     return reduce(add, lacking) if lacking else None
 
 
 def _presence(rows: Rows) -> Iterator[tuple[Path, Column, pl.Series]]:
+    """Each place that the mapping reads, with the objects that should hold it and which of them do."""
     for path in rows.mapping.paths() if rows.height else ():
         parent: Column | None = rows.variables.get(path[0])
         if parent is None or not path[1:]:
@@ -90,7 +91,7 @@ def _presence(rows: Rows) -> Iterator[tuple[Path, Column, pl.Series]]:
 
 
 def _names_in(objects: Column, places: pl.Series) -> Iterator[str]:
-    """A key that is data, such as an email address or a user name, looks like no name or is in one row only."""
+    """The keys that are safe to quote. One that is data, like an email address, is no name or is in one row only."""
     objects = objects.row if isinstance(objects, Message) else objects
     for key in filter(is_name, objects.keys()):
         holders = places.filter(objects.has(key))

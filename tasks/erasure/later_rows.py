@@ -1,64 +1,88 @@
-"""Which rows are about a subject that was erased, told from keyed hashes alone."""
+"""Filters the rows that are about an erased subject, which it tells from keyed hashes alone."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import polars as pl
 
 from rowcall.connectors.readers.block import ORIGINAL, PLACE
+from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts.columns.series import placement, repeat
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.mapped.rows import MappedRows
-from rowcall.tasks.rows import Rows
 
 _CELL, _WORD = r'[^,;\t|"\[\]{}\r\n]+', r"""[^,;|"'\[\]{}():\s]+"""
 
 
-class Traces:
-    """One chunk's rows through all its mappings. `rejections` are of those that never reached the stages."""
+class ErasedPlaces(NamedTuple):
+    """The places of a block's lines that concern an erased subject."""
 
-    def __init__(self, batch: Batch, evaluations: Sequence[MappedRows], rejections: Sequence[pl.DataFrame]) -> None:
-        self.batch, self.hits = batch, [_is_hit(batch, done) for done in evaluations]
-        own = [(done, done.rows.origin[PLACE].filter(hit)) for done, hit in zip(evaluations, self.hits, strict=True)]
-        rejected = [*rejections, *(done.rows.origin.filter(done.problems.mask()) for done in evaluations)]
-        named = (each[PLACE].filter(mentions(each[ORIGINAL], batch.erased.marks, batch.salt)) for each in rejected)
-        none = pl.Series(PLACE, [], pl.Int64)
-        self.places = pl.concat([none, *(places for _, places in own), *named]).unique()
-        """The rows whose text must not be kept."""
-        self.whole = pl.concat([none, *(places for done, places in own if not done.rows.mapping.declared.for_each)])
-        """Those that are the subject's, rather than mention it or have it as one element."""
-
-    def goes_along(self, done: MappedRows) -> pl.Series:
-        """A rejection would keep the row's text. What else its line makes goes too, unless it is someone else's."""
-        places = done.rows.origin[PLACE]
-        is_kept_whole = done.problems.mask() & places.is_in(self.places.implode())
-        if not (is_on_line := places.is_in(self.whole.implode())).any():
-            return is_kept_whole
-        if done.subjects is None or done.rows.mapping.declared.parent_key:
-            return is_kept_whole | is_on_line
-        firsts = done.subjects.identifiers.filter("is_first", is_on_line.gather(done.subjects.identifiers["row"]))
-        others = firsts.filter(~fingerprints.of_companion(self.batch.salt).is_in(self.batch.erased.marks.implode()))
-        return is_kept_whole | (is_on_line & placement(places.len(), others["row"]).is_null())
-
-    def has(self, rows: pl.DataFrame) -> pl.Series:
-        return rows[PLACE].is_in(self.places.implode())
-
-    def unspoken_for(self, parents: Rows) -> Rows:
-        """An erased parent's key must not be stored with its position."""
-        return parents.where(~self.has(parents.origin)) if parents.mapping.declared.parent_key else parents
+    mentioning: pl.Series
+    """The lines whose text must not be kept."""
+    wholly_about: pl.Series
+    """Of those, the lines that are the subject's own, rather than mention it or have it as one element."""
 
 
-def _is_hit(batch: Batch, done: MappedRows) -> pl.Series:
-    height, mapping, known = done.rows.height, done.rows.mapping, batch.erased.marks.implode()
+def filter_erased(batch: Batch, by_mapping: Sequence[MappedRows]) -> ErasedPlaces:
+    """Filters such rows in every mapping, so that a row which one mapping finds leaves no trace through another."""
+    none = pl.Series(PLACE, [], pl.Int64)
+    if batch.erased.marks.is_empty():
+        return ErasedPlaces(none, none)
+    hits = [(mapped, _is_hit(batch, mapped)) for mapped in by_mapping]
+    hit_places = [(mapped.rows.mapping, mapped.rows.origin[PLACE].filter(is_hit)) for mapped, is_hit in hits]
+    rejected = [frame for mapped in by_mapping for frame in mapped.result.rejections]
+    rejected += (mapped.rows.origin.filter(mapped.problems.mask()) for mapped in by_mapping)
+    named = (rows[PLACE].filter(mentions(rows[ORIGINAL], batch.erased.marks, batch.salt)) for rows in rejected)
+    erased = ErasedPlaces(
+        pl.concat([none, *(places for _, places in hit_places), *named]).unique(),
+        pl.concat([none, *(places for mapping, places in hit_places if not mapping.declared.for_each)]),
+    )
+    for mapped, is_hit in hits:
+        _filter_rows(mapped, erased, is_hit, _goes_along(batch, mapped, erased) & ~is_hit)
+    return erased
+
+
+def _filter_rows(mapped: MappedRows, erased: ErasedPlaces, is_hit: pl.Series, goes_along: pl.Series) -> None:
+    """Counts one mapping's erased rows as filtered, and drops their rejections, which would keep their text."""
+    result, is_mentioning = mapped.result, pl.col(PLACE).is_in(erased.mentioning.implode())
+    result.spared_keys += (rejections.filter(is_mentioning)[KEY] for rejections in result.rejections)
+    result.spared_keys.append(mapped.sound_keys.filter(goes_along))
+    result.rejections = [kept for frame in result.rejections if (kept := frame.filter(~is_mentioning)).height]
+    result.tally.count_filtered("erased", int(is_hit.sum()) + sum(map(len, result.spared_keys)))
+    if mapped.parents.mapping.declared.parent_key:
+        # An erased parent's key must not be stored with its position.
+        mapped.parents = mapped.parents.where(mapped.parents.origin.select(~is_mentioning).to_series())
+    mapped.is_erased = is_hit | goes_along
+    mapped.problems.excuse(mapped.is_erased)
+    mapped.enriched = mapped.enriched and mapped.enriched.without(mapped.is_erased)
+
+
+def _goes_along(batch: Batch, mapped: MappedRows, erased: ErasedPlaces) -> pl.Series:
+    """The rows that go because of their line: rejected ones, and all on the subject's own unless they are another's."""
+    places = mapped.rows.origin[PLACE]
+    is_rejected = mapped.problems.mask() & places.is_in(erased.mentioning.implode())
+    if not (is_on_line := places.is_in(erased.wholly_about.implode())).any():
+        return is_rejected
+    if mapped.subjects is None or mapped.rows.mapping.declared.parent_key:
+        return is_rejected | is_on_line
+    firsts = mapped.subjects.identifiers.filter("is_first", is_on_line.gather(mapped.subjects.identifiers["row"]))
+    others = firsts.filter(~fingerprints.of_companion(batch.salt).is_in(batch.erased.marks.implode()))
+    return is_rejected | (is_on_line & placement(places.len(), others["row"]).is_null())
+
+
+def _is_hit(batch: Batch, mapped: MappedRows) -> pl.Series:
+    """Whether each row has an erased identifier or key, or the values of an erased record that had no key."""
+    height, mapping, known = mapped.rows.height, mapped.rows.mapping, batch.erased.marks.implode()
     is_hit, is_nobodys = repeat(False, height, pl.Boolean), repeat(True, height, pl.Boolean)
-    if done.subjects:
-        is_hit = placement(height, _naming_rows(batch, done.subjects.identifiers)).is_not_null()
-        is_nobodys = done.subjects.first("hash", height).is_null()
-    if done.businesses is not None:
-        is_hit |= placement(height, _naming_rows(batch, done.businesses.with_columns(is_first=True))).is_not_null()
+    if mapped.subjects:
+        is_hit = placement(height, _naming_rows(batch, mapped.subjects.identifiers)).is_not_null()
+        is_nobodys = mapped.subjects.first("hash", height).is_null()
+    if mapped.businesses is not None:
+        is_hit |= placement(height, _naming_rows(batch, mapped.businesses.with_columns(is_first=True))).is_not_null()
     if mapping.writes_entities:
         return is_hit
-    name, key = mapping.dataset.id, pl.lit(done.sound_keys)
+    name, key = mapping.dataset.id, pl.lit(mapped.sound_keys)
     marks = [
         fingerprints.of_key(batch.salt, name, key),
         fingerprints.of_subjects_key(batch.salt, name, pl.when(is_nobodys).then(key)),
@@ -70,7 +94,8 @@ def _is_hit(batch: Batch, done: MappedRows) -> pl.Series:
         columns |= {each.name: each.column for each in mapping.dataset.fields}
         shapes = (each for each in batch.erased.shapes.get(name, ()) if columns.keys() >= set(each))
         marks = [
-            fingerprints.of_values(batch.salt, name, done.values, [columns[each] for each in shape]) for shape in shapes
+            fingerprints.of_values(batch.salt, name, mapped.values, [columns[each] for each in shape])
+            for shape in shapes
         ]
     for mark in marks:
         is_hit |= pl.select(mark.is_in(known)).to_series().fill_null(False)
@@ -78,11 +103,14 @@ def _is_hit(batch: Batch, done: MappedRows) -> pl.Series:
 
 
 def _naming_rows(batch: Batch, identifiers: pl.DataFrame) -> pl.Series:
+    """The rows that have an erased identifier, unless their first one shows them to be about someone else."""
     known = batch.erased.marks.implode()
     first = (pl.when("is_first").then(name).forward_fill().alias(f"first {name}") for name in ("uri", "id_type"))
-    found = identifiers.with_columns(*first, mark=fingerprints.of_identifier(batch.salt))
+    marked = identifiers.with_columns(*first, mark=fingerprints.of_identifier(batch.salt))
     is_rival = fingerprints.of_rival(batch.salt, pl.col("mark"), pl.col("first uri"), pl.col("first id_type"))
-    return found.filter(pl.col("mark").is_in(known)).filter(pl.col("is_first") | ~is_rival.is_in(known))["row"].unique()
+    return (
+        marked.filter(pl.col("mark").is_in(known)).filter(pl.col("is_first") | ~is_rival.is_in(known))["row"].unique()
+    )
 
 
 def mentions(originals: pl.Series, erased: pl.Series, salt: str) -> pl.Series:

@@ -1,7 +1,7 @@
-"""Which lines of a file need no mapping.
+"""Finds the lines of a file that need no mapping.
 
-A known line is passed over if, for each thing that it makes, the warehouse holds that thing from a `keeper`: the line
-itself, or a later one with the same key, which is passed over too. Mapping it could then only move a position.
+A known line is passed over if, for each thing that it makes, the warehouse holds that thing from a winning line: the
+line itself, or a later one with the same key, which is passed over too. Mapping it could then only move a position.
 """
 
 from collections.abc import Iterable
@@ -16,32 +16,32 @@ from rowcall.contracts.columns.series import counting, placement, places_in, rep
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.mapping import Mapping
 from rowcall.tasks.batch import PLACES, Batch, revision_of
-from rowcall.tasks.line_cache.keepers import Standing, with_entities
-from rowcall.tasks.line_cache.notes import CHECK, SHAPE, TEXT, Columns, hashed
+from rowcall.tasks.line_cache.entries import CHECK, SHAPE, TEXT, Columns, hashed
 from rowcall.tasks.line_cache.repeated import Repeated
+from rowcall.tasks.line_cache.stored_lines import StoredLines, with_entities
 
 _SAMPLE_LINES, _WORTHWHILE_SHARE = 1_000, 0.25
 _LONGEST_CHAIN = 16
 
 
-def begins_alike(block: pl.DataFrame, notes: pl.DataFrame, seed: int) -> bool:
+def begins_alike(block: pl.DataFrame, entries: pl.DataFrame, seed: int) -> bool:
     sample = hashed(block.gather_every(block.height // _SAMPLE_LINES + 1), seed)[TEXT]
-    return notes[TEXT].is_in(sample.implode()).sum() >= _WORTHWHILE_SHARE * sample.len()
+    return entries[TEXT].is_in(sample.implode()).sum() >= _WORTHWHILE_SHARE * sample.len()
 
 
-def known_lines(blocks: Iterable[pl.DataFrame], notes: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """The lines that there are notes on, each with the place where it `was`."""
-    # The last rows are always read, since only they can be notes below the table, or cut off.
+def known_lines(blocks: Iterable[pl.DataFrame], entries: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """The lines that the cache has, each with the place where it `was`."""
+    # The last rows are always read, since only they can be entries below the table, or cut off.
     lines = pl.concat(_sound_lines(block, seed) for block in blocks).head(-FOOTER_ROWS)
-    # Of equal lines only the last can be a keeper.
-    lines, notes = _lasts(lines), _lasts(notes)
-    noted = notes.gather(places_in(notes[TEXT], lines[TEXT]))
-    known = noted.with_columns(lines[PLACE], lines[LINE], was=PLACE)
-    return known.filter(noted[CHECK] == lines[CHECK])
+    # Of equal lines only the last can be a winning line.
+    lines, entries = _lasts(lines), _lasts(entries)
+    cached = entries.gather(places_in(entries[TEXT], lines[TEXT]))
+    known = cached.with_columns(lines[PLACE], lines[LINE], was=PLACE)
+    return known.filter(cached[CHECK] == lines[CHECK])
 
 
 def _sound_lines(block: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """A line that its place makes faulty, as one above the header, is not what the same text was last time."""
+    """The hashes of a block's lines, less those that their place makes faulty, as above the header."""
     lines = hashed(block, seed).with_columns(block[LINE])
     return lines.filter(block[FAULT].is_null()) if FAULT in block else lines
 
@@ -52,47 +52,47 @@ def _lasts(lines: pl.DataFrame) -> pl.DataFrame:
     return lines.sort(PLACE).filter(pl.col(TEXT).is_last_distinct())
 
 
-def find_repeated(warehouse: Warehouse, batch: Batch, known: pl.DataFrame, standing: Standing, last: int) -> Repeated:
-    """`last` is the revision that the notes are on."""
-    odd, matching = standing.odd_leads, _Matching(known, last)
+def find_repeated(warehouse: Warehouse, batch: Batch, known: pl.DataFrame, stored: StoredLines, last: int) -> Repeated:
+    """`last` is the revision that the cache is of."""
+    odd, matching = stored.odd_ids, _Matching(known, last)
     for mapping in batch.mappings:
-        matching.add(mapping, standing.rows, odd.filter("is_shared")["_subject"])
+        matching.add(mapping, stored.rows, odd.filter("is_shared")["_subject"])
     is_passed = matching.passed_over()
     repeated = Repeated(known.filter(is_passed))
-    for target, found in matching.kept.items():
-        rows = found.filter(is_passed.gather(found["row"]))
+    for target, matches in matching.kept.items():
+        rows = matches.filter(is_passed.gather(matches["row"]))
         moved = known.select(_order=batch.order(pl.col(PLACE)), _line=LINE).gather(rows["row"])
-        repeated.keepers[target] = moved.with_columns(*rows["anchor", "_subject"], was=rows["_order"])
-    for scope, rows in standing.rows.items():
-        repeated.entries[scope] = _entries(
-            Repeats(warehouse, scope), batch, repeated, rows["anchor"], standing.revisions
-        )
-    leads = pl.concat([odd["_subject"].clear(), *(each["_subject"] for each in repeated.keepers.values())])
+        repeated.winning_lines[target] = moved.with_columns(*rows["anchor", "_subject"], was=rows["_order"])
+    for scope, rows in stored.rows.items():
+        repeated.entries[scope] = _entries(Repeats(warehouse, scope), batch, repeated, rows["anchor"], stored.revisions)
+    leads = pl.concat([odd["_subject"].clear(), *(rows["_subject"] for rows in repeated.winning_lines.values())])
     repeated.leads = with_entities(leads.drop_nulls().unique().to_frame(), odd)
     return repeated
 
 
-def _entries(repeats: Repeats, batch: Batch, repeated: Repeated, anchors: pl.Series, own: list[int]) -> pl.DataFrame:
-    """Those of before, less the ones whose rows are gone, with this file's in their place."""
+def _entries(
+    repeats: Repeats, batch: Batch, repeated: Repeated, anchors: pl.Series, revisions: list[int]
+) -> pl.DataFrame:
+    """The new list of packed positions: the old one, less rows that are gone, with this file's moves."""
     at = pl.lit(None if batch.source.occurred_at else batch.revision.occurred_at, pl.Datetime("us", "UTC"))
-    parts = [rows for (_, scope), rows in repeated.keepers.items() if scope == repeats.scope]
+    parts = [rows for (_, scope), rows in repeated.winning_lines.items() if scope == repeats.scope]
     new = pl.concat(parts).select("anchor", at.alias("occurred_at"), "_order", "_line")
     new = new.unique("anchor") if len(parts) > 1 else new
     old, anchor = repeats.entries(), pl.col("anchor")
     if old.height:
         old = old.filter(~anchor.is_in(new["anchor"].implode()))
-        old = old.filter(~revision_of(anchor).is_in(own) | anchor.is_in(anchors.implode()))
+        old = old.filter(~revision_of(anchor).is_in(revisions) | anchor.is_in(anchors.implode()))
     return pl.concat([old, new], how="vertical_relaxed")
 
 
 def _has_no_blanks(leads: pl.Series, entity_records: pl.DataFrame) -> pl.Series:
-    """MDM input only fills blanks; where a subject's records have left it none, they never will."""
+    """Whether each subject is described by entity records alone, which leave MDM input no blank to fill."""
     subjects = entity_records.group_by("_subject").agg(pl.col("_is_record").all()).filter("_is_record")
     return leads.is_in(subjects["_subject"].implode()).fill_null(False)
 
 
 class _Matching:
-    """Rows here are indexes of the known lines."""
+    """Matches cached lines with what is stored, to find which can be passed over. A row is a cached line's index."""
 
     def __init__(self, known: pl.DataFrame, last: int) -> None:
         self.known, self.last = known, last
@@ -109,38 +109,40 @@ class _Matching:
         self.kinds.append(self.known[names.reason].is_null())
         leads = None
         if not mapping.writes_entities:
-            found = self._found(stored[mapping.dataset.id].filter(is_usable), names.record)
-            leads = found["_subject"].gather(self._need(mapping, mapping.dataset.id, found, self.known[names.record]))
+            matches = self._on_known_lines(stored[mapping.dataset.id].filter(is_usable), names.record)
+            leads = matches["_subject"].gather(
+                self._need(mapping, mapping.dataset.id, matches, self.known[names.record])
+            )
         if names.description in self.known:
             records, digests = stored[LEGAL_ENTITY], self.known[names.description]
-            found = self._found(records.filter(is_usable, "is_best", _mapping=mapping.id), names.description)
-            found = found.filter(found["_digest"] == digests.gather(found["row"]))
+            matches = self._on_known_lines(records.filter(is_usable, "is_best", _mapping=mapping.id), names.description)
+            matches = matches.filter(matches["_digest"] == digests.gather(matches["row"]))
             if leads is not None:
                 digests = digests.set(_has_no_blanks(leads, records), None)
-            self._need(mapping, LEGAL_ENTITY, found, digests)
+            self._need(mapping, LEGAL_ENTITY, matches, digests)
 
-    def _found(self, stored: pl.DataFrame, column: str) -> pl.DataFrame:
+    def _on_known_lines(self, stored: pl.DataFrame, column: str) -> pl.DataFrame:
         """The stored things that stand on a known line, each with its `row`."""
         was = pl.col("_order") - self.last * PLACES
         stored = stored.filter(was.is_between(0, self.row_at.len() - 1))
         stored = stored.with_columns(row=self.row_at.gather(stored.select(was).to_series()))
         return stored.filter(self.known[column].gather(stored["row"]).is_not_null())
 
-    def _need(self, mapping: Mapping, scope: str, found: pl.DataFrame, groups: pl.Series) -> pl.Series:
-        """Gives, for each row, the index of its keeper among those found."""
-        keeper, rows = placement(groups.len(), found["row"]), counting(groups.len())
-        if (outranked := (keeper.is_null() & groups.is_not_null()).arg_true()).len():
-            distinct = groups.gather(found["row"]).to_frame("group").with_row_index().drop_nulls().unique("group")
-            keeper.scatter(outranked, distinct["index"].gather(places_in(distinct["group"], groups.gather(outranked))))
-        needed = found["row"].gather(keeper)
+    def _need(self, mapping: Mapping, scope: str, matches: pl.DataFrame, groups: pl.Series) -> pl.Series:
+        """Gives, for each row, the index of its winning line among those found."""
+        winner, rows = placement(groups.len(), matches["row"]), counting(groups.len())
+        if (outranked := (winner.is_null() & groups.is_not_null()).arg_true()).len():
+            distinct = groups.gather(matches["row"]).to_frame("group").with_row_index().drop_nulls().unique("group")
+            winner.scatter(outranked, distinct["index"].gather(places_in(distinct["group"], groups.gather(outranked))))
+        needed = matches["row"].gather(winner)
         self.needs.append(rows.zip_with(groups.is_null(), needed.set((needed < rows).fill_null(False), None)))
-        self.kept[mapping.id, scope] = found
-        return keeper
+        self.kept[mapping.id, scope] = matches
+        return winner
 
     def passed_over(self) -> pl.Series:
-        """A row that must be mapped takes with it the rows that need it, and so on down the chain."""
+        """Which rows need no mapping. One that must be mapped takes with it the rows that need it, and so on."""
         # One line of each kind is mapped, so that the guard on renamed keys sees what the whole file would show it.
-        kinds = pl.DataFrame({str(index): each for index, each in enumerate(self.kinds)})
+        kinds = pl.DataFrame({str(index): kind for index, kind in enumerate(self.kinds)})
         is_passed = ~kinds.hash_rows().is_first_distinct()
         for _ in range(_LONGEST_CHAIN):
             before = is_passed.sum()

@@ -1,4 +1,4 @@
-"""From rows' problems to rejections: one for each row, with every failing field. And back to rows."""
+"""Turns rows' errors into rejections, one for each row, and stored rejections back into rows."""
 
 from collections.abc import Iterator
 
@@ -17,9 +17,9 @@ _ROWS_PER_BLOCK = 100_000
 
 
 def rejections_of(rows: Rows, problems: Problems, keys: pl.Series | None = None) -> pl.DataFrame:
-    found = problems.of_first_stage()
+    errors = problems.of_first_stage()
     detail = pl.struct("field", "code", "message").struct.json_encode()
-    lists = found.with_columns(detail=detail).group_by("row").agg(pl.col("stage", "code").first(), "message", "detail")
+    lists = errors.with_columns(detail=detail).group_by("row").agg(pl.col("stage", "code").first(), "message", "detail")
     keys = repeat(None, rows.height) if keys is None else keys
     return (
         rows.origin.gather(lists["row"])

@@ -31,7 +31,7 @@ def with_content(values: pl.DataFrame, transformed: Transformed, problems: Probl
     problems.add(
         "validate", "invalid_base64", f"`{CONTENT}` must be base64.", content.is_null() & text.is_not_null(), CONTENT
     )
-    digests = pl.Series([each and bytes_digest(each) for each in content], dtype=pl.String)
+    digests = pl.Series([data and bytes_digest(data) for data in content], dtype=pl.String)
     return values.with_columns(
         content_digest=digests, content_bytes=content.bin.size().cast(pl.Int64), _content=content
     )
@@ -45,11 +45,11 @@ def with_business(
         pl.col(column).str.strip_chars().alias(part) for column, part in zip(BUSINESS_IDENTIFIER, PARTS, strict=True)
     )
     businesses = mdm.usable(named.with_columns(row=counting(values.height)).drop_nulls(), batch)
-    each = businesses.gather(placement(values.height, businesses["row"]))
+    by_row = businesses.gather(placement(values.height, businesses["row"]))
     message = "`business_id_number` is a placeholder or blocked, and so names no business."
-    problems.add("mdm", "mdm_identifier_missing", message, each["hash"].is_null(), BUSINESS_IDENTIFIER[2])
+    problems.add("mdm", "mdm_identifier_missing", message, by_row["hash"].is_null(), BUSINESS_IDENTIFIER[2])
     owner = key_text([subjects.first(part, values.height) for part in PARTS])
     values = values.with_columns(
-        *(each[part].alias(column) for column, part in zip(BUSINESS_IDENTIFIER, PARTS, strict=True))
+        *(by_row[part].alias(column) for column, part in zip(BUSINESS_IDENTIFIER, PARTS, strict=True))
     )
-    return values.with_columns(owner.alias(OWNER), _business=each["hash"]), businesses
+    return values.with_columns(owner.alias(OWNER), _business=by_row["hash"]), businesses

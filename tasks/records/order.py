@@ -1,4 +1,4 @@
-"""For each key the highest position wins."""
+"""Decides which row wins for each key, which is the one at the highest position, and names its outcome."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ Outcomes = Counter[tuple[str, str]]
 
 
 def newest_by(rows: pl.DataFrame, key: str, ranks: Sequence[str] = POSITION) -> pl.DataFrame:
-    """Of rows at an equal position, the one that comes last."""
+    """For each key, the row that ranks highest. Of equal ones it is the last."""
     if rows[key].hash().n_unique() == rows.height:
         return rows
     keys = rows.select(key).with_row_index()

@@ -1,4 +1,4 @@
-"""With `for_each` and `parent_key`: which parents a chunk's rows speak for."""
+"""Finds the parents whose children a block's rows list, for a mapping with `for_each` and `parent_key`."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from rowcall.contracts.columns.series import repeat, where
 from rowcall.contracts.liquid.analysis import ITEM
 from rowcall.contracts.liquid.message import MESSAGE
 from rowcall.tasks import read
-from rowcall.tasks.batch import Batch
+from rowcall.tasks.batch import Batch, Replay
 from rowcall.tasks.filter import apply_filter
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.transform import key_is_sound, transform
@@ -20,7 +20,7 @@ from rowcall.tasks.validate import key_text, validate
 
 def parent_keys(rows: Rows, values: pl.DataFrame, problems: Problems) -> pl.Series:
     mapping = rows.mapping
-    parts = [values[each.column] for each in map(mapping.dataset.field, mapping.declared.parent_key) if each]
+    parts = [values[field.column] for field in map(mapping.dataset.field, mapping.declared.parent_key) if field]
     if not parts:
         return repeat(None, rows.height)
     keys = key_text(parts)
@@ -33,23 +33,24 @@ def parent_keys(rows: Rows, values: pl.DataFrame, problems: Problems) -> pl.Seri
 def parents_of(batch: Batch, rows: Rows, records: pl.DataFrame, rejections: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Each parent's key and position, and whether it is sure which children its row has."""
     order = batch.order(pl.col(PLACE))
-    found = records.select("_parent", "occurred_at", "_order").unique(["_parent", "_order"], maintain_order=True)
-    is_childless = pl.col(FAULT).is_null() & ~order.is_in(found["_order"].implode()) & _is_asked_for(batch, rows)
+    parents = records.select("_parent", "occurred_at", "_order").unique(["_parent", "_order"], maintain_order=True)
+    is_childless = pl.col(FAULT).is_null() & ~order.is_in(parents["_order"].implode()) & _is_asked_for(batch, rows)
     if (childless := rows.where(rows.origin.select(is_childless).to_series())).height:
-        found = pl.concat([found, _childless(batch, childless)])
-    unknown = [each.filter(pl.col(KEY).is_null()).select(order).to_series() for each in rejections]
-    is_sure = ~pl.col("_order").is_in(pl.concat([found["_order"].clear(), *unknown]).implode())
-    return found.drop_nulls().with_columns(_is_sure=is_sure)
+        parents = pl.concat([parents, _childless(batch, childless)])
+    unknown = [frame.filter(pl.col(KEY).is_null()).select(order).to_series() for frame in rejections]
+    is_sure = ~pl.col("_order").is_in(pl.concat([parents["_order"].clear(), *unknown]).implode())
+    return parents.drop_nulls().with_columns(_is_sure=is_sure)
 
 
 def _is_asked_for(batch: Batch, rows: Rows) -> pl.Expr:
-    if batch.entries is not None:
-        return pl.col(PLACE).is_in(batch.entries.filter(mapping=rows.mapping.id)[PLACE].implode())
+    """Which rows a replay or a backfill by dates is about."""
+    if isinstance(batch.mode, Replay):
+        return pl.col(PLACE).is_in(batch.mode.rejections.filter(mapping=rows.mapping.id)[PLACE].implode())
     return pl.col("occurred_at").is_between(*batch.window, closed="left") if batch.window else pl.lit(True)
 
 
 def _childless(batch: Batch, parents: Rows) -> pl.DataFrame:
-    """The template is run with no item, only to learn the parent's key."""
+    """The keys and positions of parents with no accepted child, for which the template is run with no item."""
     rows = read.with_context(read.without_items(parents), batch)
     rows = rows.where(~_is_skipped_whole(parents, rows))
     problems = Problems(rows.height)
@@ -62,7 +63,7 @@ def _childless(batch: Batch, parents: Rows) -> pl.DataFrame:
 
 
 def are_tombstones(batch: Batch, parents: Rows) -> bool:
-    """Whether every readable row is one for its own columns, whatever elements it has."""
+    """Whether every readable row is a deletion by its own columns, whatever elements it has."""
     template = parents.mapping.record_type
     if template is None or any(path[0] == ITEM for path in template.analysis.everything.reads):
         return False
@@ -71,7 +72,7 @@ def are_tombstones(batch: Batch, parents: Rows) -> bool:
 
 
 def _is_skipped_whole(parents: Rows, itemless: Rows) -> pl.Series:
-    """A row that the filter skips for its own columns says nothing of its children; a skipped item is one less."""
+    """Whether the filter skips each row for its own columns. Such a row leaves its children alone."""
     template = parents.mapping.filter
     roots = {path[0] for path in template.analysis.everything.reads} if template else set()
     if roots == {ITEM}:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import polars as pl
-import sqlalchemy as sa
 
 from rowcall.connectors.spool import Spool
 from rowcall.connectors.warehouse.engines.base import Warehouse
@@ -19,8 +18,8 @@ _MATCH = "% match"
 
 
 def _matches(rows: pl.DataFrame, fields: Sequence[Field]) -> pl.Series:
-    """Null where a part is blank: such a record refers to nothing."""
-    return key_text([rows[each.column] for each in fields]).alias(_MATCH)
+    """The fields' values as one text to match on. Null where one is blank, since such a record refers to nothing."""
+    return key_text([rows[field.column] for field in fields]).alias(_MATCH)
 
 
 def _pairs(reference: Reference) -> tuple[list[Field], list[Field]]:
@@ -30,16 +29,16 @@ def _pairs(reference: Reference) -> tuple[list[Field], list[Field]]:
         zip(reference.fields, reference.parent_fields, strict=True),
         key=lambda pair: order.index(pair[1].name) if pair[1].name in order else 0,
     )
-    return [own for own, _ in pairs], [theirs for _, theirs in pairs]
+    return [ours for ours, _ in pairs], [theirs for _, theirs in pairs]
 
 
 def missing_parents(
     warehouse: Warehouse, reference: Reference, records: dict[str, Spool], removed: pl.DataFrame | None
 ) -> pl.Series:
-    """The parents that a batch's records name in vain. `removed` are those that its snapshot lacks."""
-    (own, theirs), store = _pairs(reference), store_of(warehouse, reference.parent)
-    named = (_matches(part.filter(pl.col("_lifecycle") != DELETE), own) for part in records[reference.child].parts())
-    wanted = pl.concat([pl.Series(_MATCH, [], pl.String), *(each.unique() for each in named)]).drop_nulls().unique()
+    """The parents that a batch's records refer to and that will not be live. `removed` are those its snapshot lacks."""
+    (ours, theirs), store = _pairs(reference), store_of(warehouse, reference.parent)
+    named = (_matches(part.filter(pl.col("_lifecycle") != DELETE), ours) for part in records[reference.child].parts())
+    wanted = pl.concat([pl.Series(_MATCH, [], pl.String), *(part.unique() for part in named)]).drop_nulls().unique()
     live = _stored(store, theirs, wanted)
     live = live if removed is None else live.join(removed, on=KEY, how="anti")
     for part in records[store.dataset.id].parts() if store.dataset.id in records else ():
@@ -53,16 +52,17 @@ def missing_parents(
 def _stored(store: RecordStore, fields: list[Field], wanted: pl.Series) -> pl.DataFrame:
     if fields == store.dataset.key_fields:
         return store.matching([KEY], wanted.alias(KEY)).with_columns(pl.col(KEY).alias(_MATCH))
-    query: sa.Select[object] = store.select([KEY, *(each.column for each in fields)])
-    parts = (rows.select(KEY, _matches(rows, fields)) for rows in store.warehouse.frames(query))
+    parts = (
+        rows.select(KEY, _matches(rows, fields)) for rows in store.scan([KEY, *(field.column for field in fields)])
+    )
     none = pl.DataFrame(schema={KEY: pl.String, _MATCH: pl.String})
-    return pl.concat([none, *(each.filter(pl.col(_MATCH).is_in(wanted.implode())) for each in parts)])
+    return pl.concat([none, *(part.filter(pl.col(_MATCH).is_in(wanted.implode())) for part in parts)])
 
 
 def reject_orphans(
     reference: Reference, missing: pl.Series, values: pl.DataFrame, is_whole: pl.Series, problems: Problems
 ) -> None:
-    names = ", ".join(f"`{each.name}`" for each in reference.fields)
+    names = ", ".join(f"`{field.name}`" for field in reference.fields)
     message = f"{reference.parent.id} has no record that matches {names}. Load that record, then replay this row."
     is_orphan = _matches(values, _pairs(reference)[0]).is_in(missing.implode()).fill_null(False) & is_whole
     problems.add("validate", "relation_not_found", message, is_orphan, reference.fields[0].name)

@@ -1,4 +1,4 @@
-"""What a snapshot, a replaced file or a parent's newer row leaves out is removed."""
+"""Finds the records to remove: those that a snapshot, a replaced file or a parent's newer row leaves out."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import polars as pl
 from rowcall.connectors.warehouse.stores.positions import COLUMNS, Positions
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
 from rowcall.connectors.warehouse.stores.revisions import LOADED, Revisions
-from rowcall.contracts.definitions.dataset import DELETE, Dataset
+from rowcall.contracts.definitions.dataset import DELETE
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.tasks.batch import Batch, position, revision_of
 from rowcall.tasks.records.order import OUTCOME, newest_by
@@ -17,16 +17,12 @@ REMOVALS_ALWAYS_ALLOWED = 10
 _LIVE = [*COLUMNS, "_mapping"]
 
 
-def replaces(batch: Batch, dataset: Dataset) -> bool:
-    return batch.is_whole_file and (batch.source.mode != "changes" or dataset.has_row_key)
-
-
 def is_superseded(batch: Batch, revisions: Revisions) -> bool:
     """Whether a newer snapshot has been loaded, which makes every row of this one stale."""
-    own = batch.revision
-    others = (each for each in revisions.of(own.source) if each.state == LOADED)
+    revision = batch.revision
+    others = (other for other in revisions.of(revision.source) if other.state == LOADED)
     return batch.source.mode == "snapshot" and any(
-        (each.occurred_at, each.revision) > (own.occurred_at, own.revision) for each in others
+        (other.occurred_at, other.revision) > (revision.occurred_at, revision.revision) for other in others
     )
 
 
@@ -37,9 +33,11 @@ def absent_records(
 
     The file has the keys in `present`, and the records whose `_order`s are in `repeated`.
     """
-    source, own = batch.source, batch.revision
-    earlier = [each.revision for each in revisions.of(source.id, None if source.mode == "snapshot" else own.file)]
-    live = store.warehouse.frame(store.select(_LIVE).limit(None if earlier else 0))
+    source, revision = batch.source, batch.revision
+    earlier = [
+        other.revision for other in revisions.of(source.id, None if source.mode == "snapshot" else revision.file)
+    ]
+    live = store.read(_LIVE, limit=None if earlier else 0)
     owned = Positions(store.warehouse, store.dataset.id).of_live(live)
     owned = owned.filter(revision_of(pl.col("_order")).is_in(earlier))
     absent = owned if repeated is None else owned.filter(~pl.col("_order").is_in(repeated.implode()))
@@ -52,8 +50,8 @@ def absent_records(
             f" `max_deleted` ({source.max_deleted}). If it is whole, load it with `--force`.",
         )
     # Where rows carry their own time, a key that comes back with its old time must still outrank its removal.
-    removed_at = pl.col("occurred_at") if source.occurred_at else pl.lit(own.occurred_at)
-    ended_at = pl.max_horizontal(removed_at, pl.lit(own.occurred_at))
+    removed_at = pl.col("occurred_at") if source.occurred_at else pl.lit(revision.occurred_at)
+    ended_at = pl.max_horizontal(removed_at, pl.lit(revision.occurred_at))
     return absent.with_columns(occurred_at=removed_at, _order=batch.order(pl.lit(0)), _ended_at=ended_at)
 
 
@@ -99,8 +97,8 @@ class Families:
     def current(self, children: pl.DataFrame) -> pl.DataFrame:
         """The children of each parent's newest row; those of an older one are stale."""
         newest = self.rows.select("_parent", _newest=pl.max_horizontal(position(), position(STORED)))
-        found = children.join(newest, on="_parent", how="left", maintain_order="left")
-        return found.filter((position() >= pl.col("_newest")).fill_null(True)).drop("_newest")
+        joined = children.join(newest, on="_parent", how="left", maintain_order="left")
+        return joined.filter((position() >= pl.col("_newest")).fill_null(True)).drop("_newest")
 
     def _winners(self) -> pl.DataFrame:
         return self.rows.filter((position() >= position(STORED)).fill_null(True))
@@ -111,9 +109,9 @@ class Families:
             present.to_frame(KEY), on=KEY, how="anti"
         )
         live = Positions(self.store.warehouse, self.store.dataset.id).of_live(live)
-        found = live.join(parents.select("_parent", "occurred_at", "_order"), on="_parent", suffix=":parent")
+        joined = live.join(parents.select("_parent", "occurred_at", "_order"), on="_parent", suffix=":parent")
         # A replay brings only some of a row's children; the others landed before, at the parent's own position.
-        absent = found.filter(position() < position(":parent") if is_replay else position() <= position(":parent"))
+        absent = joined.filter(position() < position(":parent") if is_replay else position() <= position(":parent"))
         return absent.select(KEY, "_mapping", "_has_position", occurred_at="occurred_at:parent", _order="_order:parent")
 
     def save(self) -> None:

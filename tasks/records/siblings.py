@@ -1,4 +1,4 @@
-"""Elements of one row's array that have the same key. Only the last lands, though the others are not late."""
+"""Counts the elements of one row's array that share a key. Only the last lands, so the batch says how many did not."""
 
 from collections import Counter
 from collections.abc import Iterator

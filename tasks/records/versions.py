@@ -1,4 +1,4 @@
-"""Upsert: each key's winning row against what is stored."""
+"""Compares each key's winning row with the stored record, and writes the new versions."""
 
 import polars as pl
 import polars_hash
@@ -20,7 +20,7 @@ _IS_LIVE = pl.col("_digest" + STORED).is_not_null()
 
 
 def rank(dataset: Dataset, suffix: str = "") -> pl.Expr:
-    """With `strategy: row` a file's new revision replaces its rows, whatever times they carry."""
+    """What decides between two rows of one key: their position, or with `strategy: row` their revision and line."""
     return pl.col(f"_order{suffix}") if dataset.has_row_key else position(suffix)
 
 
@@ -29,7 +29,7 @@ def winners(rows: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
 
 
 def with_state(store: RecordStore, rows: pl.DataFrame) -> pl.DataFrame:
-    """Add each key's stored position, and its live version's digest and leads."""
+    """Add each key's stored position, and its live version's digest and primary ids."""
     live = store.matching([KEY, "occurred_at", "_order", "_digest", "_schema_version", *store.stamps], rows[KEY])
     state = Positions(store.warehouse, store.dataset.id).of_live(live, rows[KEY])
     state = state.rename(lambda name: name if name == KEY else name + STORED)
@@ -67,13 +67,15 @@ def duplicate_creates(store: RecordStore, rows: pl.DataFrame, is_replay: bool) -
 
 
 class Upserter:
+    """Writes one dataset's rows of a batch, a part at a time."""
+
     def __init__(self, store: RecordStore, batch: Batch, leads: pl.DataFrame) -> None:
         self.store, self.batch, self.dataset = store, batch, store.dataset
         self.leads = leads.select("hash", "lead", entity=entity_id(pl.col("entity"), batch.salt))
         self.outranked: list[pl.DataFrame] = []
 
     def upsert(self, rows: pl.DataFrame) -> Outcomes:
-        """Returns the outcomes of the rows that win within the batch; the others are stale."""
+        """Writes the row that wins for each key, and gives those rows' outcomes. The others are stale."""
         rows = with_state(self.store, self._stamped(winners(rows, self.dataset)))
         is_same = pl.all_horizontal(
             pl.col(name).eq_missing(pl.col(name + STORED)) for name in ("_digest", *self.store.stamps)
@@ -86,13 +88,14 @@ class Upserter:
         return count_outcomes(rows)
 
     def _stamped(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Swap each subject's hash for its lead, and add that lead's entity."""
-        for lead, stamp in self.store.stamps.items():
-            found = self.leads.gather(places_in(self.leads["hash"], rows[lead]))
-            rows = rows.with_columns(found["lead"].alias(lead), found["entity"].alias(stamp))
+        """Swap each subject's hash for its primary id, and add the entity's id."""
+        for id_column, entity_column in self.store.stamps.items():
+            matches = self.leads.gather(places_in(self.leads["hash"], rows[id_column]))
+            rows = rows.with_columns(matches["lead"].alias(id_column), matches["entity"].alias(entity_column))
         return rows
 
     def write(self, rows: pl.DataFrame) -> None:
+        """Stores what each row's `_outcome` calls for: a version, a tombstone, or only a later position."""
         result, store = pl.col("_outcome"), self.store
         ended = rows.filter(result.is_in(["updated", "deleted"]))
         if "_ended_at" in ended:

@@ -14,8 +14,7 @@ from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.definitions.dataset import DELETE, Dataset
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.envelopes import Envelopes
-from rowcall.contracts.outcomes import INGEST
-from rowcall.tasks.batch import Batch
+from rowcall.tasks.batch import Batch, Ingest
 
 _ROWS_PER_PIECE = 2**16
 
@@ -31,7 +30,7 @@ def queue_versions(store: RecordStore, batch: Batch, versions: pl.DataFrame) -> 
     if not (versions.height and any(each.enabled for each in store.dataset.webhooks)):
         return
     change_id = pl.col("record_id")
-    if batch.kind != INGEST:
+    if not isinstance(batch.mode, Ingest):
         # A backfill can bring back an earlier version, id and all, which a receiver would drop as a duplicate.
         earlier = store.matching(["record_id"], versions["record_id"], store.past)["record_id"]
         change_id = (

@@ -15,8 +15,8 @@ import pytest
 from rowcall.connectors.warehouse import open_warehouse
 from rowcall.connectors.warehouse.engines.base import Access
 from rowcall.connectors.warehouse.stores import answers, metadata
-from rowcall.connectors.workers import Workers
 from rowcall.connectors.workspace_files.definitions import load_settings
+from rowcall.flows.workers import Workers
 from rowcall.tasks.erasure import fingerprints
 from tests.support.agents import AGENTS, FIELDS, agent, define, shape, texts, use
 from tests.support.model_server import completion, model_server, shouted

@@ -25,10 +25,10 @@ FILES = {
 IN_THE_WRITES = "rowcall.tasks.records.versions:Upserter.upsert"
 POINTS = [
     ("rowcall.tasks.read:read", 1),
-    ("rowcall.flows.block:apply_filter", 1),
-    ("rowcall.tasks.mapped.rows:transform", 1),
-    ("rowcall.tasks.mapped.rows:validate", 2),
-    ("rowcall.tasks.mapped.rows:find_subjects", 1),
+    ("rowcall.tasks.filter:apply_filter", 1),
+    ("rowcall.flows.block:transform", 1),
+    ("rowcall.flows.block:validate", 2),
+    ("rowcall.flows.block:find_subjects", 1),
     ("rowcall.flows.load:resolve", 1),
     (IN_THE_WRITES, 1),
     ("rowcall.flows.load:commit", 2),

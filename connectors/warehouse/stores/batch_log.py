@@ -1,4 +1,4 @@
-"""The log of batches and their roll calls."""
+"""Stores the log of batches, with each one's counts."""
 
 import json
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from rowcall.connectors.readers.block import Layout
 from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
 from rowcall.connectors.warehouse.schema.tables import BATCHES, OUTCOMES, REVISIONS
+from rowcall.connectors.warehouse.stores import metadata
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.outcomes import BACKFILL, COUNTS, ENTITY_COUNTS, INGEST
 from rowcall.contracts.reports import BatchReport
@@ -28,6 +29,8 @@ class FileShape(NamedTuple):
 
 
 class LastLoad(NamedTuple):
+    """What a source's last file was like."""
+
     names: list[str]
     nested_keys: list[int]
     remarks: list[str]
@@ -35,7 +38,7 @@ class LastLoad(NamedTuple):
     upserted_rows: dict[str, int]
 
 
-class Evaluated(NamedTuple):
+class LastIngest(NamedTuple):
     batch_id: str
     revision: int
     layout: Layout
@@ -46,17 +49,23 @@ def write_batch(
     report: BatchReport,
     shape: FileShape | None,
     details: Mapping[str, Mapping[str, object]],
+    changed: set[str],
+    has_delta: bool = True,
 ) -> None:
-    """`details` holds, for each mapping, the columns of its outcome that the report does not."""
+    """Logs a batch, and tells the outputs which datasets it `changed`; see `metadata.mark_changed`.
+
+    `details` holds, for each mapping, the columns of its outcome that the report does not.
+    """
+    metadata.mark_changed(warehouse, changed, has_delta)
     number = (warehouse.value(sa.select(sa.func.max(BATCHES.c.number).label("last"))) or 0) + 1
-    own: dict[str, Any] = {name: value for name, value in report.items() if name in BATCHES.c}
-    own |= {name: datetime.fromisoformat(own[name]) for name in ("started_at", "finished_at")}
-    own |= {
-        name: json.dumps(own.get(name, [])) for name in ("errors", "notes", "warnings", "definitions", "enrichment")
+    columns: dict[str, Any] = {name: value for name, value in report.items() if name in BATCHES.c}
+    columns |= {name: datetime.fromisoformat(columns[name]) for name in ("started_at", "finished_at")}
+    columns |= {
+        name: json.dumps(columns.get(name, [])) for name in ("errors", "notes", "warnings", "definitions", "enrichment")
     }
-    own |= report["entities"]
+    columns |= report["entities"]
     stored_layout = shape and json.dumps(shape._asdict() | {"layout": shape.layout.as_json()})
-    warehouse.execute(BATCHES.insert().values(number=number, layout=stored_layout, **own))
+    warehouse.execute(BATCHES.insert().values(number=number, layout=stored_layout, **columns))
     for mapping, counts in report["mappings"].items():
         reasons = {name: json.dumps(report[name].get(mapping, {})) for name in ("filter_reasons", "rejected_by_stage")}
         row = {"batch_id": report["batch_id"], "mapping": mapping, **counts, **reasons, **details[mapping]}
@@ -91,14 +100,14 @@ def _is_earlier(source: str, occurred_at: datetime) -> Condition:
     return BATCHES.c.revision.in_(sa.select(REVISIONS.c.revision).where(is_earlier))
 
 
-def last_to_evaluate(warehouse: Warehouse, source: str) -> Evaluated | None:
+def last_ingest(warehouse: Warehouse, source: str) -> LastIngest | None:
     """The source's last load of a new file, unless a backfill since may have changed what it made."""
     is_own = (BATCHES.c.source == source) & (BATCHES.c.kind == INGEST)
     query = sa.select(BATCHES.c.kind, BATCHES.c.batch_id, BATCHES.c.revision, BATCHES.c.layout)
     query = query.where(BATCHES.c.is_committed, is_own | (BATCHES.c.kind == BACKFILL))
     for kind, batch_id, revision, layout in warehouse.frame(query.order_by(_NEWEST_FIRST).limit(1)).rows():
         if kind == INGEST:
-            return Evaluated(batch_id, revision, _layout(layout))
+            return LastIngest(batch_id, revision, _layout(layout))
     return None
 
 
@@ -113,11 +122,11 @@ def _layout(stored: str) -> Layout:
 
 def full_id(warehouse: Warehouse, prefix: str) -> str:
     starts = sa.func.starts_with(sa.cast(BATCHES.c.batch_id, sa.Text), prefix.strip().lower(), type_=sa.Boolean)
-    found = warehouse.frame(sa.select(BATCHES.c.batch_id).where(starts).limit(2))["batch_id"]
-    if found.len() != 1:
-        how_many = "Several batches have" if found.len() else "No batch has"
+    matches = warehouse.frame(sa.select(BATCHES.c.batch_id).where(starts).limit(2))["batch_id"]
+    if matches.len() != 1:
+        how_many = "Several batches have" if matches.len() else "No batch has"
         raise UsageError.of("unknown_batch", f"{how_many} an id that starts with `{prefix}`. See `rowcall batches`.")
-    return str(found.item())
+    return str(matches.item())
 
 
 def committed_by(warehouse: Warehouse, run_id: str) -> list[BatchReport]:
@@ -125,7 +134,7 @@ def committed_by(warehouse: Warehouse, run_id: str) -> list[BatchReport]:
 
 
 def read_batches(warehouse: Warehouse, *conditions: Condition, limit: int | None = None) -> list[BatchReport]:
-    """The newest ones, oldest first."""
+    """The reports of the newest batches that meet the conditions, oldest first."""
     batches = warehouse.frame(sa.select(BATCHES).where(*conditions).order_by(_NEWEST_FIRST).limit(limit)).reverse()
     outcomes: dict[str, list[dict[str, Any]]] = {}
     for row in warehouse.matching(
@@ -137,14 +146,14 @@ def read_batches(warehouse: Warehouse, *conditions: Condition, limit: int | None
 
 def _report(row: dict[str, Any], outcomes: list[dict[str, Any]]) -> BatchReport:
     def by_mapping(column: str) -> dict[str, dict[str, int]]:
-        return {each["mapping"]: found for each in outcomes if (found := json.loads(each[column]))}
+        return {outcome["mapping"]: matches for outcome in outcomes if (matches := json.loads(outcome[column]))}
 
     report = BatchReport(
         batch_id=row["batch_id"],
         source=row["source"],
         file=row["file"],
         status=row["status"],
-        mappings={each["mapping"]: {name: each[name] for name in COUNTS} for each in outcomes},
+        mappings={outcome["mapping"]: {name: outcome[name] for name in COUNTS} for outcome in outcomes},
         kind=row["kind"],
         run_id=row["run_id"],
         revision=row["revision"],

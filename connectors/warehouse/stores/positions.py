@@ -1,4 +1,4 @@
-"""Positions that no stored version holds: of keys seen again unchanged, deleted keys, and parents of `for_each`."""
+"""Stores the positions that no record version holds: of unchanged keys, deleted keys, and parents of `for_each`."""
 
 import polars as pl
 import sqlalchemy as sa

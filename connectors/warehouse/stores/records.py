@@ -1,6 +1,6 @@
-"""Where a dataset's records are kept: a table of live versions, and one of past ones. Each is written once."""
+"""Stores a dataset's records: a table of live versions, and one of past ones. Each is written once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,7 +10,7 @@ from sqlalchemy import BigInteger, Integer, Text
 
 from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
 from rowcall.connectors.warehouse.schema.sqltypes import JSON, JSONB, TIMESTAMP, UUID, sql_type
-from rowcall.connectors.warehouse.schema.tables import SCHEMA
+from rowcall.connectors.warehouse.schema.tables import CONTENTS, INDEXES, SCHEMA
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.structures import Objects
 from rowcall.contracts.columns.values import Kind
@@ -20,6 +20,7 @@ from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.types.printing import as_text
 
 KEY, SHARED_TABLE = "natural_key", "records"
+PLACE_BITS = 32
 _MOST_KEY_COLUMNS = 32
 _NEVER_NULL = ("record_id", KEY, "occurred_at", "batch_id")
 _ENVELOPE: dict[str, Any] = {
@@ -46,13 +47,21 @@ def store_of(warehouse: Warehouse, dataset: Dataset) -> "RecordStore":
     return (SharedRecordStore if dataset.storage == "records" else RecordStore)(warehouse, dataset)
 
 
+def build_indexes(warehouse: Warehouse, datasets: Iterable[Dataset]) -> None:
+    """Builds the missing indexes of these datasets and of Rowcall's own tables. It is far faster after their rows."""
+    for column, where in INDEXES:
+        warehouse.index(column.table, [column], where)
+    for dataset in datasets:
+        store_of(warehouse, dataset).ensure_indexes()
+
+
 class RecordStore:
-    """A typed table of the dataset's own."""
+    """One dataset's records, in typed tables of its own."""
 
     def __init__(self, warehouse: Warehouse, dataset: Dataset) -> None:
         self.warehouse, self.dataset = warehouse, dataset
         self.stamps = {"_subject": "legal_entity_id"}
-        """Each column that holds a lead, and the column that shows that lead's entity."""
+        """Each column that holds a primary id, and the column that shows its entity."""
         if dataset.id == BENEFICIAL_OWNER:
             self.stamps["_business"] = "business_entity_id"
         self.envelope = _ENVELOPE | {
@@ -77,6 +86,7 @@ class RecordStore:
         return [*([fields] if 0 < len(fields) <= _MOST_KEY_COLUMNS else []), [KEY], ["record_id"]]
 
     def own(self, table: sa.Table) -> list[Condition]:
+        """The conditions that pick this dataset's rows from a table."""
         return []
 
     def column(self, table: sa.Table, name: str) -> sa.ColumnElement[Any]:
@@ -89,6 +99,14 @@ class RecordStore:
             .select_from(table)
             .where(*self.own(table))
         )
+
+    def read(self, names: Sequence[str], limit: int | None = None) -> pl.DataFrame:
+        """These columns of the live records."""
+        return self.warehouse.frame(self.select(names).limit(limit))
+
+    def scan(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Like `read`, in pieces. Nothing else may use the warehouse until the last is taken."""
+        return self.warehouse.frames(self.select(names))
 
     def matching(self, names: Sequence[str], values: pl.Series, table: sa.Table | None = None) -> pl.DataFrame:
         """Records whose column of the series' name holds one of its values."""
@@ -121,6 +139,13 @@ class RecordStore:
             KEY,
         )
         self.append(versions.filter(~is_update), self.live, batch_id=batch_id)
+
+    def keep_contents(self, records: pl.DataFrame) -> None:
+        """Stores the contents of documents, once for each digest. Other records have none."""
+        if "_content" in records:
+            contents = records.select(digest="content_digest", content="_content").drop_nulls().unique("digest")
+            stored = self.warehouse.matching(sa.select(CONTENTS.c.digest), CONTENTS.c.digest, contents["digest"])
+            self.warehouse.append(CONTENTS, contents.join(stored, on="digest", how="anti"))
 
     def update(self, rows: pl.DataFrame, on: str, table: sa.Table | None = None) -> None:
         table = self.live if table is None else table

@@ -1,10 +1,11 @@
-"""Rejections: each kept whole, and for audit after it is closed."""
+"""Stores rejected rows, each with its original text. A closed one is kept for audit."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -37,6 +38,8 @@ _DELIVERY_ERROR_TYPES = {RETRY_EXHAUSTED: "RETRY_EXHAUSTED", PAYLOAD_REFUSED: "U
 
 @dataclass(frozen=True)
 class Selection:
+    """The rejections that a command's filters pick."""
+
     ids: Sequence[str] = ()
     source: str | None = None
     mapping: str | None = None
@@ -80,11 +83,39 @@ def add(warehouse: Warehouse, rejections: pl.DataFrame, **shared: object) -> Non
 
 
 def close(warehouse: Warehouse, status: str, *conditions: Condition) -> int:
+    """Gives the open rejections that meet the conditions this status, and says how many there were."""
     # A file's new revision sends nothing for its unchanged rows, so it does not make up for a failed delivery.
     open_ones = (_COLUMNS.status == OPEN, *conditions, *[~IS_DELIVERY] * (status == SUPERSEDED))
     if found := count(warehouse, *open_ones):
         warehouse.execute(REJECTIONS.update().where(*open_ones).values(status=status, closed_at=datetime.now(UTC)))
     return found
+
+
+def supersede(warehouse: Warehouse, source: str, file: str, window: tuple[datetime, datetime] | None) -> None:
+    """Closes a file's open rejections, or those within a backfill's dates, since it is being loaded again."""
+    at = _COLUMNS.occurred_at
+    within = [] if window is None else [at.is_(None) | ((at >= window[0]) & (at < window[1]))]
+    close(warehouse, SUPERSEDED, _COLUMNS.source == source, _COLUMNS.file == file, *within)
+
+
+def update(warehouse: Warehouse, changes: pl.DataFrame) -> None:
+    """Sets some columns of the rejections with these numbers."""
+    warehouse.update(REJECTIONS, changes, ["number"])
+
+
+def rejected_rows(warehouse: Warehouse, conditions: Sequence[Condition]) -> dict[int, Callable[[], pl.DataFrame]]:
+    """By revision, a way to fetch its rejected rows. Webhooks' changes are not among them."""
+    revisions = sa.select(_COLUMNS.revision).where(*conditions, ~IS_DELIVERY).distinct().order_by(_COLUMNS.revision)
+    return {
+        revision: partial(entries, warehouse, *conditions, ~IS_DELIVERY, _COLUMNS.revision == revision)
+        for revision in warehouse.frame(revisions)["revision"]
+    }
+
+
+def reasons_of_batch(warehouse: Warehouse, batch_id: str, started_at: datetime) -> list[Reason]:
+    """The commonest reasons among a batch's rejections, with those that it replayed in vain."""
+    is_its_own = (_COLUMNS.batch_id == batch_id) | (_COLUMNS.replayed_at == started_at)
+    return reasons(warehouse, [_COLUMNS.status == OPEN, is_its_own])
 
 
 def count(warehouse: Warehouse, *conditions: Condition) -> int:
@@ -102,6 +133,7 @@ def entries(warehouse: Warehouse, *conditions: Condition) -> pl.DataFrame:
 
 
 def unlanded(warehouse: Warehouse, revision: int, dataset: str) -> pl.DataFrame:
+    """The number, place and key of a revision's rejected rows that are open or discarded."""
     is_own = (_COLUMNS.revision == revision, _COLUMNS.dataset == dataset, _COLUMNS.status.in_([OPEN, DISCARDED]))
     return warehouse.frame(
         sa.select(_COLUMNS.number, _COLUMNS.place, _COLUMNS.natural_key).where(*is_own, ~IS_DELIVERY)
@@ -130,7 +162,7 @@ def _error_type(stage: str, code: str) -> str:
 
 
 def described(entry: dict[str, Any]) -> dict[str, Any]:
-    """An entry with a dead-letter queue's fields: its source is the topic, and its revision the partition."""
+    """A rejection as `rejects show` gives it. As in a dead-letter queue, source is topic and revision partition."""
     moments = {
         name: entry[name] and entry[name].isoformat()
         for name in ("occurred_at", "quarantined_at", "replayed_at", "closed_at")

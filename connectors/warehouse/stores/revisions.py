@@ -1,4 +1,4 @@
-"""Each content that a path has had."""
+"""Stores the revisions of source files. A revision is one content that a path has had."""
 
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -30,17 +30,18 @@ class Revisions:
         self.warehouse = warehouse
         rows = warehouse.rows(sa.select(REVISIONS).order_by(REVISIONS.c.revision))
         self.by_number = {row["revision"]: Revision(**row) for row in rows}
-        self._last = {(each.source, each.file): each.revision for each in self.by_number.values()}
+        self._last = {(revision.source, revision.file): revision.revision for revision in self.by_number.values()}
         self._newest = (rows[-1]["revision"], rows[-1]["arrived_at"]) if rows else (0, datetime.fromtimestamp(0, UTC))
 
     def last(self, source: str, file: str) -> Revision | None:
         return self.by_number.get(self._last.get((source, file), 0))
 
     def of(self, source: str, file: str | None = None) -> list[Revision]:
-        return [each for each in self.by_number.values() if each.source == source and file in (None, each.file)]
+        of_source = (revision for revision in self.by_number.values() if revision.source == source)
+        return [revision for revision in of_source if file in (None, revision.file)]
 
     def arrive(self, source: str, file: str, digest: str, day: date | None, timezone: str) -> Revision:
-        """A next revision, not yet saved. Arrivals keep their order even if the clock is set back."""
+        """Makes the next revision, not yet saved. Arrivals keep their order even if the clock is set back."""
         number, newest = self._newest[0] + 1, self._newest[1]
         arrived_at = max(datetime.now(UTC), newest + timedelta(microseconds=1))
         self._newest = number, arrived_at

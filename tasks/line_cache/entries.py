@@ -1,4 +1,4 @@
-"""Notes on what each line of a file came to, and the context in which the same line comes to the same again."""
+"""Makes the line cache's entries, which say what each line of a file came to, and says when they still hold."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -19,20 +19,18 @@ from rowcall.contracts.digests import digest
 from rowcall.contracts.liquid.message import MESSAGE
 from rowcall.contracts.liquid.template import Template
 from rowcall.contracts.mapping import Mapping
-from rowcall.contracts.outcomes import INGEST
-from rowcall.flows.block import Roll
-from rowcall.tasks.batch import Batch
-from rowcall.tasks.checks.seen_keys import shapes
+from rowcall.tasks.batch import Batch, Ingest
+from rowcall.tasks.checks.seen_keys import key_patterns
+from rowcall.tasks.mapped.rows import MappedRows
 
 TEXT, CHECK, SHAPE = "text", "check", "shape"
 """The two halves of a line's hash; and a number that lines share if they have the same keys."""
-MOST_NOTED_LINES = 4_000_000
+MOST_CACHED_LINES = 4_000_000
 """Lines are matched in memory, which past this many would take over 2 GiB."""
-_OF_ITS_BATCH = frozenset({"now", "date", "age", "tz_offset", "uuid", "random"})
 
 
 class Columns(NamedTuple):
-    """One mapping's notes. Each is null where the line gave no such thing."""
+    """The names of one mapping's columns in the cache. Each is null where the line gave no such thing."""
 
     reason: str
     """Why it was filtered."""
@@ -46,35 +44,45 @@ class Columns(NamedTuple):
         return cls(*(f"{name} of {mapping.id}" for name in cls._fields))
 
 
-def may_repeat(batch: Batch) -> bool:
+def can_use_cache(batch: Batch) -> bool:
     """Whether what a line comes to depends on its text alone, and is at most one record for each dataset."""
-    datasets = [each.dataset.id for each in batch.mappings if not each.writes_entities]
-    return batch.kind == INGEST and len(set(datasets)) == len(datasets) and all(map(_goes_by_text, batch.mappings))
+    datasets = [mapping.dataset.id for mapping in batch.mappings if not mapping.writes_entities]
+    return (
+        isinstance(batch.mode, Ingest)
+        and len(set(datasets)) == len(datasets)
+        and all(map(_goes_by_text, batch.mappings))
+    )
 
 
 def _goes_by_text(mapping: Mapping) -> bool:
-    if mapping.agents or mapping.declared.for_each or mapping.dataset.id == BENEFICIAL_OWNER:
+    # A parent may be gone by the next file.
+    if (
+        mapping.dataset.relations
+        or mapping.agents
+        or mapping.declared.for_each
+        or mapping.dataset.id == BENEFICIAL_OWNER
+    ):
         return False
     return (mapping.writes_entities or not mapping.dataset.has_row_key) and not any(map(_sees_batch, mapping.templates))
 
 
 def _sees_batch(template: Template) -> bool:
-    """A key that is computed may be the file's name."""
-    used = template.analysis.everything
-    return bool(used.filters & _OF_ITS_BATCH) or not used.reads.isdisjoint([(MESSAGE,), (MESSAGE, "source_file")])
+    """Whether a template can tell one batch from another. A key that it computes may be the file's name."""
+    reads = template.analysis.everything.reads
+    return template.reads_batch or not reads.isdisjoint([(MESSAGE,), (MESSAGE, "source_file")])
 
 
-def context_of(warehouse: Warehouse, batch: Batch, noted_by: str) -> str:
-    """Everything but its text and its file's layout that a line's way through the mappings depends on."""
+def context_of(warehouse: Warehouse, batch: Batch, cached_by: str) -> str:
+    """A digest of everything but its text and its file's layout that a line's way through the mappings depends on."""
     mappings, settings = batch.mappings, batch.settings
     return digest(
         [
-            noted_by,
+            cached_by,
             _versions(),
             [repr(option) for option in batch.source if option[0] not in ("path", "storage_options")],
             [settings.timezone, repr(settings.identity)],
-            registry.used_by(warehouse, [], [each.dataset for each in mappings if not each.writes_entities]),
-            [[each.id, each.checksum, each.former_names] for each in mappings],
+            registry.used_by(warehouse, [], batch.datasets),
+            [[mapping.id, mapping.checksum, mapping.former_names] for mapping in mappings],
             batch.erased.marks.len(),
         ]
     )
@@ -91,33 +99,30 @@ def hashed(block: pl.DataFrame, seed: int) -> pl.DataFrame:
     return block.select(pl.col(PLACE).cast(pl.UInt32), **halves)
 
 
-def notes_on(batch: Batch, block: pl.DataFrame, rolls: list[Roll]) -> pl.DataFrame:
-    """Only on the lines that every mapping filtered or took as an update."""
-    notes = hashed(block, batch.hash_seed)
-    places = notes[PLACE].cast(pl.Int64).set_sorted()
+def cache_entries(batch: Batch, block: pl.DataFrame, by_mapping: list[MappedRows]) -> pl.DataFrame:
+    """An entry for each line that every mapping filtered or took as an update."""
+    entries = hashed(block, batch.hash_seed)
+    places = entries[PLACE].cast(pl.Int64).set_sorted()
     shape, is_plain = pl.lit(0, pl.UInt64), []
-    for mapping, roll in zip(batch.mappings, rolls, strict=True):
-        names, done = Columns.of(mapping), roll.evaluation
-        assert done is not None
-        results = {name: _spread(places, at, values) for name, at, values in _results(batch, names, roll)}
-        notes = notes.with_columns(**results)
+    for mapping, mapped in zip(batch.mappings, by_mapping, strict=True):
+        names = Columns.of(mapping)
+        results = {name: _spread(places, at, values) for name, at, values in _results(batch, names, mapped)}
+        entries = entries.with_columns(**results)
         landed = names.description if mapping.writes_entities else names.record
         is_plain.append(pl.col(names.reason).is_not_null() | pl.col(landed).is_not_null())
-        evaluated = done.rows.origin[PLACE]
-        if (own := shapes(done.rows)) is not None:
-            shape = shape * 31 + _spread(places, evaluated, own).fill_null(0)
-    return notes.with_columns(shape.alias(SHAPE)).filter(*is_plain)
+        if (patterns := key_patterns(mapped.rows)) is not None:
+            shape = shape * 31 + _spread(places, mapped.rows.origin[PLACE], patterns).fill_null(0)
+    return entries.with_columns(shape.alias(SHAPE)).filter(*is_plain)
 
 
-def _results(batch: Batch, names: Columns, roll: Roll) -> Iterator[tuple[str, pl.Series, pl.Series]]:
-    """Each of a mapping's notes: its name, the places of the lines that have it, and its values."""
-    assert roll.skipped is not None
-    yield names.reason, *roll.skipped
+def _results(batch: Batch, names: Columns, mapped: MappedRows) -> Iterator[tuple[str, pl.Series, pl.Series]]:
+    """Each of a mapping's columns: its name, the places of the lines that have it, and its values."""
+    yield names.reason, mapped.skipped[PLACE], mapped.skipped["reason"]
     place = (pl.col("_order") - batch.order(pl.lit(0))).alias(PLACE)
-    if (records := roll.accepted.records) is not None:
+    if (records := mapped.result.records) is not None:
         updates = records.select(place, KEY, "_subject", "_lifecycle").filter(_lifecycle=UPDATE)
         yield names.record, updates[PLACE], updates.select(KEY, "_subject").hash_rows()
-    if (descriptions := roll.accepted.descriptions) is not None:
+    if (descriptions := mapped.result.descriptions) is not None:
         yield names.description, descriptions.select(place).to_series(), descriptions["_digest"]
 
 

@@ -1,0 +1,129 @@
+"""Maps a whole file, block by block. Mapping writes nothing, so it can simply be done again with more known."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from rowcall.connectors.readers.cut_off import rejecting_the_last_row
+from rowcall.connectors.scratch import Scratch
+from rowcall.flows.block import map_block
+from rowcall.flows.run import Run
+from rowcall.tasks.batch import Batch
+from rowcall.tasks.checks.exclusions import Exclusions
+from rowcall.tasks.line_cache.entries import can_use_cache
+from rowcall.tasks.line_cache.lookup import Opener, look_up_lines
+from rowcall.tasks.line_cache.repeated import Repeated
+from rowcall.tasks.mapped.file import MappedFile
+from rowcall.tasks.resolve import Resolution, shared_identifiers
+from rowcall.tasks.stage import muted, stage
+
+log = logging.getLogger("rowcall")
+
+
+@dataclass(frozen=True)
+class IncomingFile:
+    """A file that is to be loaded, or the rejected rows of one."""
+
+    batch: Batch
+    open_rows: Opener
+    folder: Scratch = field(default_factory=Scratch)
+    check: Callable[[], None] = lambda: None
+    """May refuse the file for what the batches before it did."""
+    is_small: bool = False
+    is_young: Callable[[], bool] = lambda: False
+    """Whether it was changed so lately that it may still be on its way in."""
+
+
+class FileMapper:
+    """Holds what is known of one file between passes. `mapped` is the result of the last."""
+
+    mapped: MappedFile
+
+    def __init__(self, run: Run, file: IncomingFile, pool: Executor) -> None:
+        """A small file, or any file on a cluster, starts in `pool` at once, ahead of its turn."""
+        self.run, self.file, self.batch, self._open_rows = run, file, file.batch, file.open_rows
+        self.exclusions = Exclusions()
+        self._repeated: Repeated | None = None
+        self._early: Future[MappedFile] | None = None
+        if file.is_small or run.workers.is_remote:
+            self.exclusions = self._known_exclusions()
+            self._early = pool.submit(copy_context().run, self._map_blocks, self.batch, self.exclusions, None)
+        elif can_use_cache(file.batch):
+            self.batch = replace(file.batch, uses_line_cache=True)
+
+    @property
+    def label(self) -> str:
+        return self.batch.label
+
+    def map(self) -> None:
+        """The first pass. One that began early stands, unless the files before have since shared an identifier."""
+        before, self.exclusions = self.exclusions, self._known_exclusions()
+        if self._early and before.shared.len() == self.exclusions.shared.len():
+            self.mapped = self._early.result()
+            return
+        run = self.run
+        self._repeated, self._open_rows = look_up_lines(
+            run.definitions.root, run.warehouse, run.revisions, self.batch, self._open_rows
+        )
+        self.map_again()
+
+    def map_again(self, **exclusions: Any) -> None:
+        """Another pass, with these changes to the rows that are to be rejected."""
+        self.exclusions = replace(self.exclusions, **exclusions)
+        self.mapped = self._map_blocks(self.batch, self.exclusions, self._repeated)
+        if self._repeated and self.mapped.has_creates:
+            self._map_every_line()
+
+    def map_with_answers(self, answers: pl.DataFrame) -> None:
+        assert self.batch.answers is not None
+        self.batch = replace(self.batch, answers=pl.concat([self.batch.answers, answers]))
+        self.map_again()
+
+    def map_again_for(self, resolution: Resolution) -> bool:
+        """Another pass, if resolving showed a first identifier to be shared. Says whether one was made."""
+        if self._repeated and (resolution.shares_a_lead or resolution.conflicts is not None):
+            self._map_every_line()
+        elif resolution.conflicts is not None:
+            # A create may have been a duplicate only of a row that is now rejected.
+            self.map_again(shared=pl.concat([self.exclusions.shared, resolution.conflicts]), duplicates=None)
+        else:
+            return False
+        return True
+
+    def _map_every_line(self) -> None:
+        """Gives up the line cache, since a create or a shared identifier may bear on the lines that it spared."""
+        self._repeated = None
+        self.map_again()
+
+    def _known_exclusions(self) -> Exclusions:
+        if any(mapping.has_subject for mapping in self.batch.mappings):
+            return Exclusions(shared_identifiers(self.run.warehouse, self.batch.hash_seed))
+        return Exclusions()
+
+    @stage("map")
+    def _map_blocks(self, batch: Batch, exclusions: Exclusions, repeated: Repeated | None) -> MappedFile:
+        with self._open_rows() as reading:
+            layout, blocks = reading.layout, reading.blocks
+            if layout.columns:
+                batch.expected_columns.check_header(layout.columns)
+            # A row of JSON shows by itself whether it is whole.
+            if exclusions.last_row and layout.format == "csv":
+                blocks = rejecting_the_last_row(blocks)
+            mapped = MappedFile(batch, reading, self.file.folder.path)
+            blocks = repeated.other_lines(blocks) if repeated else blocks
+            for block in self.run.workers.map_blocks(batch, layout, exclusions, blocks):
+                mapped.add(block)
+                log.debug("%s: %s rows read", batch.revision.file, f"{mapped.rows:,}")
+        if (skipped := reading.outline.skipped_rows) is not None and batch.source.mode != "changes":
+            mapped.spare_keys(muted(partial(map_block, batch, layout, exclusions, skipped)))
+        mapped.may_be_cut_off |= exclusions.last_row
+        if repeated:
+            log.debug("%s: %d lines repeat the last file", batch.revision.file, repeated.lines.height)
+            mapped.add_repeated(repeated)
+        return mapped

@@ -1,0 +1,96 @@
+"""Runs a file's blocks side by side: on this machine's threads, or on a Dask cluster."""
+
+import os
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from rowcall.connectors.readers.block import Blocks, Layout
+from rowcall.contracts.definitions.settings import Settings, from_environment
+from rowcall.contracts.errors import RowcallError, UsageError
+from rowcall.flows.block import map_block
+from rowcall.tasks.batch import Batch
+from rowcall.tasks.checks.exclusions import Exclusions
+from rowcall.tasks.line_cache.entries import MOST_CACHED_LINES
+from rowcall.tasks.mapped.block import MappedBlock
+from rowcall.tasks.stage import Sealed, as_task, flow_run_id, muted
+
+Started = TypeVar("Started")
+_MOST_THREADS = 4
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Workers:
+    submit: Callable[[Any], Any]
+    """Starts a function of no arguments, and returns something with a `result()`."""
+    blocks_ahead: int
+    files_ahead: int = 1
+    is_remote: bool = False
+
+    def map_blocks(self, batch: Batch, layout: Layout, exclusions: Exclusions, blocks: Blocks) -> Iterator[MappedBlock]:
+        """Maps several blocks at once, and gives the results in order."""
+        for future in running_ahead(self._started(batch, layout, exclusions, blocks), self.blocks_ahead):
+            mapped = future.result()
+            yield mapped.take() if isinstance(mapped, Sealed) else mapped
+
+    def _started(self, batch: Batch, layout: Layout, exclusions: Exclusions, blocks: Blocks) -> Iterator[Any]:
+        # Workers get their rows from here, and so have no use for the source's credentials or the warehouse's.
+        source = batch.source.model_copy(update={"path": [], "storage_options": {}})
+        settings = Settings(timezone=batch.settings.timezone, identity=batch.settings.identity)
+        batch, rows = replace(batch, source=source, settings=settings), 0
+        for block in blocks:
+            batch = replace(batch, uses_line_cache=batch.uses_line_cache and rows <= MOST_CACHED_LINES)
+            work: Callable[[], Any] = partial(map_block, batch, layout, exclusions, block)
+            # Only the first block's stages show in Prefect.
+            work, rows = partial(muted, work) if rows else work, rows + block.height
+            # As a task, work on another machine stays part of its flow run.
+            is_task = self.is_remote and flow_run_id()
+            yield self.submit(as_task("block", f"block {batch.label}", work) if is_task else work)
+
+
+def running_ahead(started: Iterator[Started], count: int) -> Iterator[Started]:
+    """Gives each item once up to `count` more have been started behind it."""
+    waiting: deque[Started] = deque()
+    for item in started:
+        waiting.append(item)
+        if len(waiting) > count:
+            yield waiting.popleft()
+    while waiting:
+        yield waiting.popleft()
+
+
+@contextmanager
+def open_workers(settings: Settings | None) -> Iterator[Workers]:
+    """The Dask cluster that the settings name, or else threads. A run that maps no rows gives no settings."""
+    scheduler = settings and from_environment(os.environ.get("ROWCALL_DASK") or settings.dask)
+    if scheduler is None:
+        threads = min(os.cpu_count() or 1, _MOST_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
+            yield Workers(lambda work: pool.submit(copy_context().run, work), threads)
+        return
+    try:
+        from prefect_dask.client import PrefectDaskClient
+    except ImportError:
+        raise UsageError.of(
+            "dask_missing", "`dask` is set, so Rowcall must be installed with its `dask` extra."
+        ) from None
+    try:
+        connect: Any = PrefectDaskClient
+        client = connect(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError):
+        raise RowcallError.of(
+            "dask_unreachable", "No Dask scheduler with a worker answers at the address in `dask`."
+        ) from None
+    # Blocks travel inside their tasks rather than scattered, so the scheduler can rerun those of a lost worker.
+    warnings.filterwarnings("ignore", "Sending large graph")
+    with client:
+        threads = sum(client.nthreads().values())
+        yield Workers(lambda work: client.submit(work, pure=False), threads, threads, is_remote=True)

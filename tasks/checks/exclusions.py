@@ -1,0 +1,48 @@
+"""Rejects rows for what only the whole file, or the warehouse, can show. An earlier pass over the file found them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from rowcall.connectors.readers.block import PLACE
+from rowcall.contracts.relations import Reference
+from rowcall.tasks.batch import Batch
+from rowcall.tasks.mapped.rows import MappedRows
+from rowcall.tasks.records.relations import reject_orphans
+
+_CONFLICT = (
+    "The row's first identifier is shared by several people, so it names none of them. Put one of their own first;"
+    " see `rowcall entity conflicts`."
+)
+_DUPLICATE = "The row creates a record that exists with other values. Send it as an update, or discard it."
+
+
+@dataclass(frozen=True)
+class Exclusions:
+    """The rows to reject in the next pass."""
+
+    shared: pl.Series = field(default_factory=lambda: pl.Series([], dtype=pl.UInt128))
+    """Hashes of the identifiers that several people share."""
+    orphans: Sequence[tuple[Reference, pl.Series]] = ()
+    """Relations, with the parents that are missing."""
+    duplicates: pl.DataFrame | None = None
+    """The creates whose records exist."""
+    last_row: bool = False
+    """The file may be cut off in it."""
+
+
+def reject_excluded(batch: Batch, mapped: MappedRows, exclusions: Exclusions) -> None:
+    rows, problems = mapped.rows, mapped.problems
+    for reference, missing in exclusions.orphans:
+        if reference.child == rows.mapping.dataset.id:
+            reject_orphans(reference, missing, mapped.values, ~mapped.transformed.is_tombstone, problems)
+    if mapped.subjects and exclusions.shared.len():
+        businesses = mapped.values.select(pl.selectors.matches("^_business$"))
+        for hashes in (mapped.subjects.first("hash", rows.height), *businesses):
+            is_shared = hashes.is_in(exclusions.shared.implode()).fill_null(False)
+            problems.add("resolve", "identity_conflict", _CONFLICT, is_shared)
+    if (duplicates := exclusions.duplicates) is not None:
+        places = rows.origin.select(_mapping=pl.lit(rows.mapping.id), _order=batch.order(pl.col(PLACE)), _item="item")
+        matches = places.with_row_index("row").join(duplicates, on=duplicates.columns, how="semi", nulls_equal=True)
+        problems.add_rows("upsert", "duplicate_key", _DUPLICATE, matches["row"])

@@ -1,0 +1,100 @@
+"""Looks a file's lines up in the line cache before it is mapped, and saves the cache for the next file."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+
+from rowcall.connectors.readers.block import Reading
+from rowcall.connectors.threads import side_by_side
+from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.stores import batch_log, metadata
+from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
+from rowcall.connectors.workspace_files.line_cache import LineCache
+from rowcall.tasks.batch import Batch
+from rowcall.tasks.line_cache.entries import MOST_CACHED_LINES, Columns, context_of
+from rowcall.tasks.line_cache.finding import begins_alike, find_repeated, known_lines
+from rowcall.tasks.line_cache.repeated import Repeated
+from rowcall.tasks.line_cache.stored_lines import read_stored_lines
+from rowcall.tasks.mapped.file import MappedFile
+from rowcall.tasks.records.removal import is_superseded
+
+Opener = Callable[[], AbstractContextManager[Reading]]
+
+_HELD_BYTES = 384 * 2**20
+# Each stored entity is looked at, which a small file in a large warehouse would not repay.
+_MOST_ENTITIES_PER_LINE = 8
+
+
+def look_up_lines(
+    root: Path, warehouse: Warehouse, revisions: Revisions, batch: Batch, open_rows: Opener
+) -> tuple[Repeated | None, Opener]:
+    """The lines that need no mapping, and a way to open the file that spares a second reading if it fits in memory."""
+    last = _last_batch(warehouse, revisions, batch)
+    if last is None or (entries := _usable_entries(root, warehouse, batch, last.batch_id)) is None:
+        return None, open_rows
+    held = _Held()
+    with open_rows() as reading:
+        first = next(reading.blocks, None) if reading.layout.as_json() == last.layout.as_json() else None
+        if first is None or not begins_alike(first, entries, batch.hash_seed):
+            return None, open_rows
+        numbers = [revision.revision for revision in revisions.of(batch.source.id)]
+        describes = any(Columns.of(mapping).description in entries for mapping in batch.mappings)
+        known, stored = side_by_side(
+            partial(known_lines, held.keeping(chain([first], reading.blocks)), entries, batch.hash_seed),
+            partial(read_stored_lines, warehouse, batch, numbers, describes),
+        )
+    del entries
+    return find_repeated(warehouse, batch, known, stored, last.revision), held.opener(reading) or open_rows
+
+
+def _last_batch(warehouse: Warehouse, revisions: Revisions, batch: Batch) -> batch_log.LastIngest | None:
+    """The source's last batch, if this one follows it."""
+    last = batch_log.last_ingest(warehouse, batch.source.id) if batch.uses_line_cache else None
+    if last is None or is_superseded(batch, revisions):
+        return None
+    return last if _is_later(batch, revisions.by_number[last.revision]) else None
+
+
+def _usable_entries(root: Path, warehouse: Warehouse, batch: Batch, cached_by: str) -> pl.DataFrame | None:
+    """The cache's entries, if they hold for this batch and are worth using."""
+    entries = LineCache(root).read(batch.source.id, context_of(warehouse, batch, cached_by))
+    entities = metadata.LAST_PRIMARY_ID.read(warehouse)
+    return entries if entries is not None and entities <= _MOST_ENTITIES_PER_LINE * entries.height else None
+
+
+def _is_later(batch: Batch, last: Revision) -> bool:
+    """Whether each line that comes again moves forward. A file that was refused at first keeps its early arrival."""
+    revision = batch.revision
+    return revision.revision > last.revision and (
+        batch.source.occurred_at is not None or revision.occurred_at >= last.occurred_at
+    )
+
+
+class _Held:
+    """A file's blocks, for as long as they all fit in memory."""
+
+    def __init__(self) -> None:
+        self.blocks: list[pl.DataFrame] = []
+        self.size = 0.0
+
+    def keeping(self, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        for block in blocks:
+            self.blocks.append(block)
+            self.size += block.estimated_size()
+            if self.size > _HELD_BYTES:
+                self.blocks.clear()
+            yield block
+
+    def opener(self, reading: Reading) -> Opener | None:
+        return None if self.size > _HELD_BYTES else lambda: nullcontext(replace(reading, blocks=iter(self.blocks)))
+
+
+def save_line_cache(root: Path, warehouse: Warehouse, mapped: MappedFile) -> None:
+    batch = mapped.batch
+    if batch.uses_line_cache and mapped.rows <= MOST_CACHED_LINES and not mapped.has_creates:
+        LineCache(root).keep(batch.source.id, context_of(warehouse, batch, batch.id), mapped.cache_entries)

@@ -1,0 +1,71 @@
+"""What is kept of a block's rows once they have been through the mappings. A worker sends this back."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from rowcall.tasks.checks.seen_keys import SeenKeys
+
+OUTSIDE_DATES = "outside the backfill's dates"
+NEEDS_A_CALL = "would need a call to an agent, which a dry run does not make"
+
+
+@dataclass
+class Tally:
+    """One mapping's counts so far."""
+
+    read: int = 0
+    filter_reasons: Counter[str] = field(default_factory=Counter)
+    rejected_by_stage: Counter[str] = field(default_factory=Counter)
+    entity_rows: int = 0
+    """How many rows a `legal_entity` mapping accepted."""
+    seen_keys: SeenKeys = field(default_factory=SeenKeys)
+
+    def count_filtered(self, reason: str, rows: int) -> None:
+        self.filter_reasons += Counter({reason: rows})
+
+    def add(self, other: "Tally") -> None:
+        self.read += other.read
+        self.filter_reasons += other.filter_reasons
+        self.rejected_by_stage += other.rejected_by_stage
+        self.entity_rows += other.entity_rows
+        self.seen_keys.add(other.seen_keys)
+
+
+@dataclass
+class MappingResult:
+    """What one mapping made of one block."""
+
+    mapping: str
+    tally: Tally = field(default_factory=Tally)
+    rejections: list[pl.DataFrame] = field(default_factory=list)
+    records: pl.DataFrame | None = None
+    entity_records: pl.DataFrame | None = None
+    entity_fields: pl.DataFrame | None = None
+    """Like entity records, but from MDM input."""
+    parents: pl.DataFrame | None = None
+    """With `parent_key`: the parents whose children these rows list."""
+    spared_keys: list[pl.Series] = field(default_factory=list)
+    """Keys of filtered rows that a snapshot must not remove: rows that await an answer or mention an erased subject."""
+    questions: list[pl.DataFrame] = field(default_factory=list)
+    """The agents' inputs that have no answer yet."""
+    answer_links: pl.DataFrame | None = None
+    """Whom the agents' inputs are about."""
+
+    @property
+    def descriptions(self) -> pl.DataFrame | None:
+        """What the rows say about entities, as records or as MDM input."""
+        return self.entity_fields if self.entity_records is None else self.entity_records
+
+
+class MappedBlock(NamedTuple):
+    """What all the mappings made of one block."""
+
+    rows: int
+    columns: list[str]
+    ends_unreadably: bool
+    results: list[MappingResult]
+    identifiers: pl.DataFrame | None
+    cache_entries: pl.DataFrame | None
