@@ -156,7 +156,9 @@ def _check_overdue(run: Run, source: Source) -> None:
 def _load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Arrival], request: Request) -> None:
     def deliveries() -> Iterator[IncomingFile]:
         for done, arrival in enumerate(wanted):
-            if delivery := _delivery(run, source, arrival, request):
+            if problem := run.capacity.file_name_error(arrival.name):
+                run.errors.append(problem)
+            elif delivery := _delivery(run, source, arrival, request):
                 log.debug("%s: file %d of %d", source.id, done + 1, len(wanted), extra={PROGRESS: done / len(wanted)})
                 yield replace(delivery, check=partial(_check_own_date, run, delivery.batch, arrival, listed))
 

@@ -43,3 +43,13 @@ def test_a_person_whose_identifier_latin1_lacks_is_erased_from_the_rejected_rows
     space.load("id,who\n1,P1\n2,€\n")
     assert space.erase(entity="u:who:€")["rejections"] == 1
     assert space.rejected() == []
+
+
+def test_a_file_whose_name_latin1_lacks_is_named_and_the_others_load(cluster, tmp_path):
+    space = Space(tmp_path, cluster.new_database("template0", "ENCODING 'LATIN1'"))
+    space.table({"id": "int"})
+    for number, name in enumerate(["1é", "2€", "3"], 1):
+        space.write(f"inbox/{name}.csv", f"id\n{number}\n")
+    (error,) = space.ingest()["errors"]
+    assert (error["code"], error["message"].split()[0]) == ("unstorable_character", "inbox/2€.csv")
+    assert space.column("select id from t order by id") == [1, 3]
