@@ -77,9 +77,8 @@ class _Outputs:
 
     def _csv_stamp(self, dataset: Dataset, adapter: CsvFile) -> str:
         """Text that changes with the dataset, and with the restricted columns, which decide who may read the file."""
-        return " ".join(
-            [metadata.CHANGE_MARK.of(dataset.id).read(self.warehouse), *restricted_columns(dataset, adapter)]
-        )
+        change_mark = metadata.CHANGE_MARK.of(dataset.id).read(self.warehouse)
+        return " ".join([change_mark, *restricted_columns(dataset, adapter)])
 
     def _is_behind(self, name: str, stamp: str) -> bool:
         return self.everything or not self.folder.is_current(name, stamp)

@@ -1,8 +1,7 @@
 """The commands for read contracts: `publish`, `unpublish`, and reading or exporting records through one."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,12 @@ from rowcall.connectors.warehouse.schema import migration
 from rowcall.connectors.warehouse.stores import metadata
 from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.connectors.workspace_files.definitions import load_definitions, load_settings
+from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.errors import DefinitionError, UsageError, suggestion
 from rowcall.flows.run import Run, change, reading
 from rowcall.tasks.read_contracts import publishing
-from rowcall.tasks.read_contracts.reading import Request, Served, find_contract, serve
+from rowcall.tasks.read_contracts.reading import Request, find_contract, serve
 
 log = logging.getLogger("rowcall")
 
@@ -63,19 +63,11 @@ def document(root: Path, name: str, version: int | None) -> dict[str, Any]:
         return _document(warehouse, name, version)
 
 
-@contextmanager
-def _served(root: Path, request: Request) -> Iterator[Served]:
-    declared = None
-    # A mistake in some other file must not stop the readers.
-    with suppress(DefinitionError):
-        declared = load_definitions(root).tables.get(request.dataset)
-    with reading(root) as warehouse:
-        yield serve(warehouse, request, load_settings(root).timezone, declared)
-
-
 def read(root: Path, request: Request) -> pl.DataFrame:
-    with _served(root, request) as served:
-        return pl.concat(served.frames)
+    declared = _declared(root, request.dataset)
+    with reading(root) as warehouse:
+        _, frames = serve(warehouse, request, load_settings(root).timezone, declared)
+        return pl.concat(frames)
 
 
 def export(root: Path, path: Path, kind: str | None, escape_formulas: bool, request: Request) -> dict[str, Any]:
@@ -87,11 +79,21 @@ def export(root: Path, path: Path, kind: str | None, escape_formulas: bool, requ
         row_counts.append(frame.height)
         return frame
 
-    with _served(root, request) as served:
-        json_columns = [field.column for field in served.contract.fields if field.type == "json"]
-        write_records(path, kind, map(counted, served.frames), json_columns, escape_formulas)
-    version = {"version": served.contract.version, "stale": not served.contract.is_active}
+    declared = _declared(root, request.dataset)
+    with reading(root) as warehouse:
+        contract, frames = serve(warehouse, request, load_settings(root).timezone, declared)
+        json_columns = [field.column for field in contract.fields if field.type == "json"]
+        write_records(path, kind, map(counted, frames), json_columns, escape_formulas)
+    version = {"version": contract.version, "stale": not contract.is_active}
     return {"file": str(path), "format": kind, "rows": sum(row_counts), **version}
+
+
+def _declared(root: Path, name: str) -> Dataset | None:
+    """The dataset as its file has it, or None if the definitions have a mistake, which must not stop readers."""
+    try:
+        return load_definitions(root).tables.get(name)
+    except DefinitionError:
+        return None
 
 
 def _pins(definitions: Definitions, parent: str) -> list[tuple[str, int]]:

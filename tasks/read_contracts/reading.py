@@ -33,15 +33,6 @@ class Request:
     as_of: date | str | None
 
 
-@dataclass(frozen=True)
-class Served:
-    """The answer to a `Request`: the version of the read contract, and the records in blocks."""
-
-    contract: ReadContract
-    frames: Iterator[pl.DataFrame]
-    """At least one, so that an empty result has its columns."""
-
-
 def find_contract(warehouse: Warehouse, name: str, version: int | None) -> ReadContract:
     """One version of a dataset's read contract, or with no `version` the active one."""
     versions = publications.readable_versions(warehouse, name)
@@ -53,21 +44,27 @@ def find_contract(warehouse: Warehouse, name: str, version: int | None) -> ReadC
     raise UsageError.of("not_found", f"`{name}` has no version {version}. The active one is {versions[-1].version}.")
 
 
-def serve(warehouse: Warehouse, request: Request, timezone: str, declared: Dataset | None) -> Served:
-    """Checks the records against the read contract, and starts to read them.
+def serve(
+    warehouse: Warehouse, request: Request, timezone: str, declared: Dataset | None
+) -> tuple[ReadContract, Iterator[pl.DataFrame]]:
+    """Checks the records against the read contract, and returns it with them, in at least one block.
 
     `declared` is the dataset as its file has it now, which no run may have registered yet.
     """
     contract = find_contract(warehouse, name := request.dataset, request.version)
     if not contract.is_active:
-        _report_stale(contract, find_contract(warehouse, name, None), request.allow_stale)
+        active = find_contract(warehouse, name, None)
+        stale = f"Version {contract.version} of {name} is stale: the active one is {active.version}."
+        if not request.allow_stale:
+            raise RowcallError.of("read_contract_stale", f"{stale} Move to it, or read this one with `--allow-stale`.")
+        log.warning("%s", stale)
     dataset = _with_restrictions(registry.registered(warehouse)[name], declared)
     records = RecordsAsOf(store_of(warehouse, dataset), _parse_as_of(warehouse, request.as_of, timezone))
     _check_values(records, contract)
     key = list(filter(None, (contract.successor(field, dataset) for field in contract.key_fields)))
     if len(key) == len(contract.key):
         check_key(records, key, "Correct the records, or publish with another `--key`.")
-    return Served(contract, records.read_through(contract, key))
+    return contract, records.read_through(contract, key)
 
 
 def _with_restrictions(registered: Dataset, declared: Dataset | None) -> Dataset:
@@ -79,13 +76,6 @@ def _with_restrictions(registered: Dataset, declared: Dataset | None) -> Dataset
         for field in registered.fields
     ]
     return registered.model_copy(update={"fields": fields})
-
-
-def _report_stale(contract: ReadContract, active: ReadContract, is_allowed: bool) -> None:
-    message = f"Version {contract.version} of {contract.dataset} is stale: the active one is {active.version}."
-    if not is_allowed:
-        raise RowcallError.of("read_contract_stale", f"{message} Move to it, or read this one with `--allow-stale`.")
-    log.warning("%s", message)
 
 
 def _parse_as_of(warehouse: Warehouse, as_of: date | str | None, timezone: str) -> AsOf:
