@@ -1,1 +1,1 @@
-"""Erasure: finding all that is stored of a subject, purging it, and keeping its later rows out."""
+"""Erasure: `find` all that is stored of a subject, `purge` it, and keep `fingerprints` to filter its `later_rows`."""

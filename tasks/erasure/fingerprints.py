@@ -1,4 +1,4 @@
-"""Keyed hashes, which stand for a key or an identifier where its value must not be stored."""
+"""Fingerprints: keyed hashes that stand for a key or an identifier where its value must not be stored."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from rowcall.contracts.types.printing import as_text
 
 
 def fingerprint(salt: str, *parts: str | pl.Expr) -> pl.Expr:
-    """Null if a part is."""
+    """The salted SHA-256 of the parts, or null if any is null."""
     return polars_hash.concat_str(pl.lit(salt), *parts, separator="\0").chash.sha2_256()
 
 
@@ -23,26 +23,29 @@ def of_identifier(salt: str) -> pl.Expr:
 
 
 def of_subjects_key(salt: str, dataset: str, key: pl.Expr) -> pl.Expr:
-    """A key of an erased entity. It may pass to someone else, so it counts only in a row that names nobody."""
+    """For a key of an erased entity's record. It may pass to another, so it counts only in a row that names nobody."""
     return fingerprint(salt, pl.lit(f"subject's key of {dataset}"), key)
 
 
 def of_rival(salt: str, identifier: pl.Expr, uri: pl.Expr, id_type: pl.Expr) -> pl.Expr:
-    """An identifier in a row that starts with another of the subject's own kind, and so is about someone else."""
+    """For an exception: an erased `identifier` does not count in a row whose first identifier has this uri and type.
+
+    The subject had its own of that type, so the row is about someone else, who shares a phone number, say.
+    """
     return fingerprint(salt, pl.lit("rival"), identifier, uri, id_type)
 
 
 def of_text(salt: str, text: pl.Expr) -> pl.Expr:
+    """For a value or a whole row as plain text, in any letter case."""
     return fingerprint(salt, pl.lit("text"), text.str.strip_chars().str.to_lowercase())
 
 
 def of_companion(salt: str) -> pl.Expr:
-    """An identifier of an entity that went with a record. It counts only on that record's lines."""
+    """For an identifier of an entity that was erased along with a record. It counts only on that record's lines."""
     return fingerprint(salt, pl.lit("companion"), *PARTS)
 
 
 def of_values(salt: str, dataset: str, rows: pl.DataFrame, columns: Sequence[str]) -> pl.Expr:
-    """A row key names a line, which another revision fills with something else; so such a record is its values."""
-    return fingerprint(
-        salt, pl.lit(f"values of {dataset}"), *(pl.lit(as_text(rows[each]).fill_null("")) for each in columns)
-    )
+    """For a record's values, in a dataset keyed by row number, where the next file may give its key to another."""
+    texts = (pl.lit(as_text(rows[column]).fill_null("")) for column in columns)
+    return fingerprint(salt, pl.lit(f"values of {dataset}"), *texts)
