@@ -1,4 +1,4 @@
-"""What every reader gives: blocks of rows as text, each row with its line."""
+"""What every reader gives: blocks of rows as text, each row with its line number, and facts about the file."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -16,37 +16,38 @@ from rowcall.contracts.liquid.message import folded
 BLOCK_BYTES = 32 * 2**20
 
 LINE, PLACE, ORIGINAL = "line", "place", "original"
-"""`place` orders a file's rows: the line, or the row's number where rows may share a line."""
+"""A block's columns: each row's line number, its order in the file (as rows may share a line), and its text."""
 FAULT, FAULT_MESSAGE = "fault", "fault_message"
+"""The columns for the code and message of a row that cannot be read. Null in the other rows."""
 DOUBT = "doubt"
-"""Why a row that can be read must be rejected all the same, unless a filter skips it."""
+"""The column for the error of a readable row, such as totals, that is rejected only if no filter skips it."""
 
 refusal = FileRefusedError.of
 Blocks = Iterator[pl.DataFrame]
 
 
 class UnfinishedFileError(FileRefusedError):
-    """The file lacks its end. A young one may still be on its way in."""
+    """The file lacks its declared end. If it is new, it may still be being written."""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """All that is needed to read a row's original text again."""
+    """How a file's rows are written: all that is needed to parse one of them again, for a replay."""
 
     format: Literal["csv", "json", "json_arrays"]
     columns: Sequence[str] | None = None
-    """None where each row names its own. An empty name is that of a column with no values."""
+    """The column names, or None where each row has its own. A column with no name and no values has ""."""
     delimiter: str = ","
     width: int = 0
-    """The cells in a whole row, counting the empty ones that follow trailing separators."""
+    """How many cells a whole row has, counting the empty ones after trailing separators."""
     quoting: Quoting = "standard"
     spare_columns: int = 0
-    """How many of the last columns have no name and are mostly empty, so that a value there may have shifted."""
+    """How many of the last columns are unnamed and mostly empty. A value there may be a shifted cell."""
     is_padded: bool = False
     doubtful_dot: bool = False
     is_workbook: bool = False
     has_last_line_end: bool | None = None
-    """None for a file that is not read line by line."""
+    """Whether the file ends with a line end. None for a file that is not read line by line."""
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"columns": None if self.columns is None else list(self.columns)}
@@ -62,26 +63,28 @@ class Layout:
 
 
 class Fit(NamedTuple):
-    """How well some names match the columns that the mappings read."""
+    """How well a header, or some keys, match the columns that the mappings read."""
 
     found: int
     is_whole: bool
-    """None is missing but optional ones."""
+    """Whether all the required columns are among the `found` ones."""
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What the contracts know about a file before it is opened."""
+    """What a reader is told before it opens a file: the source's options, and how to recognise the header."""
 
     source: Source
     score: Callable[[Sequence[str]], Fit] | None = None
-    """None where there are no mappings yet."""
+    """Tells how well some names match the mappings. None when drafting, as there are no mappings yet."""
 
     def fit(self, names: Sequence[str]) -> Fit:
         return self.score(names) if self.score else Fit(0, is_whole=True)
 
 
 class SampleRow(NamedTuple):
+    """One of a table's first rows, among which the header is looked for."""
+
     first_line: int
     last_line: int
     cells: Sequence[str]
@@ -91,30 +94,30 @@ class SampleRow(NamedTuple):
         return sum(bool(cell.strip()) for cell in self.cells)
 
     @property
-    def reach(self) -> int:
-        """The number of the last cell that is filled."""
+    def last_filled(self) -> int:
+        """The position, from 1, of the last cell that is not blank."""
         return max((number for number, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
 
 
 @dataclass
 class Outline:
-    """What a file holds besides its rows. It is whole once all the blocks have been read."""
+    """What a file holds besides its rows, such as titles and trailers. Complete once all blocks have been read."""
 
     encoding: str | None = None
     header_line: int | None = None
     above_header: list[SampleRow] = field(default_factory=list)
-    """The lines there that are passed over."""
+    """The lines above the header that are not read as rows."""
     under_header: list[SampleRow] = field(default_factory=list)
-    """The same, for `extra_header_rows`."""
+    """The lines under the header that `extra_header_rows` leaves out."""
     skipped_rows: pl.DataFrame | None = None
-    """Those of both that have as many cells as a row, as a block. A snapshot must not remove a key that they hold."""
+    """The left-out lines that have a row's width, as a block. A snapshot must not remove a key that they hold."""
     header_like_row: SampleRow | None = None
     """The first row, if it looks like a header or more of one. It is read as a row all the same."""
     trailer_lines: int = 0
     early_trailer_lines: int = 0
-    """Those that a row follows."""
+    """How many of the trailer lines have a row after them."""
     unnamed: dict[str, int] = field(default_factory=dict)
-    """The columns that have no name, or another's, by the names made up for them. Each with its count of values."""
+    """For each column with an empty or repeated name, the name made up for it and its count of values."""
     other_arrays: dict[str, int] = field(default_factory=dict)
     """In JSON, the arrays of objects that are not the records, with their lengths."""
     listed_columns: list[str] | None = None
@@ -125,14 +128,16 @@ class Outline:
 
 @dataclass(frozen=True)
 class Reading:
+    """An open file: its layout, its rows in blocks, and what else it holds."""
+
     layout: Layout
     blocks: Blocks
     outline: Outline = field(default_factory=Outline)
 
 
-def stable_names(names: Sequence[str]) -> list[str]:
-    """A name for every column: the third is `column_3` if it has none, and a second `qty` is `qty_2`."""
-    taken, seen, stable = set(map(folded, names)), set[str](), []
+def unique_names(names: Sequence[str]) -> list[str]:
+    """Give every column its own name: the third is `column_3` if it has none, and a second `qty` is `qty_2`."""
+    taken, seen, unique = set(map(folded, names)), set[str](), []
     for number, name in enumerate(names, 1):
         if not name or folded(name) in seen:
             stem = name or f"column_{number}"
@@ -140,12 +145,12 @@ def stable_names(names: Sequence[str]) -> list[str]:
             name = next(choice for choice in choices if folded(choice) not in taken)
             taken.add(folded(name))
         seen.add(folded(name))
-        stable.append(name)
-    return stable
+        unique.append(name)
+    return unique
 
 
 def fault(when: pl.Expr, code: str, message: str | pl.Expr) -> list[pl.Expr]:
-    """Mark rows as unreadable, unless they are already."""
+    """Expressions that give an error to the rows where `when` is true, unless they have one already."""
     is_new = when & pl.col(FAULT).is_null()
     text = pl.lit(message) if isinstance(message, str) else message
     return [
@@ -155,14 +160,13 @@ def fault(when: pl.Expr, code: str, message: str | pl.Expr) -> list[pl.Expr]:
 
 
 def faultless(block: pl.DataFrame) -> pl.DataFrame:
-    """The block with the columns for faults and doubts, empty where it had none."""
-    return block.with_columns(
-        pl.lit(None, pl.String).alias(name) for name in (FAULT, FAULT_MESSAGE, DOUBT) if name not in block
-    )
+    """The block with the three error columns, which are null where it did not have them."""
+    missing = (name for name in (FAULT, FAULT_MESSAGE, DOUBT) if name not in block)
+    return block.with_columns(pl.lit(None, pl.String).alias(name) for name in missing)
 
 
-def changing_the_end(blocks: Blocks, rows: int, change: Callable[[pl.DataFrame], pl.DataFrame]) -> Blocks:
-    """The blocks, with `change` made to the file's last `rows` rows, wherever the blocks happen to part."""
+def with_last_rows_changed(blocks: Blocks, rows: int, change: Callable[[pl.DataFrame], pl.DataFrame]) -> Blocks:
+    """The blocks, with `change` applied to the file's last `rows` rows, even if those span blocks."""
     held = next(blocks, None)
     if held is None:
         return
@@ -173,10 +177,6 @@ def changing_the_end(blocks: Blocks, rows: int, change: Callable[[pl.DataFrame],
             yield held
             held = block
     yield pl.concat([held.head(max(held.height - rows, 0)), change(held.tail(rows))])
-
-
-def too_long(line: int) -> FileRefusedError:
-    return refusal("row_too_large", f"The row at line {line} has more than {limits.ROW_BYTES:,} bytes.")
 
 
 def check_width(count: int) -> None:

@@ -28,7 +28,7 @@ _REPEATED = "This line repeats the header. Remove it, or discard the rejection."
 def split_cells(
     block: pl.DataFrame, layout: Layout, wanted: Sequence[int], pads_short_rows: bool = False
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The block with its faults marked, and the wanted cells, named by index. A faulty row's cells are null."""
+    """Split rows into the `wanted` cells, named by index. Also gives the block with its errors marked."""
     grammar = layout.grammar
     rows, wanted = grammar.standard(block[ORIGINAL]), wanted or [0]
     is_tidy = rows.str.contains(grammar.tidy_row)
@@ -56,20 +56,18 @@ def split_cells(
 
 def _read_tidy(rows: pl.Series, grammar: Grammar, wanted: Sequence[int]) -> pl.DataFrame:
     # Under a header of our own, no row can be taken for a byte-order mark or a compressed stream.
-    header = grammar.delimiter.join(f'"{index}"' for index in range(grammar.width))
+    delimiter = grammar.delimiter
+    header = delimiter.join(f'"{index}"' for index in range(grammar.width))
     text = pl.concat([pl.Series([header]), rows.rename("")]).str.join("\n").cast(pl.Binary).item()
     columns = [str(index) for index in wanted]
-    return (
-        pl.read_csv(text, separator=grammar.delimiter, columns=columns, infer_schema=False, empty_string_is_null=False)
-        .select(columns)
-        .rechunk()
-    )
+    cells = pl.read_csv(text, separator=delimiter, columns=columns, infer_schema=False, empty_string_is_null=False)
+    return cells.select(columns).rechunk()
 
 
 def _with_miscounts(
     block: pl.DataFrame, layout: Layout, is_tidy: pl.Series, lists: pl.Series, pads_short_rows: bool
 ) -> pl.DataFrame:
-    """Marks the rows whose cells are too few, too many or misquoted. `lists` has those of the untidy rows."""
+    """Mark the rows whose cells are too few, too many or misquoted. `lists` has the untidy rows' cells."""
     places = placement(block.height, (~is_tidy).arg_true())
     counts, last = lists.list.len().gather(places), lists.list.last().gather(places)
     is_short = (counts < layout.width) & ~((counts == layout.needed_cells) & (last != ""))
@@ -84,13 +82,12 @@ def _with_miscounts(
 def _with_backslash_advice(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     is_about_cells = pl.col(FAULT).is_in(["misplaced_quote", "unclosed_quote", "too_few_cells", "too_many_cells"])
     is_escaped = is_about_cells & pl.col(ORIGINAL).str.contains(r'\\(?:"|$)') & (layout.quoting == "standard")
-    return block.with_columns(
-        pl.when(is_escaped).then(pl.lit(_BACKSLASH)).otherwise(FAULT_MESSAGE).alias(FAULT_MESSAGE)
-    )
+    message = pl.when(is_escaped).then(pl.lit(_BACKSLASH)).otherwise(FAULT_MESSAGE)
+    return block.with_columns(message.alias(FAULT_MESSAGE))
 
 
 def _refuse_a_reordered_header(cells: pl.DataFrame, layout: Layout) -> None:
-    """The rows below such a line would land in the wrong fields."""
+    """Refuse a file that repeats its header in another order, as later rows would fill the wrong fields."""
     names = [name for name in layout.columns or () if name]
     for column in cells.columns:
         if cells.height:
@@ -98,20 +95,21 @@ def _refuse_a_reordered_header(cells: pl.DataFrame, layout: Layout) -> None:
     if cells.width > 1 and cells.height:
         is_each_once = cells.select(pl.concat_list(pl.all()).list.n_unique() == cells.width).to_series()
         if (is_each_once & ~_is_header(cells, layout)).any():
-            raise refusal(
-                "reordered_header",
-                "A later line repeats the header in another order. Send each export as its own file.",
-            )
+            message = "A later line repeats the header in another order. Send each export as its own file."
+            raise refusal("reordered_header", message)
 
 
 def _is_header(cells: pl.DataFrame, layout: Layout) -> pl.Series:
-    """A name that was made up stands for what the header has there: nothing, or the name less its suffix."""
+    """A mask of the rows that repeat the header."""
     names = layout.columns or ()
     matches = pl.Series([cells.width > 1]).new_from_index(0, cells.height)
-    for column in cells if cells.width > 1 else ():
+    for column in cells:
+        if not matches.any():
+            break
         name = names[int(column.name)]
         stem = name.rpartition("_")[0]
-        spellings = [name, *[""] * (stem == "column"), *[stem] * (stem in names)]
-        if matches.any():
-            matches &= column.str.strip_chars(INVISIBLE + " ").is_in(spellings).fill_null(False)
+        # A made-up name stands for what the header has there: nothing, or the name without its suffix.
+        spellings = [name, ""] if stem == "column" else [name]
+        spellings += [stem] if stem in names else []
+        matches &= column.str.strip_chars(INVISIBLE + " ").is_in(spellings).fill_null(False)
     return matches

@@ -1,4 +1,4 @@
-"""Delimited text. One quick pass over all its lines settles how they are to be read."""
+"""Reads a CSV file. One quick pass over all its lines first settles their layout."""
 
 import re
 from collections import Counter
@@ -7,38 +7,40 @@ from pathlib import Path
 
 import polars as pl
 
-from rowcall.connectors.readers import csv_header, csv_records, text
+from rowcall.connectors.readers import text
 from rowcall.connectors.readers.block import Blocks, Hints, Layout, Reading, check_width, refusal
-from rowcall.connectors.readers.csv_header import Header
+from rowcall.connectors.readers.csv_header import Header, find_header, is_usual
+from rowcall.connectors.readers.csv_records import records
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma
 from rowcall.connectors.readers.table import read_table
 from rowcall.contracts.definitions.source import Source
 
 
-def read_csv(path: Path, sample: str, hints: Hints, default_delimiter: str) -> Reading:
-    """`path` is in UTF-8, and `sample` is how it starts."""
+def read_csv(path: Path, sample: str, options: Hints, default_delimiter: str) -> Reading:
+    """Open a CSV file that is in UTF-8. `sample` is the text that it starts with."""
     if re.match(r"(?i)\s*<(!doctype|html|table|\?xml)\b", sample):
         raise refusal("file_unreadable", "Cannot read the file: it is HTML or XML. Save it as CSV or .xlsx.")
-    header = csv_header.find_header(sample, hints, default_delimiter)
+    header = find_header(sample, options, default_delimiter)
     if not header.names:
         raise refusal("file_empty", "The file is empty, with not even a header. Its transfer may have failed.")
-    layout = _layout(path, header, hints.source)
+    layout = _layout(path, header, options.source)
     check_width(layout.width)
 
     def rows(first_line: int, last_line: int | None) -> Blocks:
         lines = text.line_blocks(path, first_line, last_line)
-        return csv_records.records(lines, layout, trusts_quotes=hints.source.doubtful_quotes == "load")
+        return records(lines, layout, trusts_quotes=options.source.doubtful_quotes == "load")
 
-    reading = read_table(header, layout, rows, hints)
-    if not csv_header.is_usual(layout.delimiter) or (layout.width == 1 and "," in sample):
+    reading = read_table(header, layout, rows, options)
+    if not is_usual(layout.delimiter) or (layout.width == 1 and "," in sample):
         reading.outline.choices["delimiter"] = layout.delimiter
     return reading
 
 
 def _layout(path: Path, header: Header, source: Source) -> Layout:
-    """What only all the lines together can say: their usual width, their padding and their decimal mark."""
+    """Scan all the lines for their usual width, padding after separators, and decimal commas."""
     layout = Layout("csv", header.names, header.delimiter, len(header.names), source.quoting)
-    grammar, named = layout.grammar, max((number for number, name in enumerate(header.names, 1) if name), default=1)
+    grammar = layout.grammar
+    named = max((number for number, name in enumerate(header.names, 1) if name), default=1)
     cell, separator = grammar.cell, grammar.separator
     # A writer that pads may still put a quote straight after the separator.
     tight, padded = (f'^{cell}(?:{separator}{cell})*?{separator}{start}[^ "{separator}]' for start in ("", " +"))
@@ -47,9 +49,8 @@ def _layout(path: Path, header: Header, source: Source) -> Layout:
         lines = grammar.standard(block["whole"].str.strip_chars_end("\r\n"))
         loose = lines.filter(~lines.str.contains(tight))
         empty = int(loose.str.contains(grammar.empty_row).sum())
-        counts.update(
-            rows=lines.len() - empty, tight=lines.len() - loose.len(), padded=int(loose.str.contains(padded).sum())
-        )
+        counts.update(rows=lines.len() - empty, tight=lines.len() - loose.len())
+        counts.update(padded=int(loose.str.contains(padded).sum()))
         widths.update(_widths(lines, layout, named))
         doubtful_dot = doubtful_dot or (source.decimal_mark != "." and has_decimal_comma(lines, grammar))
     # Trailing separators count only where most rows have them: on one row they may hide a shifted cell.
@@ -64,7 +65,7 @@ def _layout(path: Path, header: Header, source: Source) -> Layout:
 
 
 def _widths(lines: pl.Series, layout: Layout, named: int) -> dict[int, int]:
-    """Of the lines that have `named` cells and then only empty ones, how many have each number of cells.
+    """Count by width the lines that have `named` cells and then only empty ones.
 
     Lines as wide as the header may be left out, since that width stands unless another has the majority.
     """

@@ -1,4 +1,4 @@
-"""CSV as regular expressions, which Polars can test a million lines against at once."""
+"""Regular expressions for CSV, so that Polars can test a million lines at once."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeVar
@@ -19,7 +19,7 @@ Text = TypeVar("Text", pl.Expr, pl.Series)
 
 @dataclass(frozen=True)
 class Grammar:
-    """The patterns are for standard CSV, so a file's text goes through `standard` first."""
+    """The patterns for one delimiter and width. They match standard CSV, so text must go through `standard` first."""
 
     file_delimiter: str
     width: int
@@ -30,7 +30,7 @@ class Grammar:
         return self.file_delimiter if len(self.file_delimiter.encode()) == 1 else _UNIT
 
     def standard(self, text: Text) -> Text:
-        """A file's text as standard CSV with a delimiter of one byte."""
+        """Convert a file's text to standard CSV, with double quotes and a delimiter of one byte."""
         changes = {} if self.delimiter == self.file_delimiter else {self.file_delimiter: _UNIT, _UNIT: _OWN_UNIT}
         if self.quoting == "none":
             changes['"'] = _QUOTE
@@ -39,7 +39,7 @@ class Grammar:
         return text.str.replace_many(changes) if changes else text
 
     def restored(self, cells: Text) -> Text:
-        """Cells that were split from `standard` text, with the characters that they stand for."""
+        """Undo `standard`'s substitutions in cells that have been split."""
         changes = {} if self.delimiter == self.file_delimiter else {_UNIT: self.file_delimiter, _OWN_UNIT: _UNIT}
         if self.quoting != "standard":
             changes |= {_QUOTE: '"', _BACKSLASH: "\\", _DELIMITER: self.file_delimiter, _BREAK: "\n"}
@@ -64,13 +64,13 @@ class Grammar:
 
     @property
     def cell(self) -> str:
-        """Allows spaces around a quoted cell, and a quote inside an unquoted one, as in `5" bolt`."""
+        """Matches one cell. It allows spaces around quotes, and a quote in an unquoted cell, as in `5" bolt`."""
         pad, separator = self._padding, self.separator
         return f'(?:{pad}"{_INSIDE}"{pad}|{pad}[^" {separator}][^{separator}]*|{pad})'
 
     @property
     def tidy_row(self) -> str:
-        """What Polars' own reader is sure to read right."""
+        """Matches a row that Polars' CSV reader is sure to read correctly."""
         return self._row(f'(?:[^"{self.separator}]*|"{_INSIDE}")')
 
     @property
@@ -90,17 +90,17 @@ class Grammar:
 
     @property
     def opens(self) -> str:
-        """A line that ends inside a quoted cell."""
+        """Matches a line that ends inside a quoted cell."""
         return f'^(?:{self.cell}{self.separator})*{self._padding}"{_INSIDE}$'
 
     @property
     def may_open(self) -> str:
-        """True of every line that `opens`, and quicker to test, since it is matched from the end."""
+        """Matches every line that `opens` does, and some others. It is quicker, as it is matched from the end."""
         return f'(?:^|{self.separator}){self._padding}"{_INSIDE}$'
 
     @property
     def stays_open(self) -> str:
-        """A line that starts and ends inside quoted cells."""
+        """Matches a line that starts and ends inside quoted cells."""
         return f'^{_INSIDE}(?:$|"{self._padding}{self.separator}{self.opens[1:]})'
 
     @property

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.connectors.readers.block import Hints, SampleRow, check_width, refusal, stable_names
+from rowcall.connectors.readers.block import Hints, SampleRow, check_width, refusal, unique_names
 from rowcall.connectors.readers.csv_grammar import Grammar
 from rowcall.connectors.readers.header_guess import Guessed, guess_header
 from rowcall.contracts import limits
@@ -26,47 +26,48 @@ _runs_of_signs = re.compile(r"[|~^:¦§þ\x01\x1f]+").findall
 
 
 class Header(NamedTuple):
+    """A table's header, as found with one delimiter, and the rows around it."""
+
     names: Sequence[str]
-    """As the file has them, so some may be empty or repeated."""
+    """The names as the file has them, so some may be empty or repeated."""
     delimiter: str
     last_line: int
-    """Of the header, and of any `sep=` line or rule of dashes that goes with it."""
+    """The header's last line, counting any `sep=` line or rule of dashes that goes with it."""
     rank: tuple[int, ...]
+    """How well the delimiter fits; the highest wins. It starts with the count of mapped columns found."""
     line: int | None = None
     above: Sequence[SampleRow] = ()
     under: Sequence[SampleRow] = ()
-    """The source's `extra_header_rows`."""
-    doubt: str | None = None
+    """The rows that the source's `extra_header_rows` leaves out."""
+    error: str | None = None
     first_rows: Sequence[SampleRow] = ()
 
     def check(self) -> None:
         check_width(len(self.names))
-        if self.doubt:
-            raise refusal("header_not_found", self.doubt)
+        if self.error:
+            raise refusal("header_not_found", self.error)
 
 
-def find_header(sample: str, hints: Hints, default_delimiter: str = ",") -> Header:
+def find_header(sample: str, options: Hints, default_delimiter: str = ",") -> Header:
     declared = re.match(r'"?sep=(.)"?[,;\t]*(?:\r|\n|$)', sample, re.IGNORECASE)
-    given = hints.source.delimiter or (declared[1] if declared and declared[1] != '"' else None)
+    given = options.source.delimiter or (declared[1] if declared and declared[1] != '"' else None)
+    skipped = 1 if declared else 0
 
     def header_with(delimiter: str) -> Header:
-        rows = list(islice(_rows(sample, delimiter, hints), bool(declared), SAMPLE_ROWS))
-        return choose_header(rows, delimiter, hints, skipped=int(bool(declared)))
+        rows = list(islice(_rows(sample, delimiter, options), skipped, SAMPLE_ROWS))
+        return choose_header(rows, delimiter, options, skipped)
 
-    best = max(map(header_with, [given] if given else dict.fromkeys(default_delimiter + _DELIMITERS)), key=_rank)
+    delimiters = [given] if given else dict.fromkeys(default_delimiter + _DELIMITERS)
+    best = max(map(header_with, delimiters), key=lambda header: header.rank)
     if not given and (unusual := _unusual_delimiter(sample, best)):
-        if not hints.score:
+        if not options.score:
             best = header_with(unusual)
-        elif header_with(unusual).rank[0] > best.rank[0] or hints.source.columns:
+        elif header_with(unusual).rank[0] > best.rank[0] or options.source.columns:
             raise refusal("unknown_delimiter", f"The cells seem to be separated by `{unusual}`. Set `delimiter` to it.")
-    elif not given and not hints.score and (single := _as_one_column(sample, best, hints)):
+    elif not given and not options.score and (single := _as_one_column(sample, best, options)):
         best = single
     best.check()
     return best
-
-
-def _rank(header: Header) -> tuple[int, ...]:
-    return header.rank
 
 
 def is_usual(delimiter: str) -> bool:
@@ -75,10 +76,9 @@ def is_usual(delimiter: str) -> bool:
 
 
 def _unusual_delimiter(sample: str, header: Header) -> str | None:
-    """A run of signs, such as `~` or `~|~`, that the header has between all its names, and most lines as often."""
-    lines = [
-        line for line in re.split("\r\n?|\n", sample)[max(header.last_line - 1, 0) :][:SAMPLE_ROWS] if line.strip()
-    ]
+    """Find a delimiter such as `~` or `~|~`: signs that the header has between its names, and most lines as often."""
+    from_header = re.split("\r\n?|\n", sample)[max(header.last_line - 1, 0) :]
+    lines = [line for line in from_header[:SAMPLE_ROWS] if line.strip()]
     runs = set(_runs_of_signs(lines[0])) if lines else set()
     if len(runs) != 1 or is_usual(run := runs.pop()) or (len(header.names) > 1 and header.delimiter not in run):
         return None
@@ -86,35 +86,34 @@ def _unusual_delimiter(sample: str, header: Header) -> str | None:
     return str(run) if alike * 2 > len(lines) else None
 
 
-def _as_one_column(sample: str, header: Header, hints: Hints) -> Header | None:
-    """Under a lone name, the commas of `Lee, Ann` or `12,50` separate nothing."""
+def _as_one_column(sample: str, header: Header, options: Hints) -> Header | None:
+    """The header of a file with one column, whose commas, as in `Lee, Ann`, separate nothing. Else None."""
     first, *others = sample.strip().splitlines()[:SAMPLE_ROWS] or [""]
-    if header.delimiter != "," or "," in first or hints.source.columns:
+    if header.delimiter != "," or "," in first or options.source.columns:
         return None
     is_text = all(_is_comma_decimal(line.strip()) or not re.search(r",\S|,$", line) for line in others)
-    unused = next((each for each in _DELIMITERS if each not in sample), None)
+    unused = next((delimiter for delimiter in _DELIMITERS if delimiter not in sample), None)
     width = len(header.names)
     is_padded_table = width > 2 and all(line.count(",") == width - 1 for line in others)
     if not is_text or unused is None or is_padded_table:
         return None
-    return choose_header(list(islice(_rows(sample, unused, hints), SAMPLE_ROWS)), unused, hints)
+    return choose_header(list(islice(_rows(sample, unused, options), SAMPLE_ROWS)), unused, options)
 
 
-def _rows(sample: str, delimiter: str, hints: Hints) -> Iterator[SampleRow]:
-    grammar = Grammar(delimiter, 1, hints.source.quoting)
+def _rows(sample: str, delimiter: str, options: Hints) -> Iterator[SampleRow]:
+    grammar = Grammar(delimiter, 1, options.source.quoting)
     standard = grammar.standard(pl.Series([sample])).item()
     lines, start = io.StringIO(standard, newline="").readlines(), 0
     while start < len(lines):
         cells, count = _row_at(lines, start, grammar.delimiter)
         if any(cell.strip().strip("\x1a") for cell in cells):
-            yield SampleRow(
-                start + 1, start + count, cells if standard == sample else list(grammar.restored(pl.Series(cells)))
-            )
+            cells = cells if standard == sample else list(grammar.restored(pl.Series(cells)))
+            yield SampleRow(start + 1, start + count, cells)
         start += count
 
 
 def _row_at(lines: list[str], start: int, delimiter: str) -> tuple[list[str], int]:
-    """Its cells and how many lines they take. An unclosed quote ends with its line."""
+    """The cells of the row that starts at a line, and how many lines it takes. An unclosed quote ends with its line."""
     reader = csv.reader(map(lines.__getitem__, range(start, len(lines))), delimiter=delimiter, strict=True)
     with suppress(csv.Error):
         return next(reader), reader.line_num
@@ -123,37 +122,40 @@ def _row_at(lines: list[str], start: int, delimiter: str) -> tuple[list[str], in
     return [], 1
 
 
-def choose_header(rows: Sequence[SampleRow], delimiter: str, hints: Hints, skipped: int = 0) -> Header:
-    """The header among a table's first rows. `skipped` is how many lines stand before those."""
-    source = hints.source
-    usual, count = Counter(len(row.cells) for row in rows).most_common(1)[0] if rows else (0, 0)
-    like_columns = (sum(len(row.cells) == len(source.columns or ()) for row in rows), usual)
+def choose_header(rows: Sequence[SampleRow], delimiter: str, options: Hints, skipped: int = 0) -> Header:
+    """Choose the header among a table's first rows. `skipped` is how many lines stand before those."""
+    source = options.source
+    usual_width, count = Counter(len(row.cells) for row in rows).most_common(1)[0] if rows else (0, 0)
+    like_columns = (sum(len(row.cells) == len(source.columns or ()) for row in rows), usual_width)
     if source.columns and not source.header_row:
         return Header(source.columns, delimiter, skipped, like_columns, first_rows=rows)
     candidates = [row for row in rows[: limits.HEADER_SEARCH_ROWS] if source.header_row in (None, row.first_line)]
     if not candidates:
-        doubt = f"`header_row` is {source.header_row}, but no row starts on that line." if rows else None
-        return Header((), delimiter, 0, (0,), doubt=doubt)
-    header, doubt = _best_fit(candidates, hints) if hints.score or source.header_row else guess_header(candidates)
+        error = f"`header_row` is {source.header_row}, but no row starts on that line." if rows else None
+        return Header((), delimiter, 0, (0,), error=error)
+    header, error = _best_fit(candidates, options) if options.score or source.header_row else guess_header(candidates)
     names = _names(header.cells)
     above, below = rows[: rows.index(header)], list(rows[rows.index(header) + 1 :])
     last_line = below.pop(0).last_line if below and _is_underline(below[0].cells) else header.last_line
-    rank = like_columns if source.columns else (_found(names, hints), len(names) > 1, count * (usual > 1), len(names))
+    rank: tuple[int, ...] = like_columns
+    if not source.columns:
+        rank = (_columns_found(names, options), len(names) > 1, count if usual_width > 1 else 0, len(names))
     under, rest = below[: source.extra_header_rows], below[source.extra_header_rows :]
-    return Header(source.columns or names, delimiter, last_line, rank, header.first_line, above, under, doubt, rest)
+    return Header(source.columns or names, delimiter, last_line, rank, header.first_line, above, under, error, rest)
 
 
-def _best_fit(rows: Sequence[SampleRow], hints: Hints) -> Guessed:
+def _best_fit(rows: Sequence[SampleRow], options: Hints) -> Guessed:
     fullest = max(row.filled for row in rows)
-    return Guessed(max(rows, key=lambda row: (_found(_names(row.cells), hints), row.filled * 3 >= fullest * 2)))
+    best = max(rows, key=lambda row: (_columns_found(_names(row.cells), options), row.filled * 3 >= fullest * 2))
+    return Guessed(best)
 
 
-def _found(names: Sequence[str], hints: Hints) -> int:
-    return hints.fit(stable_names(names[: limits.COLUMNS])).found
+def _columns_found(names: Sequence[str], options: Hints) -> int:
+    return options.fit(unique_names(names[: limits.COLUMNS])).found
 
 
 def _is_underline(cells: Sequence[str]) -> bool:
-    """Database shells rule a line under the header."""
+    """Whether a row is the rule of dashes that database shells draw under the header."""
     return all(re.fullmatch("[-+: ]*", cell) for cell in cells) and any("---" in cell for cell in cells)
 
 

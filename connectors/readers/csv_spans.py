@@ -14,8 +14,11 @@ IS_DOUBTFUL, IS_ROWS = "is_doubtful", "is_rows"
 _TELLING_SEPARATORS = 20
 
 
-def judged(spans: pl.Series, following: pl.Series | None, layout: Layout) -> pl.DataFrame:
-    """A verdict on the text of each span. `following` holds the line after each, if that is known."""
+def judge_spans(spans: pl.Series, following: pl.Series | None, layout: Layout) -> pl.DataFrame:
+    """Judge each span of lines: `IS_ROWS` if it is surely several rows, and `IS_DOUBTFUL` if it may be.
+
+    `following` holds the line after each span, where that is known.
+    """
     grammar = layout.grammar
     frame = spans.to_frame("text").with_columns(following=pl.lit(following, pl.String)).with_row_index("span")
     frame = frame.with_columns(is_whole=pl.col("text").str.contains(grammar.whole_row))
@@ -32,7 +35,7 @@ def judged(spans: pl.Series, following: pl.Series | None, layout: Layout) -> pl.
 
 
 def _suspects(spans: pl.DataFrame, grammar: Grammar, is_padded: bool) -> pl.DataFrame:
-    """Prose has too few separators, other than before a space, for half its lines to be rows."""
+    """The spans with enough separators for half their lines to be rows. One before a space counts as prose."""
     text = pl.col("text")
     separators = text.str.count_matches(grammar.separator + ("" if is_padded else "(?:[^ ]|$)"))
     breaks = text.str.count_matches("[\r\n][^\r\n]")
@@ -51,15 +54,16 @@ def _lines(spans: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
 
 
 def _evidence(lines: pl.DataFrame, grammar: Grammar, is_padded: bool) -> pl.DataFrame:
+    """For each span, how many `later` lines it has, how many look `alike` to its first, and other signs of rows."""
     line, start = pl.col("line"), pl.col("start")
     lines = lines.with_columns(
         start=line.str.split(grammar.delimiter).list.first(),
         following=pl.col("following").str.split(grammar.delimiter).list.first(),
         is_prose=line.str.contains(f"{grammar.separator} ") & (not is_padded),
-    ).with_columns(look=_look(start), order=_order(start))
+    ).with_columns(look=_character_kinds(start), order=_sortable(start))
     is_alike = pl.col("is_row") & ~pl.col("is_prose") & (pl.col("look") == pl.col("look").first())
     has_id, order, following = start.first().str.contains(r"\d"), pl.col("order"), pl.col("following").first()
-    goes_on = (_order(following) > order.last()) & (_look(following) == pl.col("look").first())
+    goes_on = (_sortable(following) > order.last()) & (_character_kinds(following) == pl.col("look").first())
     return lines.group_by("span").agg(
         later=pl.len() - 1,
         alike=is_alike.sum(),
@@ -70,9 +74,9 @@ def _evidence(lines: pl.DataFrame, grammar: Grammar, is_padded: bool) -> pl.Data
     )
 
 
-def _look(cell: pl.Expr) -> pl.Expr:
+def _character_kinds(cell: pl.Expr) -> pl.Expr:
     return pl.concat_str(cell.str.contains(kind) for kind in (r"\d", r"\pL", r"\S \S", '^"'))
 
 
-def _order(cell: pl.Expr) -> pl.Expr:
+def _sortable(cell: pl.Expr) -> pl.Expr:
     return cell.str.pad_start(40, "0")

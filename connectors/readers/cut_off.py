@@ -1,8 +1,8 @@
-"""The last row of a file that stops in the middle of a line."""
+"""Rejects the last row of a file that stops in the middle of a line, since it may be cut off."""
 
 import polars as pl
 
-from rowcall.connectors.readers.block import Blocks, changing_the_end, fault
+from rowcall.connectors.readers.block import Blocks, fault, with_last_rows_changed
 
 MAYBE_CUT_OFF = "maybe_cut_off"
 _MESSAGE = (
@@ -12,4 +12,5 @@ _MESSAGE = (
 
 
 def rejecting_the_last_row(blocks: Blocks) -> Blocks:
-    return changing_the_end(blocks, 1, lambda last: last.with_columns(fault(pl.lit(True), MAYBE_CUT_OFF, _MESSAGE)))
+    marks = fault(pl.lit(True), MAYBE_CUT_OFF, _MESSAGE)
+    return with_last_rows_changed(blocks, 1, lambda last: last.with_columns(marks))

@@ -1,11 +1,11 @@
-"""Looks through a whole file for a number such as `12,50`, which puts the dot of every `1.234` in it in doubt."""
+"""Looks for numbers with a decimal comma, such as `12,50`. One of them makes every `1.234` in the file ambiguous."""
 
 from pathlib import Path
 
 import polars as pl
 
-from rowcall.connectors.readers.chunks import chunks_of_lines
 from rowcall.connectors.readers.csv_grammar import Grammar
+from rowcall.connectors.readers.text import chunks_of_lines
 from rowcall.contracts.parsing.numbers import COMMA_DECIMAL
 
 _QUOTED = f'"{COMMA_DECIMAL}"'
@@ -13,7 +13,7 @@ _LONGEST_NUMBER = 500
 
 
 def has_decimal_comma(lines: pl.Series, grammar: Grammar) -> bool:
-    """Whether any cell of these lines of standard CSV is such a number."""
+    """Whether any cell in these lines of standard CSV is a number with a decimal comma."""
     if grammar.delimiter == ",":
         lines, cell = lines.filter(lines.str.contains(_QUOTED)), _QUOTED
     else:
@@ -22,7 +22,7 @@ def has_decimal_comma(lines: pl.Series, grammar: Grammar) -> bool:
 
 
 def has_decimal_comma_in_json(text: pl.Series) -> bool:
-    """Whether any string in this JSON text is such a number."""
+    """Whether any string in this JSON text is a number with a decimal comma."""
     return text.str.contains(rf"(?:^|[\[:,\s]){_QUOTED}\s*(?:[\]}},]|$)").any()
 
 

@@ -1,14 +1,15 @@
-"""Decides a text file's encoding, once, from all of it. One that would garble the text refuses the file."""
+"""Decides a text file's encoding from all its bytes, and converts it to UTF-8. A doubtful file is refused."""
 
 import codecs
 import re
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from rowcall.connectors.readers.block import refusal
-from rowcall.connectors.readers.chunks import chunks_of_lines
+from rowcall.connectors.readers.text import KEEP_BYTES, chunks_of_lines
 
 UTF8, WESTERN = "utf-8", "cp1252"
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
@@ -21,7 +22,7 @@ _IN_A_WORD = (
 )
 _SHOUTED = re.compile(rb"(?=[\xc0-\xde]*[A-Z][\xc0-\xde]*[A-Z])[A-Z\xc0-\xde]{3,}")
 _LOWER_CASE = bytes(range(256)).decode("latin-1").lower().encode("latin-1").replace(b"\xfd", b"i", 1)
-"""For the capitals of the Windows code pages. The one that is Ý in the West is the capital of a Turkish i."""
+"""Lowers the capitals of the Windows code pages. The Western Ý is the capital of a Turkish i."""
 _SIGN_AMONG_CAPITALS = re.compile("[A-Z][€ƒ†‡™š][A-Z]")
 """How the accented capitals of DOS and the old Mac OS read in Windows-1252. The detector cannot tell them."""
 # Windows-1252 is by far the commonest, so the others' scores are marked down; less so those that it resembles most.
@@ -31,11 +32,11 @@ _WEIGHTS, _USUAL_WEIGHT = {WESTERN: 1, "cp1254": 1, "cp850": 0.88, "mac-roman": 
 class Encoding(NamedTuple):
     name: str
     has_some_utf8: bool = False
-    """A file that was taken for Windows-1252 may have lines of UTF-8 too, which would come out garbled."""
+    """Whether a file taken for Windows-1252 also has lines of UTF-8, which would come out garbled."""
 
 
 def encoding_of(path: Path, declared: str | None) -> Encoding:
-    """`declared` is the source's `encoding`. Without it, only Unicode and Windows-1252 are read."""
+    """Decide a file's encoding. Unless the source has `declared` one, only Unicode and Windows-1252 are accepted."""
     with path.open("rb") as file:
         start = file.read(_SAMPLE_BYTES)
     # Only UTF-16 and UTF-32 open with a NUL or with these marks.
@@ -46,7 +47,7 @@ def encoding_of(path: Path, declared: str | None) -> Encoding:
         return Encoding(declared or wide)
     if declared in (UTF8, "utf-8-sig"):
         return Encoding(UTF8)
-    sound, damaged = _as_utf8(path)
+    sound, damaged = _count_utf8(path)
     has_mark = start.startswith(codecs.BOM_UTF8)
     if declared:
         # Some pairs of bytes in other encodings are UTF-8 by chance, so it takes a clear lead to overrule the user.
@@ -65,8 +66,27 @@ def encoding_of(path: Path, declared: str | None) -> Encoding:
     return Encoding(WESTERN, has_some_utf8=sound > 0)
 
 
-def _as_utf8(path: Path) -> tuple[int, int]:
-    """Read as UTF-8: how many characters past ASCII are sound, and how many are damaged."""
+def as_utf8(path: Path, encoding: Encoding, spare: Path) -> Path:
+    """The file itself if it is UTF-8, or else a copy that is."""
+    if encoding.name == UTF8:
+        return path
+    with spare.open("w", encoding=UTF8, newline="") as copy:
+        if encoding.has_some_utf8:
+            lines = (line for chunk in chunks_of_lines(path) for line in chunk.splitlines(keepends=True))
+            copy.writelines(_decoded_unless_utf8(line, encoding.name) for line in lines)
+        else:
+            with path.open(encoding=encoding.name, errors=KEEP_BYTES, newline="") as text:
+                shutil.copyfileobj(text, copy, 2**20)
+    return spare
+
+
+def _decoded_unless_utf8(line: bytes, encoding: str) -> str:
+    """Decode one line. A line of UTF-8 is decoded as ASCII, so that it keeps its bytes and is rejected."""
+    return line.decode("ascii" if is_utf8(line) else encoding, KEEP_BYTES)
+
+
+def _count_utf8(path: Path) -> tuple[int, int]:
+    """Count the characters beyond ASCII that are valid UTF-8, and those that are not."""
     decoder, sound, damaged = codecs.getincrementaldecoder(UTF8)("replace"), 0, 0
     for chunk in chunks_of_lines(path):
         if not chunk.isascii():
@@ -78,7 +98,7 @@ def _as_utf8(path: Path) -> tuple[int, int]:
 
 
 def _sample(path: Path) -> bytes:
-    """Lines with words that are not ASCII. They are chosen by their content, so their order makes no difference."""
+    """Some lines with non-ASCII words, for the detector. They are chosen by hash, so their order does not matter."""
     sample = pl.Series([], dtype=pl.String)
     for chunk in chunks_of_lines(path):
         # A JSON file may be one line.
@@ -96,7 +116,7 @@ def is_utf8(text: bytes) -> bool:
 
 
 def _likely(sample: bytes, encodings: tuple[str, ...]) -> str:
-    """The detector's best guess. One that gives the same text as Windows-1252 counts as that."""
+    """The likeliest of these encodings, by chardet. One that gives the same text as Windows-1252 counts as that."""
     import chardet
 
     guesses = chardet.detect_all(
@@ -118,7 +138,6 @@ def _decoded(sample: bytes, encoding: str) -> str:
     return sample.decode(encoding, "replace").removeprefix("\ufeff")
 
 
-def _mismatch(declared: str, found: str) -> Exception:
-    return refusal(
-        "encoding_mismatch", f"`encoding` is {declared}, but the file reads as {found}. Correct or remove it."
-    )
+def _mismatch(declared: str, detected: str) -> Exception:
+    message = f"`encoding` is {declared}, but the file reads as {detected}. Correct or remove it."
+    return refusal("encoding_mismatch", message)

@@ -1,4 +1,4 @@
-"""Finds the header where no contract says what the columns are: it is the row of names above the values."""
+"""Guesses the header for a draft, where no mapping names the columns: it is the row of names above the values."""
 
 import re
 from collections.abc import Sequence
@@ -22,8 +22,10 @@ _WORDS = "words"
 
 
 class Guessed(NamedTuple):
+    """The likeliest header, and the file's error if the guess is not sure enough."""
+
     row: SampleRow
-    doubt: str | None = None
+    error: str | None = None
 
 
 def guess_header(rows: Sequence[SampleRow]) -> Guessed:
@@ -31,81 +33,72 @@ def guess_header(rows: Sequence[SampleRow]) -> Guessed:
     first = next((index for index in range(len(rows)) if _value_columns(kinds, index)), None)
     if first is None:
         return _first_full_row(rows)
-    if start := _past_a_summary(rows, kinds, first):
+    if start := _table_after_summary(rows, kinds, first):
         return guess_header(rows[start:])
-    reach = max(row.reach for row in rows[first : first + _ROWS_COMPARED])
+    width = max(row.last_filled for row in rows[first : first + _ROWS_COMPARED])
     columns = _value_columns(kinds, first)
-    above = [
-        row
-        for row, own in zip(rows[:first], kinds, strict=False)
-        if any(map(any, (own[at : at + 1] for at in columns)))
-    ]
+    filled = [{column for column, kind in enumerate(row_kinds) if kind} for row_kinds in kinds[:first]]
+    above = [rows[index] for index in range(first) if filled[index].intersection(columns)]
     above = [row for row in above if not _is_units(row.cells)] or above
     # A data frame's index has no name.
-    above = above or [row for row in rows[:first] if row.reach == reach and row.filled == reach - 1 > 0]
+    above = above or [row for row in rows[:first] if row.last_filled == width and row.filled == width - 1 > 0]
     if not above:
-        return Guessed(
-            rows[first],
-            f"Line {rows[first].first_line} holds values, and no row above it names them. List the `columns`, or name"
-            " the header's line with `header_row`.",
-        )
+        advice = "List the `columns`, or name the header's line with `header_row`."
+        error = f"Line {rows[first].first_line} holds values, and no row above it names them. {advice}"
+        return Guessed(rows[first], error)
     # Rows that an empty line parts from the table describe it, if those below the line can name its columns.
-    adjoining = [row for row in last_run(rows[:first]) if row in above and row.filled * 3 >= reach * 2]
-    return _best_of(adjoining or above, reach)
+    adjoining = [row for row in last_adjoining(rows[:first]) if row in above and row.filled * 3 >= width * 2]
+    return _best_of(adjoining or above, width)
 
 
-def last_run(rows: Sequence[SampleRow]) -> Sequence[SampleRow]:
+def last_adjoining(rows: Sequence[SampleRow]) -> Sequence[SampleRow]:
     """The last rows that have no empty line between them."""
     gaps = [index for index in range(1, len(rows)) if rows[index].first_line > rows[index - 1].last_line + 1]
     return rows[max(gaps, default=0) :]
 
 
-def _past_a_summary(rows: Sequence[SampleRow], kinds: list[list[str]], first: int) -> int | None:
-    """A statement's balances stand above its table, which starts with a wider row of words."""
+def _table_after_summary(rows: Sequence[SampleRow], kinds: list[list[str]], first: int) -> int | None:
+    """Where the real table starts below a summary, such as a statement's balances: at a wider row of words."""
     for index in range(first + 1, len(rows) - 1):
-        if rows[index].filled > max(row.reach for row in rows[:index]):
+        if rows[index].filled > max(row.last_filled for row in rows[:index]):
             is_table = set(kinds[index]) <= {"", _WORDS} and _value_columns(kinds, index + 1)
-            return index if is_table and len(rows[index + 1].cells) >= rows[index].reach else None
+            return index if is_table and len(rows[index + 1].cells) >= rows[index].last_filled else None
     return None
 
 
 def _kind(cell: str) -> str:
-    """Blank for no value. Dates, times and codes are told by their shape."""
+    """A cell's kind, such as `number` or `words`; "" for no value. A date or code gives its pattern, such as `9-9`."""
     text = cell.strip()
     shape = re.sub(r"\d+", "9", text) if re.search(r"\d", text) else _WORDS
     return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, text)), shape)
 
 
 def _value_columns(kinds: list[list[str]], index: int) -> list[int]:
-    """Where a row has the same kind of value as most of those beneath it. The last row needs only a number."""
-    own, *below = kinds[index : index + 2]
+    """The columns in which a row has the same kind of value, not words, as most of the rows beneath it."""
+    row_kinds, *below = kinds[index : index + 2]
     # A dated title is no record, even above a column of dates.
-    if below and set(below[0]) == {_WORDS} and len(below[0]) > sum(map(bool, own)):
+    if below and set(below[0]) == {_WORDS} and len(below[0]) > sum(map(bool, row_kinds)):
         return []
-    found = []
+    columns = []
     for column, (kind, *beneath) in enumerate(zip_longest(*kinds[index : index + _ROWS_COMPARED], fillvalue="")):
         filled = list(filter(None, beneath))
         is_usual = filled.count(kind) * 2 >= len(filled) > 0 or (kind == "number" and index == len(kinds) - 1)
         if kind not in ("", _WORDS) and is_usual:
-            found.append(column)
-    return found
+            columns.append(column)
+    return columns
 
 
-def _best_of(rows: Sequence[SampleRow], reach: int) -> Guessed:
-    """A title has gaps, spills past the table, holds a date or number, or stands apart from the rows below."""
+def _best_of(rows: Sequence[SampleRow], width: int) -> Guessed:
+    """Choose the header among rows that may be titles, which have gaps or digits, are too wide, or stand apart."""
 
     def rank(row: SampleRow) -> tuple[int, bool, bool, bool]:
         is_apart = row is not rows[-1] and all(other.first_line != row.last_line + 1 for other in rows)
-        return (
-            min(row.filled, reach),
-            not is_apart,
-            not _repeats_itself(row.cells),
-            not re.search(r"\d", "".join(row.cells)),
-        )
+        has_digits = re.search(r"\d", "".join(row.cells))
+        return min(row.filled, width), not is_apart, not _repeats_itself(row.cells), not has_digits
 
     ranks = list(map(rank, rows))
-    best = [row for row, own in zip(rows, ranks, strict=True) if own == max(ranks)]
-    best = [row for row in best if row.reach <= reach] or best
+    best = [row for row, row_rank in zip(rows, ranks, strict=True) if row_rank == max(ranks)]
+    best = [row for row in best if row.last_filled <= width] or best
     # More than two rows of words are a header and its records.
     return Guessed(best[0], _either(*best) if len(best) == 2 else None)
 
@@ -122,36 +115,37 @@ def _repeats_itself(cells: Sequence[str]) -> bool:
 
 
 def is_more_header(rows: Sequence[SampleRow], has_header: bool) -> bool:
-    """Whether the first of a table's rows is no record: it has no value, but words above columns of nothing but values.
+    """Whether a table's first row looks like a header: it has no value, and has words above columns of values.
 
     Under a header, one such column proves little, unless the row has the look of units or lacks its first cell.
     """
-    if (
-        len(rows) < 2
-        or (rows[0].filled == 1 and rows[0].reach == 1 < len(rows[0].cells))
-        or _value_columns([list(map(_kind, row.cells)) for row in rows[:_ROWS_COMPARED]], 0)
-    ):
+    if len(rows) < 2:
+        return False
+    first = rows[0]
+    is_title = first.filled == first.last_filled == 1 and len(first.cells) > 1
+    if is_title or _value_columns([list(map(_kind, row.cells)) for row in rows[:_ROWS_COMPARED]], 0):
         return False
     # The row after may be more of the header too.
-    beneath = [
-        row.cells for row in rows[1 + (len(rows) > 3) :][:_ROWS_COMPARED] if len(row.cells) == len(rows[0].cells)
-    ]
+    later = rows[2:] if len(rows) > 3 else rows[1:]
+    beneath = [row.cells for row in later[:_ROWS_COMPARED] if len(row.cells) == len(first.cells)]
     named = 0
-    for name, *cells in zip(rows[0].cells, *beneath, strict=True):
+    for name, *cells in zip(first.cells, *beneath, strict=True):
         kinds = set(map(_kind, cells)) - {""}
         named += _kind(name) == _WORDS and bool(kinds) and _WORDS not in kinds
-    return named > (has_header and not _is_units(rows[0].cells) and bool(rows[0].cells[0].strip()))
+    needs_two = has_header and not _is_units(first.cells) and first.cells[0].strip()
+    return named >= (2 if needs_two else 1)
 
 
 def _first_full_row(rows: Sequence[SampleRow]) -> Guessed:
-    """Among nothing but words, titles show only by being shorter or longer than the table's rows."""
+    """Guess the header of a table of nothing but words: the first row that is about as full as most."""
     width = max(multimode(len(row.cells) for row in rows[1:] or rows))
     fitting = [row for row in rows if len(row.cells) == width]
     # Only some records may fill a last column that has no name.
-    reach, filled = (max(multimode(sizes)) for sizes in zip(*((row.reach, row.filled) for row in fitting), strict=True))
-    first = next((row for row in fitting if row.reach >= reach and row.filled * 3 >= filled * 2), rows[0])
+    last_filled = max(multimode(row.last_filled for row in fitting))
+    filled = max(multimode(row.filled for row in fitting))
+    first = next((row for row in fitting if row.last_filled >= last_filled and row.filled * 3 >= filled * 2), rows[0])
     following = rows[rows.index(first) + 1 :][:1]
-    if following and following[0].reach > first.reach:
+    if following and following[0].last_filled > first.last_filled:
         return Guessed(first, _either(first, following[0]))
     return Guessed(first)
 

@@ -26,17 +26,19 @@ _decode = json.JSONDecoder(parse_int=str).raw_decode
 
 
 class JsonDocument:
-    def __init__(self, stream: TextIO, hints: Hints) -> None:
-        self.stream, self.hints = stream, hints
+    """A streaming parser that finds a document's array of records, and yields its elements as blocks of text."""
+
+    def __init__(self, stream: TextIO, options: Hints) -> None:
+        self.stream, self.options = stream, options
         self.outline = Outline()
-        self._start(hints.source.records_at)
+        self._start(options.source.records_at)
 
     def _start(self, target: str | None) -> None:
         self.stream.seek(0)
         self.text, self.position, self.line, self.has_more = "", 0, 1, True
         self.rows, self.arrays = 0, Arrays()
         self.target = target
-        """The array that is read. Without `records_at`, the first that fits the mappings."""
+        """The pointer of the array that is read. Without `records_at`, the first that fits the mappings."""
         self._refill()
 
     def blocks(self) -> Iterator[pl.DataFrame]:
@@ -44,11 +46,11 @@ class JsonDocument:
             yield from self._elements(in_array=False)
             return
         yield from self._values()
-        if (declared := self.hints.source.records_at) is not None:
+        if (declared := self.options.source.records_at) is not None:
             if declared not in self.arrays.met:
                 raise self.arrays.not_found(declared)
         else:
-            if (chosen := self.arrays.chosen(self.hints.source)) != self.target:
+            if (chosen := self.arrays.chosen(self.options.source)) != self.target:
                 # An array that lacks some columns is known to be the only one when the whole file has been seen.
                 self._start(chosen)
                 yield from self._values()
@@ -58,7 +60,7 @@ class JsonDocument:
 
     def _is_a_row(self) -> bool:
         try:
-            return is_a_row(_decode(self.text, self.position)[0], self.hints)
+            return is_a_row(_decode(self.text, self.position)[0], self.options)
         except (ValueError, RecursionError):
             return False
 
@@ -77,7 +79,7 @@ class JsonDocument:
             if pointer == self.target:
                 self._advance(self.position + 1)
                 yield from self._elements(in_array=True)
-            elif (declared := self.hints.source.records_at) and pointer_parts(declared)[: len(path)] == list(path):
+            elif (declared := self.options.source.records_at) and pointer_parts(declared)[: len(path)] == list(path):
                 yield from self._indexed(path)
             else:
                 self._pass_over(pointer)
@@ -89,7 +91,7 @@ class JsonDocument:
         if pointer and _EMPTY.match(self.text, self.position):
             self.arrays.empty.add(pointer)
         elif pointer not in self.arrays.full and ((keys := self._first_keys()) is not None or not pointer):
-            fit = self.arrays.full[pointer] = self.hints.fit(keys or [])
+            fit = self.arrays.full[pointer] = self.options.fit(keys or [])
             if self.target is None and (fit.is_whole or not pointer):
                 self.target = pointer
 
@@ -135,7 +137,7 @@ class JsonDocument:
         self._expect("]")
 
     def _pass_over(self, pointer: str) -> None:
-        """Counts the objects of an array that is not read, and judges it by the keys of them all."""
+        """Skip an array that is not read, counting its objects and scoring their keys against the mappings."""
         keys, objects = set[str](), 0
         try:
             elements, end = _decode(self.text, self.position)
@@ -147,26 +149,25 @@ class JsonDocument:
         except (ValueError, RecursionError):
             self._expect("[")
             rows = self.rows
-            for some in self._elements(in_array=True):
-                text = some[ORIGINAL].filter(some[ORIGINAL].str.starts_with("{"))
+            for rows_read in self._elements(in_array=True):
+                text = rows_read[ORIGINAL].filter(rows_read[ORIGINAL].str.starts_with("{"))
                 keys.update(Cells(text.filter(faults(text).is_null()), Kind.OBJECT).keys())
                 self.rows, objects = rows, objects + text.len()
         if objects:
             self.arrays.passed_over[pointer] = self.arrays.passed_over.get(pointer, 0) + objects
-            self.arrays.full[pointer] = self.hints.fit(list(keys))
+            self.arrays.full[pointer] = self.options.fit(list(keys))
 
     def _elements(self, in_array: bool) -> Iterator[pl.DataFrame]:
         piece = pl.col("piece")
         ending = f"[{WHITE}]*[,\\]]" if in_array else ",?"
         while self._peek() != ("]" if in_array else ""):
             # The last alternative takes whatever is left, so the matches tile the text without gaps.
-            tiles = pl.Series("piece", [self.text[self.position :] + "\0"]).str.extract_all(
-                f"(?s)[{WHITE}]*{VALUE}{ending}|.+"
-            )
+            pattern = f"(?s)[{WHITE}]*{VALUE}{ending}|.+"
+            tiles = pl.Series("piece", [self.text[self.position :] + "\0"]).str.extract_all(pattern)
             pieces = tiles.explode().to_frame().head(-1)
-            is_closed = in_array and (closer := pieces["piece"].str.ends_with("]").index_of(True)) is not None
-            if is_closed:
-                pieces = pieces.head(closer + 1)  # type: ignore[operator]
+            closer = pieces["piece"].str.ends_with("]").index_of(True) if in_array else None
+            if closer is not None:
+                pieces = pieces.head(closer + 1)
             if pieces.is_empty():
                 if not self.has_more or len(self.text) - self.position > limits.ROW_BYTES:
                     raise self._broken()
@@ -174,16 +175,15 @@ class JsonDocument:
                 continue
             breaks = piece.str.count_matches("\n", literal=True)
             value = piece.str.strip_chars_start(WHITE)
+            element = value.str.head(-1) if in_array else value.str.strip_suffix(",")
             yield pieces.select(
                 (self.line + breaks.cum_sum() - value.str.count_matches("\n", literal=True)).alias(LINE),
                 (pl.int_range(pl.len(), dtype=pl.UInt32) + self.rows + 1).alias(PLACE),
-                (value.str.head(-1) if in_array else value.str.strip_suffix(","))
-                .str.strip_chars_end(WHITE)
-                .alias(ORIGINAL),
+                element.str.strip_chars_end(WHITE).alias(ORIGINAL),
             )
             self.rows += pieces.height
             self._advance(self.position + pieces.select(piece.str.len_chars().sum()).item())
-            if is_closed:
+            if closer is not None:
                 return
         if in_array:
             self._expect("]")

@@ -1,4 +1,4 @@
-"""What an Excel cell's number format makes of its number: a date, a duration, a code, or still a number."""
+"""Interprets Excel number formats, which decide whether a cell's number is a date, a duration, a code or a number."""
 
 import operator
 import re
@@ -8,6 +8,7 @@ from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelt
 from openpyxl.utils.datetime import from_excel
 
 from rowcall.connectors.readers.sheets import Number, cell_text
+from rowcall.contracts.liquid.operators import ORDERINGS
 
 BUILT_IN: dict[int, str] = {
     **BUILTIN_FORMATS,
@@ -18,14 +19,7 @@ BUILT_IN: dict[int, str] = {
 }
 _TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.')
 _CONDITION = re.compile(r"\[([<>=]+)(-?[0-9.]+)\]")
-_COMPARISONS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    "=": operator.eq,
-    "<>": operator.ne,
-    ">=": operator.ge,
-    ">": operator.gt,
-}
+_COMPARISONS = ORDERINGS | {"=": operator.eq, "<>": operator.ne}
 _DIGITS = ("0", "#")
 _OF_A_QUANTITY = {*".,%?Ee$€£¥"}
 

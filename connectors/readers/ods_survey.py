@@ -1,4 +1,4 @@
-"""What calamine leaves out of an ods sheet: merged cells, codes' zeros, durations, and formulas with no result."""
+"""Reads from an ods sheet's XML what calamine omits: merges, leading zeros, durations and formulas with no result."""
 
 import re
 from collections import defaultdict
@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import IO
 from xml.etree.ElementTree import Element, iterparse
 
-from rowcall.connectors.readers.sheets import UNCALCULATED, Merge, Number, Row, cell_text
+from rowcall.connectors.readers.sheets import UNCALCULATED, Merge, Number, Row, cell_text, set_cell
 from rowcall.contracts import limits
 
 _OFFICE, _TABLE, _TEXT = (
@@ -21,7 +21,7 @@ _BYTES_PER_CELL = 56
 
 
 class Survey:
-    """One sheet, as far as its rows have been added."""
+    """One sheet's size, merged cells, and corrections to what calamine reads, built up row by row."""
 
     def __init__(self) -> None:
         self.merges: list[Merge] = []
@@ -39,7 +39,8 @@ class Survey:
         numbers = range(first_row, self._rows + 1)
         for cell in row:
             if cell.tag in _CELLS:
-                columns = range(column, column := column + int(cell.get(_TABLE + "number-columns-repeated", 1)))
+                columns = range(column, column + int(cell.get(_TABLE + "number-columns-repeated", 1)))
+                column = columns.stop
                 if len(cell) or _OFFICE + "value-type" in cell.attrib or _TABLE + "formula" in cell.attrib:
                     self._add_cell(cell, numbers, columns)
 
@@ -58,13 +59,12 @@ class Survey:
         for number in range(1, self._height + 1):
             _, cells = next(rows, (number, []))
             for column, text in self._corrections.get(number, {}).items():
-                cells += [""] * (column + 1 - len(cells))
-                cells[column] = text
+                set_cell(cells, column, text)
             yield number, cells
 
 
 def survey_sheets(content: IO[bytes]) -> dict[str, Survey]:
-    """By name, the sheets in `content.xml`. Another kind of document has none."""
+    """Survey each sheet in `content.xml`, by name. A document that is no spreadsheet has none."""
     surveys, survey, is_spreadsheet = {}, Survey(), False
     for _, element in iterparse(content):
         if element.tag == _TABLE + "table-row":

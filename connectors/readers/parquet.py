@@ -1,4 +1,4 @@
-"""Parquet files. Each row becomes a JSON object, whose line is its number in the file."""
+"""Reads a Parquet file. Each row becomes a JSON object, whose line is its number in the file."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -18,7 +18,7 @@ from rowcall.connectors.readers.block import (
     Reading,
     check_width,
     refusal,
-    stable_names,
+    unique_names,
 )
 from rowcall.connectors.readers.parquet_json import json_rows
 
@@ -35,7 +35,7 @@ _UNEVEN_LISTS = (
 
 def read_parquet(path: Path, cleanup: ExitStack) -> Reading:
     file = cleanup.enter_context(_open(path, int96_unit="us"))
-    names = tuple(stable_names(file.schema_arrow.names))
+    names = tuple(unique_names(file.schema_arrow.names))
     check_width(len(names))
     batches = _small_batches(file)
     if any(column.physical_type == "INT96" for column in file.schema):

@@ -1,4 +1,4 @@
-"""Parquet's rows as JSON text: structs and maps become objects, and lists arrays."""
+"""Writes Parquet rows as JSON text: structs and maps become objects, and lists become arrays."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from rowcall.connectors.readers.block import refusal, stable_names
+from rowcall.connectors.readers.block import refusal, unique_names
 from rowcall.connectors.readers.parquet_values import Leaf, json_values, plain_values
 from rowcall.contracts.columns.jsontext import quoted
 from rowcall.contracts.columns.series import joined, where
@@ -61,7 +61,7 @@ def _values(array: pa.Array, leaves: Iterator[Leaf]) -> _Values:
         case pa.StructType():
             _refuse_variant(array.type, leaves)
             names = array.type.names
-            text = _objects(names if len(set(names)) == len(names) else stable_names(names), array.flatten(), leaves)
+            text = _objects(names if len(set(names)) == len(names) else unique_names(names), array.flatten(), leaves)
         case pa.MapType():
             text = _maps(_entries(array), leaves)
         case kind if isinstance(kind, _LISTS):
@@ -101,7 +101,7 @@ def _entries(maps: pa.MapArray) -> pa.ListArray:
 
 
 def _maps(entries: pa.ListArray, leaves: Iterator[Leaf]) -> pl.Series:
-    """A key that is not text is named by its JSON, so the key 1 becomes "1"."""
+    """Each map as a JSON object. A key that is not text is named by its JSON, so the key 1 becomes "1"."""
     keys, values = (_values(side, leaves).json() for side in entries.flatten().flatten())
     names = where(keys.str.starts_with('"'), keys, quoted(keys))
     return _enclosed("{", joined([names, ":", values], keys.len()), "}", entries)
@@ -116,7 +116,7 @@ def _enclosed(opener: str, items: pl.Series, closer: str, lists: pa.Array) -> pl
 
 
 def _refuse_variant(kind: pa.StructType, leaves: Iterator[Leaf]) -> None:
-    """Arrow gives a VARIANT as the struct of its undecoded bytes."""
+    """Refuse a VARIANT column, which Arrow gives only as a struct of undecoded bytes."""
     is_shaped = {"metadata"} < set(kind.names) <= {"metadata", "value", "typed_value"}
     if is_shaped and kind.field("metadata") == pa.field("metadata", pa.binary(), nullable=False):
         name = next(leaves).column.path.rpartition(".")[0]

@@ -1,4 +1,4 @@
-"""Parquet's single values, in forms that Polars writes as JSON with no loss.
+"""Converts Parquet's scalar values to forms that Polars writes as JSON with no loss.
 
 Left to itself, Polars panics on some types and far dates, and writes other values as null.
 """
@@ -24,7 +24,7 @@ _OFFSET = re.compile("([-+])([0-9]{2}):?([0-9]{2})")
 
 
 class Leaf(NamedTuple):
-    """A column of single values, which may lie inside structs, lists and maps."""
+    """A Parquet column of scalars, which may lie inside structs, lists and maps."""
 
     column: Any
     """Its `ColumnSchema`."""
@@ -33,6 +33,7 @@ class Leaf(NamedTuple):
 
 
 def plain_values(array: pa.Array, leaf: Leaf) -> pl.Series:
+    """One column of scalars as a series that Polars writes as JSON with no loss."""
     if leaf.column.physical_type == "INT96":
         return _int96(array, leaf.in_nanoseconds)
     if leaf.column.logical_type.type == "UUID":
@@ -74,7 +75,7 @@ def _check_text(array: pa.Array, name: str) -> None:
 
 
 def _wide_decimals(array: pa.Array) -> pl.Series:
-    """Plain digits, as narrower decimals have. Arrow writes the smallest numbers with an exponent."""
+    """256-bit decimals as plain digits. Arrow alone would write the smallest with an exponent."""
     text = pl.Series(array.cast(pa.string()))
     return patched(text, text.str.contains("E"), lambda rows: in_python(rows, lambda number: f"{Decimal(number):f}"))
 
@@ -128,7 +129,7 @@ def _zone_names() -> set[str]:
 
 
 def _int96(in_microseconds: pa.Array, in_nanoseconds: pa.Array) -> pl.Series:
-    """Spark's, Hive's and Impala's timestamps, which are instants in UTC though the file does not say so."""
+    """Convert the INT96 timestamps of Spark, Hive and Impala, which are in UTC though the file does not say so."""
     moments = _timestamps(in_microseconds.view(pa.timestamp("us", "UTC")))
     micros, nanos = (pl.Series(array.view(pa.int64())) for array in (in_microseconds, in_nanoseconds))
     # Beyond the year 2262 both sides overflow alike, so their difference stays right.

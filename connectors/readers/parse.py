@@ -1,4 +1,4 @@
-"""From a block of rows as text to their values."""
+"""Parses a block of rows, as CSV or JSON text, into values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ import polars as pl
 
 from rowcall.connectors.readers.block import DOUBT, FAULT, ORIGINAL, Layout, check_width, fault, faultless
 from rowcall.connectors.readers.csv_cells import split_cells
-from rowcall.connectors.readers.csv_spans import IS_DOUBTFUL, judged
+from rowcall.connectors.readers.csv_spans import IS_DOUBTFUL, judge_spans
+from rowcall.connectors.readers.sheets import ERRORS, UNCALCULATED
 from rowcall.connectors.readers.text import UNDECODED, UNDECODED_PREFIX
 from rowcall.connectors.readers.totals import NO_RECORD, are_totals
-from rowcall.connectors.readers.workbook_cells import ERRORS, UNCALCULATED
 from rowcall.contracts.columns import jsontext
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.column import Column, nil
@@ -40,18 +40,21 @@ _ERROR_CELL = "shows a formula's error. Correct it, or list the error in `null_v
 
 @dataclass(frozen=True)
 class Chunk:
+    """A block of rows after parsing: where each came from, and its values as an object keyed by column name."""
+
     origin: pl.DataFrame
-    """Each row's line, place, original text and fault."""
+    """Each row's line, place, original text and error."""
     row: Column
 
 
 def parse(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: Callable[[str], bool]) -> Chunk:
+    """Parse a block, marking the rows that cannot be read. Of CSV, only the columns that `is_wanted` are kept."""
     block = faultless(block)
     if block[ORIGINAL].cast(pl.Binary).bin.contains(UNDECODED_PREFIX).any():
         block = block.with_columns(fault(pl.col(ORIGINAL).str.contains(UNDECODED), "undecodable", _UNDECODED))
-    return (
-        _parse_csv(block, layout, source, is_wanted) if layout.format == "csv" else _parse_json(block, layout, source)
-    )
+    if layout.format == "csv":
+        return _parse_csv(block, layout, source, is_wanted)
+    return _parse_json(block, layout, source)
 
 
 def _parse_csv(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: Callable[[str], bool]) -> Chunk:
@@ -66,31 +69,30 @@ def _parse_csv(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: C
     if source.null_values:
         columns = {name: where(~_is_null(text, source), text, "") for name, text in columns.items()}
     if layout.is_workbook:
-        block = _without_lost_cells(block, columns)
+        block = _mark_formula_errors(block, columns)
     elif source.doubtful_quotes == "reject":
-        block = _without_doubtful_quotes(block, layout)
+        block = _mark_doubtful_quotes(block, layout)
     if source.totals_row == "reject" and (is_totals := are_totals(block[ORIGINAL], layout)).any():
         block = block.with_columns(pl.when(is_totals).then(pl.lit(NO_RECORD)).otherwise(DOUBT).alias(DOUBT))
     return Chunk(block, Objects.of(block.height, {name: Cells(text) for name, text in columns.items()}))
 
 
-def _without_doubtful_quotes(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+def _mark_doubtful_quotes(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     rows = block[ORIGINAL].str.contains("[\r\n]").arg_true()
     if rows.is_empty():
         return block
     spans = layout.grammar.standard(block[ORIGINAL].gather(rows))
-    is_doubtful = judged(spans, None, layout)[IS_DOUBTFUL].gather(placement(block.height, rows))
+    is_doubtful = judge_spans(spans, None, layout)[IS_DOUBTFUL].gather(placement(block.height, rows))
     return block.with_columns(fault(pl.lit(is_doubtful), "doubtful_quote", _DOUBTFUL_QUOTE))
 
 
-def _without_lost_cells(block: pl.DataFrame, columns: dict[str, pl.Series]) -> pl.DataFrame:
-    """Only in the columns that are read."""
+def _mark_formula_errors(block: pl.DataFrame, columns: dict[str, pl.Series]) -> pl.DataFrame:
+    """Mark the rows in which one of these columns has a formula with an error, or with no result."""
     for name, text in columns.items():
         if text.str.starts_with("#").any():
             cell = f"The cell under `{name}` "
-            block = block.with_columns(
-                fault(pl.lit(text == UNCALCULATED), "uncalculated_formula", cell + _UNCALCULATED)
-            )
+            is_uncalculated = pl.lit(text == UNCALCULATED)
+            block = block.with_columns(fault(is_uncalculated, "uncalculated_formula", cell + _UNCALCULATED))
             block = block.with_columns(fault(pl.lit(text.is_in(ERRORS)), "error_cell", cell + _ERROR_CELL))
     return block
 
@@ -101,8 +103,8 @@ def _is_null(text: pl.Series, source: Source) -> pl.Series:
 
 def _parse_json(block: pl.DataFrame, layout: Layout, source: Source) -> Chunk:
     text = block[ORIGINAL].str.strip_chars(jsontext.WHITE + "\ufeff")
-    faults = pl.lit(jsontext.faults(text))
-    block = block.with_columns(fault(faults.is_not_null(), "invalid_json", "The row is not JSON: " + faults + "."))
+    errors = pl.lit(jsontext.faults(text))
+    block = block.with_columns(fault(errors.is_not_null(), "invalid_json", "The row is not JSON: " + errors + "."))
     row: Column
     if layout.format == "json_arrays":
         block, row = _named_elements(block, text, layout, source)

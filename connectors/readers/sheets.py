@@ -33,13 +33,20 @@ class Merge(NamedTuple):
     column: int
 
 
-class SheetReader(Protocol):
+class Book(Protocol):
+    """An open workbook. `Xlsx`, `Xls` and `Ods` each implement this."""
+
     sheets: dict[str, bool]
     """Each worksheet's name, and whether it is visible."""
 
     def rows(self, title: str) -> Iterator[Row]: ...
 
     def merges(self, title: str) -> Iterable[Merge]: ...
+
+
+def set_cell(cells: list[str], column: int, text: str) -> None:
+    cells += [""] * (column + 1 - len(cells))
+    cells[column] = text
 
 
 def cell_text(value: str | float | date | time | timedelta) -> str:
@@ -54,17 +61,15 @@ def cell_text(value: str | float | date | time | timedelta) -> str:
             # Excel keeps fifteen digits; more are the noise of binary fractions.
             return Number(f"{Decimal(f'{value:.15g}'):f}") if math.isfinite(value) else "#NUM!"
         case timedelta():
-            sign, (seconds, millis) = (
-                "-" * (value < timedelta()),
-                divmod(round(abs(value.total_seconds()) * 1000), 1000),
-            )
+            sign = "-" if value < timedelta() else ""
+            seconds, millis = divmod(round(abs(value.total_seconds()) * 1000), 1000)
             fraction = f".{millis:03}" if millis else ""
             return f"{sign}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{fraction}"
     return value.isoformat()
 
 
 def error_text(shown: str) -> str:
-    """One of `ERRORS`, by which a row's text is known to hold an error, whatever the program called it."""
+    """A formula's error as one of `ERRORS`, whatever the program called it, so that parsing recognises it."""
     return shown if shown in ERRORS else "#ERROR!"
 
 

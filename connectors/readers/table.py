@@ -1,4 +1,4 @@
-"""Accounts for every line and column of a table, be it CSV or a sheet: what is a row, and what else is there."""
+"""Reads a table, from CSV or a sheet, and accounts for every line and column: as a row, or in the `Outline`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,12 +17,12 @@ from rowcall.connectors.readers.block import (
     SampleRow,
     fault,
     faultless,
-    stable_names,
+    unique_names,
 )
 from rowcall.connectors.readers.csv_cells import split_cells
 from rowcall.connectors.readers.csv_header import Header
-from rowcall.connectors.readers.header_guess import NO_VALUE, is_more_header, last_run
-from rowcall.connectors.readers.totals import doubting_notes
+from rowcall.connectors.readers.header_guess import NO_VALUE, is_more_header, last_adjoining
+from rowcall.connectors.readers.totals import marking_notes
 from rowcall.connectors.readers.trailers import without_trailer
 from rowcall.contracts.definitions.source import Source
 
@@ -37,14 +37,15 @@ _LIKE_A_RECORD = (
 )
 
 
-def read_table(header: Header, layout: Layout, rows: Rows, hints: Hints) -> Reading:
-    source = hints.source
+def read_table(header: Header, layout: Layout, rows: Rows, options: Hints) -> Reading:
+    """Open the table under a header: name its columns, and sort the lines near the header into rows and titles."""
+    source = options.source
 
     def rows_after(line: int) -> Blocks:
         return map(faultless, rows(line + 1, None))
 
     start = max([header.last_line, *(row.last_line for row in header.under)])
-    layout, unnamed = _with_names(layout, lambda: rows_after(start), hints)
+    layout, unnamed = _with_names(layout, lambda: rows_after(start), options)
     records = _like_records(_could_be_rows(header, layout, source), layout, rows_after(start), header.last_line)
     outline = Outline(
         header_line=header.line,
@@ -57,13 +58,13 @@ def read_table(header: Header, layout: Layout, rows: Rows, hints: Hints) -> Read
         outline.skipped_rows = _rows_at(passed_over, rows)
     early = _early_rows(records, rows, header.last_line)
     blocks = without_trailer(chain(early, rows_after(start)), layout, source.trailer, outline)
-    return Reading(layout, doubting_notes(blocks, layout) if source.totals_row == "reject" else blocks, outline)
+    return Reading(layout, marking_notes(blocks, layout) if source.totals_row == "reject" else blocks, outline)
 
 
-def _with_names(layout: Layout, rows: Callable[[], Blocks], hints: Hints) -> tuple[Layout, dict[str, int]]:
-    """Names each column that has values and no name of its own. Also gives how many values each of those has."""
+def _with_names(layout: Layout, rows: Callable[[], Blocks], options: Hints) -> tuple[Layout, dict[str, int]]:
+    """Name the columns that have values but no name of their own. Also gives how many values each of them has."""
     given = [*(layout.columns or ()), *[""] * layout.width][: layout.width]
-    names = stable_names(given)
+    names = unique_names(given)
     counts = dict.fromkeys((index for index, name in enumerate(given) if name != names[index]), 0)
     whole_rows = 0
     for block in rows() if counts else ():
@@ -72,9 +73,9 @@ def _with_names(layout: Layout, rows: Callable[[], Blocks], hints: Hints) -> tup
         for index in counts:
             counts[index] += int((cells[str(index)].str.strip_chars() != "").sum())
     # A column that is read must be there even on a night when it is empty.
-    names = [
-        name if given[index] or counts[index] or hints.fit([name]).found else "" for index, name in enumerate(names)
-    ]
+    for index in counts:
+        if not (given[index] or counts[index] or options.fit([names[index]]).found):
+            names[index] = ""
     used = max((number for number, name in enumerate(names, 1) if name), default=0)
     needed = max((index + 1 for index in range(used) if given[index] or counts[index] * 2 > whole_rows), default=0)
     # A sheet's cells cannot shift.
@@ -83,16 +84,16 @@ def _with_names(layout: Layout, rows: Callable[[], Blocks], hints: Hints) -> tup
 
 
 def _like_records(suspects: Sequence[SampleRow], layout: Layout, rows: Blocks, header_end: int) -> list[SampleRow]:
-    """The suspects that have the shape of some row of the table, with words and figures in mostly the same places."""
+    """The suspects that resemble some row of the table, with words and figures in mostly the same columns."""
     compared = min(layout.needed_cells, _CELLS_COMPARED)
-    shapes = {row.first_line: _shape_of(row, compared) for row in suspects}
+    patterns = {row.first_line: _pattern_of(row, compared) for row in suspects}
     records, has_rows = set[int](), False
     for block in rows if suspects else ():
         _, cells = split_cells(block, layout, range(compared))
         known = cells.select(pl.concat_str(map(_kind, map(pl.col, cells.columns)))).to_series().unique().drop_nulls()
-        records |= {line for line, shape in shapes.items() if any(_is_like(shape, other) for other in known)}
+        records |= {line for line, pattern in patterns.items() if any(_is_like(pattern, other) for other in known)}
         has_rows = True
-        if len(records) == len(shapes):
+        if len(records) == len(patterns):
             break
     if not has_rows:
         # With nothing to compare them with, a header that was sorted last must not hide the rows above it.
@@ -101,13 +102,11 @@ def _like_records(suspects: Sequence[SampleRow], layout: Layout, rows: Blocks, h
 
 
 def _could_be_rows(header: Header, layout: Layout, source: Source) -> list[SampleRow]:
-    """The lines around the header that nothing marks as titles: one lone cell, a label, or an empty line below."""
-    adjoining = last_run([*header.above, SampleRow(header.line or 0, header.last_line, ())])[:-1]
-    return [
-        row
-        for row in (*(() if source.header_row else adjoining), *header.under)
-        if _fits(row, layout) and row.filled >= min(2, layout.needed_cells) and not row.cells[0].endswith(":")
-    ]
+    """The lines around the header that may be rows. A lone cell, a label or an empty line below marks a title."""
+    adjoining = last_adjoining([*header.above, SampleRow(header.line or 0, header.last_line, ())])[:-1]
+    nearby = header.under if source.header_row else [*adjoining, *header.under]
+    full = [row for row in nearby if _fits(row, layout) and row.filled >= min(2, layout.needed_cells)]
+    return [row for row in full if not row.cells[0].endswith(":")]
 
 
 def _fits(row: SampleRow, layout: Layout) -> bool:
@@ -115,26 +114,26 @@ def _fits(row: SampleRow, layout: Layout) -> bool:
 
 
 def _kind(cell: pl.Expr) -> pl.Expr:
-    """`w` for words, `f` for figures and signs, and `_` for no value."""
+    """One letter for a cell: `w` for words, `f` for figures and signs, and `_` for no value."""
     kind = pl.when(cell.str.strip_chars().str.contains(f"^(?:{NO_VALUE})$")).then(pl.lit("_"))
     return kind.when(cell.str.contains(r"\pL")).then(pl.lit("w")).when(cell.is_not_null()).then(pl.lit("f"))
 
 
-def _shape_of(row: SampleRow, width: int) -> str:
+def _pattern_of(row: SampleRow, width: int) -> str:
     cells = pl.DataFrame({"cell": [*row.cells, *[""] * width][:width]})
     return "".join(cells.select(_kind(pl.col("cell"))).to_series())
 
 
-def _is_like(shape: str, other: str) -> bool:
-    """A line with many gaps, as a title has, needs just the same shape. A full one needs two thirds of it."""
-    if shape.count("_") * 2 >= len(shape) and not shape.startswith("f"):
-        return shape == other
-    agrees = [own == theirs for own, theirs in zip(shape, other, strict=True) if "_" not in (own, theirs)]
+def _is_like(pattern: str, other: str) -> bool:
+    """Whether two rows' patterns of `_kind` agree: wholly if the first has many gaps, or else in two thirds."""
+    if pattern.count("_") * 2 >= len(pattern) and not pattern.startswith("f"):
+        return pattern == other
+    agrees = [pair[0] == pair[1] for pair in zip(pattern, other, strict=True) if "_" not in pair]
     return sum(agrees) * 3 >= len(agrees) * 2 > 0
 
 
 def _early_rows(records: Sequence[SampleRow], rows: Rows, header_end: int) -> Blocks:
-    """The records among the header's lines. Those above it are rejected, as they may yet be titles."""
+    """Yield the records found around the header. Those above it get an error, as they may be titles after all."""
     if records:
         yield _rows_at(records, rows).with_columns(fault(pl.col(LINE) < header_end, ABOVE_HEADER, _LIKE_A_RECORD))
 

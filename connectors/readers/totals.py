@@ -1,8 +1,8 @@
-"""A row that sums up others is not a record, wherever it stands. Nor is a note below the table."""
+"""Recognises rows that are not records: totals, wherever they stand, and notes below the table."""
 
 import polars as pl
 
-from rowcall.connectors.readers.block import DOUBT, LINE, ORIGINAL, Blocks, Layout, changing_the_end
+from rowcall.connectors.readers.block import DOUBT, LINE, ORIGINAL, Blocks, Layout, with_last_rows_changed
 from rowcall.contracts.columns.series import placement
 from rowcall.contracts.parsing.currencies import KNOWN
 
@@ -34,7 +34,7 @@ _AMOUNT = rf"[-+(\u2212\s]*(?:{KNOWN})?[-\s]*[0-9][0-9.,'\u2019\s]*(?:-\s*)?(?:{
 
 
 def are_totals(rows: pl.Series, layout: Layout) -> pl.Series:
-    """Which rows hold one label, and otherwise only amounts, their units and gaps.
+    """A mask of the rows that hold a label such as Total, and otherwise only amounts, their units and gaps.
 
     A bare word such as Total must come first and leave a gap. A phrase, or a word with a colon, may follow a date.
     """
@@ -54,19 +54,16 @@ def are_totals(rows: pl.Series, layout: Layout) -> pl.Series:
     for letter, pattern in (("u", _UNIT), ("d", _DAY), ("a", _AMOUNT)):
         kind = kind.when(fits(pattern)).then(pl.lit(letter))  # type: ignore[assignment]
     label = pl.when(~fits(_LABEL)).then(pl.lit("x")).when(fits(_SURE_LABEL)).then(pl.lit("P")).otherwise(pl.lit("W"))
-    kinds = (
-        grammar.cells(rows.filter(suspects))
-        .list.head(layout.needed_cells)
-        .list.eval(kind.otherwise(label))
-        .list.join("")
-    )
+    cells = grammar.cells(rows.filter(suspects)).list.head(layout.needed_cells)
+    # One letter for each cell: a gap, unit, day or amount; a sure Phrase, a bare Word, or x for other text.
+    kinds = cells.list.eval(kind.otherwise(label)).list.join("")
     has_gap = kinds.str.contains("_", literal=True)
     is_totals = kinds.str.contains("^[_ud]*P[_uda]*a[_uda]*$") | (kinds.str.contains("^[_u]*W[_ua]*a[_ua]*$") & has_gap)
     return is_totals.gather(placement(rows.len(), suspects.arg_true())).fill_null(False)
 
 
-def doubting_notes(blocks: Blocks, layout: Layout) -> Blocks:
-    """Marks the file's last rows that hold one cell of text each, below totals or an empty line."""
+def marking_notes(blocks: Blocks, layout: Layout) -> Blocks:
+    """The blocks with an error on the notes at the file's end: rows of one cell, below totals or an empty line."""
 
     def marked(last: pl.DataFrame) -> pl.DataFrame:
         cells = layout.grammar.cells(layout.grammar.standard(last[ORIGINAL]))
@@ -85,4 +82,4 @@ def doubting_notes(blocks: Blocks, layout: Layout) -> Blocks:
         is_note = (starts.fill_null(False) & only_lone_from_here).cum_max()
         return last.with_columns(pl.when(is_note).then(pl.lit(NO_RECORD)).alias(DOUBT))
 
-    return changing_the_end(blocks, FOOTER_ROWS + 1, marked) if layout.needed_cells > 1 else blocks
+    return with_last_rows_changed(blocks, FOOTER_ROWS + 1, marked) if layout.needed_cells > 1 else blocks

@@ -1,4 +1,4 @@
-"""A file's declared closing lines, which are no rows."""
+"""Removes a file's trailer: the closing lines that its source declares, which are not rows."""
 
 import polars as pl
 
@@ -7,7 +7,7 @@ from rowcall.contracts.definitions.source import Trailer
 
 
 def without_trailer(blocks: Blocks, layout: Layout, trailer: Trailer | None, outline: Outline) -> Blocks:
-    """The blocks less the trailer's lines, which are counted in the outline. The file must end with one."""
+    """The blocks without the trailer's lines, which are counted in `outline`. Raises if the file lacks it."""
     if trailer is None:
         yield from blocks
         return

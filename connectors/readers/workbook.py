@@ -1,8 +1,8 @@
-"""Workbooks. Each row of a sheet becomes a CSV row, whose line is its number in the sheet."""
+"""Reads a workbook. Each row of a sheet becomes a CSV row, whose line is its number in the sheet."""
 
 import csv
 import io
-import re
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import islice
@@ -24,20 +24,19 @@ from rowcall.connectors.readers.block import (
 )
 from rowcall.connectors.readers.csv_header import SAMPLE_ROWS, Header, choose_header
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma
+from rowcall.connectors.readers.sheets import Book, Number, set_cell
 from rowcall.connectors.readers.table import read_table
-from rowcall.connectors.readers.workbook_cells import Book, Number, open_book
-from rowcall.connectors.readers.wrappers import spare_file
+from rowcall.connectors.readers.wrappers import first_bytes, spare_file
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid.message import folded
-from rowcall.contracts.parsing.numbers import DOT_OR_THOUSAND
+from rowcall.contracts.parsing.numbers import could_be_thousands
 
 _ROWS_PER_BLOCK = 50_000
-_could_be_thousands = re.compile(DOT_OR_THOUSAND).fullmatch
 
 
-def read_workbook(path: Path, hints: Hints, cleanup: ExitStack) -> Reading:
-    book = open_book(path, cleanup)
-    title, header = _chosen_sheet(book, hints)
+def read_workbook(path: Path, options: Hints, cleanup: ExitStack) -> Reading:
+    book = _open_book(path, cleanup)
+    title, header = _chosen_sheet(book, options)
     header.check()
     if not header.names:
         raise refusal("file_empty", "The sheet is empty, with not even a header.")
@@ -45,31 +44,42 @@ def read_workbook(path: Path, hints: Hints, cleanup: ExitStack) -> Reading:
     width = max(len(header.names), sheet.width)
     check_width(width)
     layout = Layout("csv", header.names, ",", width, doubtful_dot=sheet.has_decimal_comma, is_workbook=True)
-    text = "unmistakable" if hints.source.decimal_mark == "," or layout.doubtful_dot else ORIGINAL
+    text = "unmistakable" if options.source.decimal_mark == "," or layout.doubtful_dot else ORIGINAL
 
     def rows(first_line: int, last_line: int | None) -> Blocks:
         padding = pl.lit(",").repeat_by(width - pl.col("width").clip(upper_bound=width)).list.join("")
         is_wanted = pl.col(LINE).is_between(first_line, last_line or pl.col(LINE))
         for block in map(pl.read_ipc, sheet.files):
             if (block := block.filter(is_wanted)).height:
-                yield block.select(
-                    LINE, pl.col(LINE).alias(PLACE), (pl.coalesce(text, ORIGINAL) + padding).alias(ORIGINAL)
-                )
+                original = pl.coalesce(text, ORIGINAL) + padding
+                yield block.select(LINE, pl.col(LINE).alias(PLACE), original.alias(ORIGINAL))
 
-    return read_table(header, layout, rows, hints)
+    return read_table(header, layout, rows, options)
 
 
-def _chosen_sheet(book: Book, hints: Hints) -> tuple[str, Header]:
+def _open_book(path: Path, cleanup: ExitStack) -> Book:
+    """Open a workbook in the format that its content shows, whatever its name."""
+    # These bring libraries that are slow to import, and that most runs do not need.
+    from rowcall.connectors.readers.ods import Ods
+    from rowcall.connectors.readers.xls import Xls
+    from rowcall.connectors.readers.xlsx import Xlsx
+
+    if not first_bytes(path).startswith(b"PK"):
+        return Xls(path, cleanup)
+    archive = cleanup.enter_context(zipfile.ZipFile(path))
+    return Ods(path, archive, cleanup) if "content.xml" in archive.namelist() else Xlsx(archive)
+
+
+def _chosen_sheet(book: Book, options: Hints) -> tuple[str, Header]:
     headers = {
-        title: choose_header(list(islice(_rows(book, title), SAMPLE_ROWS)), ",", hints)
-        for title in _titles(book, hints.source.sheet)
+        title: choose_header(list(islice(_rows(book, title), SAMPLE_ROWS)), ",", options)
+        for title in _titles(book, options.source.sheet)
     }
     ranks = {title: (header.rank[0], min(sum(map(bool, header.names)), 2)) for title, header in headers.items()}
     best = [title for title, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) > 1 and ranks[best[0]][1]:
-        raise refusal(
-            "sheet_ambiguous", f"Several sheets could hold the rows ({', '.join(best)}). Name one with `sheet`."
-        )
+        message = f"Several sheets could hold the rows ({', '.join(best)}). Name one with `sheet`."
+        raise refusal("sheet_ambiguous", message)
     return best[0], headers[best[0]]
 
 
@@ -84,10 +94,21 @@ def _titles(book: Book, wanted: str | None) -> list[str]:
 
 
 def _rows(book: Book, title: str) -> Iterator[SampleRow]:
-    """Each as far as its last value, since a sheet's empty cells go on for ever."""
+    """Yield the rows that hold something, up to their last value. A cell merged down a column is in each row."""
+    waiting = sorted(book.merges(title), reverse=True)
+    repeated: dict[int, tuple[int, str]] = {}
     for number, cells in book.rows(title):
+        if not any(map(str.strip, cells)):
+            continue
+        for column, (last_row, text) in repeated.items():
+            if number <= last_row:
+                set_cell(cells, column, text)
+        while waiting and waiting[-1].first_row <= number:
+            merge = waiting.pop()
+            if merge.first_row == number and merge.column < len(cells):
+                repeated[merge.column] = (merge.last_row, cells[merge.column])
         row = SampleRow(number, number, cells)
-        yield row._replace(cells=cells[: row.reach])
+        yield row._replace(cells=cells[: row.last_filled])
 
 
 class _Sheet:
@@ -96,9 +117,9 @@ class _Sheet:
     def __init__(self, rows: Iterator[SampleRow], spare: Path, header_end: int) -> None:
         self.files: list[Path] = []
         self.width, self.has_decimal_comma = 0, False
-        while some := list(islice(rows, _ROWS_PER_BLOCK)):
+        while block_rows := list(islice(rows, _ROWS_PER_BLOCK)):
             block = pl.DataFrame(
-                [(row.first_line, len(row.cells), _as_csv(row.cells), _unmistakable(row.cells)) for row in some],
+                [(row.first_line, len(row.cells), _as_csv(row.cells), _unmistakable(row.cells)) for row in block_rows],
                 schema={LINE: pl.UInt32, "width": pl.Int64, ORIGINAL: pl.String, "unmistakable": pl.String},
                 orient="row",
             )
@@ -110,8 +131,8 @@ class _Sheet:
 
 
 def _unmistakable(cells: Sequence[str]) -> str | None:
-    """The row with a zero after each number such as 1.234, for a file whose dots are in doubt. None if it has none."""
-    marked = [cell + "0" if isinstance(cell, Number) and _could_be_thousands(cell) else cell for cell in cells]
+    """The row as CSV with a zero after each number such as 1.234, so its dot reads as decimal. None if it has none."""
+    marked = [cell + "0" if isinstance(cell, Number) and could_be_thousands(cell) else cell for cell in cells]
     return None if marked == list(cells) else _as_csv(marked)
 
 

@@ -25,12 +25,12 @@ def first_bytes(path: Path) -> bytes:
 
 
 def spare_file(cleanup: ExitStack) -> Path:
-    """A path for a temporary file, which is removed with the rest of the reading."""
+    """A path for a temporary file, which is removed when `cleanup` closes."""
     return Path(cleanup.enter_context(Scratch())) / "spare"
 
 
 def unwrapped(path: Path, name: str, member: str | None, cleanup: ExitStack) -> tuple[Path, str]:
-    """The innermost file and its name. `member` is the source's choice among the files of a zip."""
+    """Decompress a file, and give the innermost one and its name. `member` chooses among a zip's files."""
     allowed = max(limits.EXPANSION_ALLOWANCE_BYTES, limits.EXPANSION_RATIO * path.stat().st_size)
     for _ in range(_MOST_WRAPPINGS):
         magic = first_bytes(path)
@@ -45,7 +45,8 @@ def unwrapped(path: Path, name: str, member: str | None, cleanup: ExitStack) -> 
         path = spare_file(cleanup)
         with stream, path.open("wb") as plain:
             while piece := stream.read(2**22):
-                _check_expansion(plain.write(piece) and plain.tell(), allowed)
+                plain.write(piece)
+                _check_expansion(plain.tell(), allowed)
     return path, name
 
 
@@ -57,13 +58,12 @@ def _decompressing(path: Path, magic: bytes) -> Any:
 
 def _check_expansion(size: int, allowed: int) -> None:
     if size > allowed:
-        raise refusal(
-            "file_too_large", f"The file expands to more than {allowed:,} bytes. Decompress it, or save it as CSV."
-        )
+        message = f"The file expands to more than {allowed:,} bytes. Decompress it, or save it as CSV."
+        raise refusal("file_too_large", message)
 
 
 def _is_workbook(archive: zipfile.ZipFile, allowed: int) -> bool:
-    """Workbooks are zip files too."""
+    """Whether a zip file is a workbook. One that expands too far is refused."""
     names = set(archive.namelist())
     if "Index/Document.iwa" in names:
         raise refusal("file_unreadable", "Cannot read a Numbers file. Save it as .xlsx or CSV.")
@@ -73,15 +73,12 @@ def _is_workbook(archive: zipfile.ZipFile, allowed: int) -> bool:
 
 
 def _chosen_member(archive: zipfile.ZipFile, wanted: str | None) -> zipfile.ZipInfo:
-    files = [
-        entry
-        for entry in archive.infolist()
-        if not entry.is_dir() and not re.search(r"(^|/)(\.|__MACOSX)", entry.filename)
-    ]
+    entries = (entry for entry in archive.infolist() if not entry.is_dir())
+    files = [entry for entry in entries if not re.search(r"(^|/)(\.|__MACOSX)", entry.filename)]
     matching = [entry for entry in files if wanted is None or _is_named(entry.filename, wanted)]
     if len(matching) != 1:
         listed = ", ".join(entry.filename for entry in (matching or files)[:_MOST_LISTED])
-        holds = f"holds {len(matching)} files{' that `member` matches' * bool(wanted)}"
+        holds = f"holds {len(matching)} files{' that `member` matches' if wanted else ''}"
         has = f"{'' if matching else '; it has'} ({listed})" if files else ""
         raise refusal("archive_ambiguous", f"The zip file {holds}{has}. Name the one to read with `member`.")
     (chosen,) = matching
@@ -95,5 +92,5 @@ def _chosen_member(archive: zipfile.ZipFile, wanted: str | None) -> zipfile.ZipI
 
 
 def _is_named(path: str, wanted: str) -> bool:
-    """By its path in the zip or by its name alone, each as written or as a glob."""
+    """Whether a zip member's path, or its name alone, equals `wanted` or matches it as a glob."""
     return any(name == wanted or fnmatchcase(name, wanted) for name in (path, PurePosixPath(path).name))

@@ -20,9 +20,8 @@ class Xls:
         self._book = book = cleanup.enter_context(_open(path))
         self.sheets = {sheet.name: sheet.visibility == 0 for sheet in book.sheets()}
         codes = BUILT_IN | {key: entry.format_str for key, entry in book.format_map.items() if entry.format_str}
-        formats = {
-            key: NumberFormat(code, MAC_EPOCH if book.datemode else WINDOWS_EPOCH) for key, code in codes.items()
-        }
+        epoch = MAC_EPOCH if book.datemode else WINDOWS_EPOCH
+        formats = {key: NumberFormat(code, epoch) for key, code in codes.items()}
         self._formats = [formats.get(style.format_key, formats[0]) for style in book.xf_list]
 
     def rows(self, title: str) -> Iterator[Row]:
@@ -53,7 +52,6 @@ def _open(path: Path) -> Any:
         if "encrypted" in str(error) or "EncryptedPackage".encode("utf-16-le") in path.read_bytes():
             raise refusal("file_unreadable", PROTECTED) from error
         if "Can't find workbook" in str(error):
-            raise refusal(
-                "file_unreadable", "Cannot read the file: it is an Office document, but no workbook."
-            ) from error
+            message = "Cannot read the file: it is an Office document, but no workbook."
+            raise refusal("file_unreadable", message) from error
         raise

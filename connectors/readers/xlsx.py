@@ -26,7 +26,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 
 class _Link(NamedTuple):
-    """One part's relationship to another."""
+    """A relationship from one part of an xlsx file (one file in its zip) to another."""
 
     kind: str
     part: str
@@ -75,7 +75,7 @@ class Xlsx:
             yield number, cells
 
     def merges(self, title: str) -> set[Merge]:
-        """They follow the rows, so the sheet is searched for them first, which is far quicker than parsing it."""
+        """Find a sheet's merged cells. They follow its rows, so a text search is far quicker than parsing."""
         merges, text = set(), b""
         with self._open(self._sheet_parts[title]) as sheet:
             while piece := sheet.read(2**22):
@@ -109,7 +109,7 @@ class Xlsx:
         return _unescaped(stored)
 
     def _string(self, item: Element) -> str:
-        """Plain text, or the runs of formatted text, without any phonetic guide."""
+        """The text of a string item: plain, or its formatted runs joined, without any phonetic guide."""
         runs = (item, *item.findall(self._namespace + "r"))
         return "".join(_unescaped(run.findtext(self._namespace + "t", "")) for run in runs)
 
@@ -162,14 +162,14 @@ def _is_set(workbook: Element, name: str, flag: str) -> bool:
 
 
 def _unescaped(text: str) -> str:
-    """`_xHHHH_` stands for a UTF-16 code unit. Text that only looks so has its first underscore escaped."""
+    """Decode each `_xHHHH_`, by which xlsx writes a UTF-16 code unit."""
     if "_x" not in text:
         return text
     return _ESCAPE.sub(lambda escape: bytes.fromhex("".join(escape.groups(""))).decode("utf-16-be"), text)
 
 
 def _iso_moment(text: str) -> Any:
-    """Strict files spell out a binary fraction, as in 10:29:59.99999979, so it is rounded to milliseconds."""
+    """Parse a Strict file's date or time, rounding noise such as 10:29:59.99999979 to milliseconds."""
     moment: Any = from_ISO8601(text)
     if not re.search(r"\.[0-9]{3}[5-9]", text):
         return moment

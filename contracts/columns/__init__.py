@@ -1,1 +1,1 @@
-"""Untyped values, one at a time and a column at a time, as rows and templates hold them."""
+"""Untyped values, such as a file's cells and a template's variables: one at a time, and as whole columns."""

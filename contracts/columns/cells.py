@@ -20,8 +20,8 @@ class Cells(Column):
     def __init__(self, text: pl.Series, kinds: Kind | pl.Series = Kind.STRING) -> None:
         self.height = text.len()
         self._given = text, kinds
-        found = [kinds] if isinstance(kinds, Kind) else map(Kind, kinds.unique())
-        self.held = frozenset(found) - {Kind.NIL}
+        present = [kinds] if isinstance(kinds, Kind) else map(Kind, kinds.unique())
+        self.held = frozenset(present) - {Kind.NIL}
         self._members: dict[str, Column] = {}
 
     @classmethod

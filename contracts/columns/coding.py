@@ -1,4 +1,4 @@
-"""Work on columns with few distinct values, done once for each value rather than once for each row."""
+"""Finds the combinations of values in repetitive columns, so that work is done once for each and not for each row."""
 
 from collections.abc import Sequence
 from math import prod
@@ -22,23 +22,22 @@ class Combinations(NamedTuple):
 
 
 def combinations(columns: Sequence[Column]) -> Combinations | None:
-    """None where there would be too many to save work, or nothing varies."""
+    """The combinations of the columns' values. None if there are too many to save work, or nothing varies."""
     varying = [column for column in columns if not isinstance(column, Constant)]
     coded = []
     for column in varying:
         if not is_few(1, column.height) or column.coded is None:
             return None
         coded.append(column.coded)
-    size = prod(each.values.height for each in coded)
+    size = prod(values.height for values, _ in coded)
     if not coded or not is_few(size, varying[0].height):
         return None
     if len(coded) == 1:
         short, codes = [coded[0].values], coded[0].codes
     else:
         short, codes, stride = [], repeat(0, varying[0].height, pl.UInt32), 1
-        for values, own in coded:
+        for values, column_codes in coded:
             short.append(values.take(counting(size) // stride % values.height))
-            codes, stride = codes + own * stride, stride * values.height
-    return Combinations(
-        [Constant(each.value, size) if isinstance(each, Constant) else short.pop(0) for each in columns], codes
-    )
+            codes, stride = codes + column_codes * stride, stride * values.height
+    short = [Constant(column.value, size) if isinstance(column, Constant) else short.pop(0) for column in columns]
+    return Combinations(short, codes)

@@ -21,6 +21,7 @@ ROWS_PER_CODE = 4
 
 
 def is_few(distinct: int, height: int) -> bool:
+    """Whether there are so few distinct values that it pays to work on each once."""
     return height >= FEWEST_ROWS_CODED and 0 < distinct * ROWS_PER_CODE <= height
 
 
@@ -36,7 +37,7 @@ class lazy(Generic[Value]):  # noqa: N801
 
 
 class Elements(NamedTuple):
-    """The elements of each row's array, as a run in one long column. Other values have length 0."""
+    """The items of each row's array, as a start and a length in one long column. A non-array has length 0."""
 
     starts: pl.Series
     lengths: pl.Series
@@ -52,7 +53,7 @@ class Elements(NamedTuple):
         return self.flat.take(where(inside, self.starts + index).cast(pl.UInt32))
 
     def spread(self) -> tuple[pl.Series, "Column"]:
-        """Every element in order, with the row that it belongs to."""
+        """All the items in order: the row that each belongs to, and their values."""
         if (
             self.flat.height == self.lengths.len()
             and (self.lengths == 1).all()
@@ -60,22 +61,24 @@ class Elements(NamedTuple):
         ):
             return counting(self.flat.height), self.flat
         runs = pl.DataFrame({"start": self.starts, "length": self.lengths}).with_row_index("row")
-        each = pl.int_ranges("start", pl.col("start") + pl.col("length"), dtype=pl.UInt32)
-        places = runs.filter(pl.col("length") > 0).select("row", place=each).explode("place")
+        ranges = pl.int_ranges("start", pl.col("start") + pl.col("length"), dtype=pl.UInt32)
+        places = runs.filter(pl.col("length") > 0).select("row", place=ranges).explode("place")
         return places["row"], self.flat.take(places["place"])
 
 
 class Coded(NamedTuple):
-    """A column as a short one, and each row's place in it."""
+    """A dictionary-encoded column: a short column of values, and each row's index in it."""
 
     values: "Column"
     codes: pl.Series
 
 
 class Column(ABC):
+    """One untyped value for each row. Subclasses differ in how they hold the values."""
+
     height: int
     held: frozenset[Kind]
-    """The kinds that may occur, nil aside."""
+    """The kinds of value, other than nil, that some row may have."""
     nesting = 0
 
     @abstractmethod
@@ -95,7 +98,7 @@ class Column(ABC):
 
     @lazy
     def coded(self) -> Coded | None:
-        """None unless it is cheap to find, or the column has few distinct values."""
+        """The column dictionary-encoded, if it has few distinct values or is held so already."""
         return self._coded()
 
     def _coded(self) -> Coded | None:
@@ -140,7 +143,7 @@ class Column(ABC):
         return patched(text, self.is_kind(Kind.ARRAY), lambda rows: in_python(rows, lambda x: to_text(load_json(x))))
 
     def json_parts(self) -> list[pl.Series | str]:
-        """The JSON as pieces to join, which spares plain strings a copy."""
+        """Each value's JSON as pieces to join, which saves copying plain strings."""
         if self.held == {Kind.STRING} and not self.text.has_nulls():
             return ['"', jsontext.escaped(self.text), '"']
         return [self.json()]
@@ -162,11 +165,11 @@ class Constant(Column):
 
     def __init__(self, value: object, height: int) -> None:
         self.value, self.height = value, height
-        self.kind, self.spelling = encode(value)
+        self.kind, self.as_text = encode(value)
         self.held = frozenset({self.kind} - {Kind.NIL})
 
     def _text(self) -> pl.Series:
-        return repeat(self.spelling, self.height)
+        return repeat(self.as_text, self.height)
 
     def _kinds(self) -> pl.Series:
         return repeat(self.kind.value, self.height, pl.UInt8)
@@ -206,10 +209,8 @@ class Taken(Column):
         else:
             return None
         if codes.has_nulls():
-            values, codes = (
-                values.take(counting(values.height).extend_constant(None, 1)),
-                codes.fill_null(values.height),
-            )
+            codes = codes.fill_null(values.height)
+            values = values.take(counting(values.height).extend_constant(None, 1))
         return Coded(values, codes.cast(pl.UInt32))
 
     def json(self) -> pl.Series:

@@ -1,4 +1,4 @@
-"""One column from the rows of several."""
+"""Builds one column from the rows of several."""
 
 from collections.abc import Sequence
 
@@ -29,10 +29,10 @@ class Stacked(Column):
     def _coded(self) -> Coded | None:
         values, codes = list[Column](), []
         for part in self.parts:
-            if (own := part.coded) is None:
+            if (coded := part.coded) is None:
                 return None
-            codes.append(own.codes + sum(each.height for each in values))
-            values.append(own.values)
+            codes.append(coded.codes + sum(earlier.height for earlier in values))
+            values.append(coded.values)
         return Coded(Stacked(values), pl.concat(codes, rechunk=True))
 
     def json(self) -> pl.Series:
@@ -64,27 +64,25 @@ def stacked(parts: Sequence[Column]) -> Column:
 
 
 def assemble(height: int, parts: Sequence[tuple[pl.Series, Column]]) -> Column:
-    """One column from values for ascending sets of rows. A later part wins; a row in no part is nil."""
+    """Build a column from parts, each some rows in order and their values. A later part wins; other rows are nil."""
     parts = [(rows, column) for rows, column in parts if rows.len()]
     if not parts:
         return nil(height)
     if parts[-1][0].len() == height:
         return parts[-1][1]
-    return stacked([column for _, column in parts]).take(
-        placement(height, pl.concat([rows for rows, _ in parts], rechunk=True))
-    )
+    places = placement(height, pl.concat([rows for rows, _ in parts], rechunk=True))
+    return stacked([column for _, column in parts]).take(places)
 
 
 def choose(mask: pl.Series, chosen: Column, other: Column) -> Column:
+    """`chosen` in the rows where the mask is true, and `other` in the rest."""
     if mask.all():
         return chosen
     if not mask.any():
         return other
     if chosen.holds(*CONTAINERS) or other.holds(*CONTAINERS):
-        rows = compute(
-            pl.when("mask").then("row").otherwise(pl.col("row") + mask.len()), mask=mask, row=counting(mask.len())
-        )
-        return Stacked([chosen, other]).take(rows)
+        place = pl.when("mask").then("row").otherwise(pl.col("row") + mask.len())
+        return Stacked([chosen, other]).take(compute(place, mask=mask, row=counting(mask.len())))
     held = chosen.held | other.held
     kinds = next(iter(held)) if len(held) == 1 else where(mask, chosen.kinds, other.kinds)
     return Cells(where(mask, chosen.text, other.text), kinds)

@@ -57,7 +57,7 @@ def faults(text: pl.Series) -> pl.Series:
             suspect = where(~suspect.str.contains(f"^{_grammar(depth)}$"), suspect)
     if suspect.null_count() == suspect.len():
         return suspect
-    reasons = in_python(suspect, _fault)
+    reasons = in_python(suspect, _error_in)
     too_deep = reasons.is_null() & ~suspect.str.contains(f"^{_GAP}{VALUE}{_GAP}$")
     return where(~too_deep.fill_null(False), reasons, _TOO_DEEP)
 
@@ -65,7 +65,7 @@ def faults(text: pl.Series) -> pl.Series:
 _TOO_DEEP = f"it is nested more than {limits.JSON_DEPTH} levels deep"
 
 
-def _fault(text: str) -> str | None:
+def _error_in(text: str) -> str | None:
     try:
         value = values.load_json(text)
         if "\\u" in text:
@@ -82,7 +82,7 @@ def _fault(text: str) -> str | None:
 
 
 def unpack(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The kind of each well-formed, trimmed JSON text, and what a column keeps of it."""
+    """Each valid, trimmed JSON text as a column holds it: its kind, and its text, unquoted if it is a string."""
     raw = text.cast(pl.Binary)
     kinds = _KIND_BY_FIRST_BYTE.gather(raw.bin.get(0).fill_null(ord("n")))
     if (is_string := kinds == Kind.STRING).any():
@@ -101,56 +101,55 @@ def split_arrays(text: pl.Series) -> pl.Series:
 def split_objects(text: pl.Series) -> dict[str, pl.DataFrame]:
     """For each key, the `row` of each object that has it and the JSON text of its `value` there."""
     objects = text.to_frame("text").with_row_index("row").drop_nulls()
-    found: dict[str, list[pl.DataFrame]] = {}
+    by_key: dict[str, list[pl.DataFrame]] = {}
     if objects.height >= _WORTH_A_PATTERN:
-        objects = _split_alike(objects, found)
+        objects = _split_alike(objects, by_key)
     if objects.height:
-        _split_each(objects, found)
-    return {key: pl.concat(frames, rechunk=True) for key, frames in found.items()}
+        _split_each(objects, by_key)
+    return {key: pl.concat(frames, rechunk=True) for key, frames in by_key.items()}
 
 
-def _split_each(objects: pl.DataFrame, found: dict[str, list[pl.DataFrame]]) -> None:
-    members = objects.select("row", member=pl.col("text").str.extract_all(f"{STRING}{_GAP}:{_GAP}{VALUE}")).explode(
-        "member"
-    )
+def _split_each(objects: pl.DataFrame, by_key: dict[str, list[pl.DataFrame]]) -> None:
+    member = pl.col("text").str.extract_all(f"{STRING}{_GAP}:{_GAP}{VALUE}")
+    members = objects.select("row", member=member).explode("member")
     members = members.drop_nulls("member").with_columns(key=pl.col("member").str.extract(f"^{STRING}", 0))
     for (spelling,), rows in members.partition_by("key", as_dict=True, include_key=False).items():
         value = pl.col("member").str.strip_prefix(str(spelling)).str.strip_chars_start(WHITE + ":")
-        found.setdefault(values.load_json(str(spelling)), []).append(rows.select("row", value=value))
+        by_key.setdefault(values.load_json(str(spelling)), []).append(rows.select("row", value=value))
 
 
-def _split_alike(objects: pl.DataFrame, found: dict[str, list[pl.DataFrame]]) -> pl.DataFrame:
-    """Cut the objects that are spelled like the first at its literal keys, which is four times faster.
+def _split_alike(objects: pl.DataFrame, by_key: dict[str, list[pl.DataFrame]]) -> pl.DataFrame:
+    """Split the objects that have the first one's keys by searching for those keys, which is four times faster.
 
-    A cut in the wrong place leaves a piece that is not one value, and that object is returned with the unlike ones.
+    Gives back the other objects, and those where a cut in the wrong place left a piece that is not one value.
     """
     model = objects["text"].head(1)
     members = model.str.extract_all(f"[{{,]?{_GAP}(?:,{_GAP})?{STRING}{_GAP}:{_GAP}{VALUE}").item()
-    leads = members.str.extract(f'^[^"]*{STRING}{_GAP}:{_GAP}', 0).to_list()
-    if not leads:
+    prefixes = members.str.extract(f'^[^"]*{STRING}{_GAP}:{_GAP}', 0).to_list()
+    if not prefixes:
         return objects
     rest = objects["text"].cast(pl.Binary)
     ending = model.item().removeprefix(members.str.join("").item()).encode()
-    is_alike, pieces = rest.bin.starts_with(leads[0].encode()) & rest.bin.ends_with(ending), []
-    rest = rest.bin.slice(len(leads[0].encode()))
-    for lead in map(str.encode, leads[1:]):
-        cut = rest.bin.find(lead)
+    is_alike, pieces = rest.bin.starts_with(prefixes[0].encode()) & rest.bin.ends_with(ending), []
+    rest = rest.bin.slice(len(prefixes[0].encode()))
+    for prefix in map(str.encode, prefixes[1:]):
+        cut = rest.bin.find(prefix)
         pieces.append(compute(pl.col("rest").bin.head(pl.col("cut")), rest=rest, cut=cut))
-        rest = compute(pl.col("rest").bin.slice(pl.col("cut") + len(lead)), rest=rest, cut=cut)
+        rest = compute(pl.col("rest").bin.slice(pl.col("cut") + len(prefix)), rest=rest, cut=cut)
     pieces.append(rest.bin.head(-len(ending)))
     texts = [where(is_alike, piece).cast(pl.String, strict=False) for piece in pieces]
     # A quote before a letter can only open a string, so such keys are never found inside one.
-    has_clean_cuts = all(_starts_with_word(lead) for lead in leads)
+    has_clean_cuts = all(_starts_with_word(prefix) for prefix in prefixes)
     for piece in texts:
         is_alike &= _is_one_value(piece, has_clean_cuts)
-    for lead, piece in zip(leads, texts, strict=True):
-        key = values.load_json(lead.strip(WHITE + "{,:"))
-        found.setdefault(key, []).append(pl.DataFrame({"row": objects["row"], "value": piece}).filter(is_alike))
+    for prefix, piece in zip(prefixes, texts, strict=True):
+        key = values.load_json(prefix.strip(WHITE + "{,:"))
+        by_key.setdefault(key, []).append(pl.DataFrame({"row": objects["row"], "value": piece}).filter(is_alike))
     return objects.filter(~is_alike)
 
 
 def _is_one_value(piece: pl.Series, has_clean_cuts: bool) -> pl.Series:
-    """Between two tokens, a container with no other of its kind inside is whole, which spares scanning it."""
+    """Whether each piece is one JSON value. After clean cuts, a container with no other inside needs no scan."""
     opener = (piece.item(0) or "")[:1]
     if not has_clean_cuts or opener not in _CLOSERS:
         return piece.str.contains(f"^{VALUE}$").fill_null(False)
@@ -169,7 +168,7 @@ def escaped(text: pl.Series) -> pl.Series:
 
 
 def compact(text: pl.Series) -> pl.Series:
-    """The one spelling that `dump_json` also gives: no gaps, and no needless escapes."""
+    """JSON text as `dump_json` would write it: with no white space and no needless escapes."""
     has_gaps = text.str.contains(f'^(?:{STRING}|[^" \\t\\r\\n])*[ \\t\\r\\n]')
     text = patched(text, has_gaps, lambda rows: rows.str.extract_all(f'(?:{STRING}|[^" \\t\\r\\n])+').list.join(""))
     return patched(text, text.str.contains(r"\\[u/]"), lambda rows: in_python(rows, _respelled))

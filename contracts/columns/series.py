@@ -10,6 +10,7 @@ Keys = pl.Series | list[Any]
 
 
 def compute(expression: pl.Expr, **columns: pl.Series) -> pl.Series:
+    """Evaluate an expression on these series, which it refers to by their keywords."""
     return pl.DataFrame(columns).select(expression).to_series()
 
 
@@ -18,10 +19,12 @@ def repeat(value: str | int | bool | None, height: int, dtype: type[pl.DataType]
 
 
 def counting(height: int) -> pl.Series:
+    """The row numbers from 0 up to `height`."""
     return pl.int_range(height, dtype=pl.UInt32, eager=True)
 
 
 def where(mask: pl.Series, chosen: pl.Series, other: pl.Series | str | None = None) -> pl.Series:
+    """`chosen` in the rows where the mask is true, and `other` in the rest."""
     if chosen.len() == mask.len() and mask.all(ignore_nulls=False):
         return chosen
     if not isinstance(other, pl.Series):
@@ -30,7 +33,7 @@ def where(mask: pl.Series, chosen: pl.Series, other: pl.Series | str | None = No
 
 
 def joined(parts: Sequence[pl.Series | str], height: int) -> pl.Series:
-    """The parts of each row end to end; a null part adds nothing."""
+    """Concatenate the parts, row by row. A null part adds nothing."""
     columns = {f"part{index}": part for index, part in enumerate(parts) if isinstance(part, pl.Series)}
     if not columns:
         return repeat("".join(map(str, parts)), height)
@@ -53,7 +56,7 @@ def places_in(distinct: pl.Series, values: pl.Series) -> pl.Series:
 
 
 def patched(series: pl.Series, mask: pl.Series, mend: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Run `mend` on the few rows that need it."""
+    """The series with `mend` applied to only the rows where the mask is true."""
     rows = mask.arg_true()
     if rows.is_empty():
         return series
@@ -61,7 +64,7 @@ def patched(series: pl.Series, mask: pl.Series, mend: Callable[[pl.Series], pl.S
 
 
 def looked_up(series: pl.Series, keys: Keys, values: Keys, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
-    """Null for what is not among the keys. Polars' own lookup ignores the type asked for when the series is empty."""
+    """Map each key to its value, and all else to null. Polars alone ignores `dtype` for an empty series."""
     return series.replace_strict(keys, values, default=None, return_dtype=dtype).cast(dtype)
 
 
@@ -78,7 +81,7 @@ def has_nul(text: pl.Series) -> pl.Series:
 
 
 def per_distinct(series: pl.Series, work: Callable[[pl.Series], Result]) -> Result:
-    """Do costly work once for each distinct value."""
+    """Give `work(series)`, computed once for each distinct value where many repeat."""
     distinct = series.unique()
     if distinct.len() * 2 >= series.len():
         return work(series)
@@ -86,7 +89,7 @@ def per_distinct(series: pl.Series, work: Callable[[pl.Series], Result]) -> Resu
 
 
 def in_python(series: pl.Series, work: Callable[[str], str | None]) -> pl.Series:
-    """For work that Polars cannot do: one call for each distinct value."""
+    """Apply a Python function to a series of text, once for each distinct value."""
     distinct = series.drop_nulls().unique()
     results = pl.Series([work(value) for value in distinct], dtype=pl.String)
     return looked_up(series, distinct, results, pl.String)

@@ -42,10 +42,9 @@ class Objects(Column):
             pair: list[pl.Series | str] = [f",{quote(key)}:", *values.json_parts()]
             parts += pair if rows is None else [joined(pair, rows.len()).gather(placement(self.height, rows))]
         first = parts[0] if parts else ","
-        inside = (
-            [first[1:], *parts[1:]] if isinstance(first, str) else [joined(parts, self.height).str.strip_prefix(",")]
-        )
-        return joined(["{", *inside, "}"], self.height)
+        if isinstance(first, str):
+            return joined(["{", first[1:], *parts[1:], "}"], self.height)
+        return joined(["{", joined(parts, self.height).str.strip_prefix(","), "}"], self.height)
 
     def json(self) -> pl.Series:
         return self.text
@@ -57,20 +56,24 @@ class Objects(Column):
         return counting(self.height) if member.rows is None else member.rows
 
     def has(self, key: str) -> pl.Series:
-        found = self._by_key.get(key, [])
-        if not found or any(member.rows is None for member in found):
-            return repeat(bool(found), self.height, pl.Boolean)
-        return placement(self.height, pl.concat([self._rows(member) for member in found])).is_not_null()
+        members = self._by_key.get(key, [])
+        if not members or any(member.rows is None for member in members):
+            return repeat(bool(members), self.height, pl.Boolean)
+        return placement(self.height, pl.concat([self._rows(member) for member in members])).is_not_null()
 
     def member(self, key: str) -> Column:
-        found = self._by_key.get(key, [])
-        if found and found[-1].rows is None:
-            return found[-1].values
-        return assemble(self.height, [(self._rows(member), member.values) for member in found])
+        members = self._by_key.get(key, [])
+        if members and members[-1].rows is None:
+            return members[-1].values
+        return assemble(self.height, [(self._rows(member), member.values) for member in members])
 
     def repeated_rows(self) -> pl.Series:
         """The rows in which one key occurs twice."""
-        lists = [pl.concat([self._rows(m) for m in found]) for found in self._by_key.values() if len(found) > 1]
+        lists = [
+            pl.concat([self._rows(member) for member in members])
+            for members in self._by_key.values()
+            if len(members) > 1
+        ]
         return pl.concat([counting(0), *(rows.filter(rows.is_duplicated()) for rows in lists)])
 
 
@@ -82,12 +85,12 @@ class Arrays(Column):
         self.nesting = elements.flat.nesting + 1
 
     @classmethod
-    def from_rows(cls, height: int, owners: pl.Series, flat: Column) -> "Arrays":
-        """Each value of `flat` goes, in order, into the array of the row that `owners` names."""
-        if not owners.is_sorted():
-            order = owners.to_frame("owner").with_row_index().sort("owner", maintain_order=True)
-            owners, flat = order["owner"], flat.take(order["index"])
-        runs = owners.rle().struct.unnest()
+    def from_rows(cls, height: int, item_rows: pl.Series, flat: Column) -> "Arrays":
+        """Build arrays by putting each value of `flat`, in order, into the row that `item_rows` names."""
+        if not item_rows.is_sorted():
+            order = item_rows.to_frame("owner").with_row_index().sort("owner", maintain_order=True)
+            item_rows, flat = order["owner"], flat.take(order["index"])
+        runs = item_rows.rle().struct.unnest()
         return cls(Elements.packed(runs["len"].gather(placement(height, runs["value"])), flat))
 
     @classmethod
@@ -100,8 +103,8 @@ class Arrays(Column):
         return repeat(Kind.ARRAY.value, self.height, pl.UInt8)
 
     def _text(self) -> pl.Series:
-        owners, items = self._elements.spread()
-        return joined(["[", join_by_row(self.height, owners, items.json(), ","), "]"], self.height)
+        item_rows, items = self._elements.spread()
+        return joined(["[", join_by_row(self.height, item_rows, items.json(), ","), "]"], self.height)
 
     def json(self) -> pl.Series:
         return self.text
@@ -116,14 +119,15 @@ class Arrays(Column):
         return Arrays(Elements(starts.gather(rows), lengths.gather(rows), flat))
 
 
-def join_by_row(height: int, owners: pl.Series, texts: pl.Series, separator: str = "") -> pl.Series:
-    pieces = pl.DataFrame({"row": owners.set_sorted() if owners.is_sorted() else owners, "text": texts})
+def join_by_row(height: int, item_rows: pl.Series, texts: pl.Series, separator: str = "") -> pl.Series:
+    """For each of `height` rows, join the texts that `item_rows` assigns to it."""
+    pieces = pl.DataFrame({"row": item_rows.set_sorted() if item_rows.is_sorted() else item_rows, "text": texts})
     grouped = pieces.group_by("row").agg("text")
     return grouped["text"].list.join(separator).gather(placement(height, grouped["row"])).fill_null("")
 
 
 class _Parsed(Objects):
-    """Objects whose keys come in a different order from row to row."""
+    """Objects from Python dicts, whose JSON keeps each row's order of keys."""
 
     def __init__(self, items: Sequence[Any], members: Sequence[Member]) -> None:
         super().__init__(len(items), members)
@@ -134,19 +138,19 @@ class _Parsed(Objects):
 
 
 def from_python(items: Sequence[Any]) -> Column:
-    """Like `Cells.of`, but the members of objects keep their exact kinds."""
+    """A column of Python values. Unlike with `Cells.of`, the members of objects keep their exact kinds."""
     objects = {row: item for row, item in enumerate(items) if isinstance(item, dict)}
     members = []
     for key in dict.fromkeys(key for item in objects.values() for key in item):
-        found = {row: item[key] for row, item in objects.items() if key in item}
-        members.append(Member(key, Cells.of(list(found.values())), pl.Series(list(found), dtype=pl.UInt32)))
+        values = {row: item[key] for row, item in objects.items() if key in item}
+        members.append(Member(key, Cells.of(list(values.values())), pl.Series(list(values), dtype=pl.UInt32)))
     others = Cells.of([None if isinstance(item, dict) else item for item in items])
     is_object = pl.Series([isinstance(item, dict) for item in items], dtype=pl.Boolean)
     return choose(is_object, _Parsed(items, members), others)
 
 
 def opened(column: Column) -> Column:
-    """The column with what `to_json` wrote turned back into the values it stands for."""
+    """The column with each result of `to_json` replaced by the value that it encodes."""
     if not column.holds(Kind.JSON):
         return column
     is_json = column.is_kind(Kind.JSON)
@@ -154,10 +158,10 @@ def opened(column: Column) -> Column:
 
 
 def parsed(column: Column) -> tuple[Column, pl.Series]:
-    """The column with its text read as JSON, and why some of that text is not JSON."""
+    """Parse the column's text as JSON. Gives the values, and for each row why it is not JSON, or null."""
     if not column.holds(Kind.STRING, Kind.LOOSE):
         return opened(column), repeat(None, column.height)
     is_text = column.is_kind(Kind.STRING, Kind.LOOSE)
     text = column.text.zip_with(is_text, repeat(None, 1)).str.strip_chars(jsontext.WHITE).replace("", None)
-    faults = jsontext.faults(text)
-    return choose(is_text, Cells.from_json(text.zip_with(faults.is_null(), repeat(None, 1))), opened(column)), faults
+    errors = jsontext.faults(text)
+    return choose(is_text, Cells.from_json(text.zip_with(errors.is_null(), repeat(None, 1))), opened(column)), errors

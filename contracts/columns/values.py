@@ -21,6 +21,8 @@ quote: Callable[[str], str] = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Kind(IntEnum):
+    """The type of an untyped value: those of JSON, and `Loose` and `JsonText` strings."""
+
     NIL = 0
     BOOL = 1
     NUMBER = 2
@@ -53,13 +55,13 @@ class Numeral(Decimal):
 
 
 class Loose(str):
-    """Text written outside a JSON string: one value, whose type the receiving field decides."""
+    """Text that a template wrote without JSON quotes. The field that receives it decides its type."""
 
     __slots__ = ()
 
 
 class JsonText(str):
-    """What `to_json` gives: text that stands for the value it encodes."""
+    """The result of `to_json`: JSON text that stands for the value it encodes."""
 
     __slots__ = ()
 
@@ -74,7 +76,9 @@ def number(digits: str) -> int | Numeral:
 
 def kind_of(value: object) -> Kind:
     if isinstance(value, str):
-        return Kind.LOOSE if isinstance(value, Loose) else Kind.JSON if isinstance(value, JsonText) else Kind.STRING
+        if isinstance(value, Loose):
+            return Kind.LOOSE
+        return Kind.JSON if isinstance(value, JsonText) else Kind.STRING
     if isinstance(value, bool):
         return Kind.BOOL
     if isinstance(value, int | Decimal | float):
@@ -145,6 +149,7 @@ def encode(value: object) -> tuple[Kind, str | None]:
 
 
 def decode(kind: int, text: str | None) -> Any:
+    """The value that a column holds as this kind and text. The reverse of `encode`."""
     if text is None or kind == Kind.STRING:
         return text
     if kind == Kind.LOOSE:

@@ -1,8 +1,7 @@
-"""Liquid templates, run a column at a time.
+"""Liquid templates, run on whole columns where possible, and row by row otherwise. Start at `template`.
 
-`engine` parses with python-liquid and renders single rows. `convert` turns its tree into the `syntax` form,
-`shape` finds the JSON structure in that, and `execute` runs it on Polars. `template` ties them together.
-
-JSON that a template builds in a variable is found by `pasting`, and followed row by row by `fragments` and `tracing`.
-`analysis`, `reach` and `commas` tell what can be known without a row.
+Parsing: `engine` runs python-liquid's parser, and `convert` turns its tree into that of `syntax`.
+On columns: `json_structure` finds the JSON in that tree, and `execute` and `evaluate` run it on Polars.
+Row by row: `engine` renders, and `fragments`, `tracing` and `recording` keep data apart from the template's JSON.
+Without a row: `analysis`, `assignments` and `inlining` tell what a template may read and write.
 """

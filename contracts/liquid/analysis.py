@@ -15,13 +15,13 @@ ITEM, ITEM_NUMBER = "item", "item_number"
 
 @dataclass(frozen=True)
 class Flow:
-    """Where a value comes from."""
+    """What a value depends on: the paths that it reads, the filters that it passes, and whether any can fail."""
 
     reads: frozenset[Path] = frozenset()
     filters: frozenset[str] = frozenset()
     can_fail: bool = False
     is_exactly: frozenset[Path] = frozenset()
-    """Places in the row that the value may be, untouched."""
+    """The paths in the row that the value may be an unchanged copy of."""
 
     def __or__(self, other: "Flow") -> "Flow":
         return Flow(
@@ -40,19 +40,19 @@ _OF_ELEMENT = {ITEM: Flow(is_exactly=frozenset({(ITEM,)})), ITEM_NUMBER: Flow(re
 
 @dataclass
 class Outline:
-    """Everything that one place in the output may hold."""
+    """Everything that one place in the output may hold: literals, computed values, objects or array elements."""
 
     flow: Flow = Flow()
     literals: list[object] = field(default_factory=list)
     computed: list[Flow] = field(default_factory=list)
     alternatives: list[tuple[Reach, Expression | Body]] = field(default_factory=list)
-    """What the computed values may be as a whole."""
+    """The expressions that the computed values may come from."""
     objects: list[dict[str, "Outline"]] = field(default_factory=list)
     element: "Outline | None" = None
 
     def add_text(self, reach: Reach, body: Body, flow: Flow) -> None:
         self.computed.append(flow)
-        self.alternatives += [(reach, each) for each in reach.alternatives(body)]
+        self.alternatives += [(reach, value) for value in reach.alternatives(body)]
 
     def members(self, key: str) -> list["Outline"]:
         return [members[key] for members in self.objects if key in members]
@@ -62,12 +62,14 @@ class Outline:
 
     def flow_of(self, key: str) -> Flow:
         flow = Flow()
-        for each in (*self.computed, *(member.flow for member in self.members(key))):
-            flow |= each
+        for part in (*self.computed, *(member.flow for member in self.members(key))):
+            flow |= part
         return flow
 
 
 class Analysis:
+    """Follows a template's steps. `everything` is all that it depends on, and `outline` what it may write."""
+
     def __init__(self, body: Body, reach: Reach) -> None:
         self.reach = reach
         self.variables = {MESSAGE: Flow(is_exactly=frozenset({(MESSAGE,)})), **_OF_ELEMENT}
@@ -120,7 +122,7 @@ class Analysis:
                 return control
         return Flow()
 
-    def _shape(self, shape: syntax.Shape, control: Flow, place: Outline) -> Flow:
+    def _shape(self, shape: syntax.JsonValue, control: Flow, place: Outline) -> Flow:
         if isinstance(shape, Literal):
             place.literals.append(shape.value)
             return control
@@ -153,10 +155,8 @@ class Analysis:
                     flow = self._child(flow, key)
                 return flow
             case syntax.Call(name, arguments, keywords):
-                flow, parts = (
-                    Flow(filters=frozenset({name}), can_fail=FILTERS[name].can_fail),
-                    (*arguments, *dict(keywords).values()),
-                )
+                flow = Flow(filters=frozenset({name}), can_fail=FILTERS[name].can_fail)
+                parts = (*arguments, *dict(keywords).values())
             case syntax.Comparison(sign, left, right):
                 flow, parts = Flow(can_fail=sign in ORDERINGS), (left, right)
             case syntax.Logic(_, left, right) | syntax.Range(left, right):

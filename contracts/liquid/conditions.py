@@ -1,4 +1,4 @@
-"""Truth and comparison of whole columns. Rows that these leave open go to `operators`."""
+"""Truth and comparison of whole columns. Rows that these cannot decide go to `operators`, one by one."""
 
 import polars as pl
 
@@ -38,7 +38,7 @@ def is_blank(column: Column) -> pl.Series:
 
 
 def scalar_text(column: Column) -> pl.Series:
-    """The text of scalars, without making containers spell themselves out."""
+    """Each value's text, or null for an array or object, whose JSON would be slow to build."""
     if column.held.issubset(CONTAINERS):
         return repeat(None, column.height)
     return where(~column.is_kind(*CONTAINERS), column.text) if column.holds(*CONTAINERS) else column.text
@@ -53,7 +53,7 @@ def exact_numbers(column: Column) -> pl.Series:
 
 
 def compare(sign: str, left: Column, right: Column) -> pl.Series:
-    """Null in the rows that need `operators.compare`."""
+    """The comparison's result for each row, or null where `operators.compare` must decide."""
     if sign == "contains":
         return _contains(left, right)
     if sign in ORDERINGS:
@@ -70,10 +70,10 @@ def equal(left: Column, right: Column) -> pl.Series:
     same_text = scalar_text(left).eq_missing(scalar_text(right))
     if (left.held | right.held).issubset(TEXTS):
         return same_text
-    holds = same_text & (_family(left) == _family(right))
+    is_equal = same_text & (_family(left) == _family(right))
     if left.holds(Kind.NUMBER) and right.holds(Kind.NUMBER):
-        holds = where(_both(left, right, Kind.NUMBER), exact_numbers(left) == exact_numbers(right), holds)
-    return where(~_both(left, right, *CONTAINERS), holds)
+        is_equal = where(_both(left, right, Kind.NUMBER), exact_numbers(left) == exact_numbers(right), is_equal)
+    return where(~_both(left, right, *CONTAINERS), is_equal)
 
 
 def _keyword(column: Column) -> Keyword | None:
@@ -89,26 +89,25 @@ def _both(left: Column, right: Column, *kinds: Kind) -> pl.Series:
 
 
 def _ordered(sign: str, left: Column, right: Column) -> pl.Series:
-    holds = where(left.is_kind(Kind.NIL) | right.is_kind(Kind.NIL), repeat(False, left.height, pl.Boolean))
+    result = where(left.is_kind(Kind.NIL) | right.is_kind(Kind.NIL), repeat(False, left.height, pl.Boolean))
     if left.holds(*TEXTS) and right.holds(*TEXTS):
-        holds = where(_both(left, right, *TEXTS), ORDERINGS[sign](scalar_text(left), scalar_text(right)), holds)
+        result = where(_both(left, right, *TEXTS), ORDERINGS[sign](scalar_text(left), scalar_text(right)), result)
     if left.holds(Kind.NUMBER) and right.holds(Kind.NUMBER):
-        holds = holds.fill_null(ORDERINGS[sign](exact_numbers(left), exact_numbers(right)))
-    return holds
+        result = result.fill_null(ORDERINGS[sign](exact_numbers(left), exact_numbers(right)))
+    return result
 
 
 def _contains(whole: Column, part: Column) -> pl.Series:
-    holds = repeat(None, whole.height, pl.Boolean)
+    contains = repeat(None, whole.height, pl.Boolean)
     if _keyword(whole) is not None or _keyword(part) is not None:
-        return holds
+        return contains
     if whole.holds(*TEXTS):
-        sought = part.spelling or "" if isinstance(part, Constant) else part.printed()
-        holds = where(whole.is_kind(*TEXTS), scalar_text(whole).str.contains(sought, literal=True))  # type: ignore[arg-type]
+        sought = (part.as_text or "") if isinstance(part, Constant) else part.printed()
+        contains = where(whole.is_kind(*TEXTS), scalar_text(whole).str.contains(sought, literal=True))  # type: ignore[arg-type]
     if whole.holds(Kind.ARRAY):
-        owners, items = whole.elements().spread()
-        matches = equal(items, part.take(owners))
-        found, unsure = (
-            placement(whole.height, owners.filter(mask)).is_not_null() for mask in (matches, matches.is_null())
-        )
-        holds = where(whole.is_kind(Kind.ARRAY) & ~unsure, found, holds)
-    return where(is_true(whole) & is_true(part), holds, repeat(False, 1, pl.Boolean))
+        item_rows, items = whole.elements().spread()
+        matches = equal(items, part.take(item_rows))
+        has_match = placement(whole.height, item_rows.filter(matches)).is_not_null()
+        is_unsure = placement(whole.height, item_rows.filter(matches.is_null())).is_not_null()
+        contains = where(whole.is_kind(Kind.ARRAY) & ~is_unsure, has_match, contains)
+    return where(is_true(whole) & is_true(part), contains, repeat(False, 1, pl.Boolean))

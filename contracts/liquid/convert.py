@@ -1,7 +1,7 @@
-"""From python-liquid's tree to Rowcall's form.
+"""Converts python-liquid's syntax tree to Rowcall's.
 
-Only this and `expressions` read that tree, which is why python-liquid's version is pinned. As it goes it
-hands the tree Rowcall's expressions in place of its own, so that both paths share one meaning for them.
+Only this module and `expressions` read that tree, which is why python-liquid's version is pinned. The tree is also
+given Rowcall's expressions in place of its own, so that they mean the same on columns and row by row.
 """
 
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from liquid.builtin.tags.tablerow_tag import TablerowNode
 from liquid.builtin.tags.unless_tag import UnlessNode
 
 from rowcall.contracts.liquid import engine, syntax
-from rowcall.contracts.liquid.expressions import Expressions, as_whole_row
+from rowcall.contracts.liquid.expressions import ExpressionConverter, as_whole_row
 from rowcall.contracts.liquid.fragments import Own
 from rowcall.contracts.liquid.operators import Keyword
 from rowcall.contracts.liquid.setting import Setting
@@ -25,17 +25,19 @@ from rowcall.contracts.liquid.syntax import LOOP_ENDED, PASS_ENDED, Assign, Body
 _TRUE = Literal(True)
 
 
-class Converter(Expressions):
-    def __init__(self, source: str, setting: Setting) -> None:
-        super().__init__(source, setting)
+class Converter(ExpressionConverter):
+    """Converts the tags of one template. `is_silent` marks a block whose white space Liquid does not print."""
+
+    def __init__(self, source: str, options: Setting) -> None:
+        super().__init__(source, options)
         self.outputs: list[engine.Printed] = []
         self.loops = 0
 
     def body(self, nodes: Iterable[Any], is_silent: bool = False) -> Body:
         steps: Body = ()
         for converted in reversed([self.node(node, is_silent) for node in nodes]):
-            if steps and _interrupts(converted):
-                steps = _chain([(Variable(PASS_ENDED), ())], steps)
+            if steps and _may_break(converted):
+                steps = _if_else([(Variable(PASS_ENDED), ())], steps)
             steps = converted + steps
         return steps
 
@@ -77,16 +79,16 @@ class Converter(Expressions):
 
     def branches(self, node: Any, is_silent: bool) -> Body:
         test = self.value(node.condition)
-        node.condition = engine.condition(node.token, test)
+        node.condition = engine.Condition(node.token, test)
         then = self.block(node.consequence, is_silent)
         arms = []
         for arm in node.alternatives:
             arms.append((self.value(arm.expression), self.block(arm.block, is_silent)))
-            arm.expression = engine.condition(arm.token, arms[-1][0])
+            arm.expression = engine.Condition(arm.token, arms[-1][0])
         otherwise = self.block(node.default, is_silent)
         if isinstance(node, UnlessNode):
-            return _chain([(test, _chain(arms, otherwise) if arms else otherwise)], then)
-        return _chain([(test, then), *arms], otherwise)
+            return _if_else([(test, _if_else(arms, otherwise) if arms else otherwise)], then)
+        return _if_else([(test, then), *arms], otherwise)
 
     def cases(self, node: Any, is_silent: bool) -> Body:
         subject = self.value(node.expression)
@@ -96,11 +98,10 @@ class Converter(Expressions):
             if isinstance(block, BlockNode):
                 arms.append((None, self.block(block, is_silent)))
                 continue
-            wanted = [self.expression(each) for each in block.expression.expressions]
-            tests: list[Expression] = [
-                syntax.Comparison("==", subject, each, self.site(block, "when")) for each in wanted
-            ]
-            block.expression = engine.Matches(block.token, tests)
+            wanted = [self.expression(value) for value in block.expression.expressions]
+            site = self.site(block, "when")
+            tests: list[Expression] = [syntax.Comparison("==", subject, value, site) for value in wanted]
+            block.expression = engine.Matches(block.token, subject, tests)
             body = self.block(block.block, is_silent)
             arms += [(test, body) for test in tests]
             values += wanted
@@ -111,49 +112,49 @@ class Converter(Expressions):
             self.obstacle(node, "a `case` that assigns what it tests")
         plain = [value.value for value in values if isinstance(value, Literal) and not isinstance(value.value, Keyword)]
         if len(set(plain)) == len(values) and all(test is not None for test, _ in arms[:-1]):
-            return _chain(tested, arms[-1][1] if arms and arms[-1][0] is None else ())
+            return _if_else(tested, arms[-1][1] if arms and arms[-1][0] is None else ())
         # Every `when` that matches is rendered, once for each of its values that does.
-        if _interrupts(sum(bodies, ())):
+        if _may_break(sum(bodies, ())):
             self.obstacle(node, "`break` or `continue` in a `case` with overlapping values")
         matched = f"% matched {node.token.start_index}"
         steps: Body = (Assign(matched, Literal(None)),)
         for test, body in arms:
-            steps += (
-                _chain([(test, (Assign(matched, _TRUE), *body))], ())
-                if test
-                else _chain([(Variable(matched), ())], body)
-            )
+            if test:
+                steps += _if_else([(test, (Assign(matched, _TRUE), *body))], ())
+            else:
+                steps += _if_else([(Variable(matched), ())], body)
         return steps
 
     def loop(self, node: Any, is_silent: bool) -> Body:
         head = node.expression
         continues = getattr(head.offset, "value", None) == engine.CONTINUED
-        offset, limit = (
-            self.value(bound) if bound else None for bound in (None if continues else head.offset, head.limit)
-        )
+        offset = self.value(head.offset) if head.offset and not continues else None
+        limit = self.value(head.limit) if head.limit else None
         over = self.value(head.iterable, allows_range=True)
         self.loops += 1
         body = self.block(node.block, is_silent)
         self.loops -= 1
         otherwise = self.block(getattr(node, "default", None), is_silent)
         loop = syntax.For(str(head.identifier), over, body, otherwise, offset, limit, head.reversed)
-        node.expression = engine.Window(head, loop, continues)
+        node.expression = engine.LoopHead(head, loop, continues)
         if continues or isinstance(node, TablerowNode):
             self.obstacle(node, "`offset: continue`" if continues else "the `tablerow` tag")
         return (loop,)
 
 
-def _chain(arms: list[tuple[Expression, Body]], otherwise: Body) -> Body:
+def _if_else(arms: list[tuple[Expression, Body]], otherwise: Body) -> Body:
     return (Choice((*arms, (_TRUE, otherwise))),)
 
 
-def _interrupts(body: Body) -> bool:
+def _may_break(body: Body) -> bool:
+    """Whether the steps hold a `break` or `continue` of the loop around them."""
+
     def inner(step: syntax.Step) -> Body:
         match step:
             case Choice(arms):
-                return tuple(each for _, arm in arms for each in arm)
+                return tuple(nested for _, arm in arms for nested in arm)
             case syntax.Capture(_, inside) | syntax.For(otherwise=inside):
                 return inside
         return ()
 
-    return any((isinstance(step, Assign) and step.name == PASS_ENDED) or _interrupts(inner(step)) for step in body)
+    return any((isinstance(step, Assign) and step.name == PASS_ENDED) or _may_break(inner(step)) for step in body)

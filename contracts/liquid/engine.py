@@ -1,6 +1,6 @@
 """python-liquid, set up to parse templates and to render the rows that the compiled path cannot."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 from liquid import BoundTemplate, DictLoader, Environment, RenderContext, Token
@@ -9,7 +9,7 @@ from liquid.exceptions import LiquidError, LoopIterationLimitError
 
 from rowcall.contracts import limits
 from rowcall.contracts.liquid import operators, single
-from rowcall.contracts.liquid.fragments import Holds, Written
+from rowcall.contracts.liquid.fragments import Content, Written
 from rowcall.contracts.liquid.recording import Recorder
 from rowcall.contracts.liquid.setting import RenderError, Setting, TemplateError
 from rowcall.contracts.liquid.syntax import Expression, For, Output
@@ -18,28 +18,28 @@ CONTINUED = "continue"
 
 
 class Evaluated(StockExpression):
-    """Stands in python-liquid's tree for one of Rowcall's expressions."""
+    """A node of python-liquid's tree that evaluates one of Rowcall's expressions."""
 
-    def __init__(self, token: Token, expression: Expression, wrap: Any = None) -> None:
+    def __init__(self, token: Token, expression: Expression) -> None:
         super().__init__(token)
-        self.expression, self.wrap = expression, wrap
+        self.expression = expression
 
     def evaluate(self, context: RenderContext) -> Any:
-        value = single.evaluate(self.expression, context)
-        return self.wrap(value) if self.wrap else value
+        return single.evaluate(self.expression, context)
 
     def children(self) -> list[StockExpression]:
         return []
 
 
-def condition(token: Token, expression: Expression) -> Evaluated:
-    return Evaluated(token, expression, operators.is_true)
+class Condition(Evaluated):
+    def evaluate(self, context: RenderContext) -> bool:
+        return operators.is_true(single.evaluate(self.expression, context))
 
 
 class Printed(Evaluated):
-    """Stands in for what an output tag writes."""
+    """The expression of an output tag. Its text is marked as data, so that it cannot pass for JSON structure."""
 
-    holds = Holds.DATA
+    holds = Content.DATA
 
     def __init__(self, token: Token, output: Output) -> None:
         super().__init__(token, output.value)
@@ -50,22 +50,19 @@ class Printed(Evaluated):
         return Written.of(single.one_value(super().evaluate(context), site, context), self.holds, site.line)
 
 
-class Matches(StockExpression):
-    """Stands in for the tests of one `when`."""
+class Matches(Evaluated):
+    """The tests of one `when`. It gives whether each of the values matches the subject of the `case`."""
 
-    def __init__(self, token: Token, tests: list[Expression]) -> None:
-        super().__init__(token)
+    def __init__(self, token: Token, subject: Expression, tests: list[Expression]) -> None:
+        super().__init__(token, subject)
         self.tests = tests
 
     def evaluate(self, context: RenderContext) -> list[bool]:
         return [single.evaluate(test, context) for test in self.tests]
 
-    def children(self) -> list[StockExpression]:
-        return []
 
-
-class Window:
-    """Stands in for a loop's head; python-liquid's own takes `limit: 0` for no limit."""
+class LoopHead:
+    """The items, `limit` and `offset` of a loop. It replaces python-liquid's, which takes `limit: 0` for no limit."""
 
     def __init__(self, stock: Any, loop: For, continues: bool) -> None:
         self.identifier, self.iterable, self.cols = stock.identifier, stock.iterable, stock.cols
@@ -73,8 +70,9 @@ class Window:
 
     def evaluate(self, context: RenderContext) -> tuple[Iterator[Any], int]:
         over = single.evaluate(self.loop.over, context)
-        items = over if isinstance(over, list | tuple | range) else [over] if over and isinstance(over, str) else []
-        items = list(over.items()) if isinstance(over, dict) else items
+        items: Sequence[Any] = [over] if over and isinstance(over, str) else []
+        if isinstance(over, list | tuple | range | dict):
+            items = list(over.items()) if isinstance(over, dict) else over
         limit, offset = (self._bound(bound, context) for bound in (self.loop.limit, self.loop.offset))
         key = f"{self.identifier}-{self.iterable}"
         start = context.stopindex(key) if self.continues else offset or 0
@@ -104,33 +102,34 @@ class _Template(BoundTemplate):
 
 
 def _nil(*_arguments: object, **_details: object) -> None:
-    """Undefined is nil, as in Ruby."""
+    """The value of an undefined variable: nil, as in Ruby."""
 
 
 class Engine(Environment):
-    """Has no way to reach files or the environment; `include` finds only the partials given here."""
+    """A python-liquid environment with Rowcall's limits and no access to files. `include` finds only `partials`."""
 
     block_nesting_limit = limits.TEMPLATE_NESTING
     loop_iteration_limit = limits.LOOP_PASSES
     template_class = _Template
 
-    def __init__(self, partials: Mapping[str, str], adopt: Any) -> None:
+    def __init__(self, partials: Mapping[str, str], on_parsed: Callable[[str, list[Any]], None]) -> None:
         super().__init__(loader=DictLoader(dict(partials)), undefined=_nil, globals={"now": None, "today": None})  # type: ignore[arg-type]
-        self.adopt = adopt
+        self.on_parsed = on_parsed
 
-    def from_string(self, source: str, *arguments: Any, **options: Any) -> BoundTemplate:
+    def from_string(self, source: str, *arguments: Any, **keywords: Any) -> BoundTemplate:
         try:
-            template = super().from_string(source, *arguments, **options)
+            template = super().from_string(source, *arguments, **keywords)
         except LiquidError as error:
             offset = error.token.start_index if error.token and error.token.source == source else -1
             raise TemplateError(str(error.message), source, offset if offset >= 0 else len(source.rstrip())) from None
-        self.adopt(source, template.nodes)
+        self.on_parsed(source, template.nodes)
         return template
 
 
-def render(template: BoundTemplate, variables: Mapping[str, object], setting: Setting) -> list[str]:
+def render(template: BoundTemplate, variables: Mapping[str, object], options: Setting) -> list[str]:
+    """Render one row, and give its output in pieces, each of which is template text or data."""
     recorder = Recorder()
-    context = _Context(template, globals={**template.globals, **variables, single.SETTING: setting})
+    context = _Context(template, globals={**template.globals, **variables, single.OPTIONS: options})
     try:
         template.render_with_context(context, recorder)
     except LoopIterationLimitError:

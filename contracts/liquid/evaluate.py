@@ -1,4 +1,4 @@
-"""Expressions for whole columns."""
+"""Evaluates expressions for whole columns of rows."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ from rowcall.contracts.columns.structures import Arrays
 from rowcall.contracts.columns.values import CONTAINERS, TEXTS, Kind, kind_of
 from rowcall.contracts.liquid import conditions, operators, single
 from rowcall.contracts.liquid.filters import FILTERS, arrays, clock
-from rowcall.contracts.liquid.filters.spec import Partial
+from rowcall.contracts.liquid.filters.spec import PartialResult
 from rowcall.contracts.liquid.scope import Scope
 from rowcall.contracts.liquid.setting import NOT_ONE_VALUE, SEED, Site, UnfitValueError
 from rowcall.contracts.liquid.syntax import Call, Comparison, Expression, Literal, Logic, Output, Range, Variable
@@ -42,23 +42,24 @@ def evaluate(expression: Expression, scope: Scope) -> Column:
             return _range(expression, scope)
         case Call():
             return _call(expression, scope)
-    return booleans(holds(expression, scope))
+    return booleans(truth_of(expression, scope))
 
 
-def holds(test: Expression, scope: Scope) -> pl.Series:
+def truth_of(test: Expression, scope: Scope) -> pl.Series:
+    """A mask of the rows in which a test is true."""
     if isinstance(test, Logic):
-        left = holds(test.left, scope)
+        left = truth_of(test.left, scope)
         open_rows = (left if test.is_and else ~left).arg_true()
         if open_rows.is_empty():
             return left
-        return holds(test.right, scope.narrowed(open_rows)).gather(placement(scope.height, open_rows)).fill_null(left)
+        right = truth_of(test.right, scope.narrowed(open_rows))
+        return right.gather(placement(scope.height, open_rows)).fill_null(left)
     if not isinstance(test, Comparison):
         return conditions.is_true(evaluate(test, scope))
-    sides = [settled(scope, evaluate(side, scope)) for side in (test.left, test.right)]
-    few = combinations(sides)
-    verdict = (
-        conditions.compare(test.sign, *few.columns).gather(few.codes) if few else conditions.compare(test.sign, *sides)
-    )
+    sides = [with_offsets(scope, evaluate(side, scope)) for side in (test.left, test.right)]
+    coded = combinations(sides)
+    verdict = conditions.compare(test.sign, *(coded.columns if coded else sides))
+    verdict = verdict.gather(coded.codes) if coded else verdict
     if not verdict.has_nulls():
         return verdict
     rest = _in_python(scope, test.site, lambda pair: operators.compare(test.sign, *pair), sides, verdict.is_null())
@@ -66,25 +67,26 @@ def holds(test: Expression, scope: Scope) -> pl.Series:
 
 
 def whole_numbers(column: Column) -> pl.Series:
-    """Loop bounds, null where a value cannot be one."""
+    """The values as loop bounds: whole numbers, or null where a value cannot be one."""
     pairs = pl.DataFrame({"kind": column.kinds, "text": column.text})
     distinct = pairs.unique()
     numbers = [single.whole_number(value) for value in Cells(distinct["text"], distinct["kind"]).to_python()]
-    found = distinct.with_columns(number=pl.Series(numbers, dtype=pl.Int64))
-    return pairs.join(found, on=pairs.columns, how="left", nulls_equal=True, maintain_order="left")["number"]
+    numbered = distinct.with_columns(number=pl.Series(numbers, dtype=pl.Int64))
+    return pairs.join(numbered, on=pairs.columns, how="left", nulls_equal=True, maintain_order="left")["number"]
 
 
-def settled(scope: Scope, column: Column) -> Column:
-    if not (scope.setting.defers_offsets and column.holds(*TEXTS)):
+def with_offsets(scope: Scope, column: Column) -> Column:
+    """The column with each `tz_offset` placeholder replaced by its offset."""
+    if not (scope.options.defers_offsets and column.holds(*TEXTS)):
         return column
     text = conditions.scalar_text(column)
-    done = clock.settled(scope.setting, text)
-    return column if done is text else choose(column.is_kind(*TEXTS), Cells(done, column.kinds), column)
+    filled = clock.with_offsets(scope.options, text)
+    return column if filled is text else choose(column.is_kind(*TEXTS), Cells(filled, column.kinds), column)
 
 
 def one_value(scope: Scope, column: Column, site: Site) -> Column:
-    """Fails the rows that would put an array or object into a record as text."""
-    if not (scope.setting.writes_data and column.holds(*CONTAINERS)):
+    """The column without its arrays and objects, whose rows fail: a record must not get them as text."""
+    if not (scope.options.writes_data and column.holds(*CONTAINERS)):
         return column
     is_container = column.is_kind(*CONTAINERS)
     scope.fail(where(is_container, repeat(site.failure(NOT_ONE_VALUE), scope.height)))
@@ -96,6 +98,7 @@ def printed(output: Output, scope: Scope) -> Column:
 
 
 def within_limits(scope: Scope, column: Column) -> Column:
+    """The column without its very long texts, whose rows are left to python-liquid."""
     if not isinstance(column, Cells):
         return column
     sizes = column.text.str.len_bytes().fill_null(0).cast(pl.Int64)
@@ -107,53 +110,53 @@ def within_limits(scope: Scope, column: Column) -> Column:
 def _call(call: Call, scope: Scope) -> Column:
     values = [evaluate(argument, scope) for argument in call.arguments]
     keywords = {name: evaluate(argument, scope) for name, argument in call.keywords}
-    if keywords or FILTERS[call.name].implicit:
+    if keywords or FILTERS[call.name].hidden_variable:
         return _filtered(call, scope, values, keywords)
     return per_combination(scope, values, lambda inner, columns: _filtered(call, inner, columns, {}))
 
 
 def per_combination(scope: Scope, inputs: list[Column], work: Callable[[Scope, list[Column]], Column]) -> Column:
-    """For work that depends on nothing but its inputs."""
-    if (few := combinations(inputs)) is None:
+    """Run `work` once for each combination of inputs, if there are few. It must depend on nothing else."""
+    if (coded := combinations(inputs)) is None:
         return work(scope, inputs)
-    inner = Scope.whole(few.height, {}, scope.setting)
-    result = work(inner, few.columns)
+    inner = Scope.whole(coded.height, {}, scope.options)
+    result = work(inner, coded.columns)
     if isinstance(result, Cells) and result.text.str.len_bytes().gt(_LARGEST_COLUMN // scope.height).any():
         return work(scope, inputs)
-    for rows, messages in inner.trouble.failures:
-        scope.fail(messages.gather(placement(few.height, rows).gather(few.codes)))
-    for rows in inner.trouble.deferred:
-        scope.defer(placement(few.height, rows).is_not_null().gather(few.codes))
-    return result.take(few.codes) if isinstance(result, Constant) else Taken(result, few.codes)
+    for rows, messages in inner.unrendered.failures:
+        scope.fail(messages.gather(placement(coded.height, rows).gather(coded.codes)))
+    for rows in inner.unrendered.deferred:
+        scope.defer(placement(coded.height, rows).is_not_null().gather(coded.codes))
+    return result.take(coded.codes) if isinstance(result, Constant) else Taken(result, coded.codes)
 
 
 def _filtered(call: Call, scope: Scope, values: list[Column], keywords: dict[str, Column]) -> Column:
-    called, setting = FILTERS[call.name], scope.setting.for_call(call.site)
-    if called.takes_text:
+    spec, options = FILTERS[call.name], scope.options.for_call(call.site)
+    if spec.takes_text:
         values = [one_value(scope, value, call.site) for value in values]
     if call.name not in single.JOINING_FILTERS:
-        values = [settled(scope, value) for value in values]
-    if called.implicit:
-        suffix = call.site.seed(setting, (each.index0 for each in scope.passes)) if called.implicit == SEED else ""
-        values.insert(1, Cells(joined([scope.get(called.implicit).text, suffix], scope.height)))
+        values = [with_offsets(scope, value) for value in values]
+    if spec.hidden_variable:
+        suffix = call.site.seed(options, (loop.index0 for loop in scope.passes)) if spec.hidden_variable == SEED else ""
+        values.insert(1, Cells(joined([scope.get(spec.hidden_variable).text, suffix], scope.height)))
 
-    def one(row: Sequence[Any]) -> object:
-        return called.call(setting, row[: len(values)], dict(zip(keywords, row[len(values) :], strict=True)))
+    def for_one_row(row: Sequence[Any]) -> object:
+        return spec.call(options, row[: len(values)], dict(zip(keywords, row[len(values) :], strict=True)))
 
     inputs = [*values, *keywords.values()]
     is_fixed = all(isinstance(column, Constant) for column in inputs)
-    answer = None if keywords or is_fixed else called.call_on_columns(setting, values)
+    answer = None if keywords or is_fixed else spec.call_on_columns(options, values)
     if answer is None:
-        answer = _in_python(scope, call.site, one, inputs)
-    elif isinstance(answer, Partial):
+        answer = _in_python(scope, call.site, for_one_row, inputs)
+    elif isinstance(answer, PartialResult):
         rest = answer.rest.fill_null(False)
         if answer.reason is not None and rest.any():
             scope.fail(where(rest, joined([call.site.failure(""), answer.reason], scope.height)))
-        is_done = answer.reason is not None or not rest.any()
-        answer = (
-            answer.values if is_done else choose(rest, _in_python(scope, call.site, one, inputs, rest), answer.values)
-        )
-    return within_limits(scope, answer) if called.most or not called.columns else answer
+        needs_python = answer.reason is None and rest.any()
+        answer = answer.values
+        if needs_python:
+            answer = choose(rest, _in_python(scope, call.site, for_one_row, inputs, rest), answer)
+    return within_limits(scope, answer) if spec.max_arguments or not spec.columns else answer
 
 
 def _in_python(
@@ -191,7 +194,7 @@ def _loop_field(scope: Scope, path: list[str]) -> Column:
     index0, lengths = scope.passes[-len(path)]
     match path[-1]:
         case "first" | "index0" | "index" as name:
-            return Constant(index0 == 0 if name == "first" else index0 + (name == "index"), scope.height)
+            return Constant({"first": index0 == 0, "index0": index0, "index": index0 + 1}[name], scope.height)
         case "last":
             return booleans(lengths == index0 + 1)
         case name:
@@ -220,16 +223,14 @@ def _child(scope: Scope, column: Column, key: object) -> Column:
         return nil(scope.height)
     if key not in ("size", "first", "last"):
         return column.member(key)
-    if key == "size" or (key == "first" and not scope.setting.writes_data):
+    if key == "size" or (key == "first" and not scope.options.writes_data):
         scope.defer(column.is_kind(Kind.OBJECT) & ~column.has(key))
     if key == "size":
-        return choose(
-            column.is_kind(Kind.ARRAY, *TEXTS), arrays.size_columns(scope.setting, column).values, column.member(key)
-        )
+        sizes = arrays.size_columns(scope.options, column).values
+        return choose(column.is_kind(Kind.ARRAY, *TEXTS), sizes, column.member(key))
     elements = column.elements()
-    return choose(
-        column.is_kind(Kind.ARRAY), elements.at(0 if key == "first" else elements.lengths - 1), column.member(key)
-    )
+    item = elements.at(0 if key == "first" else elements.lengths - 1)
+    return choose(column.is_kind(Kind.ARRAY), item, column.member(key))
 
 
 def _range(bounds: Range, scope: Scope) -> Column:
@@ -240,8 +241,6 @@ def _range(bounds: Range, scope: Scope) -> Column:
     runs = pl.DataFrame({"first": first, "length": lengths * ~is_long})
     # Rows with equal bounds share one run of numbers.
     distinct = runs.unique().with_columns(start=pl.col("length").cum_sum() - pl.col("length"))
-    numbers = (
-        distinct.select(pl.int_ranges("first", pl.col("first") + pl.col("length"))).to_series().explode().drop_nulls()
-    )
+    numbers = distinct.select(pl.int_ranges("first", pl.col("first") + pl.col("length"))).to_series()
     runs = runs.join(distinct, on=runs.columns, how="left", maintain_order="left")
-    return Arrays(Elements(runs["start"], runs["length"], integers(numbers)))
+    return Arrays(Elements(runs["start"], runs["length"], integers(numbers.explode().drop_nulls())))

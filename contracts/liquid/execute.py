@@ -15,11 +15,11 @@ from rowcall.contracts.columns.values import TEXTS, Kind
 from rowcall.contracts.liquid import conditions, syntax
 from rowcall.contracts.liquid.evaluate import (
     evaluate,
-    holds,
     per_combination,
     printed,
-    settled,
+    truth_of,
     whole_numbers,
+    with_offsets,
     within_limits,
 )
 from rowcall.contracts.liquid.recording import bare_value
@@ -33,7 +33,7 @@ _ENTRY, _COMMA = 1, 2
 
 
 class Writer(ABC):
-    """Collects what the steps of one text or container write."""
+    """Runs the steps of one text or JSON container, and collects what they write."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
@@ -71,7 +71,7 @@ class Writer(ABC):
                 break
             taken = places
             if test != syntax.Literal(True):
-                mask = holds(test, scope.narrowed(places))
+                mask = truth_of(test, scope.narrowed(places))
                 taken, places = places.filter(mask), places.filter(~mask)
             else:
                 places = places.clear()
@@ -85,34 +85,33 @@ class Writer(ABC):
         if over.holds(Kind.OBJECT, *TEXTS):
             scope.defer(over.is_kind(Kind.OBJECT, *TEXTS) & ~conditions.is_empty(over))
         starts, sizes, items = over.elements()
-        first, lengths = _window(loop, scope, sizes)
+        first, lengths = _loop_bounds(loop, scope, sizes)
         origins = starts + first + ((lengths - 1) if loop.is_reversed else 0)
         places = (lengths > 0).arg_true()
-        running, finished, index, names = scope.narrowed(places), [], 0, set[str]()
+        running, finished, index, assigned = scope.narrowed(places), [], 0, set[str]()
         running.weight *= int(lengths.to_numpy().max(initial=1))
         while places.len():
             remaining = lengths.gather(places)
             running.passes = (*running.passes[: len(scope.passes)], Pass(index, remaining))
-            running.loop_variables[loop.name] = items.take(
-                origins.gather(places) + (-index if loop.is_reversed else index)
-            )
+            step = -index if loop.is_reversed else index
+            running.loop_variables[loop.name] = items.take(origins.gather(places) + step)
             running.variables.pop(PASS_ENDED, None)
             self._steps(loop.body, running)
-            names |= running.assigned
+            assigned |= running.assigned
             index += 1
             goes_on = remaining > index
             if LOOP_ENDED in running.variables:
                 goes_on &= ~conditions.is_true(running.variables.pop(LOOP_ENDED))
-            if names and not goes_on.all():
+            if assigned and not goes_on.all():
                 finished.append((places.filter(~goes_on), running.narrowed((~goes_on).arg_true())))
             places, running = places.filter(goes_on), running.narrowed(goes_on.arg_true())
-        scope.absorb(finished, names - {LOOP_ENDED, PASS_ENDED})
+        scope.absorb(finished, assigned - {LOOP_ENDED, PASS_ENDED})
         if loop.otherwise and (empty := (lengths == 0).arg_true()).len():
             self._steps(loop.otherwise, inner := scope.narrowed(empty))
             scope.absorb([(empty, inner)])
 
 
-def _window(loop: syntax.For, scope: Scope, sizes: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _loop_bounds(loop: syntax.For, scope: Scope, sizes: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The index at which each row's loop starts, and how many passes it takes."""
 
     def bound(expression: syntax.Expression) -> pl.Series:
@@ -152,20 +151,19 @@ class TextWriter(Writer):
         height = self.scope.height
         if len(self.partial) > 8:
             slots, pieces = zip(*self.partial, strict=True)
-            self.parts.append(
-                Cells(join_by_row(height, pl.concat(slots), pl.concat(each.printed() for each in pieces)))
-            )
+            texts = pl.concat(piece.printed() for piece in pieces)
+            self.parts.append(Cells(join_by_row(height, pl.concat(slots), texts)))
         else:
             self.parts += [piece.take(placement(height, slots)) for slots, piece in self.partial]
         self.partial = []
 
     def result(self) -> Column:
         self._gather()
-        return per_combination(self.scope, self.parts, _end_to_end)
+        return per_combination(self.scope, self.parts, _concatenated)
 
 
-def _end_to_end(scope: Scope, parts: list[Column]) -> Column:
-    pieces = [part.spelling or "" if isinstance(part, Constant) else part.printed() for part in parts]
+def _concatenated(scope: Scope, parts: list[Column]) -> Column:
+    pieces = [(part.as_text or "") if isinstance(part, Constant) else part.printed() for part in parts]
     if all(isinstance(piece, str) for piece in pieces) and sum(map(len, pieces)) < 1_000:
         return Constant("".join(map(str, pieces)), scope.height)
     text = Cells(joined(pieces, scope.height))
@@ -179,7 +177,7 @@ def text_of(body: Body, scope: Scope, with_data: bool = True) -> Column:
 
 
 class ContainerWriter(Writer):
-    """Rows whose commas or keys would not make JSON are deferred, so that the parser words their error."""
+    """Builds a JSON object, array or document. A row with a wrong comma or key is left to python-liquid to explain."""
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
@@ -205,14 +203,14 @@ class ContainerWriter(Writer):
             Member(str(key), value, slots if slots.len() < height else None) for key, slots, value in self.entries
         ]
         objects = Objects(height, members)
-        self.scope.trouble.deferred.append(self.scope.rows.gather(objects.repeated_rows()))
+        self.scope.unrendered.deferred.append(self.scope.rows.gather(objects.repeated_rows()))
         return objects
 
     def as_array(self) -> Column:
         if not self.entries:
             return Arrays.of(self.scope.height, [])
-        owners = pl.concat([slots for _, slots, _ in self.entries], rechunk=True)
-        return Arrays.from_rows(self.scope.height, owners, stacked([value for _, _, value in self.entries]))
+        item_rows = pl.concat([slots for _, slots, _ in self.entries], rechunk=True)
+        return Arrays.from_rows(self.scope.height, item_rows, stacked([value for _, _, value in self.entries]))
 
     def as_single(self) -> Column:
         slots = pl.concat([counting(0), *(slots for _, slots, _ in self.entries)]).to_numpy()
@@ -226,12 +224,12 @@ def document_of(body: Body, scope: Scope) -> Column:
     return writer.as_single()
 
 
-def _value(shape: syntax.Shape, scope: Scope) -> Column:
+def _value(shape: syntax.JsonValue, scope: Scope) -> Column:
     match shape:
         case syntax.Literal(value):
             return Constant(value, scope.height)
         case syntax.Quoted(body):
-            return settled(scope, text_of(body, scope))
+            return with_offsets(scope, text_of(body, scope))
         case syntax.Bare((syntax.Output() as output,)):
             return per_combination(scope, [printed(output, scope)], _bare)
         case syntax.Bare(body):
@@ -243,7 +241,8 @@ def _value(shape: syntax.Shape, scope: Scope) -> Column:
 
 
 def _bare(scope: Scope, written: list[Column]) -> Column:
-    column = settled(scope, *written)
+    """The values that outputs outside JSON quotes stand for. The column form of `bare_value`."""
+    column = with_offsets(scope, *written)
     if isinstance(column, Constant):
         return Constant(bare_value(column.value), column.height)
     if not column.holds(Kind.STRING):

@@ -1,4 +1,4 @@
-"""From python-liquid's expressions to Rowcall's, noting misused filters and what cannot be compiled."""
+"""Converts python-liquid's expressions to Rowcall's, and collects misused filters and what cannot be compiled."""
 
 import re
 from dataclasses import replace
@@ -30,15 +30,15 @@ _LONGEST_CHAIN = 200
 _is_container = re.compile(r"\s*(?:\[.*\]|\{.*\})\s*", re.DOTALL).fullmatch
 
 
-class Expressions:
-    def __init__(self, source: str, setting: Setting) -> None:
-        self.source, self.setting = source, setting
+class ExpressionConverter:
+    def __init__(self, source: str, options: Setting) -> None:
+        self.source, self.options = source, options
         self.errors: list[TemplateError] = []
         self.obstacles: list[str] = []
         """The constructs that keep the template off the compiled path."""
 
     def value(self, stock: Any, allows_range: bool = False) -> Expression:
-        """An expression whose result is kept as a value, which a range, `blank` and `empty` cannot be."""
+        """Convert an expression whose result is kept. A range, `blank` or `empty` there cannot be compiled."""
         expression = self.expression(stock)
         if isinstance(expression, syntax.Range) and not allows_range:
             self.obstacle(stock, "a range outside a loop")
@@ -80,9 +80,7 @@ class Expressions:
         if not (isinstance(name, Literal) and isinstance(name.value, str)):
             self.obstacle(stock, "a variable named by another")
             return Variable(syntax.ANY_VARIABLE, (name, *keys))
-        is_loop_field = (
-            keys[-1:] and keys[-1] in _LOOP_FIELDS and all(key == Literal("parentloop") for key in keys[:-1])
-        )
+        is_loop_field = keys and keys[-1] in _LOOP_FIELDS and all(key == Literal("parentloop") for key in keys[:-1])
         if name.value == "forloop" and not is_loop_field:
             self.obstacle(stock, f"`{stock}`")
         is_named = keys[1:] and not (isinstance(keys[1], Literal) and isinstance(keys[1].value, int))
@@ -96,14 +94,14 @@ class Expressions:
             raise TemplateError(f"one tag may chain {_LONGEST_CHAIN} filters", self.source, self.offset(stock))
         result = self.value(stock.left, allows_range=not calls or calls[0].name in _TAKES_RANGES)
         for count, call in enumerate(calls, 1):
-            positional = [self.value(each.value) for each in call.args if not hasattr(each, "name")]
-            keywords = tuple((str(each.name), self.value(each.value)) for each in call.args if hasattr(each, "name"))
-            if reason := _misuse(call.name, positional, [name for name, _ in keywords]):
+            positional = [self.value(arg.value) for arg in call.args if not hasattr(arg, "name")]
+            keywords = tuple((str(arg.name), self.value(arg.value)) for arg in call.args if hasattr(arg, "name"))
+            if reason := _mistake_in_call(call.name, positional, [name for name, _ in keywords]):
                 self.errors.append(TemplateError(reason, self.source, self.offset(call)))
             text = " | ".join(map(str, [stock.left, *calls[:count]]))
             result = syntax.Call(call.name, (result, *positional), keywords, self.site(call, text))
-            result = _with_json_default(result) if self.setting.writes_data else result
-            result = _without_own_escape(result) if self.setting.writes_json else result
+            result = _with_json_default(result) if self.options.writes_data else result
+            result = _without_manual_escape(result) if self.options.writes_json else result
         return result
 
     def offset(self, stock: Any) -> int:
@@ -120,12 +118,12 @@ class Expressions:
 
 
 def as_whole_row(value: Expression) -> Expression:
-    """`assign p = msg.row` is followed by `p.name`, so a column that is called `row` must not take its place."""
+    """Make `msg.row` in an `assign` mean the whole row, even in a file with a column called `row`."""
     return Variable(MESSAGE, (Literal(ROW),)) if value == Variable(MESSAGE, (Literal(ROW_ALONE),)) else value
 
 
 def _with_json_default(call: syntax.Call) -> syntax.Call:
-    """`to_json` and `default: "[]"`, in either order, mean the value's JSON or else that array."""
+    """Rewrite `to_json` and `default: "[]"`, in either order, to give the value's JSON or else that array."""
     inner = call.arguments[0]
     if not isinstance(inner, syntax.Call) or {call.name, inner.name} != {"to_json", "default"}:
         return call
@@ -137,27 +135,31 @@ def _with_json_default(call: syntax.Call) -> syntax.Call:
     return call
 
 
-def _without_own_escape(call: syntax.Call) -> syntax.Call:
-    """A `replace` that escapes a quote or backslash by hand is `json_escape`, or the text would be escaped twice."""
+def _without_manual_escape(call: syntax.Call) -> syntax.Call:
+    """Turn a `replace` that escapes a quote or backslash into `json_escape`, so that text is not escaped twice."""
     match call.name, call.arguments:
         case "replace", (value, Literal('"' | "\\" | "\n" as old), Literal(new)) if new == quote(old)[1:-1]:
             return replace(call, name="json_escape", arguments=(value,))
     return call
 
 
-def _misuse(name: str, arguments: list[Expression], keywords: list[str]) -> str | None:
+def _mistake_in_call(name: str, arguments: list[Expression], keywords: list[str]) -> str | None:
     if name not in FILTERS:
         close = "to_json" if name == "json" else nearest(name, FILTERS)
         return f"there is no filter `{name}`" + (f"; did you mean `{close}`?" if close else "")
-    called = FILTERS[name]
-    if not called.least <= len(arguments) <= called.most:
-        count = str(called.most) if called.least == called.most else f"{called.least} to {called.most}"
+    spec = FILTERS[name]
+    if not spec.min_arguments <= len(arguments) <= spec.max_arguments:
+        count = (
+            str(spec.max_arguments)
+            if spec.min_arguments == spec.max_arguments
+            else f"{spec.min_arguments} to {spec.max_arguments}"
+        )
         return f"`{name}` takes {count} argument{'' if count == '1' else 's'}, not {len(arguments)}"
-    if unknown := [keyword for keyword in keywords if keyword not in called.keywords]:
+    if unknown := [keyword for keyword in keywords if keyword not in spec.keywords]:
         return f"`{name}` has no argument `{unknown[0]}`"
-    if called.check and arguments and isinstance(arguments[0], Literal) and arguments[0].value:
+    if spec.check and arguments and isinstance(arguments[0], Literal) and arguments[0].value:
         try:
-            called.check(str(arguments[0].value))
+            spec.check(str(arguments[0].value))
         except ValueError as error:
             return f"`{name}`: {error}"
     return None

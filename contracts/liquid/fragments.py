@@ -1,7 +1,7 @@
-"""Text that remembers which of its pieces are the template's own, so that only those can be JSON structure."""
+"""Strings that remember whether they are template text or data. Only template text can be JSON structure."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import Flag, auto
 from functools import lru_cache
 from typing import Self
@@ -14,7 +14,7 @@ STRING_BODY = re.compile(r'(?:[^"\\]|\\.)*', re.DOTALL)
 _BRACKET_OR_QUOTE = re.compile(r'[{}\[\]"]')
 
 
-class Holds(Flag):
+class Content(Flag):
     """What an output may hold besides data."""
 
     DATA = 0
@@ -28,12 +28,14 @@ class Holds(Flag):
     """It is a capture, whose white space means nothing outside a string."""
 
     @classmethod
-    def of(cls, text: str) -> "Holds":
-        return cls.STRUCTURE if _BRACKET_OR_QUOTE.search(text) else cls.COMMAS if "," in text else cls.DATA
+    def of(cls, text: str) -> "Content":
+        if _BRACKET_OR_QUOTE.search(text):
+            return cls.STRUCTURE
+        return cls.COMMAS if "," in text else cls.DATA
 
     def is_pasted(self, after_key: bool) -> bool:
-        """After a key, text such as `Doe, Jo` can only be meant as one value."""
-        return Holds.STRUCTURE in self or (Holds.COMMAS in self and not after_key)
+        """Whether the output is read as JSON structure. After a key, text such as `Doe, Jo` is one value."""
+        return Content.STRUCTURE in self or (Content.COMMAS in self and not after_key)
 
 
 class Own(str):
@@ -43,29 +45,29 @@ class Own(str):
 
     @classmethod
     def at(cls, text: str, line: int) -> Self:
-        own = cls(text)
-        own.line = line
-        return own
+        piece = cls(text)
+        piece.line = line
+        return piece
 
 
 class Written(str):
-    """What an output tag wrote."""
+    """The text that an output tag wrote, with the value that it came from."""
 
     value: object
-    holds: Holds
+    holds: Content
     line: int
-    fault: str | None = None
-    """Why it cannot stand outside a string."""
+    error: str | None = None
+    """The row's error if this text is written outside a JSON string."""
 
     @classmethod
-    def of(cls, value: object, holds: Holds = Holds.DATA, line: int = 1) -> Self:
+    def of(cls, value: object, holds: Content = Content.DATA, line: int = 1) -> Self:
         written = cls(to_text(value))
         written.value, written.holds, written.line = value, holds, line
         return written
 
 
 class Fragment(str):
-    """A capture, or what a filter made from the template's own text."""
+    """Text made of pieces of template text and data: a capture, or a filter's result from one."""
 
     pieces: list[str]
 
@@ -76,14 +78,14 @@ class Fragment(str):
         return fragment
 
 
-class Spelled(str):
+class LiteralText(str):
     """A string literal of the template."""
 
     __slots__ = ()
 
 
-def pasted(pieces: Iterable[str]) -> list[str]:
-    """The pieces, with each output that stands for the template's own JSON replaced by its parts."""
+def inlined(pieces: Iterable[str]) -> list[str]:
+    """The pieces, with each output that holds JSON built by the template replaced by its parts."""
     result: list[str] = []
     in_string = after_key = False
     for piece in pieces:
@@ -92,19 +94,19 @@ def pasted(pieces: Iterable[str]) -> list[str]:
             if not isinstance(part, Own):
                 after_key = False
             elif text := part.rstrip(WHITE):
-                in_string = scanned(str(part), in_string)[1]
+                in_string = tokenized(str(part), in_string)[1]
                 after_key = text.endswith(":") and not in_string
     return result
 
 
 def _parts(written: Written, in_string: bool, after_key: bool) -> list[str]:
     holds, value = written.holds, written.value
-    if not (Holds.STRING_ENDS in holds if in_string else holds.is_pasted(after_key)):
-        is_padded = Holds.PADDING in holds and not in_string
+    if not (Content.STRING_ENDS in holds if in_string else holds.is_pasted(after_key)):
+        is_padded = Content.PADDING in holds and not in_string
         return [Written.of(written.strip(SPACES)) if is_padded else written]
     if isinstance(value, Fragment):
         parts = value.pieces
-    elif isinstance(value, Spelled) and is_punctuation(value):
+    elif isinstance(value, LiteralText) and is_punctuation(value):
         parts = [Own.at(value, written.line)]
     else:
         parts = [Written.of(value)] if written else []
@@ -113,26 +115,23 @@ def _parts(written: Written, in_string: bool, after_key: bool) -> list[str]:
 
 
 def is_punctuation(literal: str) -> bool:
-    return bool(Holds.of(literal)) or not literal.strip(WHITE)
+    """Whether a string literal is blank or has JSON's commas, brackets or quotes."""
+    return bool(Content.of(literal)) or not literal.strip(WHITE)
 
 
 @lru_cache(maxsize=4096)
-def scanned(text: str, in_string: bool) -> tuple[list[tuple[bool, str]], bool]:
-    """The text cut into bare words and the rest, and whether it ends inside a string."""
+def tokenized(text: str, in_string: bool) -> tuple[list[tuple[bool, str]], bool]:
+    """Cut JSON text into tokens, each with whether it is a bare word. Also gives whether it ends inside a string."""
     tokens: list[tuple[bool, str]] = []
-
-    def cut() -> Iterator[tuple[bool, str]]:
-        nonlocal in_string
-        position = 0
-        while position < len(text):
-            match = (STRING_BODY if in_string else BARE_WORD).match(text, position)
-            token = match[0] if match and match[0] else text[position]
-            position += len(token)
-            in_string ^= token == '"'
-            # A lone backslash would escape the first character of the data after it.
-            yield bool(match) and not in_string and token != '"', "\\?" if token == "\\" else token
-
-    for is_bare, token in cut():
+    position = 0
+    while position < len(text):
+        match = (STRING_BODY if in_string else BARE_WORD).match(text, position)
+        token = match[0] if match and match[0] else text[position]
+        position += len(token)
+        in_string ^= token == '"'
+        is_bare = bool(match) and not in_string and token != '"'
+        # A lone backslash would escape the first character of the data after it.
+        token = "\\?" if token == "\\" else token
         if tokens and not is_bare and not tokens[-1][0]:
             token = tokens.pop()[1] + token
         tokens.append((is_bare, token))

@@ -1,4 +1,4 @@
-"""`msg`: the row, with its columns matched loosely and the pipeline's own values beside them."""
+"""The variable `msg`: a row whose columns are found by loosely matched names, and the values that Rowcall adds."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -24,12 +24,13 @@ INJECTED = ("source_uri", "source_file", "timezone")
 
 @lru_cache(maxsize=8192)
 def folded(name: str) -> str:
+    """A column's name without its letter case, extra spaces and invisible characters, for comparing."""
     return " ".join(visible(name).split()).casefold()
 
 
 @dataclass(frozen=True)
 class Naming:
-    """Which of a file's columns a name in a template means."""
+    """Finds the columns of a file that a name in a template may mean."""
 
     aliases: tuple[tuple[str, ...], ...] = ()
     """Groups of names for one column."""
@@ -38,7 +39,7 @@ class Naming:
     def _groups(self) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
         for names in self.aliases:
-            group = list(dict.fromkeys(each for name in map(folded, names) for each in groups.get(name, [name])))
+            group = list(dict.fromkeys(alias for name in map(folded, names) for alias in groups.get(name, [name])))
             groups |= dict.fromkeys(group, group)
         return groups
 
@@ -46,9 +47,10 @@ class Naming:
         return list(dict.fromkeys([folded(name), *self._groups.get(folded(name), ())]))
 
     def matches(self, name: str, keys: Iterable[str]) -> list[str]:
-        """Best first: the exact spelling, then other cases, then aliases."""
+        """The keys that a name may mean, best first: the exact spelling, then other letter cases, then aliases."""
         by_spelling = _by_spelling(tuple(keys))
-        return sorted((key for each in self.spellings(name) for key in by_spelling.get(each, ())), key=name.__ne__)
+        matches = (key for spelling in self.spellings(name) for key in by_spelling.get(spelling, ()))
+        return sorted(matches, key=lambda key: key != name)
 
 
 @lru_cache(maxsize=64)
@@ -57,6 +59,8 @@ def _by_spelling(keys: tuple[str, ...]) -> dict[str, list[str]]:
 
 
 class Message(Column):
+    """`msg` for many rows. `injected` has values such as `source_file`, and `answers` is `msg.enrichment`."""
+
     held = frozenset({Kind.OBJECT})
 
     def __init__(
@@ -75,12 +79,12 @@ class Message(Column):
         return self.row.keys()
 
     def has(self, key: str) -> pl.Series:
-        """Always, so that a missing column named `size` or `first` is nil like any other."""
+        """True for every key, so that a missing column named `size` or `first` is nil like any other."""
         return repeat(True, self.height, pl.Boolean)
 
     def has_column(self, name: str) -> pl.Series:
-        found = (self.row.has(key) for key in self.naming.matches(name, self.row.keys()))
-        return reduce(or_, found, repeat(False, self.height, pl.Boolean))
+        masks = (self.row.has(key) for key in self.naming.matches(name, self.row.keys()))
+        return reduce(or_, masks, repeat(False, self.height, pl.Boolean))
 
     def member(self, key: str) -> Column:
         if key == ENRICHMENT and self.answers is not None:
@@ -92,21 +96,21 @@ class Message(Column):
             value = Constant(self.injected.get(key), self.height)
             if key in self.injected and key != "timezone":
                 return value
-        for found in reversed(self.naming.matches(key, self.row.keys())):
-            value = choose(self.row.has(found), self.row.member(found), value)
+        for name in reversed(self.naming.matches(key, self.row.keys())):
+            value = choose(self.row.has(name), self.row.member(name), value)
         return value
 
     @property
     def columns(self) -> "Message":
-        """The row's own keys, and nothing else."""
+        """The row's columns alone, without the injected values."""
         return Message(self.row, self.naming)
 
     def _row(self, is_alone: bool) -> Column:
         columns = self.columns
-        own = columns.member(ROW)
+        nested = columns.member(ROW)
         if is_alone:
-            return choose(columns.has_column(ROW), own, columns)
-        return _Nested(own, columns) if own.holds(Kind.OBJECT) else columns
+            return choose(columns.has_column(ROW), nested, columns)
+        return _Nested(nested, columns) if nested.holds(Kind.OBJECT) else columns
 
     def take(self, rows: pl.Series) -> Column:
         if rows.has_nulls():
@@ -123,9 +127,9 @@ class Message(Column):
 class _Nested(Message):
     """`msg.row` where the data has an object called `row`: that object's keys come before the row's."""
 
-    def __init__(self, own: Column, outer: Message) -> None:
-        super().__init__(choose(own.is_kind(Kind.OBJECT), own, outer.row), outer.naming)
-        self.own, self.outer = own, outer
+    def __init__(self, nested: Column, outer: Message) -> None:
+        super().__init__(choose(nested.is_kind(Kind.OBJECT), nested, outer.row), outer.naming)
+        self.outer = outer
 
     def has_column(self, name: str) -> pl.Series:
         return super().has_column(name) | self.outer.has_column(name)
@@ -158,10 +162,10 @@ class Row(dict[str, Any]):
                 return columns[ROW] if key == ROW_ALONE and self.naming.matches(ROW, self) else columns.whole()
             if key in self.injected and key != "timezone":
                 return self.injected[key]
-        if found := [key] if key in self else self.naming.matches(key, self):
-            return self.get(found[0])
+        if names := [key] if key in self else self.naming.matches(key, self):
+            return self.get(names[0])
         return (self.injected or {}).get(key) if self.outer is None else self.outer[key]
 
     def whole(self) -> "Row":
-        own = self[ROW]
-        return Row(own, self.naming, None, self) if isinstance(own, dict) else self
+        nested = self[ROW]
+        return Row(nested, self.naming, None, self) if isinstance(nested, dict) else self

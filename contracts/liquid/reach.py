@@ -1,4 +1,4 @@
-"""Which `assign`, `capture` or loop may have set a variable, at each place where it is read."""
+"""Finds which `assign`, `capture` or loop may have set a variable, at each place where it is read."""
 
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -15,20 +15,20 @@ TRIMS = frozenset({"strip", "lstrip", "rstrip"})
 
 
 class Reach:
-    """Equal nodes may stand in different places, so nodes are known by identity."""
+    """The steps that may have set each variable that a template reads. Equal nodes are told apart by identity."""
 
     def __init__(self, body: Body) -> None:
         self.body = body
-        self._found: dict[int, _Setters] = {}
+        self._setters: dict[int, _Setters] = {}
         self._block(body, {})
 
     def setters(self, variable: Variable) -> list[Setter]:
-        return list(self._found.get(id(variable), _UNSET).values())
+        return list(self._setters.get(id(variable), _UNSET).values())
 
     def place(self, variable: Variable) -> tuple[object, ...] | None:
-        """The keys that lead from `msg` to a variable, through names such as `assign p = msg`."""
+        """The keys that lead from `msg` to a variable, following aliases such as `assign p = msg`."""
         path = variable.path
-        for _ in self._found:
+        for _ in self._setters:
             match self.setters(variable):
                 case [Assign(_, Variable() as earlier)]:
                     variable, path = earlier, earlier.path + path
@@ -39,22 +39,23 @@ class Reach:
         return None
 
     def alternatives(self, value: Expression | Body) -> list[Expression | Body]:
-        """What a value may be as a whole, seen through variables, branches, `default` and trimming."""
-        found: list[Expression | Body] = []
+        """The expressions that a value may come from, looking through variables, branches, `default` and `strip`."""
+        alternatives: list[Expression | Body] = []
         seen, waiting = dict[int, object](), [value]
         while waiting:
-            if id(each := waiting.pop()) not in seen:
-                seen[id(each)] = each
-                inner = self._inside(each)
-                found += [each] if inner is None else []
+            if id(candidate := waiting.pop()) not in seen:
+                seen[id(candidate)] = candidate
+                inner = self._inside(candidate)
+                if inner is None:
+                    alternatives.append(candidate)
                 waiting += reversed(inner or [])
-        return found
+        return alternatives
 
     def _inside(self, value: Expression | Body) -> list[Expression | Body] | None:
         match value:
-            case Variable(_, ()) if not any(isinstance(each, For) for each in self.setters(value)):
-                setters = [each for each in self.setters(value) if isinstance(each, Assign | Capture)]
-                return [each.value if isinstance(each, Assign) else each.body for each in setters] or None
+            case Variable(_, ()) if not any(isinstance(setter, For) for setter in self.setters(value)):
+                setters = [setter for setter in self.setters(value) if isinstance(setter, Assign | Capture)]
+                return [setter.value if isinstance(setter, Assign) else setter.body for setter in setters] or None
             case Call(name, arguments) if name == "default" or name in TRIMS:
                 return list(arguments)
             case tuple():
@@ -99,12 +100,12 @@ class Reach:
     def _read(self, node: object, known: dict[str, _Setters]) -> None:
         for part in syntax.walk(node):
             if isinstance(part, Variable):
-                self._found.setdefault(id(part), {}).update(known.get(part.name, _UNSET))
+                self._setters.setdefault(id(part), {}).update(known.get(part.name, _UNSET))
 
 
 def _set(known: dict[str, _Setters], name: str, setter: Setter) -> None:
-    """A loop's own variable hides one that is set inside it."""
-    hiding = {key: each for key, each in known.get(name, {}).items() if isinstance(each, For)}
+    """Record an assignment. Inside a loop, the loop's variable still hides one of the same name."""
+    hiding = {key: earlier for key, earlier in known.get(name, {}).items() if isinstance(earlier, For)}
     known[name] = hiding | {id(setter): setter}
 
 

@@ -7,15 +7,17 @@ from typing import Any
 
 from rowcall.contracts import limits
 from rowcall.contracts.columns.values import LITERAL, Kind, Loose, kind_of, number, quote, to_text
-from rowcall.contracts.liquid.filters.clock import settled_value
+from rowcall.contracts.liquid.filters.clock import value_with_offsets
 from rowcall.contracts.liquid.filters.spec import TOO_LONG
-from rowcall.contracts.liquid.fragments import Fragment, Own, Written, pasted, scanned
+from rowcall.contracts.liquid.fragments import Fragment, Own, Written, inlined, tokenized
 from rowcall.contracts.liquid.setting import RenderError, Setting
 
 is_json_literal = re.compile(f"{LITERAL}|null").fullmatch
 
 
 class Recorder(StringIO):
+    """A buffer for python-liquid that keeps each piece written, so that data stays apart from template text."""
+
     def __init__(self) -> None:
         super().__init__()
         self.pieces: list[str] = []
@@ -29,11 +31,11 @@ class Recorder(StringIO):
         return len(piece)
 
     def getvalue(self) -> Fragment:
-        return Fragment.of("".join(self.pieces), pasted(self.pieces))
+        return Fragment.of("".join(self.pieces), inlined(self.pieces))
 
 
 def bare_value(value: object) -> object:
-    """What one output outside a JSON string stands for."""
+    """The JSON value that an output stands for when it is written without quotes."""
     if kind_of(value) in (Kind.NIL, Kind.BOOL, Kind.NUMBER, Kind.JSON):
         return None if kind_of(value) is Kind.NIL else value
     text = to_text(value)
@@ -41,10 +43,10 @@ def bare_value(value: object) -> object:
 
 
 class JsonAssembler:
-    """Reads the pieces as JSON. Data is escaped inside strings, and bypasses the parser outside them."""
+    """Parses one row's output as JSON. Data is escaped inside strings, and bypasses the parser outside them."""
 
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+    def __init__(self, options: Setting) -> None:
+        self.options = options
         self.parts: list[tuple[str, int]] = []
         self.in_string = False
         self.line = 1
@@ -52,9 +54,9 @@ class JsonAssembler:
         self.values: list[object] = []
 
     def read(self, pieces: list[str]) -> Any:
-        self._add(pasted(pieces))
+        self._add(inlined(pieces))
         self._end_run()
-        text = str(settled_value(self.setting, "".join(part for part, _ in self.parts)))
+        text = str(value_with_offsets(self.options, "".join(part for part, _ in self.parts)))
         waiting = iter(self.values)
         try:
             return json.loads(
@@ -69,17 +71,17 @@ class JsonAssembler:
     def _add(self, pieces: list[str]) -> None:
         for piece in pieces:
             if isinstance(piece, Own):
-                self._add_own(piece)
+                self._add_template_text(piece)
             elif self.in_string:
                 self.parts.append((quote(str(piece))[1:-1], self.line))
-            elif isinstance(piece, Written) and piece.fault:
-                raise RenderError(piece.fault)
+            elif isinstance(piece, Written) and piece.error:
+                raise RenderError(piece.error)
             else:
                 self.run.append(piece if isinstance(piece, Written) else Written.of(piece))
 
-    def _add_own(self, own: Own) -> None:
-        self.line = own.line
-        tokens, self.in_string = scanned(str(own), self.in_string)
+    def _add_template_text(self, template_text: Own) -> None:
+        self.line = template_text.line
+        tokens, self.in_string = tokenized(str(template_text), self.in_string)
         for is_bare, text in tokens:
             if is_bare:
                 self.run.append(text)
@@ -94,7 +96,7 @@ class JsonAssembler:
         text, first = "".join(self.run), self.run[0]
         if any(isinstance(piece, Written) for piece in self.run):
             value = first.value if len(self.run) == 1 and isinstance(first, Written) else text
-            self.values.append(bare_value(settled_value(self.setting, value)))
+            self.values.append(bare_value(value_with_offsets(self.options, value)))
             text = "NaN"
         elif not is_json_literal(text):
             text = "?"

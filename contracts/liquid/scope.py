@@ -1,4 +1,4 @@
-"""The rows that a block runs on, with their variables."""
+"""The rows that one part of a template runs on, with their variables."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,22 +17,25 @@ _LONGEST_LAZY_CHAIN = 24
 
 
 @dataclass
-class DeliveryFailure:
+class Unrendered:
+    """The rows that got no result on columns: those that failed, and those left to python-liquid."""
+
     failures: list[tuple[pl.Series, pl.Series]] = field(default_factory=list)
     """Rows and their messages, in the order in which they failed."""
     deferred: list[pl.Series] = field(default_factory=list)
-    """Rows whose answer python-liquid must give."""
 
 
 class Pass(NamedTuple):
+    """One pass of a loop: its index, and how many passes each row takes in all."""
+
     index0: int
     lengths: pl.Series
 
 
 @dataclass
 class Scope:
-    setting: Setting
-    trouble: DeliveryFailure
+    options: Setting
+    unrendered: Unrendered
     rows: pl.Series
     """Each row's place in the whole run."""
     slots: pl.Series
@@ -45,8 +48,8 @@ class Scope:
     assigned: set[str] = field(default_factory=set)
 
     @classmethod
-    def whole(cls, height: int, variables: Mapping[str, Column], setting: Setting) -> "Scope":
-        return cls(setting, DeliveryFailure(), counting(height), counting(height), dict(variables))
+    def whole(cls, height: int, variables: Mapping[str, Column], options: Setting) -> "Scope":
+        return cls(options, Unrendered(), counting(height), counting(height), dict(variables))
 
     @property
     def height(self) -> int:
@@ -62,9 +65,8 @@ class Scope:
     def narrowed(self, places: pl.Series) -> "Scope":
         """A scope for some of these rows, given in ascending order."""
         if places.len() == self.height:
-            return replace(
-                self, variables=dict(self.variables), loop_variables=dict(self.loop_variables), assigned=set()
-            )
+            variables, loop_variables = dict(self.variables), dict(self.loop_variables)
+            return replace(self, variables=variables, loop_variables=loop_variables, assigned=set())
         return replace(
             self,
             rows=self.rows.gather(places),
@@ -76,7 +78,7 @@ class Scope:
         )
 
     def absorb(self, parts: Sequence[tuple[pl.Series, "Scope"]], names: Iterable[str] | None = None) -> None:
-        """Take over what narrowed scopes, which share no row, have assigned."""
+        """Copy back the variables that narrowed scopes have assigned. Those scopes must share no row."""
         for name in set().union(*(part.assigned for _, part in parts)) if names is None else names:
             written = [(places, part.variables[name]) for places, part in parts if name in part.variables]
             is_covered = sum(places.len() for places, _ in written) == self.height
@@ -86,8 +88,9 @@ class Scope:
     def fail(self, messages: pl.Series) -> None:
         """Fail the rows that have a message, unless they failed before."""
         if messages.null_count() < messages.len():
-            self.trouble.failures.append((self.rows.filter(messages.is_not_null()), messages.drop_nulls()))
+            self.unrendered.failures.append((self.rows.filter(messages.is_not_null()), messages.drop_nulls()))
 
     def defer(self, mask: pl.Series | None = None) -> None:
+        """Leave these rows, or all, to be rendered again by python-liquid."""
         if mask is None or mask.any():
-            self.trouble.deferred.append(self.rows if mask is None else self.rows.filter(mask))
+            self.unrendered.deferred.append(self.rows if mask is None else self.rows.filter(mask))

@@ -1,4 +1,4 @@
-"""What a template may know besides its row, and how its failures are named."""
+"""What a template is told besides its row, and the errors that parsing and rendering raise."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,7 @@ from functools import cached_property
 
 from rowcall.contracts.parsing import Spelling
 
-# Variables that no template can spell.
+# Hidden variables, which filters are given and no template can name.
 OCCURRED_AT = "% occurred_at"
 SEED = "% seed"
 _NO_BATCH_TIME = datetime(2000, 1, 1, tzinfo=UTC)
@@ -15,23 +15,25 @@ _NO_BATCH_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 @dataclass(frozen=True)
 class Setting:
+    """What is the same for every row that one template renders: the file's locale, the batch's time, and so on."""
+
     spelling: Spelling = field(default_factory=Spelling)
     now: datetime = _NO_BATCH_TIME
     """When the batch began. Only a filter that declares `reads_time` is told."""
     writes_data: bool = True
-    """Output becomes values rather than plain text, so `json_escape` has nothing left to do."""
+    """Whether the output becomes values rather than plain text. Then `json_escape` has nothing to do."""
     writes_json: bool = False
-    """The output is parsed, so it matters which text is the template's own."""
+    """Whether the output is parsed as JSON, so that it matters which text is the template's and which is data."""
     label: str = ""
-    """Tells this template's `uuid` and `random` from another's."""
+    """The template's name, which makes its `uuid` and `random` differ from another template's."""
     defers_offsets: bool = False
-    """The template has a `tz_offset` that waits for the local time it is appended to."""
+    """Whether the template has a `tz_offset` with no date, which takes the local time written before it."""
     currency: tuple[str, ...] = ()
     """The signs, codes and words that arithmetic may take off an amount."""
     calls_needing_time: frozenset[tuple[str, int]] = frozenset()
     """The template's label and the offset of each `parse_date` whose result is used as a timestamp."""
     needs_time: bool = False
-    """The filter being run is one of those."""
+    """Whether the filter being run is one of `calls_needing_time`."""
 
     @cached_property
     def without_time(self) -> "Setting":
@@ -53,7 +55,7 @@ class RenderError(Exception):
 
 
 class TemplateError(Exception):
-    """The template itself is wrong."""
+    """A mistake in a template's source, shown with its line and a caret."""
 
     def __init__(self, reason: str, source: str, offset: int) -> None:
         self.line = source.count("\n", 0, offset) + 1
@@ -65,7 +67,7 @@ class TemplateError(Exception):
 
 @dataclass(frozen=True)
 class Site:
-    """A place in a template."""
+    """Where an expression stands in a template, and its text, for error messages."""
 
     line: int
     offset: int
@@ -74,6 +76,6 @@ class Site:
     def failure(self, reason: str) -> str:
         return f"`{self.source}` (line {self.line}): {reason}"
 
-    def seed(self, setting: Setting, passes: Iterable[int]) -> str:
-        """What sets one call of `uuid` or `random` apart from the row's others."""
-        return f":{setting.label}:{self.offset}:{list(passes)}"
+    def seed(self, options: Setting, passes: Iterable[int]) -> str:
+        """Text that makes this call of `uuid` or `random` differ from the row's other calls."""
+        return f":{options.label}:{self.offset}:{list(passes)}"

@@ -10,50 +10,52 @@ from rowcall.contracts import limits
 from rowcall.contracts.columns.jsontext import WHITE
 from rowcall.contracts.columns.values import load_json
 from rowcall.contracts.liquid import syntax
-from rowcall.contracts.liquid.fragments import BARE_WORD, STRING_BODY, Holds
+from rowcall.contracts.liquid.fragments import BARE_WORD, STRING_BODY, Content
 from rowcall.contracts.liquid.pasting import Pasting
 from rowcall.contracts.liquid.recording import is_json_literal
 from rowcall.contracts.liquid.syntax import Body, Choice, Entry, For, Output, Step, Text
 
 # Captures that each hold the last one twice would otherwise double the template at every step.
-_MOST_PASTES = 100
+_MOST_INLINED = 100
 
 
-class ShapelessError(Exception):
-    """The structure depends on the row in a way that only parsing each row's text can follow."""
+class DynamicStructureError(Exception):
+    """The JSON's structure depends on the row, so each row's output must be parsed."""
 
 
-def shaped(pasting: Pasting, is_sketch: bool = False) -> Body:
-    """The template with its text and outputs replaced by entries and commas. A sketch is only fit to be analysed."""
-    spell = pasting.sketched if is_sketch else pasting.spelled_out
-    return _Reader(pasting.reach.body, 0, _Outputs(pasting.holds, spell, count())).items(is_object=False)
+def structured(inliner: Pasting, is_approximate: bool = False) -> Body:
+    """The template's steps, with JSON entries and commas in place of text. Approximate ones must not be run."""
+    steps_of = inliner.approximate_steps if is_approximate else inliner.exact_steps
+    return _Reader(inliner.reach.body, 0, _Outputs(inliner.holds, steps_of, count())).items(is_object=False)
 
 
 class _Outputs(NamedTuple):
-    holds: Callable[[Output], Holds]
-    spell: Callable[[Output], Body | None]
-    spelled: Iterator[int]
+    holds: Callable[[Output], Content]
+    steps_of: Callable[[Output], Body | None]
+    counter: Iterator[int]
 
 
 def _fail(construct: str) -> NoReturn:
-    raise ShapelessError(construct)
+    raise DynamicStructureError(construct)
 
 
 class _Reader:
+    """A JSON parser whose input is a template's steps: text, outputs, branches and loops."""
+
     def __init__(self, body: Body, depth: int, outputs: _Outputs) -> None:
         self.pending, self.depth, self.outputs = list(reversed(body)), depth, outputs
         if depth > limits.JSON_DEPTH:
             _fail("deeply nested JSON")
 
     def items(self, is_object: bool, closer: str | None = None, key: str | None = None) -> Body:
-        """Read to the closer, or to the end of an arm. A `key` has been read and awaits its value."""
+        """Read entries up to the closing bracket, or the end of a branch. `key` is one that awaits its value."""
         steps: list[Step] = []
         while (step := self._next()) is not None:
             start = step.text[0] if isinstance(step, Text) else ""
             if not syntax.writes(step):
-                steps.append(_silenced(step))
+                steps.append(_with_texts(step, lambda _: ""))
             elif isinstance(step, Output) and self.outputs.holds(step).is_pasted(after_key=key is not None):
-                self._paste(step)
+                self._inline(step)
             elif isinstance(step, Choice):
                 arms = ((test, self._inner(arm).items(is_object, key=key)) for test, arm in step.arms)
                 steps.append(Choice(tuple(arms)))
@@ -78,8 +80,8 @@ class _Reader:
     def _inner(self, body: Body) -> "_Reader":
         return _Reader(body, self.depth, self.outputs)
 
-    def _paste(self, output: Output) -> None:
-        steps = self.outputs.spell(output) if next(self.outputs.spelled) < _MOST_PASTES else None
+    def _inline(self, output: Output) -> None:
+        steps = self.outputs.steps_of(output) if next(self.outputs.counter) < _MOST_INLINED else None
         if steps is None:
             _fail(f"JSON structure that is built as text, in `{output.site.source}` (line {output.site.line})")
         self.pending += reversed(steps)
@@ -105,7 +107,7 @@ class _Reader:
         self._push(colon.text[1:])
         return str(name.value)
 
-    def _value(self, step: Step) -> syntax.Shape:
+    def _value(self, step: Step) -> syntax.JsonValue:
         if not isinstance(step, Text) or step.text[0] not in '"{[':
             self.pending.append(step)
             return self._bare()
@@ -117,7 +119,7 @@ class _Reader:
         is_object = step.text[0] == "{"
         return syntax.Container(is_object, inner.items(is_object, "}" if is_object else "]"))
 
-    def _quoted(self) -> syntax.Shape:
+    def _quoted(self) -> syntax.JsonValue:
         steps: list[Step] = []
         while self.pending:
             step = self.pending.pop()
@@ -127,20 +129,21 @@ class _Reader:
                 if not steps:
                     return syntax.Literal(_unescaped(inside[0]))
                 return syntax.Quoted((*steps, Text(_unescaped(inside[0]))))
-            if any(
-                isinstance(part, Output) and Holds.STRING_ENDS in self.outputs.holds(part) for part in syntax.walk(step)
-            ):
+            outputs = (part for part in syntax.walk(step) if isinstance(part, Output))
+            if any(Content.STRING_ENDS in self.outputs.holds(output) for output in outputs):
                 _fail("a `join` that writes quotes inside a string")
-            steps.append(_in_string(step))
+            steps.append(_with_texts(step, _unescaped))
         _fail("a string that is not closed in the block that opens it")
 
-    def _bare(self) -> syntax.Shape:
+    def _bare(self) -> syntax.JsonValue:
         steps: list[Step] = []
         while self.pending:
             step = self.pending[-1]
             if isinstance(step, Output) and not (holds := self.outputs.holds(step)).is_pasted(after_key=not steps):
                 self.pending.pop()
-                steps.append(_trimmed(step) if Holds.PADDING in holds else step)
+                if Content.PADDING in holds:
+                    step = replace(step, value=syntax.Call("strip", (step.value,), (), step.site))
+                steps.append(step)
             elif isinstance(step, Text) and (word := BARE_WORD.match(step.text)):
                 self.pending.pop()
                 self._push(step.text[word.end() :])
@@ -163,9 +166,9 @@ def _unescaped(text: str) -> str:
         _fail("a quote or backslash that is not JSON where it stands")
 
 
-def _each_text(step: Step, change: Callable[[str], str]) -> Step:
+def _with_texts(step: Step, change: Callable[[str], str]) -> Step:
     def changed(body: Body) -> Body:
-        return tuple(_each_text(inner, change) for inner in body)
+        return tuple(_with_texts(inner, change) for inner in body)
 
     match step:
         case Text(text):
@@ -175,15 +178,3 @@ def _each_text(step: Step, change: Callable[[str], str]) -> Step:
         case For():
             return replace(step, body=changed(step.body), otherwise=changed(step.otherwise))
     return step
-
-
-def _in_string(step: Step) -> Step:
-    return _each_text(step, _unescaped)
-
-
-def _silenced(step: Step) -> Step:
-    return _each_text(step, lambda _: "")
-
-
-def _trimmed(output: Output) -> Output:
-    return replace(output, value=syntax.Call("strip", (output.value,), (), output.site))

@@ -1,4 +1,4 @@
-"""Rowcall's own form of a template. `if`, `case`, `break` and their kin are spelled with `Choice` and `Assign`."""
+"""Rowcall's syntax tree for a template. `if`, `case`, `break` and the like all become `Choice` and `Assign`."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -76,7 +76,7 @@ class Capture:
 
 @dataclass(frozen=True)
 class Choice:
-    """Each row takes the first arm whose test holds. The last test always does."""
+    """A branch: each row takes the first arm whose test is true. The last test always is."""
 
     arms: "tuple[tuple[Expression, Body], ...]"
 
@@ -94,7 +94,7 @@ class For:
 
 @dataclass(frozen=True)
 class RowByRow:
-    """Something that only python-liquid can run, kept for what it reads."""
+    """A tag that only python-liquid can run, with what it reads and holds, for analysis."""
 
     reads: tuple[Expression, ...] = ()
     body: "Body" = ()
@@ -102,15 +102,15 @@ class RowByRow:
 
 @dataclass(frozen=True)
 class Entry:
-    """One JSON value, with its key if it stands in an object. `shape` puts these in place of text."""
+    """One JSON value, with its key if it is in an object. `json_structure` puts these in place of text."""
 
     key: str | None
-    value: "Shape"
+    value: "JsonValue"
 
 
 @dataclass(frozen=True)
 class Comma:
-    pass
+    """A comma between the entries of a JSON object or array."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +120,8 @@ class Quoted:
 
 @dataclass(frozen=True)
 class Bare:
+    """A JSON value written without quotes, such as `{{ msg.count }}`."""
+
     body: "Body"
 
 
@@ -129,10 +131,10 @@ class Container:
     body: "Body"
 
 
-Shape: TypeAlias = Literal | Quoted | Bare | Container
+JsonValue: TypeAlias = Literal | Quoted | Bare | Container
 Step: TypeAlias = Text | Output | Assign | Capture | Choice | For | RowByRow | Entry | Comma
 Body: TypeAlias = tuple[Step, ...]
-Node: TypeAlias = Expression | Step | Shape
+Node: TypeAlias = Expression | Step | JsonValue
 
 LOOP_ENDED = "% ended"
 PASS_ENDED = "% skipped"
@@ -140,9 +142,9 @@ ANY_VARIABLE = "% any"
 
 
 def walk(node: object) -> list[Node]:
-    """A node, or each of a tuple of nodes, and everything inside."""
+    """List a node, or a tuple of nodes, and all the nodes inside."""
     if isinstance(node, tuple):
-        return [found for child in node for found in walk(child)]
+        return [part for child in node for part in walk(child)]
     if not isinstance(node, Node):
         return []
     return [node] if isinstance(node, Literal) else [node, *walk(tuple(vars(node).values()))]
@@ -154,7 +156,7 @@ def writes(step: Step) -> bool:
         case Text(text):
             return bool(text.strip(" \t\r\n"))
         case Choice(arms):
-            return any(writes(each) for _, arm in arms for each in arm)
+            return any(writes(inner) for _, arm in arms for inner in arm)
         case For(_, _, first, second):
             return any(map(writes, first + second))
         case _:

@@ -17,9 +17,9 @@ from rowcall.contracts.columns.structures import from_python
 from rowcall.contracts.liquid import engine, execute, shape, syntax
 from rowcall.contracts.liquid.analysis import Analysis
 from rowcall.contracts.liquid.convert import Converter
-from rowcall.contracts.liquid.evaluate import settled
+from rowcall.contracts.liquid.evaluate import with_offsets
 from rowcall.contracts.liquid.filters import FILTERS
-from rowcall.contracts.liquid.filters.clock import settled_value
+from rowcall.contracts.liquid.filters.clock import value_with_offsets
 from rowcall.contracts.liquid.filters.spec import Filter
 from rowcall.contracts.liquid.fragments import Own
 from rowcall.contracts.liquid.pasting import Pasting
@@ -30,6 +30,8 @@ from rowcall.contracts.liquid.setting import RenderError, Setting, TemplateError
 
 
 class Mode(Enum):
+    """What a template's output is taken as."""
+
     PLAIN = "plain text"
     VALUE = "the text of one value"
     JSON = "a JSON document"
@@ -37,6 +39,8 @@ class Mode(Enum):
 
 @dataclass(frozen=True)
 class Rendered:
+    """A template's result for each row."""
+
     values: Column
     failures: pl.Series
     """Why each row could not be rendered, or null."""
@@ -45,8 +49,10 @@ class Rendered:
 
 
 class Template:
+    """One Liquid template, parsed and compiled, which renders many rows at once."""
+
     def __init__(self, source: str, mode: Mode, label: str = "", partials: Mapping[str, str] | None = None) -> None:
-        """Raises an ExceptionGroup of every TemplateError in the source."""
+        """Parse and compile the source. Raises an ExceptionGroup of every TemplateError in it."""
         self.source, self.mode, self.label = source, mode, label
         self.body: syntax.Body = ()
         self.obstacles: list[str] = []
@@ -55,7 +61,7 @@ class Template:
         self._defers_offsets = False
         self._outputs: list[engine.Printed] = []
         try:
-            self._parsed = engine.Engine(partials or {}, self._adopt).from_string(source)
+            self._parsed = engine.Engine(partials or {}, self._convert).from_string(source)
         except TemplateError as error:
             raise ExceptionGroup("the template does not parse", [error]) from None
         calls = (node for node in syntax.walk(self.body) if isinstance(node, syntax.Call))
@@ -65,7 +71,7 @@ class Template:
         self.is_shaped = False
         """Whether `body` holds entries and commas in place of text."""
         if mode is Mode.JSON:
-            self._shape(Pasting(self.reach))
+            self._find_structure(Pasting(self.reach))
         self.writes_values = any(isinstance(node, syntax.Output | syntax.RowByRow) for node in syntax.walk(self.body))
 
     @property
@@ -81,28 +87,28 @@ class Template:
     @property
     def hidden_variables(self) -> frozenset[str]:
         """The variables that `render` must be given for its filters: `OCCURRED_AT`, `SEED`, both or neither."""
-        return frozenset(used.implicit for used in self._filters() if used.implicit)
+        return frozenset(used.hidden_variable for used in self._filters() if used.hidden_variable)
 
     def _filters(self) -> list[Filter]:
         return [FILTERS[name] for name in self.analysis.everything.filters & FILTERS.keys()]
 
-    def _shape(self, pasting: Pasting) -> None:
-        for each in self._outputs:
-            each.holds = pasting.holds(each.output)
+    def _find_structure(self, inliner: Pasting) -> None:
+        for printed in self._outputs:
+            printed.holds = inliner.holds(printed.output)
         try:
-            self.body, self.is_shaped = shape.shaped(pasting), True
+            self.body, self.is_shaped = shape.structured(inliner), True
             self.analysis = Analysis(self.body, self.reach)
-        except shape.ShapelessError as error:
+        except shape.DynamicStructureError as error:
             self.obstacles = self.obstacles or [str(error)]
-            with suppress(shape.ShapelessError):
-                self.analysis.outline = Analysis(shape.shaped(pasting, is_sketch=True), self.reach).outline
+            with suppress(shape.DynamicStructureError):
+                self.analysis.outline = Analysis(shape.structured(inliner, is_approximate=True), self.reach).outline
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker on another machine parses the source again, once."""
+        """Pickle only the source, which a worker on another machine parses once."""
         return _parsed_once, (self.source, self.mode, self.label)
 
-    def _adopt(self, source: str, nodes: list[Any]) -> None:
-        converter = Converter(source, self._own(Setting()))
+    def _convert(self, source: str, nodes: list[Any]) -> None:
+        converter = Converter(source, self._completed(Setting()))
         body = converter.body(nodes)
         if converter.errors:
             raise ExceptionGroup("the template misuses filters", converter.errors)
@@ -110,40 +116,41 @@ class Template:
             self.body, self.obstacles, self._outputs = body, converter.obstacles, converter.outputs
 
     def render(
-        self, height: int, variables: Mapping[str, Column], setting: Setting, with_data: bool = True
+        self, height: int, variables: Mapping[str, Column], options: Setting, with_data: bool = True
     ) -> Rendered:
-        """Without `with_data`, a plain template gives only its own text, which is safe to log."""
+        """Render `height` rows. Without `with_data`, plain text leaves out the row's values, and is safe to log."""
         if self.obstacles or not height:
-            return self.render_row_by_row(height, variables, setting, with_data)
-        scope = Scope.whole(height, variables, self._own(setting))
+            return self.render_row_by_row(height, variables, options, with_data)
+        scope = Scope.whole(height, variables, self._completed(options))
         if self.mode is Mode.JSON:
             values = execute.document_of(self.body, scope)
         else:
-            values = settled(scope, execute.text_of(self.body, scope, with_data))
-        failures = scope.trouble.failures[::-1]
-        deferred = pl.concat([counting(0), *scope.trouble.deferred]).unique().sort()
+            values = with_offsets(scope, execute.text_of(self.body, scope, with_data))
+        failures = scope.unrendered.failures[::-1]
+        deferred = pl.concat([counting(0), *scope.unrendered.deferred]).unique().sort()
         if deferred.len():
-            theirs = {name: column.take(deferred) for name, column in variables.items()}
-            again = self.render_row_by_row(deferred.len(), theirs, setting, with_data)
-            values = assemble(height, [(counting(height), values), (deferred, again.values)])
-            failures.append((deferred, again.failures))
+            deferred_variables = {name: column.take(deferred) for name, column in variables.items()}
+            by_row = self.render_row_by_row(deferred.len(), deferred_variables, options, with_data)
+            values = assemble(height, [(counting(height), values), (deferred, by_row.values)])
+            failures.append((deferred, by_row.failures))
         if not failures:
             return Rendered(values, repeat(None, height))
         rows, messages = (pl.concat(parts) for parts in zip(*failures, strict=True))
         return Rendered(values, messages.gather(placement(height, rows)), deferred.len())
 
     def render_row_by_row(
-        self, height: int, variables: Mapping[str, Column], setting: Setting, with_data: bool = True
+        self, height: int, variables: Mapping[str, Column], options: Setting, with_data: bool = True
     ) -> Rendered:
+        """Like `render`, but with python-liquid for every row. Slow, and able to run any template."""
         if not height:
             return Rendered(nil(0), repeat(None, 0))
-        setting = self._own(setting)
+        options = self._completed(options)
         columns = {name: column.to_python() for name, column in variables.items()}
         values, failures = list[object](), list[str | None]()
         for row in range(height):
             try:
-                pieces = engine.render(self._parsed, {name: column[row] for name, column in columns.items()}, setting)
-                values.append(self._finished(pieces, setting, with_data))
+                pieces = engine.render(self._parsed, {name: column[row] for name, column in columns.items()}, options)
+                values.append(self._finished(pieces, options, with_data))
                 failures.append(None)
             except RenderError as error:
                 values.append(None)
@@ -151,14 +158,14 @@ class Template:
         column = from_python(values) if self.mode is Mode.JSON else Cells.of(values)
         return Rendered(column, pl.Series(failures, dtype=pl.String), height)
 
-    def _finished(self, pieces: list[str], setting: Setting, with_data: bool) -> object:
+    def _finished(self, pieces: list[str], options: Setting, with_data: bool) -> object:
         if self.mode is Mode.JSON:
-            return JsonAssembler(setting).read(pieces)
-        return settled_value(setting, "".join(piece for piece in pieces if with_data or isinstance(piece, Own)))
+            return JsonAssembler(options).read(pieces)
+        return value_with_offsets(options, "".join(piece for piece in pieces if with_data or isinstance(piece, Own)))
 
-    def _own(self, setting: Setting) -> Setting:
+    def _completed(self, options: Setting) -> Setting:
         return replace(
-            setting,
+            options,
             writes_data=self.mode is not Mode.PLAIN,
             writes_json=self.mode is Mode.JSON,
             label=self.label,

@@ -1,4 +1,4 @@
-"""Follows the template's own text through a filter, for one row.
+"""Finds, for one row, which parts of a filter's result are template text and which are data.
 
 The filter runs a second time with a marker in place of each piece of data. If putting the data back gives the same
 result, the filter left the data alone, and the markers show where it went.
@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rowcall.contracts.columns.values import JsonText
-from rowcall.contracts.liquid.filters.clock import settled_value
-from rowcall.contracts.liquid.fragments import Fragment, Holds, Own, Spelled, Written
+from rowcall.contracts.liquid.filters.clock import value_with_offsets
+from rowcall.contracts.liquid.fragments import Content, Fragment, LiteralText, Own, Written
 from rowcall.contracts.liquid.reach import TRIMS
 from rowcall.contracts.liquid.setting import Setting, UnfitValueError
 from rowcall.contracts.liquid.syntax import Call, Expression, Variable
@@ -38,52 +38,54 @@ _MIXED = (
 )
 
 
-def traced(call: Call, values: Sequence[Any], result: Any, run: Callable[[list[Any]], Any], setting: Setting) -> Any:
-    """The filter's `result`, made to remember the template's own text among its `values`."""
+def traced(call: Call, values: Sequence[Any], result: Any, run: Callable[[list[Any]], Any], options: Setting) -> Any:
+    """The filter's `result`, with a record of which of its pieces are template text."""
     carried = [index for index in CARRIED.get(call.name, ()) if index < len(values)]
     # A variable that is not set yet, such as a separator, is nothing rather than a null.
     unset = [index for index in carried if _is_unset(call.arguments[index], values[index])]
-    if not any(_has_own_json(values[index]) for index in carried):
-        is_own = all(index in unset or isinstance(values[index], Spelled) for index in carried)
-        return Spelled("") if carried and is_own and result == "" else result
+    if not any(_has_template_json(values[index]) for index in carried):
+        is_own = all(index in unset or isinstance(values[index], LiteralText) for index in carried)
+        return LiteralText("") if carried and is_own and result == "" else result
     if call.name in ("append", "prepend"):
         # Text that grows in a loop is too long to mask at every pass.
         head, tail = ([] if index in unset else _pieces(values[index], call.site.line) for index in carried)
         return Fragment.of(result, head + tail if call.name == "append" else tail + head)
-    masks, masked = _Masks(call.site.line), list(values)
+    markers, masked = _Markers(call.site.line), list(values)
     try:
         for index in carried:
-            masked[index] = "" if index in unset else masks.hidden(values[index])
+            masked[index] = "" if index in unset else markers.hidden(values[index])
         if call.name in ("slice", "truncate") and isinstance(values[0], Fragment):
             return _cut(values[0], result)
-        return masks.restored(run(masked), result, setting, _spares_data(call, values))
+        return markers.restored(run(masked), result, options, _spares_data(call, values))
     except UnfitValueError:
-        return _spoiled(result, call.site.failure(_MIXED))
+        return _untraceable(result, call.site.failure(_MIXED))
 
 
 def _is_unset(source: Expression, value: object) -> bool:
     return value is None and isinstance(source, Variable) and not source.path
 
 
-def _has_own_json(value: object) -> bool:
+def _has_template_json(value: object) -> bool:
     if isinstance(value, list):
-        return any(map(_has_own_json, value))
-    return isinstance(value, Fragment | JsonText) or (isinstance(value, Spelled) and bool(Holds.of(value)))
+        return any(map(_has_template_json, value))
+    return isinstance(value, Fragment | JsonText) or (isinstance(value, LiteralText) and bool(Content.of(value)))
 
 
 def _pieces(value: object, line: int) -> list[str]:
     if isinstance(value, Fragment):
         return value.pieces
-    return [Own.at(value, line) if isinstance(value, Spelled) else Written.of(value)]
+    return [Own.at(value, line) if isinstance(value, LiteralText) else Written.of(value)]
 
 
 def _spares_data(call: Call, values: Sequence[Any]) -> bool:
-    """Tidying a capture's white space, commas or brackets is not meant for the cells in it."""
+    """Whether the filter only tidies a capture's white space, commas or brackets, and so must leave its data alone."""
     is_aimed = call.name in REPLACING | REMOVING and _is_json_punctuation(str(values[1]))
     return isinstance(values[0], Fragment) and (call.name in TIDYING or bool(is_aimed))
 
 
-class _Masks:
+class _Markers:
+    """Replaces each piece of data with one private character, and puts the data back afterwards."""
+
     def __init__(self, line: int) -> None:
         self.line = line
         self.data: dict[str, str] = {}
@@ -95,36 +97,36 @@ class _Masks:
         if isinstance(value, dict):
             raise UnfitValueError
         pieces = _pieces(value, self.line)
-        return "".join(_own_text(each) if isinstance(each, Own) else self._marker(each) for each in pieces)
+        return "".join(_unmarked(piece) if isinstance(piece, Own) else self._marker(piece) for piece in pieces)
 
     def _marker(self, piece: str) -> str:
-        """Equal data shares a marker, so that `uniq` finds it."""
-        key = (str(piece), type(getattr(piece, "value", None)), getattr(piece, "fault", None))
+        """The character that stands for a piece of data. Equal data shares one, so that `uniq` works."""
+        key = (str(piece), type(getattr(piece, "value", None)), getattr(piece, "error", None))
         if key not in self.markers:
             if (code := _FIRST_MARKER + len(self.markers)) > _LAST_MARKER:
                 raise UnfitValueError
             self.markers[key], self.data[chr(code)] = chr(code), piece
         return self.markers[key]
 
-    def restored(self, masked: object, result: object, setting: Setting, spares_data: bool) -> object:
+    def restored(self, masked: object, result: object, options: Setting, spares_data: bool) -> object:
         if isinstance(result, list) and isinstance(masked, list) and len(result) == len(masked):
-            return [self.restored(*pair, setting, spares_data) for pair in zip(masked, result, strict=True)]
+            return [self.restored(*pair, options, spares_data) for pair in zip(masked, result, strict=True)]
         if not isinstance(result, str) or not isinstance(masked, str):
             raise UnfitValueError
         pieces = [self.data.get(part, Own.at(part, self.line)) for part in _MARKER.split(masked) if part]
-        if not spares_data and result not in (text := "".join(pieces), settled_value(setting, text)):
+        if not spares_data and result not in (text := "".join(pieces), value_with_offsets(options, text)):
             raise UnfitValueError
         return result if isinstance(result, JsonText) else Fragment.of(result, pieces)
 
 
-def _own_text(text: str) -> str:
+def _unmarked(text: str) -> str:
     if _MARKER.search(text):
         raise UnfitValueError
     return str(text)
 
 
 def _cut(whole: Fragment, result: str) -> Fragment:
-    """The pieces of a result that is one run of the text. Markers would not do, as they change its length."""
+    """The pieces that are left after `slice` or `truncate`. Markers would not do here, as they change the length."""
     start, position, pieces = whole.find(result), 0, list[str]()
     if start < 0 or "".join(whole.pieces) != whole:
         raise UnfitValueError
@@ -141,12 +143,12 @@ def _cut(whole: Fragment, result: str) -> Fragment:
     return Fragment.of(result, pieces)
 
 
-def _spoiled(result: object, fault: str) -> object:
-    """Still good as text, so the row fails only if this is written as structure."""
+def _untraceable(result: object, error: str) -> object:
+    """The result, marked to fail its row with `error` if it is written as JSON structure. As text it is still good."""
     if isinstance(result, list):
-        return [_spoiled(item, fault) for item in result]
+        return [_untraceable(item, error) for item in result]
     if not isinstance(result, str) or isinstance(result, JsonText):
         return result
     written = Written.of(str(result))
-    written.fault = fault
+    written.error = error
     return Fragment.of(result, [written])

@@ -1,4 +1,4 @@
-"""Numbers, dates and times as people spell them, read only where one reading exists."""
+"""Parses numbers, dates and times as people write them, and refuses a text that has two readings."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,13 +6,13 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Spelling:
-    """What is known about how one file writes its values."""
+    """How one file writes its numbers, dates and times, as far as that is known."""
 
     timezone: str = "UTC"
     dates: Literal["dmy", "mdy"] | None = None
     decimal_mark: Literal[".", ","] | None = None
     doubtful_dot: bool = False
-    """The file looks continental, so `1.234` may be a thousand and more."""
+    """Whether the file shows signs of decimal commas, so that `1.234` may mean 1234."""
     first_year: int = 1940
     """A year of two digits is one of the hundred that start here."""
     cuts_fine_seconds: bool = False

@@ -1,4 +1,4 @@
-"""The signs, codes and words that stand beside an amount."""
+"""Finds and removes currency marks: the signs, codes and words that stand beside an amount."""
 
 from collections.abc import Sequence
 
@@ -21,27 +21,27 @@ _OPENING, _CLOSING = "[-+(\u2212]?", "[-)]?"
 
 
 def marks_in(text: pl.Series) -> pl.Series:
-    """The known currency of each amount. Letters right before digits, as in EUR123, are more likely an id."""
+    """The currency mark of each amount, or null. Letters right before digits, as in EUR123, are taken for an id."""
     amount = f"{_OPENING}[0-9.,{GAPS}]*[0-9](?:[.,]-?)?{_CLOSING}"
     before = f"(?:({_SIGN}){_GAP}*|({KNOWN}){_GAP}+){amount}"
-    found = text.str.extract_groups(f"^{_OPENING}(?:{before}|{amount}{_GAP}*({KNOWN})){_CLOSING}$")
-    return found.struct.unnest().select(pl.coalesce(pl.all())).to_series()
+    groups = text.str.extract_groups(f"^{_OPENING}(?:{before}|{amount}{_GAP}*({KNOWN})){_CLOSING}$")
+    return groups.struct.unnest().select(pl.coalesce(pl.all())).to_series()
 
 
 def marks_left_in(text: pl.Series) -> pl.Series:
-    """Like `marks_in`, and also a sign in an odd place, or beside a number in an odd spelling."""
+    """Like `marks_in`, but also finds a currency sign anywhere in a text that is no well-formed amount."""
     return marks_in(text).fill_null(text.str.extract(_SIGN, 0))
 
 
 def without(text: pl.Series, marks: Sequence[str]) -> pl.Series:
-    """Each amount less one of these marks, before or after it, in any letter case."""
+    """Each amount without its currency, if that is one of `marks`, before or after it, in any letter case."""
     if not marks:
         return text
     mark = f"{_GAP}*{_one_of(marks)}{_GAP}*"
     pattern = f"^({_OPENING}){mark}|{mark}({_CLOSING})$"
     # Less `Rs`, the five hundred of `Rs.500` would be a half, so it stays unread unless `Rs.` is a mark too.
-    lowered = [each.lower() for each in marks]
-    words = [each for each in marks if each[-1:].isalpha() and f"{each.lower()}." not in lowered]
+    lowered = [word.lower() for word in marks]
+    words = [word for word in marks if word[-1:].isalpha() and f"{word.lower()}." not in lowered]
     kept = "^[-0-9.]*$" + (rf"|^\s*{_OPENING}{_GAP}*{_one_of(words)}\." if words else "")
     return patched(text, ~text.str.contains(kept), lambda rows: rows.str.strip_chars().str.replace(pattern, "${1}${2}"))
 

@@ -1,4 +1,4 @@
-"""Date and time formats, in brace tokens or strftime, as regular expressions with named parts."""
+"""Turns date and time formats, in brace tokens or strftime, into regular expressions with named groups."""
 
 import re
 from functools import lru_cache
@@ -20,24 +20,9 @@ _PARTS = {
     **dict.fromkeys(("am", "AM"), ("half", r"[ap]\.?m\.?", r"[ap]\.?m\.?")),
     "%f": ("fraction", "[0-9]{1,9}", "[0-9]{1,9}"),
 }
-_STRFTIME = {
-    "Y": "YYYY",
-    "y": "YY",
-    "m": "M",
-    "d": "D",
-    "e": "D",
-    "b": "Mshort",
-    "h": "Mshort",
-    "B": "Mfull",
-    "H": "h24",
-    "k": "h24",
-    "I": "h12",
-    "l": "h12",
-    "M": "m",
-    "S": "s",
-    "p": "AM",
-    "P": "am",
-}
+_DATE_CODES = {"Y": "YYYY", "y": "YY", "m": "M", "d": "D", "e": "D", "b": "Mshort", "h": "Mshort", "B": "Mfull"}
+_TIME_CODES = {"H": "h24", "k": "h24", "I": "h12", "l": "h12", "M": "m", "S": "s", "p": "AM", "P": "am"}
+_STRFTIME = _DATE_CODES | _TIME_CODES
 _SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y"}
 _FIXED = {"%%": "%", "%a": "[a-z]{3,9}", "%A": "[a-z]{3,9}", "%z": OFFSET, "%Z": OFFSET}
 _TOKEN = re.compile(r"\{(\w*)\}|%[-_0:]?(.?)|(\s+)|(.)", re.DOTALL)
@@ -47,9 +32,9 @@ TIME_PARTS = frozenset({"hour"})
 
 
 @lru_cache(maxsize=256)
-def pattern_of(spelled: str, needs: frozenset[str]) -> str:
-    """Raises ValueError, saying why, for a format that cannot give the parts needed."""
-    tokens = _tokens(re.sub("%.", lambda code: _SHORTHANDS.get(code[0], code[0]), spelled))
+def pattern_of(form: str, needs: frozenset[str]) -> str:
+    """The regular expression for a format. Raises ValueError if the format is wrong or lacks a part in `needs`."""
+    tokens = _tokens(re.sub("%.", lambda code: _SHORTHANDS.get(code[0], code[0]), form))
     parts = [_PARTS[token][0] for token in tokens if token in _PARTS]
     if missing := sorted(needs - set(parts)):
         raise ValueError(f"the format has no {' and no '.join(missing)}")
@@ -67,16 +52,16 @@ def pattern_of(spelled: str, needs: frozenset[str]) -> str:
     return f"(?i)^{''.join(pieces)}$"
 
 
-def has_time(spelled: str) -> bool:
+def has_time(form: str) -> bool:
     try:
-        return "?P<hour>" in pattern_of(spelled, frozenset())
+        return "?P<hour>" in pattern_of(form, frozenset())
     except ValueError:
         return False
 
 
-def _tokens(spelled: str) -> list[str]:
+def _tokens(form: str) -> list[str]:
     tokens = []
-    for match in _TOKEN.finditer(spelled.strip()):
+    for match in _TOKEN.finditer(form.strip()):
         brace, code, gap, char = match.groups()
         if gap or char:
             tokens.append(r"\s*" if gap else f"(?:{pl.escape_regex(char)})")

@@ -1,4 +1,4 @@
-"""Dates, times and timestamps. Each reader gives a frame of the `value` and, where it is null, the `doubt`."""
+"""Parses dates, times and timestamps. Each reader gives a frame of `value` and `problem`, a key of `ADVICE`."""
 
 import polars as pl
 
@@ -47,20 +47,18 @@ _ALL_PARTS = ("year", "month", "day", "hour", "minute", "second", "fraction", "h
 
 
 def read_dates(text: pl.Series, spelling: Spelling, form: str | None = None, drops_time: bool = True) -> pl.DataFrame:
-    """A time other than midnight is refused, unless a format reads it and `drops_time` allows that."""
-    moments = _iso(text) if _is_iso(text, form) else per_distinct(text, lambda each: _moments(each, spelling, form))
+    """Parse dates. One with a time other than midnight is null, unless `form` reads it and `drops_time` is set."""
+    moments = _iso(text) if _is_iso(text, form) else per_distinct(text, lambda texts: _moments(texts, spelling, form))
     is_whole_day = ((pl.col("micros") == 0) & ~_is_too_fine(spelling)) | (form is not None and drops_time)
-    return moments.select(value=pl.when(is_whole_day).then("date"), doubt="doubt")
+    return moments.select(value=pl.when(is_whole_day).then("date"), problem="problem")
 
 
 def read_times(text: pl.Series, spelling: Spelling, form: str | None = None) -> pl.DataFrame:
-    def read(each: pl.Series) -> pl.DataFrame:
-        parts = _parts(each, pattern_of(form, TIME_PARTS) if form else _CLOCK)
-        is_clock = pl.col("offset").is_null() & (
-            pl.col("minute").is_not_null() | pl.col("half").is_not_null() | bool(form)
-        )
-        value = (pl.when(is_clock).then(_micros()) * 1000).cast(pl.Time)
-        return _exactly(parts.select(value=value, doubt=pl.lit(None, pl.Int32), is_fine=_IS_FINE), spelling)
+    def read(texts: pl.Series) -> pl.DataFrame:
+        parts = _parts(texts, pattern_of(form, TIME_PARTS) if form else _CLOCK)
+        is_clock = pl.col("minute").is_not_null() | pl.col("half").is_not_null() | bool(form)
+        value = (pl.when(is_clock & pl.col("offset").is_null()).then(_micros()) * 1000).cast(pl.Time)
+        return _without_rounded(parts.select(value=value, problem=pl.lit(None, pl.Int32), is_fine=_IS_FINE), spelling)
 
     return per_distinct(text, read)
 
@@ -68,7 +66,7 @@ def read_times(text: pl.Series, spelling: Spelling, form: str | None = None) -> 
 def read_timestamps(text: pl.Series, spelling: Spelling, form: str | None = None) -> pl.DataFrame:
     if _is_iso(text, form):
         return _instants(_iso(text), spelling)
-    return per_distinct(text, lambda each: _instants(_moments(each, spelling, form), spelling))
+    return per_distinct(text, lambda texts: _instants(_moments(texts, spelling, form), spelling))
 
 
 def _is_iso(text: pl.Series, form: str | None) -> bool:
@@ -76,12 +74,12 @@ def _is_iso(text: pl.Series, form: str | None) -> bool:
 
 
 def _iso(text: pl.Series) -> pl.DataFrame:
-    """What `_moments` gives, several times faster, for the spelling that machines and `parse_date` write."""
+    """A faster `_moments` for ISO 8601, which programs and `parse_date` write."""
     whole = pl.col("text")
     clock = whole.str.slice(11).str.strip_suffix("Z").str.to_time("%H:%M:%S%.f", strict=False)
     return text.to_frame("text").select(
         date=whole.str.head(10).str.to_date("%Y-%m-%d", strict=False),
-        doubt=pl.lit(None, pl.Int32),
+        problem=pl.lit(None, pl.Int32),
         micros=clock.to_physical().fill_null(0) // 1000,
         is_fine=clock.to_physical().fill_null(0) % 1000 != 0,
         offset=pl.when(whole.str.ends_with("Z")).then(pl.lit(0, pl.Int64)),
@@ -105,21 +103,20 @@ def _instants(moments: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
     read = moments.select(
         "is_fine",
         value=pl.when(value.dt.year().is_between(1, 9999) & ~is_skipped).then(value),
-        doubt=pl.when(is_skipped).then(SKIPPED_HOUR).otherwise("doubt"),
+        problem=pl.when(is_skipped).then(SKIPPED_HOUR).otherwise("problem"),
     )
-    return _exactly(read, spelling)
+    return _without_rounded(read, spelling)
 
 
 def _is_too_fine(spelling: Spelling) -> pl.Expr:
     return pl.col("is_fine") & (not spelling.cuts_fine_seconds)
 
 
-def _exactly(read: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
-    """Takes back the values that lost digits past the microsecond, unless the source allows that."""
+def _without_rounded(read: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
+    """Make null the values that lost digits past the microsecond, unless the source allows that."""
     is_cut = _is_too_fine(spelling) & pl.col("value").is_not_null()
-    return read.select(
-        value=pl.when(~is_cut).then("value"), doubt=pl.when(is_cut).then(FINE_SECONDS).otherwise("doubt")
-    )
+    problem = pl.when(is_cut).then(FINE_SECONDS).otherwise("problem")
+    return read.select(value=pl.when(~is_cut).then("value"), problem=problem)
 
 
 def _moments(text: pl.Series, spelling: Spelling, form: str | None) -> pl.DataFrame:
@@ -127,34 +124,35 @@ def _moments(text: pl.Series, spelling: Spelling, form: str | None) -> pl.DataFr
     text = text.str.strip_chars()
     if form:
         parts = _parts(text, pattern_of(form, DATE_PARTS))
-        return parts.select(date=_date(spelling), doubt=pl.lit(None, pl.Int32), **_clock())
+        return parts.select(date=_date(spelling), problem=pl.lit(None, pl.Int32), **_clock())
     cut = pl.col("text").str.find(_CLOCK_START)
     halves = text.to_frame("text").select(
         day=pl.when(cut.is_null()).then("text").otherwise(pl.col("text").str.head(cut)),
         clock=pl.col("text").str.slice(cut).str.strip_chars_start("atAT," + SPACES).fill_null("00:00"),
         timed=cut.is_not_null(),
     )
-    days = per_distinct(halves["day"], lambda each: _any_date(each, spelling))
-    clocks = per_distinct(halves["clock"], lambda each: _parts(each, _CLOCK).select(**_clock()))
+    days = per_distinct(halves["day"], lambda texts: _any_date(texts, spelling))
+    clocks = per_distinct(halves["clock"], lambda texts: _parts(texts, _CLOCK).select(**_clock()))
     return days.hstack(clocks).with_columns(halves["timed"])
 
 
 def _any_date(text: pl.Series, spelling: Spelling) -> pl.DataFrame:
-    found = pl.DataFrame({"text": text}).with_columns(date=pl.lit(None, pl.Date), doubt=pl.lit(None, pl.Int32))
+    dates = pl.DataFrame({"text": text}).with_columns(date=pl.lit(None, pl.Date), problem=pl.lit(None, pl.Int32))
     for pattern in _DATES:
-        if found["date"].null_count() == text.null_count():
+        if dates["date"].null_count() == text.null_count():
             break
-        date, doubt = _date(spelling), pl.lit(None, pl.Int32)
+        date, problem = _date(spelling), pl.lit(None, pl.Int32)
         if pattern == _EITHER_ORDER:
             day_first = _date(spelling, month="day", day="month")
             if spelling.dates is None:
-                date, doubt = pl.coalesce(date, day_first), pl.when(date != day_first).then(DAY_OR_MONTH)
+                date, problem = pl.coalesce(date, day_first), pl.when(date != day_first).then(DAY_OR_MONTH)
             elif spelling.dates == "dmy":
                 date = day_first
-        doubt = pl.when(pl.col("year").str.len_bytes() == 2).then(SHORT_YEAR).otherwise(doubt)
-        read = _parts(text, f"(?i)^{_WEEKDAY}{pattern}$").select(date=pl.when(doubt.is_null()).then(date), doubt=doubt)
-        found = found.with_columns(pl.col(name).fill_null(read[name]) for name in ("date", "doubt"))
-    return found.drop("text")
+        problem = pl.when(pl.col("year").str.len_bytes() == 2).then(SHORT_YEAR).otherwise(problem)
+        parts = _parts(text, f"(?i)^{_WEEKDAY}{pattern}$")
+        read = parts.select(date=pl.when(problem.is_null()).then(date), problem=problem)
+        dates = dates.with_columns(pl.col(name).fill_null(read[name]) for name in ("date", "problem"))
+    return dates.drop("text")
 
 
 def _parts(text: pl.Series, pattern: str) -> pl.DataFrame:

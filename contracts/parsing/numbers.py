@@ -1,4 +1,6 @@
-"""Numbers with grouping and either decimal mark, reduced to plain digits."""
+"""Reduces numbers, with grouped digits and either decimal mark, to plain digits."""
+
+import re
 
 import polars as pl
 
@@ -8,6 +10,7 @@ from rowcall.contracts.parsing.currencies import GAPS, KNOWN
 
 PLAIN = r"-?[0-9]+(?:\.[0-9]+)?"
 DOT_OR_THOUSAND = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
+could_be_thousands = re.compile(DOT_OR_THOUSAND).fullmatch
 _BESIDE_DIGITS = f"[-+(){GAPS}]*(?:{KNOWN}[-+(){GAPS}]*)?"
 _GROUPED = f"[0-9]+(?:[.{GAPS}][0-9]{{3}})+"
 COMMA_DECIMAL = (
@@ -23,15 +26,15 @@ AMBIGUOUS_ADVICE = 'could have a decimal mark or a thousands mark; set `decimal_
 
 
 def plain_digits(text: pl.Series, spelling: Spelling) -> pl.Series:
-    """Each number as `-1234.5` or `1.2e3`; null if it is no number, `AMBIGUOUS` if it is two."""
+    """Each number as `-1234.5` or `1.2e3`; null if it is no number, and `AMBIGUOUS` if it has two readings."""
     needs_reading = ~text.str.contains(f"^{PLAIN}$")
     if not spelling.trusts_dot:
         needs_reading |= text.str.contains(f"^{DOT_OR_THOUSAND}$")
-    return patched(text, needs_reading, lambda rows: per_distinct(rows, lambda each: _read(each, spelling)))
+    return patched(text, needs_reading, lambda rows: per_distinct(rows, lambda texts: _read(texts, spelling)))
 
 
 def unmistakable(digits: pl.Series, spelling: Spelling) -> pl.Series:
-    """Plain digits that `plain_digits` reads back as the same number."""
+    """Add a zero to numbers such as `1.234` where the dot could be read back as a thousands mark."""
     return digits if spelling.trusts_dot else digits.str.replace(f"^({DOT_OR_THOUSAND})$", "${1}0")
 
 

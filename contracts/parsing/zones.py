@@ -34,7 +34,7 @@ def zone_names() -> frozenset[str]:
 
 @cache
 def zone_named(name: str) -> ZoneInfo:
-    """For one of `zone_names`."""
+    """The time zone for one of `zone_names`."""
     with files("tzdata").joinpath("zoneinfo", *name.split("/")).open("rb") as file:
         return ZoneInfo.from_file(file, name)
 
@@ -46,7 +46,7 @@ def local_times(instants: pl.Series, zone: str) -> pl.DataFrame:
 
 
 def instants_of(local: pl.Series, zone: str) -> pl.Series:
-    """When the zone's clocks first show each time. One that they skip is read with the offset before the change."""
+    """Each local time in UTC. A repeated time is its first; a skipped one takes the offset before the change."""
     offsets = _rules(local, zone, _rule_at_local_time)
     return offsets.select((pl.lit(local) - pl.duration(seconds="offset")).dt.replace_time_zone("UTC")).to_series()
 

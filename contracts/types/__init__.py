@@ -1,6 +1,6 @@
 """The field types. To add one, write its `FieldType` and list it here."""
 
-from rowcall.contracts.types import documents, moments, numbers, texts
+from rowcall.contracts.types import moments, numbers, texts
 from rowcall.contracts.types.base import FieldType
 
 TYPES: dict[str, FieldType] = {
@@ -16,6 +16,6 @@ TYPES: dict[str, FieldType] = {
     "time": moments.TIME,
     "timestamp": moments.TIMESTAMP,
     "uuid": texts.UUID,
-    "json": documents.JSON,
+    "json": texts.JSON,
 }
 NUMBERS = ("int", "long", "decimal", "double")

@@ -14,7 +14,9 @@ BOUNDS = frozenset({"minimum", "maximum"})
 TEXT_RULES = frozenset({"pattern", "min_length", "max_length"})
 
 
-class Given(NamedTuple):
+class RawValues(NamedTuple):
+    """One field's values before they are converted, with the field and the file's locale."""
+
     text: pl.Series
     """Trimmed, and null where the value is blank."""
     column: Column
@@ -25,10 +27,12 @@ class Given(NamedTuple):
 
 
 class RowError(NamedTuple):
+    """One error, with a mask of the rows that have it."""
+
     rows: pl.Series
     code: str
     message: str | pl.Series
-    """Follows the field's name, and says how to fix it."""
+    """The text that follows the field's name in the rejection, and says how to fix it."""
 
     def gather(self, rows: pl.Series) -> "RowError":
         message = self.message if isinstance(self.message, str) else self.message.gather(rows)
@@ -36,14 +40,18 @@ class RowError(NamedTuple):
 
 
 class Converted(NamedTuple):
+    """One field's typed values, and the errors of the rows that have none."""
+
     values: pl.Series
     row_errors: Sequence[RowError] = ()
 
 
 @dataclass(frozen=True)
 class FieldType:
-    convert: Callable[[Given], Converted]
-    """A null for a value that was given, with no misfit to explain it, is reported with `expected`."""
+    """A field type: how values are converted to it, and which options a field of that type may set."""
+
+    convert: Callable[[RawValues], Converted]
+    """Converts a column. A value that becomes null with no `RowError` is reported as "must be `expected`"."""
     expected: str
     options: frozenset[str] = frozenset()
     takes_structure: bool = False

@@ -1,4 +1,4 @@
-"""From untyped values to a field's type: blank is null, then the default, then `required`, then the rules."""
+"""Converts untyped values to a field's type: blank is null, then the default, then `required`, then the rules."""
 
 from collections.abc import Iterator
 
@@ -15,61 +15,62 @@ from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.parsing import Spelling
 from rowcall.contracts.types import NUMBERS, TYPES
-from rowcall.contracts.types.base import Converted, Given, RowError
+from rowcall.contracts.types.base import Converted, RawValues, RowError
 
 
 def convert(column: Column, field: Field, spelling: Spelling, originals: pl.Series | None = None) -> Converted:
-    """Each row has at most one misfit, and a null value if it has one."""
+    """Convert a column to the field's type and check its rules. A row gets at most one error, and then a null."""
     if isinstance(column, Constant) and column.height > 1:
         once = convert(Constant(column.value, 1), field, spelling, None if originals is None else repeat("", 1))
         if not once.row_errors:
             return Converted(once.values.new_from_index(0, column.height))
     # Where the mark is a comma, what a dot means depends on the row's own text.
-    if (spelling.decimal_mark != "," or field.type not in NUMBERS) and (few := combinations([column])):
-        values, row_errors = convert(few.columns[0], field, spelling)
-        spread = (each.gather(few.codes) for each in row_errors)
-        return Converted(values.gather(few.codes), [each for each in spread if each.rows.any()])
+    if (spelling.decimal_mark != "," or field.type not in NUMBERS) and (coded := combinations([column])):
+        values, row_errors = convert(coded.columns[0], field, spelling)
+        spread = (error.gather(coded.codes) for error in row_errors)
+        return Converted(values.gather(coded.codes), [error for error in spread if error.rows.any()])
     values, row_errors = _typed(column, field, spelling, originals)
     if field.default is not None and values.has_nulls():
-        values = values.fill_null(
-            literal(field.default, field, spelling.timezone).values.new_from_index(0, values.len())
-        )
-    failed, found = repeat(False, column.height, pl.Boolean), []
+        default = literal(field.default, field, spelling.timezone).values
+        values = values.fill_null(default.new_from_index(0, values.len()))
+    failed, first_errors = repeat(False, column.height, pl.Boolean), []
     for rows, code, message in (*row_errors, *_broken_rules(values, field, spelling.timezone)):
         if (rows := rows.fill_null(False) & ~failed).any():
-            found.append(RowError(rows, code, message))
+            first_errors.append(RowError(rows, code, message))
             failed |= rows
-    return Converted(where(~failed, values) if found else values, found)
+    return Converted(where(~failed, values) if first_errors else values, first_errors)
 
 
 def literal(value: object, field: Field, timezone: str = "UTC") -> Converted:
-    """A value from a definition, as a column of one."""
+    """Convert one value from a definition, such as a default or a bound, as a column of one."""
     return _typed(Cells.of([value]), field, Spelling(timezone))
 
 
 def empty(field: Field) -> pl.Series:
+    """A series of the field's type with no rows."""
     return _typed(nil(1), field, Spelling()).values.clear()
 
 
 def whole_pattern(pattern: str) -> str:
+    """Anchor a field's `pattern` to the whole value, unless it has an anchor of its own."""
     return pattern if pattern.startswith("^") or pattern.endswith("$") else f"^(?:{pattern})$"
 
 
 def _typed(column: Column, field: Field, spelling: Spelling, originals: pl.Series | None = None) -> Converted:
-    kind = TYPES[field.type]
-    if kind.takes_structure:
-        return kind.convert(Given(repeat(None, column.height), column, field, spelling))
+    field_type = TYPES[field.type]
+    if field_type.takes_structure:
+        return field_type.convert(RawValues(repeat(None, column.height), column, field, spelling))
     column, row_errors = opened(column), []
     if column.holds(*CONTAINERS):
-        message = f"must be {kind.expected}, not an object or array; write one value, or make the field json"
+        message = f"must be {field_type.expected}, not an object or array; write one value, or make the field json"
         row_errors.append(RowError(is_container := column.is_kind(*CONTAINERS), f"invalid_{field.type}", message))
         column = choose(is_container, nil(column.height), Cells(scalar_text(column), column.kinds))
     text = column.text.str.strip_chars()
     text = where(text != "", text)
     if field.type in ("string", "email"):
         row_errors.append(RowError(has_nul(text), "nul_character", "holds a NUL character; remove it"))
-    values, explained = kind.convert(Given(text, column, field, spelling, originals))
-    unread = RowError(values.is_null() & text.is_not_null(), f"invalid_{field.type}", f"must be {kind.expected}")
+    values, explained = field_type.convert(RawValues(text, column, field, spelling, originals))
+    unread = RowError(values.is_null() & text.is_not_null(), f"invalid_{field.type}", f"must be {field_type.expected}")
     return Converted(values, [*row_errors, *explained, unread])
 
 
@@ -77,25 +78,13 @@ def _broken_rules(values: pl.Series, field: Field, timezone: str) -> Iterator[Ro
     if field.required:
         remedy = "a `default`" if field.default is None else "a `default` that is not blank"
         yield RowError(values.is_null(), "required", f"is required but blank; fill it in, or give the field {remedy}")
-    if field.minimum is not None:
-        yield RowError(
-            values < literal(field.minimum, field, timezone).values,
-            "below_minimum",
-            f"must be at least {field.minimum}",
-        )
-    if field.maximum is not None:
-        yield RowError(
-            values > literal(field.maximum, field, timezone).values, "above_maximum", f"must be at most {field.maximum}"
-        )
-    if field.min_length is not None:
-        yield RowError(
-            values.str.len_chars() < field.min_length, "too_short", f"must have at least {field.min_length} characters"
-        )
-    if field.max_length is not None:
-        yield RowError(
-            values.str.len_chars() > field.max_length, "too_long", f"must have at most {field.max_length} characters"
-        )
-    if field.pattern is not None:
-        yield RowError(
-            ~values.str.contains(whole_pattern(field.pattern)), "pattern_mismatch", f"must match `{field.pattern}`"
-        )
+    if (low := field.minimum) is not None:
+        yield RowError(values < literal(low, field, timezone).values, "below_minimum", f"must be at least {low}")
+    if (high := field.maximum) is not None:
+        yield RowError(values > literal(high, field, timezone).values, "above_maximum", f"must be at most {high}")
+    if (shortest := field.min_length) is not None:
+        yield RowError(values.str.len_chars() < shortest, "too_short", f"must have at least {shortest} characters")
+    if (longest := field.max_length) is not None:
+        yield RowError(values.str.len_chars() > longest, "too_long", f"must have at most {longest} characters")
+    if (pattern := field.pattern) is not None:
+        yield RowError(~values.str.contains(whole_pattern(pattern)), "pattern_mismatch", f"must match `{pattern}`")

@@ -11,52 +11,50 @@ from rowcall.contracts.columns.series import compute, in_python, patched, per_di
 from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.parsing import currencies, numbers
-from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, Given, RowError
+from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, RawValues, RowError
 
 _OPTIONS = BOUNDS | {"currency"}
 _EXACT_OPTIONS = _OPTIONS | {"leading_zeros"}
 
 
-def _digits(given: Given) -> tuple[pl.Series, list[RowError]]:
-    text, spelling = given.text, given.spelling
+def _digits(raw: RawValues) -> tuple[pl.Series, list[RowError]]:
+    text, spelling = raw.text, raw.spelling
     if spelling.trusts_dot and text.str.contains(f"^{numbers.PLAIN}$").all():
         return text, []
-    text = currencies.without(text, given.field.currency or ())
-    digits = where(_has_decimal_dot(given), text, numbers.plain_digits(text, spelling))
+    text = currencies.without(text, raw.field.currency or ())
+    digits = where(_has_decimal_dot(raw), text, numbers.plain_digits(text, spelling))
     is_ambiguous = digits == numbers.AMBIGUOUS
     row_errors = [RowError(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE)]
     if (is_unread := digits.is_null() & text.is_not_null()).any():
-        row_errors += _unread(given, where(is_unread, text))
+        row_errors += _unread(raw, where(is_unread, text))
     return where(~is_ambiguous, digits), row_errors
 
 
-def _unread(given: Given, text: pl.Series) -> Iterator[RowError]:
-    """Better advice than the type's own, where there is some, for the texts that are no numbers."""
-    if listed := given.field.currency:
+def _unread(raw: RawValues, text: pl.Series) -> Iterator[RowError]:
+    """Errors with specific advice, such as about a currency, for texts that are no numbers."""
+    if listed := raw.field.currency:
         is_foreign = per_distinct(text, currencies.marks_left_in).is_not_null()
         yield RowError(is_foreign, "other_currency", currencies.other_currency_advice(listed))
     else:
         marks = per_distinct(text, currencies.marks_in)
-        advice = (
-            'has a currency that the field does not list; if it holds that money, add `currency: "' + marks + '"` to it'
-        )
-        yield RowError(marks.is_not_null(), "unlisted_currency", advice)
-    if given.spelling.decimal_mark == "," and given.field.type in ("decimal", "double"):
-        yield RowError(text.is_not_null(), f"invalid_{given.field.type}", "must be a number, such as 12,50")
+        advice = 'has a currency that the field does not list; if it holds that money, add `currency: "'
+        yield RowError(marks.is_not_null(), "unlisted_currency", advice + marks + '"` to it')
+    if raw.spelling.decimal_mark == "," and raw.field.type in ("decimal", "double"):
+        yield RowError(text.is_not_null(), f"invalid_{raw.field.type}", "must be a number, such as 12,50")
 
 
-def _has_decimal_dot(given: Given) -> pl.Series:
-    """`decimal_mark: ","` is about the file's text. The dot of a JSON number, or a template's own, is decimal."""
-    is_number = given.column.is_kind(Kind.NUMBER)
-    if given.spelling.decimal_mark != "," or given.originals is None:
+def _has_decimal_dot(raw: RawValues) -> pl.Series:
+    """Which values have a decimal dot despite `decimal_mark: ","`: JSON numbers, and those that a template made."""
+    is_number = raw.column.is_kind(Kind.NUMBER)
+    if raw.spelling.decimal_mark != "," or raw.originals is None:
         return is_number
-    is_grouped = given.text.str.contains(f"^{numbers.DOT_OR_THOUSAND}$")
+    is_grouped = raw.text.str.contains(f"^{numbers.DOT_OR_THOUSAND}$")
     if not is_grouped.any():
         return is_number
     row = pl.col("row")
     texts = pl.when(row.str.contains(r"^\s*\{")).then(row.str.replace_all(f'({STRING})|[^"]+', "$1")).otherwise(row)
     is_made = ~texts.str.contains(pl.col("digits").str.strip_prefix("-"), literal=True)
-    return is_number | compute(is_made, row=where(is_grouped, given.originals), digits=given.text).fill_null(False)
+    return is_number | compute(is_made, row=where(is_grouped, raw.originals), digits=raw.text).fill_null(False)
 
 
 def _expanded(digits: str) -> str | None:
@@ -65,21 +63,17 @@ def _expanded(digits: str) -> str | None:
 
 
 def _exact(
-    given: Given, scale: int, whole_digits: int, too_fine: str, too_large: str
+    raw: RawValues, scale: int, whole_digits: int, too_fine: str, too_large: str
 ) -> tuple[pl.Series, list[RowError]]:
-    """The digits, cut to `scale` places, of the numbers that lose nothing by it."""
-    digits, row_errors = _digits(given)
-    if given.field.leading_zeros == "reject":
-        row_errors.append(
-            RowError(digits.str.contains("^-?0[0-9]"), "leading_zeros", _leading_zeros_advice(given.field))
-        )
+    """The plain digits of the numbers that fit `scale` and `whole_digits` exactly, and errors for the others."""
+    digits, row_errors = _digits(raw)
+    if raw.field.leading_zeros == "reject":
+        row_errors.append(RowError(digits.str.contains("^-?0[0-9]"), "leading_zeros", _leading_zeros_advice(raw.field)))
     fraction = rf"(?:\.[0-9]{{1,{scale}}})?" if scale else ""
     if digits.str.contains(f"^-?[0-9]{{1,{max(whole_digits, 1)}}}{fraction}$").all() and whole_digits:
         return digits, row_errors
     # A spreadsheet shows a long code as 1.23457E+15, and saves it so; the last digits are gone.
-    is_mangled = ~given.column.is_kind(Kind.NUMBER) & digits.str.contains(
-        r"^[0-9]\.[0-9]{1,5}E\+(?:1[1-9]|[2-9][0-9])$"
-    )
+    is_mangled = ~raw.column.is_kind(Kind.NUMBER) & digits.str.contains(r"^[0-9]\.[0-9]{1,5}E\+(?:1[1-9]|[2-9][0-9])$")
     digits = patched(digits, digits.str.contains("[eE]"), lambda rows: in_python(rows, _expanded))
     digits = digits.str.replace(r"(\.[0-9]*?)0+$", "$1").str.strip_suffix(".").str.replace("^(-?)0+([0-9])", "$1$2")
     is_too_fine = digits.str.contains(rf"\.[0-9]{{{scale + 1}}}")
@@ -99,29 +93,28 @@ def _leading_zeros_advice(field: Field) -> str:
 
 
 def _integer(dtype: type[pl.DataType], too_large: str) -> FieldType:
-    def convert(given: Given) -> Converted:
+    def convert(raw: RawValues) -> Converted:
         too_fine = "must be a whole number; use `round` in the template, or make the field a decimal"
-        digits, row_errors = _exact(given, 0, 19, too_fine, too_large)
+        digits, row_errors = _exact(raw, 0, 19, too_fine, too_large)
         values = digits.cast(dtype, strict=False)
-        return Converted(
-            values, [*row_errors, RowError(values.is_null() & digits.is_not_null(), "out_of_range", too_large)]
-        )
+        overflows = RowError(values.is_null() & digits.is_not_null(), "out_of_range", too_large)
+        return Converted(values, [*row_errors, overflows])
 
     return FieldType(convert, "a whole number, such as 42", _EXACT_OPTIONS)
 
 
-def _decimal(given: Given) -> Converted:
-    precision, scale = given.field.digits
+def _decimal(raw: RawValues) -> Converted:
+    precision, scale = raw.field.digits
     too_fine = (
         f"has more than {scale} decimal places; use `round: {scale}` in the template, or raise the field's `scale`"
     )
     too_large = f"has more than {precision - scale} digits before the decimal mark; raise the field's `precision`"
-    digits, row_errors = _exact(given, scale, precision - scale, too_fine, too_large)
+    digits, row_errors = _exact(raw, scale, precision - scale, too_fine, too_large)
     return Converted(digits.cast(pl.Decimal(precision, scale)), row_errors)
 
 
-def _double(given: Given) -> Converted:
-    digits, row_errors = _digits(given)
+def _double(raw: RawValues) -> Converted:
+    digits, row_errors = _digits(raw)
     values = digits.cast(pl.Float64, strict=False)
     return Converted(where(values.is_finite(), values), row_errors)
 

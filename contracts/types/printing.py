@@ -1,4 +1,4 @@
-"""Typed values as text, in the one spelling that keys, payloads and CSV files share."""
+"""Writes typed values as text, in the one form that keys, payloads and CSV files share."""
 
 import polars as pl
 
@@ -19,6 +19,6 @@ def as_text(values: pl.Series) -> pl.Series:
 
 
 def as_cells(values: pl.Series, is_json: bool) -> Cells:
-    """For writing as JSON: numbers keep their digits, and a json field its structure."""
+    """Typed values as a column to write as JSON, in which numbers keep their digits and json its structure."""
     is_bare = is_json or values.dtype.is_numeric() or values.dtype == pl.Boolean
     return Cells(as_text(values), Kind.NUMBER if is_bare else Kind.STRING)

@@ -26,14 +26,14 @@ class Sample(NamedTuple):
 
 @contextmanager
 def opened(path: Path, source: Source) -> Iterator[Sample]:
-    """The sample's rows, with all their columns."""
+    """Open a sample file and parse its rows, with all their columns."""
     with open_rows(path, path.name, Hints(source)) as reading:
         chunks = (parse(block, reading.layout, source, lambda _: True) for block in reading.blocks)
         yield Sample(reading.layout, reading.outline, chunks)
 
 
 def with_dialect(path: Path, source: Source) -> Source:
-    """The source with those options added. The ones that it has already are the user's, and stay."""
+    """The source with the reading options that the sample needs. Those that the user set stay as they are."""
     given, source = set(source.model_fields_set), _with_cell_options(path, source)
     for _ in range(_MOST_EXTRA_ROWS + 1):
         change = _header_option(path, source)
@@ -44,14 +44,14 @@ def with_dialect(path: Path, source: Source) -> Source:
 
 
 def _with_cell_options(path: Path, source: Source) -> Source:
-    """An option is taken where it mends rows that are damaged alike, never to excuse one stray line."""
+    """Add `quoting` or `short_rows` where that mends rows that are damaged alike, never for one stray line."""
     layout, seen = _symptoms(path, source)
-    if layout.format != "csv" or layout.is_workbook or not seen["faults"]:
+    if layout.format != "csv" or layout.is_workbook or not seen["errors"]:
         return source
     options: list[tuple[str, str, bool]] = [
         ("quoting", "backslash", seen["backslashes"] > 0),
         # Where commas separate, some cell will need its quotes one night.
-        ("quoting", "none", layout.delimiter not in (",", ";") and seen["quoted"] <= seen["quote_faults"] > 0),
+        ("quoting", "none", layout.delimiter not in (",", ";") and seen["quoted"] <= seen["quote_errors"] > 0),
         # A writer that leaves out last empty cells never ends a row with one.
         ("short_rows", "load", not seen["open_ended"] and seen["short"] > max(1, seen["rows"] // 10)),
     ]
@@ -59,36 +59,36 @@ def _with_cell_options(path: Path, source: Source) -> Source:
         if is_likely and option not in source.model_fields_set:
             changed = source.model_copy(update={option: value})
             try:
-                _, now = _symptoms(path, changed)
+                _, seen_after = _symptoms(path, changed)
             except FileRefusedError:
                 continue
-            if now["faults"] < seen["faults"]:
-                source, seen = changed, now
+            if seen_after["errors"] < seen["errors"]:
+                source, seen = changed, seen_after
     return source
 
 
 def _symptoms(path: Path, source: Source) -> tuple[Layout, Counter[str]]:
+    """Read the sample, and count the rows that show each sign of needing another option."""
     seen, text, code = Counter[str](), pl.col(ORIGINAL), pl.col(FAULT)
+    has_backslash = text.str.contains(r'\\(?:"|$)') | text.shift().str.ends_with("\\")
     with opened(path, source) as sample:
-        grammar = sample.layout.grammar
+        grammar, delimiter = sample.layout.grammar, sample.layout.delimiter
         for chunk in sample.chunks if sample.layout.format == "csv" else ():
             counts = chunk.origin.select(
                 rows=pl.len(),
-                faults=code.count(),
-                short=((code == "too_few_cells") & text.str.contains(sample.layout.delimiter, literal=True)).sum(),
-                quote_faults=code.str.ends_with("_quote").sum(),
-                backslashes=(
-                    code.is_not_null() & (text.str.contains(r'\\(?:"|$)') | text.shift().str.ends_with("\\"))
-                ).sum(),
+                errors=code.count(),
+                short=((code == "too_few_cells") & text.str.contains(delimiter, literal=True)).sum(),
+                quote_errors=code.str.ends_with("_quote").sum(),
+                backslashes=(code.is_not_null() & has_backslash).sum(),
                 quoted=(code.is_null() & grammar.standard(text).str.contains(f'(?:^|{grammar.separator})"')).sum(),
-                open_ended=text.str.ends_with(sample.layout.delimiter).sum(),
+                open_ended=text.str.ends_with(delimiter).sum(),
             )
             seen.update(counts.row(0, named=True))
     return sample.layout, seen
 
 
 def _header_option(path: Path, source: Source) -> dict[str, Any]:
-    """What to change if the sample's first rows are not records, but titles or more of the header."""
+    """The option to change if the sample's first rows are not records, but titles or more of the header."""
     with opened(path, source) as sample:
         chunk = next(sample.chunks, None) if sample.layout.format == "csv" else None
     if chunk is None:
@@ -97,8 +97,6 @@ def _header_option(path: Path, source: Source) -> dict[str, Any]:
         return {"header_row": sample.outline.header_line}
     if (row := sample.outline.header_like_row) is None:
         return {}
-    return (
-        {"extra_header_rows": source.extra_header_rows + 1}
-        if sample.outline.header_line
-        else {"header_row": row.first_line}
-    )
+    if sample.outline.header_line:
+        return {"extra_header_rows": source.extra_header_rows + 1}
+    return {"header_row": row.first_line}

@@ -1,4 +1,4 @@
-"""Which columns of a sample say whom its rows are about, and which hold secrets."""
+"""Guesses which columns of a sample identify the person or company that a row is about, and which hold secrets."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,10 +19,12 @@ _ANY_UUID = "urn:uuid"
 
 
 class Identifier(NamedTuple):
+    """An identifier that a drafted mapping writes for an entity."""
+
     uri: str
     type: str
     dataset: str
-    """The one whose mapping writes it."""
+    """The dataset whose mapping writes it."""
     field: str = ""
 
     @property
@@ -32,7 +34,7 @@ class Identifier(NamedTuple):
 
 
 def drafted_identifiers(root: Path) -> Iterator[Identifier]:
-    """Those that a workspace's mappings write in the way that a draft does. Other mappings are passed over."""
+    """Find the identifiers that a workspace's drafted mappings write. Other mappings are ignored."""
     for path in sorted(root.glob("mappings/*.yaml")):
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError):
             mapping = yaml.safe_load(path.read_text("utf-8"))
@@ -42,7 +44,7 @@ def drafted_identifiers(root: Path) -> Iterator[Identifier]:
 
 
 def listed_party(dataset: str) -> str | None:
-    """`patient` for a dataset named `patients`."""
+    """The kind of party that a dataset lists, by its name: `patient` for `patients`."""
     return match[1] if (match := _lists_parties(dataset.replace("people", "person"))) else None
 
 
@@ -52,12 +54,12 @@ def names_another_party(guess: Guess, dataset: str) -> bool:
 
 
 def identifiers(guesses: list[Guess], dataset: str, known: Sequence[Identifier]) -> Iterator[Identifier]:
-    """One party's own id first; with none, a government number or an email address stands in.
+    """Choose a sample's identifiers: one party's id, then any government numbers and email addresses.
 
     `known` are the identifiers that the workspace's other mappings write.
     """
-    if own := next(_party_ids(guesses, dataset), None):
-        yield _shared(own, known)
+    if party_id := next(_party_ids(guesses, dataset), None):
+        yield _shared(party_id, known)
     for name in (guess.name for guess in guesses):
         if name in _EMAILS:
             yield Identifier("mailto", "email", dataset, name)
@@ -77,14 +79,19 @@ def _party_ids(guesses: list[Guess], dataset: str) -> Iterator[Identifier]:
             yield Identifier(uri, party[1] + (party[2] or "_id"), dataset, guess.name)
 
 
-def _shared(own: Identifier, known: Sequence[Identifier]) -> Identifier:
-    """A list of parties and a file that refers to them use one `uri`. Two lists may be of two systems, and do not."""
-    alike = [other for other in known if other.type == own.type and other.uri != _ANY_UUID]
+def _shared(identifier: Identifier, known: Sequence[Identifier]) -> Identifier:
+    """The identifier with a known one's `uri`, if one dataset lists the parties and the other refers to them.
+
+    Two lists may come from two systems, so they share no `uri`.
+    """
+    alike = [other for other in known if other.type == identifier.type and other.uri != _ANY_UUID]
     masters = [other for other in alike if other.is_in_its_master]
-    uris = {other.uri for other in (masters if not own.is_in_its_master else [] if masters else alike)}
-    return own._replace(uri=uris.pop()) if len(uris) == 1 and own.uri != _ANY_UUID else own
+    if identifier.uri == _ANY_UUID or (masters and identifier.is_in_its_master):
+        return identifier
+    uris = {other.uri for other in (alike if identifier.is_in_its_master else masters)}
+    return identifier._replace(uri=uris.pop()) if len(uris) == 1 else identifier
 
 
 def is_secret(guess: Guess) -> bool:
-    """By its name, unless it only counts or flags, as `passport_lost` does; or by what its values hold."""
+    """Whether a column holds secrets, by its values or its name. A flag such as `passport_lost` does not."""
     return guess.holds_secrets or bool(SECRETS.search(guess.name) and not guess.only_counts)

@@ -1,4 +1,4 @@
-"""What a sample's name says about the files that will follow it."""
+"""Guesses from a sample's file name the pattern of later files' names, and a name for its dataset."""
 
 import re
 
@@ -32,8 +32,8 @@ def series_pattern(name: str) -> str:
 
 
 def series_name(name: str) -> str:
-    """The words that all files of the series share."""
-    words = "_".join(_SERIAL.sub("_", each) for each in _around_day(name))
+    """The file's name without its date, counter and suffix: the words that later files will share."""
+    words = "_".join(_SERIAL.sub("_", part) for part in _around_day(name))
     return re.sub(r"[\W_]*_[\W_]*", "_", re.sub(r"(?:\.\w{1,7})?\.(?:gz|zst|zip)$|\.[^.]*$", "", words))
 
 
@@ -43,15 +43,15 @@ def _around_day(name: str) -> list[str]:
 
 
 def _glob(text: str) -> str:
-    pieces, done = [], 0
+    pieces, end = [], 0
     for serial in _SERIAL.finditer(text):
-        pieces += [_escaped(text[done : serial.start()]), _wildcard(serial[0])]
-        done = serial.end()
-    return "".join([*pieces, _escaped(text[done:])])
+        pieces += [_escaped(text[end : serial.start()]), _wildcard(serial[0])]
+        end = serial.end()
+    return "".join([*pieces, _escaped(text[end:])])
 
 
 def _wildcard(serial: str) -> str:
-    """A digit is kept where one is sure, so that `orders_*` does not take `orders_returned` too."""
+    """A glob for a date or counter. It asks for a digit where it can, so as not to take `orders_returned` too."""
     if re.search(_PARTS[0], serial, re.IGNORECASE):
         return "*-*-*-*-*"
     if serial[0].isdigit():

@@ -1,7 +1,7 @@
 """Finds a sample's subtotals and notes, and writes the filter that skips them and their like in later files."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,11 +21,13 @@ _TOTAL = rf"{_ENDS_IN_TOTAL}|^(?:{WORDS}):? "
 _ROUNDING = 0.002
 _MOST_GAPS, _MOST_SKIPS = 3, 10
 _IS_DOUBTED, _IS_LONE, _HAS_TOTAL = "doubted", "lone", "total"
+_TEXT, _AMOUNT, _SUM_ABOVE = "=", "#", "+"
+"""Prefixes for three frame columns of each header. With none, Polars would take a name such as `*` for a pattern."""
 
 
 @dataclass(frozen=True)
 class Skip:
-    """The rows that have some text in one column, and nothing in some others."""
+    """One condition of the drafted filter: it skips rows that have `text` in `column` and nothing in `gaps`."""
 
     reason: str
     column: str
@@ -38,37 +40,30 @@ class Skip:
         has_text = label == self.text if self.is_exact else label.str.contains(self.text, literal=True)
         return pl.all_horizontal(has_text, *map(_is_blank, self.gaps)).fill_null(False)
 
-    def condition(self, path_of: Callable[[str], str]) -> str:
-        has_text = f'{path_of(self.column)} {"==" if self.is_exact else "contains"} "{self.text}"'
-        return " and ".join([*[has_text] * bool(self.text), *(f"{path_of(gap)} == blank" for gap in self.gaps)])
+    def condition(self, paths: dict[str, str]) -> str:
+        tests = [f'{paths[self.column]} {"==" if self.is_exact else "contains"} "{self.text}"'] if self.text else []
+        return " and ".join(tests + [f"{paths[gap]} == blank" for gap in self.gaps])
 
 
 def cells_of(chunk: Chunk) -> pl.DataFrame:
-    return pl.DataFrame({_own(name): chunk.row.member(name).text for name in chunk.row.keys()})
-
-
-def _own(name: str) -> str:
-    """Polars takes a name such as `*` or `^a$` for a pattern."""
-    return "=" + name
+    return pl.DataFrame({_TEXT + name: chunk.row.member(name).text for name in chunk.row.keys()})
 
 
 def _cell(name: str) -> pl.Expr:
-    return pl.col(_own(name))
+    return pl.col(_TEXT + name)
 
 
 def _is_blank(name: str) -> pl.Expr:
     return _cell(name).str.strip_chars() == ""
 
 
-def filter_template(skips: list[Skip], path_of: Callable[[str], str]) -> str:
-    tests = (
-        f"{{% {'elsif' if at else 'if'} {skip.condition(path_of)} %}}{skip.reason}" for at, skip in enumerate(skips)
-    )
-    return "".join(tests) + "{% endif %}"
+def filter_template(skips: list[Skip], paths: dict[str, str]) -> str:
+    """A Liquid filter that gives the reason of the first skip to match. `paths` has each column's variable."""
+    return "{% if " + "{% elsif ".join(skip.condition(paths) + " %}" + skip.reason for skip in skips) + "{% endif %}"
 
 
 def find_skips(path: Path, source: Source) -> list[Skip]:
-    """Each skip matches some rows of the sample that are no records, and no row that is one."""
+    """Find conditions that match the sample's totals and notes, and none of its records."""
     with opened(path, source) as sample:
         names = [name for name in sample.layout.columns or () if name]
         if sample.layout.format != "csv" or len(names) < 2:
@@ -78,21 +73,22 @@ def find_skips(path: Path, source: Source) -> list[Skip]:
             table.add(chunk)
     if not any(rows.height for rows in table.suspects):
         return []
-    odd, records = table.sorted_out()
+    non_records, records = table.classified()
     skips: list[Skip] = []
     for _ in range(_MOST_SKIPS):
-        if odd.is_empty():
+        if non_records.is_empty():
             break
-        likely = table.skips_for(odd.row(0, named=True))
+        likely = table.skips_for(non_records.row(0, named=True))
         skip = next((skip for skip in likely if records.filter(skip.matches()).is_empty()), None)
-        odd = odd[1:] if skip is None else odd.filter(~skip.matches())
-        skips += [skip] if skip else []
+        non_records = non_records.filter(~skip.matches()) if skip else non_records[1:]
+        if skip:
+            skips.append(skip)
     return skips
 
 
 @dataclass
 class _Table:
-    """The rows of a sample that may be no records, and what the ordinary ones are like."""
+    """Collects a sample's suspects, the rows that may be totals or notes, and what its ordinary rows are like."""
 
     names: list[str]
     spelling: Spelling
@@ -101,7 +97,7 @@ class _Table:
     ordinary_rows: int = 0
     suspects: list[pl.DataFrame] = field(default_factory=list)
     sums: dict[str, float] = field(default_factory=dict)
-    """Of each column's numbers in the ordinary rows so far."""
+    """The sum of each column's numbers in the ordinary rows so far."""
 
     def add(self, chunk: Chunk) -> None:
         rows = cells_of(chunk).with_columns(chunk.origin[DOUBT].is_not_null().alias(_IS_DOUBTED))
@@ -116,34 +112,33 @@ class _Table:
         self.never_prose = [name for name in self.never_prose if ordinary.filter(_is_prose(name)).is_empty()]
         suspects = rows.filter(is_suspect)
         for name in self.names:
-            amounts = numbers.plain_digits(rows[_own(name)], self.spelling).cast(pl.Float64, strict=False)
+            amounts = numbers.plain_digits(rows[_TEXT + name], self.spelling).cast(pl.Float64, strict=False)
             before = (amounts.fill_null(0) * ~is_suspect).cum_sum() + self.sums.get(name, 0)
             self.sums[name] = before.item(-1) if rows.height else self.sums.get(name, 0)
             suspects = suspects.with_columns(
-                amounts.filter(is_suspect).alias("#" + name), before.filter(is_suspect).alias("+" + name)
+                amounts.filter(is_suspect).alias(_AMOUNT + name), before.filter(is_suspect).alias(_SUM_ABOVE + name)
             )
         self.suspects.append(suspects)
 
-    def sorted_out(self) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The suspects that are no records, and those that are.
+    def classified(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Split the suspects into those that are totals or notes, and those that are records.
 
         Totals have a word for it, and add up, or end in that word and lack a text that every record has. A note is one
         cell: that word alone, or prose in a column that holds none.
         """
         amounts = [name for name in self.names if not KEYS.search(snake_case(name))]
-        counted = pl.sum_horizontal(0, *(pl.col("#" + name).is_not_null() for name in amounts))
+        counted = pl.sum_horizontal(0, *(pl.col(_AMOUNT + name).is_not_null() for name in amounts))
         adds_up = pl.sum_horizontal(0, *map(_adds_up, amounts)) * 2 >= counted.clip(lower_bound=1)
         lacks_text = pl.any_horizontal(False, *map(_is_blank, self._always_text()))
-        is_totals = (adds_up & (lacks_text | self._any(_ONLY_TOTAL))) | (
-            self._any(_ENDS_IN_TOTAL) & (adds_up | lacks_text)
-        )
+        is_totals = adds_up & (lacks_text | self._any(_ONLY_TOTAL))
+        is_totals |= self._any(_ENDS_IN_TOTAL) & (adds_up | lacks_text)
         has_gap = pl.any_horizontal(False, *map(_is_blank, self.always_filled))
         is_note = has_gap & pl.any_horizontal(self._any(_ONLY_TOTAL), *map(_is_prose, self.never_prose))
-        is_odd = pl.col(_IS_DOUBTED) | pl.when(_IS_LONE).then(is_note).otherwise(pl.col(_HAS_TOTAL) & is_totals)
+        is_non_record = pl.col(_IS_DOUBTED) | pl.when(_IS_LONE).then(is_note).otherwise(pl.col(_HAS_TOTAL) & is_totals)
         suspects = pl.concat(self.suspects)
         # Where the word is in most rows, it is part of what they are about.
-        is_odd &= pl.lit(self.ordinary_rows >= suspects[_HAS_TOTAL].sum()) | pl.col(_IS_DOUBTED)
-        return suspects.filter(is_odd), suspects.filter(~is_odd)
+        is_non_record &= pl.lit(self.ordinary_rows >= suspects[_HAS_TOTAL].sum()) | pl.col(_IS_DOUBTED)
+        return suspects.filter(is_non_record), suspects.filter(~is_non_record)
 
     def _any(self, pattern: str) -> pl.Expr:
         return pl.any_horizontal(_cell(name).str.contains(pattern) for name in self.names)
@@ -153,8 +148,8 @@ class _Table:
         return [name for name in self.always_filled if not self.sums[name]]
 
     def skips_for(self, row: dict[str, str]) -> Iterator[Skip]:
-        """Ways to skip one row, the widest first. None matches an ordinary row."""
-        cells = {name: row[_own(name)] for name in self.names}
+        """Yield conditions that would skip this row and no ordinary one, the most general first."""
+        cells = {name: row[_TEXT + name] for name in self.names}
         gaps = tuple(name for name in self.always_filled if not cells[name].strip())[:_MOST_GAPS]
         text_gaps = tuple(name for name in self._always_text() if not cells[name].strip())[:_MOST_GAPS]
         filled = [name for name, text in cells.items() if text.strip()]
@@ -176,8 +171,7 @@ def _is_prose(name: str) -> pl.Expr:
 
 def _adds_up(name: str) -> pl.Expr:
     """Whether a suspect's number is the sum of the rows above it: all, the ordinary ones, or those since the last."""
-    amount, before = pl.col("#" + name), pl.col("+" + name)
+    amount, before = pl.col(_AMOUNT + name), pl.col(_SUM_ABOVE + name)
     sums = (before + amount.fill_null(0).cum_sum() - amount, before, before.diff())
-    return ((amount != 0) & pl.any_horizontal(amount.is_close(total, rel_tol=_ROUNDING) for total in sums)).fill_null(
-        False
-    )
+    is_sum = pl.any_horizontal(amount.is_close(total, rel_tol=_ROUNDING) for total in sums)
+    return ((amount != 0) & is_sum).fill_null(False)

@@ -18,17 +18,19 @@ from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.tasks.draft.dialect import opened
 from rowcall.tasks.draft.skips import Skip, cells_of
-from rowcall.tasks.draft.types import KEYS, Guess, all_readings
+from rowcall.tasks.draft.types import KEYS, Guess, all_candidates
 
 _MOST_KEY_CANDIDATES = 5
 
 
 @dataclass
 class Survey:
+    """What a whole sample holds: a guess for each column, and counts of its rows."""
+
     layout: Layout
     outline: Outline
     guesses: dict[str, Guess] = field(default_factory=dict)
-    """By header."""
+    """Each column's guess, by its header."""
     rows: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     """How many rows the drafted filter skips for each reason."""
@@ -37,33 +39,33 @@ class Survey:
     first_skipped: dict[str, int] = field(default_factory=dict)
 
 
-def survey(path: Path, source: Source, skips: list[Skip]) -> Survey:
-    first_fault = None
+def survey_sample(path: Path, source: Source, skips: list[Skip]) -> Survey:
+    first_error = None
     with opened(path, source) as sample:
-        found = Survey(sample.layout, sample.outline)
-        _add_columns(found.guesses, filter(None, sample.layout.columns or ()), sample.layout, source)
+        survey = Survey(sample.layout, sample.outline)
+        _add_columns(survey.guesses, filter(None, sample.layout.columns or ()), sample.layout, source)
         for chunk in sample.chunks:
-            is_record = chunk.origin[FAULT].is_null() & ~_count_skipped(found, chunk, skips)
-            if sample.layout.format == "csv" and not found.second_table:
-                found.second_table = _second_table(chunk, is_record)
-            is_record &= chunk.origin[LINE] < (found.second_table or 2**32 - 1)
+            is_record = chunk.origin[FAULT].is_null() & ~_count_skipped(survey, chunk, skips)
+            if sample.layout.format == "csv" and not survey.second_table:
+                survey.second_table = _second_table(chunk, is_record)
+            is_record &= chunk.origin[LINE] < (survey.second_table or 2**32 - 1)
             sound = (is_record & chunk.origin[DOUBT].is_null()).arg_true()
-            found.rows += sound.len()
-            first_fault = first_fault or chunk.origin.select(LINE, FAULT_MESSAGE).drop_nulls().head(1).rows()
-            _add_columns(found.guesses, chunk.row.keys(), sample.layout, source)
-            _see(found.guesses, chunk, sound)
-    if first_fault and not found.rows:
-        raise FileRefusedError.of("file_unreadable", "No row can be read. Line {}: {}".format(*first_fault[0]))
-    if not found.guesses:
+            survey.rows += sound.len()
+            first_error = first_error or chunk.origin.select(LINE, FAULT_MESSAGE).drop_nulls().head(1).rows()
+            _add_columns(survey.guesses, chunk.row.keys(), sample.layout, source)
+            _see(survey.guesses, chunk, sound)
+    if first_error and not survey.rows:
+        raise FileRefusedError.of("file_unreadable", "No row can be read. Line {}: {}".format(*first_error[0]))
+    if not survey.guesses:
         raise FileRefusedError.of("file_empty", f"{path.name} has no columns to draft definitions from.")
-    if len(found.guesses) > limits.DATASET_FIELDS:
-        message = f"The file has {len(found.guesses):,} columns, and a dataset holds {limits.DATASET_FIELDS:,} fields."
+    if len(survey.guesses) > limits.DATASET_FIELDS:
+        message = f"The file has {len(survey.guesses):,} columns, and a dataset holds {limits.DATASET_FIELDS:,} fields."
         raise FileRefusedError.of("too_many_columns", message + " Draft from a copy with fewer.")
-    return found
+    return survey
 
 
 def _second_table(chunk: Chunk, is_record: pl.Series) -> int | None:
-    """The first row below an empty line that is all words, though some column has had a figure in every row so far."""
+    """The line where a second table starts: all words, below an empty line, where a column had only figures."""
     cells, lines = cells_of(chunk).filter(is_record), chunk.origin[LINE].filter(is_record)
     has_digit = pl.all().str.contains("[0-9]")
     is_words = pl.all_horizontal(pl.all().str.contains(r"\pL") & ~has_digit)
@@ -72,14 +74,14 @@ def _second_table(chunk: Chunk, is_record: pl.Series) -> int | None:
     return next(iter(lines.filter(cells.select(is_words & had_figures & is_apart).to_series())), None)
 
 
-def _count_skipped(found: Survey, chunk: Chunk, skips: list[Skip]) -> pl.Series:
-    """Also gives which rows they are."""
+def _count_skipped(survey: Survey, chunk: Chunk, skips: list[Skip]) -> pl.Series:
+    """Count the rows that each skip matches, and give a mask of them all."""
     is_skipped = repeat(False, chunk.origin.height, pl.Boolean)
     for skip in skips:
         is_new = cells_of(chunk).select(skip.matches()).to_series() & ~is_skipped
         if is_new.any():
-            found.skipped[skip.reason] += int(is_new.sum())
-            found.first_skipped.setdefault(skip.reason, chunk.origin[LINE].filter(is_new).item(0))
+            survey.skipped[skip.reason] += int(is_new.sum())
+            survey.first_skipped.setdefault(skip.reason, chunk.origin[LINE].filter(is_new).item(0))
         is_skipped |= is_new
     return is_skipped
 
@@ -89,12 +91,12 @@ def _add_columns(guesses: dict[str, Guess], headers: Iterable[str], layout: Layo
     spelling = replace(source.spelling("UTC", layout.doubtful_dot), cuts_fine_seconds=cuts)
     for header in headers:
         if header not in guesses:
-            name = _field_name(header, {each.name for each in guesses.values()})
-            guesses[header] = Guess(header, name, all_readings(spelling), layout.format != "csv")
+            name = _field_name(header, {guess.name for guess in guesses.values()})
+            guesses[header] = Guess(header, name, all_candidates(spelling), layout.format != "csv")
 
 
 def _see(guesses: dict[str, Guess], chunk: Chunk, sound: pl.Series) -> None:
-    keys = [each.header for index, each in enumerate(guesses.values()) if not index or KEYS.search(each.name)]
+    keys = [guess.header for index, guess in enumerate(guesses.values()) if not index or KEYS.search(guess.name)]
     for header in chunk.row.keys():
         guesses[header].see(chunk.row.member(header).take(sound), header in keys[:_MOST_KEY_CANDIDATES])
 
@@ -104,7 +106,8 @@ def short_name(text: str, size: int) -> str:
 
 
 def unused(name: str, taken: Container[str]) -> str:
-    return next(each for each in chain([name], (f"{name}_{number}" for number in count(2))) if each not in taken)
+    """The name, with a number added if it is taken."""
+    return next(choice for choice in chain([name], (f"{name}_{number}" for number in count(2))) if choice not in taken)
 
 
 def _field_name(header: str, taken: set[str]) -> str:

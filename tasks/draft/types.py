@@ -1,4 +1,4 @@
-"""The type that a drafted field gets: the narrowest that every value fits and that loses nothing."""
+"""Guesses a drafted field's type: the narrowest that every value fits and that loses nothing."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -33,27 +33,27 @@ _CHOICES = {"dates": ("dmy", "mdy"), "decimal_mark": (".", ",")}
 _DEPENDS_ON = {"date": "dates", "timestamp": "dates", "long": "decimal_mark", "decimal": "decimal_mark"}
 _MOST_PLACES = 18
 
-Readings = list[tuple[str, Spelling]]
+Candidates = list[tuple[str, Spelling]]
 
 
-def all_readings(given: Spelling) -> Readings:
-    """Each type, as the file is spelled and under each option that is still open."""
-    readings = []
+def all_candidates(given: Spelling) -> Candidates:
+    """Every type that a column may have, each with every date order or decimal mark that is still possible."""
+    candidates = []
     for kind in _TYPES:
-        readings.append((kind, given))
+        candidates.append((kind, given))
         if (option := _DEPENDS_ON.get(kind)) and getattr(given, option) is None:
             changes: list[dict[str, Any]] = [{option: choice} for choice in _CHOICES[option]]
-            readings += [(kind, replace(given, **change)) for change in changes]
-    return readings
+            candidates += [(kind, replace(given, **change)) for change in changes]
+    return candidates
 
 
 @dataclass
 class Guess:
-    """The readings that every value of one column has allowed so far."""
+    """What is known of one column from its values so far, above all which types they all fit."""
 
     header: str
     name: str
-    readings: Readings
+    candidates: Candidates
     is_json: bool
     values: int = 0
     scale: int = 0
@@ -69,7 +69,7 @@ class Guess:
     has_fine_seconds: bool = False
     holds_secrets: bool = False
     only_counts: bool = True
-    """Each value is a yes, a no, or a number of a digit or two."""
+    """Whether each value is a yes, a no, or a number of a digit or two."""
 
     def see(self, column: Column, may_be_key: bool) -> None:
         text = where(~is_blank(column.text), column.text.str.strip_chars())
@@ -78,48 +78,51 @@ class Guess:
         self.holds_secrets = self.holds_secrets or _holds_secrets(text)
         self.only_counts &= text.str.contains("(?i)^(?:[0-9]{1,2}|true|false|yes|no|y|n)$").all()
         self.has_fine_seconds |= text.str.contains(":[0-9]{2}[.,][0-9]{7}").any()
-        self.hashes += [text.hash()] * may_be_key
+        if may_be_key:
+            self.hashes.append(text.hash())
         if _CODES.search(self.name) or text.str.contains(r"^(0[0-9]+|\+[0-9]+)$").any():
             self._rule_out(*_NUMBERS, "boolean", "date", "timestamp")
         if not text.str.contains(r"^[\[{]").all():
             self._rule_out("json")
-        if any(kind in _NUMBERS for kind, _ in self.readings):
+        if any(kind in _NUMBERS for kind, _ in self.candidates):
             self.currencies.update(currencies.marks_in(text.unique()).drop_nulls().unique())
             is_digits = text.str.contains("^[0-9]+$") & ~column.is_kind(Kind.NUMBER)
             self.widths.update((text.str.len_bytes() * is_digits).filter(text.is_not_null()).unique())
-        self.readings = [reading for reading in self.readings if self._fits(column, text, *reading)]
+        self.candidates = [candidate for candidate in self.candidates if self._fits(column, text, *candidate)]
 
     @property
     def _is_a_long_code(self) -> bool:
-        """Such as an EAN, of which a later one may start with a zero."""
+        """Whether the values are digits of one long length, such as EANs, of which a later one may start with 0."""
         return len(self.widths) == 1 and min(self.widths) >= _CODE_DIGITS and not _MEASURES.search(self.name)
 
     @property
     def roomy_scale(self) -> int:
-        """More decimal places than the sample shows, since the next file may well have more."""
+        """The scale to draft: more decimal places than the sample shows, since the next file may have more."""
         is_money = self.currencies or self.places - {0} == {2} or _AMOUNTS.search(self.name)
-        return 4 if is_money and self.scale <= 2 else 9 if self.scale <= 6 else _MOST_PLACES
+        if is_money and self.scale <= 2:
+            return 4
+        return 9 if self.scale <= 6 else _MOST_PLACES
 
     def _rule_out(self, *kinds: str) -> None:
-        self.readings = [reading for reading in self.readings if reading[0] not in kinds]
+        self.candidates = [candidate for candidate in self.candidates if candidate[0] not in kinds]
 
     def _fits(self, column: Column, text: pl.Series, kind: str, spelling: Spelling) -> bool:
-        each = Field(name=self.name, type=kind, scale=_MOST_PLACES, currency=sorted(self.currencies))
-        if conversion.convert(column.take(text.is_not_null().arg_true().head(20)), each, spelling).row_errors:
+        candidate = Field(name=self.name, type=kind, scale=_MOST_PLACES, currency=sorted(self.currencies))
+        if conversion.convert(column.take(text.is_not_null().arg_true().head(20)), candidate, spelling).row_errors:
             return False
-        values, row_errors = conversion.convert(column, each, spelling)
+        values, row_errors = conversion.convert(column, candidate, spelling)
         if not row_errors and kind == "boolean":
             is_spelled_out = text.str.contains("(?i)^(true|false)$").any()
             self.truths |= {True, False} if is_spelled_out else set(values.drop_nulls().unique())
         return not row_errors and (kind not in _NUMBERS or self._is_a_quantity(column, text, kind, spelling))
 
     def _is_a_quantity(self, column: Column, text: pl.Series, kind: str, spelling: Spelling) -> bool:
-        """Not where a number would drop what tells values apart: a currency, or the last zero of version 1.10."""
+        """Whether the values lose nothing as numbers, as they would with two currencies, or versions 1.1 and 1.10."""
         is_text, text = ~column.is_kind(Kind.NUMBER), currencies.without(text, sorted(self.currencies))
         digits = where(is_text, numbers.plain_digits(text, spelling), text)
         places = digits.str.extract(r"\.([0-9]+)$").str.len_bytes().fill_null(0)
         has_exponent = text.str.contains("[eE]").any()
-        self.scale = min(max(self.scale, _MOST_PLACES * has_exponent, *places.unique()), _MOST_PLACES)
+        self.scale = _MOST_PLACES if has_exponent else min(max([self.scale, *places.unique()]), _MOST_PLACES)
         self.places.update(places.unique())
         if self.is_json:
             self.quoted_places.update(places.filter(is_text & text.is_not_null()).unique())
@@ -130,15 +133,17 @@ class Guess:
         return is_lossless and is_meant and (kind == "decimal" or not (self.scale or self.currencies))
 
     def type(self, options: dict[str, Any]) -> str:
-        """A column of nothing but `F`, or `NO`, is as likely a sex or a country as a boolean."""
+        """The first type that fits under these options. A boolean needs both truths, as `F` alone may be a sex."""
         kinds = [
             kind
-            for kind, spelling in self.readings
+            for kind, spelling in self.candidates
             if (kind not in _DEPENDS_ON or getattr(spelling, _DEPENDS_ON[kind]) == options.get(_DEPENDS_ON[kind]))
             and (kind != "boolean" or len(self.truths) == 2)
             and not (kind in _NUMBERS and self._is_a_long_code)
         ]
-        return "json" if self.has_structure else kinds[0] if kinds and self.values else "string"
+        if self.has_structure:
+            return "json"
+        return kinds[0] if kinds and self.values else "string"
 
 
 def _holds_secrets(text: pl.Series) -> bool:
@@ -154,7 +159,7 @@ def proven_options(guesses: list[Guess]) -> dict[str, str]:
     """The reading options that some column proves, and none disproves."""
     options = {}
     for option in _CHOICES:
-        allowed = ({getattr(spelling, option) for _, spelling in each.readings} - {None} for each in guesses)
+        allowed = ({getattr(spelling, option) for _, spelling in guess.candidates} - {None} for guess in guesses)
         proven = {choice for choices in allowed if len(choices) == 1 for choice in choices}
         if len(proven) == 1:
             options[option] = proven.pop()

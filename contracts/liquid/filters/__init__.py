@@ -1,4 +1,4 @@
-"""Every filter: its meaning for one value, and its Polars form where it has one."""
+"""Every filter by name. To add one, put its `Filter` in the `FILTERS` of one of these modules."""
 
 from rowcall.contracts.liquid.filters import arithmetic, arrays, custom, text
 from rowcall.contracts.liquid.filters.spec import Filter

@@ -18,14 +18,13 @@ from rowcall.contracts.columns.series import compute, is_blank, placement, repea
 from rowcall.contracts.columns.values import CONTAINERS, SPACES, TEXTS, Kind, Numeral, kind_of
 from rowcall.contracts.liquid.conditions import EXACT, FITS_EXACT, scalar_text
 from rowcall.contracts.liquid.filters.arrays import as_list, odd_rows, property_of
-from rowcall.contracts.liquid.filters.spec import Filter, Partial, fixed_integer, fixed_text
+from rowcall.contracts.liquid.filters.spec import Filter, PartialResult, fixed_integer, fixed_text
 from rowcall.contracts.liquid.setting import Setting, UnfitValueError
 from rowcall.contracts.parsing import Spelling, currencies, numbers
 
 QUOTIENT_PLACES = 18
 _WIDE = Context(prec=4 * limits.NUMBER_DIGITS)
 _is_plain = re.compile(numbers.PLAIN).fullmatch
-_could_be_thousands = re.compile(numbers.DOT_OR_THOUSAND).fullmatch
 
 Number = int | Decimal
 
@@ -35,7 +34,7 @@ def _digits(text: pl.Series, spelling: Spelling, currency: tuple[str, ...]) -> p
 
 
 @lru_cache(maxsize=4096)
-def _spelled(text: str, spelling: Spelling, currency: tuple[str, ...]) -> str | None:
+def _digits_of_one(text: str, spelling: Spelling, currency: tuple[str, ...]) -> str | None:
     digits: str | None = _digits(pl.Series([text]), spelling, currency).item()
     return digits
 
@@ -53,15 +52,15 @@ def _why_no_number(text: str, currency: tuple[str, ...]) -> str:
     )
 
 
-def _operand(setting: Setting, value: Any) -> Number | None:
+def _operand(options: Setting, value: Any) -> Number | None:
     kind = kind_of(value)
     if kind is Kind.NIL or (kind in TEXTS and not value.strip(SPACES)):
         return None
     digits: str | None = str(value) if kind in (Kind.NUMBER, *TEXTS) else None
-    if kind in TEXTS and not (setting.spelling.trusts_dot and _is_plain(value)):
-        digits = _spelled(str(value), setting.spelling, setting.currency)
+    if kind in TEXTS and not (options.spelling.trusts_dot and _is_plain(value)):
+        digits = _digits_of_one(str(value), options.spelling, options.currency)
     if digits is None:
-        raise UnfitValueError(_why_no_number(value if kind in TEXTS else "", setting.currency))
+        raise UnfitValueError(_why_no_number(value if kind in TEXTS else "", options.currency))
     if digits == numbers.AMBIGUOUS:
         raise UnfitValueError(f"the number {numbers.AMBIGUOUS_ADVICE}")
     if max(len(digits), abs(Decimal(digits).adjusted())) > limits.NUMBER_DIGITS:
@@ -69,21 +68,21 @@ def _operand(setting: Setting, value: Any) -> Number | None:
     return int(digits) if digits.lstrip("-").isdigit() else Decimal(digits)
 
 
-def _result(setting: Setting, number: Number) -> Number:
+def _result(options: Setting, number: Number) -> Number:
     if isinstance(number, int):
         return number
     whole, _, fraction = f"{number if number else abs(number):f}".partition(".")
     digits = f"{whole}.{fraction.rstrip('0') or '0'}"
-    return Numeral(digits + "0" if not setting.spelling.trusts_dot and _could_be_thousands(digits) else digits)
+    return Numeral(digits + "0" if not options.spelling.trusts_dot and numbers.could_be_thousands(digits) else digits)
 
 
 def _single(function: Callable[..., Number]) -> Callable[..., Number | None]:
-    def single(setting: Setting, *values: Any) -> Number | None:
-        operands = [_operand(setting, value) for value in values]
+    def single(options: Setting, *values: Any) -> Number | None:
+        operands = [_operand(options, value) for value in values]
         if None in operands:
             return None
         with localcontext(_WIDE):
-            return _result(setting, function(*operands))
+            return _result(options, function(*operands))
 
     return single
 
@@ -105,9 +104,9 @@ def _modulo(left: Number, right: Number) -> Number:
     return left - right * floor(Fraction(left) / _divisor(right))
 
 
-def _round(setting: Setting, value: Any, places: Any = 0) -> Number | None:
+def _round(options: Setting, value: Any, places: Any = 0) -> Number | None:
     try:
-        count = min(max(int(_operand(setting, places) or 0), -limits.NUMBER_DIGITS), limits.NUMBER_DIGITS)
+        count = min(max(int(_operand(options, places) or 0), -limits.NUMBER_DIGITS), limits.NUMBER_DIGITS)
     except UnfitValueError:
         count = 0
 
@@ -115,18 +114,18 @@ def _round(setting: Setting, value: Any, places: Any = 0) -> Number | None:
         result = Decimal(number).quantize(Decimal(1).scaleb(-count), ROUND_HALF_UP)
         return int(result) if count <= 0 or isinstance(number, int) else result
 
-    return _single(rounded)(setting, value)
+    return _single(rounded)(options, value)
 
 
-def _sum(setting: Setting, value: Any, key: Any = None) -> Number | None:
+def _sum(options: Setting, value: Any, key: Any = None) -> Number | None:
     items = as_list(value) if key is None else [property_of(item, key) for item in as_list(value)]
-    operands = [_operand(setting, item) for item in items if not isinstance(item, dict)]
+    operands = [_operand(options, item) for item in items if not isinstance(item, dict)]
     with localcontext(_WIDE):
-        return _result(setting, sum(operand for operand in operands if operand is not None))
+        return _result(options, sum(operand for operand in operands if operand is not None))
 
 
 class Operands(NamedTuple):
-    """A column's numbers. `exact` is null for a blank, and for whatever Polars cannot hold."""
+    """A column's numbers, ready for arithmetic. `exact` is null for a blank, and for what Polars cannot hold."""
 
     exact: pl.Series
     is_whole: pl.Series
@@ -134,14 +133,14 @@ class Operands(NamedTuple):
     is_blank: pl.Series
 
     @classmethod
-    def of(cls, setting: Setting, column: Column) -> "Operands":
+    def of(cls, options: Setting, column: Column) -> "Operands":
         if isinstance(column, Constant) and column.height > 1:
-            return cls(*(part.new_from_index(0, column.height) for part in cls.of(setting, Constant(column.value, 1))))
+            return cls(*(part.new_from_index(0, column.height) for part in cls.of(options, Constant(column.value, 1))))
         text = digits = scalar_text(column)
         blank = text.is_null()
         if column.holds(*TEXTS):
             blank = is_blank(text)
-            read = _digits(where(~blank, text), setting.spelling, setting.currency)
+            read = _digits(where(~blank, text), options.spelling, options.currency)
             digits = where(column.is_kind(Kind.NUMBER), text, read)
         if column.holds(*CONTAINERS):
             blank &= ~column.is_kind(*CONTAINERS)
@@ -149,7 +148,7 @@ class Operands(NamedTuple):
         return cls(exact, ~digits.str.contains(".", literal=True), digits.str.len_bytes(), blank)
 
 
-def _written(setting: Setting, exact: pl.Series, is_whole: pl.Series) -> Column:
+def _as_column(options: Setting, exact: pl.Series, is_whole: pl.Series) -> Column:
     is_whole = is_whole.fill_null(True)
     if is_whole.all():
         return Cells(exact.cast(pl.Int128).cast(pl.String), Kind.NUMBER)
@@ -159,55 +158,58 @@ def _written(setting: Setting, exact: pl.Series, is_whole: pl.Series) -> Column:
     is_bare = digits.str.ends_with(".")
     if is_bare.any():
         digits = where(is_bare, where(is_whole, digits.str.strip_suffix("."), digits + "0"), digits)
-    return Cells(numbers.unmistakable(digits, setting.spelling), Kind.NUMBER)
+    return Cells(numbers.unmistakable(digits, options.spelling), Kind.NUMBER)
 
 
 _A, _B, _BOTH_WHOLE = pl.col("a"), pl.col("b"), pl.col("a_whole") & pl.col("b_whole")
 
 
 def _binary(function: Callable[..., Number], exact: pl.Expr, is_whole: pl.Expr = _BOTH_WHOLE) -> Filter:
-    def columns(setting: Setting, left: Column, right: Column) -> Partial:
-        a, b = Operands.of(setting, left), Operands.of(setting, right)
+    """A filter of two operands: `function` for one value, and `exact` for columns, null where it may be inexact."""
+
+    def columns(options: Setting, left: Column, right: Column) -> PartialResult:
+        a, b = Operands.of(options, left), Operands.of(options, right)
         frame = pl.DataFrame(
             {"a": a.exact, "b": b.exact, "a_whole": a.is_whole, "b_whole": b.is_whole, "width": a.width + b.width}
         ).select(exact=exact.cast(EXACT), is_whole=is_whole)
         is_read = (a.is_blank | a.exact.is_not_null()) & (b.is_blank | b.exact.is_not_null())
         is_done = frame["exact"].is_not_null() | (is_read & (a.is_blank | b.is_blank))
-        return Partial(_written(setting, frame["exact"], frame["is_whole"]), ~is_done)
+        return PartialResult(_as_column(options, frame["exact"], frame["is_whole"]), ~is_done)
 
     return Filter(_single(function), 1, 1, columns)
 
 
-def _unary(setting: Setting, value: Column, form: Callable[[pl.Expr], pl.Expr], is_whole: bool) -> Partial:
-    a = Operands.of(setting, value)
+def _unary(options: Setting, value: Column, form: Callable[[pl.Expr], pl.Expr], is_whole: bool) -> PartialResult:
+    a = Operands.of(options, value)
     exact = compute(form(_A), a=a.exact)
-    return Partial(_written(setting, exact, a.is_whole | is_whole), exact.is_null() & ~a.is_blank)
+    return PartialResult(_as_column(options, exact, a.is_whole | is_whole), exact.is_null() & ~a.is_blank)
 
 
-def _round_columns(setting: Setting, value: Column, places: Column | None = None) -> Partial | None:
+def _round_columns(options: Setting, value: Column, places: Column | None = None) -> PartialResult | None:
     count = fixed_integer(places) if places else 0
     if count is None or not 0 <= count < QUOTIENT_PLACES:
         return None
-    return _unary(setting, value, lambda a: a.round(count, mode="half_away_from_zero"), count == 0)
+    return _unary(options, value, lambda a: a.round(count, mode="half_away_from_zero"), count == 0)
 
 
-def _sum_columns(setting: Setting, value: Column, key: Column | None = None) -> Partial | None:
-    owners, items = value.elements().spread()
+def _sum_columns(options: Setting, value: Column, key: Column | None = None) -> PartialResult | None:
+    item_rows, items = value.elements().spread()
     is_odd = repeat(False, items.height, pl.Boolean)
     if key is not None:
         if key.held != {Kind.STRING} or (name := fixed_text(key)) is None:
             return None
         is_odd, items = ~items.is_kind(Kind.OBJECT), items.member(name)
-    a = Operands.of(setting, items)
+    a = Operands.of(options, items)
     is_odd |= (a.exact.is_null() | (a.exact.abs() > 10**12)) & ~a.is_blank
-    terms = pl.DataFrame({"row": owners, "exact": where(~is_odd, a.exact), "is_whole": a.is_whole | a.is_blank})
+    terms = pl.DataFrame({"row": item_rows, "exact": where(~is_odd, a.exact), "is_whole": a.is_whole | a.is_blank})
     sums = terms.group_by("row").agg(pl.col("exact").sum(), pl.col("is_whole").all())
     sums = sums.gather(placement(value.height, sums["row"]))
-    return Partial(_written(setting, sums["exact"].fill_null(0), sums["is_whole"]), odd_rows(value, owners, is_odd))
+    totals = _as_column(options, sums["exact"].fill_null(0), sums["is_whole"])
+    return PartialResult(totals, odd_rows(value, item_rows, is_odd))
 
 
 def _within(limit: pl.Expr) -> pl.Expr:
-    """The left operand, where the result is sure to be exact."""
+    """The left operand where `limit` ensures an exact result, and null elsewhere."""
     return pl.when(limit).then(_A)
 
 
@@ -231,9 +233,9 @@ FILTERS = {
     "at_most": _binary(
         min, pl.when(_B < _A).then(_B).when(_B >= _A).then(_A), pl.when(_B < _A).then("b_whole").otherwise("a_whole")
     ),
-    "abs": Filter(_single(abs), columns=lambda setting, value: _unary(setting, value, pl.Expr.abs, False)),
-    "ceil": Filter(_single(ceil), columns=lambda setting, value: _unary(setting, value, pl.Expr.ceil, True)),
-    "floor": Filter(_single(floor), columns=lambda setting, value: _unary(setting, value, pl.Expr.floor, True)),
+    "abs": Filter(_single(abs), columns=lambda options, value: _unary(options, value, pl.Expr.abs, False)),
+    "ceil": Filter(_single(ceil), columns=lambda options, value: _unary(options, value, pl.Expr.ceil, True)),
+    "floor": Filter(_single(floor), columns=lambda options, value: _unary(options, value, pl.Expr.floor, True)),
     "round": Filter(_round, 0, 1, _round_columns),
     "sum": Filter(_sum, 0, 1, _sum_columns),
 }

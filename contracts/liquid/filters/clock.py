@@ -29,12 +29,12 @@ KEEP_TIME_ADVICE = (
 CENTURY_ADVICE = 'For a year of two digits, give the first year it may mean, as in `parse_date: "{M}/{D}/{YY}", 1925`'
 
 
-def _formatted(
+def _by_format(
     text: pl.Series, forms: pl.Series | None, read: Callable[[pl.Series, str | None], pl.Series]
 ) -> pl.Series:
     def attempt(form: str | None, rows: pl.Series) -> pl.Series:
         try:
-            return per_distinct(rows, lambda each: read(each, form or None))
+            return per_distinct(rows, lambda distinct: read(distinct, form or None))
         except (ValueError, pl.exceptions.ComputeError):
             return repeat(None, rows.len())
 
@@ -46,69 +46,66 @@ def _formatted(
 
 
 def parse_date(
-    setting: Setting, text: pl.Series, forms: pl.Series | None = None, first_years: pl.Series | None = None
+    options: Setting, text: pl.Series, forms: pl.Series | None = None, first_years: pl.Series | None = None
 ) -> pl.Series:
-    def read(each: pl.Series, form: str | None) -> pl.Series:
-        return moments.read_dates(each, setting.spelling, form, drops_time=not setting.needs_time)["value"].cast(
-            pl.String
-        )
+    def read(texts: pl.Series, form: str | None) -> pl.Series:
+        dates = moments.read_dates(texts, options.spelling, form, drops_time=not options.needs_time)
+        return dates["value"].cast(pl.String)
 
     def from_year(year: str, rows: pl.Series) -> pl.Series:
         if not re.fullmatch("[1-9][0-9]{3}", year):
             return repeat(None, rows.len())
-        there = replace(setting, spelling=replace(setting.spelling, first_year=int(year)))
-        return parse_date(there, text.gather(rows), None if forms is None else forms.gather(rows))
+        from_then = replace(options, spelling=replace(options.spelling, first_year=int(year)))
+        return parse_date(from_then, text.gather(rows), None if forms is None else forms.gather(rows))
 
-    return _formatted(text, forms, read) if first_years is None else by_group(first_years, from_year)
+    return _by_format(text, forms, read) if first_years is None else by_group(first_years, from_year)
 
 
-def why_no_date(setting: Setting, text: pl.Series) -> pl.Series:
+def why_no_date(options: Setting, text: pl.Series) -> pl.Series:
     reason = "the value is not a date in that format; correct the value or the format"
-    if setting.needs_time:
+    if options.needs_time:
         reason = f"the value is not a date in that format, or has a time that would be lost. {KEEP_TIME_ADVICE}"
     return repeat(reason, text.len())
 
 
-def convert_time(setting: Setting, text: pl.Series, forms: pl.Series | None = None) -> pl.Series:
-    def read(each: pl.Series, form: str | None) -> pl.Series:
-        return moments.read_times(each, setting.spelling, form)["value"].dt.to_string("%T%.f")
+def convert_time(options: Setting, text: pl.Series, forms: pl.Series | None = None) -> pl.Series:
+    def read(texts: pl.Series, form: str | None) -> pl.Series:
+        return moments.read_times(texts, options.spelling, form)["value"].dt.to_string("%T%.f")
 
-    return _formatted(text, forms, read)
+    return _by_format(text, forms, read)
 
 
 def unless_too_fine(reason: str) -> Callable[[Setting, pl.Series], pl.Series]:
-    """Why a filter could not read each text: its digits past the microsecond, or else `reason`."""
+    """A function that explains each unreadable time: it has digits past the microsecond, or else `reason`."""
 
-    def why(setting: Setting, text: pl.Series) -> pl.Series:
-        is_too_fine = text.str.contains("[.,][0-9]{6}0*[1-9]") & (not setting.spelling.cuts_fine_seconds)
+    def why(options: Setting, text: pl.Series) -> pl.Series:
+        is_too_fine = text.str.contains("[.,][0-9]{6}0*[1-9]") & (not options.spelling.cuts_fine_seconds)
         return where(is_too_fine, repeat(f"the time {moments.ADVICE[moments.FINE_SECONDS]}", text.len()), reason)
 
     return why
 
 
-def _instants(setting: Setting, text: pl.Series) -> pl.Series:
-    """Timestamps, and also `now`, `today` and seconds since 1970."""
-    found = moments.read_timestamps(text, setting.spelling)["value"]
-    if found.has_nulls():
+def _instants(options: Setting, text: pl.Series) -> pl.Series:
+    """Read timestamps, and also `now`, `today` and seconds since 1970."""
+    instants = moments.read_timestamps(text, options.spelling)["value"]
+    if instants.has_nulls():
         word = pl.col("text").str.strip_chars()
-        epoch = pl.from_epoch(
-            pl.when(word.str.contains("^[0-9]{9,11}$")).then(word).cast(pl.Int64)
-        ).dt.replace_time_zone("UTC")
-        found = found.fill_null(
-            compute(pl.when(word.is_in(["now", "today"])).then(setting.now).otherwise(epoch), text=text)
-        )
-    return found
+        seconds = pl.when(word.str.contains("^[0-9]{9,11}$")).then(word).cast(pl.Int64)
+        epoch = pl.from_epoch(seconds).dt.replace_time_zone("UTC")
+        special = pl.when(word.is_in(["now", "today"])).then(options.now).otherwise(epoch)
+        instants = instants.fill_null(compute(special, text=text))
+    return instants
 
 
-def date(setting: Setting, text: pl.Series, forms: pl.Series) -> pl.Series:
-    def write(each: pl.Series, form: str | None) -> pl.Series:
-        return _written(_instants(setting, each), setting.spelling.timezone, form) if form else each
+def date(options: Setting, text: pl.Series, forms: pl.Series) -> pl.Series:
+    def write(texts: pl.Series, form: str | None) -> pl.Series:
+        return _strftime(_instants(options, texts), options.spelling.timezone, form) if form else texts
 
-    return _formatted(text, forms, write)
+    return _by_format(text, forms, write)
 
 
-def _written(instants: pl.Series, zone: str, form: str) -> pl.Series:
-    """strftime in a time zone. Polars would use its own zone rules, so it writes only what the clocks show."""
+def _strftime(instants: pl.Series, zone: str, form: str) -> pl.Series:
+    """Format instants in a time zone. Polars is given only local times, since its zone rules may be out of date."""
     clocks = local_times(instants, zone)
 
     def piece(code: str) -> pl.Series:
@@ -132,63 +129,65 @@ def _offset_text(seconds: int, code: str) -> str:
 
 def check_date_format(form: str) -> None:
     try:
-        _written(pl.Series([datetime.now(UTC)]), "UTC", form)
+        _strftime(pl.Series([datetime.now(UTC)]), "UTC", form)
     except pl.exceptions.ComputeError:
         raise ValueError("this is not a strftime format") from None
 
 
-def age(setting: Setting, text: pl.Series, occurred_at: pl.Series) -> pl.Series:
-    born, today = (per_distinct(each, lambda rows: _day_number(setting, rows)) for each in (text, occurred_at))
+def age(options: Setting, text: pl.Series, occurred_at: pl.Series) -> pl.Series:
+    """Whole years from each date to the row's own time."""
+    born, today = (per_distinct(dates, lambda rows: _day_number(options, rows)) for dates in (text, occurred_at))
     return where(today >= born, (today - born) // 10_000).cast(pl.String)
 
 
-def why_no_age(setting: Setting, text: pl.Series) -> pl.Series:
+def why_no_age(options: Setting, text: pl.Series) -> pl.Series:
     ahead = f"the date is later than the row's own time, so it has no age; correct it. {CENTURY_ADVICE}"
-    return where(_day_number(setting, text).is_null(), repeat(NOT_ONE_DATE, text.len()), ahead)
+    return where(_day_number(options, text).is_null(), repeat(NOT_ONE_DATE, text.len()), ahead)
 
 
-def _day_number(setting: Setting, text: pl.Series) -> pl.Series:
-    instants = moments.read_timestamps(text, setting.spelling)["value"]
-    days = local_times(instants, setting.spelling.timezone)["local"]
+def _day_number(options: Setting, text: pl.Series) -> pl.Series:
+    instants = moments.read_timestamps(text, options.spelling)["value"]
+    days = local_times(instants, options.spelling.timezone)["local"]
     return days.dt.year().cast(pl.Int64) * 10_000 + days.dt.month().cast(pl.Int64) * 100 + days.dt.day()
 
 
-def tz_offset(setting: Setting, zones: pl.Series, at: pl.Series | None = None) -> pl.Series:
+def tz_offset(options: Setting, zones: pl.Series, at: pl.Series | None = None) -> pl.Series:
+    """Each zone's UTC offset at a time. With no time, a placeholder that `with_offsets` fills in."""
     zones = zones.str.strip_chars()
     zones = where(zones.is_in([zone for zone in zones.unique() if zone in zone_names()]), zones)
     if at is None:
         return where(zones.is_not_null(), joined([_OPEN, zones, _CLOSE], zones.len()))
-    return where(
-        at.str.strip_chars() != "", _offsets(setting, zones, at), where(zones.is_not_null(), repeat("", zones.len()))
-    )
+    blanks = where(zones.is_not_null(), repeat("", zones.len()))
+    return where(at.str.strip_chars() != "", _offsets(options, zones, at), blanks)
 
 
-def _offsets(setting: Setting, zones: pl.Series, at: pl.Series) -> pl.Series:
+def _offsets(options: Setting, zones: pl.Series, at: pl.Series) -> pl.Series:
     def in_zone(zone: str, rows: pl.Series) -> pl.Series:
         if zone not in zone_names():
             return repeat(None, rows.len())
-        there = replace(setting, spelling=replace(setting.spelling, timezone=zone))
-        return per_distinct(at.gather(rows), lambda each: _written(_instants(there, each), zone, "%:z"))
+        zoned = replace(options, spelling=replace(options.spelling, timezone=zone))
+        return per_distinct(at.gather(rows), lambda texts: _strftime(_instants(zoned, texts), zone, "%:z"))
 
     return by_group(zones, in_zone)
 
 
-def settled(setting: Setting, text: pl.Series) -> pl.Series:
-    """Give each waiting `tz_offset` its value, at the local time before it or else at the batch's time."""
+def with_offsets(options: Setting, text: pl.Series) -> pl.Series:
+    """Replace each `tz_offset` placeholder with the offset at the local time before it, or at the batch's time."""
 
     def settle_first(rows: pl.Series) -> pl.Series:
         before, rest = rows.str.splitn(_OPEN, 2).struct.unnest()
         zones, after = rest.str.splitn(_CLOSE, 2).struct.unnest()
         # A skipped hour gets no offset, so the timestamp field rejects it rather than shift it.
-        offsets = _offsets(setting, zones, before.str.extract(_LOCAL_TIME, 0).fill_null("now"))
+        offsets = _offsets(options, zones, before.str.extract(_LOCAL_TIME, 0).fill_null("now"))
         return joined([before, offsets.fill_null("?"), after], rows.len())
 
-    while setting.defers_offsets and (is_waiting := text.str.contains(_OPEN, literal=True)).any():
+    while options.defers_offsets and (is_waiting := text.str.contains(_OPEN, literal=True)).any():
         text = patched(text, is_waiting, settle_first)
     return text
 
 
-def settled_value(setting: Setting, value: object) -> object:
-    if setting.defers_offsets and isinstance(value, str) and _OPEN in value:
-        return decode(kind_of(value), settled(setting, pl.Series([str(value)])).item())
+def value_with_offsets(options: Setting, value: object) -> object:
+    """`with_offsets` for a single value."""
+    if options.defers_offsets and isinstance(value, str) and _OPEN in value:
+        return decode(kind_of(value), with_offsets(options, pl.Series([str(value)])).item())
     return value

@@ -16,49 +16,51 @@ TOO_LONG = f"the result would be longer than {limits.OUTPUT_CHARACTERS:,} charac
 
 
 @dataclass(frozen=True)
-class Partial:
-    """A Polars form's answer where only some rows have one."""
+class PartialResult:
+    """What a filter's column form gives when it has a result for only some rows."""
 
     values: Column
     rest: Any
-    """A mask of the rows that have none."""
+    """A mask of the rows that have no result."""
     reason: str | pl.Series | None = None
     """Why those rows fail; with no reason they go to the filter's `single` form."""
 
 
-ColumnForm = Callable[..., Column | Partial | None]
+ColumnForm = Callable[..., Column | PartialResult | None]
 
 
 @dataclass(frozen=True)
 class Filter:
+    """A filter's declaration: how it works on one value and on columns, and what it takes."""
+
     single: Callable[..., Any]
-    """Called as `single(setting, value, *arguments)`."""
-    least: int = 0
-    most: int = 0
+    """The filter for one value, called as `single(options, value, *arguments)`."""
+    min_arguments: int = 0
+    max_arguments: int = 0
     columns: ColumnForm | None = None
-    """Called likewise with columns; None as its answer leaves the work to `single`."""
+    """The filter for whole columns, called like `single`. It gives None to leave the work to `single`."""
     keywords: frozenset[str] = frozenset()
-    implicit: str | None = None
-    """A hidden variable that is passed after the input."""
+    hidden_variable: str | None = None
+    """`OCCURRED_AT` or `SEED`, if the filter is to be given that variable after its input."""
     check: Callable[[str], object] | None = None
     """Raises ValueError for a literal first argument that can never work."""
     can_fail: bool = True
     takes_text: bool = False
-    """It would run the items of an array together, which a record must not."""
+    """Whether it reads its input as text. An array or object then fails the row, rather than be run together."""
     reads_time: bool = False
-    """It reads the batch's time, which is withheld from a filter that does not say so."""
+    """Whether it reads the batch's time, which is withheld from a filter that does not say so."""
 
     @property
     def reads_batch(self) -> bool:
-        """Whether the same input may give another result in another batch. A filter has no third way to know one."""
-        return self.reads_time or self.implicit is not None
+        """Whether the same input may give another result in another batch."""
+        return self.reads_time or self.hidden_variable is not None
 
-    def call_on_columns(self, setting: Setting, values: Sequence[Column]) -> Column | Partial | None:
-        return self.columns(setting if self.reads_time else setting.without_time, *values) if self.columns else None
+    def call_on_columns(self, options: Setting, values: Sequence[Column]) -> Column | PartialResult | None:
+        return self.columns(options if self.reads_time else options.without_time, *values) if self.columns else None
 
-    def call(self, setting: Setting, values: Sequence[object], keywords: Mapping[str, object]) -> object:
+    def call(self, options: Setting, values: Sequence[object], keywords: Mapping[str, object]) -> object:
         try:
-            result = self.single(setting if self.reads_time else setting.without_time, *values, **keywords)
+            result = self.single(options if self.reads_time else options.without_time, *values, **keywords)
         except (LiquidError, TypeError, ValueError, LookupError, ArithmeticError) as error:
             # The libraries' own messages quote the value.
             raise UnfitValueError("the filter cannot work on this kind of value or argument") from error
@@ -68,8 +70,8 @@ class Filter:
 
 
 def fixed_text(column: Column) -> str | None:
-    """The text of an argument that is the same in every row."""
-    return column.spelling or "" if isinstance(column, Constant) else None
+    """An argument's text if it is the same in every row, or else None."""
+    return (column.as_text or "") if isinstance(column, Constant) else None
 
 
 def fixed_integer(column: Column) -> int | None:

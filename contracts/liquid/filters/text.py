@@ -15,7 +15,7 @@ from rowcall.contracts.columns.column import Column, Elements
 from rowcall.contracts.columns.series import compute, joined, patched, where
 from rowcall.contracts.columns.structures import Arrays
 from rowcall.contracts.columns.values import SPACES, Kind, Numeral, to_text
-from rowcall.contracts.liquid.filters.spec import TOO_LONG, ColumnForm, Filter, Partial, fixed_integer, fixed_text
+from rowcall.contracts.liquid.filters.spec import TOO_LONG, ColumnForm, Filter, PartialResult, fixed_integer, fixed_text
 from rowcall.contracts.liquid.setting import Setting, UnfitValueError
 
 _PLAIN = Environment()
@@ -24,17 +24,17 @@ _words = re.compile(f"[^{SPACES}]+").findall
 
 
 def _on_text(function: Callable[..., Any]) -> Callable[..., Any]:
-    """python-liquid would print nil as `None` and true as `True`."""
+    """Call a function with its arguments as text. python-liquid would make nil `None` and true `True`."""
     extra = {"environment": _PLAIN} if getattr(function, "with_environment", False) else {}
-    return lambda _setting, *values: function(*map(to_text, values), **extra)
+    return lambda _options, *values: function(*map(to_text, values), **extra)
 
 
 def _counted(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda _setting, value, *rest: function(to_text(value), *rest[:1], *map(to_text, rest[1:]))
+    return lambda _options, value, *rest: function(to_text(value), *rest[:1], *map(to_text, rest[1:]))
 
 
 def _simple(function: Callable[..., Any], form: Callable[[pl.Series], pl.Series] | None = None) -> Filter:
-    columns = None if form is None else lambda _setting, value: Cells(form(value.printed()))
+    columns = None if form is None else lambda _options, value: Cells(form(value.printed()))
     return Filter(_on_text(function), columns=columns, can_fail=form is None)
 
 
@@ -49,7 +49,7 @@ def _replace_last(text: str, old: str, new: str = "") -> str:
 
 
 def _replacing(count: int) -> ColumnForm:
-    def form(_setting: Setting, value: Column, old: Column, new: Column | None = None) -> Column | None:
+    def form(_options: Setting, value: Column, old: Column, new: Column | None = None) -> Column | None:
         pattern, substitute = fixed_text(old), fixed_text(new) if new else ""
         if not pattern or substitute is None or len(substitute) > 16 * len(pattern):
             return None
@@ -70,7 +70,7 @@ def _split(text: str, separator: str) -> list[str]:
     return parts
 
 
-def _split_columns(_setting: Setting, value: Column, separator: Column) -> Column | None:
+def _split_columns(_options: Setting, value: Column, separator: Column) -> Column | None:
     text, by = value.printed(), fixed_text(separator)
     if not by:
         return None
@@ -79,25 +79,27 @@ def _split_columns(_setting: Setting, value: Column, separator: Column) -> Colum
     return Arrays(runs._replace(lengths=runs.lengths * ((text != "") & (text != by))))
 
 
-def _slice(_setting: Setting, value: object, start: object, length: object = None) -> object:
+def _slice(_options: Setting, value: object, start: object, length: object = None) -> object:
     if isinstance(start, Numeral) or isinstance(length, Numeral):
         raise UnfitValueError("slice takes whole numbers")
     whole = value if isinstance(value, list | tuple | range) else to_text(value)
     return stock.slice_(whole, start, 1 if length is None else length)
 
 
-def _slice_columns(_setting: Setting, value: Column, start: Column, length: Column | None = None) -> Partial | None:
+def _slice_columns(
+    _options: Setting, value: Column, start: Column, length: Column | None = None
+) -> PartialResult | None:
     first, count = fixed_integer(start), fixed_integer(length) if length else 1
     if first is None or count is None or count < 0:
         return None
-    return Partial(Cells(value.printed().str.slice(first, count)), value.is_kind(Kind.ARRAY))
+    return PartialResult(Cells(value.printed().str.slice(first, count)), value.is_kind(Kind.ARRAY))
 
 
 def _truncate(text: str, length: Any = 50, ending: str = "...") -> str:
     return text if len(text) <= int(length) else text[: max(int(length) - len(ending), 0)] + ending
 
 
-def _truncate_columns(_setting: Setting, value: Column, *rest: Column) -> Column | None:
+def _truncate_columns(_options: Setting, value: Column, *rest: Column) -> Column | None:
     length, ending = fixed_integer(rest[0]) if rest else 50, fixed_text(rest[1]) if rest[1:] else "..."
     if length is None or ending is None or length < 0:
         return None
@@ -106,9 +108,8 @@ def _truncate_columns(_setting: Setting, value: Column, *rest: Column) -> Column
 
 
 def _capitalize(text: pl.Series) -> pl.Series:
-    return compute(
-        pl.col("text").str.head(1).str.to_uppercase() + pl.col("text").str.slice(1).str.to_lowercase(), text=text
-    )
+    first, rest = pl.col("text").str.head(1), pl.col("text").str.slice(1)
+    return compute(first.str.to_uppercase() + rest.str.to_lowercase(), text=text)
 
 
 def _squish(text: pl.Series) -> pl.Series:
@@ -151,4 +152,4 @@ _FILTERS = {
     "truncate": Filter(_counted(_truncate), 0, 2, _truncate_columns),
     "truncatewords": Filter(_counted(stock.truncatewords), 0, 2),
 }
-FILTERS = {name: replace(each, takes_text=name != "slice") for name, each in _FILTERS.items()}
+FILTERS = {name: replace(spec, takes_text=name != "slice") for name, spec in _FILTERS.items()}
