@@ -1,7 +1,7 @@
-"""Ingest and backfill: which files are loaded, and as which revisions."""
+"""Ingest: list each source's files, and load those that are new or changed. Backfill shares these steps."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
@@ -14,7 +14,7 @@ from rowcall.connectors.readers.block import Hints, Reading
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.sources import files
 from rowcall.connectors.sources.files import Arrival, Stat
-from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, NEW, midnight
+from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, NEW
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.source import UPLOAD, Source
@@ -23,7 +23,8 @@ from rowcall.contracts.parsing.zones import zone_named
 from rowcall.contracts.reports import RunReport
 from rowcall.flows.file import IncomingFile
 from rowcall.flows.load import load_batches
-from rowcall.flows.run import PROGRESS, Run, writing
+from rowcall.flows.options import IngestOptions
+from rowcall.flows.run import PROGRESS, Run, finish, open_run
 from rowcall.tasks.batch import Backfill, Batch, Ingest, Mode
 
 log = logging.getLogger("rowcall")
@@ -33,175 +34,137 @@ LOOK_BACK = timedelta(days=7)
 
 
 @dataclass(frozen=True)
-class Request:
+class LoadRequest:
+    """How a run wants its files loaded."""
+
     mode: Mode
     force: bool = False
     names_file: bool = False
     """A file that is asked for by name is tried even if it was dismissed."""
 
 
-def ingest(
-    workspace: str,
-    sources: Sequence[str] = (),
-    file: str | None = None,
-    dataset: str | None = None,
-    dry_run: bool = False,
-    force: bool = False,
-    again: bool = False,
-    settle: bool = False,
-) -> RunReport:
-    definitions = load_definitions(Path(workspace).resolve())
-    chosen = _chosen_sources(definitions, sources, file, dataset)
-    request = Request(Backfill() if again else Ingest(), force, names_file=file is not None)
-    with writing(definitions, dry_run, maps_rows=True) as run:
-        run.check_relations(chosen)
-        for source in run.parents_first(chosen):
-            if file is not None:
-                _load_files(
-                    run, source, [files.given_file(definitions.root, source, definitions.root / file)], [], request
-                )
-            elif (found := _listing(run, source, _days_to_ask_for(run, source))) is not None:
-                _load_files(run, source, files.settled(found, source.settle) if settle else found, found, request)
+def ingest(root: Path, options: IngestOptions) -> RunReport:
+    definitions = load_definitions(root)
+    sources = _chosen_sources(definitions, options)
+    request = LoadRequest(Backfill() if options.again else Ingest(), options.force, names_file=options.file is not None)
+    with open_run(definitions, options.dry_run, maps_rows=True) as run:
+        run.check_relations(sources)
+        for source in run.parents_first(sources):
+            if options.file is not None:
+                load_files(run, source, [files.given_file(root, source, root / options.file)], [], request)
+            elif (listed := list_files(run, source, _days_to_ask_for(run, source))) is not None:
+                wanted = files.settled(listed, source.settle) if options.settle else listed
+                load_files(run, source, wanted, listed, request)
                 _check_overdue(run, source)
+        finish(run)
     return run.report()
 
 
-def backfill(
-    workspace: str, source: str, start: date, end: date, dry_run: bool = False, force: bool = False
-) -> RunReport:
-    definitions = load_definitions(Path(workspace).resolve())
-    chosen, zone = definitions.source(source), definitions.settings.timezone
-    if not (chosen.has_dated_paths or chosen.occurred_at):
-        message = (
-            f"`{source}` has no {{date}} in its path and no `occurred_at` column. To load its files again, use"
-            " `ingest --again`."
-        )
-        raise UsageError.of("source_not_dated", message)
-    if not date(1, 1, 2) < start <= end < date(9999, 12, 30):
-        raise UsageError.of("invalid_dates", "The first date must not be after the last.")
-    window = None if chosen.has_dated_paths else (midnight(start, zone), midnight(end + timedelta(days=1), zone))
-    with writing(definitions, dry_run, maps_rows=True) as run:
-        run.check_relations([chosen])
-        found = _listing(run, chosen, _days(start, min(end, _today(run)))) or []
-        wanted = [arrival for arrival in found if arrival.date is None or start <= arrival.date <= end]
-        _load_files(run, chosen, wanted, found, Request(Backfill(window), force))
-        if not run.batches:
-            log.warning("%s has nothing from %s to %s", source, start, end)
-    return run.report()
-
-
-def _chosen_sources(
-    definitions: Definitions, names: Sequence[str], file: str | None, dataset: str | None
-) -> list[Source]:
-    if dataset is not None and (file is None or names):
+def _chosen_sources(definitions: Definitions, options: IngestOptions) -> list[Source]:
+    file, dataset = options.file, options.dataset
+    if dataset is not None and (file is None or options.sources):
         raise UsageError.of("invalid_usage", "`--dataset` goes with `--file`, and with no source.")
-    chosen = [
-        definitions.source(name)
-        for name in ([UPLOAD + dataset] if dataset else dict.fromkeys(names) or definitions.sources)
-    ]
-    if file is not None and len(chosen) != 1:
-        raise UsageError.of(
-            "invalid_usage", "With `--file`, name the one source, or the `--dataset`, that it belongs to."
-        )
+    names = [UPLOAD + dataset] if dataset else dict.fromkeys(options.sources) or definitions.sources
+    sources = [definitions.source(name) for name in names]
+    if file is not None and len(sources) != 1:
+        message = "With `--file`, name the one source, or the `--dataset`, that it belongs to."
+        raise UsageError.of("invalid_usage", message)
     if file is not None and not (definitions.root / file).is_file():
         raise UsageError.of("file_not_found", f"There is no file {file}.")
-    return chosen
+    return sources
 
 
-def _listing(run: Run, source: Source, days: list[date]) -> list[Arrival] | None:
+def list_files(run: Run, source: Source, days: list[date]) -> list[Arrival] | None:
+    """A source's files, or None if listing them failed, which is an error of the run."""
     try:
-        found, undated = files.arrivals(run.definitions.root, source, days)
+        arrivals, undated = files.arrivals(run.definitions.root, source, days)
     except FileRefusedError as error:
         run.errors += [replace(problem, message=f"{source.id}: {problem.message}") for problem in error.problems]
         return None
     for name in undated:
         log.warning("%s is not loaded: what stands in the place of {date} is not a date", name)
-    if not found and not run.revisions.of(source.id):
+    if not arrivals and not run.revisions.of(source.id):
         log.info("%s: no file matches its path yet", source.id)
-    return found
+    return arrivals
 
 
 def _days_to_ask_for(run: Run, source: Source) -> list[date]:
-    """For a source that cannot be listed: the last week, and back to its newest file or to one that was refused."""
+    """The dates to try at a source that cannot be listed: the last week, and back to its newest or a refused file."""
     zone = zone_named(run.definitions.settings.timezone)
     latest = {revision.file: revision for revision in run.revisions.of(source.id)}.values()
     days = [(revision.occurred_at.astimezone(zone).date(), revision.state) for revision in latest]
-    today = _today(run)
-    newest = max((day for day, _ in days), default=today)
-    return _days(min(today - LOOK_BACK, newest, *(day for day, state in days if state == NEW)), today)
+    newest = max((day for day, _ in days), default=today(run))
+    first = min(today(run) - LOOK_BACK, newest, *(day for day, state in days if state == NEW))
+    return days_between(first, today(run))
 
 
-def _today(run: Run) -> date:
+def today(run: Run) -> date:
     return datetime.now(zone_named(run.definitions.settings.timezone)).date()
 
 
-def _days(first: date, last: date) -> list[date]:
+def days_between(first: date, last: date) -> list[date]:
     return [first + timedelta(days=number) for number in range((last - first).days + 1)]
 
 
 def _check_overdue(run: Run, source: Source) -> None:
+    """Fail the run if nothing has arrived from a source within its `expect_every`."""
     if source.expect_every is None:
         return
     last = max((revision.arrived_at for revision in run.revisions.of(source.id)), default=None)
     if last is None or datetime.now(UTC) - last > source.expect_every:
         since = f"since {last:%Y-%m-%d %H:%M} UTC" if last else "yet"
-        run.errors.append(
-            Problem(
-                "source_overdue",
-                f"Nothing has arrived for `{source.id}` {since}; `expect_every` is {source.expect_every}.",
-            )
-        )
+        message = f"Nothing has arrived for `{source.id}` {since}; `expect_every` is {source.expect_every}."
+        run.errors.append(Problem("source_overdue", message))
 
 
-def _load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Arrival], request: Request) -> None:
-    def deliveries() -> Iterator[IncomingFile]:
-        for done, arrival in enumerate(wanted):
+def load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Arrival], request: LoadRequest) -> None:
+    """Load the `wanted` files, a batch each. `listed` has all of the source's, to find snapshots that share a date."""
+
+    def incoming_files() -> Iterator[IncomingFile]:
+        for index, arrival in enumerate(wanted):
             if problem := run.capacity.file_name_error(arrival.name):
                 run.errors.append(problem)
-            elif delivery := _delivery(run, source, arrival, request):
-                log.debug("%s: file %d of %d", source.id, done + 1, len(wanted), extra={PROGRESS: done / len(wanted)})
-                yield replace(delivery, check=partial(_check_own_date, run, delivery.batch, arrival, listed))
+            elif file := _fetch(run, source, arrival, request):
+                log.debug("%s: file %d of %d", source.id, index + 1, len(wanted), extra={PROGRESS: index / len(wanted)})
+                yield replace(file, check=partial(_check_snapshot_date, run, file.batch, arrival, listed))
 
-    load_batches(run, deliveries())
+    load_batches(run, incoming_files())
 
 
-def _delivery(run: Run, source: Source, arrival: Arrival, request: Request) -> IncomingFile | None:
-    """None for a file that is to be skipped."""
+def _fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest) -> IncomingFile | None:
+    """Fetch a file and start its batch. None means that it is skipped: unchanged since it was loaded or dismissed."""
     last = run.revisions.last(source.id, arrival.name)
     is_dismissed = last is not None and last.state == DISMISSED and not request.names_file
-    is_done = is_dismissed or (last is not None and last.state == LOADED and isinstance(request.mode, Ingest))
+    skips_unchanged = is_dismissed or (last is not None and last.state == LOADED and isinstance(request.mode, Ingest))
 
     def batch_of(digest: str, fingerprint: str | None) -> Batch:
         zone = run.definitions.settings.timezone
-        revision = (
-            last
-            if last and last.digest == digest
-            else run.revisions.arrive(source.id, arrival.name, digest, arrival.date, zone)
-        )
+        if last and last.digest == digest:
+            revision = last
+        else:
+            revision = run.revisions.arrive(source.id, arrival.name, digest, arrival.date, zone)
         return run.batch(request.mode, source, replace(revision, fingerprint=fingerprint), force=request.force)
 
-    with ExitStack() as unused:
+    with ExitStack() as cleanup:
         try:
             stat = arrival.location.stat()
             fingerprint = files.lasting_fingerprint(stat)
-            if last and is_done and last.fingerprint and last.fingerprint == stat.fingerprint:
+            if last and skips_unchanged and last.fingerprint and last.fingerprint == stat.fingerprint:
                 return None
-            unused.enter_context(folder := Scratch())
+            cleanup.enter_context(folder := Scratch())
             path = arrival.location.fetch(folder.path)
             batch, size = batch_of(files.content_digest(path), fingerprint), files.size_of(path)
         except FileRefusedError as refusal:
+            if is_dismissed:
+                return None
             # A file that could not even be fetched is not known to be a new revision.
-            return (
-                None
-                if is_dismissed
-                else IncomingFile(batch_of(last.digest if last else "", None), partial(_raise, refusal))
-            )
-        if last and is_done and last.digest == batch.revision.digest:
+            return IncomingFile(batch_of(last.digest if last else "", None), partial(_raise, refusal))
+        if last and skips_unchanged and last.digest == batch.revision.digest:
             if fingerprint != last.fingerprint:
                 with run.warehouse.transaction():
                     run.revisions.save(batch.revision)
             return None
-        unused.pop_all()
+        cleanup.pop_all()
     opener = partial(_opened, batch, arrival, path, stat)
     return IncomingFile(
         batch, opener, folder, is_small=size < SMALL_BYTES, is_young=lambda: not files.settled([arrival], source.settle)
@@ -214,22 +177,23 @@ def _raise(refusal: FileRefusedError) -> NoReturn:
 
 @contextmanager
 def _opened(batch: Batch, arrival: Arrival, path: Path, stat: Stat) -> Iterator[Reading]:
+    """Open a fetched file's rows, and refuse it afterwards if it changed meanwhile."""
     with open_rows(path, arrival.name, Hints(batch.source, batch.expected_columns.score)) as reading:
         yield reading
     if arrival.location.stat().differs_from(stat):
         raise FileRefusedError.of("file_changed", "The file changed while it was read. The next run loads it.")
 
 
-def _check_own_date(run: Run, batch: Batch, arrival: Arrival, listed: list[Arrival]) -> None:
+def _check_snapshot_date(run: Run, batch: Batch, arrival: Arrival, listed: list[Arrival]) -> None:
+    """Refuse a snapshot whose date another file has too, since it would delete the other's records."""
     if batch.source.mode != "snapshot" or arrival.date is None:
         return
-    source, own = batch.source.id, batch.revision
-    rivals = {each.name for each in listed if each.date == arrival.date}
+    source, revision = batch.source.id, batch.revision
+    rivals = {other.name for other in listed if other.date == arrival.date}
     rivals -= {name for name in rivals if (last := run.revisions.last(source, name)) and last.state == DISMISSED}
-    rivals |= {
-        each.file for each in run.revisions.of(source) if each.state == LOADED and each.occurred_at == own.occurred_at
-    }
-    if rivals := rivals - {own.file}:
+    loaded = (other for other in run.revisions.of(source) if other.state == LOADED)
+    rivals |= {other.file for other in loaded if other.occurred_at == revision.occurred_at}
+    if rivals := rivals - {revision.file}:
         message = (
             f"This snapshot shares its date with {min(rivals)}, so it may be only a part. Send a corrected snapshot"
             " under the same name."

@@ -16,6 +16,7 @@ Row = Sequence[object]
 
 
 def totals(batches: Sequence[BatchReport]) -> dict[str, Counter[str]]:
+    """Each mapping's counts, summed over the batches."""
     sums: dict[str, Counter[str]] = {}
     for batch in batches:
         for mapping, counts in batch["mappings"].items():
@@ -23,22 +24,21 @@ def totals(batches: Sequence[BatchReport]) -> dict[str, Counter[str]]:
     return sums
 
 
-def roll_call(batches: Sequence[BatchReport]) -> list[Row]:
-    """Rows of file, mapping and `COUNTS`; many files are summed."""
+def outcome_rows(batches: Sequence[BatchReport]) -> list[Row]:
+    """A table row for each file and mapping, with its `COUNTS`. Many files are summed into one row a mapping."""
     committed = [batch for batch in batches if batch["is_committed"]]
-    groups = (
-        [(batch["file"], [batch]) for batch in committed]
-        if len(committed) <= _MOST_FILES
-        else [(f"{len(committed)} files", committed)]
-    )
+    groups = [(batch["file"], [batch]) for batch in committed]
+    if len(committed) > _MOST_FILES:
+        groups = [(f"{len(committed)} files", committed)]
     return [
-        (name, mapping, *(counts[each] for each in COUNTS))
+        (name, mapping, *(counts[outcome] for outcome in COUNTS))
         for name, group in groups
         for mapping, counts in totals(group).items()
     ]
 
 
 def top_reasons(batches: Sequence[BatchReport]) -> list[Reason]:
+    """The commonest reasons for rejection over all the batches."""
     merged: dict[tuple[str, ...], Reason] = {}
     for reason in (reason for batch in batches for reason in batch["rejection_reasons"]):
         key = (reason["mapping"], reason["stage"], reason["code"], reason["message"])
@@ -47,6 +47,7 @@ def top_reasons(batches: Sequence[BatchReport]) -> list[Reason]:
 
 
 def failures(report: RunReport) -> Iterator[str]:
+    """A line for each refused file, each mapping that landed no row, and each error of the run as a whole."""
     for batch in report["batches"]:
         for error in batch.get("errors", []):
             yield f"{batch['file']} was refused: {error['message']}"
@@ -57,18 +58,14 @@ def failures(report: RunReport) -> Iterator[str]:
 
 
 def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
-    skipped: Counter[tuple[str, str]] = Counter()
+    """Lines on the rows filtered, the agents called and the entities changed, and then the batches' notes."""
+    filtered: Counter[tuple[str, str]] = Counter()
     entities: Counter[str] = Counter()
     for batch in batches:
         entities.update(batch["entities"])
-        skipped.update(
-            {
-                (mapping, why): count
-                for mapping, reasons in batch["filter_reasons"].items()
-                for why, count in reasons.items()
-            }
-        )
-    for (mapping, why), count in skipped.most_common(_TOP_REASONS):
+        for mapping, reasons in batch["filter_reasons"].items():
+            filtered.update({(mapping, why): count for why, count in reasons.items()})
+    for (mapping, why), count in filtered.most_common(_TOP_REASONS):
         yield f"Filtered by {mapping}: {count:,} {why}"
     for agent in sorted({agent for batch in batches for agent in batch["enrichment"]}):
         usage = sum((Counter(batch["enrichment"].get(agent, {})) for batch in batches), Counter[str]())
@@ -89,25 +86,27 @@ def warnings(batches: Sequence[BatchReport]) -> list[str]:
 
 
 def deliveries(report: RunReport) -> Iterator[str]:
+    """A line for each webhook, on what was queued again, delivered, rejected or left waiting."""
     for name, counts in report.get("requeued", {}).items():
         yield f"Webhook {name}: {counts['replayed']:,} queued again, {counts['superseded']:,} superseded."
-    for name, own in report.get("webhooks", {}).items():
-        why = f", since {own['reason']}" if own["reason"] else ""
-        when = f" Next attempt from {at[:19].replace('T', ' ')} UTC." if why and (at := own["next_attempt_at"]) else ""
-        tally = f"{own['delivered']:,} delivered, {own['rejected']:,} rejected, {own['waiting']:,} waiting"
+    for name, webhook in report.get("webhooks", {}).items():
+        why = f", since {webhook['reason']}" if webhook["reason"] else ""
+        due_at = webhook["next_attempt_at"]
+        when = f" Next attempt from {due_at[:19].replace('T', ' ')} UTC." if why and due_at else ""
+        tally = f"{webhook['delivered']:,} delivered, {webhook['rejected']:,} rejected, {webhook['waiting']:,} waiting"
         yield f"Webhook {name}: {tally}{why}.{when}"
 
 
 def rejected_changes(report: RunReport) -> int:
-    return sum(each["rejected"] for each in report.get("webhooks", {}).values())
+    return sum(webhook["rejected"] for webhook in report.get("webhooks", {}).values())
 
 
 def next_steps(report: RunReport, command: str) -> Iterator[tuple[str, str]]:
-    """Commands, each with what it is for. `command` is the one that made the report."""
+    """The commands to suggest after a run, each with its purpose. `command` is the one that made the report."""
     batches = report["batches"]
     if report.get("dry_run"):
         return
-    if any(each["next_attempt_at"] for each in report.get("webhooks", {}).values()):
+    if any(webhook["next_attempt_at"] for webhook in report.get("webhooks", {}).values()):
         yield "rowcall deliver --now", "to send what is waiting"
     if rejected_changes(report):
         yield "rowcall rejects list --stage deliver", "to see the changes that were not delivered"
@@ -126,21 +125,24 @@ def next_steps(report: RunReport, command: str) -> Iterator[tuple[str, str]]:
 
 
 def headline(report: RunReport) -> str:
+    """The run in a sentence or few, for an alert or a Prefect state."""
     counts = sum(totals(report["batches"]).values(), Counter[str]())
     loaded = sum(batch["is_committed"] for batch in report["batches"])
     outcomes = ", ".join(f"{counts[name]:,} {name}" for name in COUNTS[1:] if counts[name])
-    summary = f"{loaded:,} file{'s' * (loaded != 1)}: {outcomes or 'no rows'}." if loaded else "Nothing was loaded."
+    files = "1 file" if loaded == 1 else f"{loaded:,} files"
+    summary = f"{files}: {outcomes or 'no rows'}." if loaded else "Nothing was loaded."
     if count := sum(len(batch["warnings"]) for batch in report["batches"]):
-        summary += f" {count:,} warning{'s' * (count != 1)}."
+        summary += f" {count:,} warning{'' if count == 1 else 's'}."
     return " ".join([summary, *list(failures(report))[:3], *list(deliveries(report))[:3]])
 
 
 def markdown(report: RunReport, command: str) -> str:
+    """The whole report, for Prefect's artifact."""
     batches = report["batches"]
-    blocks = [f"# Roll call{' (dry run)' * bool(report.get('dry_run'))}", escaped(headline(report))]
-    if counts := roll_call(batches):
+    blocks = ["# Roll call (dry run)" if report.get("dry_run") else "# Roll call", escaped(headline(report))]
+    if counts := outcome_rows(batches):
         # Prefect's page does not scroll sideways, so the columns that hold only zeros are left out.
-        columns = [each for each in zip(("file", "mapping", *COUNTS), *counts, strict=True) if any(each[1:])]
+        columns = [column for column in zip(("file", "mapping", *COUNTS), *counts, strict=True) if any(column[1:])]
         headings, *cells = zip(*columns, strict=True)
         blocks += [
             table(headings, cells),
@@ -158,23 +160,19 @@ def markdown(report: RunReport, command: str) -> str:
     return "\n\n".join(blocks)
 
 
-def _reason(each: Reason) -> str:
-    heading = escaped(f"{each['count']:,} by {each['mapping']} at {each['stage']}: {each['code']}")
-    detail = escaped(f"{each['message']} First at {each['file']}:{each['line']}.")
+def _reason(reason: Reason) -> str:
+    heading = escaped(f"{reason['count']:,} by {reason['mapping']} at {reason['stage']}: {reason['code']}")
+    detail = escaped(f"{reason['message']} First at {reason['file']}:{reason['line']}.")
     return f"- **{heading}**  \n  {detail}"
 
 
 def _shares(batches: Sequence[BatchReport]) -> Iterator[Row]:
+    """A table row for each mapping and outcome, with a bar for its share of the rows read."""
     for mapping, counts in totals(batches).items():
         stages = sum((Counter(batch["rejected_by_stage"].get(mapping, {})) for batch in batches), Counter[str]())
-        parts = {name: counts[name] for name in OUTCOMES if name != "rejected"} | {
-            f"rejected at {at}": count for at, count in stages.items()
-        }
+        parts = {name: counts[name] for name in OUTCOMES if name != "rejected"}
+        parts |= {f"rejected at {stage}": count for stage, count in stages.items()}
         for name, count in parts.items():
             if count:
-                yield (
-                    mapping,
-                    name,
-                    count,
-                    f"{'█' * max(round(_BAR_WIDTH * count / counts['read']), 1)} {count / counts['read']:.1%}",
-                )
+                bar = "█" * max(round(_BAR_WIDTH * count / counts["read"]), 1)
+                yield mapping, name, count, f"{bar} {count / counts['read']:.1%}"

@@ -6,25 +6,40 @@ silence_telemetry()
 
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from datetime import date
+from operator import call
+from pathlib import Path
 from typing import Any
 
-from prefect import flow, get_run_logger
+from prefect import Flow, flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.runtime import deployment, flow_run
 from prefect.states import Completed, Failed
 
+import rowcall.flows.backfill
+import rowcall.flows.deliver
+import rowcall.flows.ingest
+import rowcall.flows.rebuild
+import rowcall.flows.replay
 from rowcall.contracts.errors import Problem, RowcallError
 from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS
 from rowcall.contracts.reports import RunReport
 from rowcall.flows import summary
-from rowcall.flows.command_lines import command_line
-from rowcall.flows.prefect.artifacts import following, publish
-from rowcall.flows.untracked import perform
+from rowcall.flows.options import (
+    BackfillOptions,
+    DeliverOptions,
+    IngestOptions,
+    RebuildOptions,
+    ReplayOptions,
+    RunOptions,
+)
+from rowcall.flows.prefect.artifacts import forwarding_log, publish
+from rowcall.flows.untracked import run_and_follow_up
 from rowcall.tasks.stage import unexpected
 
 RETRY_SECONDS = (5, 30, 120)
-_PASSING = ("warehouse_unreachable", "warehouse_locked", "dask_unreachable")
+_TRANSIENT_ERRORS = ("warehouse_unreachable", "warehouse_locked", "dask_unreachable")
 
 
 class RunFailedError(RowcallError):
@@ -56,9 +71,9 @@ def ingest(
         again: Also load the files that have not changed, with today's definitions.
         settle: Leave files younger than their source's settle for later, as a scheduled run always does.
     """
-    return _tracked(
-        "ingest", **locals() | {"sources": sources or (), "settle": settle or "auto-scheduled" in flow_run.tags}
-    )
+    settle = settle or "auto-scheduled" in flow_run.tags
+    options = IngestOptions(sources or (), file, dataset, dry_run, force, again, settle)
+    return _track(lambda root: rowcall.flows.ingest.ingest(root, options), workspace, options)
 
 
 @flow(name="rowcall-backfill", flow_run_name=lambda: _name("backfill", "source", "start", "end"), persist_result=False)
@@ -75,7 +90,8 @@ def backfill(
         force: Lift max_rejected and max_deleted for this run.
         workspace: The folder that holds rowcall.yaml.
     """
-    return _tracked("backfill", **locals())
+    options = BackfillOptions(source, start, end, dry_run, force)
+    return _track(lambda root: rowcall.flows.backfill.backfill(root, options), workspace, options)
 
 
 @flow(name="rowcall-replay", flow_run_name=lambda: _name("replay", "source", "mapping", "code"), persist_result=False)
@@ -101,7 +117,8 @@ def replay(
         code: Only those with this code.
         dry_run: Count what would happen, and write nothing.
     """
-    return _tracked("replay", **locals() | {"ids": ids or ()})
+    options = ReplayOptions(ids or (), dry_run, source, mapping, batch, stage, code)
+    return _track(lambda root: rowcall.flows.replay.replay(root, options), workspace, options)
 
 
 @flow(name="rowcall-rebuild", flow_run_name="rebuild", persist_result=False)
@@ -111,7 +128,7 @@ def rebuild(workspace: str = ".") -> State[Any]:
     Args:
         workspace: The folder that holds rowcall.yaml.
     """
-    return _tracked("rebuild", workspace=workspace)
+    return _track(rowcall.flows.rebuild.rebuild, workspace, RebuildOptions())
 
 
 @flow(name="rowcall-deliver", flow_run_name="deliver", persist_result=False)
@@ -123,26 +140,49 @@ def deliver(workspace: str = ".", wait: str | None = None, now: bool = False) ->
         wait: Stay this long for retries, such as 10m.
         now: Also send the changes whose next attempt is not due yet.
     """
-    return _tracked("deliver", **locals())
+    options = DeliverOptions(wait, now)
+    return _track(lambda root: rowcall.flows.deliver.deliver(root, options), workspace, options)
+
+
+def run_as_flow(root: Path, options: RunOptions) -> Any:
+    """Run the flow that takes these options, and return its report even if the run's status is `failed`."""
+    flows: dict[type, Flow[..., Any]] = {
+        IngestOptions: ingest,
+        BackfillOptions: backfill,
+        ReplayOptions: replay,
+        RebuildOptions: rebuild,
+        DeliverOptions: deliver,
+    }
+    state = flows[type(options)](workspace=str(root), **asdict(options), return_state=True)
+    try:
+        return state.result()
+    except RunFailedError as failure:
+        return failure.report
 
 
 def _name(verb: str, *parameters: str) -> str:
-    given = (flow_run.parameters.get(name) for name in parameters)
-    words = [str(each) for value in given if value for each in (value if isinstance(value, list) else [value])]
-    return " ".join([verb, *words, *["(dry run)"] * bool(flow_run.parameters.get("dry_run"))])
+    """The name of the current flow run: the verb, and the values of those of the parameters that are set."""
+    words = [verb]
+    for value in filter(None, map(flow_run.parameters.get, parameters)):
+        words += value if isinstance(value, list) else [str(value)]
+    return " ".join(words) + (" (dry run)" if flow_run.parameters.get("dry_run") else "")
 
 
-def _tracked(name: str, /, **parameters: Any) -> State[Any]:
-    """Errors become the run's state rather than a logged traceback, whose causes might quote a cell."""
+def _track(run: Callable[[Path], Any], workspace: str, options: RunOptions) -> State[Any]:
+    """Do a run inside its flow, publish its artifact and events, and return the flow run's final state.
+
+    An error becomes the state rather than a logged traceback, whose causes might quote a cell.
+    """
     try:
-        with following():
-            report = perform(name, parameters, _retrying if deployment.id else lambda work: work())
+        root = Path(workspace).resolve()
+        with forwarding_log():
+            report = run_and_follow_up(lambda: run(root), root, options, _retrying if deployment.id else call)
     except Exception as error:
         known = error if isinstance(error, RowcallError) else unexpected(error)
         return Failed(message=str(known), data=type(known)(*known.problems))
-    if "batches" not in report:
+    if isinstance(options, RebuildOptions):
         return Completed(data=report)
-    publish(report, command_line(name, parameters))
+    publish(report, options.command_line())
     if report["status"] == FAILED:
         failure = RunFailedError(Problem("run_failed", summary.headline(report)))
         failure.report = report
@@ -157,22 +197,13 @@ def _state_name(report: RunReport) -> str:
 
 
 def _retrying(work: Callable[[], Any]) -> Any:
-    """For runs that nobody is waiting on. A run picks up where it stopped, so trying again is safe."""
+    """Do a deployed run's work, again after a transient error. That is safe, as a run resumes where it stopped."""
     for seconds in RETRY_SECONDS:
         try:
             return work()
         except RowcallError as error:
-            if error.problems[0].code not in _PASSING:
+            if error.problems[0].code not in _TRANSIENT_ERRORS:
                 raise
             get_run_logger().warning("%s Trying again in %d seconds.", error, seconds)
             time.sleep(seconds)
     return work()
-
-
-def launch(name: str, **parameters: Any) -> Any:
-    """Run one of these flows, and answer as the untracked run would."""
-    state = globals()[name](**parameters, return_state=True)
-    try:
-        return state.result()
-    except RunFailedError as failure:
-        return failure.report

@@ -1,31 +1,41 @@
-"""The Python twin of every command. Each imports what it needs when called, so that `--help` is quick."""
+"""`Workspace`, with a method for every command. Each imports what it needs when called, so that `--help` is quick."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping
 from datetime import date, datetime
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from rowcall.arguments import checking_arguments, known_names
-from rowcall.contracts.errors import UsageError
+from rowcall.arguments import AnyPath, Names, checking_arguments
+from rowcall.contracts.errors import UsageError, suggestion
 from rowcall.contracts.reports import BatchReport, RunReport
+from rowcall.flows.options import (
+    BackfillOptions,
+    DeliverOptions,
+    IngestOptions,
+    RebuildOptions,
+    ReplayOptions,
+    RunOptions,
+)
 from rowcall.flows.prefect import connection
-from rowcall.governed import GovernedCommands
-from rowcall.portable import AnyPath, PortableCommands
 
 if TYPE_CHECKING:
     import polars as pl
 
     from rowcall.flows.admin.queries import Queries
+    from rowcall.tasks.interfaces.reading import InterfaceRecords
+
+Report = TypeVar("Report")
 
 _FILTERS = ("source", "mapping", "batch", "stage", "code")
 _READING_FILTERS = (*_FILTERS, "status")
 
 
 @checking_arguments
-class Workspace(GovernedCommands, PortableCommands):
+class Workspace:
     """A folder of definitions. Methods return what their command prints under `--json`, and raise `RowcallError`."""
 
     def __init__(self, path: AnyPath = ".") -> None:
@@ -33,6 +43,8 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.path)!r})"
+
+    # Definitions
 
     @classmethod
     def init(cls, path: AnyPath = ".", from_file: AnyPath | None = None, **options: Any) -> Workspace:
@@ -55,11 +67,9 @@ class Workspace(GovernedCommands, PortableCommands):
         """Run one row, or a file's first rows, through a mapping. Writes nothing."""
         if (row is None) == (file is None):
             raise UsageError.of("invalid_usage", "Give either a row or a file.")
-        return (
-            self._queries.try_file(mapping, self._file(file), _limit(limit) or 0)
-            if file is not None
-            else self._queries.try_row(mapping, row)
-        )
+        if file is None:
+            return self._queries.try_row(mapping, row)
+        return self._queries.try_file(mapping, self._file(file), _limit(limit) or 0)
 
     def catalog(self) -> str:
         """Every definition as Markdown."""
@@ -70,6 +80,8 @@ class Workspace(GovernedCommands, PortableCommands):
         from rowcall.flows.admin.editor_schemas import write_schemas
 
         return write_schemas(self.path, check)
+
+    # Loading
 
     def ingest(
         self,
@@ -82,35 +94,40 @@ class Workspace(GovernedCommands, PortableCommands):
         settle: bool = False,
     ) -> RunReport:
         """Load the files that are new or changed. With `settle`, leave those younger than their source's `settle`."""
-        named = None if file is None else str(self._file(file))
-        return self._run(
-            "ingest",
-            sources=list(sources),
-            file=named,
-            dataset=dataset,
-            dry_run=dry_run,
-            force=force,
-            again=again,
-            settle=settle,
-        )
+        from rowcall.flows.ingest import ingest
+
+        path = None if file is None else str(self._file(file))
+        options = IngestOptions(list(sources), path, dataset, dry_run, force, again, settle)
+        return self._start(lambda: ingest(self.path, options), options)
 
     def backfill(
         self, source: str, start: date | str, end: date | str, *, dry_run: bool = False, force: bool = False
     ) -> RunReport:
         """Load a range of dates again with today's definitions."""
-        return self._run("backfill", source=source, start=_day(start), end=_day(end), dry_run=dry_run, force=force)
+        from rowcall.flows.backfill import backfill
+
+        options = BackfillOptions(source, as_day(start), as_day(end), dry_run, force)
+        return self._start(lambda: backfill(self.path, options), options)
 
     def replay(self, *ids: str, dry_run: bool = False, **filters: str | None) -> RunReport:
         """Run open rejections through today's definitions. Filters: source, mapping, batch, stage, code."""
-        return self._run("replay", ids=list(ids), dry_run=dry_run, **known_names(filters, _FILTERS))
+        from rowcall.flows.replay import replay
+
+        options = ReplayOptions(list(ids), dry_run, **_checked_filters(filters, _FILTERS))
+        return self._start(lambda: replay(self.path, options), options)
 
     def deliver(self, *, wait: str | int | None = None, now: bool = False) -> RunReport:
         """Send the changes that wait for webhooks. `wait` stays for retries, and `now` sends before they are due."""
-        return self._run("deliver", wait=None if wait is None else str(wait), now=now)
+        from rowcall.flows.deliver import deliver
+
+        options = DeliverOptions(None if wait is None else str(wait), now)
+        return self._start(lambda: deliver(self.path, options), options)
 
     def rebuild(self) -> dict[str, Any]:
         """Write all outputs again."""
-        return dict(self._run("rebuild"))
+        from rowcall.flows.rebuild import rebuild
+
+        return self._start(lambda: rebuild(self.path), RebuildOptions())
 
     def up(self, port: int | None = None, on_ready: Callable[[dict[str, Any]], object] = print) -> None:
         """Serve the flows and their schedules until interrupted, starting a Prefect server unless one is configured."""
@@ -120,7 +137,7 @@ class Workspace(GovernedCommands, PortableCommands):
         up(self.path, port, on_ready)
 
     def batches(self, limit: int | None = None, source: str | None = None) -> list[BatchReport]:
-        """The log, oldest first; with a limit, its newest entries."""
+        """The log of batches, oldest first; with a limit, its newest entries."""
         return self._queries.batches(_limit(limit), source)
 
     def batch(self, batch_id: str) -> BatchReport:
@@ -128,17 +145,19 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def dismiss(self, batch_id: str) -> dict[str, Any]:
         """Stop trying a refused file until its content changes."""
-        from rowcall.flows.admin import entities
+        from rowcall.flows.admin import rejections
 
-        return entities.dismiss(self.path, batch_id)
+        return rejections.dismiss(self.path, batch_id)
+
+    # Rejections
 
     def rejections(self, limit: int | None = None, **filters: str | None) -> list[dict[str, Any]]:
         """Open rejections, without their values. Filters: source, mapping, batch, stage, code, status."""
-        return self._queries.rejections(_limit(limit), known_names(filters, _READING_FILTERS))
+        return self._queries.rejections(_limit(limit), _checked_filters(filters, _READING_FILTERS))
 
     def rejection_reasons(self, **filters: str | None) -> list[dict[str, Any]]:
         """Rejections grouped by message, commonest first."""
-        return self._queries.rejection_reasons(known_names(filters, _READING_FILTERS))
+        return self._queries.rejection_reasons(_checked_filters(filters, _READING_FILTERS))
 
     def rejection(self, rejection_id: str) -> dict[str, Any]:
         """One rejection whole, with its original text."""
@@ -148,17 +167,19 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def export_rejections(self, path: AnyPath, **filters: str | None) -> dict[str, Any]:
         """Write rejected rows, with what is wrong with each, to a CSV file."""
-        return self._queries.export_rejections(Path(path), known_names(filters, _READING_FILTERS))
+        return self._queries.export_rejections(Path(path), _checked_filters(filters, _READING_FILTERS))
 
     def discard(self, *ids: str, **filters: str | None) -> dict[str, Any]:
         """Close open rejections without loading them. They are kept for audit."""
-        from rowcall.flows.admin import entities
+        from rowcall.flows.admin import rejections
 
-        return entities.discard(self.path, ids, dict(known_names(filters, _FILTERS)))
+        return rejections.discard(self.path, ids, _checked_filters(filters, _FILTERS))
+
+    # Records and entities
 
     def why(self, dataset: str, *key: str) -> dict[str, Any]:
         """Each version of a record with where it came from, its entity, and the rejections of its key."""
-        return self._queries.why(dataset, list(map(str, key)))
+        return self._queries.why(dataset, list(key))
 
     def document(self, reference: str) -> bytes:
         """A document's content, by its id or digest."""
@@ -166,25 +187,27 @@ class Workspace(GovernedCommands, PortableCommands):
 
     def entity(self, reference: str) -> dict[str, Any]:
         """An entity and the evidence for it, by its id or an identifier (`VALUE`, `TYPE:VALUE` or `URI:TYPE:VALUE`)."""
-        return self._queries.entity(str(reference))
+        return self._queries.entity(reference)
 
     def verify_entity(self, reference: str, **claims: Any) -> dict[str, Any]:
         """Check claimed details: first_name, last_name, date_of_birth, identifiers."""
-        return self._queries.verify_entity(str(reference), claims)
+        return self._queries.verify_entity(reference, claims)
 
     def entity_conflicts(self) -> dict[str, Any]:
+        """The identifiers marked as shared and the links that were refused, which join no entities."""
         return self._queries.entity_conflicts()
 
     def merge_entities(self, one: str, other: str, reason: str | None = None) -> dict[str, Any]:
+        """Make two entities one, now and in later loads. The older id survives."""
         from rowcall.flows.admin import entities
 
-        return entities.merge_entities(self.path, str(one), str(other), reason)
+        return entities.merge_entities(self.path, one, other, reason)
 
     def split_entity(self, entity: str, *identifiers: str, reason: str | None = None) -> dict[str, Any]:
         """Keep some identifiers apart from the rest of their entity, now and in later loads."""
         from rowcall.flows.admin import entities
 
-        return entities.split_entity(self.path, str(entity), identifiers, reason)
+        return entities.split_entity(self.path, entity, identifiers, reason)
 
     def erase(
         self, dataset: str | None = None, *key: str, entity: str | None = None, dry_run: bool = False
@@ -192,11 +215,184 @@ class Workspace(GovernedCommands, PortableCommands):
         """Purge a record or an entity from all that is stored and written, and filter its later rows. Asks nothing."""
         from rowcall.flows.erase import erase
 
-        return erase(self.path, dataset, list(map(str, key)), entity, dry_run)
+        return erase(self.path, dataset, list(key), entity, dry_run)
 
     def sql(self, query: str) -> pl.DataFrame:
         """Query the analytics file."""
         return self._queries.sql(query)
+
+    # Changing and publishing
+
+    def plan(self) -> dict[str, Any]:
+        """The changes from the registered definitions to the declared ones, with their DDL. Writes nothing."""
+        from rowcall.flows.admin.plan import plan
+
+        return plan(self.path)
+
+    def apply(self) -> dict[str, Any]:
+        """Make the changes that `plan` shows, in one transaction."""
+        from rowcall.flows.admin import contracts
+
+        return contracts.apply(self.path)
+
+    def registry(self, name: str | None = None) -> list[dict[str, Any]]:
+        """Every registered version of each dataset, mapping and adapter."""
+        from rowcall.flows.admin import contracts
+
+        return contracts.versions(self.path, name)
+
+    def publish(
+        self, dataset: str, key: Names = (), *, anchored: bool = False, minimum_days: int | None = None
+    ) -> dict[str, Any]:
+        """Freeze a dataset's shape and record identity, and return the read contract's document."""
+        from rowcall.flows.admin import read_contracts
+
+        return read_contracts.publish(self.path, dataset, key, anchored, minimum_days)
+
+    def unpublish(self, dataset: str) -> dict[str, Any]:
+        """Withdraw every version of a read contract. The records stay."""
+        from rowcall.flows.admin import read_contracts
+
+        return read_contracts.unpublish(self.path, dataset)
+
+    def read_contract(self, dataset: str, version: int | None = None) -> dict[str, Any]:
+        """The document of one version of a dataset's read contract; by default, the active version."""
+        from rowcall.flows.admin import read_contracts
+
+        return read_contracts.document(self.path, dataset, version)
+
+    def read(
+        self, dataset: str, version: int | None = None, *, allow_stale: bool = False, as_of: date | str | None = None
+    ) -> pl.DataFrame:
+        """A dataset's records as a version of its read contract has them. `as_of` is a batch's id or a time."""
+        from rowcall.flows.admin import read_contracts
+        from rowcall.tasks.read_contracts.reading import Request
+
+        return read_contracts.read(self.path, Request(dataset, version, allow_stale, as_of))
+
+    def export(
+        self,
+        dataset: str,
+        path: AnyPath,
+        version: int | None = None,
+        *,
+        allow_stale: bool = False,
+        as_of: date | str | None = None,
+        format: str | None = None,
+        escape_formulas: bool = True,
+    ) -> dict[str, Any]:
+        """Write what `read` returns to a csv, parquet, json or jsonl file."""
+        from rowcall.flows.admin import read_contracts
+        from rowcall.tasks.read_contracts.reading import Request
+
+        request = Request(dataset, version, allow_stale, as_of)
+        return read_contracts.export(self.path, Path(path), format, escape_formulas, request)
+
+    def hold(self, dataset: str, reason: str | None = None) -> dict[str, Any]:
+        """Keep all of a dataset from being pruned, until the hold is released."""
+        from rowcall.flows.admin import retention
+
+        return retention.place_hold(self.path, dataset, reason)
+
+    def holds(self) -> list[dict[str, Any]]:
+        from rowcall.flows.admin import retention
+
+        return retention.holds(self.path)
+
+    def release_hold(self, hold: int) -> dict[str, Any]:
+        from rowcall.flows.admin import retention
+
+        return retention.release_hold(self.path, hold)
+
+    def prune(self, *datasets: str, older_than: str, dry_run: bool = False) -> dict[str, Any]:
+        """Delete history, logs and closed rejections older than a duration such as `90d`."""
+        from rowcall.flows.admin import retention
+
+        return retention.prune(self.path, datasets, older_than, dry_run)
+
+    # Interfaces, each named as `id`, `id@1.0.0` or `id@^1.0.0`, and packs
+
+    def interfaces(self) -> list[dict[str, Any]]:
+        """Every interface, with its digest and its implementations."""
+        from rowcall.flows.admin import interfaces
+
+        return interfaces.listed(self.path)
+
+    def interface(self, interface: str) -> dict[str, Any]:
+        """One interface, with its schemas too; without a version, the highest."""
+        from rowcall.flows.admin import interfaces
+
+        return interfaces.show(self.path, interface)
+
+    def approve_interface(self, interface: str, *datasets: str) -> dict[str, Any]:
+        """Approve the named datasets, or all, as they implement the interface today, in place of any approval."""
+        from rowcall.flows.admin import interfaces
+
+        return interfaces.approve(self.path, interface, datasets)
+
+    def revoke_interface(self, interface: str) -> dict[str, Any]:
+        from rowcall.flows.admin import interfaces
+
+        return interfaces.revoke(self.path, interface)
+
+    def read_interface(self, interface: str, *datasets: str, out: AnyPath | None = None) -> InterfaceRecords:
+        """The records of the approved datasets, or of the named ones. `out` is a file to write them to as well."""
+        from rowcall.flows.admin import interfaces
+
+        return interfaces.read(self.path, interface, datasets, None if out is None else Path(out))
+
+    def try_interface(self, interface: str, dataset: str, row: Mapping[str, Any] | str) -> dict[str, Any]:
+        """Show one of a dataset's records as the interface presents it, with its errors. Writes nothing."""
+        from rowcall.contracts.columns.values import dump_json
+        from rowcall.flows.admin import interfaces
+
+        text = row if isinstance(row, str) else dump_json(dict(row))
+        return interfaces.try_record(self.path, interface, dataset, text)
+
+    def packs(self) -> list[dict[str, Any]]:
+        """The installed packs, as the lock file lists them."""
+        from rowcall.flows.admin import packs
+
+        return packs.installed(self.path)
+
+    def build_pack(
+        self, path: AnyPath = ".", *, id: str | None = None, version: str | None = None, out: AnyPath | None = None
+    ) -> dict[str, Any]:
+        """Write a folder's manifest with its files' digests. `out` is an archive to write as well."""
+        from rowcall.flows.admin.pack_build import build
+
+        return build(self._file(path).resolve(), {"id": id, "version": version}, None if out is None else Path(out))
+
+    def assess_pack(self, path: AnyPath, **choices: Any) -> dict[str, Any]:
+        """What applying a pack would do. Choices: overrides, adopt, preserve_seeds, setups, installed_by."""
+        from rowcall.flows.admin import packs
+
+        return packs.assess(self.path, self._file(path), self._choices(choices))
+
+    def apply_pack(
+        self, path: AnyPath, assessment: str, *, allow_downgrade: bool = False, **choices: Any
+    ) -> dict[str, Any]:
+        """Make the assessed change, whole or not at all. The choices must be those of the assessment."""
+        from rowcall.flows.admin import packs
+
+        return packs.apply(self.path, self._file(path), assessment, allow_downgrade, self._choices(choices))
+
+    def uninstall_pack(
+        self, pack: str, *, keep_modified: bool = False, leave_records: bool = False, dry_run: bool = False
+    ) -> dict[str, Any]:
+        """Remove a pack's managed files. Its seeds and all records stay."""
+        from rowcall.flows.admin import packs
+
+        return packs.uninstall(self.path, pack, keep_modified, leave_records, dry_run)
+
+    def _choices(self, choices: dict[str, Any]) -> dict[str, Any]:
+        """A pack's choices, in which `setups` is found as a file if it is a path rather than a list."""
+        setups = choices.get("setups")
+        return choices | {"setups": self._file(setups)} if isinstance(setups, str | PathLike) else choices
+
+    def _file(self, file: AnyPath) -> Path:
+        """Find a file that the caller names: in the workspace if it is there, else from the current folder."""
+        return self.path / file if (self.path / file).exists() else Path(file).absolute()
 
     @property
     def _queries(self) -> Queries:
@@ -204,8 +400,22 @@ class Workspace(GovernedCommands, PortableCommands):
 
         return Queries(self.path)
 
-    def _run(self, name: str, **parameters: Any) -> RunReport:
-        return cast(RunReport, connection.run(name, self.path, parameters))
+    def _start(self, run: Callable[[], Report], options: RunOptions) -> Report:
+        """Do a run: as the Prefect flow that takes these options if a server answers, and otherwise directly."""
+        with connection.tracking(self.path) as is_tracked:
+            if is_tracked:
+                from rowcall.flows.tracked import run_as_flow
+
+                return run_as_flow(self.path, options)  # type: ignore[no-any-return]
+        from rowcall.flows.untracked import run_and_follow_up
+
+        return run_and_follow_up(run, self.path, options)
+
+
+def _checked_filters(filters: dict[str, str | None], known: tuple[str, ...]) -> dict[str, str | None]:
+    if unknown := sorted(filters.keys() - known):
+        raise UsageError.of("invalid_usage", f"There is no argument `{unknown[0]}`. {suggestion(unknown[0], known)}")
+    return filters
 
 
 def _limit(limit: int | None) -> int | None:
@@ -214,7 +424,7 @@ def _limit(limit: int | None) -> int | None:
     return limit
 
 
-def _day(day: date | str) -> date:
+def as_day(day: date | str) -> date:
     if isinstance(day, datetime):
         return day.date()
     try:

@@ -1,4 +1,4 @@
-"""Putting inputs to an agent's endpoint: a few at a time, with retries, and no longer than it makes sense."""
+"""Calls an agent's language model: a few inputs at a time, with retries, until the endpoint seems down."""
 
 import random
 import re
@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import httpx
 
-from rowcall.connectors.http import client as web
 from rowcall.connectors.http import completions
+from rowcall.connectors.http.client import QUIET_THREAD, new_client, retry_after
 from rowcall.connectors.http.completions import INVALID_ANSWER, NO_ANSWER, Reply
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.agent import ENDPOINT_ADVICE, Agent, is_endpoint
@@ -22,12 +22,12 @@ from rowcall.contracts.errors import UsageError
 
 FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 30
-_ABOUT_THE_INPUT = (400, 413, 422)
+_BAD_INPUT = (400, 413, 422)
 _OVERLOADED = (429, 502, 503, 529)
 _ADVICE = {401: "check `api_key`", 402: "check the account's credit", 403: "check `api_key` and `model`"}
 
 
-class _Setback(NamedTuple):
+class _Retryable(NamedTuple):
     """A failure that another try may not meet."""
 
     reason: str
@@ -37,10 +37,12 @@ class _Setback(NamedTuple):
 
 
 class Endpoint:
+    """One agent's chat completions API."""
+
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
         self.outage: str | None = None
-        """Why nothing more is asked."""
+        """Why no more calls are made, once that is so."""
         self.retried: list[str] = []
         self._stopped = threading.Event()
         self._quiet_until = 0.0
@@ -51,30 +53,31 @@ class Endpoint:
         self._stopped.set()
 
     def replies(self, documents: Iterator[tuple[str, str]]) -> Iterator[dict[str, Reply]]:
-        """Replies by their documents' names, as they arrive. After `give_up`, those under way still do."""
+        """Send each named document, and yield replies by name as they come. `give_up` lets running calls finish."""
         try:
             url, client = self._connect()
         except UsageError as error:
             self.give_up(str(error))
             return
-        with client, ThreadPoolExecutor(self.agent.concurrency, web.QUIET_THREAD) as pool:
+        with client, ThreadPoolExecutor(self.agent.concurrency, QUIET_THREAD) as pool:
             running: dict[Future[Reply | None], str] = {}
             # The first goes alone, so that a wrong key or address costs one request.
-            width = 1
+            concurrency = 1
             try:
                 while True:
-                    for name, document in islice(documents, 0 if self.outage else width - len(running)):
+                    for name, document in islice(documents, 0 if self.outage else concurrency - len(running)):
                         running[pool.submit(self._ask, client, url, document)] = name
                     if not running:
                         return
-                    done = {running.pop(each): each.result() for each in wait(running, None, FIRST_COMPLETED).done}
-                    yield {name: reply for name, reply in done.items() if reply}
-                    width = self.agent.concurrency
+                    finished = wait(running, None, FIRST_COMPLETED).done
+                    replies = {running.pop(future): future.result() for future in finished}
+                    yield {name: reply for name, reply in replies.items() if reply}
+                    concurrency = self.agent.concurrency
             finally:
                 self._stopped.set()
 
     def _connect(self) -> tuple[httpx.URL, httpx.Client]:
-        address, key = (from_environment(each or "").strip() for each in (self.agent.endpoint, self.agent.api_key))
+        address, key = (from_environment(text or "").strip() for text in (self.agent.endpoint, self.agent.api_key))
         url = _completions_url(address)
         if self.agent.api_key and not re.fullmatch("[!-~]+", key):
             message = f"{self.agent.api_key} is empty, or holds a character that no key has."
@@ -82,59 +85,62 @@ class Endpoint:
         # Uncompressed, so that the limit on a response's size also bounds the memory that it takes.
         headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         headers |= {"Authorization": f"Bearer {key}"} if key else {}
-        room = httpx.Limits(max_connections=None, max_keepalive_connections=self.agent.concurrency)
-        return url, web.new_client(headers=headers, timeout=self.agent.timeout.total_seconds(), limits=room)
+        pool_limits = httpx.Limits(max_connections=None, max_keepalive_connections=self.agent.concurrency)
+        return url, new_client(headers=headers, timeout=self.agent.timeout.total_seconds(), limits=pool_limits)
 
     def _ask(self, client: httpx.Client, url: httpx.URL, document: str) -> Reply | None:
-        body, due, setback = completions.request(self.agent, document), 0.0, _Setback("")
+        """Send one document, with retries. None means that the calls were stopped first."""
+        body, due, failure = completions.request(self.agent, document), 0.0, _Retryable("")
         for attempt in range(self.agent.retries + 1):
-            if not self._waited(due):
+            if not self._wait_until(due):
                 return None
-            self.retried += [setback.reason] if attempt else []
+            if attempt:
+                self.retried.append(failure.reason)
             outcome = self._post(client, url, body)
-            if not isinstance(outcome, _Setback):
+            if not isinstance(outcome, _Retryable):
                 self._unanswered = 0
                 return outcome
-            setback, due = outcome, self._next_try(outcome, attempt)
+            failure, due = outcome, self._next_try(outcome, attempt)
         self._unanswered += 1
-        if setback.is_general or self._unanswered >= limits.FAILED_CALLS:
-            self.give_up(f"After {self.agent.retries} retries, {setback.reason}.")
-        return Reply(None, NO_ANSWER, setback.reason)
+        if failure.is_general or self._unanswered >= limits.FAILED_CALLS:
+            self.give_up(f"After {self.agent.retries} retries, {failure.reason}.")
+        return Reply(None, NO_ANSWER, failure.reason)
 
-    def _waited(self, due: float) -> bool:
+    def _wait_until(self, due: float) -> bool:
+        """Sleep until `due` and past any pause that the endpoint asked for. False means that the calls were stopped."""
         while (pause := max(due, self._quiet_until) - time.monotonic()) > 0 and not self._stopped.wait(pause):
             pass
         return not self._stopped.is_set()
 
-    def _next_try(self, setback: _Setback, attempt: int) -> float:
-        """`Retry-After` holds back every call, not only the one that was told."""
-        if setback.retry_after > limits.RETRY_AFTER_SECONDS:
+    def _next_try(self, failure: _Retryable, attempt: int) -> float:
+        """When to try a failed call again. A `Retry-After` holds back every call, not only the one that got it."""
+        if failure.retry_after > limits.RETRY_AFTER_SECONDS:
             self.give_up(f"Its endpoint asks for a pause of over {limits.RETRY_AFTER_SECONDS} seconds.")
-        self._quiet_until = max(self._quiet_until, time.monotonic() + setback.retry_after)
+        self._quiet_until = max(self._quiet_until, time.monotonic() + failure.retry_after)
         pause = min(FIRST_PAUSE_SECONDS * 2.0**attempt, _LONGEST_PAUSE_SECONDS)
         return time.monotonic() + pause * random.uniform(0.5, 1)
 
-    def _post(self, client: httpx.Client, url: httpx.URL, body: bytes) -> Reply | _Setback | None:
+    def _post(self, client: httpx.Client, url: httpx.URL, body: bytes) -> Reply | _Retryable | None:
         deadline = time.monotonic() + self.agent.timeout.total_seconds()
         try:
             with client.stream("POST", url, content=body) as response:
                 return _read(response, deadline) if response.is_success else self._refused(response)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, UnicodeError):
-            return _Setback("no connection could be made; check `endpoint` and its certificate", is_general=True)
+            return _Retryable("no connection could be made; check `endpoint` and its certificate", is_general=True)
         except httpx.TimeoutException:
-            return _Setback("no answer came within `timeout`")
+            return _Retryable("no answer came within `timeout`")
         except httpx.HTTPError:
-            return _Setback("the connection broke")
+            return _Retryable("the connection broke")
 
-    def _refused(self, response: httpx.Response) -> Reply | _Setback | None:
+    def _refused(self, response: httpx.Response) -> Reply | _Retryable | None:
+        """Judge an error status: it fails this input, is worth a retry, or stops all calls (None)."""
         status = response.status_code
-        said = f"the endpoint answered HTTP {status}"
-        if status in _ABOUT_THE_INPUT:
-            return Reply(
-                None, NO_ANSWER, f"{said}; check the input's size, `model`, `parameters` and `response_format`"
-            )
+        reason = f"the endpoint answered HTTP {status}"
+        if status in _BAD_INPUT:
+            advice = "check the input's size, `model`, `parameters` and `response_format`"
+            return Reply(None, NO_ANSWER, f"{reason}; {advice}")
         if status in (408, 409, 429) or status >= 500:
-            return _Setback(said, status in _OVERLOADED, web.retry_after(response))
+            return _Retryable(reason, status in _OVERLOADED, retry_after(response))
         usual = "no redirect is followed, so correct `endpoint`" if status < 400 else "check `endpoint` and `model`"
         self.give_up(f"Its endpoint answered HTTP {status}; {_ADVICE.get(status, usual)}.")
         return None
@@ -148,7 +154,7 @@ def _completions_url(address: str) -> httpx.URL:
     raise UsageError.of("invalid_value", f"Its `endpoint` is not a URL. {ENDPOINT_ADVICE}")
 
 
-def _read(response: httpx.Response, deadline: float) -> Reply | _Setback:
+def _read(response: httpx.Response, deadline: float) -> Reply | _Retryable:
     body = bytearray()
     for piece in response.iter_raw():
         body += piece
@@ -156,4 +162,4 @@ def _read(response: httpx.Response, deadline: float) -> Reply | _Setback:
             return Reply(None, INVALID_ANSWER, f"its response has more than {limits.RESPONSE_BYTES:,} bytes")
         if time.monotonic() > deadline:
             raise httpx.ReadTimeout("")
-    return completions.reply(bytes(body)) or _Setback("the response was not a chat completion")
+    return completions.reply(bytes(body)) or _Retryable("the response was not a chat completion")

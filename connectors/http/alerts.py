@@ -10,7 +10,7 @@ log = logging.getLogger("rowcall")
 
 
 def notify(targets: Sequence[str], title: str, body: str) -> None:
-    """An alert that cannot be sent is a warning: the load's own result matters more. No warning shows a URL."""
+    """Send an alert to each target. A failure is only a warning, as the load matters more, and shows no URL."""
     for number, target in enumerate(targets, 1):
         try:
             address = from_environment(target)

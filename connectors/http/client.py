@@ -19,20 +19,20 @@ for _name in ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy
     logging.getLogger(_name).addFilter(lambda record: not (record.threadName or "").startswith(QUIET_THREAD))
 
 # Loading the certificates anew for each client is slow.
-_trust = cache(httpx.create_ssl_context)
+_ssl_context = cache(httpx.create_ssl_context)
 
 
 def new_client(**options: Any) -> httpx.Client:
-    """It follows no redirect, which would take the body and its credentials elsewhere."""
+    """An HTTP client that follows no redirect, which would take the body and its credentials elsewhere."""
     try:
-        return httpx.Client(verify=_trust(), follow_redirects=False, **options)
+        return httpx.Client(verify=_ssl_context(), follow_redirects=False, **options)
     except (httpx.InvalidURL, ValueError, ImportError, OSError) as error:
         message = f"The proxy or the certificates that the environment names cannot be used ({type(error).__name__})."
         raise UsageError.of("invalid_value", message) from None
 
 
 def retry_after(response: httpx.Response) -> float:
-    """The seconds of the pause that it asks for, as a number or as a date; 0 if it asks for none."""
+    """The seconds to wait that a response's `Retry-After` gives, as a number or as a date; 0 without one."""
     header = response.headers.get("Retry-After", "")
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header):
         return float(header)
@@ -40,7 +40,7 @@ def retry_after(response: httpx.Response) -> float:
 
 
 def timestamp_of(date: str) -> float | None:
-    """HTTP's dates are in UTC, even in the form that names no zone."""
+    """Parse an HTTP date to Unix time, or None. Such dates are in UTC, even in the form that names no zone."""
     try:
         moment = parsedate_to_datetime(date)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

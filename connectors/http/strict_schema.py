@@ -14,7 +14,7 @@ _MOST_LEVELS, _MOST_ENUM_VALUES, _MOST_CHARACTERS = 10, 1_000, 15_000
 
 
 def strict_form(schema: dict[str, Any]) -> Schema | None:
-    """None for a schema that strict mode cannot take."""
+    """The schema rewritten for strict mode, or None if strict mode cannot take it."""
     spelled_out = _spelled_out(schema)
     is_small = (
         len(dump_json(spelled_out)) <= _MOST_CHARACTERS
@@ -24,7 +24,7 @@ def strict_form(schema: dict[str, Any]) -> Schema | None:
 
 
 def _spelled_out(schema: Schema) -> Schema:
-    """Add what strict mode wants said: an enum's type, and that there are no other keys, which are dropped anyway."""
+    """Add what strict mode needs stated: an enum's type, and that there are no other keys, which are dropped anyway."""
     if not isinstance(schema, dict):
         return schema
     implied: dict[str, Any] = {"additionalProperties": False} if "properties" in schema else {}

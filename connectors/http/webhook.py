@@ -20,6 +20,8 @@ _DRAINED_BYTES = 2**16
 
 @dataclass(frozen=True)
 class Answer:
+    """How a webhook answered one request."""
+
     status: int | None
     """None where there was no answer."""
     reason: str
@@ -27,11 +29,13 @@ class Answer:
 
 
 class Endpoint:
+    """A connection to one webhook, with its URL, headers and secrets filled in from the environment."""
+
     def __init__(self, declared: Webhook) -> None:
         secrets = {name: from_environment(getattr(declared, name)) for name in ("url", "headers", "secret")}
         webhook = declared.model_copy(update=secrets)
-        for finding in check_webhook(webhook, is_filled_in=True):
-            raise UsageError.of(finding.code, finding.message)
+        if mistakes := list(check_webhook(webhook, is_filled_in=True)):
+            raise UsageError.of(mistakes[0].code, mistakes[0].message)
         self._keys, self._seconds = list(map(signing_key, webhook.secret)), webhook.timeout.total_seconds()
         headers = httpx.Headers({"content-type": "application/json", "user-agent": "rowcall"})
         headers.update({name: value.strip() for name, value in webhook.headers.items()})
@@ -43,14 +47,17 @@ class Endpoint:
         self._client = client.new_client(headers=headers, timeout=timeout)
 
     def address_digest(self, salt: str) -> str:
-        """Tells whether the URL has changed, without storing it."""
+        """A salted digest of the URL, to tell later whether it has changed without storing it."""
         return hmac.new(salt.encode(), str(self._url).encode(), "sha256").hexdigest()
 
     def close(self) -> None:
         self._client.close()
 
     def post(self, message_id: str, body: bytes) -> Answer:
-        """On a thread, since httpx limits each read but not the whole: an answer that trickles would never end."""
+        """Sign and post one body within the timeout.
+
+        It runs on a thread, since httpx limits each read but not the whole: an answer that trickles would never end.
+        """
         answers: list[Answer] = []
         request = (self._signed(message_id, body), body, answers)
         thread = threading.Thread(target=self._exchange, args=request, name=client.QUIET_THREAD, daemon=True)
@@ -59,6 +66,7 @@ class Endpoint:
         return answers[0] if answers else Answer(None, "it did not answer in time")
 
     def _signed(self, message_id: str, body: bytes) -> dict[str, str]:
+        """The Standard Webhooks headers for a body, with a signature for each secret."""
         now = str(int(time.time()))
         content = f"{message_id}.{now}.".encode() + body
         signatures = [f"v1,{base64.b64encode(hmac.digest(key, content, 'sha256')).decode()}" for key in self._keys]

@@ -7,6 +7,7 @@ from rowcall.contracts.errors import UsageError
 
 
 def duration_option(flag: str, given: object) -> timedelta:
+    """Parse an option such as `10m`, or raise a usage error that names its flag."""
     try:
         return duration(given)
     except ValueError as error:

@@ -15,7 +15,9 @@ from rowcall.flows import summary
 from rowcall.flows.run import PROGRESS
 
 
-class _ToFlowRun(logging.Handler):
+class _FlowRunHandler(logging.Handler):
+    """Copies log records to the flow run that made it, and moves that run's progress bar."""
+
     def __init__(self) -> None:
         super().__init__()
         self.run_log, self.run_id = get_run_logger(), flow_run.id
@@ -35,8 +37,9 @@ class _ToFlowRun(logging.Handler):
 
 
 @contextmanager
-def following() -> Iterator[None]:
-    log, handler = logging.getLogger("rowcall"), _ToFlowRun()
+def forwarding_log() -> Iterator[None]:
+    """Show Rowcall's log and progress in the current flow run, inside a `with` block."""
+    log, handler = logging.getLogger("rowcall"), _FlowRunHandler()
     level = log.level
     log.addHandler(handler)
     log.setLevel(logging.DEBUG)
@@ -49,6 +52,7 @@ def following() -> Iterator[None]:
 
 
 def publish(report: RunReport, command: str) -> None:
+    """Create a run's Markdown artifact, and emit an event for each batch and for each error of the run as a whole."""
     create_markdown_artifact(
         summary.markdown(report, command), key="rowcall-roll-call", description="Where the rows went"
     )

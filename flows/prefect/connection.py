@@ -1,12 +1,12 @@
-"""Whether runs are tracked by a Prefect server. With none in sight, Prefect is not even imported."""
+"""Finds the Prefect server that tracks runs. With none configured, Prefect is not even imported."""
 
 import logging
 import os
 import re
 import sys
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from rowcall.connectors import PRIVATE_FOLDER
 from rowcall.contracts.errors import RowcallError
@@ -19,32 +19,32 @@ _ANSWER_SECONDS = 5
 
 
 def silence_telemetry() -> None:
-    """Prefect reads these when it is imported."""
+    """Switch off Prefect's telemetry. Call it before Prefect is imported, which is when these variables are read."""
     os.environ.setdefault("DO_NOT_TRACK", "1")
     for name in ("PREFECT_SERVER_ANALYTICS_ENABLED", "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY"):
         os.environ.setdefault(name, "false")
 
 
-def run(name: str, root: Path, parameters: dict[str, Any]) -> Any:
-    """As a flow run on the configured server, or on this workspace's `rowcall up`; else in this process."""
-    own, parameters = _own_server(root), {"workspace": str(root), **parameters}
-    if own or _may_be_configured():
+@contextmanager
+def tracking(root: Path) -> Iterator[bool]:
+    """Point Prefect at the configured server, or this workspace's `rowcall up`, and yield whether it answers."""
+    local_url, url = _local_server_url(root), None
+    if local_url or _may_be_configured():
         silence_telemetry()
         from prefect.settings import get_current_settings
 
-        if url := get_current_settings().api.url or own:
-            with using(url):
-                if answers():
-                    from rowcall.flows.tracked import launch
-
-                    return launch(name, **parameters)
-            log.warning("The Prefect server does not answer, so this run is not tracked")
-    from rowcall.flows.untracked import perform
-
-    return perform(name, parameters)
+        url = get_current_settings().api.url or local_url
+    if url:
+        with using(url):
+            if answers():
+                yield True
+                return
+        log.warning("The Prefect server does not answer, so this run is not tracked")
+    yield False
 
 
 def using(url: str) -> AbstractContextManager[object]:
+    """Make `url` Prefect's server inside a `with` block."""
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     return temporary_settings({PREFECT_API_URL: url})
@@ -69,13 +69,14 @@ def answers() -> bool:
     return failure is None
 
 
-def _own_server(root: Path) -> str | None:
+def _local_server_url(root: Path) -> str | None:
     with suppress(OSError):
         return (root / SERVER_FILE).read_text(encoding="utf-8")
     return None
 
 
 def _may_be_configured() -> bool:
+    """Whether any place that Prefect reads its settings from may name a server. It saves importing Prefect to ask."""
     if os.environ.get("PREFECT_API_URL") or "prefect" in sys.modules:
         return True
     home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()

@@ -1,6 +1,7 @@
 """`rowcall up`: a Prefect server on loopback unless one is configured, and a runner for the workspace's deployments."""
 
 import asyncio
+import inspect
 import os
 import signal
 import socket
@@ -11,13 +12,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import filelock
 from prefect.runner import Runner
 from prefect.schedules import Cron
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
+from pydantic import Field
 
 from rowcall.connectors import PRIVATE_FOLDER
 from rowcall.connectors.workspace_files.definitions import load_definitions
@@ -33,15 +35,16 @@ _START_SECONDS, _STOP_SECONDS, _POLL_SECONDS = 120, 15, 2
 
 
 def up(root: Path, port: int | None, on_ready: Callable[[dict[str, Any]], object]) -> None:
+    """Serve the workspace's deployments until interrupted. `on_ready` gets their names and the server's addresses."""
     definitions, configured = load_definitions(root), get_current_settings().api.url
     if problems := schedule_problems(definitions):
         raise DefinitionError(*problems)
     # On a shared server, two workspaces must not take each other's deployments.
     deployments = list(_deployments(definitions, f"{root.name}-" if configured else ""))
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        stack.enter_context(_only_one(root))
+        stack.enter_context(_up_lock(root))
         stack.enter_context(_interrupted_by_sigterm())
-        url = configured or stack.enter_context(_own_server(root, port))
+        url = configured or stack.enter_context(_local_server(root, port))
         stack.enter_context(connection.using(url))
         if not connection.answers():
             raise RowcallError.of(
@@ -56,18 +59,15 @@ def up(root: Path, port: int | None, on_ready: Callable[[dict[str, Any]], object
 
 
 def _deployments(definitions: Definitions, prefix: str) -> Iterator[Any]:
+    """A deployment for each source, and for backfill, replay, rebuild and, if there is a webhook, deliver."""
     sources, workspace = definitions.sources, str(definitions.root)
 
     def deployment(flow: Any, name: str, choices: dict[str, list[str]], **options: Any) -> Any:
         options["parameters"] = {"workspace": workspace} | options.get("parameters", {})
-        made = flow.to_deployment(
+        flow = _with_choices(flow, {"workspace": [workspace]} | choices)
+        return flow.to_deployment(
             prefix + name, entrypoint_type=EntrypointType.MODULE_PATH, tags=["rowcall"], **options
         )
-        # The form offers this workspace and its sources, and the server accepts no others.
-        made._parameter_openapi_schema = schema = made._parameter_openapi_schema.model_copy(deep=True)
-        for parameter, values in ({"workspace": [workspace]} | choices).items():
-            schema.properties[parameter] |= {"enum": values} if values else {}
-        return made
 
     for name, source in sources.items():
         schedule = Cron(source.schedule, timezone=definitions.settings.timezone) if source.schedule else None
@@ -84,8 +84,23 @@ def _deployments(definitions: Definitions, prefix: str) -> Iterator[Any]:
         yield deployment(tracked.deliver, "deliver", {}, schedule=Cron(_DELIVERY_SCHEDULE))
 
 
+def _with_choices(flow: Any, choices: dict[str, list[Any]]) -> Any:
+    """A copy of a flow whose form offers only these values for these parameters. The server accepts no others."""
+    signature = inspect.signature(flow)
+    parameters = [
+        parameter.replace(annotation=Annotated[str, Field(json_schema_extra={"enum": choices[name]})])
+        if choices.get(name)
+        else parameter
+        for name, parameter in signature.parameters.items()
+    ]
+    narrowed = flow.with_options()
+    narrowed.__signature__ = signature.replace(parameters=parameters)
+    return narrowed
+
+
 @contextmanager
-def _only_one(root: Path) -> Iterator[None]:
+def _up_lock(root: Path) -> Iterator[None]:
+    """Hold the lock that allows one `rowcall up` for a workspace."""
     (root / PRIVATE_FOLDER).mkdir(mode=0o700, exist_ok=True)
     try:
         held = filelock.FileLock(root / PRIVATE_FOLDER / "up.lock").acquire(timeout=0)
@@ -97,6 +112,7 @@ def _only_one(root: Path) -> Iterator[None]:
 
 @contextmanager
 def _interrupted_by_sigterm() -> Iterator[None]:
+    """Treat SIGTERM as Ctrl-C inside a `with` block. Only the main thread can."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -115,7 +131,8 @@ def _free_port(wanted: int | None) -> int:
 
 
 @contextmanager
-def _own_server(root: Path, wanted_port: int | None) -> Iterator[str]:
+def _local_server(root: Path, wanted_port: int | None) -> Iterator[str]:
+    """Run a Prefect server on loopback inside a `with` block, and yield its API's address."""
     home, port = root / PRIVATE_FOLDER / "prefect", _free_port(wanted_port)
     home.mkdir(exist_ok=True)
     url = f"http://{_LOOPBACK}:{port}/api"
@@ -131,12 +148,7 @@ def _own_server(root: Path, wanted_port: int | None) -> Iterator[str]:
     with (home / "server.log").open("wb") as output:
         # In a session of its own, so that after Ctrl-C it is still there for the runner to pause the schedules.
         process = subprocess.Popen(
-            command,
-            cwd=home,
-            env=os.environ | settings,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
+            command, cwd=home, env=os.environ | settings, stdout=output, stderr=output, start_new_session=True
         )
     try:
         _await_answer(process, url, home)

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from cyclopts import CycloptsError
 
-from rowcall.cli import entities, erase, governance, interfaces, loading, packs, rejects, views  # noqa: F401
+from rowcall.cli import entities, erase, governance, inspecting, interfaces, loading, packs, rejects  # noqa: F401
 from rowcall.cli.app import app
 from rowcall.cli.terminal import report_error, showing_progress
 from rowcall.contracts.errors import RowcallError, UsageError
@@ -19,6 +19,7 @@ _OBJECTS_PER_COLLECTION = 200_000
 
 
 def run(arguments: Sequence[str]) -> int:
+    """Run one command line, print any error, and return the exit code."""
     as_json = "--json" in arguments
     try:
         with showing_progress():
@@ -40,13 +41,13 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _options_last(arguments: Sequence[str]) -> list[str]:
-    """`-C DIR` and `--json` may also stand before the command."""
+    """Move a leading `-C DIR` or `--json` behind the command, where the parser expects it."""
     rest, options = list(arguments), list[str]()
     while rest and rest[0] in ("-C", "--json"):
         count = 2 if rest[0] == "-C" else 1
         options, rest = options + rest[:count], rest[count:]
     end = rest.index("--") if "--" in rest else len(rest)
-    return rest[:end] + options * bool(rest) + rest[end:]
+    return rest[:end] + options + rest[end:] if rest else []
 
 
 def main() -> NoReturn:

@@ -32,6 +32,8 @@ app = App(
 @Parameter(name="*")
 @dataclass(frozen=True)
 class Common:
+    """The options that every command takes."""
+
     directory: Annotated[Path, Parameter(name="-C", help="The workspace's folder.")] = Path()
     json: Annotated[bool, Parameter(help="Print the result as JSON.")] = False
 
@@ -40,6 +42,7 @@ class Common:
         return Workspace(self.directory)
 
     def print(self, result: Result, show: Callable[[Result], object]) -> None:
+        """Print a result: as JSON under `--json`, and otherwise through `show`."""
         clear_progress()
         if self.json:
             print(dump_json(result))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from rowcall.cli.app import COMMON, Common, app
-from rowcall.cli.terminal import print_facts, print_records, say
+from rowcall.cli.terminal import print_fields, print_records, say
 from rowcall.contracts.errors import UsageError
 
 entity = App(name="entity", help="People and businesses: evidence, checks and corrections.", sort_key=9)
@@ -42,20 +42,17 @@ def verify(
         claimed = {**json.loads(claims)}
     except (ValueError, TypeError):
         raise UsageError.of("invalid_claims", "`--claims` must be a JSON object.") from None
-    identifiers = [dict(zip(("system", "value"), each.split("=", 1), strict=False)) for each in identifier or ()]
+    identifiers = [dict(zip(("system", "value"), pair.split("=", 1), strict=False)) for pair in identifier or ()]
     options = {
         "first_name": first_name,
         "last_name": last_name,
         "date_of_birth": date_of_birth,
         "identifiers": identifiers,
     }
-    result = common.workspace.verify_entity(
-        reference, **claimed | {name: value for name, value in options.items() if value}
-    )
-    common.print(
-        result,
-        lambda _: say(result["status"], *(f"  {error['pointer']}: {error['message']}" for error in result["errors"])),
-    )
+    claimed |= {name: value for name, value in options.items() if value}
+    result = common.workspace.verify_entity(reference, **claimed)
+    errors = [f"  {error['pointer']}: {error['message']}" for error in result["errors"]]
+    common.print(result, lambda _: say(result["status"], *errors))
     return int(result["status"] != "verified")
 
 
@@ -83,23 +80,24 @@ def conflicts(*, common: Common = COMMON) -> None:
 
     def show_conflicts(result: dict[str, Any]) -> None:
         shared = [
-            each | {"named_by": ", ".join(other["id_number"] for other in each["named_by"][:5])}
-            for each in result["conflicts"]
+            conflict | {"named_by": ", ".join(other["id_number"] for other in conflict["named_by"][:5])}
+            for conflict in result["conflicts"]
         ]
         print_records(shared, *_PARTS, "count", "named_by")
         _show_links(result["refused_links"], "Refused links")
-        say(*["No conflicts."] * (not shared and not result["refused_links"]))
+        if not shared and not result["refused_links"]:
+            say("No conflicts.")
 
     common.print(common.workspace.entity_conflicts(), show_conflicts)
 
 
-def _show_entity(found: dict[str, Any]) -> None:
-    print_facts({name: value for name, value in found.items() if not isinstance(value, list) and value != {}})
-    say(*(f"Merged into it: {merged}" for merged in found["merged_ids"]))
-    print_records(found["identifiers"], *_PARTS, "file", "line", title="Identifiers")
-    _show_links(found["links"], "Links")
-    print_records(found["rules"], "number", "kind", "is_active", "made_by", "made_at", "reason", title="Rules")
-    print_records(found["records"], "dataset", "key", "file", "line", title="Records")
+def _show_entity(result: dict[str, Any]) -> None:
+    print_fields({name: value for name, value in result.items() if not isinstance(value, list) and value != {}})
+    say(*(f"Merged into it: {merged}" for merged in result["merged_ids"]))
+    print_records(result["identifiers"], *_PARTS, "file", "line", title="Identifiers")
+    _show_links(result["links"], "Links")
+    print_records(result["rules"], "number", "kind", "is_active", "made_by", "made_at", "reason", title="Rules")
+    print_records(result["records"], "dataset", "key", "file", "line", title="Records")
 
 
 def _show_sides(result: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from rowcall.cli.app import COMMON, Common, app
-from rowcall.cli.terminal import clear_progress, print_facts, print_records, say
+from rowcall.cli.terminal import clear_progress, print_fields, print_records, say
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.outcomes import FAILED
 from rowcall.flows import summary
@@ -29,10 +29,10 @@ def erase(
 ) -> int:
     """Purge a record or an entity from all that Rowcall stores and writes, and filter its rows from then on."""
     if not (yes or dry_run):
-        found = common.workspace.erase(dataset, *key, entity=entity, dry_run=True)
+        preview = common.workspace.erase(dataset, *key, entity=entity, dry_run=True)
         clear_progress()
         with redirect_stdout(sys.stderr):
-            _show(found)
+            _show(preview)
             _confirm()
     result = common.workspace.erase(dataset, *key, entity=entity, dry_run=dry_run)
     common.print(result, _show)
@@ -53,14 +53,14 @@ def _confirm() -> None:
 
 def _show(result: Any) -> None:
     say("To be purged:" if result["dry_run"] else "Purged:")
-    print_records(
-        [{"dataset": name} | each for name, each in result["datasets"].items()], "dataset", "records", "past_versions"
-    )
-    print_facts({name: result[name] for name in ("entities", "identifiers", "rejections", "answers")})
+    rows = [{"dataset": name} | counts for name, counts in result["datasets"].items()]
+    print_records(rows, "dataset", "records", "past_versions")
+    print_fields({name: result[name] for name in ("entities", "identifiers", "rejections", "answers")})
     if names := ", ".join(result["unsearched_datasets"]):
         say("", f"The same files also feed {names}, whose records name no entity. Erase any that are left by key.")
     say("", "These source files held the subject, and are yours to handle:", *(f"  {name}" for name in result["files"]))
     if others := result["other_files"]:
         say("These files of the same sources may repeat its rows:", *(f"  {name}" for name in others[:_MOST_FILES]))
-        say(*[f"  and {len(others) - _MOST_FILES:,} more; --json lists them"] * (len(others) > _MOST_FILES))
+        if len(others) > _MOST_FILES:
+            say(f"  and {len(others) - _MOST_FILES:,} more; --json lists them")
     say(*(error["message"] for error in result.get("errors", [])), *summary.deliveries(result))

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,14 +10,14 @@ from cyclopts import App, Parameter
 
 from rowcall.cli.app import COMMON, Common, app
 from rowcall.cli.loading import DryRun
-from rowcall.cli.terminal import print_facts, print_records, say
+from rowcall.cli.terminal import print_fields, print_records, say
 from rowcall.contracts.columns.values import dump_json
 from rowcall.contracts.errors import Problem
 
 hold = App(name="hold", help="Keep a dataset's history, logs and rejections from being pruned.")
 app.command(hold)
 
-_HOLD = ("id", "dataset", "reason", "placed_by", "placed_at", "released_at")
+_HOLD_COLUMNS = ("id", "dataset", "reason", "placed_by", "placed_at", "released_at")
 
 
 @app.command
@@ -35,9 +36,9 @@ def _show_changes(result: dict[str, Any], ending: str) -> None:
     for change in result["changes"]:
         say(f"{change['action'].capitalize()} {change['kind']} {change['id']}")
         say(*(f"  {line}" for line in change["details"]), *(f"    {statement};" for statement in change["ddl"]))
-    say(*(f"warning: {each['message']}" for each in result["warnings"]))
+    say(*(f"warning: {warning['message']}" for warning in result["warnings"]))
     if problems := result.get("problems"):
-        say(*(f"error: {Problem(**each)}" for each in problems))
+        say(*(f"error: {Problem(**problem)}" for problem in problems))
         ending = "Next: fix those errors, until rowcall check passes"
     say(ending if result["changes"] else "The warehouse has these definitions already.")
 
@@ -50,10 +51,9 @@ def registry(
     common: Common = COMMON,
 ) -> None:
     """List every registered version of each dataset, mapping and adapter. --json adds their definitions."""
-    common.print(
-        {"definitions": common.workspace.registry(name)},
-        lambda result: print_records(result["definitions"], "kind", "id", "version", "registered_at", "digest"),
-    )
+    versions = common.workspace.registry(name)
+    columns = ("kind", "id", "version", "registered_at", "digest")
+    common.print({"definitions": versions}, lambda _: print_records(versions, *columns))
 
 
 @app.command
@@ -76,8 +76,9 @@ def publish(
 def _show_contract(document: dict[str, Any]) -> None:
     state = f"stale since {document['supersededAt']}" if document["supersededAt"] else "active"
     say(f"Version {document['contractVersion']} of {document['dataProductId']} is {state}.", "")
-    facts = {"view": document["servePathId"], "key": ", ".join(document["recordKeyFieldIds"]) or "record_id (anchored)"}
-    print_facts(facts | {"minimum days": document["publicationRetention"]["minimumDays"]})
+    key = ", ".join(document["recordKeyFieldIds"]) or "record_id (anchored)"
+    days = document["publicationRetention"]["minimumDays"]
+    print_fields({"view": document["servePathId"], "key": key, "minimum days": days})
     print_records(document["fields"], "name", "type", "nullable", "sensitivity", title="Fields")
 
 
@@ -108,45 +109,40 @@ def read(
     if contract:
         print(dump_json(common.workspace.read_contract(dataset, version)))
         return
-    choice: dict[str, Any] = {
-        "version": version,
-        "allow_stale": allow_stale,
-        "as_of": as_of,
-        "escape_formulas": not raw,
-    }
+    export = partial(
+        common.workspace.export, version=version, allow_stale=allow_stale, as_of=as_of, escape_formulas=not raw
+    )
     if out is not None:
-        result = common.workspace.export(dataset, out, format=kind, **choice)
+        result = export(dataset, out, format=kind)
         common.print(result, lambda _: say(f"Wrote {result['rows']:,} records to {out}."))
         return
     from rowcall.connectors.scratch import Scratch
 
     # By way of a file, so that a slow pipe keeps no load waiting.
     with Scratch() as folder:
-        spare = Path(folder, "records")
-        common.workspace.export(dataset, spare, format="json" if common.json else kind, **choice)
-        with spare.open("rb") as records:
+        path = Path(folder, "records")
+        export(dataset, path, format="json" if common.json else kind)
+        with path.open("rb") as records:
             shutil.copyfileobj(records, sys.stdout.buffer)
 
 
 @hold.command(name="add")
 def add_hold(dataset: str, /, *, reason: str | None = None, common: Common = COMMON) -> None:
     """Place a hold on a dataset."""
-    common.print(common.workspace.hold(dataset, reason), lambda result: print_records([result], *_HOLD))
+    common.print(common.workspace.hold(dataset, reason), lambda result: print_records([result], *_HOLD_COLUMNS))
 
 
 @hold.command(name="list")
 def list_holds(*, common: Common = COMMON) -> None:
     """List the holds, released ones too."""
-    common.print(
-        {"holds": common.workspace.holds()},
-        lambda result: print_records(result["holds"], *_HOLD) if result["holds"] else say("No holds."),
-    )
+    holds = common.workspace.holds()
+    common.print({"holds": holds}, lambda _: print_records(holds, *_HOLD_COLUMNS) if holds else say("No holds."))
 
 
 @hold.command
 def release(number: int, /, *, common: Common = COMMON) -> None:
     """Release a hold, by its id."""
-    common.print(common.workspace.release_hold(number), lambda result: print_records([result], *_HOLD))
+    common.print(common.workspace.release_hold(number), lambda result: print_records([result], *_HOLD_COLUMNS))
 
 
 @app.command
@@ -161,6 +157,8 @@ def prune(
     def show(result: dict[str, Any]) -> None:
         rows = [{"dataset": name} | counts for name, counts in result["datasets"].items()]
         print_records(rows, "dataset", "history", "rejections", "minimum_days", "held")
-        say(f"Batches: {result['batches']:,}.", *["This was a dry run; nothing was deleted."] * dry_run)
+        say(f"Batches: {result['batches']:,}.")
+        if dry_run:
+            say("This was a dry run; nothing was deleted.")
 
     common.print(common.workspace.prune(*datasets, older_than=older_than, dry_run=dry_run), show)

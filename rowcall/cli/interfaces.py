@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from rowcall.cli.app import COMMON, Common, app
-from rowcall.cli.terminal import print_facts, print_records, print_table, say
+from rowcall.cli.terminal import print_fields, print_records, print_table, say
 from rowcall.contracts.columns.values import dump_json
 
 interface = App(name="interface", help="Portable interfaces, and the datasets that implement them.", sort_key=10)
@@ -25,11 +25,12 @@ def list_interfaces(*, common: Common = COMMON) -> None:
 
     def show_all(result: dict[str, Any]) -> None:
         rows = [
-            each | {"datasets": ", ".join(one["type"] for one in each["implementations"])}
-            for each in result["interfaces"]
+            row | {"datasets": ", ".join(implementation["type"] for implementation in row["implementations"])}
+            for row in result["interfaces"]
         ]
         print_records(rows, "id", "version", "contract_type", "status", "datasets")
-        say(*["There are no interfaces in _contracts/."] * (not rows))
+        if not rows:
+            say("There are no interfaces in _contracts/.")
 
     common.print({"interfaces": common.workspace.interfaces()}, show_all)
 
@@ -62,22 +63,22 @@ def read(
     common: Common = COMMON,
 ) -> int:
     """Read the valid records of the approved implementations."""
-    found = common.workspace.read_interface(name, *dataset or (), out=out)
+    reading = common.workspace.read_interface(name, *dataset or (), out=out)
     result = {
-        "id": found.interface.id,
-        "version": found.interface.version,
-        "count": found.records.height,
-        "errors": [each.as_dict() for each in found.errors],
-        "warnings": [each.as_dict() for each in found.warnings],
+        "id": reading.interface.id,
+        "version": reading.interface.version,
+        "count": reading.records.height,
+        "errors": [problem.as_dict() for problem in reading.errors],
+        "warnings": [problem.as_dict() for problem in reading.warnings],
     }
     if out is not None:
-        common.print(result | {"file": str(out)}, lambda _: say(f"Wrote {found.records.height:,} records to {out}"))
+        common.print(result | {"file": str(out)}, lambda _: say(f"Wrote {reading.records.height:,} records to {out}"))
     elif common.json:
-        print(f'{dump_json(result)[:-1]},"records":[{found.json().str.join(",").item()}]}}')
+        print(f'{dump_json(result)[:-1]},"records":[{reading.json().str.join(",").item()}]}}')
     else:
-        records = found.records.sort("_dataset", "_natural_key", "_record_id")
+        records = reading.records.sort("_dataset", "_natural_key", "_record_id")
         print_table(records.columns, records.iter_rows(), groups_digits=False)
-    return _SOME_LEFT_OUT if found.errors else 0
+    return _SOME_LEFT_OUT if reading.errors else 0
 
 
 @interface.command(name="try")
@@ -92,23 +93,23 @@ def try_record(
     """Show one record's view, and whether it is valid. Writes nothing."""
 
     def show_trial(result: dict[str, Any]) -> None:
-        print_facts(result["view"])
-        say(*(f"{each['code']}: {each['message']}" for each in result["errors"]))
+        print_fields(result["view"])
+        say(*(f"{error['code']}: {error['message']}" for error in result["errors"]))
 
     result = common.workspace.try_interface(name, dataset, row)
     common.print(result, show_trial)
     return 1 if result["errors"] else 0
 
 
-def _show_interface(found: dict[str, Any]) -> None:
-    facts = ("id", "version", "contract_type", "name", "description", "digest", "status", "approved_at")
-    others = [each for each in found.get("versions", ()) if each != found["version"]]
-    print_facts(
-        {name: found[name] for name in facts}
-        | {"view": found["view"] and f'"{found["view"]}"', "other versions": ", ".join(others) or None}
+def _show_interface(result: dict[str, Any]) -> None:
+    names = ("id", "version", "contract_type", "name", "description", "digest", "status", "approved_at")
+    others = [version for version in result.get("versions", ()) if version != result["version"]]
+    print_fields(
+        {name: result[name] for name in names}
+        | {"view": result["view"] and f'"{result["view"]}"', "other versions": ", ".join(others) or None}
     )
-    for each in found["implementations"]:
-        say("", f"{each['type']} ({each['file']}): {each['status']}")
-        fields = ", ".join(f"{target} <- {source}" for target, source in each["fields"].items())
-        print_facts({"digest": each["digest"], "fields": fields, "binding": each["binding"] or None}, "  ")
-    say(*(f"warning: {each['message']}" for each in found["warnings"]))
+    for dataset in result["implementations"]:
+        say("", f"{dataset['type']} ({dataset['file']}): {dataset['status']}")
+        fields = ", ".join(f"{target} <- {source}" for target, source in dataset["fields"].items())
+        print_fields({"digest": dataset["digest"], "fields": fields, "binding": dataset["binding"] or None}, "  ")
+    say(*(f"warning: {warning['message']}" for warning in result["warnings"]))

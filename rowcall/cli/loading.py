@@ -13,7 +13,8 @@ from rowcall.cli.terminal import print_table, say
 from rowcall.contracts.outcomes import COMPLETED, COUNTS, FAILED, WITH_REJECTIONS
 from rowcall.contracts.reports import BatchReport, RunReport
 from rowcall.flows import summary
-from rowcall.flows.command_lines import command_line
+from rowcall.flows.options import BackfillOptions, IngestOptions
+from rowcall.workspace import as_day
 
 _EXIT_CODES = {COMPLETED: 0, FAILED: 1, WITH_REJECTIONS: 3}
 
@@ -25,8 +26,8 @@ def _reading(text: str) -> Parameter:
     return Parameter(help=text, group="How to read the file, where it is ambiguous")
 
 
-def _listed(text: str | None) -> list[str] | None:
-    return None if text is None else [each.strip() for each in text.split(",")]
+def _comma_separated(text: str | None) -> list[str] | None:
+    return None if text is None else [part.strip() for part in text.split(",")]
 
 
 @app.command(sort_key=0)
@@ -67,10 +68,10 @@ def init(
         short_rows=short_rows,
         header_row=header_row,
         extra_header_rows=extra_header_rows,
-        columns=_listed(columns),
+        columns=_comma_separated(columns),
         sheet=sheet,
         records_at=records_at,
-        null_values=_listed(null_values),
+        null_values=_comma_separated(null_values),
         dates=dates,
         decimal_mark=decimal_mark,
         fine_seconds=fine_seconds,
@@ -78,7 +79,7 @@ def init(
     lines = [f"Wrote {target / name}" for name in result["files"]]
     if result["guesses"]:
         lines += ["", "Check these guesses:", *(f"  {guess}" for guess in result["guesses"])]
-    common.print(result, lambda _: say(*lines, "", f"Next: {_in('rowcall ingest', target)}"))
+    common.print(result, lambda _: say(*lines, "", f"Next: {_with_folder('rowcall ingest', target)}"))
 
 
 @app.command(sort_key=3)
@@ -97,9 +98,11 @@ def ingest(
     common: Common = COMMON,
 ) -> int:
     """Load the files that are new or changed."""
-    options: dict[str, Any] = {"file": file, "dataset": dataset, "force": force, "again": again, "settle": settle}
-    report = common.workspace.ingest(*sources, dry_run=dry_run, **options)
-    return finish(report, common, command_line("ingest", {"sources": sources, **options}))
+    report = common.workspace.ingest(
+        *sources, file=file, dataset=dataset, dry_run=dry_run, force=force, again=again, settle=settle
+    )
+    options = IngestOptions(sources, str(file) if file else None, dataset, dry_run, force, again, settle)
+    return print_run(report, common, options.command_line())
 
 
 @app.command(sort_key=4)
@@ -114,8 +117,9 @@ def backfill(
     common: Common = COMMON,
 ) -> int:
     """Load a range of dates again with today's definitions."""
-    command = command_line("backfill", {"source": source, "start": start, "end": end, "force": force})
-    return finish(common.workspace.backfill(source, start, end, dry_run=dry_run, force=force), common, command)
+    options = BackfillOptions(source, as_day(start), as_day(end), dry_run, force)
+    report = common.workspace.backfill(source, start, end, dry_run=dry_run, force=force)
+    return print_run(report, common, options.command_line())
 
 
 @app.command(sort_key=4)
@@ -126,7 +130,7 @@ def deliver(
     common: Common = COMMON,
 ) -> int:
     """Send the changes that wait for webhooks."""
-    return finish(common.workspace.deliver(wait=wait, now=now), common, "rowcall deliver", "Nothing is waiting.")
+    return print_run(common.workspace.deliver(wait=wait, now=now), common, "rowcall deliver", "Nothing is waiting.")
 
 
 @app.command(sort_key=4)
@@ -153,7 +157,8 @@ def rebuild(*, common: Common = COMMON) -> None:
     common.print(common.workspace.rebuild(), lambda result: say(*(f"Wrote {name}" for name in result["outputs"])))
 
 
-def finish(report: RunReport, common: Common, command: str, when_idle: str = "Nothing new to load.") -> int:
+def print_run(report: RunReport, common: Common, command: str, when_idle: str = "Nothing new to load.") -> int:
+    """Print a run's report, and return its exit code. `command` is how to start that run again."""
     common.print(report, lambda _: _show_run(report, common.directory, command, when_idle))
     return _EXIT_CODES[report["status"]]
 
@@ -164,15 +169,15 @@ def _show_run(report: RunReport, directory: Path, command: str, when_idle: str) 
         say(when_idle)
         return
     _show_outcomes(report["batches"])
-    say(*[""] * bool(report["batches"] and deliveries), *deliveries)
+    if report["batches"] and deliveries:
+        say("")
+    say(*deliveries)
     if failures := list(summary.failures(report)):
         say("", *failures)
-    say(
-        "",
-        report["status"].replace("_", " ").capitalize()
-        + (". This was a dry run; nothing was written." if report.get("dry_run") else "."),
-    )
-    say(*(f"Next: {_in(step, directory)}  ({purpose})" for step, purpose in summary.next_steps(report, command)))
+    status = report["status"].replace("_", " ").capitalize()
+    say("", f"{status}. This was a dry run; nothing was written." if report.get("dry_run") else f"{status}.")
+    for step, purpose in summary.next_steps(report, command):
+        say(f"Next: {_with_folder(step, directory)}  ({purpose})")
     _show_warnings(report["batches"])
 
 
@@ -187,18 +192,18 @@ def show_batches(batches: Sequence[BatchReport]) -> None:
 
 
 def _show_outcomes(batches: Sequence[BatchReport]) -> None:
-    if counts := summary.roll_call(batches):
+    if counts := summary.outcome_rows(batches):
         print_table(("file", "mapping", *COUNTS), counts)
     if reasons := summary.top_reasons(batches):
         say("", "Top rejection reasons")
-        rows = (
-            (each["count"], each["mapping"], each["stage"], f"{each['file']}:{each['line']}", each["message"])
-            for each in reasons
-        )
+        rows = [
+            (top["count"], top["mapping"], top["stage"], f"{top['file']}:{top['line']}", top["message"])
+            for top in reasons
+        ]
         print_table(("rows", "mapping", "stage", "first at", "reason"), rows)
     if remarks := list(summary.remarks(batches)):
         say("", *remarks)
 
 
-def _in(command: str, directory: Path) -> str:
+def _with_folder(command: str, directory: Path) -> str:
     return command if directory == Path() else f"{command} -C {shlex.quote(str(directory))}"

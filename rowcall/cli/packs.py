@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from rowcall.cli.app import COMMON, Common, app
-from rowcall.cli.terminal import print_facts, print_records, say
+from rowcall.cli.terminal import print_fields, print_records, say
 from rowcall.contracts.errors import Problem, UsageError
 
 pack = App(name="pack", help="Versioned sets of definitions, installed as a whole.", sort_key=11, version_flags=())
@@ -23,6 +23,8 @@ def _repeated(text: str) -> Parameter:
 @Parameter(name="*")
 @dataclass(frozen=True)
 class Choices:
+    """The options that `pack assess` and `pack apply` must be given alike."""
+
     override: Annotated[list[str] | None, _repeated("TARGET=PATH: put a resource elsewhere.")] = None
     adopt: Annotated[list[str] | None, _repeated("TARGET=DIGEST: let the pack replace that file of yours.")] = None
     preserve_seed: Annotated[list[str] | None, _repeated("TARGET: do not create this seed.")] = None
@@ -44,7 +46,7 @@ NO_CHOICES = Choices()
 
 
 def _pairs(given: list[str] | None, form: str) -> dict[str, str]:
-    pairs = {key: value for key, _, value in (each.partition("=") for each in given or ()) if value}
+    pairs = {key: value for key, _, value in (pair.partition("=") for pair in given or ()) if value}
     if len(pairs) < len(given or ()):
         raise UsageError.of("invalid_usage", f"Write `{form}`, once for each target.")
     return pairs
@@ -56,7 +58,8 @@ def list_packs(*, common: Common = COMMON) -> None:
 
     def show(result: dict[str, Any]) -> None:
         print_records(result["packs"], "id", "version", "installed_by", "digest")
-        say(*["No pack is installed."] * (not result["packs"]))
+        if not result["packs"]:
+            say("No pack is installed.")
 
     common.print({"packs": common.workspace.packs()}, show)
 
@@ -74,9 +77,9 @@ def build(
     """Check a folder's definitions, and write its manifest with their digests."""
 
     def show(result: dict[str, Any]) -> None:
-        print_facts({name: result[name] for name in ("id", "version", "digest", "manifest", "archive")})
+        print_fields({name: result[name] for name in ("id", "version", "digest", "manifest", "archive")})
         print_records(result["resources"], "kind", "mode", "target", title="Resources")
-        say(*(f"warning: {Problem(**each)}" for each in result["warnings"]))
+        say(*(f"warning: {Problem(**warning)}" for warning in result["warnings"]))
 
     common.print(common.workspace.build_pack(path, id=id, version=version, out=out), show)
 
@@ -88,12 +91,9 @@ def assess(path: Location, /, *, choices: Choices = NO_CHOICES, common: Common =
     def show(result: dict[str, Any]) -> None:
         _show_change(result)
         if result["applicable"]:
-            downgrade = " --allow-downgrade" * (result["status"] == "downgrade")
-            say(
-                "",
-                f"To apply it, repeat this command as `pack apply` with{downgrade} --assessment"
-                f" {result['assessment_digest']}",
-            )
+            downgrade = " --allow-downgrade" if result["status"] == "downgrade" else ""
+            flags = f"{downgrade} --assessment {result['assessment_digest']}"
+            say("", f"To apply it, repeat this command as `pack apply` with{flags}")
 
     result = common.workspace.assess_pack(path, **choices.keywords)
     common.print(result, show)
@@ -134,15 +134,13 @@ def uninstall(
 
 
 def _show_change(result: dict[str, Any]) -> None:
-    ends = [each for each in (result["current"], result["desired"]) if each]
-    say(f"{ends[0]['id']} {' -> '.join(dict.fromkeys(each['version'] for each in ends))}: {result['status']}", "")
-    files = [
-        *result["resources"],
-        *(each | {"mode": "yours"} for each in result["setups"]),
-        result["lock"] | {"mode": ""},
-    ]
-    print_records(files, "action", "mode", "target")
-    for each in result["setups"]:
-        say(*["", *each["diff"].splitlines()] * bool(each["diff"]))
-    say(*(f"{kind}: {Problem(**each)}" for kind in ("warning", "error") for each in result[f"{kind}s"]))
-    say(*["", "Done."] * ("receipt" in result))
+    packs = list(filter(None, (result["current"], result["desired"])))
+    say(f"{packs[0]['id']} {' -> '.join(dict.fromkeys(pack['version'] for pack in packs))}: {result['status']}", "")
+    setups = [setup | {"mode": "yours"} for setup in result["setups"]]
+    print_records([*result["resources"], *setups, result["lock"] | {"mode": ""}], "action", "mode", "target")
+    for setup in setups:
+        if setup["diff"]:
+            say("", *setup["diff"].splitlines())
+    say(*(f"{kind}: {Problem(**problem)}" for kind in ("warning", "error") for problem in result[f"{kind}s"]))
+    if "receipt" in result:
+        say("", "Done.")

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from rowcall.cli.app import COMMON, Common, app
-from rowcall.cli.loading import DryRun, finish, show_batches
-from rowcall.cli.terminal import print_facts, print_records, print_table, say
+from rowcall.cli.loading import DryRun, print_run, show_batches
+from rowcall.cli.terminal import print_fields, print_records, print_table, say
 from rowcall.contracts.reports import BatchReport
-from rowcall.flows.command_lines import command_line
+from rowcall.flows.options import ReplayOptions
 
 _SHOWN = 20
 
@@ -23,6 +23,8 @@ app.command(batches)
 @Parameter(name="*")
 @dataclass(frozen=True)
 class Filters:
+    """The options that narrow down which rejections a command acts on."""
+
     source: Annotated[str | None, Parameter(help="Only this source's.")] = None
     mapping: Annotated[str | None, Parameter(help="Only this mapping's.")] = None
     batch: Annotated[str | None, Parameter(help="Only this batch's.")] = None
@@ -53,13 +55,10 @@ def list_rejections(
         print_records(reasons[:_SHOWN], "count", "mapping", "stage", "code", "message")
         title = f"The first {len(result['rejections']):,} of {total:,}" if total > len(result["rejections"]) else "Rows"
         print_records(result["rejections"], "id", "file", "line", "mapping", "stage", "code", "status", title=title)
-        say(
-            *(
-                ["", f"Next: rowcall rejects show {result['rejections'][0]['id']}"]
-                if result["rejections"]
-                else ["No rejections."]
-            )
-        )
+        if result["rejections"]:
+            say("", f"Next: rowcall rejects show {result['rejections'][0]['id']}")
+        else:
+            say("No rejections.")
 
     common.print({"rejections": common.workspace.rejections(_limit(limit, common), **chosen)}, show)
 
@@ -69,23 +68,10 @@ def show(rejection: str, /, *, common: Common = COMMON) -> None:
     """Show one rejection, with its original text."""
 
     def show_one(entry: dict[str, Any]) -> None:
-        names = (
-            "id",
-            "status",
-            "source",
-            "file",
-            "line",
-            "item",
-            "mapping",
-            "stage",
-            "code",
-            "attempt_count",
-            "quarantined_at",
-            "replayed_at",
-        )
-        print_facts(
-            {name: entry[name] for name in names} | {"key": entry["original_key"], "original": entry["original"]}
-        )
+        origin = ("source", "file", "line", "item", "mapping")
+        names = ("id", "status", *origin, "stage", "code", "attempt_count", "quarantined_at", "replayed_at")
+        fields = {name: entry[name] for name in names}
+        print_fields(fields | {"key": entry["original_key"], "original": entry["original"]})
         print_records(entry["errors"], "field", "code", "message", title="Errors")
 
     common.print(common.workspace.rejection(rejection), show_one)
@@ -94,26 +80,23 @@ def show(rejection: str, /, *, common: Common = COMMON) -> None:
 @rejects.command
 def replay(*ids: str, filters: Filters = ANY, dry_run: DryRun = False, common: Common = COMMON) -> int:
     """Run open rejections through today's definitions."""
-    command = command_line("replay", {"ids": ids, **asdict(filters)})
-    return finish(common.workspace.replay(*ids, dry_run=dry_run, **asdict(filters)), common, command)
+    command = ReplayOptions(ids, dry_run, **asdict(filters)).command_line()
+    return print_run(common.workspace.replay(*ids, dry_run=dry_run, **asdict(filters)), common, command)
 
 
 @rejects.command
 def discard(*ids: str, filters: Filters = ANY, common: Common = COMMON) -> None:
     """Close open rejections without loading them. They are kept for audit."""
-    common.print(
-        common.workspace.discard(*ids, **asdict(filters)), lambda result: say(f"Discarded {result['discarded']:,}.")
-    )
+    result = common.workspace.discard(*ids, **asdict(filters))
+    common.print(result, lambda _: say(f"Discarded {result['discarded']:,}."))
 
 
 @rejects.command
 def export(file: Path, /, *, filters: Filters = ANY, status: Status = "open", common: Common = COMMON) -> None:
     """Write rejected rows, with what is wrong with each, to a CSV file for whoever sent them."""
     result = common.workspace.export_rejections(file, status=status, **asdict(filters))
-    common.print(
-        result,
-        lambda _: say(f"Wrote {result['exported']:,} rows to {file}. It holds their values, restricted ones too."),
-    )
+    message = f"Wrote {result['exported']:,} rows to {file}. It holds their values, restricted ones too."
+    common.print(result, lambda _: say(message))
 
 
 @batches.default
@@ -124,18 +107,15 @@ def list_batches(
     if batch is not None:
         common.print(common.workspace.batch(batch), _show_batch)
     else:
-        common.print(
-            {"batches": common.workspace.batches(_limit(limit, common), source)},
-            lambda result: _show_log(result["batches"]),
-        )
+        log = common.workspace.batches(_limit(limit, common), source)
+        common.print({"batches": log}, lambda _: _show_log(log))
 
 
 @batches.command
 def dismiss(batch: str, /, *, common: Common = COMMON) -> None:
     """Stop trying a refused file until its content changes."""
-    common.print(
-        common.workspace.dismiss(batch), lambda result: say(f"{result['file']} is left alone until it changes.")
-    )
+    result = common.workspace.dismiss(batch)
+    common.print(result, lambda _: say(f"{result['file']} is left alone until it changes."))
 
 
 def _limit(limit: int | None, common: Common) -> int | None:
@@ -143,22 +123,11 @@ def _limit(limit: int | None, common: Common) -> int | None:
 
 
 def _show_log(log: list[BatchReport]) -> None:
-    def total(batch: BatchReport, name: str) -> int:
-        return sum(counts[name] for counts in batch["mappings"].values())
-
-    rows = [
-        (
-            each["batch_id"][:8],
-            each["finished_at"][:19],
-            each["kind"],
-            each["source"],
-            each["file"],
-            each["status"],
-            total(each, "read"),
-            total(each, "rejected"),
-        )
-        for each in log
-    ]
+    rows = []
+    for batch in log:
+        read, rejected = (sum(counts[name] for counts in batch["mappings"].values()) for name in ("read", "rejected"))
+        what = batch["kind"], batch["source"], batch["file"], batch["status"]
+        rows.append((batch["batch_id"][:8], batch["finished_at"][:19], *what, read, rejected))
     if rows:
         print_table(("id", "finished (UTC)", "kind", "source", "file", "status", "read", "rejected"), rows)
     else:
@@ -166,20 +135,10 @@ def _show_log(log: list[BatchReport]) -> None:
 
 
 def _show_batch(batch: BatchReport) -> None:
-    facts: dict[str, Any] = dict(batch)
-    print_facts(
-        {
-            name: facts[name]
-            for name in ("batch_id", "kind", "source", "file", "status", "started_at", "finished_at", "run_id")
-        }
-    )
+    names = ("batch_id", "kind", "source", "file", "status", "started_at", "finished_at", "run_id")
+    print_fields({name: batch.get(name) for name in names})
     say("", *(f"Refused: {error['message']}" for error in batch.get("errors", [])))
     show_batches([batch])
     print_records(batch["definitions"], "kind", "id", "version", "digest", title="Definitions")
-    say(
-        *(
-            f"Rejected by {mapping} at {at}: {count:,}"
-            for mapping, stages in batch["rejected_by_stage"].items()
-            for at, count in stages.items()
-        )
-    )
+    for mapping, stages in batch["rejected_by_stage"].items():
+        say(*(f"Rejected by {mapping} at {stage}: {count:,}" for stage, count in stages.items()))

@@ -1,4 +1,4 @@
-"""Changes go into the outbox in the transaction that makes them."""
+"""Queues a change for each webhook in the outbox, in the transaction that changes the record."""
 
 from datetime import UTC, datetime
 from uuid import uuid4
@@ -7,8 +7,7 @@ import polars as pl
 import polars_hash
 
 from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import OUTBOX, REJECTIONS
-from rowcall.connectors.warehouse.stores import outbox, rejection_log
+from rowcall.connectors.warehouse.stores import deliveries, outbox
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
 from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.definitions.dataset import DELETE, Dataset
@@ -20,14 +19,18 @@ _ROWS_PER_PIECE = 2**16
 
 
 def declared_webhooks(definitions: Definitions) -> dict[str, tuple[Dataset, Webhook]]:
+    """Every webhook with its dataset, by its id, `dataset/name`."""
     return {
-        each.id(name): (dataset, each) for name, dataset in definitions.datasets.items() for each in dataset.webhooks
+        webhook.id(name): (dataset, webhook)
+        for name, dataset in definitions.datasets.items()
+        for webhook in dataset.webhooks
     }
 
 
 def queue_versions(store: RecordStore, batch: Batch, versions: pl.DataFrame) -> None:
-    """For before the versions are stored."""
-    if not (versions.height and any(each.enabled for each in store.dataset.webhooks)):
+    """Queue records' new versions for their dataset's enabled webhooks. Call it before the versions are stored."""
+    webhooks = [webhook for webhook in store.dataset.webhooks if webhook.enabled]
+    if not (versions.height and webhooks):
         return
     change_id = pl.col("record_id")
     if not isinstance(batch.mode, Ingest):
@@ -39,12 +42,12 @@ def queue_versions(store: RecordStore, batch: Batch, versions: pl.DataFrame) -> 
     changes = versions.with_columns(_change_id=change_id, batch_id=pl.lit(batch.id)).sort("_order")
     revision = batch.revision
     origin = {"batch_id": batch.id, "revision": revision.revision, "source": revision.source, "file": revision.file}
-    for webhook in (each for each in store.dataset.webhooks if each.enabled):
+    for webhook in webhooks:
         _queue(store.warehouse, Envelopes(store.dataset, webhook, batch.salt), changes, batch.run_id, origin)
 
 
 def queue_tombstones(warehouse: Warehouse, dataset: Dataset, keys: pl.Series, salt: str, run_id: str) -> None:
-    """Tell each webhook that these keys are gone; a disabled one, once it is enabled. The payloads are empty."""
+    """Queue a deletion with an empty payload for each key. A disabled webhook gets them too, once it is enabled."""
     changes = (
         keys.unique()
         .to_frame(KEY)
@@ -61,8 +64,7 @@ def queue_tombstones(warehouse: Warehouse, dataset: Dataset, keys: pl.Series, sa
 
 def purge_deliveries(warehouse: Warehouse, dataset: str, keys: pl.Series) -> None:
     """Delete these keys' waiting changes, and their rejections at stage `deliver`, open or closed."""
-    warehouse.delete(OUTBOX, keys.to_frame(KEY), OUTBOX.c.dataset == dataset)
-    warehouse.delete(REJECTIONS, keys.to_frame(KEY), REJECTIONS.c.dataset == dataset, rejection_log.IS_DELIVERY)
+    deliveries.purge(warehouse, dataset, keys)
 
 
 def _id_from(seed: str, column: str) -> pl.Expr:

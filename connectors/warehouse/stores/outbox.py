@@ -1,6 +1,5 @@
 """The outbox: the changes that wait for each webhook, numbered in the order in which they were made."""
 
-import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -13,7 +12,6 @@ from rowcall.connectors.warehouse.schema.tables import OUTBOX
 from rowcall.connectors.warehouse.stores import metadata
 
 _COLUMNS = OUTBOX.c
-_LAST_NUMBER, _TROUBLE = "last change", "webhook "
 _PAGE_CHARACTERS = 2**25
 
 
@@ -27,19 +25,22 @@ class DeliveryFailure:
 
 @dataclass(frozen=True)
 class Backlog:
+    """How many changes wait for a webhook, when the next is due, and its last failure."""
+
     waiting: int
     due_at: datetime
     trouble: DeliveryFailure | None
 
 
 def add(warehouse: Warehouse, changes: pl.DataFrame, **shared: object) -> None:
-    """A number is never given twice, since a sender may still hold it after its change is gone."""
-    last = int(metadata.read_all(warehouse).get(_LAST_NUMBER, 0))
+    """Queue changes under new numbers. None is given twice, since a sender may hold one after its change is gone."""
+    last = metadata.LAST_CHANGE.read(warehouse)
     put_back(warehouse, changes.with_columns(number=pl.int_range(pl.len()) + last + 1), **shared)
-    metadata.write(warehouse, {_LAST_NUMBER: last + changes.height})
+    metadata.LAST_CHANGE.write(warehouse, last + changes.height)
 
 
 def put_back(warehouse: Warehouse, changes: pl.DataFrame, **shared: object) -> None:
+    """Queue changes that have their numbers already, due at once."""
     warehouse.append(OUTBOX, changes, attempt_count=0, due_at=datetime.now(UTC), **shared)
     warehouse.index(OUTBOX, [_COLUMNS.number])
 
@@ -50,25 +51,29 @@ def _is_first_of_key() -> sa.ColumnElement[bool]:
 
 
 def backlogs(warehouse: Warehouse) -> dict[str, Backlog]:
+    """The backlog of each webhook for which changes wait."""
     size: sa.Label[Any] = sa.func.count().label("waiting")
     counted = sa.select(_COLUMNS.adapter, size).group_by(_COLUMNS.adapter)
     if not (counts := dict(warehouse.frame(counted).iter_rows())):
         return {}
     soonest = sa.select(_COLUMNS.adapter, sa.func.min(_COLUMNS.due_at).label("due_at")).where(_is_first_of_key())
-    facts, found = metadata.read_all(warehouse), {}
+    by_webhook = {}
     for adapter, due_at in sorted(warehouse.frame(soonest.group_by(_COLUMNS.adapter)).iter_rows()):
-        noted = json.loads(facts.get(_TROUBLE + adapter, "null"))
-        trouble = DeliveryFailure(noted[0], datetime.fromisoformat(noted[1])) if noted else None
-        found[adapter] = Backlog(counts[adapter], max(due_at, trouble.until) if trouble else due_at, trouble)
-    return found
+        stored = metadata.WEBHOOK_FAILURE.of(adapter).read(warehouse)
+        failure = DeliveryFailure(stored[0], datetime.fromisoformat(stored[1])) if stored else None
+        by_webhook[adapter] = Backlog(counts[adapter], max(due_at, failure.until) if failure else due_at, failure)
+    return by_webhook
 
 
-def note_trouble(warehouse: Warehouse, adapter: str, trouble: DeliveryFailure | None) -> None:
-    metadata.write(warehouse, {_TROUBLE + adapter: json.dumps(trouble and [trouble.reason, trouble.until.isoformat()])})
+def record_failure(warehouse: Warehouse, adapter: str, failure: DeliveryFailure | None) -> None:
+    metadata.WEBHOOK_FAILURE.of(adapter).write(warehouse, failure and [failure.reason, failure.until.isoformat()])
 
 
 def page(warehouse: Warehouse, adapter: str, limit: int, due_by: datetime | None = None) -> pl.DataFrame:
-    """Only each key's first change, so that even a resend after a crash cannot follow a newer one."""
+    """A webhook's next changes, oldest first.
+
+    It has only each key's first change, so that even a resend after a crash cannot follow a newer one.
+    """
     size: sa.Label[Any] = sa.func.length(_COLUMNS.envelope, type_=sa.BigInteger).label("size")
     wanted = sa.select(_COLUMNS.number, size).where(_COLUMNS.adapter == adapter, _is_first_of_key())
     wanted = wanted.where(_COLUMNS.due_at <= due_by) if due_by else wanted
@@ -83,7 +88,8 @@ def changes(warehouse: Warehouse, numbers: pl.Series) -> pl.DataFrame:
 
 
 def make_due(warehouse: Warehouse) -> None:
+    """Make every waiting change due now, and end each webhook's pause."""
     now = datetime.now(UTC)
     for adapter in backlogs(warehouse):
-        note_trouble(warehouse, adapter, None)
+        record_failure(warehouse, adapter, None)
     warehouse.execute(OUTBOX.update().where(_COLUMNS.due_at > now).values(due_at=now))

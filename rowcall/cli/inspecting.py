@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from rowcall.cli.app import COMMON, Common, app
-from rowcall.cli.terminal import print_facts, print_records, print_table, say
+from rowcall.cli.terminal import print_fields, print_records, print_table, say
 from rowcall.contracts.errors import Problem
 
 
@@ -25,10 +25,8 @@ def check(
         say(*(f"warning: {Problem(**warning)}" for warning in result["warnings"]))
         counts = ", ".join(f"{name}: {len(result[name])}" for name in ("datasets", "mappings", "sources"))
         compiled = sum(mapping["compiled"] for mapping in result["mappings"].values())
-        say(
-            f"The definitions are sound ({counts}). Mappings compiled: {compiled}. Tests passed:"
-            f" {result['tests_passed']}."
-        )
+        passed = result["tests_passed"]
+        say(f"The definitions are sound ({counts}). Mappings compiled: {compiled}. Tests passed: {passed}.")
 
     common.print(common.workspace.check(against), show)
 
@@ -47,7 +45,9 @@ def try_mapping(
     result = common.workspace.try_mapping(mapping, row, file, limit)
     trials = result.get("rows", [result])
     common.print(result, lambda _: _show_trials(trials))
-    return 1 if row is not None and result["stage"] is None else 3 if any(trial["errors"] for trial in trials) else 0
+    if row is not None and result["stage"] is None:
+        return 1
+    return 3 if any(trial["errors"] for trial in trials) else 0
 
 
 def _show_trials(trials: list[dict[str, Any]]) -> None:
@@ -57,7 +57,7 @@ def _show_trials(trials: list[dict[str, Any]]) -> None:
         for name in ("transformed", "mdm_input"):
             for document in filter(None, trial[name] if isinstance(trial[name], list) else [trial[name]]):
                 say(f"  {name}")
-                print_facts(document if isinstance(document, dict) else {"": document}, "    ")
+                print_fields(document if isinstance(document, dict) else {"": document}, "    ")
         say(*(f"  {error['stage']}: {error['code']}: {error['message']}" for error in trial["errors"]))
 
 
@@ -79,14 +79,14 @@ def why(
     """Show each version of a record with its file, line and mapping, its entity, and the rejections of its key."""
 
     def show(result: dict[str, Any]) -> None:
-        print_facts({name: result[name] for name in ("dataset", "key", "status", "last_seen_in")})
+        print_fields({name: result[name] for name in ("dataset", "key", "status", "last_seen_in")})
         for number, version in enumerate(result["versions"], 1):
             place = f"{version['file']}:{version['line']}" if version["line"] else f"absent from {version['file']}"
             say("", f"Version {number}: {place}, through {version['mapping']}, as {version['record_type']}")
-            print_facts(version["values"], "  ")
+            print_fields(version["values"], "  ")
         if result["entity"]:
             say("", "Entity")
-            print_facts(result["entity"], "  ")
+            print_fields(result["entity"], "  ")
         print_records(result["rejections"], "id", "file", "line", "status", "message", title="Rejections")
 
     common.print(common.workspace.why(dataset, *key), show)
@@ -106,12 +106,13 @@ def schemas(
 ) -> int:
     """Write the JSON Schemas that give editors completion in the YAML files. Run it again after an upgrade."""
     result = common.workspace.schemas(check=check)
-    is_behind = any(each["status"] in ("missing", "stale") for each in result["schemas"])
+    is_behind = any(schema["status"] in ("missing", "stale") for schema in result["schemas"])
 
     def show(_: object) -> None:
-        rows = ([each[key] for key in ("file", "status", "describes", "first_line")] for each in result["schemas"])
+        rows = ([schema[key] for key in ("file", "status", "describes", "first_line")] for schema in result["schemas"])
         print_table(("schema", "status", "describes", "files that start with"), rows)
-        say(*["", "Run this without --check to write them."] * is_behind)
+        if is_behind:
+            say("", "Run this without --check to write them.")
 
     common.print(result, show)
     return int(is_behind)
