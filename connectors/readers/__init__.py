@@ -11,12 +11,13 @@ from pathlib import Path, PurePosixPath
 
 from rowcall.connectors.disks import full_disk_reason
 from rowcall.connectors.readers import csv_header
-from rowcall.connectors.readers.block import ORIGINAL, Blocks, Hints, Reading, refusal
+from rowcall.connectors.readers.block import ORIGINAL, Blocks, Hints, Reading
 from rowcall.connectors.readers.csv_file import read_csv
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma_in_json
 from rowcall.connectors.readers.encoding import as_utf8, encoding_of
 from rowcall.connectors.readers.json_file import read_json
 from rowcall.connectors.readers.parquet import read_parquet
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.connectors.readers.text import open_text
 from rowcall.connectors.readers.trailers import without_trailer
 from rowcall.connectors.readers.workbook import read_workbook

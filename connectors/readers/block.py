@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple
 import polars as pl
 
 from rowcall.connectors.readers.csv_grammar import Grammar, Quoting
-from rowcall.contracts import limits
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.liquid.message import folded
@@ -22,7 +21,6 @@ FAULT, FAULT_MESSAGE = "fault", "fault_message"
 DOUBT = "doubt"
 """The column for the error of a readable row, such as totals, that is rejected only if no filter skips it."""
 
-refusal = FileRefusedError.of
 Blocks = Iterator[pl.DataFrame]
 
 
@@ -177,8 +175,3 @@ def with_last_rows_changed(blocks: Blocks, rows: int, change: Callable[[pl.DataF
             yield held
             held = block
     yield pl.concat([held.head(max(held.height - rows, 0)), change(held.tail(rows))])
-
-
-def check_width(count: int) -> None:
-    if count > limits.COLUMNS:
-        raise refusal("too_many_columns", f"The file has {count:,} columns; the limit is {limits.COLUMNS:,}.")

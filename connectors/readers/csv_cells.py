@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, ORIGINAL, Layout, fault, refusal
+from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, ORIGINAL, Layout, fault
 from rowcall.connectors.readers.csv_grammar import TEXT_FORMULA, Grammar
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.contracts.columns.series import placement
 from rowcall.contracts.definitions.names import INVISIBLE
 

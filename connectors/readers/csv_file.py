@@ -8,10 +8,11 @@ from pathlib import Path
 import polars as pl
 
 from rowcall.connectors.readers import text
-from rowcall.connectors.readers.block import Blocks, Hints, Layout, Reading, check_width, refusal
+from rowcall.connectors.readers.block import Blocks, Hints, Layout, Reading
 from rowcall.connectors.readers.csv_header import Header, find_header, is_usual
 from rowcall.connectors.readers.csv_records import records
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma
+from rowcall.connectors.readers.refusals import check_width, refusal
 from rowcall.connectors.readers.table import read_table
 from rowcall.contracts.definitions.source import Source
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.connectors.readers.block import Hints, SampleRow, check_width, refusal, unique_names
+from rowcall.connectors.readers.block import Hints, SampleRow, unique_names
 from rowcall.connectors.readers.csv_grammar import Grammar
 from rowcall.connectors.readers.header_guess import Guessed, guess_header
+from rowcall.connectors.readers.refusals import check_width, refusal
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.names import visible
 from rowcall.contracts.parsing.numbers import COMMA_DECIMAL

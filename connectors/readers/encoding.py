@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.connectors.readers.block import refusal
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.connectors.readers.text import KEEP_BYTES, chunks_of_lines
 
 UTF8, WESTERN = "utf-8", "cp1252"

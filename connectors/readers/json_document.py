@@ -9,8 +9,9 @@ from typing import Any, TextIO
 import polars as pl
 
 from rowcall.connectors.readers import block
-from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Hints, Outline, refusal
+from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Hints, Outline
 from rowcall.connectors.readers.json_records import Arrays, is_a_row, is_record
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.contracts import limits
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.jsontext import VALUE, WHITE, faults

@@ -11,20 +11,10 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.readers import text
-from rowcall.connectors.readers.block import (
-    LINE,
-    ORIGINAL,
-    PLACE,
-    Blocks,
-    Hints,
-    Layout,
-    Reading,
-    check_width,
-    refusal,
-    unique_names,
-)
+from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Blocks, Hints, Layout, Reading, unique_names
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma_in_json_file
 from rowcall.connectors.readers.json_document import JsonDocument
+from rowcall.connectors.readers.refusals import check_width, refusal
 from rowcall.contracts.columns.jsontext import WHITE
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from rowcall.connectors.readers.block import Fit, Hints, refusal
+from rowcall.connectors.readers.block import Fit, Hints
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.contracts.definitions.names import is_name
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import pointer_parts

@@ -8,8 +8,8 @@ from typing import Any
 
 from python_calamine import CalamineWorkbook, CellError, SheetVisibleEnum
 
-from rowcall.connectors.readers.block import refusal
 from rowcall.connectors.readers.ods_survey import survey_sheets
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.connectors.readers.sheets import PROTECTED, Merge, Row, cell_text, check_size, error_text, whole
 
 

@@ -9,18 +9,9 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from rowcall.connectors.readers.block import (
-    BLOCK_BYTES,
-    LINE,
-    ORIGINAL,
-    PLACE,
-    Layout,
-    Reading,
-    check_width,
-    refusal,
-    unique_names,
-)
+from rowcall.connectors.readers.block import BLOCK_BYTES, LINE, ORIGINAL, PLACE, Layout, Reading, unique_names
 from rowcall.connectors.readers.parquet_json import json_rows
+from rowcall.connectors.readers.refusals import check_width, refusal
 
 # A file does not say how large its rows are once decoded: a long text that they all share is stored once.
 _ROWS_PER_READ = 256

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from rowcall.connectors.readers.block import refusal, unique_names
+from rowcall.connectors.readers.block import unique_names
 from rowcall.connectors.readers.parquet_values import Leaf, json_values, plain_values
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.contracts.columns.jsontext import quoted
 from rowcall.contracts.columns.series import joined, where
 from rowcall.contracts.columns.values import quote

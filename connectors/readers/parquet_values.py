@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from rowcall.connectors.readers.block import refusal
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.contracts.columns.series import compute, in_python, patched, where
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from rowcall.connectors.readers.block import DOUBT, FAULT, ORIGINAL, Layout, check_width, fault, faultless
+from rowcall.connectors.readers.block import DOUBT, FAULT, ORIGINAL, Layout, fault, faultless
 from rowcall.connectors.readers.csv_cells import split_cells
 from rowcall.connectors.readers.csv_spans import IS_DOUBTFUL, judge_spans
+from rowcall.connectors.readers.refusals import check_width
 from rowcall.connectors.readers.sheets import ERRORS, UNCALCULATED
 from rowcall.connectors.readers.text import UNDECODED, UNDECODED_PREFIX
 from rowcall.connectors.readers.totals import NO_RECORD, are_totals
@@ -33,6 +34,7 @@ _SHIFTED = (
     "The row has a value past the last named column, where most rows have none, so its cells may have shifted. Quote"
     " the cells that hold the separator, or read the value as `{}` in a mapping."
 )
+_NO_ARRAY = "The row must be an array."
 _NO_OBJECT = "The row must be a JSON object, as the file's others are."
 _UNCALCULATED = "has a formula whose result was not saved. Open the workbook in a spreadsheet program and save it."
 _ERROR_CELL = "shows a formula's error. Correct it, or list the error in `null_values` to read it as empty."
@@ -73,7 +75,8 @@ def _parse_csv(block: pl.DataFrame, layout: Layout, source: Source, is_wanted: C
     elif source.doubtful_quotes == "reject":
         block = _mark_doubtful_quotes(block, layout)
     if source.totals_row == "reject" and (is_totals := are_totals(block[ORIGINAL], layout)).any():
-        block = block.with_columns(pl.when(is_totals).then(pl.lit(NO_RECORD)).otherwise(DOUBT).alias(DOUBT))
+        error = pl.when(is_totals).then(pl.lit(NO_RECORD)).otherwise(DOUBT)
+        block = block.with_columns(error.alias(DOUBT))
     return Chunk(block, Objects.of(block.height, {name: Cells(text) for name, text in columns.items()}))
 
 
@@ -127,7 +130,7 @@ def _named_elements(
 ) -> tuple[pl.DataFrame, Column]:
     """Rows that are arrays, as objects whose keys are the header's names."""
     names = layout.columns or ()
-    block = block.with_columns(fault(~pl.lit(text).str.starts_with("["), "not_an_array", "The row must be an array."))
+    block = block.with_columns(fault(~pl.lit(text).str.starts_with("["), "not_an_array", _NO_ARRAY))
     elements = Cells(where(block[FAULT].is_null(), text), Kind.ARRAY).elements()
     count = pl.lit(elements.lengths)
     message = f"The header has {len(names)} names, and this row has " + count.cast(pl.String) + " values."

@@ -6,7 +6,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import NamedTuple, Protocol
 
-from rowcall.connectors.readers.block import refusal
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.contracts import limits
 
 UNCALCULATED = "#UNCALCULATED!"

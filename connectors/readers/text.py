@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from rowcall.connectors.readers import block
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.contracts import limits
 
 # A byte that does not decode becomes one of these private characters, so it costs its line and is not lost.
@@ -62,7 +63,7 @@ def line_blocks(path: Path, first_line: int = 1, last_line: int | None = None) -
         lines = _lines(chunk).with_row_index("line", offset=first)
         if (huge := lines.filter(pl.col("whole").str.len_bytes() > limits.ROW_BYTES)).height:
             message = f"The row at line {huge.item(0, 'line')} has more than {limits.ROW_BYTES:,} bytes."
-            raise block.refusal("row_too_large", message)
+            raise refusal("row_too_large", message)
         first += lines.height
         yield lines.filter(pl.col("line").is_between(first_line, last_line or first))
         if last_line is not None and first > last_line:

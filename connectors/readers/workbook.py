@@ -10,20 +10,10 @@ from pathlib import Path
 
 import polars as pl
 
-from rowcall.connectors.readers.block import (
-    LINE,
-    ORIGINAL,
-    PLACE,
-    Blocks,
-    Hints,
-    Layout,
-    Reading,
-    SampleRow,
-    check_width,
-    refusal,
-)
+from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Blocks, Hints, Layout, Reading, SampleRow
 from rowcall.connectors.readers.csv_header import SAMPLE_ROWS, Header, choose_header
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma
+from rowcall.connectors.readers.refusals import check_width, refusal
 from rowcall.connectors.readers.sheets import Book, Number, set_cell
 from rowcall.connectors.readers.table import read_table
 from rowcall.connectors.readers.wrappers import first_bytes, spare_file

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from rowcall.connectors.readers.block import refusal
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.connectors.scratch import Scratch
 from rowcall.contracts import limits
 

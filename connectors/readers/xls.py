@@ -9,8 +9,8 @@ from typing import Any
 import xlrd
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
-from rowcall.connectors.readers.block import refusal
 from rowcall.connectors.readers.number_formats import BUILT_IN, NumberFormat
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.connectors.readers.sheets import PROTECTED, Merge, Row, cell_text, check_size, error_text, whole
 
 

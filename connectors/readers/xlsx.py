@@ -15,8 +15,8 @@ from xml.etree.ElementTree import Element, iterparse, parse
 from openpyxl.utils.cell import column_index_from_string
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_ISO8601
 
-from rowcall.connectors.readers.block import refusal
 from rowcall.connectors.readers.number_formats import BUILT_IN, NumberFormat
+from rowcall.connectors.readers.refusals import refusal
 from rowcall.connectors.readers.sheets import UNCALCULATED, Merge, Row, cell_text, error_text
 
 _MERGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+)([0-9]+):[A-Z]+([0-9]+)["']""")

@@ -136,7 +136,8 @@ class Analysis:
         return control | self._steps(shape.body, control, place.element, None)
 
     def _set(self, name: str, flow: Flow, control: Flow) -> None:
-        self.variables[name] = flow if control == Flow() else flow | control | self.variables.get(name, Flow())
+        earlier = self.variables.get(name, Flow())
+        self.variables[name] = flow if control == Flow() else flow | control | earlier
 
     def _used(self, expression: Expression) -> Flow:
         flow = self._flow(expression).used()

@@ -101,7 +101,8 @@ class Template:
         except shape.DynamicStructureError as error:
             self.obstacles = self.obstacles or [str(error)]
             with suppress(shape.DynamicStructureError):
-                self.analysis.outline = Analysis(shape.structured(inliner, is_approximate=True), self.reach).outline
+                approximate = shape.structured(inliner, is_approximate=True)
+                self.analysis.outline = Analysis(approximate, self.reach).outline
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the source, which a worker on another machine parses once."""
@@ -161,7 +162,8 @@ class Template:
     def _finished(self, pieces: list[str], options: Setting, with_data: bool) -> object:
         if self.mode is Mode.JSON:
             return JsonAssembler(options).read(pieces)
-        return value_with_offsets(options, "".join(piece for piece in pieces if with_data or isinstance(piece, Own)))
+        text = "".join(piece for piece in pieces if with_data or isinstance(piece, Own))
+        return value_with_offsets(options, text)
 
     def _completed(self, options: Setting) -> Setting:
         return replace(

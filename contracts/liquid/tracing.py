@@ -38,7 +38,7 @@ _MIXED = (
 )
 
 
-def traced(call: Call, values: Sequence[Any], result: Any, run: Callable[[list[Any]], Any], options: Setting) -> Any:
+def traced(call: Call, values: Sequence[Any], result: Any, run: Callable[..., Any], options: Setting) -> Any:
     """The filter's `result`, with a record of which of its pieces are template text."""
     carried = [index for index in CARRIED.get(call.name, ()) if index < len(values)]
     # A variable that is not set yet, such as a separator, is nothing rather than a null.

@@ -58,7 +58,7 @@ def _selecting(finish: Callable[[list[tuple[Any, bool]]], Any], form: Callable[.
         pairs = [] if key is None else _matches(value, key, wanted)
         return None if pairs is None else finish(pairs)
 
-    def columns(_options: Setting, value: Column, key: Column, wanted: Column | None = None) -> PartialResult | None:
+    def columns(_: Setting, value: Column, key: Column, wanted: Column | None = None) -> PartialResult | None:
         if key.held != {Kind.STRING} or (name := fixed_text(key)) is None:
             return None
         item_rows, items = value.elements().spread()
