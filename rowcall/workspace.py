@@ -225,7 +225,7 @@ class Workspace:
 
     def plan(self) -> dict[str, Any]:
         """The changes from the registered definitions to the declared ones, with their DDL. Writes nothing."""
-        from rowcall.flows.admin.plan import plan
+        from rowcall.flows.admin.contracts import plan
 
         return plan(self.path)
 

@@ -7,16 +7,22 @@ from typing import Any
 from rowcall.connectors.warehouse.schema import migration
 from rowcall.connectors.warehouse.stores import registry
 from rowcall.connectors.workspace_files.definitions import load_definitions
-from rowcall.contracts.errors import Problem
+from rowcall.contracts.errors import DefinitionError, Problem
+from rowcall.flows.admin.check import check
 from rowcall.flows.run import finish, open_run, reading
 
 
 def plan(root: Path) -> dict[str, Any]:
-    """The changes that `apply` would make, with their DDL."""
+    """The changes that `apply` would make, and what `check` finds, since a valid change may still break a mapping."""
     definitions = load_definitions(root)
     with reading(root) as warehouse:
         planned = migration.plan(warehouse, definitions)
-    return _described(planned.steps, planned.warnings(definitions))
+    report = _described(planned.steps, planned.warnings(definitions))
+    try:
+        check(definitions, None)
+    except DefinitionError as error:
+        report["problems"] = [problem.as_dict() for problem in error.problems]
+    return report
 
 
 def apply(root: Path) -> dict[str, Any]:

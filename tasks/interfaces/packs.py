@@ -21,8 +21,7 @@ from rowcall.contracts.interfaces.approval import Pin, Standing
 from rowcall.contracts.interfaces.type_dataset import SchemaDataset
 from rowcall.contracts.interfaces.viewing import INVALID, identity_of, invalid_records, summarized
 from rowcall.contracts.packs.manifest import webhooks_in
-from rowcall.tasks.interfaces.reading import viewed
-from rowcall.tasks.interfaces.stored import stored_records
+from rowcall.tasks.interfaces.reading import stored_records, viewed
 
 
 def as_forecast(problem: Problem) -> Problem:

@@ -8,12 +8,15 @@ import polars as pl
 
 from rowcall.connectors.outputs.formats import as_objects
 from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.stores import approvals
+from rowcall.connectors.warehouse.stores import approvals, history, registry
+from rowcall.connectors.warehouse.stores.records import KEY, store_of
 from rowcall.contracts.columns import jsontext
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.values import Kind, load_json
+from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import Problem, UsageError, json_pointer
+from rowcall.contracts.evolution import evolve
 from rowcall.contracts.interfaces.approval import Standing
 from rowcall.contracts.interfaces.names import IDENTITY, RECORD_INVALID
 from rowcall.contracts.interfaces.registry import Implementation, Interface
@@ -22,7 +25,6 @@ from rowcall.contracts.parsing import Spelling
 from rowcall.contracts.schemas.shape import Shape
 from rowcall.contracts.schemas.values import Record
 from rowcall.contracts.types import conversion
-from rowcall.tasks.interfaces.stored import stored_records
 
 VIEW = "view"
 
@@ -55,6 +57,30 @@ class InterfaceRecords:
     def views(self) -> list[dict[str, Any]]:
         """Each record as the object that the interface's schema describes."""
         return list(map(load_json, self.nested()[VIEW]))
+
+
+def stored_records(
+    warehouse: Warehouse, dataset: Dataset, fields: Sequence[Field], timezone: str
+) -> Iterator[pl.DataFrame]:
+    """Blocks of a dataset's live records as its definition describes them, even if no run has registered it yet.
+
+    The columns are `record_id`, `natural_key` (null if it is restricted) and the fields'.
+    """
+    if (registered := registry.registered(warehouse).get(dataset.id)) is None:
+        return
+    names = {field.name for field in fields}
+    stored_as = {new.name: old.column for old, new in evolve(registered, dataset, timezone).kept if new.name in names}
+    columns = [_column(field, stored_as.get(field.name), timezone).alias(field.column) for field in fields]
+    identity = ["record_id"] if dataset.has_restricted_key else ["record_id", KEY]
+    key = pl.col(KEY) if KEY in identity else pl.lit(None, pl.String).alias(KEY)
+    for block in history.live_blocks(store_of(warehouse, registered), [*identity, *stored_as.values()]):
+        yield block.select("record_id", key, *columns)
+
+
+def _column(field: Field, stored_as: str | None, timezone: str) -> pl.Expr:
+    """The stored column cast to the field's type, or the field's default if it is new."""
+    default = conversion.literal(field.default, field, timezone).values
+    return pl.lit(default).first() if stored_as is None else pl.col(stored_as).cast(default.dtype)
 
 
 def viewed(
