@@ -1,45 +1,12 @@
-"""The runs that change the warehouse without loading a file."""
+"""Merges and splits entities by hand."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rowcall.connectors.warehouse.schema.tables import BATCHES
-from rowcall.connectors.warehouse.stores import batch_log, metadata, rejection_log
-from rowcall.connectors.warehouse.stores.rejection_log import Selection
-from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED
 from rowcall.connectors.workspace_files.definitions import load_definitions
-from rowcall.contracts.errors import UsageError
-from rowcall.contracts.outcomes import COMPLETED, DISCARDED
-from rowcall.flows.run import Run, change, writing
+from rowcall.flows.run import Run, change
 from rowcall.tasks.entities import lookup, rules
-
-
-def rebuild(workspace: str) -> dict[str, Any]:
-    with writing(load_definitions(Path(workspace).resolve()), rebuilds_everything=True) as run:
-        pass
-    return {"status": COMPLETED, "outputs": run.outputs}
-
-
-def discard(root: Path, ids: Sequence[str], filters: Mapping[str, Any]) -> dict[str, Any]:
-    with writing(load_definitions(root)) as run, run.warehouse.transaction():
-        count = rejection_log.close(run.warehouse, DISCARDED, *Selection(ids, **filters).conditions(run.warehouse))
-        metadata.mark_changed(run.warehouse, set(), has_delta=True)
-    return {"discarded": count}
-
-
-def dismiss(root: Path, batch: str) -> dict[str, Any]:
-    with writing(load_definitions(root)) as run, run.warehouse.transaction():
-        (report,) = batch_log.read_batches(run.warehouse, BATCHES.c.batch_id == batch_log.full_id(run.warehouse, batch))
-        revision = run.revisions.by_number[report["revision"]]
-        if report["is_committed"] or revision.state == LOADED:
-            raise UsageError.of(
-                "batch_not_refused",
-                "Only a refused file that is still tried again can be dismissed; this one is loaded.",
-            )
-        run.revisions.save(replace(revision, state=DISMISSED))
-    return {"dismissed": report["batch_id"], "file": report["file"]}
 
 
 def merge_entities(root: Path, one: str, other: str, reason: str | None) -> dict[str, Any]:

@@ -92,8 +92,8 @@ def regroup(
     members = as_nodes(identifier_graph.members(warehouse, touched["was_entity"].drop_nulls().unique()))
     nodes = pl.concat([touched.select(*_NODE), members.join(touched, on="number", how="anti").select(*_NODE)])
     old_links = (
-        identifier_graph.standing_links(warehouse, nodes.filter(pl.col("was_primary_id").is_not_null())["number"])
-        .filter(pl.col("other").is_in(nodes["number"].implode()))
+        identifier_graph.links_from(warehouse, nodes.filter(pl.col("was_primary_id").is_not_null())["number"])
+        .filter(~pl.col("is_refused"), pl.col("other").is_in(nodes["number"].implode()))
         .sort("revision", "line", "first", "other")
         .with_columns(is_new=False)
     )

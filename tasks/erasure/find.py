@@ -98,7 +98,7 @@ class Subject:
         return {
             *lines.select(revision_of(pl.col("_order"))).to_series(),
             *identifiers["revision"],
-            *identifier_graph.link_revisions(self.warehouse, identifiers["number"]),
+            *identifier_graph.links_from(self.warehouse, identifiers["number"])["revision"],
         }
 
 

@@ -80,18 +80,12 @@ def save_identifiers(warehouse: Warehouse, new: pl.DataFrame, changed: pl.DataFr
 
 
 def link_ends(warehouse: Warehouse, firsts: pl.Series) -> pl.DataFrame:
-    """The `first` and `other` of every link from these identifiers, refused or not."""
+    """Like `links_from`, but reads only `first` and `other`."""
     return warehouse.matching(sa.select(LINKS.c.first, LINKS.c.other), LINKS.c.first, firsts)
 
 
-def standing_links(warehouse: Warehouse, firsts: pl.Series) -> pl.DataFrame:
-    """The links from these identifiers that are not refused."""
-    return warehouse.matching(sa.select(LINKS).where(~LINKS.c.is_refused), LINKS.c.first, firsts)
-
-
-def link_revisions(warehouse: Warehouse, firsts: pl.Series) -> pl.Series:
-    """The file revisions that first brought the links from these identifiers."""
-    return warehouse.matching(sa.select(LINKS.c.revision), LINKS.c.first, firsts).to_series()
+def links_from(warehouse: Warehouse, firsts: pl.Series) -> pl.DataFrame:
+    return warehouse.matching(sa.select(LINKS), LINKS.c.first, firsts)
 
 
 def save_links(warehouse: Warehouse, new: pl.DataFrame, refused: pl.DataFrame) -> None:
