@@ -84,9 +84,7 @@ class _DeliveryRun:
                     definitions = load_definitions(self.root)
                     salt, has_lock = metadata.HASH_SALT.read(warehouse), try_lock()
                     webhooks = {name: Envelopes(*pair, salt) for name, pair in declared_webhooks(definitions).items()}
-                    senders, due_at = (
-                        self._due_pages(warehouse, webhooks, salt) if has_lock else ([], datetime.now(UTC))
-                    )
+                    senders, due_at = self._pages(warehouse, webhooks, salt) if has_lock else ([], datetime.now(UTC))
                     if not senders and not self._waits_for(due_at):
                         report["webhooks"] = webhook_reports(warehouse, definitions, self.counts, not has_lock)
                         # Under the writer's lock, so that no load can queue a change and then find us still here.
@@ -100,7 +98,7 @@ class _DeliveryRun:
     def _waits_for(self, due_at: datetime | None) -> bool:
         return due_at is not None and max(due_at, datetime.now(UTC)) < self.until
 
-    def _due_pages(
+    def _pages(
         self, warehouse: Warehouse, webhooks: dict[str, Envelopes], salt: str
     ) -> tuple[list[Sender], datetime | None]:
         """A sender for each webhook that has changes due now, and the earliest time at which any is due."""

@@ -194,8 +194,5 @@ def _check_snapshot_date(run: Run, batch: Batch, arrival: Arrival, listed: list[
     loaded = (other for other in run.revisions.of(source) if other.state == LOADED)
     rivals |= {other.file for other in loaded if other.occurred_at == revision.occurred_at}
     if rivals := rivals - {revision.file}:
-        message = (
-            f"This snapshot shares its date with {min(rivals)}, so it may be only a part. Send a corrected snapshot"
-            " under the same name."
-        )
-        raise FileRefusedError.of("snapshot_date_shared", message)
+        message = f"This snapshot shares its date with {min(rivals)}, so it may be only a part."
+        raise FileRefusedError.of("snapshot_date_shared", f"{message} Send a corrected snapshot under the same name.")

@@ -70,7 +70,7 @@ class RebuildOptions:
     dry_run: ClassVar = False
 
 
-RunOptions = IngestOptions | BackfillOptions | ReplayOptions | DeliverOptions | RebuildOptions
+Options = IngestOptions | BackfillOptions | ReplayOptions | DeliverOptions | RebuildOptions
 
 
 def _flags(**values: str | bool | None) -> list[str]:

@@ -65,11 +65,8 @@ def _replay_file(run: Run, number: int, rejections: pl.DataFrame) -> None:
     source = run.source_of(revision)
     names = [name for name in (source.mappings if source else ()) if name in rejections["mapping"]]
     for name in sorted(set(rejections["mapping"]) - set(names)):
-        message = (
-            f"Rows of {revision.file} stay open: `{revision.source}` has no mapping `{name}` now. Restore it, or"
-            " discard them."
-        )
-        run.errors.append(Problem("mapping_gone", message))
+        message = f"Rows of {revision.file} stay open: `{revision.source}` has no mapping `{name}` now."
+        run.errors.append(Problem("mapping_gone", f"{message} Restore it, or discard them."))
     if source is None or not names:
         return
     rejections = rejections.filter(pl.col("mapping").is_in(names))

@@ -26,14 +26,7 @@ from rowcall.contracts.errors import Problem, RowcallError
 from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS
 from rowcall.contracts.reports import RunReport
 from rowcall.flows import summary
-from rowcall.flows.options import (
-    BackfillOptions,
-    DeliverOptions,
-    IngestOptions,
-    RebuildOptions,
-    ReplayOptions,
-    RunOptions,
-)
+from rowcall.flows.options import BackfillOptions, DeliverOptions, IngestOptions, Options, RebuildOptions, ReplayOptions
 from rowcall.flows.prefect.artifacts import forwarding_log, publish
 from rowcall.flows.untracked import run_and_follow_up
 from rowcall.tasks.stage import unexpected
@@ -144,7 +137,7 @@ def deliver(workspace: str = ".", wait: str | None = None, now: bool = False) ->
     return _track(lambda root: rowcall.flows.deliver.deliver(root, options), workspace, options)
 
 
-def run_as_flow(root: Path, options: RunOptions) -> Any:
+def run_as_flow(root: Path, options: Options) -> Any:
     """Run the flow that takes these options, and return its report even if the run's status is `failed`."""
     flows: dict[type, Flow[..., Any]] = {
         IngestOptions: ingest,
@@ -168,7 +161,7 @@ def _name(verb: str, *parameters: str) -> str:
     return " ".join(words) + (" (dry run)" if flow_run.parameters.get("dry_run") else "")
 
 
-def _track(run: Callable[[Path], Any], workspace: str, options: RunOptions) -> State[Any]:
+def _track(run: Callable[[Path], Any], workspace: str, options: Options) -> State[Any]:
     """Do a run inside its flow, publish its artifact and events, and return the flow run's final state.
 
     An error becomes the state rather than a logged traceback, whose causes might quote a cell.

@@ -11,14 +11,14 @@ from rowcall.connectors.workspace_files.definitions import load_settings
 from rowcall.contracts.errors import RowcallError
 from rowcall.contracts.outcomes import COMPLETED, FAILED, WITH_WARNINGS
 from rowcall.flows import summary
-from rowcall.flows.options import DeliverOptions, RunOptions
+from rowcall.flows.options import DeliverOptions, Options
 from rowcall.tasks.stage import unexpected
 
 Report = TypeVar("Report")
 
 
 def run_and_follow_up(
-    run: Callable[[], Report], root: Path, options: RunOptions, attempt: Callable[[Callable[[], Any]], Any] = call
+    run: Callable[[], Report], root: Path, options: Options, attempt: Callable[[Callable[[], Any]], Any] = call
 ) -> Report:
     """Do a run, deliver the changes that it queued, and send its alert.
 
@@ -52,7 +52,7 @@ def then_deliver(workspace: str, report: Any) -> Any:
     return deliver_after_load(Path(workspace), report)
 
 
-def _alert(root: Path, options: RunOptions, results: list[str], body: str) -> None:
+def _alert(root: Path, options: Options, results: list[str], body: str) -> None:
     """Send an alert if `notify_on` lists any of the results, of which the first is the run's status."""
     with suppress(RowcallError):
         settings = load_settings(root)

@@ -12,14 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rowcall.arguments import AnyPath, Names, checking_arguments
 from rowcall.contracts.errors import UsageError, suggestion
 from rowcall.contracts.reports import BatchReport, RunReport
-from rowcall.flows.options import (
-    BackfillOptions,
-    DeliverOptions,
-    IngestOptions,
-    RebuildOptions,
-    ReplayOptions,
-    RunOptions,
-)
+from rowcall.flows.options import BackfillOptions, DeliverOptions, IngestOptions, Options, RebuildOptions, ReplayOptions
 from rowcall.flows.prefect import connection
 
 if TYPE_CHECKING:
@@ -400,7 +393,7 @@ class Workspace:
 
         return Queries(self.path)
 
-    def _start(self, run: Callable[[], Report], options: RunOptions) -> Report:
+    def _start(self, run: Callable[[], Report], options: Options) -> Report:
         """Do a run: as the Prefect flow that takes these options if a server answers, and otherwise directly."""
         with connection.tracking(self.path) as is_tracked:
             if is_tracked:
@@ -425,6 +418,7 @@ def _limit(limit: int | None) -> int | None:
 
 
 def as_day(day: date | str) -> date:
+    """The date of a `date`, a `datetime` or ISO text."""
     if isinstance(day, datetime):
         return day.date()
     try:

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,8 +27,27 @@ def _reading(text: str) -> Parameter:
     return Parameter(help=text, group="How to read the file, where it is ambiguous")
 
 
-def _comma_separated(text: str | None) -> list[str] | None:
-    return None if text is None else [part.strip() for part in text.split(",")]
+@Parameter(name="*")
+@dataclass(frozen=True)
+class ReadingOptions:
+    format: Annotated[str | None, _reading("csv, tsv, json, jsonl, parquet, xlsx, xls or ods.")] = None
+    member: Annotated[str | None, _reading("The file to read from a zip of several.")] = None
+    encoding: Annotated[str | None, _reading("Such as shift_jis or windows-1251.")] = None
+    delimiter: Annotated[str | None, _reading("One or more characters, or tab.")] = None
+    quoting: Annotated[str | None, _reading("standard, backslash or none.")] = None
+    short_rows: Annotated[str | None, _reading("load, if rows leave out their last empty cells; or reject.")] = None
+    header_row: Annotated[int | None, _reading("The header's line.")] = None
+    extra_header_rows: Annotated[int | None, _reading("How many rows under the header belong to it.")] = None
+    columns: Annotated[str | None, _reading("Names for the columns, as in id,name,total.")] = None
+    sheet: Annotated[str | None, _reading("The workbook's sheet.")] = None
+    records_at: Annotated[str | None, _reading("A JSON pointer to the array of records, such as /data.")] = None
+    null_values: Annotated[str | None, _reading("Cells to read as empty, as in NULL,NA.")] = None
+    dates: Annotated[str | None, _reading("dmy or mdy.")] = None
+    decimal_mark: Annotated[str | None, _reading("A dot or a comma.")] = None
+    fine_seconds: Annotated[str | None, _reading("cut, for times finer than a microsecond; or reject.")] = None
+
+
+NO_READING_OPTIONS = ReadingOptions()
 
 
 @app.command(sort_key=0)
@@ -36,46 +56,17 @@ def init(
     /,
     *,
     sample: Annotated[Path | None, Parameter(name="--from", help="Draft definitions that load this file.")] = None,
-    format: Annotated[str | None, _reading("csv, tsv, json, jsonl, parquet, xlsx, xls or ods.")] = None,
-    member: Annotated[str | None, _reading("The file to read from a zip of several.")] = None,
-    encoding: Annotated[str | None, _reading("Such as shift_jis or windows-1251.")] = None,
-    delimiter: Annotated[str | None, _reading("One or more characters, or tab.")] = None,
-    quoting: Annotated[str | None, _reading("standard, backslash or none.")] = None,
-    short_rows: Annotated[str | None, _reading("load, if rows leave out their last empty cells; or reject.")] = None,
-    header_row: Annotated[int | None, _reading("The header's line.")] = None,
-    extra_header_rows: Annotated[int | None, _reading("How many rows under the header belong to it.")] = None,
-    columns: Annotated[str | None, _reading("Names for the columns, as in id,name,total.")] = None,
-    sheet: Annotated[str | None, _reading("The workbook's sheet.")] = None,
-    records_at: Annotated[str | None, _reading("A JSON pointer to the array of records, such as /data.")] = None,
-    null_values: Annotated[str | None, _reading("Cells to read as empty, as in NULL,NA.")] = None,
-    dates: Annotated[str | None, _reading("dmy or mdy.")] = None,
-    decimal_mark: Annotated[str | None, _reading("A dot or a comma.")] = None,
-    fine_seconds: Annotated[str | None, _reading("cut, for times finer than a microsecond; or reject.")] = None,
+    reading: ReadingOptions = NO_READING_OPTIONS,
     common: Common = COMMON,
 ) -> None:
     """Write a working example, or definitions drafted from your own file."""
     from rowcall.flows.admin.init import init
 
-    target = common.directory / folder
-    result = init(
-        target.resolve(),
-        sample,
-        format=format,
-        member=member,
-        encoding=encoding,
-        delimiter=delimiter,
-        quoting=quoting,
-        short_rows=short_rows,
-        header_row=header_row,
-        extra_header_rows=extra_header_rows,
-        columns=_comma_separated(columns),
-        sheet=sheet,
-        records_at=records_at,
-        null_values=_comma_separated(null_values),
-        dates=dates,
-        decimal_mark=decimal_mark,
-        fine_seconds=fine_seconds,
-    )
+    target, options = common.directory / folder, asdict(reading)
+    for name in ("columns", "null_values"):
+        if options[name] is not None:
+            options[name] = [part.strip() for part in options[name].split(",")]
+    result = init(target.resolve(), sample, **options)
     lines = [f"Wrote {target / name}" for name in result["files"]]
     if result["guesses"]:
         lines += ["", "Check these guesses:", *(f"  {guess}" for guess in result["guesses"])]
