@@ -142,7 +142,7 @@ def webhook_reports(
         elif is_busy:
             report["reason"] = "another run is delivering"
         else:
-            report["reason"] = backlog.trouble.reason if backlog.trouble else None
+            report["reason"] = backlog.failure.reason if backlog.failure else None
             report["next_attempt_at"] = backlog.due_at.isoformat()
     return reports
 

@@ -5,12 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rowcall.connectors.warehouse.stores import inspection, metadata, rejection_log
+from rowcall.connectors.warehouse.stores import inspection, rejection_log
 from rowcall.connectors.warehouse.stores.rejection_log import Selection
 from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.errors import UsageError
-from rowcall.contracts.outcomes import DISCARDED
 from rowcall.flows.run import Run, change
 
 
@@ -18,9 +17,7 @@ def discard(root: Path, ids: Sequence[str], filters: Mapping[str, str | None]) -
     """Close open rejections without loading them."""
 
     def work(run: Run) -> dict[str, Any]:
-        count = rejection_log.close(run.warehouse, DISCARDED, *Selection(ids, **filters).conditions(run.warehouse))
-        metadata.mark_changed(run.warehouse, set(), has_delta=True)
-        return {"discarded": count}
+        return {"discarded": rejection_log.discard(run.warehouse, Selection(ids, **filters))}
 
     return change(load_definitions(root), work)
 

@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from rowcall.connectors.warehouse.stores import answers, entity_records, erasures, identifier_graph
+from rowcall.connectors.warehouse.stores import answers, deliveries, entity_records, erasures, identifier_graph
 from rowcall.connectors.warehouse.stores.positions import COLUMNS, Positions
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts.definitions.loading import Definitions
 from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.erasure.find import Subject, SubjectRecords
 from rowcall.tasks.records.order import newest_by
-from rowcall.tasks.webhooks.outbox import purge_deliveries, queue_tombstones
+from rowcall.tasks.webhooks.outbox import queue_tombstones
 
 
 def purge(subject: Subject, definitions: Definitions, run_id: str) -> int:
@@ -19,7 +19,7 @@ def purge(subject: Subject, definitions: Definitions, run_id: str) -> int:
         store, keys, versions = records
         erasures.delete_records(store, definitions, keys, versions["record_id"])
         _purge_positions(records)
-        purge_deliveries(warehouse, name, keys)
+        deliveries.purge(warehouse, name, keys)
         # A key that has since passed to someone else stays, without the subject's versions.
         if (passed_on := versions.join(keys.to_frame(), on=KEY, how="anti")).height:
             erasures.delete_envelopes(warehouse, name, passed_on[KEY], passed_on["record_id"])

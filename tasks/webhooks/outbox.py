@@ -7,7 +7,7 @@ import polars as pl
 import polars_hash
 
 from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.stores import deliveries, outbox
+from rowcall.connectors.warehouse.stores import outbox
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
 from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.definitions.dataset import DELETE, Dataset
@@ -60,11 +60,6 @@ def queue_tombstones(warehouse: Warehouse, dataset: Dataset, keys: pl.Series, sa
     )
     for webhook in dataset.webhooks:
         _queue(warehouse, Envelopes(dataset, webhook, salt), changes, run_id, {})
-
-
-def purge_deliveries(warehouse: Warehouse, dataset: str, keys: pl.Series) -> None:
-    """Delete these keys' waiting changes, and their rejections at stage `deliver`, open or closed."""
-    deliveries.purge(warehouse, dataset, keys)
 
 
 def _id_from(seed: str, column: str) -> pl.Expr:

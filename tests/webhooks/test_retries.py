@@ -12,9 +12,10 @@ import polars as pl
 import pytest
 from standardwebhooks import Webhook
 
+from rowcall.connectors.warehouse.stores import deliveries
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.flows.run import writing
-from rowcall.tasks.webhooks.outbox import purge_deliveries, queue_tombstones
+from rowcall.tasks.webhooks.outbox import queue_tombstones
 from tests.support.receiver import SECRET, hooked, receiving, tally
 
 
@@ -208,7 +209,7 @@ def test_a_purged_key_leaves_only_its_tombstone(either, receiver):
     ingest(either, "a,1 b,1")
     assert tally(ingest(either, "a,2", "g.csv")) == (0, 0, 1)
     with writing(load_definitions(either.path)) as run, run.warehouse.transaction():
-        purge_deliveries(run.warehouse, "t", pl.Series(["a"]))
+        deliveries.purge(run.warehouse, "t", pl.Series(["a"]))
         queue_tombstones(run.warehouse, run.definitions.datasets["t"], pl.Series(["a"]), run.salt, run.id)
     receiver.answer = lambda _: 200
     either.deliver()

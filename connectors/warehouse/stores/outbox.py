@@ -29,7 +29,7 @@ class Backlog:
 
     waiting: int
     due_at: datetime
-    trouble: DeliveryFailure | None
+    failure: DeliveryFailure | None
 
 
 def add(warehouse: Warehouse, changes: pl.DataFrame, **shared: object) -> None:

@@ -91,6 +91,13 @@ def close(warehouse: Warehouse, status: str, *conditions: Condition) -> int:
     return found
 
 
+def discard(warehouse: Warehouse, selection: Selection) -> int:
+    """Closes the selected open rejections without loading them, and says how many there were."""
+    discarded = close(warehouse, DISCARDED, *selection.conditions(warehouse))
+    metadata.mark_changed(warehouse, set(), has_delta=True)
+    return discarded
+
+
 def supersede(warehouse: Warehouse, source: str, file: str, window: tuple[datetime, datetime] | None) -> None:
     """Closes a file's open rejections, or those within a backfill's dates, since it is being loaded again."""
     at = _COLUMNS.occurred_at
