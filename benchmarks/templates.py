@@ -21,8 +21,8 @@ from rowcall.contracts.columns import jsontext
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.structures import Objects
 from rowcall.contracts.columns.values import Kind
-from rowcall.contracts.liquid.message import Message, Naming
-from rowcall.contracts.liquid.setting import Setting
+from rowcall.contracts.liquid.message import ColumnMatcher, Message
+from rowcall.contracts.liquid.options import RenderOptions
 from rowcall.contracts.liquid.template import Mode, Template
 
 COMPILED_ROWS, STOCK_ROWS = 100_000, 5_000
@@ -110,12 +110,12 @@ def compiled(source, rows, from_text):
     start = time.perf_counter()
     is_nested = isinstance(rows, pl.Series)
     # `json.loads` checks the text for the other side, and a load checks it too.
-    assert not (from_text and jsontext.faults(rows).count())
+    assert not (from_text and jsontext.errors(rows).count())
     row = Cells.from_json(rows) if is_nested else Objects.of(len(rows), {each.name: Cells(each) for each in rows})
     if not from_text:
         parse_whole(row)
         start = time.perf_counter()
-    rendered = template.render(len(rows), {"msg": Message(row, Naming(), INJECTED)}, Setting())
+    rendered = template.render(len(rows), {"msg": Message(row, ColumnMatcher(), INJECTED)}, RenderOptions())
     fields = [rendered.values.member(key).text for key in rendered.values.keys()]
     seconds = time.perf_counter() - start
     assert fields

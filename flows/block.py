@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from rowcall.connectors.readers.block import FAULT, Layout
+from rowcall.connectors.readers.block import ERROR_CODE, Layout
 from rowcall.contracts.columns.series import repeat
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, DOCUMENT
 from rowcall.tasks import read
 from rowcall.tasks.batch import Batch, Ingest
 from rowcall.tasks.checks.capacity import reject_unstorable
 from rowcall.tasks.checks.exclusions import Exclusions, reject_excluded
-from rowcall.tasks.entities.claims import distinct
+from rowcall.tasks.entities.identifier_rows import distinct
 from rowcall.tasks.erasure.later_rows import ErasedPlaces, filter_erased
 from rowcall.tasks.filter import keep_passing
 from rowcall.tasks.line_cache.entries import cache_entries
@@ -37,7 +37,7 @@ def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.Da
     return MappedBlock(
         block.height,
         chunk.row.keys(),
-        ends_unreadably=chunk.origin[FAULT].tail(1).count() > 0,
+        ends_unreadably=chunk.origin[ERROR_CODE].tail(1).count() > 0,
         results=results,
         identifiers=distinct(identifiers) if identifiers else None,
         cache_entries=cache_entries(batch, block, by_mapping) if batch.uses_line_cache else None,

@@ -12,11 +12,11 @@ from pathlib import Path
 import polars as pl
 
 from rowcall.connectors.warehouse import open_warehouse
-from rowcall.connectors.warehouse.engines.base import Access, Warehouse
+from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.connectors.warehouse.stores import deliveries, metadata, outbox
 from rowcall.connectors.workspace_files.definitions import load_definitions, load_settings
+from rowcall.contracts.datasets.envelopes import Envelopes
 from rowcall.contracts.definitions.adapters import Webhook
-from rowcall.contracts.envelopes import Envelopes
 from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.outcomes import COMPLETED, FAILED, WITH_REJECTIONS, worst
 from rowcall.contracts.reports import RunReport

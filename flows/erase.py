@@ -16,8 +16,8 @@ from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.outcomes import COMPLETED, FAILED
 from rowcall.flows.block import erased_places
+from rowcall.flows.follow_up import deliver_queued
 from rowcall.flows.run import Run, finish, open_run
-from rowcall.flows.untracked import then_deliver
 from rowcall.tasks.batch import Backfill
 from rowcall.tasks.erasure import find
 from rowcall.tasks.erasure.find import Subject
@@ -44,7 +44,7 @@ def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | Non
         finish(run)
     if run.owed_scrub:
         report |= {"status": FAILED, "errors": [run.owed_scrub.as_dict()]}
-    return dict(then_deliver(str(root), report | {"webhooks": run.webhooks}))
+    return dict(deliver_queued(str(root), report | {"webhooks": run.webhooks}))
 
 
 def _find_subject(run: Run, dataset: str | None, key: Sequence[str], entity: str | None) -> Subject:

@@ -16,11 +16,12 @@ from rowcall.flows.block import map_block
 from rowcall.flows.run import Run
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.exclusions import Exclusions
+from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.line_cache.entries import can_use_cache
 from rowcall.tasks.line_cache.lookup import Opener, look_up_lines
 from rowcall.tasks.line_cache.repeated import Repeated
 from rowcall.tasks.mapped.file import MappedFile
-from rowcall.tasks.resolve import Resolution, shared_identifiers
+from rowcall.tasks.resolve import shared_identifiers
 from rowcall.tasks.stage import muted, stage
 
 log = logging.getLogger("rowcall")
@@ -87,7 +88,7 @@ class FileMapper:
 
     def map_again_for(self, resolution: Resolution) -> bool:
         """Another pass, if resolving showed a first identifier to be shared. Says whether one was made."""
-        if self._repeated and (resolution.shares_a_lead or resolution.conflicts is not None):
+        if self._repeated and (resolution.shares_a_primary_identifier or resolution.conflicts is not None):
             self._map_every_line()
         elif resolution.conflicts is not None:
             # A create may have been a duplicate only of a row that is now rejected.

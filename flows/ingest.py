@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import NoReturn
 
 from rowcall.connectors.readers import open_rows
-from rowcall.connectors.readers.block import Hints, Reading
+from rowcall.connectors.readers.block import Reading, ReadOptions
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.sources import files
 from rowcall.connectors.sources.files import Arrival, Stat
 from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, NEW
 from rowcall.connectors.workspace_files.definitions import load_definitions
-from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.source import UPLOAD, Source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError
 from rowcall.contracts.parsing.zones import zone_named
 from rowcall.contracts.reports import RunReport
+from rowcall.contracts.workspace.loading import Definitions
 from rowcall.flows.file import IncomingFile
 from rowcall.flows.load import load_batches
 from rowcall.flows.options import IngestOptions
@@ -178,7 +178,7 @@ def _raise(refusal: FileRefusedError) -> NoReturn:
 @contextmanager
 def _opened(batch: Batch, arrival: Arrival, path: Path, stat: Stat) -> Iterator[Reading]:
     """Open a fetched file's rows, and refuse it afterwards if it changed meanwhile."""
-    with open_rows(path, arrival.name, Hints(batch.source, batch.expected_columns.score)) as reading:
+    with open_rows(path, arrival.name, ReadOptions(batch.source, batch.expected_columns.score)) as reading:
         yield reading
     if arrival.location.stat().differs_from(stat):
         raise FileRefusedError.of("file_changed", "The file changed while it was read. The next run loads it.")

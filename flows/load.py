@@ -12,19 +12,20 @@ import polars as pl
 from rowcall.connectors.readers.block import UnfinishedFileError
 from rowcall.connectors.warehouse.stores import batch_log
 from rowcall.contracts.errors import FileRefusedError, is_panic
-from rowcall.contracts.relations import Reference
+from rowcall.contracts.workspace.relations import Reference
 from rowcall.flows.file import FileMapper, IncomingFile
 from rowcall.flows.run import Run
 from rowcall.flows.workers import running_ahead
 from rowcall.tasks.batch import Replay
 from rowcall.tasks.checks.plan import find_duplicates, plan_batch
 from rowcall.tasks.commit import commit, log_refusal
+from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.line_cache.lookup import save_line_cache
 from rowcall.tasks.mapped.block import OUTSIDE_DATES
 from rowcall.tasks.mapped.file import MappedFile
 from rowcall.tasks.records.relations import missing_parents
 from rowcall.tasks.records.removal import is_superseded
-from rowcall.tasks.resolve import Resolution, resolve
+from rowcall.tasks.resolve import resolve
 from rowcall.tasks.upsert import upsert
 
 log = logging.getLogger("rowcall")

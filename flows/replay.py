@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from rowcall.connectors.readers.block import ORIGINAL, Reading
-from rowcall.connectors.warehouse.engines.base import Condition
+from rowcall.connectors.warehouse.base import Condition
 from rowcall.connectors.warehouse.stores import batch_log, deliveries, rejection_log
 from rowcall.connectors.warehouse.stores.rejection_log import Selection
 from rowcall.connectors.workspace_files.definitions import load_definitions

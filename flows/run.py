@@ -14,19 +14,19 @@ from uuid import uuid4
 from rowcall.connectors.outputs.folder import OutputFolder
 from rowcall.connectors.scratch import remove_abandoned
 from rowcall.connectors.warehouse import open_warehouse
-from rowcall.connectors.warehouse.engines.base import Access, Warehouse
-from rowcall.connectors.warehouse.engines.capacity import Capacity
+from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.schema import migration
 from rowcall.connectors.warehouse.stores import batch_log, erasures, metadata, outbox, publications
 from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
 from rowcall.connectors.workspace_files.definitions import load_settings
-from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.outcomes import FAILED, worst
-from rowcall.contracts.read_contracts import ReadContract
-from rowcall.contracts.relations import Reference, parents_first, references
 from rowcall.contracts.reports import BatchReport, RunReport, WebhookReport
+from rowcall.contracts.workspace.loading import Definitions
+from rowcall.contracts.workspace.relations import Reference, parents_first, references
 from rowcall.flows.workers import Workers, open_workers
 from rowcall.tasks.batch import Batch, Mode
 from rowcall.tasks.entities.rules import follow_settings
@@ -157,7 +157,7 @@ def open_run(
     definitions: Definitions, dry_run: bool = False, maps_rows: bool = False, applies: bool = True
 ) -> Iterator[Run]:
     """Takes the writer's lock and registers the definitions. A dry run keeps nothing that it writes."""
-    for problem in definitions.gotchas:
+    for problem in definitions.template_mistakes:
         log.warning("%s", problem)
     folder, access = OutputFolder(definitions.root, definitions.settings), Access.REHEARSE if dry_run else Access.WRITE
     with (

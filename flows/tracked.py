@@ -26,9 +26,9 @@ from rowcall.contracts.errors import Problem, RowcallError
 from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS
 from rowcall.contracts.reports import RunReport
 from rowcall.flows import summary
+from rowcall.flows.follow_up import run_and_follow_up
 from rowcall.flows.options import BackfillOptions, DeliverOptions, IngestOptions, Options, RebuildOptions, ReplayOptions
 from rowcall.flows.prefect.artifacts import forwarding_log, publish
-from rowcall.flows.untracked import run_and_follow_up
 from rowcall.tasks.stage import unexpected
 
 RETRY_SECONDS = (5, 30, 120)

@@ -42,7 +42,7 @@ class Workspace:
     @classmethod
     def init(cls, path: AnyPath = ".", from_file: AnyPath | None = None, **options: Any) -> Workspace:
         """Write a working example, or definitions drafted from a file, read with `options` such as `sheet`."""
-        from rowcall.connectors.workspace_files.journal import recover
+        from rowcall.connectors.workspace_files.pack_journal import recover
         from rowcall.flows.admin.init import init
 
         recover(Path(path).resolve())
@@ -400,7 +400,7 @@ class Workspace:
                 from rowcall.flows.tracked import run_as_flow
 
                 return run_as_flow(self.path, options)  # type: ignore[no-any-return]
-        from rowcall.flows.untracked import run_and_follow_up
+        from rowcall.flows.follow_up import run_and_follow_up
 
         return run_and_follow_up(run, self.path, options)
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from rowcall.connectors.http.agents import Endpoint
 from rowcall.connectors.http.completions import INVALID_ANSWER, Reply
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import answers
 from rowcall.contracts import limits
 from rowcall.contracts.columns.cells import Cells
@@ -19,8 +19,8 @@ from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.agent import Agent
 from rowcall.contracts.errors import FileRefusedError, Problem
 from rowcall.contracts.reports import BatchReport
-from rowcall.contracts.schemas.named import broken_rules, named
-from rowcall.contracts.schemas.shape import Shape
+from rowcall.contracts.schemas.inspection import SchemaInfo
+from rowcall.contracts.schemas.trimming import broken_rules, trimmed_to_schema
 from rowcall.tasks.batch import ANSWER, Batch
 from rowcall.tasks.mapped.file import AgentInputs
 from rowcall.tasks.stage import stage
@@ -130,7 +130,7 @@ def _judged(agent: Agent, replies: dict[str, Reply]) -> pl.DataFrame:
     return pl.DataFrame(
         {
             "input": list(replies),
-            "answer": where(reasons.is_null(), named(values, Shape.of(agent.output_schema)).json()),
+            "answer": where(reasons.is_null(), trimmed_to_schema(values, SchemaInfo.of(agent.output_schema)).json()),
             "code": where(reasons.is_not_null(), codes.fill_null(INVALID_ANSWER)),
             "message": f"`{agent.id}` failed: " + reasons + ". A replay asks again.",
         }

@@ -8,16 +8,16 @@ from uuid import uuid4
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.capacity import Capacity
+from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.stores.erasures import Erased
 from rowcall.connectors.warehouse.stores.records import PLACE_BITS
 from rowcall.connectors.warehouse.stores.revisions import Revision
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.definitions.source import Source
-from rowcall.contracts.identifiers import hash_seed
-from rowcall.contracts.liquid.setting import Setting
-from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.liquid.options import RenderOptions
+from rowcall.contracts.mappings.identifiers import hash_seed
+from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.outcomes import BACKFILL, INGEST, REPLAY
 from rowcall.tasks.checks.columns import ExpectedColumns
 
@@ -107,8 +107,8 @@ class Batch:
     def hash_seed(self) -> int:
         return hash_seed(self.salt)
 
-    def setting(self, doubtful_dot: bool) -> Setting:
-        return Setting(self.source.spelling(self.settings.timezone, doubtful_dot), self.revision.arrived_at)
+    def setting(self, doubtful_dot: bool) -> RenderOptions:
+        return RenderOptions(self.source.locale(self.settings.timezone, doubtful_dot), self.revision.arrived_at)
 
     def injected(self) -> dict[str, str]:
         """The values that templates find in `msg` beside the row's own."""

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import answers, batch_log, registry, rejection_log
 from rowcall.connectors.warehouse.stores.records import build_indexes
 from rowcall.connectors.warehouse.stores.revisions import LOADED, Revisions

@@ -15,9 +15,9 @@ from rowcall.contracts.columns.series import repeat, where
 from rowcall.contracts.columns.structures import Objects
 from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.liquid.message import ENRICHMENT, MESSAGE, Message
-from rowcall.contracts.mapping import Enricher
-from rowcall.contracts.schemas.named import broken_rules, named
-from rowcall.contracts.schemas.shape import Shape
+from rowcall.contracts.mappings.mapping import Enricher
+from rowcall.contracts.schemas.inspection import SchemaInfo
+from rowcall.contracts.schemas.trimming import broken_rules, trimmed_to_schema
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.mdm import Subjects
@@ -91,7 +91,7 @@ def _inputs(batch: Batch, enricher: Enricher, rows: Rows, is_due: pl.Series, pro
     agent = enricher.agent
     context, failures = rendered_object(enricher.context, rows)
     problems.add_failures("enrich", "context_failed", where(is_due, f"The input of `{agent.id}`: " + failures + "."))
-    documents = where(is_due & failures.is_null(), named(context, Shape.of(agent.input_schema)).json())
+    documents = where(is_due & failures.is_null(), trimmed_to_schema(context, SchemaInfo.of(agent.input_schema)).json())
     broken = broken_rules(agent.input_schema, documents)
     message = (
         f"The input of `{agent.id}` does not meet its `input_schema`: " + broken + ". Correct it, or filter the row."

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.contracts import identifiers, limits
+from rowcall.contracts import limits
 from rowcall.contracts.columns.coding import combinations
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.series import has_nul, placement, where
 from rowcall.contracts.columns.structures import parsed
 from rowcall.contracts.columns.values import CONTAINERS, Kind
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFICATIONS, IDENTIFIERS, LEGAL_ENTITY, built_in
-from rowcall.contracts.identifiers import PARTS, SPELLINGS, identifier_hash
 from rowcall.contracts.liquid.conditions import scalar_text
+from rowcall.contracts.mappings import identifiers
+from rowcall.contracts.mappings.identifiers import PARTS, SPELLINGS, identifier_hash
 from rowcall.contracts.parsing.numbers import SHORTENED_ADVICE, SHORTENED_ID
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.rows import Problems, Rows

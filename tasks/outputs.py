@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from rowcall.connectors.outputs.analytics import patch_analytics, reading_analytics, write_analytics
 from rowcall.connectors.outputs.folder import ANALYTICS_FILE, OutputFolder
-from rowcall.connectors.outputs.projection import Earlier, Projection, restricted_columns
+from rowcall.connectors.outputs.projection import CsvProjection, EarlierCsv, restricted_columns
 from rowcall.connectors.threads import side_by_side
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.engines.duck import DuckWarehouse
 from rowcall.connectors.warehouse.schema.views import public_views
 from rowcall.connectors.warehouse.stores import metadata
@@ -20,7 +20,7 @@ from rowcall.connectors.warehouse.stores.deltas import Cursor
 from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.contracts.definitions.adapters import CsvFile
 from rowcall.contracts.definitions.dataset import Dataset
-from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.interfaces.views import InterfaceViews
 from rowcall.tasks.stage import stage
 
@@ -40,7 +40,7 @@ class _CsvJob(NamedTuple):
     dataset: Dataset
     adapter: CsvFile
     stamp: str
-    earlier: Earlier | None
+    earlier: EarlierCsv | None
 
 
 class _Outputs:
@@ -83,14 +83,16 @@ class _Outputs:
     def _is_behind(self, name: str, stamp: str) -> bool:
         return self.everything or not self.folder.is_current(name, stamp)
 
-    def _earlier(self, name: str) -> Earlier | None:
+    def _earlier(self, name: str) -> EarlierCsv | None:
         if (since := self._patch_cursor(name)) is None:
             return None
-        return Earlier(self.folder.path / name, self.folder.files[name]["pages"], since.batches_since(self.warehouse))
+        return EarlierCsv(
+            self.folder.path / name, self.folder.files[name]["pages"], since.batches_since(self.warehouse)
+        )
 
     def _write_csv_files(self, jobs: list[_CsvJob], warehouse: Warehouse, analytics: Warehouse | None) -> None:
         for name, dataset, adapter, stamp, earlier in jobs:
-            projection = Projection(store_of(warehouse, dataset), adapter, analytics)
+            projection = CsvProjection(store_of(warehouse, dataset), adapter, analytics)
             with self.folder.replacing(name, stamp, restricted_columns(dataset, adapter)) as (draft, details):
                 details |= {"point": self.now, "pages": projection.write(draft, earlier)}
 

@@ -7,18 +7,27 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE, Layout, fault
-from rowcall.connectors.readers.parse import Chunk, parse
+from rowcall.connectors.readers.block import (
+    DEFERRED_ERROR,
+    ERROR_CODE,
+    ERROR_MESSAGE,
+    LINE,
+    ORIGINAL,
+    PLACE,
+    Layout,
+    mark_error,
+)
+from rowcall.connectors.readers.parse import ParsedBlock, parse
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.column import Column, nil
+from rowcall.contracts.columns.printing import as_text
 from rowcall.contracts.columns.series import joined, repeat
 from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.liquid.analysis import ITEM, ITEM_NUMBER
-from rowcall.contracts.liquid.message import MESSAGE, Message, Naming
-from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
+from rowcall.contracts.liquid.message import MESSAGE, ColumnMatcher, Message
+from rowcall.contracts.liquid.options import OCCURRED_AT, SEED, RenderOptions
 from rowcall.contracts.types import conversion
-from rowcall.contracts.types.printing import as_text
 from rowcall.tasks.batch import Batch, Replay
 from rowcall.tasks.mapped.block import OUTSIDE_DATES, MappingResult
 from rowcall.tasks.mapped.rejections import unreadable
@@ -30,19 +39,19 @@ _TIME_CODE, _TIME_MESSAGE = "time_code", "time_message"
 
 
 @stage("read")
-def read(batch: Batch, block: pl.DataFrame, layout: Layout) -> Chunk:
+def read(batch: Batch, block: pl.DataFrame, layout: Layout) -> ParsedBlock:
     """Splits a block's text into values, and gives each row its time."""
     chunk = parse(block, layout, batch.source, batch.expected_columns.is_read)
-    origin = chunk.origin.select(LINE, PLACE, ORIGINAL, FAULT, FAULT_MESSAGE, DOUBT).cast(
+    origin = chunk.origin.select(LINE, PLACE, ORIGINAL, ERROR_CODE, ERROR_MESSAGE, DEFERRED_ERROR).cast(
         {LINE: pl.Int64, PLACE: pl.Int64}
     )
     origin = origin.with_columns(
         item=pl.lit(None, pl.Int32), **_times(batch, chunk.row, batch.setting(layout.doubtful_dot))
     )
-    return Chunk(origin, chunk.row)
+    return ParsedBlock(origin, chunk.row)
 
 
-def _times(batch: Batch, row: Column, setting: Setting) -> dict[str, pl.Expr]:
+def _times(batch: Batch, row: Column, setting: RenderOptions) -> dict[str, pl.Expr]:
     """Each row's `occurred_at`, or why it has none."""
     name = batch.source.occurred_at
     if name is None:
@@ -50,9 +59,9 @@ def _times(batch: Batch, row: Column, setting: Setting) -> dict[str, pl.Expr]:
             "occurred_at": pl.lit(batch.revision.occurred_at),
             **dict.fromkeys((_TIME_CODE, _TIME_MESSAGE), pl.lit(None, pl.String)),
         }
-    naming = Naming(tuple((first, *others) for first, others in batch.source.aliases.items()))
+    naming = ColumnMatcher(tuple((first, *others) for first, others in batch.source.aliases.items()))
     column = Message(row, naming).member(name)
-    times, row_errors = conversion.convert(column, Field(name=name, type="timestamp", required=True), setting.spelling)
+    times, row_errors = conversion.convert(column, Field(name=name, type="timestamp", required=True), setting.locale)
     is_ahead = pl.lit(times) > batch.started_at + timedelta(days=1)
     reason: Any = pl.when(is_ahead).then(
         pl.lit("is more than a day ahead; correct it, or replay the row when its day comes")
@@ -69,7 +78,7 @@ def _times(batch: Batch, row: Column, setting: Setting) -> dict[str, pl.Expr]:
     }
 
 
-def rows_by_mapping(batch: Batch, chunk: Chunk, layout: Layout) -> Iterator[Rows]:
+def rows_by_mapping(batch: Batch, chunk: ParsedBlock, layout: Layout) -> Iterator[Rows]:
     """The block's rows as each mapping's templates see them."""
     setting = batch.setting(layout.doubtful_dot)
     for mapping in batch.mappings:
@@ -81,7 +90,7 @@ def keep_readable(batch: Batch, parents: Rows, result: MappingResult) -> Rows:
     """The rows that go on to the filter. Rejects unreadable ones, and filters those outside a backfill's dates."""
     rows = with_context(_replayed(batch, expanded(parents)), batch)
     result.tally.read = rows.height
-    is_kept = rows.origin[FAULT].is_null()
+    is_kept = rows.origin[ERROR_CODE].is_null()
     if not is_kept.all():
         result.rejections.append(unreadable(rows.where(~is_kept)))
     if batch.window is not None:
@@ -103,7 +112,7 @@ def _replayed(batch: Batch, rows: Rows) -> Rows:
 def problems_of(rows: Rows) -> Problems:
     """The problems that reading found and that a filter may skip: a row of totals, and a bad time."""
     problems, messages = Problems(rows.height), rows.origin[_TIME_MESSAGE]
-    problems.add_failures("read", "totals_row", rows.origin[DOUBT])
+    problems.add_failures("read", "totals_row", rows.origin[DEFERRED_ERROR])
     problems.add("read", rows.origin[_TIME_CODE], messages, messages.is_not_null())
     return problems
 
@@ -114,12 +123,12 @@ def expanded(parents: Rows) -> Rows:
     if pointer is None:
         return parents
     arrays, is_not_array, _ = nested_rows.items_at(parents, pointer)
-    origin = parents.origin.with_columns(fault(pl.lit(is_not_array), "not_an_array", nested_rows.advice(pointer)))
+    origin = parents.origin.with_columns(mark_error(pl.lit(is_not_array), "not_an_array", nested_rows.advice(pointer)))
     starts, lengths, flat = arrays.elements()
-    is_faulty = pl.col(FAULT).is_not_null()
-    counts = origin.select(FAULT, start=starts, length=lengths).with_row_index("row")
+    is_faulty = pl.col(ERROR_CODE).is_not_null()
+    counts = origin.select(ERROR_CODE, start=starts, length=lengths).with_row_index("row")
     elements = counts.select(
-        "row", "start", FAULT, item=pl.int_ranges(pl.when(is_faulty).then(1).otherwise("length"), dtype=pl.Int32)
+        "row", "start", ERROR_CODE, item=pl.int_ranges(pl.when(is_faulty).then(1).otherwise("length"), dtype=pl.Int32)
     )
     elements = elements.explode("item").drop_nulls("item").with_columns(item=pl.when(~is_faulty).then("item"))
     rows = replace(parents, origin=origin).take(elements["row"])

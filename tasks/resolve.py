@@ -2,15 +2,12 @@
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import identifier_graph
-from rowcall.connectors.warehouse.stores.entity_records import entity_id
-from rowcall.contracts.identifiers import PARTS, identifier_hash
+from rowcall.contracts.mappings.identifiers import PARTS, identifier_hash
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.entities.resolution import Resolution, as_nodes, regroup
 from rowcall.tasks.stage import stage
-
-__all__ = ["Resolution", "entity_id", "resolve", "shared_identifiers"]
 
 # Past this many, the identifiers still in doubt count as shared, which errs on the side of no merge.
 _MOST_ROUNDS = 8
@@ -72,7 +69,7 @@ def _resolve_once(batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFr
     is_conflict = pl.col("number").is_in(resolution.nodes.filter("is_shared")["number"].implode())
     if (conflicts := firsts.filter(is_conflict)).height:
         resolution.conflicts = conflicts["hash"]
-    resolution.leads = firsts.drop("number").rename({"primary_id": "lead"})
+    resolution.primary_ids = firsts.drop("number")
     return resolution
 
 

@@ -7,8 +7,8 @@ import polars as pl
 
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.series import placement
-from rowcall.contracts.liquid.setting import Setting
-from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.liquid.options import RenderOptions
+from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.outcomes import STAGES
 
 STAGE = pl.Enum(STAGES)
@@ -18,13 +18,13 @@ _PROBLEM = pl.Schema({"row": pl.UInt32(), "stage": STAGE, **dict.fromkeys(("code
 @dataclass(frozen=True)
 class Rows:
     mapping: Mapping
-    file_setting: Setting
+    file_setting: RenderOptions
     origin: pl.DataFrame
     """Each row's `line`, `place`, `item`, `original` text and `occurred_at`, and any fault found in reading it."""
     variables: dict[str, Column]
 
     @cached_property
-    def setting(self) -> Setting:
+    def setting(self) -> RenderOptions:
         return self.mapping.setting(self.file_setting)
 
     @property

@@ -8,8 +8,8 @@ from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.series import repeat, translated
 from rowcall.contracts.columns.structures import Objects, opened
 from rowcall.contracts.columns.values import Kind
-from rowcall.contracts.definitions.dataset import CREATE, DELETE, UPDATE, class_of
-from rowcall.contracts.renderers import Renderer
+from rowcall.contracts.definitions.dataset import CREATE, DELETE, UPDATE, lifecycle_of
+from rowcall.contracts.mappings.renderers import Renderer
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import stage
 
@@ -42,7 +42,7 @@ def rendered_object(renderer: Renderer | None, rows: Rows) -> tuple[Column, pl.S
 def transform(rows: Rows, problems: Problems) -> Transformed:
     record, failures = rendered_object(rows.mapping.transform, rows)
     record_types = _record_types(rows, problems)
-    classes = {name: class_of(name) for name in rows.mapping.dataset.record_types}
+    classes = {name: lifecycle_of(name) for name in rows.mapping.dataset.record_types}
     transformed = Transformed(record, failures, record_types, translated(record_types, classes, LIFECYCLE))
     if failures.null_count() < rows.height:
         matters = ~transformed.is_tombstone | ~key_is_sound(rows, transformed)
@@ -54,7 +54,7 @@ def key_is_sound(rows: Rows, transformed: Transformed, names: list[str] | None =
     """Whether a row's key, or the named fields, can be trusted though another field failed to render."""
     renderer, dataset = rows.mapping.transform, rows.mapping.dataset
     names = dataset.natural_key.fields if names is None else names
-    is_safe = renderer is not None and not any(renderer.outline.flow_of(name).can_fail for name in names)
+    is_safe = renderer is not None and not any(renderer.outline.lineage_of(name).can_fail for name in names)
     return transformed.failures.is_null() | (transformed.record.is_kind(Kind.OBJECT) & is_safe)
 
 

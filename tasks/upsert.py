@@ -6,21 +6,20 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from rowcall.connectors.threads import side_by_side
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.stores import line_positions
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.stores import entity_records, line_positions
 from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.outcomes import COUNTS, OUTCOMES
 from rowcall.tasks.batch import Backfill, Batch
 from rowcall.tasks.checks.plan import Plan
 from rowcall.tasks.entities.fields import EntityWriter
-from rowcall.tasks.entities.saving import restamp_records, save_identifiers
+from rowcall.tasks.entities.resolution import Resolution, save_identifiers
 from rowcall.tasks.mapped.block import Tally
 from rowcall.tasks.mapped.file import DatasetRows, MappedFile
 from rowcall.tasks.records import siblings
 from rowcall.tasks.records.order import Outcomes, count_outcomes
 from rowcall.tasks.records.versions import Upserter
-from rowcall.tasks.resolve import Resolution
 from rowcall.tasks.stage import stage
 
 
@@ -43,12 +42,12 @@ def upsert(batch: Batch, warehouse: Warehouse, mapped: MappedFile, resolution: R
         repeated.save(warehouse)
     elif isinstance(batch.mode, Backfill):
         line_positions.unpack_repeats(warehouse, batch.datasets)
-    restamped = restamp_records(warehouse, resolution, batch.salt)
-    entity_counts, only_adds = resolution.counts(repeated.leads if repeated else None), resolution.only_adds
+    entity_records.move(warehouse, resolution.moves, batch.salt)
+    entity_counts, only_adds = resolution.counts(repeated.primary_ids if repeated else None), resolution.only_adds
     writer = _Writer(batch, warehouse, mapped, resolution, plan)
     outcomes = writer.write()
     counts = {mapping: _roll_call(mapping, tally, outcomes) for mapping, tally in mapped.tallies.items()}
-    return Upserted(counts, entity_counts, restamped | writer.changed, only_adds, writer.notes)
+    return Upserted(counts, entity_counts, writer.changed, only_adds, writer.notes)
 
 
 @dataclass
@@ -81,7 +80,7 @@ class _Writer:
 
     def _write_dataset(self, rows: DatasetRows) -> Outcomes:
         name, store = rows.dataset.id, store_of(self.warehouse, rows.dataset)
-        upserter, families = Upserter(store, self.batch, self.resolution.leads), self.plan.families.get(name)
+        upserter, families = Upserter(store, self.batch, self.resolution.primary_ids), self.plan.families.get(name)
         outcomes, overwritten = Outcomes(), Counter[str]()
         for part in rows.records.parts():
             candidates = part.clear() if self.plan.is_superseded else families.current(part) if families else part
@@ -102,9 +101,9 @@ class _Writer:
 
     def _write_entities(self) -> Outcomes:
         batch, winners = self.batch, Outcomes()
-        save_identifiers(self.warehouse, self.resolution, batch.salt)
+        save_identifiers(self.warehouse, self.resolution)
         writer = EntityWriter(self.warehouse, self.resolution, batch.salt, batch.id)
-        self.resolution.keep_only_leads()
+        self.resolution.keep_only_primary_ids()
         for part in self.mapped.entities.descriptions.parts():
             winners += writer.add(part, self.plan.is_superseded, isinstance(batch.mode, Backfill))
         writer.finish()

@@ -9,6 +9,7 @@ from rowcall.connectors.readers.block import ORIGINAL
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts import limits
 from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.printing import as_text
 from rowcall.contracts.columns.series import joined, patched, repeat, where
 from rowcall.contracts.columns.structures import opened
 from rowcall.contracts.definitions import builtin
@@ -19,7 +20,6 @@ from rowcall.contracts.liquid.filters.clock import CENTURY_ADVICE
 from rowcall.contracts.parsing.numbers import SHORTENED_ADVICE, SHORTENED_ID
 from rowcall.contracts.types import conversion
 from rowcall.contracts.types.base import RowError
-from rowcall.contracts.types.printing import as_text
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import stage
@@ -51,10 +51,10 @@ def validate(rows: Rows, transformed: Transformed, problems: Problems) -> pl.Dat
         is_id = is_key or field.name in referring
         columns[field.column] = _whole_ids(values, record.member(field.name), field, problems) if is_id else values
     records = pl.DataFrame(columns)
-    if breaches := list(dataset.breaches(records)):
+    if violations := list(dataset.violations(records)):
         # A value that did not convert is null here, and would be reported again as missing.
         is_typed = is_whole & ~problems.mask()
-        for mask, name, message in breaches:
+        for mask, name, message in violations:
             problems.add("validate", "schema_mismatch", f"{message}; correct the value.", mask & is_typed, name)
     return records
 
@@ -71,7 +71,7 @@ def typed(
 ) -> pl.Series:
     """One field's values in its type. With `only`, the other rows get null and no error."""
     values, row_errors = conversion.convert(
-        record.member(field.name), field, rows.setting.spelling, rows.origin[ORIGINAL]
+        record.member(field.name), field, rows.setting.locale, rows.origin[ORIGINAL]
     )
     if field.name == "date_of_birth" and (stage == "mdm" or rows.mapping.writes_entities):
         row_errors = [*row_errors, _unborn(rows, values)]

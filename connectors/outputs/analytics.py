@@ -13,11 +13,11 @@ from sqlalchemy.sql.visitors import replacement_traverse
 
 from rowcall.connectors.outputs.folder import stray_logs
 from rowcall.connectors.scratch import Scratch
+from rowcall.connectors.warehouse.base import Access, Query, Warehouse
 from rowcall.connectors.warehouse.engines import duck
-from rowcall.connectors.warehouse.engines.base import Access, Query, Warehouse
-from rowcall.connectors.warehouse.schema.tables import SCHEMA
 from rowcall.connectors.warehouse.schema.views import View
 from rowcall.connectors.warehouse.stores.deltas import Cursor
+from rowcall.connectors.warehouse.tables import SCHEMA
 from rowcall.contracts.errors import RowcallError, UsageError
 
 # The oldest format that DuckDB 2 writes; every 1.x opens it.

@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import polars as pl
 
+from rowcall.contracts.columns.printing import TIME_FORMAT, TIMESTAMP_FORMAT
 from rowcall.contracts.columns.series import patched
-from rowcall.contracts.types.printing import TIME_FORMAT, TIMESTAMP_FORMAT
 
 _FORMULA = "^[-=+@\t\r]"
 _SIGNED_NUMBER = r"^[-+](?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"

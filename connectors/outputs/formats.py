@@ -8,8 +8,8 @@ import polars as pl
 
 from rowcall.connectors.outputs.csv_file import write_csv
 from rowcall.connectors.outputs.saving import saving
+from rowcall.contracts.columns.printing import as_cells
 from rowcall.contracts.columns.structures import Objects
-from rowcall.contracts.types.printing import as_cells
 
 FORMATS = ("csv", "parquet", "json", "jsonl")
 

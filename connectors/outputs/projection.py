@@ -12,9 +12,9 @@ import sqlalchemy as sa
 
 from rowcall.connectors.outputs.csv_file import write_header, write_rows
 from rowcall.connectors.spool import regrouped
-from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.sqltypes import UUID, by_code_point
+from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.schema.views import public_columns
+from rowcall.connectors.warehouse.sqltypes import UUID, by_code_point
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
 from rowcall.contracts.checks.datasets import HISTORY
 from rowcall.contracts.definitions.adapters import CsvFile
@@ -28,7 +28,7 @@ Page = Sequence[int]
 """A run of a file's rows: how many, and their bytes."""
 
 
-class Earlier(NamedTuple):
+class EarlierCsv(NamedTuple):
     """The CSV file as last written: its path, its pages, and the batches that were loaded since."""
 
     path: Path
@@ -43,7 +43,7 @@ def restricted_columns(dataset: Dataset, adapter: CsvFile) -> list[str]:
     return sorted(restricted & {dataset.stored_column(name) for _, name in adapter.headings or ()})
 
 
-class Projection:
+class CsvProjection:
     """Writes one CSV adapter's file. If little has changed, most of it is copied from the earlier file."""
 
     def __init__(self, store: RecordStore, adapter: CsvFile, analytics: Warehouse | None) -> None:
@@ -70,7 +70,7 @@ class Projection:
         """Whether a record's new version goes where its old one stood."""
         self._queries = ExitStack()
 
-    def write(self, path: Path, earlier: Earlier | None) -> list[Page]:
+    def write(self, path: Path, earlier: EarlierCsv | None) -> list[Page]:
         """Write the file, and return its pages. Earlier pages wholly before or after all the changes are copied."""
         head, frames, tail = self._changes(earlier) if earlier and self.keeps_places else ([], self._sorted(), [])
         # A query that is left open when a write fails would hold on to the warehouse's connection.
@@ -94,7 +94,7 @@ class Projection:
 
         return self._queries.enter_context(closing(frames()))
 
-    def _changes(self, earlier: Earlier) -> tuple[list[Page], Iterator[pl.DataFrame], list[Page]]:
+    def _changes(self, earlier: EarlierCsv) -> tuple[list[Page], Iterator[pl.DataFrame], list[Page]]:
         """Split the file into the first pages to copy, the rows to write afresh, and the last pages to copy."""
         key, batch_id = self.versions.c
         is_changed = batch_id.in_([sa.cast(batch, UUID) for batch in earlier.batches])

@@ -10,17 +10,17 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from rowcall.connectors.disks import full_disk_reason
-from rowcall.connectors.readers import csv_header
-from rowcall.connectors.readers.block import ORIGINAL, Blocks, Hints, Reading
-from rowcall.connectors.readers.csv_file import read_csv
+from rowcall.connectors.readers.block import ORIGINAL, Blocks, Reading, ReadOptions
+from rowcall.connectors.readers.csv import header
+from rowcall.connectors.readers.csv.file import read_csv
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma_in_json
 from rowcall.connectors.readers.encoding import as_utf8, encoding_of
-from rowcall.connectors.readers.json_file import read_json
-from rowcall.connectors.readers.parquet import read_parquet
+from rowcall.connectors.readers.json.file import read_json
+from rowcall.connectors.readers.parquet.file import read_parquet
 from rowcall.connectors.readers.refusals import refusal
 from rowcall.connectors.readers.text import open_text
 from rowcall.connectors.readers.trailers import without_trailer
-from rowcall.connectors.readers.workbook import read_workbook
+from rowcall.connectors.readers.workbooks.file import read_workbook
 from rowcall.connectors.readers.wrappers import ZIP, first_bytes, spare_file, unwrapped
 from rowcall.contracts.errors import RowcallError, is_panic
 
@@ -33,7 +33,7 @@ _NOT_DATA = {
 
 
 @contextmanager
-def open_rows(path: Path, name: str, options: Hints) -> Iterator[Reading]:
+def open_rows(path: Path, name: str, options: ReadOptions) -> Iterator[Reading]:
     """Open a file for reading. Any failure to read it, now or in a later block, is raised as `FileRefusedError`."""
     with ExitStack() as cleanup:
         with _refusing():
@@ -63,7 +63,7 @@ def _guarded(blocks: Blocks) -> Blocks:
         yield from blocks
 
 
-def _open(path: Path, name: str, options: Hints, cleanup: ExitStack) -> Reading:
+def _open(path: Path, name: str, options: ReadOptions, cleanup: ExitStack) -> Reading:
     magic, declared = first_bytes(path), options.source.format
     suffix = declared or PurePosixPath(name).suffix.lower().removeprefix(".")
     if magic in _NOT_DATA:
@@ -75,7 +75,7 @@ def _open(path: Path, name: str, options: Hints, cleanup: ExitStack) -> Reading:
     encoding = encoding_of(path, options.source.encoding)
     path = as_utf8(path, encoding, spare_file(cleanup))
     with open_text(path) as stream:
-        sample = stream.read(csv_header.SAMPLE_CHARACTERS)
+        sample = stream.read(header.SAMPLE_CHARACTERS)
     looks_like_json = re.match(r"\s*(\[\s*)?\{|\s*\[\s*\[", sample)
     if suffix in ("json", "jsonl", "ndjson") or (suffix not in ("csv", "tsv") and looks_like_json):
         reading = read_json(path, sample, options, cleanup, expects_lines=suffix != "json")
@@ -85,7 +85,7 @@ def _open(path: Path, name: str, options: Hints, cleanup: ExitStack) -> Reading:
     return reading
 
 
-def _read_parquet(path: Path, options: Hints, cleanup: ExitStack) -> Reading:
+def _read_parquet(path: Path, options: ReadOptions, cleanup: ExitStack) -> Reading:
     reading = read_parquet(path, cleanup)
     blocks = () if options.source.decimal_mark == "." else read_parquet(path, cleanup).blocks
     doubtful_dot = any(has_decimal_comma_in_json(block[ORIGINAL]) for block in blocks)

@@ -16,9 +16,9 @@ BLOCK_BYTES = 32 * 2**20
 
 LINE, PLACE, ORIGINAL = "line", "place", "original"
 """A block's columns: each row's line number, its order in the file (as rows may share a line), and its text."""
-FAULT, FAULT_MESSAGE = "fault", "fault_message"
+ERROR_CODE, ERROR_MESSAGE = "fault", "fault_message"
 """The columns for the code and message of a row that cannot be read. Null in the other rows."""
-DOUBT = "doubt"
+DEFERRED_ERROR = "doubt"
 """The column for the error of a readable row, such as totals, that is rejected only if no filter skips it."""
 
 Blocks = Iterator[pl.DataFrame]
@@ -60,7 +60,7 @@ class Layout:
         return len(self.columns or ()) - self.spare_columns
 
 
-class Fit(NamedTuple):
+class HeaderMatch(NamedTuple):
     """How well a header, or some keys, match the columns that the mappings read."""
 
     found: int
@@ -69,15 +69,15 @@ class Fit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Hints:
+class ReadOptions:
     """What a reader is told before it opens a file: the source's options, and how to recognise the header."""
 
     source: Source
-    score: Callable[[Sequence[str]], Fit] | None = None
+    score: Callable[[Sequence[str]], HeaderMatch] | None = None
     """Tells how well some names match the mappings. None when drafting, as there are no mappings yet."""
 
-    def fit(self, names: Sequence[str]) -> Fit:
-        return self.score(names) if self.score else Fit(0, is_whole=True)
+    def fit(self, names: Sequence[str]) -> HeaderMatch:
+        return self.score(names) if self.score else HeaderMatch(0, is_whole=True)
 
 
 class SampleRow(NamedTuple):
@@ -147,19 +147,19 @@ def unique_names(names: Sequence[str]) -> list[str]:
     return unique
 
 
-def fault(when: pl.Expr, code: str, message: str | pl.Expr) -> list[pl.Expr]:
+def mark_error(when: pl.Expr, code: str, message: str | pl.Expr) -> list[pl.Expr]:
     """Expressions that give an error to the rows where `when` is true, unless they have one already."""
-    is_new = when & pl.col(FAULT).is_null()
+    is_new = when & pl.col(ERROR_CODE).is_null()
     text = pl.lit(message) if isinstance(message, str) else message
     return [
-        pl.when(is_new).then(pl.lit(code)).otherwise(FAULT).alias(FAULT),
-        pl.when(is_new).then(text).otherwise(FAULT_MESSAGE).alias(FAULT_MESSAGE),
+        pl.when(is_new).then(pl.lit(code)).otherwise(ERROR_CODE).alias(ERROR_CODE),
+        pl.when(is_new).then(text).otherwise(ERROR_MESSAGE).alias(ERROR_MESSAGE),
     ]
 
 
-def faultless(block: pl.DataFrame) -> pl.DataFrame:
+def add_error_columns(block: pl.DataFrame) -> pl.DataFrame:
     """The block with the three error columns, which are null where it did not have them."""
-    missing = (name for name in (FAULT, FAULT_MESSAGE, DOUBT) if name not in block)
+    missing = (name for name in (ERROR_CODE, ERROR_MESSAGE, DEFERRED_ERROR) if name not in block)
     return block.with_columns(pl.lit(None, pl.String).alias(name) for name in missing)
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from rowcall.connectors.readers.block import Blocks, fault, with_last_rows_changed
+from rowcall.connectors.readers.block import Blocks, mark_error, with_last_rows_changed
 
 MAYBE_CUT_OFF = "maybe_cut_off"
 _MESSAGE = (
@@ -12,5 +12,5 @@ _MESSAGE = (
 
 
 def rejecting_the_last_row(blocks: Blocks) -> Blocks:
-    marks = fault(pl.lit(True), MAYBE_CUT_OFF, _MESSAGE)
+    marks = mark_error(pl.lit(True), MAYBE_CUT_OFF, _MESSAGE)
     return with_last_rows_changed(blocks, 1, lambda last: last.with_columns(marks))

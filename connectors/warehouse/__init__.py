@@ -9,8 +9,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from rowcall.connectors import PRIVATE_FOLDER
+from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.connectors.warehouse.engines import duck
-from rowcall.connectors.warehouse.engines.base import Access, Warehouse
 from rowcall.connectors.warehouse.schema import formats
 from rowcall.contracts.definitions.settings import Settings, from_environment
 from rowcall.contracts.errors import UsageError

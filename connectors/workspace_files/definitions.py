@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from rowcall.connectors.workspace_files import journal
-from rowcall.contracts.definitions.loading import Definitions, read_definitions, read_settings
+from rowcall.connectors.workspace_files import pack_journal
 from rowcall.contracts.definitions.settings import Settings
+from rowcall.contracts.workspace.loading import Definitions, read_definitions, read_settings
 
 
 def load_definitions(root: Path) -> Definitions:
-    return journal.between_changes(root, read_definitions)
+    return pack_journal.between_changes(root, read_definitions)
 
 
 def load_settings(root: Path) -> Settings:
-    journal.recover(root)
+    pack_journal.recover(root)
     return read_settings(root)

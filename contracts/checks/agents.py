@@ -7,8 +7,8 @@ from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid.analysis import Path
 from rowcall.contracts.liquid.filters.custom import UNREPEATABLE
-from rowcall.contracts.mapping import Enricher, Mapping, is_answer
-from rowcall.contracts.schemas.shape import Shape
+from rowcall.contracts.mappings.mapping import Enricher, Mapping, is_answer
+from rowcall.contracts.schemas.inspection import SchemaInfo
 
 _BUILT_IN_KEYS = ("size", "first", "last")
 
@@ -40,10 +40,10 @@ def _unknown_answers(reads: Iterable[Path], mapping: Mapping, turn: int) -> Mist
             message = f"`{slug}` has not answered yet. Only an agent with a higher `position` can read its answer."
             yield Mistake((), "enrichment_too_early", message)
         else:
-            yield from _unknown_key(slug, Shape.of(agents[slug].output_schema), keys)
+            yield from _unknown_key(slug, SchemaInfo.of(agents[slug].output_schema), keys)
 
 
-def _unknown_key(slug: str, info: Shape, keys: Sequence[str]) -> Mistakes:
+def _unknown_key(slug: str, info: SchemaInfo, keys: Sequence[str]) -> Mistakes:
     if not keys or not info.names:
         return
     if member := info.member(keys[0]):
@@ -54,7 +54,7 @@ def _unknown_key(slug: str, info: Shape, keys: Sequence[str]) -> Mistakes:
 
 
 def _check_input(enricher: Enricher) -> Mistakes:
-    slug, info, outline = enricher.agent.id, Shape.of(enricher.agent.input_schema), enricher.context.outline
+    slug, info, outline = enricher.agent.id, SchemaInfo.of(enricher.agent.input_schema), enricher.context.outline
     for key in (key for key in outline.keys() if key not in info.names):
         message = f"The `input_schema` of `{slug}` has no `{key}`, so it is not sent. {suggestion(key, info.names)}"
         yield Mistake((), "undeclared_key", message)

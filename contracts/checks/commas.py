@@ -5,11 +5,11 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from rowcall.contracts.liquid import syntax
-from rowcall.contracts.liquid.fragments import Own, Written
-from rowcall.contracts.liquid.pasting import Pasting
-from rowcall.contracts.liquid.reach import setters_in
+from rowcall.contracts.liquid.assignments import setters_in
+from rowcall.contracts.liquid.fragments import OutputText, TemplateText
+from rowcall.contracts.liquid.inlining import Inliner
+from rowcall.contracts.liquid.options import RenderError, RenderOptions
 from rowcall.contracts.liquid.recording import JsonAssembler
-from rowcall.contracts.liquid.setting import RenderError, Setting
 from rowcall.contracts.liquid.syntax import Body, Choice, Comma, Entry, Expression, For, Literal, Variable
 from rowcall.contracts.liquid.template import Template
 
@@ -48,7 +48,7 @@ _FIRST, _LAST = (Variable("forloop", (Literal(name),)) for name in ("first", "la
 
 
 def mistakes(template: Template) -> list[JsonMistake]:
-    if not template.is_shaped:
+    if not template.is_structured:
         return list(_unparsed(template))
     all_mistakes: list[JsonMistake] = []
     for entry in syntax.walk(template.body):
@@ -60,16 +60,16 @@ def mistakes(template: Template) -> list[JsonMistake]:
 
 def _unparsed(template: Template) -> Iterator[JsonMistake]:
     """Check a template with no branches by parsing it once, with 0 for each output."""
-    pasting, pieces = Pasting(template.reach), list[str]()
+    inliner, pieces = Inliner(template.assignments), list[str]()
     for step in filter(lambda step: isinstance(step, syntax.Text) or syntax.writes(step), template.body):
         if isinstance(step, syntax.Text):
-            pieces.append(Own.at(step.text, step.line))
-        elif isinstance(step, syntax.Output) and not pasting.holds(step).is_pasted(after_key=False):
-            pieces.append(Written.of("0"))
+            pieces.append(TemplateText.at(step.text, step.line))
+        elif isinstance(step, syntax.Output) and not inliner.holds(step).is_inlined(after_key=False):
+            pieces.append(OutputText.of("0"))
         else:
             return
     try:
-        JsonAssembler(Setting()).read(pieces)
+        JsonAssembler(RenderOptions()).read(pieces)
     except RenderError as error:
         yield JsonMistake(str(error), True)
 

@@ -11,11 +11,18 @@ from rowcall.contracts.checks.webhooks import check_webhook
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.definitions.adapters import Adapter, CsvFile, Webhook
 from rowcall.contracts.definitions.builtin import BUILT_IN, OWN_TABLES
-from rowcall.contracts.definitions.dataset import CREATE, ENVELOPE_COLUMNS, RESERVED_COLUMNS, UPDATE, Dataset, class_of
+from rowcall.contracts.definitions.dataset import (
+    CREATE,
+    ENVELOPE_COLUMNS,
+    RESERVED_COLUMNS,
+    UPDATE,
+    Dataset,
+    lifecycle_of,
+)
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.errors import suggestion
-from rowcall.contracts.parsing import Spelling
+from rowcall.contracts.parsing import Locale
 from rowcall.contracts.parsing.formats import DATE_PARTS, TIME_PARTS, pattern_of
 from rowcall.contracts.types import TYPES, conversion
 
@@ -91,7 +98,7 @@ def _check_options(field: Field) -> Mistakes:
         for form in field.format or ():
             pattern_of(form, TIME_PARTS if field.type == "time" else DATE_PARTS)
         if field.json_schema is not None:
-            from rowcall.contracts.schemas.soundness import check_schema
+            from rowcall.contracts.schemas.schema_check import check_schema
 
             check_schema(field.json_schema)
         if field.pattern is not None:
@@ -114,7 +121,7 @@ def _check_values(field: Field) -> Mistakes:
     if len(bounds) == 2 and bounds["minimum"] > bounds["maximum"]:
         yield Mistake(("minimum",), "invalid_value", "`minimum` may not pass `maximum`.")
     elif field.default is not None:
-        for row_error in conversion.convert(Cells.of([field.default]), field, Spelling()).row_errors:
+        for row_error in conversion.convert(Cells.of([field.default]), field, Locale()).row_errors:
             message = row_error.message if isinstance(row_error.message, str) else row_error.message.item()
             yield Mistake(("default",), "invalid_default", f"The default {message}.")
 
@@ -138,7 +145,7 @@ def _check_key(dataset: Dataset) -> Mistakes:
 
 def _check_record_types(dataset: Dataset) -> Mistakes:
     for index, name in enumerate(dataset.record_types):
-        if class_of(name) is None:
+        if lifecycle_of(name) is None:
             message = "A record type ends in created, updated or deleted."
             yield Mistake(("record_types", index), "invalid_value", message)
     if not (dataset.record_type(CREATE) or dataset.record_type(UPDATE)):

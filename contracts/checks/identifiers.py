@@ -7,11 +7,11 @@ from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions.builtin import IDENTIFICATIONS, IDENTIFIERS
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.definitions.source import Source
-from rowcall.contracts.identifiers import SPELLINGS
 from rowcall.contracts.liquid import syntax
-from rowcall.contracts.liquid.analysis import Flow, Outline
-from rowcall.contracts.liquid.reach import Reach
-from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.liquid.analysis import Lineage, Outline
+from rowcall.contracts.liquid.assignments import Assignments
+from rowcall.contracts.mappings.identifiers import SPELLINGS
+from rowcall.contracts.mappings.mapping import Mapping
 
 _RECORD, _SUBJECT = ("template_config",), ("mdm_input_config",)
 _DEEPEST_TEXT, _MOST_TEXTS = 6, 100
@@ -69,12 +69,12 @@ def _kinds(mapping: Mapping, source: Source) -> set[tuple[str, str]] | None:
     return kinds
 
 
-def identifier_values(mapping: Mapping, source: Source) -> Iterator[tuple[set[str], Flow]]:
+def identifier_values(mapping: Mapping, source: Source) -> Iterator[tuple[set[str], Lineage]]:
     """For each identifier that a mapping writes, the types that it is known to have and what its value is made from."""
     for _, key, outline in _identifier_lists(mapping):
         for identifier in _identifier_objects(outline, key):
             _, types, (value,) = SPELLINGS[key]
-            yield _spellings(identifier, types, source.uri) or set(), identifier.flow_of(value)
+            yield _spellings(identifier, types, source.uri) or set(), identifier.lineage_of(value)
 
 
 def has_known_types(mapping: Mapping, source: Source) -> bool:
@@ -84,17 +84,21 @@ def has_known_types(mapping: Mapping, source: Source) -> bool:
 def _spellings(identifier: Outline, names: Sequence[str], uri: str) -> set[str] | None:
     """Every text that these keys of an identifier can hold; None if that depends on the row."""
     places = [place for name in names for place in identifier.members(name)]
-    computed = [_texts(reach, alternative, uri) for place in places for reach, alternative in place.alternatives]
+    computed = [
+        _texts(assignments, alternative, uri) for place in places for assignments, alternative in place.alternatives
+    ]
     texts = _union([{to_text(literal) for place in places for literal in place.literals}, *computed])
     return texts and {text.strip() for text in texts} - {""}
 
 
-def _texts(reach: Reach, value: syntax.Expression | syntax.Body, uri: str, depth: int = 0) -> set[str] | None:
+def _texts(
+    assignments: Assignments, value: syntax.Expression | syntax.Body, uri: str, depth: int = 0
+) -> set[str] | None:
     """Every text that the template and the source's uri can make of a value; None where rows decide."""
     match value:
         case syntax.Literal(literal):
             return {to_text(literal)}
-        case syntax.Variable() if reach.place(value) == ("source_uri",):
+        case syntax.Variable() if assignments.place(value) == ("source_uri",):
             return {uri}
         case syntax.Call("append" | "prepend" as name, arguments):
             parts: Sequence[syntax.Expression | syntax.Body] = arguments if name == "append" else arguments[::-1]
@@ -105,7 +109,7 @@ def _texts(reach: Reach, value: syntax.Expression | syntax.Body, uri: str, depth
     texts = {""}
     for part in parts:
         ends = depth < _DEEPEST_TEXT and _union(
-            [_texts(reach, alternative, uri, depth + 1) for alternative in reach.alternatives(part)]
+            [_texts(assignments, alternative, uri, depth + 1) for alternative in assignments.alternatives(part)]
         )
         if not ends or len(texts) * len(ends) > _MOST_TEXTS:
             return None

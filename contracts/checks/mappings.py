@@ -10,7 +10,7 @@ from rowcall.contracts.errors import pointer_parts
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.filters.clock import KEEP_TIME_ADVICE
 from rowcall.contracts.liquid.filters.custom import UNREPEATABLE
-from rowcall.contracts.mapping import Mapping, is_answer
+from rowcall.contracts.mappings.mapping import Mapping, is_answer
 from rowcall.contracts.parsing.formats import has_time
 
 
@@ -51,15 +51,15 @@ def _unstable_keys(mapping: Mapping) -> Mistakes:
         ("template_config", mapping.transform, keys),
         ("mdm_input_config", mapping.mdm_input, [IDENTIFIERS]),
     ):
-        flows = [(name, renderer.outline.flow_of(name)) for name in names] if renderer else []
-        for name, flow in flows:
-            if used := sorted(flow.filters & UNREPEATABLE):
+        flows = [(name, renderer.outline.lineage_of(name)) for name in names] if renderer else []
+        for name, lineage in flows:
+            if used := sorted(lineage.filters & UNREPEATABLE):
                 message = (
                     f"`{used[0]}` feeds `{name}`, so each delivery would make new records. Build keys from the"
                     " row, or use `strategy: row`."
                 )
                 yield Mistake((config,), "unstable_key", message)
-            if mapping.agents and any(map(is_answer, flow.reads)):
+            if mapping.agents and any(map(is_answer, lineage.reads)):
                 message = (
                     f"An agent's answer feeds `{name}`, and a model may not say who or what a row is. Build keys and"
                     " identifiers from the row."

@@ -13,9 +13,9 @@ from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.analysis import Outline
-from rowcall.contracts.liquid.reach import Reach
+from rowcall.contracts.liquid.assignments import Assignments
 from rowcall.contracts.liquid.template import Mode
-from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.types import conversion
 
 _RECORD = ("template_config",)
@@ -107,16 +107,16 @@ def _check_enum_values(mapping: Mapping, outline: Outline) -> Mistakes:
 
 def _literals(place: Outline) -> Iterator[object]:
     yield from place.literals
-    for reach, written in place.alternatives:
-        if isinstance(written, syntax.Literal) and written.value != "null" and not _is_flag(reach, written):
+    for assignments, written in place.alternatives:
+        if isinstance(written, syntax.Literal) and written.value != "null" and not _is_flag(assignments, written):
             yield written.value
 
 
-def _is_flag(reach: Reach, literal: syntax.Literal) -> bool:
+def _is_flag(assignments: Assignments, literal: syntax.Literal) -> bool:
     """Whether the template compares a variable with this value that it assigned, and so may never write it."""
     return any(
         isinstance(test, syntax.Comparison)
         and test.right == literal
-        and any(alternative is literal for alternative in reach.alternatives(test.left))
-        for test in syntax.walk(reach.body)
+        and any(alternative is literal for alternative in assignments.alternatives(test.left))
+        for test in syntax.walk(assignments.body)
     )

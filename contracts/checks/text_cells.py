@@ -7,12 +7,12 @@ from rowcall.contracts.columns.values import Kind, kind_of, to_text
 from rowcall.contracts.definitions.model import Mistake
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.liquid import syntax
+from rowcall.contracts.liquid.assignments import Assignments
 from rowcall.contracts.liquid.filters import text
 from rowcall.contracts.liquid.message import INJECTED, ROW, folded
 from rowcall.contracts.liquid.operators import ORDERINGS, Keyword
-from rowcall.contracts.liquid.reach import Reach
 from rowcall.contracts.liquid.syntax import Assign, Call, Choice, Comparison, Expression, Literal, Logic, Variable
-from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.mappings.mapping import Mapping
 
 _is_table = re.compile(r"(?i).*\.(?:csv|tsv|xlsx?|ods)(?:\.(?:gz|gzip|zst|zstd|zip)|\*)?(?:\?.*)?").fullmatch
 _KEEP_TEXT = text.FILTERS.keys() - {"split"}
@@ -31,16 +31,16 @@ def check_text_comparisons(source: Source, mapping: Mapping) -> Iterator[tuple[b
     naming = mapping.naming(source)
     optional = {spelling for name in source.optional_columns for spelling in naming.spellings(name)}
     for template in mapping.templates if reads_text(source) else ():
-        cells = _Cells(template.reach, optional)
-        for choice in (step for step in syntax.walk(template.reach.body) if isinstance(step, Choice)):
+        cells = _Cells(template.assignments, optional)
+        for choice in (step for step in syntax.walk(template.assignments.body) if isinstance(step, Choice)):
             for is_sure, reason, remedy in cells.reasons(choice):
                 message = f"{reason}, as the cells that `{source.id}` reads are text. {remedy}"
                 yield is_sure, Mistake(template.place, "cell_is_text", message)
 
 
 class _Cells:
-    def __init__(self, reach: Reach, optional: set[str]) -> None:
-        self.reach, self.optional = reach, optional
+    def __init__(self, assignments: Assignments, optional: set[str]) -> None:
+        self.assignments, self.optional = assignments, optional
 
     def reasons(self, choice: Choice) -> Iterator[tuple[bool, str, str]]:
         tests = [part for test, _ in choice.arms for part in _parts(test)]
@@ -76,12 +76,12 @@ class _Cells:
             return self._column(value.arguments[0], steps)
         if not isinstance(value, Variable) or steps > _MOST_STEPS:
             return None
-        match self.reach.place(value):
+        match self.assignments.place(value):
             case (str(name),) if name not in (ROW, *INJECTED):
                 return name
             case (first, str(name)) if first == ROW:
                 return name
-        match self.reach.setters(value):
+        match self.assignments.setters(value):
             case [Assign(_, assigned)] if not value.path:
                 return self._column(assigned, steps + 1)
         return None

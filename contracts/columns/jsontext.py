@@ -48,7 +48,7 @@ def _grammar(depth: int) -> str:
 VALUE = rf'(?:{STRING}|{_balanced(limits.JSON_DEPTH)}|[^"\[\]{{}}, \t\r\n]+)'
 
 
-def faults(text: pl.Series) -> pl.Series:
+def errors(text: pl.Series) -> pl.Series:
     """Why each text is not JSON, or null where it is."""
     suspect = text
     # The exact grammar grows fourfold with each level, so deeper values go to Python's parser.

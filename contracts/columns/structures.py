@@ -163,5 +163,5 @@ def parsed(column: Column) -> tuple[Column, pl.Series]:
         return opened(column), repeat(None, column.height)
     is_text = column.is_kind(Kind.STRING, Kind.LOOSE)
     text = column.text.zip_with(is_text, repeat(None, 1)).str.strip_chars(jsontext.WHITE).replace("", None)
-    errors = jsontext.faults(text)
+    errors = jsontext.errors(text)
     return choose(is_text, Cells.from_json(text.zip_with(errors.is_null(), repeat(None, 1))), opened(column)), errors

@@ -12,8 +12,8 @@ from rowcall.contracts.definitions.source import Duration
 from rowcall.contracts.digests import digest
 from rowcall.contracts.schemas import Schema
 from rowcall.contracts.schemas.graph import SchemaError
-from rowcall.contracts.schemas.shape import Shape
-from rowcall.contracts.schemas.soundness import check_schema
+from rowcall.contracts.schemas.inspection import SchemaInfo
+from rowcall.contracts.schemas.schema_check import check_schema
 
 ENDPOINT_ADVICE = "Write the API's base URL, such as http://localhost:8080/v1, with no user name or password in it."
 _OWN_PARAMETERS = ("model", "messages", "response_format", "stream", "n", "tools")
@@ -95,5 +95,5 @@ def check_object_schema(schema: Schema) -> Mistakes:
     except SchemaError as error:
         yield Mistake(error.path, "invalid_schema", str(error))
         return
-    if "object" not in Shape.of(schema).types or not Shape.of(schema).names:
+    if "object" not in SchemaInfo.of(schema).types or not SchemaInfo.of(schema).names:
         yield Mistake((), "invalid_schema", "This must describe an object, and name its keys under `properties`.")

@@ -87,13 +87,13 @@ class Dataset(Model):
     def has_restricted_key(self) -> bool:
         return any(field.is_restricted for field in self.key_fields)
 
-    def breaches(self, values: pl.DataFrame) -> Iterator[tuple[pl.Series, str | None, str]]:
+    def violations(self, values: pl.DataFrame) -> Iterator[tuple[pl.Series, str | None, str]]:
         """The rows, field and message of each broken rule of the whole record. Only a `SchemaDataset` has any."""
         return iter(())
 
     def record_type(self, lifecycle: str) -> str | None:
         """The first of its record types that ends in `lifecycle`: created, updated or deleted."""
-        return next((name for name in self.record_types if class_of(name) == lifecycle), None)
+        return next((name for name in self.record_types if lifecycle_of(name) == lifecycle), None)
 
     def stored_column(self, name: str) -> str | None:
         """The column that an adapter means by a field's name, column or former name, or by an envelope field."""
@@ -107,6 +107,6 @@ class Dataset(Model):
         return envelope if envelope in RESERVED_COLUMNS else f"_{envelope}"
 
 
-def class_of(record_type: str) -> str | None:
+def lifecycle_of(record_type: str) -> str | None:
     """Which of created, updated and deleted a record type ends in."""
     return next((suffix for suffix in (CREATE, UPDATE, DELETE) if record_type.endswith(suffix)), None)

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, PlainValidator
 
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text
-from rowcall.contracts.parsing import Spelling
+from rowcall.contracts.parsing import Locale
 
 DATE = "{date}"
 UPLOAD = "upload:"
@@ -176,9 +176,9 @@ class Source(Model):
     def uri(self) -> str:
         return self.declared_uri or self.id
 
-    def spelling(self, timezone: str, doubtful_dot: bool) -> Spelling:
+    def locale(self, timezone: str, doubtful_dot: bool) -> Locale:
         """How one of this source's files writes its numbers, dates and times."""
-        return Spelling(
+        return Locale(
             timezone, self.dates, self.decimal_mark, doubtful_dot, cuts_fine_seconds=self.fine_seconds == "cut"
         )
 

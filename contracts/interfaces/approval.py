@@ -67,14 +67,14 @@ class LeftOutDataset(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Standing:
+class ApprovalState:
     """An approval compared with today's definitions: which datasets it still covers, and which it does not."""
 
     approval: Approval
     interface: Interface | None
 
     @classmethod
-    def of(cls, approval: Approval, registry: Registry) -> "Standing":
+    def of(cls, approval: Approval, registry: Registry) -> "ApprovalState":
         return cls(approval, registry.by_label.get(approval.label))
 
     def _having(self, status: str) -> list[Implementation]:

@@ -8,12 +8,12 @@ import polars as pl
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.series import where
 from rowcall.contracts.columns.values import Kind
+from rowcall.contracts.datasets.evolution import INTEGER_DIGITS
 from rowcall.contracts.definitions.field import WIDEST_DECIMAL, Field
 from rowcall.contracts.definitions.implements import steps_of
-from rowcall.contracts.evolution import INTEGER_DIGITS
 from rowcall.contracts.interfaces.registry import Implementation, Interface
-from rowcall.contracts.parsing import Spelling
-from rowcall.contracts.schemas.shape import Shape
+from rowcall.contracts.parsing import Locale
+from rowcall.contracts.schemas.inspection import SchemaInfo
 from rowcall.contracts.schemas.typed import Typed
 from rowcall.contracts.types import conversion
 from rowcall.contracts.types.base import Converted
@@ -27,12 +27,12 @@ def view_columns(interface: Interface, implementations: Sequence[Implementation]
     """A column for each field of the interface that some dataset maps, in the interface's order."""
     sources: dict[str, list[Field | None]] = {}
     for implementation in implementations:
-        for target, source in implementation.claim.fields.items():
+        for target, source in implementation.entry.fields.items():
             into, source_steps = steps_of(target), steps_of(source)
             is_whole = len(into) == len(source_steps) == 1
             field = implementation.dataset.field(str(source_steps[0])) if is_whole else None
             sources.setdefault(str(into[0]), []).append(field)
-    record = Shape.of(interface.record_schema)
+    record = SchemaInfo.of(interface.record_schema)
     return [
         Field.model_validate({"name": name, "column": name, **_common_type(sources[name], info)})
         for name in record.names
@@ -40,7 +40,7 @@ def view_columns(interface: Interface, implementations: Sequence[Implementation]
     ]
 
 
-def _common_type(sources: list[Field | None], wanted: Shape) -> dict[str, Any]:
+def _common_type(sources: list[Field | None], wanted: SchemaInfo) -> dict[str, Any]:
     fields = [field for field in sources if field is not None and field.type != "json"]
     kinds = {field.type for field in fields}
     if len(fields) == len(sources):
@@ -72,7 +72,7 @@ def column_values(values: Column, column: Field) -> Converted:
     if column.type == "string":
         return Converted(values.text)
     if not isinstance(values, Typed) or (column.type == "long" and not values.values.dtype.is_integer()):
-        return conversion.convert(values, column, Spelling())
+        return conversion.convert(values, column, Locale())
     # By way of its digits, since Polars' cast from a decimal may miss the nearest double.
     exact = values.text if column.type == "double" and values.values.dtype == pl.Decimal else values.values
     return Converted(exact.cast(conversion.empty(column).dtype))

@@ -10,8 +10,8 @@ from rowcall.contracts.errors import suggestion
 from rowcall.contracts.interfaces.names import IDENTITY
 from rowcall.contracts.interfaces.registry import Interface
 from rowcall.contracts.schemas.formats import FORMATS
-from rowcall.contracts.schemas.shape import Shape
-from rowcall.contracts.schemas.single import ValueValidator
+from rowcall.contracts.schemas.inspection import SchemaInfo
+from rowcall.contracts.schemas.single_value import ValueValidator
 
 FIELD_INVALID, BINDING_INVALID = "data_contract_field_invalid", "data_contract_binding_invalid"
 
@@ -21,7 +21,7 @@ class ImplementsCheck:
     interface: Interface
     dataset: Dataset
     entry: ImplementsEntry
-    field_schemas: Mapping[str, Shape]
+    field_schemas: Mapping[str, SchemaInfo]
     """Of each of the dataset's fields."""
 
     def mistakes(self) -> Mistakes:
@@ -30,7 +30,7 @@ class ImplementsCheck:
                 details = self.interface.details(self.dataset.id, field=target, record_field=source)
                 yield Mistake(("fields", target), FIELD_INVALID, reason, details)
         mapped = set(map(steps_of, self.entry.fields))
-        for name in Shape.of(self.interface.record_schema).required:
+        for name in SchemaInfo.of(self.interface.record_schema).required:
             if (name,) not in mapped:
                 message = f"The required contract field `{name}` of {self.interface.label} is not mapped; add it."
                 yield Mistake(("fields",), FIELD_INVALID, message, self.interface.details(self.dataset.id, field=name))
@@ -38,7 +38,7 @@ class ImplementsCheck:
 
     def _reasons(self, target: str, source: str) -> Iterator[str]:
         into, (name, *rest) = steps_of(target), steps_of(source)
-        wanted = _reach(Shape.of(self.interface.record_schema), into, takes_indexes=False)
+        wanted = _reach(SchemaInfo.of(self.interface.record_schema), into, takes_indexes=False)
         field = self.dataset.field(str(name))
         if isinstance(wanted, str):
             yield f"The contract field is not declared in {self.interface.label}: `{target}`. {wanted}"
@@ -51,7 +51,7 @@ class ImplementsCheck:
         else:
             yield from self._clashes(target, source)
             if EACH in rest and EACH not in into:
-                given = Shape(given.root, {"type": "array", "items": given.schema})
+                given = SchemaInfo(given.root, {"type": "array", "items": given.schema})
             if reason := _mismatch(given, wanted, is_time=field.type == "time") or _item_mismatch(given, wanted):
                 yield f"`{source}` can never fit `{target}`: {reason}. Map another field, or change this one's type."
 
@@ -87,7 +87,7 @@ def _array(source: Steps, target: Steps) -> Steps:
     return source[: ends[min(target.count(EACH), len(ends) - 1)]]
 
 
-def _reach(info: Shape, steps: Steps, takes_indexes: bool) -> Shape | str:
+def _reach(info: SchemaInfo, steps: Steps, takes_indexes: bool) -> SchemaInfo | str:
     """The schema of the part that the steps lead to; or, if there is no such part, advice for the user."""
     for step in steps:
         part = info.item() if step is EACH else info.member(step)
@@ -100,7 +100,7 @@ def _reach(info: Shape, steps: Steps, takes_indexes: bool) -> Shape | str:
     return info
 
 
-def _mismatch(given: Shape, wanted: Shape, is_time: bool = False) -> str | None:
+def _mismatch(given: SchemaInfo, wanted: SchemaInfo, is_time: bool = False) -> str | None:
     """Why values of one schema can never meet another, if the schemas show it. Validating records settles the rest."""
     has, needs = given.types - {"null"}, wanted.types - {"null"}
     if has and not has & needs:
@@ -113,7 +113,7 @@ def _mismatch(given: Shape, wanted: Shape, is_time: bool = False) -> str | None:
     return None
 
 
-def _item_mismatch(given: Shape, wanted: Shape) -> str | None:
+def _item_mismatch(given: SchemaInfo, wanted: SchemaInfo) -> str | None:
     has, needs = given.item(), wanted.item()
     reason = _mismatch(has, needs) if has and needs and given.types <= {"array", "null"} else None
     return reason and f"for each element, {reason}"

@@ -20,7 +20,7 @@ from rowcall.contracts.interfaces.portable import front_matter, has_digest
 from rowcall.contracts.interfaces.registry import Implementation, Interface, Registry
 from rowcall.contracts.interfaces.type_dataset import SchemaDataset, TypeDocument
 from rowcall.contracts.schemas.graph import SchemaError
-from rowcall.contracts.schemas.shape import Shape
+from rowcall.contracts.schemas.inspection import SchemaInfo
 
 Documents = dict[str, Document]
 Read = TypeVar("Read", bound=Document)
@@ -128,17 +128,17 @@ def _check_entry(registry: Registry, dataset: Dataset, index: int) -> Mistakes:
 
 def _check_columns(interface: Interface, dataset: Dataset, entry: ImplementsEntry) -> Mistakes:
     """Find mapped fields that differ only in letter case, which DuckDB's column names ignore."""
-    entries = [*(implementation.claim for implementation in interface.implementations.values()), entry]
+    entries = [*(implementation.entry for implementation in interface.implementations.values()), entry]
     names = {str(steps_of(target)[0]) for other in entries for target in other.fields}
     if len({name.lower() for name in names}) < len(names):
         message = "Two mapped fields of the interface differ only in letter case, and a view cannot hold both. Map one."
         yield Mistake(("fields",), FIELD_INVALID, message, interface.details(dataset.id))
 
 
-def _field_schemas(dataset: Dataset) -> dict[str, Shape]:
+def _field_schemas(dataset: Dataset) -> dict[str, SchemaInfo]:
     """The schema of each field: its part of a type's schema, or else the one that its own type stands for."""
-    record = Shape.of(dataset.json_schema if isinstance(dataset, SchemaDataset) else {})
-    return {field.name: record.member(field.name) or Shape.of(field_schema(field)) for field in dataset.fields}
+    record = SchemaInfo.of(dataset.json_schema if isinstance(dataset, SchemaDataset) else {})
+    return {field.name: record.member(field.name) or SchemaInfo.of(field_schema(field)) for field in dataset.fields}
 
 
 def _implement(interface: Interface, dataset: Dataset, index: int, document: Document) -> None:

@@ -56,7 +56,7 @@ class SchemaSource(Portable):
         """The schema, checked and with other files written in; or None, once its mistake is reported."""
         from rowcall.contracts.schemas.graph import SchemaError
         from rowcall.contracts.schemas.resolve import Resolver
-        from rowcall.contracts.schemas.soundness import check_schema
+        from rowcall.contracts.schemas.schema_check import check_schema
 
         try:
             resolver = Resolver(root, lambda path: schema_file(path, path.relative_to(root).as_posix()))

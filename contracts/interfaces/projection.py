@@ -11,7 +11,7 @@ from rowcall.contracts.columns.combining import choose
 from rowcall.contracts.columns.structures import Arrays
 from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.implements import EACH, ImplementsEntry, Steps, index_of, steps_of
-from rowcall.contracts.schemas.values import MemberValues, Record
+from rowcall.contracts.interfaces.records import MemberValues, Record
 
 Link = tuple[Steps, Steps]
 """What is left of a place in the view, and of the way to its value."""

@@ -16,7 +16,7 @@ class Implementation:
     """A dataset with one checked entry of its `implements`."""
 
     dataset: Dataset
-    claim: ImplementsEntry
+    entry: ImplementsEntry
     digest: str
     file: str
 

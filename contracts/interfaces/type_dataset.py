@@ -14,11 +14,11 @@ from rowcall.contracts.definitions.implements import ImplementsEntry, Reference,
 from rowcall.contracts.definitions.model import Mistake, Mistakes, snake_case
 from rowcall.contracts.errors import Problem, suggestion
 from rowcall.contracts.interfaces.portable import NonEmpty, Portable, SchemaSource, has_digest
+from rowcall.contracts.interfaces.records import Record
 from rowcall.contracts.interfaces.type_fields import fields_of
 from rowcall.contracts.schemas import Schema
-from rowcall.contracts.schemas.shape import Shape
+from rowcall.contracts.schemas.inspection import SchemaInfo
 from rowcall.contracts.schemas.validator import Validator
-from rowcall.contracts.schemas.values import Record
 
 EXTENSION = "x-rowcall"
 Map = dict[str, Any]
@@ -98,9 +98,9 @@ class SchemaDataset(Dataset):
 
     json_schema: Any = pydantic.Field(default=None, exclude=True)
 
-    def breaches(self, values: pl.DataFrame) -> Iterator[tuple[pl.Series, str | None, str]]:
-        record = Record.of_fields(self.fields, values).with_nulls(Shape.of(self.json_schema).nullable_required)
-        for violation in Validator(self.json_schema).breaches(record):
+    def violations(self, values: pl.DataFrame) -> Iterator[tuple[pl.Series, str | None, str]]:
+        record = Record.of_fields(self.fields, values).with_nulls(SchemaInfo.of(self.json_schema).nullable_required)
+        for violation in Validator(self.json_schema).violations(record):
             message = f"{violation.subject} {violation.rule} in the type's schema"
             yield violation.rows, next(iter(violation.path), None), message
 
@@ -141,7 +141,7 @@ class TypeDocument(Document):
         self.portable_type = {key: self.content[key] for key in _IN_THE_DIGEST if key in self.content}
         # As if it were inline, so that the digest follows a referenced file's content rather than its path.
         self.portable_type["schema"] = {"dialect": declared.json_schema.dialect, "value": schema}
-        self.report(*_check_names(declared, Shape.of(schema)))
+        self.report(*_check_names(declared, SchemaInfo.of(schema)))
         if self.problems:
             return None
         content = _as_dataset(declared, schema)
@@ -157,7 +157,7 @@ class TypeDocument(Document):
                 yield Document.problem(self, Mistake(path, "not_acted_on", message))
 
 
-def _check_names(declared: TypeFile, info: Shape) -> Mistakes:
+def _check_names(declared: TypeFile, info: SchemaInfo) -> Mistakes:
     for key in declared.extension.model_extra or ():
         if snake_case(key) in ("description", "schema_version", "implements"):
             yield Mistake((EXTENSION, key), "invalid_option", "The type's file states this at its top; remove it here.")

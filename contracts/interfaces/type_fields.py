@@ -11,7 +11,7 @@ from rowcall.contracts.definitions.field import WIDEST_DECIMAL
 from rowcall.contracts.definitions.model import snake_case
 from rowcall.contracts.interfaces.dataset_schema import FORMATS
 from rowcall.contracts.schemas import Schema, patterns
-from rowcall.contracts.schemas.shape import Shape
+from rowcall.contracts.schemas.inspection import SchemaInfo
 from rowcall.contracts.types import TYPES
 
 _BY_FORMAT = {form: name for name, form in FORMATS.items()}
@@ -19,7 +19,7 @@ _BY_FORMAT = {form: name for name, form in FORMATS.items()}
 
 def fields_of(schema: Schema, defaults: dict[str, Any], overrides: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
     """A field for each property of the schema, as a dataset's file would list it."""
-    record, columns, fields = Shape.of(schema), set[str](), []
+    record, columns, fields = SchemaInfo.of(schema), set[str](), []
     required = set(record.required) - record.nullable_required
     for name in record.names:
         info, override = record.member(name), overrides.get(name, {})
@@ -49,7 +49,7 @@ def _columns(name: str) -> Iterator[str]:
     yield from (f"{stem}_{number}" for number in count(2))
 
 
-def _typed(info: Shape) -> dict[str, Any]:
+def _typed(info: SchemaInfo) -> dict[str, Any]:
     types = info.types - {"null"}
     if types == {"string"}:
         words = [choice for choice in info.choices or () if choice is not None]
@@ -66,7 +66,7 @@ def _typed(info: Shape) -> dict[str, Any]:
     return {"type": "json"}
 
 
-def _rules(info: Shape, kind: object) -> dict[str, Any]:
+def _rules(info: SchemaInfo, kind: object) -> dict[str, Any]:
     """The schema's rules that a field can state. The whole schema is checked too, so one left out here still holds."""
     options = TYPES[kind].options if isinstance(kind, str) and kind in TYPES else frozenset()
     rules: dict[str, Any] = {}

@@ -12,11 +12,11 @@ from rowcall.contracts.errors import Problem
 from rowcall.contracts.interfaces.columns import column_values
 from rowcall.contracts.interfaces.names import DATASET, NATURAL_KEY, RECORD_ID, RECORD_INVALID
 from rowcall.contracts.interfaces.projection import project
+from rowcall.contracts.interfaces.records import Record
 from rowcall.contracts.interfaces.registry import Implementation, Interface
 from rowcall.contracts.interfaces.type_dataset import SchemaDataset
-from rowcall.contracts.schemas.shape import Shape
+from rowcall.contracts.schemas.inspection import SchemaInfo
 from rowcall.contracts.schemas.validator import Validator, Violation
-from rowcall.contracts.schemas.values import Record
 
 INVALID = pl.Schema(dict.fromkeys(("dataset", "record_id", "natural_key", "code", "pointer", "message"), pl.String))
 _EXAMPLES = 10
@@ -31,18 +31,18 @@ class Viewed(NamedTuple):
 
 class Viewer:
     def __init__(self, interface: Interface, implementation: Implementation) -> None:
-        self.interface, self.dataset, self.entry = interface, implementation.dataset, implementation.claim
+        self.interface, self.dataset, self.entry = interface, implementation.dataset, implementation.entry
         self.fields = [field for field in self.dataset.fields if field.name in self.entry.record_fields]
         self._validator = Validator(interface.record_schema)
 
     def view(self, values: pl.DataFrame) -> Record:
         record = Record.of_fields(self.fields, values)
         if isinstance(self.dataset, SchemaDataset):
-            record = record.with_nulls(Shape.of(self.dataset.json_schema).nullable_required)
-        return project(self.entry, record).with_nulls(Shape.of(self.interface.record_schema).nullable_required)
+            record = record.with_nulls(SchemaInfo.of(self.dataset.json_schema).nullable_required)
+        return project(self.entry, record).with_nulls(SchemaInfo.of(self.interface.record_schema).nullable_required)
 
-    def breaches(self, view: Record) -> list[Violation]:
-        return self._validator.breaches(view)
+    def violations(self, view: Record) -> list[Violation]:
+        return self._validator.violations(view)
 
     def message(self, violation: Violation) -> str:
         return f"{violation.subject} {violation.rule} in the record's view through {self.interface.label}"
@@ -50,15 +50,15 @@ class Viewer:
     def read(self, stored: pl.DataFrame, columns: Sequence[Field]) -> Viewed:
         """View one block of stored records as these columns, and set the invalid ones apart."""
         view = self.view(stored)
-        breaches = self.breaches(view)
+        violations = self.violations(view)
         records = identity_of(self.dataset.id, stored)
         for column in columns:
             values, row_errors = column_values(view.member(column.name), column)
-            breaches += [Violation(error.rows, (column.name,), "does not fit its column") for error in row_errors]
+            violations += [Violation(error.rows, (column.name,), "does not fit its column") for error in row_errors]
             records.insert_column(records.width, values.alias(column.name))
-        if not breaches:
+        if not violations:
             return Viewed(records, pl.DataFrame(schema=INVALID))
-        reasons = [(violation.rows, violation.pointer, self.message(violation)) for violation in breaches]
+        reasons = [(violation.rows, violation.pointer, self.message(violation)) for violation in violations]
         is_invalid, invalid = invalid_records(records, RECORD_INVALID, reasons)
         return Viewed(records.filter(~is_invalid), invalid)
 
@@ -81,7 +81,7 @@ def invalid_records(
     return first.is_not_null(), named.hstack(explanation[first.drop_nulls()]).cast(INVALID)
 
 
-def summarized(invalid: pl.DataFrame, interface: Interface | None) -> list[Problem]:
+def summarize_invalid(invalid: pl.DataFrame, interface: Interface | None) -> list[Problem]:
     """Sum up invalid records as one problem for each dataset and broken rule."""
     groups = invalid.group_by("dataset", "code", "pointer", "message").agg(
         pl.len(), pl.col("record_id").sort().head(_EXAMPLES)
@@ -90,7 +90,7 @@ def summarized(invalid: pl.DataFrame, interface: Interface | None) -> list[Probl
     for dataset, code, pointer, message, count, ids in groups.sort("dataset", "pointer", "message").iter_rows():
         details = {"type": dataset, "count": count, "record_ids": ids}
         if interface:
-            fields = interface.implementations[dataset].claim.fields
+            fields = interface.implementations[dataset].entry.fields
             mapped = {key: value for key, value in fields.items() if steps_of(key)[:1] == steps_of(pointer or "/")[:1]}
             details = interface.details(**details, fields=mapped)
         explanation = f"{message}, in {count:,} stored record{'s' * (count != 1)} of `{dataset}`."

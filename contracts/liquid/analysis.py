@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from rowcall.contracts.liquid import syntax
+from rowcall.contracts.liquid.assignments import Assignments
 from rowcall.contracts.liquid.filters import FILTERS
 from rowcall.contracts.liquid.message import MESSAGE, ROW, ROW_ALONE
 from rowcall.contracts.liquid.operators import ORDERINGS
-from rowcall.contracts.liquid.reach import Reach
 from rowcall.contracts.liquid.syntax import Body, Expression, Literal
 
 Path = tuple[str, ...]
@@ -14,7 +14,7 @@ ITEM, ITEM_NUMBER = "item", "item_number"
 
 
 @dataclass(frozen=True)
-class Flow:
+class Lineage:
     """What a value depends on: the paths that it reads, the filters that it passes, and whether any can fail."""
 
     reads: frozenset[Path] = frozenset()
@@ -23,36 +23,36 @@ class Flow:
     is_exactly: frozenset[Path] = frozenset()
     """The paths in the row that the value may be an unchanged copy of."""
 
-    def __or__(self, other: "Flow") -> "Flow":
-        return Flow(
+    def __or__(self, other: "Lineage") -> "Lineage":
+        return Lineage(
             self.reads | other.reads,
             self.filters | other.filters,
             self.can_fail or other.can_fail,
             self.is_exactly | other.is_exactly,
         )
 
-    def used(self) -> "Flow":
-        return Flow(self.reads | self.is_exactly, self.filters, self.can_fail)
+    def used(self) -> "Lineage":
+        return Lineage(self.reads | self.is_exactly, self.filters, self.can_fail)
 
 
-_OF_ELEMENT = {ITEM: Flow(is_exactly=frozenset({(ITEM,)})), ITEM_NUMBER: Flow(reads=frozenset({(ITEM,)}))}
+_OF_ELEMENT = {ITEM: Lineage(is_exactly=frozenset({(ITEM,)})), ITEM_NUMBER: Lineage(reads=frozenset({(ITEM,)}))}
 
 
 @dataclass
 class Outline:
     """Everything that one place in the output may hold: literals, computed values, objects or array elements."""
 
-    flow: Flow = Flow()
+    lineage: Lineage = Lineage()
     literals: list[object] = field(default_factory=list)
-    computed: list[Flow] = field(default_factory=list)
-    alternatives: list[tuple[Reach, Expression | Body]] = field(default_factory=list)
+    computed: list[Lineage] = field(default_factory=list)
+    alternatives: list[tuple[Assignments, Expression | Body]] = field(default_factory=list)
     """The expressions that the computed values may come from."""
     objects: list[dict[str, "Outline"]] = field(default_factory=list)
     element: "Outline | None" = None
 
-    def add_text(self, reach: Reach, body: Body, flow: Flow) -> None:
-        self.computed.append(flow)
-        self.alternatives += [(reach, value) for value in reach.alternatives(body)]
+    def add_text(self, assignments: Assignments, body: Body, lineage: Lineage) -> None:
+        self.computed.append(lineage)
+        self.alternatives += [(assignments, value) for value in assignments.alternatives(body)]
 
     def members(self, key: str) -> list["Outline"]:
         return [members[key] for members in self.objects if key in members]
@@ -60,36 +60,36 @@ class Outline:
     def keys(self) -> list[str]:
         return list(dict.fromkeys(key for members in self.objects for key in members))
 
-    def flow_of(self, key: str) -> Flow:
-        flow = Flow()
-        for part in (*self.computed, *(member.flow for member in self.members(key))):
-            flow |= part
-        return flow
+    def lineage_of(self, key: str) -> Lineage:
+        lineage = Lineage()
+        for part in (*self.computed, *(member.lineage for member in self.members(key))):
+            lineage |= part
+        return lineage
 
 
 class Analysis:
     """Follows a template's steps. `everything` is all that it depends on, and `outline` what it may write."""
 
-    def __init__(self, body: Body, reach: Reach) -> None:
-        self.reach = reach
-        self.variables = {MESSAGE: Flow(is_exactly=frozenset({(MESSAGE,)})), **_OF_ELEMENT}
+    def __init__(self, body: Body, assignments: Assignments) -> None:
+        self.assignments = assignments
+        self.variables = {MESSAGE: Lineage(is_exactly=frozenset({(MESSAGE,)})), **_OF_ELEMENT}
         self.unknown: set[str] = set()
         """Variables that are read but never set."""
         self.of_element: set[str] = set()
         """Variables that are read where only `for_each` can have set them."""
-        self.everything = Flow()
+        self.everything = Lineage()
         self.outline = Outline()
-        self.written = self._steps(body, Flow(), self.outline, None)
+        self.written = self._steps(body, Lineage(), self.outline, None)
         setters = (syntax.Assign, syntax.Capture, syntax.For)
         self.unknown -= {node.name for node in syntax.walk(body) if isinstance(node, setters)}
 
-    def _steps(self, body: Body, control: Flow, into: Outline, members: dict[str, Outline] | None) -> Flow:
-        written = Flow()
+    def _steps(self, body: Body, control: Lineage, into: Outline, members: dict[str, Outline] | None) -> Lineage:
+        written = Lineage()
         for step in body:
             written |= self._step(step, control, into, members)
         return written
 
-    def _step(self, step: syntax.Step, control: Flow, into: Outline, members: dict[str, Outline] | None) -> Flow:
+    def _step(self, step: syntax.Step, control: Lineage, into: Outline, members: dict[str, Outline] | None) -> Lineage:
         match step:
             case syntax.Output(value):
                 return self._used(value) | control
@@ -98,15 +98,15 @@ class Analysis:
             case syntax.Capture(name, inside):
                 self._set(name, self._steps(inside, control, into, members), control)
             case syntax.Choice(arms):
-                written = Flow()
+                written = Lineage()
                 for test, arm in arms:
-                    control |= self._used(test) | Flow(filters=frozenset({"if"}))
+                    control |= self._used(test) | Lineage(filters=frozenset({"if"}))
                     written |= self._steps(arm, control, into, members)
                 return written
             case syntax.For():
                 for part in filter(None, (step.over, step.offset, step.limit)):
-                    control |= self._used(part) | Flow(filters=frozenset({"if"}))
-                outer, self.variables[step.name] = self.variables.get(step.name, Flow()), control
+                    control |= self._used(part) | Lineage(filters=frozenset({"if"}))
+                outer, self.variables[step.name] = self.variables.get(step.name, Lineage()), control
                 written = self._steps(step.body, control, into, members)
                 self.variables[step.name] = outer
                 return written | self._steps(step.otherwise, control, into, members)
@@ -116,18 +116,18 @@ class Analysis:
                 return control | self._steps(inside, control, into, members)
             case syntax.Entry(key, shape):
                 place = into if key is None or members is None else members.setdefault(key, Outline())
-                place.flow |= self._shape(shape, control, place)
-                return place.flow
+                place.lineage |= self._shape(shape, control, place)
+                return place.lineage
             case syntax.Text(text) if text:
                 return control
-        return Flow()
+        return Lineage()
 
-    def _shape(self, shape: syntax.JsonValue, control: Flow, place: Outline) -> Flow:
+    def _shape(self, shape: syntax.JsonValue, control: Lineage, place: Outline) -> Lineage:
         if isinstance(shape, Literal):
             place.literals.append(shape.value)
             return control
         if not isinstance(shape, syntax.Container):
-            place.add_text(self.reach, shape.body, self._steps(shape.body, Flow(), place, None))
+            place.add_text(self.assignments, shape.body, self._steps(shape.body, Lineage(), place, None))
             return control | place.computed[-1]
         if shape.is_object:
             place.objects.append({})
@@ -135,45 +135,45 @@ class Analysis:
         place.element = place.element or Outline()
         return control | self._steps(shape.body, control, place.element, None)
 
-    def _set(self, name: str, flow: Flow, control: Flow) -> None:
-        earlier = self.variables.get(name, Flow())
-        self.variables[name] = flow if control == Flow() else flow | control | earlier
+    def _set(self, name: str, lineage: Lineage, control: Lineage) -> None:
+        earlier = self.variables.get(name, Lineage())
+        self.variables[name] = lineage if control == Lineage() else lineage | control | earlier
 
-    def _used(self, expression: Expression) -> Flow:
-        flow = self._flow(expression).used()
-        self.everything |= flow
-        return flow
+    def _used(self, expression: Expression) -> Lineage:
+        lineage = self._flow(expression).used()
+        self.everything |= lineage
+        return lineage
 
-    def _flow(self, expression: Expression) -> Flow:
+    def _flow(self, expression: Expression) -> Lineage:
         match expression:
             case syntax.Variable(name, path):
                 if name not in self.variables and not name.startswith("%") and not name.endswith("loop"):
                     self.unknown.add(name)
-                flow = self.variables.get(name, Flow())
-                if flow is _OF_ELEMENT.get(name):
+                lineage = self.variables.get(name, Lineage())
+                if lineage is _OF_ELEMENT.get(name):
                     self.of_element.add(name)
                 for key in path:
-                    flow = self._child(flow, key)
-                return flow
+                    lineage = self._child(lineage, key)
+                return lineage
             case syntax.Call(name, arguments, keywords):
-                flow = Flow(filters=frozenset({name}), can_fail=FILTERS[name].can_fail)
+                lineage = Lineage(filters=frozenset({name}), can_fail=FILTERS[name].can_fail)
                 parts = (*arguments, *dict(keywords).values())
             case syntax.Comparison(sign, left, right):
-                flow, parts = Flow(can_fail=sign in ORDERINGS), (left, right)
+                lineage, parts = Lineage(can_fail=sign in ORDERINGS), (left, right)
             case syntax.Logic(_, left, right) | syntax.Range(left, right):
-                flow, parts = Flow(), (left, right)
+                lineage, parts = Lineage(), (left, right)
             case _:
-                return Flow()
+                return Lineage()
         for part in parts:
-            flow |= self._used(part)
-        self.everything |= flow
-        return flow
+            lineage |= self._used(part)
+        self.everything |= lineage
+        return lineage
 
-    def _child(self, flow: Flow, key: Expression) -> Flow:
+    def _child(self, lineage: Lineage, key: Expression) -> Lineage:
         if not (isinstance(key, Literal) and isinstance(key.value, str)):
-            return flow.used() | self._used(key)
-        places = frozenset((*place, ROW if key.value == ROW_ALONE else key.value) for place in flow.is_exactly)
-        return Flow(flow.reads, flow.filters, flow.can_fail, places)
+            return lineage.used() | self._used(key)
+        places = frozenset((*place, ROW if key.value == ROW_ALONE else key.value) for place in lineage.is_exactly)
+        return Lineage(lineage.reads, lineage.filters, lineage.can_fail, places)
 
 
 def row_path(path: Path) -> Path:

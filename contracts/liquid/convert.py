@@ -17,9 +17,9 @@ from liquid.builtin.tags.unless_tag import UnlessNode
 
 from rowcall.contracts.liquid import engine, syntax
 from rowcall.contracts.liquid.expressions import ExpressionConverter, as_whole_row
-from rowcall.contracts.liquid.fragments import Own
+from rowcall.contracts.liquid.fragments import TemplateText
 from rowcall.contracts.liquid.operators import Keyword
-from rowcall.contracts.liquid.setting import Setting
+from rowcall.contracts.liquid.options import RenderOptions
 from rowcall.contracts.liquid.syntax import LOOP_ENDED, PASS_ENDED, Assign, Body, Choice, Expression, Literal, Variable
 
 _TRUE = Literal(True)
@@ -28,7 +28,7 @@ _TRUE = Literal(True)
 class Converter(ExpressionConverter):
     """Converts the tags of one template. `is_silent` marks a block whose white space Liquid does not print."""
 
-    def __init__(self, source: str, options: Setting) -> None:
+    def __init__(self, source: str, options: RenderOptions) -> None:
         super().__init__(source, options)
         self.outputs: list[engine.Printed] = []
         self.loops = 0
@@ -47,7 +47,7 @@ class Converter(ExpressionConverter):
     def node(self, node: Any, is_silent: bool) -> Body:
         match node:
             case ContentNode():
-                node.text = Own.at(node.text, self.line(node))
+                node.text = TemplateText.at(node.text, self.line(node))
                 return () if is_silent else (syntax.Text(str(node.text), node.text.line),)
             case OutputNode():
                 output = syntax.Output(self.value(node.expression), self.site(node, str(node.expression)))

@@ -9,9 +9,9 @@ from liquid.exceptions import LiquidError, LoopIterationLimitError
 
 from rowcall.contracts import limits
 from rowcall.contracts.liquid import operators, single
-from rowcall.contracts.liquid.fragments import Content, Written
+from rowcall.contracts.liquid.fragments import Content, OutputText
+from rowcall.contracts.liquid.options import RenderError, RenderOptions, TemplateError
 from rowcall.contracts.liquid.recording import Recorder
-from rowcall.contracts.liquid.setting import RenderError, Setting, TemplateError
 from rowcall.contracts.liquid.syntax import Expression, For, Output
 
 CONTINUED = "continue"
@@ -45,9 +45,9 @@ class Printed(Evaluated):
         super().__init__(token, output.value)
         self.output = output
 
-    def evaluate(self, context: RenderContext) -> Written:
+    def evaluate(self, context: RenderContext) -> OutputText:
         site = self.output.site
-        return Written.of(single.one_value(super().evaluate(context), site, context), self.holds, site.line)
+        return OutputText.of(single.one_value(super().evaluate(context), site, context), self.holds, site.line)
 
 
 class Matches(Evaluated):
@@ -126,7 +126,7 @@ class Engine(Environment):
         return template
 
 
-def render(template: BoundTemplate, variables: Mapping[str, object], options: Setting) -> list[str]:
+def render(template: BoundTemplate, variables: Mapping[str, object], options: RenderOptions) -> list[str]:
     """Render one row, and give its output in pieces, each of which is template text or data."""
     recorder = Recorder()
     context = _Context(template, globals={**template.globals, **variables, single.OPTIONS: options})

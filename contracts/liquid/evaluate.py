@@ -16,8 +16,8 @@ from rowcall.contracts.columns.values import CONTAINERS, TEXTS, Kind, kind_of
 from rowcall.contracts.liquid import conditions, operators, single
 from rowcall.contracts.liquid.filters import FILTERS, arrays, clock
 from rowcall.contracts.liquid.filters.spec import PartialResult
+from rowcall.contracts.liquid.options import NOT_ONE_VALUE, SEED, Site, UnfitValueError
 from rowcall.contracts.liquid.scope import Scope
-from rowcall.contracts.liquid.setting import NOT_ONE_VALUE, SEED, Site, UnfitValueError
 from rowcall.contracts.liquid.syntax import Call, Comparison, Expression, Literal, Logic, Output, Range, Variable
 
 _MOST_COMPUTED_KEYS = 64

@@ -12,7 +12,7 @@ from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.filters import FILTERS, arrays
 from rowcall.contracts.liquid.message import MESSAGE, ROW, ROW_ALONE
 from rowcall.contracts.liquid.operators import Keyword
-from rowcall.contracts.liquid.setting import Setting, Site, TemplateError
+from rowcall.contracts.liquid.options import RenderOptions, Site, TemplateError
 from rowcall.contracts.liquid.syntax import Expression, Literal, Variable
 
 _SIGNS = {
@@ -31,7 +31,7 @@ _is_container = re.compile(r"\s*(?:\[.*\]|\{.*\})\s*", re.DOTALL).fullmatch
 
 
 class ExpressionConverter:
-    def __init__(self, source: str, options: Setting) -> None:
+    def __init__(self, source: str, options: RenderOptions) -> None:
         self.source, self.options = source, options
         self.errors: list[TemplateError] = []
         self.obstacles: list[str] = []

@@ -33,12 +33,12 @@ class Content(Flag):
             return cls.STRUCTURE
         return cls.COMMAS if "," in text else cls.DATA
 
-    def is_pasted(self, after_key: bool) -> bool:
+    def is_inlined(self, after_key: bool) -> bool:
         """Whether the output is read as JSON structure. After a key, text such as `Doe, Jo` is one value."""
         return Content.STRUCTURE in self or (Content.COMMAS in self and not after_key)
 
 
-class Own(str):
+class TemplateText(str):
     """Text of the template itself."""
 
     line: int
@@ -50,7 +50,7 @@ class Own(str):
         return piece
 
 
-class Written(str):
+class OutputText(str):
     """The text that an output tag wrote, with the value that it came from."""
 
     value: object
@@ -89,9 +89,9 @@ def inlined(pieces: Iterable[str]) -> list[str]:
     result: list[str] = []
     in_string = after_key = False
     for piece in pieces:
-        for part in _parts(piece, in_string, after_key) if isinstance(piece, Written) else [piece]:
+        for part in _parts(piece, in_string, after_key) if isinstance(piece, OutputText) else [piece]:
             result.append(part)
-            if not isinstance(part, Own):
+            if not isinstance(part, TemplateText):
                 after_key = False
             elif text := part.rstrip(WHITE):
                 in_string = tokenized(str(part), in_string)[1]
@@ -99,19 +99,19 @@ def inlined(pieces: Iterable[str]) -> list[str]:
     return result
 
 
-def _parts(written: Written, in_string: bool, after_key: bool) -> list[str]:
+def _parts(written: OutputText, in_string: bool, after_key: bool) -> list[str]:
     holds, value = written.holds, written.value
-    if not (Content.STRING_ENDS in holds if in_string else holds.is_pasted(after_key)):
+    if not (Content.STRING_ENDS in holds if in_string else holds.is_inlined(after_key)):
         is_padded = Content.PADDING in holds and not in_string
-        return [Written.of(written.strip(SPACES)) if is_padded else written]
+        return [OutputText.of(written.strip(SPACES)) if is_padded else written]
     if isinstance(value, Fragment):
         parts = value.pieces
     elif isinstance(value, LiteralText) and is_punctuation(value):
-        parts = [Own.at(value, written.line)]
+        parts = [TemplateText.at(value, written.line)]
     else:
-        parts = [Written.of(value)] if written else []
-    is_nothing = all(isinstance(part, Own) and not part.strip(WHITE) for part in parts)
-    return [Written.of(None)] if after_key and is_nothing else parts
+        parts = [OutputText.of(value)] if written else []
+    is_nothing = all(isinstance(part, TemplateText) and not part.strip(WHITE) for part in parts)
+    return [OutputText.of(None)] if after_key and is_nothing else parts
 
 
 def is_punctuation(literal: str) -> bool:

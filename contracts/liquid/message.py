@@ -13,7 +13,7 @@ from rowcall.contracts.columns.column import Column, Constant, Taken, lazy
 from rowcall.contracts.columns.combining import choose
 from rowcall.contracts.columns.series import repeat
 from rowcall.contracts.columns.values import Kind
-from rowcall.contracts.definitions.names import visible
+from rowcall.contracts.parsing.column_names import visible
 
 MESSAGE, ROW = "msg", "row"
 ROW_ALONE = "% row"
@@ -29,7 +29,7 @@ def folded(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Naming:
+class ColumnMatcher:
     """Finds the columns of a file that a name in a template may mean."""
 
     aliases: tuple[tuple[str, ...], ...] = ()
@@ -64,7 +64,11 @@ class Message(Column):
     held = frozenset({Kind.OBJECT})
 
     def __init__(
-        self, row: Column, naming: Naming, injected: Mapping[str, str] | None = None, answers: Column | None = None
+        self,
+        row: Column,
+        naming: ColumnMatcher,
+        injected: Mapping[str, str] | None = None,
+        answers: Column | None = None,
     ) -> None:
         self.height, self.row, self.naming, self.injected = row.height, row, naming, injected
         self.answers = answers
@@ -148,7 +152,11 @@ class Row(dict[str, Any]):
     """One row of a `Message`."""
 
     def __init__(
-        self, cells: Mapping[str, Any], naming: Naming, injected: Mapping[str, Any] | None, outer: "Row | None" = None
+        self,
+        cells: Mapping[str, Any],
+        naming: ColumnMatcher,
+        injected: Mapping[str, Any] | None,
+        outer: "Row | None" = None,
     ) -> None:
         super().__init__(cells)
         self.naming, self.injected, self.outer = naming, injected, outer

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Any
 
 from rowcall.contracts.columns.values import SPACES, TEXTS, Kind, kind_of, to_text
-from rowcall.contracts.liquid.setting import UnfitValueError
+from rowcall.contracts.liquid.options import UnfitValueError
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 

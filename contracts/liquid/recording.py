@@ -9,8 +9,8 @@ from rowcall.contracts import limits
 from rowcall.contracts.columns.values import LITERAL, Kind, Loose, kind_of, number, quote, to_text
 from rowcall.contracts.liquid.filters.clock import value_with_offsets
 from rowcall.contracts.liquid.filters.spec import TOO_LONG
-from rowcall.contracts.liquid.fragments import Fragment, Own, Written, inlined, tokenized
-from rowcall.contracts.liquid.setting import RenderError, Setting
+from rowcall.contracts.liquid.fragments import Fragment, OutputText, TemplateText, inlined, tokenized
+from rowcall.contracts.liquid.options import RenderError, RenderOptions
 
 is_json_literal = re.compile(f"{LITERAL}|null").fullmatch
 
@@ -45,7 +45,7 @@ def bare_value(value: object) -> object:
 class JsonAssembler:
     """Parses one row's output as JSON. Data is escaped inside strings, and bypasses the parser outside them."""
 
-    def __init__(self, options: Setting) -> None:
+    def __init__(self, options: RenderOptions) -> None:
         self.options = options
         self.parts: list[tuple[str, int]] = []
         self.in_string = False
@@ -70,16 +70,16 @@ class JsonAssembler:
 
     def _add(self, pieces: list[str]) -> None:
         for piece in pieces:
-            if isinstance(piece, Own):
+            if isinstance(piece, TemplateText):
                 self._add_template_text(piece)
             elif self.in_string:
                 self.parts.append((quote(str(piece))[1:-1], self.line))
-            elif isinstance(piece, Written) and piece.error:
+            elif isinstance(piece, OutputText) and piece.error:
                 raise RenderError(piece.error)
             else:
-                self.run.append(piece if isinstance(piece, Written) else Written.of(piece))
+                self.run.append(piece if isinstance(piece, OutputText) else OutputText.of(piece))
 
-    def _add_template_text(self, template_text: Own) -> None:
+    def _add_template_text(self, template_text: TemplateText) -> None:
         self.line = template_text.line
         tokens, self.in_string = tokenized(str(template_text), self.in_string)
         for is_bare, text in tokens:
@@ -94,8 +94,8 @@ class JsonAssembler:
         if not self.run:
             return
         text, first = "".join(self.run), self.run[0]
-        if any(isinstance(piece, Written) for piece in self.run):
-            value = first.value if len(self.run) == 1 and isinstance(first, Written) else text
+        if any(isinstance(piece, OutputText) for piece in self.run):
+            value = first.value if len(self.run) == 1 and isinstance(first, OutputText) else text
             self.values.append(bare_value(value_with_offsets(self.options, value)))
             text = "NaN"
         elif not is_json_literal(text):

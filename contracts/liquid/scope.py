@@ -10,7 +10,7 @@ from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.column import Column, nil
 from rowcall.contracts.columns.combining import assemble
 from rowcall.contracts.columns.series import counting
-from rowcall.contracts.liquid.setting import Setting
+from rowcall.contracts.liquid.options import RenderOptions
 
 # A variable that is reassigned in every pass of a loop would otherwise become a chain too deep to read.
 _LONGEST_LAZY_CHAIN = 24
@@ -34,7 +34,7 @@ class Pass(NamedTuple):
 
 @dataclass
 class Scope:
-    options: Setting
+    options: RenderOptions
     unrendered: Unrendered
     rows: pl.Series
     """Each row's place in the whole run."""
@@ -48,7 +48,7 @@ class Scope:
     assigned: set[str] = field(default_factory=set)
 
     @classmethod
-    def whole(cls, height: int, variables: Mapping[str, Column], options: Setting) -> "Scope":
+    def whole(cls, height: int, variables: Mapping[str, Column], options: RenderOptions) -> "Scope":
         return cls(options, Unrendered(), counting(height), counting(height), dict(variables))
 
     @property

@@ -10,7 +10,7 @@ from rowcall.contracts.liquid import operators
 from rowcall.contracts.liquid.filters import FILTERS
 from rowcall.contracts.liquid.filters.clock import value_with_offsets
 from rowcall.contracts.liquid.fragments import LiteralText
-from rowcall.contracts.liquid.setting import NOT_ONE_VALUE, SEED, RenderError, Setting, Site, UnfitValueError
+from rowcall.contracts.liquid.options import NOT_ONE_VALUE, SEED, RenderError, RenderOptions, Site, UnfitValueError
 from rowcall.contracts.liquid.syntax import ANY_VARIABLE, Call, Comparison, Expression, Literal, Logic, Range, Variable
 from rowcall.contracts.liquid.tracing import traced
 
@@ -41,13 +41,13 @@ def evaluate(expression: Expression, context: RenderContext) -> Any:
         raise RenderError(expression.site.failure(str(error))) from None
 
 
-def _options(context: RenderContext) -> Setting:
+def _options(context: RenderContext) -> RenderOptions:
     options = context.globals[OPTIONS]
-    assert isinstance(options, Setting)
+    assert isinstance(options, RenderOptions)
     return options
 
 
-def _apply(expression: Call | Comparison, context: RenderContext, options: Setting) -> Any:
+def _apply(expression: Call | Comparison, context: RenderContext, options: RenderOptions) -> Any:
     if isinstance(expression, Comparison):
         sides = (value_with_offsets(options, evaluate(side, context)) for side in (expression.left, expression.right))
         return operators.compare(expression.sign, *sides)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from rowcall.contracts.liquid.setting import Site
+from rowcall.contracts.liquid.options import Site
 
 
 @dataclass(frozen=True)

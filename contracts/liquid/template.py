@@ -14,19 +14,19 @@ from rowcall.contracts.columns.column import Column, nil
 from rowcall.contracts.columns.combining import assemble
 from rowcall.contracts.columns.series import counting, placement, repeat
 from rowcall.contracts.columns.structures import from_python
-from rowcall.contracts.liquid import engine, execute, shape, syntax
+from rowcall.contracts.liquid import engine, execute, json_structure, syntax
 from rowcall.contracts.liquid.analysis import Analysis
+from rowcall.contracts.liquid.assignments import Assignments
 from rowcall.contracts.liquid.convert import Converter
 from rowcall.contracts.liquid.evaluate import with_offsets
 from rowcall.contracts.liquid.filters import FILTERS
 from rowcall.contracts.liquid.filters.clock import value_with_offsets
 from rowcall.contracts.liquid.filters.spec import Filter
-from rowcall.contracts.liquid.fragments import Own
-from rowcall.contracts.liquid.pasting import Pasting
-from rowcall.contracts.liquid.reach import Reach
+from rowcall.contracts.liquid.fragments import TemplateText
+from rowcall.contracts.liquid.inlining import Inliner
+from rowcall.contracts.liquid.options import RenderError, RenderOptions, TemplateError
 from rowcall.contracts.liquid.recording import JsonAssembler
 from rowcall.contracts.liquid.scope import Scope
-from rowcall.contracts.liquid.setting import RenderError, Setting, TemplateError
 
 
 class Mode(Enum):
@@ -66,12 +66,12 @@ class Template:
             raise ExceptionGroup("the template does not parse", [error]) from None
         calls = (node for node in syntax.walk(self.body) if isinstance(node, syntax.Call))
         self._defers_offsets = any(call.name == "tz_offset" and len(call.arguments) == 1 for call in calls)
-        self.reach = Reach(self.body)
-        self.analysis = Analysis(self.body, self.reach)
-        self.is_shaped = False
+        self.assignments = Assignments(self.body)
+        self.analysis = Analysis(self.body, self.assignments)
+        self.is_structured = False
         """Whether `body` holds entries and commas in place of text."""
         if mode is Mode.JSON:
-            self._find_structure(Pasting(self.reach))
+            self._find_structure(Inliner(self.assignments))
         self.writes_values = any(isinstance(node, syntax.Output | syntax.RowByRow) for node in syntax.walk(self.body))
 
     @property
@@ -92,24 +92,24 @@ class Template:
     def _filters(self) -> list[Filter]:
         return [FILTERS[name] for name in self.analysis.everything.filters & FILTERS.keys()]
 
-    def _find_structure(self, inliner: Pasting) -> None:
+    def _find_structure(self, inliner: Inliner) -> None:
         for printed in self._outputs:
             printed.holds = inliner.holds(printed.output)
         try:
-            self.body, self.is_shaped = shape.structured(inliner), True
-            self.analysis = Analysis(self.body, self.reach)
-        except shape.DynamicStructureError as error:
+            self.body, self.is_structured = json_structure.structured(inliner), True
+            self.analysis = Analysis(self.body, self.assignments)
+        except json_structure.DynamicStructureError as error:
             self.obstacles = self.obstacles or [str(error)]
-            with suppress(shape.DynamicStructureError):
-                approximate = shape.structured(inliner, is_approximate=True)
-                self.analysis.outline = Analysis(approximate, self.reach).outline
+            with suppress(json_structure.DynamicStructureError):
+                approximate = json_structure.structured(inliner, is_approximate=True)
+                self.analysis.outline = Analysis(approximate, self.assignments).outline
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the source, which a worker on another machine parses once."""
         return _parsed_once, (self.source, self.mode, self.label)
 
     def _convert(self, source: str, nodes: list[Any]) -> None:
-        converter = Converter(source, self._completed(Setting()))
+        converter = Converter(source, self._completed(RenderOptions()))
         body = converter.body(nodes)
         if converter.errors:
             raise ExceptionGroup("the template misuses filters", converter.errors)
@@ -117,7 +117,7 @@ class Template:
             self.body, self.obstacles, self._outputs = body, converter.obstacles, converter.outputs
 
     def render(
-        self, height: int, variables: Mapping[str, Column], options: Setting, with_data: bool = True
+        self, height: int, variables: Mapping[str, Column], options: RenderOptions, with_data: bool = True
     ) -> Rendered:
         """Render `height` rows. Without `with_data`, plain text leaves out the row's values, and is safe to log."""
         if self.obstacles or not height:
@@ -140,7 +140,7 @@ class Template:
         return Rendered(values, messages.gather(placement(height, rows)), deferred.len())
 
     def render_row_by_row(
-        self, height: int, variables: Mapping[str, Column], options: Setting, with_data: bool = True
+        self, height: int, variables: Mapping[str, Column], options: RenderOptions, with_data: bool = True
     ) -> Rendered:
         """Like `render`, but with python-liquid for every row. Slow, and able to run any template."""
         if not height:
@@ -159,13 +159,13 @@ class Template:
         column = from_python(values) if self.mode is Mode.JSON else Cells.of(values)
         return Rendered(column, pl.Series(failures, dtype=pl.String), height)
 
-    def _finished(self, pieces: list[str], options: Setting, with_data: bool) -> object:
+    def _finished(self, pieces: list[str], options: RenderOptions, with_data: bool) -> object:
         if self.mode is Mode.JSON:
             return JsonAssembler(options).read(pieces)
-        text = "".join(piece for piece in pieces if with_data or isinstance(piece, Own))
+        text = "".join(piece for piece in pieces if with_data or isinstance(piece, TemplateText))
         return value_with_offsets(options, text)
 
-    def _completed(self, options: Setting) -> Setting:
+    def _completed(self, options: RenderOptions) -> RenderOptions:
         return replace(
             options,
             writes_data=self.mode is not Mode.PLAIN,

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rowcall.contracts.columns.values import JsonText
+from rowcall.contracts.liquid.assignments import TRIMS
 from rowcall.contracts.liquid.filters.clock import value_with_offsets
-from rowcall.contracts.liquid.fragments import Content, Fragment, LiteralText, Own, Written
-from rowcall.contracts.liquid.reach import TRIMS
-from rowcall.contracts.liquid.setting import Setting, UnfitValueError
+from rowcall.contracts.liquid.fragments import Content, Fragment, LiteralText, OutputText, TemplateText
+from rowcall.contracts.liquid.options import RenderOptions, UnfitValueError
 from rowcall.contracts.liquid.syntax import Call, Expression, Variable
 
 TIDYING = TRIMS | {"strip_newlines", "squish"}
@@ -38,7 +38,7 @@ _MIXED = (
 )
 
 
-def traced(call: Call, values: Sequence[Any], result: Any, run: Callable[..., Any], options: Setting) -> Any:
+def traced(call: Call, values: Sequence[Any], result: Any, run: Callable[..., Any], options: RenderOptions) -> Any:
     """The filter's `result`, with a record of which of its pieces are template text."""
     carried = [index for index in CARRIED.get(call.name, ()) if index < len(values)]
     # A variable that is not set yet, such as a separator, is nothing rather than a null.
@@ -74,7 +74,7 @@ def _has_template_json(value: object) -> bool:
 def _pieces(value: object, line: int) -> list[str]:
     if isinstance(value, Fragment):
         return value.pieces
-    return [Own.at(value, line) if isinstance(value, LiteralText) else Written.of(value)]
+    return [TemplateText.at(value, line) if isinstance(value, LiteralText) else OutputText.of(value)]
 
 
 def _spares_data(call: Call, values: Sequence[Any]) -> bool:
@@ -97,7 +97,7 @@ class _Markers:
         if isinstance(value, dict):
             raise UnfitValueError
         pieces = _pieces(value, self.line)
-        return "".join(_unmarked(piece) if isinstance(piece, Own) else self._marker(piece) for piece in pieces)
+        return "".join(_unmarked(piece) if isinstance(piece, TemplateText) else self._marker(piece) for piece in pieces)
 
     def _marker(self, piece: str) -> str:
         """The character that stands for a piece of data. Equal data shares one, so that `uniq` works."""
@@ -108,12 +108,12 @@ class _Markers:
             self.markers[key], self.data[chr(code)] = chr(code), piece
         return self.markers[key]
 
-    def restored(self, masked: object, result: object, options: Setting, spares_data: bool) -> object:
+    def restored(self, masked: object, result: object, options: RenderOptions, spares_data: bool) -> object:
         if isinstance(result, list) and isinstance(masked, list) and len(result) == len(masked):
             return [self.restored(*pair, options, spares_data) for pair in zip(masked, result, strict=True)]
         if not isinstance(result, str) or not isinstance(masked, str):
             raise UnfitValueError
-        pieces = [self.data.get(part, Own.at(part, self.line)) for part in _MARKER.split(masked) if part]
+        pieces = [self.data.get(part, TemplateText.at(part, self.line)) for part in _MARKER.split(masked) if part]
         if not spares_data and result not in (text := "".join(pieces), value_with_offsets(options, text)):
             raise UnfitValueError
         return result if isinstance(result, JsonText) else Fragment.of(result, pieces)
@@ -133,8 +133,8 @@ def _cut(whole: Fragment, result: str) -> Fragment:
     stop = start + len(result)
     for piece in whole.pieces:
         kept = piece[max(start - position, 0) : max(stop - position, 0)]
-        if isinstance(piece, Own):
-            pieces.append(Own.at(kept, piece.line))
+        if isinstance(piece, TemplateText):
+            pieces.append(TemplateText.at(kept, piece.line))
         elif kept and kept != piece:
             raise UnfitValueError
         elif kept or (not piece and start <= position <= stop):
@@ -149,6 +149,6 @@ def _untraceable(result: object, error: str) -> object:
         return [_untraceable(item, error) for item in result]
     if not isinstance(result, str) or isinstance(result, JsonText):
         return result
-    written = Written.of(str(result))
+    written = OutputText.of(str(result))
     written.error = error
     return Fragment.of(result, [written])

@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Spelling:
+class Locale:
     """How one file writes its numbers, dates and times, as far as that is known."""
 
     timezone: str = "UTC"

@@ -4,7 +4,7 @@ import polars as pl
 
 from rowcall.contracts.columns.series import per_distinct
 from rowcall.contracts.columns.values import SPACES
-from rowcall.contracts.parsing import Spelling, zones
+from rowcall.contracts.parsing import Locale, zones
 from rowcall.contracts.parsing.formats import DATE_PARTS, OFFSET, TIME_PARTS, pattern_of
 
 DAY_OR_MONTH, SHORT_YEAR, SKIPPED_HOUR, FINE_SECONDS, TWO_FORMATS = 1, 2, 3, 4, 5
@@ -46,27 +46,27 @@ _IS_FINE = pl.col("fraction").str.contains("^[0-9]{6}0*[1-9]").fill_null(False)
 _ALL_PARTS = ("year", "month", "day", "hour", "minute", "second", "fraction", "half", "offset")
 
 
-def read_dates(text: pl.Series, spelling: Spelling, form: str | None = None, drops_time: bool = True) -> pl.DataFrame:
+def read_dates(text: pl.Series, locale: Locale, form: str | None = None, drops_time: bool = True) -> pl.DataFrame:
     """Parse dates. One with a time other than midnight is null, unless `form` reads it and `drops_time` is set."""
-    moments = _iso(text) if _is_iso(text, form) else per_distinct(text, lambda texts: _moments(texts, spelling, form))
-    is_whole_day = ((pl.col("micros") == 0) & ~_is_too_fine(spelling)) | (form is not None and drops_time)
+    moments = _iso(text) if _is_iso(text, form) else per_distinct(text, lambda texts: _moments(texts, locale, form))
+    is_whole_day = ((pl.col("micros") == 0) & ~_is_too_fine(locale)) | (form is not None and drops_time)
     return moments.select(value=pl.when(is_whole_day).then("date"), problem="problem")
 
 
-def read_times(text: pl.Series, spelling: Spelling, form: str | None = None) -> pl.DataFrame:
+def read_times(text: pl.Series, locale: Locale, form: str | None = None) -> pl.DataFrame:
     def read(texts: pl.Series) -> pl.DataFrame:
         parts = _parts(texts, pattern_of(form, TIME_PARTS) if form else _CLOCK)
         is_clock = pl.col("minute").is_not_null() | pl.col("half").is_not_null() | bool(form)
         value = (pl.when(is_clock & pl.col("offset").is_null()).then(_micros()) * 1000).cast(pl.Time)
-        return _without_rounded(parts.select(value=value, problem=pl.lit(None, pl.Int32), is_fine=_IS_FINE), spelling)
+        return _without_rounded(parts.select(value=value, problem=pl.lit(None, pl.Int32), is_fine=_IS_FINE), locale)
 
     return per_distinct(text, read)
 
 
-def read_timestamps(text: pl.Series, spelling: Spelling, form: str | None = None) -> pl.DataFrame:
+def read_timestamps(text: pl.Series, locale: Locale, form: str | None = None) -> pl.DataFrame:
     if _is_iso(text, form):
-        return _instants(_iso(text), spelling)
-    return per_distinct(text, lambda texts: _instants(_moments(texts, spelling, form), spelling))
+        return _instants(_iso(text), locale)
+    return per_distinct(text, lambda texts: _instants(_moments(texts, locale, form), locale))
 
 
 def _is_iso(text: pl.Series, form: str | None) -> bool:
@@ -87,15 +87,15 @@ def _iso(text: pl.Series) -> pl.DataFrame:
     )
 
 
-def _instants(moments: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
+def _instants(moments: pl.DataFrame, locale: Locale) -> pl.DataFrame:
     local, offset, value = pl.col("local"), pl.col("offset"), pl.col("value")
     moments = moments.with_columns(local=pl.col("date").cast(pl.Datetime("us")) + pl.duration(microseconds="micros"))
-    if spelling.timezone == "UTC":
+    if locale.timezone == "UTC":
         offset, is_skipped = offset.fill_null(0), pl.lit(False)
     else:
         unzoned = moments.select(pl.when(offset.is_null()).then(local)).to_series()
-        instants = zones.instants_of(unzoned, spelling.timezone)
-        shown = pl.lit(zones.local_times(instants, spelling.timezone)["local"])
+        instants = zones.instants_of(unzoned, locale.timezone)
+        shown = pl.lit(zones.local_times(instants, locale.timezone)["local"])
         offset = offset.fill_null((local - pl.lit(instants).dt.replace_time_zone(None)).dt.total_seconds())
         # Where the clocks skip midnight, a bare date still has a first instant.
         is_skipped = pl.when("timed").then(shown != local).otherwise(shown.dt.date() != pl.col("date")).fill_null(False)
@@ -105,48 +105,48 @@ def _instants(moments: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
         value=pl.when(value.dt.year().is_between(1, 9999) & ~is_skipped).then(value),
         problem=pl.when(is_skipped).then(SKIPPED_HOUR).otherwise("problem"),
     )
-    return _without_rounded(read, spelling)
+    return _without_rounded(read, locale)
 
 
-def _is_too_fine(spelling: Spelling) -> pl.Expr:
-    return pl.col("is_fine") & (not spelling.cuts_fine_seconds)
+def _is_too_fine(locale: Locale) -> pl.Expr:
+    return pl.col("is_fine") & (not locale.cuts_fine_seconds)
 
 
-def _without_rounded(read: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
+def _without_rounded(read: pl.DataFrame, locale: Locale) -> pl.DataFrame:
     """Make null the values that lost digits past the microsecond, unless the source allows that."""
-    is_cut = _is_too_fine(spelling) & pl.col("value").is_not_null()
+    is_cut = _is_too_fine(locale) & pl.col("value").is_not_null()
     problem = pl.when(is_cut).then(FINE_SECONDS).otherwise("problem")
     return read.select(value=pl.when(~is_cut).then("value"), problem=problem)
 
 
-def _moments(text: pl.Series, spelling: Spelling, form: str | None) -> pl.DataFrame:
+def _moments(text: pl.Series, locale: Locale, form: str | None) -> pl.DataFrame:
     """Each text's `date`, `micros` since midnight, `offset` in seconds, and whether it `is_fine` and was `timed`."""
     text = text.str.strip_chars()
     if form:
         parts = _parts(text, pattern_of(form, DATE_PARTS))
-        return parts.select(date=_date(spelling), problem=pl.lit(None, pl.Int32), **_clock())
+        return parts.select(date=_date(locale), problem=pl.lit(None, pl.Int32), **_clock())
     cut = pl.col("text").str.find(_CLOCK_START)
     halves = text.to_frame("text").select(
         day=pl.when(cut.is_null()).then("text").otherwise(pl.col("text").str.head(cut)),
         clock=pl.col("text").str.slice(cut).str.strip_chars_start("atAT," + SPACES).fill_null("00:00"),
         timed=cut.is_not_null(),
     )
-    days = per_distinct(halves["day"], lambda texts: _any_date(texts, spelling))
+    days = per_distinct(halves["day"], lambda texts: _any_date(texts, locale))
     clocks = per_distinct(halves["clock"], lambda texts: _parts(texts, _CLOCK).select(**_clock()))
     return days.hstack(clocks).with_columns(halves["timed"])
 
 
-def _any_date(text: pl.Series, spelling: Spelling) -> pl.DataFrame:
+def _any_date(text: pl.Series, locale: Locale) -> pl.DataFrame:
     dates = pl.DataFrame({"text": text}).with_columns(date=pl.lit(None, pl.Date), problem=pl.lit(None, pl.Int32))
     for pattern in _DATES:
         if dates["date"].null_count() == text.null_count():
             break
-        date, problem = _date(spelling), pl.lit(None, pl.Int32)
+        date, problem = _date(locale), pl.lit(None, pl.Int32)
         if pattern == _EITHER_ORDER:
-            day_first = _date(spelling, month="day", day="month")
-            if spelling.dates is None:
+            day_first = _date(locale, month="day", day="month")
+            if locale.dates is None:
                 date, problem = pl.coalesce(date, day_first), pl.when(date != day_first).then(DAY_OR_MONTH)
-            elif spelling.dates == "dmy":
+            elif locale.dates == "dmy":
                 date = day_first
         problem = pl.when(pl.col("year").str.len_bytes() == 2).then(SHORT_YEAR).otherwise(problem)
         parts = _parts(text, f"(?i)^{_WEEKDAY}{pattern}$")
@@ -160,8 +160,8 @@ def _parts(text: pl.Series, pattern: str) -> pl.DataFrame:
     return parts.with_columns(pl.lit(None, pl.String).alias(name) for name in _ALL_PARTS if name not in parts)
 
 
-def _date(spelling: Spelling, month: str = "month", day: str = "day") -> pl.Expr:
-    year, first = pl.col("year"), spelling.first_year
+def _date(locale: Locale, month: str = "month", day: str = "day") -> pl.Expr:
+    year, first = pl.col("year"), locale.first_year
     widened = ((year.cast(pl.Int32) - first) % 100 + first).cast(pl.String)
     whole = pl.when(year.str.len_bytes() > 2).then(year).otherwise(widened)
     iso = pl.concat_str(whole, pl.col(month).str.to_lowercase().replace(_MONTHS), day, separator="-")

@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from rowcall.contracts.columns.series import patched, per_distinct
-from rowcall.contracts.parsing import Spelling
+from rowcall.contracts.parsing import Locale
 from rowcall.contracts.parsing.currencies import GAPS, KNOWN
 
 PLAIN = r"-?[0-9]+(?:\.[0-9]+)?"
@@ -25,30 +25,30 @@ AMBIGUOUS = "?"
 AMBIGUOUS_ADVICE = 'could have a decimal mark or a thousands mark; set `decimal_mark` to "." or "," on the source'
 
 
-def plain_digits(text: pl.Series, spelling: Spelling) -> pl.Series:
+def plain_digits(text: pl.Series, locale: Locale) -> pl.Series:
     """Each number as `-1234.5` or `1.2e3`; null if it is no number, and `AMBIGUOUS` if it has two readings."""
     needs_reading = ~text.str.contains(f"^{PLAIN}$")
-    if not spelling.trusts_dot:
+    if not locale.trusts_dot:
         needs_reading |= text.str.contains(f"^{DOT_OR_THOUSAND}$")
-    return patched(text, needs_reading, lambda rows: per_distinct(rows, lambda texts: _read(texts, spelling)))
+    return patched(text, needs_reading, lambda rows: per_distinct(rows, lambda texts: _read(texts, locale)))
 
 
-def unmistakable(digits: pl.Series, spelling: Spelling) -> pl.Series:
+def unmistakable(digits: pl.Series, locale: Locale) -> pl.Series:
     """Add a zero to numbers such as `1.234` where the dot could be read back as a thousands mark."""
-    return digits if spelling.trusts_dot else digits.str.replace(f"^({DOT_OR_THOUSAND})$", "${1}0")
+    return digits if locale.trusts_dot else digits.str.replace(f"^({DOT_OR_THOUSAND})$", "${1}0")
 
 
-def _read(text: pl.Series, spelling: Spelling) -> pl.Series:
+def _read(text: pl.Series, locale: Locale) -> pl.Series:
     body, dot, comma = pl.col("body"), pl.col("dot"), pl.col("comma")
     signed = pl.col("text").str.strip_chars().str.replace("\u2212", "-", literal=True)
     # The dash of `100,-` or `100.-` stands for no cents, and is not a minus.
     signed = signed.str.replace(r"^\((.*)\)$|^(.*[^.,])-$", "-${1}${2}")
-    if spelling.decimal_mark == ".":
+    if locale.decimal_mark == ".":
         chosen = dot
-    elif spelling.decimal_mark == ",":
+    elif locale.decimal_mark == ",":
         chosen = pl.coalesce(comma, dot)
     else:
-        is_doubtful = body.str.contains(",", literal=True) | spelling.doubtful_dot
+        is_doubtful = body.str.contains(",", literal=True) | locale.doubtful_dot
         chosen = pl.when((dot != comma) & is_doubtful).then(pl.lit(AMBIGUOUS)).otherwise(pl.coalesce(dot, comma))
     sign = pl.when(pl.col("negative") & (chosen != AMBIGUOUS)).then(pl.lit("-")).otherwise(pl.lit(""))
     return (

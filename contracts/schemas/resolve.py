@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from rowcall.contracts import limits
 from rowcall.contracts.schemas import DIALECT, Schema
 from rowcall.contracts.schemas.graph import REFERENCES, STORES, SchemaError, mapped, target
-from rowcall.contracts.schemas.soundness import DEPTH, TOO_LARGE
+from rowcall.contracts.schemas.schema_check import DEPTH, TOO_LARGE
 
 _OF_A_DOCUMENT = ("$id", "$schema", "$anchor", "$dynamicAnchor", *STORES)
 

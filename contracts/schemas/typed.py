@@ -3,8 +3,8 @@
 import polars as pl
 
 from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.printing import as_text
 from rowcall.contracts.columns.values import Kind
-from rowcall.contracts.types.printing import as_text
 
 
 class Typed(Column):

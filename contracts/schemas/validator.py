@@ -16,7 +16,7 @@ from rowcall.contracts.errors import json_pointer
 from rowcall.contracts.schemas import Schema
 from rowcall.contracts.schemas.assertions import ASSERTIONS, constant, rows_holding
 from rowcall.contracts.schemas.graph import IN_PLACE, REFERENCES, target
-from rowcall.contracts.schemas.single import ValueValidator
+from rowcall.contracts.schemas.single_value import ValueValidator
 
 Result = TypeVar("Result")
 ANY = "*"
@@ -72,7 +72,7 @@ class Validator:
             "contains": self._contains,
         }
 
-    def breaches(self, column: Column) -> list[Violation]:
+    def violations(self, column: Column) -> list[Violation]:
         """Each rule that some row breaks. None of them quotes a value."""
         try:
             return list(self._check(column, self.root))

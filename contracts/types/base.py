@@ -8,7 +8,7 @@ import polars as pl
 
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.parsing import Spelling
+from rowcall.contracts.parsing import Locale
 
 BOUNDS = frozenset({"minimum", "maximum"})
 TEXT_RULES = frozenset({"pattern", "min_length", "max_length"})
@@ -21,7 +21,7 @@ class RawValues(NamedTuple):
     """Trimmed, and null where the value is blank."""
     column: Column
     field: Field
-    spelling: Spelling
+    locale: Locale
     originals: pl.Series | None = None
     """Each row as its file has it."""
 

@@ -13,28 +13,28 @@ from rowcall.contracts.columns.structures import opened
 from rowcall.contracts.columns.values import CONTAINERS
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.liquid.conditions import scalar_text
-from rowcall.contracts.parsing import Spelling
+from rowcall.contracts.parsing import Locale
 from rowcall.contracts.types import NUMBERS, TYPES
 from rowcall.contracts.types.base import Converted, RawValues, RowError
 
 
-def convert(column: Column, field: Field, spelling: Spelling, originals: pl.Series | None = None) -> Converted:
+def convert(column: Column, field: Field, locale: Locale, originals: pl.Series | None = None) -> Converted:
     """Convert a column to the field's type and check its rules. A row gets at most one error, and then a null."""
     if isinstance(column, Constant) and column.height > 1:
-        once = convert(Constant(column.value, 1), field, spelling, None if originals is None else repeat("", 1))
+        once = convert(Constant(column.value, 1), field, locale, None if originals is None else repeat("", 1))
         if not once.row_errors:
             return Converted(once.values.new_from_index(0, column.height))
     # Where the mark is a comma, what a dot means depends on the row's own text.
-    if (spelling.decimal_mark != "," or field.type not in NUMBERS) and (coded := combinations([column])):
-        values, row_errors = convert(coded.columns[0], field, spelling)
+    if (locale.decimal_mark != "," or field.type not in NUMBERS) and (coded := combinations([column])):
+        values, row_errors = convert(coded.columns[0], field, locale)
         spread = (error.gather(coded.codes) for error in row_errors)
         return Converted(values.gather(coded.codes), [error for error in spread if error.rows.any()])
-    values, row_errors = _typed(column, field, spelling, originals)
+    values, row_errors = _typed(column, field, locale, originals)
     if field.default is not None and values.has_nulls():
-        default = literal(field.default, field, spelling.timezone).values
+        default = literal(field.default, field, locale.timezone).values
         values = values.fill_null(default.new_from_index(0, values.len()))
     failed, first_errors = repeat(False, column.height, pl.Boolean), []
-    for rows, code, message in (*row_errors, *_broken_rules(values, field, spelling.timezone)):
+    for rows, code, message in (*row_errors, *_broken_rules(values, field, locale.timezone)):
         if (rows := rows.fill_null(False) & ~failed).any():
             first_errors.append(RowError(rows, code, message))
             failed |= rows
@@ -43,12 +43,12 @@ def convert(column: Column, field: Field, spelling: Spelling, originals: pl.Seri
 
 def literal(value: object, field: Field, timezone: str = "UTC") -> Converted:
     """Convert one value from a definition, such as a default or a bound, as a column of one."""
-    return _typed(Cells.of([value]), field, Spelling(timezone))
+    return _typed(Cells.of([value]), field, Locale(timezone))
 
 
 def empty(field: Field) -> pl.Series:
     """A series of the field's type with no rows."""
-    return _typed(nil(1), field, Spelling()).values.clear()
+    return _typed(nil(1), field, Locale()).values.clear()
 
 
 def whole_pattern(pattern: str) -> str:
@@ -56,10 +56,10 @@ def whole_pattern(pattern: str) -> str:
     return pattern if pattern.startswith("^") or pattern.endswith("$") else f"^(?:{pattern})$"
 
 
-def _typed(column: Column, field: Field, spelling: Spelling, originals: pl.Series | None = None) -> Converted:
+def _typed(column: Column, field: Field, locale: Locale, originals: pl.Series | None = None) -> Converted:
     field_type = TYPES[field.type]
     if field_type.takes_structure:
-        return field_type.convert(RawValues(repeat(None, column.height), column, field, spelling))
+        return field_type.convert(RawValues(repeat(None, column.height), column, field, locale))
     column, row_errors = opened(column), []
     if column.holds(*CONTAINERS):
         message = f"must be {field_type.expected}, not an object or array; write one value, or make the field json"
@@ -69,7 +69,7 @@ def _typed(column: Column, field: Field, spelling: Spelling, originals: pl.Serie
     text = where(text != "", text)
     if field.type in ("string", "email"):
         row_errors.append(RowError(has_nul(text), "nul_character", "holds a NUL character; remove it"))
-    values, explained = field_type.convert(RawValues(text, column, field, spelling, originals))
+    values, explained = field_type.convert(RawValues(text, column, field, locale, originals))
     unread = RowError(values.is_null() & text.is_not_null(), f"invalid_{field.type}", f"must be {field_type.expected}")
     return Converted(values, [*row_errors, *explained, unread])
 

@@ -18,11 +18,11 @@ _EXACT_OPTIONS = _OPTIONS | {"leading_zeros"}
 
 
 def _digits(raw: RawValues) -> tuple[pl.Series, list[RowError]]:
-    text, spelling = raw.text, raw.spelling
-    if spelling.trusts_dot and text.str.contains(f"^{numbers.PLAIN}$").all():
+    text, locale = raw.text, raw.locale
+    if locale.trusts_dot and text.str.contains(f"^{numbers.PLAIN}$").all():
         return text, []
     text = currencies.without(text, raw.field.currency or ())
-    digits = where(_has_decimal_dot(raw), text, numbers.plain_digits(text, spelling))
+    digits = where(_has_decimal_dot(raw), text, numbers.plain_digits(text, locale))
     is_ambiguous = digits == numbers.AMBIGUOUS
     row_errors = [RowError(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE)]
     if (is_unread := digits.is_null() & text.is_not_null()).any():
@@ -39,14 +39,14 @@ def _unread(raw: RawValues, text: pl.Series) -> Iterator[RowError]:
         marks = per_distinct(text, currencies.marks_in)
         advice = 'has a currency that the field does not list; if it holds that money, add `currency: "'
         yield RowError(marks.is_not_null(), "unlisted_currency", advice + marks + '"` to it')
-    if raw.spelling.decimal_mark == "," and raw.field.type in ("decimal", "double"):
+    if raw.locale.decimal_mark == "," and raw.field.type in ("decimal", "double"):
         yield RowError(text.is_not_null(), f"invalid_{raw.field.type}", "must be a number, such as 12,50")
 
 
 def _has_decimal_dot(raw: RawValues) -> pl.Series:
     """Which values have a decimal dot despite `decimal_mark: ","`: JSON numbers, and those that a template made."""
     is_number = raw.column.is_kind(Kind.NUMBER)
-    if raw.spelling.decimal_mark != "," or raw.originals is None:
+    if raw.locale.decimal_mark != "," or raw.originals is None:
         return is_number
     is_grouped = raw.text.str.contains(f"^{numbers.DOT_OR_THOUSAND}$")
     if not is_grouped.any():

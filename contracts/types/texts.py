@@ -58,7 +58,7 @@ def _json(raw: RawValues) -> Converted:
         RowError(has_nul, "nul_character", "holds a NUL character; remove it"),
     ]
     if raw.field.json_schema is not None:
-        from rowcall.contracts.schemas.named import broken_rules
+        from rowcall.contracts.schemas.trimming import broken_rules
 
         broken = broken_rules(raw.field.json_schema, where(errors.is_null(), text))
         row_errors.append(RowError(broken.is_not_null(), "schema_mismatch", "does not meet its `schema`: " + broken))

@@ -6,21 +6,21 @@ from typing import Any
 
 from rowcall.connectors.sources import files
 from rowcall.connectors.warehouse import open_warehouse
-from rowcall.connectors.warehouse.engines.base import Access
+from rowcall.connectors.warehouse.base import Access
 from rowcall.connectors.warehouse.schema import migration
 from rowcall.connectors.warehouse.stores import approvals
-from rowcall.contracts.checks.schedules import schedule_problems
 from rowcall.contracts.checks.text_cells import check_text_comparisons, reads_text
-from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.datasets.evolution import evolve
 from rowcall.contracts.errors import DefinitionError, FileRefusedError, Problem, RowcallError
-from rowcall.contracts.evolution import evolve
-from rowcall.contracts.interfaces.approval import Standing
-from rowcall.contracts.relations import references
+from rowcall.contracts.interfaces.approval import ApprovalState
+from rowcall.contracts.workspace.loading import Definitions
+from rowcall.contracts.workspace.relations import references
+from rowcall.contracts.workspace.schedules import schedule_problems
 from rowcall.flows.admin.trial import failed_tests
 
 
 def check(definitions: Definitions, other: Definitions | None = None) -> dict[str, Any]:
-    problems, warnings = [*definitions.gotchas, *schedule_problems(definitions)], list(definitions.warnings)
+    problems, warnings = [*definitions.template_mistakes, *schedule_problems(definitions)], list(definitions.warnings)
     declared = [
         mapping for name, mapping in definitions.mappings.items() if f"mappings/{name}" in definitions.documents
     ]
@@ -60,7 +60,7 @@ def _against_warehouse(definitions: Definitions) -> list[Problem]:
             raise DefinitionError(*error.problems) from None
         return [Problem("warehouse_not_compared", f"The datasets were not compared with the registered ones. {error}")]
     references(definitions, list(definitions.datasets), planned.contracts)
-    states = (Standing.of(approval, definitions.interfaces) for approval in approved)
+    states = (ApprovalState.of(approval, definitions.interfaces) for approval in approved)
     lapsed = (notice.problem for state in states for notice in state.left_out())
     return [*planned.warnings(definitions), *lapsed]
 

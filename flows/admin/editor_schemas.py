@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from rowcall.connectors.workspace_files.replacing import replacing
-from rowcall.contracts.definitions.json_schemas import KINDS, schema_files
-from rowcall.contracts.definitions.loading import require_workspace
 from rowcall.contracts.errors import RowcallError
+from rowcall.contracts.workspace.editor_schemas import KINDS, schema_files
+from rowcall.contracts.workspace.loading import require_workspace
 
 
 def write_schemas(root: Path, only_checks: bool) -> dict[str, Any]:

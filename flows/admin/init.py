@@ -13,9 +13,9 @@ from typing import Any
 import pydantic
 import yaml
 
-from rowcall.contracts.definitions.json_schemas import schema_files, schema_line
 from rowcall.contracts.definitions.source import READING_OPTIONS, upload_source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError, suggestion
+from rowcall.contracts.workspace.editor_schemas import schema_files, schema_line
 
 log = logging.getLogger("rowcall")
 

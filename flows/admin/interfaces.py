@@ -7,15 +7,15 @@ from typing import Any
 
 from rowcall.connectors.outputs.formats import write_records
 from rowcall.connectors.warehouse import open_warehouse
-from rowcall.connectors.warehouse.engines.base import Access
+from rowcall.connectors.warehouse.base import Access
 from rowcall.connectors.warehouse.schema import migration
 from rowcall.connectors.warehouse.stores import approvals
 from rowcall.connectors.workspace_files.definitions import load_definitions
-from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.errors import Problem, UsageError, suggestion
-from rowcall.contracts.interfaces.approval import APPROVED, CHANGED, NOT_APPROVED, Approval, Standing
+from rowcall.contracts.interfaces.approval import APPROVED, CHANGED, NOT_APPROVED, Approval, ApprovalState
 from rowcall.contracts.interfaces.columns import view_columns
 from rowcall.contracts.interfaces.registry import Interface
+from rowcall.contracts.workspace.loading import Definitions
 from rowcall.flows.run import Run, change
 from rowcall.tasks.interfaces import reading
 from rowcall.tasks.interfaces.reading import VIEW, InterfaceRecords
@@ -54,12 +54,14 @@ def _described(interface: Interface, approval: Approval | None) -> dict[str, Any
             "digest": implementation.digest,
             "status": approval.status_of(implementation) if approval else NOT_APPROVED,
             "file": implementation.file,
-            "fields": implementation.claim.fields,
-            "binding": implementation.claim.binding,
+            "fields": implementation.entry.fields,
+            "binding": implementation.entry.binding,
         }
         for name, implementation in interface.implementations.items()
     ]
-    left_out = [notice.problem.as_dict() for notice in Standing(approval, interface).left_out()] if approval else []
+    left_out = (
+        [notice.problem.as_dict() for notice in ApprovalState(approval, interface).left_out()] if approval else []
+    )
     return {
         **{key: getattr(interface, key) for key in ("id", "version", "contract_type", "name", "description", "digest")},
         "files": interface.files,
@@ -126,8 +128,8 @@ def read(root: Path, reference: str, datasets: Sequence[str], out: Path | None) 
             message = f"{interface.label} is not approved. {advice}"
             raise UsageError(Problem("interface_not_approved", message, details=interface.details()))
         migration.plan(warehouse, definitions)  # Raises for a change that the stored records cannot follow.
-        standing = Standing(approved[interface.label], interface)
-        result = reading.read(warehouse, interface, standing, datasets, definitions.settings.timezone)
+        approval_state = ApprovalState(approved[interface.label], interface)
+        result = reading.read(warehouse, interface, approval_state, datasets, definitions.settings.timezone)
     for problem in (*result.errors, *result.warnings):
         log.warning("%s: %s", problem.code, problem.message)
     if out is not None:

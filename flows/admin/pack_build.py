@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from rowcall.connectors.outputs.saving import saving
-from rowcall.connectors.workspace_files import journal, pack_archive
+from rowcall.connectors.workspace_files import pack_archive, pack_journal
+from rowcall.connectors.workspace_files.pack_preview import preview_definitions
 from rowcall.connectors.workspace_files.pack_reader import folder_source
-from rowcall.connectors.workspace_files.staging import staged_definitions
 from rowcall.contracts.errors import DefinitionError, Problem, UsageError
 from rowcall.contracts.packs import INVALID, MANIFEST_FILE
 from rowcall.contracts.packs.manifest import Pack, webhooks_in
@@ -20,7 +20,7 @@ def build(folder: Path, identity: Mapping[str, str | None], out: Path | None) ->
     if not folder.is_dir() or (out is not None and not out.name.lower().endswith(pack_archive.ARCHIVES)):
         message = f"Name a folder, and an archive that ends in {', '.join(pack_archive.ARCHIVES)}."
         raise UsageError.of("invalid_usage", message)
-    journal.recover(folder)
+    pack_journal.recover(folder)
     source = folder_source(folder)
     manifest = pack_archive.built_manifest(folder, source, identity)
     pack = Pack.read(manifest, source)
@@ -51,7 +51,7 @@ def _check_no_webhooks(pack: Pack) -> None:
 def _check_alone(pack: Pack) -> list[Problem]:
     try:
         files = {resource.target: pack.contents[resource.source] for resource in pack.manifest.resources}
-        staged_definitions(None, files)
+        preview_definitions(None, files)
     except DefinitionError as error:
         if any(problem.code not in _FOUND_ELSEWHERE for problem in error.problems):
             raise

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from rowcall.connectors.warehouse import open_warehouse
-from rowcall.connectors.warehouse.engines.base import Access, Warehouse
-from rowcall.connectors.workspace_files import journal
+from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.connectors.workspace_files import pack_journal
 from rowcall.connectors.workspace_files.definitions import load_settings
+from rowcall.connectors.workspace_files.pack_preview import dataset_files, preview_definitions
 from rowcall.connectors.workspace_files.pack_reader import read_pack
-from rowcall.connectors.workspace_files.staging import dataset_files, staged_definitions
 from rowcall.contracts.definitions.document import Document
-from rowcall.contracts.definitions.loading import read_definitions
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.errors import DefinitionError, Problem, RowcallError, UsageError
 from rowcall.contracts.packs import APPLY_FAILED, CONFLICT, LOCK_FILE, STALE
@@ -23,6 +22,7 @@ from rowcall.contracts.packs.manifest import Lock, Pack, checked
 from rowcall.contracts.packs.paths import current_bytes
 from rowcall.contracts.packs.plan import DOWNGRADE, Plan, Planner
 from rowcall.contracts.packs.setups import add_setups
+from rowcall.contracts.workspace.loading import read_definitions
 from rowcall.tasks.interfaces.packs import Impact, as_forecast
 
 
@@ -60,7 +60,7 @@ def assess(root: Path, path: Path, options: Mapping[str, Any]) -> dict[str, Any]
         with open_warehouse(root, settings, Access.READ) as warehouse:
             return _review(root, warehouse, plan)
 
-    return journal.between_changes(root, review).as_dict()
+    return pack_journal.between_changes(root, review).as_dict()
 
 
 def apply(root: Path, path: Path, assessment: str, allow_downgrade: bool, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -88,19 +88,19 @@ def uninstall(root: Path, pack: str, keep_modified: bool, leave_records: bool, d
 
 def installed(root: Path) -> list[dict[str, Any]]:
     load_settings(root)
-    return [receipt.model_dump() for receipt in journal.between_changes(root, _planner).lock.packs]
+    return [receipt.model_dump() for receipt in pack_journal.between_changes(root, _planner).lock.packs]
 
 
 def _settings(root: Path) -> Settings:
     """The workspace's settings, or the defaults in an empty folder, where a pack can start a workspace."""
-    journal.recover(root)
+    pack_journal.recover(root)
     return Settings() if root.is_dir() and not any(root.glob("[!.]*")) else load_settings(root)
 
 
 @contextmanager
 def _changing(root: Path, settings: Settings) -> Iterator[Warehouse]:
     """Lock the definition files and the warehouse, so that no record lands between a pack's check and its change."""
-    with open_warehouse(root, settings, Access.REHEARSE) as warehouse, journal.locked(root):
+    with open_warehouse(root, settings, Access.REHEARSE) as warehouse, pack_journal.locked(root):
         yield warehouse
 
 
@@ -120,7 +120,7 @@ def _review(root: Path, warehouse: Warehouse, plan: Plan) -> Review:
     if not plan.needs_checking:
         return Review(plan, plan.conflicts)
     try:
-        before, after = None, staged_definitions(root, plan.changes)
+        before, after = None, preview_definitions(root, plan.changes)
     except DefinitionError as error:
         raise DefinitionError(*map(as_forecast, error.problems)) from None
     with suppress(UsageError):
@@ -133,7 +133,7 @@ def _commit(root: Path, review: Review) -> dict[str, Any]:
     plan = review.plan
     if review.errors:
         raise RowcallError(*review.errors)
-    is_clean = not plan.changes or journal.commit(root, plan.changes, plan.seen, partial(_verify, root, plan))
+    is_clean = not plan.changes or pack_journal.commit(root, plan.changes, plan.seen, partial(_verify, root, plan))
     return review.as_dict() | {"receipt": plan.desired and plan.desired.model_dump(), "cleanup_deferred": not is_clean}
 
 

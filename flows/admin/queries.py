@@ -12,10 +12,10 @@ from rowcall.connectors.outputs.folder import ANALYTICS_FILE, OutputFolder
 from rowcall.connectors.warehouse.stores import inspection, rejection_log
 from rowcall.connectors.warehouse.stores.rejection_log import Selection
 from rowcall.connectors.workspace_files.definitions import load_definitions, load_settings
-from rowcall.contracts.catalog import catalog
 from rowcall.contracts.columns.values import dump_json
 from rowcall.contracts.errors import DefinitionError
 from rowcall.contracts.reports import BatchReport
+from rowcall.contracts.workspace.catalog import catalog
 from rowcall.flows.admin import check, trial
 from rowcall.flows.run import reading
 from rowcall.tasks.entities import lookup, verify

@@ -8,14 +8,14 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.outputs.formats import FORMATS, write_records
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import migration
 from rowcall.connectors.warehouse.stores import metadata
 from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.connectors.workspace_files.definitions import load_definitions, load_settings
 from rowcall.contracts.definitions.dataset import Dataset
-from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.errors import DefinitionError, UsageError, suggestion
+from rowcall.contracts.workspace.loading import Definitions
 from rowcall.flows.run import Run, change, reading
 from rowcall.tasks.read_contracts import publishing
 from rowcall.tasks.read_contracts.reading import Request, find_contract, serve

@@ -11,19 +11,19 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.readers import open_rows
-from rowcall.connectors.readers.block import FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE, Hints, Layout
-from rowcall.connectors.readers.parse import Chunk
+from rowcall.connectors.readers.block import ERROR_CODE, ERROR_MESSAGE, LINE, ORIGINAL, PLACE, Layout, ReadOptions
+from rowcall.connectors.readers.parse import ParsedBlock
 from rowcall.connectors.sources import files
 from rowcall.connectors.warehouse.stores.revisions import Revision, midnight
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.values import dump_json, load_json, to_text
-from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.mapping import MappingTest
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.definitions.source import Source, upload_source
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.liquid.message import MESSAGE, Message
-from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.mappings.mapping import Mapping
+from rowcall.contracts.workspace.loading import Definitions
 from rowcall.flows.block import map_rows
 from rowcall.tasks import read
 from rowcall.tasks.batch import Batch, Ingest
@@ -40,8 +40,8 @@ def try_row(definitions: Definitions, mapping: Mapping, row: str) -> Trial:
     batch = _batch(definitions, mapping, None)
     block = pl.DataFrame({LINE: [1], PLACE: [1], ORIGINAL: [row]})
     chunk = read.read(batch, block, Layout("json"))
-    if chunk.origin.item(0, FAULT):
-        raise UsageError.of("invalid_row", chunk.origin.item(0, FAULT_MESSAGE))
+    if chunk.origin.item(0, ERROR_CODE):
+        raise UsageError.of("invalid_row", chunk.origin.item(0, ERROR_MESSAGE))
     given = Message(chunk.row, mapping.naming(batch.source))
     if batch.source.occurred_at and not given.has_column(batch.source.occurred_at).item():
         batch = replace(batch, source=batch.source.model_copy(update={"occurred_at": None}))
@@ -64,7 +64,7 @@ def try_file(definitions: Definitions, mapping: Mapping, path: Path, limit: int)
         raise UsageError.of("file_not_found", f"There is no file {path}.")
     batch, trials = _batch(definitions, mapping, path), list[Trial]()
     expected = batch.expected_columns
-    with open_rows(path, path.name, Hints(batch.source, expected.score)) as reading:
+    with open_rows(path, path.name, ReadOptions(batch.source, expected.score)) as reading:
         if reading.layout.columns:
             expected.check_header(reading.layout.columns)
         for block in reading.blocks:
@@ -94,7 +94,7 @@ def _batch(definitions: Definitions, mapping: Mapping, path: Path | None) -> Bat
     return Batch(Ingest(), "", source, [mapping], revision, definitions.settings, "0" * 24, now, answers=None)
 
 
-def _trials(batch: Batch, chunk: Chunk, layout: Layout, injected: dict[str, str]) -> Iterator[Trial]:
+def _trials(batch: Batch, chunk: ParsedBlock, layout: Layout, injected: dict[str, str]) -> Iterator[Trial]:
     (mapping,) = batch.mappings
     (rows,) = read.rows_by_mapping(batch, chunk, layout)
     rows.variables[MESSAGE] = Message(chunk.row, mapping.naming(batch.source), batch.injected() | injected)

@@ -23,9 +23,9 @@ from pydantic import Field
 
 from rowcall.connectors import PRIVATE_FOLDER
 from rowcall.connectors.workspace_files.definitions import load_definitions
-from rowcall.contracts.checks.schedules import schedule_problems
-from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.errors import DefinitionError, RowcallError, UsageError
+from rowcall.contracts.workspace.loading import Definitions
+from rowcall.contracts.workspace.schedules import schedule_problems
 from rowcall.flows import tracked
 from rowcall.flows.prefect import connection
 

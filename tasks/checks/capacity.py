@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.capacity import Capacity
+from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.stores.records import KEY
-from rowcall.contracts.identifiers import PARTS
+from rowcall.contracts.mappings.identifiers import PARTS
 from rowcall.tasks.mapped.rows import MappedRows
 
 

@@ -4,15 +4,15 @@ import re
 from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 
-from rowcall.connectors.readers.block import Fit
+from rowcall.connectors.readers.block import HeaderMatch
 from rowcall.contracts.definitions.builtin import BUILT_IN
-from rowcall.contracts.definitions.names import is_name
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError, pointer_parts
 from rowcall.contracts.liquid.analysis import ITEM, Path
 from rowcall.contracts.liquid.message import MESSAGE, folded
-from rowcall.contracts.mapping import Mapping
-from rowcall.contracts.renderers import Identity
+from rowcall.contracts.mappings.mapping import Mapping
+from rowcall.contracts.mappings.renderers import Identity
+from rowcall.contracts.parsing.column_names import is_name
 from rowcall.tasks.checks.seen_keys import SeenKeys
 
 _MOST_COLUMNS_NOTED = 20
@@ -37,9 +37,9 @@ class ExpectedColumns:
     def is_read(self, name: str) -> bool:
         return self.reads_whole_row or folded(name) in self.spellings or folded(name) == "timezone"
 
-    def score(self, names: Sequence[str]) -> Fit:
+    def score(self, names: Sequence[str]) -> HeaderMatch:
         found = self.spellings.intersection(map(folded, names))
-        return Fit(len(found), bool(found) and not any(map(found.isdisjoint, self._usual)))
+        return HeaderMatch(len(found), bool(found) and not any(map(found.isdisjoint, self._usual)))
 
     @cached_property
     def _usual(self) -> list[list[str]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from rowcall.connectors.readers.block import PLACE
-from rowcall.contracts.relations import Reference
+from rowcall.contracts.workspace.relations import Reference
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.mapped.rows import MappedRows
 from rowcall.tasks.records.relations import reject_orphans

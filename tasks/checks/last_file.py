@@ -7,7 +7,7 @@ from rowcall.connectors.warehouse.stores.batch_log import FileShape, LastLoad
 from rowcall.contracts import limits
 from rowcall.contracts.liquid.analysis import Path
 from rowcall.contracts.liquid.message import MESSAGE
-from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.reports import BatchWarning
 from rowcall.tasks.checks.warnings import Remark, counted, on_outline, on_unfed_fields
 from rowcall.tasks.mapped.file import MappedFile

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import batch_log, rejection_log
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.revisions import Revisions

@@ -11,9 +11,9 @@ import polars as pl
 from rowcall.connectors.readers.block import PLACE
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.values import Kind
-from rowcall.contracts.definitions.names import is_name
 from rowcall.contracts.liquid.analysis import Path
 from rowcall.contracts.liquid.message import MESSAGE, ROW, Message
+from rowcall.contracts.parsing.column_names import is_name
 from rowcall.tasks.rows import Rows
 
 

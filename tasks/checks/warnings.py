@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rowcall.connectors.readers.block import Outline, SampleRow
-from rowcall.contracts.definitions.names import is_name
 from rowcall.contracts.errors import pointer_parts
+from rowcall.contracts.parsing.column_names import is_name
 from rowcall.contracts.reports import BatchWarning
 from rowcall.tasks.checks.columns import ExpectedColumns
 

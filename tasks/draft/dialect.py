@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from rowcall.connectors.readers import open_rows
-from rowcall.connectors.readers.block import FAULT, ORIGINAL, Hints, Layout, Outline
-from rowcall.connectors.readers.parse import Chunk, parse
-from rowcall.connectors.readers.table import ABOVE_HEADER
+from rowcall.connectors.readers.block import ERROR_CODE, ORIGINAL, Layout, Outline, ReadOptions
+from rowcall.connectors.readers.csv.table import ABOVE_HEADER
+from rowcall.connectors.readers.parse import ParsedBlock, parse
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
 
@@ -21,15 +21,15 @@ _MOST_EXTRA_ROWS = 3
 class Sample(NamedTuple):
     layout: Layout
     outline: Outline
-    chunks: Iterator[Chunk]
+    blocks: Iterator[ParsedBlock]
 
 
 @contextmanager
 def opened(path: Path, source: Source) -> Iterator[Sample]:
     """Open a sample file and parse its rows, with all their columns."""
-    with open_rows(path, path.name, Hints(source)) as reading:
-        chunks = (parse(block, reading.layout, source, lambda _: True) for block in reading.blocks)
-        yield Sample(reading.layout, reading.outline, chunks)
+    with open_rows(path, path.name, ReadOptions(source)) as reading:
+        blocks = (parse(block, reading.layout, source, lambda _: True) for block in reading.blocks)
+        yield Sample(reading.layout, reading.outline, blocks)
 
 
 def with_dialect(path: Path, source: Source) -> Source:
@@ -69,12 +69,12 @@ def _with_cell_options(path: Path, source: Source) -> Source:
 
 def _symptoms(path: Path, source: Source) -> tuple[Layout, Counter[str]]:
     """Read the sample, and count the rows that show each sign of needing another option."""
-    seen, text, code = Counter[str](), pl.col(ORIGINAL), pl.col(FAULT)
+    seen, text, code = Counter[str](), pl.col(ORIGINAL), pl.col(ERROR_CODE)
     has_backslash = text.str.contains(r'\\(?:"|$)') | text.shift().str.ends_with("\\")
     with opened(path, source) as sample:
         grammar, delimiter = sample.layout.grammar, sample.layout.delimiter
-        for chunk in sample.chunks if sample.layout.format == "csv" else ():
-            counts = chunk.origin.select(
+        for block in sample.blocks if sample.layout.format == "csv" else ():
+            counts = block.origin.select(
                 rows=pl.len(),
                 errors=code.count(),
                 short=((code == "too_few_cells") & text.str.contains(delimiter, literal=True)).sum(),
@@ -90,10 +90,10 @@ def _symptoms(path: Path, source: Source) -> tuple[Layout, Counter[str]]:
 def _header_option(path: Path, source: Source) -> dict[str, Any]:
     """The option to change if the sample's first rows are not records, but titles or more of the header."""
     with opened(path, source) as sample:
-        chunk = next(sample.chunks, None) if sample.layout.format == "csv" else None
-    if chunk is None:
+        block = next(sample.blocks, None) if sample.layout.format == "csv" else None
+    if block is None:
         return {}
-    if (chunk.origin[FAULT] == ABOVE_HEADER).any():
+    if (block.origin[ERROR_CODE] == ABOVE_HEADER).any():
         return {"header_row": sample.outline.header_line}
     if (row := sample.outline.header_like_row) is None:
         return {}

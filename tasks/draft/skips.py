@@ -7,12 +7,12 @@ from pathlib import Path
 
 import polars as pl
 
-from rowcall.connectors.readers.block import DOUBT, FAULT
-from rowcall.connectors.readers.parse import Chunk
-from rowcall.connectors.readers.totals import WORDS
+from rowcall.connectors.readers.block import DEFERRED_ERROR, ERROR_CODE
+from rowcall.connectors.readers.csv.totals import WORDS
+from rowcall.connectors.readers.parse import ParsedBlock
 from rowcall.contracts.definitions.model import snake_case
 from rowcall.contracts.definitions.source import Source
-from rowcall.contracts.parsing import Spelling, numbers
+from rowcall.contracts.parsing import Locale, numbers
 from rowcall.tasks.draft.dialect import opened
 from rowcall.tasks.draft.types import KEYS
 
@@ -45,8 +45,8 @@ class Skip:
         return " and ".join(tests + [f"{paths[gap]} == blank" for gap in self.gaps])
 
 
-def cells_of(chunk: Chunk) -> pl.DataFrame:
-    return pl.DataFrame({_TEXT + name: chunk.row.member(name).text for name in chunk.row.keys()})
+def cells_of(block: ParsedBlock) -> pl.DataFrame:
+    return pl.DataFrame({_TEXT + name: block.row.member(name).text for name in block.row.keys()})
 
 
 def _cell(name: str) -> pl.Expr:
@@ -68,9 +68,9 @@ def find_skips(path: Path, source: Source) -> list[Skip]:
         names = [name for name in sample.layout.columns or () if name]
         if sample.layout.format != "csv" or len(names) < 2:
             return []
-        table = _Table(names, source.spelling("UTC", sample.layout.doubtful_dot), list(names), list(names))
-        for chunk in sample.chunks:
-            table.add(chunk)
+        table = _Table(names, source.locale("UTC", sample.layout.doubtful_dot), list(names), list(names))
+        for block in sample.blocks:
+            table.add(block)
     if not any(rows.height for rows in table.suspects):
         return []
     non_records, records = table.classified()
@@ -91,7 +91,7 @@ class _Table:
     """Collects a sample's suspects, the rows that may be totals or notes, and what its ordinary rows are like."""
 
     names: list[str]
-    spelling: Spelling
+    locale: Locale
     always_filled: list[str]
     never_prose: list[str]
     ordinary_rows: int = 0
@@ -99,9 +99,9 @@ class _Table:
     sums: dict[str, float] = field(default_factory=dict)
     """The sum of each column's numbers in the ordinary rows so far."""
 
-    def add(self, chunk: Chunk) -> None:
-        rows = cells_of(chunk).with_columns(chunk.origin[DOUBT].is_not_null().alias(_IS_DOUBTED))
-        rows = rows.filter(chunk.origin[FAULT].is_null()).with_columns(
+    def add(self, block: ParsedBlock) -> None:
+        rows = cells_of(block).with_columns(block.origin[DEFERRED_ERROR].is_not_null().alias(_IS_DOUBTED))
+        rows = rows.filter(block.origin[ERROR_CODE].is_null()).with_columns(
             (pl.sum_horizontal(~_is_blank(name) for name in self.names) == 1).alias(_IS_LONE),
             self._any(_TOTAL).alias(_HAS_TOTAL),
         )
@@ -112,7 +112,7 @@ class _Table:
         self.never_prose = [name for name in self.never_prose if ordinary.filter(_is_prose(name)).is_empty()]
         suspects = rows.filter(is_suspect)
         for name in self.names:
-            amounts = numbers.plain_digits(rows[_TEXT + name], self.spelling).cast(pl.Float64, strict=False)
+            amounts = numbers.plain_digits(rows[_TEXT + name], self.locale).cast(pl.Float64, strict=False)
             before = (amounts.fill_null(0) * ~is_suspect).cum_sum() + self.sums.get(name, 0)
             self.sums[name] = before.item(-1) if rows.height else self.sums.get(name, 0)
             suspects = suspects.with_columns(

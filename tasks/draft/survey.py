@@ -8,8 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
-from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, Layout, Outline
-from rowcall.connectors.readers.parse import Chunk
+from rowcall.connectors.readers.block import DEFERRED_ERROR, ERROR_CODE, ERROR_MESSAGE, LINE, Layout, Outline
+from rowcall.connectors.readers.parse import ParsedBlock
 from rowcall.contracts import limits
 from rowcall.contracts.checks.datasets import is_reserved
 from rowcall.contracts.columns.series import repeat
@@ -44,16 +44,16 @@ def survey_sample(path: Path, source: Source, skips: list[Skip]) -> Survey:
     with opened(path, source) as sample:
         survey = Survey(sample.layout, sample.outline)
         _add_columns(survey.guesses, filter(None, sample.layout.columns or ()), sample.layout, source)
-        for chunk in sample.chunks:
-            is_record = chunk.origin[FAULT].is_null() & ~_count_skipped(survey, chunk, skips)
+        for block in sample.blocks:
+            is_record = block.origin[ERROR_CODE].is_null() & ~_count_skipped(survey, block, skips)
             if sample.layout.format == "csv" and not survey.second_table:
-                survey.second_table = _second_table(chunk, is_record)
-            is_record &= chunk.origin[LINE] < (survey.second_table or 2**32 - 1)
-            sound = (is_record & chunk.origin[DOUBT].is_null()).arg_true()
+                survey.second_table = _second_table(block, is_record)
+            is_record &= block.origin[LINE] < (survey.second_table or 2**32 - 1)
+            sound = (is_record & block.origin[DEFERRED_ERROR].is_null()).arg_true()
             survey.rows += sound.len()
-            first_error = first_error or chunk.origin.select(LINE, FAULT_MESSAGE).drop_nulls().head(1).rows()
-            _add_columns(survey.guesses, chunk.row.keys(), sample.layout, source)
-            _see(survey.guesses, chunk, sound)
+            first_error = first_error or block.origin.select(LINE, ERROR_MESSAGE).drop_nulls().head(1).rows()
+            _add_columns(survey.guesses, block.row.keys(), sample.layout, source)
+            _see(survey.guesses, block, sound)
     if first_error and not survey.rows:
         raise FileRefusedError.of("file_unreadable", "No row can be read. Line {}: {}".format(*first_error[0]))
     if not survey.guesses:
@@ -64,9 +64,9 @@ def survey_sample(path: Path, source: Source, skips: list[Skip]) -> Survey:
     return survey
 
 
-def _second_table(chunk: Chunk, is_record: pl.Series) -> int | None:
+def _second_table(block: ParsedBlock, is_record: pl.Series) -> int | None:
     """The line where a second table starts: all words, below an empty line, where a column had only figures."""
-    cells, lines = cells_of(chunk).filter(is_record), chunk.origin[LINE].filter(is_record)
+    cells, lines = cells_of(block).filter(is_record), block.origin[LINE].filter(is_record)
     has_digit = pl.all().str.contains("[0-9]")
     is_words = pl.all_horizontal(pl.all().str.contains(r"\pL") & ~has_digit)
     had_figures = pl.any_horizontal(pl.all().str.contains(r"^[^\pL]*[0-9]").cum_min().shift())
@@ -74,31 +74,31 @@ def _second_table(chunk: Chunk, is_record: pl.Series) -> int | None:
     return next(iter(lines.filter(cells.select(is_words & had_figures & is_apart).to_series())), None)
 
 
-def _count_skipped(survey: Survey, chunk: Chunk, skips: list[Skip]) -> pl.Series:
+def _count_skipped(survey: Survey, block: ParsedBlock, skips: list[Skip]) -> pl.Series:
     """Count the rows that each skip matches, and give a mask of them all."""
-    is_skipped = repeat(False, chunk.origin.height, pl.Boolean)
+    is_skipped = repeat(False, block.origin.height, pl.Boolean)
     for skip in skips:
-        is_new = cells_of(chunk).select(skip.matches()).to_series() & ~is_skipped
+        is_new = cells_of(block).select(skip.matches()).to_series() & ~is_skipped
         if is_new.any():
             survey.skipped[skip.reason] += int(is_new.sum())
-            survey.first_skipped.setdefault(skip.reason, chunk.origin[LINE].filter(is_new).item(0))
+            survey.first_skipped.setdefault(skip.reason, block.origin[LINE].filter(is_new).item(0))
         is_skipped |= is_new
     return is_skipped
 
 
 def _add_columns(guesses: dict[str, Guess], headers: Iterable[str], layout: Layout, source: Source) -> None:
     cuts = source.fine_seconds == "cut" or "fine_seconds" not in source.model_fields_set
-    spelling = replace(source.spelling("UTC", layout.doubtful_dot), cuts_fine_seconds=cuts)
+    locale = replace(source.locale("UTC", layout.doubtful_dot), cuts_fine_seconds=cuts)
     for header in headers:
         if header not in guesses:
             name = _field_name(header, {guess.name for guess in guesses.values()})
-            guesses[header] = Guess(header, name, all_candidates(spelling), layout.format != "csv")
+            guesses[header] = Guess(header, name, all_candidates(locale), layout.format != "csv")
 
 
-def _see(guesses: dict[str, Guess], chunk: Chunk, sound: pl.Series) -> None:
+def _see(guesses: dict[str, Guess], block: ParsedBlock, sound: pl.Series) -> None:
     keys = [guess.header for index, guess in enumerate(guesses.values()) if not index or KEYS.search(guess.name)]
-    for header in chunk.row.keys():
-        guesses[header].see(chunk.row.member(header).take(sound), header in keys[:_MOST_KEY_CANDIDATES])
+    for header in block.row.keys():
+        guesses[header].see(block.row.member(header).take(sound), header in keys[:_MOST_KEY_CANDIDATES])
 
 
 def short_name(text: str, size: int) -> str:

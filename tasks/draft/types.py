@@ -12,7 +12,7 @@ from rowcall.contracts.columns.values import CONTAINERS, Kind
 from rowcall.contracts.definitions.builtin import GOVERNMENT_IDENTIFIERS
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.model import snake_case
-from rowcall.contracts.parsing import Spelling, currencies, numbers
+from rowcall.contracts.parsing import Locale, currencies, numbers
 from rowcall.contracts.types import conversion
 
 SECRETS = re.compile(
@@ -33,10 +33,10 @@ _CHOICES = {"dates": ("dmy", "mdy"), "decimal_mark": (".", ",")}
 _DEPENDS_ON = {"date": "dates", "timestamp": "dates", "long": "decimal_mark", "decimal": "decimal_mark"}
 _MOST_PLACES = 18
 
-Candidates = list[tuple[str, Spelling]]
+Candidates = list[tuple[str, Locale]]
 
 
-def all_candidates(given: Spelling) -> Candidates:
+def all_candidates(given: Locale) -> Candidates:
     """Every type that a column may have, each with every date order or decimal mark that is still possible."""
     candidates = []
     for kind in _TYPES:
@@ -106,20 +106,20 @@ class Guess:
     def _rule_out(self, *kinds: str) -> None:
         self.candidates = [candidate for candidate in self.candidates if candidate[0] not in kinds]
 
-    def _fits(self, column: Column, text: pl.Series, kind: str, spelling: Spelling) -> bool:
+    def _fits(self, column: Column, text: pl.Series, kind: str, locale: Locale) -> bool:
         candidate = Field(name=self.name, type=kind, scale=_MOST_PLACES, currency=sorted(self.currencies))
-        if conversion.convert(column.take(text.is_not_null().arg_true().head(20)), candidate, spelling).row_errors:
+        if conversion.convert(column.take(text.is_not_null().arg_true().head(20)), candidate, locale).row_errors:
             return False
-        values, row_errors = conversion.convert(column, candidate, spelling)
+        values, row_errors = conversion.convert(column, candidate, locale)
         if not row_errors and kind == "boolean":
             is_spelled_out = text.str.contains("(?i)^(true|false)$").any()
             self.truths |= {True, False} if is_spelled_out else set(values.drop_nulls().unique())
-        return not row_errors and (kind not in _NUMBERS or self._is_a_quantity(column, text, kind, spelling))
+        return not row_errors and (kind not in _NUMBERS or self._is_a_quantity(column, text, kind, locale))
 
-    def _is_a_quantity(self, column: Column, text: pl.Series, kind: str, spelling: Spelling) -> bool:
+    def _is_a_quantity(self, column: Column, text: pl.Series, kind: str, locale: Locale) -> bool:
         """Whether the values lose nothing as numbers, as they would with two currencies, or versions 1.1 and 1.10."""
         is_text, text = ~column.is_kind(Kind.NUMBER), currencies.without(text, sorted(self.currencies))
-        digits = where(is_text, numbers.plain_digits(text, spelling), text)
+        digits = where(is_text, numbers.plain_digits(text, locale), text)
         places = digits.str.extract(r"\.([0-9]+)$").str.len_bytes().fill_null(0)
         has_exponent = text.str.contains("[eE]").any()
         self.scale = _MOST_PLACES if has_exponent else min(max([self.scale, *places.unique()]), _MOST_PLACES)
@@ -136,8 +136,8 @@ class Guess:
         """The first type that fits under these options. A boolean needs both truths, as `F` alone may be a sex."""
         kinds = [
             kind
-            for kind, spelling in self.candidates
-            if (kind not in _DEPENDS_ON or getattr(spelling, _DEPENDS_ON[kind]) == options.get(_DEPENDS_ON[kind]))
+            for kind, locale in self.candidates
+            if (kind not in _DEPENDS_ON or getattr(locale, _DEPENDS_ON[kind]) == options.get(_DEPENDS_ON[kind]))
             and (kind != "boolean" or len(self.truths) == 2)
             and not (kind in _NUMBERS and self._is_a_long_code)
         ]
@@ -159,7 +159,7 @@ def proven_options(guesses: list[Guess]) -> dict[str, str]:
     """The reading options that some column proves, and none disproves."""
     options = {}
     for option in _CHOICES:
-        allowed = ({getattr(spelling, option) for _, spelling in guess.candidates} - {None} for guess in guesses)
+        allowed = ({getattr(locale, option) for _, locale in guess.candidates} - {None} for guess in guesses)
         proven = {choice for choices in allowed if len(choices) == 1 for choice in choices}
         if len(proven) == 1:
             options[option] = proven.pop()

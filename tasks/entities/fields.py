@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
 from rowcall.connectors.warehouse.stores.entity_records import FIELDS, RECORD, RECORD_KEY
 from rowcall.contracts.columns.series import places_in
+from rowcall.contracts.datasets.row_digests import json_columns
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
-from rowcall.contracts.row_digests import json_columns
 from rowcall.tasks.batch import position
 from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.records.order import POSITION, Outcomes, count_outcomes, newest_by, outcome, outranked_in_file
@@ -22,7 +22,7 @@ class EntityWriter:
 
     def __init__(self, warehouse: Warehouse, resolution: Resolution, salt: str, batch_id: str | None = None) -> None:
         self.warehouse, self.salt, self.batch_id = warehouse, salt, batch_id
-        self.primary_ids = resolution.leads.select("hash", "entity", _subject="lead")
+        self.primary_ids = resolution.primary_ids.select("hash", "entity", _subject="primary_id")
         self.unwritten = resolution.new_entities
         moves = resolution.moves
         regrouped = pl.concat([moves["entity"], moves["was_entity"]])

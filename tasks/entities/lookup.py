@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.warehouse.stores.revisions import Revisions
 from rowcall.contracts.columns.values import load_json
 from rowcall.contracts.errors import RowcallError, UsageError
-from rowcall.contracts.identifiers import PARTS
+from rowcall.contracts.mappings.identifiers import PARTS
 from rowcall.tasks.batch import revision_of
 
 _MOST_LISTED = 100

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import identifier_graph
 from rowcall.contracts.definitions.settings import Identity
-from rowcall.contracts.identifiers import COMPACT_PARTS
+from rowcall.contracts.mappings.identifiers import COMPACT_PARTS
 from rowcall.tasks.entities import graph
 
 _NODE = identifier_graph.IDENTIFIER | {
@@ -25,8 +25,8 @@ _LINK = identifier_graph.LINK | {"is_new": pl.Boolean()}
 class Resolution:
     """Which entity each identifier belongs to after a batch or a rule. None of it is stored yet."""
 
-    leads: pl.DataFrame = field(
-        default_factory=lambda: pl.DataFrame(schema={"hash": pl.UInt128, "lead": pl.Int64, "entity": pl.Int64})
+    primary_ids: pl.DataFrame = field(
+        default_factory=lambda: pl.DataFrame(schema={"hash": pl.UInt128, "primary_id": pl.Int64, "entity": pl.Int64})
     )
     """The identifiers that come first in the batch's rows, with their primary ids and entities."""
     nodes: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_NODE))
@@ -52,17 +52,17 @@ class Resolution:
         return self.nodes.filter(~pl.col("is_new"), pl.col("entity").ne_missing(pl.col("was_entity"))).is_empty()
 
     @property
-    def shares_a_lead(self) -> bool:
+    def shares_a_primary_identifier(self) -> bool:
         """Whether a stored primary identifier has become shared, so that rows which start with it are now rejected."""
         return self.nodes.filter("is_shared", ~pl.col("was_shared"), pl.col("was_primary_id").is_not_null()).height > 0
 
-    def keep_only_leads(self) -> None:
+    def keep_only_primary_ids(self) -> None:
         """Frees the memory of the nodes and links, once they are stored."""
         self.nodes, self.links = self.nodes.clear(), self.links.clear()
 
     def counts(self, cached: pl.DataFrame | None) -> Counter[str]:
         """The batch's entity counts. `cached` has the `_subject` and stored `entity` of the lines that were skipped."""
-        named = self.leads["entity"]
+        named = self.primary_ids["entity"]
         if cached is not None:
             regrouped = self.nodes.select("entity", _subject="primary_id").drop_nulls()
             named = pl.concat([named, cached.update(regrouped, on="_subject")["entity"]])
@@ -103,3 +103,13 @@ def regroup(
     return Resolution(
         nodes=nodes.with_columns(entity=entities, is_shared=is_shared), links=links.with_columns(is_refused=is_refused)
     )
+
+
+def save_identifiers(warehouse: Warehouse, resolution: Resolution) -> None:
+    """Stores the identifiers and links that are new or have changed."""
+    nodes, links, is_old = resolution.nodes, resolution.links, ~pl.col("is_new")
+    states = {"primary_id": "was_primary_id", "entity": "was_entity", "is_shared": "was_shared"}
+    has_changed = pl.any_horizontal(pl.col(now).ne_missing(pl.col(was)) for now, was in states.items())
+    if nodes.height:
+        identifier_graph.save_identifiers(warehouse, nodes.filter("is_new"), nodes.filter(is_old, has_changed))
+        identifier_graph.save_links(warehouse, links.filter("is_new"), links.filter(is_old, "is_refused"))

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.stores import identifier_graph, metadata
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.stores import entity_records, identifier_graph, metadata
 from rowcall.connectors.warehouse.stores.identifier_graph import MERGE, SPLIT, Rule
 from rowcall.contracts.definitions.settings import Identity
 from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import UsageError
-from rowcall.contracts.identifiers import is_usable
+from rowcall.contracts.mappings.identifiers import is_usable
 from rowcall.tasks.entities.fields import EntityWriter
 from rowcall.tasks.entities.lookup import find_entity, find_identifiers
-from rowcall.tasks.entities.resolution import as_nodes, regroup
-from rowcall.tasks.entities.saving import restamp_records, save_identifiers
+from rowcall.tasks.entities.resolution import as_nodes, regroup, save_identifiers
 
 
 def follow_settings(warehouse: Warehouse, identity: Identity, salt: str) -> None:
@@ -93,5 +92,5 @@ def _regroup_and_save(warehouse: Warehouse, members: pl.DataFrame, identity: Ide
     touched = touched.sort("number").with_columns(is_shared=~is_usable(pl.col("id_number"), identity.blocked))
     resolution = regroup(warehouse, touched, identity)
     save_identifiers(warehouse, resolution)
-    restamp_records(warehouse, resolution, salt)
+    entity_records.move(warehouse, resolution.moves, salt)
     EntityWriter(warehouse, resolution, salt).finish()

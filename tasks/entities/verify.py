@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
 from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions.field import Field

@@ -11,15 +11,15 @@ from typing import NamedTuple
 import polars as pl
 
 from rowcall.connectors.readers.block import ORIGINAL, PLACE
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, erasures, identifier_graph, registry
 from rowcall.connectors.warehouse.stores.positions import Positions
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.revisions import Revisions
-from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.errors import RowcallError
-from rowcall.contracts.identifiers import PARTS, tidied
-from rowcall.contracts.mapping import is_answer
+from rowcall.contracts.mappings.identifiers import PARTS, tidied
+from rowcall.contracts.mappings.mapping import is_answer
+from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.batch import PLACES, revision_of
 from rowcall.tasks.entities.lookup import find_entity, find_identifiers
 from rowcall.tasks.erasure import fingerprints
@@ -134,7 +134,7 @@ def _add_by_values(subject: Subject, store: RecordStore, key: pl.Series, definit
     fields = [
         field
         for field in dataset.fields
-        if not any(is_answer(path) for outline in outlines for path in outline.flow_of(field.name).reads)
+        if not any(is_answer(path) for outline in outlines for path in outline.lineage_of(field.name).reads)
     ]
     columns = [field.column for field in fields]
     subject.field_sets[dataset.id] = [[field.name for field in fields]]
@@ -180,7 +180,7 @@ def _of_entity(warehouse: Warehouse, entity: int, salt: str) -> Subject:
     entity_id = entity_records.entities(warehouse, [entity])["legal_entity_id"]
     for dataset in registry.registered(warehouse).values():
         store = store_of(warehouse, dataset)
-        entity_columns = list(store.stamps.values())
+        entity_columns = list(store.entity_columns.values())
         keys = pl.concat(erasures.keys_with(store, entity_id.alias(column)) for column in entity_columns).unique()
         if keys.is_empty():
             continue

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 import polars_hash
 
-from rowcall.contracts.identifiers import PARTS
-from rowcall.contracts.types.printing import as_text
+from rowcall.contracts.columns.printing import as_text
+from rowcall.contracts.mappings.identifiers import PARTS
 
 
 def fingerprint(salt: str, *parts: str | pl.Expr) -> pl.Expr:

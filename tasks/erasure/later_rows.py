@@ -27,13 +27,13 @@ class ErasedPlaces(NamedTuple):
 def filter_erased(batch: Batch, by_mapping: Sequence[MappedRows]) -> ErasedPlaces:
     """Filters such rows in every mapping, so that a row which one mapping finds leaves no trace through another."""
     none = pl.Series(PLACE, [], pl.Int64)
-    if batch.erased.marks.is_empty():
+    if batch.erased.fingerprints.is_empty():
         return ErasedPlaces(none, none)
     hits = [(mapped, _is_hit(batch, mapped)) for mapped in by_mapping]
     hit_places = [(mapped.rows.mapping, mapped.rows.origin[PLACE].filter(is_hit)) for mapped, is_hit in hits]
     rejected = [frame for mapped in by_mapping for frame in mapped.result.rejections]
     rejected += (mapped.rows.origin.filter(mapped.problems.mask()) for mapped in by_mapping)
-    named = (rows[PLACE].filter(mentions(rows[ORIGINAL], batch.erased.marks, batch.salt)) for rows in rejected)
+    named = (rows[PLACE].filter(mentions(rows[ORIGINAL], batch.erased.fingerprints, batch.salt)) for rows in rejected)
     erased = ErasedPlaces(
         pl.concat([none, *(places for _, places in hit_places), *named]).unique(),
         pl.concat([none, *(places for mapping, places in hit_places if not mapping.declared.for_each)]),
@@ -67,13 +67,13 @@ def _goes_along(batch: Batch, mapped: MappedRows, erased: ErasedPlaces) -> pl.Se
     if mapped.subjects is None or mapped.rows.mapping.declared.parent_key:
         return is_rejected | is_on_line
     firsts = mapped.subjects.identifiers.filter("is_first", is_on_line.gather(mapped.subjects.identifiers["row"]))
-    others = firsts.filter(~fingerprints.of_companion(batch.salt).is_in(batch.erased.marks.implode()))
+    others = firsts.filter(~fingerprints.of_companion(batch.salt).is_in(batch.erased.fingerprints.implode()))
     return is_rejected | (is_on_line & placement(places.len(), others["row"]).is_null())
 
 
 def _is_hit(batch: Batch, mapped: MappedRows) -> pl.Series:
     """Whether each row has an erased identifier or key, or the values of an erased record that had no key."""
-    height, mapping, known = mapped.rows.height, mapped.rows.mapping, batch.erased.marks.implode()
+    height, mapping, known = mapped.rows.height, mapped.rows.mapping, batch.erased.fingerprints.implode()
     is_hit, is_nobodys = repeat(False, height, pl.Boolean), repeat(True, height, pl.Boolean)
     if mapped.subjects:
         is_hit = placement(height, _naming_rows(batch, mapped.subjects.identifiers)).is_not_null()
@@ -92,7 +92,7 @@ def _is_hit(batch: Batch, mapped: MappedRows) -> pl.Series:
             former: each.column for each in mapping.dataset.fields for former in mapping.former_names.get(each.name, ())
         }
         columns |= {each.name: each.column for each in mapping.dataset.fields}
-        shapes = (each for each in batch.erased.shapes.get(name, ()) if columns.keys() >= set(each))
+        shapes = (each for each in batch.erased.field_sets.get(name, ()) if columns.keys() >= set(each))
         marks = [
             fingerprints.of_values(batch.salt, name, mapped.values, [columns[each] for each in shape])
             for shape in shapes
@@ -104,7 +104,7 @@ def _is_hit(batch: Batch, mapped: MappedRows) -> pl.Series:
 
 def _naming_rows(batch: Batch, identifiers: pl.DataFrame) -> pl.Series:
     """The rows that have an erased identifier, unless their first one shows them to be about someone else."""
-    known = batch.erased.marks.implode()
+    known = batch.erased.fingerprints.implode()
     first = (pl.when("is_first").then(name).forward_fill().alias(f"first {name}") for name in ("uri", "id_type"))
     marked = identifiers.with_columns(*first, mark=fingerprints.of_identifier(batch.salt))
     is_rival = fingerprints.of_rival(batch.salt, pl.col("mark"), pl.col("first uri"), pl.col("first id_type"))

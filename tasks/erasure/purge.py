@@ -5,7 +5,7 @@ import polars as pl
 from rowcall.connectors.warehouse.stores import answers, deliveries, entity_records, erasures, identifier_graph
 from rowcall.connectors.warehouse.stores.positions import COLUMNS, Positions
 from rowcall.connectors.warehouse.stores.records import KEY
-from rowcall.contracts.definitions.loading import Definitions
+from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.erasure.find import Subject, SubjectRecords
 from rowcall.tasks.records.order import newest_by

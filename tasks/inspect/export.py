@@ -6,9 +6,9 @@ import polars as pl
 
 from rowcall.connectors.outputs.csv_file import write_csv
 from rowcall.connectors.outputs.saving import saving
-from rowcall.connectors.readers.block import FAULT, ORIGINAL
+from rowcall.connectors.readers.block import ERROR_CODE, ORIGINAL
 from rowcall.connectors.readers.parse import parse
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import batch_log, rejection_log
 from rowcall.connectors.warehouse.stores.rejection_log import Selection
 from rowcall.contracts.definitions.source import upload_source
@@ -27,7 +27,9 @@ def export_rejections(warehouse: Warehouse, selection: Selection, path: Path) ->
     for (revision,), rows in rejections.filter(~is_delivery).partition_by("revision", as_dict=True).items():
         layout = batch_log.layout_of(warehouse, int(revision))
         chunk = parse(rows.select(ORIGINAL), layout, upload_source(""), lambda _: True)
-        table = rows.select(details, rejection_unread_text=pl.when(chunk.origin[FAULT].is_not_null()).then(ORIGINAL))
+        table = rows.select(
+            details, rejection_unread_text=pl.when(chunk.origin[ERROR_CODE].is_not_null()).then(ORIGINAL)
+        )
         cells = [chunk.row.member(name).text.alias(name) for name in chunk.row.keys() if name not in table]
         tables.append(table.hstack(cells))
     exported = pl.concat(tables, how="diagonal")

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import inspection, registry
 from rowcall.connectors.warehouse.stores.positions import Positions
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of

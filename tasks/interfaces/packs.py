@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import migration
 from rowcall.connectors.warehouse.stores import approvals, registry
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts import packs
+from rowcall.contracts.datasets.evolution import evolve
 from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.model import Mistake
 from rowcall.contracts.errors import DefinitionError, Problem, json_pointer
-from rowcall.contracts.evolution import evolve
-from rowcall.contracts.interfaces.approval import Pin, Standing
+from rowcall.contracts.interfaces.approval import ApprovalState, Pin
 from rowcall.contracts.interfaces.type_dataset import SchemaDataset
-from rowcall.contracts.interfaces.viewing import INVALID, identity_of, invalid_records, summarized
+from rowcall.contracts.interfaces.viewing import INVALID, identity_of, invalid_records, summarize_invalid
 from rowcall.contracts.packs.manifest import webhooks_in
+from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.interfaces.reading import stored_records, viewed
 
 
@@ -67,11 +67,13 @@ class Impact:
             if isinstance(dataset, SchemaDataset) and not (self.before and self.before.datasets.get(name) == dataset):
                 invalid = pl.concat([pl.DataFrame(schema=INVALID), *self._breaking(dataset)])
                 file = self.after.documents[f"datasets/{name}"].name
-                yield from (replace(problem, file=file) for problem in summarized(invalid, None))
+                yield from (replace(problem, file=file) for problem in summarize_invalid(invalid, None))
 
     def _breaking(self, dataset: Dataset) -> Iterator[pl.DataFrame]:
         for block in stored_records(self.warehouse, dataset, dataset.fields, self._timezone):
-            reasons = [(rows, json_pointer(name) if name else "", text) for rows, name, text in dataset.breaches(block)]
+            reasons = [
+                (rows, json_pointer(name) if name else "", text) for rows, name, text in dataset.violations(block)
+            ]
             if reasons:
                 yield invalid_records(identity_of(dataset.id, block), "schema_mismatch", reasons)[1]
 
@@ -83,7 +85,9 @@ class Impact:
                 if Pin.of(candidate) not in pins:
                     blocks = viewed(self.warehouse, interface, candidate, [], self._timezone)
                     invalid = pl.concat([pl.DataFrame(schema=INVALID), *(block.invalid for block in blocks)])
-                    yield from (replace(problem, file=candidate.file) for problem in summarized(invalid, interface))
+                    yield from (
+                        replace(problem, file=candidate.file) for problem in summarize_invalid(invalid, interface)
+                    )
 
     def _left_behind(self) -> Iterator[Problem]:
         """Warn of each dataset that would be removed while the warehouse holds records of it."""
@@ -108,7 +112,7 @@ class Impact:
 
     def _lapsed_approvals(self) -> Iterator[Problem]:
         for approval in approvals.read_all(self.warehouse).values():
-            for lapsed in Standing.of(approval, self.after.interfaces).left_out():
+            for lapsed in ApprovalState.of(approval, self.after.interfaces).left_out():
                 yield as_forecast(lapsed.problem)
 
 

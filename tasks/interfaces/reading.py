@@ -7,23 +7,23 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.outputs.formats import as_objects
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import approvals, history, registry
 from rowcall.connectors.warehouse.stores.records import KEY, store_of
 from rowcall.contracts.columns import jsontext
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.values import Kind, load_json
+from rowcall.contracts.datasets.evolution import evolve
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import Problem, UsageError, json_pointer
-from rowcall.contracts.evolution import evolve
-from rowcall.contracts.interfaces.approval import Standing
+from rowcall.contracts.interfaces.approval import ApprovalState
 from rowcall.contracts.interfaces.names import IDENTITY, RECORD_INVALID
+from rowcall.contracts.interfaces.records import Record
 from rowcall.contracts.interfaces.registry import Implementation, Interface
-from rowcall.contracts.interfaces.viewing import INVALID, Viewed, Viewer, summarized
-from rowcall.contracts.parsing import Spelling
-from rowcall.contracts.schemas.shape import Shape
-from rowcall.contracts.schemas.values import Record
+from rowcall.contracts.interfaces.viewing import INVALID, Viewed, Viewer, summarize_invalid
+from rowcall.contracts.parsing import Locale
+from rowcall.contracts.schemas.inspection import SchemaInfo
 from rowcall.contracts.types import conversion
 
 VIEW = "view"
@@ -45,7 +45,7 @@ class InterfaceRecords:
 
     def nested(self) -> pl.DataFrame:
         """Each record's identity, and its `view` as JSON text."""
-        nulls = Shape.of(self.interface.record_schema).nullable_required
+        nulls = SchemaInfo.of(self.interface.record_schema).nullable_required
         view = Record.of_fields(self.columns, self.records).with_nulls(nulls)
         identity = [self.records[name].alias(name.removeprefix("_")) for name in IDENTITY]
         return pl.DataFrame([*identity, view.text.alias(VIEW)])
@@ -93,36 +93,38 @@ def viewed(
 
 
 def read(
-    warehouse: Warehouse, interface: Interface, standing: Standing, datasets: Sequence[str], timezone: str
+    warehouse: Warehouse, interface: Interface, approval_state: ApprovalState, datasets: Sequence[str], timezone: str
 ) -> InterfaceRecords:
     """Reads the named datasets through an interface, or all approved ones. Raises if a named one is not approved."""
-    left_out = [notice.problem for notice in standing.left_out() if notice.dataset in datasets or not datasets]
-    newcomers = [notice.problem for notice in standing.newcomers() if notice.dataset in datasets or not datasets]
-    included = [approved for approved in standing.included if approved.dataset.id in datasets or not datasets]
+    left_out = [notice.problem for notice in approval_state.left_out() if notice.dataset in datasets or not datasets]
+    newcomers = [notice.problem for notice in approval_state.newcomers() if notice.dataset in datasets or not datasets]
+    included = [approved for approved in approval_state.included if approved.dataset.id in datasets or not datasets]
     if not included or (datasets and left_out + newcomers):
         raise UsageError(*left_out, *newcomers)
-    columns = standing.approval.columns
+    columns = approval_state.approval.columns
     blocks = [block for approved in included for block in viewed(warehouse, interface, approved, columns, timezone)]
     invalid = pl.concat([pl.DataFrame(schema=INVALID), *(block.invalid for block in blocks)])
-    records = pl.concat([approvals.empty_view(standing.approval), *(block.records for block in blocks)])
-    return InterfaceRecords(interface, columns, records, invalid, left_out + summarized(invalid, interface), newcomers)
+    records = pl.concat([approvals.empty_view(approval_state.approval), *(block.records for block in blocks)])
+    return InterfaceRecords(
+        interface, columns, records, invalid, left_out + summarize_invalid(invalid, interface), newcomers
+    )
 
 
 def try_record(interface: Interface, dataset: str, text: str, timezone: str) -> dict[str, Any]:
     """Shows one record, given as JSON, through an interface, with the rules that it breaks. Needs no warehouse."""
     viewer, given = Viewer(interface, interface.implementation(dataset)), pl.Series([text.strip()])
-    if jsontext.faults(given).item() or not (record := Cells.from_json(given)).holds(Kind.OBJECT):
+    if jsontext.errors(given).item() or not (record := Cells.from_json(given)).holds(Kind.OBJECT):
         raise UsageError.of("invalid_row", "The row must be a JSON object whose keys are the dataset's fields.")
     values, errors = {"record_id": given}, list[Problem]()
     for field in viewer.fields:
         optional = field.model_copy(update={"required": False})
-        values[field.column], row_errors = conversion.convert(record.member(field.name), optional, Spelling(timezone))
+        values[field.column], row_errors = conversion.convert(record.member(field.name), optional, Locale(timezone))
         for _, code, message in row_errors:
             reason = message if isinstance(message, str) else message.item()
             errors.append(Problem(code, f"`{field.name}` {reason}.", json_pointer(field.name)))
     view = viewer.view(pl.DataFrame(values))
     errors = errors or [
         Problem(RECORD_INVALID, f"{viewer.message(error)}.", error.pointer, details=interface.details(dataset))
-        for error in viewer.breaches(view)
+        for error in viewer.violations(view)
     ]
     return {"view": load_json(view.text.item()), "errors": [error.as_dict() for error in errors]}

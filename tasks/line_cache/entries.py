@@ -9,7 +9,7 @@ import polars as pl
 import polars_hash
 
 from rowcall.connectors.readers.block import ORIGINAL, PLACE
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import registry
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts.columns.series import placement
@@ -18,7 +18,7 @@ from rowcall.contracts.definitions.dataset import UPDATE
 from rowcall.contracts.digests import digest
 from rowcall.contracts.liquid.message import MESSAGE
 from rowcall.contracts.liquid.template import Template
-from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.tasks.batch import Batch, Ingest
 from rowcall.tasks.checks.seen_keys import key_patterns
 from rowcall.tasks.mapped.rows import MappedRows
@@ -83,7 +83,7 @@ def context_of(warehouse: Warehouse, batch: Batch, cached_by: str) -> str:
             [settings.timezone, repr(settings.identity)],
             registry.used_by(warehouse, [], batch.datasets),
             [[mapping.id, mapping.checksum, mapping.former_names] for mapping in mappings],
-            batch.erased.marks.len(),
+            batch.erased.fingerprints.len(),
         ]
     )
 

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from rowcall.connectors.readers.block import FAULT, LINE, PLACE
-from rowcall.connectors.readers.totals import FOOTER_ROWS
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.readers.block import ERROR_CODE, LINE, PLACE
+from rowcall.connectors.readers.csv.totals import FOOTER_ROWS
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores.repeats import Repeats
 from rowcall.contracts.columns.series import counting, placement, places_in, repeat
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
-from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.tasks.batch import PLACES, Batch, revision_of
 from rowcall.tasks.line_cache.entries import CHECK, SHAPE, TEXT, Columns, hashed
 from rowcall.tasks.line_cache.repeated import Repeated
@@ -43,7 +43,7 @@ def known_lines(blocks: Iterable[pl.DataFrame], entries: pl.DataFrame, seed: int
 def _sound_lines(block: pl.DataFrame, seed: int) -> pl.DataFrame:
     """The hashes of a block's lines, less those that their place makes faulty, as above the header."""
     lines = hashed(block, seed).with_columns(block[LINE])
-    return lines.filter(block[FAULT].is_null()) if FAULT in block else lines
+    return lines.filter(block[ERROR_CODE].is_null()) if ERROR_CODE in block else lines
 
 
 def _lasts(lines: pl.DataFrame) -> pl.DataFrame:
@@ -65,8 +65,8 @@ def find_repeated(warehouse: Warehouse, batch: Batch, known: pl.DataFrame, store
         repeated.winning_lines[target] = moved.with_columns(*rows["anchor", "_subject"], was=rows["_order"])
     for scope, rows in stored.rows.items():
         repeated.entries[scope] = _entries(Repeats(warehouse, scope), batch, repeated, rows["anchor"], stored.revisions)
-    leads = pl.concat([odd["_subject"].clear(), *(rows["_subject"] for rows in repeated.winning_lines.values())])
-    repeated.leads = with_entities(leads.drop_nulls().unique().to_frame(), odd)
+    primary_ids = pl.concat([odd["_subject"].clear(), *(rows["_subject"] for rows in repeated.winning_lines.values())])
+    repeated.primary_ids = with_entities(primary_ids.drop_nulls().unique().to_frame(), odd)
     return repeated
 
 
@@ -85,10 +85,10 @@ def _entries(
     return pl.concat([old, new], how="vertical_relaxed")
 
 
-def _has_no_blanks(leads: pl.Series, entity_records: pl.DataFrame) -> pl.Series:
+def _has_no_blanks(primary_ids: pl.Series, entity_records: pl.DataFrame) -> pl.Series:
     """Whether each subject is described by entity records alone, which leave MDM input no blank to fill."""
     subjects = entity_records.group_by("_subject").agg(pl.col("_is_record").all()).filter("_is_record")
-    return leads.is_in(subjects["_subject"].implode()).fill_null(False)
+    return primary_ids.is_in(subjects["_subject"].implode()).fill_null(False)
 
 
 class _Matching:
@@ -107,18 +107,18 @@ class _Matching:
     def add(self, mapping: Mapping, stored: dict[str, pl.DataFrame], shared: pl.Series) -> None:
         names, is_usable = Columns.of(mapping), ~pl.col("_subject").is_in(shared.implode()).fill_null(False)
         self.kinds.append(self.known[names.reason].is_null())
-        leads = None
+        primary_ids = None
         if not mapping.writes_entities:
             matches = self._on_known_lines(stored[mapping.dataset.id].filter(is_usable), names.record)
-            leads = matches["_subject"].gather(
+            primary_ids = matches["_subject"].gather(
                 self._need(mapping, mapping.dataset.id, matches, self.known[names.record])
             )
         if names.description in self.known:
             records, digests = stored[LEGAL_ENTITY], self.known[names.description]
             matches = self._on_known_lines(records.filter(is_usable, "is_best", _mapping=mapping.id), names.description)
             matches = matches.filter(matches["_digest"] == digests.gather(matches["row"]))
-            if leads is not None:
-                digests = digests.set(_has_no_blanks(leads, records), None)
+            if primary_ids is not None:
+                digests = digests.set(_has_no_blanks(primary_ids, records), None)
             self._need(mapping, LEGAL_ENTITY, matches, digests)
 
     def _on_known_lines(self, stored: pl.DataFrame, column: str) -> pl.DataFrame:

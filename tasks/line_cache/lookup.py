@@ -11,7 +11,7 @@ import polars as pl
 
 from rowcall.connectors.readers.block import Reading
 from rowcall.connectors.threads import side_by_side
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import batch_log, metadata
 from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
 from rowcall.connectors.workspace_files.line_cache import LineCache

@@ -8,10 +8,10 @@ import polars as pl
 
 from rowcall.connectors.readers.block import BLOCK_BYTES, LINE, PLACE
 from rowcall.connectors.spool import regrouped
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores.repeats import Repeats
 from rowcall.contracts.columns.series import placement
-from rowcall.contracts.mapping import Mapping
+from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.tasks.line_cache.entries import Columns
 from rowcall.tasks.mapped.block import Tally
 from rowcall.tasks.records.order import Outcomes
@@ -25,7 +25,7 @@ class Repeated:
     winning_lines: dict[tuple[str, str], pl.DataFrame] = field(default_factory=dict)
     """By mapping and scope: the stored things that move on, with the `_order` that each `was` at and goes to."""
     entries: dict[str, pl.DataFrame] = field(default_factory=dict)
-    leads: pl.DataFrame = field(default_factory=pl.DataFrame)
+    primary_ids: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The `_subject` and `entity` of each."""
 
     def other_lines(self, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

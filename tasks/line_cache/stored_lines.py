@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import line_positions
 from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY

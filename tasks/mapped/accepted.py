@@ -5,15 +5,15 @@ from itertools import permutations
 
 import polars as pl
 
-from rowcall.connectors.readers.block import FAULT, LINE, PLACE
-from rowcall.connectors.warehouse.schema.tables import ENTITY_FIELDS
+from rowcall.connectors.readers.block import ERROR_CODE, LINE, PLACE
+from rowcall.connectors.warehouse.tables import ENTITY_FIELDS
 from rowcall.contracts.columns.series import placement, repeat
+from rowcall.contracts.datasets.row_digests import comparable, record_digests, values_digest
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
-from rowcall.contracts.identifiers import identifier_digest
-from rowcall.contracts.row_digests import comparable, record_digests, values_digest
+from rowcall.contracts.mappings.identifiers import identifier_digest
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.seen_keys import SeenKeys, keys_in
-from rowcall.tasks.entities.claims import claims_of
+from rowcall.tasks.entities.identifier_rows import identifier_rows_of
 from rowcall.tasks.mapped.block import NEEDS_A_CALL, MappingResult
 from rowcall.tasks.mapped.rejections import rejections_of
 from rowcall.tasks.mapped.rows import MappedRows
@@ -58,7 +58,7 @@ def _note_questions(batch: Batch, mapped: MappedRows) -> pl.Series:
 def _seen_keys(batch: Batch, mapped: MappedRows, is_accepted: pl.Series) -> SeenKeys:
     """Which of the keys that the mapping reads the block has, for the guard on renamed columns."""
     parents, is_tombstone = mapped.parents, mapped.transformed.is_tombstone
-    is_sound = parents.origin[FAULT].is_null()
+    is_sound = parents.origin[ERROR_CODE].is_null()
     seen = keys_in(mapped.rows, is_accepted & ~is_tombstone)
     seen.add(keys_in(mapped.readable if mapped.readable.height else parents.where(is_sound)))
     if pointer := parents.mapping.declared.for_each:
@@ -95,7 +95,7 @@ def _make_records(batch: Batch, mapped: MappedRows, is_accepted: pl.Series) -> l
         return []
     businesses = [] if mapped.businesses is None else [mapped.businesses.with_columns(is_first=True)]
     named = (_kept(frame, is_accepted.gather(frame["row"])) for frame in (subjects.identifiers, *businesses))
-    identifiers = [claims_of(frame, rows.origin[LINE]) for frame in named]
+    identifiers = [identifier_rows_of(frame, rows.origin[LINE]) for frame in named]
     if mapping.writes_entities:
         values = mapped.values.with_columns(pl.col(field.name).fill_null(field) for field in subjects.fields)
         result.entity_records = _kept(

@@ -12,7 +12,7 @@ from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.workspace_files.line_cache import Draft
 from rowcall.contracts.definitions.dataset import CREATE, Dataset
 from rowcall.tasks.batch import Batch, Ingest
-from rowcall.tasks.entities.claims import Claims
+from rowcall.tasks.entities.identifier_rows import IdentifierRows
 from rowcall.tasks.line_cache.repeated import Repeated
 from rowcall.tasks.mapped.block import MappedBlock, MappingResult, Tally
 from rowcall.tasks.records.order import POSITION, newest_by
@@ -37,7 +37,7 @@ class EntityRows:
     """What a file's rows say about entities."""
 
     descriptions: Spool
-    identifiers: Claims = field(default_factory=Claims)
+    identifiers: IdentifierRows = field(default_factory=IdentifierRows)
 
 
 @dataclass

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from rowcall.connectors.readers.block import DOUBT, FAULT, FAULT_MESSAGE, LINE, ORIGINAL, PLACE
+from rowcall.connectors.readers.block import DEFERRED_ERROR, ERROR_CODE, ERROR_MESSAGE, LINE, ORIGINAL, PLACE
+from rowcall.connectors.readers.csv.table import ABOVE_HEADER
+from rowcall.connectors.readers.csv.totals import NO_RECORD, TOTALS_ROW
 from rowcall.connectors.readers.cut_off import MAYBE_CUT_OFF
-from rowcall.connectors.readers.table import ABOVE_HEADER
-from rowcall.connectors.readers.totals import NO_RECORD, TOTALS_ROW
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts.columns.series import repeat
 from rowcall.contracts.definitions.source import Source
@@ -40,13 +40,13 @@ def rejections_of(rows: Rows, problems: Problems, keys: pl.Series | None = None)
 
 def unreadable(rows: Rows) -> pl.DataFrame:
     problems = Problems(rows.height)
-    problems.add("read", rows.origin[FAULT], rows.origin[FAULT_MESSAGE], rows.origin[FAULT].is_not_null())
+    problems.add("read", rows.origin[ERROR_CODE], rows.origin[ERROR_MESSAGE], rows.origin[ERROR_CODE].is_not_null())
     return rejections_of(rows, problems)
 
 
 def as_blocks(entries: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """One revision's rejected rows, each once, as a reader would give them."""
-    marks = pl.selectors.by_name(FAULT, FAULT_MESSAGE, DOUBT, require_all=False)
+    marks = pl.selectors.by_name(ERROR_CODE, ERROR_MESSAGE, DEFERRED_ERROR, require_all=False)
     return entries.select(LINE, PLACE, ORIGINAL, marks).unique(PLACE).sort(PLACE).iter_slices(_ROWS_PER_BLOCK)
 
 
@@ -56,7 +56,7 @@ def with_standing_faults(entries: pl.DataFrame, source: Source) -> pl.DataFrame:
     stands = code.is_in([ABOVE_HEADER, *[MAYBE_CUT_OFF] * (source.cut_off_row == "reject")])
     is_no_record = (code == TOTALS_ROW).any().over(PLACE) & (source.totals_row == "reject")
     return entries.with_columns(
-        pl.when(stands).then(code).alias(FAULT),
-        pl.when(stands).then("message").alias(FAULT_MESSAGE),
-        pl.when(is_no_record).then(pl.lit(NO_RECORD)).alias(DOUBT),
+        pl.when(stands).then(code).alias(ERROR_CODE),
+        pl.when(stands).then("message").alias(ERROR_MESSAGE),
+        pl.when(is_no_record).then(pl.lit(NO_RECORD)).alias(DEFERRED_ERROR),
     )

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import chain
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import inspection, publications
 from rowcall.connectors.warehouse.stores.history import RecordsAsOf
 from rowcall.connectors.warehouse.stores.records import RecordStore
 from rowcall.connectors.warehouse.stores.revisions import NEW, Revisions
+from rowcall.contracts.datasets.read_contracts import MOST_KEY_FIELDS, ReadContract, served_fields
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import RowcallError, UsageError, suggestion
-from rowcall.contracts.read_contracts import MOST_KEY_FIELDS, ReadContract, served_fields
 
 _MOST_DAYS = 365_000
 _ANOTHER_IDENTITY = "Name other fields with `--key`, or publish with `--anchored`."

@@ -8,15 +8,15 @@ from datetime import date
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import batch_log, inspection, publications, registry
 from rowcall.connectors.warehouse.stores.history import AsOf, RecordsAsOf
 from rowcall.connectors.warehouse.stores.records import store_of
+from rowcall.contracts.datasets.evolution import type_name
+from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import RowcallError, UsageError
-from rowcall.contracts.evolution import type_name
-from rowcall.contracts.read_contracts import ReadContract
 from rowcall.contracts.types import conversion
 from rowcall.tasks.read_contracts.publishing import check_key
 

@@ -5,8 +5,8 @@ import polars as pl
 from rowcall.contracts.columns.series import counting, placement, where
 from rowcall.contracts.definitions.builtin import BUSINESS_IDENTIFIER, CONTENT, OWNER
 from rowcall.contracts.digests import bytes_digest
-from rowcall.contracts.identifiers import PARTS
 from rowcall.contracts.liquid.conditions import scalar_text
+from rowcall.contracts.mappings.identifiers import PARTS
 from rowcall.tasks import mdm
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.rows import Problems

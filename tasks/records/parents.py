@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rowcall.connectors.readers.block import FAULT, PLACE
+from rowcall.connectors.readers.block import ERROR_CODE, PLACE
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts import limits
 from rowcall.contracts.columns.series import repeat, where
@@ -34,7 +34,7 @@ def parents_of(batch: Batch, rows: Rows, records: pl.DataFrame, rejections: Sequ
     """Each parent's key and position, and whether it is sure which children its row has."""
     order = batch.order(pl.col(PLACE))
     parents = records.select("_parent", "occurred_at", "_order").unique(["_parent", "_order"], maintain_order=True)
-    is_childless = pl.col(FAULT).is_null() & ~order.is_in(parents["_order"].implode()) & _is_asked_for(batch, rows)
+    is_childless = pl.col(ERROR_CODE).is_null() & ~order.is_in(parents["_order"].implode()) & _is_asked_for(batch, rows)
     if (childless := rows.where(rows.origin.select(is_childless).to_series())).height:
         parents = pl.concat([parents, _childless(batch, childless)])
     unknown = [frame.filter(pl.col(KEY).is_null()).select(order).to_series() for frame in rejections]
@@ -67,7 +67,7 @@ def are_tombstones(batch: Batch, parents: Rows) -> bool:
     template = parents.mapping.record_type
     if template is None or any(path[0] == ITEM for path in template.analysis.everything.reads):
         return False
-    rows = read.with_context(read.without_items(parents.where(parents.origin[FAULT].is_null())), batch)
+    rows = read.with_context(read.without_items(parents.where(parents.origin[ERROR_CODE].is_null())), batch)
     return not rows.height or transform(rows, Problems(rows.height)).is_tombstone.all()
 
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import polars as pl
 
 from rowcall.connectors.spool import Spool
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
 from rowcall.contracts.definitions.dataset import DELETE
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.relations import Reference
+from rowcall.contracts.workspace.relations import Reference
 from rowcall.tasks.records.versions import STORED, rank, winners, with_state
 from rowcall.tasks.rows import Problems
 from rowcall.tasks.validate import key_text

@@ -3,14 +3,14 @@
 import polars as pl
 import polars_hash
 
+from rowcall.connectors.warehouse.stores.entity_records import entity_id
 from rowcall.connectors.warehouse.stores.positions import Positions
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
 from rowcall.contracts.columns.series import places_in
+from rowcall.contracts.datasets.row_digests import record_digests
 from rowcall.contracts.definitions.dataset import CREATE, DELETE, Dataset
-from rowcall.contracts.row_digests import record_digests
 from rowcall.tasks.batch import Batch, position
 from rowcall.tasks.records.order import POSITION, Outcomes, count_outcomes, newest_by, outcome, outranked_in_file
-from rowcall.tasks.resolve import entity_id
 from rowcall.tasks.webhooks.outbox import queue_versions
 
 # No field's column can hold a colon.
@@ -30,7 +30,9 @@ def winners(rows: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
 
 def with_state(store: RecordStore, rows: pl.DataFrame) -> pl.DataFrame:
     """Add each key's stored position, and its live version's digest and primary ids."""
-    live = store.matching([KEY, "occurred_at", "_order", "_digest", "_schema_version", *store.stamps], rows[KEY])
+    live = store.matching(
+        [KEY, "occurred_at", "_order", "_digest", "_schema_version", *store.entity_columns], rows[KEY]
+    )
     state = Positions(store.warehouse, store.dataset.id).of_live(live, rows[KEY])
     state = state.rename(lambda name: name if name == KEY else name + STORED)
     if state.is_empty():
@@ -69,16 +71,16 @@ def duplicate_creates(store: RecordStore, rows: pl.DataFrame, is_replay: bool) -
 class Upserter:
     """Writes one dataset's rows of a batch, a part at a time."""
 
-    def __init__(self, store: RecordStore, batch: Batch, leads: pl.DataFrame) -> None:
+    def __init__(self, store: RecordStore, batch: Batch, primary_ids: pl.DataFrame) -> None:
         self.store, self.batch, self.dataset = store, batch, store.dataset
-        self.leads = leads.select("hash", "lead", entity=entity_id(pl.col("entity"), batch.salt))
+        self.primary_ids = primary_ids.select("hash", "primary_id", entity=entity_id(pl.col("entity"), batch.salt))
         self.outranked: list[pl.DataFrame] = []
 
     def upsert(self, rows: pl.DataFrame) -> Outcomes:
         """Writes the row that wins for each key, and gives those rows' outcomes. The others are stale."""
         rows = with_state(self.store, self._stamped(winners(rows, self.dataset)))
         is_same = pl.all_horizontal(
-            pl.col(name).eq_missing(pl.col(name + STORED)) for name in ("_digest", *self.store.stamps)
+            pl.col(name).eq_missing(pl.col(name + STORED)) for name in ("_digest", *self.store.entity_columns)
         )
         rows = rows.with_columns(
             outcome(rank(self.dataset) < rank(self.dataset, STORED), _IS_LIVE, is_same, _IS_TOMBSTONE)
@@ -89,9 +91,9 @@ class Upserter:
 
     def _stamped(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Swap each subject's hash for its primary id, and add the entity's id."""
-        for id_column, entity_column in self.store.stamps.items():
-            matches = self.leads.gather(places_in(self.leads["hash"], rows[id_column]))
-            rows = rows.with_columns(matches["lead"].alias(id_column), matches["entity"].alias(entity_column))
+        for id_column, entity_column in self.store.entity_columns.items():
+            matches = self.primary_ids.gather(places_in(self.primary_ids["hash"], rows[id_column]))
+            rows = rows.with_columns(matches["primary_id"].alias(id_column), matches["entity"].alias(entity_column))
         return rows
 
     def write(self, rows: pl.DataFrame) -> None:
@@ -114,7 +116,7 @@ class Upserter:
         )
         if (is_written := rows["_outcome"].is_in(["created", "updated"])).any():
             columns = [field.column for field in self.dataset.fields] + [
-                name for pair in store.stamps.items() for name in pair
+                name for pair in store.entity_columns.items() for name in pair
             ]
             versions = self._versions(rows if is_written.all() else rows.filter(is_written), [*columns, "_parent"])
             queue_versions(store, self.batch, versions)
@@ -127,8 +129,8 @@ class Upserter:
         positions.replace(moved.filter("_has_position" + STORED), moved.filter(result.is_in(["unchanged", "deleted"])))
 
     def _versions(self, rows: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
-        leads = [name for name in self.store.stamps if name in rows]
+        primary_ids = [name for name in self.store.entity_columns if name in rows]
         parts = (pl.lit(self.batch.salt + self.dataset.id), pl.col("occurred_at").dt.epoch("us"), "_order", "_digest")
-        record_id = polars_hash.concat_str(*parts, *leads, KEY, separator=":", ignore_nulls=True).uuidhash.uuid5()
+        record_id = polars_hash.concat_str(*parts, *primary_ids, KEY, separator=":", ignore_nulls=True).uuidhash.uuid5()
         envelope = [KEY, "occurred_at", "_record_type", "_mapping", "_line", "_order", "_digest"]
         return rows.select(*columns, *envelope).with_columns(rows.lazy().select(record_id=record_id).collect())

@@ -6,13 +6,13 @@ from uuid import uuid4
 import polars as pl
 import polars_hash
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import outbox
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
+from rowcall.contracts.datasets.envelopes import Envelopes
 from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.definitions.dataset import DELETE, Dataset
-from rowcall.contracts.definitions.loading import Definitions
-from rowcall.contracts.envelopes import Envelopes
+from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.batch import Batch, Ingest
 
 _ROWS_PER_PIECE = 2**16
@@ -70,7 +70,7 @@ def _queue(
     warehouse: Warehouse, envelopes: Envelopes, changes: pl.DataFrame, run_id: str, origin: dict[str, object]
 ) -> None:
     name = envelopes.dataset.id
-    shared = origin | {"adapter": envelopes.webhook.id(name), "dataset": name, "shape": envelopes.shape}
+    shared = origin | {"adapter": envelopes.webhook.id(name), "dataset": name, "shape": envelopes.visibility}
     for piece in changes.iter_slices(_ROWS_PER_PIECE):
         rows = piece.select(KEY, "occurred_at", line="_line", envelope=envelopes.of(piece, run_id))
         outbox.add(warehouse, rows, **shared)

@@ -140,6 +140,6 @@ def test_other_commands_do_not_import_the_generator(space):
     space.table({"id": "string"})
     program = (
         "import sys, rowcall.cli; codes = [rowcall.cli.run([each]) for each in ('--help', 'check', 'ingest')];"
-        "sys.exit(any(codes) or 'rowcall.contracts.definitions.json_schemas' in sys.modules)"
+        "sys.exit(any(codes) or 'rowcall.contracts.workspace.editor_schemas' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], cwd=space.path, capture_output=True).returncode == 0

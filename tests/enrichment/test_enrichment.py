@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 from rowcall.connectors.warehouse import open_warehouse
-from rowcall.connectors.warehouse.engines.base import Access
+from rowcall.connectors.warehouse.base import Access
 from rowcall.connectors.warehouse.stores import answers, metadata
 from rowcall.connectors.workspace_files.definitions import load_settings
 from rowcall.flows.workers import Workers

@@ -12,10 +12,10 @@ import pytest
 
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.values import load_json
-from rowcall.contracts.schemas import single
+from rowcall.contracts.interfaces.records import MemberValues, Record
+from rowcall.contracts.schemas import single_value
 from rowcall.contracts.schemas.typed import Typed
 from rowcall.contracts.schemas.validator import Validator
-from rowcall.contracts.schemas.values import MemberValues, Record
 
 ROUNDS = int(os.environ.get("ROWCALL_SCHEMA_ROUNDS", 150))
 KEYS = ["a", "b", "c", "x-1"]
@@ -85,7 +85,7 @@ def schema(dice, depth=2, may_refer=True):
 
 def verdicts(rules, column):
     passes = pl.Series([True] * column.height)
-    for violation in Validator(load_json(json.dumps(rules))).breaches(column):
+    for violation in Validator(load_json(json.dumps(rules))).violations(column):
         assert not violation.rows.has_nulls()
         passes &= ~violation.rows
     return passes.to_list()
@@ -147,7 +147,7 @@ def test_numbers_are_exact_and_schemas_may_recurse(rules, texts, expected):
 
 
 def test_the_common_keywords_look_at_no_row_in_python(monkeypatch):
-    monkeypatch.delattr(single.ValueValidator, "predicate")
+    monkeypatch.delattr(single_value.ValueValidator, "predicate")
     item = {"type": "string", "minLength": 1, "pattern": "^[a-z]+$", "enum": ["a", "b"]}
     properties = {
         "n": {"type": "integer", "minimum": 0, "exclusiveMaximum": 100},

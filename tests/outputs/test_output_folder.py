@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import duckdb
 import pytest
 
-from rowcall.connectors.outputs.projection import Projection
+from rowcall.connectors.outputs.projection import CsvProjection
 
 ANALYST = """
 import sys, duckdb
@@ -180,13 +180,13 @@ def test_a_key_with_a_restricted_part_makes_an_output_private(space):
 
 
 def test_nobody_else_can_open_an_output_while_it_is_written(loaded, monkeypatch):
-    folder_modes, write = [], Projection.write
+    folder_modes, write = [], CsvProjection.write
 
     def watched(projection, draft, earlier):
         folder_modes.append(mode(draft.parent))
         return write(projection, draft, earlier)
 
-    monkeypatch.setattr(Projection, "write", watched)
+    monkeypatch.setattr(CsvProjection, "write", watched)
     loaded.rebuild()
     assert folder_modes == [0o700]
 

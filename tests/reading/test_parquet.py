@@ -182,7 +182,7 @@ def test_nan_is_empty_where_the_source_says_so(space):
 
 
 def test_rows_keep_their_values_and_numbers_across_groups_and_blocks(space, monkeypatch):
-    monkeypatch.setattr("rowcall.connectors.readers.parquet.BLOCK_BYTES", 9_000)
+    monkeypatch.setattr("rowcall.connectors.readers.parquet.file.BLOCK_BYTES", 9_000)
     rows = [{"n": str(n), "tags": [f"t{n}"] * (n % 3), "by": {str(n): None} if n % 5 else None} for n in range(700)]
     schema = pa.schema(
         {

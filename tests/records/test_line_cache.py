@@ -166,7 +166,7 @@ def test_damaged_notes_are_done_without(space):
 
 
 def test_a_decimal_comma_in_a_repeated_line_still_puts_a_dot_in_doubt(space, monkeypatch):
-    monkeypatch.setattr("rowcall.connectors.readers.csv_header.SAMPLE_CHARACTERS", 60)
+    monkeypatch.setattr("rowcall.connectors.readers.csv.header.SAMPLE_CHARACTERS", 60)
     space.table({"id": "string", "v": {"type": "decimal", "precision": 9, "scale": 3}})
     space.load(export(40, k20='"12,50"'), "a.csv")
     space.load(export(40, k20='"12,50"', k25="1.234"), "b.csv")

@@ -33,7 +33,7 @@ POINTS = [
     (IN_THE_WRITES, 1),
     ("rowcall.flows.load:commit", 2),
     ("rowcall.flows.load:load_batch", 2),
-    ("rowcall.tasks.outputs:Projection.write", 1),
+    ("rowcall.tasks.outputs:CsvProjection.write", 1),
     ("rowcall.tasks.outputs:write_analytics", 1),
 ]
 

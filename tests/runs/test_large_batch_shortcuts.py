@@ -13,7 +13,7 @@ import pytest
 
 from rowcall.connectors.outputs import projection
 from rowcall.connectors.warehouse.engines.postgres import PostgresWarehouse
-from rowcall.tasks.entities.saving import save_identifiers
+from rowcall.tasks.entities.resolution import save_identifiers
 from tests.support import postgres
 from tests.support.space import subject
 
@@ -95,7 +95,7 @@ def test_a_patched_csv_file_equals_a_rebuilt_one(either, kind, options, monkeypa
 
 
 def test_a_decimal_comma_in_a_filtered_row_puts_the_dots_in_doubt_too(space, coded_columns, monkeypatch):
-    monkeypatch.setattr("rowcall.connectors.readers.csv_header.SAMPLE_CHARACTERS", 60)
+    monkeypatch.setattr("rowcall.connectors.readers.csv.header.SAMPLE_CHARACTERS", 60)
     space.dataset("t", {"id": "string", "v": {"type": "decimal", "precision": 9, "scale": 3}})
     space.mapping("m", "t", None, filter_template='{% if msg.id == "odd" %}odd{% endif %}')
     space.source("m")

@@ -12,7 +12,7 @@ from itertools import count
 import rowcall.flows.admin.packs  # noqa: F401
 from rowcall.cli import run
 from rowcall.contracts.definitions.model import Model
-from rowcall.contracts.schemas.soundness import check_schema
+from rowcall.contracts.schemas.schema_check import check_schema
 
 WRITES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.chmod", "os.truncate")
 

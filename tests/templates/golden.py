@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.values import load_json
-from rowcall.contracts.liquid.setting import Setting
+from rowcall.contracts.liquid.options import RenderOptions
 from rowcall.contracts.liquid.template import Mode, Template
 
 INVALID = object()
@@ -78,10 +78,10 @@ def run(case):
     variables = {name: Cells.of([value]) for name, value in case.get("data", {}).items()}
     try:
         template = Template(case["template"], Mode.PLAIN, partials=case.get("templates"))
-        by_row = template.render_row_by_row(1, variables, Setting())
+        by_row = template.render_row_by_row(1, variables, RenderOptions())
     except ExceptionGroup:
         return INVALID, None
-    compiled = template.render(1, variables, Setting())
+    compiled = template.render(1, variables, RenderOptions())
     return _outcome(by_row), None if compiled.row_by_row else _outcome(compiled)
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from rowcall.contracts.liquid.filters.spec import Filter
-from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
+from rowcall.contracts.liquid.options import OCCURRED_AT, SEED, RenderOptions
 from rowcall.contracts.liquid.template import Mode, Template
 
 
@@ -31,4 +31,4 @@ def test_a_template_tells_what_it_needs_of_its_batch(call, reads_batch, hidden):
 def test_only_a_filter_that_says_so_is_told_the_time_of_the_batch(reads_time):
     now = datetime(2026, 3, 1, tzinfo=UTC)
     clock = Filter(lambda setting, _value: setting.now, reads_time=reads_time)
-    assert (clock.call(Setting(now=now), [None], {}) == now) == reads_time
+    assert (clock.call(RenderOptions(now=now), [None], {}) == now) == reads_time

@@ -7,10 +7,10 @@ import pytest
 
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.column import Constant
-from rowcall.contracts.liquid.message import Message, Naming
-from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting
+from rowcall.contracts.liquid.message import ColumnMatcher, Message
+from rowcall.contracts.liquid.options import OCCURRED_AT, SEED, RenderOptions
 from rowcall.contracts.liquid.template import Mode, Template
-from rowcall.contracts.parsing import Spelling
+from rowcall.contracts.parsing import Locale
 from tests.support.space import slow
 from tests.templates.random_templates import TEXT_FILTERS, Generator
 
@@ -30,11 +30,11 @@ def compare(seed):
     )
     rows = pl.Series([generator.row() for _ in range(ROWS)])
     variables = {
-        "msg": Message(Cells.from_json(rows), Naming(), {"timezone": "Europe/Paris"}),
+        "msg": Message(Cells.from_json(rows), ColumnMatcher(), {"timezone": "Europe/Paris"}),
         OCCURRED_AT: Constant("2026-06-01T00:00:00Z", ROWS),
         SEED: Cells(pl.Series([str(row) for row in range(ROWS)])),
     }
-    setting = Setting(Spelling("America/New_York", decimal_mark=generator.pick([None, None, ","])))
+    setting = RenderOptions(Locale("America/New_York", decimal_mark=generator.pick([None, None, ","])))
     template = Template(source, mode)
     compiled = template.render(ROWS, variables, setting)
     by_row = template.render_row_by_row(ROWS, variables, setting)
@@ -59,13 +59,13 @@ def keys_in(value):
 
 def test_no_filter_on_captured_json_lets_a_cell_add_a_key():
     cells = ['", "admin": "1', '1, "admin": 1', '\\", "admin": "1', '{"admin": 1}', '"},{"admin": "1', "a", ""]
-    variables = {"msg": Message(Cells.of([{"a": cell, "b": cell} for cell in cells]), Naming(), {})}
+    variables = {"msg": Message(Cells.of([{"a": cell, "b": cell} for cell in cells]), ColumnMatcher(), {})}
     random, landed = Random(1), 0
     for _ in range(300):
         filters = " | ".join(random.sample(TEXT_FILTERS, random.randint(1, 3)))
         body = random.choice(['{"k": "{{ msg.a }}"},', ' {"k": {{ msg.a }}} ', '{"k": {{ msg.a | to_json }}}'])
         source = f'{{% capture o %}}{body}{{% endcapture %}}{{"k": [{{{{ o | {filters} }}}}]}}'
-        rendered = Template(source, Mode.JSON).render(len(cells), variables, Setting())
+        rendered = Template(source, Mode.JSON).render(len(cells), variables, RenderOptions())
         assert "admin" not in keys_in(rendered.values.to_python()), source
         landed += rendered.failures.null_count()
     assert landed > 300

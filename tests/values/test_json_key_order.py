@@ -86,7 +86,7 @@ def test_digests_of_format_1_are_made_again(either, storage, monkeypatch):
     either.mapping("twice", "legal_entity", PERSON.replace('"u"', '"v"'), mdm_input_config=subject("id"))
     either.source("t", "m", "twice")
     with monkeypatch.context() as format_1:
-        format_1.setattr("rowcall.contracts.row_digests.with_sorted_keys", lambda text: text)
+        format_1.setattr("rowcall.contracts.datasets.row_digests.with_sorted_keys", lambda text: text)
         either.load(people(z=0, a=0).replace('"C"', '"old"'), "a.jsonl")
         either.load(people(z=1, a=2), "b.jsonl")
     with open_warehouse(either.path, load_settings(either.path), Access.WRITE) as warehouse, warehouse.transaction():

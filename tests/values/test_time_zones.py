@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 import pytest
 
-from rowcall.contracts.parsing import Spelling, moments, zones
+from rowcall.contracts.parsing import Locale, moments, zones
 
 SECOND, WEEK = timedelta(seconds=1), timedelta(days=7)
 
@@ -42,7 +42,7 @@ def check_zone(name, years):
         return instant if instant.astimezone(zone).replace(tzinfo=None) == local else None
 
     times = [local + step * SECOND for local in shown for step in (-1, 0, 1)]
-    read = moments.read_timestamps(pl.Series([local.isoformat() for local in times]), Spelling(name))
+    read = moments.read_timestamps(pl.Series([local.isoformat() for local in times]), Locale(name))
     assert read["value"].to_list() == list(map(first_instant, times)), name
 
 

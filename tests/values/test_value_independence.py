@@ -6,7 +6,7 @@ import pytest
 
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.parsing import Spelling
+from rowcall.contracts.parsing import Locale
 from rowcall.contracts.types import conversion
 
 NUMBERS = [
@@ -29,9 +29,9 @@ FIELDS = {
     "formats": ({"type": "timestamp", "format": ["%m/%d/%y", "%m/%d/%Y", "%d/%m/%Y"]}, MOMENTS),
 }
 SPELLINGS = {
-    "plain": Spelling(),
-    "doubtful": Spelling("America/New_York", doubtful_dot=True),
-    "declared": Spelling("Europe/Berlin", "dmy", ",", cuts_fine_seconds=True),
+    "plain": Locale(),
+    "doubtful": Locale("America/New_York", doubtful_dot=True),
+    "declared": Locale("Europe/Berlin", "dmy", ",", cuts_fine_seconds=True),
 }
 
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.schema import tables
+from rowcall.connectors.warehouse import tables
 from rowcall.connectors.warehouse.stores import registry
 from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.flows.run import reading

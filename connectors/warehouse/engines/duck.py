@@ -16,9 +16,9 @@ import sqlalchemy as sa
 import tenacity
 
 from rowcall.connectors.scratch import Scratch
-from rowcall.connectors.warehouse.engines.base import LOCKED, UNREACHABLE, Access, Query, Warehouse, dialect, has_code
+from rowcall.connectors.warehouse.base import LOCKED, UNREACHABLE, Access, Query, Warehouse, dialect, has_code
 from rowcall.connectors.warehouse.engines.waiting import run_name, wait_for_run
-from rowcall.connectors.warehouse.schema.sqltypes import JSON, schema_of
+from rowcall.connectors.warehouse.sqltypes import JSON, schema_of
 from rowcall.connectors.workspace_files.replacing import replacing
 from rowcall.contracts.errors import WarehouseError
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.sql import visitors
 
 from rowcall.connectors.spool import size_of
-from rowcall.connectors.warehouse.schema.sqltypes import dtype_of
+from rowcall.connectors.warehouse.sqltypes import dtype_of
 
 FEWEST_ROWS = 20_000
 _MOST_BYTES = 768 * 2**20

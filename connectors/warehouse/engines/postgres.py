@@ -12,15 +12,16 @@ import psycopg
 import sqlalchemy as sa
 from psycopg.copy import QueuedLibpqWriter
 
+from rowcall.connectors.warehouse import tables
+from rowcall.connectors.warehouse.base import LOCKED, Access, Condition, Query, Result, Warehouse, dialect
+from rowcall.connectors.warehouse.capacity import Capacity, SizeLimit
 from rowcall.connectors.warehouse.engines import fresh, postgres_locks, postgres_schemas, postgres_scrub
-from rowcall.connectors.warehouse.engines.base import LOCKED, Access, Condition, Query, Result, Warehouse, dialect
-from rowcall.connectors.warehouse.engines.capacity import Capacity, SizeLimit
 from rowcall.connectors.warehouse.engines.postgres_locks import RunLock
 from rowcall.connectors.warehouse.engines.postgres_rows import packed
 from rowcall.connectors.warehouse.engines.postgres_session import Session, translated
 from rowcall.connectors.warehouse.engines.waiting import wait_for, wait_for_run
-from rowcall.connectors.warehouse.schema import postgres_tables, tables
-from rowcall.connectors.warehouse.schema.sqltypes import schema_of
+from rowcall.connectors.warehouse.schema import postgres_tables
+from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.errors import WarehouseError
 

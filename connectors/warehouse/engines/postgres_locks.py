@@ -3,7 +3,7 @@
 import zlib
 
 from rowcall.connectors.warehouse.engines.postgres_session import Session
-from rowcall.connectors.warehouse.schema.tables import SCHEMA
+from rowcall.connectors.warehouse.tables import SCHEMA
 
 WRITER, SENDER = 0, 1
 SESSION_NAME = "concat('session ', pid, ' of ', usename, ', ' || nullif(application_name, ''))"

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.schema.sqltypes import JSONB, dtype_of
+from rowcall.connectors.warehouse.sqltypes import JSONB, dtype_of
 
 _HEADER, _TRAILER, _NULL = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff", b"\xff\xff\xff\xff"
 _DAYS_TO_2000 = 10_957

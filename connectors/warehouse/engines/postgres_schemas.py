@@ -1,10 +1,10 @@
 """Chooses and creates the three schemas of a Postgres warehouse, and checks that they are nobody else's."""
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.engines.postgres_session import Session
 from rowcall.connectors.warehouse.schema.postgres_views import VIEW_MARK, unusable
-from rowcall.connectors.warehouse.schema.tables import ANALYTICS, META, SCHEMA
 from rowcall.connectors.warehouse.stores import metadata
+from rowcall.connectors.warehouse.tables import ANALYTICS, META, SCHEMA
 from rowcall.contracts.definitions.settings import Schemas
 from rowcall.contracts.errors import UsageError
 

@@ -6,14 +6,14 @@ from functools import partial
 import sqlalchemy as sa
 import tenacity
 
-from rowcall.connectors.warehouse.engines.base import LOCKED, UNREACHABLE, Warehouse, has_code
+from rowcall.connectors.warehouse.base import LOCKED, UNREACHABLE, Warehouse, has_code
 from rowcall.connectors.warehouse.engines.postgres_locks import SESSION_NAME
 from rowcall.connectors.warehouse.engines.postgres_session import Session
 from rowcall.connectors.warehouse.schema import postgres_tables
 from rowcall.connectors.warehouse.schema.postgres_dependents import BlockingViewsError, Target
 from rowcall.connectors.warehouse.schema.postgres_views import set_aside
-from rowcall.connectors.warehouse.schema.tables import META
 from rowcall.connectors.warehouse.stores import metadata
+from rowcall.connectors.warehouse.tables import META
 from rowcall.contracts.errors import WarehouseError
 
 _GRACE_SECONDS = 2

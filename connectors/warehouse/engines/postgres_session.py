@@ -9,7 +9,7 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
-from rowcall.connectors.warehouse.engines.base import LOCKED, UNREACHABLE
+from rowcall.connectors.warehouse.base import LOCKED, UNREACHABLE
 from rowcall.connectors.warehouse.engines.waiting import run_name
 from rowcall.contracts.errors import UsageError, WarehouseError
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
-from rowcall.connectors.warehouse.engines.base import LOCKED
+from rowcall.connectors.warehouse.base import LOCKED
 from rowcall.contracts.errors import WarehouseError
 
 log = logging.getLogger("rowcall")

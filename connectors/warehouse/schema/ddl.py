@@ -3,17 +3,17 @@
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.sqltypes import sql_type
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.sqltypes import sql_type
 from rowcall.connectors.warehouse.stores.records import RecordStore, payload_kind, payload_value, store_of
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.column import Column
+from rowcall.contracts.columns.printing import as_text
 from rowcall.contracts.columns.structures import Objects
 from rowcall.contracts.columns.values import Kind
+from rowcall.contracts.datasets.evolution import Evolution
 from rowcall.contracts.definitions.dataset import Dataset
-from rowcall.contracts.evolution import Evolution
 from rowcall.contracts.types import conversion
-from rowcall.contracts.types.printing import as_text
 
 
 def _tables(warehouse: Warehouse, dataset: Dataset) -> list[str]:

@@ -5,11 +5,11 @@ import json
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import postgres_upgrade
 from rowcall.connectors.warehouse.schema.redigest import redigest
-from rowcall.connectors.warehouse.schema.tables import BATCHES, REJECTIONS
 from rowcall.connectors.warehouse.stores import metadata
+from rowcall.connectors.warehouse.tables import BATCHES, REJECTIONS
 
 
 def upgrade(warehouse: Warehouse) -> None:

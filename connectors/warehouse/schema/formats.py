@@ -4,8 +4,9 @@ import secrets
 from collections.abc import Callable
 from uuid import uuid4
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema import format_2, tables
+from rowcall.connectors.warehouse import tables
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.schema import format_2
 from rowcall.connectors.warehouse.stores import metadata
 from rowcall.contracts.errors import WarehouseError
 

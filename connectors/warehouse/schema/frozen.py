@@ -5,12 +5,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Condition
-from rowcall.connectors.warehouse.schema.sqltypes import sql_type
+from rowcall.connectors.warehouse.base import Condition
+from rowcall.connectors.warehouse.sqltypes import sql_type
+from rowcall.contracts.datasets.evolution import type_name
+from rowcall.contracts.datasets.read_contracts import ANCHOR, ReadContract
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.evolution import type_name
-from rowcall.contracts.read_contracts import ANCHOR, ReadContract
 
 Value = sa.ColumnElement[Any]
 _INTEGER_BITS = {"int": 31, "long": 63}

@@ -2,9 +2,9 @@
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.sqltypes import UUID, sql_type
-from rowcall.connectors.warehouse.schema.tables import SCHEMA
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.sqltypes import UUID, sql_type
+from rowcall.connectors.warehouse.tables import SCHEMA
 from rowcall.contracts.interfaces.approval import Approval
 from rowcall.contracts.interfaces.names import DATASET, NATURAL_KEY, RECORD_ID
 

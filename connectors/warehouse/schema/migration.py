@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import ddl, postgres_tables, postgres_views
 from rowcall.connectors.warehouse.schema.views import public_views
 from rowcall.connectors.warehouse.stores import metadata, publications, registry, restrictions
@@ -17,15 +17,15 @@ from rowcall.connectors.warehouse.stores.positions import Positions
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
 from rowcall.connectors.warehouse.stores.registry import ADAPTER, DATASET, Entry
 from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.datasets.evolution import Evolution, evolve
+from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.dataset import Dataset
-from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import DefinitionError, Problem
-from rowcall.contracts.evolution import Evolution, evolve
-from rowcall.contracts.parsing import Spelling
-from rowcall.contracts.read_contracts import ReadContract
+from rowcall.contracts.parsing import Locale
 from rowcall.contracts.types import conversion
+from rowcall.contracts.workspace.loading import Definitions
 
 
 @dataclass
@@ -155,14 +155,14 @@ def _served_removals(change: Evolution, contracts: list[ReadContract]) -> Mistak
 
 
 def _broken_rules(store: RecordStore, change: Evolution) -> Mistakes:
-    for old, new in change.doubted:
+    for old, new in change.with_changed_rules:
         queries = (store.select([old.column], table) for table in (store.live, store.past))
         stored = (rows for query in queries for rows in store.warehouse.frames(query))
         rules = new.model_copy(update={"required": False})
         broken = sum(
             error.rows.sum()
             for rows in stored
-            for error in conversion.convert(Cells(rows.to_series()), rules, Spelling()).row_errors
+            for error in conversion.convert(Cells(rows.to_series()), rules, Locale()).row_errors
         )
         if broken:
             message = f"`{new.name}` has a tighter rule, which {broken:,} of its stored values break. Loosen it again."

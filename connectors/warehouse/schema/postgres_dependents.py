@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import LOCKED, UNREACHABLE, Warehouse, has_code
+from rowcall.connectors.warehouse.base import LOCKED, UNREACHABLE, Warehouse, has_code
 from rowcall.contracts.errors import DefinitionError, Problem, WarehouseError
 
 # The targets that are views, and every view that stands on a target, with what it takes to make each again.

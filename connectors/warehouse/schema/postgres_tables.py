@@ -6,9 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
+from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.schema.postgres_dependents import catalog_rows, regclass, revoke_all
-from rowcall.connectors.warehouse.schema.tables import INDEXES, META, METADATA, SCHEMA, keys_of
+from rowcall.connectors.warehouse.tables import INDEXES, META, METADATA, SCHEMA, keys_of
 
 _ROW_ID = "_rowcall_id"
 

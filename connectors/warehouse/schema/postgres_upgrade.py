@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import postgres_tables, postgres_views
 from rowcall.connectors.warehouse.schema.postgres_dependents import (
     BlockingViewsError,
@@ -15,9 +15,9 @@ from rowcall.connectors.warehouse.schema.postgres_dependents import (
     regclass,
     revoke_all,
 )
-from rowcall.connectors.warehouse.schema.tables import INDEXES
 from rowcall.connectors.warehouse.stores import registry
 from rowcall.connectors.warehouse.stores.records import SHARED_TABLE, RecordStore, store_of
+from rowcall.connectors.warehouse.tables import INDEXES
 from rowcall.contracts.errors import DefinitionError
 
 log = logging.getLogger("rowcall")

@@ -6,17 +6,17 @@ from itertools import count
 
 import polars as pl
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import ddl, postgres_dependents
 from rowcall.connectors.warehouse.schema.postgres_dependents import SavedView, Target, catalog_rows, dependent_views
-from rowcall.connectors.warehouse.schema.tables import ANALYTICS
 from rowcall.connectors.warehouse.schema.views import View
 from rowcall.connectors.warehouse.stores import metadata
 from rowcall.connectors.warehouse.stores.records import store_of
+from rowcall.connectors.warehouse.tables import ANALYTICS
 from rowcall.contracts.checks.datasets import HISTORY
+from rowcall.contracts.datasets.evolution import Evolution
 from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import UsageError
-from rowcall.contracts.evolution import Evolution
 
 VIEW_MARK = "Made by Rowcall. "
 """Begins the comment of each view of Rowcall's."""

@@ -3,13 +3,13 @@
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS, LINKS
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import metadata, registry
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
+from rowcall.connectors.warehouse.tables import ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS, LINKS
+from rowcall.contracts.datasets.row_digests import comparable, json_columns, record_digests, values_digest
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
-from rowcall.contracts.identifiers import PARTS, hash_seed, identifier_digest, identifier_hash
-from rowcall.contracts.row_digests import comparable, json_columns, record_digests, values_digest
+from rowcall.contracts.mappings.identifiers import PARTS, hash_seed, identifier_digest, identifier_hash
 
 _MOST_IDENTIFIERS_TRIED = 8
 

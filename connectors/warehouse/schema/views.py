@@ -7,21 +7,21 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Query, Warehouse
-from rowcall.connectors.warehouse.schema import tables
+from rowcall.connectors.warehouse import tables
+from rowcall.connectors.warehouse.base import Query, Warehouse
 from rowcall.connectors.warehouse.schema.frozen import frozen_columns
-from rowcall.connectors.warehouse.schema.sqltypes import TIMESTAMP
-from rowcall.connectors.warehouse.schema.tables import BATCHES, ENTITIES, IDENTIFIERS, OUTCOMES, REJECTIONS, SCHEMA
+from rowcall.connectors.warehouse.sqltypes import TIMESTAMP
 from rowcall.connectors.warehouse.stores import publications
 from rowcall.connectors.warehouse.stores.deltas import Cursor, Delta
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.restrictions import public_identifiers
+from rowcall.connectors.warehouse.tables import BATCHES, ENTITIES, IDENTIFIERS, OUTCOMES, REJECTIONS, SCHEMA
 from rowcall.contracts.checks.datasets import HISTORY
+from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.dataset import RESERVED_COLUMNS, Dataset
-from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.outcomes import OPEN
-from rowcall.contracts.read_contracts import ReadContract
-from rowcall.contracts.restricted import rows_name_types
+from rowcall.contracts.workspace.loading import Definitions
+from rowcall.contracts.workspace.restricted_identifiers import has_types_from_rows
 
 _VERSION_COLUMNS = ("_record_type", "_schema_version", "_line")
 _ENVELOPE_COMMENTS = {
@@ -59,7 +59,7 @@ def public_columns(store: RecordStore) -> list[str]:
     dataset = store.dataset
     envelope = [name for name in RESERVED_COLUMNS if name != KEY or not dataset.has_restricted_key]
     fields = [field.column for field in dataset.fields if not field.is_restricted]
-    return list(dict.fromkeys([*fields, *envelope, *store.stamps.values()]))
+    return list(dict.fromkeys([*fields, *envelope, *store.entity_columns.values()]))
 
 
 def public_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
@@ -128,7 +128,7 @@ def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
             identifiers,
             "The identifiers of each entity, restricted ones aside.",
             # Where rows name the types, a new record can show an old identifier to be restricted.
-            delta=None if rows_name_types(definitions) else named,
+            delta=None if has_types_from_rows(definitions) else named,
         ),
     ]
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import ANSWER_SUBJECTS, ANSWERS
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.tables import ANSWER_SUBJECTS, ANSWERS
 
 
 def stored(warehouse: Warehouse, inputs: pl.Series) -> pl.DataFrame:

@@ -12,15 +12,15 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.scratch import Scratch
-from rowcall.connectors.warehouse.engines.base import Warehouse
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import interface_views
 from rowcall.connectors.warehouse.schema.interface_views import PROBLEMS, table_of
-from rowcall.connectors.warehouse.schema.sqltypes import schema_of
-from rowcall.connectors.warehouse.schema.tables import ANALYTICS
+from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.stores import metadata
+from rowcall.connectors.warehouse.tables import ANALYTICS
 from rowcall.contracts import limits
 from rowcall.contracts.errors import UsageError
-from rowcall.contracts.interfaces.approval import Approval, Standing
+from rowcall.contracts.interfaces.approval import Approval, ApprovalState
 
 log = logging.getLogger("rowcall")
 
@@ -59,33 +59,33 @@ def create_problems_table(analytics: Warehouse) -> None:
     analytics.create(PROBLEMS)
 
 
-def add_view(analytics: Warehouse, standing: Standing, blocks: Blocks) -> int:
+def add_view(analytics: Warehouse, approval_state: ApprovalState, blocks: Blocks) -> int:
     """Creates and fills a view in a new analytics file, and counts the invalid records that it leaves out."""
-    interface_views.create(analytics, table_of(standing.approval), None, _COMMENT)
-    for table, rows in _rows_by_table(standing, blocks):
+    interface_views.create(analytics, table_of(approval_state.approval), None, _COMMENT)
+    for table, rows in _rows_by_table(approval_state, blocks):
         analytics.append(table, rows)
     count = sa.select(sa.func.count(PROBLEMS.c.record_id).label("records"))
-    return int(analytics.value(count.where(PROBLEMS.c.interface == standing.approval.label)))
+    return int(analytics.value(count.where(PROBLEMS.c.interface == approval_state.approval.label)))
 
 
-def refill_view(warehouse: Warehouse, standing: Standing, blocks: Blocks, stamp: str) -> None:
+def refill_view(warehouse: Warehouse, approval_state: ApprovalState, blocks: Blocks, stamp: str) -> None:
     """Replaces the rows of a view on Postgres, and stores the stamp of what they were made from."""
     # The blocks wait in files, since the one connection cannot write while it reads.
     with Scratch() as folder, warehouse.transaction():
         files = []
-        for index, (table, rows) in enumerate(_rows_by_table(standing, blocks)):
+        for index, (table, rows) in enumerate(_rows_by_table(approval_state, blocks)):
             rows.write_ipc(path := Path(folder, str(index)))
             files.append((table, path))
-        warehouse.execute(table_of(standing.approval).delete())
-        warehouse.execute(PROBLEMS.delete().where(PROBLEMS.c.interface == standing.approval.label))
+        warehouse.execute(table_of(approval_state.approval).delete())
+        warehouse.execute(PROBLEMS.delete().where(PROBLEMS.c.interface == approval_state.approval.label))
         for table, path in files:
             warehouse.append(table, pl.read_ipc(path.read_bytes()))
-    metadata.REFRESHED_INTERFACE.of(standing.approval.label).write(warehouse, stamp)
+    metadata.REFRESHED_INTERFACE.of(approval_state.approval.label).write(warehouse, stamp)
 
 
-def _rows_by_table(standing: Standing, blocks: Blocks) -> Iterator[tuple[sa.Table, pl.DataFrame]]:
-    label, table = standing.approval.label, table_of(standing.approval)
-    for dataset, problem in standing.left_out():
+def _rows_by_table(approval_state: ApprovalState, blocks: Blocks) -> Iterator[tuple[sa.Table, pl.DataFrame]]:
+    label, table = approval_state.approval.label, table_of(approval_state.approval)
+    for dataset, problem in approval_state.left_out():
         row = {"interface": label, "dataset": dataset, "code": problem.code, "message": problem.message}
         yield PROBLEMS, pl.DataFrame([row])
     for records, invalid in blocks:

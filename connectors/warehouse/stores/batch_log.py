@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from rowcall.connectors.readers.block import Layout
-from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.tables import BATCHES, OUTCOMES, REVISIONS
+from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.stores import metadata
+from rowcall.connectors.warehouse.tables import BATCHES, OUTCOMES, REVISIONS
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.outcomes import BACKFILL, COUNTS, ENTITY_COUNTS, INGEST
 from rowcall.contracts.reports import BatchReport

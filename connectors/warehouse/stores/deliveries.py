@@ -8,11 +8,11 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.tables import OUTBOX, REJECTIONS
+from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.stores import erasures, metadata, outbox, rejection_log
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.warehouse.stores.rejection_log import IS_DELIVERY
+from rowcall.connectors.warehouse.tables import OUTBOX, REJECTIONS
 from rowcall.contracts.outcomes import ADAPTER_REMOVED, DELIVER, OPEN, REPLAYED, SUPERSEDED
 
 # A rejection has the webhook as its `mapping`, and the change's number as its `place`.

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Condition, Query, Warehouse
-from rowcall.connectors.warehouse.schema.tables import BATCHES
+from rowcall.connectors.warehouse.base import Condition, Query, Warehouse
 from rowcall.connectors.warehouse.stores import metadata
+from rowcall.connectors.warehouse.tables import BATCHES
 
 _BATCHES = sa.select(BATCHES.c.number, BATCHES.c.batch_id)
 

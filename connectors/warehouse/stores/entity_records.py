@@ -9,12 +9,12 @@ import polars as pl
 import polars_hash
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.sqltypes import schema_of
-from rowcall.connectors.warehouse.schema.tables import ENTITIES, ENTITY_FIELDS, ENTITY_RECORDS, REDIRECTS
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.stores import metadata, registry
 from rowcall.connectors.warehouse.stores.records import KEY, store_of
 from rowcall.connectors.warehouse.stores.repeats import Repeats
+from rowcall.connectors.warehouse.tables import ENTITIES, ENTITY_FIELDS, ENTITY_RECORDS, REDIRECTS
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 
 FIELDS = list(ENTITY_FIELDS)
@@ -73,7 +73,7 @@ def dataset_records(warehouse: Warehouse, legal_entity_id: str) -> Iterator[tupl
     """Each dataset's name, with the key, `_order` and `_line` of its live records about this entity."""
     for name, dataset in registry.registered(warehouse).items():
         store = store_of(warehouse, dataset)
-        is_about = sa.or_(*(store.live.c[column] == legal_entity_id for column in store.stamps.values()))
+        is_about = sa.or_(*(store.live.c[column] == legal_entity_id for column in store.entity_columns.values()))
         yield name, warehouse.frame(store.select([KEY, "_order", "_line"]).where(is_about))
 
 
@@ -87,13 +87,13 @@ def save_entities(warehouse: Warehouse, new: pl.DataFrame, old: pl.DataFrame, sa
     warehouse.append(ENTITIES, rows, batch_id=batch_id)
 
 
-def move(warehouse: Warehouse, moves: pl.DataFrame, salt: str) -> set[str]:
-    """Follows each `primary_id` from `was_entity` to `entity`, in every dataset's versions. Returns those datasets.
+def move(warehouse: Warehouse, moves: pl.DataFrame, salt: str) -> None:
+    """Follows each `primary_id` from `was_entity` to `entity`, in every dataset's versions.
 
     An entity whose lowest primary id moves is deleted, and its id redirects.
     """
     if moves.is_empty():
-        return set()
+        return
     moves = moves.select("entity", "was_entity", lead="primary_id", legal_entity_id=entity_id(pl.col("entity"), salt))
     merged_away = moves.filter(pl.col("was_entity") == pl.col("lead"))["lead"]
     warehouse.delete(ENTITIES, merged_away.to_frame("entity"))
@@ -101,12 +101,11 @@ def move(warehouse: Warehouse, moves: pl.DataFrame, salt: str) -> set[str]:
     datasets = registry.registered(warehouse)
     for dataset in datasets.values():
         store = store_of(warehouse, dataset)
-        for primary_column, entity_column in store.stamps.items():
+        for primary_column, entity_column in store.entity_columns.items():
             ids = moves.select(pl.col("lead").alias(primary_column), pl.col("legal_entity_id").alias(entity_column))
             for table in (store.live, store.past):
                 store.update(ids, primary_column, table)
     metadata.mark_changed(warehouse, set(datasets))
-    return set(datasets)
 
 
 def _redirect(warehouse: Warehouse, moves: pl.DataFrame, merged_away: pl.Series, salt: str) -> None:

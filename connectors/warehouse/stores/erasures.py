@@ -11,13 +11,13 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.current_user import user_name
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import BATCHES, ERASURES, OUTBOX, OUTCOMES, POSITIONS, REJECTIONS
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import metadata, rejection_log, restrictions
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
-from rowcall.contracts.definitions.loading import Definitions
+from rowcall.connectors.warehouse.tables import BATCHES, ERASURES, OUTBOX, OUTCOMES, POSITIONS, REJECTIONS
 from rowcall.contracts.errors import Problem
 from rowcall.contracts.outcomes import OPEN
+from rowcall.contracts.workspace.loading import Definitions
 
 _VERSION = ["record_id", KEY, "occurred_at", "_order", "_digest", "_parent", "_subject", "_mapping"]
 _OWED, _DONE = "owed", "done"
@@ -29,9 +29,9 @@ _CLOSED_TOMBSTONES = (rejection_log.IS_DELIVERY, REJECTIONS.c.batch_id.is_(None)
 class Erased:
     """What erased subjects' rows are known by, if they come again."""
 
-    marks: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
+    fingerprints: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
     """The fingerprints of their keys, identifiers and values."""
-    shapes: dict[str, list[list[str]]] = field(default_factory=dict)
+    field_sets: dict[str, list[list[str]]] = field(default_factory=dict)
     """For each dataset keyed by row number, the sets of fields whose values some of the fingerprints stand for."""
 
 
@@ -42,11 +42,11 @@ def read(warehouse: Warehouse) -> Erased:
 
 def add(warehouse: Warehouse, erased: Erased, datasets: set[str]) -> None:
     """Stores an erasure's fingerprints, marks its datasets as changed, and notes that a scrub is owed."""
-    field_sets = read(warehouse).shapes
-    for name, added in erased.shapes.items():
+    field_sets = read(warehouse).field_sets
+    for name, added in erased.field_sets.items():
         field_sets[name] = [*(fields for fields in field_sets.get(name, []) if fields not in added), *added]
     metadata.ERASED_FIELD_SETS.write(warehouse, field_sets)
-    rows = erased.marks.drop_nulls().unique().to_frame("fingerprint")
+    rows = erased.fingerprints.drop_nulls().unique().to_frame("fingerprint")
     warehouse.append(ERASURES, rows, made_by=user_name(), made_at=datetime.now(UTC))
     metadata.mark_changed(warehouse, datasets)
     owe_scrub(warehouse)
@@ -54,7 +54,7 @@ def add(warehouse: Warehouse, erased: Erased, datasets: set[str]) -> None:
 
 def versions(store: RecordStore, values: pl.Series, columns: Sequence[str] = ()) -> pl.DataFrame:
     """The past and live versions whose column of the series' name holds one of its values, with `is_live`."""
-    names = [*_VERSION, *store.stamps.values(), *columns]
+    names = [*_VERSION, *store.entity_columns.values(), *columns]
     return pl.concat(
         store.matching(names, values, table).with_columns(is_live=table is store.live)
         for table in (store.past, store.live)
@@ -64,7 +64,7 @@ def versions(store: RecordStore, values: pl.Series, columns: Sequence[str] = ())
 def all_versions(store: RecordStore, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Like `versions`, for the whole dataset, in pieces."""
     for table in (store.past, store.live):
-        for piece in store.warehouse.frames(store.select([*_VERSION, *store.stamps.values(), *columns], table)):
+        for piece in store.warehouse.frames(store.select([*_VERSION, *store.entity_columns.values(), *columns], table)):
             yield piece.with_columns(is_live=table is store.live)
 
 

@@ -8,15 +8,15 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Condition
+from rowcall.connectors.warehouse.base import Condition
 from rowcall.connectors.warehouse.schema import frozen
-from rowcall.connectors.warehouse.schema.sqltypes import by_code_point, schema_of
-from rowcall.connectors.warehouse.schema.tables import BATCHES
+from rowcall.connectors.warehouse.sqltypes import by_code_point, schema_of
 from rowcall.connectors.warehouse.stores import metadata
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
+from rowcall.connectors.warehouse.tables import BATCHES
+from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import RowcallError
-from rowcall.contracts.read_contracts import ReadContract
 
 AsOf = int | datetime | None
 """A batch's number, a time, or None for now."""

@@ -7,9 +7,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from rowcall.connectors.current_user import user_name
-from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.tables import HOLDS
+from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.stores import registry
+from rowcall.connectors.warehouse.tables import HOLDS
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.errors import UsageError, suggestion
 

@@ -13,11 +13,11 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.current_user import user_name
-from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.sqltypes import schema_of
-from rowcall.connectors.warehouse.schema.tables import ENTITY_RULES, IDENTIFIERS, LINKS
+from rowcall.connectors.warehouse.base import Condition, Warehouse
+from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.stores import metadata
-from rowcall.contracts.identifiers import PARTS
+from rowcall.connectors.warehouse.tables import ENTITY_RULES, IDENTIFIERS, LINKS
+from rowcall.contracts.mappings.identifiers import PARTS
 
 MERGE, SPLIT = "merge", "split"
 _SELECT = sa.select(*(column.label("primary_id") if column.name == "lead" else column for column in IDENTIFIERS.c))

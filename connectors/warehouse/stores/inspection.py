@@ -5,9 +5,9 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import BATCHES, CONTENTS, ENTITIES, OUTCOMES, REJECTIONS
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import batch_log, rejection_log
+from rowcall.connectors.warehouse.tables import BATCHES, CONTENTS, ENTITIES, OUTCOMES, REJECTIONS
 from rowcall.contracts.reports import BatchReport
 
 

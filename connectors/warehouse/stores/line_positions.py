@@ -6,11 +6,11 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import ENTITY_RECORDS, IDENTIFIERS, POSITIONS
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores.positions import COLUMNS, Positions
 from rowcall.connectors.warehouse.stores.records import KEY, PLACE_BITS, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.repeats import Repeats
+from rowcall.connectors.warehouse.tables import ENTITY_RECORDS, IDENTIFIERS, POSITIONS
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.dataset import Dataset
 

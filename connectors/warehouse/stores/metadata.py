@@ -9,8 +9,8 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import META
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.tables import META
 
 Value = TypeVar("Value")
 

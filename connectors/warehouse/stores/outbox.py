@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import OUTBOX
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import metadata
+from rowcall.connectors.warehouse.tables import OUTBOX
 
 _COLUMNS = OUTBOX.c
 _PAGE_CHARACTERS = 2**25

@@ -3,10 +3,10 @@
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import POSITIONS
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.warehouse.stores.repeats import Repeats
+from rowcall.connectors.warehouse.tables import POSITIONS
 
 COLUMNS = [KEY, "occurred_at", "_order"]
 

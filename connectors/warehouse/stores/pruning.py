@@ -6,15 +6,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import BATCHES, OUTCOMES, REJECTIONS, REVISIONS
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import holds, metadata, publications, registry, rejection_log, restrictions
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
 from rowcall.connectors.warehouse.stores.revisions import NEW
+from rowcall.connectors.warehouse.tables import BATCHES, OUTCOMES, REJECTIONS, REVISIONS
+from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
-from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.outcomes import OPEN
-from rowcall.contracts.read_contracts import ReadContract
+from rowcall.contracts.workspace.loading import Definitions
 
 
 def prune(warehouse: Warehouse, definitions: Definitions, names: Sequence[str], age: timedelta) -> dict[str, Any]:

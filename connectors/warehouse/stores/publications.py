@@ -5,11 +5,11 @@ from dataclasses import fields
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import READ_CONTRACTS
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.tables import READ_CONTRACTS
 from rowcall.contracts.columns.values import dump_json, load_json
+from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.read_contracts import ReadContract
 
 
 def published(warehouse: Warehouse) -> dict[str, list[ReadContract]]:

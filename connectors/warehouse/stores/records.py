@@ -8,16 +8,16 @@ import polars as pl
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Integer, Text
 
-from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.sqltypes import JSON, JSONB, TIMESTAMP, UUID, sql_type
-from rowcall.connectors.warehouse.schema.tables import CONTENTS, INDEXES, SCHEMA
+from rowcall.connectors.warehouse.base import Condition, Warehouse
+from rowcall.connectors.warehouse.sqltypes import JSON, JSONB, TIMESTAMP, UUID, sql_type
+from rowcall.connectors.warehouse.tables import CONTENTS, INDEXES, SCHEMA
 from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.printing import as_text
 from rowcall.contracts.columns.structures import Objects
 from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.types.printing import as_text
 
 KEY, SHARED_TABLE = "natural_key", "records"
 PLACE_BITS = 32
@@ -60,12 +60,14 @@ class RecordStore:
 
     def __init__(self, warehouse: Warehouse, dataset: Dataset) -> None:
         self.warehouse, self.dataset = warehouse, dataset
-        self.stamps = {"_subject": "legal_entity_id"}
+        self.entity_columns = {"_subject": "legal_entity_id"}
         """Each column that holds a primary id, and the column that shows its entity."""
         if dataset.id == BENEFICIAL_OWNER:
-            self.stamps["_business"] = "business_entity_id"
+            self.entity_columns["_business"] = "business_entity_id"
         self.envelope = _ENVELOPE | {
-            name: kind for pair in self.stamps.items() for name, kind in zip(pair, (BigInteger, UUID), strict=True)
+            name: kind
+            for pair in self.entity_columns.items()
+            for name, kind in zip(pair, (BigInteger, UUID), strict=True)
         }
         name, columns = self._layout()
         required = {*_NEVER_NULL, *self._required()}

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import DEFINITIONS
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.tables import DEFINITIONS
 from rowcall.contracts.columns.values import dump_json, load_json
 from rowcall.contracts.definitions.dataset import Dataset
-from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.digests import digest
+from rowcall.contracts.workspace.loading import Definitions
 
 DATASET, MAPPING, ADAPTER = "dataset", "mapping", "adapter"
 _COLUMNS = DEFINITIONS.c

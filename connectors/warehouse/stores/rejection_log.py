@@ -12,10 +12,10 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.readers.text import displayed
-from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.tables import REJECTIONS
+from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.schema.views import rejection_id
 from rowcall.connectors.warehouse.stores import batch_log, metadata
+from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts.errors import UsageError, suggestion
 from rowcall.contracts.outcomes import (
     DELIVER,

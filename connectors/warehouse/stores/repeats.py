@@ -10,9 +10,9 @@ from uuid import uuid4
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import REPEATS
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import metadata
+from rowcall.connectors.warehouse.tables import REPEATS
 
 ENTRY = pl.Schema(
     {"anchor": pl.Int64(), "occurred_at": pl.Datetime("us", "UTC"), "_order": pl.Int64(), "_line": pl.Int64()}

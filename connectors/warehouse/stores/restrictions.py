@@ -9,16 +9,16 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.tables import CONTENTS, ENTITIES, IDENTIFIERS, RESTRICTED_TYPES
+from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.stores import registry
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
+from rowcall.connectors.warehouse.tables import CONTENTS, ENTITIES, IDENTIFIERS, RESTRICTED_TYPES
 from rowcall.contracts.definitions.builtin import DOCUMENT
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.definitions.loading import Definitions
 from rowcall.contracts.definitions.settings import IGNORED_IN_TYPES
-from rowcall.contracts.restricted import rows_name_types, types_from_restricted_fields
+from rowcall.contracts.workspace.loading import Definitions
+from rowcall.contracts.workspace.restricted_identifiers import has_types_from_rows, types_from_restricted_fields
 
 _TYPE = sa.func.translate(sa.func.lower(IDENTIFIERS.c.id_type), IGNORED_IN_TYPES, "", type_=sa.Text)
 _WITH_ENTITY = IDENTIFIERS.join(ENTITIES, IDENTIFIERS.c.entity == ENTITIES.c.entity)
@@ -32,7 +32,7 @@ def public_identifiers(warehouse: Warehouse, definitions: Definitions) -> sa.Sel
         .where(_TYPE.not_in(sorted(definitions.settings.identity.restricted_types)))
         .where(_TYPE.not_in(sa.select(RESTRICTED_TYPES.c.id_type)))
     )
-    if rows_name_types(definitions):
+    if has_types_from_rows(definitions):
         for dataset, field in _restricted_fields(definitions.tables.values()):
             query = query.where(*(~test for test in _is_value_of(warehouse, dataset, field)))
     return query
@@ -93,7 +93,7 @@ def _is_value_of(warehouse: Warehouse, dataset: Dataset, field: Field) -> list[C
             versions.c[entity_column] == ENTITIES.c.legal_entity_id,
             sa.func.lower(sa.cast(versions.c[field.column], sa.Text)) == sa.func.lower(IDENTIFIERS.c.id_number),
         )
-        for entity_column in store.stamps.values()
+        for entity_column in store.entity_columns.values()
         for table in (store.live, store.past)
         for versions in [store.select([field.column, entity_column], table).subquery()]
     ]

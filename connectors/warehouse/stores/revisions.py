@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.engines.base import Warehouse
-from rowcall.connectors.warehouse.schema.tables import REVISIONS
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.tables import REVISIONS
 from rowcall.contracts.parsing.zones import zone_named
 
 NEW, LOADED, DISMISSED = "new", "loaded", "dismissed"

@@ -19,8 +19,8 @@ from rowcall.contracts.columns.values import CONTAINERS, SPACES, TEXTS, Kind, Nu
 from rowcall.contracts.liquid.conditions import EXACT, FITS_EXACT, scalar_text
 from rowcall.contracts.liquid.filters.arrays import as_list, odd_rows, property_of
 from rowcall.contracts.liquid.filters.spec import Filter, PartialResult, fixed_integer, fixed_text
-from rowcall.contracts.liquid.setting import Setting, UnfitValueError
-from rowcall.contracts.parsing import Spelling, currencies, numbers
+from rowcall.contracts.liquid.options import RenderOptions, UnfitValueError
+from rowcall.contracts.parsing import Locale, currencies, numbers
 
 QUOTIENT_PLACES = 18
 _WIDE = Context(prec=4 * limits.NUMBER_DIGITS)
@@ -29,13 +29,13 @@ _is_plain = re.compile(numbers.PLAIN).fullmatch
 Number = int | Decimal
 
 
-def _digits(text: pl.Series, spelling: Spelling, currency: tuple[str, ...]) -> pl.Series:
-    return numbers.plain_digits(currencies.without(text, currency), spelling)
+def _digits(text: pl.Series, locale: Locale, currency: tuple[str, ...]) -> pl.Series:
+    return numbers.plain_digits(currencies.without(text, currency), locale)
 
 
 @lru_cache(maxsize=4096)
-def _digits_of_one(text: str, spelling: Spelling, currency: tuple[str, ...]) -> str | None:
-    digits: str | None = _digits(pl.Series([text]), spelling, currency).item()
+def _digits_of_one(text: str, locale: Locale, currency: tuple[str, ...]) -> str | None:
+    digits: str | None = _digits(pl.Series([text]), locale, currency).item()
     return digits
 
 
@@ -52,13 +52,13 @@ def _why_no_number(text: str, currency: tuple[str, ...]) -> str:
     )
 
 
-def _operand(options: Setting, value: Any) -> Number | None:
+def _operand(options: RenderOptions, value: Any) -> Number | None:
     kind = kind_of(value)
     if kind is Kind.NIL or (kind in TEXTS and not value.strip(SPACES)):
         return None
     digits: str | None = str(value) if kind in (Kind.NUMBER, *TEXTS) else None
-    if kind in TEXTS and not (options.spelling.trusts_dot and _is_plain(value)):
-        digits = _digits_of_one(str(value), options.spelling, options.currency)
+    if kind in TEXTS and not (options.locale.trusts_dot and _is_plain(value)):
+        digits = _digits_of_one(str(value), options.locale, options.currency)
     if digits is None:
         raise UnfitValueError(_why_no_number(value if kind in TEXTS else "", options.currency))
     if digits == numbers.AMBIGUOUS:
@@ -68,16 +68,16 @@ def _operand(options: Setting, value: Any) -> Number | None:
     return int(digits) if digits.lstrip("-").isdigit() else Decimal(digits)
 
 
-def _result(options: Setting, number: Number) -> Number:
+def _result(options: RenderOptions, number: Number) -> Number:
     if isinstance(number, int):
         return number
     whole, _, fraction = f"{number if number else abs(number):f}".partition(".")
     digits = f"{whole}.{fraction.rstrip('0') or '0'}"
-    return Numeral(digits + "0" if not options.spelling.trusts_dot and numbers.could_be_thousands(digits) else digits)
+    return Numeral(digits + "0" if not options.locale.trusts_dot and numbers.could_be_thousands(digits) else digits)
 
 
 def _single(function: Callable[..., Number]) -> Callable[..., Number | None]:
-    def single(options: Setting, *values: Any) -> Number | None:
+    def single(options: RenderOptions, *values: Any) -> Number | None:
         operands = [_operand(options, value) for value in values]
         if None in operands:
             return None
@@ -104,7 +104,7 @@ def _modulo(left: Number, right: Number) -> Number:
     return left - right * floor(Fraction(left) / _divisor(right))
 
 
-def _round(options: Setting, value: Any, places: Any = 0) -> Number | None:
+def _round(options: RenderOptions, value: Any, places: Any = 0) -> Number | None:
     try:
         count = min(max(int(_operand(options, places) or 0), -limits.NUMBER_DIGITS), limits.NUMBER_DIGITS)
     except UnfitValueError:
@@ -117,7 +117,7 @@ def _round(options: Setting, value: Any, places: Any = 0) -> Number | None:
     return _single(rounded)(options, value)
 
 
-def _sum(options: Setting, value: Any, key: Any = None) -> Number | None:
+def _sum(options: RenderOptions, value: Any, key: Any = None) -> Number | None:
     items = as_list(value) if key is None else [property_of(item, key) for item in as_list(value)]
     operands = [_operand(options, item) for item in items if not isinstance(item, dict)]
     with localcontext(_WIDE):
@@ -133,14 +133,14 @@ class Operands(NamedTuple):
     is_blank: pl.Series
 
     @classmethod
-    def of(cls, options: Setting, column: Column) -> "Operands":
+    def of(cls, options: RenderOptions, column: Column) -> "Operands":
         if isinstance(column, Constant) and column.height > 1:
             return cls(*(part.new_from_index(0, column.height) for part in cls.of(options, Constant(column.value, 1))))
         text = digits = scalar_text(column)
         blank = text.is_null()
         if column.holds(*TEXTS):
             blank = is_blank(text)
-            read = _digits(where(~blank, text), options.spelling, options.currency)
+            read = _digits(where(~blank, text), options.locale, options.currency)
             digits = where(column.is_kind(Kind.NUMBER), text, read)
         if column.holds(*CONTAINERS):
             blank &= ~column.is_kind(*CONTAINERS)
@@ -148,7 +148,7 @@ class Operands(NamedTuple):
         return cls(exact, ~digits.str.contains(".", literal=True), digits.str.len_bytes(), blank)
 
 
-def _as_column(options: Setting, exact: pl.Series, is_whole: pl.Series) -> Column:
+def _as_column(options: RenderOptions, exact: pl.Series, is_whole: pl.Series) -> Column:
     is_whole = is_whole.fill_null(True)
     if is_whole.all():
         return Cells(exact.cast(pl.Int128).cast(pl.String), Kind.NUMBER)
@@ -158,7 +158,7 @@ def _as_column(options: Setting, exact: pl.Series, is_whole: pl.Series) -> Colum
     is_bare = digits.str.ends_with(".")
     if is_bare.any():
         digits = where(is_bare, where(is_whole, digits.str.strip_suffix("."), digits + "0"), digits)
-    return Cells(numbers.unmistakable(digits, options.spelling), Kind.NUMBER)
+    return Cells(numbers.unmistakable(digits, options.locale), Kind.NUMBER)
 
 
 _A, _B, _BOTH_WHOLE = pl.col("a"), pl.col("b"), pl.col("a_whole") & pl.col("b_whole")
@@ -167,7 +167,7 @@ _A, _B, _BOTH_WHOLE = pl.col("a"), pl.col("b"), pl.col("a_whole") & pl.col("b_wh
 def _binary(function: Callable[..., Number], exact: pl.Expr, is_whole: pl.Expr = _BOTH_WHOLE) -> Filter:
     """A filter of two operands: `function` for one value, and `exact` for columns, null where it may be inexact."""
 
-    def columns(options: Setting, left: Column, right: Column) -> PartialResult:
+    def columns(options: RenderOptions, left: Column, right: Column) -> PartialResult:
         a, b = Operands.of(options, left), Operands.of(options, right)
         frame = pl.DataFrame(
             {"a": a.exact, "b": b.exact, "a_whole": a.is_whole, "b_whole": b.is_whole, "width": a.width + b.width}
@@ -179,20 +179,20 @@ def _binary(function: Callable[..., Number], exact: pl.Expr, is_whole: pl.Expr =
     return Filter(_single(function), 1, 1, columns)
 
 
-def _unary(options: Setting, value: Column, form: Callable[[pl.Expr], pl.Expr], is_whole: bool) -> PartialResult:
+def _unary(options: RenderOptions, value: Column, form: Callable[[pl.Expr], pl.Expr], is_whole: bool) -> PartialResult:
     a = Operands.of(options, value)
     exact = compute(form(_A), a=a.exact)
     return PartialResult(_as_column(options, exact, a.is_whole | is_whole), exact.is_null() & ~a.is_blank)
 
 
-def _round_columns(options: Setting, value: Column, places: Column | None = None) -> PartialResult | None:
+def _round_columns(options: RenderOptions, value: Column, places: Column | None = None) -> PartialResult | None:
     count = fixed_integer(places) if places else 0
     if count is None or not 0 <= count < QUOTIENT_PLACES:
         return None
     return _unary(options, value, lambda a: a.round(count, mode="half_away_from_zero"), count == 0)
 
 
-def _sum_columns(options: Setting, value: Column, key: Column | None = None) -> PartialResult | None:
+def _sum_columns(options: RenderOptions, value: Column, key: Column | None = None) -> PartialResult | None:
     item_rows, items = value.elements().spread()
     is_odd = repeat(False, items.height, pl.Boolean)
     if key is not None:

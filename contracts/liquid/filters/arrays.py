@@ -16,7 +16,7 @@ from rowcall.contracts.columns.structures import Arrays, join_by_row
 from rowcall.contracts.columns.values import CONTAINERS, TEXTS, Kind, to_text
 from rowcall.contracts.liquid import conditions, operators
 from rowcall.contracts.liquid.filters.spec import TOO_LONG, ColumnForm, Filter, PartialResult, fixed_text
-from rowcall.contracts.liquid.setting import Setting, UnfitValueError
+from rowcall.contracts.liquid.options import RenderOptions, UnfitValueError
 
 
 def as_list(value: Any) -> list[Any]:
@@ -54,11 +54,11 @@ def _matches(value: Any, key: Any, wanted: Any) -> list[tuple[Any, bool]] | None
 def _selecting(finish: Callable[[list[tuple[Any, bool]]], Any], form: Callable[..., Column]) -> Filter:
     """A filter like `where`, which tests a key of each item. `finish` and `form` make the result from the matches."""
 
-    def single(_options: Setting, value: Any, key: Any, wanted: Any = None) -> Any:
+    def single(_options: RenderOptions, value: Any, key: Any, wanted: Any = None) -> Any:
         pairs = [] if key is None else _matches(value, key, wanted)
         return None if pairs is None else finish(pairs)
 
-    def columns(_: Setting, value: Column, key: Column, wanted: Column | None = None) -> PartialResult | None:
+    def columns(_: RenderOptions, value: Column, key: Column, wanted: Column | None = None) -> PartialResult | None:
         if key.held != {Kind.STRING} or (name := fixed_text(key)) is None:
             return None
         item_rows, items = value.elements().spread()
@@ -90,7 +90,7 @@ def _first_index(value: Column, item_rows: pl.Series, _items: Column, keep: pl.S
 
 
 def _per_item(form: Callable[..., Column | None], *odd: Kind) -> ColumnForm:
-    def columns(_options: Setting, value: Column, *rest: Column) -> PartialResult | None:
+    def columns(_options: RenderOptions, value: Column, *rest: Column) -> PartialResult | None:
         item_rows, items = value.elements().spread()
         result = form(value, item_rows, items, *rest)
         return (
@@ -102,7 +102,7 @@ def _per_item(form: Callable[..., Column | None], *odd: Kind) -> ColumnForm:
     return columns
 
 
-def _join(_options: Setting, value: Any, separator: Any = " ") -> str:
+def _join(_options: RenderOptions, value: Any, separator: Any = " ") -> str:
     items, between = as_list(value), to_text(separator)
     if len(items) * len(between) > limits.OUTPUT_CHARACTERS:
         raise UnfitValueError(TOO_LONG)
@@ -114,7 +114,7 @@ def _join_columns(value: Column, item_rows: pl.Series, items: Column, separator:
     return None if between is None else Cells(join_by_row(value.height, item_rows, items.printed(), between))
 
 
-def _map(_options: Setting, value: Any, key: Any) -> list[Any]:
+def _map(_options: RenderOptions, value: Any, key: Any) -> list[Any]:
     return [property_of(item, key) for item in as_list(value)]
 
 
@@ -143,41 +143,41 @@ def _reverse_columns(value: Column, item_rows: pl.Series, items: Column) -> Colu
     return Arrays.from_rows(value.height, item_rows.reverse(), items.take(counting(items.height).reverse()))
 
 
-def _first(_options: Setting, value: Any) -> Any:
+def _first(_options: RenderOptions, value: Any) -> Any:
     items = value.items() if isinstance(value, dict) else value
     return next(iter(items), None) if isinstance(value, dict | list | tuple | range) else None
 
 
-def _last(_options: Setting, value: Any) -> Any:
+def _last(_options: RenderOptions, value: Any) -> Any:
     return value[-1] if isinstance(value, list | tuple | range) and value else None
 
 
-def _first_columns(_options: Setting, value: Column) -> PartialResult:
+def _first_columns(_options: RenderOptions, value: Column) -> PartialResult:
     return PartialResult(value.elements().at(0), value.is_kind(Kind.OBJECT))
 
 
-def _last_columns(_options: Setting, value: Column) -> Column:
+def _last_columns(_options: RenderOptions, value: Column) -> Column:
     elements = value.elements()
     return elements.at(elements.lengths - 1)
 
 
-def _size(_options: Setting, value: Any) -> int:
+def _size(_options: RenderOptions, value: Any) -> int:
     return len(value) if isinstance(value, str | list | tuple | range | dict) else 0
 
 
-def size_columns(_options: Setting, value: Column) -> PartialResult:
+def size_columns(_options: RenderOptions, value: Column) -> PartialResult:
     sizes = value.elements().lengths
     if value.holds(*TEXTS):
         sizes = where(value.is_kind(*TEXTS), conditions.scalar_text(value).str.len_chars().cast(pl.Int64), sizes)
     return PartialResult(integers(sizes), value.is_kind(Kind.OBJECT))
 
 
-def _default(_options: Setting, value: Any, fallback: Any = "", allow_false: Any = False) -> Any:
+def _default(_options: RenderOptions, value: Any, fallback: Any = "", allow_false: Any = False) -> Any:
     is_missing = value is None or operators.is_empty(value) or isinstance(value, operators.Keyword)
     return fallback if is_missing or (value is False and allow_false is not True) else value
 
 
-def _default_columns(_options: Setting, value: Column, fallback: Column | None = None) -> Column:
+def _default_columns(_options: RenderOptions, value: Column, fallback: Column | None = None) -> Column:
     is_missing = ~conditions.is_true(value) | conditions.is_empty(value)
     return choose(is_missing, fallback or Constant("", value.height), value)
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from rowcall.contracts.columns.series import by_group, compute, in_python, joined, patched, per_distinct, repeat, where
 from rowcall.contracts.columns.values import decode, kind_of
-from rowcall.contracts.liquid.setting import Setting
+from rowcall.contracts.liquid.options import RenderOptions
 from rowcall.contracts.parsing import moments
 from rowcall.contracts.parsing.zones import local_times, zone_names
 
@@ -46,48 +46,48 @@ def _by_format(
 
 
 def parse_date(
-    options: Setting, text: pl.Series, forms: pl.Series | None = None, first_years: pl.Series | None = None
+    options: RenderOptions, text: pl.Series, forms: pl.Series | None = None, first_years: pl.Series | None = None
 ) -> pl.Series:
     def read(texts: pl.Series, form: str | None) -> pl.Series:
-        dates = moments.read_dates(texts, options.spelling, form, drops_time=not options.needs_time)
+        dates = moments.read_dates(texts, options.locale, form, drops_time=not options.needs_time)
         return dates["value"].cast(pl.String)
 
     def from_year(year: str, rows: pl.Series) -> pl.Series:
         if not re.fullmatch("[1-9][0-9]{3}", year):
             return repeat(None, rows.len())
-        from_then = replace(options, spelling=replace(options.spelling, first_year=int(year)))
+        from_then = replace(options, locale=replace(options.locale, first_year=int(year)))
         return parse_date(from_then, text.gather(rows), None if forms is None else forms.gather(rows))
 
     return _by_format(text, forms, read) if first_years is None else by_group(first_years, from_year)
 
 
-def why_no_date(options: Setting, text: pl.Series) -> pl.Series:
+def why_no_date(options: RenderOptions, text: pl.Series) -> pl.Series:
     reason = "the value is not a date in that format; correct the value or the format"
     if options.needs_time:
         reason = f"the value is not a date in that format, or has a time that would be lost. {KEEP_TIME_ADVICE}"
     return repeat(reason, text.len())
 
 
-def convert_time(options: Setting, text: pl.Series, forms: pl.Series | None = None) -> pl.Series:
+def convert_time(options: RenderOptions, text: pl.Series, forms: pl.Series | None = None) -> pl.Series:
     def read(texts: pl.Series, form: str | None) -> pl.Series:
-        return moments.read_times(texts, options.spelling, form)["value"].dt.to_string("%T%.f")
+        return moments.read_times(texts, options.locale, form)["value"].dt.to_string("%T%.f")
 
     return _by_format(text, forms, read)
 
 
-def unless_too_fine(reason: str) -> Callable[[Setting, pl.Series], pl.Series]:
+def unless_too_fine(reason: str) -> Callable[[RenderOptions, pl.Series], pl.Series]:
     """A function that explains each unreadable time: it has digits past the microsecond, or else `reason`."""
 
-    def why(options: Setting, text: pl.Series) -> pl.Series:
-        is_too_fine = text.str.contains("[.,][0-9]{6}0*[1-9]") & (not options.spelling.cuts_fine_seconds)
+    def why(options: RenderOptions, text: pl.Series) -> pl.Series:
+        is_too_fine = text.str.contains("[.,][0-9]{6}0*[1-9]") & (not options.locale.cuts_fine_seconds)
         return where(is_too_fine, repeat(f"the time {moments.ADVICE[moments.FINE_SECONDS]}", text.len()), reason)
 
     return why
 
 
-def _instants(options: Setting, text: pl.Series) -> pl.Series:
+def _instants(options: RenderOptions, text: pl.Series) -> pl.Series:
     """Read timestamps, and also `now`, `today` and seconds since 1970."""
-    instants = moments.read_timestamps(text, options.spelling)["value"]
+    instants = moments.read_timestamps(text, options.locale)["value"]
     if instants.has_nulls():
         word = pl.col("text").str.strip_chars()
         seconds = pl.when(word.str.contains("^[0-9]{9,11}$")).then(word).cast(pl.Int64)
@@ -97,9 +97,9 @@ def _instants(options: Setting, text: pl.Series) -> pl.Series:
     return instants
 
 
-def date(options: Setting, text: pl.Series, forms: pl.Series) -> pl.Series:
+def date(options: RenderOptions, text: pl.Series, forms: pl.Series) -> pl.Series:
     def write(texts: pl.Series, form: str | None) -> pl.Series:
-        return _strftime(_instants(options, texts), options.spelling.timezone, form) if form else texts
+        return _strftime(_instants(options, texts), options.locale.timezone, form) if form else texts
 
     return _by_format(text, forms, write)
 
@@ -134,24 +134,24 @@ def check_date_format(form: str) -> None:
         raise ValueError("this is not a strftime format") from None
 
 
-def age(options: Setting, text: pl.Series, occurred_at: pl.Series) -> pl.Series:
+def age(options: RenderOptions, text: pl.Series, occurred_at: pl.Series) -> pl.Series:
     """Whole years from each date to the row's own time."""
     born, today = (per_distinct(dates, lambda rows: _day_number(options, rows)) for dates in (text, occurred_at))
     return where(today >= born, (today - born) // 10_000).cast(pl.String)
 
 
-def why_no_age(options: Setting, text: pl.Series) -> pl.Series:
+def why_no_age(options: RenderOptions, text: pl.Series) -> pl.Series:
     ahead = f"the date is later than the row's own time, so it has no age; correct it. {CENTURY_ADVICE}"
     return where(_day_number(options, text).is_null(), repeat(NOT_ONE_DATE, text.len()), ahead)
 
 
-def _day_number(options: Setting, text: pl.Series) -> pl.Series:
-    instants = moments.read_timestamps(text, options.spelling)["value"]
-    days = local_times(instants, options.spelling.timezone)["local"]
+def _day_number(options: RenderOptions, text: pl.Series) -> pl.Series:
+    instants = moments.read_timestamps(text, options.locale)["value"]
+    days = local_times(instants, options.locale.timezone)["local"]
     return days.dt.year().cast(pl.Int64) * 10_000 + days.dt.month().cast(pl.Int64) * 100 + days.dt.day()
 
 
-def tz_offset(options: Setting, zones: pl.Series, at: pl.Series | None = None) -> pl.Series:
+def tz_offset(options: RenderOptions, zones: pl.Series, at: pl.Series | None = None) -> pl.Series:
     """Each zone's UTC offset at a time. With no time, a placeholder that `with_offsets` fills in."""
     zones = zones.str.strip_chars()
     zones = where(zones.is_in([zone for zone in zones.unique() if zone in zone_names()]), zones)
@@ -161,17 +161,17 @@ def tz_offset(options: Setting, zones: pl.Series, at: pl.Series | None = None) -
     return where(at.str.strip_chars() != "", _offsets(options, zones, at), blanks)
 
 
-def _offsets(options: Setting, zones: pl.Series, at: pl.Series) -> pl.Series:
+def _offsets(options: RenderOptions, zones: pl.Series, at: pl.Series) -> pl.Series:
     def in_zone(zone: str, rows: pl.Series) -> pl.Series:
         if zone not in zone_names():
             return repeat(None, rows.len())
-        zoned = replace(options, spelling=replace(options.spelling, timezone=zone))
+        zoned = replace(options, locale=replace(options.locale, timezone=zone))
         return per_distinct(at.gather(rows), lambda texts: _strftime(_instants(zoned, texts), zone, "%:z"))
 
     return by_group(zones, in_zone)
 
 
-def with_offsets(options: Setting, text: pl.Series) -> pl.Series:
+def with_offsets(options: RenderOptions, text: pl.Series) -> pl.Series:
     """Replace each `tz_offset` placeholder with the offset at the local time before it, or at the batch's time."""
 
     def settle_first(rows: pl.Series) -> pl.Series:
@@ -186,7 +186,7 @@ def with_offsets(options: Setting, text: pl.Series) -> pl.Series:
     return text
 
 
-def value_with_offsets(options: Setting, value: object) -> object:
+def value_with_offsets(options: RenderOptions, value: object) -> object:
     """`with_offsets` for a single value."""
     if options.defers_offsets and isinstance(value, str) and _OPEN in value:
         return decode(kind_of(value), with_offsets(options, pl.Series([str(value)])).item())

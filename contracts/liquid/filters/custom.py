@@ -15,7 +15,7 @@ from rowcall.contracts.columns.series import by_group, compute, in_python, is_bl
 from rowcall.contracts.columns.values import JsonText, Kind, decode, dump_json, quote, to_text
 from rowcall.contracts.liquid.filters import clock
 from rowcall.contracts.liquid.filters.spec import Filter, PartialResult
-from rowcall.contracts.liquid.setting import OCCURRED_AT, SEED, Setting, UnfitValueError
+from rowcall.contracts.liquid.options import OCCURRED_AT, SEED, RenderOptions, UnfitValueError
 from rowcall.contracts.parsing.formats import DATE_PARTS, TIME_PARTS, pattern_of
 
 _NORTH_AMERICAN = r"^(?:\+?1[-. ]?)?(?:\([2-9][0-9]{2}\)|[2-9][0-9]{2})[-. ]?[0-9]{3}[-. ]?[0-9]{4}$"
@@ -25,33 +25,33 @@ _MISTAKEN_REGIONS = {"UK": "GB", "GBR": "GB", "EN": "GB", "USA": "US", "EL": "GR
 def _on_text(
     function: Callable[..., pl.Series],
     arguments: tuple[int, int],
-    reason: str | Callable[[Setting, pl.Series], pl.Series],
+    reason: str | Callable[[RenderOptions, pl.Series], pl.Series],
     kind: Kind = Kind.STRING,
     hidden_variable: str | None = None,
     check: Callable[[str], object] | None = None,
 ) -> Filter:
     """A filter from a function on columns of text. A blank stays blank, and a null result fails with `reason`."""
 
-    def explain(options: Setting, text: pl.Series) -> str | pl.Series:
+    def explain(options: RenderOptions, text: pl.Series) -> str | pl.Series:
         return reason if isinstance(reason, str) else reason(options, text)
 
-    def run(options: Setting, text: pl.Series, *rest: pl.Series) -> pl.Series:
+    def run(options: RenderOptions, text: pl.Series, *rest: pl.Series) -> pl.Series:
         if hidden_variable == SEED:
             return function(options, *rest)
         return where(~is_blank(text), function(options, text, *rest), "")
 
-    def columns(options: Setting, *values: Column) -> PartialResult:
+    def columns(options: RenderOptions, *values: Column) -> PartialResult:
         texts = [value.printed() for value in values]
         result = run(options, *texts)
         cells = Cells(result if kind is Kind.STRING else result.replace("", None), kind)
         return PartialResult(cells, result.is_null(), explain(options, texts[0]) if result.has_nulls() else None)
 
     @lru_cache(maxsize=65_536)
-    def remembered(options: Setting, *texts: str) -> str | None:
+    def remembered(options: RenderOptions, *texts: str) -> str | None:
         result: str | None = run(options, *(pl.Series([text]) for text in texts)).item()
         return result
 
-    def single(options: Setting, *values: Any) -> Any:
+    def single(options: RenderOptions, *values: Any) -> Any:
         if (result := remembered(options, *map(to_text, values))) is None:
             why = explain(options, pl.Series([to_text(values[0])]))
             raise UnfitValueError(why if isinstance(why, str) else why.item())
@@ -61,7 +61,7 @@ def _on_text(
     return Filter(single, *arguments, columns, hidden_variable=hidden_variable, check=check, takes_text=takes_text)
 
 
-def _e164(_options: Setting, text: pl.Series, regions: pl.Series | None = None) -> pl.Series:
+def _e164(_options: RenderOptions, text: pl.Series, regions: pl.Series | None = None) -> pl.Series:
     def in_region(region: str, rows: pl.Series) -> pl.Series:
         numbers, region = text.gather(rows), region.strip().upper() or "US"
         # phonenumbers takes 25 microseconds a number; the usual spelling of the usual region needs no lookup.
@@ -95,41 +95,41 @@ def _check_region(region: str) -> None:
         raise ValueError(f"there is no region `{region}`; {advice}")
 
 
-def _uuid(_options: Setting, seeds: pl.Series) -> pl.Series:
+def _uuid(_options: RenderOptions, seeds: pl.Series) -> pl.Series:
     return compute(polars_hash.col("seed").uuidhash.uuid5(), seed=seeds)
 
 
-def _random(_options: Setting, seeds: pl.Series, bounds: pl.Series) -> pl.Series:
+def _random(_options: RenderOptions, seeds: pl.Series, bounds: pl.Series) -> pl.Series:
     bound = pl.col("bound").cast(pl.UInt64, strict=False)
     drawn = polars_hash.col("seed").nchash.xxh3_64() % pl.when(bound > 0).then(bound)
     return compute(drawn.cast(pl.String), seed=seeds, bound=bounds)
 
 
-def _now(options: Setting, _value: object) -> str:
+def _now(options: RenderOptions, _value: object) -> str:
     return options.now.isoformat().replace("+00:00", "Z")
 
 
-def _now_columns(options: Setting, value: Column) -> Column:
+def _now_columns(options: RenderOptions, value: Column) -> Column:
     return Cells(repeat(_now(options, None), value.height))
 
 
-def _to_json(_options: Setting, value: object, leaves_blank: bool = False) -> JsonText | None:
+def _to_json(_options: RenderOptions, value: object, leaves_blank: bool = False) -> JsonText | None:
     """A value as JSON. With `leaves_blank`, nil and empty text give nil, so that a `default` after it applies."""
     if leaves_blank and value in (None, ""):
         return None
     return JsonText(dump_json(to_text(value) if isinstance(value, str) else value))
 
 
-def _to_json_columns(_options: Setting, value: Column, leaves_blank: Column | None = None) -> Column:
+def _to_json_columns(_options: RenderOptions, value: Column, leaves_blank: Column | None = None) -> Column:
     text = patched(value.json(), value.is_kind(Kind.JSON), jsontext.quoted)
     return Cells(where(~text.is_in(["null", '""']), text) if leaves_blank else text, Kind.JSON)
 
 
-def _json_escape(options: Setting, value: Any) -> str:
+def _json_escape(options: RenderOptions, value: Any) -> str:
     return to_text(value) if options.writes_data else quote(to_text(value))[1:-1]
 
 
-def _json_escape_columns(options: Setting, value: Column) -> Column:
+def _json_escape_columns(options: RenderOptions, value: Column) -> Column:
     return Cells(value.printed() if options.writes_data else jsontext.escaped(value.printed()))
 
 

@@ -10,7 +10,7 @@ from liquid.exceptions import LiquidError
 from rowcall.contracts import limits
 from rowcall.contracts.columns.column import Column, Constant
 from rowcall.contracts.columns.values import Kind
-from rowcall.contracts.liquid.setting import Setting, UnfitValueError
+from rowcall.contracts.liquid.options import RenderOptions, UnfitValueError
 
 TOO_LONG = f"the result would be longer than {limits.OUTPUT_CHARACTERS:,} characters"
 
@@ -55,10 +55,10 @@ class Filter:
         """Whether the same input may give another result in another batch."""
         return self.reads_time or self.hidden_variable is not None
 
-    def call_on_columns(self, options: Setting, values: Sequence[Column]) -> Column | PartialResult | None:
+    def call_on_columns(self, options: RenderOptions, values: Sequence[Column]) -> Column | PartialResult | None:
         return self.columns(options if self.reads_time else options.without_time, *values) if self.columns else None
 
-    def call(self, options: Setting, values: Sequence[object], keywords: Mapping[str, object]) -> object:
+    def call(self, options: RenderOptions, values: Sequence[object], keywords: Mapping[str, object]) -> object:
         try:
             result = self.single(options if self.reads_time else options.without_time, *values, **keywords)
         except (LiquidError, TypeError, ValueError, LookupError, ArithmeticError) as error:

@@ -16,7 +16,7 @@ from rowcall.contracts.columns.series import compute, joined, patched, where
 from rowcall.contracts.columns.structures import Arrays
 from rowcall.contracts.columns.values import SPACES, Kind, Numeral, to_text
 from rowcall.contracts.liquid.filters.spec import TOO_LONG, ColumnForm, Filter, PartialResult, fixed_integer, fixed_text
-from rowcall.contracts.liquid.setting import Setting, UnfitValueError
+from rowcall.contracts.liquid.options import RenderOptions, UnfitValueError
 
 _PLAIN = Environment()
 _SPACE = f"[{SPACES}]"
@@ -49,7 +49,7 @@ def _replace_last(text: str, old: str, new: str = "") -> str:
 
 
 def _replacing(count: int) -> ColumnForm:
-    def form(_options: Setting, value: Column, old: Column, new: Column | None = None) -> Column | None:
+    def form(_options: RenderOptions, value: Column, old: Column, new: Column | None = None) -> Column | None:
         pattern, substitute = fixed_text(old), fixed_text(new) if new else ""
         if not pattern or substitute is None or len(substitute) > 16 * len(pattern):
             return None
@@ -70,7 +70,7 @@ def _split(text: str, separator: str) -> list[str]:
     return parts
 
 
-def _split_columns(_options: Setting, value: Column, separator: Column) -> Column | None:
+def _split_columns(_options: RenderOptions, value: Column, separator: Column) -> Column | None:
     text, by = value.printed(), fixed_text(separator)
     if not by:
         return None
@@ -79,7 +79,7 @@ def _split_columns(_options: Setting, value: Column, separator: Column) -> Colum
     return Arrays(runs._replace(lengths=runs.lengths * ((text != "") & (text != by))))
 
 
-def _slice(_options: Setting, value: object, start: object, length: object = None) -> object:
+def _slice(_options: RenderOptions, value: object, start: object, length: object = None) -> object:
     if isinstance(start, Numeral) or isinstance(length, Numeral):
         raise UnfitValueError("slice takes whole numbers")
     whole = value if isinstance(value, list | tuple | range) else to_text(value)
@@ -87,7 +87,7 @@ def _slice(_options: Setting, value: object, start: object, length: object = Non
 
 
 def _slice_columns(
-    _options: Setting, value: Column, start: Column, length: Column | None = None
+    _options: RenderOptions, value: Column, start: Column, length: Column | None = None
 ) -> PartialResult | None:
     first, count = fixed_integer(start), fixed_integer(length) if length else 1
     if first is None or count is None or count < 0:
@@ -99,7 +99,7 @@ def _truncate(text: str, length: Any = 50, ending: str = "...") -> str:
     return text if len(text) <= int(length) else text[: max(int(length) - len(ending), 0)] + ending
 
 
-def _truncate_columns(_options: Setting, value: Column, *rest: Column) -> Column | None:
+def _truncate_columns(_options: RenderOptions, value: Column, *rest: Column) -> Column | None:
     length, ending = fixed_integer(rest[0]) if rest else 50, fixed_text(rest[1]) if rest[1:] else "..."
     if length is None or ending is None or length < 0:
         return None

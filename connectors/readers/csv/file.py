@@ -1,0 +1,80 @@
+"""Reads a CSV file. One quick pass over all its lines first settles their layout."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from rowcall.connectors.readers import text
+from rowcall.connectors.readers.block import Blocks, Layout, Reading, ReadOptions
+from rowcall.connectors.readers.csv.header import Header, find_header, is_usual
+from rowcall.connectors.readers.csv.records import records
+from rowcall.connectors.readers.csv.table import read_table
+from rowcall.connectors.readers.decimal_commas import has_decimal_comma
+from rowcall.connectors.readers.refusals import check_width, refusal
+from rowcall.contracts.definitions.source import Source
+
+
+def read_csv(path: Path, sample: str, options: ReadOptions, default_delimiter: str) -> Reading:
+    """Open a CSV file that is in UTF-8. `sample` is the text that it starts with."""
+    if re.match(r"(?i)\s*<(!doctype|html|table|\?xml)\b", sample):
+        raise refusal("file_unreadable", "Cannot read the file: it is HTML or XML. Save it as CSV or .xlsx.")
+    header = find_header(sample, options, default_delimiter)
+    if not header.names:
+        raise refusal("file_empty", "The file is empty, with not even a header. Its transfer may have failed.")
+    layout = _layout(path, header, options.source)
+    check_width(layout.width)
+
+    def rows(first_line: int, last_line: int | None) -> Blocks:
+        lines = text.line_blocks(path, first_line, last_line)
+        return records(lines, layout, trusts_quotes=options.source.doubtful_quotes == "load")
+
+    reading = read_table(header, layout, rows, options)
+    if not is_usual(layout.delimiter) or (layout.width == 1 and "," in sample):
+        reading.outline.choices["delimiter"] = layout.delimiter
+    return reading
+
+
+def _layout(path: Path, header: Header, source: Source) -> Layout:
+    """Scan all the lines for their usual width, padding after separators, and decimal commas."""
+    layout = Layout("csv", header.names, header.delimiter, len(header.names), source.quoting)
+    grammar = layout.grammar
+    named = max((number for number, name in enumerate(header.names, 1) if name), default=1)
+    cell, separator = grammar.cell, grammar.separator
+    # A writer that pads may still put a quote straight after the separator.
+    tight, padded = (f'^{cell}(?:{separator}{cell})*?{separator}{start}[^ "{separator}]' for start in ("", " +"))
+    doubtful_dot, counts, widths = header.delimiter == ";", Counter[str](), Counter[int]()
+    for block in text.line_blocks(path, header.last_line + 1):
+        lines = grammar.standard(block["whole"].str.strip_chars_end("\r\n"))
+        loose = lines.filter(~lines.str.contains(tight))
+        empty = int(loose.str.contains(grammar.empty_row).sum())
+        counts.update(rows=lines.len() - empty, tight=lines.len() - loose.len())
+        counts.update(padded=int(loose.str.contains(padded).sum()))
+        widths.update(_widths(lines, layout, named))
+        doubtful_dot = doubtful_dot or (source.decimal_mark != "." and has_decimal_comma(lines, grammar))
+    # Trailing separators count only where most rows have them: on one row they may hide a shifted cell.
+    width = next((width for width, count in widths.most_common(1) if count * 2 > counts["rows"]), layout.width)
+    return replace(
+        layout,
+        width=width,
+        is_padded=counts["padded"] * (width - 1) > 1 and counts["padded"] >= 9 * counts["tight"],
+        doubtful_dot=doubtful_dot,
+        has_last_line_end=text.ends_its_last_line(path),
+    )
+
+
+def _widths(lines: pl.Series, layout: Layout, named: int) -> dict[int, int]:
+    """Count by width the lines that have `named` cells and then only empty ones.
+
+    Lines as wide as the header may be left out, since that width stands unless another has the majority.
+    """
+    grammar = layout.grammar
+    start = f"^{grammar.cell}(?:{grammar.separator}{grammar.cell}){{{named - 1}}}"
+    if named == layout.width:
+        lines = lines.filter(lines.str.contains(f'{grammar.separator}[ "]*$'))
+    tail = f'(?:{grammar.separator} *(?:"" *)?){"+" if named == layout.width else "*"}$'
+    lines = lines.filter(lines.str.contains(start + tail))
+    tails = lines.filter(~lines.str.contains(grammar.empty_row)).str.extract(f"{start}({tail})")
+    return dict((tails.str.count_matches(grammar.separator) + named).value_counts().iter_rows())

@@ -1,0 +1,87 @@
+"""Decides which of a JSON document's arrays holds its records."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from rowcall.connectors.readers.block import HeaderMatch, ReadOptions
+from rowcall.connectors.readers.refusals import refusal
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.errors import pointer_parts
+from rowcall.contracts.parsing.column_names import is_name
+
+_MOST_LISTED = 5
+_is_an_aside = re.compile("(?i)errors|failures|warnings|links").fullmatch
+
+
+@dataclass
+class Arrays:
+    """The arrays met so far in a document, by JSON pointer."""
+
+    met: list[str] = field(default_factory=list)
+    empty: set[str] = field(default_factory=set)
+    full: dict[str, HeaderMatch] = field(default_factory=dict)
+    """The arrays that hold objects, and how well their keys match the mappings."""
+    passed_over: dict[str, int] = field(default_factory=dict)
+    """The arrays that were not read, and how many objects each holds."""
+
+    def chosen(self, source: Source) -> str | None:
+        """The array of records: the only one, or the only one that has the mapped columns. None if all are empty.
+
+        An empty array counts: it may be the records, and the full one beside it a list of errors.
+        """
+        candidates = [path for path in dict.fromkeys(self.met) if path in self.full or path in self.empty]
+        if not self.met:
+            raise self.not_found(None)
+        if not self.full:
+            return None
+        fitting = [pointer for pointer, fit in self.full.items() if fit.found or fit.is_whole]
+        fitting = candidates if len(candidates) == 1 else fitting
+        if len(fitting) == 1:
+            is_clear = self.full[fitting[0]].is_whole or len(candidates) == 1
+            if is_clear and not self._may_be_errors(fitting[0], source):
+                return fitting[0]
+        message = f"It is unclear which array holds the records{_listed(candidates)}. Name one with `records_at`."
+        raise refusal("records_ambiguous", message)
+
+    def _may_be_errors(self, pointer: str, source: Source) -> bool:
+        """Whether an array may list errors that echo a record's keys: it is named so, or an empty one is not."""
+        *parent, name = pointer_parts(pointer) or [""]
+        own_names = (source.id, *source.mappings)
+        empty = (parts for parts in map(pointer_parts, self.empty) if not _is_an_aside(parts[-1]))
+        has_rival = any(parts[:-1] == parent or parts[-1] in own_names for parts in empty)
+        return (has_rival or bool(_is_an_aside(name))) and self.full[pointer].found > 0 and name not in own_names
+
+    def not_found(self, target: str | None) -> Exception:
+        where = f"at `{target}`" if target else "of records"
+        others = f" It has others{_listed(self.met)}." if self.met else ""
+        return refusal("records_not_found", f"The file has no array {where}.{others} Check `records_at`.")
+
+
+def is_a_row(first: dict[str, Any], options: ReadOptions) -> bool:
+    """Whether a top-level object is itself a record, rather than a wrapper around an array of them."""
+    if isinstance(first.get("columns"), list) and isinstance(first.get("data"), list):
+        return False
+    arrays = _arrays(first)
+    inner = [options.fit(list(array[0])).found if array else 0 for array in arrays]
+    # Where the arrays are all empty, it takes two of the columns to show that this is no wrapper.
+    return not inner or options.fit(list(first)).found >= (max(*inner, 1) if any(arrays) else 2)
+
+
+def is_record(first: Any) -> bool:
+    """Whether an array with this first element may hold the rows: it is an object, or a list of column names."""
+    is_names = isinstance(first, list) and all(isinstance(name, str) and is_name(name) for name in first)
+    return isinstance(first, dict) or (is_names and len(first) > 1)
+
+
+def _arrays(value: dict[str, Any]) -> list[list[Any]]:
+    """The arrays under an object that hold records, or nothing."""
+    arrays = [item for item in value.values() if isinstance(item, list) and (not item or is_record(item[0]))]
+    return arrays + [array for item in value.values() if isinstance(item, dict) for array in _arrays(item)]
+
+
+def _listed(pointers: Iterable[str]) -> str:
+    """Some pointers for a message, without those whose keys look like data."""
+    named = [path for path in dict.fromkeys(pointers) if all(map(is_name, pointer_parts(path)))]
+    return f" ({', '.join(f'`{path}`' for path in named[:_MOST_LISTED])})" if named else ""

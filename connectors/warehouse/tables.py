@@ -1,0 +1,212 @@
+"""Rowcall's own tables. A change to any of them needs a step in `formats`."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Integer, LargeBinary, Text
+
+from rowcall.connectors.warehouse.sqltypes import JSON, TIMESTAMP, UUID, sql_type
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
+from rowcall.contracts.outcomes import COUNTS, ENTITY_COUNTS
+
+SCHEMA, ANALYTICS = "rowcall", "analytics"
+METADATA = sa.MetaData(schema=SCHEMA)
+
+
+def _table(name: str, key: str = "", /, **columns: Any) -> sa.Table:
+    typed = (sa.Column(column, kind) for column, kind in columns.items())
+    return sa.Table(name, METADATA, *typed, info={"keys": [key.split(", ")] if key else []})
+
+
+def keys_of(table: sa.Table) -> list[list[str]]:
+    """The sets of columns that are unique, the primary one first. Only Postgres builds and enforces them."""
+    return list(table.info.get("keys", []))
+
+
+ENTITY_FIELDS = {field.column: sql_type(field) for field in built_in(LEGAL_ENTITY).fields}
+
+META = _table("meta", "name", name=Text, value=Text)
+DEFINITIONS = _table(
+    "definitions",
+    "kind, id, version",
+    kind=Text,
+    id=Text,
+    version=Integer,
+    dataset=Text,
+    digest=Text,
+    definition=Text,
+    registered_at=TIMESTAMP,
+)
+READ_CONTRACTS = _table(
+    "read_contracts",
+    "dataset, version",
+    dataset=Text,
+    version=Integer,
+    fields=Text,
+    key=Text,
+    successors=Text,
+    minimum_days=Integer,
+    published_at=TIMESTAMP,
+    superseded_at=TIMESTAMP,
+    is_withdrawn=Boolean,
+)
+RESTRICTED_TYPES = _table("restricted_types", id_type=Text, dataset=Text, field=Text)
+ERASURES = _table("erasures", fingerprint=Text, made_by=Text, made_at=TIMESTAMP)
+HOLDS = _table(
+    "holds", id=Integer, dataset=Text, reason=Text, placed_by=Text, placed_at=TIMESTAMP, released_at=TIMESTAMP
+)
+
+REVISIONS = _table(
+    "revisions",
+    "revision",
+    revision=Integer,
+    source=Text,
+    file=Text,
+    digest=Text,
+    fingerprint=Text,
+    arrived_at=TIMESTAMP,
+    occurred_at=TIMESTAMP,
+    state=Text,
+)
+BATCHES = _table(
+    "batches",
+    "number",
+    number=Integer,
+    batch_id=UUID,
+    run_id=UUID,
+    kind=Text,
+    source=Text,
+    file=Text,
+    revision=Integer,
+    status=Text,
+    is_committed=Boolean,
+    started_at=TIMESTAMP,
+    finished_at=TIMESTAMP,
+    errors=JSON,
+    notes=JSON,
+    definitions=JSON,
+    enrichment=JSON,
+    **dict.fromkeys(ENTITY_COUNTS, BigInteger),
+    layout=Text,
+    warnings=JSON,
+)
+OUTCOMES = _table(
+    "outcomes",
+    "batch_id, mapping",
+    batch_id=UUID,
+    mapping=Text,
+    dataset=Text,
+    **dict.fromkeys(COUNTS, BigInteger),
+    filter_reasons=JSON,
+    rejected_by_stage=JSON,
+    mapping_checksum=Text,
+    schema_version=Integer,
+    steady_keys=Text,
+)
+REJECTIONS = _table(
+    "rejections",
+    "number",
+    number=BigInteger,
+    batch_id=UUID,
+    revision=Integer,
+    source=Text,
+    file=Text,
+    line=BigInteger,
+    place=BigInteger,
+    item=Integer,
+    occurred_at=TIMESTAMP,
+    mapping=Text,
+    dataset=Text,
+    natural_key=Text,
+    stage=Text,
+    code=Text,
+    message=Text,
+    errors=JSON,
+    # Bytes, since Postgres' text cannot hold a NUL.
+    original=LargeBinary,
+    # Of a webhook's change, as in the outbox.
+    shape=Text,
+    status=Text,
+    attempt_count=Integer,
+    quarantined_at=TIMESTAMP,
+    replayed_at=TIMESTAMP,
+    closed_at=TIMESTAMP,
+)
+OUTBOX = _table(
+    "outbox",
+    number=BigInteger,
+    adapter=Text,
+    dataset=Text,
+    natural_key=Text,
+    envelope=Text,
+    # What the webhook could see when the envelope was made.
+    shape=Text,
+    attempt_count=Integer,
+    due_at=TIMESTAMP,
+    **{name: REJECTIONS.c[name].type for name in ("batch_id", "revision", "source", "file", "line", "occurred_at")},
+)
+
+# A key's position where it is past that of its stored version, or the key has none. Keeping these apart
+# spares the wide table a rewrite each time an unchanged export arrives.
+POSITIONS = _table("positions", scope=Text, natural_key=Text, occurred_at=TIMESTAMP, _order=BigInteger)
+# Each page is an Arrow file; see `repeats`.
+REPEATS = _table("repeats", scope=Text, page=Integer, entries=LargeBinary)
+
+# `lead` is the primary id: it numbers, by age, the identifiers that have come first in a row. `entity` is the oldest
+# primary id of the identifier's entity.
+IDENTIFIERS = _table(
+    "identifiers",
+    "number",
+    number=BigInteger,
+    uri=Text,
+    id_type=Text,
+    id_number=Text,
+    lead=BigInteger,
+    entity=BigInteger,
+    is_shared=Boolean,
+    revision=Integer,
+    line=BigInteger,
+)
+LINKS = _table("links", first=BigInteger, other=BigInteger, is_refused=Boolean, revision=Integer, line=BigInteger)
+ENTITY_RULES = _table(
+    "entity_rules",
+    number=Integer,
+    kind=Text,
+    one_side=Text,
+    other_side=Text,
+    reason=Text,
+    made_by=Text,
+    made_at=TIMESTAMP,
+    is_active=Boolean,
+)
+# For each primary id: its newest record, and any older one that still gives a field its value.
+ENTITY_RECORDS = _table(
+    "entity_records",
+    _subject=BigInteger,
+    _digest=BigInteger,
+    _is_record=Boolean,
+    _mapping=Text,
+    occurred_at=TIMESTAMP,
+    _order=BigInteger,
+    _line=BigInteger,
+    **ENTITY_FIELDS,
+)
+ENTITIES = _table("entities", "entity", entity=BigInteger, legal_entity_id=UUID, batch_id=UUID, **ENTITY_FIELDS)
+REDIRECTS = _table("redirects", "lead", lead=BigInteger, merged_id=UUID, legal_entity_id=UUID)
+ANSWERS = _table("answers", input=Text, agent=Text, question=Text, answer=Text, answered_at=TIMESTAMP)
+# A link has either a fingerprint, or the revision and place of a row that may have none.
+ANSWER_SUBJECTS = _table("answer_subjects", input=Text, fingerprint=Text, revision=Integer, place=BigInteger)
+CONTENTS = _table("contents", digest=Text, content=LargeBinary)
+
+INDEXES: list[tuple[sa.Column[Any], sa.ColumnElement[bool] | None]] = [
+    (REJECTIONS.c.number, None),
+    (REJECTIONS.c.revision, None),
+    (POSITIONS.c.natural_key, None),
+    (IDENTIFIERS.c.id_number, None),
+    (IDENTIFIERS.c.entity, None),
+    (IDENTIFIERS.c.number, IDENTIFIERS.c.is_shared),
+    (LINKS.c.first, None),
+    (ENTITY_RECORDS.c["_subject"], None),
+    (ENTITIES.c.entity, None),
+    (CONTENTS.c.digest, None),
+]

@@ -1,0 +1,81 @@
+"""What a template is told besides its row, and the errors that parsing and rendering raise."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+
+from rowcall.contracts.parsing import Locale
+
+# Hidden variables, which filters are given and no template can name.
+OCCURRED_AT = "% occurred_at"
+SEED = "% seed"
+_NO_BATCH_TIME = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class RenderOptions:
+    """What is the same for every row that one template renders: the file's locale, the batch's time, and so on."""
+
+    locale: Locale = field(default_factory=Locale)
+    now: datetime = _NO_BATCH_TIME
+    """When the batch began. Only a filter that declares `reads_time` is told."""
+    writes_data: bool = True
+    """Whether the output becomes values rather than plain text. Then `json_escape` has nothing to do."""
+    writes_json: bool = False
+    """Whether the output is parsed as JSON, so that it matters which text is the template's and which is data."""
+    label: str = ""
+    """The template's name, which makes its `uuid` and `random` differ from another template's."""
+    defers_offsets: bool = False
+    """Whether the template has a `tz_offset` with no date, which takes the local time written before it."""
+    currency: tuple[str, ...] = ()
+    """The signs, codes and words that arithmetic may take off an amount."""
+    calls_needing_time: frozenset[tuple[str, int]] = frozenset()
+    """The template's label and the offset of each `parse_date` whose result is used as a timestamp."""
+    needs_time: bool = False
+    """Whether the filter being run is one of `calls_needing_time`."""
+
+    @cached_property
+    def without_time(self) -> "RenderOptions":
+        return replace(self, now=_NO_BATCH_TIME)
+
+    def for_call(self, site: "Site") -> "RenderOptions":
+        return replace(self, needs_time=True) if (self.label, site.offset) in self.calls_needing_time else self
+
+
+NOT_ONE_VALUE = "an array or object is not text; write it with `to_json`, or use `join`, `first` or one of its keys"
+
+
+class UnfitValueError(Exception):
+    """A filter or comparison cannot use a row's value. The reason never quotes the value."""
+
+
+class RenderError(Exception):
+    """One row cannot be rendered."""
+
+
+class TemplateError(Exception):
+    """A mistake in a template's source, shown with its line and a caret."""
+
+    def __init__(self, reason: str, source: str, offset: int) -> None:
+        self.line = source.count("\n", 0, offset) + 1
+        column = offset - source.rfind("\n", 0, offset) - 1
+        start = max(column - 60, 0)
+        excerpt = source.split("\n")[self.line - 1].expandtabs(1)[start : column + 60].rstrip()
+        super().__init__(f"{reason}\n    {excerpt}\n    {' ' * (column - start)}^")
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where an expression stands in a template, and its text, for error messages."""
+
+    line: int
+    offset: int
+    source: str
+
+    def failure(self, reason: str) -> str:
+        return f"`{self.source}` (line {self.line}): {reason}"
+
+    def seed(self, options: RenderOptions, passes: Iterable[int]) -> str:
+        """Text that makes this call of `uuid` or `random` differ from the row's other calls."""
+        return f":{options.label}:{self.offset}:{list(passes)}"

@@ -1,0 +1,1 @@
+"""Mappings compiled and ready to run: their templates, renderers and identifiers."""

@@ -1,0 +1,76 @@
+"""Finds the calls of `parse_date` whose result, a date alone, is used where a time of day is wanted."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rowcall.contracts.columns.values import to_text
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.liquid import syntax
+from rowcall.contracts.liquid.assignments import Assignments
+from rowcall.contracts.liquid.template import Template
+from rowcall.contracts.mappings.renderers import Renderer
+
+_CLOCK_CODE = re.compile("%[-_0]?[HIklMSTRXrpPcs+]")
+
+
+class DateAsTimestamp(NamedTuple):
+    template: Template
+    call: syntax.Call
+    user: str
+    """What takes the date, as the start of a sentence that `midnight` ends."""
+
+    @property
+    def formats(self) -> list[str]:
+        """The formats that the template gives `parse_date` as literals. One from a cell is known only for a row."""
+        return _formats(self.template.assignments, self.call)
+
+
+def dates_as_timestamps(
+    templates: Sequence[Template], transform: Renderer | None, dataset: Dataset
+) -> Iterator[DateAsTimestamp]:
+    by_assignments = {template.assignments: template for template in templates}
+    for assignments, value, user in _wanting_time(templates, transform, dataset):
+        if isinstance(value, syntax.Call) and value.name == "parse_date":
+            yield DateAsTimestamp(by_assignments[assignments], value, user)
+
+
+def _wanting_time(
+    templates: Sequence[Template], transform: Renderer | None, dataset: Dataset
+) -> Iterator[tuple[Assignments, syntax.Expression | syntax.Body, str]]:
+    """Each value that goes into a timestamp field, or into a `date` filter that prints a time of day."""
+    for assignments in (template.assignments for template in templates):
+        for call in (node for node in syntax.walk(assignments.body) if isinstance(node, syntax.Call)):
+            if call.name == "date" and any(map(_CLOCK_CODE.search, _formats(assignments, call))):
+                yield from (
+                    (assignments, value, "`date` would write") for value in assignments.alternatives(call.arguments[0])
+                )
+    for field in dataset.fields:
+        if transform and field.type == "timestamp":
+            yield from ((*value, f"`{field.name}` would get") for value in _values_of(transform, field.name))
+
+
+def _values_of(renderer: Renderer, key: str) -> list[tuple[Assignments, syntax.Expression | syntax.Body]]:
+    if renderer.outline.objects:
+        return [alternative for member in renderer.outline.members(key) for alternative in member.alternatives]
+    # The structure is unknown, so take what is written straight after the key.
+    follows_key = re.compile(rf'"{re.escape(key)}"\s*:\s*"?$').search
+    return [
+        (template.assignments, alternative)
+        for template in renderer.templates()
+        for before, step, after in _triples(template.assignments.body)
+        if isinstance(before, syntax.Text) and follows_key(before.text) and re.match(r'\s*[",}]', after)
+        for alternative in template.assignments.alternatives((step,))
+    ]
+
+
+def _triples(body: syntax.Body) -> Iterator[tuple[syntax.Step, syntax.Step, str]]:
+    """Each output, with the step before it and the text after it, whatever blocks they are in."""
+    steps = [node for node in syntax.walk(body) if isinstance(node, syntax.Text | syntax.Output)]
+    for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
+        yield before, step, after.text if isinstance(after, syntax.Text) else ""
+
+
+def _formats(assignments: Assignments, call: syntax.Call) -> list[str]:
+    forms = (form for argument in call.arguments[1:2] for form in assignments.alternatives(argument))
+    return [to_text(form.value) for form in forms if isinstance(form, syntax.Literal)]

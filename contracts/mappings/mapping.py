@@ -1,0 +1,159 @@
+"""A mapping, compiled and bound to its dataset."""
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
+from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.definitions.mapping import MappingFile
+from rowcall.contracts.definitions.model import snake_case
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.digests import digest
+from rowcall.contracts.errors import pointer_parts
+from rowcall.contracts.liquid.analysis import Lineage, Path, row_path
+from rowcall.contracts.liquid.message import ENRICHMENT, INJECTED, MESSAGE, ColumnMatcher, folded
+from rowcall.contracts.liquid.options import RenderOptions
+from rowcall.contracts.liquid.template import Template
+from rowcall.contracts.mappings.dates_as_timestamps import DateAsTimestamp, dates_as_timestamps
+from rowcall.contracts.mappings.renderers import Identity, Renderer
+
+if TYPE_CHECKING:
+    from rowcall.contracts.definitions.agent import Agent
+
+
+@dataclass(frozen=True)
+class Enricher:
+    """An agent as one mapping uses it: its place in the order, and the template that writes its input."""
+
+    agent: "Agent"
+    position: int
+    context: Renderer
+    """Makes its input."""
+
+
+def paths_read(flow: Lineage) -> set[Path]:
+    """The paths in an input row that a value is made from, spelled as column names are compared."""
+    return {tuple(map(folded, row_path(path))) for path in flow.reads}
+
+
+def is_answer(path: Path) -> bool:
+    """Whether a template's path reads an agent's answer, as `msg.enrichment.x` does."""
+    return path[:2] == (MESSAGE, ENRICHMENT)
+
+
+@dataclass(frozen=True)
+class Mapping:
+    """A mapping ready to run: its file's content, its dataset and its compiled templates."""
+
+    declared: MappingFile
+    dataset: Dataset
+    filter: Template | None
+    transform: Renderer | None
+    mdm_input: Renderer | None
+    record_type: Template | None
+    agents: tuple[Enricher, ...] = ()
+    """In the order of their positions."""
+    former_names: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    """Of the dataset's fields, as the warehouse remembers them."""
+
+    @property
+    def id(self) -> str:
+        return self.declared.id
+
+    @property
+    def writes_entities(self) -> bool:
+        return self.dataset.id == LEGAL_ENTITY
+
+    @property
+    def has_subject(self) -> bool:
+        """Whether its rows are about an entity."""
+        return self.writes_entities or self.mdm_input is not None
+
+    @property
+    def renderers(self) -> list[Renderer]:
+        writers = [renderer for renderer in (self.transform, self.mdm_input) if renderer]
+        return writers + [enricher.context for enricher in self.agents]
+
+    @property
+    def templates(self) -> list[Template]:
+        deciding = [template for template in (self.filter, self.record_type) if template]
+        return deciding + [template for renderer in self.renderers for template in renderer.templates()]
+
+    @property
+    def checksum(self) -> str:
+        """A digest that changes when, and only when, what the mapping does may change."""
+        declared, mdm = self.declared, self.declared.mdm_input_config
+        options = [declared.template_config.type, mdm.type, mdm.required, declared.for_each, declared.parent_key]
+        agents = [[enricher.agent.id, enricher.position, enricher.agent.behaviour] for enricher in self.agents]
+        sources = {template.label: template.source for template in self.templates}
+        return digest([self.dataset.id, options, sources, *agents])
+
+    @property
+    def dates_as_timestamps(self) -> list[DateAsTimestamp]:
+        return list(dates_as_timestamps(self.templates, self.transform, self.dataset))
+
+    @cached_property
+    def _calls_needing_time(self) -> frozenset[tuple[str, int]]:
+        return frozenset((use.template.label, use.call.site.offset) for use in self.dates_as_timestamps)
+
+    def setting(self, of_file: RenderOptions) -> RenderOptions:
+        """The file's settings for rendering, plus the dataset's currency and the calls that must keep a time of day."""
+        return dataclasses.replace(of_file, currency=self.dataset.currency, calls_needing_time=self._calls_needing_time)
+
+    def naming(self, source: Source) -> ColumnMatcher:
+        """The names by which this source's files may spell each column that the mapping reads."""
+        aliases = [(name, *others) for name, others in source.aliases.items()]
+        if isinstance(self.transform, Identity):
+            for field in self.dataset.fields:
+                respelled = (field.column.replace("_", gap) for gap in (" ", "-", ""))
+                aliases.append((field.name, field.column, *respelled, *self._former(field)))
+        return ColumnMatcher(tuple(aliases))
+
+    def _former(self, field: Field) -> tuple[str, ...]:
+        """The earlier names of a renamed field, which still match a column: a sender need not follow at once."""
+        names = [*self.former_names.get(field.name, ()), *filter(None, [field.renamed_from])]
+        taken = {name for other in (self.dataset.fields if names else ()) for name in (other.name, other.column)}
+        return tuple(spelling for name in names for spelling in (name, snake_case(name)) if spelling not in taken)
+
+    def paths_feeding(self, name: str) -> set[Path]:
+        """The paths in an input row that one field is made from."""
+        if isinstance(self.transform, Identity):
+            field = self.dataset.field(name)
+            return {(folded(name),), (folded(field.column),)} if field else set()
+        members = self.transform.outline.members(name) if self.transform else []
+        return {path for member in members for path in paths_read(member.lineage)}
+
+    def is_parent_of(self, child: "Mapping") -> bool:
+        """Whether the child's `parent_key` is made from the same input columns as this mapping's key.
+
+        Equal values alone prove nothing: customer 7 is not order 7.
+        """
+        key, named = self.dataset.natural_key.fields, child.declared.parent_key
+        return 0 < len(key) == len(named) and all(
+            self.paths_feeding(one) & child.paths_feeding(other) for one, other in zip(key, named, strict=True)
+        )
+
+    def paths(self) -> set[Path]:
+        """Every place in a row that is read, starting with `msg` or `item`."""
+        return self._places(renderer.reads() for renderer in self.renderers)
+
+    def columns(self) -> set[str]:
+        return {path[1] for path in self.paths() if path[0] == MESSAGE and path[1:]}
+
+    def required_columns(self) -> set[str]:
+        places = self._places(renderer.requires() for renderer in self.renderers)
+        return {path[1] for path in places if path[0] == MESSAGE and path[1:]}
+
+    def _places(self, groups: Iterable[set[Path]]) -> set[Path]:
+        deciding = [template.analysis.everything.reads for template in (self.filter, self.record_type) if template]
+        paths = {path for group in (*groups, *deciding) for path in group}
+        paths -= {path for path in paths if path[0] == MESSAGE and path[1:2] and path[1] in INJECTED}
+        if self.agents:
+            paths -= {path for path in paths if is_answer(path)}
+        if self.declared.for_each:
+            paths.add((MESSAGE, *pointer_parts(self.declared.for_each)))
+        return {(path[0], *row_path(path)) for path in paths}

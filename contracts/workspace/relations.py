@@ -1,0 +1,106 @@
+"""Checks datasets' relations against their parents' read contracts, and orders sources so that parents load first."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from rowcall.contracts.datasets.evolution import type_name
+from rowcall.contracts.datasets.read_contracts import ReadContract
+from rowcall.contracts.definitions.dataset import Dataset, Relation
+from rowcall.contracts.definitions.field import Field
+from rowcall.contracts.definitions.model import Mistake
+from rowcall.contracts.errors import DefinitionError, Problem
+from rowcall.contracts.workspace.loading import Definitions
+
+_FAMILIES = {"email": "string", "enum": "string", "long": "int"}
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A checked relation: the child's fields, and the parent's fields that they must match, in the same order."""
+
+    child: str
+    fields: list[Field]
+    parent: Dataset
+    parent_fields: list[Field]
+
+
+def references(
+    definitions: Definitions, children: Sequence[str], contracts: Mapping[str, Sequence[ReadContract]]
+) -> list[Reference]:
+    """Check the relations of these datasets and return them. Raises DefinitionError for those that cannot hold."""
+    resolved, problems = list[Reference](), list[Problem]()
+    for child in (definitions.datasets[name] for name in dict.fromkeys(children) if name in definitions.datasets):
+        for index, relation in enumerate(child.relations):
+            bound = _bound(child, relation, definitions.datasets[relation.dataset], contracts.get(relation.dataset, ()))
+            if isinstance(bound, Reference):
+                resolved.append(bound)
+            else:
+                mistake = Mistake(("relations", index, *bound.path), bound.code, bound.message)
+                problems.append(definitions.problem(child.id, mistake))
+    if problems:
+        raise DefinitionError(*problems)
+    return resolved
+
+
+def _bound(
+    child: Dataset, relation: Relation, parent: Dataset, versions: Sequence[ReadContract]
+) -> Reference | Mistake:
+    name, contract = parent.id, next((version for version in versions if version.is_active), None)
+    if contract is None:
+        message = f"`{name}` has no active read contract. Load its source alone, then run `rowcall publish {name}`."
+        return Mistake(("dataset",), "relation_unpublished", message)
+    if relation.version != contract.version:
+        is_stale = relation.version < contract.version
+        message = (
+            f"Version {relation.version} of `{name}` is {'stale' if is_stale else 'not published'}. See `rowcall read"
+            f" {name} --contract`, then pin `version: {contract.version}`."
+        )
+        return Mistake(("version",), "relation_stale" if is_stale else "relation_unpublished", message)
+    if not contract.key:
+        message = f"`{name}` is anchored, so it has no key to match. Publish it with `--key`, and pin that version."
+        return Mistake(("dataset",), "relation_anchored", message)
+    by_name = {spelling: field for field in contract.key_fields for spelling in (field.column, field.name)}
+    frozen = [by_name[spelling] for spelling in relation.references or contract.key if spelling in by_name]
+    is_whole = sorted(field.name for field in frozen) == sorted(contract.key)
+    if not (is_whole and len(frozen) == len(relation.fields) == len(relation.references or frozen)):
+        message = f"`{name}` may be matched only on [{', '.join(contract.key)}]. Name one field for each of those."
+        return Mistake(("references" if relation.references else "fields",), "relation_key_not_permitted", message)
+    child_fields = list(filter(None, map(child.field, relation.fields)))
+    parent_fields = [contract.successor(field, parent) or field for field in frozen]
+    for one, other in zip(child_fields, parent_fields, strict=True):
+        if _family(one) != _family(other):
+            message = (
+                f"`{one.name}` is {type_name(one)}, and `{other.name}` of `{name}` is {type_name(other)}. Give them"
+                " one type."
+            )
+            return Mistake(("fields",), "relation_type_mismatch", message)
+    return Reference(child.id, child_fields, parent, parent_fields)
+
+
+def _family(field: Field) -> object:
+    """A name shared by the types that spell equal values alike, and so can be matched with each other."""
+    if field.type == "decimal":
+        return field.digits[1] or "int"
+    return _FAMILIES.get(field.type, field.type)
+
+
+def parents_first(definitions: Definitions, written: Mapping[str, set[str]]) -> list[str]:
+    """Order sources so that parent datasets load before their children. `written` has each source's datasets.
+
+    Sources that need each other keep their order.
+    """
+    seen: set[str] = set()
+
+    def after_its_parents(source: str) -> Iterator[str]:
+        if source not in seen:
+            seen.add(source)
+            needed = {relation.dataset for name in written[source] for relation in _relations(definitions, name)}
+            for other in (other for other in written if written[other] & needed):
+                yield from after_its_parents(other)
+            yield source
+
+    return [ordered for source in written for ordered in after_its_parents(source)]
+
+
+def _relations(definitions: Definitions, name: str) -> list[Relation]:
+    return definitions.datasets[name].relations if name in definitions.datasets else []

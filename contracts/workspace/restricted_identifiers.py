@@ -1,0 +1,30 @@
+"""Finds the identifier types that would give a restricted field's values away."""
+
+from collections.abc import Iterator
+
+from rowcall.contracts.checks.identifiers import has_known_types, identifier_values
+from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
+from rowcall.contracts.definitions.settings import comparable_type
+from rowcall.contracts.mappings.mapping import paths_read
+from rowcall.contracts.workspace.loading import Definitions
+
+
+def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str, str, str]]:
+    """Each identifier type made from a column that feeds only restricted fields, with that dataset and field."""
+    for source in definitions.sources.values():
+        mappings = [definitions.mappings[name] for name in source.mappings]
+        fields = [(mapping, field) for mapping in mappings for field in mapping.dataset.fields]
+        feeds = [(mapping.dataset.id, field, mapping.paths_feeding(field.name)) for mapping, field in fields]
+        shown = {path for _, field, paths in feeds if not field.is_restricted for path in paths}
+        for types, value in (pair for mapping in mappings for pair in identifier_values(mapping, source)):
+            for dataset, field, paths in feeds:
+                if paths_read(value) & (paths - shown):
+                    yield from ((comparable_type(id_type), dataset, field.name) for id_type in types)
+
+
+def has_types_from_rows(definitions: Definitions) -> bool:
+    """Whether some identifier's type comes from the data, so that only its value can show it to be restricted."""
+    sources = definitions.sources.values()
+    return BENEFICIAL_OWNER in definitions.tables or not all(
+        has_known_types(definitions.mappings[name], source) for source in sources for name in source.mappings
+    )

@@ -1,0 +1,44 @@
+"""Collects the identifiers of a batch's accepted rows, for the resolve stage."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from rowcall.contracts.columns.series import repeat
+from rowcall.contracts.mappings.identifiers import COMPACT_PARTS, PARTS
+
+_ROWS_BEFORE_THINNING = 2_000_000
+
+
+def identifier_rows_of(identifiers: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
+    """One row for each identifier of each mapped row, with its `line` and the hash of that row's `first` identifier."""
+    first = pl.when("is_first").then("hash").forward_fill()
+    return identifiers.select(*PARTS, "hash", first=first, line=lines.gather(identifiers["row"]))
+
+
+def distinct(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """The earliest identifier row for each pair of an identifier and a first identifier, in their order."""
+    # One number for the pair, which differs for (a, b) and (b, a). It wraps around.
+    pair = pl.col("hash") + pl.col("first") * 2
+    rows = pl.concat(frames)
+    firsts = rows.lazy().with_row_index().group_by(pair).agg(pl.col("index").min()).collect()["index"]
+    return rows.filter(repeat(False, rows.height, pl.Boolean).scatter(firsts, True))
+
+
+class IdentifierRows:
+    """A batch's identifier rows, added block by block. Duplicates are dropped now and then, to bound the memory."""
+
+    def __init__(self) -> None:
+        self.frames: list[pl.DataFrame] = []
+        self.added = 0
+
+    def add(self, rows: pl.DataFrame) -> None:
+        self.frames.append(rows.cast(COMPACT_PARTS))
+        self.added += rows.height
+        if self.added > max(_ROWS_BEFORE_THINNING, self.frames[0].height // 2):
+            self.frames, self.added = [distinct(self.frames)], 0
+
+    def take(self) -> pl.DataFrame | None:
+        """Returns the distinct rows, if any, and lets go of them, so that their memory is freed once resolved."""
+        frames, self.frames = self.frames, []
+        return rows if frames and (rows := distinct(frames)).height else None
