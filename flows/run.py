@@ -200,17 +200,3 @@ def change(
             result = work(run)
         finish(run)
     return result
-
-
-@contextmanager
-def writing(
-    definitions: Definitions,
-    dry_run: bool = False,
-    maps_rows: bool = False,
-    rebuilds_everything: bool = False,
-    applies: bool = True,
-) -> Iterator[Run]:
-    """Until its last caller has moved to `change`, or to `open_run` and `finish`."""
-    with open_run(definitions, dry_run, maps_rows, applies) as run:
-        yield run
-        finish(run, rebuilds_everything)

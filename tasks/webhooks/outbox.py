@@ -28,14 +28,15 @@ def declared_webhooks(definitions: Definitions) -> dict[str, tuple[Dataset, Webh
 
 
 def queue_versions(store: RecordStore, batch: Batch, versions: pl.DataFrame) -> None:
-    """Queue records' new versions for their dataset's enabled webhooks. Call it before the versions are stored."""
+    """Queue records' new versions for their dataset's enabled webhooks."""
     webhooks = [webhook for webhook in store.dataset.webhooks if webhook.enabled]
     if not (versions.height and webhooks):
         return
     change_id = pl.col("record_id")
     if not isinstance(batch.mode, Ingest):
         # A backfill can bring back an earlier version, id and all, which a receiver would drop as a duplicate.
-        earlier = store.matching(["record_id"], versions["record_id"], store.past)["record_id"]
+        past = store.matching(["record_id", "batch_id"], versions["record_id"], store.past)
+        earlier = past.filter(pl.col("batch_id") != batch.id)["record_id"]
         change_id = (
             pl.when(change_id.is_in(earlier.implode())).then(_id_from(batch.id, "record_id")).otherwise(change_id)
         )

@@ -264,7 +264,7 @@ def test_answers_can_be_forgotten_by_key_identifier_or_rejected_row(either, mode
     either.load("id,text,who\n5,b,s\n", "g.csv")
     model.asked()
     with open_warehouse(either.path, load_settings(either.path), Access.WRITE) as warehouse:
-        salt = metadata.read_all(warehouse)[metadata.SALT]
+        salt = metadata.HASH_SALT.read(warehouse)
         who = pl.DataFrame({"key": "1", "uri": "u", "id_type": "who", "id_number": "s"})
         marks = who.select(a=fingerprints.of_key(salt, "t", pl.col("key")), b=fingerprints.of_identifier(salt))
         places = pl.DataFrame({"revision": batch["revision"], "place": 4})

@@ -13,7 +13,7 @@ import pytest
 
 from rowcall import WarehouseError
 from rowcall.connectors.scratch import Scratch
-from rowcall.connectors.warehouse.schema import formats as versions
+from rowcall.connectors.warehouse.schema import formats
 from tests.support import postgres
 from tests.support.space import Space, subject
 
@@ -171,7 +171,7 @@ def test_formats_migrate_forward_and_never_back(either, monkeypatch):
         newer.setattr(
             versions,
             "MIGRATIONS",
-            [*versions.MIGRATIONS, lambda warehouse: warehouse.execute("ALTER TABLE rowcall.links ADD note text")],
+            [*formats.MIGRATIONS, lambda warehouse: warehouse.execute("ALTER TABLE rowcall.links ADD note text")],
         )
         with pytest.raises(WarehouseError, match="rowcall rebuild"):
             either.batches()

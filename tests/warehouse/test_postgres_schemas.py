@@ -3,7 +3,7 @@
 import pytest
 
 from rowcall.connectors.workspace_files.definitions import load_definitions
-from rowcall.flows.run import writing
+from rowcall.flows.run import open_run
 from tests import format_1
 from tests.format_1 import scenario
 from tests.support.postgres import new_role, query, run_as, url_of
@@ -24,7 +24,7 @@ def test_one_database_holds_two_warehouses(on_postgres, tmp_path):
     before = query(on_postgres, RELATIONS), query(on_postgres, "select * from people order by id")
     second = Space(tmp_path / "second", on_postgres.warehouse)
     second.settings(schemas=NAMED, wait_for_run=0)
-    with writing(load_definitions(on_postgres.path)):
+    with open_run(load_definitions(on_postgres.path)):
         scenario.play(second)
         second.edit("datasets/plain.yaml", "type: int", "type: long")
         second.edit("datasets/plain.yaml", "natural_key:", "schema_version: 2\nnatural_key:")

@@ -14,7 +14,7 @@ from standardwebhooks import Webhook
 
 from rowcall.connectors.warehouse.stores import deliveries
 from rowcall.connectors.workspace_files.definitions import load_definitions
-from rowcall.flows.run import writing
+from rowcall.flows.run import open_run
 from rowcall.tasks.webhooks.outbox import queue_tombstones
 from tests.support.receiver import SECRET, hooked, receiving, tally
 
@@ -208,7 +208,7 @@ def test_a_purged_key_leaves_only_its_tombstone(either, receiver):
     receiver.answer = lambda request: 400 if b'"v":1' in request.body else 500
     ingest(either, "a,1 b,1")
     assert tally(ingest(either, "a,2", "g.csv")) == (0, 0, 1)
-    with writing(load_definitions(either.path)) as run, run.warehouse.transaction():
+    with open_run(load_definitions(either.path)) as run, run.warehouse.transaction():
         deliveries.purge(run.warehouse, "t", pl.Series(["a"]))
         queue_tombstones(run.warehouse, run.definitions.datasets["t"], pl.Series(["a"]), run.salt, run.id)
     receiver.answer = lambda _: 200

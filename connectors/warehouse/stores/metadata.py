@@ -110,24 +110,3 @@ def _remove(warehouse: Warehouse, *names: str) -> None:
     if stored := [name for name in names if name in _stored(warehouse)]:
         warehouse.execute(META.delete().where(META.c.name.in_(stored)))
         warehouse.facts = {name: value for name, value in _stored(warehouse).items() if name not in stored}
-
-
-# The untyped way, until its last caller has moved to an `Entry`.
-FORMAT_VERSION, WAREHOUSE_ID, SALT = "format_version", "warehouse_id", "salt"
-CLOCK, ERA, SCRUB = "clock", "era", "scrub"
-APPLIED = "applied definitions"
-LAST_NUMBER, LAST_LEAD = "last identifier", "last lead"
-remove = _remove
-
-
-def read_all(warehouse: Warehouse) -> dict[str, str]:
-    return dict(_stored(warehouse))
-
-
-def write(warehouse: Warehouse, values: dict[str, object]) -> None:
-    if values:
-        _write(warehouse, {name: str(value) for name, value in values.items()})
-
-
-def changed_at(dataset: str) -> str:
-    return f"changed {dataset}"
