@@ -169,7 +169,7 @@ def test_formats_migrate_forward_and_never_back(either, monkeypatch):
     prepare(either)
     with monkeypatch.context() as newer:
         newer.setattr(
-            versions,
+            formats,
             "MIGRATIONS",
             [*formats.MIGRATIONS, lambda warehouse: warehouse.execute("ALTER TABLE rowcall.links ADD note text")],
         )
