@@ -37,10 +37,8 @@ def open_warehouse(root: Path, settings: Settings, access: Access) -> Iterator[W
 
 
 def _connect(root: Path, settings: Settings, access: Access) -> AbstractContextManager[Warehouse]:
-    declared = (
-        os.environ.get("ROWCALL_WAREHOUSE") or settings.warehouse or f"duckdb:///{PRIVATE_FOLDER}/warehouse.duckdb"
-    )
-    text = from_environment(declared)
+    default = f"duckdb:///{PRIVATE_FOLDER}/warehouse.duckdb"
+    text = from_environment(os.environ.get("ROWCALL_WAREHOUSE") or settings.warehouse or default)
     # libpq reads the URL itself, but knows no driver's name, as in postgresql+psycopg://.
     if scheme := re.match(r"postgres(ql)?(\+\w+)?://", text):
         from rowcall.connectors.warehouse.engines import postgres

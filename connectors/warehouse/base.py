@@ -129,9 +129,7 @@ class Warehouse(ABC):
     ) -> None:
         """Build an index, and the table's keys, if they are missing. DuckDB has none, and loads 2.6 times faster."""
 
-    def drop_index(  # noqa: B027
-        self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False
-    ) -> None:
+    def drop_index(self, table: sa.Table, columns: Sequence[Any], where: Condition | None, long_text: bool) -> None:  # noqa: B027
         """Drop what `index` built from the same arguments."""
 
     def at_hand(self, query: Query) -> list[tuple[sa.Table, pl.DataFrame]]:
@@ -173,9 +171,8 @@ class Warehouse(ABC):
                 self.execute(table.update().where(*matches, *conditions).values(changes))
 
     def has_table(self, table: sa.Table) -> bool:
-        known = sa.table(
-            "tables", *map(sa.column, ("table_catalog", "table_schema", "table_name")), schema="information_schema"
-        )
+        names = ("table_catalog", "table_schema", "table_name")
+        known = sa.table("tables", *map(sa.column, names), schema="information_schema")
         query = sa.select(sa.func.count().label("tables")).where(
             known.c.table_catalog == sa.func.current_database(),
             known.c.table_schema == (table.schema or sa.func.current_schema()),

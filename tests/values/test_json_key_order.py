@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from rowcall.connectors.warehouse import Access, open_warehouse
-from rowcall.connectors.warehouse.schema.redigest import redigest
+from rowcall.connectors.warehouse.schema.format_2 import redigest
 from rowcall.connectors.workspace_files.definitions import load_settings
 from rowcall.contracts.columns.key_order import with_sorted_keys
 from tests.support.space import subject

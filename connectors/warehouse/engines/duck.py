@@ -30,6 +30,7 @@ _ROWS_PER_GROUP = 122_880
 _BASE_MEGABYTES = 384
 _HEADER_BYTES = 3 * 4096
 _FOREIGN_LOCK_SECONDS = 5
+_STOPPAGES = (duckdb.IOException, duckdb.TransactionException, duckdb.OutOfMemoryException, duckdb.FatalException)
 
 
 class _ReleasableTable:
@@ -134,10 +135,9 @@ class DuckWarehouse(Warehouse):
         source = sa.table(name, *map(sa.column, rows.columns))
         # The columns may be those of a Postgres table, and DuckDB has no JSONB.
         types = [JSON if isinstance(like.type, sa.JSON) else like.type for like in columns]
+        typed = (sa.cast(column, kind).label(column.name) for column, kind in zip(source.c, types, strict=True))
         try:
-            yield sa.select(
-                *(sa.cast(column, kind).label(column.name) for column, kind in zip(source.c, types, strict=True))
-            ).subquery()
+            yield sa.select(*typed).subquery()
         finally:
             del arrow.table
             with self._lock, suppress(duckdb.Error):
@@ -149,12 +149,7 @@ def translated() -> Iterator[None]:
     """Turn DuckDB's errors into Rowcall's."""
     try:
         yield
-    except (
-        duckdb.IOException,
-        duckdb.TransactionException,
-        duckdb.OutOfMemoryException,
-        duckdb.FatalException,
-    ) as error:
+    except _STOPPAGES as error:
         if str(error).startswith("IO Error: Could not set lock on file"):
             message = "Another program has the warehouse file open. Close it, and query out/analytics.duckdb instead."
             raise WarehouseError.of(LOCKED, message) from error

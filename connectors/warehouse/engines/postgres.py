@@ -113,10 +113,9 @@ class PostgresWarehouse(Warehouse):
             if self._is_altering:
                 return change()
             self._is_altering = True
+            limit = min(patience or self._patience, self._patience)
             try:
-                wait_for(
-                    attempt, min(patience or self._patience, self._patience), "wait_for_locks", _LONGEST_PAUSE_SECONDS
-                )
+                wait_for(attempt, limit, "wait_for_locks", _LONGEST_PAUSE_SECONDS)
             finally:
                 self._is_altering = False
         return results[0]
@@ -124,14 +123,12 @@ class PostgresWarehouse(Warehouse):
     def frames(self, query: Query) -> Iterator[pl.DataFrame]:
         schema = schema_of(query.selected_columns)
         header = ",".join(map(str, range(len(schema)))).encode() + b"\n"
+        parsed = [_parsed(pl.nth(index), dtype).alias(name) for index, (name, dtype) in enumerate(schema.items())]
         statement = b"COPY (%s) TO STDOUT (FORMAT csv, FORCE_QUOTE *)" % self._sql(query)
         with self.turn(), self.session.statement() as cursor, cursor.copy(statement) as copy:
             lines = iter(copy)
             while text := b"".join(islice(lines, _ROWS_PER_FRAME)):
-                cells = pl.read_csv(header + text, infer_schema=False)
-                yield cells.select(
-                    _parsed(pl.nth(index), dtype).alias(name) for index, (name, dtype) in enumerate(schema.items())
-                )
+                yield pl.read_csv(header + text, infer_schema=False).select(parsed)
 
     def integers(self, query: sa.Select[Any]) -> pl.DataFrame:
         # A row at a time, psycopg would take three times as long as the server.
@@ -216,9 +213,7 @@ class PostgresWarehouse(Warehouse):
             self.altering(partial(self.execute, f"CREATE INDEX {self.name(name)} ON {definition}"))
             self._indexes = None
 
-    def drop_index(
-        self, table: sa.Table, columns: Sequence[Any], where: Condition | None = None, long_text: bool = False
-    ) -> None:
+    def drop_index(self, table: sa.Table, columns: Sequence[Any], where: Condition | None, long_text: bool) -> None:
         name, _ = postgres_tables.index_definition(self, table, columns, where, long_text)
         self.execute(f"DROP INDEX IF EXISTS {self.name(table.schema, name)}")
 

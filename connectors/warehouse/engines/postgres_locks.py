@@ -17,9 +17,8 @@ class RunLock:
     def __init__(self, session: Session, schema: str, kind: int) -> None:
         self.session = session
         # With the usual schema it is the number that 0.1.0 locks, so that the two never write at once.
-        self.number = (
-            int.from_bytes(b"rowcall") + 2 * (zlib.crc32(schema.encode()) ^ zlib.crc32(SCHEMA.encode())) + kind
-        )
+        offset = zlib.crc32(schema.encode()) ^ zlib.crc32(SCHEMA.encode())
+        self.number = int.from_bytes(b"rowcall") + 2 * offset + kind
 
     def take(self) -> bool:
         """Try for the lock. It never waits: a waiting statement holds a snapshot, which keeps erased rows alive."""

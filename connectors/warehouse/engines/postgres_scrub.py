@@ -53,9 +53,8 @@ def scrub(warehouse: Warehouse, session: Session, first_xid: str) -> str | None:
     locks, so that one idle reader does not stall every load.
     """
     # The transaction that deleted the rows also wrote that a scrub is owed.
-    owing = (
-        f"SELECT xmin::text, age(xmin) > age(%(first)s::xid) FROM {warehouse.table_name(META)} WHERE name = %(name)s"
-    )
+    meta = warehouse.table_name(META)
+    owing = f"SELECT xmin::text, age(xmin) > age(%(first)s::xid) FROM {meta} WHERE name = %(name)s"
     ((xid, is_retry),) = session.rows(owing, name=metadata.SCRUB_STATE.name, first=first_xid)
     if older := _older_than(session, xid):
         return f"older transactions end ({older})"

@@ -21,13 +21,9 @@ def _tables(warehouse: Warehouse, dataset: Dataset) -> list[str]:
     return [warehouse.table_name(table) for table in (store.live, store.past) if dataset.storage == "table"]
 
 
-def creation(store: RecordStore) -> list[str]:
-    def statement(table: sa.Table) -> str:
-        columns = ", ".join(f"{warehouse.name(column.name)} {warehouse.inline(column.type)}" for column in table.c)
-        return f"CREATE TABLE {warehouse.table_name(table)} ({columns})"
-
-    warehouse = store.warehouse
-    return [statement(store.live), statement(store.past)]
+def creation(warehouse: Warehouse, table: sa.Table) -> str:
+    columns = ", ".join(f"{warehouse.name(column.name)} {warehouse.inline(column.type)}" for column in table.c)
+    return f"CREATE TABLE {warehouse.table_name(table)} ({columns})"
 
 
 def removal(warehouse: Warehouse, dataset: Dataset) -> list[str]:

@@ -7,27 +7,28 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import postgres_upgrade
-from rowcall.connectors.warehouse.schema.redigest import redigest
-from rowcall.connectors.warehouse.stores import metadata
-from rowcall.connectors.warehouse.tables import BATCHES, REJECTIONS
+from rowcall.connectors.warehouse.stores import metadata, registry
+from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
+from rowcall.connectors.warehouse.tables import BATCHES, ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS, LINKS, REJECTIONS
+from rowcall.contracts.datasets.row_digests import comparable, json_columns, record_digests, values_digest
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
+from rowcall.contracts.mappings.identifiers import PARTS, hash_seed, identifier_digest, identifier_hash
+
+_MOST_IDENTIFIERS_TRIED = 8
 
 
 def upgrade(warehouse: Warehouse) -> None:
     # First, since a table that is published for replication takes no update until it has a key.
     if warehouse.serves_analysts:
         postgres_upgrade.upgrade(warehouse)
-    _add_batch_warnings(warehouse)
+    warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN warnings JSON")
+    warehouse.execute(BATCHES.update().values(warnings="[]"))
     _count_rejections(warehouse)
     _upgrade_layouts(warehouse)
     redigest(warehouse)
     # Have the run make the views and the analytics file again, with the new columns.
     metadata.APPLIED_DIGEST.remove(warehouse)
     metadata.mark_changed(warehouse, set())
-
-
-def _add_batch_warnings(warehouse: Warehouse) -> None:
-    warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN warnings JSON")
-    warehouse.execute(BATCHES.update().values(warnings="[]"))
 
 
 def _count_rejections(warehouse: Warehouse) -> None:
@@ -48,3 +49,71 @@ def _upgrade_layouts(warehouse: Warehouse) -> None:
         shape["layout"]["doubtful_dot"] |= revision in doubted
         shapes.append(json.dumps(shape))
     warehouse.update(BATCHES, batches.select("number", layout=pl.Series(shapes, dtype=pl.String)), ["number"])
+
+
+def redigest(warehouse: Warehouse) -> None:
+    """Make the stored digests of rows with JSON ignore the order of its keys."""
+    for dataset in registry.registered(warehouse).values():
+        if json_columns(dataset.fields):
+            store = store_of(warehouse, dataset)
+            _redigest_records(store, store.live)
+            _redigest_records(store, store.past)
+    _redigest_entity_records(warehouse)
+
+
+def _redigest_records(store: RecordStore, table: sa.Table) -> None:
+    names = ["record_id", "_digest", *(field.column for field in store.dataset.fields)]
+    versions = store.select(names, table).where(table.c["_digest"].is_not(None))
+    changes = []
+    for rows in store.warehouse.frames(versions):
+        digests = record_digests(rows, store.dataset)
+        changes.append(rows.select("record_id", digests).filter(digests != rows["_digest"]))
+    if changes:
+        store.update(pl.concat(changes).unique("record_id"), "record_id", table)
+
+
+def _redigest_entity_records(warehouse: Warehouse) -> None:
+    """Recompute the digests of entity records that hold JSON.
+
+    Such a digest also covers the row's identifiers, which are not stored with it. They are its first identifier and
+    some of those linked to that one: the choice that gives the old digest. Where none does, the record counts as
+    updated when it next comes, and its entity stays as it is.
+    """
+    fields = built_in(LEGAL_ENTITY).fields
+    has_json = sa.or_(*(ENTITY_RECORDS.c[name].is_not(None) for name in json_columns(fields)))
+    records = warehouse.frame(sa.select(ENTITY_RECORDS).where(ENTITY_RECORDS.c["_is_record"], has_json))
+    if records.is_empty():
+        return
+    records = records.join(_identifiers_of(warehouse, records["_subject"].unique()), on="_subject")
+    changes = []
+    for choice in range(2**_MOST_IDENTIFIERS_TRIED):
+        # Each bit of `choice` says whether the row had one of the candidates.
+        chosen = [bit for bit in range(_MOST_IDENTIFIERS_TRIED) if choice >> bit & 1]
+        total = pl.sum_horizontal("part", *(pl.col("candidates").list.get(bit, null_on_oob=True) for bit in chosen))
+        digest = values_digest([*ENTITY_FIELDS, "hash", total])
+        is_match = records.select(digest == pl.col("_digest")).to_series()
+        changes.append(comparable(records.filter(is_match), fields).select("_subject", digest, was="_digest"))
+        if (records := records.filter(~is_match)).is_empty():
+            break
+    changed = pl.concat(changes).filter(pl.col("_digest") != pl.col("was")).unique()
+    if changed.height:
+        with warehouse.staged(changed, [ENTITY_RECORDS.c[name] for name in ("_subject", "_digest", "_digest")]) as new:
+            is_record = [ENTITY_RECORDS.c["_subject"] == new.c["_subject"], ENTITY_RECORDS.c["_digest"] == new.c.was]
+            warehouse.execute(ENTITY_RECORDS.update().where(*is_record).values(_digest=new.c["_digest"]))
+
+
+def _identifiers_of(warehouse: Warehouse, subjects: pl.Series) -> pl.DataFrame:
+    """For each primary id: its identifier's `hash` and `part` of a digest, and the parts of other `candidates`."""
+    seed = hash_seed(metadata.HASH_SALT.read(warehouse))
+    stored = warehouse.frame(sa.select(*(IDENTIFIERS.c[name] for name in ("number", "lead", *PARTS))))
+    hashed = stored.select("number", "lead", hash=identifier_hash(seed)).with_columns(
+        part=identifier_digest(pl.col("hash"))
+    )
+    firsts = hashed.filter(pl.col("lead").is_in(subjects.implode()))
+    links = warehouse.matching(sa.select(LINKS.c.first, LINKS.c.other), LINKS.c.first, firsts["number"])
+    linked = links.join(hashed, left_on="other", right_on="number").group_by("first").agg(linked="part")
+    others = pl.col("linked").fill_null([])
+    # A mapping may name an identifier twice: in the record, and in its MDM input.
+    return firsts.join(linked, left_on="number", right_on="first", how="left").select(
+        "hash", "part", _subject="lead", candidates=pl.concat_list(others, "part", others)
+    )

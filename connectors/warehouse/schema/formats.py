@@ -20,10 +20,9 @@ def current_format() -> int:
 
 def stored_format(warehouse: Warehouse) -> int | None:
     stored = metadata.FORMAT.find(warehouse) if warehouse.has_table(tables.META) else None
-    if stored is not None and stored > current_format():
-        message = (
-            f"The warehouse has format {stored}, and this Rowcall knows up to {current_format()}. Upgrade Rowcall."
-        )
+    known = current_format()
+    if stored is not None and stored > known:
+        message = f"The warehouse has format {stored}, and this Rowcall knows up to {known}. Upgrade Rowcall."
         raise WarehouseError.of("warehouse_too_new", message)
     return stored
 

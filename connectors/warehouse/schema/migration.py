@@ -47,11 +47,8 @@ class Step:
         elif self.change and ddl.changes_payloads(self.change):
             details.append("Its stored payloads are rewritten")
         names = {name: getattr(self.entry, name) for name in ("kind", "id", "digest")}
-        return names | {
-            "action": "add" if self.is_new else "change",
-            "details": details,
-            "ddl": self.renames + self.statements,
-        }
+        action = "add" if self.is_new else "change"
+        return names | {"action": action, "details": details, "ddl": self.renames + self.statements}
 
 
 @dataclass
@@ -92,7 +89,11 @@ def plan(warehouse: Warehouse, definitions: Definitions) -> Plan:
     """Work out what `apply` would do, writing nothing. Raises DefinitionError for changes that cannot be made."""
     known, newest = registry.registered(warehouse), registry.newest(warehouse)
     planned = _without_steps(warehouse, definitions, known)
-    problems = list(_still_read(planned))
+    problems = []
+    for name in planned.undeclared:
+        if any(version.is_active for version in planned.contracts.get(name, ())):
+            message = f"`{name}` has an active read contract. Put its file back, or run `rowcall unpublish {name}`."
+            problems.append(Problem("dataset_in_use", message, file=f"datasets/{name}.yaml"))
     for entry in registry.declared(definitions):
         last = newest.get((entry.kind, entry.id))
         if last and last["digest"] == entry.digest:
@@ -104,13 +105,6 @@ def plan(warehouse: Warehouse, definitions: Definitions) -> Plan:
     if problems:
         raise DefinitionError(*problems)
     return planned
-
-
-def _still_read(planned: Plan) -> Iterator[Problem]:
-    for name in planned.undeclared:
-        if any(version.is_active for version in planned.contracts.get(name, ())):
-            message = f"`{name}` has an active read contract. Put its file back, or run `rowcall unpublish {name}`."
-            yield Problem("dataset_in_use", message, file=f"datasets/{name}.yaml")
 
 
 def _plan_dataset(store: RecordStore, known: dict[str, Dataset], step: Step, planned: Plan) -> Mistakes:
@@ -138,7 +132,7 @@ def _plan_dataset(store: RecordStore, known: dict[str, Dataset], step: Step, pla
             " another schema as `live` under `schemas` in rowcall.yaml."
         )
         yield Mistake(("storage",), "reserved_id", message)
-    creation = ddl.creation(store)
+    creation = [ddl.creation(warehouse, table) for table in (store.live, store.past)]
     if not (is_there or any(creation[0] in earlier.statements for earlier in planned.steps)):
         step.statements += creation
         step.created = [store.live, store.past]
@@ -170,9 +164,8 @@ def _broken_rules(store: RecordStore, change: Evolution) -> Mistakes:
 
 
 def _has_records(store: RecordStore) -> bool:
-    return any(
-        store.warehouse.frame(store.select(["record_id"], table).limit(1)).height for table in (store.live, store.past)
-    )
+    queries = (store.select(["record_id"], table).limit(1) for table in (store.live, store.past))
+    return any(store.warehouse.frame(query).height for query in queries)
 
 
 def apply(warehouse: Warehouse, definitions: Definitions, anew: bool = False) -> list[Step]:
@@ -204,9 +197,8 @@ def _apply_plan(warehouse: Warehouse, definitions: Definitions, planned: Plan, w
                 _carry_out(store_of(warehouse, definitions.tables[step.entry.id]), step)
     registry.add(warehouse, [step.entry for step in planned.steps])
     metadata.APPLIED_DIGEST.write(warehouse, wanted)
-    metadata.mark_changed(
-        warehouse, {step.entry.dataset for step in planned.steps if step.entry.kind in (DATASET, ADAPTER)}
-    )
+    changed = {step.entry.dataset for step in planned.steps if step.entry.kind in (DATASET, ADAPTER)}
+    metadata.mark_changed(warehouse, changed)
 
 
 def former_names(warehouse: Warehouse) -> dict[str, dict[str, list[str]]]:

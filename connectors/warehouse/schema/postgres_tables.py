@@ -72,9 +72,8 @@ def require_values(warehouse: Warehouse, table: sa.Table, now_optional: Collecti
 
     Takes no lock if there is nothing to change.
     """
-    query = (
-        f"SELECT attname::text AS name FROM pg_attribute WHERE attnotnull AND attrelid = {regclass(warehouse, table)}"
-    )
+    relation = regclass(warehouse, table)
+    query = f"SELECT attname::text AS name FROM pg_attribute WHERE attnotnull AND attrelid = {relation}"
     required = {row["name"] for row in catalog_rows(warehouse, query, "name")}
     clauses = [
         f"ALTER {warehouse.name(column.name)} {'DROP' if column.nullable else 'SET'} NOT NULL"

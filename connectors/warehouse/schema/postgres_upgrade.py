@@ -7,17 +7,10 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.schema import postgres_tables, postgres_views
-from rowcall.connectors.warehouse.schema.postgres_dependents import (
-    BlockingViewsError,
-    Target,
-    catalog_rows,
-    regclass,
-    revoke_all,
-)
+from rowcall.connectors.warehouse.schema import postgres_dependents, postgres_tables, postgres_views
+from rowcall.connectors.warehouse.schema.postgres_dependents import BlockingViewsError, Target, catalog_rows, regclass
 from rowcall.connectors.warehouse.stores import registry
-from rowcall.connectors.warehouse.stores.records import SHARED_TABLE, RecordStore, store_of
-from rowcall.connectors.warehouse.tables import INDEXES
+from rowcall.connectors.warehouse.stores.records import SHARED_TABLE, RecordStore, build_indexes, store_of
 from rowcall.contracts.errors import DefinitionError
 
 log = logging.getLogger("rowcall")
@@ -51,7 +44,7 @@ def upgrade(warehouse: Warehouse) -> None:
     _drop_indexes(warehouse, list(filter(postgres_tables.is_bulk_loaded, tables)))
     _make_payloads_jsonb(warehouse, stores)
     _add_keys(warehouse, tables)
-    _make_indexes(warehouse, stores)
+    build_indexes(warehouse, [store.dataset for store in stores])
     _take_access_away(warehouse, tables)
 
 
@@ -90,19 +83,12 @@ def _add_keys(warehouse: Warehouse, tables: list[sa.Table]) -> None:
             postgres_tables.require_values(warehouse, table, now_optional=())
 
 
-def _make_indexes(warehouse: Warehouse, stores: list[RecordStore]) -> None:
-    for column, where in INDEXES:
-        warehouse.index(column.table, [column], where)
-    for store in stores:
-        store.ensure_indexes()
-
-
 def _take_access_away(warehouse: Warehouse, tables: list[sa.Table]) -> None:
     """Revoke all grants on the tables, with a warning. Postgres does not record which came from default privileges."""
     lost = defaultdict(list)
     for table in tables:
         name = warehouse.table_name(table)
-        for role in revoke_all(warehouse, name):
+        for role in postgres_dependents.revoke_all(warehouse, name):
             lost[role].append(name.replace('"', ""))
     for view, role in _close_views(warehouse, tables):
         lost[role].append(view)

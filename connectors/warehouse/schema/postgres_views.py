@@ -40,11 +40,7 @@ def views_replaced(warehouse: Warehouse, views: Sequence[View], changes: Sequenc
     wanted, shapes = {view.name: view for view in views}, _shapes(warehouse)
     _check_names_are_free(warehouse, wanted.keys() - shapes.keys())
     outdated = {name: _outdated_columns(warehouse, wanted[name], shapes[name]) for name in shapes if name in wanted}
-    kept = {
-        name: shapes[name]
-        for name, columns in outdated.items()
-        if not columns or _has_foreign_dependent(warehouse, name)
-    }
+    kept = {name: shapes[name] for name in outdated if not outdated[name] or _has_foreign_dependent(warehouse, name)}
     targets = [target for change in changes for target in _disturbed(warehouse, change)]
     emptied = {view["bare_name"] for view in _select_nulls(warehouse, targets, kept)}
     targets += [Target(warehouse.name(ANALYTICS, name)) for name in shapes.keys() - kept]

@@ -120,16 +120,13 @@ def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
         return Delta(identifiers.where(IDENTIFIERS.c.number > since.identifier))
 
     redirects = sa.select(tables.REDIRECTS.c.merged_id, tables.REDIRECTS.c.legal_entity_id)
+    # Where rows name the types, a new record can show an old identifier to be restricted.
+    identifiers_delta = None if has_types_from_rows(definitions) else named
+    about_identifiers = "The identifiers of each entity, restricted ones aside."
     return [
         View("legal_entities", entities, "People and businesses.", delta=described),
         View("legal_entity_redirects", redirects, "Ids that were merged away."),
-        View(
-            "legal_entity_identifications",
-            identifiers,
-            "The identifiers of each entity, restricted ones aside.",
-            # Where rows name the types, a new record can show an old identifier to be restricted.
-            delta=None if has_types_from_rows(definitions) else named,
-        ),
+        View("legal_entity_identifications", identifiers, about_identifiers, delta=identifiers_delta),
     ]
 
 

@@ -13,14 +13,13 @@ import sqlalchemy as sa
 
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.schema import interface_views
-from rowcall.connectors.warehouse.schema.interface_views import PROBLEMS, table_of
-from rowcall.connectors.warehouse.sqltypes import schema_of
+from rowcall.connectors.warehouse.sqltypes import UUID, schema_of, sql_type
 from rowcall.connectors.warehouse.stores import metadata
-from rowcall.connectors.warehouse.tables import ANALYTICS
+from rowcall.connectors.warehouse.tables import ANALYTICS, SCHEMA
 from rowcall.contracts import limits
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.interfaces.approval import Approval, ApprovalState
+from rowcall.contracts.interfaces.names import DATASET, NATURAL_KEY, RECORD_ID
 
 log = logging.getLogger("rowcall")
 
@@ -28,6 +27,14 @@ Blocks = Iterable[tuple[pl.DataFrame, pl.DataFrame]]
 """A view's content in blocks: the valid records, and a row for each invalid one."""
 
 _COMMENT = "The valid records of the interface's approved implementations; interface_problems lists the rest."
+PROBLEMS = sa.Table(
+    "interface_problems",
+    sa.MetaData(),
+    *(sa.Column(name, sa.Text) for name in ("interface", "dataset")),
+    sa.Column("record_id", UUID),
+    *(sa.Column(name, sa.Text) for name in ("natural_key", "code", "pointer", "message")),
+    schema=SCHEMA,
+)
 
 
 def read_all(warehouse: Warehouse) -> dict[str, Approval]:
@@ -52,7 +59,7 @@ def remove(warehouse: Warehouse, approval: Approval) -> None:
 
 def empty_view(approval: Approval) -> pl.DataFrame:
     """A frame with the view's columns and no rows."""
-    return pl.DataFrame(schema=schema_of(table_of(approval).c))
+    return pl.DataFrame(schema=schema_of(_table_of(approval).c))
 
 
 def create_problems_table(analytics: Warehouse) -> None:
@@ -61,7 +68,7 @@ def create_problems_table(analytics: Warehouse) -> None:
 
 def add_view(analytics: Warehouse, approval_state: ApprovalState, blocks: Blocks) -> int:
     """Creates and fills a view in a new analytics file, and counts the invalid records that it leaves out."""
-    interface_views.create(analytics, table_of(approval_state.approval), None, _COMMENT)
+    _create_view(analytics, _table_of(approval_state.approval), None, _COMMENT)
     for table, rows in _rows_by_table(approval_state, blocks):
         analytics.append(table, rows)
     count = sa.select(sa.func.count(PROBLEMS.c.record_id).label("records"))
@@ -76,7 +83,7 @@ def refill_view(warehouse: Warehouse, approval_state: ApprovalState, blocks: Blo
         for index, (table, rows) in enumerate(_rows_by_table(approval_state, blocks)):
             rows.write_ipc(path := Path(folder, str(index)))
             files.append((table, path))
-        warehouse.execute(table_of(approval_state.approval).delete())
+        warehouse.execute(_table_of(approval_state.approval).delete())
         warehouse.execute(PROBLEMS.delete().where(PROBLEMS.c.interface == approval_state.approval.label))
         for table, path in files:
             warehouse.append(table, pl.read_ipc(path.read_bytes()))
@@ -84,7 +91,7 @@ def refill_view(warehouse: Warehouse, approval_state: ApprovalState, blocks: Blo
 
 
 def _rows_by_table(approval_state: ApprovalState, blocks: Blocks) -> Iterator[tuple[sa.Table, pl.DataFrame]]:
-    label, table = approval_state.approval.label, table_of(approval_state.approval)
+    label, table = approval_state.approval.label, _table_of(approval_state.approval)
     for dataset, problem in approval_state.left_out():
         row = {"interface": label, "dataset": dataset, "code": problem.code, "message": problem.message}
         yield PROBLEMS, pl.DataFrame([row])
@@ -98,9 +105,10 @@ def _replace_view(warehouse: Warehouse, before: Approval | None, after: Approval
     if not warehouse.serves_analysts or (before and after and before.columns == after.columns):
         return
     if not warehouse.has_table(PROBLEMS):
-        interface_views.create(warehouse, PROBLEMS, ANALYTICS, "What the interfaces' views leave out, and why.")
+        _create_view(warehouse, PROBLEMS, ANALYTICS, "What the interfaces' views leave out, and why.")
     if before:
-        interface_views.drop(warehouse, table_of(before), ANALYTICS)
+        view, stored = warehouse.name(ANALYTICS, before.label), warehouse.name(SCHEMA, before.label)
+        warehouse.altering(lambda: warehouse.execute(f"DROP VIEW IF EXISTS {view}; DROP TABLE IF EXISTS {stored}"))
         warehouse.execute(PROBLEMS.delete().where(PROBLEMS.c.interface == before.label))
         metadata.REFRESHED_INTERFACE.of(before.label).write(warehouse, "")
     if after:
@@ -108,6 +116,25 @@ def _replace_view(warehouse: Warehouse, before: Approval | None, after: Approval
             if len(name.encode()) > limits.NAME_BYTES:
                 cause = f"Postgres cuts names at {limits.NAME_BYTES} bytes, so `{name}` cannot be in a view."
                 raise UsageError.of("name_too_long", f"{cause} Shorten it.")
-        interface_views.create(warehouse, table_of(after), ANALYTICS, _COMMENT)
+        _create_view(warehouse, _table_of(after), ANALYTICS, _COMMENT)
     if before and after:
         log.warning("The columns of %s changed, so its view in `analytics` is new. Grant it again", after.label)
+
+
+def _table_of(approval: Approval) -> sa.Table:
+    identity = (sa.Column(DATASET, sa.Text), sa.Column(RECORD_ID, UUID), sa.Column(NATURAL_KEY, sa.Text))
+    columns = (sa.Column(column.name, sql_type(column)) for column in approval.columns)
+    return sa.Table(approval.label, sa.MetaData(), *identity, *columns, schema=SCHEMA)
+
+
+def _create_view(warehouse: Warehouse, table: sa.Table, schema: str | None, comment: str) -> None:
+    """Creates the table, and a view of the same name in the schema that analysts use."""
+    view, stored = warehouse.name(schema, table.name), warehouse.table_name(table)
+
+    def change() -> None:
+        warehouse.create(table)
+        columns = ", ".join(map(warehouse.name, table.c.keys()))
+        warehouse.execute(f"CREATE VIEW {view} AS SELECT {columns} FROM {stored}")
+        warehouse.execute(f"COMMENT ON VIEW {view} IS {warehouse.literal(comment)}")
+
+    warehouse.altering(change)

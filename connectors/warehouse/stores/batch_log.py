@@ -60,9 +60,8 @@ def write_batch(
     number = (warehouse.value(sa.select(sa.func.max(BATCHES.c.number).label("last"))) or 0) + 1
     columns: dict[str, Any] = {name: value for name, value in report.items() if name in BATCHES.c}
     columns |= {name: datetime.fromisoformat(columns[name]) for name in ("started_at", "finished_at")}
-    columns |= {
-        name: json.dumps(columns.get(name, [])) for name in ("errors", "notes", "warnings", "definitions", "enrichment")
-    }
+    json_columns = ("errors", "notes", "warnings", "definitions", "enrichment")
+    columns |= {name: json.dumps(columns.get(name, [])) for name in json_columns}
     columns |= report["entities"]
     stored_layout = shape and json.dumps(shape._asdict() | {"layout": shape.layout.as_json()})
     warehouse.execute(BATCHES.insert().values(number=number, layout=stored_layout, **columns))
@@ -137,9 +136,8 @@ def read_batches(warehouse: Warehouse, *conditions: Condition, limit: int | None
     """The reports of the newest batches that meet the conditions, oldest first."""
     batches = warehouse.frame(sa.select(BATCHES).where(*conditions).order_by(_NEWEST_FIRST).limit(limit)).reverse()
     outcomes: dict[str, list[dict[str, Any]]] = {}
-    for row in warehouse.matching(
-        sa.select(OUTCOMES).order_by(OUTCOMES.c.mapping), OUTCOMES.c.batch_id, batches["batch_id"]
-    ).to_dicts():
+    query = sa.select(OUTCOMES).order_by(OUTCOMES.c.mapping)
+    for row in warehouse.matching(query, OUTCOMES.c.batch_id, batches["batch_id"]).to_dicts():
         outcomes.setdefault(row["batch_id"], []).append(row)
     return [_report(row, outcomes.get(row["batch_id"], [])) for row in batches.to_dicts()]
 

@@ -55,9 +55,8 @@ def entities(warehouse: Warehouse, numbers: pl.Series | Sequence[int]) -> pl.Dat
 
 def entity_with_id(warehouse: Warehouse, legal_entity_id: str) -> int | None:
     """The number of the entity that has this id, or that it was merged into."""
-    merged_into = warehouse.value(
-        sa.select(REDIRECTS.c.legal_entity_id).where(REDIRECTS.c.merged_id == legal_entity_id)
-    )
+    redirect = sa.select(REDIRECTS.c.legal_entity_id).where(REDIRECTS.c.merged_id == legal_entity_id)
+    merged_into = warehouse.value(redirect)
     query = sa.select(ENTITIES.c.entity).where(ENTITIES.c.legal_entity_id == (merged_into or legal_entity_id))
     entity: int | None = warehouse.value(query)
     return entity

@@ -104,10 +104,8 @@ def delete_records(store: RecordStore, definitions: Definitions, keys: pl.Series
 
 def delete_envelopes(warehouse: Warehouse, dataset: str, keys: pl.Series, record_ids: pl.Series) -> None:
     """Deletes the waiting or rejected webhook changes that carry these versions, and leaves their keys' others."""
-    for table, text, is_change in (
-        (OUTBOX, "envelope", sa.true()),
-        (REJECTIONS, "original", rejection_log.IS_DELIVERY),
-    ):
+    places = ((OUTBOX, "envelope", sa.true()), (REJECTIONS, "original", rejection_log.IS_DELIVERY))
+    for table, text, is_change in places:
         query = sa.select(table.c.number, table.c[text]).where(table.c.dataset == dataset, is_change)
         changes = warehouse.matching(query, table.c[KEY], keys.unique())
         has_version = pl.col(text).cast(pl.String).str.contains_any(record_ids.to_list())

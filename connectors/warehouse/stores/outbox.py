@@ -13,6 +13,8 @@ from rowcall.connectors.warehouse.tables import OUTBOX
 
 _COLUMNS = OUTBOX.c
 _PAGE_CHARACTERS = 2**25
+_FIRSTS = sa.select(sa.func.min(_COLUMNS.number)).group_by(_COLUMNS.adapter, _COLUMNS.natural_key)
+_IS_FIRST_OF_KEY = _COLUMNS.number.in_(_FIRSTS.correlate(None))
 
 
 @dataclass(frozen=True)
@@ -45,18 +47,13 @@ def put_back(warehouse: Warehouse, changes: pl.DataFrame, **shared: object) -> N
     warehouse.index(OUTBOX, [_COLUMNS.number])
 
 
-def _is_first_of_key() -> sa.ColumnElement[bool]:
-    firsts = sa.select(sa.func.min(_COLUMNS.number)).group_by(_COLUMNS.adapter, _COLUMNS.natural_key)
-    return _COLUMNS.number.in_(firsts.correlate(None))
-
-
 def backlogs(warehouse: Warehouse) -> dict[str, Backlog]:
     """The backlog of each webhook for which changes wait."""
     size: sa.Label[Any] = sa.func.count().label("waiting")
     counted = sa.select(_COLUMNS.adapter, size).group_by(_COLUMNS.adapter)
     if not (counts := dict(warehouse.frame(counted).iter_rows())):
         return {}
-    soonest = sa.select(_COLUMNS.adapter, sa.func.min(_COLUMNS.due_at).label("due_at")).where(_is_first_of_key())
+    soonest = sa.select(_COLUMNS.adapter, sa.func.min(_COLUMNS.due_at).label("due_at")).where(_IS_FIRST_OF_KEY)
     by_webhook = {}
     for adapter, due_at in sorted(warehouse.frame(soonest.group_by(_COLUMNS.adapter)).iter_rows()):
         stored = metadata.WEBHOOK_FAILURE.of(adapter).read(warehouse)
@@ -75,7 +72,7 @@ def page(warehouse: Warehouse, adapter: str, limit: int, due_by: datetime | None
     It has only each key's first change, so that even a resend after a crash cannot follow a newer one.
     """
     size: sa.Label[Any] = sa.func.length(_COLUMNS.envelope, type_=sa.BigInteger).label("size")
-    wanted = sa.select(_COLUMNS.number, size).where(_COLUMNS.adapter == adapter, _is_first_of_key())
+    wanted = sa.select(_COLUMNS.number, size).where(_COLUMNS.adapter == adapter, _IS_FIRST_OF_KEY)
     wanted = wanted.where(_COLUMNS.due_at <= due_by) if due_by else wanted
     sizes = warehouse.frame(wanted.order_by(_COLUMNS.number).limit(limit))
     fitting = sizes.filter(pl.col("size").cum_sum() - pl.col("size") < _PAGE_CHARACTERS)

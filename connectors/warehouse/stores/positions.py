@@ -35,9 +35,8 @@ class Positions:
             return live.with_columns(_has_position=False)
         both = live.join(later, on=KEY, how="full", suffix=":later", coalesce=True)
         newest = (pl.coalesce(f"{name}:later", name).alias(name) for name in COLUMNS[1:])
-        return both.with_columns(*newest, _has_position=pl.col("_order:later").is_not_null()).select(
-            *live.columns, "_has_position"
-        )
+        both = both.with_columns(*newest, _has_position=pl.col("_order:later").is_not_null())
+        return both.select(*live.columns, "_has_position")
 
     def replace(self, old_keys: pl.DataFrame, new: pl.DataFrame) -> None:
         self.warehouse.delete(POSITIONS, old_keys.select(KEY), POSITIONS.c.scope == self.scope)

@@ -62,20 +62,16 @@ class RecordStore:
         self.warehouse, self.dataset = warehouse, dataset
         self.entity_columns = {"_subject": "legal_entity_id"}
         """Each column that holds a primary id, and the column that shows its entity."""
+        self.envelope = _ENVELOPE
         if dataset.id == BENEFICIAL_OWNER:
             self.entity_columns["_business"] = "business_entity_id"
-        self.envelope = _ENVELOPE | {
-            name: kind
-            for pair in self.entity_columns.items()
-            for name, kind in zip(pair, (BigInteger, UUID), strict=True)
-        }
+            self.envelope = _ENVELOPE | {"_business": BigInteger, "business_entity_id": UUID}
         name, columns = self._layout()
         required = {*_NEVER_NULL, *self._required()}
         typed = (sa.Column(column, kind, nullable=column not in required) for column, kind in columns.items())
         self.live = sa.Table(name, sa.MetaData(), *typed, info={"keys": self._keys()})
-        self.past = sa.Table(
-            f"{name}_past", sa.MetaData(), *(sa.Column(*each) for each in (columns | _ENDING).items()), schema=SCHEMA
-        )
+        past_columns = (sa.Column(column, kind) for column, kind in (columns | _ENDING).items())
+        self.past = sa.Table(f"{name}_past", sa.MetaData(), *past_columns, schema=SCHEMA)
 
     def _layout(self) -> tuple[str, dict[str, Any]]:
         return self.dataset.id, {field.column: sql_type(field) for field in self.dataset.fields} | self.envelope
@@ -96,11 +92,8 @@ class RecordStore:
 
     def select(self, names: Sequence[str], table: sa.Table | None = None) -> sa.Select[Any]:
         table = self.live if table is None else table
-        return (
-            sa.select(*(self.column(table, name).label(name) for name in names))
-            .select_from(table)
-            .where(*self.own(table))
-        )
+        columns = (self.column(table, name).label(name) for name in names)
+        return sa.select(*columns).select_from(table).where(*self.own(table))
 
     def read(self, names: Sequence[str], limit: int | None = None) -> pl.DataFrame:
         """These columns of the live records."""
@@ -134,12 +127,8 @@ class RecordStore:
             self._copy_to_past(sa.select(self.live).where(*self.own(self.live)).subquery(), ended)
         is_update = pl.col(KEY).is_in(endings[KEY].implode())
         updates, constants = self._as_stored(versions.filter(is_update))
-        self.update(
-            updates.with_columns(
-                **{name: pl.lit(value) for name, value in (constants | {"batch_id": batch_id}).items()}
-            ),
-            KEY,
-        )
+        fixed = {name: pl.lit(value) for name, value in (constants | {"batch_id": batch_id}).items()}
+        self.update(updates.with_columns(**fixed), KEY)
         self.append(versions.filter(~is_update), self.live, batch_id=batch_id)
 
     def keep_contents(self, records: pl.DataFrame) -> None:
@@ -201,9 +190,8 @@ class SharedRecordStore(RecordStore):
 
     def _as_stored(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, object]]:
         fields = [field for field in self.dataset.fields if field.column in rows]
-        payload = Objects.of(
-            rows.height, {field.name: payload_value(rows[field.column], field) for field in fields}
-        ).text
+        members = {field.name: payload_value(rows[field.column], field) for field in fields}
+        payload = Objects.of(rows.height, members).text
         envelope = rows.drop(field.column for field in fields).rename({"_record_type": "record_type"})
         stored, constants = super()._as_stored(envelope.with_columns(payload=payload))
         return stored, constants | {"contract_id": self.dataset.id, "created_at": datetime.now(UTC)}

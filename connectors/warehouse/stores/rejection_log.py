@@ -16,24 +16,15 @@ from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.schema.views import rejection_id
 from rowcall.connectors.warehouse.stores import batch_log, metadata
 from rowcall.connectors.warehouse.tables import REJECTIONS
+from rowcall.contracts import outcomes
 from rowcall.contracts.errors import UsageError, suggestion
-from rowcall.contracts.outcomes import (
-    DELIVER,
-    DISCARDED,
-    OPEN,
-    PAYLOAD_REFUSED,
-    REJECTION_STATES,
-    RETRY_EXHAUSTED,
-    STAGES,
-    SUPERSEDED,
-)
 from rowcall.contracts.reports import Reason
 
 _COLUMNS = REJECTIONS.c
 _LISTED = ("file", "line", "mapping", "stage", "code", "message", "source", "batch_id", "status")
 TOP_REASONS = 5
-IS_DELIVERY = _COLUMNS.stage == DELIVER
-_DELIVERY_ERROR_TYPES = {RETRY_EXHAUSTED: "RETRY_EXHAUSTED", PAYLOAD_REFUSED: "UNMAPPABLE_DATA"}
+IS_DELIVERY = _COLUMNS.stage == outcomes.DELIVER
+_DELIVERY_ERROR_TYPES = {outcomes.RETRY_EXHAUSTED: "RETRY_EXHAUSTED", outcomes.PAYLOAD_REFUSED: "UNMAPPABLE_DATA"}
 
 
 @dataclass(frozen=True)
@@ -46,15 +37,16 @@ class Selection:
     batch: str | None = None
     stage: str | None = None
     code: str | None = None
-    status: str | None = OPEN
+    status: str | None = outcomes.OPEN
 
     def conditions(self, warehouse: Warehouse) -> list[Condition]:
-        for name, given, known in (("stage", self.stage, STAGES), ("status", self.status, (*REJECTION_STATES, "all"))):
+        statuses = (*outcomes.REJECTION_STATES, "all")
+        for name, given, known in (("stage", self.stage, outcomes.STAGES), ("status", self.status, statuses)):
             if given is not None and given not in known:
                 raise UsageError.of(f"unknown_{name}", f"There is no {name} `{given}`. {suggestion(given, known)}")
         wanted = {name: getattr(self, name) for name in ("source", "mapping", "stage", "code")}
         wanted |= {
-            "status": None if self.status == "all" else self.status or OPEN,
+            "status": None if self.status == "all" else self.status or outcomes.OPEN,
             "batch_id": self.batch and batch_log.full_id(warehouse, self.batch),
         }
         conditions = [_COLUMNS[name] == value for name, value in wanted.items() if value is not None]
@@ -67,9 +59,8 @@ class Selection:
         }
         found = warehouse.frame(sa.select(_COLUMNS.number).where(_COLUMNS.number.in_(list(numbers.values()))))["number"]
         if unknown := [each for each, number in numbers.items() if number not in found]:
-            raise UsageError.of(
-                "unknown_rejection", f"There is no rejection `{unknown[0]}`. See `rowcall rejects list`."
-            )
+            message = f"There is no rejection `{unknown[0]}`. See `rowcall rejects list`."
+            raise UsageError.of("unknown_rejection", message)
         return found.to_list()
 
 
@@ -77,7 +68,7 @@ def add(warehouse: Warehouse, rejections: pl.DataFrame, **shared: object) -> Non
     """Stores rejections as open, under numbers that are never given again, even once these are deleted."""
     first = metadata.LAST_REJECTION.read(warehouse) + 1
     metadata.LAST_REJECTION.write(warehouse, first + rejections.height - 1)
-    constants = {"status": OPEN, "attempt_count": 1, "quarantined_at": datetime.now(UTC), **shared}
+    constants = {"status": outcomes.OPEN, "attempt_count": 1, "quarantined_at": datetime.now(UTC), **shared}
     constants = {name: value for name, value in constants.items() if name not in rejections}
     warehouse.append(REJECTIONS, rejections.with_columns(number=pl.int_range(pl.len()) + first), **constants)
 
@@ -85,7 +76,7 @@ def add(warehouse: Warehouse, rejections: pl.DataFrame, **shared: object) -> Non
 def close(warehouse: Warehouse, status: str, *conditions: Condition) -> int:
     """Gives the open rejections that meet the conditions this status, and says how many there were."""
     # A file's new revision sends nothing for its unchanged rows, so it does not make up for a failed delivery.
-    open_ones = (_COLUMNS.status == OPEN, *conditions, *[~IS_DELIVERY] * (status == SUPERSEDED))
+    open_ones = (_COLUMNS.status == outcomes.OPEN, *conditions, *[~IS_DELIVERY] * (status == outcomes.SUPERSEDED))
     if found := count(warehouse, *open_ones):
         warehouse.execute(REJECTIONS.update().where(*open_ones).values(status=status, closed_at=datetime.now(UTC)))
     return found
@@ -93,7 +84,7 @@ def close(warehouse: Warehouse, status: str, *conditions: Condition) -> int:
 
 def discard(warehouse: Warehouse, selection: Selection) -> int:
     """Closes the selected open rejections without loading them, and says how many there were."""
-    discarded = close(warehouse, DISCARDED, *selection.conditions(warehouse))
+    discarded = close(warehouse, outcomes.DISCARDED, *selection.conditions(warehouse))
     metadata.mark_changed(warehouse, set(), has_delta=True)
     return discarded
 
@@ -102,7 +93,7 @@ def supersede(warehouse: Warehouse, source: str, file: str, window: tuple[dateti
     """Closes a file's open rejections, or those within a backfill's dates, since it is being loaded again."""
     at = _COLUMNS.occurred_at
     within = [] if window is None else [at.is_(None) | ((at >= window[0]) & (at < window[1]))]
-    close(warehouse, SUPERSEDED, _COLUMNS.source == source, _COLUMNS.file == file, *within)
+    close(warehouse, outcomes.SUPERSEDED, _COLUMNS.source == source, _COLUMNS.file == file, *within)
 
 
 def update(warehouse: Warehouse, changes: pl.DataFrame) -> None:
@@ -122,7 +113,7 @@ def rejected_rows(warehouse: Warehouse, conditions: Sequence[Condition]) -> dict
 def reasons_of_batch(warehouse: Warehouse, batch_id: str, started_at: datetime) -> list[Reason]:
     """The commonest reasons among a batch's rejections, with those that it replayed in vain."""
     is_its_own = (_COLUMNS.batch_id == batch_id) | (_COLUMNS.replayed_at == started_at)
-    return reasons(warehouse, [_COLUMNS.status == OPEN, is_its_own])
+    return reasons(warehouse, [_COLUMNS.status == outcomes.OPEN, is_its_own])
 
 
 def count(warehouse: Warehouse, *conditions: Condition) -> int:
@@ -141,39 +132,30 @@ def entries(warehouse: Warehouse, *conditions: Condition) -> pl.DataFrame:
 
 def unlanded(warehouse: Warehouse, revision: int, dataset: str) -> pl.DataFrame:
     """The number, place and key of a revision's rejected rows that are open or discarded."""
-    is_own = (_COLUMNS.revision == revision, _COLUMNS.dataset == dataset, _COLUMNS.status.in_([OPEN, DISCARDED]))
-    return warehouse.frame(
-        sa.select(_COLUMNS.number, _COLUMNS.place, _COLUMNS.natural_key).where(*is_own, ~IS_DELIVERY)
-    )
+    is_own = (_COLUMNS.revision == revision, _COLUMNS.dataset == dataset)
+    query = sa.select(_COLUMNS.number, _COLUMNS.place, _COLUMNS.natural_key).where(*is_own)
+    return warehouse.frame(query.where(_COLUMNS.status.in_([outcomes.OPEN, outcomes.DISCARDED]), ~IS_DELIVERY))
 
 
 def reasons(warehouse: Warehouse, conditions: Sequence[Condition], limit: int | None = TOP_REASONS) -> list[Reason]:
     """The commonest messages, each with its first row."""
     shared = [_COLUMNS[name] for name in ("mapping", "stage", "code", "message")]
-    groups = (
-        sa.select(sa.func.count().label("count"), sa.func.min(_COLUMNS.number).label("first"))
-        .where(*conditions)
-        .group_by(*shared)
-    )
-    top = groups.order_by(sa.desc("count"), "first").limit(limit).subquery()
-    query = sa.select(*shared, top.c["count"], _COLUMNS.file, _COLUMNS.line).join_from(
-        top, REJECTIONS, _COLUMNS.number == top.c.first
-    )
+    groups = sa.select(sa.func.count().label("count"), sa.func.min(_COLUMNS.number).label("first")).where(*conditions)
+    top = groups.group_by(*shared).order_by(sa.desc("count"), "first").limit(limit).subquery()
+    query = sa.select(*shared, top.c["count"], _COLUMNS.file, _COLUMNS.line)
+    query = query.join_from(top, REJECTIONS, _COLUMNS.number == top.c.first)
     return [Reason(**row) for row in warehouse.rows(query.order_by(top.c["count"].desc(), top.c.first))]  # type: ignore[typeddict-item]
 
 
 def _error_type(stage: str, code: str) -> str:
-    if stage == DELIVER:
+    if stage == outcomes.DELIVER:
         return _DELIVERY_ERROR_TYPES.get(code, "UNCLASSIFIED_FAILURE")
     return "SCHEMA_VIOLATION" if stage in ("validate", "upsert") else "UNMAPPABLE_DATA"
 
 
 def described(entry: dict[str, Any]) -> dict[str, Any]:
     """A rejection as `rejects show` gives it. As in a dead-letter queue, source is topic and revision partition."""
-    moments = {
-        name: entry[name] and entry[name].isoformat()
-        for name in ("occurred_at", "quarantined_at", "replayed_at", "closed_at")
-    }
+    moments = ("occurred_at", "quarantined_at", "replayed_at", "closed_at")
     return {
         **{name: entry[name] for name in ("id", *_LISTED, "item")},
         "original": displayed(entry["original"]),
@@ -189,5 +171,5 @@ def described(entry: dict[str, Any]) -> dict[str, Any]:
         "failed_adapter": entry["mapping"],
         "attempt_count": entry["attempt_count"],
         "replayed": entry["status"] == "replayed",
-        **moments,
+        **{name: entry[name] and entry[name].isoformat() for name in moments},
     }
