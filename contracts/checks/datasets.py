@@ -11,14 +11,7 @@ from rowcall.contracts.checks.webhooks import check_webhook
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.definitions.adapters import Adapter, CsvFile, Webhook
 from rowcall.contracts.definitions.builtin import BUILT_IN, OWN_TABLES
-from rowcall.contracts.definitions.dataset import (
-    CREATE,
-    ENVELOPE_COLUMNS,
-    RESERVED_COLUMNS,
-    UPDATE,
-    Dataset,
-    lifecycle_of,
-)
+from rowcall.contracts.definitions.dataset import DELETE, ENVELOPE_COLUMNS, RESERVED_COLUMNS, Dataset, lifecycle_of
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.errors import suggestion
@@ -46,7 +39,7 @@ def check_dataset(dataset: Dataset, other_ids: list[str]) -> Mistakes:
     yield from _check_key(dataset)
     yield from _check_record_types(dataset)
     for index, adapter in enumerate(dataset.adapters):
-        yield from _check_adapter(dataset, adapter, ("adapters", index))
+        yield from (mistake.under("adapters", index) for mistake in _check_adapter(dataset, adapter, index))
 
 
 def _check_id(name: str, others: list[str]) -> Mistakes:
@@ -129,10 +122,8 @@ def _check_values(field: Field) -> Mistakes:
 def _check_key(dataset: Dataset) -> Mistakes:
     key = dataset.natural_key
     if dataset.has_row_key == bool(key.fields) or len(set(key.fields)) < len(key.fields):
-        advice = (
-            "Write `{strategy: field, fields: [a, b]}`, each field once, or `{strategy: row}` for data with no key."
-        )
-        yield Mistake(("natural_key", "fields"), "invalid_key", advice)
+        choices = "`{strategy: field, fields: [a, b]}`, each field once, or `{strategy: row}` for data with no key"
+        yield Mistake(("natural_key", "fields"), "invalid_key", f"Write {choices}.")
     for index, name in enumerate(key.fields):
         at = ("natural_key", "fields", index)
         if (field := dataset.field(name)) is None:
@@ -148,7 +139,7 @@ def _check_record_types(dataset: Dataset) -> Mistakes:
         if lifecycle_of(name) is None:
             message = "A record type ends in created, updated or deleted."
             yield Mistake(("record_types", index), "invalid_value", message)
-    if not (dataset.record_type(CREATE) or dataset.record_type(UPDATE)):
+    if all(lifecycle_of(name) in (None, DELETE) for name in dataset.record_types):
         yield Mistake(("record_types",), "invalid_value", "At least one record type must end in created or updated.")
 
 
@@ -159,23 +150,20 @@ def _check_path(adapter: CsvFile) -> Mistakes:
         yield Mistake(("path",), "invalid_path", "Write the name of a CSV file inside the output folder.")
 
 
-def _check_adapter(dataset: Dataset, adapter: Adapter, at: tuple[str, int]) -> Mistakes:
-    mistakes = check_webhook(adapter) if isinstance(adapter, Webhook) else _check_path(adapter)
-    yield from (mistake.under(*at) for mistake in mistakes)
+def _check_adapter(dataset: Dataset, adapter: Adapter, index: int) -> Mistakes:
+    yield from check_webhook(adapter) if isinstance(adapter, Webhook) else _check_path(adapter)
     if isinstance(adapter, Webhook) and type(dataset) is not Dataset:
-        message = (
-            "A type cannot have a webhook, since a pack could then send your records away. Use a file in datasets/."
-        )
-        yield Mistake(at, "invalid_option", message)
-    namesakes = (other for other in dataset.adapters[: at[1]] if other.name(dataset.id) == adapter.name(dataset.id))
+        reason = "A type cannot have a webhook, since a pack could then send your records away."
+        yield Mistake((), "invalid_option", f"{reason} Use a file in datasets/.")
+    namesakes = (other for other in dataset.adapters[:index] if other.name(dataset.id) == adapter.name(dataset.id))
     if any(isinstance(adapter, Webhook) or isinstance(other, Webhook) for other in namesakes):
-        yield Mistake((*at, "name"), "duplicate_name", "Another adapter has this name; give each webhook a `name`.")
+        yield Mistake(("name",), "duplicate_name", "Another adapter has this name; give each webhook a `name`.")
     headings = adapter.headings
     if headings is not None and (not headings or len(dict(headings)) < len(headings)):
-        yield Mistake((*at, "columns"), "invalid_value", "List at least one column, and each heading once.")
+        yield Mistake(("columns",), "invalid_value", "List at least one column, and each heading once.")
     for _, name in headings or ():
         if dataset.stored_column(name) is None:
-            yield unknown_field((*at, "columns"), name, [*(field.name for field in dataset.fields), *ENVELOPE_COLUMNS])
+            yield unknown_field(("columns",), name, [*(field.name for field in dataset.fields), *ENVELOPE_COLUMNS])
 
 
 def check_paths(dataset: Dataset, taken: dict[str, object]) -> Mistakes:

@@ -55,7 +55,7 @@ def _check_list(at: tuple[str], key: str, outline: Outline) -> Mistakes:
                 yield Mistake(at, "mdm_input_invalid", message)
 
 
-def _kinds(mapping: Mapping, source: Source) -> set[tuple[str, str]] | None:
+def known_kinds(mapping: Mapping, source: Source) -> set[tuple[str, str]] | None:
     """The uri and type of each identifier that a mapping writes; None where rows decide."""
     kinds: set[tuple[str, str]] = set()
     for _, key, outline in _identifier_lists(mapping):
@@ -77,16 +77,10 @@ def identifier_values(mapping: Mapping, source: Source) -> Iterator[tuple[set[st
             yield _spellings(identifier, types, source.uri) or set(), identifier.lineage_of(value)
 
 
-def has_known_types(mapping: Mapping, source: Source) -> bool:
-    return _kinds(mapping, source) is not None
-
-
 def _spellings(identifier: Outline, names: Sequence[str], uri: str) -> set[str] | None:
     """Every text that these keys of an identifier can hold; None if that depends on the row."""
     places = [place for name in names for place in identifier.members(name)]
-    computed = [
-        _texts(assignments, alternative, uri) for place in places for assignments, alternative in place.alternatives
-    ]
+    computed = [_texts(assignments, value, uri) for place in places for assignments, value in place.alternatives]
     texts = _union([{to_text(literal) for place in places for literal in place.literals}, *computed])
     return texts and {text.strip() for text in texts} - {""}
 
@@ -123,7 +117,7 @@ def _union(groups: list[set[str] | None]) -> set[str] | None:
 
 def unmet_identifiers(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bool, Mistake]]:
     """Find mappings whose identifiers can never match those of a mapping that writes entities, and if that is sure."""
-    kinds = {(source.id, mapping.id): _kinds(mapping, source) for source, mapping in pairs if mapping.has_subject}
+    kinds = {(source.id, mapping.id): known_kinds(mapping, source) for source, mapping in pairs if mapping.has_subject}
     if None in kinds.values():
         return
     writers = [(source.id, mapping.id) for source, mapping in pairs if mapping.writes_entities]

@@ -54,26 +54,18 @@ def _unstable_keys(mapping: Mapping) -> Mistakes:
         flows = [(name, renderer.outline.lineage_of(name)) for name in names] if renderer else []
         for name, lineage in flows:
             if used := sorted(lineage.filters & UNREPEATABLE):
-                message = (
-                    f"`{used[0]}` feeds `{name}`, so each delivery would make new records. Build keys from the"
-                    " row, or use `strategy: row`."
-                )
-                yield Mistake((config,), "unstable_key", message)
+                reason = f"`{used[0]}` feeds `{name}`, so each delivery would make new records."
+                yield Mistake((config,), "unstable_key", f"{reason} Build keys from the row, or use `strategy: row`.")
             if mapping.agents and any(map(is_answer, lineage.reads)):
-                message = (
-                    f"An agent's answer feeds `{name}`, and a model may not say who or what a row is. Build keys and"
-                    " identifiers from the row."
-                )
-                yield Mistake((config,), "unstable_key", message)
+                reason = f"An agent's answer feeds `{name}`, and a model may not say who or what a row is."
+                yield Mistake((config,), "unstable_key", f"{reason} Build keys and identifiers from the row.")
 
 
 def _dropped_times(mapping: Mapping) -> Mistakes:
     for use in mapping.dates_as_timestamps:
         if any(map(has_time, use.formats)):
-            message = (
-                f"`parse_date` (line {use.call.site.line}) gives a date alone, so {use.user} midnight and lose the"
-                f" time. {KEEP_TIME_ADVICE}."
-            )
+            loss = f"gives a date alone, so {use.user} midnight and lose the time"
+            message = f"`parse_date` (line {use.call.site.line}) {loss}. {KEEP_TIME_ADVICE}."
             yield Mistake(use.template.place, "time_dropped", message)
 
 

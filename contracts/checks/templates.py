@@ -65,10 +65,8 @@ def _check_json(mapping: Mapping, are_sure: bool) -> Mistakes:
                 yield Mistake(template.place, "invalid_json", f"{mistake.reason[0].upper()}{mistake.reason[1:]}.")
         outline = template.analysis.outline
         if are_sure and (outline.element or outline.literals):
-            message = (
-                "The template must write one JSON object. For a record from each item of an array, use `for_each`."
-            )
-            yield Mistake(template.place, "not_an_object", message)
+            advice = "For a record from each item of an array, use `for_each`."
+            yield Mistake(template.place, "not_an_object", f"The template must write one JSON object. {advice}")
 
 
 def _unwritten_fields(mapping: Mapping, outline: Outline) -> Mistakes:

@@ -73,10 +73,8 @@ def evolve(before: Dataset, after: Dataset, timezone: str = "UTC") -> Evolution:
             continue
         change.added.append(new)
         if new.required and new.default is None:
-            message = (
-                f"The new field `{new.name}` is required, but stored records lack it. Give it a `default`, or make it"
-                " optional."
-            )
+            advice = "Give it a `default`, or make it optional."
+            message = f"The new field `{new.name}` is required, but stored records lack it. {advice}"
             change.refusals.append(_refusal(("fields", index), message))
     change.removed = list(unmatched.values())
     for old in (old for old in change.removed if not old.deprecated):
@@ -117,10 +115,8 @@ def _dataset_refusals(change: Evolution) -> Mistakes:
         message = f"Version {before.schema_version} is registered; `schema_version` cannot go down."
         yield _refusal(("schema_version",), message)
     elif restructured and after.schema_version == before.schema_version and not change.refusals:
-        message = (
-            f"The change to {', '.join(restructured)} is compatible, and needs `schema_version:"
-            f" {before.schema_version + 1}`."
-        )
+        needed = f"`schema_version: {before.schema_version + 1}`"
+        message = f"The change to {', '.join(restructured)} is compatible, and needs {needed}."
         yield Mistake(("schema_version",), "schema_version_unchanged", message)
 
 

@@ -21,6 +21,8 @@ Location = tuple[str | int, ...]
 # YAML 1.2's plain scalars. PyYAML follows 1.1, which reads NO as false, 0042 as 34 and 0.10 as a float.
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, "True": True, "False": False}
 _is_number = re.compile(NUMBER).fullmatch
+# pydantic names the arms of a union in an error's location; they are not places in the file.
+_UNION_ARM = re.compile(r"^(list|dict|function-\w+)\[|^str$|^\[key\]$")
 _EXPECTED = {
     "dict_type": "a map of keys to values",
     "model_type": "a map of keys to values",
@@ -132,10 +134,7 @@ class Document:
         return model.model_validate(content, extra="ignore") if is_usable else None
 
     def _mistake(self, error: ErrorDetails) -> Mistake:
-        # pydantic names the arms of a union in the location; they are not places in the file.
-        path = tuple(
-            part for part in error["loc"] if not re.search(r"^(list|dict|function-\w+)\[|^str$|^\[key\]$", str(part))
-        )
+        path = tuple(part for part in error["loc"] if not _UNION_ARM.search(str(part)))
         if isinstance(error["input"], UnknownKey):
             valid = set(error["input"].valid) - {"contract_id"}
             return Mistake(path, "unknown_key", f"Unknown key `{path[-1]}`. {suggestion(str(path[-1]), valid)}")

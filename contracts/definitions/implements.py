@@ -29,10 +29,8 @@ def matching(pattern: str, expected: str) -> AfterValidator:
 
 
 def namespaced(longest: int) -> AfterValidator:
-    pattern = rf"(?=.{{3,{longest}}}\Z)[a-z][a-z0-9]*(?:[._-][a-z0-9]+)+"
-    return matching(
-        pattern, f"a lower-case name of several parts, such as example.task, of at most {longest} characters"
-    )
+    expected = f"a lower-case name of several parts, such as example.task, of at most {longest} characters"
+    return matching(rf"(?=.{{3,{longest}}}\Z)[a-z][a-z0-9]*(?:[._-][a-z0-9]+)+", expected)
 
 
 Id = Annotated[str, namespaced(128)]

@@ -178,9 +178,8 @@ class Source(Model):
 
     def locale(self, timezone: str, doubtful_dot: bool) -> Locale:
         """How one of this source's files writes its numbers, dates and times."""
-        return Locale(
-            timezone, self.dates, self.decimal_mark, doubtful_dot, cuts_fine_seconds=self.fine_seconds == "cut"
-        )
+        cuts = self.fine_seconds == "cut"
+        return Locale(timezone, self.dates, self.decimal_mark, doubtful_dot, cuts_fine_seconds=cuts)
 
     @property
     def has_dated_paths(self) -> bool:
@@ -189,6 +188,5 @@ class Source(Model):
 
 def upload_source(dataset: str, **options: Any) -> Source:
     """A source made up for one file and one dataset, as `ingest --dataset` needs."""
-    return Source.model_validate(
-        {"contract_id": UPLOAD + dataset, "path": [], "mappings": [dataset], "uri": dataset, **options}
-    )
+    declared = {"contract_id": UPLOAD + dataset, "path": [], "mappings": [dataset], "uri": dataset}
+    return Source.model_validate(declared | options)

@@ -1,7 +1,7 @@
 """Finds the calls of `parse_date` whose result, a date alone, is used where a time of day is wanted."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from rowcall.contracts.columns.values import to_text
@@ -26,28 +26,23 @@ class DateAsTimestamp(NamedTuple):
         return _formats(self.template.assignments, self.call)
 
 
-def dates_as_timestamps(
-    templates: Sequence[Template], transform: Renderer | None, dataset: Dataset
-) -> Iterator[DateAsTimestamp]:
+def dates_as_timestamps(templates: list[Template], record: Renderer | None, dataset: Dataset) -> list[DateAsTimestamp]:
+    """Each `parse_date` that goes into a timestamp field, or into a `date` filter that prints a time of day."""
     by_assignments = {template.assignments: template for template in templates}
-    for assignments, value, user in _wanting_time(templates, transform, dataset):
-        if isinstance(value, syntax.Call) and value.name == "parse_date":
-            yield DateAsTimestamp(by_assignments[assignments], value, user)
-
-
-def _wanting_time(
-    templates: Sequence[Template], transform: Renderer | None, dataset: Dataset
-) -> Iterator[tuple[Assignments, syntax.Expression | syntax.Body, str]]:
-    """Each value that goes into a timestamp field, or into a `date` filter that prints a time of day."""
+    uses: list[tuple[Assignments, syntax.Expression | syntax.Body, str]] = []
     for assignments in (template.assignments for template in templates):
         for call in (node for node in syntax.walk(assignments.body) if isinstance(node, syntax.Call)):
             if call.name == "date" and any(map(_CLOCK_CODE.search, _formats(assignments, call))):
-                yield from (
-                    (assignments, value, "`date` would write") for value in assignments.alternatives(call.arguments[0])
-                )
+                values = assignments.alternatives(call.arguments[0])
+                uses += [(assignments, value, "`date` would write") for value in values]
     for field in dataset.fields:
-        if transform and field.type == "timestamp":
-            yield from ((*value, f"`{field.name}` would get") for value in _values_of(transform, field.name))
+        if record and field.type == "timestamp":
+            uses += [(*value, f"`{field.name}` would get") for value in _values_of(record, field.name)]
+    return [
+        DateAsTimestamp(by_assignments[assignments], value, user)
+        for assignments, value, user in uses
+        if isinstance(value, syntax.Call) and value.name == "parse_date"
+    ]
 
 
 def _values_of(renderer: Renderer, key: str) -> list[tuple[Assignments, syntax.Expression | syntax.Body]]:

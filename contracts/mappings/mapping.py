@@ -94,7 +94,7 @@ class Mapping:
 
     @property
     def dates_as_timestamps(self) -> list[DateAsTimestamp]:
-        return list(dates_as_timestamps(self.templates, self.transform, self.dataset))
+        return dates_as_timestamps(self.templates, self.transform, self.dataset)
 
     @cached_property
     def _calls_needing_time(self) -> frozenset[tuple[str, int]]:

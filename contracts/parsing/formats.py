@@ -41,15 +41,12 @@ def pattern_of(form: str, needs: frozenset[str]) -> str:
     if len(set(parts)) < len(parts) or tokens.count(OFFSET) > 1:
         raise ValueError("the format names one part twice")
     is_digits = [token in _PARTS and _PARTS[token][1].startswith("[0-9]") for token in tokens]
-    pieces = []
     for index, token in enumerate(tokens):
         if token in _PARTS:
             part, loose, tight = _PARTS[token]
             is_packed = any(is_digits[max(index - 1, 0) : index] + is_digits[index + 1 : index + 2])
-            pieces.append(f"(?P<{part}>{tight if is_packed else loose})")
-        else:
-            pieces.append(token)
-    return f"(?i)^{''.join(pieces)}$"
+            tokens[index] = f"(?P<{part}>{tight if is_packed else loose})"
+    return f"(?i)^{''.join(tokens)}$"
 
 
 def has_time(form: str) -> bool:

@@ -4,7 +4,6 @@ Polars has rules of its own, frozen when it was built, and `ZoneInfo(name)` pref
 """
 
 from bisect import bisect_left
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -42,47 +41,36 @@ def zone_named(name: str) -> ZoneInfo:
 def local_times(instants: pl.Series, zone: str) -> pl.DataFrame:
     """What the zone's clocks show at each instant, as `local`, with their `offset` and `abbreviation` then."""
     utc = instants.dt.replace_time_zone(None)
-    return _rules(utc, zone, _rule_at_instant).with_columns(local=pl.lit(utc) + pl.duration(seconds="offset"))
+    return _rules(utc, zone, are_local=False).with_columns(local=pl.lit(utc) + pl.duration(seconds="offset"))
 
 
 def instants_of(local: pl.Series, zone: str) -> pl.Series:
     """Each local time in UTC. A repeated time is its first; a skipped one takes the offset before the change."""
-    offsets = _rules(local, zone, _rule_at_local_time)
+    offsets = _rules(local, zone, are_local=True)
     return offsets.select((pl.lit(local) - pl.duration(seconds="offset")).dt.replace_time_zone("UTC")).to_series()
 
 
-def _rule_at_instant(zone: ZoneInfo, moment: datetime) -> _Rule:
-    return _rule_of(moment.replace(tzinfo=UTC).astimezone(zone))
-
-
-def _rule_at_local_time(zone: ZoneInfo, moment: datetime) -> _Rule:
-    return _rule_of(moment.replace(tzinfo=zone))
-
-
-def _rule_of(moment: datetime) -> _Rule:
-    return _Rule((moment.utcoffset() or timedelta()) // timedelta(seconds=1), moment.tzname() or "")
-
-
-def _rules(moments: pl.Series, zone: str, rule_at: Callable[[ZoneInfo, datetime], _Rule]) -> pl.DataFrame:
+def _rules(moments: pl.Series, zone: str, are_local: bool) -> pl.DataFrame:
     """The `offset` and `abbreviation` for each moment. zoneinfo is asked about each distinct day, not each row."""
     seconds = moments.dt.epoch("us") // 1_000_000
     days = (seconds // _DAY).clip(_FIRST_DAY, _LAST_DAY)
     distinct = days.drop_nulls().unique()
-    changes = [_change_on(day, zone, rule_at) for day in distinct]
-    rules = pl.DataFrame(
-        [rule for _, *pair in changes for rule in pair], {"offset": pl.Int64, "abbreviation": pl.String}, orient="row"
-    )
+    changes = [_change_on(day, zone, are_local) for day in distinct]
+    schema = {"offset": pl.Int64, "abbreviation": pl.String}
+    rules = pl.DataFrame([rule for _, *pair in changes for rule in pair], schema, orient="row")
     places = looked_up(days, distinct, counting(distinct.len()), pl.UInt32)
     is_after = seconds >= pl.Series([second for second, _, _ in changes], dtype=pl.Int64).gather(places)
     return rules.gather(places * 2 + is_after)
 
 
 @lru_cache(maxsize=2**16)
-def _change_on(day: int, zone: str, rule_at: Callable[[ZoneInfo, datetime], _Rule]) -> tuple[int, _Rule, _Rule]:
+def _change_on(day: int, zone: str, is_local: bool) -> tuple[int, _Rule, _Rule]:
     """The second at which the rule changes that day, and the rules before and after. No zone changes twice in one."""
 
     def rule(second: int) -> _Rule:
-        return rule_at(zone_named(zone), _EPOCH + timedelta(seconds=second))
+        moment, tzinfo = _EPOCH + timedelta(seconds=second), zone_named(zone)
+        local = moment.replace(tzinfo=tzinfo) if is_local else moment.replace(tzinfo=UTC).astimezone(tzinfo)
+        return _Rule((local.utcoffset() or timedelta()) // timedelta(seconds=1), local.tzname() or "")
 
     seconds = range(day * _DAY, (day + 1) * _DAY)
     before, after = rule(seconds[0]), rule(seconds[-1])

@@ -9,7 +9,6 @@ from rowcall.contracts import limits
 from rowcall.contracts.columns.jsontext import STRING
 from rowcall.contracts.columns.series import compute, in_python, patched, per_distinct, where
 from rowcall.contracts.columns.values import Kind
-from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.parsing import currencies, numbers
 from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, RawValues, RowError
 
@@ -68,7 +67,11 @@ def _exact(
     """The plain digits of the numbers that fit `scale` and `whole_digits` exactly, and errors for the others."""
     digits, row_errors = _digits(raw)
     if raw.field.leading_zeros == "reject":
-        row_errors.append(RowError(digits.str.contains("^-?0[0-9]"), "leading_zeros", _leading_zeros_advice(raw.field)))
+        # A whole number may widen to a string, but a decimal that is stored may not.
+        as_code = "give it a new `string` field" if raw.field.type == "decimal" else "make the field a `string`"
+        advice = f"if it is a code, {as_code}, or else set `leading_zeros: drop`"
+        message = f"has leading zeros that a number would lose; {advice}"
+        row_errors.append(RowError(digits.str.contains("^-?0[0-9]"), "leading_zeros", message))
     fraction = rf"(?:\.[0-9]{{1,{scale}}})?" if scale else ""
     if digits.str.contains(f"^-?[0-9]{{1,{max(whole_digits, 1)}}}{fraction}$").all() and whole_digits:
         return digits, row_errors
@@ -86,12 +89,6 @@ def _exact(
     return where(~(is_mangled | is_too_fine | is_too_large), digits), row_errors
 
 
-def _leading_zeros_advice(field: Field) -> str:
-    # A whole number may widen to a string, but a decimal that is stored may not.
-    as_code = "give it a new `string` field" if field.type == "decimal" else "make the field a `string`"
-    return f"has leading zeros that a number would lose; if it is a code, {as_code}, or else set `leading_zeros: drop`"
-
-
 def _integer(dtype: type[pl.DataType], too_large: str) -> FieldType:
     def convert(raw: RawValues) -> Converted:
         too_fine = "must be a whole number; use `round` in the template, or make the field a decimal"
@@ -105,9 +102,8 @@ def _integer(dtype: type[pl.DataType], too_large: str) -> FieldType:
 
 def _decimal(raw: RawValues) -> Converted:
     precision, scale = raw.field.digits
-    too_fine = (
-        f"has more than {scale} decimal places; use `round: {scale}` in the template, or raise the field's `scale`"
-    )
+    remedy = f"use `round: {scale}` in the template, or raise the field's `scale`"
+    too_fine = f"has more than {scale} decimal places; {remedy}"
     too_large = f"has more than {precision - scale} digits before the decimal mark; raise the field's `precision`"
     digits, row_errors = _exact(raw, scale, precision - scale, too_fine, too_large)
     return Converted(digits.cast(pl.Decimal(precision, scale)), row_errors)

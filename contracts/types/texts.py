@@ -8,9 +8,8 @@ from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.types.base import TEXT_RULES, Converted, FieldType, RawValues, RowError
 
-_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True) | dict.fromkeys(
-    ("false", "f", "no", "n", "off", "0"), False
-)
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
+_TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
 _UUID = "([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})"
 
 

@@ -140,11 +140,8 @@ class _AsLoaded(GenerateJsonSchema):
     def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> Json:
         """An adapter's schema, as if/then/else. With `oneOf`, an editor could not say which key is wrong."""
         webhook, csv = (self.generate_inner(schema["choices"][arm]) for arm in (adapters.WEBHOOK_ARM, adapters.CSV_ARM))
-        return {
-            "if": {"properties": {"type": {"const": "webhook"}}, "required": ["type"]},
-            "then": webhook,
-            "else": csv,
-        }
+        is_webhook = {"properties": {"type": {"const": "webhook"}}, "required": ["type"]}
+        return {"if": is_webhook, "then": webhook, "else": csv}
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> Json:
         """The schema without null, which `model_schema` adds to every optional key."""

@@ -95,7 +95,7 @@ def read_definitions(root: Path) -> Definitions:
     loaded = Definitions(root, settings, documents={"rowcall": document})
     datasets = _load_datasets(loaded)
     _load_interfaces(loaded)
-    mapping_ids = _load_mappings(loaded, datasets, _load_agents(loaded))
+    mapping_ids = _load_mappings(loaded, datasets)
     _load_sources(loaded, mapping_ids)
     _review(loaded)
     problems = [problem for document in loaded.documents.values() for problem in document.problems]
@@ -175,10 +175,8 @@ def _load_agents(loaded: Definitions) -> dict[str, "Agent | None"]:
     return {name: loaded.agents.get(name) for name in documents}
 
 
-def _load_mappings(
-    loaded: Definitions, datasets: dict[str, Dataset | None], agents: dict[str, "Agent | None"]
-) -> list[str]:
-    ids = list(datasets)
+def _load_mappings(loaded: Definitions, datasets: dict[str, Dataset | None]) -> list[str]:
+    agents, ids = _load_agents(loaded), list(datasets)
     for name, document in _documents(loaded, "mappings"):
         ids.append(name)
         if name in datasets:

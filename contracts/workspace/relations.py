@@ -31,21 +31,19 @@ def references(
     resolved, problems = list[Reference](), list[Problem]()
     for child in (definitions.datasets[name] for name in dict.fromkeys(children) if name in definitions.datasets):
         for index, relation in enumerate(child.relations):
-            bound = _bound(child, relation, definitions.datasets[relation.dataset], contracts.get(relation.dataset, ()))
+            active = next((version for version in contracts.get(relation.dataset, ()) if version.is_active), None)
+            bound = _bound(child, relation, definitions.datasets[relation.dataset], active)
             if isinstance(bound, Reference):
                 resolved.append(bound)
             else:
-                mistake = Mistake(("relations", index, *bound.path), bound.code, bound.message)
-                problems.append(definitions.problem(child.id, mistake))
+                problems.append(definitions.problem(child.id, bound.under("relations", index)))
     if problems:
         raise DefinitionError(*problems)
     return resolved
 
 
-def _bound(
-    child: Dataset, relation: Relation, parent: Dataset, versions: Sequence[ReadContract]
-) -> Reference | Mistake:
-    name, contract = parent.id, next((version for version in versions if version.is_active), None)
+def _bound(child: Dataset, relation: Relation, parent: Dataset, contract: ReadContract | None) -> Reference | Mistake:
+    name = parent.id
     if contract is None:
         message = f"`{name}` has no active read contract. Load its source alone, then run `rowcall publish {name}`."
         return Mistake(("dataset",), "relation_unpublished", message)
@@ -69,11 +67,8 @@ def _bound(
     parent_fields = [contract.successor(field, parent) or field for field in frozen]
     for one, other in zip(child_fields, parent_fields, strict=True):
         if _family(one) != _family(other):
-            message = (
-                f"`{one.name}` is {type_name(one)}, and `{other.name}` of `{name}` is {type_name(other)}. Give them"
-                " one type."
-            )
-            return Mistake(("fields",), "relation_type_mismatch", message)
+            types = f"`{one.name}` is {type_name(one)}, and `{other.name}` of `{name}` is {type_name(other)}"
+            return Mistake(("fields",), "relation_type_mismatch", f"{types}. Give them one type.")
     return Reference(child.id, child_fields, parent, parent_fields)
 
 
@@ -94,13 +89,10 @@ def parents_first(definitions: Definitions, written: Mapping[str, set[str]]) -> 
     def after_its_parents(source: str) -> Iterator[str]:
         if source not in seen:
             seen.add(source)
-            needed = {relation.dataset for name in written[source] for relation in _relations(definitions, name)}
+            children = filter(None, map(definitions.datasets.get, written[source]))
+            needed = {relation.dataset for child in children for relation in child.relations}
             for other in (other for other in written if written[other] & needed):
                 yield from after_its_parents(other)
             yield source
 
     return [ordered for source in written for ordered in after_its_parents(source)]
-
-
-def _relations(definitions: Definitions, name: str) -> list[Relation]:
-    return definitions.datasets[name].relations if name in definitions.datasets else []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rowcall.contracts.checks.identifiers import has_known_types, identifier_values
+from rowcall.contracts.checks.identifiers import identifier_values, known_kinds
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
 from rowcall.contracts.definitions.settings import comparable_type
 from rowcall.contracts.mappings.mapping import paths_read
@@ -25,6 +25,5 @@ def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str
 def has_types_from_rows(definitions: Definitions) -> bool:
     """Whether some identifier's type comes from the data, so that only its value can show it to be restricted."""
     sources = definitions.sources.values()
-    return BENEFICIAL_OWNER in definitions.tables or not all(
-        has_known_types(definitions.mappings[name], source) for source in sources for name in source.mappings
-    )
+    kinds = (known_kinds(definitions.mappings[name], source) for source in sources for name in source.mappings)
+    return BENEFICIAL_OWNER in definitions.tables or None in kinds
