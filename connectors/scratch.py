@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from types import TracebackType
 
 import filelock
 
@@ -30,9 +29,7 @@ class Scratch(tempfile.TemporaryDirectory[str]):
         except OSError as error:
             raise _temporary_disk_full() if full_disk_reason(error) else error from None
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # Few libraries say which file they were writing, so this disk is tried before the clean-up frees it.
         is_at_fault = full_disk_reason(error) and not self._has_room()
         self.cleanup()

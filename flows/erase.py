@@ -44,7 +44,7 @@ def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | Non
         finish(run)
     if run.owed_scrub:
         report |= {"status": FAILED, "errors": [run.owed_scrub.as_dict()]}
-    return dict(deliver_queued(str(root), report | {"webhooks": run.webhooks}))
+    return dict(deliver_queued(root, report | {"webhooks": run.webhooks}))
 
 
 def _find_subject(run: Run, dataset: str | None, key: Sequence[str], entity: str | None) -> Subject:
@@ -78,9 +78,8 @@ def _check_erasable(subject: Subject) -> None:
 
 def _report(run: Run, subject: Subject, searched: set[str]) -> dict[str, Any]:
     """Counts what will go, and lists the source files and datasets that the user must see to."""
-    revisions = [
-        run.revisions.by_number[number] for number in subject.revisions() | set(subject.rejections["revision"])
-    ]
+    numbers = subject.revisions() | set(subject.rejections["revision"])
+    revisions = [run.revisions.by_number[number] for number in numbers]
     files, sources = {revision.file for revision in revisions}, {revision.source for revision in revisions}
     all_files = {revision.file for source in sources for revision in run.revisions.of(source)}
     fed = (run.definitions.written_by(source) for revision in revisions if (source := run.source_of(revision)))

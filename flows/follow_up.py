@@ -27,7 +27,7 @@ def run_and_follow_up(
     try:
         report = attempt(run)
         if not isinstance(options, DeliverOptions):
-            report = attempt(lambda: deliver_queued(str(root), report))
+            report = attempt(lambda: deliver_queued(root, report))
     except Exception as error:
         _alert(root, options, [FAILED], str(error if isinstance(error, RowcallError) else unexpected(error)))
         raise
@@ -42,14 +42,14 @@ def run_and_follow_up(
     return report  # type: ignore[no-any-return]
 
 
-def deliver_queued(workspace: str, report: Any) -> Any:
+def deliver_queued(root: Path, report: Any) -> Any:
     """Send the changes that a finished run left for webhooks, and return its report with what became of them."""
     if not report.get("webhooks") or report.get("dry_run"):
         return report
     # Imported late, so that a workspace with nothing to send never loads the HTTP client.
     from rowcall.flows.deliver import deliver_after_load
 
-    return deliver_after_load(Path(workspace), report)
+    return deliver_after_load(root, report)
 
 
 def _alert(root: Path, options: Options, results: list[str], body: str) -> None:

@@ -111,9 +111,8 @@ class Run:
         return migration.former_names(self.warehouse)
 
     def report(self) -> RunReport:
-        report = RunReport(
-            status=FAILED if self.errors else worst(batch["status"] for batch in self.batches), batches=self.batches
-        )
+        status = FAILED if self.errors else worst(batch["status"] for batch in self.batches)
+        report = RunReport(status=status, batches=self.batches)
         if self.errors:
             report["errors"] = [problem.as_dict() for problem in self.errors]
         if self.is_dry:

@@ -144,11 +144,8 @@ def markdown(report: RunReport, command: str) -> str:
         # Prefect's page does not scroll sideways, so the columns that hold only zeros are left out.
         columns = [column for column in zip(("file", "mapping", *COUNTS), *counts, strict=True) if any(column[1:])]
         headings, *cells = zip(*columns, strict=True)
-        blocks += [
-            table(headings, cells),
-            "## Where the rows went",
-            table(("mapping", "outcome", "rows", "share"), _shares(batches)),
-        ]
+        shares = table(("mapping", "outcome", "rows", "share"), _shares(batches))
+        blocks += [table(headings, cells), "## Where the rows went", shares]
     if reasons := top_reasons(batches):
         blocks += ["## Top rejection reasons", *map(_reason, reasons)]
     if lines := [*failures(report), *remarks(batches), *deliveries(report)]:

@@ -78,17 +78,15 @@ def open_workers(settings: Settings | None) -> Iterator[Workers]:
     try:
         from prefect_dask.client import PrefectDaskClient
     except ImportError:
-        raise UsageError.of(
-            "dask_missing", "`dask` is set, so Rowcall must be installed with its `dask` extra."
-        ) from None
+        message = "`dask` is set, so Rowcall must be installed with its `dask` extra."
+        raise UsageError.of("dask_missing", message) from None
     try:
         connect: Any = PrefectDaskClient
         client = connect(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
         client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError):
-        raise RowcallError.of(
-            "dask_unreachable", "No Dask scheduler with a worker answers at the address in `dask`."
-        ) from None
+        message = "No Dask scheduler with a worker answers at the address in `dask`."
+        raise RowcallError.of("dask_unreachable", message) from None
     # Blocks travel inside their tasks rather than scattered, so the scheduler can rerun those of a lost worker.
     warnings.filterwarnings("ignore", "Sending large graph")
     with client:

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rowcall.arguments import AnyPath, Names, checking_arguments
 from rowcall.contracts.errors import UsageError, suggestion
 from rowcall.contracts.reports import BatchReport, RunReport
+from rowcall.flows import admin
 from rowcall.flows.options import BackfillOptions, DeliverOptions, IngestOptions, Options, RebuildOptions, ReplayOptions
 from rowcall.flows.prefect import connection
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from rowcall.flows.admin.queries import Queries
     from rowcall.tasks.interfaces.reading import InterfaceRecords
 
 Report = TypeVar("Report")
@@ -43,10 +43,10 @@ class Workspace:
     def init(cls, path: AnyPath = ".", from_file: AnyPath | None = None, **options: Any) -> Workspace:
         """Write a working example, or definitions drafted from a file, read with `options` such as `sheet`."""
         from rowcall.connectors.workspace_files.pack_journal import recover
-        from rowcall.flows.admin.init import init
 
-        recover(Path(path).resolve())
-        for guess in init(Path(path).resolve(), None if from_file is None else Path(from_file), **options)["guesses"]:
+        root = Path(path).resolve()
+        recover(root)
+        for guess in admin.init.init(root, None if from_file is None else Path(from_file), **options)["guesses"]:
             logging.getLogger("rowcall").info("%s", guess)
         return cls(path)
 
@@ -70,9 +70,7 @@ class Workspace:
 
     def schemas(self, *, check: bool = False) -> dict[str, Any]:
         """Write the JSON Schemas that editors complete the YAML files from. With `check`, only say which are stale."""
-        from rowcall.flows.admin.editor_schemas import write_schemas
-
-        return write_schemas(self.path, check)
+        return admin.editor_schemas.write_schemas(self.path, check)
 
     # Loading
 
@@ -138,9 +136,7 @@ class Workspace:
 
     def dismiss(self, batch_id: str) -> dict[str, Any]:
         """Stop trying a refused file until its content changes."""
-        from rowcall.flows.admin import rejections
-
-        return rejections.dismiss(self.path, batch_id)
+        return admin.rejections.dismiss(self.path, batch_id)
 
     # Rejections
 
@@ -154,9 +150,7 @@ class Workspace:
 
     def rejection(self, rejection_id: str) -> dict[str, Any]:
         """One rejection whole, with its original text."""
-        from rowcall.flows.admin.undeclared_keys import with_keys_named
-
-        return with_keys_named(self.path, self._queries.rejection(rejection_id))
+        return admin.undeclared_keys.with_keys_named(self.path, self._queries.rejection(rejection_id))
 
     def export_rejections(self, path: AnyPath, **filters: str | None) -> dict[str, Any]:
         """Write rejected rows, with what is wrong with each, to a CSV file."""
@@ -164,9 +158,7 @@ class Workspace:
 
     def discard(self, *ids: str, **filters: str | None) -> dict[str, Any]:
         """Close open rejections without loading them. They are kept for audit."""
-        from rowcall.flows.admin import rejections
-
-        return rejections.discard(self.path, ids, _checked_filters(filters, _FILTERS))
+        return admin.rejections.discard(self.path, ids, _checked_filters(filters, _FILTERS))
 
     # Records and entities
 
@@ -192,15 +184,11 @@ class Workspace:
 
     def merge_entities(self, one: str, other: str, reason: str | None = None) -> dict[str, Any]:
         """Make two entities one, now and in later loads. The older id survives."""
-        from rowcall.flows.admin import entities
-
-        return entities.merge_entities(self.path, one, other, reason)
+        return admin.entities.merge_entities(self.path, one, other, reason)
 
     def split_entity(self, entity: str, *identifiers: str, reason: str | None = None) -> dict[str, Any]:
         """Keep some identifiers apart from the rest of their entity, now and in later loads."""
-        from rowcall.flows.admin import entities
-
-        return entities.split_entity(self.path, entity, identifiers, reason)
+        return admin.entities.split_entity(self.path, entity, identifiers, reason)
 
     def erase(
         self, dataset: str | None = None, *key: str, entity: str | None = None, dry_run: bool = False
@@ -218,50 +206,37 @@ class Workspace:
 
     def plan(self) -> dict[str, Any]:
         """The changes from the registered definitions to the declared ones, with their DDL. Writes nothing."""
-        from rowcall.flows.admin.contracts import plan
-
-        return plan(self.path)
+        return admin.contracts.plan(self.path)
 
     def apply(self) -> dict[str, Any]:
         """Make the changes that `plan` shows, in one transaction."""
-        from rowcall.flows.admin import contracts
-
-        return contracts.apply(self.path)
+        return admin.contracts.apply(self.path)
 
     def registry(self, name: str | None = None) -> list[dict[str, Any]]:
         """Every registered version of each dataset, mapping and adapter."""
-        from rowcall.flows.admin import contracts
-
-        return contracts.versions(self.path, name)
+        return admin.contracts.versions(self.path, name)
 
     def publish(
         self, dataset: str, key: Names = (), *, anchored: bool = False, minimum_days: int | None = None
     ) -> dict[str, Any]:
         """Freeze a dataset's shape and record identity, and return the read contract's document."""
-        from rowcall.flows.admin import read_contracts
-
-        return read_contracts.publish(self.path, dataset, key, anchored, minimum_days)
+        return admin.read_contracts.publish(self.path, dataset, key, anchored, minimum_days)
 
     def unpublish(self, dataset: str) -> dict[str, Any]:
         """Withdraw every version of a read contract. The records stay."""
-        from rowcall.flows.admin import read_contracts
-
-        return read_contracts.unpublish(self.path, dataset)
+        return admin.read_contracts.unpublish(self.path, dataset)
 
     def read_contract(self, dataset: str, version: int | None = None) -> dict[str, Any]:
         """The document of one version of a dataset's read contract; by default, the active version."""
-        from rowcall.flows.admin import read_contracts
-
-        return read_contracts.document(self.path, dataset, version)
+        return admin.read_contracts.document(self.path, dataset, version)
 
     def read(
         self, dataset: str, version: int | None = None, *, allow_stale: bool = False, as_of: date | str | None = None
     ) -> pl.DataFrame:
         """A dataset's records as a version of its read contract has them. `as_of` is a batch's id or a time."""
-        from rowcall.flows.admin import read_contracts
         from rowcall.tasks.read_contracts.reading import Request
 
-        return read_contracts.read(self.path, Request(dataset, version, allow_stale, as_of))
+        return admin.read_contracts.read(self.path, Request(dataset, version, allow_stale, as_of))
 
     def export(
         self,
@@ -275,108 +250,79 @@ class Workspace:
         escape_formulas: bool = True,
     ) -> dict[str, Any]:
         """Write what `read` returns to a csv, parquet, json or jsonl file."""
-        from rowcall.flows.admin import read_contracts
         from rowcall.tasks.read_contracts.reading import Request
 
         request = Request(dataset, version, allow_stale, as_of)
-        return read_contracts.export(self.path, Path(path), format, escape_formulas, request)
+        return admin.read_contracts.export(self.path, Path(path), format, escape_formulas, request)
 
     def hold(self, dataset: str, reason: str | None = None) -> dict[str, Any]:
         """Keep all of a dataset from being pruned, until the hold is released."""
-        from rowcall.flows.admin import retention
-
-        return retention.place_hold(self.path, dataset, reason)
+        return admin.retention.place_hold(self.path, dataset, reason)
 
     def holds(self) -> list[dict[str, Any]]:
-        from rowcall.flows.admin import retention
-
-        return retention.holds(self.path)
+        return admin.retention.holds(self.path)
 
     def release_hold(self, hold: int) -> dict[str, Any]:
-        from rowcall.flows.admin import retention
-
-        return retention.release_hold(self.path, hold)
+        return admin.retention.release_hold(self.path, hold)
 
     def prune(self, *datasets: str, older_than: str, dry_run: bool = False) -> dict[str, Any]:
         """Delete history, logs and closed rejections older than a duration such as `90d`."""
-        from rowcall.flows.admin import retention
-
-        return retention.prune(self.path, datasets, older_than, dry_run)
+        return admin.retention.prune(self.path, datasets, older_than, dry_run)
 
     # Interfaces, each named as `id`, `id@1.0.0` or `id@^1.0.0`, and packs
 
     def interfaces(self) -> list[dict[str, Any]]:
         """Every interface, with its digest and its implementations."""
-        from rowcall.flows.admin import interfaces
-
-        return interfaces.listed(self.path)
+        return admin.interfaces.listed(self.path)
 
     def interface(self, interface: str) -> dict[str, Any]:
         """One interface, with its schemas too; without a version, the highest."""
-        from rowcall.flows.admin import interfaces
-
-        return interfaces.show(self.path, interface)
+        return admin.interfaces.show(self.path, interface)
 
     def approve_interface(self, interface: str, *datasets: str) -> dict[str, Any]:
         """Approve the named datasets, or all, as they implement the interface today, in place of any approval."""
-        from rowcall.flows.admin import interfaces
-
-        return interfaces.approve(self.path, interface, datasets)
+        return admin.interfaces.approve(self.path, interface, datasets)
 
     def revoke_interface(self, interface: str) -> dict[str, Any]:
-        from rowcall.flows.admin import interfaces
-
-        return interfaces.revoke(self.path, interface)
+        return admin.interfaces.revoke(self.path, interface)
 
     def read_interface(self, interface: str, *datasets: str, out: AnyPath | None = None) -> InterfaceRecords:
         """The records of the approved datasets, or of the named ones. `out` is a file to write them to as well."""
-        from rowcall.flows.admin import interfaces
-
-        return interfaces.read(self.path, interface, datasets, None if out is None else Path(out))
+        return admin.interfaces.read(self.path, interface, datasets, None if out is None else Path(out))
 
     def try_interface(self, interface: str, dataset: str, row: Mapping[str, Any] | str) -> dict[str, Any]:
         """Show one of a dataset's records as the interface presents it, with its errors. Writes nothing."""
         from rowcall.contracts.columns.values import dump_json
-        from rowcall.flows.admin import interfaces
 
         text = row if isinstance(row, str) else dump_json(dict(row))
-        return interfaces.try_record(self.path, interface, dataset, text)
+        return admin.interfaces.try_record(self.path, interface, dataset, text)
 
     def packs(self) -> list[dict[str, Any]]:
         """The installed packs, as the lock file lists them."""
-        from rowcall.flows.admin import packs
-
-        return packs.installed(self.path)
+        return admin.packs.installed(self.path)
 
     def build_pack(
         self, path: AnyPath = ".", *, id: str | None = None, version: str | None = None, out: AnyPath | None = None
     ) -> dict[str, Any]:
         """Write a folder's manifest with its files' digests. `out` is an archive to write as well."""
-        from rowcall.flows.admin.pack_build import build
-
-        return build(self._file(path).resolve(), {"id": id, "version": version}, None if out is None else Path(out))
+        folder = self._file(path).resolve()
+        return admin.pack_build.build(folder, {"id": id, "version": version}, None if out is None else Path(out))
 
     def assess_pack(self, path: AnyPath, **choices: Any) -> dict[str, Any]:
         """What applying a pack would do. Choices: overrides, adopt, preserve_seeds, setups, installed_by."""
-        from rowcall.flows.admin import packs
-
-        return packs.assess(self.path, self._file(path), self._choices(choices))
+        return admin.packs.assess(self.path, self._file(path), self._choices(choices))
 
     def apply_pack(
         self, path: AnyPath, assessment: str, *, allow_downgrade: bool = False, **choices: Any
     ) -> dict[str, Any]:
         """Make the assessed change, whole or not at all. The choices must be those of the assessment."""
-        from rowcall.flows.admin import packs
-
-        return packs.apply(self.path, self._file(path), assessment, allow_downgrade, self._choices(choices))
+        return admin.packs.apply(self.path, self._file(path), assessment, allow_downgrade, self._choices(choices))
 
     def uninstall_pack(
         self, pack: str, *, keep_modified: bool = False, leave_records: bool = False, dry_run: bool = False
     ) -> dict[str, Any]:
         """Remove a pack's managed files. Its seeds and all records stay."""
-        from rowcall.flows.admin import packs
-
-        return packs.uninstall(self.path, pack, keep_modified, leave_records, dry_run)
+        return admin.packs.uninstall(self.path, pack, keep_modified, leave_records, dry_run)
 
     def _choices(self, choices: dict[str, Any]) -> dict[str, Any]:
         """A pack's choices, in which `setups` is found as a file if it is a path rather than a list."""
@@ -388,10 +334,8 @@ class Workspace:
         return self.path / file if (self.path / file).exists() else Path(file).absolute()
 
     @property
-    def _queries(self) -> Queries:
-        from rowcall.flows.admin.queries import Queries
-
-        return Queries(self.path)
+    def _queries(self) -> admin.queries.Queries:
+        return admin.queries.Queries(self.path)
 
     def _start(self, run: Callable[[], Report], options: Options) -> Report:
         """Do a run: as the Prefect flow that takes these options if a server answers, and otherwise directly."""

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, cast
 
@@ -53,11 +53,9 @@ def patch_analytics(warehouse: Warehouse, views: Sequence[View], path: Path, sin
 
 @contextmanager
 def _writing(warehouse: Warehouse, path: Path) -> Iterator[Warehouse]:
-    with ExitStack() as stack:
-        is_direct = isinstance(warehouse, duck.DuckWarehouse)
-        writer = warehouse if is_direct else stack.enter_context(duck.connect(None, Access.WRITE))
-        with _attached(writer, path), writer.transaction():
-            yield writer
+    opened = nullcontext(warehouse) if isinstance(warehouse, duck.DuckWarehouse) else duck.connect(None, Access.WRITE)
+    with opened as writer, _attached(writer, path), writer.transaction():
+        yield writer
 
 
 @contextmanager

@@ -38,11 +38,8 @@ class OutputFolder:
         except (ValueError, LookupError, TypeError, AttributeError):
             self.owner = None
         if self.owner != warehouse_id:
-            message = (
-                f"Another warehouse wrote {self.path}. Set `output` or ROWCALL_OUTPUT to another folder, or delete"
-                " that one."
-            )
-            raise UsageError.of("output_folder_taken", message)
+            remedy = "Set `output` or ROWCALL_OUTPUT to another folder, or delete that one."
+            raise UsageError.of("output_folder_taken", f"Another warehouse wrote {self.path}. {remedy}")
 
     def is_current(self, name: str, stamp: str) -> bool:
         return self.is_as_written(name) and self.files[name].get("stamp") == stamp

@@ -21,11 +21,10 @@ from rowcall.flows.admin.trial import failed_tests
 
 def check(definitions: Definitions, other: Definitions | None = None) -> dict[str, Any]:
     problems, warnings = [*definitions.template_mistakes, *schedule_problems(definitions)], list(definitions.warnings)
-    declared = [
-        mapping for name, mapping in definitions.mappings.items() if f"mappings/{name}" in definitions.documents
-    ]
+    documents = definitions.documents
+    declared = [mapping for name, mapping in definitions.mappings.items() if f"mappings/{name}" in documents]
     for mapping in declared:
-        problems += map(definitions.documents[f"mappings/{mapping.id}"].problem, failed_tests(definitions, mapping))
+        problems += map(documents[f"mappings/{mapping.id}"].problem, failed_tests(definitions, mapping))
     for is_sure, problem in _text_comparisons_of_arrived_files(definitions):
         (problems if is_sure else warnings).append(problem)
     try:
@@ -34,18 +33,16 @@ def check(definitions: Definitions, other: Definitions | None = None) -> dict[st
         problems += error.problems
     if problems:
         raise DefinitionError(*problems)
+    mappings = {}
+    for mapping in declared:
+        is_compiled = not any(template.obstacles for template in mapping.templates)
+        mappings[mapping.id] = {"checksum": mapping.checksum, "compiled": is_compiled}
     return {
         "status": "ok",
         "datasets": list(definitions.datasets),
         "sources": list(definitions.sources),
         **({"agents": list(definitions.agents)} if definitions.agents else {}),
-        "mappings": {
-            mapping.id: {
-                "checksum": mapping.checksum,
-                "compiled": not any(template.obstacles for template in mapping.templates),
-            }
-            for mapping in declared
-        },
+        "mappings": mappings,
         "tests_passed": sum(len(mapping.declared.tests) for mapping in declared),
         "warnings": [warning.as_dict() for warning in warnings],
     }

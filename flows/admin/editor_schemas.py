@@ -4,8 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rowcall.connectors.workspace_files.replacing import replacing
-from rowcall.contracts.errors import RowcallError
+from rowcall.connectors.outputs.saving import saving
 from rowcall.contracts.workspace.editor_schemas import KINDS, schema_files
 from rowcall.contracts.workspace.loading import require_workspace
 
@@ -15,14 +14,14 @@ def write_schemas(root: Path, only_checks: bool) -> dict[str, Any]:
     require_workspace(root)
     schemas = []
     for kind in KINDS:
-        path, text = root / kind.schema_file, schema_files()[kind.schema_file]
+        file = kind.schema_file
+        path, text = root / file, schema_files()[file]
         status = _status(path, text)
         if status != "current" and not only_checks:
-            _write(path, text)
+            with saving(path) as draft:
+                draft.write_text(text, encoding="utf-8")
             status = "written"
-        schemas.append(
-            {"file": kind.schema_file, "status": status, "describes": kind.files, "first_line": kind.first_line}
-        )
+        schemas.append({"file": file, "status": status, "describes": kind.files, "first_line": kind.first_line})
     return {"schemas": schemas}
 
 
@@ -30,11 +29,3 @@ def _status(path: Path, text: str) -> str:
     with suppress(OSError):
         return "current" if path.read_text("utf-8", "replace") == text else "stale"
     return "missing"
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        with replacing(path) as draft:
-            draft.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise RowcallError.of("file_unwritable", f"Cannot write {path}: {error.strerror}.") from error

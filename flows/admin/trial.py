@@ -115,14 +115,11 @@ def _trials(batch: Batch, chunk: ParsedBlock, layout: Layout, injected: dict[str
         row_errors, passed = errors.get((place, item), []), rendered.get((place, item))
         codes = {error["code"] for error in row_errors}
         record, mdm_input = passed or (None, None)
+        stage = "completed" if passed and codes.isdisjoint(RENDER_FAILURES) else None
         yield {
             LINE: line,
             "item": item,
-            "stage": "filtered"
-            if not (passed or row_errors)
-            else "completed"
-            if passed and codes.isdisjoint(RENDER_FAILURES)
-            else None,
+            "stage": stage if passed or row_errors else "filtered",
             "filter_result": "pass" if passed else None if row_errors else "skip",
             "transformed": None if "transform_failed" in codes else record,
             "mdm_input": mdm_input if codes.isdisjoint(RENDER_FAILURES) else None,
@@ -136,11 +133,9 @@ def _rendered(mapped: MappedRows) -> dict[tuple[int, int | None], tuple[Any, Any
     def documents(column: Column | None) -> list[Any]:
         return list(map(load_json, column.json())) if column else [None] * mapped.rows.height
 
-    pairs = zip(
-        documents(mapped.transformed.record),
-        documents(mapped.subjects.mdm_input if mapped.subjects and is_shown else None),
-        strict=True,
-    )
+    records = documents(mapped.transformed.record)
+    mdm_inputs = documents(mapped.subjects.mdm_input if mapped.subjects and is_shown else None)
+    pairs = zip(records, mdm_inputs, strict=True)
     return dict(zip(mapped.rows.origin.select(PLACE, "item").iter_rows(), pairs, strict=True))
 
 
@@ -150,9 +145,8 @@ def failed_tests(definitions: Definitions, mapping: Mapping) -> Mistakes:
         if wanted != got:
             diff = [line for line in difflib.ndiff(wanted, got) if line[0] in "+-"]
             name = f"The test `{test.name}`" if test.name else f"Test {index + 1}"
-            yield Mistake(
-                ("tests", index), "mapping_test_failed", "\n    ".join([f"{name} fails (- expected, + got):", *diff])
-            )
+            message = "\n    ".join([f"{name} fails (- expected, + got):", *diff])
+            yield Mistake(("tests", index), "mapping_test_failed", message)
 
 
 def _compared(test: MappingTest, trial: Trial) -> tuple[list[str], list[str]]:

@@ -53,17 +53,13 @@ def forwarding_log() -> Iterator[None]:
 
 def publish(report: RunReport, command: str) -> None:
     """Create a run's Markdown artifact, and emit an event for each batch and for each error of the run as a whole."""
-    create_markdown_artifact(
-        summary.markdown(report, command), key="rowcall-roll-call", description="Where the rows went"
-    )
+    markdown = summary.markdown(report, command)
+    create_markdown_artifact(markdown, key="rowcall-roll-call", description="Where the rows went")
     for batch in () if report.get("dry_run") else report["batches"]:
-        resource = {
-            "prefect.resource.id": f"rowcall.source.{batch['source']}",
-            "prefect.resource.name": batch["source"],
-        }
+        source = batch["source"]
+        resource = {"prefect.resource.id": f"rowcall.source.{source}", "prefect.resource.name": source}
         payload = {"batch_id": batch["batch_id"], "file": batch["file"], "mappings": batch["mappings"]}
         emit_event(f"rowcall.batch.{batch['status']}", resource, payload=payload)
     for error in report.get("errors", []):
-        emit_event(
-            f"rowcall.{error['code']}", {"prefect.resource.id": f"prefect.flow-run.{flow_run.id}"}, payload=error
-        )
+        resource = {"prefect.resource.id": f"prefect.flow-run.{flow_run.id}"}
+        emit_event(f"rowcall.{error['code']}", resource, payload=error)

@@ -28,7 +28,9 @@ def silence_telemetry() -> None:
 @contextmanager
 def tracking(root: Path) -> Iterator[bool]:
     """Point Prefect at the configured server, or this workspace's `rowcall up`, and yield whether it answers."""
-    local_url, url = _local_server_url(root), None
+    local_url = url = None
+    with suppress(OSError):
+        local_url = (root / SERVER_FILE).read_text(encoding="utf-8")
     if local_url or _may_be_configured():
         silence_telemetry()
         from prefect.settings import get_current_settings
@@ -67,12 +69,6 @@ def answers() -> bool:
         advice = "Check PREFECT_API_AUTH_STRING, or for Prefect Cloud PREFECT_API_KEY."
         raise RowcallError.of("prefect_refused", f"The Prefect server refuses the credential (HTTP {status}). {advice}")
     return failure is None
-
-
-def _local_server_url(root: Path) -> str | None:
-    with suppress(OSError):
-        return (root / SERVER_FILE).read_text(encoding="utf-8")
-    return None
 
 
 def _may_be_configured() -> bool:

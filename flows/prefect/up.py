@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,15 +41,12 @@ def up(root: Path, port: int | None, on_ready: Callable[[dict[str, Any]], object
         raise DefinitionError(*problems)
     # On a shared server, two workspaces must not take each other's deployments.
     deployments = list(_deployments(definitions, f"{root.name}-" if configured else ""))
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        stack.enter_context(_up_lock(root))
-        stack.enter_context(_interrupted_by_sigterm())
+    with suppress(KeyboardInterrupt), _up_lock(root), _interrupted_by_sigterm(), ExitStack() as stack:
         url = configured or stack.enter_context(_local_server(root, port))
         stack.enter_context(connection.using(url))
         if not connection.answers():
-            raise RowcallError.of(
-                "prefect_unreachable", "The configured Prefect server does not answer. Check PREFECT_API_URL."
-            )
+            message = "The configured Prefect server does not answer. Check PREFECT_API_URL."
+            raise RowcallError.of("prefect_unreachable", message)
         runner = Runner(f"rowcall-{root.name}".replace(".", "-"), query_seconds=_POLL_SECONDS)
         for deployment in deployments:
             runner.add_deployment(deployment)
@@ -75,9 +72,8 @@ def _deployments(definitions: Definitions, prefix: str) -> Iterator[Any]:
             tracked.ingest, name, {}, parameters={"sources": [name]}, schedule=schedule, description=source.description
         )
     dated = [name for name, source in sources.items() if source.has_dated_paths or source.occurred_at]
-    yield deployment(
-        tracked.backfill, "backfill", {"source": dated}, parameters={"source": dated[0]} if len(dated) == 1 else {}
-    )
+    preset = {"source": dated[0]} if len(dated) == 1 else {}
+    yield deployment(tracked.backfill, "backfill", {"source": dated}, parameters=preset)
     yield deployment(tracked.replay, "replay", {})
     yield deployment(tracked.rebuild, "rebuild", {})
     if any(dataset.webhooks for dataset in definitions.datasets.values()):
@@ -98,16 +94,13 @@ def _with_choices(flow: Any, choices: dict[str, list[Any]]) -> Any:
     return narrowed
 
 
-@contextmanager
-def _up_lock(root: Path) -> Iterator[None]:
-    """Hold the lock that allows one `rowcall up` for a workspace."""
+def _up_lock(root: Path) -> AbstractContextManager[object]:
+    """Take the lock that allows one `rowcall up` for a workspace."""
     (root / PRIVATE_FOLDER).mkdir(mode=0o700, exist_ok=True)
     try:
-        held = filelock.FileLock(root / PRIVATE_FOLDER / "up.lock").acquire(timeout=0)
+        return filelock.FileLock(root / PRIVATE_FOLDER / "up.lock").acquire(timeout=0)
     except filelock.Timeout:
         raise UsageError.of("already_up", "`rowcall up` is already running for this workspace.") from None
-    with held:
-        yield
 
 
 @contextmanager
@@ -168,7 +161,6 @@ def _await_answer(process: subprocess.Popen[bytes], url: str, home: Path) -> Non
     with connection.using(url):
         while not connection.answers():
             if process.poll() is not None or time.monotonic() > deadline:
-                raise RowcallError.of(
-                    "prefect_unreachable", f"The Prefect server did not start. See {home / 'server.log'}."
-                )
+                message = f"The Prefect server did not start. See {home / 'server.log'}."
+                raise RowcallError.of("prefect_unreachable", message)
             time.sleep(0.25)

@@ -42,13 +42,9 @@ def verify(
         claimed = {**json.loads(claims)}
     except (ValueError, TypeError):
         raise UsageError.of("invalid_claims", "`--claims` must be a JSON object.") from None
-    identifiers = [dict(zip(("system", "value"), pair.split("=", 1), strict=False)) for pair in identifier or ()]
-    options = {
-        "first_name": first_name,
-        "last_name": last_name,
-        "date_of_birth": date_of_birth,
-        "identifiers": identifiers,
-    }
+    options: dict[str, Any] = {"first_name": first_name, "last_name": last_name, "date_of_birth": date_of_birth}
+    pairs = (pair.split("=", 1) for pair in identifier or ())
+    options["identifiers"] = [dict(zip(("system", "value"), pair, strict=False)) for pair in pairs]
     claimed |= {name: value for name, value in options.items() if value}
     result = common.workspace.verify_entity(reference, **claimed)
     errors = [f"  {error['pointer']}: {error['message']}" for error in result["errors"]]

@@ -136,7 +136,7 @@ def add_hold(dataset: str, /, *, reason: str | None = None, common: Common = COM
 def list_holds(*, common: Common = COMMON) -> None:
     """List the holds, released ones too."""
     holds = common.workspace.holds()
-    common.print({"holds": holds}, lambda _: print_records(holds, *_HOLD_COLUMNS) if holds else say("No holds."))
+    common.print({"holds": holds}, lambda _: print_records(holds, *_HOLD_COLUMNS, if_none="No holds."))
 
 
 @hold.command

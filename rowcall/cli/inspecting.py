@@ -1,5 +1,6 @@
 """The commands that look at definitions and records."""
 
+import base64
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -127,8 +128,6 @@ def document(
     common: Common = COMMON,
 ) -> None:
     """Fetch a document's content."""
-    import base64
-
     from rowcall.connectors.outputs.saving import saving
 
     content = common.workspace.document(reference)

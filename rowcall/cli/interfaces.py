@@ -22,17 +22,11 @@ _SOME_LEFT_OUT = 3
 @interface.command(name="list")
 def list_interfaces(*, common: Common = COMMON) -> None:
     """List the interfaces and their implementations."""
-
-    def show_all(result: dict[str, Any]) -> None:
-        rows = [
-            row | {"datasets": ", ".join(implementation["type"] for implementation in row["implementations"])}
-            for row in result["interfaces"]
-        ]
-        print_records(rows, "id", "version", "contract_type", "status", "datasets")
-        if not rows:
-            say("There are no interfaces in _contracts/.")
-
-    common.print({"interfaces": common.workspace.interfaces()}, show_all)
+    interfaces = common.workspace.interfaces()
+    rows = [row | {"datasets": ", ".join(dataset["type"] for dataset in row["implementations"])} for row in interfaces]
+    columns = ("id", "version", "contract_type", "status", "datasets")
+    if_none = "There are no interfaces in _contracts/."
+    common.print({"interfaces": interfaces}, lambda _: print_records(rows, *columns, if_none=if_none))
 
 
 @interface.command
@@ -104,10 +98,8 @@ def try_record(
 def _show_interface(result: dict[str, Any]) -> None:
     names = ("id", "version", "contract_type", "name", "description", "digest", "status", "approved_at")
     others = [version for version in result.get("versions", ()) if version != result["version"]]
-    print_fields(
-        {name: result[name] for name in names}
-        | {"view": result["view"] and f'"{result["view"]}"', "other versions": ", ".join(others) or None}
-    )
+    view = result["view"] and f'"{result["view"]}"'
+    print_fields({name: result[name] for name in names} | {"view": view, "other versions": ", ".join(others) or None})
     for dataset in result["implementations"]:
         say("", f"{dataset['type']} ({dataset['file']}): {dataset['status']}")
         fields = ", ".join(f"{target} <- {source}" for target, source in dataset["fields"].items())

@@ -133,10 +133,8 @@ def up(
     """Run the schedules and Prefect's UI, with forms for backfill, replay and rebuild, until interrupted."""
 
     def announce(serving: dict[str, Any]) -> None:
-        common.print(
-            serving,
-            lambda _: say(f"Serving {', '.join(serving['deployments'])}.", f"UI: {serving['ui']}", "Stop with Ctrl-C."),
-        )
+        lines = f"Serving {', '.join(serving['deployments'])}.", f"UI: {serving['ui']}", "Stop with Ctrl-C."
+        common.print(serving, lambda _: say(*lines))
         sys.stdout.flush()
 
     common.workspace.up(port, announce)
@@ -159,7 +157,7 @@ def _show_run(report: RunReport, directory: Path, command: str, when_idle: str) 
     if not (report["batches"] or report.get("errors") or deliveries):
         say(when_idle)
         return
-    _show_outcomes(report["batches"])
+    show_outcomes(report["batches"])
     if report["batches"] and deliveries:
         say("")
     say(*deliveries)
@@ -169,20 +167,15 @@ def _show_run(report: RunReport, directory: Path, command: str, when_idle: str) 
     say("", f"{status}. This was a dry run; nothing was written." if report.get("dry_run") else f"{status}.")
     for step, purpose in summary.next_steps(report, command):
         say(f"Next: {_with_folder(step, directory)}  ({purpose})")
-    _show_warnings(report["batches"])
+    show_warnings(report["batches"])
 
 
-def _show_warnings(batches: Sequence[BatchReport]) -> None:
+def show_warnings(batches: Sequence[BatchReport]) -> None:
     if warnings := summary.warnings(batches):
         say("", *(f"Warning: {line}" for line in warnings))
 
 
-def show_batches(batches: Sequence[BatchReport]) -> None:
-    _show_outcomes(batches)
-    _show_warnings(batches)
-
-
-def _show_outcomes(batches: Sequence[BatchReport]) -> None:
+def show_outcomes(batches: Sequence[BatchReport]) -> None:
     if counts := summary.outcome_rows(batches):
         print_table(("file", "mapping", *COUNTS), counts)
     if reasons := summary.top_reasons(batches):

@@ -55,13 +55,8 @@ def _pairs(given: list[str] | None, form: str) -> dict[str, str]:
 @pack.command(name="list")
 def list_packs(*, common: Common = COMMON) -> None:
     """List the installed packs."""
-
-    def show(result: dict[str, Any]) -> None:
-        print_records(result["packs"], "id", "version", "installed_by", "digest")
-        if not result["packs"]:
-            say("No pack is installed.")
-
-    common.print({"packs": common.workspace.packs()}, show)
+    packs, columns = common.workspace.packs(), ("id", "version", "installed_by", "digest")
+    common.print({"packs": packs}, lambda _: print_records(packs, *columns, if_none="No pack is installed."))
 
 
 @pack.command(version_flags=())

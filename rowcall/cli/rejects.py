@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from rowcall.cli.app import COMMON, Common, app
-from rowcall.cli.loading import DryRun, print_run, show_batches
+from rowcall.cli.loading import DryRun, print_run, show_outcomes, show_warnings
 from rowcall.cli.terminal import print_fields, print_records, print_table, say
 from rowcall.contracts.reports import BatchReport
 from rowcall.flows.options import ReplayOptions
@@ -138,7 +138,8 @@ def _show_batch(batch: BatchReport) -> None:
     names = ("batch_id", "kind", "source", "file", "status", "started_at", "finished_at", "run_id")
     print_fields({name: batch.get(name) for name in names})
     say("", *(f"Refused: {error['message']}" for error in batch.get("errors", [])))
-    show_batches([batch])
+    show_outcomes([batch])
+    show_warnings([batch])
     print_records(batch["definitions"], "kind", "id", "version", "digest", title="Definitions")
     for mapping, stages in batch["rejected_by_stage"].items():
         say(*(f"Rejected by {mapping} at {stage}: {count:,}" for stage, count in stages.items()))

@@ -48,12 +48,14 @@ def _padded(cell: str, width: int, aligns_right: bool) -> str:
     return gap + cell if aligns_right else cell + gap
 
 
-def print_records(records: Sequence[Mapping[str, object]], *columns: str, title: str | None = None) -> None:
-    """Print these keys of some dicts as a table, or nothing if there are none."""
+def print_records(records: Sequence[Mapping[str, object]], *columns: str, title: str = "", if_none: str = "") -> None:
+    """Print these keys of some dicts as a table. If there are none, print only `if_none`."""
     if records and title:
         say("", title)
     if records:
         print_table(columns, ([record[name] for name in columns] for record in records), groups_digits=False)
+    elif if_none:
+        say(if_none)
 
 
 def print_fields(fields: Mapping[str, object], indent: str = "") -> None:
