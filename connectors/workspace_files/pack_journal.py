@@ -16,8 +16,8 @@ from typing import NamedTuple, TypeVar
 from rowcall.connectors.workspace_files.replacing import discard_draft, replacing
 from rowcall.contracts.digests import bytes_digest
 from rowcall.contracts.errors import Problem, RowcallError
-from rowcall.contracts.packs import APPLY_FAILED, STALE
-from rowcall.contracts.packs.paths import current_bytes, is_writable
+from rowcall.contracts.packs import APPLY_FAILED, LOCK_FILE, STALE
+from rowcall.contracts.packs.paths import current_bytes, kind_of
 
 FOLDER = ".rowcall/packs"
 _JOURNAL, _RETIRED = f"{FOLDER}/journal.json", f"{FOLDER}/retired.json"
@@ -163,7 +163,7 @@ def _old_state(root: Path) -> tuple[Changes, list[str]]:
         journal = json.loads((root / _JOURNAL).read_bytes())
         entries = [_Entry(*row) for row in journal["files"]]
         old = {entry.name: None if entry.old is None else base64.b64decode(entry.old) for entry in entries}
-        if not all(map(is_writable, old)):
+        if not all(name == LOCK_FILE or kind_of(name) for name in old):
             raise ValueError
         folders = [parent for name in old for parent in map(str, Path(name).parents) if parent in journal["folders"]]
     except (ValueError, LookupError, TypeError, AttributeError):

@@ -68,7 +68,9 @@ class _Copier:
 
     def _linked(self, name: str) -> list[str]:
         """If the path goes through a link, make it in the copy too, for the loader to judge, and return its target."""
-        link = next((path for path in (*reversed(Path(name).parents), Path(name)) if _is_link(self.root / path)), None)
+        paths = (*reversed(Path(name).parents), Path(name))
+        # `Path.is_symlink` would raise where a folder may not be read.
+        link = next((path for path in paths if os.path.islink(self.root / path)), None)  # noqa: PTH114
         if link is None:
             return []
         if not (self.stage / link).is_symlink():
@@ -94,12 +96,6 @@ class _Copier:
         return None
 
 
-def _is_link(path: Path) -> bool:
-    with suppress(OSError):
-        return path.is_symlink()
-    return False
-
-
 def _start_of(path: Path) -> bytes | None:
     """A file's bytes, up to one more than the loader takes, so that it can refuse it; None if it cannot be read."""
     with suppress(OSError):
@@ -110,9 +106,8 @@ def _start_of(path: Path) -> bytes | None:
 
 
 def _named_files(content: Any) -> Iterator[str]:
-    for key, value in (
-        content.items() if isinstance(content, dict) else enumerate(content) if isinstance(content, list) else ()
-    ):
+    parts = content.items() if isinstance(content, dict) else enumerate(content) if isinstance(content, list) else ()
+    for key, value in parts:
         if key in _NAMING_A_FILE and isinstance(value, str) and unquote(value).isprintable():
             yield value if key == "file" else unquote(value.partition("#")[0])
         yield from _named_files(value)

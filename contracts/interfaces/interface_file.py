@@ -53,16 +53,8 @@ def read_interface(root: Path, document: Document) -> Interface | None:
         document.problems = with_code(document.problems, "invalid_data_contract", details)
         return None
     identity = declared.model_dump(include={"kind", "contract_type", "id", "version"})
-    return Interface(
-        declared.id,
-        declared.version,
-        declared.contract_type,
-        declared.name,
-        declared.description,
-        subject,
-        portable_digest(identity | subject),
-        [document.name],
-    )
+    stated = declared.model_dump(include={"id", "version", "contract_type", "name", "description"})
+    return Interface(**stated, subject=subject, digest=portable_digest(identity | subject), files=[document.name])
 
 
 def _check_subject(declared: InterfaceFile) -> Mistakes:

@@ -1,10 +1,10 @@
 """Reads `_contracts/` and `_types/`, and checks each dataset's `implements` against the interfaces."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.document import Document, read_text
@@ -23,7 +23,6 @@ from rowcall.contracts.schemas.graph import SchemaError
 from rowcall.contracts.schemas.inspection import SchemaInfo
 
 Documents = dict[str, Document]
-Read = TypeVar("Read", bound=Document)
 
 
 def markdown_files(root: Path, folder: str) -> list[str]:
@@ -51,14 +50,11 @@ def _front_matter(root: Path, name: str) -> str:
     return front_matter(read_text(root / name, name), name)
 
 
-def _documents(root: Path, folder: str, kind: type[Read]) -> Iterator[Read]:
-    return (kind.of(partial(_front_matter, root, name), name) for name in markdown_files(root, folder))
-
-
 def load_types(root: Path, documents: Documents, warnings: list[Problem]) -> dict[str, Dataset | None]:
     """Read the datasets that `_types/` declares, by name. One that has mistakes is None."""
     datasets: dict[str, Dataset | None] = {}
-    for document in _documents(root, TYPES_FOLDER, TypeDocument):
+    for file in markdown_files(root, TYPES_FOLDER):
+        document = TypeDocument.of(partial(_front_matter, root, file), file)
         name = document.content.get("name") if isinstance(document.content, dict) else None
         if twin := documents.get(f"datasets/{name}"):
             message = f"{twin.name} declares `{name}` too. Keep one of the two, or change `name`."
@@ -74,8 +70,8 @@ def load_types(root: Path, documents: Documents, warnings: list[Problem]) -> dic
 
 def load_interfaces(root: Path, datasets: Mapping[str, Dataset], documents: Documents) -> Registry:
     registry, broken = Registry(), set[str]()
-    for document in _documents(root, INTERFACES_FOLDER, Document):
-        documents[document.name] = document
+    for file in markdown_files(root, INTERFACES_FOLDER):
+        document = documents[file] = Document.of(partial(_front_matter, root, file), file)
         if interface := read_interface(root, document):
             document.report(*_register(registry, interface))
         if document.problems and isinstance(document.content, dict):

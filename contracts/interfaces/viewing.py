@@ -33,7 +33,7 @@ class Viewer:
     def __init__(self, interface: Interface, implementation: Implementation) -> None:
         self.interface, self.dataset, self.entry = interface, implementation.dataset, implementation.entry
         self.fields = [field for field in self.dataset.fields if field.name in self.entry.record_fields]
-        self._validator = Validator(interface.record_schema)
+        self.validator = Validator(interface.record_schema)
 
     def view(self, values: pl.DataFrame) -> Record:
         record = Record.of_fields(self.fields, values)
@@ -41,16 +41,13 @@ class Viewer:
             record = record.with_nulls(SchemaInfo.of(self.dataset.json_schema).nullable_required)
         return project(self.entry, record).with_nulls(SchemaInfo.of(self.interface.record_schema).nullable_required)
 
-    def violations(self, view: Record) -> list[Violation]:
-        return self._validator.violations(view)
-
     def message(self, violation: Violation) -> str:
         return f"{violation.subject} {violation.rule} in the record's view through {self.interface.label}"
 
     def read(self, stored: pl.DataFrame, columns: Sequence[Field]) -> Viewed:
         """View one block of stored records as these columns, and set the invalid ones apart."""
         view = self.view(stored)
-        violations = self.violations(view)
+        violations = self.validator.violations(view)
         records = identity_of(self.dataset.id, stored)
         for column in columns:
             values, row_errors = column_values(view.member(column.name), column)

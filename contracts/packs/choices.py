@@ -38,13 +38,10 @@ class Choices(Model):
 
     def _reasons(self, manifest: Manifest, resolved: list[Resource]) -> Iterator[tuple[str, str]]:
         yield from (("overrides", reason) for _, reason in misplaced(resolved))
+        managed = [resource.target for resource in resolved if resource.mode == MANAGED]
         for key, what, known in (
             ("overrides", "a target in the manifest", [resource.target for resource in manifest.resources]),
-            (
-                "adopt",
-                "a managed resource's target",
-                [resource.target for resource in resolved if resource.mode == MANAGED],
-            ),
+            ("adopt", "a managed resource's target", managed),
             ("preserve_seeds", "a seed's target", [resource.target for resource in resolved if resource.mode == SEED]),
         ):
             for target in getattr(self, key):

@@ -42,15 +42,6 @@ class Resource(Portable):
     target: SafePath
     digest: Digest
 
-    @property
-    def portable_kind(self) -> str:
-        return PORTABLE_KINDS.get(self.kind, self.kind)
-
-    @property
-    def is_well_placed(self) -> bool:
-        there = kind_of(self.target)
-        return there is not None and self.kind in (there, PORTABLE_KINDS.get(there))
-
 
 class Manifest(Portable):
     takes_extensions = True
@@ -160,12 +151,13 @@ def misplaced(resources: Sequence[Resource]) -> Iterator[tuple[int, str]]:
     """The index of each resource whose target is wrong or taken, with why. Case is ignored, as some disks do."""
     folders = {str(folder).lower() for resource in resources for folder in PurePosixPath(resource.target).parents}
     seen: set[str] = set()
-    for index, seed in enumerate(resources):
-        if not seed.is_well_placed:
-            yield index, f"A {seed.kind} cannot go to `{seed.target}`. It goes to {PLACES[seed.kind]}."
-        elif seed.target.lower() in seen or seed.target.lower() in folders:
-            yield index, f"Another resource goes to `{seed.target}`, or into it. Give each its own target."
-        seen.add(seed.target.lower())
+    for index, resource in enumerate(resources):
+        target, there = resource.target, kind_of(resource.target)
+        if there is None or resource.kind not in (there, PORTABLE_KINDS.get(there)):
+            yield index, f"A {resource.kind} cannot go to `{target}`. It goes to {PLACES[resource.kind]}."
+        elif target.lower() in seen or target.lower() in folders:
+            yield index, f"Another resource goes to `{target}`, or into it. Give each its own target."
+        seen.add(target.lower())
 
 
 def _check_lock(lock: Lock) -> Mistakes:

@@ -48,10 +48,6 @@ def kind_of(target: str) -> str | None:
     return "template" if suffix == ".liquid" else "schema" if suffix in _SCHEMAS else None
 
 
-def is_writable(name: str) -> bool:
-    return name == LOCK_FILE or kind_of(name) is not None
-
-
 def current_bytes(root: Path, name: str) -> bytes | None:
     """The content of a workspace's file, or None if it is absent. A link is refused, so no pack writes through one."""
     try:

@@ -1,7 +1,8 @@
 """What installing, changing or removing a pack would do to each file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from rowcall.contracts.digests import bytes_digest, portable_digest
@@ -10,9 +11,8 @@ from rowcall.contracts.interfaces.registry import precedence
 from rowcall.contracts.packs import CONFLICT, INVALID, LOCK_FILE, STALE
 from rowcall.contracts.packs.choices import Choices
 from rowcall.contracts.packs.manifest import MANAGED, SEED, Lock, Pack, Receipt, Resource
+from rowcall.contracts.packs.paths import PORTABLE_KINDS, current_bytes
 
-ReadFile = Callable[[str], bytes | None]
-"""A workspace file's bytes, or None if it is absent."""
 CREATE, UPDATE, DELETE, ADOPT, UNCHANGED, PRESERVE = "create", "update", "delete", "adopt", "unchanged", "preserve"
 IN_CONFLICT, DOWNGRADE = "conflict", "downgrade"
 _EDITED = "It was edited or removed after the pack put it here. Restore the pack's file first"
@@ -74,13 +74,13 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, read: ReadFile) -> None:
-        self._read, self._seen = read, dict[str, bytes | None]()
+    def __init__(self, root: Path) -> None:
+        self._root, self._seen = root, dict[str, bytes | None]()
         self.lock = Lock.read(self.on_disk(LOCK_FILE))
 
     def on_disk(self, name: str) -> bytes | None:
         if name not in self._seen:
-            self._seen[name] = self._read(name)
+            self._seen[name] = current_bytes(self._root, name)
         return self._seen[name]
 
     def install(self, pack: Pack, choices: Choices) -> Plan:
@@ -98,7 +98,7 @@ class Planner:
             version=manifest.version,
             digest=pack.digest,
             installed_by=current.installed_by if current else choices.installed_by,
-            resources=[resource.model_copy(update={"kind": resource.portable_kind}) for resource in resolved],
+            resources=[new.model_copy(update={"kind": PORTABLE_KINDS.get(new.kind, new.kind)}) for new in resolved],
         )
         written = [step.resource for step in steps if step.action in (CREATE, UPDATE)]
         writes = {resource.target: pack.contents[resource.source] for resource in written}
@@ -109,10 +109,9 @@ class Planner:
             close = suggestion(pack, (receipt.id for receipt in self.lock.packs))
             raise UsageError.of("pack_not_installed", f"No pack `{pack}` is installed. {close}")
         steps = [self._retired(old, "keep it as your own with `--keep-modified`") for old in current.resources]
-        if keep_modified:
-            steps = [
-                step._replace(action=PRESERVE, reason=None) if step.action == IN_CONFLICT else step for step in steps
-            ]
+        for index, step in enumerate(steps):
+            if keep_modified and step.action == IN_CONFLICT:
+                steps[index] = step._replace(action=PRESERVE, reason=None)
         return self._plan(pack, "uninstall", None, steps, {})
 
     def _plan(

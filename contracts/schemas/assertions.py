@@ -17,16 +17,10 @@ from rowcall.contracts.columns.series import counting, repeat, where
 from rowcall.contracts.columns.values import CONTAINERS, Kind, kind_of, to_text
 from rowcall.contracts.schemas import patterns
 from rowcall.contracts.schemas.formats import FORMATS
+from rowcall.contracts.schemas.inspection import NAMES
 from rowcall.contracts.schemas.typed import Typed
 
-KINDS = {
-    "null": Kind.NIL,
-    "boolean": Kind.BOOL,
-    "number": Kind.NUMBER,
-    "string": Kind.STRING,
-    "array": Kind.ARRAY,
-    "object": Kind.OBJECT,
-}
+KINDS = {name: kind for kind, name in NAMES.items()} | {"number": Kind.NUMBER}
 Comparison = Callable[[Any, Any], Any]
 # Far more than converting two numbers to floats can be off by.
 _ROUNDING = 1e-12
@@ -55,9 +49,8 @@ def _is_integer(column: Column) -> pl.Series:
 
 def _type(column: Column, wanted: str | list[str]) -> pl.Series:
     names = [wanted] if isinstance(wanted, str) else wanted
-    return reduce(
-        operator.or_, (_is_integer(column) if name == "integer" else column.is_kind(KINDS[name]) for name in names)
-    )
+    answers = (_is_integer(column) if name == "integer" else column.is_kind(KINDS[name]) for name in names)
+    return reduce(operator.or_, answers)
 
 
 def _enum(column: Column, allowed: list[Any]) -> pl.Series:

@@ -56,9 +56,8 @@ def target(document: Schema, reference: str) -> Schema:
     fragment = unquote(reference.partition("#")[2])
     try:
         if fragment and not fragment.startswith("/"):
-            return next(
-                part for part in walk(document) if fragment in (part.get("$anchor"), part.get("$dynamicAnchor"))
-            )
+            parts = walk(document)
+            return next(part for part in parts if fragment in (part.get("$anchor"), part.get("$dynamicAnchor")))
         for part in pointer_parts(fragment):
             document = document[int(part) if isinstance(document, list) and part.isdecimal() else part]
     except (LookupError, TypeError, StopIteration):

@@ -8,8 +8,8 @@ from rowcall.contracts.columns.values import Kind, kind_of
 from rowcall.contracts.schemas import Schema
 from rowcall.contracts.schemas.graph import REFERENCES, applied
 
-_NAMES = {Kind.NIL: "null", Kind.BOOL: "boolean", Kind.STRING: "string", Kind.ARRAY: "array", Kind.OBJECT: "object"}
-ALL_TYPES = frozenset({*_NAMES.values(), "integer", "number"})
+NAMES = {Kind.NIL: "null", Kind.BOOL: "boolean", Kind.STRING: "string", Kind.ARRAY: "array", Kind.OBJECT: "object"}
+ALL_TYPES = frozenset({*NAMES.values(), "integer", "number"})
 _CERTAIN = (*REFERENCES, "allOf")
 _POSSIBLE = (*_CERTAIN, "anyOf", "oneOf", "then", "else", "dependentSchemas")
 
@@ -103,4 +103,4 @@ class SchemaInfo:
 def _type_of(value: Any) -> str:
     if kind_of(value) is Kind.NUMBER:
         return "integer" if value == int(value) else "number"
-    return _NAMES[kind_of(value)]
+    return NAMES[kind_of(value)]

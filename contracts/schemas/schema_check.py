@@ -1,6 +1,7 @@
 """Checks a schema itself, before it validates anything."""
 
 from rowcall.contracts import limits
+from rowcall.contracts.columns.values import dump_json
 from rowcall.contracts.schemas import Schema
 from rowcall.contracts.schemas.graph import IN_PLACE, REFERENCES, SchemaError, applied, children, walk
 from rowcall.contracts.schemas.single_value import check_against_metaschema
@@ -14,7 +15,7 @@ TOO_LARGE = (
 
 def check_schema(root: Schema) -> None:
     """Raise SchemaError unless this is JSON Schema 2020-12 of bounded size, with local references and no loop."""
-    check_against_metaschema(root)
+    check_against_metaschema(dump_json(root))
     _ReferenceCheck(root).size(root, 0)
 
 

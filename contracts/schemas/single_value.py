@@ -2,7 +2,7 @@
 
 import decimal
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import jsonschema
 import referencing
 
 from rowcall.contracts import limits
-from rowcall.contracts.columns.values import dump_json, load_json
+from rowcall.contracts.columns.values import load_json
 from rowcall.contracts.schemas import Schema
 from rowcall.contracts.schemas.formats import FORMATS
 from rowcall.contracts.schemas.graph import SchemaError
@@ -39,15 +39,11 @@ def plain(value: Any) -> Any:
     return int(value) if is_whole and value.adjusted() <= limits.NUMBER_DIGITS else value
 
 
-def check_against_metaschema(schema: Schema) -> None:
-    _check_text(dump_json(schema))
-
-
 # It is slow, and a pack's change loads the definitions three times.
 @lru_cache(maxsize=256)
-def _check_text(text: str) -> None:
+def check_against_metaschema(schema_json: str) -> None:
     try:
-        jsonschema.Draft202012Validator.check_schema(plain(load_json(text)), format_checker=_PATTERNS)
+        jsonschema.Draft202012Validator.check_schema(plain(load_json(schema_json)), format_checker=_PATTERNS)
     except jsonschema.SchemaError as error:
         raise SchemaError(f"This is not JSON Schema 2020-12: {error.message}.", *error.absolute_path) from None
     except (OverflowError, RecursionError):
@@ -61,10 +57,10 @@ class ValueValidator:
             plain(root), registry=referencing.Registry(), format_checker=_FORMATS
         )
 
-    def errors(self, value: object) -> Iterator[jsonschema.ValidationError]:
+    def errors(self, value: object) -> list[jsonschema.ValidationError]:
         """Every error in a value. Their messages quote it, so this is for definitions and never for records."""
         with decimal.localcontext(_EXACT):
-            return iter(list(self._validator.iter_errors(plain(value))))
+            return list(self._validator.iter_errors(plain(value)))
 
     def predicate(self, part: Schema) -> Callable[[str], bool]:
         """A function that says whether a JSON text meets this part of the schema."""

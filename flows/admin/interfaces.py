@@ -59,9 +59,8 @@ def _described(interface: Interface, approval: Approval | None) -> dict[str, Any
         }
         for name, implementation in interface.implementations.items()
     ]
-    left_out = (
-        [notice.problem.as_dict() for notice in ApprovalState(approval, interface).left_out()] if approval else []
-    )
+    notices = ApprovalState(approval, interface).left_out() if approval else ()
+    left_out = [notice.problem.as_dict() for notice in notices]
     return {
         **{key: getattr(interface, key) for key in ("id", "version", "contract_type", "name", "description", "digest")},
         "files": interface.files,

@@ -78,7 +78,7 @@ def apply(root: Path, path: Path, assessment: str, allow_downgrade: bool, option
 
 def uninstall(root: Path, pack: str, keep_modified: bool, leave_records: bool, dry_run: bool) -> dict[str, Any]:
     with _changing(root, load_settings(root)) as warehouse:
-        review = _review(root, warehouse, _planner(root).uninstall(pack, keep_modified))
+        review = _review(root, warehouse, Planner(root).uninstall(pack, keep_modified))
         for warning in review.warnings:
             if warning.code == "records_left_behind" and not leave_records:
                 message = f"{warning.message} To allow that, add `--leave-records`."
@@ -88,7 +88,7 @@ def uninstall(root: Path, pack: str, keep_modified: bool, leave_records: bool, d
 
 def installed(root: Path) -> list[dict[str, Any]]:
     load_settings(root)
-    return [receipt.model_dump() for receipt in pack_journal.between_changes(root, _planner).lock.packs]
+    return [receipt.model_dump() for receipt in pack_journal.between_changes(root, Planner).lock.packs]
 
 
 def _settings(root: Path) -> Settings:
@@ -104,12 +104,8 @@ def _changing(root: Path, settings: Settings) -> Iterator[Warehouse]:
         yield warehouse
 
 
-def _planner(root: Path) -> Planner:
-    return Planner(partial(current_bytes, root))
-
-
 def _plan(root: Path, pack: Pack, choices: Choices) -> Plan:
-    planner = _planner(root)
+    planner = Planner(root)
     plan = planner.install(pack, choices)
     if choices.setups:
         add_setups(plan, planner, pack, choices.setups, dataset_files(root))

@@ -85,21 +85,18 @@ class Impact:
                 if Pin.of(candidate) not in pins:
                     blocks = viewed(self.warehouse, interface, candidate, [], self._timezone)
                     invalid = pl.concat([pl.DataFrame(schema=INVALID), *(block.invalid for block in blocks)])
-                    yield from (
-                        replace(problem, file=candidate.file) for problem in summarize_invalid(invalid, interface)
-                    )
+                    for problem in summarize_invalid(invalid, interface):
+                        yield replace(problem, file=candidate.file)
 
     def _left_behind(self) -> Iterator[Problem]:
         """Warn of each dataset that would be removed while the warehouse holds records of it."""
         for name, dataset in self.before.datasets.items() if self.before else ():
-            if name not in self.after.datasets and self._count(dataset):
+            blocks = stored_records(self.warehouse, dataset, [], self._timezone)
+            if name not in self.after.datasets and sum(map(len, blocks)) > 0:
                 message = (
                     f"`{name}` would no longer be defined. Its records stay in the warehouse, but leave the outputs."
                 )
                 yield Problem("records_left_behind", message, details={"type": name})
-
-    def _count(self, dataset: Dataset) -> int:
-        return sum(map(len, stored_records(self.warehouse, dataset, [], self._timezone)))
 
     def _exposed(self) -> Iterator[Problem]:
         """Warn of each restricted field whose values would begin to reach the outputs."""

@@ -105,9 +105,8 @@ def read(
     blocks = [block for approved in included for block in viewed(warehouse, interface, approved, columns, timezone)]
     invalid = pl.concat([pl.DataFrame(schema=INVALID), *(block.invalid for block in blocks)])
     records = pl.concat([approvals.empty_view(approval_state.approval), *(block.records for block in blocks)])
-    return InterfaceRecords(
-        interface, columns, records, invalid, left_out + summarize_invalid(invalid, interface), newcomers
-    )
+    errors = left_out + summarize_invalid(invalid, interface)
+    return InterfaceRecords(interface, columns, records, invalid, errors, newcomers)
 
 
 def try_record(interface: Interface, dataset: str, text: str, timezone: str) -> dict[str, Any]:
@@ -125,6 +124,6 @@ def try_record(interface: Interface, dataset: str, text: str, timezone: str) -> 
     view = viewer.view(pl.DataFrame(values))
     errors = errors or [
         Problem(RECORD_INVALID, f"{viewer.message(error)}.", error.pointer, details=interface.details(dataset))
-        for error in viewer.violations(view)
+        for error in viewer.validator.violations(view)
     ]
     return {"view": load_json(view.text.item()), "errors": [error.as_dict() for error in errors]}

@@ -52,10 +52,8 @@ class InterfaceViews:
             return
         for approval_state in self.approval_states:
             stamp = self._stamp(approval_state)
-            if (
-                everything
-                or metadata.REFRESHED_INTERFACE.of(approval_state.approval.label).find(self.warehouse) != stamp
-            ):
+            refreshed = metadata.REFRESHED_INTERFACE.of(approval_state.approval.label)
+            if everything or refreshed.find(self.warehouse) != stamp:
                 approvals.refill_view(self.warehouse, approval_state, self._blocks(approval_state), stamp)
 
     def _blocks(self, approval_state: ApprovalState) -> approvals.Blocks:
