@@ -77,7 +77,7 @@ class Cells(Column):
 
     @lazy
     def _elements(self) -> Elements:
-        lists = jsontext.split_arrays(where(self.is_kind(Kind.ARRAY), self.text))
+        lists = where(self.is_kind(Kind.ARRAY), self.text).str.strip_prefix("[").str.extract_all(jsontext.VALUE)
         return Elements.packed(lists.list.len(), Cells.from_json(lists.explode().drop_nulls()))
 
     def elements(self) -> Elements:

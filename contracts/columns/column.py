@@ -54,11 +54,8 @@ class Elements(NamedTuple):
 
     def spread(self) -> tuple[pl.Series, "Column"]:
         """All the items in order: the row that each belongs to, and their values."""
-        if (
-            self.flat.height == self.lengths.len()
-            and (self.lengths == 1).all()
-            and (self.starts == counting(self.flat.height)).all()
-        ):
+        is_one_each = self.flat.height == self.lengths.len() and (self.lengths == 1).all()
+        if is_one_each and (self.starts == counting(self.flat.height)).all():
             return counting(self.flat.height), self.flat
         runs = pl.DataFrame({"start": self.starts, "length": self.lengths}).with_row_index("row")
         ranges = pl.int_ranges("start", pl.col("start") + pl.col("length"), dtype=pl.UInt32)
@@ -84,8 +81,10 @@ class Column(ABC):
     @abstractmethod
     def _text(self) -> pl.Series: ...
 
-    @abstractmethod
-    def _kinds(self) -> pl.Series: ...
+    def _kinds(self) -> pl.Series:
+        """The one kind that every row has. A column whose rows can differ overrides this."""
+        (kind,) = self.held or {Kind.NIL}
+        return repeat(kind.value, self.height, pl.UInt8)
 
     @lazy
     def text(self) -> pl.Series:
@@ -170,9 +169,6 @@ class Constant(Column):
 
     def _text(self) -> pl.Series:
         return repeat(self.as_text, self.height)
-
-    def _kinds(self) -> pl.Series:
-        return repeat(self.kind.value, self.height, pl.UInt8)
 
     def _coded(self) -> Coded:
         return Coded(Constant(self.value, 1), repeat(0, self.height, pl.UInt32))

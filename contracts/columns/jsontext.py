@@ -24,6 +24,7 @@ _KIND_BY_OPENING = {'"': Kind.STRING, "{": Kind.OBJECT, "[": Kind.ARRAY, "t": Ki
 _KIND_BY_FIRST_BYTE = pl.Series(
     [_KIND_BY_OPENING.get(chr(byte), Kind.NUMBER).value for byte in range(256)], dtype=pl.UInt8
 )
+_TOO_DEEP = f"it is nested more than {limits.JSON_DEPTH} levels deep"
 _WORTH_A_PATTERN = 16
 _CLOSERS = {"[": b"]", "{": b"}"}
 _starts_with_word = re.compile(r'[^"]*"\w').match
@@ -62,9 +63,6 @@ def errors(text: pl.Series) -> pl.Series:
     return where(~too_deep.fill_null(False), reasons, _TOO_DEEP)
 
 
-_TOO_DEEP = f"it is nested more than {limits.JSON_DEPTH} levels deep"
-
-
 def _error_in(text: str) -> str | None:
     try:
         value = values.load_json(text)
@@ -91,11 +89,6 @@ def unpack(text: pl.Series) -> tuple[pl.Series, pl.Series]:
             inner = where(is_escaped, patched(text, is_escaped, lambda rows: rows.str.json_decode(pl.String)), inner)
         text = inner
     return kinds, where(kinds != Kind.NIL, text)
-
-
-def split_arrays(text: pl.Series) -> pl.Series:
-    """Each array as a list of its elements' JSON texts."""
-    return text.str.strip_prefix("[").str.extract_all(VALUE)
 
 
 def split_objects(text: pl.Series) -> dict[str, pl.DataFrame]:

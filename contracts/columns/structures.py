@@ -33,9 +33,6 @@ class Objects(Column):
     def of(cls, height: int, columns: Mapping[str, Column]) -> "Objects":
         return cls(height, [Member(key, column) for key, column in columns.items()])
 
-    def _kinds(self) -> pl.Series:
-        return repeat(Kind.OBJECT.value, self.height, pl.UInt8)
-
     def _text(self) -> pl.Series:
         parts: list[pl.Series | str] = []
         for key, values, rows in self.members:
@@ -69,11 +66,8 @@ class Objects(Column):
 
     def repeated_rows(self) -> pl.Series:
         """The rows in which one key occurs twice."""
-        lists = [
-            pl.concat([self._rows(member) for member in members])
-            for members in self._by_key.values()
-            if len(members) > 1
-        ]
+        repeated = (members for members in self._by_key.values() if len(members) > 1)
+        lists = [pl.concat([self._rows(member) for member in members]) for members in repeated]
         return pl.concat([counting(0), *(rows.filter(rows.is_duplicated()) for rows in lists)])
 
 
@@ -98,9 +92,6 @@ class Arrays(Column):
         if not items:
             return cls(nil(height).elements())
         return cls.from_rows(height, pl.concat([counting(height)] * len(items)), Stacked(items))
-
-    def _kinds(self) -> pl.Series:
-        return repeat(Kind.ARRAY.value, self.height, pl.UInt8)
 
     def _text(self) -> pl.Series:
         item_rows, items = self._elements.spread()

@@ -79,7 +79,7 @@ class Analysis:
         """Variables that are read where only `for_each` can have set them."""
         self.everything = Lineage()
         self.outline = Outline()
-        self.written = self._steps(body, Lineage(), self.outline, None)
+        self._steps(body, Lineage(), self.outline, None)
         setters = (syntax.Assign, syntax.Capture, syntax.For)
         self.unknown -= {node.name for node in syntax.walk(body) if isinstance(node, setters)}
 

@@ -14,11 +14,9 @@ FITS_EXACT = r"^-?[0-9]{1,19}(?:\.[0-9]{1,18})?$"
 
 def is_true(column: Column) -> pl.Series:
     present = column.text.is_not_null() if not column.holds(*CONTAINERS) else ~column.is_kind(Kind.NIL)
-    return present & ~is_false(column) if column.holds(Kind.BOOL) else present
-
-
-def is_false(column: Column) -> pl.Series:
-    return column.is_kind(Kind.BOOL) & scalar_text(column).eq_missing("false")
+    if column.holds(Kind.BOOL):
+        return present & ~(column.is_kind(Kind.BOOL) & scalar_text(column).eq_missing("false"))
+    return present
 
 
 def is_empty(column: Column) -> pl.Series:

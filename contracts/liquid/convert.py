@@ -127,7 +127,7 @@ class Converter(ExpressionConverter):
 
     def loop(self, node: Any, is_silent: bool) -> Body:
         head = node.expression
-        continues = getattr(head.offset, "value", None) == engine.CONTINUED
+        continues = getattr(head.offset, "value", None) == "continue"
         offset = self.value(head.offset) if head.offset and not continues else None
         limit = self.value(head.limit) if head.limit else None
         over = self.value(head.iterable, allows_range=True)
@@ -148,13 +148,12 @@ def _if_else(arms: list[tuple[Expression, Body]], otherwise: Body) -> Body:
 
 def _may_break(body: Body) -> bool:
     """Whether the steps hold a `break` or `continue` of the loop around them."""
-
-    def inner(step: syntax.Step) -> Body:
+    for step in body:
         match step:
-            case Choice(arms):
-                return tuple(nested for _, arm in arms for nested in arm)
-            case syntax.Capture(_, inside) | syntax.For(otherwise=inside):
-                return inside
-        return ()
-
-    return any((isinstance(step, Assign) and step.name == PASS_ENDED) or _may_break(inner(step)) for step in body)
+            case Assign(name) if name == PASS_ENDED:
+                return True
+            case Choice(arms) if any(_may_break(arm) for _, arm in arms):
+                return True
+            case syntax.Capture(_, inside) | syntax.For(otherwise=inside) if _may_break(inside):
+                return True
+    return False

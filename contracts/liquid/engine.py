@@ -14,8 +14,6 @@ from rowcall.contracts.liquid.options import RenderError, RenderOptions, Templat
 from rowcall.contracts.liquid.recording import Recorder
 from rowcall.contracts.liquid.syntax import Expression, For, Output
 
-CONTINUED = "continue"
-
 
 class Evaluated(StockExpression):
     """A node of python-liquid's tree that evaluates one of Rowcall's expressions."""

@@ -1,7 +1,7 @@
 """Evaluates expressions for whole columns of rows."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
 
 import polars as pl
 
@@ -62,7 +62,7 @@ def truth_of(test: Expression, scope: Scope) -> pl.Series:
     verdict = verdict.gather(coded.codes) if coded else verdict
     if not verdict.has_nulls():
         return verdict
-    rest = _in_python(scope, test.site, lambda pair: operators.compare(test.sign, *pair), sides, verdict.is_null())
+    rest = _in_python(scope, test.site, partial(operators.compare, test.sign), sides, verdict.is_null())
     return verdict.fill_null(conditions.is_true(rest))
 
 
@@ -123,9 +123,9 @@ def per_combination(scope: Scope, inputs: list[Column], work: Callable[[Scope, l
     result = work(inner, coded.columns)
     if isinstance(result, Cells) and result.text.str.len_bytes().gt(_LARGEST_COLUMN // scope.height).any():
         return work(scope, inputs)
-    for rows, messages in inner.unrendered.failures:
+    for rows, messages in inner.failures:
         scope.fail(messages.gather(placement(coded.height, rows).gather(coded.codes)))
-    for rows in inner.unrendered.deferred:
+    for rows in inner.deferred:
         scope.defer(placement(coded.height, rows).is_not_null().gather(coded.codes))
     return result.take(coded.codes) if isinstance(result, Constant) else Taken(result, coded.codes)
 
@@ -140,7 +140,7 @@ def _filtered(call: Call, scope: Scope, values: list[Column], keywords: dict[str
         suffix = call.site.seed(options, (loop.index0 for loop in scope.passes)) if spec.hidden_variable == SEED else ""
         values.insert(1, Cells(joined([scope.get(spec.hidden_variable).text, suffix], scope.height)))
 
-    def for_one_row(row: Sequence[Any]) -> object:
+    def for_one_row(*row: object) -> object:
         return spec.call(options, row[: len(values)], dict(zip(keywords, row[len(values) :], strict=True)))
 
     inputs = [*values, *keywords.values()]
@@ -149,22 +149,16 @@ def _filtered(call: Call, scope: Scope, values: list[Column], keywords: dict[str
     if answer is None:
         answer = _in_python(scope, call.site, for_one_row, inputs)
     elif isinstance(answer, PartialResult):
-        rest = answer.rest.fill_null(False)
-        if answer.reason is not None and rest.any():
-            scope.fail(where(rest, joined([call.site.failure(""), answer.reason], scope.height)))
-        needs_python = answer.reason is None and rest.any()
-        answer = answer.values
-        if needs_python:
+        rest, reason, answer = answer.rest.fill_null(False), answer.reason, answer.values
+        if reason is None and rest.any():
             answer = choose(rest, _in_python(scope, call.site, for_one_row, inputs, rest), answer)
+        elif reason is not None and rest.any():
+            scope.fail(where(rest, joined([call.site.failure(""), reason], scope.height)))
     return within_limits(scope, answer) if spec.max_arguments or not spec.columns else answer
 
 
 def _in_python(
-    scope: Scope,
-    site: Site,
-    work: Callable[[Sequence[Any]], object],
-    inputs: Sequence[Column],
-    mask: pl.Series | None = None,
+    scope: Scope, site: Site, work: Callable[..., object], inputs: Sequence[Column], mask: pl.Series | None = None
 ) -> Column:
     """Call `work` once for each distinct set of inputs among the masked rows; the other rows give nil."""
     rows = counting(scope.height) if mask is None else mask.arg_true()
@@ -176,7 +170,7 @@ def _in_python(
     results, reasons = list[object](), list[str | None]()
     for row in zip(*(column.take(rows.gather(distinct)).to_python() for column in inputs), strict=True):
         try:
-            results.append(work(row))
+            results.append(work(*row))
             reasons.append(None)
         except UnfitValueError as error:
             results.append(None)

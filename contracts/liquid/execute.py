@@ -12,16 +12,7 @@ from rowcall.contracts.columns.combining import assemble, choose, stacked
 from rowcall.contracts.columns.series import counting, joined, placement, where
 from rowcall.contracts.columns.structures import Arrays, Member, Objects, join_by_row
 from rowcall.contracts.columns.values import TEXTS, Kind
-from rowcall.contracts.liquid import conditions, syntax
-from rowcall.contracts.liquid.evaluate import (
-    evaluate,
-    per_combination,
-    printed,
-    truth_of,
-    whole_numbers,
-    with_offsets,
-    within_limits,
-)
+from rowcall.contracts.liquid import conditions, evaluate, syntax
 from rowcall.contracts.liquid.recording import bare_value
 from rowcall.contracts.liquid.scope import Pass, Scope
 from rowcall.contracts.liquid.syntax import LOOP_ENDED, PASS_ENDED, Body, Step
@@ -50,7 +41,7 @@ class Writer(ABC):
         for step in body:
             match step:
                 case syntax.Assign(name, value):
-                    scope.assign(name, evaluate(value, scope))
+                    scope.assign(name, evaluate.evaluate(value, scope))
                 case syntax.Capture(name, inside):
                     scope.assign(name, text_of(inside, scope))
                 case syntax.Choice():
@@ -69,19 +60,18 @@ class Writer(ABC):
         for test, body in choice.arms:
             if places.is_empty():
                 break
-            taken = places
-            if test != syntax.Literal(True):
-                mask = truth_of(test, scope.narrowed(places))
-                taken, places = places.filter(mask), places.filter(~mask)
+            if test == syntax.Literal(True):
+                taken, places = places, places.clear()
             else:
-                places = places.clear()
+                mask = evaluate.truth_of(test, scope.narrowed(places))
+                taken, places = places.filter(mask), places.filter(~mask)
             if body and taken.len():
                 parts.append((taken, scope.narrowed(taken)))
                 self._steps(body, parts[-1][1])
         scope.absorb(parts)
 
     def _loop(self, loop: syntax.For, scope: Scope) -> None:
-        over = evaluate(loop.over, scope)
+        over = evaluate.evaluate(loop.over, scope)
         if over.holds(Kind.OBJECT, *TEXTS):
             scope.defer(over.is_kind(Kind.OBJECT, *TEXTS) & ~conditions.is_empty(over))
         starts, sizes, items = over.elements()
@@ -115,8 +105,8 @@ def _loop_bounds(loop: syntax.For, scope: Scope, sizes: pl.Series) -> tuple[pl.S
     """The index at which each row's loop starts, and how many passes it takes."""
 
     def bound(expression: syntax.Expression) -> pl.Series:
-        value = evaluate(expression, scope)
-        numbers = whole_numbers(value)
+        value = evaluate.evaluate(expression, scope)
+        numbers = evaluate.whole_numbers(value)
         scope.defer(numbers.is_null() & ~value.is_kind(Kind.NIL))
         return numbers
 
@@ -140,14 +130,14 @@ class TextWriter(Writer):
     def write(self, step: Step, scope: Scope) -> None:
         piece: Column = Constant(step.text if isinstance(step, syntax.Text) else "", scope.height)
         if isinstance(step, syntax.Output) and self.with_data:
-            piece = printed(step, scope)
+            piece = evaluate.printed(step, scope)
         if scope.height < self.scope.height:
             self.partial.append((scope.slots, piece))
         else:
-            self._gather()
+            self.gather()
             self.parts.append(piece)
 
-    def _gather(self) -> None:
+    def gather(self) -> None:
         height = self.scope.height
         if len(self.partial) > 8:
             slots, pieces = zip(*self.partial, strict=True)
@@ -157,23 +147,20 @@ class TextWriter(Writer):
             self.parts += [piece.take(placement(height, slots)) for slots, piece in self.partial]
         self.partial = []
 
-    def result(self) -> Column:
-        self._gather()
-        return per_combination(self.scope, self.parts, _concatenated)
-
 
 def _concatenated(scope: Scope, parts: list[Column]) -> Column:
     pieces = [(part.as_text or "") if isinstance(part, Constant) else part.printed() for part in parts]
     if all(isinstance(piece, str) for piece in pieces) and sum(map(len, pieces)) < 1_000:
         return Constant("".join(map(str, pieces)), scope.height)
     text = Cells(joined(pieces, scope.height))
-    return within_limits(scope, text) if len(pieces) > 1 else text
+    return evaluate.within_limits(scope, text) if len(pieces) > 1 else text
 
 
 def text_of(body: Body, scope: Scope, with_data: bool = True) -> Column:
     writer = TextWriter(scope, with_data)
     writer.run(body)
-    return writer.result()
+    writer.gather()
+    return evaluate.per_combination(scope, writer.parts, _concatenated)
 
 
 class ContainerWriter(Writer):
@@ -199,11 +186,9 @@ class ContainerWriter(Writer):
 
     def as_object(self) -> Column:
         height = self.scope.height
-        members = [
-            Member(str(key), value, slots if slots.len() < height else None) for key, slots, value in self.entries
-        ]
+        members = [Member(str(key), value, rows if rows.len() < height else None) for key, rows, value in self.entries]
         objects = Objects(height, members)
-        self.scope.unrendered.deferred.append(self.scope.rows.gather(objects.repeated_rows()))
+        self.scope.deferred.append(self.scope.rows.gather(objects.repeated_rows()))
         return objects
 
     def as_array(self) -> Column:
@@ -212,16 +197,13 @@ class ContainerWriter(Writer):
         item_rows = pl.concat([slots for _, slots, _ in self.entries], rechunk=True)
         return Arrays.from_rows(self.scope.height, item_rows, stacked([value for _, _, value in self.entries]))
 
-    def as_single(self) -> Column:
-        slots = pl.concat([counting(0), *(slots for _, slots, _ in self.entries)]).to_numpy()
-        self.scope.defer(pl.Series(np.bincount(slots, minlength=self.scope.height) != 1))
-        return assemble(self.scope.height, [(slots, value) for _, slots, value in self.entries])
-
 
 def document_of(body: Body, scope: Scope) -> Column:
     writer = ContainerWriter(scope)
     writer.run(body)
-    return writer.as_single()
+    slots = pl.concat([counting(0), *(slots for _, slots, _ in writer.entries)]).to_numpy()
+    scope.defer(pl.Series(np.bincount(slots, minlength=scope.height) != 1))
+    return assemble(scope.height, [(slots, value) for _, slots, value in writer.entries])
 
 
 def _value(shape: syntax.JsonValue, scope: Scope) -> Column:
@@ -229,11 +211,11 @@ def _value(shape: syntax.JsonValue, scope: Scope) -> Column:
         case syntax.Literal(value):
             return Constant(value, scope.height)
         case syntax.Quoted(body):
-            return with_offsets(scope, text_of(body, scope))
+            return evaluate.with_offsets(scope, text_of(body, scope))
         case syntax.Bare((syntax.Output() as output,)):
-            return per_combination(scope, [printed(output, scope)], _bare)
+            return evaluate.per_combination(scope, [evaluate.printed(output, scope)], _bare)
         case syntax.Bare(body):
-            return per_combination(scope, [text_of(body, scope)], _bare)
+            return evaluate.per_combination(scope, [text_of(body, scope)], _bare)
         case _:
             writer = ContainerWriter(scope)
             writer.run(shape.body)
@@ -242,7 +224,7 @@ def _value(shape: syntax.JsonValue, scope: Scope) -> Column:
 
 def _bare(scope: Scope, written: list[Column]) -> Column:
     """The values that outputs outside JSON quotes stand for. The column form of `bare_value`."""
-    column = with_offsets(scope, *written)
+    column = evaluate.with_offsets(scope, *written)
     if isinstance(column, Constant):
         return Constant(bare_value(column.value), column.height)
     if not column.holds(Kind.STRING):

@@ -148,12 +148,9 @@ def _mistake_in_call(name: str, arguments: list[Expression], keywords: list[str]
         close = "to_json" if name == "json" else nearest(name, FILTERS)
         return f"there is no filter `{name}`" + (f"; did you mean `{close}`?" if close else "")
     spec = FILTERS[name]
-    if not spec.min_arguments <= len(arguments) <= spec.max_arguments:
-        count = (
-            str(spec.max_arguments)
-            if spec.min_arguments == spec.max_arguments
-            else f"{spec.min_arguments} to {spec.max_arguments}"
-        )
+    fewest, most = spec.min_arguments, spec.max_arguments
+    if not fewest <= len(arguments) <= most:
+        count = str(most) if fewest == most else f"{fewest} to {most}"
         return f"`{name}` takes {count} argument{'' if count == '1' else 's'}, not {len(arguments)}"
     if unknown := [keyword for keyword in keywords if keyword not in spec.keywords]:
         return f"`{name}` has no argument `{unknown[0]}`"

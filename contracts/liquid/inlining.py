@@ -105,9 +105,8 @@ class Inliner:
         setters = [setter for setter in self.assignments.setters(variable) if setter is not None]
         # A capture that adds to itself is met once from outside, which is enough.
         bodies = [_body_of(setter) for setter in setters if self._order[id(setter)] < self._order[id(output)]]
-        if any(
-            isinstance(setter, Capture) and any(part is output for part in syntax.walk(setter)) for setter in setters
-        ):
+        captures = tuple(setter for setter in setters if isinstance(setter, Capture))
+        if any(part is output for part in syntax.walk(captures)):
             return ()
         arms = tuple((variable, body) for body in bodies if body is not None)
         return (Choice(arms),) if arms and len(arms) == len(setters) else None

@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
-from typing import NamedTuple, NoReturn
 
 from rowcall.contracts import limits
 from rowcall.contracts.columns.jsontext import WHITE
@@ -26,26 +25,20 @@ class DynamicStructureError(Exception):
 def structured(inliner: Inliner, is_approximate: bool = False) -> Body:
     """The template's steps, with JSON entries and commas in place of text. Approximate ones must not be run."""
     steps_of = inliner.approximate_steps if is_approximate else inliner.exact_steps
-    return _Reader(inliner.assignments.body, 0, _Outputs(inliner.holds, steps_of, count())).items(is_object=False)
+    pending = list(reversed(inliner.assignments.body))
+    return _Reader(pending, inliner.holds, steps_of, count()).items(is_object=False)
 
 
-class _Outputs(NamedTuple):
-    holds: Callable[[Output], Content]
-    steps_of: Callable[[Output], Body | None]
-    counter: Iterator[int]
-
-
-def _fail(construct: str) -> NoReturn:
-    raise DynamicStructureError(construct)
-
-
+@dataclass
 class _Reader:
     """A JSON parser whose input is a template's steps: text, outputs, branches and loops."""
 
-    def __init__(self, body: Body, depth: int, outputs: _Outputs) -> None:
-        self.pending, self.depth, self.outputs = list(reversed(body)), depth, outputs
-        if depth > limits.JSON_DEPTH:
-            _fail("deeply nested JSON")
+    pending: list[Step]
+    """The steps still to read, the next one last. The reader of a nested container shares them."""
+    holds: Callable[[Output], Content]
+    steps_of: Callable[[Output], Body | None]
+    counter: Iterator[int]
+    depth: int = 0
 
     def items(self, is_object: bool, closer: str | None = None, key: str | None = None) -> Body:
         """Read entries up to the closing bracket, or the end of a branch. `key` is one that awaits its value."""
@@ -54,7 +47,7 @@ class _Reader:
             start = step.text[0] if isinstance(step, Text) else ""
             if not syntax.writes(step):
                 steps.append(_with_texts(step, lambda _: ""))
-            elif isinstance(step, Output) and self.outputs.holds(step).is_inlined(after_key=key is not None):
+            elif isinstance(step, Output) and self.holds(step).is_inlined(after_key=key is not None):
                 self._inline(step)
             elif isinstance(step, Choice):
                 arms = ((test, self._inner(arm).items(is_object, key=key)) for test, arm in step.arms)
@@ -74,16 +67,17 @@ class _Reader:
                 steps.append(Entry(key, self._value(step)))
                 key = None
         if closer:
-            _fail("a bracket that is not closed in the block that opens it")
+            raise DynamicStructureError("a bracket that is not closed in the block that opens it")
         return (*steps, syntax.RowByRow()) if key is not None else tuple(steps)
 
     def _inner(self, body: Body) -> "_Reader":
-        return _Reader(body, self.depth, self.outputs)
+        return replace(self, pending=list(reversed(body)))
 
     def _inline(self, output: Output) -> None:
-        steps = self.outputs.steps_of(output) if next(self.outputs.counter) < _MOST_INLINED else None
+        steps = self.steps_of(output) if next(self.counter) < _MOST_INLINED else None
         if steps is None:
-            _fail(f"JSON structure that is built as text, in `{output.site.source}` (line {output.site.line})")
+            site = output.site
+            raise DynamicStructureError(f"JSON structure that is built as text, in `{site.source}` (line {site.line})")
         self.pending += reversed(steps)
 
     def _next(self) -> Step | None:
@@ -103,7 +97,7 @@ class _Reader:
         name = self._value(step) if isinstance(step, Text) and step.text[0] == '"' else None
         colon = self._next()
         if not (isinstance(name, syntax.Literal) and isinstance(colon, Text) and colon.text[0] == ":"):
-            _fail("an object key that is not plain quoted text")
+            raise DynamicStructureError("an object key that is not plain quoted text")
         self._push(colon.text[1:])
         return str(name.value)
 
@@ -114,8 +108,9 @@ class _Reader:
         self._push(step.text[1:])
         if step.text[0] == '"':
             return self._quoted()
-        inner = _Reader((), self.depth + 1, self.outputs)
-        inner.pending = self.pending
+        if self.depth >= limits.JSON_DEPTH:
+            raise DynamicStructureError("deeply nested JSON")
+        inner = replace(self, depth=self.depth + 1)
         is_object = step.text[0] == "{"
         return syntax.Container(is_object, inner.items(is_object, "}" if is_object else "]"))
 
@@ -130,16 +125,16 @@ class _Reader:
                     return syntax.Literal(_unescaped(inside[0]))
                 return syntax.Quoted((*steps, Text(_unescaped(inside[0]))))
             outputs = (part for part in syntax.walk(step) if isinstance(part, Output))
-            if any(Content.STRING_ENDS in self.outputs.holds(output) for output in outputs):
-                _fail("a `join` that writes quotes inside a string")
+            if any(Content.STRING_ENDS in self.holds(output) for output in outputs):
+                raise DynamicStructureError("a `join` that writes quotes inside a string")
             steps.append(_with_texts(step, _unescaped))
-        _fail("a string that is not closed in the block that opens it")
+        raise DynamicStructureError("a string that is not closed in the block that opens it")
 
     def _bare(self) -> syntax.JsonValue:
         steps: list[Step] = []
         while self.pending:
             step = self.pending[-1]
-            if isinstance(step, Output) and not (holds := self.outputs.holds(step)).is_inlined(after_key=not steps):
+            if isinstance(step, Output) and not (holds := self.holds(step)).is_inlined(after_key=not steps):
                 self.pending.pop()
                 if Content.PADDING in holds:
                     step = replace(step, value=syntax.Call("strip", (step.value,), (), step.site))
@@ -154,7 +149,7 @@ class _Reader:
             return syntax.Bare(tuple(steps))
         word_text = "".join(step.text for step in steps if isinstance(step, Text))
         if not is_json_literal(word_text):
-            _fail("text that is not JSON where it stands")
+            raise DynamicStructureError("text that is not JSON where it stands")
         return syntax.Literal(load_json(word_text))
 
 
@@ -163,7 +158,7 @@ def _unescaped(text: str) -> str:
         unescaped: str = json.loads(f'"{text}"', strict=False)
         return unescaped.encode().decode()
     except ValueError:
-        _fail("a quote or backslash that is not JSON where it stands")
+        raise DynamicStructureError("a quote or backslash that is not JSON where it stands") from None
 
 
 def _with_texts(step: Step, change: Callable[[str], str]) -> Step:

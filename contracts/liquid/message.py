@@ -20,6 +20,7 @@ ROW_ALONE = "% row"
 """`msg.row` with no name after it: the data's own `row` where it has one, else the whole row."""
 ENRICHMENT = "enrichment"
 INJECTED = ("source_uri", "source_file", "timezone")
+_ByName = Mapping[str, Any]
 
 
 @lru_cache(maxsize=8192)
@@ -64,20 +65,13 @@ class Message(Column):
     held = frozenset({Kind.OBJECT})
 
     def __init__(
-        self,
-        row: Column,
-        naming: ColumnMatcher,
-        injected: Mapping[str, str] | None = None,
-        answers: Column | None = None,
+        self, row: Column, naming: ColumnMatcher, injected: _ByName | None = None, answers: Column | None = None
     ) -> None:
         self.height, self.row, self.naming, self.injected = row.height, row, naming, injected
         self.answers = answers
 
     def _text(self) -> pl.Series:
         return self.row.text
-
-    def _kinds(self) -> pl.Series:
-        return repeat(Kind.OBJECT.value, self.height, pl.UInt8)
 
     def keys(self) -> list[str]:
         return self.row.keys()
@@ -152,11 +146,7 @@ class Row(dict[str, Any]):
     """One row of a `Message`."""
 
     def __init__(
-        self,
-        cells: Mapping[str, Any],
-        naming: ColumnMatcher,
-        injected: Mapping[str, Any] | None,
-        outer: "Row | None" = None,
+        self, cells: _ByName, naming: ColumnMatcher, injected: _ByName | None, outer: "Row | None" = None
     ) -> None:
         super().__init__(cells)
         self.naming, self.injected, self.outer = naming, injected, outer

@@ -16,15 +16,6 @@ from rowcall.contracts.liquid.options import RenderOptions
 _LONGEST_LAZY_CHAIN = 24
 
 
-@dataclass
-class Unrendered:
-    """The rows that got no result on columns: those that failed, and those left to python-liquid."""
-
-    failures: list[tuple[pl.Series, pl.Series]] = field(default_factory=list)
-    """Rows and their messages, in the order in which they failed."""
-    deferred: list[pl.Series] = field(default_factory=list)
-
-
 class Pass(NamedTuple):
     """One pass of a loop: its index, and how many passes each row takes in all."""
 
@@ -35,7 +26,6 @@ class Pass(NamedTuple):
 @dataclass
 class Scope:
     options: RenderOptions
-    unrendered: Unrendered
     rows: pl.Series
     """Each row's place in the whole run."""
     slots: pl.Series
@@ -46,10 +36,14 @@ class Scope:
     weight: int = 1
     """How often the enclosing loops may run this block."""
     assigned: set[str] = field(default_factory=set)
+    failures: list[tuple[pl.Series, pl.Series]] = field(default_factory=list)
+    """Rows and their messages, in the order in which they failed. Narrowed scopes share this list and the next."""
+    deferred: list[pl.Series] = field(default_factory=list)
+    """The rows that are left to python-liquid."""
 
     @classmethod
     def whole(cls, height: int, variables: Mapping[str, Column], options: RenderOptions) -> "Scope":
-        return cls(options, Unrendered(), counting(height), counting(height), dict(variables))
+        return cls(options, counting(height), counting(height), dict(variables))
 
     @property
     def height(self) -> int:
@@ -88,9 +82,9 @@ class Scope:
     def fail(self, messages: pl.Series) -> None:
         """Fail the rows that have a message, unless they failed before."""
         if messages.null_count() < messages.len():
-            self.unrendered.failures.append((self.rows.filter(messages.is_not_null()), messages.drop_nulls()))
+            self.failures.append((self.rows.filter(messages.is_not_null()), messages.drop_nulls()))
 
     def defer(self, mask: pl.Series | None = None) -> None:
         """Leave these rows, or all, to be rendered again by python-liquid."""
         if mask is None or mask.any():
-            self.unrendered.deferred.append(self.rows if mask is None else self.rows.filter(mask))
+            self.deferred.append(self.rows if mask is None else self.rows.filter(mask))

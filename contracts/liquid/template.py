@@ -82,7 +82,7 @@ class Template:
     @property
     def reads_batch(self) -> bool:
         """Whether it uses a filter, such as `now` or `uuid`, whose result depends on the batch."""
-        return any(used.reads_batch for used in self._filters())
+        return any(used.reads_time or used.hidden_variable for used in self._filters())
 
     @property
     def hidden_variables(self) -> frozenset[str]:
@@ -127,8 +127,8 @@ class Template:
             values = execute.document_of(self.body, scope)
         else:
             values = with_offsets(scope, execute.text_of(self.body, scope, with_data))
-        failures = scope.unrendered.failures[::-1]
-        deferred = pl.concat([counting(0), *scope.unrendered.deferred]).unique().sort()
+        failures = scope.failures[::-1]
+        deferred = pl.concat([counting(0), *scope.deferred]).unique().sort()
         if deferred.len():
             deferred_variables = {name: column.take(deferred) for name, column in variables.items()}
             by_row = self.render_row_by_row(deferred.len(), deferred_variables, options, with_data)

@@ -93,11 +93,9 @@ def _per_item(form: Callable[..., Column | None], *odd: Kind) -> ColumnForm:
     def columns(_options: RenderOptions, value: Column, *rest: Column) -> PartialResult | None:
         item_rows, items = value.elements().spread()
         result = form(value, item_rows, items, *rest)
-        return (
-            None
-            if result is None
-            else PartialResult(result, odd_rows(value, item_rows, items.is_kind(Kind.ARRAY, *odd)))
-        )
+        if result is None:
+            return None
+        return PartialResult(result, odd_rows(value, item_rows, items.is_kind(Kind.ARRAY, *odd)))
 
     return columns
 

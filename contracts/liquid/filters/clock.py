@@ -75,14 +75,10 @@ def convert_time(options: RenderOptions, text: pl.Series, forms: pl.Series | Non
     return _by_format(text, forms, read)
 
 
-def unless_too_fine(reason: str) -> Callable[[RenderOptions, pl.Series], pl.Series]:
-    """A function that explains each unreadable time: it has digits past the microsecond, or else `reason`."""
-
-    def why(options: RenderOptions, text: pl.Series) -> pl.Series:
-        is_too_fine = text.str.contains("[.,][0-9]{6}0*[1-9]") & (not options.locale.cuts_fine_seconds)
-        return where(is_too_fine, repeat(f"the time {moments.ADVICE[moments.FINE_SECONDS]}", text.len()), reason)
-
-    return why
+def unless_too_fine(reason: str, options: RenderOptions, text: pl.Series) -> pl.Series:
+    """Explain each unreadable time: it has digits past the microsecond, or else `reason`."""
+    is_too_fine = text.str.contains("[.,][0-9]{6}0*[1-9]") & (not options.locale.cuts_fine_seconds)
+    return where(is_too_fine, repeat(f"the time {moments.ADVICE[moments.FINE_SECONDS]}", text.len()), reason)
 
 
 def _instants(options: RenderOptions, text: pl.Series) -> pl.Series:

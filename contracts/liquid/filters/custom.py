@@ -133,10 +133,10 @@ def _json_escape_columns(options: RenderOptions, value: Column) -> Column:
     return Cells(value.printed() if options.writes_data else jsontext.escaped(value.printed()))
 
 
-_NO_TIME = clock.unless_too_fine("the value is not a time in that format; correct the value or the format")
+_NO_TIME = partial(clock.unless_too_fine, "the value is not a time in that format; correct the value or the format")
 _NO_ZONE = "this needs a time zone's name, such as America/New_York, and a date that exists there"
 _NO_PHONE = 'the value is not a whole phone number; correct it, or name its country, as in `e164: "GB"`'
-_DATE = _on_text(clock.date, (1, 1), clock.unless_too_fine(clock.NOT_ONE_DATE), check=clock.check_date_format)
+_DATE = _on_text(clock.date, (1, 1), partial(clock.unless_too_fine, clock.NOT_ONE_DATE), check=clock.check_date_format)
 
 FILTERS = {
     "parse_date": _on_text(clock.parse_date, (0, 2), clock.why_no_date, check=partial(pattern_of, needs=DATE_PARTS)),

@@ -50,11 +50,6 @@ class Filter:
     reads_time: bool = False
     """Whether it reads the batch's time, which is withheld from a filter that does not say so."""
 
-    @property
-    def reads_batch(self) -> bool:
-        """Whether the same input may give another result in another batch."""
-        return self.reads_time or self.hidden_variable is not None
-
     def call_on_columns(self, options: RenderOptions, values: Sequence[Column]) -> Column | PartialResult | None:
         return self.columns(options if self.reads_time else options.without_time, *values) if self.columns else None
 
