@@ -71,7 +71,10 @@ def _open(path: Path, name: str, options: ReadOptions, cleanup: ExitStack) -> Re
     if declared in ("xlsx", "xls", "ods") or magic in (ZIP, _OLD_OFFICE):
         return read_workbook(path, options, cleanup)
     if declared == "parquet" or (magic == _PARQUET and suffix not in ("csv", "tsv")):
-        return _read_parquet(path, options, cleanup)
+        reading = read_parquet(path, cleanup)
+        blocks = () if options.source.decimal_mark == "." else read_parquet(path, cleanup).blocks
+        doubtful_dot = any(has_decimal_comma_in_json(block[ORIGINAL]) for block in blocks)
+        return replace(reading, layout=replace(reading.layout, doubtful_dot=doubtful_dot))
     encoding = encoding_of(path, options.source.encoding)
     path = as_utf8(path, encoding, spare_file(cleanup))
     with open_text(path) as stream:
@@ -83,10 +86,3 @@ def _open(path: Path, name: str, options: ReadOptions, cleanup: ExitStack) -> Re
         reading = read_csv(path, sample, options, "\t" if suffix == "tsv" else ",")
     reading.outline.encoding = encoding.name
     return reading
-
-
-def _read_parquet(path: Path, options: ReadOptions, cleanup: ExitStack) -> Reading:
-    reading = read_parquet(path, cleanup)
-    blocks = () if options.source.decimal_mark == "." else read_parquet(path, cleanup).blocks
-    doubtful_dot = any(has_decimal_comma_in_json(block[ORIGINAL]) for block in blocks)
-    return replace(reading, layout=replace(reading.layout, doubtful_dot=doubtful_dot))

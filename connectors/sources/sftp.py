@@ -48,9 +48,8 @@ class _TrustOnFirstUse(paramiko.MissingHostKeyPolicy):  # type: ignore[misc]
 
     def missing_host_key(self, client: Any, hostname: str, key: Any) -> None:
         files = [path for path in (self.remembered, Path("~/.ssh/known_hosts").expanduser()) if path.exists()]
-        known = [
-            host_key for path in files for host_key in (paramiko.HostKeys(str(path)).lookup(hostname) or {}).values()
-        ]
+        entries = (paramiko.HostKeys(str(path)).lookup(hostname) or {} for path in files)
+        known = [host_key for entry in entries for host_key in entry.values()]
         if known and key not in known:
             raise paramiko.BadHostKeyException(hostname, key, known[0])
         if not known:

@@ -3,7 +3,6 @@
 import logging
 import re
 import shutil
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.resources import as_file, files
@@ -21,6 +20,10 @@ log = logging.getLogger("rowcall")
 
 _PREFECT_FILE = "prefect.yaml"
 _IGNORED = ".rowcall/\nout/\ninbox/\n"
+_PREFECT_NOTE = (
+    "# For `prefect deploy --all` in this folder, with a process work pool named rowcall. `rowcall up` needs"
+    " none of it.\n"
+)
 
 Deployment = dict[str, object]
 
@@ -48,7 +51,8 @@ def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
         if (root / "inbox" / sample.name).resolve() != sample.resolve():
             contents[f"inbox/{sample.name}"] = sample
     deployments = _source_deployments(contents)
-    optional = {".gitignore": _IGNORED, _PREFECT_FILE: _prefect_yaml(deployments)}
+    others = [_deployment(flow, flow) for flow in ("backfill", "replay", "rebuild", "deliver")]
+    optional = {".gitignore": _IGNORED, _PREFECT_FILE: _PREFECT_NOTE + _dumped({"deployments": deployments + others})}
     if sample is not None:
         optional["rowcall.yaml"] = str(contents.pop("rowcall.yaml"))
     if taken := [name for name in contents if (root / name).exists()]:
@@ -83,15 +87,14 @@ def _drafted(root: Path, sample: Path, options: dict[str, Any]) -> tuple[dict[st
     try:
         return draft(sample, source, list(drafted_identifiers(root)))
     except FileRefusedError as refusal:
-        raise FileRefusedError(*(_with_flags(problem, READING_OPTIONS) for problem in refusal.problems)) from None
+        raise FileRefusedError(*map(_with_flags, refusal.problems)) from None
 
 
-def _with_flags(problem: Problem, options: Sequence[str]) -> Problem:
+def _with_flags(problem: Problem) -> Problem:
     """A problem that names command-line flags in place of a source's keys, since there is no source yet."""
-    option = f"`({'|'.join(options)})(?:: (\\w+))?`( on the source( and run `ingest --again`)?)?"
-    return replace(
-        problem, message=re.sub(option, lambda match: _flag(*filter(None, match.groups()[:2])), problem.message)
-    )
+    option = f"`({'|'.join(READING_OPTIONS)})(?:: (\\w+))?`( on the source( and run `ingest --again`)?)?"
+    message = re.sub(option, lambda match: _flag(*filter(None, match.groups()[:2])), problem.message)
+    return replace(problem, message=message)
 
 
 def _flag(option: str, *value: str) -> str:
@@ -110,15 +113,6 @@ def _source_deployments(contents: dict[str, str | Path]) -> list[Deployment]:
         schedules = [{"cron": cron, "timezone": zone}] if cron else []
         deployments.append(_deployment(source, "ingest", parameters={"sources": [source]}, schedules=schedules))
     return deployments
-
-
-def _prefect_yaml(deployments: list[Deployment]) -> str:
-    others = [_deployment(flow, flow) for flow in ("backfill", "replay", "rebuild", "deliver")]
-    note = (
-        "# For `prefect deploy --all` in this folder, with a process work pool named rowcall. `rowcall up` needs"
-        " none of it.\n"
-    )
-    return note + _dumped({"deployments": deployments + others})
 
 
 def _extended(path: Path, deployments: list[Deployment]) -> str | None:

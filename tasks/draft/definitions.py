@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 import yaml
@@ -26,15 +26,11 @@ _LIQUID_WORDS = re.compile(
 )
 
 
-class Draft(NamedTuple):
-    files: dict[str, str]
-    """The text of each file of a workspace, but for the data itself."""
-    guesses: list[str]
-    """What was decided for the user, each as a sentence."""
+def draft(path: Path, given: Source, known: Sequence[Identifier]) -> tuple[dict[str, str], list[str]]:
+    """Draft a workspace from a sample: the text of each definition file, and a sentence for each guess.
 
-
-def draft(path: Path, given: Source, known: Sequence[Identifier]) -> Draft:
-    """Draft definitions from a sample. `given` has the user's reading options, and `known` the identifiers in use."""
+    `given` has the user's reading options, and `known` the identifiers in use.
+    """
     source, name = with_dialect(path, given), _dataset_name(path)
     skips = find_skips(path, source)
     survey = survey_sample(path, source, skips)
@@ -60,7 +56,7 @@ def draft(path: Path, given: Source, known: Sequence[Identifier]) -> Draft:
         f"sources/{name}.yaml": _yaml(source_file),
     }
     guessed = {option: value for option, value in options.items() if option not in given.model_fields_set}
-    return Draft(files, [*_reading_notes(survey, guessed), *_record_notes(survey, key, subject, known)])
+    return files, [*_reading_notes(survey, guessed), *_record_notes(survey, key, subject, known)]
 
 
 def _mapping(
@@ -138,15 +134,12 @@ def _key(survey: Survey, dataset: str, options: dict[str, Any]) -> Guess | None:
     are_events = "decimal" in kinds.values() and not {"date", "timestamp"}.isdisjoint(kinds.values())
     for column in survey.guesses.values():
         is_foreign = are_events and names_another_party(column, dataset)
-        if not is_foreign and _is_key(column, survey.rows, kinds[column.name]):
+        kind = kinds[column.name]
+        is_whole = column.hashes and column.values == survey.rows > 0 and kind in ("string", "long", "uuid", "email")
+        is_named = KEYS.search(column.name) or kind in ("uuid", "email")
+        if not is_foreign and is_whole and is_named and pl.concat(column.hashes).n_unique() == survey.rows:
             return column
     return None
-
-
-def _is_key(guess: Guess, rows: int, kind: str) -> bool:
-    is_whole = guess.hashes and guess.values == rows > 0 and kind in ("string", "long", "uuid", "email")
-    is_named = KEYS.search(guess.name) or kind in ("uuid", "email")
-    return bool(is_whole and is_named and pl.concat(guess.hashes).n_unique() == rows)
 
 
 def _field(guess: Guess, options: dict[str, Any], is_key: bool) -> dict[str, Any]:

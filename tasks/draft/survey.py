@@ -91,7 +91,8 @@ def _add_columns(guesses: dict[str, Guess], headers: Iterable[str], layout: Layo
     locale = replace(source.locale("UTC", layout.doubtful_dot), cuts_fine_seconds=cuts)
     for header in headers:
         if header not in guesses:
-            name = _field_name(header, {guess.name for guess in guesses.values()})
+            stem = short_name(header, 50) or "column"
+            name = unused(f"source_{stem}" if is_reserved(stem) else stem, {guess.name for guess in guesses.values()})
             guesses[header] = Guess(header, name, all_candidates(locale), layout.format != "csv")
 
 
@@ -108,8 +109,3 @@ def short_name(text: str, size: int) -> str:
 def unused(name: str, taken: Container[str]) -> str:
     """The name, with a number added if it is taken."""
     return next(choice for choice in chain([name], (f"{name}_{number}" for number in count(2))) if choice not in taken)
-
-
-def _field_name(header: str, taken: set[str]) -> str:
-    name = short_name(header, 50) or "column"
-    return unused(f"source_{name}" if is_reserved(name) else name, taken)

@@ -49,7 +49,7 @@ class Header(NamedTuple):
             raise refusal("header_not_found", self.error)
 
 
-def find_header(sample: str, options: ReadOptions, default_delimiter: str = ",") -> Header:
+def find_header(sample: str, options: ReadOptions, default_delimiter: str) -> Header:
     declared = re.match(r'"?sep=(.)"?[,;\t]*(?:\r|\n|$)', sample, re.IGNORECASE)
     given = options.source.delimiter or (declared[1] if declared and declared[1] != '"' else None)
     skipped = 1 if declared else 0
@@ -148,7 +148,7 @@ def choose_header(rows: Sequence[SampleRow], delimiter: str, options: ReadOption
 def _best_fit(rows: Sequence[SampleRow], options: ReadOptions) -> Guessed:
     fullest = max(row.filled for row in rows)
     best = max(rows, key=lambda row: (_columns_found(_names(row.cells), options), row.filled * 3 >= fullest * 2))
-    return Guessed(best)
+    return best, None
 
 
 def _columns_found(names: Sequence[str], options: ReadOptions) -> int:

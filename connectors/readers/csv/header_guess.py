@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from itertools import zip_longest
 from statistics import multimode
-from typing import NamedTuple
 
 from rowcall.connectors.readers.block import SampleRow
 
@@ -20,12 +19,8 @@ _KINDS = {
 }
 _WORDS = "words"
 
-
-class Guessed(NamedTuple):
-    """The likeliest header, and the file's error if the guess is not sure enough."""
-
-    row: SampleRow
-    error: str | None = None
+Guessed = tuple[SampleRow, str | None]
+"""The likeliest header, and the file's error if the guess is not sure enough."""
 
 
 def guess_header(rows: Sequence[SampleRow]) -> Guessed:
@@ -45,7 +40,7 @@ def guess_header(rows: Sequence[SampleRow]) -> Guessed:
     if not above:
         advice = "List the `columns`, or name the header's line with `header_row`."
         error = f"Line {rows[first].first_line} holds values, and no row above it names them. {advice}"
-        return Guessed(rows[first], error)
+        return rows[first], error
     # Rows that an empty line parts from the table describe it, if those below the line can name its columns.
     adjoining = [row for row in last_adjoining(rows[:first]) if row in above and row.filled * 3 >= width * 2]
     return _best_of(adjoining or above, width)
@@ -94,24 +89,20 @@ def _best_of(rows: Sequence[SampleRow], width: int) -> Guessed:
     def rank(row: SampleRow) -> tuple[int, bool, bool, bool]:
         is_apart = row is not rows[-1] and all(other.first_line != row.last_line + 1 for other in rows)
         has_digits = re.search(r"\d", "".join(row.cells))
-        return min(row.filled, width), not is_apart, not _repeats_itself(row.cells), not has_digits
+        repeats_itself = len({cell.strip() for cell in row.cells} - {""}) < row.filled
+        return min(row.filled, width), not is_apart, not repeats_itself, not has_digits
 
     ranks = list(map(rank, rows))
     best = [row for row, row_rank in zip(rows, ranks, strict=True) if row_rank == max(ranks)]
     best = [row for row in best if row.last_filled <= width] or best
     # More than two rows of words are a header and its records.
-    return Guessed(best[0], _either(*best) if len(best) == 2 else None)
+    return best[0], (_either(*best) if len(best) == 2 else None)
 
 
 def _is_units(cells: Sequence[str]) -> bool:
     """Whether most of a row's cells are in brackets or start with a sign, as names do not."""
     filled = [cell.strip() for cell in cells if cell.strip()]
     return sum(bool(re.fullmatch(r"[(\[].*[)\]]|[%°$€£]\S*", cell)) for cell in filled) * 2 > len(filled)
-
-
-def _repeats_itself(cells: Sequence[str]) -> bool:
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    return len(set(filled)) < len(filled)
 
 
 def is_more_header(rows: Sequence[SampleRow], has_header: bool) -> bool:
@@ -146,8 +137,8 @@ def _first_full_row(rows: Sequence[SampleRow]) -> Guessed:
     first = next((row for row in fitting if row.last_filled >= last_filled and row.filled * 3 >= filled * 2), rows[0])
     following = rows[rows.index(first) + 1 :][:1]
     if following and following[0].last_filled > first.last_filled:
-        return Guessed(first, _either(first, following[0]))
-    return Guessed(first)
+        return first, _either(first, following[0])
+    return first, None
 
 
 def _either(one: SampleRow, other: SampleRow) -> str:

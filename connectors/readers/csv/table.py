@@ -6,19 +6,8 @@ from itertools import chain
 
 import polars as pl
 
-from rowcall.connectors.readers.block import (
-    ERROR_CODE,
-    LINE,
-    Blocks,
-    Layout,
-    Outline,
-    Reading,
-    ReadOptions,
-    SampleRow,
-    add_error_columns,
-    mark_error,
-    unique_names,
-)
+from rowcall.connectors.readers import block
+from rowcall.connectors.readers.block import LINE, Blocks, Layout, Outline, Reading, ReadOptions, SampleRow
 from rowcall.connectors.readers.csv.cells import split_cells
 from rowcall.connectors.readers.csv.header import Header
 from rowcall.connectors.readers.csv.header_guess import NO_VALUE, is_more_header, last_adjoining
@@ -42,7 +31,7 @@ def read_table(header: Header, layout: Layout, rows: Rows, options: ReadOptions)
     source = options.source
 
     def rows_after(line: int) -> Blocks:
-        return map(add_error_columns, rows(line + 1, None))
+        return map(block.add_error_columns, rows(line + 1, None))
 
     start = max([header.last_line, *(row.last_line for row in header.under)])
     layout, unnamed = _with_names(layout, lambda: rows_after(start), options)
@@ -64,12 +53,12 @@ def read_table(header: Header, layout: Layout, rows: Rows, options: ReadOptions)
 def _with_names(layout: Layout, rows: Callable[[], Blocks], options: ReadOptions) -> tuple[Layout, dict[str, int]]:
     """Name the columns that have values but no name of their own. Also gives how many values each of them has."""
     given = [*(layout.columns or ()), *[""] * layout.width][: layout.width]
-    names = unique_names(given)
+    names = block.unique_names(given)
     counts = dict.fromkeys((index for index, name in enumerate(given) if name != names[index]), 0)
     whole_rows = 0
-    for block in rows() if counts else ():
-        block, cells = split_cells(block, replace(layout, columns=names), list(counts), pads_short_rows=True)
-        whole_rows += block[ERROR_CODE].null_count()
+    for rows_read in rows() if counts else ():
+        marked, cells = split_cells(rows_read, replace(layout, columns=names), list(counts), pads_short_rows=True)
+        whole_rows += marked[block.ERROR_CODE].null_count()
         for index in counts:
             counts[index] += int((cells[str(index)].str.strip_chars() != "").sum())
     # A column that is read must be there even on a night when it is empty.
@@ -88,8 +77,8 @@ def _like_records(suspects: Sequence[SampleRow], layout: Layout, rows: Blocks, h
     compared = min(layout.needed_cells, _CELLS_COMPARED)
     patterns = {row.first_line: _pattern_of(row, compared) for row in suspects}
     records, has_rows = set[int](), False
-    for block in rows if suspects else ():
-        _, cells = split_cells(block, layout, range(compared))
+    for rows_read in rows if suspects else ():
+        _, cells = split_cells(rows_read, layout, range(compared))
         known = cells.select(pl.concat_str(map(_kind, map(pl.col, cells.columns)))).to_series().unique().drop_nulls()
         records |= {line for line, pattern in patterns.items() if any(_is_like(pattern, other) for other in known)}
         has_rows = True
@@ -135,9 +124,10 @@ def _is_like(pattern: str, other: str) -> bool:
 def _early_rows(records: Sequence[SampleRow], rows: Rows, header_end: int) -> Blocks:
     """Yield the records found around the header. Those above it get an error, as they may be titles after all."""
     if records:
-        yield _rows_at(records, rows).with_columns(mark_error(pl.col(LINE) < header_end, ABOVE_HEADER, _LIKE_A_RECORD))
+        marks = block.mark_error(pl.col(LINE) < header_end, ABOVE_HEADER, _LIKE_A_RECORD)
+        yield _rows_at(records, rows).with_columns(marks)
 
 
 def _rows_at(wanted: Sequence[SampleRow], rows: Rows) -> pl.DataFrame:
-    lines = pl.concat(map(add_error_columns, rows(wanted[0].first_line, wanted[-1].last_line)))
+    lines = pl.concat(map(block.add_error_columns, rows(wanted[0].first_line, wanted[-1].last_line)))
     return lines.filter(pl.col(LINE).is_in([row.first_line for row in wanted]))

@@ -21,6 +21,7 @@ _SECONDS_PER_DAY = 86_400
 _FARTHEST_DAY = 90_000_000
 """About how far from 1970 Polars can write a date."""
 _OFFSET = re.compile("([-+])([0-9]{2}):?([0-9]{2})")
+_zone_names = cache(zoneinfo.available_timezones)
 
 
 class Leaf(NamedTuple):
@@ -121,11 +122,6 @@ def _zoned(utc: pl.Series, zone: str) -> pl.Series:
     # An offset is written to the minute, but before standard time it had seconds too.
     is_inexact = (wall.dt.second() != utc.dt.second()) | ~wall.dt.year().is_between(1, 9999)
     return where(is_inexact, _text(in_utc), _text(local)) if is_inexact.any() else local
-
-
-@cache
-def _zone_names() -> set[str]:
-    return zoneinfo.available_timezones()
 
 
 def _int96(in_microseconds: pa.Array, in_nanoseconds: pa.Array) -> pl.Series:

@@ -9,7 +9,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 from xml.etree.ElementTree import Element, iterparse, parse
 
 from openpyxl.utils.cell import column_index_from_string
@@ -25,13 +25,6 @@ _TRUE = ("1", "true")
 _MILLISECOND = timedelta(milliseconds=1)
 
 
-class _Link(NamedTuple):
-    """A relationship from one part of an xlsx file (one file in its zip) to another."""
-
-    kind: str
-    part: str
-
-
 class Xlsx:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
@@ -40,15 +33,16 @@ class Xlsx:
         # Strict and Transitional differ in their namespaces.
         self._namespace = workbook.tag.removesuffix("workbook")
         links = self._links(workbook_part)
-        parts = {link.kind: link.part for link in links.values() if link.part in self._members}
+        parts = {kind: part for kind, part in links.values() if part in self._members}
 
         self.sheets: dict[str, bool] = {}
         self._sheet_parts: dict[str, str] = {}
         for sheet in workbook.iterfind("{*}sheets/{*}sheet"):
-            link = links.get(next((value for key, value in sheet.items() if key.endswith("}id")), ""))
-            if link and link.kind == "worksheet":
+            link_id = next((value for key, value in sheet.items() if key.endswith("}id")), "")
+            kind, part = links.get(link_id, ("", ""))
+            if kind == "worksheet":
                 title = _unescaped(sheet.attrib["name"])
-                self.sheets[title], self._sheet_parts[title] = sheet.get("state", "visible") == "visible", link.part
+                self.sheets[title], self._sheet_parts[title] = sheet.get("state", "visible") == "visible", part
 
         self._epoch = MAC_EPOCH if _is_set(workbook, "workbookPr", "date1904") else WINDOWS_EPOCH
         # Libraries that cannot calculate save 0 for each formula, and ask for a calculation on opening.
@@ -123,21 +117,21 @@ class Xlsx:
         return {str(index): formats.get(number, self._general) for index, number in enumerate(used)}
 
     def _workbook(self) -> tuple[str, Element]:
-        for link in self._links("").values():
-            if link.kind == "officeDocument" and link.part.endswith(".xml"):
-                root = self._root(link.part)
+        for kind, part in self._links("").values():
+            if kind == "officeDocument" and part.endswith(".xml"):
+                root = self._root(part)
                 if root.tag.endswith("}workbook"):
-                    return link.part, root
+                    return part, root
         message = "Cannot read the file: it is an xlsb workbook or another Office document. Save it as .xlsx or CSV."
         raise refusal("file_unreadable", message)
 
-    def _links(self, part: str) -> dict[str, _Link]:
-        """By id, the parts that this one refers to. The empty name stands for the whole file."""
+    def _links(self, part: str) -> dict[str, tuple[str, str]]:
+        """By id, the kind and name of each part (a file in the zip) that this one refers to. "" is the whole zip."""
         folder, name = posixpath.split(part)
         links = {}
         for link in self._root(posixpath.join(folder, "_rels", f"{name}.rels")):
             target = posixpath.normpath(posixpath.join(folder, link.get("Target", "").replace("\\", "/")))
-            links[link.attrib["Id"]] = _Link(posixpath.basename(link.attrib["Type"]), target.lstrip("/").lower())
+            links[link.attrib["Id"]] = (posixpath.basename(link.attrib["Type"]), target.lstrip("/").lower())
         return links
 
     def _open(self, part: str) -> IO[bytes]:
