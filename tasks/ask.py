@@ -108,10 +108,8 @@ def _call(
             log.debug("%s: %s of %s calls to %s", batch.revision.file, f"{count:,}", f"{questions.height:,}", agent.id)
     usage["retries"] += len(endpoint.retried)
     if endpoint.outage:
-        message = (
-            f"The agent `{agent.id}` cannot be used. {endpoint.outage} The answers so far are kept for the next run."
-        )
-        raise _refusal(UNAVAILABLE, agent, message)
+        message = f"The agent `{agent.id}` cannot be used. {endpoint.outage}"
+        raise _refusal(UNAVAILABLE, agent, f"{message} The answers so far are kept for the next run.")
     return frames
 
 
@@ -124,9 +122,8 @@ def _judged(agent: Agent, replies: dict[str, Reply]) -> pl.DataFrame:
     values, _ = parsed(Cells(contents))
     is_object = values.is_kind(Kind.OBJECT)
     broken = broken_rules(agent.output_schema, where(is_object, values.json()))
-    reasons = reasons.fill_null(
-        where(is_object, "its answer does not meet its `output_schema`: " + broken, "its answer is not a JSON object")
-    )
+    unfit = "its answer does not meet its `output_schema`: " + broken
+    reasons = reasons.fill_null(where(is_object, unfit, "its answer is not a JSON object"))
     return pl.DataFrame(
         {
             "input": list(replies),

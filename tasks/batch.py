@@ -96,9 +96,6 @@ class Batch:
     def expected_columns(self) -> ExpectedColumns:
         return ExpectedColumns(self.source, self.mappings)
 
-    def mapping(self, name: str) -> Mapping:
-        return next(mapping for mapping in self.mappings if mapping.id == name)
-
     def replaces(self, dataset: Dataset) -> bool:
         """Whether the dataset loses the records that the file lacks."""
         return self.is_whole_file and (self.source.mode != "changes" or dataset.has_row_key)

@@ -118,10 +118,8 @@ def _status(batch: Batch, mapped: MappedFile, upserted: Upserted) -> str:
 
 def _add_rejections(batch: Batch, warehouse: Warehouse, rejections: pl.DataFrame) -> None:
     revision = batch.revision
-    rejections = rejections.sort("place", "item", maintain_order=True)
-    rejection_log.add(
-        warehouse, rejections, batch_id=batch.id, revision=revision.revision, source=revision.source, file=revision.file
-    )
+    origin = {"batch_id": batch.id, "revision": revision.revision, "source": revision.source, "file": revision.file}
+    rejection_log.add(warehouse, rejections.sort("place", "item", maintain_order=True), **origin)
 
 
 def _update_rejections(batch: Batch, warehouse: Warehouse, mapped: MappedFile, replayed: pl.DataFrame) -> None:

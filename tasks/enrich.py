@@ -59,13 +59,11 @@ def enrich(batch: Batch, rows: Rows, problems: Problems) -> Enriched:
         answered = inputs.join(batch.answers.with_columns(is_known=True), on="input", how="left", maintain_order="left")
         enriched.inputs.append(answered.select("row", "input").drop_nulls())
         unknown = answered.filter(pl.col("input").is_not_null() & pl.col("is_known").is_null())
-        enriched.questions.append(
-            unknown.select("row", "input", "document", question=pl.lit(enricher.agent.question_digest))
-        )
-        problems.add("enrich", answered["code"], answered["message"], answered["code"].is_not_null())
-        enriched.is_waiting |= (
-            answered["input"].is_not_null() & answered["answer"].is_null() & answered["code"].is_null()
-        )
+        question = pl.lit(enricher.agent.question_digest)
+        enriched.questions.append(unknown.select("row", "input", "document", question=question))
+        is_failed = answered["code"].is_not_null()
+        problems.add("enrich", answered["code"], answered["message"], is_failed)
+        enriched.is_waiting |= answered["input"].is_not_null() & answered["answer"].is_null() & ~is_failed
         answers[enricher.agent.id] = Cells.from_json(answered["answer"])
         enriched.rows = _with_answers(rows, answers)
     return enriched
@@ -93,10 +91,8 @@ def _inputs(batch: Batch, enricher: Enricher, rows: Rows, is_due: pl.Series, pro
     problems.add_failures("enrich", "context_failed", where(is_due, f"The input of `{agent.id}`: " + failures + "."))
     documents = where(is_due & failures.is_null(), trimmed_to_schema(context, SchemaInfo.of(agent.input_schema)).json())
     broken = broken_rules(agent.input_schema, documents)
-    message = (
-        f"The input of `{agent.id}` does not meet its `input_schema`: " + broken + ". Correct it, or filter the row."
-    )
-    problems.add_failures("enrich", "invalid_agent_input", message)
+    message = f"The input of `{agent.id}` does not meet its `input_schema`: " + broken
+    problems.add_failures("enrich", "invalid_agent_input", message + ". Correct it, or filter the row.")
     hashed = fingerprints.fingerprint(batch.salt, pl.lit(agent.question_digest), "document")
     return where(broken.is_null(), documents).to_frame("document").with_row_index("row").with_columns(input=hashed)
 
@@ -117,9 +113,8 @@ def subject_links(
     if not enriched.inputs:
         return None
     rows = enriched.rows.origin.select(PLACE).with_columns(key=keys).with_row_index("row")
-    about = [
-        rows.select("row", fingerprint=fingerprints.of_key(batch.salt, enriched.rows.mapping.dataset.id, pl.col("key")))
-    ]
+    of_key = fingerprints.of_key(batch.salt, enriched.rows.mapping.dataset.id, pl.col("key"))
+    about = [rows.select("row", fingerprint=of_key)]
     if subjects:
         about.append(subjects.identifiers.select("row", fingerprint=fingerprints.of_identifier(batch.salt)))
     named_rows = pl.concat(about).drop_nulls()

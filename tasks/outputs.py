@@ -86,9 +86,8 @@ class _Outputs:
     def _earlier(self, name: str) -> EarlierCsv | None:
         if (since := self._patch_cursor(name)) is None:
             return None
-        return EarlierCsv(
-            self.folder.path / name, self.folder.files[name]["pages"], since.batches_since(self.warehouse)
-        )
+        pages = self.folder.files[name]["pages"]
+        return EarlierCsv(self.folder.path / name, pages, since.batches_since(self.warehouse))
 
     def _write_csv_files(self, jobs: list[_CsvJob], warehouse: Warehouse, analytics: Warehouse | None) -> None:
         for name, dataset, adapter, stamp, earlier in jobs:

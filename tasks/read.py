@@ -7,24 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.connectors.readers.block import (
-    DEFERRED_ERROR,
-    ERROR_CODE,
-    ERROR_MESSAGE,
-    LINE,
-    ORIGINAL,
-    PLACE,
-    Layout,
-    mark_error,
-)
+from rowcall.connectors.readers.block import DEFERRED_ERROR, ERROR_CODE, ERROR_MESSAGE, LINE, ORIGINAL, PLACE, Layout
 from rowcall.connectors.readers.parse import ParsedBlock, parse
 from rowcall.contracts.columns.cells import Cells
-from rowcall.contracts.columns.column import Column, nil
+from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.printing import as_text
 from rowcall.contracts.columns.series import joined, repeat
-from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.field import Field
-from rowcall.contracts.liquid.analysis import ITEM, ITEM_NUMBER
 from rowcall.contracts.liquid.message import MESSAGE, ColumnMatcher, Message
 from rowcall.contracts.liquid.options import OCCURRED_AT, SEED, RenderOptions
 from rowcall.contracts.types import conversion
@@ -42,30 +31,24 @@ _TIME_CODE, _TIME_MESSAGE = "time_code", "time_message"
 def read(batch: Batch, block: pl.DataFrame, layout: Layout) -> ParsedBlock:
     """Splits a block's text into values, and gives each row its time."""
     chunk = parse(block, layout, batch.source, batch.expected_columns.is_read)
-    origin = chunk.origin.select(LINE, PLACE, ORIGINAL, ERROR_CODE, ERROR_MESSAGE, DEFERRED_ERROR).cast(
-        {LINE: pl.Int64, PLACE: pl.Int64}
-    )
-    origin = origin.with_columns(
-        item=pl.lit(None, pl.Int32), **_times(batch, chunk.row, batch.setting(layout.doubtful_dot))
-    )
-    return ParsedBlock(origin, chunk.row)
+    origin = chunk.origin.select(LINE, PLACE, ORIGINAL, ERROR_CODE, ERROR_MESSAGE, DEFERRED_ERROR)
+    origin = origin.cast({LINE: pl.Int64, PLACE: pl.Int64})
+    times = _times(batch, chunk.row, batch.setting(layout.doubtful_dot))
+    return ParsedBlock(origin.with_columns(item=pl.lit(None, pl.Int32), **times), chunk.row)
 
 
 def _times(batch: Batch, row: Column, setting: RenderOptions) -> dict[str, pl.Expr]:
     """Each row's `occurred_at`, or why it has none."""
     name = batch.source.occurred_at
     if name is None:
-        return {
-            "occurred_at": pl.lit(batch.revision.occurred_at),
-            **dict.fromkeys((_TIME_CODE, _TIME_MESSAGE), pl.lit(None, pl.String)),
-        }
+        none = pl.lit(None, pl.String)
+        return {"occurred_at": pl.lit(batch.revision.occurred_at), _TIME_CODE: none, _TIME_MESSAGE: none}
     naming = ColumnMatcher(tuple((first, *others) for first, others in batch.source.aliases.items()))
     column = Message(row, naming).member(name)
     times, row_errors = conversion.convert(column, Field(name=name, type="timestamp", required=True), setting.locale)
     is_ahead = pl.lit(times) > batch.started_at + timedelta(days=1)
-    reason: Any = pl.when(is_ahead).then(
-        pl.lit("is more than a day ahead; correct it, or replay the row when its day comes")
-    )
+    ahead_message = "is more than a day ahead; correct it, or replay the row when its day comes"
+    reason: Any = pl.when(is_ahead).then(pl.lit(ahead_message))
     rejection_code = pl.lit("invalid_occurred_at")
     for rows, code, message in row_errors:
         reason = reason.when(pl.lit(rows)).then(pl.lit("is blank; fill it in" if code == "required" else message))
@@ -118,28 +101,9 @@ def problems_of(rows: Rows) -> Problems:
 
 
 def expanded(parents: Rows) -> Rows:
-    """Makes a row of each element of `for_each`. A parent that cannot be read stays as one row, to be rejected."""
+    """A row for each element of the mapping's `for_each`, if it has one."""
     pointer = parents.mapping.declared.for_each
-    if pointer is None:
-        return parents
-    arrays, is_not_array, _ = nested_rows.items_at(parents, pointer)
-    origin = parents.origin.with_columns(mark_error(pl.lit(is_not_array), "not_an_array", nested_rows.advice(pointer)))
-    starts, lengths, flat = arrays.elements()
-    is_faulty = pl.col(ERROR_CODE).is_not_null()
-    counts = origin.select(ERROR_CODE, start=starts, length=lengths).with_row_index("row")
-    elements = counts.select(
-        "row", "start", ERROR_CODE, item=pl.int_ranges(pl.when(is_faulty).then(1).otherwise("length"), dtype=pl.Int32)
-    )
-    elements = elements.explode("item").drop_nulls("item").with_columns(item=pl.when(~is_faulty).then("item"))
-    rows = replace(parents, origin=origin).take(elements["row"])
-    items = flat.take((elements["start"] + elements["item"]).cast(pl.UInt32))
-    bound = {ITEM: items, ITEM_NUMBER: Cells((elements["item"] + 1).cast(pl.String), Kind.NUMBER)}
-    return replace(rows, origin=rows.origin.with_columns(elements["item"]), variables=rows.variables | bound)
-
-
-def without_items(parents: Rows) -> Rows:
-    """The rows with a blank `item`, to run a `for_each` template on the parent alone."""
-    return replace(parents, variables=parents.variables | dict.fromkeys((ITEM, ITEM_NUMBER), nil(parents.height)))
+    return parents if pointer is None else nested_rows.element_rows(parents, pointer)
 
 
 def with_context(rows: Rows, batch: Batch) -> Rows:

@@ -39,11 +39,8 @@ class Rows:
         return self if mask.all() else self.take(mask.arg_true())
 
     def take(self, rows: pl.Series) -> "Rows":
-        return replace(
-            self,
-            origin=self.origin.gather(rows),
-            variables={name: column.take(rows) for name, column in self.variables.items()},
-        )
+        variables = {name: column.take(rows) for name, column in self.variables.items()}
+        return replace(self, origin=self.origin.gather(rows), variables=variables)
 
 
 @dataclass
@@ -65,11 +62,8 @@ class Problems:
     ) -> None:
         if rows.len():
             details = {"stage": stage, "code": code, "field": field, "message": message}
-            self.frames.append(
-                rows.to_frame("row")
-                .with_columns(**{name: pl.lit(value) for name, value in details.items()})
-                .cast(_PROBLEM)
-            )
+            columns = {name: pl.lit(value) for name, value in details.items()}
+            self.frames.append(rows.to_frame("row").with_columns(**columns).cast(_PROBLEM))
 
     def add_failures(self, stage: str, code: str, failures: pl.Series) -> None:
         self.add(stage, code, failures, failures.is_not_null())

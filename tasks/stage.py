@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
+from traceback import walk_tb
 from typing import Generic, ParamSpec, TypeVar
 
 from rowcall.connectors.disks import full_disk_reason
@@ -28,9 +29,8 @@ def stage(name: str) -> Callable[[Callable[Arguments, Result]], Callable[Argumen
             if _is_muted.get() or flow_run_id() is None:
                 return function(*arguments, **keywords)
             subject = next((argument.label for argument in arguments if hasattr(argument, "label")), None)
-            return as_task(
-                name, f"{name} {subject}" if subject else name, lambda: function(*arguments, **keywords)
-            )().take()
+            run_name = f"{name} {subject}" if subject else name
+            return as_task(name, run_name, lambda: function(*arguments, **keywords))().take()
 
         return run
 
@@ -83,13 +83,10 @@ def unexpected(error: BaseException) -> RowcallError:
         return RowcallError.of("disk_full", f"{reason}. {advice}")
     if isinstance(error, OSError) and error.strerror:
         return RowcallError.of("system_error", f"{error.strerror}{f': {error.filename}' if error.filename else ''}.")
-    frame = error.__traceback__
     place = ""
-    while frame is not None:
-        module = frame.tb_frame.f_globals.get("__name__", "")
-        place = f"{module}:{frame.tb_lineno}" if module.startswith("rowcall") else place
-        frame = frame.tb_next
+    for frame, line in walk_tb(error.__traceback__):
+        module = frame.f_globals.get("__name__", "")
+        place = f"{module}:{line}" if module.startswith("rowcall") else place
     advice = "Nothing was left half done. Set ROWCALL_DEBUG=1 to see the details, which may hold cell values."
-    return RowcallError.of(
-        "internal_error", f"Rowcall met a fault of its own ({type(error).__name__} at {place}). {advice}"
-    )
+    message = f"Rowcall met a fault of its own ({type(error).__name__} at {place}). {advice}"
+    return RowcallError.of("internal_error", message)

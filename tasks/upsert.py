@@ -8,8 +8,10 @@ import polars as pl
 from rowcall.connectors.threads import side_by_side
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, line_positions
-from rowcall.connectors.warehouse.stores.records import store_of
+from rowcall.connectors.warehouse.stores.records import KEY, store_of
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
+from rowcall.contracts.definitions.dataset import DELETE
+from rowcall.contracts.liquid.analysis import ITEM_NUMBER
 from rowcall.contracts.outcomes import COUNTS, OUTCOMES
 from rowcall.tasks.batch import Backfill, Batch
 from rowcall.tasks.checks.plan import Plan
@@ -17,7 +19,6 @@ from rowcall.tasks.entities.fields import EntityWriter
 from rowcall.tasks.entities.resolution import Resolution, save_identifiers
 from rowcall.tasks.mapped.block import Tally
 from rowcall.tasks.mapped.file import DatasetRows, MappedFile
-from rowcall.tasks.records import siblings
 from rowcall.tasks.records.order import Outcomes, count_outcomes
 from rowcall.tasks.records.versions import Upserter
 from rowcall.tasks.stage import stage
@@ -86,7 +87,7 @@ class _Writer:
             candidates = part.clear() if self.plan.is_superseded else families.current(part) if families else part
             winners = upserter.upsert(candidates)
             if winners.total() < candidates.height:
-                overwritten += siblings.overwritten(candidates)
+                overwritten += _overwritten_elements(candidates)
             outcomes += _with_stale(dict(part["_mapping"].value_counts().iter_rows()), winners)
             store.keep_contents(part)
         if families:
@@ -94,7 +95,12 @@ class _Writer:
         if (absent := self.plan.absent.get(name)) is not None and absent.height:
             upserter.write(absent)
             outcomes.update({(mapping, "removed"): count for (mapping, _), count in count_outcomes(absent).items()})
-        self.notes += siblings.notes(overwritten)
+        for mapping, count in sorted(overwritten.items()):
+            self.notes.append(
+                f"`{mapping}` did not land {count:,} of its elements, counted as stale: a later one in the same array"
+                " has the same key and other values. To keep each, add a key field that holds"
+                f" `{{{{ {ITEM_NUMBER} }}}}`."
+            )
         self.outranked[name] = upserter.outranked
         self.changed.update(name for _, outcome in outcomes if outcome not in ("unchanged", "stale"))
         return outcomes
@@ -112,6 +118,13 @@ class _Writer:
         return _with_stale(accepted, winners)
 
 
+def _overwritten_elements(records: pl.DataFrame) -> Counter[str]:
+    """By mapping, how many elements of a row's array lose to a later one with the same key and other values."""
+    elements = records.lazy().filter(pl.col("_item").is_not_null(), pl.col("_lifecycle") != DELETE)
+    last = pl.col("_digest").get(pl.col("_item").arg_max()).over("_mapping", "_order", KEY)
+    return Counter(dict(elements.filter(pl.col("_digest") != last).group_by("_mapping").len().collect().iter_rows()))
+
+
 def _with_stale(rows: dict[str, int], winners: Outcomes) -> Outcomes:
     """Counts as stale each mapping's rows that have no outcome, since another in the batch outranked them."""
     for mapping, count in rows.items():
@@ -122,11 +135,7 @@ def _with_stale(rows: dict[str, int], winners: Outcomes) -> Outcomes:
 def _roll_call(mapping: str, tally: Tally, outcomes: Outcomes) -> dict[str, int]:
     """One mapping's counts, checked to add up to the rows read."""
     counts = {name: outcomes[mapping, name] for name in COUNTS}
-    counts |= {
-        "read": tally.read,
-        "filtered": tally.filter_reasons.total(),
-        "rejected": tally.rejected_by_stage.total(),
-    }
+    counts.update(read=tally.read, filtered=tally.filter_reasons.total(), rejected=tally.rejected_by_stage.total())
     if counts["read"] != sum(counts[name] for name in OUTCOMES):
         raise AssertionError(f"the roll call of {mapping} does not add up: {counts}")
     return counts

@@ -40,10 +40,7 @@ def validate(rows: Rows, transformed: Transformed, problems: Problems) -> pl.Dat
     is_whole = ~transformed.is_tombstone
     _check_keys(rows, record, keys, is_whole, problems)
     columns = {}
-    referring = {
-        *rows.mapping.declared.parent_key,
-        *(name for relation in dataset.relations for name in relation.fields),
-    }
+    referring = set(rows.mapping.declared.parent_key).union(*(relation.fields for relation in dataset.relations))
     for field in dataset.fields:
         is_key = field in dataset.key_fields and field.name in keys
         needed = field.model_copy(update={"required": True}) if is_key else field
@@ -70,9 +67,8 @@ def typed(
     rows: Rows, record: Column, field: Field, stage: str, problems: Problems, only: pl.Series | None
 ) -> pl.Series:
     """One field's values in its type. With `only`, the other rows get null and no error."""
-    values, row_errors = conversion.convert(
-        record.member(field.name), field, rows.setting.locale, rows.origin[ORIGINAL]
-    )
+    written = record.member(field.name)
+    values, row_errors = conversion.convert(written, field, rows.setting.locale, rows.origin[ORIGINAL])
     if field.name == "date_of_birth" and (stage == "mdm" or rows.mapping.writes_entities):
         row_errors = [*row_errors, _unborn(rows, values)]
     for mask, code, message in row_errors:
@@ -107,15 +103,11 @@ def key_text(parts: Sequence[pl.Series]) -> pl.Series:
     texts = [as_text(part) for part in parts]
     if len(texts) == 1:
         return texts[0]
-    escaped = [
-        patched(text, text.str.contains(r"[|\\]"), lambda rows: rows.str.replace_all(r"[|\\]", r"\$0"))
-        for text in texts
-    ]
-    return (
-        pl.DataFrame({str(index): text for index, text in enumerate(escaped)})
-        .select(pl.concat_str(pl.all(), separator="|"))
-        .to_series()
-    )
+    escaped = {
+        str(index): patched(text, text.str.contains(r"[|\\]"), lambda rows: rows.str.replace_all(r"[|\\]", r"\$0"))
+        for index, text in enumerate(texts)
+    }
+    return pl.DataFrame(escaped).select(pl.concat_str(pl.all(), separator="|")).to_series()
 
 
 def natural_keys(batch: Batch, rows: Rows, values: pl.DataFrame, problems: Problems) -> pl.Series:
@@ -129,8 +121,12 @@ def natural_keys(batch: Batch, rows: Rows, values: pl.DataFrame, problems: Probl
         file = batch.revision.file + ("" if mapping.id == first else f"#{mapping.id}")
         place = key_text([repeat(file, rows.height), rows.origin["place"]])
         keys = joined([place, "|" + rows.origin["item"].cast(pl.String)], rows.height)
+    return within_limit(keys, "The key", problems).alias(KEY)
+
+
+def within_limit(keys: pl.Series, label: str, problems: Problems) -> pl.Series:
+    """Rejects the rows whose key is too long, and makes those keys null."""
     is_long = (keys.str.len_bytes() > limits.KEY_BYTES).fill_null(False)
-    problems.add(
-        "validate", "key_too_long", f"The key is longer than {limits.KEY_BYTES:,} bytes; use a shorter one.", is_long
-    )
-    return where(~is_long, keys).alias(KEY)
+    message = f"{label} is longer than {limits.KEY_BYTES:,} bytes; use a shorter one."
+    problems.add("validate", "key_too_long", message, is_long)
+    return where(~is_long, keys)

@@ -114,7 +114,7 @@ class ExpectedColumns:
     ) -> FileRefusedError:
         """One message for all the missing columns. `shown` is how it may refer to each of the file's own."""
         nearest = _paired(names, [name for name in shown if name and folded(name) not in self.spellings], _ALIKE)
-        readers, is_one = sorted({mapping.id for mapping in mappings}), len(names) == 1
+        readers = sorted({mapping.id for mapping in mappings})
         message = (
             f"The file has no column {_listed(names, 'or')}, which {_listed(readers, 'and')}"
             f" read{'s' * (len(readers) == 1)}.{detail}"
@@ -124,10 +124,8 @@ class ExpectedColumns:
             aliases = (f"{name}: {close if close in shown[close] else 'its name'}" for name, close in nearest.items())
             likely = f"is {columns}; if it was" if len(nearest) == 1 else f"are {columns}; if they were"
             message += f" The nearest {likely} renamed, add `aliases: {{{', '.join(aliases)}}}` to the source."
-        absent = "it" if is_one else "one"
-        return FileRefusedError.of(
-            "missing_column", f"{message} If {absent} may be absent, list it in `optional_columns`."
-        )
+        message += f" If {'it' if len(names) == 1 else 'one'} may be absent, list it in `optional_columns`."
+        return FileRefusedError.of("missing_column", message)
 
     def unread_note(self, names: Iterable[str], before: Sequence[str], quotable: Container[str]) -> str | None:
         """Names the new columns that no mapping reads. JSON keys that may be data are counted, not quoted."""

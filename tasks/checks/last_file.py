@@ -51,7 +51,8 @@ class Comparison:
         return FileShape(self.mapped.layout, self.names, sorted(nested)[: limits.COLUMNS], keys)
 
     def warnings(self) -> list[BatchWarning]:
-        return [remark.as_warning() for remark in self._remarks if remark.key not in self.last.remarks]
+        new = (remark for remark in self._remarks if remark.key not in self.last.remarks)
+        return [BatchWarning(code=remark.code, message=remark.message, count=remark.cells) for remark in new]
 
     def notes(self) -> list[str]:
         outline = self.mapped.outline

@@ -68,9 +68,8 @@ def _check_rows(mapped: MappedFile) -> None:
     """Refuses a snapshot with no rows, and a file with more rejected rows than its source allows."""
     batch, source = mapped.batch, mapped.batch.source
     if source.mode != "changes" and not mapped.rows:
-        raise FileRefusedError.of(
-            "empty_snapshot", f"The file has no rows; in `mode: {source.mode}` that would remove every record."
-        )
+        message = f"The file has no rows; in `mode: {source.mode}` that would remove every record."
+        raise FileRefusedError.of("empty_snapshot", message)
     for name, tally in mapped.tallies.items():
         rejected = tally.rejected_by_stage.total()
         if source.max_rejected and not batch.force and source.max_rejected.is_passed(rejected, tally.read):
@@ -90,9 +89,8 @@ def _plan_removals(
     batch, name, absent = mapped.batch, rows.dataset.id, []
     families, left_out_keys = _families(store, mapped, rows) if rows.parents else (None, [])
     # A row key names a line, not a thing, so a rejected line says nothing for the record that stood there before.
-    spared = pl.concat(
-        [pl.Series(KEY, [], pl.String), *([] if rows.dataset.has_row_key else rows.spared_keys + left_out_keys)]
-    )
+    spared_keys = [] if rows.dataset.has_row_key else rows.spared_keys + left_out_keys
+    spared = pl.concat([pl.Series(KEY, [], pl.String), *spared_keys])
     landing = (families.current(part) if families else part for part in rows.present)
     present = pl.concat([spared.drop_nulls(), *(part[KEY] for part in landing)])
     if batch.replaces(rows.dataset):

@@ -42,11 +42,8 @@ class SeenKeys:
         self.nested_keys |= other.nested_keys
         self.has_array |= other.has_array
         self.bare_rows += other.bare_rows
-        self.steady = (
-            other.steady
-            if self.steady is None
-            else self.steady & (self.steady if other.steady is None else other.steady)
-        )
+        if other.steady is not None:
+            self.steady = other.steady if self.steady is None else self.steady & other.steady
 
 
 def keys_in(rows: Rows, is_upserted: pl.Series | None = None) -> SeenKeys:
@@ -65,9 +62,9 @@ def keys_in(rows: Rows, is_upserted: pl.Series | None = None) -> SeenKeys:
         seen_keys.objects.add(path[:-1])
         if seen_keys.steady is not None and is_upserted is not None and has.filter(is_upserted).all():
             seen_keys.steady.add(path)
-    if is_upserted is None and seen_keys.seen:
-        lacking[MESSAGE,] = rows.variables[MESSAGE].member(ROW)
     if is_upserted is None:
+        if seen_keys.seen:
+            lacking[MESSAGE,] = rows.variables[MESSAGE].member(ROW)
         seen_keys.names = {name for objects in lacking.values() for name in _names_in(objects, rows.origin[PLACE])}
     return seen_keys
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from rowcall.connectors.readers.block import Outline, SampleRow
 from rowcall.contracts.errors import pointer_parts
 from rowcall.contracts.parsing.column_names import is_name
-from rowcall.contracts.reports import BatchWarning
 from rowcall.tasks.checks.columns import ExpectedColumns
 
 
@@ -22,9 +21,6 @@ class Remark(NamedTuple):
     @property
     def key(self) -> str:
         return f"{self.code}:{self.state}"
-
-    def as_warning(self) -> BatchWarning:
-        return BatchWarning(code=self.code, message=self.message, count=self.cells)
 
 
 def counted(count: int, noun: str) -> str:
@@ -55,10 +51,8 @@ def on_outline(outline: Outline, expected: ExpectedColumns) -> Iterator[Remark]:
         yield Remark("trailer_among_rows", str(early), f"{message} Check that its `match` fits no record.", early)
     for name, values in outline.unnamed.items():
         if not expected.is_read(name):
-            message = (
-                f"A column with no name of its own has {counted(values, 'value')}. No mapping reads it as `{name}`."
-            )
-            yield Remark("unnamed_column", name, message, values)
+            message = f"A column with no name of its own has {counted(values, 'value')}."
+            yield Remark("unnamed_column", name, f"{message} No mapping reads it as `{name}`.", values)
     for pointer, objects in outline.other_arrays.items():
         # A key may be data.
         name = f"`{pointer}`" if all(map(is_name, pointer_parts(pointer))) else "another array"

@@ -73,9 +73,8 @@ class EntityWriter:
         fields = _best_values(pl.concat([at_hand, stored]))
         rows = root_ids.select("entity").join(fields, on="entity", how="left").sort("entity")
         is_new = pl.col("entity").is_in(self.unwritten.implode())
-        entity_records.save_entities(
-            self.warehouse, rows.filter(is_new), rows.filter(~is_new), self.salt, self.batch_id
-        )
+        new, old = rows.filter(is_new), rows.filter(~is_new)
+        entity_records.save_entities(self.warehouse, new, old, self.salt, self.batch_id)
         self.unwritten = self.unwritten.filter(~self.unwritten.is_in(entities.implode()))
         self.outdated = self.outdated.filter(~self.outdated.is_in(entities.implode()))
 
@@ -102,9 +101,8 @@ def _useful(records: pl.DataFrame, has_duplicates: bool) -> pl.DataFrame:
     records = ranked(newest_by(records, "_digest") if has_duplicates else records, "_subject")
     subject = pl.col("_subject")
     givers = [subject, *(pl.when(pl.col(name).is_not_null()).then(subject) for name in FIELDS)]
-    return records.filter(
-        pl.any_horizontal(giver.is_not_null() & giver.ne_missing(giver.forward_fill().shift()) for giver in givers)
-    )
+    is_first_giver = (giver.is_not_null() & giver.ne_missing(giver.forward_fill().shift()) for giver in givers)
+    return records.filter(pl.any_horizontal(is_first_giver))
 
 
 def _useful_in_backfill(standing: pl.DataFrame, latest: pl.DataFrame) -> pl.DataFrame:

@@ -156,16 +156,14 @@ class _TaggedSets:
 
     def join(self, nodes: list[int], is_forced: bool = False) -> bool:
         """Unites the nodes' sets, unless that would pass a limit. Says if it did."""
-        largest, *others = sorted(
-            set(map(self.root, nodes)), key=lambda root: -sum(map(len, self.values[root].values()))
-        )
+        roots = set(map(self.root, nodes))
+        largest, *others = sorted(roots, key=lambda root: -sum(map(len, self.values[root].values())))
         kept, added = self.values[largest], defaultdict[str, set[int]](set)
         for root in others:
             for tag, values in self.values[root].items():
                 added[tag] |= values - kept.get(tag, set())
-        if not is_forced and any(
-            len(kept.get(tag, ())) + len(values) > self.limits[tag] for tag, values in added.items() if values
-        ):
+        sizes = {tag: len(kept.get(tag, ())) + len(values) for tag, values in added.items() if values}
+        if not is_forced and any(size > self.limits[tag] for tag, size in sizes.items()):
             return False
         for tag, values in added.items():
             kept.setdefault(tag, set()).update(values)

@@ -100,9 +100,8 @@ def regroup(
     links = pl.concat([part.select(*_LINK).cast(_LINK) for part in (old_links, new_links) if part is not None])
     rules = list(identifier_graph.active_rules(warehouse).values())
     entities, is_shared, is_refused = graph.partition(nodes, links, identity.limits, rules)
-    return Resolution(
-        nodes=nodes.with_columns(entity=entities, is_shared=is_shared), links=links.with_columns(is_refused=is_refused)
-    )
+    nodes = nodes.with_columns(entity=entities, is_shared=is_shared)
+    return Resolution(nodes=nodes, links=links.with_columns(is_refused=is_refused))
 
 
 def save_identifiers(warehouse: Warehouse, resolution: Resolution) -> None:

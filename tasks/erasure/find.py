@@ -69,9 +69,8 @@ class Subject:
     def add_records(self, store: RecordStore, keys: pl.Series, versions: pl.DataFrame) -> None:
         if earlier := self.datasets.get(store.dataset.id):
             keys, versions = pl.concat([earlier.keys, keys]), pl.concat([earlier.versions, versions])
-        self.datasets[store.dataset.id] = SubjectRecords(
-            store, keys.unique(), versions.unique(["record_id", "is_live"])
-        )
+        versions = versions.unique(["record_id", "is_live"])
+        self.datasets[store.dataset.id] = SubjectRecords(store, keys.unique(), versions)
 
     def add_versions(self, store: RecordStore, versions: pl.DataFrame) -> None:
         """Adds those marked `is_subjects` among all the versions of some keys, which come oldest first."""

@@ -88,15 +88,12 @@ def _is_hit(batch: Batch, mapped: MappedRows) -> pl.Series:
         fingerprints.of_subjects_key(batch.salt, name, pl.when(is_nobodys).then(key)),
     ]
     if mapping.dataset.has_row_key:
-        columns = {
-            former: each.column for each in mapping.dataset.fields for former in mapping.former_names.get(each.name, ())
-        }
-        columns |= {each.name: each.column for each in mapping.dataset.fields}
-        shapes = (each for each in batch.erased.field_sets.get(name, ()) if columns.keys() >= set(each))
-        marks = [
-            fingerprints.of_values(batch.salt, name, mapped.values, [columns[each] for each in shape])
-            for shape in shapes
-        ]
+        fields = mapping.dataset.fields
+        columns = {former: field.column for field in fields for former in mapping.former_names.get(field.name, ())}
+        columns |= {field.name: field.column for field in fields}
+        field_sets = (names for names in batch.erased.field_sets.get(name, ()) if columns.keys() >= set(names))
+        column_sets = ([columns[field] for field in names] for names in field_sets)
+        marks = [fingerprints.of_values(batch.salt, name, mapped.values, names) for names in column_sets]
     for mark in marks:
         is_hit |= pl.select(mark.is_in(known)).to_series().fill_null(False)
     return is_hit
@@ -108,9 +105,8 @@ def _naming_rows(batch: Batch, identifiers: pl.DataFrame) -> pl.Series:
     first = (pl.when("is_first").then(name).forward_fill().alias(f"first {name}") for name in ("uri", "id_type"))
     marked = identifiers.with_columns(*first, mark=fingerprints.of_identifier(batch.salt))
     is_rival = fingerprints.of_rival(batch.salt, pl.col("mark"), pl.col("first uri"), pl.col("first id_type"))
-    return (
-        marked.filter(pl.col("mark").is_in(known)).filter(pl.col("is_first") | ~is_rival.is_in(known))["row"].unique()
-    )
+    erased = marked.filter(pl.col("mark").is_in(known))
+    return erased.filter(pl.col("is_first") | ~is_rival.is_in(known))["row"].unique()
 
 
 def mentions(originals: pl.Series, erased: pl.Series, salt: str) -> pl.Series:

@@ -27,9 +27,8 @@ def export_rejections(warehouse: Warehouse, selection: Selection, path: Path) ->
     for (revision,), rows in rejections.filter(~is_delivery).partition_by("revision", as_dict=True).items():
         layout = batch_log.layout_of(warehouse, int(revision))
         chunk = parse(rows.select(ORIGINAL), layout, upload_source(""), lambda _: True)
-        table = rows.select(
-            details, rejection_unread_text=pl.when(chunk.origin[ERROR_CODE].is_not_null()).then(ORIGINAL)
-        )
+        unread_text = pl.when(chunk.origin[ERROR_CODE].is_not_null()).then(ORIGINAL)
+        table = rows.select(details, rejection_unread_text=unread_text)
         cells = [chunk.row.member(name).text.alias(name) for name in chunk.row.keys() if name not in table]
         tables.append(table.hstack(cells))
     exported = pl.concat(tables, how="diagonal")

@@ -47,23 +47,16 @@ class Columns(NamedTuple):
 def can_use_cache(batch: Batch) -> bool:
     """Whether what a line comes to depends on its text alone, and is at most one record for each dataset."""
     datasets = [mapping.dataset.id for mapping in batch.mappings if not mapping.writes_entities]
-    return (
-        isinstance(batch.mode, Ingest)
-        and len(set(datasets)) == len(datasets)
-        and all(map(_goes_by_text, batch.mappings))
-    )
+    is_one_each = len(set(datasets)) == len(datasets)
+    return isinstance(batch.mode, Ingest) and is_one_each and all(map(_goes_by_text, batch.mappings))
 
 
 def _goes_by_text(mapping: Mapping) -> bool:
+    dataset = mapping.dataset
     # A parent may be gone by the next file.
-    if (
-        mapping.dataset.relations
-        or mapping.agents
-        or mapping.declared.for_each
-        or mapping.dataset.id == BENEFICIAL_OWNER
-    ):
+    if dataset.relations or mapping.agents or mapping.declared.for_each or dataset.id == BENEFICIAL_OWNER:
         return False
-    return (mapping.writes_entities or not mapping.dataset.has_row_key) and not any(map(_sees_batch, mapping.templates))
+    return (mapping.writes_entities or not dataset.has_row_key) and not any(map(_sees_batch, mapping.templates))
 
 
 def _sees_batch(template: Template) -> bool:

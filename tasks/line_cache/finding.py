@@ -5,20 +5,23 @@ line itself, or a later one with the same key, which is passed over too. Mapping
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import polars as pl
 
 from rowcall.connectors.readers.block import ERROR_CODE, LINE, PLACE
 from rowcall.connectors.readers.csv.totals import FOOTER_ROWS
 from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.stores import line_positions
+from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.connectors.warehouse.stores.repeats import Repeats
 from rowcall.contracts.columns.series import counting, placement, places_in, repeat
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.tasks.batch import PLACES, Batch, revision_of
+from rowcall.tasks.entities.fields import RANKING, ranked
 from rowcall.tasks.line_cache.entries import CHECK, SHAPE, TEXT, Columns, hashed
 from rowcall.tasks.line_cache.repeated import Repeated
-from rowcall.tasks.line_cache.stored_lines import StoredLines, with_entities
 
 _SAMPLE_LINES, _WORTHWHILE_SHARE = 1_000, 0.25
 _LONGEST_CHAIN = 16
@@ -52,6 +55,40 @@ def _lasts(lines: pl.DataFrame) -> pl.DataFrame:
     return lines.sort(PLACE).filter(pl.col(TEXT).is_last_distinct())
 
 
+class StoredLines(NamedTuple):
+    """What the warehouse holds of a source's lines: for each record or entity, the line that it stands on."""
+
+    revisions: list[int]
+    """The source's."""
+    odd_ids: pl.DataFrame
+    """The primary ids that are shared, or belong to an older one's entity."""
+    rows: dict[str, pl.DataFrame]
+    """By dataset."""
+
+
+def read_stored_lines(warehouse: Warehouse, batch: Batch, revisions: list[int], describes: bool) -> StoredLines:
+    """`describes` says whether the batch's lines say anything about entities."""
+    odd_ids = line_positions.merged_or_shared_ids(warehouse)
+    stores = {dataset.id: store_of(warehouse, dataset) for dataset in batch.datasets}
+    rows = {name: line_positions.of_records(store, revisions) for name, store in stores.items()}
+    if describes:
+        rows[LEGAL_ENTITY] = _entity_records(warehouse, odd_ids)
+    return StoredLines(revisions, odd_ids, rows)
+
+
+def _with_entities(rows: pl.DataFrame, odd_ids: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(entity=rows["_subject"].replace(odd_ids["_subject"], odd_ids["entity"]))
+
+
+def _entity_records(warehouse: Warehouse, odd_ids: pl.DataFrame) -> pl.DataFrame:
+    """Every entity record. One that `is_best` of its kind stays so when it moves on, and no field changes."""
+    stored = _with_entities(line_positions.of_entity_records(warehouse, ["_subject", *RANKING]), odd_ids)
+    if stored["entity"].n_unique() == stored.height:
+        return stored.with_columns(is_best=True)
+    is_best = (pl.col("entity") * 2 + pl.col("_is_record")).is_first_distinct()
+    return ranked(stored, "entity").with_columns(is_best=is_best)
+
+
 def find_repeated(warehouse: Warehouse, batch: Batch, known: pl.DataFrame, stored: StoredLines, last: int) -> Repeated:
     """`last` is the revision that the cache is of."""
     odd, matching = stored.odd_ids, _Matching(known, last)
@@ -66,7 +103,7 @@ def find_repeated(warehouse: Warehouse, batch: Batch, known: pl.DataFrame, store
     for scope, rows in stored.rows.items():
         repeated.entries[scope] = _entries(Repeats(warehouse, scope), batch, repeated, rows["anchor"], stored.revisions)
     primary_ids = pl.concat([odd["_subject"].clear(), *(rows["_subject"] for rows in repeated.winning_lines.values())])
-    repeated.primary_ids = with_entities(primary_ids.drop_nulls().unique().to_frame(), odd)
+    repeated.primary_ids = _with_entities(primary_ids.drop_nulls().unique().to_frame(), odd)
     return repeated
 
 
@@ -110,9 +147,8 @@ class _Matching:
         primary_ids = None
         if not mapping.writes_entities:
             matches = self._on_known_lines(stored[mapping.dataset.id].filter(is_usable), names.record)
-            primary_ids = matches["_subject"].gather(
-                self._need(mapping, mapping.dataset.id, matches, self.known[names.record])
-            )
+            winners = self._need(mapping, mapping.dataset.id, matches, self.known[names.record])
+            primary_ids = matches["_subject"].gather(winners)
         if names.description in self.known:
             records, digests = stored[LEGAL_ENTITY], self.known[names.description]
             matches = self._on_known_lines(records.filter(is_usable, "is_best", _mapping=mapping.id), names.description)

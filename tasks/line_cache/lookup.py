@@ -13,13 +13,12 @@ from rowcall.connectors.readers.block import Reading
 from rowcall.connectors.threads import side_by_side
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import batch_log, metadata
-from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
+from rowcall.connectors.warehouse.stores.revisions import Revisions
 from rowcall.connectors.workspace_files.line_cache import LineCache
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.line_cache.entries import MOST_CACHED_LINES, Columns, context_of
-from rowcall.tasks.line_cache.finding import begins_alike, find_repeated, known_lines
+from rowcall.tasks.line_cache.finding import begins_alike, find_repeated, known_lines, read_stored_lines
 from rowcall.tasks.line_cache.repeated import Repeated
-from rowcall.tasks.line_cache.stored_lines import read_stored_lines
 from rowcall.tasks.mapped.file import MappedFile
 from rowcall.tasks.records.removal import is_superseded
 
@@ -57,7 +56,10 @@ def _last_batch(warehouse: Warehouse, revisions: Revisions, batch: Batch) -> bat
     last = batch_log.last_ingest(warehouse, batch.source.id) if batch.uses_line_cache else None
     if last is None or is_superseded(batch, revisions):
         return None
-    return last if _is_later(batch, revisions.by_number[last.revision]) else None
+    # Each line that comes again must move forward. A file that was refused at first keeps its early arrival.
+    now, before = batch.revision, revisions.by_number[last.revision]
+    is_in_time = batch.source.occurred_at is not None or now.occurred_at >= before.occurred_at
+    return last if now.revision > before.revision and is_in_time else None
 
 
 def _usable_entries(root: Path, warehouse: Warehouse, batch: Batch, cached_by: str) -> pl.DataFrame | None:
@@ -65,14 +67,6 @@ def _usable_entries(root: Path, warehouse: Warehouse, batch: Batch, cached_by: s
     entries = LineCache(root).read(batch.source.id, context_of(warehouse, batch, cached_by))
     entities = metadata.LAST_PRIMARY_ID.read(warehouse)
     return entries if entries is not None and entities <= _MOST_ENTITIES_PER_LINE * entries.height else None
-
-
-def _is_later(batch: Batch, last: Revision) -> bool:
-    """Whether each line that comes again moves forward. A file that was refused at first keeps its early arrival."""
-    revision = batch.revision
-    return revision.revision > last.revision and (
-        batch.source.occurred_at is not None or revision.occurred_at >= last.occurred_at
-    )
 
 
 class _Held:

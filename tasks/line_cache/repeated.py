@@ -57,8 +57,7 @@ class Repeated:
     def outcomes(self, mapping: Mapping, outranked: list[pl.DataFrame]) -> Outcomes:
         """How many of these lines are unchanged and stale. `outranked` has the stored rows that mapped ones beat."""
         lines = self.winning_lines[mapping.id, mapping.dataset.id]
-        unchanged = lines.height - sum(
-            lines.join(rows, on=rows.columns, how="semi").height for rows in outranked if rows.height
-        )
+        beaten = sum(lines.join(rows, on=rows.columns, how="semi").height for rows in outranked if rows.height)
+        unchanged = lines.height - beaten
         landed = self.lines[Columns.of(mapping).reason].null_count()
         return Counter({(mapping.id, "unchanged"): unchanged, (mapping.id, "stale"): landed - unchanged})

@@ -98,14 +98,11 @@ def _make_records(batch: Batch, mapped: MappedRows, is_accepted: pl.Series) -> l
     identifiers = [identifier_rows_of(frame, rows.origin[LINE]) for frame in named]
     if mapping.writes_entities:
         values = mapped.values.with_columns(pl.col(field.name).fill_null(field) for field in subjects.fields)
-        result.entity_records = _kept(
-            _entity_records(values, envelope, _identifiers_digest(subjects, rows.height)), is_accepted
-        )
+        digests = _identifiers_digest(subjects, rows.height)
+        result.entity_records = _kept(_entity_records(values, envelope, digests), is_accepted)
     elif subjects.fields.width:
-        says_something = (
-            subjects.fields.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-            & envelope["_subject"].is_not_null()
-        )
+        has_field = subjects.fields.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        says_something = has_field & envelope["_subject"].is_not_null()
         result.entity_fields = _kept(_entity_records(subjects.fields, envelope, None), is_accepted & says_something)
     return identifiers
 
@@ -136,9 +133,7 @@ def _identifiers_digest(subjects: Subjects, height: int) -> pl.Series:
 
 def _entity_records(values: pl.DataFrame, envelope: pl.DataFrame, identifiers: pl.Series | None) -> pl.DataFrame:
     """The values as entity records with digests. Without `identifiers`, they are fields from MDM input."""
-    marks = [pl.lit(" ".join(values.columns))] if identifiers is None else [pl.lit(identifiers)]
-    rows = values.hstack(envelope)
-    digests = comparable(rows, built_in(LEGAL_ENTITY).fields).select(
-        values_digest([*values.columns, "_subject", *marks])
-    )
+    mark = pl.lit(" ".join(values.columns) if identifiers is None else identifiers)
+    rows, digest = values.hstack(envelope), values_digest([*values.columns, "_subject", mark])
+    digests = comparable(rows, built_in(LEGAL_ENTITY).fields).select(digest)
     return rows.with_columns(digests, _is_record=identifiers is not None)

@@ -98,7 +98,8 @@ class MappedFile:
 
     def _dataset_of(self, result: MappingResult) -> DatasetRows | None:
         """None for a mapping that writes entities."""
-        return self.datasets.get(self.batch.mapping(result.mapping).dataset.id)
+        mapping = next(mapping for mapping in self.batch.mappings if mapping.id == result.mapping)
+        return self.datasets.get(mapping.dataset.id)
 
     def _add_result(self, result: MappingResult) -> None:
         self.tallies[result.mapping].add(result.tally)

@@ -21,21 +21,18 @@ def rejections_of(rows: Rows, problems: Problems, keys: pl.Series | None = None)
     detail = pl.struct("field", "code", "message").struct.json_encode()
     lists = errors.with_columns(detail=detail).group_by("row").agg(pl.col("stage", "code").first(), "message", "detail")
     keys = repeat(None, rows.height) if keys is None else keys
-    return (
-        rows.origin.gather(lists["row"])
-        .select(
-            *(LINE, PLACE, "item", "occurred_at"),
-            pl.col(ORIGINAL).cast(pl.Binary),
-            keys.gather(lists["row"]).alias(KEY),
-            mapping=pl.lit(rows.mapping.id),
-            dataset=pl.lit(rows.mapping.dataset.id),
-            stage=lists["stage"].cast(pl.String),
-            code=lists["code"],
-            message=lists["message"].list.join(" "),
-            errors="[" + lists["detail"].list.join(",") + "]",
-        )
-        .sort(PLACE, "item")
+    rejections = rows.origin.gather(lists["row"]).select(
+        *(LINE, PLACE, "item", "occurred_at"),
+        pl.col(ORIGINAL).cast(pl.Binary),
+        keys.gather(lists["row"]).alias(KEY),
+        mapping=pl.lit(rows.mapping.id),
+        dataset=pl.lit(rows.mapping.dataset.id),
+        stage=lists["stage"].cast(pl.String),
+        code=lists["code"],
+        message=lists["message"].list.join(" "),
+        errors="[" + lists["detail"].list.join(",") + "]",
     )
+    return rejections.sort(PLACE, "item")
 
 
 def unreadable(rows: Rows) -> pl.DataFrame:

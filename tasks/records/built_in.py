@@ -16,40 +16,28 @@ from rowcall.tasks.validate import key_text
 
 def with_content(values: pl.DataFrame, transformed: Transformed, problems: Problems) -> pl.DataFrame:
     """A document's `content` is decoded; its record keeps the digest and size."""
-    text = (
-        scalar_text(transformed.record.member(CONTENT))
-        .str.replace(r"^data:[^,]*;base64,", "")
-        .str.replace_all(r"[\s=]", "")
-    )
+    text = scalar_text(transformed.record.member(CONTENT))
+    text = text.str.replace(r"^data:[^,]*;base64,", "").str.replace_all(r"[\s=]", "")
     text = where((text != "") & ~transformed.is_tombstone, text.str.replace_many({"-": "+", "_": "/"}))
-    padded = (
-        text.to_frame("text")
-        .select(pl.col("text").str.pad_end((pl.col("text").str.len_chars() + 3) // 4 * 4, "="))
-        .to_series()
-    )
-    content = padded.str.decode("base64", strict=False)
-    problems.add(
-        "validate", "invalid_base64", f"`{CONTENT}` must be base64.", content.is_null() & text.is_not_null(), CONTENT
-    )
+    padded = pl.col("text").str.pad_end((pl.col("text").str.len_chars() + 3) // 4 * 4, "=")
+    content = text.to_frame("text").select(padded).to_series().str.decode("base64", strict=False)
+    is_invalid = content.is_null() & text.is_not_null()
+    problems.add("validate", "invalid_base64", f"`{CONTENT}` must be base64.", is_invalid, CONTENT)
     digests = pl.Series([data and bytes_digest(data) for data in content], dtype=pl.String)
-    return values.with_columns(
-        content_digest=digests, content_bytes=content.bin.size().cast(pl.Int64), _content=content
-    )
+    sizes = content.bin.size().cast(pl.Int64)
+    return values.with_columns(content_digest=digests, content_bytes=sizes, _content=content)
 
 
 def with_business(
     values: pl.DataFrame, subjects: mdm.Subjects, batch: Batch, problems: Problems
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A beneficial owner's record, keyed by owner and business, and the identifier of each business."""
-    named = values.select(
-        pl.col(column).str.strip_chars().alias(part) for column, part in zip(BUSINESS_IDENTIFIER, PARTS, strict=True)
-    )
+    columns = dict(zip(PARTS, BUSINESS_IDENTIFIER, strict=True))
+    named = values.select(pl.col(column).str.strip_chars().alias(part) for part, column in columns.items())
     businesses = mdm.usable(named.with_columns(row=counting(values.height)).drop_nulls(), batch)
     by_row = businesses.gather(placement(values.height, businesses["row"]))
     message = "`business_id_number` is a placeholder or blocked, and so names no business."
     problems.add("mdm", "mdm_identifier_missing", message, by_row["hash"].is_null(), BUSINESS_IDENTIFIER[2])
     owner = key_text([subjects.first(part, values.height) for part in PARTS])
-    values = values.with_columns(
-        *(by_row[part].alias(column) for column, part in zip(BUSINESS_IDENTIFIER, PARTS, strict=True))
-    )
+    values = values.with_columns(by_row[part].alias(column) for part, column in columns.items())
     return values.with_columns(owner.alias(OWNER), _business=by_row["hash"]), businesses

@@ -1,17 +1,21 @@
-"""`for_each`: finds the elements that become rows. A `*` in its pointer stands for every element of an array."""
+"""`for_each`: makes a row of each element. A `*` in its pointer stands for every element of an array."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.contracts.columns.column import Column
+from rowcall.connectors.readers.block import ERROR_CODE, mark_error
+from rowcall.contracts.columns.cells import Cells
+from rowcall.contracts.columns.column import Column, nil
 from rowcall.contracts.columns.combining import choose
 from rowcall.contracts.columns.series import placement, where
 from rowcall.contracts.columns.structures import Arrays, parsed
 from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.mapping import EVERY_ELEMENT
 from rowcall.contracts.errors import pointer_parts
+from rowcall.contracts.liquid.analysis import ITEM, ITEM_NUMBER
 from rowcall.contracts.liquid.message import MESSAGE, Message
 from rowcall.tasks.rows import Rows
 
@@ -27,16 +31,34 @@ class Items(NamedTuple):
     """Whether the row has the pointer's keys. Null where an array on the way is empty, and so cannot show it."""
 
 
+def element_rows(parents: Rows, pointer: str) -> Rows:
+    """Makes a row of each element at the pointer. A parent that cannot be read stays as one row, to be rejected."""
+    arrays, is_not_array, _ = items_at(parents, pointer)
+    has_star = EVERY_ELEMENT in pointer_parts(pointer)
+    advice = f"`{pointer}` must be an array{', as must the value before each `*`' * has_star}."
+    origin = parents.origin.with_columns(mark_error(pl.lit(is_not_array), "not_an_array", advice))
+    starts, lengths, flat = arrays.elements()
+    is_faulty = pl.col(ERROR_CODE).is_not_null()
+    counts = origin.select(ERROR_CODE, start=starts, length=lengths).with_row_index("row")
+    elements = counts.select(
+        "row", "start", ERROR_CODE, item=pl.int_ranges(pl.when(is_faulty).then(1).otherwise("length"), dtype=pl.Int32)
+    )
+    elements = elements.explode("item").drop_nulls("item").with_columns(item=pl.when(~is_faulty).then("item"))
+    rows = replace(parents, origin=origin).take(elements["row"])
+    items = flat.take((elements["start"] + elements["item"]).cast(pl.UInt32))
+    bound = {ITEM: items, ITEM_NUMBER: Cells((elements["item"] + 1).cast(pl.String), Kind.NUMBER)}
+    return replace(rows, origin=rows.origin.with_columns(elements["item"]), variables=rows.variables | bound)
+
+
+def without_items(parents: Rows) -> Rows:
+    """The rows with a blank `item`, to run a `for_each` template on the parent alone."""
+    return replace(parents, variables=parents.variables | dict.fromkeys((ITEM, ITEM_NUMBER), nil(parents.height)))
+
+
 def items_at(rows: Rows, pointer: str) -> Items:
     message = rows.variables[MESSAGE]
     assert isinstance(message, Message)
     return _items(message.columns, pointer_parts(pointer))
-
-
-def advice(pointer: str) -> str:
-    """For a row that has another value where the pointer needs an array."""
-    has_star = EVERY_ELEMENT in pointer_parts(pointer)
-    return f"`{pointer}` must be an array{', as must the value before each `*`' * has_star}."
 
 
 def _items(holders: Column, parts: Sequence[str]) -> Items:

@@ -33,9 +33,8 @@ def outcome(is_stale: pl.Expr, is_live: pl.Expr, is_same: pl.Expr, is_tombstone:
         "unchanged": is_tombstone | (is_live & is_same),
         "updated": is_live,
     }
-    return pl.coalesce(
-        *(pl.when(test).then(pl.lit(name, OUTCOME)) for name, test in cases.items()), pl.lit("created", OUTCOME)
-    ).alias("_outcome")
+    named = (pl.when(test).then(pl.lit(name, OUTCOME)) for name, test in cases.items())
+    return pl.coalesce(*named, pl.lit("created", OUTCOME)).alias("_outcome")
 
 
 def outranked_in_file(rows: pl.DataFrame, stored_order: str, *names: str) -> pl.DataFrame:
@@ -45,6 +44,5 @@ def outranked_in_file(rows: pl.DataFrame, stored_order: str, *names: str) -> pl.
 
 
 def count_outcomes(rows: pl.DataFrame) -> Outcomes:
-    return Counter(
-        {(mapping, name): count for mapping, name, count in rows.group_by("_mapping", "_outcome").len().iter_rows()}
-    )
+    counts = rows.group_by("_mapping", "_outcome").len()
+    return Counter({(mapping, name): count for mapping, name, count in counts.iter_rows()})

@@ -6,28 +6,22 @@ import polars as pl
 
 from rowcall.connectors.readers.block import ERROR_CODE, PLACE
 from rowcall.connectors.warehouse.stores.records import KEY
-from rowcall.contracts import limits
 from rowcall.contracts.columns.series import repeat, where
 from rowcall.contracts.liquid.analysis import ITEM
 from rowcall.contracts.liquid.message import MESSAGE
 from rowcall.tasks import read
 from rowcall.tasks.batch import Batch, Replay
 from rowcall.tasks.filter import apply_filter
+from rowcall.tasks.records import nested_rows
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.transform import key_is_sound, transform
-from rowcall.tasks.validate import key_text, validate
+from rowcall.tasks.validate import key_text, validate, within_limit
 
 
 def parent_keys(rows: Rows, values: pl.DataFrame, problems: Problems) -> pl.Series:
     mapping = rows.mapping
     parts = [values[field.column] for field in map(mapping.dataset.field, mapping.declared.parent_key) if field]
-    if not parts:
-        return repeat(None, rows.height)
-    keys = key_text(parts)
-    is_long = (keys.str.len_bytes() > limits.KEY_BYTES).fill_null(False)
-    message = f"The parent's key is longer than {limits.KEY_BYTES:,} bytes; use a shorter one."
-    problems.add("validate", "key_too_long", message, is_long)
-    return where(~is_long, keys)
+    return within_limit(key_text(parts), "The parent's key", problems) if parts else repeat(None, rows.height)
 
 
 def parents_of(batch: Batch, rows: Rows, records: pl.DataFrame, rejections: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -51,15 +45,13 @@ def _is_asked_for(batch: Batch, rows: Rows) -> pl.Expr:
 
 def _childless(batch: Batch, parents: Rows) -> pl.DataFrame:
     """The keys and positions of parents with no accepted child, for which the template is run with no item."""
-    rows = read.with_context(read.without_items(parents), batch)
+    rows = read.with_context(nested_rows.without_items(parents), batch)
     rows = rows.where(~_is_skipped_whole(parents, rows))
     problems = Problems(rows.height)
     transformed = transform(rows, problems)
     keys = parent_keys(rows, validate(rows, transformed, problems), problems)
-    is_sound = key_is_sound(rows, transformed, rows.mapping.declared.parent_key)
-    return rows.origin.select(
-        _parent=where(is_sound, keys), occurred_at="occurred_at", _order=batch.order(pl.col(PLACE))
-    )
+    sound_keys = where(key_is_sound(rows, transformed, rows.mapping.declared.parent_key), keys)
+    return rows.origin.select(_parent=sound_keys, occurred_at="occurred_at", _order=batch.order(pl.col(PLACE)))
 
 
 def are_tombstones(batch: Batch, parents: Rows) -> bool:
@@ -67,7 +59,7 @@ def are_tombstones(batch: Batch, parents: Rows) -> bool:
     template = parents.mapping.record_type
     if template is None or any(path[0] == ITEM for path in template.analysis.everything.reads):
         return False
-    rows = read.with_context(read.without_items(parents.where(parents.origin[ERROR_CODE].is_null())), batch)
+    rows = read.with_context(nested_rows.without_items(parents.where(parents.origin[ERROR_CODE].is_null())), batch)
     return not rows.height or transform(rows, Problems(rows.height)).is_tombstone.all()
 
 

@@ -52,9 +52,8 @@ def missing_parents(
 def _stored(store: RecordStore, fields: list[Field], wanted: pl.Series) -> pl.DataFrame:
     if fields == store.dataset.key_fields:
         return store.matching([KEY], wanted.alias(KEY)).with_columns(pl.col(KEY).alias(_MATCH))
-    parts = (
-        rows.select(KEY, _matches(rows, fields)) for rows in store.scan([KEY, *(field.column for field in fields)])
-    )
+    columns = [KEY, *(field.column for field in fields)]
+    parts = (rows.select(KEY, _matches(rows, fields)) for rows in store.scan(columns))
     none = pl.DataFrame(schema={KEY: pl.String, _MATCH: pl.String})
     return pl.concat([none, *(part.filter(pl.col(_MATCH).is_in(wanted.implode())) for part in parts)])
 

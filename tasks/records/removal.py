@@ -34,9 +34,8 @@ def absent_records(
     The file has the keys in `present`, and the records whose `_order`s are in `repeated`.
     """
     source, revision = batch.source, batch.revision
-    earlier = [
-        other.revision for other in revisions.of(source.id, None if source.mode == "snapshot" else revision.file)
-    ]
+    file = None if source.mode == "snapshot" else revision.file
+    earlier = [other.revision for other in revisions.of(source.id, file)]
     live = store.read(_LIVE, limit=None if earlier else 0)
     owned = Positions(store.warehouse, store.dataset.id).of_live(live)
     owned = owned.filter(revision_of(pl.col("_order")).is_in(earlier))
@@ -87,12 +86,8 @@ class Families:
     def of(cls, store: RecordStore, parents: pl.DataFrame) -> "Families":
         # Several mappings may fill one parent, and each must be sure of its share of the children.
         newest = newest_by(parents.with_columns(pl.col("_is_sure").all().over("_parent", "_order")), "_parent")
-        stored = cls._positions(store).of(newest["_parent"])
+        stored = Positions.of_parents(store.warehouse, store.dataset.id).of(newest["_parent"])
         return cls(store, newest.join(stored, left_on="_parent", right_on=KEY, how="left", suffix=STORED))
-
-    @staticmethod
-    def _positions(store: RecordStore) -> Positions:
-        return Positions.of_parents(store.warehouse, store.dataset.id)
 
     def current(self, children: pl.DataFrame) -> pl.DataFrame:
         """The children of each parent's newest row; those of an older one are stale."""
@@ -105,9 +100,8 @@ class Families:
 
     def absent_children(self, present: pl.Series, is_replay: bool) -> pl.DataFrame:
         parents = self._winners().filter("_is_sure")
-        live = self.store.matching([*_LIVE, "_parent"], parents["_parent"]).join(
-            present.to_frame(KEY), on=KEY, how="anti"
-        )
+        live = self.store.matching([*_LIVE, "_parent"], parents["_parent"])
+        live = live.join(present.to_frame(KEY), on=KEY, how="anti")
         live = Positions(self.store.warehouse, self.store.dataset.id).of_live(live)
         joined = live.join(parents.select("_parent", "occurred_at", "_order"), on="_parent", suffix=":parent")
         # A replay brings only some of a row's children; the others landed before, at the parent's own position.
@@ -116,4 +110,5 @@ class Families:
 
     def save(self) -> None:
         winners = self._winners().rename({"_parent": KEY})
-        self._positions(self.store).replace(winners.filter(pl.col("_order" + STORED).is_not_null()), winners)
+        positions = Positions.of_parents(self.store.warehouse, self.store.dataset.id)
+        positions.replace(winners.filter(pl.col("_order" + STORED).is_not_null()), winners)

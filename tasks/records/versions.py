@@ -30,9 +30,8 @@ def winners(rows: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
 
 def with_state(store: RecordStore, rows: pl.DataFrame) -> pl.DataFrame:
     """Add each key's stored position, and its live version's digest and primary ids."""
-    live = store.matching(
-        [KEY, "occurred_at", "_order", "_digest", "_schema_version", *store.entity_columns], rows[KEY]
-    )
+    columns = [KEY, "occurred_at", "_order", "_digest", "_schema_version", *store.entity_columns]
+    live = store.matching(columns, rows[KEY])
     state = Positions(store.warehouse, store.dataset.id).of_live(live, rows[KEY])
     state = state.rename(lambda name: name if name == KEY else name + STORED)
     if state.is_empty():
@@ -49,21 +48,15 @@ def with_state(store: RecordStore, rows: pl.DataFrame) -> pl.DataFrame:
 def duplicate_creates(store: RecordStore, rows: pl.DataFrame, is_replay: bool) -> pl.DataFrame:
     """The creates that meet, at their position, a live key with other values."""
     is_create, digest = pl.col("_lifecycle") == CREATE, pl.col("_digest")
-    rows = rows.select(KEY, "occurred_at", "_order", "_digest", "_lifecycle", "_mapping", "_item").filter(
-        is_create.any().over(KEY)
-    )
-    rows = (
-        with_state(store, rows)
-        .filter((position() >= position(STORED)).fill_null(True))
-        .sort(KEY, position(), maintain_order=True)
-    )
+    rows = rows.select(KEY, "occurred_at", "_order", "_digest", "_lifecycle", "_mapping", "_item")
+    rows = with_state(store, rows.filter(is_create.any().over(KEY)))
+    rows = rows.filter((position() >= position(STORED)).fill_null(True)).sort(KEY, position(), maintain_order=True)
     # A row at the stored position is that same row evaluated again, and replaces it. A replayed one never landed,
     # so what is stored there is another item of its line.
     resets = ~is_create | (position() == position(STORED)).fill_null(False).and_(not is_replay)
     rows = rows.with_columns(_resets=resets, _run=(resets | pl.col(KEY).ne_missing(pl.col(KEY).shift())).cum_sum())
-    before = (
-        pl.when("_resets").then(pl.when(~_IS_TOMBSTONE).then(digest)).otherwise("_digest" + STORED).first().over("_run")
-    )
+    own_digest = pl.when(~_IS_TOMBSTONE).then(digest)
+    before = pl.when("_resets").then(own_digest).otherwise("_digest" + STORED).first().over("_run")
     live = pl.coalesce(before, pl.when(is_create).then(digest).first(ignore_nulls=True).over("_run"))
     return rows.filter(is_create & (digest != live)).select(pl.col("_mapping").cast(pl.String), "_order", "_item")
 
@@ -79,12 +72,10 @@ class Upserter:
     def upsert(self, rows: pl.DataFrame) -> Outcomes:
         """Writes the row that wins for each key, and gives those rows' outcomes. The others are stale."""
         rows = with_state(self.store, self._stamped(winners(rows, self.dataset)))
-        is_same = pl.all_horizontal(
-            pl.col(name).eq_missing(pl.col(name + STORED)) for name in ("_digest", *self.store.entity_columns)
-        )
-        rows = rows.with_columns(
-            outcome(rank(self.dataset) < rank(self.dataset, STORED), _IS_LIVE, is_same, _IS_TOMBSTONE)
-        )
+        compared = ("_digest", *self.store.entity_columns)
+        is_same = pl.all_horizontal(pl.col(name).eq_missing(pl.col(name + STORED)) for name in compared)
+        is_stale = rank(self.dataset) < rank(self.dataset, STORED)
+        rows = rows.with_columns(outcome(is_stale, _IS_LIVE, is_same, _IS_TOMBSTONE))
         self.outranked.append(outranked_in_file(rows, "_order" + STORED))
         self.write(rows)
         return count_outcomes(rows)
@@ -104,27 +95,20 @@ class Upserter:
             ended = ended.with_columns(occurred_at=pl.coalesce("_ended_at", "occurred_at"))
         endings = ended.select(KEY, _valid_to="occurred_at", _ended_by=pl.lit(self.batch.id))
         store.retire(endings.filter(ended["_outcome"] == "deleted"))
-        tombstones = self._versions(
-            ended.filter(result == "deleted"), [field.column for field in self.dataset.key_fields]
-        )
+        key_columns = [field.column for field in self.dataset.key_fields]
+        tombstones = self._versions(ended.filter(result == "deleted"), key_columns)
         queue_versions(store, self.batch, tombstones)
-        store.append(
-            tombstones.with_columns(_valid_to="occurred_at"),
-            store.past,
-            batch_id=self.batch.id,
-            _ended_by=self.batch.id,
-        )
+        tombstones = tombstones.with_columns(_valid_to="occurred_at")
+        store.append(tombstones, store.past, batch_id=self.batch.id, _ended_by=self.batch.id)
         if (is_written := rows["_outcome"].is_in(["created", "updated"])).any():
-            columns = [field.column for field in self.dataset.fields] + [
-                name for pair in store.entity_columns.items() for name in pair
-            ]
+            columns = [field.column for field in self.dataset.fields]
+            columns += (name for pair in store.entity_columns.items() for name in pair)
             versions = self._versions(rows if is_written.all() else rows.filter(is_written), [*columns, "_parent"])
             queue_versions(store, self.batch, versions)
             store.write(versions, endings.filter(ended["_outcome"] == "updated"), self.batch.id)
         moves = (result != "unchanged") | rank(self.dataset).ne_missing(rank(self.dataset, STORED))
-        moved = rows.select(KEY, "occurred_at", "_order", "_outcome", "_has_position" + STORED, _moves=moves).filter(
-            "_moves", result != "stale"
-        )
+        moved = rows.select(KEY, "occurred_at", "_order", "_outcome", "_has_position" + STORED, _moves=moves)
+        moved = moved.filter("_moves", result != "stale")
         positions = Positions(store.warehouse, self.dataset.id)
         positions.replace(moved.filter("_has_position" + STORED), moved.filter(result.is_in(["unchanged", "deleted"])))
 

@@ -37,9 +37,8 @@ def queue_versions(store: RecordStore, batch: Batch, versions: pl.DataFrame) -> 
         # A backfill can bring back an earlier version, id and all, which a receiver would drop as a duplicate.
         past = store.matching(["record_id", "batch_id"], versions["record_id"], store.past)
         earlier = past.filter(pl.col("batch_id") != batch.id)["record_id"]
-        change_id = (
-            pl.when(change_id.is_in(earlier.implode())).then(_id_from(batch.id, "record_id")).otherwise(change_id)
-        )
+        is_back = change_id.is_in(earlier.implode())
+        change_id = pl.when(is_back).then(_id_from(batch.id, "record_id")).otherwise(change_id)
     changes = versions.with_columns(_change_id=change_id, batch_id=pl.lit(batch.id)).sort("_order")
     revision = batch.revision
     origin = {"batch_id": batch.id, "revision": revision.revision, "source": revision.source, "file": revision.file}
@@ -49,15 +48,11 @@ def queue_versions(store: RecordStore, batch: Batch, versions: pl.DataFrame) -> 
 
 def queue_tombstones(warehouse: Warehouse, dataset: Dataset, keys: pl.Series, salt: str, run_id: str) -> None:
     """Queue a deletion with an empty payload for each key. A disabled webhook gets them too, once it is enabled."""
-    changes = (
-        keys.unique()
-        .to_frame(KEY)
-        .with_columns(
-            _change_id=_id_from(str(uuid4()), KEY),
-            _record_type=pl.lit(dataset.record_type(DELETE) or DELETE),
-            _line=pl.lit(None, pl.Int64),
-            occurred_at=pl.lit(datetime.now(UTC)),
-        )
+    changes = pl.DataFrame({KEY: keys.unique()}).with_columns(
+        _change_id=_id_from(str(uuid4()), KEY),
+        _record_type=pl.lit(dataset.record_type(DELETE) or DELETE),
+        _line=pl.lit(None, pl.Int64),
+        occurred_at=pl.lit(datetime.now(UTC)),
     )
     for webhook in dataset.webhooks:
         _queue(warehouse, Envelopes(dataset, webhook, salt), changes, run_id, {})

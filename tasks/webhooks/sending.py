@@ -50,9 +50,8 @@ class Sender:
 
     def __init__(self, adapter: str, webhook: Webhook, page: pl.DataFrame, salt: str, gone_address: str | None) -> None:
         self.webhook, self.salt, self.result = webhook, salt, SendResult(adapter, gone_address=gone_address)
-        self.numbers, self.attempts, self.envelopes = (
-            page[name].to_list() for name in ("number", "attempt_count", "envelope")
-        )
+        self.numbers, self.attempts = page["number"].to_list(), page["attempt_count"].to_list()
+        self.envelopes = page["envelope"].to_list()
         self.ids = page["envelope"].str.extract(r'"recordId": ?"([^"]+)"').to_list()
         self.sizes = page["envelope"].str.len_bytes().to_list()
         self.failures_in_a_row, self.is_stopped = 0, False
