@@ -139,7 +139,7 @@ def odd_lines(chance, delimiter):
     return [*lines, "short", delimiter.join(["shifted", "a", "1", "b"])]
 
 
-@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 60))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 60))])
 def test_shuffled_rows_in_other_blocks_come_to_the_same(tmp_path, monkeypatch, seed):
     chance = random.Random(seed)
     name, encoding = chance.choice(["f.csv", "f.csv", "f.tsv", "f.jsonl"]), chance.choice(["utf-8", "cp1252"])

@@ -148,7 +148,6 @@ def test_a_bucket_that_may_not_be_listed_fails_the_run(space, path):
 
     def deny(request):
         request.wfile.write(b"HTTP/1.0 403 Forbidden\r\nContent-Length: %d\r\n\r\n%s" % (len(denial), denial))
-        return 403
 
     with web_server(deny) as url:
         options = {"key": "k", "secret": SECRET, "endpoint_url": url}

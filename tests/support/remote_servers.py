@@ -83,11 +83,16 @@ def sftp_server(folder, port, files=asyncssh.SFTPServer, password=SECRET):
 
 @contextmanager
 def web_server(answer):
-    """Gives its URL. `answer` takes the request, and gives a status, a body, or a body's pieces and its headers."""
+    """Gives its URL. `answer` takes the request, and gives a status, a body, or a body's pieces and its headers.
+
+    It gives None if it has written the response itself.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             given = answer(self)
+            if given is None:
+                return None
             if isinstance(given, int):
                 return self.send_error(given)
             pieces, headers = ([given], {"Content-Length": len(given)}) if isinstance(given, str) else given

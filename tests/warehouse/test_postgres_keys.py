@@ -28,6 +28,7 @@ def constraints(space):
     )
 
 
+@pytest.mark.slow
 def test_an_upgraded_warehouse_has_the_keys_of_a_new_one(on_postgres, cluster, tmp_path):
     scenario.play(on_postgres)
     upgraded = format_1.unpack(Space(tmp_path / "old", cluster.new_database()))
@@ -53,6 +54,7 @@ def test_a_field_that_stops_being_required_takes_blanks(on_postgres):
     assert on_postgres.counts("id,n\n1,\n2,2\n", "g.csv") == {"read": 2, "created": 1, "updated": 1}
 
 
+@pytest.mark.slow
 def test_a_publication_stops_no_load_merge_or_erasure(on_postgres):
     query(on_postgres, "create publication everything for all tables")
     scenario.play(on_postgres)

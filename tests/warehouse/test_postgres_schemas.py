@@ -19,6 +19,7 @@ def refusal(space):
     return printed["errors"][0]["message"]
 
 
+@pytest.mark.slow
 def test_one_database_holds_two_warehouses(on_postgres, tmp_path):
     format_1.unpack(on_postgres).rebuild()
     before = query(on_postgres, RELATIONS), query(on_postgres, "select * from people order by id")
