@@ -33,7 +33,7 @@ _CALLS_PER_LINE = 20
 
 @dataclass(frozen=True)
 class Spending:
-    """The calls that the run has made so far, and its batches, which show an agent that is down."""
+    """The run's count of calls to each agent so far, and its batch reports, whose errors show if an agent is down."""
 
     calls: Counter[str]
     batches: Sequence[BatchReport]
@@ -42,7 +42,7 @@ class Spending:
 
 @stage("ask")
 def ask(batch: Batch, warehouse: Warehouse, inputs: AgentInputs, spending: Spending) -> pl.DataFrame:
-    """The answer to each of the file's open inputs, or why it has none. Each is stored as it arrives."""
+    """Gets an answer or an error for each unanswered input, from the warehouse or the agent. Stores answers at once."""
     agents = {use.agent.question_digest: use.agent for mapping in batch.mappings for use in mapping.agents}
     questions = pl.concat(inputs.questions).unique("input", maintain_order=True)
     cached = answers.stored(warehouse, questions["input"])
@@ -81,7 +81,7 @@ def _check_may_ask(agent: Agent, wanted: int, spending: Spending) -> None:
 def _pretend(
     batch: Batch, warehouse: Warehouse, agent: Agent, questions: pl.DataFrame, spending: Spending
 ) -> list[pl.DataFrame]:
-    """A dry run stores blanks, which it rolls back, so that its later files do not count the same inputs."""
+    """In a dry run, counts the calls and stores null answers (rolled back), so later files do not count them again."""
     blanks = questions.select("input", answer=pl.lit(None, pl.String))
     answers.add(warehouse, blanks, agent.id, agent.question_digest)
     batch.usage.setdefault(agent.id, Counter())["calls_needed"] += blanks.height
@@ -114,7 +114,7 @@ def _call(
 
 
 def _judged(agent: Agent, replies: dict[str, Reply]) -> pl.DataFrame:
-    """Each reply as an answer that holds only what the output schema names, or as the reason to reject its rows."""
+    """Turns each reply into an answer trimmed to the `output_schema`, or into an error that rejects its rows."""
     contents, codes, reasons = (
         pl.Series([getattr(reply, name) for reply in replies.values()], dtype=pl.String)
         for name in ("content", "code", "reason")

@@ -22,7 +22,7 @@ from rowcall.contracts.outcomes import BACKFILL, INGEST, REPLAY
 from rowcall.tasks.checks.columns import ExpectedColumns
 
 ANSWER = pl.Schema(dict.fromkeys(("input", "answer", "code", "message"), pl.String()))
-"""An input's hash with its answer, or with why its rows are rejected. In a dry run it may have neither."""
+"""The schema of agents' answers: an input's hash, with its answer or its error. In a dry run both may be null."""
 PLACES = 1 << PLACE_BITS
 
 
@@ -34,7 +34,7 @@ class Ingest:
 
 @dataclass(frozen=True)
 class Backfill:
-    """A batch that loads a file again, with today's definitions."""
+    """A batch that loads a file again, with the current definitions."""
 
     name = BACKFILL
     window: tuple[datetime, datetime] | None = None
@@ -43,7 +43,7 @@ class Backfill:
 
 @dataclass(frozen=True)
 class Replay:
-    """A batch that takes some of a file's rejected rows through today's definitions."""
+    """A batch that maps some of a file's rejected rows again, with the current definitions."""
 
     name = REPLAY
     rejections: pl.DataFrame
@@ -68,7 +68,7 @@ class Batch:
     force: bool = False
     uses_line_cache: bool = False
     answers: pl.DataFrame | None = field(default_factory=ANSWER.to_frame)
-    """What is known so far of the agents' inputs. None for a trial, which skips the agents."""
+    """The agents' answers and errors so far, by input hash. None for a trial of a mapping, which calls no agent."""
     erased: Erased = field(default_factory=Erased)
     capacity: Capacity = field(default_factory=Capacity)
     usage: dict[str, Counter[str]] = field(default_factory=dict)
@@ -97,7 +97,7 @@ class Batch:
         return ExpectedColumns(self.source, self.mappings)
 
     def replaces(self, dataset: Dataset) -> bool:
-        """Whether the dataset loses the records that the file lacks."""
+        """Whether this batch deletes the dataset's earlier records that are missing from the file."""
         return self.is_whole_file and (self.source.mode != "changes" or dataset.has_row_key)
 
     @property
@@ -121,6 +121,6 @@ def revision_of(order: pl.Expr) -> pl.Expr:
 
 
 def position(suffix: str = "") -> pl.Expr:
-    """`occurred_at`, the revision and the row's place as one number; for each key the highest wins."""
+    """Packs `occurred_at`, the revision and the row's place into one number. For each key the highest wins."""
     micros = pl.col(f"occurred_at{suffix}").dt.epoch("us").cast(pl.Int128)
     return micros * pl.lit(2**63, pl.Int128) + pl.col(f"_order{suffix}")

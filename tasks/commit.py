@@ -1,4 +1,4 @@
-"""Commit: a batch's rejections and counts join its records in one transaction."""
+"""Commit: writes a batch's rejections and counts, in the same transaction as its records."""
 
 import json
 from dataclasses import replace
@@ -49,7 +49,7 @@ def _empty_report(batch: Batch) -> BatchReport:
 
 
 def log_refusal(batch: Batch, warehouse: Warehouse, revisions: Revisions, refusal: FileRefusedError) -> BatchReport:
-    """Logs a refused file, of which nothing else is written."""
+    """Logs a failed batch for a refused file, and returns its report. None of the file's rows is written."""
     report = _empty_report(batch)
     report["errors"] = [problem.as_dict() for problem in refusal.problems]
     with warehouse.transaction():
@@ -123,7 +123,7 @@ def _add_rejections(batch: Batch, warehouse: Warehouse, rejections: pl.DataFrame
 
 
 def _update_rejections(batch: Batch, warehouse: Warehouse, mapped: MappedFile, replayed: pl.DataFrame) -> None:
-    """After a replay: a row that is rejected again gets its new reason, and the others are closed."""
+    """Updates the replayed rejections: one whose row failed again gets the new reason, and the rest are closed."""
     attempt = {"attempt_count": pl.col("attempt_count") + 1, "replayed_at": pl.lit(batch.started_at)}
     replayed = replayed.select("number", *_ROW, **attempt)
     for part in mapped.rejections.parts():

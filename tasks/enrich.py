@@ -1,4 +1,4 @@
-"""Enrich: gives each row its agents' answers, as far as they are known, and lists the inputs that have none.
+"""Enrich: adds the agents' known answers to each row, and lists the agent inputs that still have no answer.
 
 No call is made here, so it can run on any worker and any number of times. `tasks/ask.py` gets the answers.
 """
@@ -32,9 +32,9 @@ class Enriched:
     is_waiting: pl.Series
     """The rows that lack an answer, and were not rejected for it."""
     inputs: list[pl.DataFrame] = field(default_factory=list)
-    """Each `row` with the hash of its `input`, for each agent that it reached."""
+    """One frame for each agent: the index (`row`) of each row that reached it, and the hash of that row's `input`."""
     questions: list[pl.DataFrame] = field(default_factory=list)
-    """For the inputs that nothing is known of: the `row`, `input`, `question` and the `document` to send."""
+    """The inputs with no known answer or error: their `row`, `input` hash, `question` and the `document` to send."""
 
     def without(self, mask: pl.Series) -> "Enriched":
         inputs, questions = (
@@ -85,7 +85,7 @@ def _with_answers(rows: Rows, answers: dict[str, Column]) -> Rows:
 
 
 def _inputs(batch: Batch, enricher: Enricher, rows: Rows, is_due: pl.Series, problems: Problems) -> pl.DataFrame:
-    """For each row, the `document` for this agent and its hash as `input`; null where there is nothing to ask."""
+    """Renders the `document` to send the agent for each row, and its hash, `input`. Null if there is nothing to ask."""
     agent = enricher.agent
     context, failures = rendered_object(enricher.context, rows)
     problems.add_failures("enrich", "context_failed", where(is_due, f"The input of `{agent.id}`: " + failures + "."))
@@ -98,7 +98,7 @@ def _inputs(batch: Batch, enricher: Enricher, rows: Rows, is_due: pl.Series, pro
 
 
 def _check_supplied(rows: Rows, problems: Problems) -> None:
-    """Rejects a trial's row if it carries an answer that the agent could not have given."""
+    """In a trial, which calls no agent, rejects a row whose supplied answer breaks the agent's `output_schema`."""
     for agent in (enricher.agent for enricher in rows.mapping.agents):
         answers = rows.variables[MESSAGE].member(ENRICHMENT).member(agent.id)
         broken = broken_rules(agent.output_schema, where(~answers.is_kind(Kind.NIL), answers.json()))
@@ -109,7 +109,7 @@ def _check_supplied(rows: Rows, problems: Problems) -> None:
 def subject_links(
     batch: Batch, enriched: Enriched, keys: pl.Series, subjects: Subjects | None, is_rejected: pl.Series
 ) -> pl.DataFrame | None:
-    """Whom each input is about, so that an erasure can find its answer."""
+    """Links each agent input to its row's fingerprints or place, so erasure can find the answer. None if no inputs."""
     if not enriched.inputs:
         return None
     rows = enriched.rows.origin.select(PLACE).with_columns(key=keys).with_row_index("row")

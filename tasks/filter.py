@@ -18,11 +18,11 @@ class Filtered(NamedTuple):
     is_skipped: pl.Series
     failures: pl.Series
     reasons: pl.Series
-    """One for each skipped row."""
+    """The filter's reason for each skipped row. Rows that were not skipped have no entry."""
 
 
 def keep_passing(rows: Rows, result: MappingResult) -> tuple[Rows, pl.DataFrame]:
-    """The rows that pass the filter, and the place and reason of each that it skips. A failure rejects the row."""
+    """Returns the rows that pass the filter, and each skipped row's place and reason. Rejects rows that it fails on."""
     is_skipped, failures, reasons = apply_filter(rows)
     result.tally.filter_reasons.update(dict(reasons.value_counts().iter_rows()))
     if failures.null_count() < rows.height:

@@ -1,4 +1,4 @@
-"""MDM (master data management): reads whom each row is about, as identifiers and the entity fields beside them."""
+"""MDM (master data management): reads the identifiers and entity fields of the subject that each row is about."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -31,7 +31,7 @@ class Subjects(NamedTuple):
     """Whom the rows of one block are about."""
 
     identifiers: pl.DataFrame
-    """In order: each usable identifier's `row`, parts, `hash`, and whether it `is_first` in its row."""
+    """The usable identifiers in row order: `row`, uri, type, value, `hash`, and whether it `is_first` in its row."""
     fields: pl.DataFrame
     """The entity fields that the MDM input carries."""
     mdm_input: Column | None
@@ -44,7 +44,7 @@ class Subjects(NamedTuple):
 
 @stage("mdm")
 def find_subjects(rows: Rows, transformed: Transformed, batch: Batch, problems: Problems) -> Subjects:
-    """Renders the MDM input and reads its identifiers. Rejects a row with bad ones, or with none that it needs."""
+    """Renders the MDM input and reads its identifiers. Rejects a row if one is bad, or a required one is missing."""
     mapping = rows.mapping
     # A tombstone skips this stage, unless its subject is part of its key.
     applies = ~transformed.is_tombstone | (mapping.dataset.id == BENEFICIAL_OWNER)
@@ -78,7 +78,7 @@ def usable(listed: pl.DataFrame, batch: Batch) -> pl.DataFrame:
 
 
 def _read_identifiers(holder: Column, key: str, applies: pl.Series, problems: Problems) -> pl.DataFrame:
-    """The `row`, uri, type and value of each item of the array under `key`. A malformed one rejects its row."""
+    """Reads the identifiers in the array under `key` as `row`, uri, type and value. A malformed one rejects its row."""
     listing, errors = parsed(holder.member(key))
     expected = f"`{key}` must be an array of objects, each with {', '.join(names[0] for names in SPELLINGS[key])}."
     is_no_array = errors.is_not_null() | ~listing.is_kind(Kind.ARRAY, Kind.NIL)
@@ -109,7 +109,7 @@ def _read_identifiers(holder: Column, key: str, applies: pl.Series, problems: Pr
 
 
 def _read_part(spellings: Sequence[Column]) -> pl.DataFrame:
-    """Reads a uri, type or value as trimmed `text` from the first of its keys that is not blank, and flags errors."""
+    """Reads an identifier's uri, type or value as trimmed `text` from the first non-blank column, and flags errors."""
     texts = (scalar_text(column).str.strip_chars() for column in spellings)
     text = reduce(lambda one, other: where(one != "", one, other), texts)
     sizes = text.str.len_bytes().fill_null(0)

@@ -34,7 +34,7 @@ def write_outputs(warehouse: Warehouse, definitions: Definitions, folder: Output
 
 
 class _CsvJob(NamedTuple):
-    """A CSV file to write. `stamp` stands for what it is made from; `earlier` is its old copy, if worth patching."""
+    """A CSV file to write. `stamp` changes when its data does. `earlier` is the old file to patch, or None."""
 
     name: str
     dataset: Dataset
@@ -113,7 +113,7 @@ class _Outputs:
         return True
 
     def _patch_cursor(self, name: str) -> Cursor | None:
-        """The cursor at which a file was written, if it can be patched from there and is large enough to gain."""
+        """Returns the cursor at which the file was last written, or None if it is too small or unfit to patch."""
         if self.everything or not self.folder.is_as_written(name):
             return None
         if (self.folder.path / name).stat().st_size < WORTH_PATCHING_BYTES:

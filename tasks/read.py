@@ -38,7 +38,7 @@ def read(batch: Batch, block: pl.DataFrame, layout: Layout) -> ParsedBlock:
 
 
 def _times(batch: Batch, row: Column, setting: RenderOptions) -> dict[str, pl.Expr]:
-    """Each row's `occurred_at`, or why it has none."""
+    """Returns expressions for each row's `occurred_at`, and for the error code and message if that time is bad."""
     name = batch.source.occurred_at
     if name is None:
         none = pl.lit(None, pl.String)
@@ -70,7 +70,7 @@ def rows_by_mapping(batch: Batch, chunk: ParsedBlock, layout: Layout) -> Iterato
 
 
 def keep_readable(batch: Batch, parents: Rows, result: MappingResult) -> Rows:
-    """The rows that go on to the filter. Rejects unreadable ones, and filters those outside a backfill's dates."""
+    """Returns the rows for the filter stage. Rejects unreadable rows, and filters rows outside a backfill's dates."""
     rows = with_context(_replayed(batch, expanded(parents)), batch)
     result.tally.read = rows.height
     is_kept = rows.origin[ERROR_CODE].is_null()
@@ -84,7 +84,7 @@ def keep_readable(batch: Batch, parents: Rows, result: MappingResult) -> Rows:
 
 
 def _replayed(batch: Batch, rows: Rows) -> Rows:
-    """In a replay, only the rows that this mapping rejected."""
+    """In a replay, keeps only the rows that this mapping rejected before. In any other batch, keeps every row."""
     if not isinstance(batch.mode, Replay):
         return rows
     rejected = batch.mode.rejections.filter(mapping=rows.mapping.id).select(PLACE, rejected_item="item")
@@ -93,7 +93,7 @@ def _replayed(batch: Batch, rows: Rows) -> Rows:
 
 
 def problems_of(rows: Rows) -> Problems:
-    """The problems that reading found and that a filter may skip: a row of totals, and a bad time."""
+    """Returns the read errors that count only if the filter keeps the row: a totals row, and a bad `occurred_at`."""
     problems, messages = Problems(rows.height), rows.origin[_TIME_MESSAGE]
     problems.add_failures("read", "totals_row", rows.origin[DEFERRED_ERROR])
     problems.add("read", rows.origin[_TIME_CODE], messages, messages.is_not_null())
@@ -107,7 +107,7 @@ def expanded(parents: Rows) -> Rows:
 
 
 def with_context(rows: Rows, batch: Batch) -> Rows:
-    """Adds what `age`, `uuid` and `random` need, if the mapping uses them."""
+    """Adds the hidden variables (row time, seed) that `age`, `uuid` and `random` need, if the mapping uses them."""
     used = {name for template in rows.mapping.templates for name in template.hidden_variables}
     variables = dict(rows.variables)
     if OCCURRED_AT in used:

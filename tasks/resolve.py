@@ -14,7 +14,7 @@ _MOST_ROUNDS = 8
 
 
 def shared_identifiers(warehouse: Warehouse, seed: int) -> pl.Series:
-    """The hashes of the stored identifiers that several entities name. A row that starts with one is rejected."""
+    """Returns the hashes of stored identifiers that several entities share. A row that lists one first is rejected."""
     return identifier_graph.shared(warehouse).select(identifier_hash(seed)).to_series()
 
 
@@ -32,7 +32,7 @@ def resolve(batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFrame | 
 def _true_conflicts(
     batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFrame, shared: pl.Series, suspects: pl.Series
 ) -> pl.Series:
-    """The first identifiers that are still shared once the rejected rows, which link nothing, are left out."""
+    """Narrows `suspects` to the identifiers that are still shared without the rejected rows, which link nothing."""
     confirmed = suspects.clear()
 
     def resolve_without(firsts: pl.Series) -> Resolution:
@@ -53,7 +53,7 @@ def _true_conflicts(
 
 
 def _resolve_once(batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFrame, shared: pl.Series) -> Resolution:
-    """Regroups what these rows change, taking every one of them as accepted."""
+    """Regroups the entities that these identifier rows affect, assuming that none of the rows is rejected."""
     nodes = _numbered_nodes(batch, warehouse, identifier_rows, shared)
     links = _new_links(batch, warehouse, identifier_rows, nodes)
     is_touched = (
@@ -76,7 +76,7 @@ def _resolve_once(batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFr
 def _numbered_nodes(
     batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFrame, shared: pl.Series
 ) -> pl.DataFrame:
-    """The batch's identifiers with their stored state. New numbers and primary ids are given in order of sight."""
+    """Returns the batch's identifiers with their stored state. Gives new numbers and primary ids in the order seen."""
     firsts = identifier_rows.filter(pl.col("hash") == pl.col("first")).with_columns(is_first=True)
     others = identifier_rows.filter(pl.col("hash") != pl.col("first")).with_columns(is_first=False)
     seen = pl.concat([firsts, others]).filter(pl.col("hash").is_first_distinct()).drop("first")
@@ -101,7 +101,7 @@ def _numbered_nodes(
 
 
 def _new_links(batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFrame, nodes: pl.DataFrame) -> pl.DataFrame:
-    """The links from each row's first identifier to its others, by their numbers, that are not stored yet."""
+    """Returns the links not yet stored. Each joins the numbers of a row's first identifier and another in that row."""
     numbers = nodes.select("hash", "number")
     links = identifier_rows.filter(pl.col("hash") != pl.col("first")).select("line", other="hash", first="first")
     for end in ("first", "other"):

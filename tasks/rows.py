@@ -79,5 +79,5 @@ class Problems:
         return pl.concat([pl.DataFrame(schema=_PROBLEM), *self.frames])
 
     def of_first_stage(self) -> pl.DataFrame:
-        """Each row's errors at its first failing stage. What later stages make of it is noise."""
+        """Returns each row's errors from the first stage that it failed. Errors from later stages are only noise."""
         return self.frame().filter(pl.col("stage").to_physical() == pl.col("stage").to_physical().min().over("row"))

@@ -77,7 +77,7 @@ def as_task(name: str, run_name: str, work: Callable[[], Result]) -> Callable[[]
 
 
 def unexpected(error: BaseException) -> RowcallError:
-    """The error to show for any exception. Only the system's messages are kept, as others may quote a cell."""
+    """Turns any exception into a `RowcallError`. Keeps only operating system messages, as others may quote a cell."""
     if (reason := full_disk_reason(error)) and not getattr(error, "filename", None):
         advice = f"Check the disks of the workspace and of the temporary folder, {tempfile.gettempdir()}."
         return RowcallError.of("disk_full", f"{reason}. {advice}")

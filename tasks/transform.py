@@ -51,7 +51,7 @@ def transform(rows: Rows, problems: Problems) -> Transformed:
 
 
 def key_is_sound(rows: Rows, transformed: Transformed, names: list[str] | None = None) -> pl.Series:
-    """Whether a row's key, or the named fields, can be trusted though another field failed to render."""
+    """For each row, whether its key (or the fields in `names`) rendered correctly, even if another field failed."""
     renderer, dataset = rows.mapping.transform, rows.mapping.dataset
     names = dataset.natural_key.fields if names is None else names
     is_safe = renderer is not None and not any(renderer.outline.lineage_of(name).can_fail for name in names)

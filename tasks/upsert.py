@@ -26,10 +26,10 @@ from rowcall.tasks.stage import stage
 
 @dataclass
 class Upserted:
-    """What a batch's writes came to."""
+    """The result of writing a batch: its counts, the datasets that it changed, and notes for its report."""
 
     counts: dict[str, dict[str, int]]
-    """By mapping and outcome."""
+    """The number of rows, by mapping and then by outcome."""
     entities: Counter[str]
     changed: set[str]
     """The datasets whose records changed."""
@@ -63,7 +63,7 @@ class _Writer:
     changed: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     outranked: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
-    """By dataset: the stored rows that the mapped ones beat, which a repeated line may have stood for."""
+    """By dataset: the stored positions that mapped rows beat. A line-cache line at one of them counts as stale."""
 
     def write(self) -> Outcomes:
         spools = (self.mapped.entities.descriptions, *(rows.records for rows in self.mapped.datasets.values()))
@@ -119,14 +119,14 @@ class _Writer:
 
 
 def _overwritten_elements(records: pl.DataFrame) -> Counter[str]:
-    """By mapping, how many elements of a row's array lose to a later one with the same key and other values."""
+    """Counts, by mapping, the array elements overwritten by a later one with the same key and different values."""
     elements = records.lazy().filter(pl.col("_item").is_not_null(), pl.col("_lifecycle") != DELETE)
     last = pl.col("_digest").get(pl.col("_item").arg_max()).over("_mapping", "_order", KEY)
     return Counter(dict(elements.filter(pl.col("_digest") != last).group_by("_mapping").len().collect().iter_rows()))
 
 
 def _with_stale(rows: dict[str, int], winners: Outcomes) -> Outcomes:
-    """Counts as stale each mapping's rows that have no outcome, since another in the batch outranked them."""
+    """Counts as stale each mapping's rows with no outcome: they lost to another row of the batch. Returns `winners`."""
     for mapping, count in rows.items():
         winners[mapping, "stale"] += count - sum(winners[mapping, name] for name in OUTCOMES)
     return winners

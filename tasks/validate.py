@@ -57,7 +57,7 @@ def validate(rows: Rows, transformed: Transformed, problems: Problems) -> pl.Dat
 
 
 def _whole_ids(ids: pl.Series, written: Column, field: Field, problems: Problems) -> pl.Series:
-    """Rejects the ids that a spreadsheet has shortened. They become null, since each may stand for many."""
+    """Rejects rows whose id a spreadsheet has rounded. Returns the ids with those as null, as each may mean many."""
     is_shortened = (scalar_text(opened(written)).str.contains(SHORTENED_ID) & ids.is_not_null()).fill_null(False)
     problems.add("validate", "rounded_by_spreadsheet", f"`{field.name}` {SHORTENED_ADVICE}.", is_shortened, field.name)
     return where(~is_shortened, ids)
@@ -66,7 +66,7 @@ def _whole_ids(ids: pl.Series, written: Column, field: Field, problems: Problems
 def typed(
     rows: Rows, record: Column, field: Field, stage: str, problems: Problems, only: pl.Series | None
 ) -> pl.Series:
-    """One field's values in its type. With `only`, the other rows get null and no error."""
+    """Converts one field to its type, and rejects rows that do not fit. Rows outside `only` get null and no error."""
     written = record.member(field.name)
     values, row_errors = conversion.convert(written, field, rows.setting.locale, rows.origin[ORIGINAL])
     if field.name == "date_of_birth" and (stage == "mdm" or rows.mapping.writes_entities):
@@ -77,7 +77,7 @@ def typed(
 
 
 def _unborn(rows: Rows, dates: pl.Series) -> RowError:
-    """The dates of birth in the future: most often a year of two digits, in the wrong century."""
+    """Returns the error for dates of birth in the future, most often a two-digit year read in the wrong century."""
     # A day's grace covers time zones.
     is_ahead = (dates > rows.setting.now.date() + timedelta(days=1)).fill_null(False)
     return RowError(is_ahead, "above_maximum", f"is in the future; correct it. {CENTURY_ADVICE}")
@@ -99,7 +99,7 @@ def _check_keys(rows: Rows, record: Column, allowed: list[str], is_whole: pl.Ser
 
 
 def key_text(parts: Sequence[pl.Series]) -> pl.Series:
-    """The parts joined with `|`; null if one is. Among several parts, `|` and `\\` get a backslash."""
+    """Joins a key's parts with `|`; null if any part is null. With several parts, escapes `|` and `\\` in each."""
     texts = [as_text(part) for part in parts]
     if len(texts) == 1:
         return texts[0]

@@ -108,7 +108,7 @@ class Warehouse(ABC):
 
     @abstractmethod
     def scrub(self) -> str | None:
-        """Rewrite the stored files so that no deleted row can be read. Returns what that must wait for, or None."""
+        """Rewrite the database's files so that no deleted row can be read. Returns None, or what prevented it."""
 
     def altering(self, change: Callable[[], Result], patience: timedelta | None = None) -> Result:
         """Change tables or views, in a transaction. `change` may be undone and called again if it meets a lock.

@@ -11,11 +11,11 @@ from rowcall.contracts.columns.series import counting, placement, where
 from rowcall.contracts.columns.values import CONTAINERS, Kind, encode
 
 _SAMPLE_SPREAD = 10
-"""A sample has this many times the square root of the rows."""
+"""The sample that decides whether to dictionary-encode a column has about this number times sqrt(height) rows."""
 
 
 class Cells(Column):
-    """Values held as text, each with its kind."""
+    """A column that stores each value as text, with its `Kind`. Arrays and objects are stored as JSON."""
 
     def __init__(self, text: pl.Series, kinds: Kind | pl.Series = Kind.STRING) -> None:
         self.height = text.len()

@@ -12,9 +12,9 @@ from rowcall.contracts.columns.series import counting, repeat
 
 class Combinations(NamedTuple):
     columns: list[Column]
-    """Short columns that hold, side by side, every combination of some long ones' values."""
+    """One short column for each input column. Together they have a row for each combination of the inputs' values."""
     codes: pl.Series
-    """For each row of the long ones, its row in these."""
+    """For each row of the input columns, the index of the row in `columns` that has the same values."""
 
     @property
     def height(self) -> int:
@@ -22,7 +22,7 @@ class Combinations(NamedTuple):
 
 
 def combinations(columns: Sequence[Column]) -> Combinations | None:
-    """The combinations of the columns' values. None if there are too many to save work, or nothing varies."""
+    """List every combination of the columns' values. None if there are too many to save work, or all are constant."""
     varying = [column for column in columns if not isinstance(column, Constant)]
     coded = []
     for column in varying:

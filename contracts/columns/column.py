@@ -21,7 +21,7 @@ ROWS_PER_CODE = 4
 
 
 def is_few(distinct: int, height: int) -> bool:
-    """Whether there are so few distinct values that it pays to work on each once."""
+    """Whether a column is long and repetitive enough that it pays to work on each distinct value only once."""
     return height >= FEWEST_ROWS_CODED and 0 < distinct * ROWS_PER_CODE <= height
 
 
@@ -37,7 +37,7 @@ class lazy(Generic[Value]):  # noqa: N801
 
 
 class Elements(NamedTuple):
-    """The items of each row's array, as a start and a length in one long column. A non-array has length 0."""
+    """The items of each row's array, as a start and a length in the column `flat`. A non-array has length 0."""
 
     starts: pl.Series
     lengths: pl.Series
@@ -53,7 +53,7 @@ class Elements(NamedTuple):
         return self.flat.take(where(inside, self.starts + index).cast(pl.UInt32))
 
     def spread(self) -> tuple[pl.Series, "Column"]:
-        """All the items in order: the row that each belongs to, and their values."""
+        """Flatten the arrays, in order. Returns the row number that each item belongs to, and the items' values."""
         is_one_each = self.flat.height == self.lengths.len() and (self.lengths == 1).all()
         if is_one_each and (self.starts == counting(self.flat.height)).all():
             return counting(self.flat.height), self.flat
@@ -88,7 +88,7 @@ class Column(ABC):
 
     @lazy
     def text(self) -> pl.Series:
-        """A scalar's text, a container's JSON, or null for nil."""
+        """Each value as text: a scalar's own text, the JSON of an array or object, or null for nil."""
         return self._text()
 
     @lazy
@@ -97,7 +97,7 @@ class Column(ABC):
 
     @lazy
     def coded(self) -> Coded | None:
-        """The column dictionary-encoded, if it has few distinct values or is held so already."""
+        """The column dictionary-encoded, if it has few distinct values or is already stored that way. Else None."""
         return self._coded()
 
     def _coded(self) -> Coded | None:
@@ -127,14 +127,14 @@ class Column(ABC):
         return Elements.packed(repeat(0, self.height, pl.Int64), nil(0))
 
     def take(self, rows: pl.Series) -> "Column":
-        """The values at those rows; a null row gives nil."""
+        """Select the values at the given row numbers. A null row number gives nil."""
         return Taken(self, rows)
 
     def to_python(self) -> list[Any]:
         return list(map(decode, self.kinds.to_list(), self.text.to_list()))
 
     def printed(self) -> pl.Series:
-        """What Liquid prints for each value."""
+        """Convert each value to the text that Liquid's `{{ }}` prints for it."""
         text = self.text.fill_null("")
         if not self.holds(*CONTAINERS):
             return text
@@ -142,7 +142,7 @@ class Column(ABC):
         return patched(text, self.is_kind(Kind.ARRAY), lambda rows: in_python(rows, lambda x: to_text(load_json(x))))
 
     def json_parts(self) -> list[pl.Series | str]:
-        """Each value's JSON as pieces to join, which saves copying plain strings."""
+        """Like `json`, but returns pieces for the caller to concatenate, which saves a copy just to add quotes."""
         if self.held == {Kind.STRING} and not self.text.has_nulls():
             return ['"', jsontext.escaped(self.text), '"']
         return [self.json()]

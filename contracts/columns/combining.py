@@ -11,7 +11,7 @@ from rowcall.contracts.columns.values import CONTAINERS
 
 
 class Stacked(Column):
-    """Several columns, one below the other."""
+    """Several columns concatenated into one longer column. Their data is copied only when it is read."""
 
     def __init__(self, parts: Sequence[Column]) -> None:
         self.parts = parts
@@ -64,7 +64,7 @@ def stacked(parts: Sequence[Column]) -> Column:
 
 
 def assemble(height: int, parts: Sequence[tuple[pl.Series, Column]]) -> Column:
-    """Build a column from parts, each some rows in order and their values. A later part wins; other rows are nil."""
+    """Build a column from (ascending row numbers, values) pairs. A later pair wins a row; rows in no pair are nil."""
     parts = [(rows, column) for rows, column in parts if rows.len()]
     if not parts:
         return nil(height)

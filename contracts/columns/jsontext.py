@@ -50,7 +50,7 @@ VALUE = rf'(?:{STRING}|{_balanced(limits.JSON_DEPTH)}|[^"\[\]{{}}, \t\r\n]+)'
 
 
 def errors(text: pl.Series) -> pl.Series:
-    """Why each text is not JSON, or null where it is."""
+    """Check that each text is JSON. Returns the reason for each invalid text, and null for each valid one."""
     suspect = text
     # The exact grammar grows fourfold with each level, so deeper values go to Python's parser.
     for depth in (1, 3):
@@ -80,7 +80,7 @@ def _error_in(text: str) -> str | None:
 
 
 def unpack(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Each valid, trimmed JSON text as a column holds it: its kind, and its text, unquoted if it is a string."""
+    """Convert valid, trimmed JSON texts to a `Column`'s two series: the kinds, and the texts with strings unquoted."""
     raw = text.cast(pl.Binary)
     kinds = _KIND_BY_FIRST_BYTE.gather(raw.bin.get(0).fill_null(ord("n")))
     if (is_string := kinds == Kind.STRING).any():
@@ -92,7 +92,7 @@ def unpack(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def split_objects(text: pl.Series) -> dict[str, pl.DataFrame]:
-    """For each key, the `row` of each object that has it and the JSON text of its `value` there."""
+    """Split JSON objects into a frame for each key: each `row` that has the key, and its `value` as JSON text."""
     objects = text.to_frame("text").with_row_index("row").drop_nulls()
     by_key: dict[str, list[pl.DataFrame]] = {}
     if objects.height >= _WORTH_A_PATTERN:
@@ -112,9 +112,9 @@ def _split_each(objects: pl.DataFrame, by_key: dict[str, list[pl.DataFrame]]) ->
 
 
 def _split_alike(objects: pl.DataFrame, by_key: dict[str, list[pl.DataFrame]]) -> pl.DataFrame:
-    """Split the objects that have the first one's keys by searching for those keys, which is four times faster.
+    """Split objects with the first object's keys into `by_key`, by searching for the keys: four times a regex's speed.
 
-    Gives back the other objects, and those where a cut in the wrong place left a piece that is not one value.
+    Returns the objects left unsplit: those with other keys, and those where a wrong cut gave a piece that is no value.
     """
     model = objects["text"].head(1)
     members = model.str.extract_all(f"[{{,]?{_GAP}(?:,{_GAP})?{STRING}{_GAP}:{_GAP}{VALUE}").item()
@@ -142,7 +142,7 @@ def _split_alike(objects: pl.DataFrame, by_key: dict[str, list[pl.DataFrame]]) -
 
 
 def _is_one_value(piece: pl.Series, has_clean_cuts: bool) -> pl.Series:
-    """Whether each piece is one JSON value. After clean cuts, a container with no other inside needs no scan."""
+    """Whether each piece is one JSON value. If no cut can be inside a string, flat containers skip the full check."""
     opener = (piece.item(0) or "")[:1]
     if not has_clean_cuts or opener not in _CLOSERS:
         return piece.str.contains(f"^{VALUE}$").fill_null(False)
@@ -161,7 +161,7 @@ def escaped(text: pl.Series) -> pl.Series:
 
 
 def compact(text: pl.Series) -> pl.Series:
-    """JSON text as `dump_json` would write it: with no white space and no needless escapes."""
+    """Rewrite JSON text as `dump_json` would write it: with no white space between tokens and no needless escapes."""
     has_gaps = text.str.contains(f'^(?:{STRING}|[^" \\t\\r\\n])*[ \\t\\r\\n]')
     text = patched(text, has_gaps, lambda rows: rows.str.extract_all(f'(?:{STRING}|[^" \\t\\r\\n])+').list.join(""))
     return patched(text, text.str.contains(r"\\[u/]"), lambda rows: in_python(rows, _respelled))

@@ -19,6 +19,6 @@ def as_text(values: pl.Series) -> pl.Series:
 
 
 def as_cells(values: pl.Series, is_json: bool) -> Cells:
-    """Typed values as a column to write as JSON, in which numbers keep their digits and json its structure."""
+    """Convert typed values for writing as JSON. Numbers, booleans and JSON fields are written as they are, unquoted."""
     is_bare = is_json or values.dtype.is_numeric() or values.dtype == pl.Boolean
     return Cells(as_text(values), Kind.NUMBER if is_bare else Kind.STRING)

@@ -19,7 +19,7 @@ def repeat(value: str | int | bool | None, height: int, dtype: type[pl.DataType]
 
 
 def counting(height: int) -> pl.Series:
-    """The row numbers from 0 up to `height`."""
+    """The row numbers from 0 to `height - 1`."""
     return pl.int_range(height, dtype=pl.UInt32, eager=True)
 
 
@@ -44,12 +44,12 @@ def joined(parts: Sequence[pl.Series | str], height: int) -> pl.Series:
 
 
 def placement(height: int, rows: pl.Series) -> pl.Series:
-    """For each of `height` rows, its index in `rows`, or null."""
+    """Invert `rows`: for each row number below `height`, give its index in `rows`, or null if it is not there."""
     return repeat(None, height, pl.UInt32).scatter(rows, counting(rows.len()))
 
 
 def places_in(distinct: pl.Series, values: pl.Series) -> pl.Series:
-    """For each value, its index among the distinct ones, or null. Only the shorter side is hashed."""
+    """Find each value's index in `distinct`, or null if it is not there. Only the shorter series is hashed."""
     sides = values.to_frame("key").with_row_index("row"), distinct.to_frame("key").with_row_index("place")
     pairs = sides[0].join(sides[1], on="key")
     return repeat(None, values.len(), pl.UInt32).scatter(pairs["row"], pairs["place"])
@@ -64,7 +64,7 @@ def patched(series: pl.Series, mask: pl.Series, mend: Callable[[pl.Series], pl.S
 
 
 def looked_up(series: pl.Series, keys: Keys, values: Keys, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
-    """Map each key to its value, and all else to null. Polars alone ignores `dtype` for an empty series."""
+    """Map `keys` to `values`, and all else to null. Unlike Polars' own, it gives `dtype` even for an empty series."""
     return series.replace_strict(keys, values, default=None, return_dtype=dtype).cast(dtype)
 
 
@@ -81,7 +81,7 @@ def has_nul(text: pl.Series) -> pl.Series:
 
 
 def per_distinct(series: pl.Series, work: Callable[[pl.Series], Result]) -> Result:
-    """Give `work(series)`, computed once for each distinct value where many repeat."""
+    """Return `work(series)`. If many values repeat, `work` runs on the distinct values only, to save time."""
     distinct = series.unique()
     if distinct.len() * 2 >= series.len():
         return work(series)
@@ -96,7 +96,7 @@ def in_python(series: pl.Series, work: Callable[[str], str | None]) -> pl.Series
 
 
 def by_group(keys: pl.Series, work: Callable[[str, pl.Series], pl.Series]) -> pl.Series:
-    """Call `work(key, rows)` for each of a few distinct keys, and put the results back in row order."""
+    """Call `work(key, row_numbers)` for each distinct key, and return the results in row order. Meant for few keys."""
     groups = keys.to_frame("key").with_row_index("row").partition_by("key", as_dict=True)
     if not groups:
         return keys

@@ -17,7 +17,7 @@ class Member(NamedTuple):
     key: str
     values: Column
     rows: pl.Series | None = None
-    """The rows that have this member, where not all do."""
+    """The numbers of the rows whose object has this member, or None if every row's does."""
 
 
 class Objects(Column):
@@ -65,7 +65,7 @@ class Objects(Column):
         return assemble(self.height, [(self._rows(member), member.values) for member in members])
 
     def repeated_rows(self) -> pl.Series:
-        """The rows in which one key occurs twice."""
+        """The numbers of the rows whose object has the same key more than once."""
         repeated = (members for members in self._by_key.values() if len(members) > 1)
         lists = [pl.concat([self._rows(member) for member in members]) for members in repeated]
         return pl.concat([counting(0), *(rows.filter(rows.is_duplicated()) for rows in lists)])
@@ -111,7 +111,7 @@ class Arrays(Column):
 
 
 def join_by_row(height: int, item_rows: pl.Series, texts: pl.Series, separator: str = "") -> pl.Series:
-    """For each of `height` rows, join the texts that `item_rows` assigns to it."""
+    """Join `texts` into `height` strings. `item_rows` gives each text's row. A row with no texts is empty."""
     pieces = pl.DataFrame({"row": item_rows.set_sorted() if item_rows.is_sorted() else item_rows, "text": texts})
     grouped = pieces.group_by("row").agg("text")
     return grouped["text"].list.join(separator).gather(placement(height, grouped["row"])).fill_null("")
@@ -129,7 +129,7 @@ class _Parsed(Objects):
 
 
 def from_python(items: Sequence[Any]) -> Column:
-    """A column of Python values. Unlike with `Cells.of`, the members of objects keep their exact kinds."""
+    """Build a column from Python values. Unlike `Cells.of`, it keeps the kind, such as `LOOSE`, of a dict's values."""
     objects = {row: item for row, item in enumerate(items) if isinstance(item, dict)}
     members = []
     for key in dict.fromkeys(key for item in objects.values() for key in item):
@@ -149,7 +149,7 @@ def opened(column: Column) -> Column:
 
 
 def parsed(column: Column) -> tuple[Column, pl.Series]:
-    """Parse the column's text as JSON. Gives the values, and for each row why it is not JSON, or null."""
+    """Parse the column's strings as JSON. Returns the values, and each row's parse error, which is null if none."""
     if not column.holds(Kind.STRING, Kind.LOOSE):
         return opened(column), repeat(None, column.height)
     is_text = column.is_kind(Kind.STRING, Kind.LOOSE)

@@ -21,7 +21,7 @@ quote: Callable[[str], str] = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Kind(IntEnum):
-    """The type of an untyped value: those of JSON, and `Loose` and `JsonText` strings."""
+    """What sort of value a cell or variable holds: one of JSON's types, or a `Loose` or `JsonText` string."""
 
     NIL = 0
     BOOL = 1
@@ -91,7 +91,7 @@ def kind_of(value: object) -> Kind:
 
 
 def to_text(value: object) -> str:
-    """What Liquid prints for a value."""
+    """Convert a value to the text that Liquid's `{{ }}` prints for it."""
     if isinstance(value, str):
         return value if type(value) is str else str.__str__(value)
     if isinstance(value, range):
@@ -141,7 +141,7 @@ def is_json(text: str) -> bool:
 
 
 def encode(value: object) -> tuple[Kind, str | None]:
-    """A value as a column holds it: its kind, and its text or JSON."""
+    """Convert a value to the pair that a `Column` stores: its kind, and its text (JSON if it is not a string)."""
     kind = kind_of(value)
     if kind is Kind.NIL:
         return kind, None
@@ -149,7 +149,7 @@ def encode(value: object) -> tuple[Kind, str | None]:
 
 
 def decode(kind: int, text: str | None) -> Any:
-    """The value that a column holds as this kind and text. The reverse of `encode`."""
+    """Convert a kind and a text, as a `Column` stores them, to a Python value. The reverse of `encode`."""
     if text is None or kind == Kind.STRING:
         return text
     if kind == Kind.LOOSE:

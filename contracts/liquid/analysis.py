@@ -15,7 +15,7 @@ ITEM, ITEM_NUMBER = "item", "item_number"
 
 @dataclass(frozen=True)
 class Lineage:
-    """What a value depends on: the paths that it reads, the filters that it passes, and whether any can fail."""
+    """What a value depends on: the paths that it reads, the filters applied to it, and whether any step can fail."""
 
     reads: frozenset[Path] = frozenset()
     filters: frozenset[str] = frozenset()
@@ -40,7 +40,7 @@ _OF_ELEMENT = {ITEM: Lineage(is_exactly=frozenset({(ITEM,)})), ITEM_NUMBER: Line
 
 @dataclass
 class Outline:
-    """Everything that one place in the output may hold: literals, computed values, objects or array elements."""
+    """All that a template may write at one spot in its JSON: literals, computed values, objects or array elements."""
 
     lineage: Lineage = Lineage()
     literals: list[object] = field(default_factory=list)
@@ -68,7 +68,7 @@ class Outline:
 
 
 class Analysis:
-    """Follows a template's steps. `everything` is all that it depends on, and `outline` what it may write."""
+    """Analyses a template without running it. `everything` is all it depends on, and `outline` what it may write."""
 
     def __init__(self, body: Body, assignments: Assignments) -> None:
         self.assignments = assignments
@@ -76,7 +76,7 @@ class Analysis:
         self.unknown: set[str] = set()
         """Variables that are read but never set."""
         self.of_element: set[str] = set()
-        """Variables that are read where only `for_each` can have set them."""
+        """Which of `item` and `item_number` the template reads without setting them, so that it needs `for_each`."""
         self.everything = Lineage()
         self.outline = Outline()
         self._steps(body, Lineage(), self.outline, None)
@@ -177,5 +177,5 @@ class Analysis:
 
 
 def row_path(path: Path) -> Path:
-    """A path without its root: `msg.row.a.b` and `msg.a.b` are both `a`, `b`."""
+    """Remove the root from a path: `msg.row.a.b` and `msg.a.b` both become `("a", "b")`."""
     return path[2:] if path[:2] == (MESSAGE, ROW) else path[1:]

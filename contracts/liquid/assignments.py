@@ -8,7 +8,7 @@ from rowcall.contracts.liquid.message import MESSAGE
 from rowcall.contracts.liquid.syntax import Assign, Body, Call, Capture, Choice, Expression, For, Literal, Variable
 
 Setter: TypeAlias = Assign | Capture | For | None
-"""None where the template may not have set the variable."""
+"""A step that sets a variable. None stands for the case in which no step has set it."""
 _Setters: TypeAlias = dict[int, Setter]
 _UNSET: _Setters = {id(None): None}
 TRIMS = frozenset({"strip", "lstrip", "rstrip"})
@@ -26,7 +26,7 @@ class Assignments:
         return list(self._setters.get(id(variable), _UNSET).values())
 
     def place(self, variable: Variable) -> tuple[object, ...] | None:
-        """The keys that lead from `msg` to a variable, following aliases such as `assign p = msg`."""
+        """Return the keys from `msg` to a variable, following aliases like `assign p = msg`. None if not from `msg`."""
         path = variable.path
         for _ in self._setters:
             match self.setters(variable):
@@ -104,7 +104,7 @@ class Assignments:
 
 
 def _set(known: dict[str, _Setters], name: str, setter: Setter) -> None:
-    """Record an assignment. Inside a loop, the loop's variable still hides one of the same name."""
+    """Record in `known` that `setter` sets `name`. A loop variable of that name is kept, as it hides the new value."""
     hiding = {key: earlier for key, earlier in known.get(name, {}).items() if isinstance(earlier, For)}
     known[name] = hiding | {id(setter): setter}
 

@@ -1,4 +1,4 @@
-"""Truth and comparison of whole columns. Rows that these cannot decide go to `operators`, one by one."""
+"""Liquid's truth tests and comparisons on whole columns. Rows that they cannot decide go to `operators`, one by one."""
 
 import polars as pl
 
@@ -43,7 +43,7 @@ def scalar_text(column: Column) -> pl.Series:
 
 
 def exact_numbers(column: Column) -> pl.Series:
-    """The numbers that a Polars decimal holds without rounding; null elsewhere."""
+    """Convert the column's numbers to Polars decimals. Gives null for other values, and for numbers that do not fit."""
     if isinstance(column, Constant) and column.height > 1:
         return exact_numbers(Constant(column.value, 1)).new_from_index(0, column.height)
     text = scalar_text(column)

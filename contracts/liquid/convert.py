@@ -1,6 +1,6 @@
 """Converts python-liquid's syntax tree to Rowcall's.
 
-Only this module and `expressions` read that tree, which is why python-liquid's version is pinned. The tree is also
+Only this module and `expressions` read python-liquid's tree, which is why its version is pinned. That tree is also
 given Rowcall's expressions in place of its own, so that they mean the same on columns and row by row.
 """
 

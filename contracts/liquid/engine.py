@@ -35,7 +35,7 @@ class Condition(Evaluated):
 
 
 class Printed(Evaluated):
-    """The expression of an output tag. Its text is marked as data, so that it cannot pass for JSON structure."""
+    """The expression in a `{{ }}`. Its text is marked as data, so that it is not mistaken for JSON structure."""
 
     holds = Content.DATA
 
@@ -49,7 +49,7 @@ class Printed(Evaluated):
 
 
 class Matches(Evaluated):
-    """The tests of one `when`. It gives whether each of the values matches the subject of the `case`."""
+    """The tests of one `when` tag. Gives a boolean for each of its values: whether it equals the `case` value."""
 
     def __init__(self, token: Token, subject: Expression, tests: list[Expression]) -> None:
         super().__init__(token, subject)
@@ -60,7 +60,7 @@ class Matches(Evaluated):
 
 
 class LoopHead:
-    """The items, `limit` and `offset` of a loop. It replaces python-liquid's, which takes `limit: 0` for no limit."""
+    """Picks a loop's items by `limit` and `offset`. python-liquid's own version reads `limit: 0` as no limit."""
 
     def __init__(self, stock: Any, loop: For, continues: bool) -> None:
         self.identifier, self.iterable, self.cols = stock.identifier, stock.iterable, stock.cols

@@ -67,7 +67,7 @@ def truth_of(test: Expression, scope: Scope) -> pl.Series:
 
 
 def whole_numbers(column: Column) -> pl.Series:
-    """The values as loop bounds: whole numbers, or null where a value cannot be one."""
+    """Convert values to integers, for the bounds of a loop or range. A value that cannot be converted gives null."""
     pairs = pl.DataFrame({"kind": column.kinds, "text": column.text})
     distinct = pairs.unique()
     numbers = [single.whole_number(value) for value in Cells(distinct["text"], distinct["kind"]).to_python()]
@@ -85,7 +85,7 @@ def with_offsets(scope: Scope, column: Column) -> Column:
 
 
 def one_value(scope: Scope, column: Column, site: Site) -> Column:
-    """The column without its arrays and objects, whose rows fail: a record must not get them as text."""
+    """If `writes_data`, replace arrays and objects with nil and fail their rows, so no record gets one as text."""
     if not (scope.options.writes_data and column.holds(*CONTAINERS)):
         return column
     is_container = column.is_kind(*CONTAINERS)
@@ -98,7 +98,7 @@ def printed(output: Output, scope: Scope) -> Column:
 
 
 def within_limits(scope: Scope, column: Column) -> Column:
-    """The column without its very long texts, whose rows are left to python-liquid."""
+    """Replace very long texts with nil, and leave their rows to be rendered by python-liquid."""
     if not isinstance(column, Cells):
         return column
     sizes = column.text.str.len_bytes().fill_null(0).cast(pl.Int64)
@@ -116,7 +116,7 @@ def _call(call: Call, scope: Scope) -> Column:
 
 
 def per_combination(scope: Scope, inputs: list[Column], work: Callable[[Scope, list[Column]], Column]) -> Column:
-    """Run `work` once for each combination of inputs, if there are few. It must depend on nothing else."""
+    """Return `work(scope, inputs)`, run on just the combinations of values if few. `work` may read only `inputs`."""
     if (coded := combinations(inputs)) is None:
         return work(scope, inputs)
     inner = Scope.whole(coded.height, {}, scope.options)

@@ -24,7 +24,7 @@ _ENTRY, _COMMA = 1, 2
 
 
 class Writer(ABC):
-    """Runs the steps of one text or JSON container, and collects what they write."""
+    """Runs the template steps that make one text, JSON object or JSON array, and collects what they write."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
@@ -102,7 +102,7 @@ class Writer(ABC):
 
 
 def _loop_bounds(loop: syntax.For, scope: Scope, sizes: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The index at which each row's loop starts, and how many passes it takes."""
+    """Return each row's first index and number of passes. Rows with very long loops are left to python-liquid."""
 
     def bound(expression: syntax.Expression) -> pl.Series:
         value = evaluate.evaluate(expression, scope)
@@ -164,7 +164,7 @@ def text_of(body: Body, scope: Scope, with_data: bool = True) -> Column:
 
 
 class ContainerWriter(Writer):
-    """Builds a JSON object, array or document. A row with a wrong comma or key is left to python-liquid to explain."""
+    """Builds a JSON object, array or document. Rows with a wrong comma or repeated key are left to python-liquid."""
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
@@ -223,7 +223,7 @@ def _value(shape: syntax.JsonValue, scope: Scope) -> Column:
 
 
 def _bare(scope: Scope, written: list[Column]) -> Column:
-    """The values that outputs outside JSON quotes stand for. The column form of `bare_value`."""
+    """Convert what a `{{ }}` wrote outside JSON quotes to JSON values. This is `bare_value` for a whole column."""
     column = evaluate.with_offsets(scope, *written)
     if isinstance(column, Constant):
         return Constant(bare_value(column.value), column.height)

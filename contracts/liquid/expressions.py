@@ -1,4 +1,4 @@
-"""Converts python-liquid's expressions to Rowcall's, and collects misused filters and what cannot be compiled."""
+"""Converts python-liquid's expressions to Rowcall's. Notes misused filters, and syntax that cannot run on columns."""
 
 import re
 from dataclasses import replace
@@ -35,10 +35,10 @@ class ExpressionConverter:
         self.source, self.options = source, options
         self.errors: list[TemplateError] = []
         self.obstacles: list[str] = []
-        """The constructs that keep the template off the compiled path."""
+        """Descriptions of the constructs that force the template to be rendered row by row, by python-liquid."""
 
     def value(self, stock: Any, allows_range: bool = False) -> Expression:
-        """Convert an expression whose result is kept. A range, `blank` or `empty` there cannot be compiled."""
+        """Convert an expression used as a value. `blank`, `empty` or a disallowed range is added to `obstacles`."""
         expression = self.expression(stock)
         if isinstance(expression, syntax.Range) and not allows_range:
             self.obstacle(stock, "a range outside a loop")
@@ -123,7 +123,7 @@ def as_whole_row(value: Expression) -> Expression:
 
 
 def _with_json_default(call: syntax.Call) -> syntax.Call:
-    """Rewrite `to_json` and `default: "[]"`, in either order, to give the value's JSON or else that array."""
+    """Make `to_json | default: "[]"`, in either order, give the value's JSON, or the default if the value is blank."""
     inner = call.arguments[0]
     if not isinstance(inner, syntax.Call) or {call.name, inner.name} != {"to_json", "default"}:
         return call

@@ -15,17 +15,17 @@ _BRACKET_OR_QUOTE = re.compile(r'[{}\[\]"]')
 
 
 class Content(Flag):
-    """What an output may hold besides data."""
+    """Flags for what a `{{ }}` may print besides the row's data, such as JSON punctuation from the template."""
 
     DATA = 0
     JSON = auto()
-    """What `to_json` gave, untouched."""
+    """The tag prints the unchanged result of `to_json`."""
     COMMAS = auto()
     STRUCTURE = auto()
     STRING_ENDS = auto()
-    """It is joined with `","`, to end the string that it stands in and start the next."""
+    """The tag joins an array with `","`, so each separator closes one JSON string and opens the next."""
     PADDING = auto()
-    """It is a capture, whose white space means nothing outside a string."""
+    """The tag prints a capture that may have white space around it, which is stripped outside a JSON string."""
 
     @classmethod
     def of(cls, text: str) -> "Content":
@@ -34,7 +34,7 @@ class Content(Flag):
         return cls.COMMAS if "," in text else cls.DATA
 
     def is_inlined(self, after_key: bool) -> bool:
-        """Whether the output is read as JSON structure. After a key, text such as `Doe, Jo` is one value."""
+        """Whether the tag's text is parsed as JSON structure. After a key, commas are not: `Doe, Jo` is one value."""
         return Content.STRUCTURE in self or (Content.COMMAS in self and not after_key)
 
 
@@ -51,13 +51,13 @@ class TemplateText(str):
 
 
 class OutputText(str):
-    """The text that an output tag wrote, with the value that it came from."""
+    """The text that a `{{ }}` wrote, with the value that it came from."""
 
     value: object
     holds: Content
     line: int
     error: str | None = None
-    """The row's error if this text is written outside a JSON string."""
+    """If set, writing this text outside a JSON string fails the row with this error."""
 
     @classmethod
     def of(cls, value: object, holds: Content = Content.DATA, line: int = 1) -> Self:
@@ -67,7 +67,7 @@ class OutputText(str):
 
 
 class Fragment(str):
-    """Text made of pieces of template text and data: a capture, or a filter's result from one."""
+    """Text that remembers its pieces of template text and data. It comes from a `capture`, or from a filter on one."""
 
     pieces: list[str]
 
@@ -85,7 +85,7 @@ class LiteralText(str):
 
 
 def inlined(pieces: Iterable[str]) -> list[str]:
-    """The pieces, with each output that holds JSON built by the template replaced by its parts."""
+    """Expand each piece in which a `{{ }}` printed template-built JSON into its own template text and data."""
     result: list[str] = []
     in_string = after_key = False
     for piece in pieces:
@@ -121,7 +121,7 @@ def is_punctuation(literal: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def tokenized(text: str, in_string: bool) -> tuple[list[tuple[bool, str]], bool]:
-    """Cut JSON text into tokens, each with whether it is a bare word. Also gives whether it ends inside a string."""
+    """Cut JSON text into (is an unquoted word, token) pairs. Also returns whether the text ends inside a string."""
     tokens: list[tuple[bool, str]] = []
     position = 0
     while position < len(text):

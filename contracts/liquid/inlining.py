@@ -1,4 +1,4 @@
-"""Finds the outputs that write JSON which the template built in a variable, and replaces them with its steps."""
+"""Replaces a `{{ }}` that prints JSON built in a variable with the template steps that built that JSON."""
 
 import re
 from dataclasses import replace
@@ -19,7 +19,7 @@ _ends_a_string = re.compile(r'"\s*,\s*"').fullmatch
 
 
 class Inliner:
-    """Tells what each output of a template may hold, and gives the steps that can stand in for it."""
+    """Tells whether each `{{ }}` of a template may print JSON structure, and gives steps that can replace the tag."""
 
     def __init__(self, assignments: Assignments) -> None:
         self.assignments = assignments
@@ -76,7 +76,7 @@ class Inliner:
         return reduce(or_, added, holds)
 
     def exact_steps(self, output: Output) -> Body | None:
-        """Steps that write exactly what the output does, with its JSON as template text. None if there are none."""
+        """Return steps that write exactly what a `{{ }}` does, with its JSON as template text. None if impossible."""
         match output.value:
             case Literal(str(text)):
                 return (Text(text),)
@@ -96,7 +96,7 @@ class Inliner:
         return None
 
     def approximate_steps(self, output: Output) -> Body | None:
-        """Steps that write the same keys as the output, though perhaps not the same commas or values."""
+        """Return steps that write the same JSON keys as a `{{ }}`, or None. Their commas and values may differ."""
         if (exact := self.exact_steps(output)) is not None:
             return exact
         variable = _filtered_variable(output.value, TIDYING | (REMOVING - {"remove"}) | {"slice"})
@@ -112,7 +112,7 @@ class Inliner:
         return (Choice(arms),) if arms and len(arms) == len(setters) else None
 
     def _fixed_texts(self, variable: Variable) -> list[str]:
-        """The texts of a variable that only ever holds punctuation, such as a loop's separator."""
+        """List a variable's possible texts if all are fixed punctuation, such as a loop's separator. Else empty."""
         bodies = [_body_of(setter) for setter in self.assignments.setters(variable) if setter is not None]
         if any(body is None or not all(isinstance(step, Text) for step in body) for body in bodies):
             return []
@@ -120,7 +120,7 @@ class Inliner:
         return list(dict.fromkeys(texts)) if all(map(is_punctuation, texts)) else []
 
     def _can_move(self, capture: Capture, output: Output) -> bool:
-        """Whether the capture's body gives the same text where the output stands."""
+        """Whether the capture's body would write the same text if it ran in place of the `{{ }}` that prints it."""
         parts, start = syntax.walk(capture.body), self._order[id(capture)]
         read = {part.name for part in parts if isinstance(part, Variable)}
         is_repeatable = not any(
@@ -142,7 +142,7 @@ def _as_text(holds: Content) -> Content:
 
 
 def _filtered_variable(value: syntax.Expression, filters: frozenset[str]) -> Variable | None:
-    """The variable that this value is, after nothing but these filters. None for any other value."""
+    """If the expression is a plain variable passed through no filters but `filters`, return the variable. Else None."""
     while isinstance(value, Call) and value.name in filters:
         value = value.arguments[0]
     return value if isinstance(value, Variable) and not value.path else None

@@ -23,7 +23,7 @@ class DynamicStructureError(Exception):
 
 
 def structured(inliner: Inliner, is_approximate: bool = False) -> Body:
-    """The template's steps, with JSON entries and commas in place of text. Approximate ones must not be run."""
+    """Parse a template's JSON text into `Entry` and `Comma` steps. If `is_approximate`, they must not be run."""
     steps_of = inliner.approximate_steps if is_approximate else inliner.exact_steps
     pending = list(reversed(inliner.assignments.body))
     return _Reader(pending, inliner.holds, steps_of, count()).items(is_object=False)
@@ -41,7 +41,7 @@ class _Reader:
     depth: int = 0
 
     def items(self, is_object: bool, closer: str | None = None, key: str | None = None) -> Body:
-        """Read entries up to the closing bracket, or the end of a branch. `key` is one that awaits its value."""
+        """Read entries up to `closer`, or to a branch's end. `key` is a key already read, whose value comes next."""
         steps: list[Step] = []
         while (step := self._next()) is not None:
             start = step.text[0] if isinstance(step, Text) else ""

@@ -17,7 +17,7 @@ from rowcall.contracts.parsing.column_names import visible
 
 MESSAGE, ROW = "msg", "row"
 ROW_ALONE = "% row"
-"""`msg.row` with no name after it: the data's own `row` where it has one, else the whole row."""
+"""The key for `msg.row` with no name after it. It gives the column named `row` if there is one, else the whole row."""
 ENRICHMENT = "enrichment"
 INJECTED = ("source_uri", "source_file", "timezone")
 _ByName = Mapping[str, Any]
@@ -34,7 +34,7 @@ class ColumnMatcher:
     """Finds the columns of a file that a name in a template may mean."""
 
     aliases: tuple[tuple[str, ...], ...] = ()
-    """Groups of names for one column."""
+    """Groups of column names. All the names in a group mean the same column."""
 
     @lazy
     def _groups(self) -> dict[str, list[str]]:
@@ -60,7 +60,7 @@ def _by_spelling(keys: tuple[str, ...]) -> dict[str, list[str]]:
 
 
 class Message(Column):
-    """`msg` for many rows. `injected` has values such as `source_file`, and `answers` is `msg.enrichment`."""
+    """The variable `msg`, for many rows. `injected` adds values like `source_file`; `answers` is `msg.enrichment`."""
 
     held = frozenset({Kind.OBJECT})
 
@@ -123,7 +123,7 @@ class Message(Column):
 
 
 class _Nested(Message):
-    """`msg.row` where the data has an object called `row`: that object's keys come before the row's."""
+    """`msg.row` for data that has an object called `row`. A name is looked up in that object, then in the whole row."""
 
     def __init__(self, nested: Column, outer: Message) -> None:
         super().__init__(choose(nested.is_kind(Kind.OBJECT), nested, outer.row), outer.naming)
@@ -143,7 +143,7 @@ class _Nested(Message):
 
 
 class Row(dict[str, Any]):
-    """One row of a `Message`."""
+    """The variable `msg` for one row, as python-liquid gets it: a dict that looks names up as `Message` does."""
 
     def __init__(
         self, cells: _ByName, naming: ColumnMatcher, injected: _ByName | None, outer: "Row | None" = None

@@ -1,4 +1,4 @@
-"""Truth and comparison of single values. The column forms in `conditions` fall back on these."""
+"""Liquid's truth tests and comparisons on single values. The column versions in `conditions` fall back on these."""
 
 import operator
 from enum import Enum

@@ -1,4 +1,4 @@
-"""What a template is told besides its row, and the errors that parsing and rendering raise."""
+"""The options that a template is rendered with, and the errors that parsing and rendering raise."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -15,23 +15,23 @@ _NO_BATCH_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 @dataclass(frozen=True)
 class RenderOptions:
-    """What is the same for every row that one template renders: the file's locale, the batch's time, and so on."""
+    """The settings shared by all rows that one template renders: the file's locale, the batch's time, and so on."""
 
     locale: Locale = field(default_factory=Locale)
     now: datetime = _NO_BATCH_TIME
-    """When the batch began. Only a filter that declares `reads_time` is told."""
+    """When the batch began. A filter that does not declare `reads_time` gets a fixed dummy time instead."""
     writes_data: bool = True
-    """Whether the output becomes values rather than plain text. Then `json_escape` has nothing to do."""
+    """Whether the rendered text becomes a value or JSON, rather than plain text. If so, `json_escape` does nothing."""
     writes_json: bool = False
-    """Whether the output is parsed as JSON, so that it matters which text is the template's and which is data."""
+    """Whether the rendered text is parsed as JSON. If so, the template's own text must be kept apart from data."""
     label: str = ""
     """The template's name, which makes its `uuid` and `random` differ from another template's."""
     defers_offsets: bool = False
-    """Whether the template has a `tz_offset` with no date, which takes the local time written before it."""
+    """Whether the template has a `tz_offset` with no date, which is filled in from the time written before it."""
     currency: tuple[str, ...] = ()
-    """The signs, codes and words that arithmetic may take off an amount."""
+    """The currency signs, codes and words that arithmetic filters may strip from an amount to read it as a number."""
     calls_needing_time: frozenset[tuple[str, int]] = frozenset()
-    """The template's label and the offset of each `parse_date` whose result is used as a timestamp."""
+    """The `parse_date` calls whose result is used as a timestamp, each as (template's label, character offset)."""
     needs_time: bool = False
     """Whether the filter being run is one of `calls_needing_time`."""
 
@@ -47,7 +47,7 @@ NOT_ONE_VALUE = "an array or object is not text; write it with `to_json`, or use
 
 
 class UnfitValueError(Exception):
-    """A filter or comparison cannot use a row's value. The reason never quotes the value."""
+    """A filter or comparison cannot use a row's value. The error's message never includes the value."""
 
 
 class RenderError(Exception):
@@ -77,5 +77,5 @@ class Site:
         return f"`{self.source}` (line {self.line}): {reason}"
 
     def seed(self, options: RenderOptions, passes: Iterable[int]) -> str:
-        """Text that makes this call of `uuid` or `random` differ from the row's other calls."""
+        """Return a suffix for the row's seed, so that this `uuid` or `random` call differs from the row's others."""
         return f":{options.label}:{self.offset}:{list(passes)}"

@@ -1,4 +1,4 @@
-"""Records one row's output as pieces, and reads them as JSON."""
+"""Records what a template writes for one row as pieces of template text and data, and parses them as JSON."""
 
 import json
 import re
@@ -35,7 +35,7 @@ class Recorder(StringIO):
 
 
 def bare_value(value: object) -> object:
-    """The JSON value that an output stands for when it is written without quotes."""
+    """Convert what a `{{ }}` wrote outside quotes to a JSON value. Text becomes `Loose`, or None if empty or null."""
     if kind_of(value) in (Kind.NIL, Kind.BOOL, Kind.NUMBER, Kind.JSON):
         return None if kind_of(value) is Kind.NIL else value
     text = to_text(value)
@@ -43,7 +43,7 @@ def bare_value(value: object) -> object:
 
 
 class JsonAssembler:
-    """Parses one row's output as JSON. Data is escaped inside strings, and bypasses the parser outside them."""
+    """Parses one row's rendered pieces as JSON. Data inside a JSON string is escaped; other data becomes one value."""
 
     def __init__(self, options: RenderOptions) -> None:
         self.options = options

@@ -17,7 +17,7 @@ _LONGEST_LAZY_CHAIN = 24
 
 
 class Pass(NamedTuple):
-    """One pass of a loop: its index, and how many passes each row takes in all."""
+    """One iteration of a loop: its index from 0, and each row's total number of iterations."""
 
     index0: int
     lengths: pl.Series
@@ -27,17 +27,17 @@ class Pass(NamedTuple):
 class Scope:
     options: RenderOptions
     rows: pl.Series
-    """Each row's place in the whole run."""
+    """Each row's index among all the rows that the template is rendering."""
     slots: pl.Series
-    """Each row's place in the text or container that is being written."""
+    """Each row's index among the rows of the current `Writer`, which is building one text, object or array."""
     variables: dict[str, Column]
     loop_variables: dict[str, Column] = field(default_factory=dict)
     passes: tuple[Pass, ...] = ()
     weight: int = 1
-    """How often the enclosing loops may run this block."""
+    """The most times that the enclosing loops may run this part of the template for one row."""
     assigned: set[str] = field(default_factory=set)
     failures: list[tuple[pl.Series, pl.Series]] = field(default_factory=list)
-    """Rows and their messages, in the order in which they failed. Narrowed scopes share this list and the next."""
+    """(Row numbers, error messages) pairs, in order of failure. Narrowed scopes share this list and `deferred`."""
     deferred: list[pl.Series] = field(default_factory=list)
     """The rows that are left to python-liquid."""
 
@@ -57,7 +57,7 @@ class Scope:
         self.assigned.add(name)
 
     def narrowed(self, places: pl.Series) -> "Scope":
-        """A scope for some of these rows, given in ascending order."""
+        """Return a new scope with only the rows at the indexes `places`, which must be in ascending order."""
         if places.len() == self.height:
             variables, loop_variables = dict(self.variables), dict(self.loop_variables)
             return replace(self, variables=variables, loop_variables=loop_variables, assigned=set())
@@ -80,11 +80,11 @@ class Scope:
             self.assign(name, assemble(self.height, before + written))
 
     def fail(self, messages: pl.Series) -> None:
-        """Fail the rows that have a message, unless they failed before."""
+        """Fail each row whose entry in `messages` is not null. A row that has already failed keeps its first error."""
         if messages.null_count() < messages.len():
             self.failures.append((self.rows.filter(messages.is_not_null()), messages.drop_nulls()))
 
     def defer(self, mask: pl.Series | None = None) -> None:
-        """Leave these rows, or all, to be rendered again by python-liquid."""
+        """Mark the masked rows, or all rows if there is no mask, to be rendered again by python-liquid."""
         if mask is None or mask.any():
             self.deferred.append(self.rows if mask is None else self.rows.filter(mask))

@@ -1,4 +1,4 @@
-"""Evaluates expressions for one row. python-liquid runs the tags and holds the variables, and asks here for values."""
+"""Evaluates expressions for one row. python-liquid runs the tags and holds the variables, and calls this for values."""
 
 from typing import Any
 
@@ -70,7 +70,7 @@ def _apply(expression: Call | Comparison, context: RenderContext, options: Rende
 
 
 def one_value(value: Any, site: Site, context: RenderContext) -> Any:
-    """The value, unless it is an array or object that a record would get as text, which fails the row."""
+    """Return the value unchanged. Raises RenderError for an array or object that a record would get as text."""
     if kind_of(value) in CONTAINERS and _options(context).writes_data:
         raise RenderError(site.failure(NOT_ONE_VALUE))
     return value
@@ -88,7 +88,7 @@ def _lookup(context: RenderContext, value: Any, keys: list[Any]) -> Any:
 
 
 def whole_number(value: Any) -> int | None:
-    """The value as a loop's bound, or None if it cannot be one."""
+    """Convert a value to an integer, for the bound of a loop or range. Returns None if it cannot be converted."""
     if kind_of(value) not in (Kind.NUMBER, Kind.STRING):
         return None
     try:

@@ -76,7 +76,7 @@ class Capture:
 
 @dataclass(frozen=True)
 class Choice:
-    """A branch: each row takes the first arm whose test is true. The last test always is."""
+    """A branch of (test, body) arms. Each row takes the first arm whose test is true; the last test is always true."""
 
     arms: "tuple[tuple[Expression, Body], ...]"
 
@@ -94,7 +94,7 @@ class For:
 
 @dataclass(frozen=True)
 class RowByRow:
-    """A tag that only python-liquid can run, with what it reads and holds, for analysis."""
+    """A tag that only python-liquid can run. The expressions that it reads and its body are kept only for analysis."""
 
     reads: tuple[Expression, ...] = ()
     body: "Body" = ()

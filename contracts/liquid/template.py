@@ -30,7 +30,7 @@ from rowcall.contracts.liquid.scope import Scope
 
 
 class Mode(Enum):
-    """What a template's output is taken as."""
+    """How the text that a template renders is interpreted."""
 
     PLAIN = "plain text"
     VALUE = "the text of one value"
@@ -43,7 +43,7 @@ class Rendered:
 
     values: Column
     failures: pl.Series
-    """Why each row could not be rendered, or null."""
+    """Each row's error message, or null if the row was rendered."""
     row_by_row: int = 0
     """How many rows python-liquid rendered."""
 
@@ -69,19 +69,19 @@ class Template:
         self.assignments = Assignments(self.body)
         self.analysis = Analysis(self.body, self.assignments)
         self.is_structured = False
-        """Whether `body` holds entries and commas in place of text."""
+        """Whether the template's JSON structure was found, so that `body` has `Entry` and `Comma` steps, not text."""
         if mode is Mode.JSON:
             self._find_structure(Inliner(self.assignments))
         self.writes_values = any(isinstance(node, syntax.Output | syntax.RowByRow) for node in syntax.walk(self.body))
 
     @property
     def place(self) -> tuple[str, ...]:
-        """The mapping's key that holds the template."""
+        """The top-level key of the mapping definition that holds this template, as a path of one item."""
         return tuple(self.label.split("/")[:1])
 
     @property
     def reads_batch(self) -> bool:
-        """Whether it uses a filter, such as `now` or `uuid`, whose result depends on the batch."""
+        """Whether the template uses a filter, such as `now` or `uuid`, whose result depends on the batch."""
         return any(used.reads_time or used.hidden_variable for used in self._filters())
 
     @property

@@ -27,7 +27,7 @@ CARRIED: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("append", "prepend", "join", "concat"), (0, 1)),
     **dict.fromkeys(REPLACING, (0, 2)),
 }
-"""The arguments whose text goes into each filter's result, the input being 0. Other filters make data."""
+"""For each filter, the indexes of the arguments (0 is the input) copied into its result. Others' results are data."""
 
 _FIRST_MARKER, _LAST_MARKER = 0xF0000, 0x10FFFD
 _MARKER = re.compile(f"([{chr(_FIRST_MARKER)}-{chr(_LAST_MARKER)}])")
@@ -39,7 +39,7 @@ _MIXED = (
 
 
 def traced(call: Call, values: Sequence[Any], result: Any, run: Callable[..., Any], options: RenderOptions) -> Any:
-    """The filter's `result`, with a record of which of its pieces are template text."""
+    """Return a filter's `result`, marked with which pieces are template text. `run` reruns the filter on markers."""
     carried = [index for index in CARRIED.get(call.name, ()) if index < len(values)]
     # A variable that is not set yet, such as a separator, is nothing rather than a null.
     unset = [index for index in carried if _is_unset(call.arguments[index], values[index])]
@@ -84,7 +84,7 @@ def _spares_data(call: Call, values: Sequence[Any]) -> bool:
 
 
 class _Markers:
-    """Replaces each piece of data with one private character, and puts the data back afterwards."""
+    """Replaces each piece of data with one Unicode private-use character, and puts the data back afterwards."""
 
     def __init__(self, line: int) -> None:
         self.line = line
@@ -100,7 +100,7 @@ class _Markers:
         return "".join(_unmarked(piece) if isinstance(piece, TemplateText) else self._marker(piece) for piece in pieces)
 
     def _marker(self, piece: str) -> str:
-        """The character that stands for a piece of data. Equal data shares one, so that `uniq` works."""
+        """Return the marker character for a piece of data. Equal pieces get the same marker, so that `uniq` works."""
         key = (str(piece), type(getattr(piece, "value", None)), getattr(piece, "error", None))
         if key not in self.markers:
             if (code := _FIRST_MARKER + len(self.markers)) > _LAST_MARKER:
@@ -126,7 +126,7 @@ def _unmarked(text: str) -> str:
 
 
 def _cut(whole: Fragment, result: str) -> Fragment:
-    """The pieces that are left after `slice` or `truncate`. Markers would not do here, as they change the length."""
+    """Find which pieces of `whole` a `slice` or `truncate` kept. Markers cannot be used, as they change the length."""
     start, position, pieces = whole.find(result), 0, list[str]()
     if start < 0 or "".join(whole.pieces) != whole:
         raise UnfitValueError
@@ -144,7 +144,7 @@ def _cut(whole: Fragment, result: str) -> Fragment:
 
 
 def _untraceable(result: object, error: str) -> object:
-    """The result, marked to fail its row with `error` if it is written as JSON structure. As text it is still good."""
+    """Mark a result to fail its row with `error` if it is written outside a JSON string. Inside one it is valid."""
     if isinstance(result, list):
         return [_untraceable(item, error) for item in result]
     if not isinstance(result, str) or isinstance(result, JsonText):

@@ -23,7 +23,7 @@ def yaml_of(content: bytes, name: str) -> str:
 
 
 def content_of(content: bytes, name: str) -> dict[str, Any]:
-    """The keys of a YAML or Markdown file; empty if it is no map. Its mistakes are left for the loader to report."""
+    """Parses YAML or Markdown front matter into a dict. It is empty after a mistake, which the loader reports."""
     parsed = Document.of(lambda: yaml_of(content, name), name).content
     return parsed if isinstance(parsed, dict) else {}
 

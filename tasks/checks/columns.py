@@ -43,7 +43,7 @@ class ExpectedColumns:
 
     @cached_property
     def _usual(self) -> list[list[str]]:
-        """The spellings of each column that is read and not optional."""
+        """The accepted spellings of each column that a mapping reads and that is not in `optional_columns`."""
         names = ((mapping, name) for mapping in self.mappings for name in mapping.columns())
         return [self.namings[each.id].spellings(name) for each, name in names if not self.is_optional(each, name)]
 
@@ -79,7 +79,7 @@ class ExpectedColumns:
             raise self._missing([mapping], names, {key: f"`{key}`" for key in seen_keys.names}, detail)
 
     def lost_keys(self, mapping: Mapping, steady: Iterable[Path], seen_keys: SeenKeys) -> list[Path]:
-        """Of the places that every upserted row of the last batch had, those that no row has now."""
+        """Returns the key paths in `steady`, which every upserted row of the last batch had, that no row has now."""
         return [
             path
             for path in steady
@@ -91,7 +91,7 @@ class ExpectedColumns:
         return any(self.is_optional(mapping, name) for name in (path[1], ".".join(path[1:])))
 
     def unfed_fields(self, mapping: Mapping, columns: Iterable[str], seen_keys: SeenKeys) -> list[str]:
-        """The fields for which an identity mapping finds no column. A built-in type has many that few files fill."""
+        """Lists the fields an identity mapping finds no column for. Empty for built-in types, which few files fill."""
         if not isinstance(mapping.transform, Identity) or mapping.dataset.id in BUILT_IN:
             return []
         return [
@@ -102,7 +102,7 @@ class ExpectedColumns:
         ]
 
     def check_spelling(self, mapping: Mapping, unfed: Sequence[str], new_columns: Iterable[str]) -> None:
-        """Refuses a file with a new column that nothing reads, named nearly like a field that nothing feeds."""
+        """Refuses a file if a new column that no mapping reads looks like a misspelling of a field in `unfed`."""
         shown = {name: f"`{name}`" for name in new_columns if not self.is_read(name)}
         pairs = _paired(unfed, shown, _MISSPELLED).items()
         # `address1` is no slip for `address2`.
@@ -112,7 +112,7 @@ class ExpectedColumns:
     def _missing(
         self, mappings: Sequence[Mapping], names: Sequence[str], shown: dict[str, str], detail: str = ""
     ) -> FileRefusedError:
-        """One message for all the missing columns. `shown` is how it may refer to each of the file's own."""
+        """Builds one error for all the missing columns. `shown` has the label to print for each column of the file."""
         nearest = _paired(names, [name for name in shown if name and folded(name) not in self.spellings], _ALIKE)
         readers = sorted({mapping.id for mapping in mappings})
         message = (
@@ -137,7 +137,7 @@ class ExpectedColumns:
 
 
 def _paired(names: Sequence[str], columns: Iterable[str], least: float) -> dict[str, str]:
-    """For each name, the column that is most like it. The best pairs come first, and take their columns."""
+    """Pairs each name with its most similar column, if that scores `least` or more. Best pairs claim columns first."""
     columns = sorted(columns)
     scores = [(_likeness(name.rpartition(".")[2], column), name, column) for name in names for column in columns]
     pairs: dict[str, str] = {}
@@ -148,7 +148,7 @@ def _paired(names: Sequence[str], columns: Iterable[str], least: float) -> dict[
 
 
 def _likeness(one: str, other: str) -> float:
-    """From 0 to 1, by letters and digits alone. `Lat` is more like `Latitude` than its length says."""
+    """Scores two names' similarity from 0 to 1, by letters and digits. A prefix (`Lat`, `Latitude`) scores high."""
     from rapidfuzz.distance import Indel
 
     short, long = sorted((re.sub(r"[\W_]", "", name).casefold() for name in (one, other)), key=len)

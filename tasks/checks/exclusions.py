@@ -25,11 +25,11 @@ class Exclusions:
     shared: pl.Series = field(default_factory=lambda: pl.Series([], dtype=pl.UInt128))
     """Hashes of the identifiers that several people share."""
     orphans: Sequence[tuple[Reference, pl.Series]] = ()
-    """Relations, with the parents that are missing."""
+    """Pairs of a relation and its missing parents. A row that refers to one of those parents is an orphan."""
     duplicates: pl.DataFrame | None = None
     """The creates whose records exist."""
     last_row: bool = False
-    """The file may be cut off in it."""
+    """Whether to reject the last row, because the file may be cut off in the middle of it."""
 
 
 def reject_excluded(batch: Batch, mapped: MappedRows, exclusions: Exclusions) -> None:

@@ -1,4 +1,4 @@
-"""Holds a file that has been read against its definitions and the source's last file."""
+"""Compares a mapped file with its definitions and with the source's last file."""
 
 from functools import cached_property
 from zlib import crc32
@@ -17,7 +17,7 @@ _TELLING_ROWS = 10
 
 
 class Comparison:
-    """A mapped file beside the source's last one: why to refuse it, and what to say about it."""
+    """Compares a mapped file with the source's last file, to find reasons to refuse it, warnings and notes."""
 
     def __init__(self, mapped: MappedFile, last: LastLoad | None) -> None:
         self.mapped, self.is_first = mapped, last is None
@@ -38,7 +38,7 @@ class Comparison:
             self.expected.check_spelling(mapping, self._unfed(mapping), new_names)
 
     def steady_keys(self) -> dict[str, list[Path]]:
-        """For each mapping, the places that every upserted row has."""
+        """For each mapping, the key paths that every upserted row has. With no such row, the last file's paths."""
         return {
             name: self.last.steady_keys.get(name, []) if seen.steady is None else sorted(seen.steady)
             for name, seen in self.seen_keys.items()
@@ -87,7 +87,7 @@ class Comparison:
         return self.expected.lost_keys(mapping, self.last.steady_keys.get(mapping.id, []), self.seen_keys[mapping.id])
 
     def _may_be_optional(self, mapping: Mapping, path: Path) -> bool:
-        """Whether a lost key was in only a few JSON rows, and no new key beside it may have taken its place."""
+        """Whether a missing JSON key may just be optional: the last file had few rows, and no sibling key is new."""
         if self.has_header or self.last.upserted_rows.get(mapping.id, 0) >= _TELLING_ROWS:
             return False
         siblings = {key for key in self.seen_keys[mapping.id].nested_keys if key[:-1] == path[:-1]} - mapping.paths()

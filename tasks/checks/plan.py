@@ -45,7 +45,7 @@ def find_duplicates(warehouse: Warehouse, mapped: MappedFile, revisions: Revisio
 
 
 def plan_batch(warehouse: Warehouse, mapped: MappedFile, revisions: Revisions) -> Plan:
-    """Raises FileRefusedError for a file that must not land."""
+    """Checks the mapped file and finds the records to remove. Raises FileRefusedError if the file must not load."""
     batch = mapped.batch
     plan = Plan(removal.is_superseded(batch, revisions))
     if not isinstance(batch.mode, Replay):
@@ -85,7 +85,7 @@ def _check_rows(mapped: MappedFile) -> None:
 def _plan_removals(
     store: RecordStore, mapped: MappedFile, rows: DatasetRows, revisions: Revisions, plan: Plan
 ) -> list[pl.DataFrame]:
-    """The records of one dataset that a snapshot or a parent leaves out. Adds to the plan why any are kept."""
+    """Finds the dataset's records that a snapshot or parent no longer lists. If any must stay, notes why in `plan`."""
     batch, name, absent = mapped.batch, rows.dataset.id, []
     families, left_out_keys = _families(store, mapped, rows) if rows.parents else (None, [])
     # A row key names a line, not a thing, so a rejected line says nothing for the record that stood there before.
@@ -112,7 +112,7 @@ def _plan_removals(
 
 
 def _families(store: RecordStore, mapped: MappedFile, rows: DatasetRows) -> tuple[removal.Families, list[pl.Series]]:
-    """The file's parents, and for a replay the keys of the rejected children that it leaves out, which still stand."""
+    """Returns the file's parents and, in a replay, the keys of rejected children not replayed, whose records stay."""
     batch, parents = mapped.batch, pl.concat(rows.parents)
     if not isinstance(batch.mode, Replay):
         return removal.Families.of(store, parents), []

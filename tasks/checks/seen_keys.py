@@ -1,4 +1,4 @@
-"""Which of the places that a mapping reads occur in a file, and which of its keys are names."""
+"""Finds which of the key paths that a mapping reads occur in a file, and which keys are safe to quote in messages."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,21 +19,21 @@ from rowcall.tasks.rows import Rows
 
 @dataclass
 class SeenKeys:
-    """Which of the places that one mapping reads occur in a file."""
+    """Which of the key paths that one mapping reads, such as `msg.customer.id`, occur in a file."""
 
     seen: set[Path] = field(default_factory=set)
     objects: set[Path] = field(default_factory=set)
-    """The places that hold an object in some row, so that a key could be missing from it."""
+    """The paths that hold an object in some row. Only under these can a key count as missing."""
     steady: set[Path] | None = None
-    """The places that every upserted row has; None while there is no such row."""
+    """The paths that every upserted row has. None until a row is upserted."""
     names: set[str] = field(default_factory=set)
-    """The keys that a message may quote."""
+    """The keys that are names rather than data, and so are safe to quote in an error message."""
     nested_keys: set[Path] = field(default_factory=set)
     """Every key of the objects that the mapping looks into."""
     has_array: set[bool] = field(default_factory=set)
-    """With `for_each`: whether rows have anything there, as far as readable ones show."""
+    """With `for_each`: holds True if some readable row has the pointer's keys, and False if some row lacks them."""
     bare_rows: int = 0
-    """Tombstones and unreadable rows, counted in the chunks that hold nothing else."""
+    """The number of rows in the blocks that hold only tombstones and unreadable rows."""
 
     def add(self, other: "SeenKeys") -> None:
         self.seen |= other.seen
@@ -47,7 +47,7 @@ class SeenKeys:
 
 
 def keys_in(rows: Rows, is_upserted: pl.Series | None = None) -> SeenKeys:
-    """Which of the keys that their mapping reads these rows have. With `is_upserted`, also which of them are steady."""
+    """Finds which paths read by the mapping occur in these rows and, given `is_upserted`, in every upserted row."""
     seen_keys = SeenKeys(steady=set() if is_upserted is not None and is_upserted.any() else None)
     lacking: dict[Path, Column] = {}
     for path, parent, has in _presence(rows):
@@ -76,7 +76,7 @@ def key_patterns(rows: Rows) -> pl.Series | None:
 
 
 def _presence(rows: Rows) -> Iterator[tuple[Path, Column, pl.Series]]:
-    """Each place that the mapping reads, with the objects that should hold it and which of them do."""
+    """Yields each path that the mapping reads, the objects that should hold its last key, and a mask of which do."""
     for path in rows.mapping.paths() if rows.height else ():
         parent: Column | None = rows.variables.get(path[0])
         if parent is None or not path[1:]:
@@ -88,7 +88,7 @@ def _presence(rows: Rows) -> Iterator[tuple[Path, Column, pl.Series]]:
 
 
 def _names_in(objects: Column, places: pl.Series) -> Iterator[str]:
-    """The keys that are safe to quote. One that is data, like an email address, is no name or is in one row only."""
+    """Yields the keys safe to quote. A key that is not name-like, or is in one row only, may be data, like an email."""
     objects = objects.row if isinstance(objects, Message) else objects
     for key in filter(is_name, objects.keys()):
         holders = places.filter(objects.has(key))

@@ -1,4 +1,4 @@
-"""What a batch reports about the parts of its file that are not rows, and about fields that nothing feeds."""
+"""Builds a batch's warnings about the parts of its file that are not rows, and about fields that no column fills."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,11 +10,11 @@ from rowcall.tasks.checks.columns import ExpectedColumns
 
 
 class Remark(NamedTuple):
-    """A warning the first time, and a note while the source's files stay that way, since a nightly alarm is ignored."""
+    """A finding about a file: a warning if new, but a note if the last file had it, as a nightly alarm is ignored."""
 
     code: str
     state: str
-    """What must be the same in the last file for this to be no news."""
+    """The detail to compare: the remark is not new if the last file had the same `code` and `state`."""
     message: str
     cells: int
 

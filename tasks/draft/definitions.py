@@ -129,7 +129,7 @@ def _dataset_name(path: Path) -> str:
 
 
 def _key(survey: Survey, dataset: str, options: dict[str, Any]) -> Guess | None:
-    """The first column that can be the key. Not a party's id in rows like payments, where it is unique by chance."""
+    """Picks the first column fit to be the key, or None. Skips ids like `customer_id` in payments: unique by chance."""
     kinds = {column.name: column.type(options) for column in survey.guesses.values()}
     are_events = "decimal" in kinds.values() and not {"date", "timestamp"}.isdisjoint(kinds.values())
     for column in survey.guesses.values():

@@ -44,7 +44,7 @@ def with_dialect(path: Path, source: Source) -> Source:
 
 
 def _with_cell_options(path: Path, source: Source) -> Source:
-    """Add `quoting` or `short_rows` where that mends rows that are damaged alike, never for one stray line."""
+    """Sets `quoting` or `short_rows` if the sample's errors point to it and it reduces them; not for a stray line."""
     layout, seen = _symptoms(path, source)
     if layout.format != "csv" or layout.is_workbook or not seen["errors"]:
         return source
@@ -88,7 +88,7 @@ def _symptoms(path: Path, source: Source) -> tuple[Layout, Counter[str]]:
 
 
 def _header_option(path: Path, source: Source) -> dict[str, Any]:
-    """The option to change if the sample's first rows are not records, but titles or more of the header."""
+    """Returns the source option that skips titles or extra header rows at the sample's top, or {} if there are none."""
     with opened(path, source) as sample:
         block = next(sample.blocks, None) if sample.layout.format == "csv" else None
     if block is None:

@@ -29,7 +29,7 @@ class Identifier(NamedTuple):
 
     @property
     def is_in_its_master(self) -> bool:
-        """Whether its dataset lists the parties that it names, as `customers` does for a `customer_id`."""
+        """Whether `dataset` is the main list of what this identifies, as `customers` is for a `customer_id`."""
         return self.type.rpartition("_")[0] == listed_party(self.dataset)
 
 
@@ -44,7 +44,7 @@ def drafted_identifiers(root: Path) -> Iterator[Identifier]:
 
 
 def listed_party(dataset: str) -> str | None:
-    """The kind of party that a dataset lists, by its name: `patient` for `patients`."""
+    """Guesses from a dataset's name what kind of person or company it lists: `patient` for `patients`. Else None."""
     return match[1] if (match := _lists_parties(dataset.replace("people", "person"))) else None
 
 
@@ -80,9 +80,9 @@ def _party_ids(guesses: list[Guess], dataset: str) -> Iterator[Identifier]:
 
 
 def _shared(identifier: Identifier, known: Sequence[Identifier]) -> Identifier:
-    """The identifier with a known one's `uri`, if one dataset lists the parties and the other refers to them.
+    """Gives `identifier` the `uri` of a `known` one if one's dataset lists the parties and the other's refers to them.
 
-    Two lists may come from two systems, so they share no `uri`.
+    Otherwise returns it unchanged. Two datasets that both list them may come from two systems, so share no `uri`.
     """
     alike = [other for other in known if other.type == identifier.type and other.uri != _ANY_UUID]
     masters = [other for other in alike if other.is_in_its_master]

@@ -51,7 +51,7 @@ def _glob(text: str) -> str:
 
 
 def _wildcard(serial: str) -> str:
-    """A glob for a date or counter. It asks for a digit where it can, so as not to take `orders_returned` too."""
+    """Returns a glob for a date or counter. It requires a digit if it can, so as not to match `orders_returned`."""
     if re.search(_PARTS[0], serial, re.IGNORECASE):
         return "*-*-*-*-*"
     if serial[0].isdigit():

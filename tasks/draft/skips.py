@@ -1,4 +1,4 @@
-"""Finds a sample's subtotals and notes, and writes the filter that skips them and their like in later files."""
+"""Finds a sample's subtotals and notes, and writes a filter that skips them, and similar rows in later files."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _ROUNDING = 0.002
 _MOST_GAPS, _MOST_SKIPS = 3, 10
 _IS_DOUBTED, _IS_LONE, _HAS_TOTAL = "doubted", "lone", "total"
 _TEXT, _AMOUNT, _SUM_ABOVE = "=", "#", "+"
-"""Prefixes for three frame columns of each header. With none, Polars would take a name such as `*` for a pattern."""
+"""Name prefixes for each header's three frame columns. Without one, Polars would read a name like `*` as a pattern."""
 
 
 @dataclass(frozen=True)
@@ -123,8 +123,8 @@ class _Table:
     def classified(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Split the suspects into those that are totals or notes, and those that are records.
 
-        Totals have a word for it, and add up, or end in that word and lack a text that every record has. A note is one
-        cell: that word alone, or prose in a column that holds none.
+        A totals row has a word like "Total" and adds up, or has a cell ending in it and lacks text every record has.
+        A note has one filled cell: that word alone, or prose in a column that otherwise holds no prose.
         """
         amounts = [name for name in self.names if not KEYS.search(snake_case(name))]
         counted = pl.sum_horizontal(0, *(pl.col(_AMOUNT + name).is_not_null() for name in amounts))
@@ -170,7 +170,7 @@ def _is_prose(name: str) -> pl.Expr:
 
 
 def _adds_up(name: str) -> pl.Expr:
-    """Whether a suspect's number is the sum of the rows above it: all, the ordinary ones, or those since the last."""
+    """Whether a suspect's number sums the rows above: all, the ordinary ones, or those since the previous suspect."""
     amount, before = pl.col(_AMOUNT + name), pl.col(_SUM_ABOVE + name)
     sums = (before + amount.fill_null(0).cum_sum() - amount, before, before.diff())
     is_sum = pl.any_horizontal(amount.is_close(total, rel_tol=_ROUNDING) for total in sums)

@@ -35,7 +35,7 @@ class Survey:
     skipped: Counter[str] = field(default_factory=Counter)
     """How many rows the drafted filter skips for each reason."""
     second_table: int | None = None
-    """The line where another table seems to start. Its rows have no say in the types, so that they do not fit."""
+    """The line where another table seems to start. Its rows are ignored in guessing types, so a load rejects them."""
     first_skipped: dict[str, int] = field(default_factory=dict)
 
 
@@ -65,7 +65,7 @@ def survey_sample(path: Path, source: Source, skips: list[Skip]) -> Survey:
 
 
 def _second_table(block: ParsedBlock, is_record: pl.Series) -> int | None:
-    """The line where a second table starts: all words, below an empty line, where a column had only figures."""
+    """Finds a second table's first line, or None: a row of only words, after an empty line, under a numeric column."""
     cells, lines = cells_of(block).filter(is_record), block.origin[LINE].filter(is_record)
     has_digit = pl.all().str.contains("[0-9]")
     is_words = pl.all_horizontal(pl.all().str.contains(r"\pL") & ~has_digit)

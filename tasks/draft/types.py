@@ -64,7 +64,7 @@ class Guess:
     """How many decimal places the numbers in JSON strings have."""
     truths: set[bool] = field(default_factory=set)
     widths: set[int] = field(default_factory=set)
-    """The lengths of the texts that are only digits, and 0 for any other value."""
+    """The distinct lengths of the values that are strings of digits. Any other value adds a 0."""
     places: set[int] = field(default_factory=set)
     has_fine_seconds: bool = False
     holds_secrets: bool = False
@@ -92,7 +92,7 @@ class Guess:
 
     @property
     def _is_a_long_code(self) -> bool:
-        """Whether the values are digits of one long length, such as EANs, of which a later one may start with 0."""
+        """Whether all values are long digit strings of equal length, such as EANs. A later one may start with 0."""
         return len(self.widths) == 1 and min(self.widths) >= _CODE_DIGITS and not _MEASURES.search(self.name)
 
     @property
@@ -117,7 +117,7 @@ class Guess:
         return not row_errors and (kind not in _NUMBERS or self._is_a_quantity(column, text, kind, locale))
 
     def _is_a_quantity(self, column: Column, text: pl.Series, kind: str, locale: Locale) -> bool:
-        """Whether the values lose nothing as numbers, as they would with two currencies, or versions 1.1 and 1.10."""
+        """Whether the values are safe to store as numbers. Mixed currencies are not, nor versions like 1.1 and 1.10."""
         is_text, text = ~column.is_kind(Kind.NUMBER), currencies.without(text, sorted(self.currencies))
         digits = where(is_text, numbers.plain_digits(text, locale), text)
         places = digits.str.extract(r"\.([0-9]+)$").str.len_bytes().fill_null(0)
@@ -133,7 +133,7 @@ class Guess:
         return is_lossless and is_meant and (kind == "decimal" or not (self.scale or self.currencies))
 
     def type(self, options: dict[str, Any]) -> str:
-        """The first type that fits under these options. A boolean needs both truths, as `F` alone may be a sex."""
+        """Returns the first type that fits under `options`. A boolean needs true and false: `F` alone may be a sex."""
         kinds = [
             kind
             for kind, locale in self.candidates
@@ -156,7 +156,7 @@ def _holds_secrets(text: pl.Series) -> bool:
 
 
 def proven_options(guesses: list[Guess]) -> dict[str, str]:
-    """The reading options that some column proves, and none disproves."""
+    """Returns the date order and decimal mark, each only if some column's values require it and no column conflicts."""
     options = {}
     for option in _CHOICES:
         allowed = ({getattr(locale, option) for _, locale in guess.candidates} - {None} for guess in guesses)

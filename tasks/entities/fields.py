@@ -65,7 +65,7 @@ class EntityWriter:
         return rows.with_columns(self.primary_ids.drop("hash").gather(places))
 
     def _refresh(self, entities: pl.Series, at_hand: pl.DataFrame) -> None:
-        """Works out and stores these entities' fields. A primary id's records are read unless they are `at_hand`."""
+        """Recomputes and stores these entities' fields. Reads descriptions only for primary ids not in `at_hand`."""
         root_ids = entities.to_frame("entity").with_columns(_subject="entity")
         primary_ids = pl.concat([root_ids, identifier_graph.merged_primary_ids(self.warehouse, entities)])
         unread = primary_ids.join(at_hand, on="_subject", how="anti")
@@ -80,7 +80,7 @@ class EntityWriter:
 
 
 def _winners_with_outcomes(latest: pl.DataFrame, stored: pl.DataFrame, is_superseded: bool) -> pl.DataFrame:
-    """Each primary id's newest `legal_entity` row, with its outcome against the newest that is stored."""
+    """Returns each primary id's newest `legal_entity` row, with its outcome compared with the newest stored row."""
     columns = ["_subject", "_digest", "_mapping", *POSITION]
     winners = newest_by(latest.select(*columns, "_is_record").filter("_is_record"), "_subject")
     current = stored.filter("_is_record").filter(position() == position().max().over("_subject"))
@@ -97,7 +97,7 @@ def ranked(records: pl.DataFrame, owner: str) -> pl.DataFrame:
 
 
 def _useful(records: pl.DataFrame, has_duplicates: bool) -> pl.DataFrame:
-    """The records worth keeping: each primary id's best, and those that give a field which all better ones lack."""
+    """Keeps each primary id's top-ranked description, and any other that fills a field which all higher ones lack."""
     records = ranked(newest_by(records, "_digest") if has_duplicates else records, "_subject")
     subject = pl.col("_subject")
     givers = [subject, *(pl.when(pl.col(name).is_not_null()).then(subject) for name in FIELDS)]
@@ -106,7 +106,7 @@ def _useful(records: pl.DataFrame, has_duplicates: bool) -> pl.DataFrame:
 
 
 def _useful_in_backfill(standing: pl.DataFrame, latest: pl.DataFrame) -> pl.DataFrame:
-    """Like `_useful`, but records later than the batch's displace none, since the backfill may yet blank them."""
+    """Like `_useful`, but descriptions newer than the batch's evict no older one: the backfill may yet blank them."""
     reach = latest.group_by("_subject").agg(_reach=position().max())
     is_later = standing.join(reach, on="_subject", maintain_order="left").select(position() > pl.col("_reach"))
     later, earlier = standing.filter(is_later.to_series()), standing.filter(~is_later.to_series())

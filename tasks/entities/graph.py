@@ -17,11 +17,11 @@ from rowcall.contracts.columns.series import counting, looked_up
 
 class Partition(NamedTuple):
     entities: pl.Series
-    """For each node, the lowest primary id that it is joined to."""
+    """Each identifier's entity, which is the lowest primary id among the identifiers that it is joined to."""
     is_shared: np.ndarray
-    """For each node, whether several entities name it, so that it joins none."""
+    """For each identifier, whether several entities share it. A shared identifier links nothing."""
     is_refused: np.ndarray
-    """For each link, whether it would pass a limit or cross a split."""
+    """For each link, whether it is refused because it would exceed a limit or join the two sides of a split."""
 
 
 def partition(nodes: pl.DataFrame, links: pl.DataFrame, limits: Mapping[str, int], rules: Sequence[Rule]) -> Partition:
@@ -57,7 +57,7 @@ def _over_limit(tags: pl.DataFrame) -> np.ndarray:
 
 
 def _connected(size: int, first: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Labels each node with its connected component. Most nodes only hang off one other, and need no search."""
+    """Labels each node with its connected component. Most nodes are leaves, which skip the graph search."""
     is_leaf = np.bincount(np.concatenate([first, other]), minlength=size)[other] == 1
     labels = np.arange(size)
     if not is_leaf.all():
@@ -90,7 +90,7 @@ class _Graph:
         return _connected(self.nodes.height, first, other)
 
     def refuse_between(self, one: np.ndarray, other: np.ndarray) -> None:
-        """Refuses the links that cross a split, in which `one` leaves and `other` stays."""
+        """Refuses the links that cross a split. The nodes in `one` leave the entity, and those in `other` stay."""
         for start, end in ((one, other), (other, one)):
             self.is_refused |= np.isin(self.first, start) & np.isin(self.other, end)
         # What several of those who stay have in common is theirs, or the split would part them too.
@@ -111,7 +111,7 @@ class _Graph:
         return pl.concat(frames, how="vertical_relaxed")
 
     def share_common_identifiers(self, tags: pl.DataFrame) -> bool:
-        """Marks as shared what too many nodes of one tag link to, such as a household's id. Says if there was any."""
+        """Marks as shared each node that too many of one tag link to, such as a household's id. True if any was."""
         active = self._is_active()
         is_common = active & (np.bincount(self.other[active], minlength=self.nodes.height)[self.other] > 1)
         links = pl.DataFrame({"node": self.first[is_common], "group": self.other[is_common]})
@@ -120,7 +120,7 @@ class _Graph:
         return bool(shared.size)
 
     def join_one_by_one(self, is_crowded: np.ndarray, tags: pl.DataFrame) -> None:
-        """Joins the nodes of components that are over a limit, oldest link first, and drops each that would pass it."""
+        """Rebuilds the components that exceed a limit, oldest link first, dropping each link that would exceed it."""
         sets = _TaggedSets(tags.filter(is_crowded[tags["node"].to_numpy()]))
         for one, other in self.merges.tolist():
             sets.join([one, other], is_forced=True)
@@ -155,7 +155,7 @@ class _TaggedSets:
         return node
 
     def join(self, nodes: list[int], is_forced: bool = False) -> bool:
-        """Unites the nodes' sets, unless that would pass a limit. Says if it did."""
+        """Unites the nodes' sets and returns True. Returns False if that would exceed a limit, unless `is_forced`."""
         roots = set(map(self.root, nodes))
         largest, *others = sorted(roots, key=lambda root: -sum(map(len, self.values[root].values())))
         kept, added = self.values[largest], defaultdict[str, set[int]](set)

@@ -17,7 +17,7 @@ def identifier_rows_of(identifiers: pl.DataFrame, lines: pl.Series) -> pl.DataFr
 
 
 def distinct(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """The earliest identifier row for each pair of an identifier and a first identifier, in their order."""
+    """Concatenates the frames, keeping only the earliest row for each pair of `hash` and `first`. Order is kept."""
     # One number for the pair, which differs for (a, b) and (b, a). It wraps around.
     pair = pl.col("hash") + pl.col("first") * 2
     rows = pl.concat(frames)
@@ -39,6 +39,6 @@ class IdentifierRows:
             self.frames, self.added = [distinct(self.frames)], 0
 
     def take(self) -> pl.DataFrame | None:
-        """Returns the distinct rows, if any, and lets go of them, so that their memory is freed once resolved."""
+        """Returns the distinct rows, or None if there are none. Empties this object, so the memory can be freed."""
         frames, self.frames = self.frames, []
         return rows if frames and (rows := distinct(frames)).height else None

@@ -22,7 +22,7 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 class EntityMatch(NamedTuple):
     entity: int
     identifier: int | None
-    """The number of the identifier that it was found by, if it was not found by its id."""
+    """The number of the identifier that matched, or None if the entity was found by its id."""
 
 
 def find_entity(warehouse: Warehouse, reference: str) -> EntityMatch:
@@ -44,7 +44,7 @@ def find_entity(warehouse: Warehouse, reference: str) -> EntityMatch:
 
 
 def find_identifiers(warehouse: Warehouse, reference: str) -> pl.DataFrame:
-    """The identifiers written as `VALUE`, `TYPE:VALUE` or `URI:TYPE:VALUE`. An e-mail address matches in any case."""
+    """Finds the stored identifiers that match `VALUE`, `TYPE:VALUE` or `URI:TYPE:VALUE`. E-mails ignore letter case."""
     given = reference.strip()
     parts = given.split(":")
     values = [":".join(parts[start:]) for start in range(len(parts))]
@@ -84,7 +84,7 @@ def show_entity(warehouse: Warehouse, reference: str) -> dict[str, Any]:
 
 
 def conflicts(warehouse: Warehouse) -> dict[str, Any]:
-    """The shared identifiers, each with the first identifiers of the rows that named it; and the refused links."""
+    """Reports the refused links, and each shared identifier with the first identifiers of the rows that listed it."""
     revisions, named_by = Revisions(warehouse), defaultdict(list)
     for link in _with_files(identifier_graph.links_to_shared(warehouse), revisions):
         origin = {name: link[name] for name in ("source", "file", "line")}

@@ -32,7 +32,7 @@ class Resolution:
     nodes: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_NODE))
     """The identifiers that were regrouped, as they are and, in the `was_` columns, as they were."""
     links: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_LINK))
-    """The links among the nodes, but for those that were refused before."""
+    """The links between the identifiers in `nodes`, except links that were refused earlier."""
     conflicts: pl.Series | None = None
     """First identifiers that turned out to be shared. Their rows must be rejected, and the rest resolved again."""
 
@@ -86,7 +86,7 @@ def as_nodes(stored: pl.DataFrame) -> pl.DataFrame:
 def regroup(
     warehouse: Warehouse, touched: pl.DataFrame, identity: Identity, new_links: pl.DataFrame | None = None
 ) -> Resolution:
-    """Works out the entities of the `touched` nodes, and of all that were grouped with them, from links and rules."""
+    """Recomputes, from links and rules, the entities of the `touched` identifiers and of the rest of their entities."""
     if touched.is_empty():
         return Resolution()
     members = as_nodes(identifier_graph.members(warehouse, touched["was_entity"].drop_nulls().unique()))

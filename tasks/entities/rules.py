@@ -28,9 +28,9 @@ def follow_settings(warehouse: Warehouse, identity: Identity, salt: str) -> None
 
 
 def merge_rule(warehouse: Warehouse, one: str, other: str) -> tuple[Rule, pl.DataFrame]:
-    """The rule that merges two entities, and their identifiers.
+    """Builds the rule that merges two entities. Returns the rule and the identifiers of both entities.
 
-    It pairs their primary identifiers of each type that both have, which would else count as two against its limit.
+    For each type that both have, the rule pairs their primary identifiers, to count as one against the type's limit.
     """
     entities = [find_entity(warehouse, reference).entity for reference in (one, other)]
     if entities[0] == entities[1]:
@@ -47,7 +47,7 @@ def merge_rule(warehouse: Warehouse, one: str, other: str) -> tuple[Rule, pl.Dat
 
 
 def split_rule(warehouse: Warehouse, reference: str, identifiers: Sequence[str]) -> tuple[Rule, pl.DataFrame]:
-    """The rule that splits `identifiers`, or else the one in `reference`, off an entity; and all its identifiers."""
+    """Returns a rule that splits `identifiers` (by default `reference`) off an entity, and the entity's identifiers."""
     match = find_entity(warehouse, reference)
     members, leaving = identifier_graph.members(warehouse, [match.entity]), list[int]()
     for identifier in identifiers:
@@ -68,7 +68,7 @@ def split_rule(warehouse: Warehouse, reference: str, identifiers: Sequence[str])
 def apply_rule(
     warehouse: Warehouse, rule: Rule, members: pl.DataFrame, reason: str | None, identity: Identity, salt: str
 ) -> None:
-    """Stores a rule, lifts those that it contradicts, and regroups `members`, the identifiers of its entities."""
+    """Stores a rule, cancels earlier rules that it contradicts, and regroups `members`, its entities' identifiers."""
     earlier_rules = identifier_graph.active_rules(warehouse).items()
     overruled = [number for number, earlier in earlier_rules if _is_overruled(earlier, rule, members)]
     identifier_graph.add_rule(warehouse, rule, reason, overruled)

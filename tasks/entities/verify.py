@@ -1,4 +1,4 @@
-"""Checks the details that someone claims against an entity's own. No answer gives a stored value away."""
+"""Checks claimed personal details against an entity's stored ones. The result never reveals a stored value."""
 
 import unicodedata
 from collections.abc import Iterator, Mapping

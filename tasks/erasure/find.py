@@ -35,15 +35,15 @@ _REJECTION = pl.Schema(
 
 
 class SubjectRecords(NamedTuple):
-    """The subject's part of one dataset."""
+    """The keys and record versions in one dataset that belong to the subject."""
 
     store: RecordStore
     keys: pl.Series
-    """The keys whose newest version is the subject's, and which therefore go altogether."""
+    """The keys whose newest version is the subject's. These records are deleted entirely."""
     versions: pl.DataFrame
 
     def lines(self) -> pl.DataFrame:
-        """The lines that wrote the versions, and those that last brought them again."""
+        """Returns the `_order` of each line that wrote one of the versions, or that last repeated it unchanged."""
         positions, written = Positions(self.store.warehouse, self.store.dataset.id), self.versions.select("_order")
         return pl.concat([written, positions.repeats.advanced(written), positions.of(self.keys).select("_order")])
 
@@ -59,7 +59,7 @@ class Subject:
     entities: list[int] = field(default_factory=list)
     rejections: pl.DataFrame = field(default_factory=_REJECTION.to_frame)
     fingerprints: pl.Series = field(default_factory=lambda: pl.Series("fingerprint", dtype=pl.String))
-    """The keyed hashes by which its rows will be known."""
+    """The keyed hashes by which later loads will recognise the subject's rows."""
     field_sets: dict[str, list[list[str]]] = field(default_factory=dict)
 
     @property
@@ -73,7 +73,7 @@ class Subject:
         self.datasets[store.dataset.id] = SubjectRecords(store, keys.unique(), versions)
 
     def add_versions(self, store: RecordStore, versions: pl.DataFrame) -> None:
-        """Adds those marked `is_subjects` among all the versions of some keys, which come oldest first."""
+        """Adds the versions marked `is_subjects`. `versions` must hold every version of its keys, oldest first."""
         newest = versions.unique(KEY, keep="last", maintain_order=True)
         self.add_records(store, newest.filter("is_subjects")[KEY], versions.filter("is_subjects").drop("is_subjects"))
 
@@ -81,7 +81,7 @@ class Subject:
         self.fingerprints = pl.concat([self.fingerprints, rows.select(fingerprint).to_series()])
 
     def add_telling_values(self, values: pl.Series) -> None:
-        """Adds the fingerprints of the longer values as plain text, to know a row that cannot be read to its key."""
+        """Fingerprints the longer values as plain text, to recognise the subject in a row whose key is unreadable."""
         is_number, length = values.str.contains("^[0-9]+$"), values.str.len_chars()
         is_long = (length >= _FEWEST_DIGITS) | (~is_number & (length >= _FEWEST_CHARACTERS))
         self.add_fingerprints(values.filter(is_long).to_frame("text"), fingerprints.of_text(self.salt, pl.col("text")))
@@ -90,7 +90,7 @@ class Subject:
         return identifier_graph.members(self.warehouse, self.entities)
 
     def revisions(self) -> set[int]:
-        """The file revisions that first brought one of its records, identifiers or links, and those that last did."""
+        """Returns the revisions that brought the subject's records, identifiers or links, or last repeated a record."""
         identifiers = self.identifiers()
         described = entity_records.record_lines(self.warehouse, identifiers["primary_id"].drop_nulls())
         lines = pl.concat([described.select("_order"), *(records.lines() for records in self.datasets.values())])
@@ -102,7 +102,7 @@ class Subject:
 
 
 def by_key(store: RecordStore, key: pl.Series, definitions: Definitions, revisions: Revisions, salt: str) -> Subject:
-    """Finds a record's versions, its children, and any entity that nothing else speaks of."""
+    """Finds a record's versions, its children, and its entity if no other record or source refers to that entity."""
     subject = Subject(store.warehouse, salt, is_entity=False)
     if store.dataset.has_row_key:
         _add_by_values(subject, store, key, definitions)
@@ -151,7 +151,7 @@ def _add_by_values(subject: Subject, store: RecordStore, key: pl.Series, definit
 
 
 def by_entity(warehouse: Warehouse, reference: str, definitions: Definitions, salt: str) -> Subject:
-    """Finds an entity, its records and their children. `URI:TYPE:VALUE` also names someone who was only rejected."""
+    """Finds an entity, its records and their children. `URI:TYPE:VALUE` works even if all its rows were rejected."""
     try:
         subject = _of_entity(warehouse, find_entity(warehouse, reference).entity, salt)
         identifiers = subject.identifiers()
@@ -174,7 +174,7 @@ def by_entity(warehouse: Warehouse, reference: str, definitions: Definitions, sa
 
 
 def _of_entity(warehouse: Warehouse, entity: int, salt: str) -> Subject:
-    """An entity with the versions that are about it, in every dataset."""
+    """Returns a `Subject` that holds the entity and, from every dataset, the record versions that are about it."""
     subject = Subject(warehouse, salt, is_entity=True, entities=[entity])
     entity_id = entity_records.entities(warehouse, [entity])["legal_entity_id"]
     for dataset in registry.registered(warehouse).values():
@@ -204,9 +204,9 @@ def _add_children(subject: Subject, definitions: Definitions) -> None:
 
 
 def add_rejections(subject: Subject, map_again: Callable[[int, pl.DataFrame], ErasedPlaces]) -> pl.Series:
-    """Adds each rejection that keeps the text of one of the subject's rows. Returns the lines wholly about it.
+    """Adds the rejections that hold text of the subject's rows. Returns the lines that are wholly about the subject.
 
-    A rejected row links nothing, so only its mappings can say whom it is about. `map_again` asks them, given a
+    A rejected row links nothing, so only its mappings can say whom it is about. `map_again` runs them, given a
     revision and a block of its rejected rows.
     """
     keys = [records.keys.to_frame().with_columns(dataset=pl.lit(name)) for name, records in subject.datasets.items()]
@@ -224,7 +224,7 @@ def add_rejections(subject: Subject, map_again: Callable[[int, pl.DataFrame], Er
 
 
 def add_records_of_same_lines(subject: Subject, definitions: Definitions, rejected_lines: pl.Series) -> None:
-    """Adds what other mappings made of the subject's lines. Those keys get no fingerprint, as others may bring them."""
+    """Adds other mappings' records from the subject's lines. Their keys get no fingerprint: others may use them."""
     lines = pl.concat([rejected_lines, _stored_lines(subject, definitions)])
     # A snapshot's removals all share place 0, which is no line.
     lines = lines.filter(lines % PLACES > 0).unique()
@@ -235,7 +235,7 @@ def add_records_of_same_lines(subject: Subject, definitions: Definitions, reject
 
 
 def _stored_lines(subject: Subject, definitions: Definitions) -> pl.Series:
-    """The lines that brought the subject's records, but for those in which it is just one element of `for_each`."""
+    """Returns the lines that brought the subject's records, except lines where it is just one `for_each` element."""
     nested = [name for name, mapping in definitions.mappings.items() if mapping.declared.for_each]
     is_whole_line = ~pl.col("_mapping").is_in(nested)
     lines = [pl.DataFrame(schema={"_order": pl.Int64})]
@@ -249,7 +249,7 @@ def _stored_lines(subject: Subject, definitions: Definitions) -> pl.Series:
 
 
 def _versions_on_lines(store: RecordStore, lines: pl.Series) -> pl.DataFrame:
-    """Every version of the keys that these lines brought, oldest first, marked `is_subjects` if it is theirs alone."""
+    """Returns all versions of these lines' keys, oldest first. `is_subjects` marks those that no one else shares."""
     versions = erasures.versions(store, erasures.keys_on_lines(store, lines))
     live = versions.filter("is_live").select(KEY, "occurred_at", "_order")
     positioned = Positions(store.warehouse, store.dataset.id).of_live(live)

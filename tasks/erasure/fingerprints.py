@@ -23,29 +23,29 @@ def of_identifier(salt: str) -> pl.Expr:
 
 
 def of_subjects_key(salt: str, dataset: str, key: pl.Expr) -> pl.Expr:
-    """For a key of an erased entity's record. It may pass to another, so it counts only in a row that names nobody."""
+    """Fingerprints an erased entity's record key. Keys get reused, so it matches only rows that have no identifier."""
     return fingerprint(salt, pl.lit(f"subject's key of {dataset}"), key)
 
 
 def of_rival(salt: str, identifier: pl.Expr, uri: pl.Expr, id_type: pl.Expr) -> pl.Expr:
-    """For an exception: an erased `identifier` does not count in a row whose first identifier has this uri and type.
+    """Fingerprints an exception: ignore the erased `identifier` if a row's first identifier has this uri and type.
 
-    The subject had its own of that type, so the row is about someone else, who shares a phone number, say.
+    The subject had a different identifier of that type, so the row is about someone who only shares, say, a phone.
     """
     return fingerprint(salt, pl.lit("rival"), identifier, uri, id_type)
 
 
 def of_text(salt: str, text: pl.Expr) -> pl.Expr:
-    """For a value or a whole row as plain text, in any letter case."""
+    """Fingerprints a value or a whole row as plain text, ignoring letter case and surrounding white space."""
     return fingerprint(salt, pl.lit("text"), text.str.strip_chars().str.to_lowercase())
 
 
 def of_companion(salt: str) -> pl.Expr:
-    """For an identifier of an entity that was erased along with a record. It counts only on that record's lines."""
+    """Fingerprints an identifier of an entity erased along with a record. It matches only on that record's lines."""
     return fingerprint(salt, pl.lit("companion"), *PARTS)
 
 
 def of_values(salt: str, dataset: str, rows: pl.DataFrame, columns: Sequence[str]) -> pl.Expr:
-    """For a record's values, in a dataset keyed by row number, where the next file may give its key to another."""
+    """Fingerprints a record's values, for a dataset keyed by row number, where the next file may reuse the key."""
     texts = (pl.lit(as_text(rows[column]).fill_null("")) for column in columns)
     return fingerprint(salt, pl.lit(f"values of {dataset}"), *texts)

@@ -1,4 +1,4 @@
-"""Filters the rows that are about an erased subject, which it tells from keyed hashes alone."""
+"""Filters out incoming rows that are about an erased subject, recognising them by stored fingerprints alone."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,11 +21,11 @@ class ErasedPlaces(NamedTuple):
     mentioning: pl.Series
     """The lines whose text must not be kept."""
     wholly_about: pl.Series
-    """Of those, the lines that are the subject's own, rather than mention it or have it as one element."""
+    """The lines that are about the subject itself: not just a mention of it, nor one `for_each` element of many."""
 
 
 def filter_erased(batch: Batch, by_mapping: Sequence[MappedRows]) -> ErasedPlaces:
-    """Filters such rows in every mapping, so that a row which one mapping finds leaves no trace through another."""
+    """Filters erased subjects' rows out of all mappings, even if only one mapping spots them. Returns their places."""
     none = pl.Series(PLACE, [], pl.Int64)
     if batch.erased.fingerprints.is_empty():
         return ErasedPlaces(none, none)
@@ -59,7 +59,7 @@ def _filter_rows(mapped: MappedRows, erased: ErasedPlaces, is_hit: pl.Series, go
 
 
 def _goes_along(batch: Batch, mapped: MappedRows, erased: ErasedPlaces) -> pl.Series:
-    """The rows that go because of their line: rejected ones, and all on the subject's own unless they are another's."""
+    """Marks rejected rows that mention the subject, and rows from the subject's own lines that name no one else."""
     places = mapped.rows.origin[PLACE]
     is_rejected = mapped.problems.mask() & places.is_in(erased.mentioning.implode())
     if not (is_on_line := places.is_in(erased.wholly_about.implode())).any():
@@ -110,7 +110,7 @@ def _naming_rows(batch: Batch, identifiers: pl.DataFrame) -> pl.Series:
 
 
 def mentions(originals: pl.Series, erased: pl.Series, salt: str) -> pl.Series:
-    """Whether a row's text is that of an erased one, or has an erased value as a whole cell or word."""
+    """For each row, whether its text equals an erased row's text, or has an erased value as a whole cell or word."""
     text = pl.col("text")
     pieces = pl.concat_list(text, text.str.extract_all(_CELL), text.str.extract_all(_WORD))
     each = originals.cast(pl.String).to_frame("text").with_row_index("row").select("row", text=pieces).explode("text")

@@ -1,4 +1,4 @@
-"""Deletes what was found of an erasure's subject, and leaves its fingerprints."""
+"""Deletes everything that was found of an erasure's subject, and stores the subject's fingerprints."""
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from rowcall.tasks.webhooks.outbox import queue_tombstones
 
 
 def purge(subject: Subject, definitions: Definitions, run_id: str) -> int:
-    """Deletes the subject from every store, and queues tombstones for webhooks. Counts the deleted agent answers."""
+    """Deletes the subject from every store and queues webhook tombstones. Returns how many agent answers it deleted."""
     warehouse, salt, identifiers = subject.warehouse, subject.salt, subject.identifiers()
     for name, records in subject.datasets.items():
         store, keys, versions = records
@@ -36,7 +36,7 @@ def purge(subject: Subject, definitions: Definitions, run_id: str) -> int:
 
 
 def _purge_positions(records: SubjectRecords) -> None:
-    """Deletes the stored positions of the keys that went, and of parents that have no child left."""
+    """Deletes the stored positions of the erased keys, and of parents that have no child left."""
     store, keys, versions = records
     positions = Positions(store.warehouse, store.dataset.id)
     reached = pl.concat([positions.repeats.advanced(versions.select(COLUMNS)), positions.of(keys)])

@@ -28,7 +28,7 @@ _ROW_KEY_HINT = (
 
 
 def registered_store(warehouse: Warehouse, name: str) -> RecordStore:
-    """The records of a dataset that the warehouse knows, whether or not its definition is still there."""
+    """Returns a dataset's record store, even if its definition file is gone. Raises if the warehouse lacks it."""
     datasets = registry.registered(warehouse)
     if name not in datasets:
         raise UsageError.of("unknown_dataset", f"The warehouse has no dataset `{name}`. {suggestion(name, datasets)}")
@@ -36,7 +36,7 @@ def registered_store(warehouse: Warehouse, name: str) -> RecordStore:
 
 
 def stored_key(dataset: Dataset, parts: Sequence[str], timezone: str) -> pl.Series:
-    """A record's `natural_key` as it is stored, from a value for each key field, or from the whole key as typed."""
+    """Builds a stored `natural_key` from `parts`, which is either one value for each key field or the whole key."""
     if len(parts) != len(dataset.key_fields):
         return pl.Series(KEY, ["|".join(parts)])
     pairs = zip(parts, dataset.key_fields, strict=True)

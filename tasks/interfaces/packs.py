@@ -30,11 +30,11 @@ def as_forecast(problem: Problem) -> Problem:
 
 @dataclass(frozen=True)
 class Impact:
-    """The errors and warnings that going from one set of definitions to another gives, on today's records."""
+    """Finds the errors and warnings that changing the definitions from `before` to `after` gives on stored records."""
 
     warehouse: Warehouse
     before: Definitions | None
-    """None if today's definitions do not load, in which case everything counts as changed."""
+    """The current definitions. None if they do not load, in which case everything counts as changed."""
     after: Definitions
 
     def errors(self) -> list[Problem]:

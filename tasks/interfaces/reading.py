@@ -40,7 +40,7 @@ class InterfaceRecords:
     invalid: pl.DataFrame
     """Each record that was left out, with the first rule that it breaks."""
     errors: list[Problem]
-    """Why records, or whole datasets, that were approved are missing."""
+    """The reasons that approved datasets, or some of their records, are missing from `records`."""
     warnings: list[Problem]
 
     def nested(self) -> pl.DataFrame:
@@ -78,7 +78,7 @@ def stored_records(
 
 
 def _column(field: Field, stored_as: str | None, timezone: str) -> pl.Expr:
-    """The stored column cast to the field's type, or the field's default if it is new."""
+    """Casts the column `stored_as` to the field's type. For a new field, with no column, gives the field's default."""
     default = conversion.literal(field.default, field, timezone).values
     return pl.lit(default).first() if stored_as is None else pl.col(stored_as).cast(default.dtype)
 

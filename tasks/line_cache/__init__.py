@@ -1,1 +1,1 @@
-"""A line that the source's last file had too, word for word, is not mapped again if what it made still stands."""
+"""The line cache: skips a line that was also in the source's last file, if its stored result is still current."""

@@ -1,4 +1,4 @@
-"""Makes the line cache's entries, which say what each line of a file came to, and says when they still hold."""
+"""Builds the line cache's entries, which hold the result of mapping each line, and decides when they can be used."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -24,20 +24,20 @@ from rowcall.tasks.checks.seen_keys import key_patterns
 from rowcall.tasks.mapped.rows import MappedRows
 
 TEXT, CHECK, SHAPE = "text", "check", "shape"
-"""The two halves of a line's hash; and a number that lines share if they have the same keys."""
+"""Column names: the two halves of a line's hash, and a number that is equal for lines with the same JSON keys."""
 MOST_CACHED_LINES = 4_000_000
 """Lines are matched in memory, which past this many would take over 2 GiB."""
 
 
 class Columns(NamedTuple):
-    """The names of one mapping's columns in the cache. Each is null where the line gave no such thing."""
+    """The names of one mapping's columns in the cache. A column is null for a line that gave no such result."""
 
     reason: str
-    """Why it was filtered."""
+    """The column for the reason that the line was filtered."""
     record: str
-    """A hash of its record's key and subject."""
+    """The column for a hash of the key and subject of the line's record."""
     description: str
-    """The digest of what it says of an entity."""
+    """The column for the digest of the line's description of an entity."""
 
     @classmethod
     def of(cls, mapping: Mapping) -> "Columns":
@@ -45,7 +45,7 @@ class Columns(NamedTuple):
 
 
 def can_use_cache(batch: Batch) -> bool:
-    """Whether what a line comes to depends on its text alone, and is at most one record for each dataset."""
+    """Whether this is an ingest where a line's result depends only on its text, and is at most one record a dataset."""
     datasets = [mapping.dataset.id for mapping in batch.mappings if not mapping.writes_entities]
     is_one_each = len(set(datasets)) == len(datasets)
     return isinstance(batch.mode, Ingest) and is_one_each and all(map(_goes_by_text, batch.mappings))
@@ -60,13 +60,13 @@ def _goes_by_text(mapping: Mapping) -> bool:
 
 
 def _sees_batch(template: Template) -> bool:
-    """Whether a template can tell one batch from another. A key that it computes may be the file's name."""
+    """Whether a template's output can depend on the batch. A computed key of `msg` counts: it may be `source_file`."""
     reads = template.analysis.everything.reads
     return template.reads_batch or not reads.isdisjoint([(MESSAGE,), (MESSAGE, "source_file")])
 
 
 def context_of(warehouse: Warehouse, batch: Batch, cached_by: str) -> str:
-    """A digest of everything but its text and its file's layout that a line's way through the mappings depends on."""
+    """Returns a digest of all that affects how a line is mapped, apart from the line's text and the file's layout."""
     mappings, settings = batch.mappings, batch.settings
     return digest(
         [
@@ -93,7 +93,7 @@ def hashed(block: pl.DataFrame, seed: int) -> pl.DataFrame:
 
 
 def cache_entries(batch: Batch, block: pl.DataFrame, by_mapping: list[MappedRows]) -> pl.DataFrame:
-    """An entry for each line that every mapping filtered or took as an update."""
+    """Builds a cache entry for each line that every mapping either filtered or accepted as an update."""
     entries = hashed(block, batch.hash_seed)
     places = entries[PLACE].cast(pl.Int64).set_sorted()
     shape, is_plain = pl.lit(0, pl.UInt64), []
@@ -109,7 +109,7 @@ def cache_entries(batch: Batch, block: pl.DataFrame, by_mapping: list[MappedRows
 
 
 def _results(batch: Batch, names: Columns, mapped: MappedRows) -> Iterator[tuple[str, pl.Series, pl.Series]]:
-    """Each of a mapping's columns: its name, the places of the lines that have it, and its values."""
+    """Yields each cache column of one mapping: its name, the places of the lines that have a value, and the values."""
     yield names.reason, mapped.skipped[PLACE], mapped.skipped["reason"]
     place = (pl.col("_order") - batch.order(pl.lit(0))).alias(PLACE)
     if (records := mapped.result.records) is not None:
@@ -120,5 +120,5 @@ def _results(batch: Batch, names: Columns, mapped: MappedRows) -> Iterator[tuple
 
 
 def _spread(places: pl.Series, at: pl.Series, values: pl.Series) -> pl.Series:
-    """The values of some of the places, with null for the others."""
+    """Aligns `values`, which belong to the places in `at`, with all `places`. The other places get null."""
     return values if at.len() == places.len() else values.gather(placement(places.len(), places.search_sorted(at)))

@@ -1,7 +1,7 @@
 """Finds the lines of a file that need no mapping.
 
-A known line is passed over if, for each thing that it makes, the warehouse holds that thing from a winning line: the
-line itself, or a later one with the same key, which is passed over too. Mapping it could then only move a position.
+A cached line is skipped if each record or description that it makes is already stored from a *winning line*: the
+line itself, or a later line with the same key that is also skipped. Mapping it could then only move a position.
 """
 
 from collections.abc import Iterable
@@ -33,7 +33,7 @@ def begins_alike(block: pl.DataFrame, entries: pl.DataFrame, seed: int) -> bool:
 
 
 def known_lines(blocks: Iterable[pl.DataFrame], entries: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """The lines that the cache has, each with the place where it `was`."""
+    """Returns the cache entries of the lines that this file repeats. `was` is each line's place in the last file."""
     # The last rows are always read, since only they can be entries below the table, or cut off.
     lines = pl.concat(_sound_lines(block, seed) for block in blocks).head(-FOOTER_ROWS)
     # Of equal lines only the last can be a winning line.
@@ -44,7 +44,7 @@ def known_lines(blocks: Iterable[pl.DataFrame], entries: pl.DataFrame, seed: int
 
 
 def _sound_lines(block: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """The hashes of a block's lines, less those that their place makes faulty, as above the header."""
+    """Hashes a block's lines, leaving out any that the reader marked as faulty, such as lines above the header."""
     lines = hashed(block, seed).with_columns(block[LINE])
     return lines.filter(block[ERROR_CODE].is_null()) if ERROR_CODE in block else lines
 
@@ -56,18 +56,18 @@ def _lasts(lines: pl.DataFrame) -> pl.DataFrame:
 
 
 class StoredLines(NamedTuple):
-    """What the warehouse holds of a source's lines: for each record or entity, the line that it stands on."""
+    """The line that each of a source's stored records, and each entity description, was last seen on."""
 
     revisions: list[int]
-    """The source's."""
+    """The numbers of all the source's revisions."""
     odd_ids: pl.DataFrame
-    """The primary ids that are shared, or belong to an older one's entity."""
+    """The primary ids that are shared, or were merged into the entity of an older primary id."""
     rows: dict[str, pl.DataFrame]
-    """By dataset."""
+    """By dataset: the position and subject of each stored record, or for `legal_entity` of each description."""
 
 
 def read_stored_lines(warehouse: Warehouse, batch: Batch, revisions: list[int], describes: bool) -> StoredLines:
-    """`describes` says whether the batch's lines say anything about entities."""
+    """Reads the positions of the source's live records and, if `describes`, of all entity descriptions."""
     odd_ids = line_positions.merged_or_shared_ids(warehouse)
     stores = {dataset.id: store_of(warehouse, dataset) for dataset in batch.datasets}
     rows = {name: line_positions.of_records(store, revisions) for name, store in stores.items()}
@@ -81,7 +81,7 @@ def _with_entities(rows: pl.DataFrame, odd_ids: pl.DataFrame) -> pl.DataFrame:
 
 
 def _entity_records(warehouse: Warehouse, odd_ids: pl.DataFrame) -> pl.DataFrame:
-    """Every entity record. One that `is_best` of its kind stays so when it moves on, and no field changes."""
+    """Reads all descriptions. `is_best` marks an entity's top one of each kind; advancing that one changes no field."""
     stored = _with_entities(line_positions.of_entity_records(warehouse, ["_subject", *RANKING]), odd_ids)
     if stored["entity"].n_unique() == stored.height:
         return stored.with_columns(is_best=True)
@@ -90,7 +90,7 @@ def _entity_records(warehouse: Warehouse, odd_ids: pl.DataFrame) -> pl.DataFrame
 
 
 def find_repeated(warehouse: Warehouse, batch: Batch, known: pl.DataFrame, stored: StoredLines, last: int) -> Repeated:
-    """`last` is the revision that the cache is of."""
+    """Finds which `known` lines can be skipped, and their new positions. `last` is the revision that was cached."""
     odd, matching = stored.odd_ids, _Matching(known, last)
     for mapping in batch.mappings:
         matching.add(mapping, stored.rows, odd.filter("is_shared")["_subject"])
@@ -110,7 +110,7 @@ def find_repeated(warehouse: Warehouse, batch: Batch, known: pl.DataFrame, store
 def _entries(
     repeats: Repeats, batch: Batch, repeated: Repeated, anchors: pl.Series, revisions: list[int]
 ) -> pl.DataFrame:
-    """The new list of packed positions: the old one, less rows that are gone, with this file's moves."""
+    """Builds the new contents of `repeats`: the old entries whose rows still exist, updated with this file's moves."""
     at = pl.lit(None if batch.source.occurred_at else batch.revision.occurred_at, pl.Datetime("us", "UTC"))
     parts = [rows for (_, scope), rows in repeated.winning_lines.items() if scope == repeats.scope]
     new = pl.concat(parts).select("anchor", at.alias("occurred_at"), "_order", "_line")
@@ -123,7 +123,7 @@ def _entries(
 
 
 def _has_no_blanks(primary_ids: pl.Series, entity_records: pl.DataFrame) -> pl.Series:
-    """Whether each subject is described by entity records alone, which leave MDM input no blank to fill."""
+    """Whether all of each subject's stored descriptions are `legal_entity` rows, so MDM input has no blank to fill."""
     subjects = entity_records.group_by("_subject").agg(pl.col("_is_record").all()).filter("_is_record")
     return primary_ids.is_in(subjects["_subject"].implode()).fill_null(False)
 
@@ -135,11 +135,11 @@ class _Matching:
         self.known, self.last = known, last
         self.row_at = placement(int(known["was"].to_numpy().max(initial=0)) + 1, known["was"])
         self.needs: list[pl.Series] = []
-        """For each row, a row that must be passed over if it is to be; null if it cannot be."""
+        """In each series, a row can be skipped only if the row that it points to is. Null means it must be mapped."""
         self.kept: dict[tuple[str, str], pl.DataFrame] = {}
-        """By mapping and scope: the stored things that stand on a known line."""
+        """By mapping and dataset: the stored records or descriptions whose position is a cached line."""
         self.kinds = [known[SHAPE]]
-        """What tells one kind of line from another: its keys, and which mappings filter it."""
+        """The columns that sort lines into kinds: which JSON keys a line has, and which mappings filter it."""
 
     def add(self, mapping: Mapping, stored: dict[str, pl.DataFrame], shared: pl.Series) -> None:
         names, is_usable = Columns.of(mapping), ~pl.col("_subject").is_in(shared.implode()).fill_null(False)
@@ -158,14 +158,14 @@ class _Matching:
             self._need(mapping, LEGAL_ENTITY, matches, digests)
 
     def _on_known_lines(self, stored: pl.DataFrame, column: str) -> pl.DataFrame:
-        """The stored things that stand on a known line, each with its `row`."""
+        """Keeps the `stored` rows whose position is a cached line with a value in `column`. Adds that line's `row`."""
         was = pl.col("_order") - self.last * PLACES
         stored = stored.filter(was.is_between(0, self.row_at.len() - 1))
         stored = stored.with_columns(row=self.row_at.gather(stored.select(was).to_series()))
         return stored.filter(self.known[column].gather(stored["row"]).is_not_null())
 
     def _need(self, mapping: Mapping, scope: str, matches: pl.DataFrame, groups: pl.Series) -> pl.Series:
-        """Gives, for each row, the index of its winning line among those found."""
+        """Notes in `needs` the winning line that each row depends on. Returns that line's index in `matches`."""
         winner, rows = placement(groups.len(), matches["row"]), counting(groups.len())
         if (outranked := (winner.is_null() & groups.is_not_null()).arg_true()).len():
             distinct = groups.gather(matches["row"]).to_frame("group").with_row_index().drop_nulls().unique("group")
@@ -176,7 +176,7 @@ class _Matching:
         return winner
 
     def passed_over(self) -> pl.Series:
-        """Which rows need no mapping. One that must be mapped takes with it the rows that need it, and so on."""
+        """Marks the rows that need no mapping. If a row must be mapped, so must every row that depends on it."""
         # One line of each kind is mapped, so that the guard on renamed keys sees what the whole file would show it.
         kinds = pl.DataFrame({str(index): kind for index, kind in enumerate(self.kinds)})
         is_passed = ~kinds.hash_rows().is_first_distinct()

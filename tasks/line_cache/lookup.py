@@ -32,7 +32,7 @@ _MOST_ENTITIES_PER_LINE = 8
 def look_up_lines(
     root: Path, warehouse: Warehouse, revisions: Revisions, batch: Batch, open_rows: Opener
 ) -> tuple[Repeated | None, Opener]:
-    """The lines that need no mapping, and a way to open the file that spares a second reading if it fits in memory."""
+    """Returns the lines that need no mapping (or None), and a file opener that reuses the blocks if they fit in RAM."""
     last = _last_batch(warehouse, revisions, batch)
     if last is None or (entries := _usable_entries(root, warehouse, batch, last.batch_id)) is None:
         return None, open_rows
@@ -52,7 +52,7 @@ def look_up_lines(
 
 
 def _last_batch(warehouse: Warehouse, revisions: Revisions, batch: Batch) -> batch_log.LastIngest | None:
-    """The source's last batch, if this one follows it."""
+    """Returns the source's last ingest, or None unless this batch uses the line cache and its file is the newer."""
     last = batch_log.last_ingest(warehouse, batch.source.id) if batch.uses_line_cache else None
     if last is None or is_superseded(batch, revisions):
         return None
@@ -63,14 +63,14 @@ def _last_batch(warehouse: Warehouse, revisions: Revisions, batch: Batch) -> bat
 
 
 def _usable_entries(root: Path, warehouse: Warehouse, batch: Batch, cached_by: str) -> pl.DataFrame | None:
-    """The cache's entries, if they hold for this batch and are worth using."""
+    """Reads the cache's entries. Returns None if they are not valid for this batch, or too few to be worth using."""
     entries = LineCache(root).read(batch.source.id, context_of(warehouse, batch, cached_by))
     entities = metadata.LAST_PRIMARY_ID.read(warehouse)
     return entries if entries is not None and entities <= _MOST_ENTITIES_PER_LINE * entries.height else None
 
 
 class _Held:
-    """A file's blocks, for as long as they all fit in memory."""
+    """Keeps a file's blocks in memory to save a second reading, and drops them all once they pass a size limit."""
 
     def __init__(self) -> None:
         self.blocks: list[pl.DataFrame] = []

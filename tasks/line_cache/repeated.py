@@ -1,4 +1,4 @@
-"""The lines of a batch that are passed over, and their part in its roll call."""
+"""The lines of a batch that the line cache skips, and the counts that they add to the batch's roll call."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -23,13 +23,13 @@ class Repeated:
 
     lines: pl.DataFrame
     winning_lines: dict[tuple[str, str], pl.DataFrame] = field(default_factory=dict)
-    """By mapping and scope: the stored things that move on, with the `_order` that each `was` at and goes to."""
+    """By mapping and dataset: the stored records and descriptions that move from position `was` to a new `_order`."""
     entries: dict[str, pl.DataFrame] = field(default_factory=dict)
     primary_ids: pl.DataFrame = field(default_factory=pl.DataFrame)
-    """The `_subject` and `entity` of each."""
+    """The primary ids (`_subject`) that these lines are about, each with its `entity`."""
 
     def other_lines(self, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        """The lines that must be mapped, in few blocks, since each costs as much as some thousand rows."""
+        """Yields the lines that must be mapped, merged into few blocks, as a block's overhead is some thousand rows."""
         return regrouped(self._others(blocks), BLOCK_BYTES)
 
     def _others(self, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -47,7 +47,7 @@ class Repeated:
         return Tally(self.lines.height, Counter(dict(reasons.value_counts().iter_rows())))
 
     def left_behind(self, dataset: str) -> pl.Series:
-        """The `_order`s, until this batch is written, of the dataset's records that it holds again."""
+        """Returns the `_order`s, from before this batch, of the dataset's records that the skipped lines repeat."""
         return next(rows["was"] for (_, scope), rows in self.winning_lines.items() if scope == dataset)
 
     def save(self, warehouse: Warehouse) -> None:
@@ -55,7 +55,7 @@ class Repeated:
             Repeats(warehouse, scope).replace(entries)
 
     def outcomes(self, mapping: Mapping, outranked: list[pl.DataFrame]) -> Outcomes:
-        """How many of these lines are unchanged and stale. `outranked` has the stored rows that mapped ones beat."""
+        """Counts the skipped lines as unchanged or stale. `outranked` has stored positions that mapped rows beat."""
         lines = self.winning_lines[mapping.id, mapping.dataset.id]
         beaten = sum(lines.join(rows, on=rows.columns, how="semi").height for rows in outranked if rows.height)
         unchanged = lines.height - beaten

@@ -39,7 +39,7 @@ def accept(batch: Batch, mapped: MappedRows) -> list[pl.DataFrame]:
 
 
 def _note_questions(batch: Batch, mapped: MappedRows) -> pl.Series:
-    """Notes the agents' inputs that have no answer, and gives the rows that wait for one."""
+    """Adds the unanswered agent inputs to `mapped.result`. Returns a mask of the rows that wait for an answer."""
     if (enriched := mapped.enriched) is None:
         return repeat(False, mapped.rows.height, pl.Boolean)
     from rowcall.tasks.enrich import subject_links
@@ -56,7 +56,7 @@ def _note_questions(batch: Batch, mapped: MappedRows) -> pl.Series:
 
 
 def _seen_keys(batch: Batch, mapped: MappedRows, is_accepted: pl.Series) -> SeenKeys:
-    """Which of the keys that the mapping reads the block has, for the guard on renamed columns."""
+    """Finds which of the key paths that the mapping reads occur in this block, for the check on renamed columns."""
     parents, is_tombstone = mapped.parents, mapped.transformed.is_tombstone
     is_sound = parents.origin[ERROR_CODE].is_null()
     seen = keys_in(mapped.rows, is_accepted & ~is_tombstone)
@@ -108,7 +108,7 @@ def _make_records(batch: Batch, mapped: MappedRows, is_accepted: pl.Series) -> l
 
 
 def drop_needless_fields(results: Sequence[MappingResult]) -> None:
-    """Drops MDM input's entity fields where the same line's entity record has them all, since they only fill blanks."""
+    """Drops a line's MDM input fields, which only fill blanks, if its `legal_entity` row has a value for them all."""
     for result, other in permutations(results, 2):
         fields, records = result.entity_fields, other.entity_records
         if fields is None or records is None or records.is_empty():
@@ -132,7 +132,7 @@ def _identifiers_digest(subjects: Subjects, height: int) -> pl.Series:
 
 
 def _entity_records(values: pl.DataFrame, envelope: pl.DataFrame, identifiers: pl.Series | None) -> pl.DataFrame:
-    """The values as entity records with digests. Without `identifiers`, they are fields from MDM input."""
+    """Turns `values` into entity descriptions with digests. `identifiers` is None if the values came from MDM input."""
     mark = pl.lit(" ".join(values.columns) if identifiers is None else identifiers)
     rows, digest = values.hstack(envelope), values_digest([*values.columns, "_subject", mark])
     digests = comparable(rows, built_in(LEGAL_ENTITY).fields).select(digest)

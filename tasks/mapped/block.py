@@ -44,7 +44,7 @@ class MappingResult:
     records: pl.DataFrame | None = None
     entity_records: pl.DataFrame | None = None
     entity_fields: pl.DataFrame | None = None
-    """Like entity records, but from MDM input."""
+    """Descriptions of entities that came from MDM input. `entity_records` has those from a `legal_entity` mapping."""
     parents: pl.DataFrame | None = None
     """With `parent_key`: the parents whose children these rows list."""
     spared_keys: list[pl.Series] = field(default_factory=list)
@@ -52,7 +52,7 @@ class MappingResult:
     questions: list[pl.DataFrame] = field(default_factory=list)
     """The agents' inputs that have no answer yet."""
     answer_links: pl.DataFrame | None = None
-    """Whom the agents' inputs are about."""
+    """Links from each agent input to the subject or row that it is about, so that an erasure can find its answer."""
 
     @property
     def descriptions(self) -> pl.DataFrame | None:

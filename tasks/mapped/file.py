@@ -27,9 +27,9 @@ class DatasetRows:
     has_creates: bool = False
     parents: list[pl.DataFrame] = field(default_factory=list)
     present: list[pl.DataFrame] = field(default_factory=list)
-    """The keys in the file, where the dataset loses those that it lacks."""
+    """The keys that the file has. Collected only if the batch may remove records that the file lacks."""
     spared_keys: list[pl.Series] = field(default_factory=list)
-    """The keys of rows that do not land, but keep their records. Null for a row whose key is unknown."""
+    """The keys of rows that are not written, but whose stored records must not be removed. Null if a key is unknown."""
 
 
 @dataclass
@@ -42,7 +42,7 @@ class EntityRows:
 
 @dataclass
 class AgentInputs:
-    """What a file's rows ask of agents. While there are questions, those rows are missing from the rest."""
+    """A file's agent inputs. Rows with unanswered `questions` are left out of the file's records until mapped again."""
 
     links: Spool
     questions: list[pl.DataFrame] = field(default_factory=list)
@@ -89,7 +89,7 @@ class MappedFile:
             self.tallies[mapping.id].add(repeated.tally(mapping))
 
     def spare_keys(self, block: MappedBlock) -> None:
-        """Keeps a snapshot from removing the records that these lines name, though they are no rows of the file."""
+        """Keeps a snapshot from removing the records whose keys are in `block`, whose lines are not loaded as rows."""
         for result in block.results:
             if rows := self._dataset_of(result):
                 frames = (frame for frame in (*result.rejections, result.records) if frame is not None)
@@ -97,7 +97,7 @@ class MappedFile:
                 rows.spared_keys += (some.drop_nulls().alias(KEY) for some in keys)
 
     def _dataset_of(self, result: MappingResult) -> DatasetRows | None:
-        """None for a mapping that writes entities."""
+        """Returns the rows collected for this result's dataset, or None if its mapping writes entities."""
         mapping = next(mapping for mapping in self.batch.mappings if mapping.id == result.mapping)
         return self.datasets.get(mapping.dataset.id)
 

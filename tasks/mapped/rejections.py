@@ -42,13 +42,13 @@ def unreadable(rows: Rows) -> pl.DataFrame:
 
 
 def as_blocks(entries: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """One revision's rejected rows, each once, as a reader would give them."""
+    """Turns one revision's stored rejections into blocks like a reader's, with each rejected row once."""
     marks = pl.selectors.by_name(ERROR_CODE, ERROR_MESSAGE, DEFERRED_ERROR, require_all=False)
     return entries.select(LINE, PLACE, ORIGINAL, marks).unique(PLACE).sort(PLACE).iter_slices(_ROWS_PER_BLOCK)
 
 
 def with_standing_faults(entries: pl.DataFrame, source: Source) -> pl.DataFrame:
-    """Marks the rows that were rejected for their place in the file, which their text does not show."""
+    """Restores the read errors that come from a row's place in the file, as its stored text alone cannot show them."""
     code = pl.col("code")
     stands = code.is_in([ABOVE_HEADER, *[MAYBE_CUT_OFF] * (source.cut_off_row == "reject")])
     is_no_record = (code == TOTALS_ROW).any().over(PLACE) & (source.totals_row == "reject")

@@ -20,7 +20,7 @@ class MappedRows:
     """The rows that passed the filter. The fields from `problems` to `keys` hold one entry for each."""
 
     result: MappingResult
-    """The counts and rejections so far, with those of the rows that did not get here."""
+    """The counts and rejections so far, including rows that were unreadable or did not pass the filter."""
     parents: Rows
     """All the block's rows, before any `for_each`."""
     readable: Rows
@@ -40,5 +40,5 @@ class MappedRows:
 
     @property
     def sound_keys(self) -> pl.Series:
-        """The keys, with null where the template failed in a way that may have spoilt one."""
+        """Each row's key, or null if the template failed in a way that may have made the key wrong."""
         return where(key_is_sound(self.rows, self.transformed), self.keys)

@@ -1,4 +1,4 @@
-"""Publishes a read contract: freezes a dataset's fields and key, once its records are seen to have that key."""
+"""Publishes a read contract: freezes a dataset's fields and key, after checking that the key is filled and unique."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -96,7 +96,7 @@ def _chosen_key(dataset: Dataset, served: dict[str, Field], names: Sequence[str]
 
 
 def _check_complete(warehouse: Warehouse, dataset: Dataset, sources: Sequence[str], revisions: Revisions) -> None:
-    """Raises if the dataset was never loaded, or the newest revision of one of its files was not."""
+    """Raises if the dataset was never loaded, or if the newest revision of any of its files is not loaded yet."""
     for revision in chain.from_iterable(map(revisions.of, sources)):
         if revision.state == NEW and revisions.last(revision.source, revision.file) == revision:
             message = (

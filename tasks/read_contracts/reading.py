@@ -47,7 +47,7 @@ def find_contract(warehouse: Warehouse, name: str, version: int | None) -> ReadC
 def serve(
     warehouse: Warehouse, request: Request, timezone: str, declared: Dataset | None
 ) -> tuple[ReadContract, Iterator[pl.DataFrame]]:
-    """Checks the records against the read contract, and returns it with them, in at least one block.
+    """Checks the records against the read contract. Returns the contract, and the records in one or more blocks.
 
     `declared` is the dataset as its file has it now, which no run may have registered yet.
     """
@@ -68,7 +68,7 @@ def serve(
 
 
 def _with_restrictions(registered: Dataset, declared: Dataset | None) -> Dataset:
-    """The registered dataset with the declared one's restrictions too, so that they hold before the next run."""
+    """Returns `registered` with the fields that `declared` restricts also restricted, without waiting for a run."""
     restricted = [field for field in (declared or registered).fields if field.is_restricted]
     hidden = {name for field in restricted for name in (field.name, field.renamed_from)}
     fields = [

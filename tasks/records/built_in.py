@@ -1,4 +1,4 @@
-"""What the built-in resource types need beyond their fields."""
+"""Extra steps for two built-in datasets: decoding a document's content, and keying a beneficial owner's record."""
 
 import polars as pl
 
@@ -15,7 +15,7 @@ from rowcall.tasks.validate import key_text
 
 
 def with_content(values: pl.DataFrame, transformed: Transformed, problems: Problems) -> pl.DataFrame:
-    """A document's `content` is decoded; its record keeps the digest and size."""
+    """Decodes each document's base64 `content`, and adds the bytes, their digest and their size to `values`."""
     text = scalar_text(transformed.record.member(CONTENT))
     text = text.str.replace(r"^data:[^,]*;base64,", "").str.replace_all(r"[\s=]", "")
     text = where((text != "") & ~transformed.is_tombstone, text.str.replace_many({"-": "+", "_": "/"}))
@@ -31,7 +31,7 @@ def with_content(values: pl.DataFrame, transformed: Transformed, problems: Probl
 def with_business(
     values: pl.DataFrame, subjects: mdm.Subjects, batch: Batch, problems: Problems
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A beneficial owner's record, keyed by owner and business, and the identifier of each business."""
+    """Adds the owner and business, its key, to each ownership record. Returns the records and business identifiers."""
     columns = dict(zip(PARTS, BUSINESS_IDENTIFIER, strict=True))
     named = values.select(pl.col(column).str.strip_chars().alias(part) for part, column in columns.items())
     businesses = mdm.usable(named.with_columns(row=counting(values.height)).drop_nulls(), batch)

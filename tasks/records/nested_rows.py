@@ -21,14 +21,14 @@ from rowcall.tasks.rows import Rows
 
 
 class Items(NamedTuple):
-    """What a pointer finds in each row."""
+    """The elements that a `for_each` pointer finds in each row."""
 
     arrays: Column
     """The row's items as one array, in the order of the file."""
     is_not_array: pl.Series
-    """Whether the row has another value where the pointer needs an array."""
+    """Whether the row has something other than an array or null where the pointer needs an array."""
     has_keys: pl.Series
-    """Whether the row has the pointer's keys. Null where an array on the way is empty, and so cannot show it."""
+    """Whether the row has every key in the pointer's path. Null (unknown) if an array along the path is empty."""
 
 
 def element_rows(parents: Rows, pointer: str) -> Rows:
@@ -51,7 +51,7 @@ def element_rows(parents: Rows, pointer: str) -> Rows:
 
 
 def without_items(parents: Rows) -> Rows:
-    """The rows with a blank `item`, to run a `for_each` template on the parent alone."""
+    """Sets the variable `item` to nil, so that a `for_each` mapping's templates can run on the parent row alone."""
     return replace(parents, variables=parents.variables | dict.fromkeys((ITEM, ITEM_NUMBER), nil(parents.height)))
 
 
@@ -83,7 +83,7 @@ def _items(holders: Column, parts: Sequence[str]) -> Items:
 
 
 def _values_at(values: Column, parts: Sequence[str]) -> tuple[Column, pl.Series]:
-    """The values, and whether each row has the last key, be it with null."""
+    """Returns the values at the path `parts`, and whether each row has the path's last key, even if it holds null."""
     has_key = ~values.is_kind(Kind.NIL)
     for part in parts:
         has_key = values.has_column(part) if isinstance(values, Message) else values.has(part)

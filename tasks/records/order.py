@@ -12,11 +12,11 @@ from rowcall.tasks.batch import revision_of
 POSITION = ("occurred_at", "_order")
 OUTCOME = pl.Enum(OUTCOMES)
 Outcomes = Counter[tuple[str, str]]
-"""By mapping and outcome."""
+"""Counts of rows, keyed by mapping id and outcome."""
 
 
 def newest_by(rows: pl.DataFrame, key: str, ranks: Sequence[str] = POSITION) -> pl.DataFrame:
-    """For each key, the row that ranks highest. Of equal ones it is the last."""
+    """Keeps, for each value of the column `key`, the row that is highest by `ranks`. The last row wins a tie."""
     if rows[key].hash().n_unique() == rows.height:
         return rows
     keys = rows.select(key).with_row_index()
@@ -38,7 +38,7 @@ def outcome(is_stale: pl.Expr, is_live: pl.Expr, is_same: pl.Expr, is_tombstone:
 
 
 def outranked_in_file(rows: pl.DataFrame, stored_order: str, *names: str) -> pl.DataFrame:
-    """The stored positions, of their own files, that these rows beat."""
+    """Returns each stored `_order` that a row of the same revision beats, along with the columns in `names`."""
     is_own = revision_of(pl.col(stored_order)) == revision_of(pl.col("_order"))
     return rows.lazy().filter(is_own, pl.col("_outcome") != "stale").select(*names, _order=stored_order).collect()
 

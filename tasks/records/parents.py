@@ -25,7 +25,7 @@ def parent_keys(rows: Rows, values: pl.DataFrame, problems: Problems) -> pl.Seri
 
 
 def parents_of(batch: Batch, rows: Rows, records: pl.DataFrame, rejections: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Each parent's key and position, and whether it is sure which children its row has."""
+    """Returns each parent's key and position. `_is_sure` is false if it has a rejected child whose key is unknown."""
     order = batch.order(pl.col(PLACE))
     parents = records.select("_parent", "occurred_at", "_order").unique(["_parent", "_order"], maintain_order=True)
     is_childless = pl.col(ERROR_CODE).is_null() & ~order.is_in(parents["_order"].implode()) & _is_asked_for(batch, rows)
@@ -37,14 +37,14 @@ def parents_of(batch: Batch, rows: Rows, records: pl.DataFrame, rejections: Sequ
 
 
 def _is_asked_for(batch: Batch, rows: Rows) -> pl.Expr:
-    """Which rows a replay or a backfill by dates is about."""
+    """Which rows the batch covers: a replay's rejected rows, the rows within a backfill's dates, or else all rows."""
     if isinstance(batch.mode, Replay):
         return pl.col(PLACE).is_in(batch.mode.rejections.filter(mapping=rows.mapping.id)[PLACE].implode())
     return pl.col("occurred_at").is_between(*batch.window, closed="left") if batch.window else pl.lit(True)
 
 
 def _childless(batch: Batch, parents: Rows) -> pl.DataFrame:
-    """The keys and positions of parents with no accepted child, for which the template is run with no item."""
+    """Finds the keys and positions of parents with no accepted child, by running the template with a nil `item`."""
     rows = read.with_context(nested_rows.without_items(parents), batch)
     rows = rows.where(~_is_skipped_whole(parents, rows))
     problems = Problems(rows.height)
@@ -55,7 +55,7 @@ def _childless(batch: Batch, parents: Rows) -> pl.DataFrame:
 
 
 def are_tombstones(batch: Batch, parents: Rows) -> bool:
-    """Whether every readable row is a deletion by its own columns, whatever elements it has."""
+    """Whether `record_type` makes every readable row a deletion without reading the row's `for_each` elements."""
     template = parents.mapping.record_type
     if template is None or any(path[0] == ITEM for path in template.analysis.everything.reads):
         return False
@@ -64,7 +64,7 @@ def are_tombstones(batch: Batch, parents: Rows) -> bool:
 
 
 def _is_skipped_whole(parents: Rows, itemless: Rows) -> pl.Series:
-    """Whether the filter skips each row for its own columns. Such a row leaves its children alone."""
+    """Whether the filter skips each parent row itself, not just its items. Such a row removes no stored children."""
     template = parents.mapping.filter
     roots = {path[0] for path in template.analysis.everything.reads} if template else set()
     if roots == {ITEM}:

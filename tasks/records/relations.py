@@ -1,4 +1,4 @@
-"""Relations: a record whose parent is not live, and does not land with it, is an orphan."""
+"""Finds and rejects orphans: records whose parent is neither stored and live, nor written by the same batch."""
 
 from collections.abc import Sequence
 
@@ -18,12 +18,12 @@ _MATCH = "% match"
 
 
 def _matches(rows: pl.DataFrame, fields: Sequence[Field]) -> pl.Series:
-    """The fields' values as one text to match on. Null where one is blank, since such a record refers to nothing."""
+    """Joins each row's `fields` into one text to match on. Null if any is blank: such a record refers to nothing."""
     return key_text([rows[field.column] for field in fields]).alias(_MATCH)
 
 
 def _pairs(reference: Reference) -> tuple[list[Field], list[Field]]:
-    """Both sides' fields, in the order of the parent's own key where they are that key."""
+    """Returns the child's fields and the parent's that they match, sorted in the order of the parent's key fields."""
     order = reference.parent.natural_key.fields
     pairs = sorted(
         zip(reference.fields, reference.parent_fields, strict=True),
@@ -35,7 +35,7 @@ def _pairs(reference: Reference) -> tuple[list[Field], list[Field]]:
 def missing_parents(
     warehouse: Warehouse, reference: Reference, records: dict[str, Spool], removed: pl.DataFrame | None
 ) -> pl.Series:
-    """The parents that a batch's records refer to and that will not be live. `removed` are those its snapshot lacks."""
+    """Finds the parents that the batch refers to but that will not be live. `removed` has the parents it deletes."""
     (ours, theirs), store = _pairs(reference), store_of(warehouse, reference.parent)
     named = (_matches(part.filter(pl.col("_lifecycle") != DELETE), ours) for part in records[reference.child].parts())
     wanted = pl.concat([pl.Series(_MATCH, [], pl.String), *(part.unique() for part in named)]).drop_nulls().unique()

@@ -29,9 +29,9 @@ def is_superseded(batch: Batch, revisions: Revisions) -> bool:
 def absent_records(
     store: RecordStore, batch: Batch, revisions: Revisions, present: pl.Series, repeated: pl.Series | None
 ) -> pl.DataFrame:
-    """The records that the source, or this path, wrote last and the file lacks. Too many refuse the file.
+    """Finds the records that this source (or path) last wrote and the file lacks. Refuses the file past `max_deleted`.
 
-    The file has the keys in `present`, and the records whose `_order`s are in `repeated`.
+    A record is in the file if its key is in `present`, or its `_order` is in `repeated` (the line cache's lines).
     """
     source, revision = batch.source, batch.revision
     file = None if source.mode == "snapshot" else revision.file
@@ -55,7 +55,7 @@ def absent_records(
 
 
 def as_tombstones(store: RecordStore, batch: Batch, absent: pl.DataFrame) -> pl.DataFrame:
-    """Rows for `Upserter.write`, each counted under the mapping that wrote its record, or else the first."""
+    """Makes deletions for `Upserter.write`. Each counts under its record's mapping, or else the dataset's first one."""
     dataset = store.dataset
     mappings = [mapping.id for mapping in batch.mappings if mapping.dataset.id == dataset.id]
     keys = store.matching([KEY, *(field.column for field in dataset.key_fields)], absent[KEY])
@@ -76,7 +76,7 @@ def as_tombstones(store: RecordStore, batch: Batch, absent: pl.DataFrame) -> pl.
 
 @dataclass
 class Families:
-    """The parents in a batch of `for_each` rows, against the newest rows that they have had."""
+    """Compares a batch's `for_each` parents with their stored positions, to find stale and removed children."""
 
     store: RecordStore
     rows: pl.DataFrame
@@ -90,7 +90,7 @@ class Families:
         return cls(store, newest.join(stored, left_on="_parent", right_on=KEY, how="left", suffix=STORED))
 
     def current(self, children: pl.DataFrame) -> pl.DataFrame:
-        """The children of each parent's newest row; those of an older one are stale."""
+        """Keeps the children that come from their parent's newest row. Children from an older row are stale."""
         newest = self.rows.select("_parent", _newest=pl.max_horizontal(position(), position(STORED)))
         joined = children.join(newest, on="_parent", how="left", maintain_order="left")
         return joined.filter((position() >= pl.col("_newest")).fill_null(True)).drop("_newest")

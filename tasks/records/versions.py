@@ -46,7 +46,7 @@ def with_state(store: RecordStore, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def duplicate_creates(store: RecordStore, rows: pl.DataFrame, is_replay: bool) -> pl.DataFrame:
-    """The creates that meet, at their position, a live key with other values."""
+    """Finds the creates whose key is already live with different values, in the warehouse or from an earlier row."""
     is_create, digest = pl.col("_lifecycle") == CREATE, pl.col("_digest")
     rows = rows.select(KEY, "occurred_at", "_order", "_digest", "_lifecycle", "_mapping", "_item")
     rows = with_state(store, rows.filter(is_create.any().over(KEY)))

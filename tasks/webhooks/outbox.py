@@ -19,7 +19,7 @@ _ROWS_PER_PIECE = 2**16
 
 
 def declared_webhooks(definitions: Definitions) -> dict[str, tuple[Dataset, Webhook]]:
-    """Every webhook with its dataset, by its id, `dataset/name`."""
+    """Returns every webhook with its dataset, keyed by the webhook's id, which is `dataset/name`."""
     return {
         webhook.id(name): (dataset, webhook)
         for name, dataset in definitions.datasets.items()

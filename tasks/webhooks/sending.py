@@ -42,7 +42,7 @@ class SendResult:
     """Rows of `FAILED_CHANGE`: with a code for a change that is rejected, and with a time for one to try again."""
     failure: DeliveryFailure | None = None
     gone_address: str | None = None
-    """The digest of the URL, if it has answered 410."""
+    """The digest of the webhook's URL if that URL has answered HTTP 410 (Gone), and otherwise None."""
 
 
 class Sender:
@@ -71,7 +71,7 @@ class Sender:
         return self.result
 
     def _requests(self) -> Iterator[range]:
-        """The page's rows for each request, within the webhook's `batch_size` and the limit on a body's size."""
+        """Splits the page into one range of rows for each request, within `batch_size` and the body size limit."""
         start = size = 0
         for row, row_size in enumerate(self.sizes):
             if row - start == (self.webhook.batch_size or 1) or (row > start and size + row_size + 2 > _BODY_BYTES):

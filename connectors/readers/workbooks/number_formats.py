@@ -32,7 +32,7 @@ class NumberFormat:
         self._may_be_code = any(section.is_code for section in self._sections)
 
     def value(self, number: float) -> float | str | date | time | timedelta:
-        """The number as a date, time or duration, where the format shows it as one."""
+        """Converts the number to the date, time or duration that this format shows. Other numbers stay numbers."""
         if not self._is_date:
             return number
         try:

@@ -31,7 +31,7 @@ class RecordsAsOf:
         self.warehouse, self.dataset, self._records = store.warehouse, store.dataset, _versions_as_of(store, as_of)
 
     def count_blank(self, fields: Sequence[Field]) -> int:
-        """How many records have no value in one of these fields."""
+        """How many records lack a value in at least one of these fields."""
         return self._count(sa.or_(*(column.is_(None) for column in self._columns(fields))))
 
     def count_repeated(self, key: Sequence[Field]) -> int:

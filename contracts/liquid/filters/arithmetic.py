@@ -1,4 +1,4 @@
-"""Decimal arithmetic. Whole numbers stay whole, a blank gives a blank, and other text rejects the row."""
+"""The arithmetic filters, in decimal. Whole numbers stay whole, blank gives blank, and non-numbers reject the row."""
 
 import operator
 import re
@@ -165,7 +165,7 @@ _A, _B, _BOTH_WHOLE = pl.col("a"), pl.col("b"), pl.col("a_whole") & pl.col("b_wh
 
 
 def _binary(function: Callable[..., Number], exact: pl.Expr, is_whole: pl.Expr = _BOTH_WHOLE) -> Filter:
-    """A filter of two operands: `function` for one value, and `exact` for columns, null where it may be inexact."""
+    """Make a two-operand filter. `exact` runs on columns, null where it may be inexact; `function` does the rest."""
 
     def columns(options: RenderOptions, left: Column, right: Column) -> PartialResult:
         a, b = Operands.of(options, left), Operands.of(options, right)
@@ -209,7 +209,7 @@ def _sum_columns(options: RenderOptions, value: Column, key: Column | None = Non
 
 
 def _within(limit: pl.Expr) -> pl.Expr:
-    """The left operand where `limit` ensures an exact result, and null elsewhere."""
+    """Give the left operand in rows where `limit`, a test that the result will be exact, is true. Else null."""
     return pl.when(limit).then(_A)
 
 

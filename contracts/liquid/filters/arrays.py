@@ -1,4 +1,4 @@
-"""The stock filters on arrays, with `default` and `size`."""
+"""Liquid's standard filters on arrays, and also `default` and `size`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,7 +28,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def property_of(item: Any, key: Any) -> Any:
-    """An item's value for a key, as Ruby's `item[key]` gives it: in text, the key itself if it is there."""
+    """Look up a key as Ruby's `item[key]` does. A string gives the key itself if it contains the key, else None."""
     if isinstance(item, dict):
         return item.get(key) if isinstance(key, str) else None
     if isinstance(item, str) and isinstance(key, str):
@@ -41,7 +41,7 @@ def property_of(item: Any, key: Any) -> Any:
 
 
 def _matches(value: Any, key: Any, wanted: Any) -> list[tuple[Any, bool]] | None:
-    """Pair each item with whether it matches. None, as in Ruby, if an item is nil."""
+    """Pair each item with whether its `key` equals `wanted` (if None, is truthy). As in Ruby, a nil item gives None."""
     pairs = []
     for item in as_list(value):
         if item is None:
@@ -52,7 +52,7 @@ def _matches(value: Any, key: Any, wanted: Any) -> list[tuple[Any, bool]] | None
 
 
 def _selecting(finish: Callable[[list[tuple[Any, bool]]], Any], form: Callable[..., Column]) -> Filter:
-    """A filter like `where`, which tests a key of each item. `finish` and `form` make the result from the matches."""
+    """Make a filter like `where`. From the matches, `finish` builds one value's result, and `form` a whole column's."""
 
     def single(_options: RenderOptions, value: Any, key: Any, wanted: Any = None) -> Any:
         pairs = [] if key is None else _matches(value, key, wanted)
@@ -75,7 +75,7 @@ def _selecting(finish: Callable[[list[tuple[Any, bool]]], Any], form: Callable[.
 
 
 def odd_rows(value: Column, item_rows: pl.Series, is_odd_item: pl.Series) -> pl.Series:
-    """A mask of the rows that a column form cannot handle: no array or nil, or an array with an odd item."""
+    """Mask the rows that a filter must do one by one: neither array nor nil, or with an item set in `is_odd_item`."""
     return ~value.is_kind(Kind.ARRAY, Kind.NIL) | placement(value.height, item_rows.filter(is_odd_item)).is_not_null()
 
 

@@ -76,7 +76,7 @@ def convert_time(options: RenderOptions, text: pl.Series, forms: pl.Series | Non
 
 
 def unless_too_fine(reason: str, options: RenderOptions, text: pl.Series) -> pl.Series:
-    """Explain each unreadable time: it has digits past the microsecond, or else `reason`."""
+    """Return each unreadable time's error: that it has digits past the microsecond if so, and otherwise `reason`."""
     is_too_fine = text.str.contains("[.,][0-9]{6}0*[1-9]") & (not options.locale.cuts_fine_seconds)
     return where(is_too_fine, repeat(f"the time {moments.ADVICE[moments.FINE_SECONDS]}", text.len()), reason)
 
@@ -131,7 +131,7 @@ def check_date_format(form: str) -> None:
 
 
 def age(options: RenderOptions, text: pl.Series, occurred_at: pl.Series) -> pl.Series:
-    """Whole years from each date to the row's own time."""
+    """Count the whole years from each date to the row's `occurred_at`. Null if the date is unreadable or later."""
     born, today = (per_distinct(dates, lambda rows: _day_number(options, rows)) for dates in (text, occurred_at))
     return where(today >= born, (today - born) // 10_000).cast(pl.String)
 
@@ -148,7 +148,7 @@ def _day_number(options: RenderOptions, text: pl.Series) -> pl.Series:
 
 
 def tz_offset(options: RenderOptions, zones: pl.Series, at: pl.Series | None = None) -> pl.Series:
-    """Each zone's UTC offset at a time. With no time, a placeholder that `with_offsets` fills in."""
+    """Give each zone's UTC offset at the time `at`. Without `at`, give a placeholder that `with_offsets` fills in."""
     zones = zones.str.strip_chars()
     zones = where(zones.is_in([zone for zone in zones.unique() if zone in zone_names()]), zones)
     if at is None:
@@ -168,7 +168,7 @@ def _offsets(options: RenderOptions, zones: pl.Series, at: pl.Series) -> pl.Seri
 
 
 def with_offsets(options: RenderOptions, text: pl.Series) -> pl.Series:
-    """Replace each `tz_offset` placeholder with the offset at the local time before it, or at the batch's time."""
+    """Fill each `tz_offset` placeholder with the offset at the local time before it, or else at the batch's time."""
 
     def settle_first(rows: pl.Series) -> pl.Series:
         before, rest = rows.str.splitn(_OPEN, 2).struct.unnest()

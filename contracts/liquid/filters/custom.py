@@ -1,4 +1,4 @@
-"""Rowcall's filters beyond stock Liquid. Those on text are written for columns; one value is a column of one."""
+"""The filters that Rowcall adds to Liquid. Those on text work on columns, and run one value as a one-row column."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,7 +30,7 @@ def _on_text(
     hidden_variable: str | None = None,
     check: Callable[[str], object] | None = None,
 ) -> Filter:
-    """A filter from a function on columns of text. A blank stays blank, and a null result fails with `reason`."""
+    """Make a filter from a function on columns of text. Blank stays blank; a null result fails with `reason`."""
 
     def explain(options: RenderOptions, text: pl.Series) -> str | pl.Series:
         return reason if isinstance(reason, str) else reason(options, text)
@@ -114,7 +114,7 @@ def _now_columns(options: RenderOptions, value: Column) -> Column:
 
 
 def _to_json(_options: RenderOptions, value: object, leaves_blank: bool = False) -> JsonText | None:
-    """A value as JSON. With `leaves_blank`, nil and empty text give nil, so that a `default` after it applies."""
+    """Write a value as JSON. With `leaves_blank`, nil and empty text give nil, so that a later `default` applies."""
     if leaves_blank and value in (None, ""):
         return None
     return JsonText(dump_json(to_text(value) if isinstance(value, str) else value))

@@ -1,4 +1,4 @@
-"""What a filter is, and how one is called on a single value."""
+"""The declaration of a Liquid filter, and how a filter is called on one value or on whole columns."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ TOO_LONG = f"the result would be longer than {limits.OUTPUT_CHARACTERS:,} charac
 
 @dataclass(frozen=True)
 class PartialResult:
-    """What a filter's column form gives when it has a result for only some rows."""
+    """What a filter's `columns` function returns when it has a result for only some rows."""
 
     values: Column
     rest: Any
     """A mask of the rows that have no result."""
     reason: str | pl.Series | None = None
-    """Why those rows fail; with no reason they go to the filter's `single` form."""
+    """The error for the rows in `rest`. If None, they do not fail, and go to the filter's `single` function instead."""
 
 
 ColumnForm = Callable[..., Column | PartialResult | None]
@@ -41,14 +41,14 @@ class Filter:
     """The filter for whole columns, called like `single`. It gives None to leave the work to `single`."""
     keywords: frozenset[str] = frozenset()
     hidden_variable: str | None = None
-    """`OCCURRED_AT` or `SEED`, if the filter is to be given that variable after its input."""
+    """`OCCURRED_AT` or `SEED`, to pass that variable to the filter as an extra argument after its input; or None."""
     check: Callable[[str], object] | None = None
-    """Raises ValueError for a literal first argument that can never work."""
+    """Checks a literal first argument when the template is parsed. Raises ValueError if the argument can never work."""
     can_fail: bool = True
     takes_text: bool = False
-    """Whether it reads its input as text. An array or object then fails the row, rather than be run together."""
+    """Whether the filter reads its input as text. If so, an array or object fails the row instead of becoming text."""
     reads_time: bool = False
-    """Whether it reads the batch's time, which is withheld from a filter that does not say so."""
+    """Whether the filter reads the batch's time, `options.now`. If False, it gets a fixed dummy time there."""
 
     def call_on_columns(self, options: RenderOptions, values: Sequence[Column]) -> Column | PartialResult | None:
         return self.columns(options if self.reads_time else options.without_time, *values) if self.columns else None

@@ -1,4 +1,4 @@
-"""The stock filters on text."""
+"""Liquid's standard filters on text."""
 
 import re
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _words = re.compile(f"[^{SPACES}]+").findall
 
 
 def _on_text(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Call a function with its arguments as text. python-liquid would make nil `None` and true `True`."""
+    """Wrap a function to get its arguments as Liquid prints them. python-liquid would print nil as `None`."""
     extra = {"environment": _PLAIN} if getattr(function, "with_environment", False) else {}
     return lambda _options, *values: function(*map(to_text, values), **extra)
 
