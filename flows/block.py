@@ -3,7 +3,6 @@
 import polars as pl
 
 from rowcall.connectors.readers.block import ERROR_CODE, Layout
-from rowcall.contracts.columns.series import repeat
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, DOCUMENT
 from rowcall.tasks import read
 from rowcall.tasks.batch import Batch, Ingest
@@ -14,8 +13,7 @@ from rowcall.tasks.erasure.later_rows import ErasedPlaces, filter_erased
 from rowcall.tasks.filter import keep_passing
 from rowcall.tasks.line_cache.entries import cache_entries
 from rowcall.tasks.mapped.accepted import accept, drop_needless_fields
-from rowcall.tasks.mapped.block import MappedBlock, MappingResult
-from rowcall.tasks.mapped.rows import MappedRows
+from rowcall.tasks.mapped.block import MappedBlock, MappedRows, MappingResult
 from rowcall.tasks.mdm import find_subjects
 from rowcall.tasks.records import built_in
 from rowcall.tasks.records.parents import parent_keys
@@ -58,30 +56,16 @@ def map_rows(batch: Batch, parents: Rows, exclusions: Exclusions) -> MappedRows:
         rows = enriched.rows
     transformed = transform(rows, problems)
     values = validate(rows, transformed, problems)
+    mapped = MappedRows(result, parents, readable, skipped, rows, problems, transformed, values, enriched)
     if mapping.dataset.id == DOCUMENT:
-        values = built_in.with_content(values, transformed, problems)
-    subjects, businesses = find_subjects(rows, transformed, batch, problems) if mapping.has_subject else None, None
-    if mapping.dataset.id == BENEFICIAL_OWNER and subjects:
-        values, businesses = built_in.with_business(values, subjects, batch, problems)
-    has_keys, is_erased = not mapping.writes_entities, repeat(False, rows.height, pl.Boolean)
-    keys = natural_keys(batch, rows, values, problems) if has_keys else repeat(None, rows.height)
-    parent = parent_keys(rows, values, problems) if has_keys else None
-    mapped = MappedRows(
-        result,
-        parents,
-        readable,
-        skipped,
-        rows,
-        problems,
-        transformed,
-        values,
-        is_erased,
-        keys,
-        parent,
-        subjects,
-        businesses,
-        enriched,
-    )
+        mapped.values = built_in.with_content(values, transformed, problems)
+    if mapping.has_subject:
+        mapped.subjects = find_subjects(rows, transformed, batch, problems)
+    if mapping.dataset.id == BENEFICIAL_OWNER and mapped.subjects:
+        mapped.values, mapped.businesses = built_in.with_business(values, mapped.subjects, batch, problems)
+    if not mapping.writes_entities:
+        mapped.keys = natural_keys(batch, rows, mapped.values, problems)
+        mapped.parent_keys = parent_keys(rows, mapped.values, problems)
     reject_unstorable(batch.capacity, mapped)
     reject_excluded(batch, mapped, exclusions)
     return mapped

@@ -20,9 +20,8 @@ from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.outcomes import COMPLETED, FAILED, WITH_REJECTIONS, worst
 from rowcall.contracts.reports import RunReport
-from rowcall.flows.admin.options import duration_option
 from rowcall.flows.options import DeliverOptions
-from rowcall.flows.run import finish, open_run, webhook_reports
+from rowcall.flows.run import duration_option, finish, open_run, webhook_reports
 from rowcall.tasks.webhooks.outbox import declared_webhooks
 from rowcall.tasks.webhooks.sending import FAILED_CHANGE, Sender, SendResult
 

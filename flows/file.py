@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.connectors.readers.cut_off import rejecting_the_last_row
+from rowcall.connectors.readers.endings import rejecting_the_last_row
 from rowcall.connectors.scratch import Scratch
 from rowcall.flows.block import map_block
 from rowcall.flows.run import Run

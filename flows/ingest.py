@@ -13,7 +13,7 @@ from rowcall.connectors.readers import open_rows
 from rowcall.connectors.readers.block import Reading, ReadOptions
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.sources import files
-from rowcall.connectors.sources.files import Arrival, Stat
+from rowcall.connectors.sources.arrival import Arrival, Stat
 from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, NEW
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.definitions.source import UPLOAD, Source

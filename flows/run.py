@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -21,7 +21,7 @@ from rowcall.connectors.warehouse.stores import batch_log, erasures, metadata, o
 from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
 from rowcall.connectors.workspace_files.definitions import load_settings
 from rowcall.contracts.datasets.read_contracts import ReadContract
-from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.definitions.source import Source, duration
 from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.outcomes import FAILED, worst
 from rowcall.contracts.reports import BatchReport, RunReport, WebhookReport
@@ -199,3 +199,11 @@ def change(
             result = work(run)
         finish(run)
     return result
+
+
+def duration_option(flag: str, given: object) -> timedelta:
+    """Parse an option such as `10m`, or raise a usage error that names its flag."""
+    try:
+        return duration(given)
+    except ValueError as error:
+        raise UsageError.of("invalid_usage", f"For `{flag}`, {error}.") from None

@@ -150,7 +150,7 @@ class Workspace:
 
     def rejection(self, rejection_id: str) -> dict[str, Any]:
         """One rejection whole, with its original text."""
-        return admin.undeclared_keys.with_keys_named(self.path, self._queries.rejection(rejection_id))
+        return admin.rejections.with_keys_named(self.path, self._queries.rejection(rejection_id))
 
     def export_rejections(self, path: AnyPath, **filters: str | None) -> dict[str, Any]:
         """Write rejected rows, with what is wrong with each, to a CSV file."""

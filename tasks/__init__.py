@@ -1,1 +1,1 @@
-"""The stages of a load, each a function from frames to frames, and the work behind the other commands."""
+"""The stages of a load, one file each. The subfolders hold their helpers, and the work behind other commands."""

@@ -15,11 +15,11 @@ from rowcall.connectors.readers.csv import header
 from rowcall.connectors.readers.csv.file import read_csv
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma_in_json
 from rowcall.connectors.readers.encoding import as_utf8, encoding_of
+from rowcall.connectors.readers.endings import without_trailer
 from rowcall.connectors.readers.json.file import read_json
 from rowcall.connectors.readers.parquet.file import read_parquet
 from rowcall.connectors.readers.refusals import refusal
 from rowcall.connectors.readers.text import open_text
-from rowcall.connectors.readers.trailers import without_trailer
 from rowcall.connectors.readers.workbooks.file import read_workbook
 from rowcall.connectors.readers.wrappers import ZIP, first_bytes, spare_file, unwrapped
 from rowcall.contracts.errors import RowcallError, is_panic

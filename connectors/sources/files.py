@@ -16,8 +16,6 @@ from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
 
-__all__ = ["Arrival", "Stat"]
-
 # Within this long of a write, a second write may leave the same size and times.
 CLOCK_GRAIN_SECONDS = 2
 _HTTP_CLOCK_GRAIN_SECONDS = 1

@@ -7,7 +7,7 @@ from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.implements import EACH, ImplementsEntry, Steps, index_of, steps_of
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.errors import suggestion
-from rowcall.contracts.interfaces.names import IDENTITY
+from rowcall.contracts.interfaces.projection import IDENTITY
 from rowcall.contracts.interfaces.registry import Interface
 from rowcall.contracts.schemas.formats import FORMATS
 from rowcall.contracts.schemas.inspection import SchemaInfo

@@ -15,6 +15,9 @@ from rowcall.contracts.interfaces.records import MemberValues, Record
 
 Link = tuple[Steps, Steps]
 """What is left of a place in the view, and of the way to its value."""
+DATASET, RECORD_ID, NATURAL_KEY = IDENTITY = ("_dataset", "_record_id", "_natural_key")
+"""The columns of a view that say which record a row is."""
+RECORD_INVALID = "data_contract_record_invalid"
 
 
 def project(entry: ImplementsEntry, record: Record) -> Record:

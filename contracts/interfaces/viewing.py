@@ -10,8 +10,7 @@ from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.implements import steps_of
 from rowcall.contracts.errors import Problem
 from rowcall.contracts.interfaces.columns import column_values
-from rowcall.contracts.interfaces.names import DATASET, NATURAL_KEY, RECORD_ID, RECORD_INVALID
-from rowcall.contracts.interfaces.projection import project
+from rowcall.contracts.interfaces.projection import DATASET, NATURAL_KEY, RECORD_ID, RECORD_INVALID, project
 from rowcall.contracts.interfaces.records import Record
 from rowcall.contracts.interfaces.registry import Implementation, Interface
 from rowcall.contracts.interfaces.type_dataset import SchemaDataset

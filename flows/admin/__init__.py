@@ -20,7 +20,6 @@ if TYPE_CHECKING:
         read_contracts,
         rejections,
         retention,
-        undeclared_keys,
     )
 else:
 

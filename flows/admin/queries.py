@@ -9,7 +9,7 @@ import polars as pl
 
 from rowcall.connectors.outputs.analytics import query_analytics
 from rowcall.connectors.outputs.folder import ANALYTICS_FILE, OutputFolder
-from rowcall.connectors.warehouse.stores import inspection, rejection_log
+from rowcall.connectors.warehouse.stores import batch_log, rejection_log
 from rowcall.connectors.warehouse.stores.rejection_log import Selection
 from rowcall.connectors.workspace_files.definitions import load_definitions, load_settings
 from rowcall.contracts.columns.values import dump_json
@@ -55,11 +55,11 @@ class Queries:
 
     def batches(self, limit: int | None, source: str | None) -> list[BatchReport]:
         with reading(self.root) as warehouse:
-            return inspection.newest_batches(warehouse, source, limit)
+            return batch_log.newest_batches(warehouse, source, limit)
 
     def batch(self, batch_id: str) -> BatchReport:
         with reading(self.root) as warehouse:
-            report, rejections = inspection.batch_report(warehouse, batch_id), Selection(batch=batch_id, status="all")
+            report, rejections = batch_log.batch_report(warehouse, batch_id), Selection(batch=batch_id, status="all")
             report["rejection_reasons"] = rejection_log.reasons(warehouse, rejections.conditions(warehouse))
             return report
 

@@ -7,8 +7,7 @@ from typing import Any
 from rowcall.connectors.warehouse.stores import pruning
 from rowcall.connectors.warehouse.stores.holds import listed, place, release
 from rowcall.connectors.workspace_files.definitions import load_definitions
-from rowcall.flows.admin.options import duration_option
-from rowcall.flows.run import change, reading
+from rowcall.flows.run import change, duration_option, reading
 
 
 def holds(root: Path) -> list[dict[str, Any]]:

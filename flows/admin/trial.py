@@ -29,7 +29,7 @@ from rowcall.tasks import read
 from rowcall.tasks.batch import Batch, Ingest
 from rowcall.tasks.checks.exclusions import Exclusions
 from rowcall.tasks.mapped.accepted import accept
-from rowcall.tasks.mapped.rows import MappedRows
+from rowcall.tasks.mapped.block import MappedRows
 
 Trial = dict[str, Any]
 RENDER_FAILURES = ("filter_failed", "transform_failed", "mdm_input_render_failed")

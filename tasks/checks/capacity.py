@@ -5,7 +5,7 @@ import polars as pl
 from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts.mappings.identifiers import PARTS
-from rowcall.tasks.mapped.rows import MappedRows
+from rowcall.tasks.mapped.block import MappedRows
 
 
 def reject_unstorable(capacity: Capacity, mapped: MappedRows) -> None:

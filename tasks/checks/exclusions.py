@@ -8,7 +8,7 @@ import polars as pl
 from rowcall.connectors.readers.block import PLACE
 from rowcall.contracts.workspace.relations import Reference
 from rowcall.tasks.batch import Batch
-from rowcall.tasks.mapped.rows import MappedRows
+from rowcall.tasks.mapped.block import MappedRows
 from rowcall.tasks.records.relations import reject_orphans
 
 _CONFLICT = (

@@ -10,7 +10,7 @@ from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts.columns.series import placement, repeat
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.erasure import fingerprints
-from rowcall.tasks.mapped.rows import MappedRows
+from rowcall.tasks.mapped.block import MappedRows
 
 _CELL, _WORD = r'[^,;\t|"\[\]{}\r\n]+', r"""[^,;|"'\[\]{}():\s]+"""
 

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import inspection, registry
+from rowcall.connectors.warehouse.stores import batch_log, entity_records, records, registry, rejection_log
 from rowcall.connectors.warehouse.stores.positions import Positions
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
@@ -51,8 +51,8 @@ def why(warehouse: Warehouse, name: str, parts: Sequence[str], timezone: str) ->
     columns = [*_VERSION_COLUMNS, "_order", *(field.column for field in fields)]
     live, past = store.matching(columns, key), store.matching(columns, key, store.past)
     versions = pl.concat([past, live]).with_columns(_revision=revision_of(pl.col("_order")))
-    versions = versions.join(inspection.batch_numbers(warehouse, versions["batch_id"]), on="batch_id").sort("_batch")
-    rejections = inspection.rejections_of_key(warehouse, name, key.item())
+    versions = versions.join(batch_log.batch_numbers(warehouse, versions["batch_id"]), on="batch_id").sort("_batch")
+    rejections = rejection_log.rejections_of_key(warehouse, name, key.item())
     # A later row that left the record unchanged, or deleted it, has a position but no version.
     position = Positions(warehouse, name).of_live(live.select("occurred_at", "_order", key.head(live.height)), key)
     later = position.join(live, on="_order", how="anti").select(revision_of(pl.col("_order"))).to_series()
@@ -60,7 +60,7 @@ def why(warehouse: Warehouse, name: str, parts: Sequence[str], timezone: str) ->
     if not (was_loaded or rejections):
         hint = _ROW_KEY_HINT if store.dataset.has_row_key else ""
         raise RowcallError.of("key_not_found", f"{name} has no record, history or rejection with that key.{hint}")
-    entities = inspection.entities_by_id(warehouse, live["legal_entity_id"].drop_nulls().to_list())
+    entities = entity_records.entities_by_id(warehouse, live["legal_entity_id"].drop_nulls().to_list())
     return {
         "dataset": name,
         "key": key.item(),
@@ -84,7 +84,7 @@ def _version(row: dict[str, Any], fields: Sequence[Field], revision: Revision) -
 def document_content(warehouse: Warehouse, reference: str) -> bytes:
     """A document's bytes, found by its id or by the digest of any of its versions."""
     digests = registered_store(warehouse, DOCUMENT).matching(["content_digest"], pl.Series(KEY, [reference]))
-    content = inspection.document_content(warehouse, digests.item() if digests.height else reference)
+    content = records.document_content(warehouse, digests.item() if digests.height else reference)
     if content is None:
         raise RowcallError.of("document_not_found", "No document with content has that id or digest.")
     return content

@@ -8,7 +8,7 @@ import polars as pl
 
 from rowcall.connectors.outputs.formats import as_objects
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import approvals, history, registry
+from rowcall.connectors.warehouse.stores import approvals, registry
 from rowcall.connectors.warehouse.stores.records import KEY, store_of
 from rowcall.contracts.columns import jsontext
 from rowcall.contracts.columns.cells import Cells
@@ -18,7 +18,7 @@ from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import Problem, UsageError, json_pointer
 from rowcall.contracts.interfaces.approval import ApprovalState
-from rowcall.contracts.interfaces.names import IDENTITY, RECORD_INVALID
+from rowcall.contracts.interfaces.projection import IDENTITY, RECORD_INVALID
 from rowcall.contracts.interfaces.records import Record
 from rowcall.contracts.interfaces.registry import Implementation, Interface
 from rowcall.contracts.interfaces.viewing import INVALID, Viewed, Viewer, summarize_invalid
@@ -73,7 +73,7 @@ def stored_records(
     columns = [_column(field, stored_as.get(field.name), timezone).alias(field.column) for field in fields]
     identity = ["record_id"] if dataset.has_restricted_key else ["record_id", KEY]
     key = pl.col(KEY) if KEY in identity else pl.lit(None, pl.String).alias(KEY)
-    for block in history.live_blocks(store_of(warehouse, registered), [*identity, *stored_as.values()]):
+    for block in store_of(warehouse, registered).scan([*identity, *stored_as.values()]):
         yield block.select("record_id", key, *columns)
 
 

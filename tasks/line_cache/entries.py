@@ -21,7 +21,7 @@ from rowcall.contracts.liquid.template import Template
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.tasks.batch import Batch, Ingest
 from rowcall.tasks.checks.seen_keys import key_patterns
-from rowcall.tasks.mapped.rows import MappedRows
+from rowcall.tasks.mapped.block import MappedRows
 
 TEXT, CHECK, SHAPE = "text", "check", "shape"
 """Column names: the two halves of a line's hash, and a number that is equal for lines with the same JSON keys."""

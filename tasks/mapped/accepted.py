@@ -14,9 +14,8 @@ from rowcall.contracts.mappings.identifiers import identifier_digest
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.seen_keys import SeenKeys, keys_in
 from rowcall.tasks.entities.identifier_rows import identifier_rows_of
-from rowcall.tasks.mapped.block import NEEDS_A_CALL, MappingResult
+from rowcall.tasks.mapped.block import NEEDS_A_CALL, MappedRows, MappingResult
 from rowcall.tasks.mapped.rejections import rejections_of
-from rowcall.tasks.mapped.rows import MappedRows
 from rowcall.tasks.mdm import Subjects
 from rowcall.tasks.records import nested_rows
 from rowcall.tasks.records.parents import are_tombstones, parents_of

@@ -1,15 +1,21 @@
-"""What is kept of a block's rows once they have been through the mappings. A worker sends this back."""
+"""A block's rows on their way through the mappings, and the results that a worker sends back."""
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
+from rowcall.contracts.columns.series import repeat, where
 from rowcall.tasks.checks.seen_keys import SeenKeys
+from rowcall.tasks.mdm import Subjects
+from rowcall.tasks.rows import Problems, Rows
+from rowcall.tasks.transform import Transformed, key_is_sound
 
 OUTSIDE_DATES = "outside the backfill's dates"
 NEEDS_A_CALL = "would need a call to an agent, which a dry run does not make"
+if TYPE_CHECKING:
+    from rowcall.tasks.enrich import Enriched
 
 
 @dataclass
@@ -69,3 +75,35 @@ class MappedBlock(NamedTuple):
     results: list[MappingResult]
     identifiers: pl.DataFrame | None
     cache_entries: pl.DataFrame | None
+
+
+@dataclass
+class MappedRows:
+    """The rows that passed the filter. The fields from `problems` to `keys` hold one entry for each."""
+
+    result: MappingResult
+    """The counts and rejections so far, including rows that were unreadable or did not pass the filter."""
+    parents: Rows
+    """All the block's rows, before any `for_each`."""
+    readable: Rows
+    """The rows that reached the filter."""
+    skipped: pl.DataFrame
+    """The `place` and `reason` of each row that the filter skipped."""
+    rows: Rows
+    problems: Problems
+    transformed: Transformed
+    values: pl.DataFrame
+    enriched: "Enriched | None"
+    is_erased: pl.Series = field(init=False)
+    keys: pl.Series = field(init=False)
+    parent_keys: pl.Series | None = None
+    subjects: Subjects | None = None
+    businesses: pl.DataFrame | None = None
+
+    def __post_init__(self) -> None:
+        self.is_erased, self.keys = repeat(False, self.rows.height, pl.Boolean), repeat(None, self.rows.height)
+
+    @property
+    def sound_keys(self) -> pl.Series:
+        """Each row's key, or null if the template failed in a way that may have made the key wrong."""
+        return where(key_is_sound(self.rows, self.transformed), self.keys)

@@ -7,7 +7,7 @@ import polars as pl
 from rowcall.connectors.readers.block import DEFERRED_ERROR, ERROR_CODE, ERROR_MESSAGE, LINE, ORIGINAL, PLACE
 from rowcall.connectors.readers.csv.table import ABOVE_HEADER
 from rowcall.connectors.readers.csv.totals import NO_RECORD, TOTALS_ROW
-from rowcall.connectors.readers.cut_off import MAYBE_CUT_OFF
+from rowcall.connectors.readers.endings import MAYBE_CUT_OFF
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts.columns.series import repeat
 from rowcall.contracts.definitions.source import Source
@@ -50,7 +50,7 @@ def as_blocks(entries: pl.DataFrame) -> Iterator[pl.DataFrame]:
 def with_standing_faults(entries: pl.DataFrame, source: Source) -> pl.DataFrame:
     """Restores the read errors that come from a row's place in the file, as its stored text alone cannot show them."""
     code = pl.col("code")
-    stands = code.is_in([ABOVE_HEADER, *[MAYBE_CUT_OFF] * (source.cut_off_row == "reject")])
+    stands = code.is_in([ABOVE_HEADER, MAYBE_CUT_OFF] if source.cut_off_row == "reject" else [ABOVE_HEADER])
     is_no_record = (code == TOTALS_ROW).any().over(PLACE) & (source.totals_row == "reject")
     return entries.with_columns(
         pl.when(stands).then(code).alias(ERROR_CODE),

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import chain
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import inspection, publications
+from rowcall.connectors.warehouse.stores import batch_log, publications
 from rowcall.connectors.warehouse.stores.history import RecordsAsOf
 from rowcall.connectors.warehouse.stores.records import RecordStore
 from rowcall.connectors.warehouse.stores.revisions import NEW, Revisions
@@ -104,7 +104,7 @@ def _check_complete(warehouse: Warehouse, dataset: Dataset, sources: Sequence[st
                 " `rowcall batches`)."
             )
             raise RowcallError.of("publication_incomplete", message)
-    if not inspection.was_loaded(warehouse, dataset.id):
+    if not batch_log.was_loaded(warehouse, dataset.id):
         cause = f"Nothing has been loaded into {dataset.id}, so its key cannot be checked."
         raise RowcallError.of("publication_incomplete", f"{cause} Run `rowcall ingest` first.")
 

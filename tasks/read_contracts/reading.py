@@ -9,7 +9,7 @@ from datetime import date
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import batch_log, inspection, publications, registry
+from rowcall.connectors.warehouse.stores import batch_log, publications, registry
 from rowcall.connectors.warehouse.stores.history import AsOf, RecordsAsOf
 from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.contracts.datasets.evolution import type_name
@@ -86,7 +86,7 @@ def _parse_as_of(warehouse: Warehouse, as_of: date | str | None, timezone: str) 
     if re.fullmatch(r"[0-9a-f]{8}[-0-9a-f]*", as_of.strip().lower()):
         try:
             batch_ids = pl.Series([batch_log.full_id(warehouse, as_of)])
-            return int(inspection.batch_numbers(warehouse, batch_ids)["_batch"].item())
+            return int(batch_log.batch_numbers(warehouse, batch_ids)["_batch"].item())
         except UsageError:
             # Eight digits that start no batch's id may be a date.
             if moment is None:

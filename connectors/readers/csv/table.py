@@ -12,7 +12,7 @@ from rowcall.connectors.readers.csv.cells import split_cells
 from rowcall.connectors.readers.csv.header import Header
 from rowcall.connectors.readers.csv.header_guess import NO_VALUE, is_more_header, last_adjoining
 from rowcall.connectors.readers.csv.totals import marking_notes
-from rowcall.connectors.readers.trailers import without_trailer
+from rowcall.connectors.readers.endings import without_trailer
 from rowcall.contracts.definitions.source import Source
 
 Rows = Callable[[int, int | None], Blocks]

@@ -19,7 +19,7 @@ from rowcall.connectors.warehouse.tables import ANALYTICS, SCHEMA
 from rowcall.contracts import limits
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.interfaces.approval import Approval, ApprovalState
-from rowcall.contracts.interfaces.names import DATASET, NATURAL_KEY, RECORD_ID
+from rowcall.contracts.interfaces.projection import DATASET, NATURAL_KEY, RECORD_ID
 
 log = logging.getLogger("rowcall")
 

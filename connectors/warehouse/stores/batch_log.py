@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.readers.block import Layout
@@ -170,3 +171,23 @@ def _report(row: dict[str, Any], outcomes: list[dict[str, Any]]) -> BatchReport:
     if errors := json.loads(row["errors"]):
         report["errors"] = errors
     return report
+
+
+def newest_batches(warehouse: Warehouse, source: str | None, limit: int | None) -> list[BatchReport]:
+    """The reports of the newest batches, of one source or of all, oldest first."""
+    return read_batches(warehouse, BATCHES.c.source == source if source else sa.true(), limit=limit)
+
+
+def batch_report(warehouse: Warehouse, id_prefix: str) -> BatchReport:
+    return read_batches(warehouse, BATCHES.c.batch_id == full_id(warehouse, id_prefix))[0]
+
+
+def batch_numbers(warehouse: Warehouse, batch_ids: pl.Series) -> pl.DataFrame:
+    """Each `batch_id` with its number as `_batch`. Batches are numbered in the order in which they ran."""
+    query = sa.select(BATCHES.c.batch_id, BATCHES.c.number.label("_batch"))
+    return warehouse.matching(query, BATCHES.c.batch_id, batch_ids)
+
+
+def was_loaded(warehouse: Warehouse, dataset: str) -> bool:
+    """Whether any batch has mapped rows for this dataset."""
+    return bool(warehouse.rows(sa.select(OUTCOMES.c.mapping).where(OUTCOMES.c.dataset == dataset).limit(1)))

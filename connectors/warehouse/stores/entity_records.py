@@ -4,6 +4,7 @@ An entity record is what one row said of one primary id, its `_subject`. So it n
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import polars as pl
 import polars_hash
@@ -120,3 +121,7 @@ def delete(warehouse: Warehouse, primary_ids: pl.Series) -> None:
     """Deletes whole entities, given all their primary ids, with their entity records and redirects."""
     for table, column in ((ENTITY_RECORDS, "_subject"), (REDIRECTS, "lead"), (ENTITIES, "entity")):
         warehouse.delete(table, primary_ids.to_frame(column))
+
+
+def entities_by_id(warehouse: Warehouse, entity_ids: list[str]) -> list[dict[str, Any]]:
+    return warehouse.rows(sa.select(ENTITIES).where(ENTITIES.c.legal_entity_id.in_(entity_ids)))

@@ -62,11 +62,6 @@ class RecordsAsOf:
         return int(self.warehouse.value(_COUNT.where(condition)))
 
 
-def live_blocks(store: RecordStore, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """These columns of every live record, a block of rows at a time."""
-    return store.warehouse.frames(store.select(columns))
-
-
 def _versions_as_of(store: RecordStore, as_of: AsOf) -> sa.Subquery:
     names = [*(field.column for field in store.dataset.fields), "record_id", KEY, "_order"]
     live, past = store.select(names), store.select(names, store.past)

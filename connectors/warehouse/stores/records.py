@@ -219,3 +219,8 @@ def payload_kind(field: Field) -> Kind:
 
 def payload_value(values: pl.Series, field: Field) -> Cells:
     return Cells(as_text(values), payload_kind(field))
+
+
+def document_content(warehouse: Warehouse, digest: str) -> bytes | None:
+    content: bytes | None = warehouse.value(sa.select(CONTENTS.c.content).where(CONTENTS.c.digest == digest))
+    return content

@@ -73,10 +73,9 @@ def add(warehouse: Warehouse, rejections: pl.DataFrame, **shared: object) -> Non
     warehouse.append(REJECTIONS, rejections.with_columns(number=pl.int_range(pl.len()) + first), **constants)
 
 
-def close(warehouse: Warehouse, status: str, *conditions: Condition) -> int:
+def _close(warehouse: Warehouse, status: str, *conditions: Condition) -> int:
     """Gives the open rejections that meet the conditions this status, and says how many there were."""
-    # A file's new revision sends nothing for its unchanged rows, so it does not make up for a failed delivery.
-    open_ones = (_COLUMNS.status == outcomes.OPEN, *conditions, *[~IS_DELIVERY] * (status == outcomes.SUPERSEDED))
+    open_ones = (_COLUMNS.status == outcomes.OPEN, *conditions)
     if found := count(warehouse, *open_ones):
         warehouse.execute(REJECTIONS.update().where(*open_ones).values(status=status, closed_at=datetime.now(UTC)))
     return found
@@ -84,7 +83,7 @@ def close(warehouse: Warehouse, status: str, *conditions: Condition) -> int:
 
 def discard(warehouse: Warehouse, selection: Selection) -> int:
     """Closes the selected open rejections without loading them, and says how many there were."""
-    discarded = close(warehouse, outcomes.DISCARDED, *selection.conditions(warehouse))
+    discarded = _close(warehouse, outcomes.DISCARDED, *selection.conditions(warehouse))
     metadata.mark_changed(warehouse, set(), has_delta=True)
     return discarded
 
@@ -93,7 +92,8 @@ def supersede(warehouse: Warehouse, source: str, file: str, window: tuple[dateti
     """Closes a file's open rejections, or those within a backfill's dates, since it is being loaded again."""
     at = _COLUMNS.occurred_at
     within = [] if window is None else [at.is_(None) | ((at >= window[0]) & (at < window[1]))]
-    close(warehouse, outcomes.SUPERSEDED, _COLUMNS.source == source, _COLUMNS.file == file, *within)
+    # A file's new revision sends nothing for its unchanged rows, so it does not make up for a failed delivery.
+    _close(warehouse, outcomes.SUPERSEDED, ~IS_DELIVERY, _COLUMNS.source == source, _COLUMNS.file == file, *within)
 
 
 def update(warehouse: Warehouse, changes: pl.DataFrame) -> None:
@@ -173,3 +173,7 @@ def described(entry: dict[str, Any]) -> dict[str, Any]:
         "replayed": entry["status"] == "replayed",
         **{name: entry[name] and entry[name].isoformat() for name in moments},
     }
+
+
+def rejections_of_key(warehouse: Warehouse, dataset: str, key: str) -> list[dict[str, Any]]:
+    return listed(warehouse, [REJECTIONS.c.dataset == dataset, REJECTIONS.c.natural_key == key])

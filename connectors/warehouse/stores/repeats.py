@@ -1,7 +1,7 @@
 """Stores the later positions of rows whose lines came again, word for word, in a newer file.
 
 A full export moves nearly every position each night. So the moves are one packed list for each dataset, and one for
-the entities, rather than an update of each row. An entry is moves by its `anchor`: the `_order` that the row holds.
+the entities, rather than an update of each row. An entry names its row by `anchor`: the `_order` that the row holds.
 """
 
 import io

@@ -1,9 +1,23 @@
-"""Removes a file's trailer: the closing lines that its source declares, which are not rows."""
+"""How a file ends: with a trailer, whose lines are not rows, or in the middle of a line, which may be cut off."""
 
 import polars as pl
 
-from rowcall.connectors.readers.block import ORIGINAL, Blocks, Layout, Outline, UnfinishedFileError
+from rowcall.connectors.readers.block import (
+    ORIGINAL,
+    Blocks,
+    Layout,
+    Outline,
+    UnfinishedFileError,
+    mark_error,
+    with_last_rows_changed,
+)
 from rowcall.contracts.definitions.source import Trailer
+
+MAYBE_CUT_OFF = "maybe_cut_off"
+_MESSAGE = (
+    "The file stops without a line end, unlike the source's earlier ones, so it may be cut off. Have it sent again, or"
+    " if this row is whole, set `cut_off_row: load` on the source."
+)
 
 
 def without_trailer(blocks: Blocks, layout: Layout, trailer: Trailer | None, outline: Outline) -> Blocks:
@@ -31,3 +45,8 @@ def _is_whole(line: pl.Series, layout: Layout, trailer: Trailer) -> bool:
     if trailer.columns is None or layout.format != "csv":
         return True
     return (layout.grammar.cells(layout.grammar.standard(line)).list.len() >= len(trailer.columns)).any()
+
+
+def rejecting_the_last_row(blocks: Blocks) -> Blocks:
+    marks = mark_error(pl.lit(True), MAYBE_CUT_OFF, _MESSAGE)
+    return with_last_rows_changed(blocks, 1, lambda last: last.with_columns(marks))
