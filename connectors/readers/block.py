@@ -1,4 +1,4 @@
-"""What every reader gives: blocks of rows as text, each row with its line number, and facts about the file."""
+"""The types that all readers share: blocks of rows as text with line numbers, and a file's layout and outline."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -19,13 +19,13 @@ LINE, PLACE, ORIGINAL = "line", "place", "original"
 ERROR_CODE, ERROR_MESSAGE = "fault", "fault_message"
 """The columns for the code and message of a row that cannot be read. Null in the other rows."""
 DEFERRED_ERROR = "doubt"
-"""The column for the error of a readable row, such as totals, that is rejected only if no filter skips it."""
+"""The column for an error that rejects its row only if no filter skips the row, as for a row of totals."""
 
 Blocks = Iterator[pl.DataFrame]
 
 
 class UnfinishedFileError(FileRefusedError):
-    """The file lacks its declared end. If it is new, it may still be being written."""
+    """The file lacks the trailer that its source declares. A new file may still be being written."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Layout:
 
     format: Literal["csv", "json", "json_arrays"]
     columns: Sequence[str] | None = None
-    """The column names, or None where each row has its own. A column with no name and no values has ""."""
+    """The column names, or None if each row has its own keys. A column with no name and no values is named ""."""
     delimiter: str = ","
     width: int = 0
     """How many cells a whole row has, counting the empty ones after trailing separators."""
@@ -56,7 +56,7 @@ class Layout:
 
     @property
     def needed_cells(self) -> int:
-        """How many cells a row must have: those of all columns but the spare ones."""
+        """How many cells a row must have: one for each column, not counting the `spare_columns`."""
         return len(self.columns or ()) - self.spare_columns
 
 
@@ -65,7 +65,7 @@ class HeaderMatch(NamedTuple):
 
     found: int
     is_whole: bool
-    """Whether all the required columns are among the `found` ones."""
+    """Whether the names include every required column. `found` counts the mapped columns among them."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class ReadOptions:
 
     source: Source
     score: Callable[[Sequence[str]], HeaderMatch] | None = None
-    """Tells how well some names match the mappings. None when drafting, as there are no mappings yet."""
+    """Scores a list of names as a header. None when `init --from` drafts definitions, as no mappings exist yet."""
 
     def fit(self, names: Sequence[str]) -> HeaderMatch:
         return self.score(names) if self.score else HeaderMatch(0, is_whole=True)
@@ -108,9 +108,9 @@ class Outline:
     under_header: list[SampleRow] = field(default_factory=list)
     """The lines under the header that `extra_header_rows` leaves out."""
     skipped_rows: pl.DataFrame | None = None
-    """The left-out lines that have a row's width, as a block. A snapshot must not remove a key that they hold."""
+    """The skipped lines near the header that are as wide as a row. A snapshot must not remove a key that they hold."""
     header_like_row: SampleRow | None = None
-    """The first row, if it looks like a header or more of one. It is read as a row all the same."""
+    """The first row, if it looks like a header or a header's second line. It is still read as a row."""
     trailer_lines: int = 0
     early_trailer_lines: int = 0
     """How many of the trailer lines have a row after them."""
@@ -121,7 +121,7 @@ class Outline:
     listed_columns: list[str] | None = None
     """The `columns` that pandas writes beside an array of rows."""
     choices: dict[str, Any] = field(default_factory=dict)
-    """The source options that would keep a later file from being read another way."""
+    """Source options, such as `delimiter`, that would make later files be read the same way as this one."""
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import polars as pl
 TEXT_FORMULA = '^="([^"]*)"$'
 """How exporters write a code, as in `="007"`, so that a spreadsheet keeps its zeros."""
 _INSIDE = '(?:[^"]|"")*'
-# Unicode keeps these code points for a program's own use. They hide characters that are only text from the grammar.
+# Unicode noncharacters. They temporarily replace escaped quotes, delimiters and so on, so that no pattern sees them.
 _QUOTE, _BACKSLASH, _DELIMITER, _OWN_UNIT, _BREAK = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3", "\ufdd4"
 _UNIT = "\x1f"
-"""Stands for a delimiter of more than one byte."""
+"""The one-byte character that temporarily replaces a delimiter of more than one byte."""
 
 Quoting = Literal["standard", "backslash", "none"]
 Text = TypeVar("Text", pl.Expr, pl.Series)
@@ -46,7 +46,7 @@ class Grammar:
         return cells.str.replace_many(changes) if changes else cells
 
     def cells(self, rows: pl.Series) -> pl.Series:
-        """Each row's cells as a list, or null if its quotes make no sense."""
+        """Split each row into a list of cells. The list is null if the row's quotes are malformed."""
         cell = pl.element().str.strip_suffix(self.delimiter)
         quoted = cell.str.strip_chars(" ")
         unquoted = quoted.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)

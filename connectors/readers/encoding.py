@@ -15,17 +15,17 @@ UTF8, WESTERN = "utf-8", "cp1252"
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 _LEGACY = (*(f"cp{page}" for page in (*range(1250, 1258), 850, 932, 949)), "gb18030", "big5hkscs", "mac-roman")
 _SAMPLE_PIECES, _SAMPLE_BYTES = 2_000, 2**16
-# A sign that stands outside a word, as in £5, says nothing of the language and misleads the detector.
+# Matches non-ASCII bytes inside a word. A symbol outside one, as in £5, would only mislead the encoding detector.
 _IN_A_WORD = (
     r"[A-Za-z][^\x00-\x7f\x92]+[A-Za-z]|[^\x00-\x7f]{2}|[\x80-\x8f\xc0-\xff][A-Za-z]{2}"
     r"|[a-z][\x87-\x90\x9a-\x9f]|[a-z]{3}[\xb3\xb9]"
 )
 _SHOUTED = re.compile(rb"(?=[\xc0-\xde]*[A-Z][\xc0-\xde]*[A-Z])[A-Z\xc0-\xde]{3,}")
 _LOWER_CASE = bytes(range(256)).decode("latin-1").lower().encode("latin-1").replace(b"\xfd", b"i", 1)
-"""Lowers the capitals of the Windows code pages. The Western Ý is the capital of a Turkish i."""
+"""A byte table that lower-cases Windows code pages. Western Ý becomes i, since that byte is İ in Turkish."""
 _SIGN_AMONG_CAPITALS = re.compile("[A-Z][€ƒ†‡™š][A-Z]")
-"""How the accented capitals of DOS and the old Mac OS read in Windows-1252. The detector cannot tell them."""
-# Windows-1252 is by far the commonest, so the others' scores are marked down; less so those that it resembles most.
+"""Matches accented capitals of DOS or old Mac OS text that was decoded as Windows-1252. chardet misses these."""
+# Multipliers for chardet's scores. They favour Windows-1252, by far the commonest, and then the encodings most like it.
 _WEIGHTS, _USUAL_WEIGHT = {WESTERN: 1, "cp1254": 1, "cp850": 0.88, "mac-roman": 0.88}, 0.55
 
 
@@ -50,11 +50,11 @@ def encoding_of(path: Path, declared: str | None) -> Encoding:
     sound, damaged = _count_utf8(path)
     has_mark = start.startswith(codecs.BOM_UTF8)
     if declared:
-        # Some pairs of bytes in other encodings are UTF-8 by chance, so it takes a clear lead to overrule the user.
+        # Bytes in other encodings can be valid UTF-8 by chance, so overrule `declared` only on strong evidence.
         if has_mark or sound > 10 * damaged or (start and declared in _WIDE and b"\0" not in start):
             raise _mismatch(declared, UTF8 if sound >= damaged else _likely(_sample(path), _LEGACY))
         return Encoding(declared)
-    # In UTF-8 with some damaged bytes, those cost only their lines.
+    # Mostly valid UTF-8 is read as UTF-8. Only the lines with bad bytes are then rejected.
     if has_mark or sound >= damaged:
         return Encoding(UTF8)
     if (likely := _likely(_sample(path), _LEGACY)) != WESTERN:
@@ -91,7 +91,7 @@ def _count_utf8(path: Path) -> tuple[int, int]:
     for chunk in chunks_of_lines(path):
         if not chunk.isascii():
             text = decoder.decode(chunk)
-            # A replacement character that the file itself holds is sound.
+            # A replacement character that was already in the file is valid UTF-8, so it is not counted as damage.
             replaced = text.count("\ufffd") - chunk.count("\ufffd".encode()) if "\ufffd" in text else 0
             sound, damaged = sound + len(text) - len(text.encode("ascii", "ignore")) - replaced, damaged + replaced
     return sound, damaged + len(decoder.decode(b"", final=True))
@@ -107,7 +107,7 @@ def _sample(path: Path) -> bytes:
         sample = sample.gather(sample.hash().arg_sort().head(_SAMPLE_PIECES))
     encoded = (piece.encode("latin-1") for piece in sample.sort())
     lines = b"".join(piece + b"\n" for piece in encoded if not is_utf8(piece))
-    # The detector learnt from prose, and takes words in capitals for Chinese.
+    # Lower-case the words in capitals. chardet was trained on prose, and mistakes them for Chinese.
     return _SHOUTED.sub(lambda word: word[0][:1] + word[0][1:].translate(_LOWER_CASE), lines)
 
 

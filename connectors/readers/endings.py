@@ -1,4 +1,4 @@
-"""How a file ends: with a trailer, whose lines are not rows, or in the middle of a line, which may be cut off."""
+"""Handles the end of a file: removes and checks its trailer lines, and rejects a last row that may be cut off."""
 
 import polars as pl
 

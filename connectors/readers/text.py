@@ -14,7 +14,7 @@ from rowcall.connectors.readers import block
 from rowcall.connectors.readers.refusals import refusal
 from rowcall.contracts import limits
 
-# A byte that does not decode becomes one of these private characters, so it costs its line and is not lost.
+# Each byte that does not decode becomes a private-use character. Only its line is rejected, and the byte is kept.
 _FIRST_STAND_IN = 0x10FF00
 UNDECODED = "[\U0010ff00-\U0010ffff]"
 UNDECODED_PREFIX = chr(_FIRST_STAND_IN).encode()[:2]
@@ -71,11 +71,11 @@ def line_blocks(path: Path, first_line: int = 1, last_line: int | None = None) -
 
 
 def ends_its_last_line(path: Path) -> bool:
-    """Whether a line end, or the end-of-file mark of DOS, closes a UTF-8 file."""
+    """Whether a UTF-8 file ends with a line end, or with the end-of-file mark of DOS."""
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - _END_BYTES, 0))
         end = file.read()
-    # Among lines that end in CR LF, a last CR is half a line end.
+    # In a file whose lines end in CR LF, a final CR alone is a line end that was cut off.
     return end.endswith((b"\n", b"\x1a")) or (end.endswith(b"\r") and b"\r\n" not in end)
 
 

@@ -1,4 +1,4 @@
-"""Takes a file out of its gzip, zstd or zip wrapping."""
+"""Decompresses a gzip, zstd or zip file, so that the data file inside can be read."""
 
 import gzip
 import re

@@ -1,1 +1,1 @@
-"""Reads CSV and other delimited text. A workbook's sheet also comes through `header` and `table`."""
+"""Reads CSV and other delimited text. Workbooks also use `header` and `table` to read a sheet."""

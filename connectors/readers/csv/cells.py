@@ -1,4 +1,4 @@
-"""Splits CSV rows into cells. Tidy rows go to Polars' reader, and the few others to a regular expression."""
+"""Splits CSV rows into cells: well-formed rows with Polars' CSV reader, and the rest with a regular expression."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,7 @@ _REPEATED = "This line repeats the header. Remove it, or discard the rejection."
 def split_cells(
     block: pl.DataFrame, layout: Layout, wanted: Sequence[int], pads_short_rows: bool = False
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Split rows into the `wanted` cells, named by index. Also gives the block with its errors marked."""
+    """Return the block with its bad rows marked, and a frame of the `wanted` cells, each column named by its index."""
     grammar = layout.grammar
     rows, wanted = grammar.standard(block[ORIGINAL]), wanted or [0]
     is_tidy = rows.str.contains(grammar.tidy_row)
@@ -56,7 +56,7 @@ def split_cells(
 
 
 def _read_tidy(rows: pl.Series, grammar: Grammar, wanted: Sequence[int]) -> pl.DataFrame:
-    # Under a header of our own, no row can be taken for a byte-order mark or a compressed stream.
+    # Put a header line first, so that Polars cannot mistake a row's start for a byte-order mark or compressed data.
     delimiter = grammar.delimiter
     header = delimiter.join(f'"{index}"' for index in range(grammar.width))
     text = pl.concat([pl.Series([header]), rows.rename("")]).str.join("\n").cast(pl.Binary).item()
@@ -68,7 +68,7 @@ def _read_tidy(rows: pl.Series, grammar: Grammar, wanted: Sequence[int]) -> pl.D
 def _with_miscounts(
     block: pl.DataFrame, layout: Layout, is_tidy: pl.Series, lists: pl.Series, pads_short_rows: bool
 ) -> pl.DataFrame:
-    """Mark the rows whose cells are too few, too many or misquoted. `lists` has the untidy rows' cells."""
+    """Mark the rows with too few, too many or misquoted cells. `lists` has the cells of the rows not in `is_tidy`."""
     places = placement(block.height, (~is_tidy).arg_true())
     counts, last = lists.list.len().gather(places), lists.list.last().gather(places)
     is_short = (counts < layout.width) & ~((counts == layout.needed_cells) & (last != ""))
@@ -109,7 +109,7 @@ def _is_header(cells: pl.DataFrame, layout: Layout) -> pl.Series:
             break
         name = names[int(column.name)]
         stem = name.rpartition("_")[0]
-        # A made-up name stands for what the header has there: nothing, or the name without its suffix.
+        # For a name that Rowcall made up (`column_3`, `qty_2`), also match the header's real text: "" or `qty`.
         spellings = [name, ""] if stem == "column" else [name]
         spellings += [stem] if stem in names else []
         matches &= column.str.strip_chars(INVISIBLE + " ").is_in(spellings).fill_null(False)

@@ -1,4 +1,4 @@
-"""Reads a CSV file. One quick pass over all its lines first settles their layout."""
+"""Reads a CSV file, after one quick pass over all its lines to work out their layout."""
 
 import re
 from collections import Counter
@@ -43,7 +43,7 @@ def _layout(path: Path, header: Header, source: Source) -> Layout:
     grammar = layout.grammar
     named = max((number for number, name in enumerate(header.names, 1) if name), default=1)
     cell, separator = grammar.cell, grammar.separator
-    # A writer that pads may still put a quote straight after the separator.
+    # A file that puts spaces after separators may omit them before a quote, so quoted cells count as neither.
     tight, padded = (f'^{cell}(?:{separator}{cell})*?{separator}{start}[^ "{separator}]' for start in ("", " +"))
     doubtful_dot, counts, widths = header.delimiter == ";", Counter[str](), Counter[int]()
     for block in text.line_blocks(path, header.last_line + 1):
@@ -66,9 +66,9 @@ def _layout(path: Path, header: Header, source: Source) -> Layout:
 
 
 def _widths(lines: pl.Series, layout: Layout, named: int) -> dict[int, int]:
-    """Count by width the lines that have `named` cells and then only empty ones.
+    """Count lines by their number of cells, among those whose cells after the first `named` are all empty.
 
-    Lines as wide as the header may be left out, since that width stands unless another has the majority.
+    Lines as wide as the header may go uncounted, since that width is used unless most lines have another.
     """
     grammar = layout.grammar
     start = f"^{grammar.cell}(?:{grammar.separator}{grammar.cell}){{{named - 1}}}"

@@ -77,7 +77,7 @@ def is_usual(delimiter: str) -> bool:
 
 
 def _unusual_delimiter(sample: str, header: Header) -> str | None:
-    """Find a delimiter such as `~` or `~|~`: signs that the header has between its names, and most lines as often."""
+    """Find a delimiter such as `~` or `~|~`: a run of symbols in the header that most lines have equally often."""
     from_header = re.split("\r\n?|\n", sample)[max(header.last_line - 1, 0) :]
     lines = [line for line in from_header[:SAMPLE_ROWS] if line.strip()]
     runs = set(_runs_of_signs(lines[0])) if lines else set()
@@ -88,7 +88,7 @@ def _unusual_delimiter(sample: str, header: Header) -> str | None:
 
 
 def _as_one_column(sample: str, header: Header, options: ReadOptions) -> Header | None:
-    """The header of a file with one column, whose commas, as in `Lee, Ann`, separate nothing. Else None."""
+    """The header if the file has one column whose commas are just text, as in `Lee, Ann`. Otherwise None."""
     first, *others = sample.strip().splitlines()[:SAMPLE_ROWS] or [""]
     if header.delimiter != "," or "," in first or options.source.columns:
         return None
@@ -124,7 +124,7 @@ def _row_at(lines: list[str], start: int, delimiter: str) -> tuple[list[str], in
 
 
 def choose_header(rows: Sequence[SampleRow], delimiter: str, options: ReadOptions, skipped: int = 0) -> Header:
-    """Choose the header among a table's first rows. `skipped` is how many lines stand before those."""
+    """Choose the header among a table's first rows. `skipped` is the number of lines before those rows."""
     source = options.source
     usual_width, count = Counter(len(row.cells) for row in rows).most_common(1)[0] if rows else (0, 0)
     like_columns = (sum(len(row.cells) == len(source.columns or ()) for row in rows), usual_width)

@@ -1,4 +1,4 @@
-"""Guesses the header for a draft, where no mapping names the columns: it is the row of names above the values."""
+"""Guesses a table's header when no mapping names its columns, as in `init --from`: the row of names above values."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _KINDS = {
 _WORDS = "words"
 
 Guessed = tuple[SampleRow, str | None]
-"""The likeliest header, and the file's error if the guess is not sure enough."""
+"""The likeliest header, and an error message for refusing the file if the guess is too uncertain."""
 
 
 def guess_header(rows: Sequence[SampleRow]) -> Guessed:
@@ -35,25 +35,25 @@ def guess_header(rows: Sequence[SampleRow]) -> Guessed:
     filled = [{column for column, kind in enumerate(row_kinds) if kind} for row_kinds in kinds[:first]]
     above = [rows[index] for index in range(first) if filled[index].intersection(columns)]
     above = [row for row in above if not _is_units(row.cells)] or above
-    # A data frame's index has no name.
+    # pandas leaves its index column unnamed, so also accept a row with exactly one empty cell.
     above = above or [row for row in rows[:first] if row.last_filled == width and row.filled == width - 1 > 0]
     if not above:
         advice = "List the `columns`, or name the header's line with `header_row`."
         error = f"Line {rows[first].first_line} holds values, and no row above it names them. {advice}"
         return rows[first], error
-    # Rows that an empty line parts from the table describe it, if those below the line can name its columns.
+    # Rows above an empty line are probably titles, so prefer rows below it that are full enough to be the header.
     adjoining = [row for row in last_adjoining(rows[:first]) if row in above and row.filled * 3 >= width * 2]
     return _best_of(adjoining or above, width)
 
 
 def last_adjoining(rows: Sequence[SampleRow]) -> Sequence[SampleRow]:
-    """The last rows that have no empty line between them."""
+    """The last run of rows with no empty line between them."""
     gaps = [index for index in range(1, len(rows)) if rows[index].first_line > rows[index - 1].last_line + 1]
     return rows[max(gaps, default=0) :]
 
 
 def _table_after_summary(rows: Sequence[SampleRow], kinds: list[list[str]], first: int) -> int | None:
-    """Where the real table starts below a summary, such as a statement's balances: at a wider row of words."""
+    """The index of the real header below a summary, such as a statement's balances: a wider row of words. Or None."""
     for index in range(first + 1, len(rows) - 1):
         if rows[index].filled > max(row.last_filled for row in rows[:index]):
             is_table = set(kinds[index]) <= {"", _WORDS} and _value_columns(kinds, index + 1)
@@ -69,9 +69,9 @@ def _kind(cell: str) -> str:
 
 
 def _value_columns(kinds: list[list[str]], index: int) -> list[int]:
-    """The columns in which a row has the same kind of value, not words, as most of the rows beneath it."""
+    """The columns where row `index` holds a value, such as a number or date, of the same kind as most rows below."""
     row_kinds, *below = kinds[index : index + 2]
-    # A dated title is no record, even above a column of dates.
+    # A title that holds a date is not a record, even above a column of dates.
     if below and set(below[0]) == {_WORDS} and len(below[0]) > sum(map(bool, row_kinds)):
         return []
     columns = []
@@ -84,7 +84,7 @@ def _value_columns(kinds: list[list[str]], index: int) -> list[int]:
 
 
 def _best_of(rows: Sequence[SampleRow], width: int) -> Guessed:
-    """Choose the header among rows that may be titles, which have gaps or digits, are too wide, or stand apart."""
+    """Choose the header among these rows. Titles lose: they have gaps or digits, are too wide, or stand apart."""
 
     def rank(row: SampleRow) -> tuple[int, bool, bool, bool]:
         is_apart = row is not rows[-1] and all(other.first_line != row.last_line + 1 for other in rows)
@@ -95,12 +95,12 @@ def _best_of(rows: Sequence[SampleRow], width: int) -> Guessed:
     ranks = list(map(rank, rows))
     best = [row for row, row_rank in zip(rows, ranks, strict=True) if row_rank == max(ranks)]
     best = [row for row in best if row.last_filled <= width] or best
-    # More than two rows of words are a header and its records.
+    # Two equally good rows are ambiguous. More than two are taken to be a header and its records.
     return best[0], (_either(*best) if len(best) == 2 else None)
 
 
 def _is_units(cells: Sequence[str]) -> bool:
-    """Whether most of a row's cells are in brackets or start with a sign, as names do not."""
+    """Whether a row looks like units: most of its cells are in brackets, or start with a symbol such as % or $."""
     filled = [cell.strip() for cell in cells if cell.strip()]
     return sum(bool(re.fullmatch(r"[(\[].*[)\]]|[%°$€£]\S*", cell)) for cell in filled) * 2 > len(filled)
 
@@ -108,7 +108,7 @@ def _is_units(cells: Sequence[str]) -> bool:
 def is_more_header(rows: Sequence[SampleRow], has_header: bool) -> bool:
     """Whether a table's first row looks like a header: it has no value, and has words above columns of values.
 
-    Under a header, one such column proves little, unless the row has the look of units or lacks its first cell.
+    If `has_header`, two such columns are needed, unless the row looks like units or its first cell is empty.
     """
     if len(rows) < 2:
         return False
@@ -116,7 +116,7 @@ def is_more_header(rows: Sequence[SampleRow], has_header: bool) -> bool:
     is_title = first.filled == first.last_filled == 1 and len(first.cells) > 1
     if is_title or _value_columns([list(map(_kind, row.cells)) for row in rows[:_ROWS_COMPARED]], 0):
         return False
-    # The row after may be more of the header too.
+    # Skip the second row, which may also be part of the header.
     later = rows[2:] if len(rows) > 3 else rows[1:]
     beneath = [row.cells for row in later[:_ROWS_COMPARED] if len(row.cells) == len(first.cells)]
     named = 0
@@ -131,7 +131,7 @@ def _first_full_row(rows: Sequence[SampleRow]) -> Guessed:
     """Guess the header of a table of nothing but words: the first row that is about as full as most."""
     width = max(multimode(len(row.cells) for row in rows[1:] or rows))
     fitting = [row for row in rows if len(row.cells) == width]
-    # Only some records may fill a last column that has no name.
+    # Use the commonest fill, since an unnamed last column may be filled in only some records.
     last_filled = max(multimode(row.last_filled for row in fitting))
     filled = max(multimode(row.filled for row in fitting))
     first = next((row for row in fitting if row.last_filled >= last_filled and row.filled * 3 >= filled * 2), rows[0])

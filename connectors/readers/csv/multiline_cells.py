@@ -1,7 +1,7 @@
-"""Tells a quoted cell of several lines from an unclosed quote that a later row's stray quote happens to close.
+"""Decides whether a quote that spans lines is one multi-line cell, or an unclosed quote that swallowed later rows.
 
-Both are valid CSV, so the cell is believed unless its lines look like rows. They are read as rows only on strong
-evidence; on less, the whole is rejected.
+Both are valid CSV, so it counts as one cell unless its lines look like rows. With strong evidence the lines are read
+as separate rows; with weaker evidence they are rejected together.
 """
 
 import polars as pl
@@ -10,7 +10,7 @@ from rowcall.connectors.readers.block import Layout
 from rowcall.connectors.readers.csv_grammar import Grammar
 
 IS_DOUBTFUL, IS_ROWS = "is_doubtful", "is_rows"
-# So many separators do not fall into whole rows by chance.
+# With this many separators, lines are unlikely to look like whole rows by chance.
 _TELLING_SEPARATORS = 20
 
 
@@ -25,7 +25,7 @@ def judge_spans(spans: pl.Series, following: pl.Series | None, layout: Layout) -
     seen = _evidence(_lines(_suspects(frame, grammar, layout.is_padded), grammar), grammar, layout.is_padded)
     alike, later, is_whole = pl.col("alike"), pl.col("later"), pl.col("is_whole")
     separators = alike * (grammar.width - 1)
-    # A last line alone proves little: it also looks whole when the cell of several lines is the row's first.
+    # One row-like last line is weak evidence: a row whose first cell spans lines also ends in one.
     is_plausible = (alike * 2 >= later) & (pl.col("starts_whole") | (alike > 1)) & (separators > 0)
     is_doubtful = is_plausible & ((separators > 2) | (alike > 1) | pl.col("has_id") | pl.col("ends_in_inches"))
     is_rows = ~is_whole | (is_plausible & (pl.col("ids_ascend") | (separators >= _TELLING_SEPARATORS)))
@@ -35,11 +35,11 @@ def judge_spans(spans: pl.Series, following: pl.Series | None, layout: Layout) -
 
 
 def _suspects(spans: pl.DataFrame, grammar: Grammar, is_padded: bool) -> pl.DataFrame:
-    """The spans with enough separators for half their lines to be rows. One before a space counts as prose."""
+    """Keep the spans with enough separators for half their lines to be rows. One followed by a space is not counted."""
     text = pl.col("text")
     separators = text.str.count_matches(grammar.separator + ("" if is_padded else "(?:[^ ]|$)"))
     breaks = text.str.count_matches("[\r\n][^\r\n]")
-    # A match takes the character after its separator, which may be another one.
+    # The count may be half the true one, since a match also takes the next character, which may be a separator.
     return spans.filter(~pl.col("is_whole") | (separators * 4 >= breaks * (grammar.width - 1)))
 
 
@@ -54,7 +54,7 @@ def _lines(spans: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
 
 
 def _evidence(lines: pl.DataFrame, grammar: Grammar, is_padded: bool) -> pl.DataFrame:
-    """For each span, how many `later` lines it has, how many look `alike` to its first, and other signs of rows."""
+    """For each span, count its `later` lines and those `alike` to the first, and gather other signs that it is rows."""
     line, start = pl.col("line"), pl.col("start")
     lines = lines.with_columns(
         start=line.str.split(grammar.delimiter).list.first(),

@@ -1,4 +1,4 @@
-"""Groups a CSV file's lines into rows. A quoted cell may span lines; an unclosed quote costs only its own."""
+"""Groups a CSV file's lines into rows. A quoted cell may span lines; an unclosed quote rejects only its own line."""
 
 from collections.abc import Iterator
 
@@ -31,7 +31,7 @@ def records(blocks: Iterator[pl.DataFrame], layout: Layout, trusts_quotes: bool)
 
 
 def _with_escaped_breaks(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Join each line that ends in an unescaped backslash to the next, as MySQL means it."""
+    """Join each line that ends in an unescaped backslash to the next. That is how MySQL escapes a line break."""
     goes_on, held = pl.col("whole").str.contains(r"(?:^|[^\\])(?:\\\\)*\\\n$"), list[pl.DataFrame]()
     for block in blocks:
         lines = pl.concat([*held, block]).with_columns(row=(~goes_on).shift(fill_value=True).cum_sum())
@@ -50,7 +50,7 @@ def _with_text(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 def _grouped(
     lines: pl.DataFrame, layout: Layout, trusts_quotes: bool, is_last: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
-    """Group one block's lines into rows. Also gives the last lines, if their quote may close in the next block."""
+    """Group one block's lines into rows. Also return any last lines whose open quote may close in the next block."""
     grammar = layout.grammar
     suspects = lines[_TEXT].str.contains(grammar.may_open).arg_true()
     openers = suspects.filter(lines[_TEXT].gather(suspects).str.contains(grammar.opens)).to_numpy().astype(np.int64)
@@ -61,7 +61,7 @@ def _grouped(
     ends = stops[np.searchsorted(stops, openers, side="right")]
     offsets = np.append(0, lines["whole"].str.len_bytes().cast(pl.Int64).cum_sum().to_numpy())
     fits = offsets[ends] - offsets[openers] <= limits.ROW_BYTES
-    # A cell that closes on a block's last line waits too, since the line after it is evidence.
+    # A cell that closes on a block's last line is held back too, since `judge_spans` needs the line after it.
     runs_on = ends >= (lines.height if is_last else lines.height - 1)
     closes = text.gather(np.minimum(ends, lines.height - 1)).str.contains(grammar.closes).to_numpy()
     may_span = fits & np.where(runs_on, not is_last, closes)

@@ -1,4 +1,4 @@
-"""Reads a table, from CSV or a sheet, and accounts for every line and column: as a row, or in the `Outline`."""
+"""Reads a table from CSV or a sheet. Each line and column ends up in the rows or is recorded in the `Outline`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -61,19 +61,19 @@ def _with_names(layout: Layout, rows: Callable[[], Blocks], options: ReadOptions
         whole_rows += marked[block.ERROR_CODE].null_count()
         for index in counts:
             counts[index] += int((cells[str(index)].str.strip_chars() != "").sum())
-    # A column that is read must be there even on a night when it is empty.
+    # Drop the made-up name of an empty column, unless a mapping reads it: then it must exist even when it is empty.
     for index in counts:
         if not (given[index] or counts[index] or options.fit([names[index]]).found):
             names[index] = ""
     used = max((number for number, name in enumerate(names, 1) if name), default=0)
     needed = max((index + 1 for index in range(used) if given[index] or counts[index] * 2 > whole_rows), default=0)
-    # A sheet's cells cannot shift.
+    # A sheet has no spare columns, since no stray separator can shift its cells.
     layout = replace(layout, columns=tuple(names[:used]), spare_columns=0 if layout.is_workbook else used - needed)
     return layout, {names[index]: count for index, count in counts.items() if count}
 
 
 def _like_records(suspects: Sequence[SampleRow], layout: Layout, rows: Blocks, header_end: int) -> list[SampleRow]:
-    """The suspects that resemble some row of the table, with words and figures in mostly the same columns."""
+    """The `suspects` that look like records: they have words and numbers in mostly the same columns as some row."""
     compared = min(layout.needed_cells, _CELLS_COMPARED)
     patterns = {row.first_line: _pattern_of(row, compared) for row in suspects}
     records, has_rows = set[int](), False
@@ -85,13 +85,13 @@ def _like_records(suspects: Sequence[SampleRow], layout: Layout, rows: Blocks, h
         if len(records) == len(patterns):
             break
     if not has_rows:
-        # With nothing to compare them with, a header that was sorted last must not hide the rows above it.
+        # No rows follow the header, so it may have been sorted to the end. Count the well-filled lines above as rows.
         return [row for row in suspects if row.last_line < header_end and row.filled * 2 > layout.needed_cells]
     return [row for row in suspects if row.first_line in records]
 
 
 def _could_be_rows(header: Header, layout: Layout, source: Source) -> list[SampleRow]:
-    """The lines around the header that may be rows. A lone cell, a label or an empty line below marks a title."""
+    """The lines near the header that may be rows. Titles are not: one cell, a `label:`, or above an empty line."""
     adjoining = last_adjoining([*header.above, SampleRow(header.line or 0, header.last_line, ())])[:-1]
     nearby = header.under if source.header_row else [*adjoining, *header.under]
     full = [row for row in nearby if _fits(row, layout) and row.filled >= min(2, layout.needed_cells)]
@@ -114,7 +114,7 @@ def _pattern_of(row: SampleRow, width: int) -> str:
 
 
 def _is_like(pattern: str, other: str) -> bool:
-    """Whether two rows' patterns of `_kind` agree: wholly if the first has many gaps, or else in two thirds."""
+    """Whether two patterns of `_kind` letters match: exactly if the first is half empty, else in 2/3 of cells."""
     if pattern.count("_") * 2 >= len(pattern) and not pattern.startswith("f"):
         return pattern == other
     agrees = [pair[0] == pair[1] for pair in zip(pattern, other, strict=True) if "_" not in pair]

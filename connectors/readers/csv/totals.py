@@ -13,7 +13,7 @@ NO_RECORD = (
 )
 FOOTER_ROWS = 5
 _DAY = r"[0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{1,4}|[0-9]{1,2}[- ][A-Za-zÀ-ž]{3,9}[- ][0-9]{2,4}"
-# These are also names of shops and products, so they need the shape of a footer too.
+# These words are also names of shops and products, so a row with one must also be shaped like a footer.
 WORDS = (
     "(?:sub-? ?)?totals?|totale|totaal|totaux|totalt|sum|summa|suma|summe|gesamt|insgesamt|razem|celkem|итого|合計|合计"
     "|balance|saldo|solde|total (?:amount|due|debits?|credits?|net|gross|ht|ttc)|(?:net|gross) total"
@@ -36,11 +36,11 @@ _AMOUNT = rf"[-+(\u2212\s]*(?:{KNOWN})?[-\s]*[0-9][0-9.,'\u2019\s]*(?:-\s*)?(?:{
 def are_totals(rows: pl.Series, layout: Layout) -> pl.Series:
     """A mask of the rows that hold a label such as Total, and otherwise only amounts, their units and gaps.
 
-    A bare word such as Total must come first and leave a gap. A phrase, or a word with a colon, may follow a date.
+    A word such as Total must be the first text, in a row with an empty cell. A phrase or `Total:` may follow a date.
     """
     grammar = layout.grammar
     rows = grammar.standard(rows)
-    # Nearly every row fails this at its first cell, so few are split.
+    # A quick first test. Nearly every row fails it at its first cell, so few rows have to be split.
     before = f'(?:[ "]*(?:{_UNIT}|{_DAY})?[ "]*{grammar.separator})*'
     suspects = rows.str.contains(f'^{before}[ "]*(?i:{_PHRASES}|{WORDS})')
     if not suspects.any():
@@ -63,7 +63,7 @@ def are_totals(rows: pl.Series, layout: Layout) -> pl.Series:
 
 
 def marking_notes(blocks: Blocks, layout: Layout) -> Blocks:
-    """The blocks with an error on the notes at the file's end: rows of one cell, below totals or an empty line."""
+    """Give a deferred error to the notes at the file's end: rows of one cell, below totals or an empty line."""
 
     def marked(last: pl.DataFrame) -> pl.DataFrame:
         cells = layout.grammar.cells(layout.grammar.standard(last[ORIGINAL]))
@@ -71,11 +71,11 @@ def marking_notes(blocks: Blocks, layout: Layout) -> Blocks:
         is_lone = (filled.list.len() == 1).fill_null(False)
         if not is_lone.item(-1):
             return last
-        # A record that has only its key is lone too, but a key is one word with a digit in it.
+        # A record with only its key also has one cell. Tell it from a note by its look: one word with a digit in it.
         is_text = ~filled.list.first().str.contains(r"^\S*\d\S*$")
         next_line = pl.col(LINE) + pl.col(ORIGINAL).str.count_matches("\r\n?|\n") + 1
         starts = pl.lit(are_totals(last[ORIGINAL], layout)).shift() | ((pl.col(LINE) > next_line.shift()) & is_text)
-        # A database shell counts the rows straight under them, in a line with no separator.
+        # A database shell prints a count, such as `(3 rows)`, right under the rows, in a line with no separator.
         is_bare = (cells.list.len() == 1) & last[ORIGINAL].str.contains(r"\S \S") & bool(layout.has_last_line_end)
         starts |= pl.lit(is_bare)
         only_lone_from_here = pl.lit(is_lone).cum_min(reverse=True)

@@ -39,7 +39,7 @@ class JsonDocument:
         self.text, self.position, self.line, self.has_more = "", 0, 1, True
         self.rows, self.arrays = 0, Arrays()
         self.target = target
-        """The pointer of the array that is read. Without `records_at`, the first that fits the mappings."""
+        """The JSON pointer of the array to read: `records_at`, or else the first array that fits the mappings."""
         self._refill()
 
     def blocks(self) -> Iterator[pl.DataFrame]:
@@ -52,7 +52,7 @@ class JsonDocument:
                 raise self.arrays.not_found(declared)
         else:
             if (chosen := self.arrays.chosen(self.options.source)) != self.target:
-                # An array that lacks some columns is known to be the only one when the whole file has been seen.
+                # Read again: an array that lacks some columns is chosen only once it is known to be the only one.
                 self._start(chosen)
                 yield from self._values()
             if chosen:
@@ -99,7 +99,7 @@ class JsonDocument:
     def _first_keys(self) -> list[str] | None:
         """The keys of the first records of the array that starts here, or its header. None if it has neither.
 
-        If these suffice for the mappings, all of its keys do.
+        This sample is enough to accept the array: if it has the required columns, so does the whole array.
         """
         self._look_ahead()
         if gap := _HEADER.match(self.text, self.position):

@@ -29,7 +29,7 @@ class Arrays:
     def chosen(self, source: Source) -> str | None:
         """The array of records: the only one, or the only one that has the mapped columns. None if all are empty.
 
-        An empty array counts: it may be the records, and the full one beside it a list of errors.
+        An empty array is a candidate too: it may be the records, and the full one beside it a list of errors.
         """
         candidates = [path for path in dict.fromkeys(self.met) if path in self.full or path in self.empty]
         if not self.met:
@@ -46,7 +46,7 @@ class Arrays:
         raise refusal("records_ambiguous", message)
 
     def _may_be_errors(self, pointer: str, source: Source) -> bool:
-        """Whether an array may list errors that echo a record's keys: it is named so, or an empty one is not."""
+        """Whether an array with mapped keys may list errors: it has a name like `errors`, or a rival array is empty."""
         *parent, name = pointer_parts(pointer) or [""]
         own_names = (source.id, *source.mappings)
         empty = (parts for parts in map(pointer_parts, self.empty) if not _is_an_aside(parts[-1]))
@@ -65,7 +65,7 @@ def is_a_row(first: dict[str, Any], options: ReadOptions) -> bool:
         return False
     arrays = _arrays(first)
     inner = [options.fit(list(array[0])).found if array else 0 for array in arrays]
-    # Where the arrays are all empty, it takes two of the columns to show that this is no wrapper.
+    # If all its arrays are empty, the object counts as a record only if it has two of the mapped columns.
     return not inner or options.fit(list(first)).found >= (max(*inner, 1) if any(arrays) else 2)
 
 
@@ -76,12 +76,12 @@ def is_record(first: Any) -> bool:
 
 
 def _arrays(value: dict[str, Any]) -> list[list[Any]]:
-    """The arrays under an object that hold records, or nothing."""
+    """The arrays in an object, at any depth of objects, that are empty or may hold records."""
     arrays = [item for item in value.values() if isinstance(item, list) and (not item or is_record(item[0]))]
     return arrays + [array for item in value.values() if isinstance(item, dict) for array in _arrays(item)]
 
 
 def _listed(pointers: Iterable[str]) -> str:
-    """Some pointers for a message, without those whose keys look like data."""
+    """List a few pointers for a message. Any whose keys look like data rather than names are left out."""
     named = [path for path in dict.fromkeys(pointers) if all(map(is_name, pointer_parts(path)))]
     return f" ({', '.join(f'`{path}`' for path in named[:_MOST_LISTED])})" if named else ""

@@ -13,7 +13,7 @@ from rowcall.connectors.readers.block import BLOCK_BYTES, LINE, ORIGINAL, PLACE,
 from rowcall.connectors.readers.parquet.rows import json_rows
 from rowcall.connectors.readers.refusals import check_width, refusal
 
-# A file does not say how large its rows are once decoded: a long text that they all share is stored once.
+# Read few rows at a time. Their decoded size is unknown, since Parquet stores a repeated long text only once.
 _ROWS_PER_READ = 256
 _JSON_BYTES_PER_CELL = 24
 _COPIES = 4
@@ -30,7 +30,7 @@ def read_parquet(path: Path, cleanup: ExitStack) -> Reading:
     check_width(len(names))
     batches = _small_batches(file)
     if any(column.physical_type == "INT96" for column in file.schema):
-        # No Arrow type holds these timestamps whole: microseconds reach every year, and nanoseconds every digit.
+        # Read INT96 timestamps twice. In Arrow, only microseconds cover every year, and only nanoseconds every digit.
         in_nanoseconds = _small_batches(cleanup.enter_context(_open(path, int96_unit="ns")))
         batches = map(_side_by_side, batches, in_nanoseconds)
     return Reading(Layout("json", names), _blocks(_large_batches(batches), names, list(file.schema)))

@@ -31,8 +31,8 @@ def json_rows(
 ) -> pl.Series:
     """Each row as a JSON object.
 
-    `schema` lists the file's leaf columns, which tell what Arrow's types leave out.
-    `in_nanoseconds` has the columns again, where the file has INT96 timestamps.
+    `schema` lists the file's leaf columns, which have Parquet type details that Arrow's types lack.
+    `in_nanoseconds` is the same columns read in nanoseconds, if the file has INT96 timestamps.
     """
     nanoseconds = (leaf for column in in_nanoseconds for leaf in _leaf_arrays(column))
     leaves = (Leaf(*pair) for pair in zip_longest(schema, nanoseconds))
@@ -79,7 +79,7 @@ def _leaf_values(array: pa.Array, leaf: Leaf) -> _Values:
         return _Values(series.cast(pl.String), is_json=True)
     if not series.dtype.is_float() or series.is_finite().all():
         return _Values(series, is_json=False)
-    # JSON has no such numbers, and Polars would write null. As text, a number field rejects them.
+    # Polars would write NaN and infinity as null. Write them as text instead, which a number field rejects.
     words = quoted(series.cast(pl.String).replace({"inf": "Infinity", "-inf": "-Infinity"}))
     return _Values(where(series.is_finite(), json_values(series), words), is_json=True)
 
@@ -102,14 +102,14 @@ def _entries(maps: pa.MapArray) -> pa.ListArray:
 
 
 def _maps(entries: pa.ListArray, leaves: Iterator[Leaf]) -> pl.Series:
-    """Each map as a JSON object. A key that is not text is named by its JSON, so the key 1 becomes "1"."""
+    """Each map as a JSON object. A key that is not text is converted to text, so the key 1 becomes "1"."""
     keys, values = (_values(side, leaves).json() for side in entries.flatten().flatten())
     names = where(keys.str.starts_with('"'), keys, quoted(keys))
     return _enclosed("{", joined([names, ":", values], keys.len()), "}", entries)
 
 
 def _enclosed(opener: str, items: pl.Series, closer: str, lists: pa.Array) -> pl.Series:
-    """For each list, its share of the items, with commas between them and brackets around."""
+    """Join the items of each list with commas, between `opener` and `closer`. `lists` gives each list's length."""
     lengths = pl.Series(lists.value_lengths()).fill_null(0).cast(pl.Int64)
     offsets = lengths.clear().extend_constant(0, 1).append(lengths).cum_sum()
     grouped = pl.Series(pa.LargeListArray.from_arrays(offsets.to_arrow(), items.to_arrow()))

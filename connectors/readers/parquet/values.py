@@ -102,13 +102,13 @@ def _timestamps(array: pa.Array) -> pl.Series:
 
 
 def _far_text(ticks: pl.Series, unit: str, infinity: int) -> pl.Series:
-    """Text for moments that no field can hold. DuckDB stores infinity as the type's largest number."""
+    """Dates too far off for Polars, as text. The type's largest number is `infinity`, as DuckDB stores it."""
     text = pl.Series(np.datetime_as_string(ticks.fill_null(0).to_numpy().astype(f"datetime64[{unit}]")))
     return where(ticks < infinity, where(ticks > -infinity, text, "-infinity"), "infinity")
 
 
 def _zoned(utc: pl.Series, zone: str) -> pl.Series:
-    """The instants with their zone's offset, or in UTC where that would not name them exactly."""
+    """Convert UTC timestamps to the zone. One stays in UTC if its local form could not be written exactly."""
     in_utc = utc.dt.replace_time_zone("UTC")
     if zone in _zone_names():
         local = in_utc.dt.convert_time_zone(zone)
@@ -119,7 +119,7 @@ def _zoned(utc: pl.Series, zone: str) -> pl.Series:
         local = _text(wall).str.replace(" ", "T") + f"{sign}{hours}:{minutes}"
     else:
         return in_utc
-    # An offset is written to the minute, but before standard time it had seconds too.
+    # Offsets are written in whole minutes, but historical ones, from before standard time, had seconds too.
     is_inexact = (wall.dt.second() != utc.dt.second()) | ~wall.dt.year().is_between(1, 9999)
     return where(is_inexact, _text(in_utc), _text(local)) if is_inexact.any() else local
 
@@ -128,7 +128,7 @@ def _int96(in_microseconds: pa.Array, in_nanoseconds: pa.Array) -> pl.Series:
     """Convert the INT96 timestamps of Spark, Hive and Impala, which are in UTC though the file does not say so."""
     moments = _timestamps(in_microseconds.view(pa.timestamp("us", "UTC")))
     micros, nanos = (pl.Series(array.view(pa.int64())) for array in (in_microseconds, in_nanoseconds))
-    # Beyond the year 2262 both sides overflow alike, so their difference stays right.
+    # Past the year 2262 both terms overflow by the same amount, so their difference is still right.
     last_digits = nanos - micros * 1000
     if not (last_digits != 0).any():
         return moments
@@ -144,13 +144,13 @@ def _times(array: pa.Array) -> pl.Series:
     times = (where(~is_outside, ticks) * (10**9 // per_second)).cast(pl.Time)
     if not is_outside.any():
         return times
-    # DuckDB and Postgres allow the end of the day. Anything else is no time, and stays a number.
+    # DuckDB and Postgres allow 24:00:00. Any other value outside the day is left as a number.
     return where(is_outside, ticks.cast(pl.String).replace(str(whole_day), "24:00:00"), _text(times))
 
 
 def _intervals(stored: pl.Series) -> pl.Series:
     """ISO 8601 durations, such as P14M3DT4.5S, from the months, days and milliseconds that Parquet stores."""
-    # Parquet calls them unsigned, but those who write a negative one mean it.
+    # Parquet says that these are unsigned, but some writers store negative intervals, so read them as signed.
     numbers = pl.col("stored").bin.reinterpret(dtype=pl.Array(pl.Int32, 3))
     months, days, millis = (numbers.arr.get(index) for index in range(3))
     seconds = (millis.cast(pl.Decimal(13, 3)) / 1000).cast(pl.String).str.replace(r"\.?0*$", "")

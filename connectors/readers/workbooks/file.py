@@ -84,7 +84,7 @@ def _titles(book: Book, wanted: str | None) -> list[str]:
 
 
 def _rows(book: Book, title: str) -> Iterator[SampleRow]:
-    """Yield the rows that hold something, up to their last value. A cell merged down a column is in each row."""
+    """Yield the non-empty rows, without trailing empty cells. A vertically merged cell is repeated in each row."""
     waiting = sorted(book.merges(title), reverse=True)
     repeated: dict[int, tuple[int, str]] = {}
     for number, cells in book.rows(title):
@@ -121,7 +121,7 @@ class _Sheet:
 
 
 def _unmistakable(cells: Sequence[str]) -> str | None:
-    """The row as CSV with a zero after each number such as 1.234, so its dot reads as decimal. None if it has none."""
+    """The row as CSV with 1.234 written as 1.2340, so that the dot reads as a decimal mark. None if nothing changes."""
     marked = [cell + "0" if isinstance(cell, Number) and could_be_thousands(cell) else cell for cell in cells]
     return None if marked == list(cells) else _as_csv(marked)
 

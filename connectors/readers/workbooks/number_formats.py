@@ -62,7 +62,7 @@ class _Section:
         self._tokens = [token for token in tokens if token[0] not in "[_*"]
         digits = [token for token in self._tokens if token in _DIGITS]
         self._width = len(digits)
-        # `00000-0000` writes a code. `0.00`, `#,##0` and `00" h"` only dress a quantity.
+        # `00000-0000` formats a code, whose zeros are kept. `0.00`, `#,##0` and `00" h"` format a quantity.
         is_quantity = not _OF_A_QUANTITY.isdisjoint(self._tokens)
         self.is_code = digits[:1] == ["0"] and not is_quantity and (len(digits) > 2 or self._tokens == ["0", "0"])
 
@@ -70,7 +70,7 @@ class _Section:
         return all(_COMPARISONS[sign](number, float(limit)) for sign, limit in self._conditions if sign in _COMPARISONS)
 
     def filled(self, digits: str) -> str:
-        """The digits in their places, from the right. The first place takes any that are left over."""
+        """Fill the format's placeholders with the digits, from the right. The first one takes any extra digits."""
         padded = digits.zfill(self._width)
         cut = len(padded) - self._width + 1
         places = iter([padded[:cut], *padded[cut:]])

@@ -1,4 +1,4 @@
-"""ods workbooks, read by calamine, which holds the whole workbook in memory.
+"""Reads ods workbooks with calamine, which holds the whole workbook in memory.
 
 What calamine omits is read from each sheet's XML: merges, leading zeros, durations and formulas with no result.
 """
@@ -27,7 +27,7 @@ _CELLS = (_TABLE + "table-cell", _TABLE + "covered-table-cell")
 _CODE = re.compile(r"0[0-9][-0-9./ ]*|[0-9][0-9./ ]*(-[0-9]+)+")
 _DURATION = re.compile(r"(-?)P(?:([0-9]+)D)?T?(?:([0-9]+)H)?(?:([0-9]+)M)?(?:([0-9.]+)S)?")
 _BYTES_PER_CELL = 56
-"""What calamine holds for a value and a formula, even in an empty cell between others."""
+"""The bytes of memory that calamine takes for each cell, even for an empty one between others."""
 
 
 class Ods:
@@ -120,7 +120,7 @@ def _survey_sheets(content: IO[bytes]) -> dict[str, _Survey]:
 
 
 def _correction(cell: Element, shown: str) -> str | None:
-    """The cell's text, where calamine would give another."""
+    """The cell's correct text if calamine would misread it, or else None."""
     match cell.get(_OFFICE + "value-type"):
         case None if not len(cell) and _TABLE + "formula" in cell.attrib:
             return sheets.UNCALCULATED

@@ -1,4 +1,4 @@
-"""What the reader of each workbook format gives, and the text of a cell's value."""
+"""The interface that each workbook format's reader implements, and helpers that turn cell values into text."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ from rowcall.connectors.readers.refusals import refusal
 from rowcall.contracts import limits
 
 UNCALCULATED = "#UNCALCULATED!"
-"""Stands in a row's text for a formula with no saved result."""
+"""The text that is put in place of a formula with no saved result."""
 ERRORS = (
     *("#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#N/A", "#GETTING_DATA", "#SPILL!", "#CALC!"),
     *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#PYTHON!", "#ERROR!"),
@@ -74,7 +74,7 @@ def error_text(shown: str) -> str:
 
 
 def whole(number: float) -> float:
-    """A whole number as an int, so that `cell_text` keeps its sixteenth digit."""
+    """Convert a whole float to an int, so that `cell_text` does not round it to fifteen digits."""
     return int(number) if number.is_integer() and abs(number) <= 2**53 else number
 
 

@@ -1,4 +1,4 @@
-"""xls workbooks, read by xlrd. Calamine gives no number formats, so a code would lose its zeros."""
+"""Reads xls workbooks with xlrd. Calamine gives no number formats, so a code such as 007 would lose its zeros."""
 
 import io
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""xlsx workbooks, Transitional or Strict, read in one pass over each sheet's XML.
+"""Reads xlsx workbooks, in the Transitional or the Strict variant, by streaming each sheet's XML.
 
 No library gives all that a cell needs: calamine leaves out its format and whether its formula has a result, and
 openpyxl cannot open Strict files, find merged cells while streaming, or tell an escape from text that looks like one.
@@ -108,7 +108,7 @@ class Xlsx:
         return "".join(_unescaped(run.findtext(self._namespace + "t", "")) for run in runs)
 
     def _cell_formats(self, part: str) -> dict[str, NumberFormat]:
-        """Each style's number format, by the style's number as a cell gives it."""
+        """Each cell style's number format, keyed by the style index in a cell's `s` attribute."""
         styles = self._root(part)
         custom = styles.iterfind("{*}numFmts/{*}numFmt")
         codes = BUILT_IN | {int(entry.attrib["numFmtId"]): entry.get("formatCode", "") for entry in custom}
@@ -126,7 +126,7 @@ class Xlsx:
         raise refusal("file_unreadable", message)
 
     def _links(self, part: str) -> dict[str, tuple[str, str]]:
-        """By id, the kind and name of each part (a file in the zip) that this one refers to. "" is the whole zip."""
+        """The kind and name of each part (a file in the zip) that `part` links to, by link id. "" is the zip's root."""
         folder, name = posixpath.split(part)
         links = {}
         for link in self._root(posixpath.join(folder, "_rels", f"{name}.rels")):
@@ -142,7 +142,7 @@ class Xlsx:
             return parse(file).getroot()
 
     def _elements(self, part: str, name: str) -> Iterator[Element]:
-        """The part's elements of one name, each emptied after its turn so that memory stays small."""
+        """Yield the part's elements of one name. Each is cleared after use, so that memory stays small."""
         tag = self._namespace + name
         with self._open(part) as file:
             for _, element in iterparse(file):
@@ -156,7 +156,7 @@ def _is_set(workbook: Element, name: str, flag: str) -> bool:
 
 
 def _unescaped(text: str) -> str:
-    """Decode each `_xHHHH_`, by which xlsx writes a UTF-16 code unit."""
+    """Decode the `_xHHHH_` escapes of xlsx, each of which is a UTF-16 code unit."""
     if "_x" not in text:
         return text
     return _ESCAPE.sub(lambda escape: bytes.fromhex("".join(escape.groups(""))).decode("utf-16-be"), text)
