@@ -1,4 +1,4 @@
-"""A file that a source's path has matched, here or on a server, and the date in its name."""
+"""The types for a file that matches a source's path, local or remote, and the parsing of the date in its name."""
 
 import re
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ class Stat:
     """What can be known of a file without reading it."""
 
     fingerprint: str | None
-    """Equal fingerprints mean equal content; None where the server says too little."""
+    """Text that changes when the file does, made from its size, times or ETag. None if the server gives too little."""
     modified_at: float | None
     size: int | None
     is_from_web: bool = False
-    """A web server that makes a file on request gives the time of the request, and often a new ETag too."""
+    """Whether it came over HTTP. A file generated on request gets a new time, and often a new ETag, at each request."""
 
     def differs_from(self, earlier: "Stat") -> bool:
         return self.size != earlier.size if self.is_from_web else self.fingerprint != earlier.fingerprint
@@ -47,7 +47,7 @@ def as_glob(pattern: str) -> str:
 
 
 def date_in(pattern: str, path: str) -> date | None:
-    """The date where the pattern has `{date}`, if the path matches and the date is real."""
+    """The date in `path` at the place of the pattern's `{date}`. None if there is no match or no real date."""
     wildcards = {DATE: _DATE, "*": "[^/]*?", "**": ".*?", "**/": "(?:.*/)?", "?": "[^/]"}
     pieces = (
         wildcards.get(piece, piece.replace("[!", "[^")) if index % 2 else re.escape(piece)

@@ -16,7 +16,7 @@ from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
 
-# Within this long of a write, a second write may leave the same size and times.
+# File times are coarse: two writes within this many seconds may leave the same size and times.
 CLOCK_GRAIN_SECONDS = 2
 _HTTP_CLOCK_GRAIN_SECONDS = 1
 _NUMBER = re.compile(r"(?P<date>(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9])[0-9]*|[0-9]+")
@@ -61,7 +61,7 @@ def lasting_fingerprint(stat: Stat) -> str | None:
 
 
 def settled(listed: list[Arrival], settle: timedelta) -> list[Arrival]:
-    """Leave out the files that are younger than `settle`, which may still be on their way in."""
+    """Leave out the files that were modified within `settle`, since they may still be being written."""
     young: dict[Arrival, Stat] = {}
     for arrival in listed:
         with suppress(FileRefusedError):
@@ -69,7 +69,7 @@ def settled(listed: list[Arrival], settle: timedelta) -> list[Arrival]:
             if 0 <= time.time() - (stat.modified_at or 0) < settle.total_seconds():
                 young[arrival] = stat
     if on_web := {arrival: stat for arrival, stat in young.items() if stat.is_from_web}:
-        # A file that is made on request never ages. A second look shows it: its time moves, though it does not grow.
+        # A file generated on request always looks new. Check again, and keep it if its time moved but its size did not.
         time.sleep(_HTTP_CLOCK_GRAIN_SECONDS)
         for arrival, before in on_web.items():
             with suppress(FileRefusedError):
@@ -80,7 +80,7 @@ def settled(listed: list[Arrival], settle: timedelta) -> list[Arrival]:
 
 
 def arrivals(root: Path, source: Source, days: Sequence[date] = ()) -> tuple[list[Arrival], list[str]]:
-    """List the source's files in name order, and the names that match but for their date.
+    """List the source's files in name order, and separately the names that match the path but have no valid date.
 
     A web server with no index page cannot be listed, so it is asked for the file of each of the `days`.
     """
@@ -132,7 +132,7 @@ def _local_arrivals(root: Path, pattern: str) -> Iterator[Arrival]:
 
 
 def given_file(root: Path, source: Source, path: Path) -> Arrival:
-    """A file named on the command line. It is dated if its name fits one of the source's patterns."""
+    """The `Arrival` for a file named on the command line. It gets a date if its name fits a pattern of the source."""
     name = _shown(root, path)
     dates = (date_in(*pair) for pattern in source.path for pair in ((pattern, name), (Path(pattern).name, path.name)))
     return Arrival(name, next(filter(None, dates), None), LocalFile(path))

@@ -1,6 +1,6 @@
 """Finding a source's files on a server.
 
-fsspec's own `glob` and `exists` take every error for an absence, which would pass off an outage as an empty inbox.
+fsspec's `glob` and `exists` are avoided: they treat any error as "no such file", which would hide an outage.
 """
 
 import logging
@@ -24,7 +24,7 @@ from rowcall.contracts.digests import digest
 log = logging.getLogger("rowcall")
 
 _WILDCARD = re.compile(r"[*?\[]")
-# An object store has none: its "folder" is gone whenever it holds no file.
+# Object stores are not listed: they have no real folders, so a "folder" disappears when it holds no file.
 _SCHEMES_WITH_FOLDERS = ("sftp", "ssh", "ftp", "smb", "http", "https")
 _DATE_FORMATS = ("%Y-%m-%d", "%Y%m%d")
 _DAY_WITH_NO_FILE = date(1900, 1, 1)
@@ -72,7 +72,7 @@ def _in_folders(server: Server, files: Any) -> dict[str, date | None]:
         if error.__cause__:
             raise
     if _has_folders(server):
-        # The file may be yet to come, but its folder has to be there.
+        # The file may not have arrived yet, but its folder must exist. This call raises if it does not.
         files.info(posixpath.dirname(pattern))
     return {}
 
@@ -82,7 +82,7 @@ def _has_folders(server: Server) -> bool:
 
 
 def _matching(server: Server, pattern: str) -> Iterator[str]:
-    """Walk the folders that the pattern can lead through, and no others, which may be closed to this user."""
+    """Yield the files that match the pattern. Only folders that can match are listed, as others may be forbidden."""
     # An IPv6 host's brackets are no wildcard.
     wildcard = _WILDCARD.search(pattern, pattern.index("/", len("https://")) if server.kind == "http" else 0)
     assert wildcard is not None
@@ -112,18 +112,18 @@ def _matching(server: Server, pattern: str) -> Iterator[str]:
 def _entries(server: Server, folder: str, stem: str) -> list[dict[str, Any]]:
     try:
         if server.kind == "s3" and stem:
-            # S3 picks the names that start with the stem itself, and may allow no wider listing.
+            # Have S3 filter by prefix, since the credentials may not allow listing the whole folder.
             return list(server.files.find(folder, maxdepth=1, withdirs=True, detail=True, prefix=stem).values())
         return list(server.files.ls(folder, detail=True))
     except FileNotFoundError as error:
-        # With a cause, it is the bucket that is missing.
+        # An error with a `__cause__` means that the bucket itself is missing.
         if _has_folders(server) or error.__cause__:
             raise
         return []
 
 
 def _on_web(server: Server, days: Sequence[date]) -> dict[str, date | None]:
-    """The URLs that fit the server's, each with its date. Only a path has wildcards, never a query."""
+    """The URLs that match the source's URL, each with its date. Wildcards count in the path, but not in the query."""
     url, parts = server.url, urlsplit(server.url)
     if _WILDCARD.search(parts.path):
         return server.call(partial(_linked, server))
@@ -170,7 +170,7 @@ def _by_date(server: Server, days: Sequence[date]) -> dict[str, date | None]:
                 refusals.append((day, date_format, url, status))
     if refusals and not dates:
         raise unreachable(f"it answered HTTP {refusals[0][-1]}")
-    # Some servers, such as S3, refuse whatever they lack. Any other refusal is of a file, which the load then reports.
+    # S3 and others refuse a missing file. A status unlike that of a surely missing day means a real, unreadable file.
     usual = {date_format: ask(_DAY_WITH_NO_FILE, date_format)[1] for date_format in _DATE_FORMATS if refusals}
     for day, date_format, url, status in refusals:
         if status != usual[date_format] and day not in dates.values():

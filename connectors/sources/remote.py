@@ -1,4 +1,4 @@
-"""A connection to S3, SFTP, HTTP or whatever else fsspec reaches, and a file that is there."""
+"""A connection to a remote source through fsspec (S3, SFTP, HTTP and others), and a file on such a server."""
 
 import re
 import threading
@@ -31,21 +31,21 @@ _TIME_MARKS = ("LastModified", "Last-Modified", "last_modified", "mtime", "updat
 
 
 class Server:
-    """A connection to a source's server. It is opened on first use, and lasts while one of its files is held."""
+    """A connection to a source's server. It opens on first use, and closes once nothing refers to this object."""
 
     def __init__(self, root: Path, url: str, options: dict[str, Any]) -> None:
         self.root, self.url, self.options = root, url, options
         self.kind = _EXTRAS.get(urlsplit(url).scheme)
-        """`s3`, `sftp` or `http`, which is also the extra that it needs; None for any other."""
+        """`s3`, `sftp` or `http`, which is also the name of the package extra to install. None for other schemes."""
         self.files: Any = None
         self.path = ""
         self._connections = ExitStack()
-        # Files are read on several threads, which on one SFTP connection would take each other's answers.
+        # One call at a time: threads that share an SFTP connection would receive each other's responses.
         self._turn = threading.Lock()
         weakref.finalize(self, self._connections.close)
 
     def call(self, work: Callable[[Any], Result]) -> Result:
-        """Call `work` with the file system, retrying passing faults. Errors may hold secrets, so none is quoted."""
+        """Call `work` with the file system, retrying temporary errors. No error is quoted, as it may hold a secret."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_may_pass),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
@@ -102,7 +102,7 @@ def _http_options(given: dict[str, Any]) -> dict[str, Any]:
     seconds = float(options.pop("timeout", None) or _HTTP_SILENCE_SECONDS)
     client = {
         "timeout": aiohttp.ClientTimeout(total=None, sock_connect=_HTTP_CONNECT_SECONDS, sock_read=seconds),
-        # Only with a proxy, since it also sends the passwords in ~/.netrc, which clash with an Authorization header.
+        # Set only with a proxy: it also sends ~/.netrc's passwords, which clash with an Authorization header.
         "trust_env": bool({"http", "https"} & getproxies().keys()),
     }
     return options | {"client_kwargs": client | options.get("client_kwargs", {})}
@@ -120,7 +120,7 @@ def http_status(error: BaseException) -> int | None:
 def _reason(error: BaseException) -> str:
     if status := http_status(error):
         return f"it answered HTTP {status}"
-    # fsspec's HTTP calls every failure a missing file, and gives the true one as its cause.
+    # fsspec reports every HTTP failure as a missing file, with the real error as its cause.
     cause = error.__cause__ or error
     if isinstance(error, TimeoutError) or isinstance(cause, TimeoutError):
         return "it was silent for too long"

@@ -15,7 +15,7 @@ _SILENCE_SECONDS = 60
 
 
 def connect(url: str, options: dict[str, Any], root: Path, connections: ExitStack) -> tuple[Any, str]:
-    """Open the file system, and give the URL's path in it. Even a connection whose login fails joins `connections`."""
+    """Return the SFTP file system and the URL's path. `connections` closes the connection, even if its login fails."""
 
     def transport(*arguments: Any, **keywords: Any) -> Any:
         return connections.enter_context(paramiko.Transport(*arguments, **keywords))
