@@ -28,11 +28,11 @@ _ADVICE = {401: "check `api_key`", 402: "check the account's credit", 403: "chec
 
 
 class _Retryable(NamedTuple):
-    """A failure that another try may not meet."""
+    """A failed call that may succeed if it is tried again."""
 
     reason: str
     is_general: bool = False
-    """Any other input would have met it too."""
+    """Whether the endpoint is at fault rather than this input, so that any other input would have failed too."""
     retry_after: float = 0
 
 
@@ -42,7 +42,7 @@ class Endpoint:
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
         self.outage: str | None = None
-        """Why no more calls are made, once that is so."""
+        """Why calls to this endpoint have stopped. None while they go on."""
         self.retried: list[str] = []
         self._stopped = threading.Event()
         self._quiet_until = 0.0
@@ -53,7 +53,7 @@ class Endpoint:
         self._stopped.set()
 
     def replies(self, documents: Iterator[tuple[str, str]]) -> Iterator[dict[str, Reply]]:
-        """Send each named document, and yield replies by name as they come. `give_up` lets running calls finish."""
+        """Send each (name, document) pair, and yield replies by name. After `give_up`, running calls still finish."""
         try:
             url, client = self._connect()
         except UsageError as error:
@@ -61,7 +61,7 @@ class Endpoint:
             return
         with client, ThreadPoolExecutor(self.agent.concurrency, QUIET_THREAD) as pool:
             running: dict[Future[Reply | None], str] = {}
-            # The first goes alone, so that a wrong key or address costs one request.
+            # The first request is sent alone, so that a wrong key or address costs only one request.
             concurrency = 1
             try:
                 while True:
@@ -133,7 +133,7 @@ class Endpoint:
             return _Retryable("the connection broke")
 
     def _refused(self, response: httpx.Response) -> Reply | _Retryable | None:
-        """Judge an error status: it fails this input, is worth a retry, or stops all calls (None)."""
+        """Handle an HTTP error status: return a failed `Reply`, a `_Retryable`, or None after stopping all calls."""
         status = response.status_code
         reason = f"the endpoint answered HTTP {status}"
         if status in _BAD_INPUT:

@@ -1,4 +1,4 @@
-"""What all of Rowcall's HTTP shares: the client, and the times that headers hold."""
+"""The HTTP client that webhooks and agents use, and parsers for the times in HTTP headers."""
 
 import logging
 import re
@@ -13,7 +13,7 @@ import httpx
 from rowcall.contracts.errors import UsageError
 
 QUIET_THREAD = "rowcall-http"
-"""Requests are made on threads whose names start with this, and are not logged, since an address may hold a key."""
+"""The name prefix of threads that make requests. httpx's logs from them are dropped, as a URL may hold a key."""
 
 for _name in ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy", "httpcore.socks"):
     logging.getLogger(_name).addFilter(lambda record: not (record.threadName or "").startswith(QUIET_THREAD))

@@ -1,6 +1,6 @@
-"""The chat completions API of OpenAI and its likes: one request, and one response.
+"""Builds requests for an OpenAI-style chat completions API, and parses its responses.
 
-No reason given here quotes a response or an exception, which may hold the input or the key.
+Error reasons never quote a response or an exception, since those may hold the input or the API key.
 """
 
 import json

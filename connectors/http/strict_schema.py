@@ -1,6 +1,6 @@
-"""An output schema in the form that the `strict` mode of chat completions takes.
+"""Rewrites an agent's output schema for the `strict` mode of chat completions.
 
-A server refuses the whole request if a strict schema has more than it supports, so only what all of them do is sent.
+A server refuses a strict schema that has a keyword it lacks, so only keywords that all servers support are allowed.
 """
 
 from typing import Any
@@ -24,7 +24,7 @@ def strict_form(schema: dict[str, Any]) -> Schema | None:
 
 
 def _spelled_out(schema: Schema) -> Schema:
-    """Add what strict mode needs stated: an enum's type, and that there are no other keys, which are dropped anyway."""
+    """State what strict mode needs: an enum's type, and `additionalProperties: false` (extra keys are dropped)."""
     if not isinstance(schema, dict):
         return schema
     implied: dict[str, Any] = {"additionalProperties": False} if "properties" in schema else {}
@@ -36,7 +36,7 @@ def _spelled_out(schema: Schema) -> Schema:
 def _is_supported(schema: Schema, level: int) -> bool:
     if not isinstance(schema, dict) or schema.keys() - _KEYWORDS or level > _MOST_LEVELS:
         return False
-    # It is of a type or a choice among schemas, never both or neither.
+    # A schema must have exactly one of `type` and `anyOf`.
     if ("type" in schema) == ("anyOf" in schema):
         return False
     types = schema["type"] if isinstance(schema.get("type"), list) else [schema.get("type")]

@@ -1,4 +1,4 @@
-"""Posts to a webhook, signed as Standard Webhooks says. Nothing that leaves here quotes a URL, header or answer."""
+"""Posts to a webhook, with Standard Webhooks signatures. No error from here quotes a URL, header or response."""
 
 import base64
 import hmac
@@ -23,7 +23,7 @@ class Answer:
     """How a webhook answered one request."""
 
     status: int | None
-    """None where there was no answer."""
+    """The HTTP status, or None if there was no response."""
     reason: str
     retry_after: float = 0
 
