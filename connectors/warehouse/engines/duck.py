@@ -196,7 +196,7 @@ def _try_lock(lock: filelock.BaseFileLock) -> bool:
 
 
 def _lock_or_copy(path: Path, access: Access, stack: ExitStack, patience: timedelta | None) -> Path:
-    """Take the file's lock, and return the path to open: for a reader that cannot have the lock, a copy's."""
+    """Lock the database file and return its path. If a reader finds it locked, return the path of a copy instead."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = filelock.FileLock(path.with_name(f"{path.name}.lock"))
@@ -215,8 +215,8 @@ def _lock_or_copy(path: Path, access: Access, stack: ExitStack, patience: timede
 def _snapshot(path: Path, folder: Path) -> Path:
     """Copy the database into the folder while another process may be writing it.
 
-    DuckDB overwrites no block of its last checkpoint, so a copy is whole if the header stayed the same. The log is
-    copied first, as it may point at blocks that were written just before it.
+    DuckDB never overwrites a block of its last checkpoint, so the copy is valid if the header did not change. The
+    write-ahead log is copied first, as it may point at blocks that were written just before it.
     """
     copy, wal = folder / path.name, path.with_name(f"{path.name}.wal")
 

@@ -27,10 +27,10 @@ from rowcall.contracts.errors import WarehouseError
 
 _ROWS_PER_FRAME = 2**18
 _TEMPORARY = "pg_temp"
-# The longest that other sessions queue behind a lock which Rowcall waits for. It is under `deadlock_timeout`.
+# How long one attempt waits for a lock, and so how long other sessions queue behind it. Less than `deadlock_timeout`.
 _ATTEMPT_MILLISECONDS = 500
 _LONGEST_PAUSE_SECONDS = 5
-# These also hold text of rows that were rejected, perhaps for a character that the database lacks.
+# Tables whose text is escaped, as it may come from a row rejected for a character that the database's encoding lacks.
 _HOLD_ANY_TEXT = (tables.REJECTIONS, tables.ANSWERS, tables.DEFINITIONS, tables.POSITIONS)
 # A B-tree's entry holds 2,704 bytes, less its header and each column's length and padding.
 _SIZE_LIMITS = """
@@ -58,7 +58,7 @@ class PostgresWarehouse(Warehouse):
         self._names, self._is_altering = count(), False
         self._indexes: set[str] | None = None
         self.first_xid = ""
-        """For a writer: where its own transactions begin."""
+        """For a writer: the Postgres transaction id at which this run's transactions begin."""
         self.execute(f"SET lock_timeout = {self._lock_timeout}")
 
     @contextmanager
@@ -74,7 +74,7 @@ class PostgresWarehouse(Warehouse):
         state = statement.compile(dialect=self.dialect).construct_expanded_state()
         parameters = dict(state.parameters)
         if isinstance(statement, sa.SelectBase) and self._encoding:
-            # Postgres refuses even to look for a character that it lacks. Where one is stored, it is escaped.
+            # Escape the parameters as stored text is. Postgres refuses even to search for a character that it lacks.
             texts = {name: value for name, value in parameters.items() if isinstance(value, str)}
             escaped = Capacity(self._encoding).escaped(pl.Series(texts.values(), dtype=pl.String))
             parameters.update(zip(texts, escaped, strict=True))
@@ -89,7 +89,7 @@ class PostgresWarehouse(Warehouse):
             self.session.execute(self._sql(statement))
 
     def altering(self, change: Callable[[], Result], patience: timedelta | None = None) -> Result:
-        """Make a change in short attempts, since every reader queues behind a wait for an exclusive lock."""
+        """Run a schema change, retrying with short lock waits, since readers queue behind a waiting exclusive lock."""
         results: list[Result] = []
 
         def attempt() -> str | None:
@@ -108,7 +108,7 @@ class PostgresWarehouse(Warehouse):
             self.execute(f"RELEASE altering; SET LOCAL lock_timeout = {self._lock_timeout}")
             return None
 
-        # One turn for all of it, or another thread's statements would be undone with an attempt.
+        # Hold the connection throughout, or rolling back an attempt would also undo another thread's statements.
         with self.transaction(), self.turn():
             if self._is_altering:
                 return change()
@@ -131,7 +131,7 @@ class PostgresWarehouse(Warehouse):
                 yield pl.read_csv(header + text, infer_schema=False).select(parsed)
 
     def integers(self, query: sa.Select[Any]) -> pl.DataFrame:
-        # A row at a time, psycopg would take three times as long as the server.
+        # Have the server join rows into pages of CSV. Row by row, psycopg would take three times the server's time.
         rows, schema = query.subquery(), schema_of(query.selected_columns)
         line = sa.func.concat(*[part for column in rows.c for part in (",", column)][1:])
         pages = sa.select(sa.func.string_agg(line, "\n", type_=sa.Text).label("page")).group_by(rows.c[0].op(">>")(20))
@@ -148,7 +148,7 @@ class PostgresWarehouse(Warehouse):
         if self._encoding and (table.schema == _TEMPORARY or table in _HOLD_ANY_TEXT):
             escaped = Capacity(self._encoding).escaped
             rows = rows.with_columns(escaped(column) for column in rows if column.dtype == pl.String)
-        # Through a queue, so that the next piece is packed while the server takes in the last.
+        # The queued writer lets the next piece be encoded while the server reads the previous one.
         with (
             self.turn(),
             self.session.statement() as cursor,
@@ -240,7 +240,7 @@ class PostgresWarehouse(Warehouse):
 
 
 def _unnested(values: pl.Series, column: sa.Column[Any]) -> sa.Label[Any]:
-    """Values as a column of a query, for a reader, which may not make a temporary table."""
+    """Pass values to a query as an array to unnest, for a read-only session, which cannot make temporary tables."""
     array = sa.cast(sa.literal(values.cast(pl.String).to_list(), sa.types.NullType()), sa.ARRAY(column.type))
     return sa.func.unnest(array, type_=column.type).label(column.name)
 

@@ -1,4 +1,4 @@
-"""Postgres' locks: those that keep runs apart, and who holds the ones that a change needs."""
+"""Postgres locks: the advisory lock that keeps runs apart, and queries that name the sessions holding locks."""
 
 import zlib
 
@@ -16,12 +16,12 @@ class RunLock:
 
     def __init__(self, session: Session, schema: str, kind: int) -> None:
         self.session = session
-        # With the usual schema it is the number that 0.1.0 locks, so that the two never write at once.
+        # The default schema gives offset 0, the lock number that Rowcall 0.1.0 uses, so it too is kept out.
         offset = zlib.crc32(schema.encode()) ^ zlib.crc32(SCHEMA.encode())
         self.number = int.from_bytes(b"rowcall") + 2 * offset + kind
 
     def take(self) -> bool:
-        """Try for the lock. It never waits: a waiting statement holds a snapshot, which keeps erased rows alive."""
+        """Try to take the lock, without waiting. A waiting statement's snapshot would keep erased rows on disk."""
         return bool(self.session.rows("SELECT pg_try_advisory_lock(%(number)s)", number=self.number)[0][0])
 
     def holder(self) -> str:

@@ -8,7 +8,7 @@ from rowcall.connectors.warehouse.tables import ANALYTICS, META, SCHEMA
 from rowcall.contracts.definitions.settings import Schemas
 from rowcall.contracts.errors import UsageError
 
-# Not those named like Rowcall's other schemas, where a role's name would otherwise put the datasets' tables.
+# The search path without Rowcall's other schemas. A role named like one would otherwise get the live tables put there.
 _SEARCH_PATH = "SELECT name FROM unnest(current_schemas(false)) AS name WHERE name <> ALL (%(others)s)"
 _SET_PATH = """
     SELECT set_config('search_path', string_agg(quote_ident(name), ','), false) FROM unnest(%(path)s::text[]) AS name
@@ -48,11 +48,11 @@ def claim(warehouse: Warehouse, session: Session) -> None:
 
 
 def check_unchanged(warehouse: Warehouse, session: Session) -> None:
-    """Refuse settings that leave a schema behind, where its views would go on showing what is later restricted."""
+    """Refuse settings that abandon a schema in use, since its old views would keep showing newly restricted values."""
     schemas = warehouse.schemas
     if not warehouse.has_table(META):
         return
-    # Format 1 recorded no schemas, and had the usual ones.
+    # A warehouse in storage format 1 did not record its schemas, and always used the default names.
     usual = {"analytics": ANALYTICS} if metadata.APPLIED_DIGEST.find(warehouse) else {}
     used = metadata.POSTGRES_SCHEMAS.read(warehouse) or usual
     for key, name in used.items():

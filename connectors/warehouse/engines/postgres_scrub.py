@@ -18,7 +18,7 @@ from rowcall.contracts.errors import WarehouseError
 
 _GRACE_SECONDS = 2
 _RETRY_PATIENCE = timedelta(seconds=2)
-# Whatever may still see the database as it was before a transaction. One that writes counts in any database.
+# Sessions, slots and prepared transactions that may still see rows that `xid` deleted. Writers in any database count.
 _OLDER = f"""
     SELECT {SESSION_NAME} FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND usename IS NOT NULL AND (
         age(backend_xid) >= age(%(xid)s::xid)
@@ -42,17 +42,17 @@ _COLUMNS_WITH_STATISTICS = """
 
 
 def next_transaction(session: Session) -> str:
-    """A transaction id above those of all that have ended, and no higher than those of any to come."""
+    """A transaction id that is higher than every ended transaction's, and no higher than any future one's."""
     return str(session.rows("SELECT (txid_snapshot_xmax(txid_current_snapshot()) % 4294967296)::text")[0][0])
 
 
 def scrub(warehouse: Warehouse, session: Session, first_xid: str) -> str | None:
     """Rewrite every table and its statistics. Returns what the scrub has to wait for, or None if it is complete.
 
-    `first_xid` is where this run's transactions begin. A scrub that an earlier run left waits only briefly for
+    `first_xid` is where this run's transactions begin. A scrub left over from an earlier run waits only briefly for
     locks, so that one idle reader does not stall every load.
     """
-    # The transaction that deleted the rows also wrote that a scrub is owed.
+    # The transaction that deleted the rows also wrote the scrub's row in `meta`, so that row's xmin is its id.
     meta = warehouse.table_name(META)
     owing = f"SELECT xmin::text, age(xmin) > age(%(first)s::xid) FROM {meta} WHERE name = %(name)s"
     ((xid, is_retry),) = session.rows(owing, name=metadata.SCRUB_STATE.name, first=first_xid)
@@ -86,7 +86,7 @@ def _older_than(session: Session, xid: str) -> str:
 def _rewrite(warehouse: Warehouse, session: Session, table: sa.Table, xid: str) -> bool:
     """Copy a table into new files and analyze it. Returns whether that dropped what the transaction `xid` deleted."""
     name = warehouse.table_name(table)
-    # An index on an expression has statistics of its own, which outlast the last row that it covers.
+    # Recreate expression indexes: they have their own statistics, which remain after their last row is deleted.
     remade = dict(session.rows(_EXPRESSION_INDEXES, table=name))
     for index in remade:
         warehouse.execute(f"DROP INDEX {index}")
@@ -97,7 +97,7 @@ def _rewrite(warehouse: Warehouse, session: Session, table: sa.Table, xid: str) 
     for creation in remade.values():
         warehouse.execute(creation)
     warehouse.execute(f"ANALYZE {name}")
-    # A rewrite records the oldest transaction whose view it kept.
+    # `relfrozenxid` is now the oldest transaction for which the rewrite kept rows. It must be newer than `xid`.
     is_past = "SELECT age(relfrozenxid) < age(%(xid)s::xid) FROM pg_class WHERE oid = %(table)s::regclass"
     return bool(session.rows(is_past, xid=xid, table=name)[0][0])
 
@@ -107,7 +107,7 @@ def _drop_statistics_if_empty(
 ) -> str | None:
     """Drop the statistics of an empty table, which ANALYZE leaves as they were. Returns what prevents it, if anything.
 
-    A table's owner has one way to drop a column's statistics: to set its type, if only to the one that it has.
+    The only way for a table's owner to drop a column's statistics is ALTER ... TYPE, even to the same type.
     """
     name = warehouse.table_name(table)
     types = dict(session.rows(_COLUMNS_WITH_STATISTICS, table=name))

@@ -1,4 +1,4 @@
-"""A connection to Postgres, and its errors in Rowcall's words."""
+"""A connection to Postgres, and the translation of psycopg's errors into Rowcall's."""
 
 import logging
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from rowcall.connectors.warehouse.base import LOCKED, UNREACHABLE
 from rowcall.connectors.warehouse.engines.waiting import run_name
 from rowcall.contracts.errors import UsageError, WarehouseError
 
-# Left with no handler, it prints the errors that it meets while cleaning up after the one that Rowcall reports.
+# With no handler, psycopg would print the errors that it meets while cleaning up after the one that Rowcall reports.
 logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 _SETTINGS = """
@@ -23,15 +23,15 @@ _SETTINGS = """
     -- A pooled connection that has had a temporary table refuses this one.
     DO 'BEGIN SET temp_buffers = ''128MB''; EXCEPTION WHEN invalid_parameter_value THEN END'
 """
-# A deferred constraint that failed in the COMMIT itself would end the chain.
+# Deferred constraints are checked first: if one failed inside COMMIT AND CHAIN, no new transaction would start.
 _ENDINGS = {b"COMMIT": b"SET CONSTRAINTS ALL IMMEDIATE; COMMIT AND CHAIN", b"ROLLBACK": b"ROLLBACK AND CHAIN"}
 
 
 class Session:
-    """A connection that acts as if in autocommit mode, but begins each transaction in the act of ending the last.
+    """A connection that behaves like autocommit, but is always in a transaction: each commit starts the next one.
 
-    A pooler in transaction mode takes a server's connection back only between transactions. So this one keeps its own,
-    with its locks, settings and temporary tables. PgBouncer closes it if the process dies.
+    A pooler in transaction mode reassigns a server connection only between transactions, so this session keeps its
+    connection, with its locks, settings and temporary tables. PgBouncer closes it if the process dies.
     """
 
     def __init__(self, url: str) -> None:
@@ -50,7 +50,7 @@ class Session:
         self.execute(_SETTINGS.encode())
 
     def close(self) -> None:
-        """Free the locks and reset the session, so that a pool's next client finds nothing, and disconnect."""
+        """Disconnect, after releasing locks and resetting the session so that a pool's next client inherits nothing."""
         with suppress(psycopg.Error):
             self.connection.execute("ROLLBACK; RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all()")
         self.connection.close()
@@ -84,7 +84,7 @@ class Session:
                 raise
 
     def server_codec(self) -> str:
-        """Python's name for the database's encoding, which psycopg tells only of the client's."""
+        """Python's name for the database's encoding. psycopg reports only the client's, so switch to it briefly."""
         with self.statement() as cursor:
             cursor.execute("SELECT set_config('client_encoding', current_setting('server_encoding'), true)")
             codec = self.connection.info.encoding
@@ -105,7 +105,7 @@ def translated() -> Iterator[None]:
 
 
 def _reason(error: psycopg.Error) -> str:
-    """Describe an error without a cell's value, which errors of data and any line after the first may quote."""
+    """Describe an error without quoting a cell. So it omits the text of data errors, and all lines but the first."""
     if isinstance(error, errors.UntranslatableCharacter):
         return "the database's encoding lacks a character of a file's name or of a definition; change that name"
     if isinstance(error, psycopg.IntegrityError) and error.diag.constraint_name:

@@ -1,4 +1,4 @@
-"""Waiting for a lock that someone else holds: saying who, and giving up in time."""
+"""Waits for a lock that another process holds, logs who holds it, and gives up after a time limit."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ def run_name() -> str:
 
 
 def wait_for(attempt: Callable[[], str | None], limit: timedelta | None, setting: str, longest_pause: float) -> None:
-    """Call `attempt` until it returns None, or fail after `limit`. Until then it returns whom it waits for."""
+    """Call `attempt` until it returns None, or fail after `limit`. A failed attempt returns what it is waiting for."""
     started, announced = time.monotonic(), None
     while (holder := attempt()) is not None:
         waited = time.monotonic() - started
