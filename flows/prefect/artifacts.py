@@ -16,7 +16,7 @@ from rowcall.flows.run import PROGRESS
 
 
 class _FlowRunHandler(logging.Handler):
-    """Copies log records to the flow run that made it, and moves that run's progress bar."""
+    """A log handler that copies records to the flow run that created the handler, and updates its progress bar."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -53,7 +53,7 @@ def using(url: str) -> AbstractContextManager[object]:
 
 
 def answers() -> bool:
-    """Whether the server is up. One that refuses the credential is an error, since no later run would fare better."""
+    """Whether the server is up. Raises if it refuses the credential, since later runs would fail the same way."""
     from prefect import get_client
     from prefect.exceptions import PrefectHTTPStatusError
 
@@ -72,7 +72,7 @@ def answers() -> bool:
 
 
 def _may_be_configured() -> bool:
-    """Whether any place that Prefect reads its settings from may name a server. It saves importing Prefect to ask."""
+    """Whether any source of Prefect's settings may name a server. This avoids the slow import of Prefect."""
     if os.environ.get("PREFECT_API_URL") or "prefect" in sys.modules:
         return True
     home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()

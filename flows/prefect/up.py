@@ -81,7 +81,7 @@ def _deployments(definitions: Definitions, prefix: str) -> Iterator[Any]:
 
 
 def _with_choices(flow: Any, choices: dict[str, list[Any]]) -> Any:
-    """A copy of a flow whose form offers only these values for these parameters. The server accepts no others."""
+    """A copy of a flow whose parameters are limited to `choices`, both in Prefect's run form and on its server."""
     signature = inspect.signature(flow)
     parameters = [
         parameter.replace(annotation=Annotated[str, Field(json_schema_extra={"enum": choices[name]})])
@@ -105,7 +105,7 @@ def _up_lock(root: Path) -> AbstractContextManager[object]:
 
 @contextmanager
 def _interrupted_by_sigterm() -> Iterator[None]:
-    """Treat SIGTERM as Ctrl-C inside a `with` block. Only the main thread can."""
+    """Treat SIGTERM as Ctrl-C inside a `with` block. It does nothing outside the main thread."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -139,7 +139,7 @@ def _local_server(root: Path, wanted_port: int | None) -> Iterator[str]:
         "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": url.removesuffix("/api"),
     }
     with (home / "server.log").open("wb") as output:
-        # In a session of its own, so that after Ctrl-C it is still there for the runner to pause the schedules.
+        # A new session keeps Ctrl-C from reaching the server, which the runner still needs to pause the schedules.
         process = subprocess.Popen(
             command, cwd=home, env=os.environ | settings, stdout=output, stderr=output, start_new_session=True
         )
