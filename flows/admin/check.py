@@ -1,4 +1,4 @@
-"""`check`: everything that can be known to be wrong before a load."""
+"""The `check` command: finds every mistake that can be detected before a load."""
 
 import re
 from collections.abc import Iterator
@@ -63,7 +63,7 @@ def _against_warehouse(definitions: Definitions) -> list[Problem]:
 
 
 def _against_copy(definitions: Definitions, other: Definitions) -> list[Problem]:
-    """Refuse the changes from another copy of the definitions that would harm records stored under that copy."""
+    """Compare the datasets with those of `other`, an earlier copy, and refuse changes that would harm its records."""
     problems = [
         definitions.problem(name, refusal)
         for name, dataset in definitions.datasets.items()
@@ -76,14 +76,14 @@ def _against_copy(definitions: Definitions, other: Definitions) -> list[Problem]
 
 
 def _text_comparisons_of_arrived_files(definitions: Definitions) -> Iterator[tuple[bool, Problem]]:
-    """Check conditions on text cells for sources such as `inbox/*`, whose format only their files' names tell."""
+    """Check conditions on text cells for sources such as `inbox/*`, using their files' names to tell the format."""
     for source in (source for source in definitions.sources.values() if not reads_text(source)):
         # A path from the environment may be remote, or not be set here.
         local = source.model_copy(update={"path": [path for path in source.path if not re.search(r"://|\$\{", path)]})
         try:
             names = [arrival.name for arrival in files.arrivals(definitions.root, local)[0]]
         except FileRefusedError:
-            # Whoever checks the definitions need not be allowed to see the files.
+            # The person who runs `check` may not be allowed to list the files.
             continue
         arrived = source.model_copy(update={"path": names})
         for name in source.mappings:

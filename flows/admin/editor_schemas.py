@@ -1,4 +1,4 @@
-"""`schemas`: the JSON Schemas in a workspace, brought up to date with this version of Rowcall."""
+"""The `schemas` command: updates the JSON Schemas that editors use for a workspace's YAML files."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +10,7 @@ from rowcall.contracts.workspace.loading import require_workspace
 
 
 def write_schemas(root: Path, only_checks: bool) -> dict[str, Any]:
-    """Write the missing and stale schemas. It reads no definition, since a broken one is when they are wanted."""
+    """Write the missing and outdated schemas. It reads no definitions, so it works while they are broken."""
     require_workspace(root)
     schemas = []
     for kind in KINDS:

@@ -10,7 +10,7 @@ from rowcall.tasks.entities import lookup, rules
 
 
 def merge_entities(root: Path, one: str, other: str, reason: str | None) -> dict[str, Any]:
-    """Makes two entities one, and shows it."""
+    """Merge two entities, and return the merged one."""
 
     def merge(run: Run) -> dict[str, Any]:
         rule, members = rules.merge_rule(run.warehouse, one, other)
@@ -21,7 +21,7 @@ def merge_entities(root: Path, one: str, other: str, reason: str | None) -> dict
 
 
 def split_entity(root: Path, entity: str, identifiers: Sequence[str], reason: str | None) -> dict[str, Any]:
-    """Takes identifiers out of an entity, and shows the entities that result."""
+    """Move identifiers out of an entity, and return the resulting entities."""
 
     def split(run: Run) -> dict[str, Any]:
         rule, members = rules.split_rule(run.warehouse, entity, identifiers)

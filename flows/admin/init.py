@@ -29,7 +29,7 @@ Deployment = dict[str, object]
 
 
 def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
-    """Write the example workspace, or definitions drafted from a sample file that `options` say how to read.
+    """Write the example workspace, or draft definitions from a sample file. `options` say how to read the sample.
 
     It overwrites nothing. With a sample, it can add to a workspace that exists.
     """
@@ -91,7 +91,7 @@ def _drafted(root: Path, sample: Path, options: dict[str, Any]) -> tuple[dict[st
 
 
 def _with_flags(problem: Problem) -> Problem:
-    """A problem that names command-line flags in place of a source's keys, since there is no source yet."""
+    """Reword a problem to name command-line flags in place of a source's keys, since there is no source yet."""
     option = f"`({'|'.join(READING_OPTIONS)})(?:: (\\w+))?`( on the source( and run `ingest --again`)?)?"
     message = re.sub(option, lambda match: _flag(*filter(None, match.groups()[:2])), problem.message)
     return replace(problem, message=message)
@@ -116,7 +116,7 @@ def _source_deployments(contents: dict[str, str | Path]) -> list[Deployment]:
 
 
 def _extended(path: Path, deployments: list[Deployment]) -> str | None:
-    """prefect.yaml with the deployments that it lacks, added at its end so that the user's edits stay; else None."""
+    """The text of prefect.yaml with its missing deployments appended. None if it has them all or cannot be extended."""
     with suppress(OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
         text = path.read_text("utf-8")
         before = yaml.safe_load(text)

@@ -12,7 +12,7 @@ from rowcall.contracts.errors import DefinitionError, Problem, UsageError
 from rowcall.contracts.packs import INVALID, MANIFEST_FILE
 from rowcall.contracts.packs.manifest import Pack, webhooks_in
 
-# A pack may build on what another one installs.
+# Errors that only warn here, since a pack may use an interface or dataset that another pack installs.
 _FOUND_ELSEWHERE = ("data_contract_not_found", "unknown_dataset")
 
 

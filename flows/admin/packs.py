@@ -99,7 +99,7 @@ def _settings(root: Path) -> Settings:
 
 @contextmanager
 def _changing(root: Path, settings: Settings) -> Iterator[Warehouse]:
-    """Lock the definition files and the warehouse, so that no record lands between a pack's check and its change."""
+    """Lock the definition files and the warehouse, so that no load runs between checking a pack and applying it."""
     with open_warehouse(root, settings, Access.REHEARSE) as warehouse, pack_journal.locked(root):
         yield warehouse
 

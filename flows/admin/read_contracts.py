@@ -89,7 +89,7 @@ def export(root: Path, path: Path, kind: str | None, escape_formulas: bool, requ
 
 
 def _declared(root: Path, name: str) -> Dataset | None:
-    """The dataset as its file has it, or None if the definitions have a mistake, which must not stop readers."""
+    """The dataset as currently defined, or None if the definitions have a mistake, which must not block reads."""
     try:
         return load_definitions(root).tables.get(name)
     except DefinitionError:

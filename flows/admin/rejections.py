@@ -1,4 +1,4 @@
-"""The commands on single rejections and refused files: showing one, discarding rows, and dismissing a file."""
+"""The commands that show a rejection, discard rejections, and dismiss a refused file."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -41,9 +41,9 @@ def dismiss(root: Path, batch_id: str) -> dict[str, Any]:
 
 
 def with_keys_named(root: Path, rejection: dict[str, Any]) -> dict[str, Any]:
-    """The rejection, with an error for each undeclared key in place of the one error that names none.
+    """The rejection, with an `undeclared_key` error that names no key replaced by one error for each such key.
 
-    Such a key may itself be data, and errors reach the outputs. So it is not stored, but found by mapping the row anew.
+    The keys are found by mapping the row again. They are not stored, as a key may be data and errors reach the outputs.
     """
     errors = []
     for error in rejection["errors"]:
@@ -53,7 +53,7 @@ def with_keys_named(root: Path, rejection: dict[str, Any]) -> dict[str, Any]:
 
 
 def _keys(root: Path, rejection: dict[str, Any]) -> list[str]:
-    """The keys that the mapping writes for this row and its dataset lacks. Empty if the mapping cannot be loaded."""
+    """The keys that the mapping writes for this row but its dataset lacks. Empty if the mapping cannot be loaded."""
     try:
         definitions = load_definitions(root)
     except DefinitionError:

@@ -77,7 +77,7 @@ def try_file(definitions: Definitions, mapping: Mapping, path: Path, limit: int)
 def try_original(
     definitions: Definitions, mapping: Mapping, source: Source | None, layout: Layout, original: str
 ) -> list[Trial]:
-    """For the text of one row as a file with this layout had it."""
+    """Run one row's original text through a mapping, parsing it with the layout of the file that it came from."""
     batch = _batch(definitions, mapping, None)
     batch = replace(batch, source=source or batch.source)
     block = pl.DataFrame({LINE: [1], PLACE: [1], ORIGINAL: [original]})
@@ -150,7 +150,7 @@ def failed_tests(definitions: Definitions, mapping: Mapping) -> Mistakes:
 
 
 def _compared(test: MappingTest, trial: Trial) -> tuple[list[str], list[str]]:
-    """What a test expects and what came, as lines. Only what it names is compared, but any other error fails it."""
+    """A test's expected and actual results, as lines to diff. Only keys it names are compared, but all errors are."""
     expected = test.expect.model_dump(exclude_none=True, exclude={"errors"})
     wanted, got = map(list, zip(*_leaves(expected, trial, ""), ("", ""), strict=True))
     codes = test.expect.errors or []
