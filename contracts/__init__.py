@@ -1,1 +1,1 @@
-"""The definitions that users write, and all that follows from them. It reads definition files and does no other I/O."""
+"""The definitions that users write, with their checks, types and templates. Its only I/O is reading their files."""

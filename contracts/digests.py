@@ -9,7 +9,7 @@ from rowcall.contracts.columns.values import dump_json
 
 
 def digest(content: object) -> str:
-    """SHA-256 of the content as JSON with sorted keys. Numbers count by their digits, which a float would lose."""
+    """SHA-256 of the content as JSON with sorted keys. Numbers are hashed as text, since a float would lose digits."""
     canonical = json.loads(dump_json(content), parse_float=str)
     return bytes_digest(json.dumps(canonical, sort_keys=True).encode())
 

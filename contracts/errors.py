@@ -44,7 +44,7 @@ class RowcallError(Exception):
 
 
 class UsageError(RowcallError):
-    """The request makes no sense as given; trying again cannot help."""
+    """The command or its options are wrong, so trying again cannot help."""
 
     exit_code = 2
 
@@ -54,7 +54,7 @@ class DefinitionError(UsageError):
 
 
 class FileRefusedError(RowcallError):
-    """Nothing of this file may land. The run goes on with the other files."""
+    """A whole file is refused, so none of its rows are stored. The run goes on with the other files."""
 
 
 class WarehouseError(RowcallError):
@@ -62,7 +62,7 @@ class WarehouseError(RowcallError):
 
 
 def is_panic(error: BaseException) -> bool:
-    """Whether an error is a Rust library's panic. Each library has its own class for that, which is no `Exception`."""
+    """Whether an error is a Rust library's panic. Matched by name: each library has its own `BaseException` for it."""
     return type(error).__name__ == "PanicException"
 
 

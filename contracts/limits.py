@@ -1,4 +1,4 @@
-"""Every stated limit. docs/limits.md lists the same numbers."""
+"""Rowcall's limits on sizes and counts. docs/limits.md lists the same numbers."""
 
 ROW_BYTES = 16 * 2**20
 COLUMNS = 2_000
@@ -10,7 +10,7 @@ WORKBOOK_BYTES = 2**30
 
 # Postgres cannot index a value of more than about 2,700 bytes.
 KEY_BYTES = 2_000
-# Postgres cuts names at 63 bytes without a word.
+# Postgres silently truncates names to 63 bytes.
 NAME_BYTES = 63
 DATASET_FIELDS = 1_000
 

@@ -1,11 +1,11 @@
-"""Markdown in which users' text stays text."""
+"""Helpers that write Markdown, escaping users' text so that it is not read as markup."""
 
 import re
 from collections.abc import Iterable, Sequence
 
 
 def escaped(text: object) -> str:
-    """A value as one line of Markdown with no markup. An underscore inside a word starts none, so it is left alone."""
+    """Escape a value as one line of Markdown. An underscore inside a word is not markup, so it is left alone."""
     plain = "" if text is None else f"{text:,}" if isinstance(text, int) else " ".join(str(text).split())
     return re.sub(r"([\\`*\[\]<>|#&~!$]|(?<![^\W_])_|_(?![^\W_])|^[-+=])", r"\\\1", plain)
 

@@ -1,4 +1,4 @@
-"""The names of everything that can become of a row, a batch and a run."""
+"""The names of rows' outcomes, the stages, the kinds of batch, and the statuses of batches, runs and rejections."""
 
 from collections.abc import Iterable, Mapping
 
@@ -20,7 +20,7 @@ REJECTION_STATES = (OPEN, REPLAYED, SUPERSEDED, DISCARDED)
 
 
 def status_of(mappings: Iterable[Mapping[str, int]]) -> str:
-    """A batch's status, from its mappings' counts. It has failed if one of them rejected rows and landed none."""
+    """A batch's status, from its mappings' counts. It is `failed` if a mapping rejected some rows and loaded none."""
     rejecting = [counts for counts in mappings if counts["rejected"]]
     if any(counts["rejected"] + counts["filtered"] == counts["read"] for counts in rejecting):
         return FAILED

@@ -1,4 +1,4 @@
-"""What the commands print under `--json`, and their Python twins return."""
+"""The reports that commands print with `--json`, and that the matching `Workspace` methods return."""
 
 from typing import Any, NotRequired, TypedDict
 
@@ -16,7 +16,7 @@ class Reason(TypedDict):
 
 
 class BatchWarning(TypedDict):
-    """Something about a batch that deserves a look, and leaves its status alone."""
+    """A warning about a batch. It does not change the batch's status."""
 
     code: str
     message: str
@@ -55,7 +55,7 @@ class WebhookReport(TypedDict):
     waiting: int
     next_attempt_at: str | None
     reason: str | None
-    """Why changes wait."""
+    """Why changes are still waiting to be sent."""
 
 
 class RunReport(TypedDict):
@@ -65,6 +65,6 @@ class RunReport(TypedDict):
     """What failed the run apart from any one file, such as an overdue source."""
     dry_run: NotRequired[bool]
     webhooks: NotRequired[dict[str, WebhookReport]]
-    """By `dataset/name`, those that were sent something or have changes waiting."""
+    """The webhooks that were sent something or have changes waiting, by `dataset/name`."""
     requeued: NotRequired[dict[str, dict[str, int]]]
     """For a replay: each webhook's rejections that were `replayed`, and `superseded` by a newer change."""

@@ -1,1 +1,1 @@
-"""Finds the mistakes in definitions that show without loading a row."""
+"""Finds the mistakes in definitions that can be detected without loading a row."""

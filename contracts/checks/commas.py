@@ -17,7 +17,7 @@ from rowcall.contracts.liquid.template import Template
 class JsonMistake(NamedTuple):
     reason: str
     is_sure: bool
-    """Not sure where it takes a row that may never come, such as one with an empty array."""
+    """False if it happens only for a kind of row that may never come, such as one with an empty array."""
 
 
 class _LastWritten(Enum):
@@ -33,9 +33,9 @@ class _State(NamedTuple):
     lasts: frozenset[_LastWritten]
     """What may have been written last."""
     tested: frozenset[Variable] = frozenset()
-    """What the tests that decide among `lasts` have read. A later test of the same would not be independent."""
+    """The variables read by the conditions that led to `lasts`. A later condition on one of them is not independent."""
     likely: frozenset[_LastWritten] = frozenset()
-    """Those of `lasts` that the template plainly expects some row to reach."""
+    """The members of `lasts` that real rows are likely to reach, such as either arm of an if/else."""
 
     @property
     def expected(self) -> frozenset[_LastWritten]:
@@ -116,7 +116,7 @@ class _CommaCheck:
             is_taken = test == Literal(True) or (at and isinstance(test, Variable) and at[test])
             return self._block(then if is_taken else (Choice(tuple(others)),), state, at)
         read = _variables(tuple(test for test, _ in choice.arms))
-        # The template's own variables, such as a separator, may well keep the commas right.
+        # A condition on the template's own variables, such as `forloop`, may be there to keep the commas right.
         is_own = any(
             variable.name == "forloop" or not (variable.path or variable.name in self.items) for variable in read
         )
@@ -142,7 +142,7 @@ class _CommaCheck:
 
 
 def _joined(ends: list[_State], read: frozenset[Variable], likely: list[_State]) -> _State:
-    """The state after branches, any of which may have been taken."""
+    """Merge the states at the ends of several branches, any of which may have been taken."""
     lasts = frozenset().union(*(end.lasts for end in ends))
     if _LastWritten.UNKNOWN in lasts:
         return _UNKNOWN
@@ -157,5 +157,5 @@ def _first_write(body: Body) -> type | None:
 
 
 def _variables(node: Expression | tuple[Expression, ...]) -> frozenset[Variable]:
-    """The variables in an expression, each cut to its column: a test of `msg.lines.size` tells of `msg.lines`."""
+    """The variables in an expression, each shortened to its column, so that `msg.lines.size` counts as `msg.lines`."""
     return frozenset(Variable(part.name, part.path[:1]) for part in syntax.walk(node) if isinstance(part, Variable))

@@ -56,7 +56,7 @@ def _check_list(at: tuple[str], key: str, outline: Outline) -> Mistakes:
 
 
 def known_kinds(mapping: Mapping, source: Source) -> set[tuple[str, str]] | None:
-    """The uri and type of each identifier that a mapping writes; None where rows decide."""
+    """The (uri, type) of each identifier that a mapping writes. None if they depend on the row."""
     kinds: set[tuple[str, str]] = set()
     for _, key, outline in _identifier_lists(mapping):
         if not outline.objects or any(member.computed for member in outline.members(key)):
@@ -70,7 +70,7 @@ def known_kinds(mapping: Mapping, source: Source) -> set[tuple[str, str]] | None
 
 
 def identifier_values(mapping: Mapping, source: Source) -> Iterator[tuple[set[str], Lineage]]:
-    """For each identifier that a mapping writes, the types that it is known to have and what its value is made from."""
+    """Yield each identifier's known types, and the lineage of its value: the columns and filters that it comes from."""
     for _, key, outline in _identifier_lists(mapping):
         for identifier in _identifier_objects(outline, key):
             _, types, (value,) = SPELLINGS[key]
@@ -88,7 +88,7 @@ def _spellings(identifier: Outline, names: Sequence[str], uri: str) -> set[str] 
 def _texts(
     assignments: Assignments, value: syntax.Expression | syntax.Body, uri: str, depth: int = 0
 ) -> set[str] | None:
-    """Every text that the template and the source's uri can make of a value; None where rows decide."""
+    """Every text that a value can be, given the template and the source's uri. None if it depends on the row."""
     match value:
         case syntax.Literal(literal):
             return {to_text(literal)}
@@ -116,7 +116,7 @@ def _union(groups: list[set[str] | None]) -> set[str] | None:
 
 
 def unmet_identifiers(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bool, Mistake]]:
-    """Find mappings whose identifiers can never match those of a mapping that writes entities, and if that is sure."""
+    """Yield (mapping, is_sure, mistake) where a mapping's identifiers can match none that an entity mapping writes."""
     kinds = {(source.id, mapping.id): known_kinds(mapping, source) for source, mapping in pairs if mapping.has_subject}
     if None in kinds.values():
         return

@@ -1,4 +1,4 @@
-"""Mistakes in a compiled mapping that would lose rows or values without a word. They stop a load."""
+"""Finds the mistakes in a compiled mapping that would silently lose rows or values. They stop a load."""
 
 from rowcall.contracts.checks.datasets import unknown_field
 from rowcall.contracts.columns.values import to_text

@@ -1,4 +1,4 @@
-"""Finds the mistakes in a mapping's templates that show without a row. They fail `check`, but do not stop a load."""
+"""Finds the mistakes in a mapping's templates without running them. They fail `check`, but do not stop a load."""
 
 from collections.abc import Iterator
 
@@ -37,7 +37,7 @@ def check_templates(mapping: Mapping) -> Mistakes:
 
 
 def template_warnings(mapping: Mapping) -> Mistakes:
-    """Find what works, but probably not as fast or as it was meant."""
+    """Warn of templates that work, but are slow or probably do not do what was meant."""
     for template in mapping.templates:
         for obstacle in template.obstacles:
             message = f"This template runs row by row, many times slower, because of {obstacle}."
@@ -52,7 +52,7 @@ def template_warnings(mapping: Mapping) -> Mistakes:
 
 
 def check_against_sources(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bool, Mistake]]:
-    """Find where a mapping does not suit its source or the other mappings, and say whether that is sure."""
+    """Yield (mapping, is_sure, mistake) where a mapping does not suit its source or the other mappings."""
     yield from unmet_identifiers(pairs)
     for source, mapping in pairs:
         yield from ((mapping, *judged) for judged in dict.fromkeys(check_text_comparisons(source, mapping)))
@@ -73,7 +73,7 @@ def _unwritten_fields(mapping: Mapping, outline: Outline) -> Mistakes:
     dataset = mapping.dataset
     for field in dataset.fields if outline.objects and not outline.computed else ():
         is_key = field in dataset.key_fields
-        # A mapping with a record type may write nothing but tombstones.
+        # A mapping with a `record_type` may write only deletions, which need no more than the key.
         is_needed = is_key or (field.required and mapping.record_type is None)
         if is_needed and field.default is None and field.name in set(output_keys(dataset)) - set(outline.keys()):
             message = f"`{field.name}` is {'part of the key' if is_key else 'required'} but never written. Write it."
@@ -111,7 +111,7 @@ def _literals(place: Outline) -> Iterator[object]:
 
 
 def _is_flag(assignments: Assignments, literal: syntax.Literal) -> bool:
-    """Whether the template compares a variable with this value that it assigned, and so may never write it."""
+    """Whether an assigned literal is also compared with its variable. It may then be a flag that is never written."""
     return any(
         isinstance(test, syntax.Comparison)
         and test.right == literal

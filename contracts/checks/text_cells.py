@@ -1,4 +1,4 @@
-"""Finds template conditions that treat a CSV or workbook cell as a number, a boolean or nil. It is always text."""
+"""Finds template conditions that treat a CSV or workbook cell as a number, boolean or nil, though cells are text."""
 
 import re
 from collections.abc import Iterator
@@ -20,14 +20,14 @@ _MOST_STEPS = 20
 
 
 def reads_text(source: Source) -> bool:
-    """Whether a source is known to read CSV files or workbooks. False where only its files can tell."""
+    """Whether a source's definition shows that it reads CSV or workbooks. False if only the files could tell."""
     if source.format:
         return source.format in ("csv", "tsv", "xlsx", "xls", "ods")
     return any((source.delimiter, source.columns, source.header_row, source.sheet, *map(_is_table, source.path)))
 
 
 def check_text_comparisons(source: Source, mapping: Mapping) -> Iterator[tuple[bool, Mistake]]:
-    """Find conditions that cannot work on text cells, and say of each whether it is sure to do harm."""
+    """Yield (is_sure, mistake) for each condition that cannot work on text cells. If not sure, it is a warning."""
     naming = mapping.naming(source)
     optional = {spelling for name in source.optional_columns for spelling in naming.spellings(name)}
     for template in mapping.templates if reads_text(source) else ():
@@ -52,7 +52,7 @@ class _Cells:
                 if test.sign in ORDERINGS or not self._is_also_text(column, tuple(tests), wanted):
                     yield from _mismatch(test, _spelled(column), wanted)
             elif self._tests_presence(test, wanted, column) and not self._is_also_text(column, choice, None):
-                # Around the cell's own output, the test only fails to leave a blank out.
+                # A test that only guards the output of the same cell does little harm: it just writes a blank.
                 written = (part.value for part in syntax.walk(choice.arms[0][1]) if isinstance(part, syntax.Output))
                 is_guard = any(self._column(part) == column for part in syntax.walk(tuple(written)))
                 has_else = any(arm for _, arm in choice.arms[1:])
@@ -71,7 +71,7 @@ class _Cells:
         return bool(texts) if wanted is None else to_text(wanted.value) in texts
 
     def _column(self, value: object, steps: int = 0) -> str | None:
-        """The column whose text a value is sure to be, through assignments and text filters; else None."""
+        """The column that a value is certain to be the text of, following assignments and text filters; else None."""
         if isinstance(value, Call) and value.name in _KEEP_TEXT:
             return self._column(value.arguments[0], steps)
         if not isinstance(value, Variable) or steps > _MOST_STEPS:

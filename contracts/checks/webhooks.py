@@ -20,7 +20,7 @@ def signing_key(secret: str) -> bytes:
 
 
 def check_webhook(webhook: Webhook, is_filled_in: bool = False) -> Mistakes:
-    """Find a webhook's mistakes. A value with a `${NAME}` is passed over unless `is_filled_in`."""
+    """Find a webhook's mistakes. A value with a `${NAME}` is not checked unless `is_filled_in`."""
 
     def is_known(text: str) -> bool:
         return is_filled_in or "${" not in text

@@ -1,1 +1,1 @@
-"""What follows from one dataset's definition: its allowed changes, read contracts, digests and envelopes."""
+"""Logic for one dataset's definition: its allowed changes, read contracts, row digests and webhook messages."""

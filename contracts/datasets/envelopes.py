@@ -38,12 +38,12 @@ class Envelopes:
 
     @property
     def visibility(self) -> str:
-        """What these envelopes show: a digest of their keys, and the field behind each heading. Stored with each."""
+        """JSON that records what these envelopes show: a digest of their keys, and their aliases. Stored with each."""
         aliases = {heading: name for heading, name in self.webhook.headings or () if heading != name}
         return dump_json([digest([list(self.members), self.shows_key])[-16:], aliases])
 
     def of(self, changes: pl.DataFrame, trace_id: str) -> pl.Series:
-        """An envelope for each change. Its payload has only the columns in `changes`, which for a deletion are few."""
+        """Make an envelope for each change. Its payload has only the columns in `changes`; a deletion has few."""
         rows = changes.with_columns(
             _contract_id=pl.lit(self.dataset.id),
             _schema_version=pl.lit(self.dataset.schema_version),
@@ -67,12 +67,12 @@ class Envelopes:
         return as_cells(values, is_json)
 
     def _keys(self, rows: pl.DataFrame) -> pl.Series:
-        """The records' natural keys. A restricted key gets a stable stand-in that cannot be worked out by guessing."""
+        """The records' natural keys. A restricted one is replaced by a salted hash: stable, but not guessable."""
         stand_in = polars_hash.concat_str(pl.lit(f"{self.salt}key:{self.dataset.id}:"), _KEY).uuidhash.uuid5()
         return rows[_KEY] if self.shows_key else rows.select(stand_in.alias(_KEY)).to_series()
 
     def narrowed(self, waiting: pl.DataFrame) -> pl.Series:
-        """The waiting envelopes, less any field that the webhook has lost the right to see since they were made."""
+        """The queued envelopes, without any field that the webhook is no longer allowed to see."""
         is_older = waiting["shape"].ne_missing(self.visibility)
         if not is_older.any():
             return waiting["envelope"]
@@ -88,7 +88,7 @@ class Envelopes:
         return waiting["envelope"].clone().scatter(is_older.arg_true(), texts)
 
     def _still_allowed(self, visibility: str) -> set[str]:
-        """The keys of an older payload that may still be sent. A heading may have stood for another field then."""
+        """The keys of an older payload that may still be sent. Each is judged by the field that it held back then."""
         columns = set(self.members.values())
         shown = (field for field in self.dataset.fields if field.column in columns)
         names = {*self.members, *(name for field in shown for name in (field.name, field.renamed_from) if name)}

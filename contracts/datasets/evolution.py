@@ -26,7 +26,7 @@ class Evolution:
     before: Dataset
     after: Dataset
     timezone: str
-    """For a default or a bound that is a timestamp."""
+    """The time zone in which a timestamp default, minimum or maximum is read."""
     added: list[Field] = field(default_factory=list)
     kept: list[tuple[Field, Field]] = field(default_factory=list)
     removed: list[Field] = field(default_factory=list)
@@ -59,7 +59,7 @@ class Evolution:
 
 
 def evolve(before: Dataset, after: Dataset, timezone: str = "UTC") -> Evolution:
-    """Match each field of the new version with its earlier self, and judge every change."""
+    """Compare two versions of a dataset: match up their fields, and list the changes that must be refused."""
     change = Evolution(before, after, timezone)
     unmatched = {field.name: field for field in before.fields}
     renamed = {
@@ -125,7 +125,7 @@ def _structure(field: Field) -> tuple[object, ...]:
 
 
 def _narrowings(old: Field, new: Field, is_key: bool, timezone: str) -> Iterator[tuple[str, str]]:
-    """The key and the reason of each change to a field that stored values may not fit."""
+    """Yield the YAML key and the reason for each change to a field that its stored values might not satisfy."""
     if not _is_widened(old, new):
         yield "type", f"cannot change from {type_name(old)} to {type_name(new)}"
         return

@@ -18,11 +18,11 @@ class ReadContract:
     dataset: str
     version: int
     fields: list[Field]
-    """As they were when it was published."""
+    """The dataset's fields as they were when this version was published."""
     key: list[str]
-    """Empty where a record's identity is its anchor."""
+    """The names of the key's fields. Empty if the contract is anchored, which means keyed by `record_id`."""
     successors: dict[str, str]
-    """Each frozen field's name in today's dataset, if it is still there."""
+    """Each published field's name in today's dataset, if it is still there."""
     minimum_days: int
     published_at: datetime
     superseded_at: datetime | None = None
@@ -50,7 +50,7 @@ class ReadContract:
         return None if successor is None or successor.is_restricted else successor
 
     def following(self, change: Evolution) -> "ReadContract":
-        """This contract with its `successors` brought up to date with a change to the dataset."""
+        """A copy of this contract whose `successors` reflect the renames and removals in `change`."""
         renamed = {old.name: new.name for old, new in change.kept}
         return replace(self, successors={name: renamed[now] for name, now in self.successors.items() if now in renamed})
 

@@ -1,4 +1,4 @@
-"""Digests of rows' values. They are stored, and a row whose digest is the stored one is unchanged."""
+"""Hashes of rows' values. A row whose hash equals its stored record's is unchanged."""
 
 from collections.abc import Iterable, Sequence
 

@@ -78,11 +78,11 @@ class Webhook(_Adapter):
         return self.label
 
     def id(self, dataset: str) -> str:
-        """The name that its waiting changes are stored under. It holds no URL, so that they follow an edit of that."""
+        """The id that its queued changes are stored under. It omits the URL, so they survive an edit of the URL."""
         return f"{dataset}/{self.label}"
 
 
-# Spelled like pydantic's own names for the arms of a union, which are left out of an error's pointer.
+# Union tags that look like pydantic's own, so that `_UNION_ARM` in document.py drops them from an error's pointer.
 CSV_ARM, WEBHOOK_ARM = "dict[csv]", "dict[webhook]"
 
 

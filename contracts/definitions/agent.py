@@ -1,4 +1,4 @@
-"""An agent as its file declares it: a fixed question for a language model, and where to put it."""
+"""The definition of an agent, with its checks: a fixed question for a language model, and the API to send it to."""
 
 import re
 from datetime import timedelta
@@ -58,7 +58,7 @@ class Agent(Model):
 
     @property
     def behaviour(self) -> dict[str, Any]:
-        """The keys that can change a record, which are the ones stored. The endpoint and the limits are left out."""
+        """The settings that can change a record, which are all that is stored. The endpoint and limits are left out."""
         return self.question | {"input_schema": self.input_schema}
 
     @property

@@ -67,7 +67,7 @@ class Dataset(Model):
 
     @property
     def currency(self) -> tuple[str, ...]:
-        """The signs, codes and words in the `currency` of every field that has one."""
+        """The currency marks (signs, codes and words) that are listed by every field that has a `currency`."""
         first, *others = [field.currency for field in self.fields if field.currency] or [[]]
         return tuple(mark for mark in first if all(mark.lower() in map(str.lower, marks) for marks in others))
 
@@ -88,7 +88,7 @@ class Dataset(Model):
         return any(field.is_restricted for field in self.key_fields)
 
     def violations(self, values: pl.DataFrame) -> Iterator[tuple[pl.Series, str | None, str]]:
-        """The rows, field and message of each broken rule of the whole record. Only a `SchemaDataset` has any."""
+        """Yield (rows, field, message) for each broken whole-record rule. Only a `SchemaDataset` has such rules."""
         return iter(())
 
     def record_type(self, lifecycle: str) -> str | None:
@@ -96,7 +96,7 @@ class Dataset(Model):
         return next((name for name in self.record_types if lifecycle_of(name) == lifecycle), None)
 
     def stored_column(self, name: str) -> str | None:
-        """The column that an adapter means by a field's name, column or former name, or by an envelope field."""
+        """The stored column for a name in an adapter: a field's name, column or former name, or an envelope field."""
         renamed = [(field.renamed_from, field) for field in self.fields if field.renamed_from]
         former = {spelling: field for old, field in renamed for spelling in (old, snake_case(old))}
         if field := self.field(name) or (former | {field.column: field for field in self.fields}).get(name):

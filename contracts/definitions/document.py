@@ -116,7 +116,7 @@ class Document:
         self.problems += map(self.problem, mistakes)
 
     def parse(self, model: type[Parsed], own_id: str | None = None) -> Parsed | None:
-        """Validate the content as a model and report its mistakes. None if any is worse than an unknown key."""
+        """Validate the content as `model`, and report its mistakes. Returns None for any mistake but an unknown key."""
         if self.content is None and self.problems:
             return None
         content = self.content

@@ -1,4 +1,4 @@
-"""An entry of a dataset's `implements`, and how it spells interface ids, versions and paths to fields."""
+"""The model of an entry in a dataset's `implements`, and the syntax of interface ids, versions and field paths."""
 
 import re
 from functools import lru_cache
@@ -42,7 +42,7 @@ Reference = Annotated[
 
 @lru_cache(maxsize=4096)
 def steps_of(reference: str) -> Steps:
-    """Split a field path or a JSON Pointer into steps. `tags[]` is all of `tags`, so a last `[]` adds none."""
+    """Split a field path or a JSON Pointer into steps. A final `[]` is dropped, since `tags[]` means all of `tags`."""
     if reference.startswith("/"):
         return tuple(pointer_parts(reference))
     return tuple(EACH if part == "[]" else part for part in re.findall(r"\[\]|[^.\[]+", reference.removesuffix("[]")))

@@ -1,4 +1,4 @@
-"""A mapping as its file declares it."""
+"""The models of a mapping's YAML file, before its templates are compiled."""
 
 from typing import Any, Literal
 

@@ -1,4 +1,4 @@
-"""What all definition models share."""
+"""The base class and helper types that all definition models share."""
 
 import re
 from collections.abc import Iterator

@@ -87,7 +87,7 @@ class Settings(Model):
 
 
 def from_environment(value: Any) -> Any:
-    """Fill in each `${NAME}`, however deep. It is percent-encoded in a URL's login, and if need be in a query."""
+    """Fill in each `${NAME}` from the environment, at any depth, percent-encoded as a URL's login or query needs."""
     if isinstance(value, dict):
         return {key: from_environment(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -20,7 +20,7 @@ READING_OPTIONS = (
     *("format", "member", "encoding", "delimiter", "quoting", "short_rows", "header_row", "extra_header_rows"),
     *("columns", "sheet", "records_at", "null_values", "dates", "decimal_mark", "fine_seconds"),
 )
-"""Those that `init --from` takes."""
+"""The source options that `init --from` accepts as flags."""
 _LONGEST_DELIMITER = 16
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _UNIT = r"([0-9]{1,9}) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?) *"
@@ -187,6 +187,6 @@ class Source(Model):
 
 
 def upload_source(dataset: str, **options: Any) -> Source:
-    """A source made up for one file and one dataset, as `ingest --dataset` needs."""
+    """Build a source for loading one file straight into a dataset, as `ingest --dataset` does."""
     declared = {"contract_id": UPLOAD + dataset, "path": [], "mappings": [dataset], "uri": dataset}
     return Source.model_validate(declared | options)

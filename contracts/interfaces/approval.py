@@ -1,4 +1,4 @@
-"""An approval pins an interface's digest, and the names and digests of the implementations that may be read."""
+"""Approvals: stored permissions to read datasets through an interface. A dataset drops out if its digests change."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Pin(Model):
     dataset: str
     digest: str
     dataset_digest: str
-    """A type's portable digest leaves out `x-rowcall`, which can change the values too."""
+    """A digest of the dataset's fields and key. `digest` omits a type's `x-rowcall`, which can change values too."""
 
     @classmethod
     def of(cls, implementation: Implementation) -> "Pin":
@@ -38,7 +38,7 @@ class Approval(Model):
     digest: str
     pins: list[Pin]
     columns: list[Field]
-    """Fixed here, so that the view keeps its shape whatever happens to the datasets."""
+    """The view's columns. They are fixed at approval, so that the view keeps its shape when the datasets change."""
     approved_at: str
 
     @classmethod

@@ -73,6 +73,6 @@ def column_values(values: Column, column: Field) -> Converted:
         return Converted(values.text)
     if not isinstance(values, Typed) or (column.type == "long" and not values.values.dtype.is_integer()):
         return conversion.convert(values, column, Locale())
-    # By way of its digits, since Polars' cast from a decimal may miss the nearest double.
+    # Convert a decimal through its text, since Polars' direct cast may miss the nearest double.
     exact = values.text if column.type == "double" and values.values.dtype == pl.Decimal else values.values
     return Converted(exact.cast(conversion.empty(column).dtype))

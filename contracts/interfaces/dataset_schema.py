@@ -1,4 +1,4 @@
-"""Describes a dataset in the format of `_types/`, by JSON Schema. An implementation's digest is made from that."""
+"""Describes a dataset by JSON Schema, as a file in `_types/` would. An implementation's digest is made from this."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ def field_schema(field: Field) -> Schema:
 
 
 def portable_type(dataset: Dataset) -> dict[str, Any]:
-    """A dataset as an mdbase type. Titles, adapters and storage are left out, since they change no record."""
+    """A dataset in the portable mdbase type format. Titles, adapters and storage change no record, so are left out."""
     schema = {
         "type": "object",
         "required": sorted(field.name for field in dataset.fields if field.required or field in dataset.key_fields),

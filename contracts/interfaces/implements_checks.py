@@ -1,4 +1,4 @@
-"""Finds the mistakes in an entry of `implements`: in its fields on both sides, and in its binding."""
+"""Finds the mistakes in an `implements` entry: in the interface and dataset fields that it pairs, and its binding."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class ImplementsCheck:
     dataset: Dataset
     entry: ImplementsEntry
     field_schemas: Mapping[str, SchemaInfo]
-    """Of each of the dataset's fields."""
+    """The JSON Schema of each of the dataset's fields, by name."""
 
     def mistakes(self) -> Mistakes:
         for target, source in self.entry.fields.items():
@@ -82,7 +82,7 @@ class ImplementsCheck:
 
 
 def _array(source: Steps, target: Steps) -> Steps:
-    """The steps of a source up to the array that a target's last `[]` follows."""
+    """The start of the `source` path, up to the array that corresponds to the last `[]` in the `target` path."""
     ends = [0, *(at for at, step in enumerate(source) if step is EACH)]
     return source[: ends[min(target.count(EACH), len(ends) - 1)]]
 
@@ -101,7 +101,7 @@ def _reach(info: SchemaInfo, steps: Steps, takes_indexes: bool) -> SchemaInfo | 
 
 
 def _mismatch(given: SchemaInfo, wanted: SchemaInfo, is_time: bool = False) -> str | None:
-    """Why values of one schema can never meet another, if the schemas show it. Validating records settles the rest."""
+    """Why values of `given` can never satisfy `wanted`, or None if they might. Records are validated later anyway."""
     has, needs = given.types - {"null"}, wanted.types - {"null"}
     if has and not has & needs:
         return f"it is {_named(has)}, and the interface wants {_named(needs)}"

@@ -1,4 +1,4 @@
-"""An interface file: a record's, an event's or an action's schemas under an id and an exact version."""
+"""Reads an interface file, which gives the schemas of a record, an event or an action an id and an exact version."""
 
 from pathlib import Path
 from typing import Any, Literal

@@ -132,7 +132,7 @@ def _check_columns(interface: Interface, dataset: Dataset, entry: ImplementsEntr
 
 
 def _field_schemas(dataset: Dataset) -> dict[str, SchemaInfo]:
-    """The schema of each field: its part of a type's schema, or else the one that its own type stands for."""
+    """Each field's JSON Schema: from the dataset's schema if it is in `_types/`, or else from the field's type."""
     record = SchemaInfo.of(dataset.json_schema if isinstance(dataset, SchemaDataset) else {})
     return {field.name: record.member(field.name) or SchemaInfo.of(field_schema(field)) for field in dataset.fields}
 

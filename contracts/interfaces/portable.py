@@ -1,4 +1,4 @@
-"""What the mdbase files share: interfaces, types and pack manifests. They are portable: other tools read them too."""
+"""Shared code for interfaces, types and pack manifests. They are in the mdbase format, which other tools read too."""
 
 import re
 from dataclasses import replace
@@ -17,7 +17,7 @@ from rowcall.contracts.schemas import Schema
 
 NonEmpty = Annotated[str, pydantic.Field(min_length=1)]
 _EXTENSION = re.compile(r"x-[A-Za-z][A-Za-z0-9._:-]{0,127}")
-# A key may be left out, but not be null. No type takes this.
+# Replaces a null value so that it fails validation: a key may be left out, but may not be null.
 _NO_VALUE = object()
 _FRONT_MATTER = re.compile(r"---[ \t]*\r?\n.*?^(?=---[ \t]*\r?$)", re.DOTALL | re.MULTILINE)
 
@@ -53,7 +53,7 @@ class SchemaSource(Portable):
         return self
 
     def resolved(self, root: Path, document: Document, at: Location) -> Schema | None:
-        """The schema, checked and with other files written in; or None, once its mistake is reported."""
+        """The schema, checked and with references to other files inlined. On a mistake, report it and return None."""
         from rowcall.contracts.schemas.graph import SchemaError
         from rowcall.contracts.schemas.resolve import Resolver
         from rowcall.contracts.schemas.schema_check import check_schema

@@ -1,4 +1,4 @@
-"""Rearranges a dataset's records as an interface sees them: each mapped value copied to its place, and nothing else."""
+"""Reshapes a dataset's records for an interface: each mapped value is copied to its place, and the rest dropped."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from rowcall.contracts.definitions.implements import EACH, ImplementsEntry, Step
 from rowcall.contracts.interfaces.records import MemberValues, Record
 
 Link = tuple[Steps, Steps]
-"""What is left of a place in the view, and of the way to its value."""
+"""The remaining steps of one mapped field: its path in the interface, and its path in the dataset's record."""
 DATASET, RECORD_ID, NATURAL_KEY = IDENTITY = ("_dataset", "_record_id", "_natural_key")
 """The columns of a view that say which record a row is."""
 RECORD_INVALID = "data_contract_record_invalid"

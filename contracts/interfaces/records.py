@@ -69,6 +69,6 @@ class Record(Column):
         return self.members[key].values if key in self.members else nil(self.height)
 
     def with_nulls(self, keys: set[str]) -> "Record":
-        """These objects with `keys` null where they were missing, which a table cannot tell apart."""
+        """These objects with any missing `keys` set to null, since a stored table cannot tell missing from null."""
         nulls = {key: MemberValues(member.values, self.rows) for key, member in self.members.items() if key in keys}
         return Record({**self.members, **nulls}, self.rows)

@@ -33,7 +33,7 @@ class Interface:
     digest: str
     files: list[str]
     implementations: dict[str, Implementation] = field(default_factory=dict)
-    """By dataset, in name order."""
+    """The implementations by dataset id, sorted by id."""
 
     @property
     def label(self) -> str:

@@ -65,7 +65,7 @@ class Lifecycle(Portable):
 
 
 class Extension(Portable):
-    """The keys of a dataset's file that JSON Schema has no place for. They are checked as that dataset's."""
+    """The `x-rowcall` section: dataset keys that JSON Schema cannot express. They are checked later, as a dataset's."""
 
     model_config = pydantic.ConfigDict(extra="allow")
 

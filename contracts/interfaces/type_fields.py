@@ -79,7 +79,7 @@ def _rules(info: SchemaInfo, kind: object) -> dict[str, Any]:
 
 
 def _pattern(pattern: str | None) -> str | None:
-    """A schema's pattern as a field's. A schema's may match anywhere; a field's, unless anchored, must match all."""
+    """Convert a schema's `pattern`, which may match anywhere, to a field's, which matches whole unless anchored."""
     if pattern is None or not patterns.is_shared(pattern):
         return None
     return pattern if pattern.startswith("^") or pattern.endswith("$") else f"^(?s:.*)(?:{pattern})"

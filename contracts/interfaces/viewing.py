@@ -23,9 +23,9 @@ _EXAMPLES = 10
 
 class Viewed(NamedTuple):
     records: pl.DataFrame
-    """The valid ones: their identity, then the view's columns."""
+    """The valid records: the `IDENTITY` columns, then the view's columns."""
     invalid: pl.DataFrame
-    """One row for each of the others, with the first rule that it breaks and none of its values."""
+    """One row for each invalid record, with the first rule that it breaks and none of its values."""
 
 
 class Viewer:
@@ -44,7 +44,7 @@ class Viewer:
         return f"{violation.subject} {violation.rule} in the record's view through {self.interface.label}"
 
     def read(self, stored: pl.DataFrame, columns: Sequence[Field]) -> Viewed:
-        """View one block of stored records as these columns, and set the invalid ones apart."""
+        """Convert one block of stored records to the view's `columns`, and separate out the invalid records."""
         view = self.view(stored)
         violations = self.validator.violations(view)
         records = identity_of(self.dataset.id, stored)

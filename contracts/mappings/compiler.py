@@ -1,4 +1,4 @@
-"""Compiles a mapping's file into a `Mapping`, and reports the mistakes that stand in the way."""
+"""Compiles a mapping's file into a `Mapping`, and reports the mistakes that prevent that."""
 
 from collections.abc import Mapping as Lookup
 from dataclasses import replace
@@ -47,7 +47,7 @@ class MappingCompiler:
         self.document.report(Mistake(path, code, message))
 
     def compile(self, datasets: Lookup[str, Dataset | None], agents: Lookup[str, "Agent | None"]) -> Mapping | None:
-        """The mapping, or None if it has mistakes. `datasets` and `agents` hold None for one that has its own."""
+        """The compiled mapping, or None if it has mistakes. In `datasets` and `agents`, None marks a broken one."""
         declared, dataset = self.declared, self._dataset(datasets)
         has_items = declared.for_each is not None
         subject_keys = [IDENTIFIERS, *(field.name for field in built_in(LEGAL_ENTITY).fields)]
@@ -168,7 +168,7 @@ class MappingCompiler:
             return None
 
     def _label(self, at: Location) -> str:
-        """A template's name, which is the same in a `body` or a `file`, and wherever its agent is listed."""
+        """A template's label. It stays the same if the text moves from `body` to `file`, or agents are reordered."""
         is_context = at[0] == AGENTS
         parts = (AGENTS, self.declared.agents[int(at[1])].ai_agent_id, *at[4:]) if is_context else (at[0], *at[2:])
         return "/".join(map(str, parts))

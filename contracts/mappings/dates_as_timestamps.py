@@ -18,11 +18,11 @@ class DateAsTimestamp(NamedTuple):
     template: Template
     call: syntax.Call
     user: str
-    """What takes the date, as the start of a sentence that `midnight` ends."""
+    """What uses the date, worded for a message that goes on with "midnight", such as "`date` would write"."""
 
     @property
     def formats(self) -> list[str]:
-        """The formats that the template gives `parse_date` as literals. One from a cell is known only for a row."""
+        """The literal formats that the template passes to `parse_date`. A format read from a cell is not included."""
         return _formats(self.template.assignments, self.call)
 
 

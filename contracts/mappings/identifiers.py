@@ -15,7 +15,7 @@ SPELLINGS = {
 }
 PARTS = ("uri", "id_type", "id_number")
 COMPACT_PARTS = pl.Schema({"uri": pl.Categorical(), "id_type": pl.Categorical()})
-"""How a batch holds the two parts that all but a few identifiers share."""
+"""The types of `uri` and `id_type` in memory: categorical, since a batch has few distinct values of them."""
 
 _PLACEHOLDER = r"(?i)^(?:n/?a|#n/a|n\.a\.?|null|nil|none|nan|unknown|undefined|-1|[-0 ._?/]*)$"
 

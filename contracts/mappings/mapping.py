@@ -32,11 +32,11 @@ class Enricher:
     agent: "Agent"
     position: int
     context: Renderer
-    """Makes its input."""
+    """Renders the agent's input from a row."""
 
 
 def paths_read(flow: Lineage) -> set[Path]:
-    """The paths in an input row that a value is made from, spelled as column names are compared."""
+    """The paths in an input row that a value is made from, normalized in the way that column names are for matching."""
     return {tuple(map(folded, row_path(path))) for path in flow.reads}
 
 
@@ -58,7 +58,7 @@ class Mapping:
     agents: tuple[Enricher, ...] = ()
     """In the order of their positions."""
     former_names: dict[str, list[str]] = dataclasses.field(default_factory=dict)
-    """Of the dataset's fields, as the warehouse remembers them."""
+    """The earlier names of each of the dataset's fields, as recorded in the warehouse."""
 
     @property
     def id(self) -> str:
@@ -101,7 +101,7 @@ class Mapping:
         return frozenset((use.template.label, use.call.site.offset) for use in self.dates_as_timestamps)
 
     def setting(self, of_file: RenderOptions) -> RenderOptions:
-        """The file's settings for rendering, plus the dataset's currency and the calls that must keep a time of day."""
+        """The file's render options, plus the dataset's currency and the `parse_date` calls used as timestamps."""
         return dataclasses.replace(of_file, currency=self.dataset.currency, calls_needing_time=self._calls_needing_time)
 
     def naming(self, source: Source) -> ColumnMatcher:
@@ -114,7 +114,7 @@ class Mapping:
         return ColumnMatcher(tuple(aliases))
 
     def _former(self, field: Field) -> tuple[str, ...]:
-        """The earlier names of a renamed field, which still match a column: a sender need not follow at once."""
+        """A renamed field's earlier names. They still match a column, so a sender need not rename it at once."""
         names = [*self.former_names.get(field.name, ()), *filter(None, [field.renamed_from])]
         taken = {name for other in (self.dataset.fields if names else ()) for name in (other.name, other.column)}
         return tuple(spelling for name in names for spelling in (name, snake_case(name)) if spelling not in taken)
@@ -138,7 +138,7 @@ class Mapping:
         )
 
     def paths(self) -> set[Path]:
-        """Every place in a row that is read, starting with `msg` or `item`."""
+        """Every path in a row that the mapping reads. Each starts with `msg` or `item`."""
         return self._places(renderer.reads() for renderer in self.renderers)
 
     def columns(self) -> set[str]:

@@ -21,7 +21,7 @@ Lines: TypeAlias = "Template | list[Lines] | dict[str, Lines]"
 
 class Renderer(ABC):
     outline = Outline()
-    """Empty where the output's structure is known only by running it."""
+    """The structure of the output. Empty if it can be known only by running the template."""
 
     @abstractmethod
     def render(self, height: int, variables: Mapping[str, Column], setting: RenderOptions) -> Rendered: ...

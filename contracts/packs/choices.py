@@ -1,4 +1,4 @@
-"""The options of whoever installs a pack: other targets, files to adopt or keep, and datasets to map."""
+"""The options for installing a pack: other target paths, files to adopt or keep, and datasets to map to interfaces."""
 
 from collections.abc import Iterator
 

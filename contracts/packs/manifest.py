@@ -34,7 +34,7 @@ SafePath = Annotated[str, pydantic.AfterValidator(_safe)]
 
 
 class Resource(Portable):
-    """One file of a pack. A `managed` one follows the pack's upgrades; a `seed` is the user's once it is written."""
+    """One file of a pack. Upgrades replace a `managed` file; a `seed` is written once and then belongs to the user."""
 
     kind: Literal["contract", "type", "schema", "dataset", "mapping", "template"]
     mode: Literal["managed", "seed"]
@@ -104,7 +104,7 @@ class Pack:
     manifest: Manifest
     digest: str
     contents: Mapping[str, bytes]
-    """By source."""
+    """Each file's bytes, by its `source` path in the pack."""
 
     @classmethod
     def read(cls, content: bytes, source: Callable[[str], bytes]) -> "Pack":
@@ -148,7 +148,7 @@ def _read_sources(manifest: Manifest, source: Callable[[str], bytes], contents: 
 
 
 def misplaced(resources: Sequence[Resource]) -> Iterator[tuple[int, str]]:
-    """The index of each resource whose target is wrong or taken, with why. Case is ignored, as some disks do."""
+    """Yield (index, reason) for each resource with a wrong or taken target. Case is ignored, as on some disks."""
     folders = {str(folder).lower() for resource in resources for folder in PurePosixPath(resource.target).parents}
     seen: set[str] = set()
     for index, resource in enumerate(resources):

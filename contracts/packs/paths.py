@@ -11,9 +11,9 @@ from rowcall.contracts.packs import CONFLICT, LOCK_FILE, MOST_BYTES
 
 _YAML, _SCHEMAS = (".yaml", ".yml"), (".json", ".yaml", ".yml")
 FOLDERS = (INTERFACES_FOLDER, TYPES_FOLDER, "datasets", "mappings", "templates", "schemas", "_schemas")
-"""Not sources or settings, which read the environment and reach the network."""
+"""The folders that a pack may write to. Sources and settings are excluded: they read the environment and network."""
 PORTABLE_KINDS = {"dataset": "type", "mapping": "schema", "template": "schema"}
-"""The nearest of the format's own kinds, so that other tools can read the manifest and the lock."""
+"""The closest mdbase kind for each of Rowcall's own, so that other tools can read the manifest and the lock."""
 PLACES = {
     "contract": f"a .md file in {INTERFACES_FOLDER}/",
     "type": f"a .md file in {TYPES_FOLDER}/, or datasets/ID.yaml",
@@ -36,7 +36,7 @@ def is_safe(name: str) -> bool:
 
 
 def kind_of(target: str) -> str | None:
-    """What a file at this place in a workspace is, if a pack may put one there."""
+    """The kind of resource that a path in a workspace holds, or None if a pack may not write there."""
     path = PurePosixPath(target)
     if not is_safe(target) or len(path.parts) < 2 or path.parts[0] not in FOLDERS or "/." in target:
         return None

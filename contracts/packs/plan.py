@@ -36,7 +36,7 @@ class Step(NamedTuple):
 @dataclass
 class Plan:
     change: str
-    """The status, conflicts aside."""
+    """What the plan does, such as `install` or `upgrade`. It is the `status`, unless there are conflicts."""
     current: Receipt | None
     desired: Receipt | None
     steps: list[Step]
@@ -153,14 +153,14 @@ class Planner:
         return Step(new, IN_CONFLICT, on_disk, f"{reason} `--adopt {new.target}={on_disk}`, or {elsewhere}")
 
     def _seed(self, new: Resource, installed: dict[str, Resource], choices: Choices) -> Step:
-        """Create a seed only once: not again where the user removed it, nor beside its copy at an earlier target."""
+        """Plan a seed, a file that is written only once: not if the user removed it, or has it at an earlier target."""
         on_disk = self._digest(new.target)
         earlier = (old.target for old in installed.values() if old.mode == SEED and old.source == new.source)
         is_known = new.target in (*installed, *choices.preserve_seeds, *self.lock.owners)
         return Step(new, PRESERVE if is_known or any(map(self._digest, earlier)) or on_disk else CREATE, on_disk)
 
     def _retired(self, old: Resource, otherwise: str = "move yours away") -> Step:
-        """Delete a file that the pack no longer has, unless it is a seed or was edited."""
+        """Plan the deletion of a file that the pack no longer has. A seed is kept, and an edited file is a conflict."""
         on_disk = self._digest(old.target)
         if old.mode == SEED or on_disk in (None, old.digest):
             return Step(old, PRESERVE if old.mode == SEED else DELETE, on_disk)

@@ -1,4 +1,4 @@
-"""Parses numbers, dates and times as people write them, and refuses a text that has two readings."""
+"""Parses numbers, dates and times as people write them, and rejects text that is ambiguous."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -14,7 +14,7 @@ class Locale:
     doubtful_dot: bool = False
     """Whether the file shows signs of decimal commas, so that `1.234` may mean 1234."""
     first_year: int = 1940
-    """A year of two digits is one of the hundred that start here."""
+    """The earliest year that a two-digit year can mean: with 1940, `40` is 1940 and `39` is 2039."""
     cuts_fine_seconds: bool = False
     """Digits of a second past the sixth are dropped, rather than rejected."""
 

@@ -18,7 +18,7 @@ def visible(name: str) -> str:
 
 
 def is_name(text: str) -> bool:
-    """Whether text has the look of a name, unlike an address, a number, a date or a long code."""
+    """Whether text looks like a column name, rather than an address, a number, a date or a long code."""
     digits, letters = sum(map(str.isdigit, text)), sum(map(str.isalpha, text))
     is_wordy = 0 < letters >= digits <= _MOST_DIGITS
     return is_wordy and len(text) <= _LONGEST_NAME and not re.search(r".@|://|^\d", text)

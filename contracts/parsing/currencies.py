@@ -7,8 +7,8 @@ import polars as pl
 from rowcall.contracts.columns.series import patched
 
 GAPS = "'\u2019 \u00a0\u202f\u2009"
-"""What may stand between an amount's groups of digits, or beside its currency."""
-# Only to recognise one unasked, so codes that are also words, such as ALL and TOP, are left out. A field may name any.
+"""The spaces and apostrophes that may separate an amount's groups of digits, or the amount from its currency."""
+# Codes recognised without being declared. Those that are also words (ALL, TOP) are left out; a field may list any.
 _CODES = (
     "AED|ARS|AUD|BDT|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES|KRW|KWD|MXN|MYR|NGN"
     "|NOK|NZD|PHP|PKR|PLN|QAR|RMB|RON|RSD|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
@@ -39,7 +39,7 @@ def without(text: pl.Series, marks: Sequence[str]) -> pl.Series:
         return text
     mark = f"{_GAP}*{_one_of(marks)}{_GAP}*"
     pattern = f"^({_OPENING}){mark}|{mark}({_CLOSING})$"
-    # Less `Rs`, the five hundred of `Rs.500` would be a half, so it stays unread unless `Rs.` is a mark too.
+    # Removing `Rs` from `Rs.500` would leave .500, so such text is left as it is unless `Rs.` is listed too.
     lowered = [word.lower() for word in marks]
     words = [word for word in marks if word[-1:].isalpha() and f"{word.lower()}." not in lowered]
     kept = "^[-0-9.]*$" + (rf"|^\s*{_OPENING}{_GAP}*{_one_of(words)}\." if words else "")

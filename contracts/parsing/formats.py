@@ -7,7 +7,7 @@ import polars as pl
 
 OFFSET = r"(?P<offset>z|utc|gmt|(?:utc|gmt)?[-+][0-9]{2}(?::?[0-9]{2})?)"
 _SHORT = "[0-9]{1,2}"
-# Each token's part, its pattern, and its pattern when digits follow with no separator.
+# For each token: the part of a date that it reads, its pattern, and its pattern when it is next to other digits.
 _PARTS = {
     "YYYY": ("year", "[0-9]{4}", "[0-9]{4}"),
     "YY": ("year", "[0-9]{2}", "[0-9]{2}"),

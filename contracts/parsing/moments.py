@@ -1,4 +1,4 @@
-"""Parses dates, times and timestamps. Each reader gives a frame of `value` and `problem`, a key of `ADVICE`."""
+"""Parses dates, times and timestamps. Each `read_` function returns `value`, and `problem`: a key of `ADVICE`."""
 
 import polars as pl
 
@@ -97,7 +97,7 @@ def _instants(moments: pl.DataFrame, locale: Locale) -> pl.DataFrame:
         instants = zones.instants_of(unzoned, locale.timezone)
         shown = pl.lit(zones.local_times(instants, locale.timezone)["local"])
         offset = offset.fill_null((local - pl.lit(instants).dt.replace_time_zone(None)).dt.total_seconds())
-        # Where the clocks skip midnight, a bare date still has a first instant.
+        # A date with no time stays valid even if daylight saving skips its midnight.
         is_skipped = pl.when("timed").then(shown != local).otherwise(shown.dt.date() != pl.col("date")).fill_null(False)
     moments = moments.with_columns(value=(local - pl.duration(seconds=offset)).dt.replace_time_zone("UTC"))
     read = moments.select(
@@ -120,7 +120,7 @@ def _without_rounded(read: pl.DataFrame, locale: Locale) -> pl.DataFrame:
 
 
 def _moments(text: pl.Series, locale: Locale, form: str | None) -> pl.DataFrame:
-    """Each text's `date`, `micros` since midnight, `offset` in seconds, and whether it `is_fine` and was `timed`."""
+    """Parse each text into `date`, `micros` since midnight, `offset` in seconds, and flags `is_fine` and `timed`."""
     text = text.str.strip_chars()
     if form:
         parts = _parts(text, pattern_of(form, DATE_PARTS))

@@ -19,14 +19,14 @@ COMMA_DECIMAL = (
 )
 """A number or amount whose comma can only be a decimal mark. Python and Polars both read this pattern."""
 SHORTENED_ID = r"^\s*[1-9](?:[.,][0-9]+)?[eE]\+[0-9]{2,3}\s*$"
-"""How a spreadsheet shows and saves a long id, less its last digits. A code such as `12E45` has no plus."""
+"""Matches a long id that a spreadsheet has rounded, such as `1.23E+15`. A code such as `12E45` has no plus."""
 SHORTENED_ADVICE = "is in a spreadsheet's shortened notation; export the column as text"
 AMBIGUOUS = "?"
 AMBIGUOUS_ADVICE = 'could have a decimal mark or a thousands mark; set `decimal_mark` to "." or "," on the source'
 
 
 def plain_digits(text: pl.Series, locale: Locale) -> pl.Series:
-    """Each number as `-1234.5` or `1.2e3`; null if it is no number, and `AMBIGUOUS` if it has two readings."""
+    """Normalize each number to the form `-1234.5` or `1.2e3`. Null if it is not a number; `AMBIGUOUS` if unclear."""
     needs_reading = ~text.str.contains(f"^{PLAIN}$")
     if not locale.trusts_dot:
         needs_reading |= text.str.contains(f"^{DOT_OR_THOUSAND}$")

@@ -39,13 +39,13 @@ def zone_named(name: str) -> ZoneInfo:
 
 
 def local_times(instants: pl.Series, zone: str) -> pl.DataFrame:
-    """What the zone's clocks show at each instant, as `local`, with their `offset` and `abbreviation` then."""
+    """Convert UTC instants to the zone: a frame of the `local` time, and the `offset` and `abbreviation` then."""
     utc = instants.dt.replace_time_zone(None)
     return _rules(utc, zone, are_local=False).with_columns(local=pl.lit(utc) + pl.duration(seconds="offset"))
 
 
 def instants_of(local: pl.Series, zone: str) -> pl.Series:
-    """Each local time in UTC. A repeated time is its first; a skipped one takes the offset before the change."""
+    """Convert local times to UTC. One that the clocks repeat or skip takes the offset from before the change."""
     offsets = _rules(local, zone, are_local=True)
     return offsets.select((pl.lit(local) - pl.duration(seconds="offset")).dt.replace_time_zone("UTC")).to_series()
 
@@ -65,7 +65,7 @@ def _rules(moments: pl.Series, zone: str, are_local: bool) -> pl.DataFrame:
 
 @lru_cache(maxsize=2**16)
 def _change_on(day: int, zone: str, is_local: bool) -> tuple[int, _Rule, _Rule]:
-    """The second at which the rule changes that day, and the rules before and after. No zone changes twice in one."""
+    """The second at which the zone's rule changes that day (at most once), and the rules before and after."""
 
     def rule(second: int) -> _Rule:
         moment, tzinfo = _EPOCH + timedelta(seconds=second), zone_named(zone)

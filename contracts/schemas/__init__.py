@@ -3,6 +3,6 @@
 from typing import Any
 
 Schema = Any
-"""An object, or `true` or `false`."""
+"""A JSON Schema: an object, or `true` or `false`."""
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"

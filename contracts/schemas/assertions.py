@@ -1,4 +1,4 @@
-"""The keywords that test one value, each for a whole column.
+"""Tests for the JSON Schema keywords that check a single value, such as `minimum`. Each runs on a whole column.
 
 A test gives true where the value passes, false where it fails, and null where it cannot tell. jsonschema decides
 those rows, so a test need only be right about the common cases.
@@ -22,7 +22,7 @@ from rowcall.contracts.schemas.typed import Typed
 
 KINDS = {name: kind for kind, name in NAMES.items()} | {"number": Kind.NUMBER}
 Comparison = Callable[[Any, Any], Any]
-# Far more than converting two numbers to floats can be off by.
+# A relative margin, well above float rounding error. Values this close to a bound are left to jsonschema.
 _ROUNDING = 1e-12
 
 
@@ -108,7 +108,7 @@ def _unique_items(column: Column, is_wanted: bool) -> pl.Series:
 
 
 def rows_holding(column: Column, owners: pl.Series, items: pl.Series) -> pl.Series:
-    """The rows whose arrays hold one of these items."""
+    """A mask of the rows whose arrays hold an item marked in `items`. `owners` gives each item's row."""
     return counting(column.height).is_in(owners.filter(items).implode())
 
 

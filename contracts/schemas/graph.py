@@ -29,7 +29,7 @@ class SchemaError(ValueError):
 
 
 def mapped(keyword: str, value: Any, change: Callable[[Schema], Schema]) -> Any:
-    """A keyword's value, with each schema in it changed."""
+    """A keyword's value, with `change` applied to each subschema in it."""
     if keyword in _LISTS and isinstance(value, list):
         return list(map(change, value))
     if keyword in _MAPS and isinstance(value, dict):
@@ -52,7 +52,7 @@ def walk(schema: Schema) -> Iterator[dict[str, Any]]:
 
 
 def target(document: Schema, reference: str) -> Schema:
-    """What the fragment of a reference names in a document: a JSON Pointer, or an anchor."""
+    """The subschema that a reference's fragment points to. The fragment is a JSON Pointer or an anchor."""
     fragment = unquote(reference.partition("#")[2])
     try:
         if fragment and not fragment.startswith("/"):
@@ -68,7 +68,7 @@ def target(document: Schema, reference: str) -> Schema:
 
 
 def applied(root: Schema, schema: Schema) -> Iterator[tuple[str, Schema]]:
-    """The subschemas and referred schemas that validating with this one uses, each with its keyword."""
+    """Yield (keyword, schema) for each subschema and reference target that this schema applies in validation."""
     yield from ((keyword, child) for keyword, child in children(schema) if keyword not in STORES)
     for keyword in REFERENCES:
         if isinstance(schema, dict) and keyword in schema:

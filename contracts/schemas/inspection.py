@@ -95,7 +95,7 @@ class SchemaInfo:
 
     @property
     def nullable_required(self) -> set[str]:
-        """The keys that must be there, and that say they may be null."""
+        """The required keys whose schema explicitly allows null."""
         types = {name: self._member(name).types for name in self.required}
         return {name for name, allowed in types.items() if "null" in allowed and allowed != ALL_TYPES}
 

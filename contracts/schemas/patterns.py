@@ -1,4 +1,4 @@
-"""Tells when Polars can stand in for Python's regular expressions, which a schema's patterns are."""
+"""Tells when Polars can run a schema's `pattern`, which is a Python regular expression, with the same result."""
 
 import re
 from functools import cache
@@ -24,6 +24,6 @@ def is_shared(pattern: str) -> bool:
 
 
 def is_read_alike(pattern: str, text: pl.Series) -> pl.Series:
-    """The texts on which both agree. They differ on `$` before a last line break, and on some rarer characters."""
+    """A mask of the texts on which Polars and Python agree. They differ on a final line break and rare characters."""
     is_alike = ~text.str.ends_with("\n")
     return is_alike & ~text.str.contains(_RARER) if re.search(r"\\[wWsSdDb]", pattern) else is_alike

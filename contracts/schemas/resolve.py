@@ -38,7 +38,7 @@ def referred_file(root: Path, referrer: Path, reference: str) -> Path:
 
 @dataclass
 class Resolver:
-    """Writes other files' schemas in where they are referred to. References within the first document stay."""
+    """Inlines the schemas that references to other files point to. References within the first document are kept."""
 
     root: Path
     read: Callable[[Path], Any]

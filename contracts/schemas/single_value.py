@@ -30,7 +30,7 @@ for _name, _pattern in FORMATS.items():
 
 
 def plain(value: Any) -> Any:
-    """A value with its whole decimals as ints. JSON Schema counts `2.0` as an integer; jsonschema misses a Decimal."""
+    """Convert whole Decimals to ints, at any depth. JSON Schema counts `2.0` as an integer; jsonschema would not."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -39,7 +39,7 @@ def plain(value: Any) -> Any:
     return int(value) if is_whole and value.adjusted() <= limits.NUMBER_DIGITS else value
 
 
-# It is slow, and a pack's change loads the definitions three times.
+# Cached, since it is slow and changing a pack loads the definitions three times.
 @lru_cache(maxsize=256)
 def check_against_metaschema(schema_json: str) -> None:
     try:
@@ -52,7 +52,7 @@ def check_against_metaschema(schema_json: str) -> None:
 
 class ValueValidator:
     def __init__(self, root: Schema) -> None:
-        # With no way to retrieve, the registry keeps `$ref` from reaching the network.
+        # An empty registry cannot fetch anything, so `$ref` never reaches the network.
         self._validator = jsonschema.Draft202012Validator(
             plain(root), registry=referencing.Registry(), format_checker=_FORMATS
         )

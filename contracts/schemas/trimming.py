@@ -14,7 +14,7 @@ from rowcall.contracts.schemas.validator import Validator
 
 
 def trimmed_to_schema(column: Column, info: SchemaInfo) -> Column:
-    """The values with only the keys that the schema names, in its order. An object whose schema names none is whole."""
+    """Drop the keys that the schema does not name, and put the rest in its order. If it names none, keep them all."""
     column = _as_declared(opened(column), info.types)
     if info.names and (is_object := column.is_kind(Kind.OBJECT)).any():
         members = [_member(column, name, part) for name in info.names if (part := info.member(name))]
@@ -34,7 +34,7 @@ def _member(column: Column, name: str, info: SchemaInfo) -> Member:
 
 
 def _as_declared(column: Column, types: frozenset[str]) -> Column:
-    """Read text cells as the schema's types: as text where it allows only that, as JSON where it allows none."""
+    """Convert cells to the schema's types: to text if it allows only strings, or by parsing JSON if it allows none."""
     if "string" not in types:
         values, faults = parsed(column)
         return choose(faults.is_null(), values, column)

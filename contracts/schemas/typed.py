@@ -1,4 +1,4 @@
-"""Stored values as the JSON values that a schema speaks of."""
+"""Presents a stored, typed column as JSON values, so that a schema can validate it."""
 
 import polars as pl
 

@@ -20,7 +20,7 @@ from rowcall.contracts.schemas.single_value import ValueValidator
 
 Result = TypeVar("Result")
 ANY = "*"
-"""Stands for an index, or for a key that the schema does not name, since such a key is a record's own text."""
+"""Replaces an array index or an undeclared key in an error's path, since such a key is data from the record."""
 _LONGEST_RULE = 80
 # Each key costs a pass over all rows, so objects whose keys are data are quicker one by one.
 _MOST_KEYS = 2_000
@@ -82,7 +82,7 @@ class Validator:
             self._cache.clear()
 
     def _cached(self, column: Column, question: object, work: Callable[[], Result]) -> Result:
-        """Do `work` once for a column and a question, or a recursive schema's branches would multiply it by level."""
+        """Cache `work` by column and `question`. Otherwise a recursive schema would take exponential time."""
         if (id(column), question) not in self._cache:
             self._cache[id(column), question] = column, work()
         return cast(Result, self._cache[id(column), question][1])

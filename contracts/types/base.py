@@ -1,4 +1,4 @@
-"""What a field type is."""
+"""The `FieldType` class, and the types that its `convert` function takes and returns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ class RawValues(NamedTuple):
     """One field's values before they are converted, with the field and the file's locale."""
 
     text: pl.Series
-    """Trimmed, and null where the value is blank."""
+    """The values as trimmed text, null where blank."""
     column: Column
     field: Field
     locale: Locale
     originals: pl.Series | None = None
-    """Each row as its file has it."""
+    """Each row's original text in its file."""
 
 
 class RowError(NamedTuple):

@@ -1,4 +1,4 @@
-"""Converts untyped values to a field's type: blank is null, then the default, then `required`, then the rules."""
+"""Converts values to a field's type. Blanks become null and take the default; then the field's rules are checked."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,7 @@ def convert(column: Column, field: Field, locale: Locale, originals: pl.Series |
         once = convert(Constant(column.value, 1), field, locale, None if originals is None else repeat("", 1))
         if not once.row_errors:
             return Converted(once.values.new_from_index(0, column.height))
-    # Where the mark is a comma, what a dot means depends on the row's own text.
+    # Convert each distinct value once, but not numbers with a decimal comma: there a dot's meaning depends on the row.
     if (locale.decimal_mark != "," or field.type not in NUMBERS) and (coded := combinations([column])):
         values, row_errors = convert(coded.columns[0], field, locale)
         spread = (error.gather(coded.codes) for error in row_errors)

@@ -31,7 +31,7 @@ def _moment(read: Reader, example: str) -> FieldType:
 
 
 def _in_formats(read: Reader, raw: RawValues) -> tuple[pl.Series, pl.Series]:
-    """Parse with each of the field's formats, giving values and problems. Those that fit a text must agree."""
+    """Parse with each of the field's formats, giving values and problems. Formats that disagree are a problem."""
     text, locale = raw.text, raw.locale
     (values, problems), *others = (read(text, locale, form) for form in raw.field.format or ())
     for other_values, other_problems in others:

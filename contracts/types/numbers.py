@@ -1,4 +1,4 @@
-"""Numeric types. Polars and both warehouses round without a word, so digits are checked before any cast."""
+"""The numeric field types. Polars and both databases round silently, so digits are checked before any cast."""
 
 from collections.abc import Iterator
 from decimal import Decimal

@@ -1,1 +1,1 @@
-"""A workspace's definitions as a whole: loading them, and what follows from all of them together."""
+"""Loads a workspace's definitions, and has the checks and outputs that need all of them together."""

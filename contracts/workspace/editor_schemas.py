@@ -27,7 +27,7 @@ from rowcall.contracts.types import TYPES
 
 Json = dict[str, Any]
 
-# Not `schemas/`, which packs take, nor `.rowcall/`, which a clone lacks.
+# Not `schemas/`, which packs write to, nor `.rowcall/`, which git ignores.
 FOLDER = ".schemas"
 
 
@@ -53,7 +53,7 @@ KINDS = (
     FileKind("agent", Agent, "agents/*.yaml"),
 )
 
-# Plain text to the models, since the later checks of these keys have better messages than a `Literal` would.
+# Values for editors to offer. The models type these keys as text, since later checks give better errors than `Literal`.
 _CHOICES: dict[tuple[type, str], list[str]] = {
     (Field, "type"): list(TYPES),
     (MappingFile, "resource_type"): list(RESOURCE_TYPES),
@@ -111,7 +111,7 @@ def _or_null(schema: Json) -> Json:
 
 
 class _AsLoaded(GenerateJsonSchema):
-    """Describes what the models' validators take, where pydantic would describe what they give."""
+    """Generates schemas of the YAML that the models accept. By default pydantic describes the validated values."""
 
     def model_schema(self, schema: core_schema.ModelSchema) -> Json:
         model = cast(type[Model], schema["cls"])

@@ -90,7 +90,7 @@ def read_settings(root: Path) -> Settings:
 
 
 def read_definitions(root: Path) -> Definitions:
-    """Read and check the files as they are. Unlike `load_definitions`, it does not wait for a pack's change."""
+    """Read and check the definitions. Unlike `load_definitions`, it does not wait while a pack changes the files."""
     document, settings = _settings(root)
     loaded = Definitions(root, settings, documents={"rowcall": document})
     datasets = _load_datasets(loaded)

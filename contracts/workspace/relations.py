@@ -73,7 +73,7 @@ def _bound(child: Dataset, relation: Relation, parent: Dataset, contract: ReadCo
 
 
 def _family(field: Field) -> object:
-    """A name shared by the types that spell equal values alike, and so can be matched with each other."""
+    """A label for a field's type. Types with the same label write equal values alike, so a relation can match them."""
     if field.type == "decimal":
         return field.digits[1] or "int"
     return _FAMILIES.get(field.type, field.type)

@@ -1,4 +1,4 @@
-"""Finds the identifier types that would give a restricted field's values away."""
+"""Finds the identifier types whose values would reveal a restricted field."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from rowcall.contracts.workspace.loading import Definitions
 
 
 def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str, str, str]]:
-    """Each identifier type made from a column that feeds only restricted fields, with that dataset and field."""
+    """Yield (identifier type, dataset, field) for each identifier made from a column only restricted fields use."""
     for source in definitions.sources.values():
         mappings = [definitions.mappings[name] for name in source.mappings]
         fields = [(mapping, field) for mapping in mappings for field in mapping.dataset.fields]
@@ -23,7 +23,7 @@ def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str
 
 
 def has_types_from_rows(definitions: Definitions) -> bool:
-    """Whether some identifier's type comes from the data, so that only its value can show it to be restricted."""
+    """Whether some identifier's type depends on the row, so the definitions cannot tell if it is restricted."""
     sources = definitions.sources.values()
     kinds = (known_kinds(definitions.mappings[name], source) for source in sources for name in source.mappings)
     return BENEFICIAL_OWNER in definitions.tables or None in kinds
