@@ -2,16 +2,16 @@
 
 import os
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from rowcall.connectors.readers.block import Blocks, Layout
+from rowcall.connectors.threads import running_ahead
 from rowcall.contracts.definitions.settings import Settings, from_environment
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.flows.block import map_block
@@ -21,7 +21,6 @@ from rowcall.tasks.line_cache.entries import MOST_CACHED_LINES
 from rowcall.tasks.mapped.block import MappedBlock
 from rowcall.tasks.stage import Sealed, as_task, flow_run_id, muted
 
-Started = TypeVar("Started")
 _MOST_THREADS = 4
 _CONNECT_SECONDS = 10
 
@@ -53,17 +52,6 @@ class Workers:
             # As a task, work on another machine stays part of its flow run.
             is_task = self.is_remote and flow_run_id()
             yield self.submit(as_task("block", f"block {batch.label}", work) if is_task else work)
-
-
-def running_ahead(started: Iterator[Started], count: int) -> Iterator[Started]:
-    """Gives each item once up to `count` more have been started behind it."""
-    waiting: deque[Started] = deque()
-    for item in started:
-        waiting.append(item)
-        if len(waiting) > count:
-            yield waiting.popleft()
-    while waiting:
-        yield waiting.popleft()
 
 
 @contextmanager

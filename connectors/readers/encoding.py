@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from rowcall.connectors.readers.refusals import refusal
-from rowcall.connectors.readers.text import KEEP_BYTES, chunks_of_lines
+from rowcall.connectors.readers.text import KEEP_BYTES, chunks_of_lines, is_all_utf8
 
 UTF8, WESTERN = "utf-8", "cp1252"
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
@@ -45,7 +45,7 @@ def encoding_of(path: Path, declared: str | None) -> Encoding:
         if declared and _decoded(start, declared) != _decoded(start, wide):
             raise _mismatch(declared, wide)
         return Encoding(declared or wide)
-    if declared in (UTF8, "utf-8-sig"):
+    if declared in (UTF8, "utf-8-sig") or (not declared and is_all_utf8(path)):
         return Encoding(UTF8)
     sound, damaged = _count_utf8(path)
     has_mark = start.startswith(codecs.BOM_UTF8)

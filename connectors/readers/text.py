@@ -20,6 +20,9 @@ UNDECODED = "[\U0010ff00-\U0010ffff]"
 UNDECODED_PREFIX = chr(_FIRST_STAND_IN).encode()[:2]
 KEEP_BYTES = "rowcall"
 """The name of the decoding error handler that turns bad bytes into those characters."""
+GLANCE_BYTES = 2**21
+"""The size of the blocks for a pass that keeps nothing. They stay in the processor's cache."""
+
 _END_BYTES = 2**16
 
 
@@ -36,30 +39,35 @@ def displayed(original: str) -> str:
     return re.sub(UNDECODED, lambda char: f"\\x{ord(char[0]) - _FIRST_STAND_IN:02x}", original)
 
 
-def chunks_of_lines(path: Path) -> Iterator[bytes]:
+def chunks_of_lines(path: Path, size: int | None = None) -> Iterator[bytes]:
     """Yield a file's bytes after any byte-order mark, a block of whole lines at a time. A huge line is cut."""
     with path.open("rb") as file:
         if file.read(3) != codecs.BOM_UTF8:
             file.seek(0)
-        while chunk := file.read(block.BLOCK_BYTES) + _rest_of_line(file):
+        while chunk := file.read(_size_of_next_chunk(file, size or block.BLOCK_BYTES)):
             yield chunk
 
 
-def _rest_of_line(file: BinaryIO) -> bytes:
-    start, rest = file.tell(), file.readline(limits.ROW_BYTES + 1)
-    if lone_return := re.search(b"\r[^\n]", rest):
-        return rest[: file.seek(start + lone_return.start() + 1) - start]
-    return rest
+def _size_of_next_chunk(file: BinaryIO, size: int) -> int:
+    """A block and the rest of its last line. Reading both at once spares a copy."""
+    start = file.tell()
+    file.seek(start + size)
+    rest = file.readline(limits.ROW_BYTES + 1)
+    file.seek(start)
+    lone_return = re.search(b"\r[^\n]", rest)
+    return size + (lone_return.start() + 1 if lone_return else len(rest))
 
 
 def open_text(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig", errors=KEEP_BYTES, newline="")
 
 
-def line_blocks(path: Path, first_line: int = 1, last_line: int | None = None) -> Iterator[pl.DataFrame]:
+def line_blocks(
+    path: Path, first_line: int = 1, last_line: int | None = None, size: int | None = None
+) -> Iterator[pl.DataFrame]:
     """Yield blocks of a file's lines, in the columns `line`, its number, and `whole`, its text with the line end."""
     first = 1
-    for chunk in chunks_of_lines(path):
+    for chunk in chunks_of_lines(path, size):
         lines = _lines(chunk).with_row_index("line", offset=first)
         if (huge := lines.filter(pl.col("whole").str.len_bytes() > limits.ROW_BYTES)).height:
             message = f"The row at line {huge.item(0, 'line')} has more than {limits.ROW_BYTES:,} bytes."
@@ -79,6 +87,16 @@ def ends_its_last_line(path: Path) -> bool:
     return end.endswith((b"\n", b"\x1a")) or (end.endswith(b"\r") and b"\r\n" not in end)
 
 
+def is_all_utf8(path: Path) -> bool:
+    """Whether a file is valid UTF-8 throughout. Polars checks that several times as fast as decoding it would."""
+    try:
+        for chunk in chunks_of_lines(path, GLANCE_BYTES):
+            _cut(chunk, np.array([0, len(chunk)]))
+    except pl.exceptions.PolarsError:
+        return False
+    return True
+
+
 def _lines(data: bytes) -> pl.DataFrame:
     try:
         lines = _cut_after_line_feeds(data)
@@ -92,6 +110,9 @@ def _lines(data: bytes) -> pl.DataFrame:
 def _cut_after_line_feeds(data: bytes) -> pl.Series:
     """Split bytes into lines without copying them."""
     ends = np.flatnonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")) + 1
-    offsets = np.concatenate([[0], ends, [len(data)]])
-    lines = pa.Array.from_buffers(pa.large_binary(), ends.size + 1, [None, *map(pa.py_buffer, (offsets, data))])
+    return _cut(data, np.concatenate([[0], ends, [len(data)]]))
+
+
+def _cut(data: bytes, offsets: np.ndarray) -> pl.Series:
+    lines = pa.Array.from_buffers(pa.large_binary(), offsets.size - 1, [None, *map(pa.py_buffer, (offsets, data))])
     return pl.Series(lines).cast(pl.String)

@@ -111,4 +111,5 @@ def _mismatch(test: Comparison, cell: str, wanted: Literal) -> Iterator[tuple[bo
         if isinstance(wanted.value, bool)
         else f"Make it a number first: `{{% assign n = {cell} | plus: 0 %}}`."
     )
-    yield True, f"`{cell} {test.sign} {value}` (line {test.site.line}) {outcome}", remedy
+    left, right = (value, cell) if isinstance(test.left, Literal) else (cell, value)
+    yield True, f"`{left} {test.sign} {right}` (line {test.site.line}) {outcome}", remedy

@@ -156,3 +156,9 @@ def test_a_path_with_no_suffix_is_judged_by_its_files(check, space):
     assert check(filter_template=f"{FUTILE[0]}skip{END}") == []
     space.write("inbox/b.csv", "")
     assert check(filter_template=f"{FUTILE[0]}skip{END}") == ["cell_is_text"]
+
+
+def test_a_comparison_with_its_number_first_is_quoted_that_way_round(check, space):
+    space.source("m", path="inbox/*.csv")
+    assert check(filter_template="{% if 5 < msg.q %}big{% endif %}") == ["cell_is_text"]
+    assert "`5 < msg.q`" in check.message

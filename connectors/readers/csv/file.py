@@ -14,6 +14,7 @@ from rowcall.connectors.readers.csv.records import records
 from rowcall.connectors.readers.csv.table import read_table
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma
 from rowcall.connectors.readers.refusals import check_width, refusal
+from rowcall.connectors.threads import mapped_meanwhile
 from rowcall.contracts.definitions.source import Source
 
 
@@ -46,14 +47,20 @@ def _layout(path: Path, header: Header, source: Source) -> Layout:
     # A file that puts spaces after separators may omit them before a quote, so quoted cells count as neither.
     tight, padded = (f'^{cell}(?:{separator}{cell})*?{separator}{start}[^ "{separator}]' for start in ("", " +"))
     doubtful_dot, counts, widths = header.delimiter == ";", Counter[str](), Counter[int]()
-    for block in text.line_blocks(path, header.last_line + 1):
+
+    def survey(block: pl.DataFrame) -> tuple[dict[str, int], dict[int, int], bool]:
         lines = grammar.standard(block["whole"].str.strip_chars_end("\r\n"))
         loose = lines.filter(~lines.str.contains(tight))
-        empty = int(loose.str.contains(grammar.empty_row).sum())
-        counts.update(rows=lines.len() - empty, tight=lines.len() - loose.len())
-        counts.update(padded=int(loose.str.contains(padded).sum()))
-        widths.update(_widths(lines, layout, named))
-        doubtful_dot = doubtful_dot or (source.decimal_mark != "." and has_decimal_comma(lines, grammar))
+        empty, spaced = (int(loose.str.contains(pattern).sum()) for pattern in (grammar.empty_row, padded))
+        has_comma = not doubtful_dot and source.decimal_mark != "." and has_decimal_comma(lines, grammar)
+        kinds = {"rows": lines.len() - empty, "tight": lines.len() - loose.len(), "padded": spaced}
+        return kinds, _widths(lines, layout, named), has_comma
+
+    blocks = text.line_blocks(path, header.last_line + 1, size=text.GLANCE_BYTES)
+    for kinds, block_widths, has_comma in mapped_meanwhile(survey, blocks):
+        counts.update(kinds)
+        widths.update(block_widths)
+        doubtful_dot |= has_comma
     # Trailing separators count only where most rows have them: on one row they may hide a shifted cell.
     width = next((width for width, count in widths.most_common(1) if count * 2 > counts["rows"]), layout.width)
     return replace(
