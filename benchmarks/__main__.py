@@ -1,10 +1,10 @@
-"""`python -m benchmarks [GROUP…] [--runs N]` prints Markdown tables. A group may be a whole table."""
+"""`python -m benchmarks [GROUP…] [--runs N] [--rows N]` prints Markdown tables. A group may be a whole table."""
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import entities, interfaces, loads, reading, targets, templates, webhooks, width
+from benchmarks import entities, interfaces, loads, nights, reading, targets, templates, webhooks, width
 from benchmarks.measure import Bench
 
 TABLES = {
@@ -16,6 +16,13 @@ TABLES = {
             "large": targets.large,
             "daily": targets.daily,
             "small": targets.small,
+        },
+    ),
+    "nights": (
+        targets.HEADINGS,
+        {
+            "nights-duckdb": lambda bench: nights.on_duckdb(bench, arguments.rows),
+            "nights-postgres": lambda bench: nights.on_postgres(bench, arguments.rows),
         },
     ),
     "width": (width.HEADINGS, {"width": width.compare}),
@@ -38,6 +45,7 @@ NAMES = list(dict.fromkeys(name for table, (_, groups) in TABLES.items() for nam
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(NAMES)}; by default, targets")
 parser.add_argument("--runs", type=int, default=3)
+parser.add_argument("--rows", type=int, default=loads.MILLION, help="the size of each export in nights")
 arguments = parser.parse_args()
 wanted = set(arguments.groups or ["targets"])
 if unknown := wanted - set(NAMES):

@@ -39,16 +39,24 @@ class Spool:
 
     def parts(self) -> Iterator[pl.DataFrame]:
         if self.files:
-            yield from regrouped(self._pieces(), MEMORY_BYTES // 4)
+            yield from regrouped(self._sorted_pieces(), MEMORY_BYTES // 4)
         elif self.held:
             yield pl.concat(self.held, how="diagonal")
+
+    def pieces(self) -> Iterator[pl.DataFrame]:
+        """All the rows in the order added, in pieces of bounded size."""
+        return regrouped(map(_read, self.files), MEMORY_BYTES // 4) if self.files else self.parts()
+
+    def column(self, name: str, dtype: type[pl.DataType]) -> pl.Series:
+        frames = [*(_read(file, [name]) for file in self.files), *self.held]
+        return pl.concat([pl.Series(name, [], dtype), *(frame[name] for frame in frames)])
 
     def _written(self, frame: pl.DataFrame) -> Path:
         self.folder.mkdir(exist_ok=True)
         frame.write_parquet(path := self.folder / str(next(self._names)), compression="uncompressed", statistics=False)
         return path
 
-    def _pieces(self) -> Iterator[pl.DataFrame]:
+    def _sorted_pieces(self) -> Iterator[pl.DataFrame]:
         """Rows whose key no other has stay in their order. Only the rest are sorted into buckets, by way of disk."""
         places, start = self._places(), 0
         buckets: dict[int, list[Path]] = {}

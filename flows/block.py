@@ -1,18 +1,21 @@
 """Takes one block of a file's rows through the stages that judge each row by itself. Nothing here writes."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from rowcall.connectors.readers.block import ERROR_CODE, Layout
 from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, DOCUMENT
 from rowcall.tasks import read
-from rowcall.tasks.batch import Batch, Ingest
+from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.capacity import reject_unstorable
 from rowcall.tasks.checks.exclusions import Exclusions, reject_excluded
+from rowcall.tasks.entities.described import Descriptions
 from rowcall.tasks.entities.identifier_rows import distinct
 from rowcall.tasks.erasure.later_rows import ErasedPlaces, filter_erased
 from rowcall.tasks.filter import keep_passing
 from rowcall.tasks.line_cache.entries import cache_entries
-from rowcall.tasks.mapped.accepted import accept, drop_needless_fields
+from rowcall.tasks.mapped.accepted import accept
 from rowcall.tasks.mapped.block import MappedBlock, MappedRows, MappingResult
 from rowcall.tasks.mdm import find_subjects
 from rowcall.tasks.records import built_in
@@ -29,14 +32,13 @@ def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.Da
     filter_erased(batch, by_mapping)
     identifiers = [frame for mapped in by_mapping for frame in accept(batch, mapped)]
     results = [mapped.result for mapped in by_mapping]
-    # A backfill's rows must all stay, as each takes back what it said before.
-    if isinstance(batch.mode, Ingest):
-        drop_needless_fields(results)
+    descriptions = Descriptions.of([frame for result in results for frame in result.descriptions])
     return MappedBlock(
         block.height,
         chunk.row.keys(),
         ends_unreadably=chunk.origin[ERROR_CODE].tail(1).count() > 0,
-        results=results,
+        results=[replace(result, descriptions=[]) for result in results],
+        descriptions=descriptions,
         identifiers=distinct(identifiers) if identifiers else None,
         cache_entries=cache_entries(batch, block, by_mapping) if batch.uses_line_cache else None,
     )

@@ -9,7 +9,8 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.readers.block import PLACE
-from rowcall.connectors.warehouse.stores import batch_log, holds
+from rowcall.connectors.warehouse.stores import batch_log, holds, ledger
+from rowcall.connectors.warehouse.stores.revisions import LOADED, Revision
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.connectors.workspace_files.line_cache import LineCache
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
@@ -66,7 +67,11 @@ def _map_rejected_rows(run: Run, subject: Subject, number: int, block: pl.DataFr
 
 def _check_erasable(subject: Subject) -> None:
     """Raises if nothing was found, or if any of it is in a dataset under a hold."""
-    if not (subject.revisions() or subject.rejections.height):
+    if not (
+        subject.revisions()
+        or subject.rejections.height
+        or any(records.versions.height for records in subject.datasets.values())
+    ):
         raise RowcallError.of("key_not_found", "Nothing is stored of that subject. It may have been erased already.")
     datasets = {*subject.datasets, *subject.rejections["dataset"]}
     if subject.entities:
@@ -76,15 +81,23 @@ def _check_erasable(subject: Subject) -> None:
         raise RowcallError.of("retention_hold", message)
 
 
+def _not_wholly_known(run: Run, source: str) -> list[Revision]:
+    """The source's revisions with lines that the ledger lacks: refused, filtered, pruned, or loaded in format 1."""
+    unsure = ledger.partial_revisions(run.warehouse) | batch_log.revisions_with_filtered_rows(run.warehouse, source)
+    return [
+        revision for revision in run.revisions.of(source) if revision.state != LOADED or revision.revision in unsure
+    ]
+
+
 def _report(run: Run, subject: Subject, searched: set[str]) -> dict[str, Any]:
     """Counts what will go, and lists the source files and datasets that the user must see to."""
     numbers = subject.revisions() | set(subject.rejections["revision"])
     revisions = [run.revisions.by_number[number] for number in numbers]
     files, sources = {revision.file for revision in revisions}, {revision.source for revision in revisions}
-    all_files = {revision.file for source in sources for revision in run.revisions.of(source)}
-    fed = (run.definitions.written_by(source) for revision in revisions if (source := run.source_of(revision)))
+    unsure = [revision for source in sources for revision in _not_wholly_known(run, source)]
+    fed = (run.definitions.written_by(source) for revision in unsure if (source := run.source_of(revision)))
     linked = {mapping.dataset.id for mapping in run.definitions.mappings.values() if mapping.has_subject}
-    is_live = {name: records.versions["is_live"] for name, records in subject.datasets.items()}
+    is_live = {name: records.versions.filter("is_version")["is_live"] for name, records in subject.datasets.items()}
     return {
         "status": COMPLETED,
         "datasets": {
@@ -95,6 +108,6 @@ def _report(run: Run, subject: Subject, searched: set[str]) -> dict[str, Any]:
         "rejections": subject.rejections.height,
         "unsearched_datasets": sorted(set().union(*fed) - linked - searched),
         "files": sorted(files),
-        "other_files": sorted(all_files - files),
+        "other_files": sorted({revision.file for revision in unsure} - files),
         "dry_run": run.is_dry,
     }

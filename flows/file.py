@@ -68,10 +68,8 @@ class FileMapper:
         if self._early and before.shared.len() == self.exclusions.shared.len():
             self.mapped = self._early.result()
             return
-        run = self.run
-        self._repeated, self._open_rows = look_up_lines(
-            run.definitions.root, run.warehouse, run.revisions, self.batch, self._open_rows
-        )
+        root, warehouse = self.run.definitions.root, self.run.warehouse
+        self._repeated, self._open_rows = look_up_lines(root, warehouse, self.batch, self._open_rows)
         self.map_again()
 
     def map_again(self, **exclusions: Any) -> None:

@@ -10,21 +10,22 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 
 from rowcall.connectors.readers.block import UnfinishedFileError
+from rowcall.connectors.threads import running_ahead
 from rowcall.connectors.warehouse.stores import batch_log
+from rowcall.connectors.warehouse.stores.ledger import ledger_of
 from rowcall.contracts.errors import FileRefusedError, is_panic
 from rowcall.contracts.workspace.relations import Reference
 from rowcall.flows.file import FileMapper, IncomingFile
 from rowcall.flows.run import Run
-from rowcall.flows.workers import running_ahead
 from rowcall.tasks.batch import Replay
-from rowcall.tasks.checks.plan import find_duplicates, plan_batch
+from rowcall.tasks.checks.max_deleted import check_subjects
+from rowcall.tasks.checks.plan import find_duplicates, is_superseded, plan_batch, positions_for
 from rowcall.tasks.commit import commit, log_refusal
 from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.line_cache.lookup import save_line_cache
 from rowcall.tasks.mapped.block import OUTSIDE_DATES
 from rowcall.tasks.mapped.file import MappedFile
 from rowcall.tasks.records.relations import missing_parents
-from rowcall.tasks.records.removal import is_superseded
 from rowcall.tasks.resolve import resolve
 from rowcall.tasks.upsert import upsert
 
@@ -52,7 +53,8 @@ def load_batch(run: Run, mapper: FileMapper) -> None:
         _reject_cut_off_row(run, mapper)
         _ask_agents(run, mapper)
         resolution = _resolve_entities(run, mapper)
-        plan = plan_batch(warehouse, mapper.mapped, run.revisions)
+        plan = plan_batch(warehouse, mapper.mapped, run.revisions, run.definitions.tables)
+        check_subjects(warehouse, mapper.mapped, resolution.primary_ids["primary_id"], plan.positions)
     except BaseException as error:
         _refuse(run, mapper.file, error)
         return
@@ -113,11 +115,15 @@ def _find_orphans(run: Run, mapped: MappedFile) -> list[tuple[Reference, pl.Seri
     references = run.references(records)
     if not references or is_superseded(batch, run.revisions):
         return []
-    removes_parents = any(link.parent.id in records and batch.replaces(link.parent) for link in references)
-    removed = plan_batch(run.warehouse, mapped, run.revisions).absent if removes_parents else {}
-    missing = [
-        (link, missing_parents(run.warehouse, link, records, removed.get(link.parent.id))) for link in references
-    ]
+    writes_parents = any(link.parent.id in records for link in references)
+    plan = plan_batch(run.warehouse, mapped, run.revisions, run.definitions.tables) if writes_parents else None
+    positions, missing = positions_for(batch, run.revisions), []
+    for link in references:
+        ledger, removed = (
+            ledger_of(run.warehouse, link.parent, positions),
+            plan.removed_keys(link.parent.id) if plan else None,
+        )
+        missing.append((link, missing_parents(ledger, link, records, removed, batch.replaced)))
     return [(link, parents) for link, parents in missing if parents.len()]
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.stores.erasures import Erased
-from rowcall.connectors.warehouse.stores.records import PLACE_BITS
+from rowcall.connectors.warehouse.stores.positions import PLACES, step
 from rowcall.connectors.warehouse.stores.revisions import Revision
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.settings import Settings
@@ -23,7 +23,6 @@ from rowcall.tasks.checks.columns import ExpectedColumns
 
 ANSWER = pl.Schema(dict.fromkeys(("input", "answer", "code", "message"), pl.String()))
 """The schema of agents' answers: an input's hash, with its answer or its error. In a dry run both may be null."""
-PLACES = 1 << PLACE_BITS
 
 
 class Ingest:
@@ -87,6 +86,11 @@ class Batch:
         return self.window is None and not isinstance(self.mode, Replay)
 
     @property
+    def replaced(self) -> int | None:
+        """The revision whose earlier results this batch replaces. A replay only adds to them."""
+        return None if isinstance(self.mode, Replay) else self.revision.revision
+
+    @property
     def datasets(self) -> list[Dataset]:
         """The datasets that its mappings write, each once. Entities are not among them."""
         writers = (mapping for mapping in self.mappings if not mapping.writes_entities)
@@ -95,10 +99,6 @@ class Batch:
     @property
     def expected_columns(self) -> ExpectedColumns:
         return ExpectedColumns(self.source, self.mappings)
-
-    def replaces(self, dataset: Dataset) -> bool:
-        """Whether this batch deletes the dataset's earlier records that are missing from the file."""
-        return self.is_whole_file and (self.source.mode != "changes" or dataset.has_row_key)
 
     @property
     def hash_seed(self) -> int:
@@ -111,16 +111,14 @@ class Batch:
         """The values that templates find in `msg` beside the row's own."""
         return {"source_uri": self.source.uri, "source_file": self.revision.file, "timezone": self.settings.timezone}
 
+    @property
+    def first_order(self) -> int:
+        return self.revision.revision * PLACES
+
     def order(self, place: pl.Expr) -> pl.Expr:
         """The revision and a row's place in it, as the one number that is stored as `_order`."""
-        return place.cast(pl.Int64) + self.revision.revision * PLACES
+        return place.cast(pl.Int64) + self.first_order
 
-
-def revision_of(order: pl.Expr) -> pl.Expr:
-    return (order // PLACES).cast(pl.Int32)
-
-
-def position(suffix: str = "") -> pl.Expr:
-    """Packs `occurred_at`, the revision and the row's place into one number. For each key the highest wins."""
-    micros = pl.col(f"occurred_at{suffix}").dt.epoch("us").cast(pl.Int128)
-    return micros * pl.lit(2**63, pl.Int128) + pl.col(f"_order{suffix}")
+    def step(self, mapping: str, item: pl.Expr) -> pl.Expr:
+        """The `_step` of a mapping's rows, which orders those of one line."""
+        return step(self.source.mappings.index(mapping) if mapping in self.source.mappings else 0, item)

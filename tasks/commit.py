@@ -55,7 +55,7 @@ def log_refusal(batch: Batch, warehouse: Warehouse, revisions: Revisions, refusa
     with warehouse.transaction():
         if batch.revision.revision not in revisions.by_number:
             revisions.save(batch.revision)
-        batch_log.write_batch(warehouse, report, None, {}, set())
+        batch_log.write_batch(warehouse, report, None, {})
     return report
 
 
@@ -81,7 +81,7 @@ def commit(
         }
         for mapping in batch.mappings
     }
-    batch_log.write_batch(warehouse, report, plan.shape, details, upserted.changed, upserted.only_adds_entities)
+    batch_log.write_batch(warehouse, report, plan.shape, details)
     for links in mapped.agent_inputs.links.parts():
         answers.link(warehouse, links)
     build_indexes(warehouse, batch.datasets)
@@ -93,7 +93,7 @@ def _report(batch: Batch, warehouse: Warehouse, mapped: MappedFile, plan: Plan, 
     report["mappings"], report["is_committed"] = upserted.counts, True
     report["status"] = _status(batch, mapped, upserted)
     report["entities"] = {name: upserted.entities[name] for name in ENTITY_COUNTS}
-    report["notes"], report["warnings"] = plan.notes + upserted.notes, plan.warnings
+    report["notes"], report["warnings"] = plan.notes + upserted.notes, plan.warnings + upserted.warnings
     report["definitions"] = registry.used_by(warehouse, list(upserted.counts), batch.datasets)
     for mapping, tally in mapped.tallies.items():
         if tally.filter_reasons:

@@ -15,8 +15,7 @@ from rowcall.connectors.threads import side_by_side
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.engines.duck import DuckWarehouse
 from rowcall.connectors.warehouse.schema.views import public_views
-from rowcall.connectors.warehouse.stores import metadata
-from rowcall.connectors.warehouse.stores.deltas import Cursor
+from rowcall.connectors.warehouse.stores.changes import Cursor, last_tokens
 from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.contracts.definitions.adapters import CsvFile
 from rowcall.contracts.definitions.dataset import Dataset
@@ -46,7 +45,7 @@ class _CsvJob(NamedTuple):
 class _Outputs:
     def __init__(self, warehouse: Warehouse, definitions: Definitions, folder: OutputFolder, everything: bool) -> None:
         self.warehouse, self.definitions, self.folder, self.everything = warehouse, definitions, folder, everything
-        self.now = Cursor.now(warehouse)
+        self.now, self.tokens = Cursor.now(warehouse), last_tokens(warehouse)
 
     def write(self) -> list[str]:
         files = {
@@ -58,7 +57,7 @@ class _Outputs:
         # First, since a new name may be another spelling of an old one.
         self.folder.keep_only({ANALYTICS_FILE, *files})
         behind = [
-            _CsvJob(name, dataset, adapter, stamp, self._earlier(name))
+            _CsvJob(name, dataset, adapter, stamp, self._earlier(name, dataset))
             for name, (dataset, adapter) in files.items()
             if self._is_behind(name, stamp := self._csv_stamp(dataset, adapter))
         ]
@@ -77,46 +76,48 @@ class _Outputs:
 
     def _csv_stamp(self, dataset: Dataset, adapter: CsvFile) -> str:
         """Text that changes with the dataset, and with the restricted columns, which decide who may read the file."""
-        change_mark = metadata.CHANGE_MARK.of(dataset.id).read(self.warehouse)
-        return " ".join([change_mark, *restricted_columns(dataset, adapter)])
+        return " ".join([self.tokens.get(dataset.id, ""), *restricted_columns(dataset, adapter)])
 
     def _is_behind(self, name: str, stamp: str) -> bool:
         return self.everything or not self.folder.is_current(name, stamp)
 
-    def _earlier(self, name: str) -> EarlierCsv | None:
-        if (since := self._patch_cursor(name)) is None:
+    def _earlier(self, name: str, dataset: Dataset) -> EarlierCsv | None:
+        if (since := self._changes_since(name)) is None or since[1].get(dataset.id):
             return None
-        pages = self.folder.files[name]["pages"]
-        return EarlierCsv(self.folder.path / name, pages, since.batches_since(self.warehouse))
+        return EarlierCsv(self.folder.path / name, self.folder.files[name]["pages"], since[0])
 
     def _write_csv_files(self, jobs: list[_CsvJob], warehouse: Warehouse, analytics: Warehouse | None) -> None:
         for name, dataset, adapter, stamp, earlier in jobs:
             projection = CsvProjection(store_of(warehouse, dataset), adapter, analytics)
             with self.folder.replacing(name, stamp, restricted_columns(dataset, adapter)) as (draft, details):
-                details |= {"point": self.now, "pages": projection.write(draft, earlier)}
+                details |= {"cursor": self.now, "pages": projection.write(draft, earlier)}
 
     def _write_analytics(self) -> bool:
         """Brings the interfaces' views and the analytics file up to date, and says whether the file was written."""
-        interfaces = InterfaceViews(self.warehouse, self.definitions)
+        interfaces = InterfaceViews(self.warehouse, self.definitions, self.tokens)
         interfaces.refresh_warehouse(self.everything)
-        stamp = json.dumps([self.now, interfaces.stamp, str(metadata.CHANGE_COUNT.read(self.warehouse))])
+        stamp = json.dumps([self.now, interfaces.stamp])
         if not self._is_behind(ANALYTICS_FILE, stamp):
             return False
         views = public_views(self.warehouse, self.definitions)
         with self.folder.replacing(ANALYTICS_FILE, stamp) as (draft, details):
-            if not interfaces.stamp and (since := self._patch_cursor(ANALYTICS_FILE)):
-                patch_analytics(self.warehouse, views, shutil.copyfile(self.folder.path / ANALYTICS_FILE, draft), since)
+            if not interfaces.stamp and (since := self._changes_since(ANALYTICS_FILE)):
+                patch_analytics(
+                    self.warehouse, views, shutil.copyfile(self.folder.path / ANALYTICS_FILE, draft), *since
+                )
             else:
                 write_analytics(self.warehouse, views, draft)
                 interfaces.add_to(draft)
-            details["point"] = None if interfaces.stamp else self.now
+            details["cursor"] = None if interfaces.stamp else self.now
         return True
 
-    def _patch_cursor(self, name: str) -> Cursor | None:
-        """Returns the cursor at which the file was last written, or None if it is too small or unfit to patch."""
+    def _changes_since(self, name: str) -> tuple[Cursor, dict[str, bool]] | None:
+        """The cursor at which the file was last written, and what has changed since. None if it cannot be patched."""
         if self.everything or not self.folder.is_as_written(name):
             return None
         if (self.folder.path / name).stat().st_size < WORTH_PATCHING_BYTES:
             return None
-        since = Cursor(*stored) if (stored := self.folder.files[name]["point"]) else None
-        return since if since and since.leads_to(self.now, self.warehouse) else None
+        if not (stored := self.folder.files[name].get("cursor")):
+            return None
+        changed = Cursor(*stored).changes_since(self.warehouse)
+        return None if changed is None else (Cursor(*stored), changed)

@@ -79,6 +79,7 @@ def keep_readable(batch: Batch, parents: Rows, result: MappingResult) -> Rows:
     if batch.window is not None:
         is_outside = is_kept & ~rows.origin["occurred_at"].is_between(*batch.window, closed="left").fill_null(True)
         result.tally.count_filtered(OUTSIDE_DATES, int(is_outside.sum()))
+        result.unread = rows.origin[PLACE].filter(is_outside)
         is_kept &= ~is_outside
     return rows.where(is_kept)
 

@@ -55,10 +55,15 @@ def _true_conflicts(
 def _resolve_once(batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFrame, shared: pl.Series) -> Resolution:
     """Regroups the entities that these identifier rows affect, assuming that none of the rows is rejected."""
     nodes = _numbered_nodes(batch, warehouse, identifier_rows, shared)
-    links = _new_links(batch, warehouse, identifier_rows, nodes)
+    row_links = _links_of_rows(identifier_rows, nodes)
+    stored_links = identifier_graph.link_ends(warehouse, nodes.filter("was_primary")["number"])
+    links = row_links.unique(["first", "other"], keep="first", maintain_order=True)
+    links = links.join(stored_links, on=["first", "other"], how="anti", maintain_order="left").with_columns(
+        occurred_at=batch.revision.occurred_at, _order=batch.order(pl.col("line")), is_refused=False, is_new=True
+    )
     is_touched = (
         pl.col("is_new")
-        | pl.col("primary_id").ne_missing(pl.col("was_primary_id"))
+        | (pl.col("is_primary") != pl.col("was_primary"))
         | (pl.col("is_shared") != pl.col("was_shared"))
         | pl.col("number").is_in(pl.concat([links["first"], links["other"]]).implode())
     )
@@ -69,7 +74,11 @@ def _resolve_once(batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFr
     is_conflict = pl.col("number").is_in(resolution.nodes.filter("is_shared")["number"].implode())
     if (conflicts := firsts.filter(is_conflict)).height:
         resolution.conflicts = conflicts["hash"]
-    resolution.primary_ids = firsts.drop("number")
+    resolution.primary_ids, resolution.row_links, resolution.stored_links = (
+        firsts.drop("number"),
+        row_links,
+        stored_links,
+    )
     return resolution
 
 
@@ -79,7 +88,7 @@ def _numbered_nodes(
     """Returns the batch's identifiers with their stored state. Gives new numbers and primary ids in the order seen."""
     firsts = identifier_rows.filter(pl.col("hash") == pl.col("first")).with_columns(is_first=True)
     others = identifier_rows.filter(pl.col("hash") != pl.col("first")).with_columns(is_first=False)
-    seen = pl.concat([firsts, others]).filter(pl.col("hash").is_first_distinct()).drop("first")
+    seen = pl.concat([firsts, others]).filter(pl.col("hash").is_first_distinct()).drop("first", "_digest")
     stored = (
         as_nodes(identifier_graph.with_values(warehouse, seen["id_number"]))
         .with_columns(hash=identifier_hash(batch.hash_seed))
@@ -92,7 +101,8 @@ def _numbered_nodes(
     return seen.join(stored, on="hash", how="left", maintain_order="left").with_columns(
         pl.col("number").fill_null(is_new.cum_sum().cast(pl.Int64) + last_number),
         pl.col("revision").fill_null(batch.revision.revision),
-        pl.col("was_shared").fill_null(False),
+        pl.col("was_shared", "was_primary").fill_null(False),
+        is_primary=pl.col("is_first") | pl.col("was_primary").fill_null(False),
         is_new=is_new,
         line=pl.coalesce("first_line", "line"),
         is_shared=pl.col("hash").is_in(shared.implode()),
@@ -100,13 +110,13 @@ def _numbered_nodes(
     )
 
 
-def _new_links(batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFrame, nodes: pl.DataFrame) -> pl.DataFrame:
-    """Returns the links not yet stored. Each joins the numbers of a row's first identifier and another in that row."""
+def _links_of_rows(identifier_rows: pl.DataFrame, nodes: pl.DataFrame) -> pl.DataFrame:
+    """Returns the batch's links. Each joins the numbers of a row's first identifier and another in that row."""
     numbers = nodes.select("hash", "number")
-    links = identifier_rows.filter(pl.col("hash") != pl.col("first")).select("line", other="hash", first="first")
+    links = identifier_rows.filter(pl.col("hash") != pl.col("first")).select(
+        "line", "_digest", other="hash", first="first"
+    )
     for end in ("first", "other"):
         links = links.join(numbers, left_on=end, right_on="hash", maintain_order="left")
         links = links.drop(end).rename({"number": end})
-    stored = identifier_graph.link_ends(warehouse, nodes.filter(pl.col("was_primary_id").is_not_null())["number"])
-    links = links.join(stored, on=["first", "other"], how="anti", maintain_order="left")
-    return links.with_columns(is_refused=False, revision=batch.revision.revision, is_new=True)
+    return links

@@ -21,6 +21,8 @@ class Transformed(NamedTuple):
     failures: pl.Series
     record_types: pl.Series
     lifecycles: pl.Series
+    names_type: pl.Series
+    """Whether the mapping's `record_type` wrote anything for the row."""
 
     @property
     def is_tombstone(self) -> pl.Series:
@@ -41,9 +43,9 @@ def rendered_object(renderer: Renderer | None, rows: Rows) -> tuple[Column, pl.S
 @stage("transform")
 def transform(rows: Rows, problems: Problems) -> Transformed:
     record, failures = rendered_object(rows.mapping.transform, rows)
-    record_types = _record_types(rows, problems)
+    record_types, names_type = _record_types(rows, problems)
     classes = {name: lifecycle_of(name) for name in rows.mapping.dataset.record_types}
-    transformed = Transformed(record, failures, record_types, translated(record_types, classes, LIFECYCLE))
+    transformed = Transformed(record, failures, record_types, translated(record_types, classes, LIFECYCLE), names_type)
     if failures.null_count() < rows.height:
         matters = ~transformed.is_tombstone | ~key_is_sound(rows, transformed)
         problems.add("transform", "transform_failed", failures + ".", failures.is_not_null() & matters)
@@ -58,12 +60,12 @@ def key_is_sound(rows: Rows, transformed: Transformed, names: list[str] | None =
     return transformed.failures.is_null() | (transformed.record.is_kind(Kind.OBJECT) & is_safe)
 
 
-def _record_types(rows: Rows, problems: Problems) -> pl.Series:
+def _record_types(rows: Rows, problems: Problems) -> tuple[pl.Series, pl.Series]:
     dataset, template = rows.mapping.dataset, rows.mapping.record_type
     kinds = pl.Enum(list(dict.fromkeys(dataset.record_types)))
     usual = dataset.record_type(UPDATE) or dataset.record_type(CREATE)
     if template is None:
-        return pl.Series([usual], dtype=kinds).new_from_index(0, rows.height)
+        return pl.Series([usual], dtype=kinds).new_from_index(0, rows.height), repeat(False, rows.height, pl.Boolean)
     rendered = template.render(rows.height, rows.variables, rows.setting)
     by_class = {kind: name for kind in (CREATE, UPDATE, DELETE) if (name := dataset.record_type(kind))}
     spellings = {"": usual} | by_class | {name.lower(): name for name in dataset.record_types}
@@ -72,4 +74,4 @@ def _record_types(rows: Rows, problems: Problems) -> pl.Series:
     problems.add_failures("transform", "transform_failed", rendered.failures + ".")
     message = f"`record_type` must write one of {', '.join(dataset.record_types)}, or nothing."
     problems.add("validate", "unknown_record_type", message, record_types.is_null())
-    return record_types
+    return record_types, written != ""

@@ -2,134 +2,90 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
 import polars as pl
 
 from rowcall.connectors.threads import side_by_side
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import entity_records, line_positions
-from rowcall.connectors.warehouse.stores.records import KEY, store_of
-from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
-from rowcall.contracts.definitions.dataset import DELETE
-from rowcall.contracts.liquid.analysis import ITEM_NUMBER
+from rowcall.connectors.warehouse.stores import entity_records
+from rowcall.connectors.warehouse.stores.records import RecordStore
+from rowcall.contracts.columns.series import places_in
 from rowcall.contracts.outcomes import COUNTS, OUTCOMES
-from rowcall.tasks.batch import Backfill, Batch
+from rowcall.contracts.reports import BatchWarning
+from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.plan import Plan
-from rowcall.tasks.entities.fields import EntityWriter
-from rowcall.tasks.entities.resolution import Resolution, save_identifiers
+from rowcall.tasks.entities.resolution import Resolution
+from rowcall.tasks.entities.saving import EntityWriter
+from rowcall.tasks.history.saving import HistoryWriter
 from rowcall.tasks.mapped.block import Tally
-from rowcall.tasks.mapped.file import DatasetRows, MappedFile
-from rowcall.tasks.records.order import Outcomes, count_outcomes
-from rowcall.tasks.records.versions import Upserter
+from rowcall.tasks.mapped.file import MappedFile
+from rowcall.tasks.records.duplicates import conflict_warning, conflicting_rows
+from rowcall.tasks.records.order import Outcomes
 from rowcall.tasks.stage import stage
 
 
 @dataclass
 class Upserted:
-    """The result of writing a batch: its counts, the datasets that it changed, and notes for its report."""
+    """The result of writing a batch: its counts, and the notes and warnings for its report."""
 
-    counts: dict[str, dict[str, int]]
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
     """The number of rows, by mapping and then by outcome."""
-    entities: Counter[str]
-    changed: set[str]
-    """The datasets whose records changed."""
-    only_adds_entities: bool
-    notes: list[str]
+    entities: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[BatchWarning] = field(default_factory=list)
 
 
 @stage("upsert")
 def upsert(batch: Batch, warehouse: Warehouse, mapped: MappedFile, resolution: Resolution, plan: Plan) -> Upserted:
-    if repeated := mapped.repeated:
-        repeated.save(warehouse)
-    elif isinstance(batch.mode, Backfill):
-        line_positions.unpack_repeats(warehouse, batch.datasets)
+    upserted, entities = Upserted(), EntityWriter(warehouse, mapped, resolution, plan.positions)
     entity_records.move(warehouse, resolution.moves, batch.salt)
-    entity_counts, only_adds = resolution.counts(repeated.primary_ids if repeated else None), resolution.only_adds
-    writer = _Writer(batch, warehouse, mapped, resolution, plan)
-    outcomes = writer.write()
-    counts = {mapping: _roll_call(mapping, tally, outcomes) for mapping, tally in mapped.tallies.items()}
-    return Upserted(counts, entity_counts, writer.changed, only_adds, writer.notes)
+    write_records = partial(_write_records, batch, plan, resolution.primary_ids, upserted)
+    spools = (mapped.entities.descriptions, mapped.entities.rows, *(rows.records for rows in mapped.datasets.values()))
+    if any(spool.files for spool in spools):
+        outcomes = entities.write() + write_records()
+    else:
+        # They write different tables, so one can compute while the other has the warehouse.
+        outcomes = sum(side_by_side(write_records, entities.write), Outcomes())
+    # Last, since it may move the records that were just written to other entities.
+    upserted.notes += entities.regroup()
+    upserted.entities = entities.counts
+    upserted.counts = {mapping: _roll_call(mapping, tally, outcomes) for mapping, tally in mapped.tallies.items()}
+    return upserted
 
 
-@dataclass
-class _Writer:
-    """Writes the records and the entities, on two threads unless memory is short."""
-
-    batch: Batch
-    warehouse: Warehouse
-    mapped: MappedFile
-    resolution: Resolution
-    plan: Plan
-    changed: set[str] = field(default_factory=set)
-    notes: list[str] = field(default_factory=list)
-    outranked: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
-    """By dataset: the stored positions that mapped rows beat. A line-cache line at one of them counts as stale."""
-
-    def write(self) -> Outcomes:
-        spools = (self.mapped.entities.descriptions, *(rows.records for rows in self.mapped.datasets.values()))
-        if any(spool.files for spool in spools):
-            parts = [self._write_entities(), self._write_records()]
-        else:
-            # They write different tables, so one can compute while the other has the warehouse.
-            parts = list(side_by_side(self._write_records, self._write_entities))
-        if repeated := self.mapped.repeated:
-            parts += (repeated.outcomes(mapping, self.outranked[mapping.dataset.id]) for mapping in self.batch.mappings)
-        return sum(parts, Outcomes())
-
-    def _write_records(self) -> Outcomes:
-        return sum(map(self._write_dataset, self.mapped.datasets.values()), Outcomes())
-
-    def _write_dataset(self, rows: DatasetRows) -> Outcomes:
-        name, store = rows.dataset.id, store_of(self.warehouse, rows.dataset)
-        upserter, families = Upserter(store, self.batch, self.resolution.primary_ids), self.plan.families.get(name)
-        outcomes, overwritten = Outcomes(), Counter[str]()
-        for part in rows.records.parts():
-            candidates = part.clear() if self.plan.is_superseded else families.current(part) if families else part
-            winners = upserter.upsert(candidates)
-            if winners.total() < candidates.height:
-                overwritten += _overwritten_elements(candidates)
-            outcomes += _with_stale(dict(part["_mapping"].value_counts().iter_rows()), winners)
-            store.keep_contents(part)
-        if families:
-            families.save()
-        if (absent := self.plan.absent.get(name)) is not None and absent.height:
-            upserter.write(absent)
-            outcomes.update({(mapping, "removed"): count for (mapping, _), count in count_outcomes(absent).items()})
-        for mapping, count in sorted(overwritten.items()):
-            self.notes.append(
-                f"`{mapping}` did not land {count:,} of its elements, counted as stale: a later one in the same array"
-                " has the same key and other values. To keep each, add a key field that holds"
-                f" `{{{{ {ITEM_NUMBER} }}}}`."
-            )
-        self.outranked[name] = upserter.outranked
-        self.changed.update(name for _, outcome in outcomes if outcome not in ("unchanged", "stale"))
-        return outcomes
-
-    def _write_entities(self) -> Outcomes:
-        batch, winners = self.batch, Outcomes()
-        save_identifiers(self.warehouse, self.resolution)
-        writer = EntityWriter(self.warehouse, self.resolution, batch.salt, batch.id)
-        self.resolution.keep_only_primary_ids()
-        for part in self.mapped.entities.descriptions.parts():
-            winners += writer.add(part, self.plan.is_superseded, isinstance(batch.mode, Backfill))
+def _write_records(batch: Batch, plan: Plan, primary_ids: pl.DataFrame, upserted: Upserted) -> Outcomes:
+    primary_ids = primary_ids.select(
+        "hash", "primary_id", entity=entity_records.entity_id(pl.col("entity"), batch.salt)
+    )
+    outcomes = Outcomes()
+    for name, history in plan.histories.items():
+        writer, conflicts = HistoryWriter(history), []
+        for part in history.rows.records.parts():
+            records = _with_entities(history.store, part, primary_ids)
+            writer.save(folded := history.fold(records), records)
+            conflicts.append(conflicting_rows(folded.rows))
+            history.store.keep_contents(part)
+        for folded in plan.folded[name]:
+            writer.save(folded, None)
+            conflicts.append(conflicting_rows(folded.rows))
         writer.finish()
-        self.outranked[LEGAL_ENTITY] = writer.outranked
-        accepted = {mapping: tally.entity_rows for mapping, tally in self.mapped.tallies.items() if tally.entity_rows}
-        return _with_stale(accepted, winners)
+        outcomes += writer.outcomes
+        if any(map(len, conflicts)):
+            upserted.warnings.append(conflict_warning(name, pl.concat(conflicts)))
+        if writer.removed and not writer.mappings:
+            upserted.notes.append(
+                f"The source no longer writes {name}, so {writer.removed:,} of its records were removed."
+            )
+    return outcomes
 
 
-def _overwritten_elements(records: pl.DataFrame) -> Counter[str]:
-    """Counts, by mapping, the array elements overwritten by a later one with the same key and different values."""
-    elements = records.lazy().filter(pl.col("_item").is_not_null(), pl.col("_lifecycle") != DELETE)
-    last = pl.col("_digest").get(pl.col("_item").arg_max()).over("_mapping", "_order", KEY)
-    return Counter(dict(elements.filter(pl.col("_digest") != last).group_by("_mapping").len().collect().iter_rows()))
-
-
-def _with_stale(rows: dict[str, int], winners: Outcomes) -> Outcomes:
-    """Counts as stale each mapping's rows with no outcome: they lost to another row of the batch. Returns `winners`."""
-    for mapping, count in rows.items():
-        winners[mapping, "stale"] += count - sum(winners[mapping, name] for name in OUTCOMES)
-    return winners
+def _with_entities(store: RecordStore, records: pl.DataFrame, primary_ids: pl.DataFrame) -> pl.DataFrame:
+    """Swaps each subject's hash for its primary id, and adds the entity's id."""
+    for id_column, entity_column in store.entity_columns.items():
+        matches = primary_ids.gather(places_in(primary_ids["hash"], records[id_column]))
+        records = records.with_columns(matches["primary_id"].alias(id_column), matches["entity"].alias(entity_column))
+    return records
 
 
 def _roll_call(mapping: str, tally: Tally, outcomes: Outcomes) -> dict[str, int]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import linking, postgres
-from tests.support.space import Space
+from tests.support.space import Space, slow
 
 for name in [
     name
@@ -44,9 +44,9 @@ def space(tmp_path):
     return Space(tmp_path / "space")
 
 
-@pytest.fixture(params=["duckdb", "postgres"])
+@pytest.fixture(params=["duckdb", slow("postgres")])
 def new_space(request, tmp_path):
-    """Makes workspaces, on each warehouse in turn."""
+    """Makes workspaces, on each warehouse in turn. The run on Postgres is left to `make test-slow`."""
 
     def make(name="space"):
         url = request.getfixturevalue("cluster").new_database() if request.param == "postgres" else None

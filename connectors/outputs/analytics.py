@@ -16,7 +16,7 @@ from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse.base import Access, Query, Warehouse
 from rowcall.connectors.warehouse.engines import duck
 from rowcall.connectors.warehouse.schema.views import View
-from rowcall.connectors.warehouse.stores.deltas import Cursor
+from rowcall.connectors.warehouse.stores.changes import Cursor
 from rowcall.connectors.warehouse.tables import SCHEMA
 from rowcall.contracts.errors import RowcallError, UsageError
 
@@ -39,16 +39,21 @@ def write_analytics(warehouse: Warehouse, views: Sequence[View], path: Path) -> 
             writer.execute(view.comments(writer, "TABLE" if view.derivation is None else "VIEW", name))
 
 
-def patch_analytics(warehouse: Warehouse, views: Sequence[View], path: Path, since: Cursor) -> None:
-    """Update a copy of the analytics file with what has changed since a cursor of the same generation."""
+def patch_analytics(
+    warehouse: Warehouse, views: Sequence[View], path: Path, since: Cursor, changed: dict[str, bool]
+) -> None:
+    """Update a copy of the analytics file. `changed` is what `Cursor.changes_since` gave for `since`."""
     with _writing(warehouse, path) as writer:
         for view in (view for view in views if view.derivation is None):
-            table, delta = _table(view), view.delta(since) if view.delta else None
-            if delta is None:
+            table = _table(view)
+            if view.delta is None or changed.get(view.delta.scope):
                 writer.execute(table.delete())
-            elif delta.gone is not None:
-                writer.delete(table, warehouse.frame(delta.gone), delta.among(table))
-            _fill(warehouse, writer, table, delta.added if delta else view.query)
+                _fill(warehouse, writer, table, view.query)
+            elif view.delta.scope in changed:
+                gone, added = view.delta.queries(since)
+                if gone is not None:
+                    writer.delete(table, warehouse.frame(gone))
+                _fill(warehouse, writer, table, added)
 
 
 @contextmanager

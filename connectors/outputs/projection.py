@@ -14,9 +14,9 @@ from rowcall.connectors.outputs.csv_file import write_header, write_rows
 from rowcall.connectors.spool import regrouped
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.schema.views import public_columns
-from rowcall.connectors.warehouse.sqltypes import UUID, by_code_point
+from rowcall.connectors.warehouse.sqltypes import by_code_point
+from rowcall.connectors.warehouse.stores.changes import Cursor
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
-from rowcall.contracts.checks.datasets import HISTORY
 from rowcall.contracts.definitions.adapters import CsvFile
 from rowcall.contracts.definitions.dataset import Dataset
 
@@ -29,11 +29,11 @@ Page = Sequence[int]
 
 
 class EarlierCsv(NamedTuple):
-    """The CSV file as last written: its path, its pages, and the batches that were loaded since."""
+    """The CSV file as last written: its path, its pages, and the cursor at that time."""
 
     path: Path
     pages: list[Page]
-    batches: list[str]
+    cursor: Cursor
 
 
 def restricted_columns(dataset: Dataset, adapter: CsvFile) -> list[str]:
@@ -55,13 +55,10 @@ class CsvProjection:
         key = [field.column for field in dataset.key_fields] or ["_order"]
         self.source = store.warehouse
         rows: sa.FromClause = store.select(sorted({*names, *key} - {_CONTRACT_ID})).subquery()
-        versions = (store.select([key[0], "batch_id"], table) for table in (store.live, store.past))
-        self.versions: sa.FromClause = sa.union_all(*versions).subquery()
+        self.store, self.first_key = store, key[0]
         if analytics and set(rows.c.keys()).issubset(public_columns(store)):
             self.source = analytics
             rows = sa.table(dataset.id, *(sa.column(column.name, column.type) for column in rows.c))
-            first_key = sa.column(key[0], rows.c[key[0]].type)
-            self.versions = sa.table(dataset.id + HISTORY, first_key, sa.column("batch_id", UUID))
         columns = (sa.cast(sa.literal(dataset.id), sa.Text) if name == _CONTRACT_ID else rows.c[name] for name in names)
         labelled = (column.label(f"column {index}") for index, column in enumerate(columns))
         self.query = sa.select(*labelled).select_from(rows)
@@ -96,9 +93,10 @@ class CsvProjection:
 
     def _changes(self, earlier: EarlierCsv) -> tuple[list[Page], Iterator[pl.DataFrame], list[Page]]:
         """Split the file into the first pages to copy, the rows to write afresh, and the last pages to copy."""
-        key, batch_id = self.versions.c
-        is_changed = batch_id.in_([sa.cast(batch, UUID) for batch in earlier.batches])
-        changed = self.source.frame(sa.select(key).where(is_changed)).to_series()
+        store, key = self.store, self.order[0]
+        tables = (store.live, store.past)
+        versions = (store.select([self.first_key], table).where(earlier.cursor.is_before(table)) for table in tables)
+        changed = store.warehouse.frame(sa.union_all(*versions)).to_series().drop_nulls()
         if changed.is_empty():
             return earlier.pages, iter(()), []
         low, high = (sa.cast(sa.literal(bound, key.type), key.type) for bound in (changed.min(), changed.max()))

@@ -61,14 +61,14 @@ class Warehouse(ABC):
     def __init__(self) -> None:
         self.facts: dict[str, str] | None = None
         """The cache of the `metadata` store."""
-        self.repeats: dict[str, tuple[str, pl.DataFrame]] = {}
-        """The cache of the `repeats` store: each list, with its version."""
+        self.noted: dict[tuple[str, bool], int] = {}
+        """What this transaction has put in the change log."""
         self.schemas: dict[str, str] = {}
         """On Postgres, the name of each schema, by its key in the setting `schemas`."""
         self.renamed_schemas: dict[str, str] = {}
         """Code says `rowcall` and `analytics`, and all SQL is written with these names in their place."""
         self._lock = RLock()
-        self._in_transaction = False
+        self.in_transaction = False
         self._failure: WarehouseError | None = None
 
     @contextmanager
@@ -81,7 +81,7 @@ class Warehouse(ABC):
             try:
                 yield
             except WarehouseError as error:
-                self._failure = error if self._in_transaction else None
+                self._failure = error if self.in_transaction else None
                 raise
 
     @abstractmethod
@@ -139,7 +139,7 @@ class Warehouse(ABC):
     def frame(self, query: Query) -> pl.DataFrame:
         return pl.concat([pl.DataFrame(schema=schema_of(query.selected_columns)), *self.frames(query)])
 
-    def integers(self, query: sa.Select[Any]) -> pl.DataFrame:
+    def integers(self, query: Query) -> pl.DataFrame:
         """Fetch very many rows of integers faster than `frame`, in any order. The first column is never null."""
         return self.frame(query)
 
@@ -207,19 +207,19 @@ class Warehouse(ABC):
     @contextmanager
     def transaction(self, keep: bool = True) -> Iterator[None]:
         """Commit the block's work, or roll it back if it fails or `keep` is false. A nested one joins the outer."""
-        if self._in_transaction:
+        if self.in_transaction:
             yield
             return
         self.execute("BEGIN")
-        self._in_transaction = True
+        self.in_transaction = True
         try:
             yield
             self.execute("COMMIT" if keep else "ROLLBACK")
             self.facts = self.facts if keep else None
         except BaseException:
-            self.facts, self._failure, self._in_transaction = None, None, False
+            self.facts, self._failure, self.in_transaction = None, None, False
             with suppress(WarehouseError):
                 self.execute("ROLLBACK")
             raise
         finally:
-            self._in_transaction = False
+            self.in_transaction, self.noted = False, {}

@@ -11,6 +11,8 @@ from rowcall.contracts.outcomes import COUNTS, ENTITY_COUNTS
 
 SCHEMA, ANALYTICS = "rowcall", "analytics"
 METADATA = sa.MetaData(schema=SCHEMA)
+CONTENT, CHANGE = "_content_id", "_change"
+"""The columns by which the ledger refers to a row's values, and the change log to its last change."""
 
 
 def _table(name: str, key: str = "", /, **columns: Any) -> sa.Table:
@@ -146,14 +148,33 @@ OUTBOX = _table(
     **{name: REJECTIONS.c[name].type for name in ("batch_id", "revision", "source", "file", "line", "occurred_at")},
 )
 
-# A key's position where it is past that of its stored version, or the key has none. Keeping these apart
-# spares the wide table a rewrite each time an unchanged export arrives.
-POSITIONS = _table("positions", scope=Text, natural_key=Text, occurred_at=TIMESTAMP, _order=BigInteger)
-# Each page is an Arrow file; see `repeats`.
-REPEATS = _table("repeats", scope=Text, page=Integer, entries=LargeBinary)
+# A page of entries; see `stores/ledger.py`. Its first and last entries are those at the lowest and highest position.
+LEDGER = _table(
+    "ledger",
+    "dataset, page",
+    dataset=Text,
+    page=BigInteger,
+    kind=Text,
+    revision=Integer,
+    mapping=Text,
+    record_type=Text,
+    is_partial=Boolean,
+    entry_count=BigInteger,
+    first_at=TIMESTAMP,
+    first_order=BigInteger,
+    last_at=TIMESTAMP,
+    last_order=BigInteger,
+)
+# A page's bytes, in small parts. DuckDB would read and rewrite large values along with all their neighbours.
+LEDGER_PARTS = _table(
+    "ledger_parts", "dataset, page, part", dataset=Text, page=BigInteger, part=Integer, entries=LargeBinary
+)
+LEDGER_PARTS.c.entries.info["is_compressed"] = True
+CHANGES = _table("changes", "number", number=BigInteger, token=Text, scope=Text, is_whole=Boolean)
 
 # `lead` is the primary id: it numbers, by age, the identifiers that have come first in a row. `entity` is the oldest
-# primary id of the identifier's entity.
+# primary id of the identifier's entity. `is_primary` says that a standing row still lists it first. One that no row
+# lists any more has no entity, and stays so that its ids and rules hold if it comes back.
 IDENTIFIERS = _table(
     "identifiers",
     "number",
@@ -166,8 +187,20 @@ IDENTIFIERS = _table(
     is_shared=Boolean,
     revision=Integer,
     line=BigInteger,
+    is_primary=Boolean,
+    _change=BigInteger,
 )
-LINKS = _table("links", first=BigInteger, other=BigInteger, is_refused=Boolean, revision=Integer, line=BigInteger)
+# A link stands once for each description that has it, at that description's first position.
+LINKS = _table(
+    "links",
+    first=BigInteger,
+    other=BigInteger,
+    is_refused=Boolean,
+    _content_id=BigInteger,
+    occurred_at=TIMESTAMP,
+    _order=BigInteger,
+    _line=BigInteger,
+)
 ENTITY_RULES = _table(
     "entity_rules",
     number=Integer,
@@ -179,7 +212,8 @@ ENTITY_RULES = _table(
     made_at=TIMESTAMP,
     is_active=Boolean,
 )
-# For each primary id: its newest record, and any older one that still gives a field its value.
+# The descriptions: each distinct thing that a standing row says of a primary id, at the first position that says it.
+# `_is_record` is false for MDM input, and null for MDM input that has only identifiers.
 ENTITY_RECORDS = _table(
     "entity_records",
     _subject=BigInteger,
@@ -190,8 +224,9 @@ ENTITY_RECORDS = _table(
     _order=BigInteger,
     _line=BigInteger,
     **ENTITY_FIELDS,
+    _content_id=BigInteger,
 )
-ENTITIES = _table("entities", "entity", entity=BigInteger, legal_entity_id=UUID, batch_id=UUID, **ENTITY_FIELDS)
+ENTITIES = _table("entities", "entity", entity=BigInteger, legal_entity_id=UUID, **ENTITY_FIELDS, _change=BigInteger)
 REDIRECTS = _table("redirects", "lead", lead=BigInteger, merged_id=UUID, legal_entity_id=UUID)
 ANSWERS = _table("answers", input=Text, agent=Text, question=Text, answer=Text, answered_at=TIMESTAMP)
 # A link has either a fingerprint, or the revision and place of a row that may have none.
@@ -201,7 +236,6 @@ CONTENTS = _table("contents", digest=Text, content=LargeBinary)
 INDEXES: list[tuple[sa.Column[Any], sa.ColumnElement[bool] | None]] = [
     (REJECTIONS.c.number, None),
     (REJECTIONS.c.revision, None),
-    (POSITIONS.c.natural_key, None),
     (IDENTIFIERS.c.id_number, None),
     (IDENTIFIERS.c.entity, None),
     (IDENTIFIERS.c.number, IDENTIFIERS.c.is_shared),

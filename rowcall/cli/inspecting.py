@@ -11,6 +11,8 @@ from rowcall.cli.app import COMMON, Common, app
 from rowcall.cli.terminal import print_fields, print_records, print_table, say
 from rowcall.contracts.errors import Problem
 
+_MOST_LINES = 5
+
 
 @app.command(sort_key=1)
 def check(
@@ -84,6 +86,13 @@ def why(
         for number, version in enumerate(result["versions"], 1):
             place = f"{version['file']}:{version['line']}" if version["line"] else f"absent from {version['file']}"
             say("", f"Version {number}: {place}, through {version['mapping']}, as {version['record_type']}")
+            if version["withdrawn_by"]:
+                say(f"  Withdrawn by batch {version['withdrawn_by'][:8]}")
+            elif again := [f"{line['file']}:{line['line']}" for line in version["lines"][1:]]:
+                more = f", and {len(again) - _MOST_LINES:,} earlier lines; --json lists them" * (
+                    len(again) > _MOST_LINES
+                )
+                say(f"  Said again in {', '.join(again[-_MOST_LINES:])}{more}")
             print_fields(version["values"], "  ")
         if result["entity"]:
             say("", "Entity")

@@ -43,6 +43,6 @@ def reject_excluded(batch: Batch, mapped: MappedRows, exclusions: Exclusions) ->
             is_shared = hashes.is_in(exclusions.shared.implode()).fill_null(False)
             problems.add("resolve", "identity_conflict", _CONFLICT, is_shared)
     if (duplicates := exclusions.duplicates) is not None:
-        places = rows.origin.select(_mapping=pl.lit(rows.mapping.id), _order=batch.order(pl.col(PLACE)), _item="item")
-        matches = places.with_row_index("row").join(duplicates, on=duplicates.columns, how="semi", nulls_equal=True)
+        places = rows.origin.select(batch.step(rows.mapping.id, pl.col("item")), _order=batch.order(pl.col(PLACE)))
+        matches = places.with_row_index("row").join(duplicates, on=duplicates.columns, how="semi")
         problems.add_rows("upsert", "duplicate_key", _DUPLICATE, matches["row"])

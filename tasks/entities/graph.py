@@ -13,6 +13,7 @@ import polars as pl
 
 from rowcall.connectors.warehouse.stores.identifier_graph import MERGE, SPLIT, Rule
 from rowcall.contracts.columns.series import counting, looked_up
+from rowcall.contracts.mappings.identifiers import PARTS
 
 
 class Partition(NamedTuple):
@@ -22,32 +23,51 @@ class Partition(NamedTuple):
     """For each identifier, whether several entities share it. A shared identifier links nothing."""
     is_refused: np.ndarray
     """For each link, whether it is refused because it would exceed a limit or join the two sides of a split."""
+    was_crowded: bool
+    """Whether the links' ages decided anything."""
 
 
 def partition(nodes: pl.DataFrame, links: pl.DataFrame, limits: Mapping[str, int], rules: Sequence[Rule]) -> Partition:
-    """Groups identifiers into entities. `links` join the `number`s of `nodes`, and come oldest first."""
+    """Groups identifiers into entities. `links` join the `number`s of `nodes`."""
 
     def index_of(numbers: pl.Series) -> np.ndarray:
         indexes = looked_up(numbers, nodes["number"], counting(nodes.height), pl.UInt32)
         return indexes.drop_nulls().to_numpy().astype(np.int64)
 
-    sides = [(kind, index_of(pl.Series(one)), index_of(pl.Series(other))) for kind, one, other in rules]
-    merging = [(one, other) for kind, one, other in sides if kind == MERGE and one.size == other.size]
-    merges = [pair for one, other in merging for pair in zip(one, other, strict=True)]
-    graph = _Graph(nodes, index_of(links["first"]), index_of(links["other"]), np.array(merges, np.int64).reshape(-1, 2))
-    splits = [(one, other) for kind, one, other in sides if kind == SPLIT]
+    merges = np.stack([index_of(side) for side in _merged_pairs(nodes, links, rules)], axis=1)
+    graph = _Graph(nodes, index_of(links["first"]), index_of(links["other"]), merges)
+    splits = [(index_of(pl.Series(one)), index_of(pl.Series(other))) for kind, one, other in rules if kind == SPLIT]
     for one, other in splits:
         graph.refuse_between(one, other)
-    components = graph.components()
+    components, crowded = graph.components(), np.empty(0)
     if np.bincount(components[graph.is_primary], minlength=1).max() > 1 or splits:
         tags = graph.tags(limits, splits)
         if graph.share_common_identifiers(tags):
             components = graph.components()
         if (crowded := _over_limit(tags.with_columns(group=components[tags["node"].to_numpy()]))).size:
-            graph.join_one_by_one(np.isin(components, crowded), tags)
+            graph.join_one_by_one(np.isin(components, crowded), tags, _ages(nodes, links, graph))
             components = graph.components()
-    entities = nodes.select("primary_id", component=components).select(pl.col("primary_id").min().over("component"))
-    return Partition(entities.to_series(), graph.is_shared, graph.is_refused)
+    has_primary = np.bincount(components[graph.is_primary], minlength=nodes.height)[components] > 0
+    oldest = pl.col("primary_id").min().over("component")
+    entities = nodes.with_columns(component=components).select(pl.when(pl.Series(has_primary)).then(oldest))
+    return Partition(entities.to_series(), graph.is_shared, graph.is_refused, bool(crowded.size))
+
+
+def _merged_pairs(nodes: pl.DataFrame, links: pl.DataFrame, rules: Sequence[Rule]) -> pl.DataFrame:
+    """The pairs of numbers that rules merge. A pair rests while no row has one of its identifiers."""
+    pairs = [pair for kind, one, other in rules if kind == MERGE for pair in zip(one, other, strict=True)]
+    merges = pl.DataFrame(pairs, {"one": pl.Int64, "other": pl.Int64}, orient="row")
+    if not pairs:
+        return merges
+    standing = pl.concat([nodes.filter("is_primary")["number"], links["other"]]).implode()
+    return merges.filter(pl.col("one").is_in(standing), pl.col("other").is_in(standing))
+
+
+def _ages(nodes: pl.DataFrame, links: pl.DataFrame, graph: "_Graph") -> np.ndarray:
+    """The links' indexes, oldest first. Those of one line go by their identifiers' text, whichever came first."""
+    names = nodes.select(pl.concat_str(PARTS, separator="\0")).to_series()
+    keys = links.select("occurred_at", "_order", first=names.gather(graph.first), other=names.gather(graph.other))
+    return keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
 
 
 def _over_limit(tags: pl.DataFrame) -> np.ndarray:
@@ -75,7 +95,7 @@ class _Graph:
 
     def __init__(self, nodes: pl.DataFrame, first: np.ndarray, other: np.ndarray, merges: np.ndarray) -> None:
         self.nodes, self.first, self.other, self.merges = nodes, first, other, merges
-        self.is_primary = nodes["primary_id"].is_not_null().to_numpy()
+        self.is_primary = nodes["is_primary"].to_numpy()
         self.is_shared = nodes["is_shared"].to_numpy().copy()
         self.is_refused = np.zeros(first.size, np.bool_)
 
@@ -119,16 +139,19 @@ class _Graph:
         self.is_shared[shared] = True
         return bool(shared.size)
 
-    def join_one_by_one(self, is_crowded: np.ndarray, tags: pl.DataFrame) -> None:
+    def join_one_by_one(self, is_crowded: np.ndarray, tags: pl.DataFrame, by_age: np.ndarray) -> None:
         """Rebuilds the components that exceed a limit, oldest link first, dropping each link that would exceed it."""
         sets = _TaggedSets(tags.filter(is_crowded[tags["node"].to_numpy()]))
         for one, other in self.merges.tolist():
             sets.join([one, other], is_forced=True)
-        steps: dict[tuple[int, int], list[int]] = defaultdict(list)
-        for link in np.flatnonzero(self._is_active() & is_crowded[self.first]).tolist():
-            other = int(self.other[link])
-            steps[other, link if self.is_primary[other] else -1].append(link)
-        for (other, link_to_primary), links in sorted(steps.items(), key=lambda step: step[1][-1]):
+        steps: dict[tuple[int, int], list[int]] = {}
+        for link in by_age[(self._is_active() & is_crowded[self.first])[by_age]].tolist():
+            step = (other := int(self.other[link]), link if self.is_primary[other] else -1)
+            # The links to one identifier are one step, taken at the age of the last.
+            links = steps.pop(step, [])
+            links.append(link)
+            steps[step] = links
+        for (other, link_to_primary), links in steps.items():
             if sets.join([other, *self.first[links].tolist()]):
                 continue
             # A primary identifier that was marked shared would lose all its rows, so only the link is refused.

@@ -10,16 +10,20 @@ from rowcall.contracts.mappings.identifiers import COMPACT_PARTS, PARTS
 _ROWS_BEFORE_THINNING = 2_000_000
 
 
-def identifier_rows_of(identifiers: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
-    """One row for each identifier of each mapped row, with its `line` and the hash of that row's `first` identifier."""
-    first = pl.when("is_first").then("hash").forward_fill()
-    return identifiers.select(*PARTS, "hash", first=first, line=lines.gather(identifiers["row"]))
+def identifier_rows_of(identifiers: pl.DataFrame, descriptions: pl.DataFrame) -> pl.DataFrame:
+    """One row for each identifier of each mapped row, with its `line` and the hash of that row's `first` identifier.
+
+    Any other identifier is a link, and has the `_digest` of the description that holds it.
+    """
+    first, rows = pl.when("is_first").then("hash").forward_fill(), descriptions.gather(identifiers["row"])
+    digest = pl.when("is_first").then(pl.lit(0, pl.Int64)).otherwise(rows["_digest"])
+    return identifiers.select(*PARTS, "hash", first=first, line=rows["_line"], _digest=digest)
 
 
 def distinct(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Concatenates the frames, keeping only the earliest row for each pair of `hash` and `first`. Order is kept."""
-    # One number for the pair, which differs for (a, b) and (b, a). It wraps around.
-    pair = pl.col("hash") + pl.col("first") * 2
+    """Concatenates the frames, keeping only the earliest row for each `hash`, `first` and `_digest`. Order is kept."""
+    # One number for the three, as the digest covers `first`. It wraps around.
+    pair = pl.col("hash") + pl.col("_digest").reinterpret(signed=False).cast(pl.UInt128)
     rows = pl.concat(frames)
     firsts = rows.lazy().with_row_index().group_by(pair).agg(pl.col("index").min()).collect()["index"]
     return rows.filter(repeat(False, rows.height, pl.Boolean).scatter(firsts, True))

@@ -8,12 +8,12 @@ import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
+from rowcall.connectors.warehouse.stores.positions import revision_of
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.warehouse.stores.revisions import Revisions
 from rowcall.contracts.columns.values import load_json
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.mappings.identifiers import PARTS
-from rowcall.tasks.batch import revision_of
 
 _MOST_LISTED = 100
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -74,13 +74,27 @@ def show_entity(warehouse: Warehouse, reference: str) -> dict[str, Any]:
             listed = oldest.select(dataset=pl.lit(name), key=KEY, revision=revision_of(pl.col("_order")), line="_line")
             records += listed.to_dicts()
     return entity_fields(row) | {
-        "identifiers": _with_files(members.select(*PARTS, "revision", "line").to_dicts(), revisions),
+        "identifiers": _with_files(
+            _at_first_rows(warehouse, members).select(*PARTS, "revision", "line").to_dicts(), revisions
+        ),
         "links": _with_files(identifier_graph.links_of_entity(warehouse, entity), revisions),
         "merged_ids": entity_records.merged_ids(warehouse, row["legal_entity_id"]),
         "rules": identifier_graph.rules_naming(warehouse, members["number"]),
         "record_counts": counts,
         "records": _with_files(records, revisions),
     }
+
+
+def _at_first_rows(warehouse: Warehouse, members: pl.DataFrame) -> pl.DataFrame:
+    """An entity's identifiers, each with the `revision` and `line` of the first standing row that has it."""
+    placing = ["occurred_at", "_order", "_line"]
+    described = entity_records.descriptions(
+        warehouse, members["primary_id"].drop_nulls().alias("_subject"), ["_subject", *placing]
+    )
+    described = described.join(members, left_on="_subject", right_on="primary_id").select("number", *placing)
+    linked = identifier_graph.links_from(warehouse, members["number"]).select(pl.col("other").alias("number"), *placing)
+    firsts = pl.concat([described, linked]).sort(placing).unique("number", keep="first")
+    return members.update(firsts.select("number", revision=revision_of(pl.col("_order")), line="_line"), on="number")
 
 
 def conflicts(warehouse: Warehouse) -> dict[str, Any]:

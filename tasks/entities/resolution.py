@@ -7,6 +7,7 @@ import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import identifier_graph
+from rowcall.connectors.warehouse.stores.identifier_graph import MERGE, Rule
 from rowcall.contracts.definitions.settings import Identity
 from rowcall.contracts.mappings.identifiers import COMPACT_PARTS
 from rowcall.tasks.entities import graph
@@ -17,6 +18,7 @@ _NODE = identifier_graph.IDENTIFIER | {
     "was_primary_id": pl.Int64(),
     "was_entity": pl.Int64(),
     "was_shared": pl.Boolean(),
+    "was_primary": pl.Boolean(),
 }
 _LINK = identifier_graph.LINK | {"is_new": pl.Boolean()}
 
@@ -33,6 +35,12 @@ class Resolution:
     """The identifiers that were regrouped, as they are and, in the `was_` columns, as they were."""
     links: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_LINK))
     """The links between the identifiers in `nodes`, except links that were refused earlier."""
+    row_links: pl.DataFrame | None = None
+    """Each link of the batch's rows, with the `_digest` of the description that has it."""
+    stored_links: pl.DataFrame | None = None
+    """The stored links from the batch's first identifiers, each with its description's content id."""
+    meets_conflicts: bool = False
+    """Whether the result may depend on the order in which links came, and so must be judged afresh once stored."""
     conflicts: pl.Series | None = None
     """First identifiers that turned out to be shared. Their rows must be rejected, and the rest resolved again."""
 
@@ -44,12 +52,15 @@ class Resolution:
     @property
     def moves(self) -> pl.DataFrame:
         """The stored primary identifiers that a merge or a split has put in another entity."""
-        return self.nodes.filter(pl.col("was_primary_id").is_not_null(), pl.col("entity") != pl.col("was_entity"))
+        return self.nodes.filter(
+            pl.col("was_primary_id").is_not_null(), pl.col("entity").ne_missing(pl.col("was_entity"))
+        )
 
     @property
-    def only_adds(self) -> bool:
-        """Whether every stored identifier keeps its entity."""
-        return self.nodes.filter(~pl.col("is_new"), pl.col("entity").ne_missing(pl.col("was_entity"))).is_empty()
+    def regrouped(self) -> pl.Series:
+        """The entities that gained or lost a primary id by those moves, and are still there."""
+        entities = pl.concat(self.moves["entity", "was_entity"].get_columns()).drop_nulls()
+        return entities.filter(entities.is_in(self.nodes["entity"].implode()))
 
     @property
     def shares_a_primary_identifier(self) -> bool:
@@ -60,17 +71,16 @@ class Resolution:
         """Frees the memory of the nodes and links, once they are stored."""
         self.nodes, self.links = self.nodes.clear(), self.links.clear()
 
-    def counts(self, cached: pl.DataFrame | None) -> Counter[str]:
-        """The batch's entity counts. `cached` has the `_subject` and stored `entity` of the lines that were skipped."""
-        named = self.primary_ids["entity"]
-        if cached is not None:
-            regrouped = self.nodes.select("entity", _subject="primary_id").drop_nulls()
-            named = pl.concat([named, cached.update(regrouped, on="_subject")["entity"]])
-        before, created = self.nodes["was_entity"].drop_nulls().unique(), self.new_entities
+    @property
+    def lost_entities(self) -> pl.Series:
+        before = self.nodes["was_entity"].drop_nulls().unique()
+        return before.filter(~before.is_in(self.nodes["entity"].drop_nulls().implode()))
+
+    def counts(self) -> Counter[str]:
+        """A batch's entity counts, but for those matched."""
         return Counter(
-            entities_created=created.len(),
-            entities_matched=named.filter(~named.is_in(created.implode())).n_unique(),
-            entities_merged=int((~before.is_in(self.nodes["entity"].drop_nulls().implode())).sum()),
+            entities_created=self.new_entities.len(),
+            entities_merged=self.lost_entities.len(),
             identifiers_shared=int((self.nodes["is_shared"] & ~self.nodes["was_shared"]).sum()),
             links_refused=int(self.links["is_refused"].sum()),
         )
@@ -79,7 +89,7 @@ class Resolution:
 def as_nodes(stored: pl.DataFrame) -> pl.DataFrame:
     """Stored identifiers, with their present state copied to the `was_` columns."""
     return stored.cast(COMPACT_PARTS).with_columns(
-        is_new=False, was_primary_id="primary_id", was_entity="entity", was_shared="is_shared"
+        is_new=False, was_primary_id="primary_id", was_entity="entity", was_shared="is_shared", was_primary="is_primary"
     )
 
 
@@ -89,26 +99,40 @@ def regroup(
     """Recomputes, from links and rules, the entities of the `touched` identifiers and of the rest of their entities."""
     if touched.is_empty():
         return Resolution()
-    members = as_nodes(identifier_graph.members(warehouse, touched["was_entity"].drop_nulls().unique()))
-    nodes = pl.concat([touched.select(*_NODE), members.join(touched, on="number", how="anti").select(*_NODE)])
-    old_links = (
-        identifier_graph.links_from(warehouse, nodes.filter(pl.col("was_primary_id").is_not_null())["number"])
-        .filter(~pl.col("is_refused"), pl.col("other").is_in(nodes["number"].implode()))
-        .sort("revision", "line", "first", "other")
-        .with_columns(is_new=False)
-    )
-    links = pl.concat([part.select(*_LINK).cast(_LINK) for part in (old_links, new_links) if part is not None])
     rules = list(identifier_graph.active_rules(warehouse).values())
-    entities, is_shared, is_refused = graph.partition(nodes, links, identity.limits, rules)
-    nodes = nodes.with_columns(entity=entities, is_shared=is_shared)
-    return Resolution(nodes=nodes, links=links.with_columns(is_refused=is_refused))
+    entities = pl.concat([touched["was_entity"], _merged_by_hand(warehouse, touched, rules)]).drop_nulls().unique()
+    members = as_nodes(identifier_graph.members(warehouse, entities))
+    nodes = pl.concat([touched.select(*_NODE), members.join(touched, on="number", how="anti").select(*_NODE)])
+    stored = identifier_graph.links_from(warehouse, nodes.filter(pl.col("was_primary_id").is_not_null())["number"])
+    old_links = stored.filter(~pl.col("is_refused"), pl.col("other").is_in(nodes["number"].implode()))
+    parts = (old_links.with_columns(is_new=False), new_links)
+    links = pl.concat([part.select(*_LINK).cast(_LINK) for part in parts if part is not None])
+    groups = graph.partition(nodes, links, identity.limits, rules)
+    return Resolution(
+        nodes=nodes.with_columns(entity=groups.entities, is_shared=groups.is_shared),
+        links=links.with_columns(is_refused=groups.is_refused),
+        meets_conflicts=groups.was_crowded or old_links.height < stored.height or nodes["was_shared"].any(),
+    )
+
+
+def _merged_by_hand(warehouse: Warehouse, touched: pl.DataFrame, rules: list[Rule]) -> pl.Series:
+    """The entities that a rule merges with identifiers which come back after no row had them."""
+    returning = set(touched.filter(~pl.col("is_new"), pl.col("was_entity").is_null())["number"]) if rules else set()
+    sides = [[*rule.one_side, *rule.other_side] for rule in rules if rule.kind == MERGE]
+    partners = [number for numbers in sides if not returning.isdisjoint(numbers) for number in numbers]
+    return identifier_graph.with_numbers(warehouse, pl.Series(partners, dtype=pl.Int64))["entity"]
 
 
 def save_identifiers(warehouse: Warehouse, resolution: Resolution) -> None:
-    """Stores the identifiers and links that are new or have changed."""
+    """Stores the identifiers that are new or have changed, and marks the stored links that are now refused."""
     nodes, links, is_old = resolution.nodes, resolution.links, ~pl.col("is_new")
-    states = {"primary_id": "was_primary_id", "entity": "was_entity", "is_shared": "was_shared"}
+    states = {
+        "primary_id": "was_primary_id",
+        "entity": "was_entity",
+        "is_shared": "was_shared",
+        "is_primary": "was_primary",
+    }
     has_changed = pl.any_horizontal(pl.col(now).ne_missing(pl.col(was)) for now, was in states.items())
     if nodes.height:
         identifier_graph.save_identifiers(warehouse, nodes.filter("is_new"), nodes.filter(is_old, has_changed))
-        identifier_graph.save_links(warehouse, links.filter("is_new"), links.filter(is_old, "is_refused"))
+        identifier_graph.refuse_links(warehouse, links.filter(is_old, "is_refused"))

@@ -7,13 +7,15 @@ import polars as pl
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, identifier_graph, metadata
 from rowcall.connectors.warehouse.stores.identifier_graph import MERGE, SPLIT, Rule
+from rowcall.connectors.warehouse.stores.ledger import Ledger, ledger_of
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.settings import Identity
 from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.mappings.identifiers import is_usable
-from rowcall.tasks.entities.fields import EntityWriter
+from rowcall.tasks.entities import fields
 from rowcall.tasks.entities.lookup import find_entity, find_identifiers
-from rowcall.tasks.entities.resolution import as_nodes, regroup, save_identifiers
+from rowcall.tasks.entities.resolution import Resolution, as_nodes, regroup, save_identifiers
 
 
 def follow_settings(warehouse: Warehouse, identity: Identity, salt: str) -> None:
@@ -23,7 +25,7 @@ def follow_settings(warehouse: Warehouse, identity: Identity, salt: str) -> None
         return
     with warehouse.transaction():
         if stored is not None:
-            _regroup_and_save(warehouse, identifier_graph.all_identifiers(warehouse), identity, salt)
+            judge_afresh(_ledger(warehouse), identifier_graph.all_identifiers(warehouse), identity, salt)
         identifier_graph.save_settings_digest(warehouse, wanted)
 
 
@@ -37,7 +39,7 @@ def merge_rule(warehouse: Warehouse, one: str, other: str) -> tuple[Rule, pl.Dat
         raise UsageError.of("already_merged", "These are one entity already.")
     named = [number for reference in (one, other) for number in find_identifiers(warehouse, reference)["number"]]
     members = identifier_graph.members(warehouse, entities)
-    primaries = members.drop_nulls("primary_id").sort(~pl.col("number").is_in(named), "primary_id")
+    primaries = members.filter("is_primary").sort(~pl.col("number").is_in(named), "primary_id")
     primaries = primaries.unique(["entity", "uri", "id_type"], keep="first", maintain_order=True)
     left, right = (primaries.filter(entity=entity) for entity in entities)
     pairs = left.join(right, on=["uri", "id_type"], maintain_order="left")
@@ -58,7 +60,7 @@ def split_rule(warehouse: Warehouse, reference: str, identifiers: Sequence[str])
         leaving.extend(numbers)
     if not leaving and match.identifier:
         leaving = [match.identifier]
-    staying = [number for number in members.drop_nulls("primary_id")["number"] if number not in leaving]
+    staying = [number for number in members.filter("is_primary")["number"] if number not in leaving]
     if not (leaving and staying):
         message = "Name the identifiers to split off, and leave one that comes first in some row."
         raise UsageError.of("invalid_split", message)
@@ -72,7 +74,7 @@ def apply_rule(
     earlier_rules = identifier_graph.active_rules(warehouse).items()
     overruled = [number for number, earlier in earlier_rules if _is_overruled(earlier, rule, members)]
     identifier_graph.add_rule(warehouse, rule, reason, overruled)
-    _regroup_and_save(warehouse, members, identity, salt)
+    judge_afresh(_ledger(warehouse), members, identity, salt)
 
 
 def _is_overruled(earlier: Rule, rule: Rule, members: pl.DataFrame) -> bool:
@@ -85,12 +87,25 @@ def _is_overruled(earlier: Rule, rule: Rule, members: pl.DataFrame) -> bool:
     return not (one | other).isdisjoint(rule.one_side) and not (one | other).isdisjoint(rule.other_side)
 
 
-def _regroup_and_save(warehouse: Warehouse, members: pl.DataFrame, identity: Identity, salt: str) -> None:
-    """Regroups these identifiers and stores the result. Every shared identifier and refused link is judged afresh."""
+def _ledger(warehouse: Warehouse) -> Ledger:
+    return ledger_of(warehouse, built_in(LEGAL_ENTITY))
+
+
+def judge_afresh(
+    ledger: Ledger, members: pl.DataFrame, identity: Identity, salt: str, demoted: pl.Series | None = None
+) -> Resolution:
+    """Regroups these identifiers and stores the result. Every shared identifier and refused link is judged afresh.
+
+    `demoted` has the primary ids that no row lists first any more.
+    """
+    warehouse = ledger.warehouse
     touched = as_nodes(pl.concat([members, identifier_graph.reopen_conflicts(warehouse)]).unique("number"))
     # A value that has been blocked since it was stored links nothing either.
     touched = touched.sort("number").with_columns(is_shared=~is_usable(pl.col("id_number"), identity.blocked))
+    if demoted is not None:
+        touched = touched.with_columns(pl.col("is_primary") & ~pl.col("primary_id").is_in(demoted.implode()))
     resolution = regroup(warehouse, touched, identity)
     save_identifiers(warehouse, resolution)
     entity_records.move(warehouse, resolution.moves, salt)
-    EntityWriter(warehouse, resolution, salt).finish()
+    fields.refresh(ledger, resolution.regrouped, salt)
+    return resolution

@@ -13,14 +13,17 @@ import polars as pl
 from rowcall.connectors.readers.block import ORIGINAL, PLACE
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, erasures, identifier_graph, registry
-from rowcall.connectors.warehouse.stores.positions import Positions
-from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
+from rowcall.connectors.warehouse.stores.ledger import ROWS, Ledger, ledger_of, partial_revisions
+from rowcall.connectors.warehouse.stores.positions import IN_ORDER, PLACES, revision_of
+from rowcall.connectors.warehouse.stores.records import KEY, VERSION_ID, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.revisions import Revisions
+from rowcall.connectors.warehouse.stores.versions import keys_with
+from rowcall.connectors.warehouse.tables import CONTENT
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.errors import RowcallError
 from rowcall.contracts.mappings.identifiers import PARTS, tidied
 from rowcall.contracts.mappings.mapping import is_answer
 from rowcall.contracts.workspace.loading import Definitions
-from rowcall.tasks.batch import PLACES, revision_of
 from rowcall.tasks.entities.lookup import find_entity, find_identifiers
 from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.erasure.later_rows import ErasedPlaces, mentions
@@ -28,7 +31,9 @@ from rowcall.tasks.mapped.rejections import as_blocks
 
 # Shorter values turn up in other people's rows by chance.
 _FEWEST_CHARACTERS, _FEWEST_DIGITS = 5, 8
-_OLDEST_FIRST = ["is_live", "occurred_at", "_order"]
+_IS_STANDING = pl.col("_withdrawn_by").is_null()
+_OLDEST_FIRST = [_IS_STANDING, pl.col("is_live"), pl.col("occurred_at"), pl.col("_order"), pl.col("_step")]
+_LINE = ["_order", "_line", "_step", "_mapping"]
 _REJECTION = pl.Schema(
     {"number": pl.Int64(), "revision": pl.Int32(), PLACE: pl.Int64(), "dataset": pl.String(), ORIGINAL: pl.String()}
 )
@@ -41,11 +46,12 @@ class SubjectRecords(NamedTuple):
     keys: pl.Series
     """The keys whose newest version is the subject's. These records are deleted entirely."""
     versions: pl.DataFrame
+    entries: pl.DataFrame
+    """The ledger's entries for those versions."""
 
     def lines(self) -> pl.DataFrame:
-        """Returns the `_order` of each line that wrote one of the versions, or that last repeated it unchanged."""
-        positions, written = Positions(self.store.warehouse, self.store.dataset.id), self.versions.select("_order")
-        return pl.concat([written, positions.repeats.advanced(written), positions.of(self.keys).select("_order")])
+        """Each line that said one of the versions, with the mapping that it went through."""
+        return pl.concat(rows.select(_LINE).cast({"_mapping": pl.String}) for rows in (self.versions, self.entries))
 
 
 @dataclass
@@ -57,6 +63,8 @@ class Subject:
     is_entity: bool
     datasets: dict[str, SubjectRecords] = field(default_factory=dict)
     entities: list[int] = field(default_factory=list)
+    dormant: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.Int64))
+    """The numbers of its identifiers that no standing row has any more."""
     rejections: pl.DataFrame = field(default_factory=_REJECTION.to_frame)
     fingerprints: pl.Series = field(default_factory=lambda: pl.Series("fingerprint", dtype=pl.String))
     """The keyed hashes by which later loads will recognise the subject's rows."""
@@ -69,8 +77,10 @@ class Subject:
     def add_records(self, store: RecordStore, keys: pl.Series, versions: pl.DataFrame) -> None:
         if earlier := self.datasets.get(store.dataset.id):
             keys, versions = pl.concat([earlier.keys, keys]), pl.concat([earlier.versions, versions])
-        versions = versions.unique(["record_id", "is_live"])
-        self.datasets[store.dataset.id] = SubjectRecords(store, keys.unique(), versions)
+        versions = versions.unique([*VERSION_ID, "is_live"])
+        ledger = ledger_of(self.warehouse, store.dataset)
+        entries = ledger.read(ledger.pages(ROWS), versions[CONTENT].unique())
+        self.datasets[store.dataset.id] = SubjectRecords(store, keys.unique(), versions, entries)
 
     def add_versions(self, store: RecordStore, versions: pl.DataFrame) -> None:
         """Adds the versions marked `is_subjects`. `versions` must hold every version of its keys, oldest first."""
@@ -87,18 +97,25 @@ class Subject:
         self.add_fingerprints(values.filter(is_long).to_frame("text"), fingerprints.of_text(self.salt, pl.col("text")))
 
     def identifiers(self) -> pl.DataFrame:
-        return identifier_graph.members(self.warehouse, self.entities)
+        members = identifier_graph.members(self.warehouse, self.entities)
+        return pl.concat([members, identifier_graph.with_numbers(self.warehouse, self.dormant)])
+
+    def descriptions(self, ledger: Ledger) -> pl.DataFrame:
+        """The entries, from the entities' `ledger`, of the rows that describe the subject."""
+        primary_ids = self.identifiers()["primary_id"].drop_nulls().alias("_subject")
+        return ledger.read(ledger.pages(ROWS), entity_records.descriptions(self.warehouse, primary_ids)[CONTENT])
+
+    def lines(self) -> pl.DataFrame:
+        """Each line that said one of the subject's versions, or described the subject."""
+        described = self.descriptions(ledger_of(self.warehouse, built_in(LEGAL_ENTITY)))
+        lines = described.select(_LINE).cast({"_mapping": pl.String})
+        return pl.concat([lines, *(records.lines() for records in self.datasets.values())])
 
     def revisions(self) -> set[int]:
-        """Returns the revisions that brought the subject's records, identifiers or links, or last repeated a record."""
-        identifiers = self.identifiers()
-        described = entity_records.record_lines(self.warehouse, identifiers["primary_id"].drop_nulls())
-        lines = pl.concat([described.select("_order"), *(records.lines() for records in self.datasets.values())])
-        return {
-            *lines.select(revision_of(pl.col("_order"))).to_series(),
-            *identifiers["revision"],
-            *identifier_graph.links_from(self.warehouse, identifiers["number"])["revision"],
-        }
+        """The revisions that held the subject."""
+        # A removal stands on no line.
+        lines = self.lines().drop_nulls("_line")
+        return {*lines.select(revision_of(pl.col("_order"))).to_series(), *self.identifiers()["revision"]}
 
 
 def by_key(store: RecordStore, key: pl.Series, definitions: Definitions, revisions: Revisions, salt: str) -> Subject:
@@ -110,11 +127,11 @@ def by_key(store: RecordStore, key: pl.Series, definitions: Definitions, revisio
         subject.add_records(store, key, erasures.versions(store, key))
         subject.add_telling_values(key)
         subject.add_fingerprints(key.to_frame(), fingerprints.of_key(salt, store.dataset.id, pl.col(KEY)))
-    primary_ids = subject.datasets[store.dataset.id].versions["_subject"].drop_nulls()
+    primary_ids = subject.datasets[store.dataset.id].versions.filter(_IS_STANDING)["_subject"].drop_nulls()
     _add_children(subject, definitions)
     sources = {revisions.by_number[number].source for number in subject.revisions()}
     known = {record_id for records in subject.datasets.values() for record_id in records.versions["record_id"]}
-    for entity in identifier_graph.with_primary_ids(store.warehouse, primary_ids)["entity"].unique():
+    for entity in identifier_graph.with_primary_ids(store.warehouse, primary_ids)["entity"].drop_nulls().unique():
         whole = _of_entity(store.warehouse, entity, salt)
         is_covered = all(known.issuperset(records.versions["record_id"]) for records in whole.datasets.values())
         # An entity that only this record speaks of would be a copy of it.
@@ -136,30 +153,32 @@ def _add_by_values(subject: Subject, store: RecordStore, key: pl.Series, definit
         if not any(is_answer(path) for outline in outlines for path in outline.lineage_of(field.name).reads)
     ]
     columns = [field.column for field in fields]
+    labels = [erasures.VALUE + column for column in columns]
     subject.field_sets[dataset.id] = [[field.name for field in fields]]
 
     def fingerprint(rows: pl.DataFrame) -> pl.Expr:
-        return fingerprints.of_values(subject.salt, dataset.id, rows, columns)
+        return fingerprints.of_values(subject.salt, dataset.id, rows, labels)
 
-    last = erasures.versions(store, key, columns).drop_nulls("_digest").sort("is_live", "_order").tail(1)
+    last = erasures.versions(store, key, columns).drop_nulls("_digest").sort(_IS_STANDING, "is_live", "_order").tail(1)
     wanted = last.with_columns(_fingerprint=fingerprint(last))["_fingerprint"]
     subject.add_fingerprints(wanted.to_frame(), pl.col("_fingerprint"))
     pieces = erasures.all_versions(store, columns)
     equal = (piece.filter(fingerprint(piece).is_in(wanted.implode())) for piece in pieces)
-    versions = pl.concat([last.clear(), *equal]).drop(columns)
+    versions = pl.concat([last.clear(), *equal]).drop(labels)
     subject.add_records(store, pl.concat([key, versions.filter("is_live")[KEY]]), versions)
 
 
 def by_entity(warehouse: Warehouse, reference: str, definitions: Definitions, salt: str) -> Subject:
-    """Finds an entity, its records and their children. `URI:TYPE:VALUE` works even if all its rows were rejected."""
+    """Finds an entity, its records and their children. `URI:TYPE:VALUE` works even if no row of it stands."""
     try:
         subject = _of_entity(warehouse, find_entity(warehouse, reference).entity, salt)
         identifiers = subject.identifiers()
-        primaries = identifiers.drop_nulls("primary_id")
+        primaries = identifiers.filter("is_primary")
     except RowcallError:
-        if reference.count(":") < 2 or find_identifiers(warehouse, reference).height:
+        stored = find_identifiers(warehouse, reference)
+        if reference.count(":") < 2 or stored["entity"].count() or stored["is_shared"].any():
             raise
-        subject = Subject(warehouse, salt, is_entity=True)
+        subject = _with_records(Subject(warehouse, salt, is_entity=True, dormant=stored["number"]))
         given = pl.DataFrame([reference.strip().rsplit(":", 2)], PARTS, orient="row")
         identifiers = primaries = given.with_columns(id_number=tidied(given["id_type"], given["id_number"]))
     _add_children(subject, definitions)
@@ -175,20 +194,28 @@ def by_entity(warehouse: Warehouse, reference: str, definitions: Definitions, sa
 
 def _of_entity(warehouse: Warehouse, entity: int, salt: str) -> Subject:
     """Returns a `Subject` that holds the entity and, from every dataset, the record versions that are about it."""
-    subject = Subject(warehouse, salt, is_entity=True, entities=[entity])
-    entity_id = entity_records.entities(warehouse, [entity])["legal_entity_id"]
-    for dataset in registry.registered(warehouse).values():
-        store = store_of(warehouse, dataset)
-        entity_columns = list(store.entity_columns.values())
-        keys = pl.concat(erasures.keys_with(store, entity_id.alias(column)) for column in entity_columns).unique()
+    return _with_records(Subject(warehouse, salt, is_entity=True, entities=[entity]))
+
+
+def _with_records(subject: Subject) -> Subject:
+    primary_ids = subject.identifiers()["primary_id"].drop_nulls()
+    for dataset in registry.registered(subject.warehouse).values():
+        store = store_of(subject.warehouse, dataset)
+        keys = pl.concat(keys_with(store, primary_ids.alias(column)) for column in store.entity_columns).unique()
         if keys.is_empty():
             continue
-        names_it = pl.any_horizontal(pl.col(entity_columns) == entity_id.item()).fill_null(False)
+        names_it = pl.any_horizontal(pl.col(list(store.entity_columns)).is_in(primary_ids.implode())).fill_null(False)
         # A version that names nobody is still about whoever had the key before; but a row number is anyone's.
-        names_nobody = pl.col("_digest" if dataset.has_row_key else "legal_entity_id").is_null()
-        is_subjects = pl.when(names_it | ~names_nobody).then(names_it).forward_fill().backward_fill().over(KEY)
-        versions = erasures.versions(store, keys).sort(_OLDEST_FIRST)
-        subject.add_versions(store, versions.with_columns(is_subjects=is_subjects))
+        names_nobody = pl.col("_digest" if dataset.has_row_key else "_subject").is_null()
+        is_subjects = (
+            pl.when(names_it | ~names_nobody).then(names_it).forward_fill().backward_fill().over(KEY, _IS_STANDING)
+        )
+        versions = (
+            erasures.versions(store, keys).sort(_OLDEST_FIRST).with_columns(is_subjects=is_subjects.fill_null(False))
+        )
+        # Whomever a withdrawn version named, it was a mistake about the person whose key this is.
+        is_own_key = (pl.col("is_subjects") | ~_IS_STANDING).all().over(KEY) & _IS_STANDING.any().over(KEY)
+        subject.add_versions(store, versions.with_columns(pl.col("is_subjects") | is_own_key))
     return subject
 
 
@@ -199,7 +226,7 @@ def _add_children(subject: Subject, definitions: Definitions) -> None:
         for parent, child in permutations((definitions.mappings[name] for name in source.mappings), 2):
             if parent.dataset.id in parents and parent.is_parent_of(child):
                 store = store_of(subject.warehouse, child.dataset)
-                keys = erasures.keys_with(store, parents[parent.dataset.id].keys.alias("_parent"))
+                keys = keys_with(store, parents[parent.dataset.id].keys.alias("_parent"))
                 subject.add_records(store, keys, erasures.versions(store, keys))
 
 
@@ -225,9 +252,7 @@ def add_rejections(subject: Subject, map_again: Callable[[int, pl.DataFrame], Er
 
 def add_records_of_same_lines(subject: Subject, definitions: Definitions, rejected_lines: pl.Series) -> None:
     """Adds other mappings' records from the subject's lines. Their keys get no fingerprint: others may use them."""
-    lines = pl.concat([rejected_lines, _stored_lines(subject, definitions)])
-    # A snapshot's removals all share place 0, which is no line.
-    lines = lines.filter(lines % PLACES > 0).unique()
+    lines = pl.concat([rejected_lines, _stored_lines(subject, definitions)]).unique()
     for dataset in registry.registered(subject.warehouse).values():
         store = store_of(subject.warehouse, dataset)
         if (versions := _versions_on_lines(store, lines))["is_subjects"].any():
@@ -235,32 +260,35 @@ def add_records_of_same_lines(subject: Subject, definitions: Definitions, reject
 
 
 def _stored_lines(subject: Subject, definitions: Definitions) -> pl.Series:
-    """Returns the lines that brought the subject's records, except lines where it is just one `for_each` element."""
+    """Returns the lines that held the subject, except lines where it is just one `for_each` element."""
     nested = [name for name, mapping in definitions.mappings.items() if mapping.declared.for_each]
-    is_whole_line = ~pl.col("_mapping").is_in(nested)
-    lines = [pl.DataFrame(schema={"_order": pl.Int64})]
-    for store, keys, versions in subject.datasets.values():
-        written = versions.filter(is_whole_line)
-        lines.append(SubjectRecords(store, keys.filter(keys.is_in(written[KEY].implode())), written).lines())
+    # A withdrawn version may have named the subject by mistake, so only the lines in the ledger count.
+    parts = [records.entries for records in subject.datasets.values()]
     if subject.is_entity:
-        described = entity_records.record_lines(subject.warehouse, subject.identifiers()["primary_id"].drop_nulls())
-        lines.append(described.filter(is_whole_line).select("_order"))
-    return pl.concat(lines).to_series()
+        parts.append(subject.descriptions(ledger_of(subject.warehouse, built_in(LEGAL_ENTITY))))
+    is_whole_line = ~pl.col("_mapping").cast(pl.String).is_in(nested)
+    return pl.concat(entries.filter(is_whole_line, pl.col("_line").is_not_null())["_order"] for entries in parts)
 
 
 def _versions_on_lines(store: RecordStore, lines: pl.Series) -> pl.DataFrame:
     """Returns all versions of these lines' keys, oldest first. `is_subjects` marks those that no one else shares."""
-    versions = erasures.versions(store, erasures.keys_on_lines(store, lines))
-    live = versions.filter("is_live").select(KEY, "occurred_at", "_order")
-    positioned = Positions(store.warehouse, store.dataset.id).of_live(live)
-    is_made, is_child = pl.col("_order").is_in(lines.implode()), pl.col("_parent").is_not_null()
+    ledger, is_made = ledger_of(store.warehouse, store.dataset), pl.col("_order").is_in(lines.implode())
+    pages = ledger.pages(ROWS).filter(pl.col("revision").is_in((lines // PLACES).cast(pl.Int32).implode()))
+    contents = pl.concat([lines.clear(), *(entries.filter(is_made)[CONTENT] for entries in ledger.read_each(pages))])
+    keys = pl.concat([keys_with(store, contents.alias(CONTENT)), keys_with(store, lines.alias("_order"))]).unique()
+    versions = erasures.versions(store, keys)
+    # Format 1 kept no trace of a row that was stale, and that row may have had the same record.
+    doubted = partial_revisions(store.warehouse).intersection(erasures.revisions_with_stale_rows(store))
+    is_certain = is_made & ~revision_of(pl.col("_order")).is_in(list(doubted))
+    entries = ledger.read(ledger.pages(ROWS), versions[CONTENT].unique()).sort(IN_ORDER)
+    said = entries.group_by(CONTENT).agg(is_last=is_made.last(), is_some=is_made.any(), is_all=is_certain.all())
+    versions = versions.join(said, on=CONTENT, how="left").sort(_OLDEST_FIRST)
     # A record that another line has brought since is that line's too.
-    is_last = pl.col(KEY).is_in(positioned.filter(is_made)[KEY].implode())
-    is_on_line = pl.when("is_live").then(is_last & (is_made | is_child)).otherwise(is_made)
-    # One that others share, such as a product, stays: so does any that another line wrote, or may have been stale for.
-    is_version = pl.col("_digest").is_not_null()
-    may_be_shared = revision_of(pl.col("_order")).is_in(erasures.revisions_with_stale_rows(store))
-    is_sole = (~is_version | (is_on_line & ~may_be_shared)).all().over(KEY)
+    is_on_line = pl.when("is_live").then("is_last").otherwise("is_some").fill_null(is_made)
+    # One that others share, such as a product, stays.
+    is_version, is_child = pl.col("_digest").is_not_null(), pl.col("_parent").is_not_null()
+    is_sole = (~is_version | pl.col("is_all").fill_null(is_made | ~_IS_STANDING)).all().over(KEY)
+    is_own = is_child | (is_sole & pl.col("_subject").is_null()) | ~_IS_STANDING
     # A tombstone goes with the version that it ended.
-    is_subjects = pl.when(is_version).then(is_on_line & (is_child | (is_sole & pl.col("_subject").is_null())))
-    return versions.sort(_OLDEST_FIRST).with_columns(is_subjects=is_subjects.forward_fill().over(KEY).fill_null(False))
+    is_subjects = pl.when(is_version).then(is_on_line & is_own).forward_fill().over(KEY).fill_null(False)
+    return versions.with_columns(is_subjects=is_subjects).drop(said.columns[1:])

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import polars as pl
 
 from rowcall.connectors.readers.block import ORIGINAL, PLACE
-from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts.columns.series import placement, repeat
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.erasure import fingerprints
@@ -46,10 +45,11 @@ def filter_erased(batch: Batch, by_mapping: Sequence[MappedRows]) -> ErasedPlace
 def _filter_rows(mapped: MappedRows, erased: ErasedPlaces, is_hit: pl.Series, goes_along: pl.Series) -> None:
     """Counts one mapping's erased rows as filtered, and drops their rejections, which would keep their text."""
     result, is_mentioning = mapped.result, pl.col(PLACE).is_in(erased.mentioning.implode())
-    result.spared_keys += (rejections.filter(is_mentioning)[KEY] for rejections in result.rejections)
-    result.spared_keys.append(mapped.sound_keys.filter(goes_along))
+    result.undecided += (rejections.filter(is_mentioning) for rejections in result.rejections)
+    mapped.leave_undecided(goes_along)
+    result.erased = mapped.rows.origin.select(PLACE, "item").filter(is_hit)
     result.rejections = [kept for frame in result.rejections if (kept := frame.filter(~is_mentioning)).height]
-    result.tally.count_filtered("erased", int(is_hit.sum()) + sum(map(len, result.spared_keys)))
+    result.tally.count_filtered("erased", int(is_hit.sum()) + sum(map(len, result.undecided)))
     if mapped.parents.mapping.declared.parent_key:
         # An erased parent's key must not be stored with its position.
         mapped.parents = mapped.parents.where(mapped.parents.origin.select(~is_mentioning).to_series())

@@ -3,22 +3,29 @@
 import polars as pl
 
 from rowcall.connectors.warehouse.stores import answers, deliveries, entity_records, erasures, identifier_graph
-from rowcall.connectors.warehouse.stores.positions import COLUMNS, Positions
+from rowcall.connectors.warehouse.stores.ledger import PARENTS, ROWS, SPARED, ledger_of
+from rowcall.connectors.warehouse.stores.ledger_pages import key_hash
+from rowcall.connectors.warehouse.stores.positions import revision_of
 from rowcall.connectors.warehouse.stores.records import KEY
+from rowcall.connectors.warehouse.tables import CONTENT
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
+from rowcall.contracts.definitions.settings import Identity
+from rowcall.contracts.mappings.identifiers import hash_seed
 from rowcall.contracts.workspace.loading import Definitions
+from rowcall.tasks.entities import fields
+from rowcall.tasks.entities.withdrawal import Withdrawal
 from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.erasure.find import Subject, SubjectRecords
-from rowcall.tasks.records.order import newest_by
 from rowcall.tasks.webhooks.outbox import queue_tombstones
 
 
 def purge(subject: Subject, definitions: Definitions, run_id: str) -> int:
     """Deletes the subject from every store and queues webhook tombstones. Returns how many agent answers it deleted."""
     warehouse, salt, identifiers = subject.warehouse, subject.salt, subject.identifiers()
+    lines = subject.lines()
     for name, records in subject.datasets.items():
-        store, keys, versions = records
-        erasures.delete_records(store, definitions, keys, versions["record_id"])
-        _purge_positions(records)
+        store, keys, versions, _ = records
+        _purge_entries(records, erasures.delete_records(store, definitions, versions), hash_seed(salt))
         deliveries.purge(warehouse, name, keys)
         # A key that has since passed to someone else stays, without the subject's versions.
         if (passed_on := versions.join(keys.to_frame(), on=KEY, how="anti")).height:
@@ -27,25 +34,48 @@ def purge(subject: Subject, definitions: Definitions, run_id: str) -> int:
             gone = versions.join(keys.to_frame(), on=KEY)[KEY]
             queue_tombstones(warehouse, definitions.datasets[name], gone, salt, run_id)
     answer_count = _purge_answers(subject, identifiers)
-    entity_records.delete(warehouse, identifiers["primary_id"].drop_nulls())
-    identifier_graph.delete(warehouse, identifiers["number"])
+    _purge_entities(subject, identifiers, lines, definitions.settings.identity)
     erasures.delete_rejections(warehouse, subject.rejections["number"])
     subject.add_fingerprints(subject.rejections, fingerprints.of_text(salt, pl.col("original")))
-    erasures.add(warehouse, subject.erased, set(subject.datasets))
+    erasures.add(warehouse, subject.erased)
     return answer_count
 
 
-def _purge_positions(records: SubjectRecords) -> None:
-    """Deletes the stored positions of the erased keys, and of parents that have no child left."""
-    store, keys, versions = records
-    positions = Positions(store.warehouse, store.dataset.id)
-    reached = pl.concat([positions.repeats.advanced(versions.select(COLUMNS)), positions.of(keys)])
-    # A key that was someone else's before keeps its position, or their old row could come back as its newest.
-    still_known = erasures.keys_with(store, keys).to_frame()
-    positions.replace(keys.to_frame(), newest_by(reached, KEY).join(still_known, on=KEY, how="semi"))
-    parents = versions["_parent"].drop_nulls().unique()
-    childless = parents.to_frame().join(store.matching(["_parent"], parents), on="_parent", how="anti")
-    Positions.of_parents(store.warehouse, store.dataset.id).replace(childless.rename({"_parent": KEY}), reached.clear())
+def _purge_entries(records: SubjectRecords, gone: pl.DataFrame, seed: int) -> None:
+    """Takes the keys of the `gone` versions out of the ledger, with the parents that have no child left."""
+    store = records.store
+    ledger, parents = ledger_of(store.warehouse, store.dataset), gone["_parent"].drop_nulls().unique()
+    childless = parents.to_frame().join(store.in_both(["_parent"], parents), on="_parent", how="anti")
+    ledger.withdraw(records.entries.join(gone, on=CONTENT, how="semi"))
+    for kind, keys in ((PARENTS, childless), (SPARED, gone.select(KEY))):
+        ledger.withdraw(ledger.read(ledger.pages(kind), keys.select(key_hash(keys.columns[0], seed)).to_series()))
+
+
+def _purge_entities(subject: Subject, identifiers: pl.DataFrame, lines: pl.DataFrame, identity: Identity) -> None:
+    """Deletes the subject's entities, and takes back what its records' rows said of any other."""
+    warehouse, ledger = subject.warehouse, ledger_of(subject.warehouse, built_in(LEGAL_ENTITY))
+    standing = pl.concat(
+        [ledger.read(ledger.headers.clear()), *(records.entries for records in subject.datasets.values())]
+    )
+    pages = ledger.pages(ROWS).join(standing.select(revision=revision_of(pl.col("_order"))), on="revision", how="semi")
+    same_row = ["_order", "_step", "_mapping"]
+    entries = [
+        subject.descriptions(ledger),
+        *(page.join(standing, on=same_row, how="semi") for page in ledger.read_each(pages)),
+    ]
+    withdrawal = Withdrawal(ledger, identity, subject.salt)
+    outdated = withdrawal.take_back(pl.concat(entries).unique())
+    entity_records.delete(warehouse, identifiers["primary_id"].drop_nulls())
+    identifier_graph.delete(warehouse, identifiers["number"])
+    fields.refresh(ledger.again(), outdated.filter(~outdated.is_in(subject.entities)), subject.salt)
+    withdrawal.regroup(meets_conflicts=bool(subject.entities))
+    # An identifier that no row has any more is the subject's if the subject's rows had it, now or before a fix.
+    dormant = identifier_graph.dormant(warehouse)
+    on_lines = dormant.join(
+        lines.select(revision=revision_of(pl.col("_order")), line="_line"), on=["revision", "line"], how="semi"
+    )
+    dormant = pl.concat([on_lines, dormant.filter(pl.col("number").is_in(withdrawal.loosened.implode()))])
+    identifier_graph.delete(warehouse, dormant["number"].unique())
 
 
 def _purge_answers(subject: Subject, identifiers: pl.DataFrame) -> int:

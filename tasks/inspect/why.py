@@ -6,17 +6,18 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import batch_log, entity_records, records, registry, rejection_log
-from rowcall.connectors.warehouse.stores.positions import Positions
+from rowcall.connectors.warehouse.stores import entity_records, records, registry, rejection_log
+from rowcall.connectors.warehouse.stores.ledger import ROWS, ledger_of
+from rowcall.connectors.warehouse.stores.positions import IN_ORDER, PLACES, POSITION, Positions
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
-from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
+from rowcall.connectors.warehouse.stores.revisions import Revisions
+from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.columns.values import load_json
 from rowcall.contracts.definitions.builtin import DOCUMENT
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import RowcallError, UsageError, suggestion
 from rowcall.contracts.types import conversion
-from rowcall.tasks.batch import revision_of
 from rowcall.tasks.entities.lookup import entity_fields
 from rowcall.tasks.validate import key_text
 
@@ -48,15 +49,19 @@ def why(warehouse: Warehouse, name: str, parts: Sequence[str], timezone: str) ->
     """One key's status, its versions with their files and lines, its entity, and its rejections."""
     store, revisions = registered_store(warehouse, name), Revisions(warehouse)
     key, fields = stored_key(store.dataset, parts, timezone), store.dataset.fields
-    columns = [*_VERSION_COLUMNS, "_order", *(field.column for field in fields)]
-    live, past = store.matching(columns, key), store.matching(columns, key, store.past)
-    versions = pl.concat([past, live]).with_columns(_revision=revision_of(pl.col("_order")))
-    versions = versions.join(batch_log.batch_numbers(warehouse, versions["batch_id"]), on="batch_id").sort("_batch")
-    rejections = rejection_log.rejections_of_key(warehouse, name, key.item())
-    # A later row that left the record unchanged, or deleted it, has a position but no version.
-    position = Positions(warehouse, name).of_live(live.select("occurred_at", "_order", key.head(live.height)), key)
-    later = position.join(live, on="_order", how="anti").select(revision_of(pl.col("_order"))).to_series()
-    was_loaded = live.height or past.height or later.len()
+    ledger = ledger_of(warehouse, store.dataset)
+    columns = [*_VERSION_COLUMNS, CONTENT, "_order", "_step", "_digest", *(field.column for field in fields)]
+    live, past = store.matching(columns, key), store.matching([*columns, "_valid_to", "_withdrawn_by"], key, store.past)
+    stored = pl.concat([past, live.with_columns(_is_live=True)], how="diagonal").with_columns(
+        ledger.positions.of_rows()
+    )
+    entries = ledger.read(ledger.pages(ROWS), stored[CONTENT].unique()).sort(IN_ORDER)
+    versions = _in_order(
+        stored.filter(pl.col("_is_live") | pl.col("_valid_to").is_not_null()), entries, ledger.positions
+    )
+    rejections, was_loaded = rejection_log.rejections_of_key(warehouse, name, key.item()), stored.height
+    # A later row that left the record unchanged has an entry but no version.
+    later = entries.tail(1).join(live, on="_order", how="anti")["_order"] // PLACES
     if not (was_loaded or rejections):
         hint = _ROW_KEY_HINT if store.dataset.has_row_key else ""
         raise RowcallError.of("key_not_found", f"{name} has no record, history or rejection with that key.{hint}")
@@ -67,18 +72,48 @@ def why(warehouse: Warehouse, name: str, parts: Sequence[str], timezone: str) ->
         "status": "live" if live.height else "deleted" if was_loaded else "rejected",
         "last_seen_in": revisions.by_number[later.item()].file if later.len() and live.height else None,
         "entity": entity_fields(entities[0]) if entities else None,
-        "versions": [_version(row, fields, revisions.by_number[row["_revision"]]) for row in versions.to_dicts()],
+        "versions": [_version(row, fields, revisions) for row in versions.to_dicts()],
         "rejections": rejections,
     }
 
 
-def _version(row: dict[str, Any], fields: Sequence[Field], revision: Revision) -> dict[str, Any]:
+def _in_order(versions: pl.DataFrame, entries: pl.DataFrame, positions: Positions) -> pl.DataFrame:
+    """Sorts one key's versions as its timeline has them, and gives each standing one the `lines` that said it."""
+    versions, entries = versions.with_row_index("_index"), entries.with_columns(file=positions.of_files())
+    # A snapshot's removal follows the last row of an earlier file, even if a later file's row has an earlier time.
+    removals = versions.filter(pl.col("_order") % PLACES == 0).select(
+        "_index", removed_in=positions.of_files(), removed_at=POSITION
+    )
+    ended = removals.join(entries, how="cross").filter(
+        pl.col("file") < pl.col("removed_in"), pl.col(POSITION) < pl.col("removed_at")
+    )
+    versions = versions.update(ended.group_by("_index").agg(pl.col(POSITION).max(), _step=pl.lit(2**62)), on="_index")
+    is_withdrawn = pl.col("_withdrawn_by").is_not_null()
+    begins = versions.filter(~is_withdrawn).select("_index", *IN_ORDER)
+    said = pl.concat([begins, entries.drop_nulls("_line")], how="diagonal").sort(IN_ORDER, maintain_order=True)
+    lines = (
+        said.with_columns(pl.col("_index").forward_fill())
+        .drop_nulls("_line")
+        .group_by("_index")
+        .agg(_lines=pl.struct("_order", "_line"))
+    )
+    return versions.join(lines, on="_index", how="left").sort(*IN_ORDER, ~is_withdrawn, "_index")
+
+
+def _line(order: int, line: int | None, revisions: Revisions) -> dict[str, Any]:
+    revision = revisions.by_number[order // PLACES]
+    return {"source": revision.source, "file": revision.file, "line": line}
+
+
+def _version(row: dict[str, Any], fields: Sequence[Field], revisions: Revisions) -> dict[str, Any]:
     values = {}
     for field in fields:
         value = row[field.column]
         values[field.name] = load_json(value) if field.type == "json" and value else value
     origin = {column.lstrip("_"): row[column] for column in _VERSION_COLUMNS}
-    return origin | {"source": revision.source, "file": revision.file, "values": values}
+    lines = [_line(line["_order"], line["_line"], revisions) for line in row["_lines"] or ()]
+    origin |= _line(row["_order"], row["_line"], revisions)
+    return origin | {"withdrawn_by": row["_withdrawn_by"], "lines": lines, "values": values}
 
 
 def document_content(warehouse: Warehouse, reference: str) -> bytes:

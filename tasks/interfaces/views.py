@@ -16,8 +16,9 @@ log = logging.getLogger("rowcall")
 class InterfaceViews:
     """The views of a workspace's approved interfaces. With no approval, it writes and imports nothing."""
 
-    def __init__(self, warehouse: Warehouse, definitions: Definitions) -> None:
-        self.warehouse, self.timezone = warehouse, definitions.settings.timezone
+    def __init__(self, warehouse: Warehouse, definitions: Definitions, tokens: dict[str, str]) -> None:
+        """`tokens` has each dataset's last token in the change log."""
+        self.warehouse, self.timezone, self.tokens = warehouse, definitions.settings.timezone, tokens
         approved = approvals.read_all(warehouse).values()
         self.approval_states = [ApprovalState.of(approval, definitions.interfaces) for approval in approved]
 
@@ -28,7 +29,7 @@ class InterfaceViews:
 
     def _stamp(self, approval_state: ApprovalState) -> str:
         datasets = [implementation.dataset.id for implementation in approval_state.included]
-        marks = {name: metadata.CHANGE_MARK.of(name).find(self.warehouse) for name in datasets}
+        marks = {name: self.tokens.get(name) for name in datasets}
         left_out = [notice.problem.message for notice in approval_state.left_out()]
         return digest([approval_state.approval.model_dump(), marks, left_out])
 

@@ -1,1 +1,1 @@
-"""The line cache: skips a line that was also in the source's last file, if its stored result is still current."""
+"""The line cache: a line that the source's last file had too is not mapped again, but says what it said there."""

@@ -1,9 +1,7 @@
-"""Builds the line cache's entries, which hold the result of mapping each line, and decides when they can be used."""
+"""Builds the line cache's entries, which hold each line's hash and place, and decides when they can be used."""
 
-from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import version
-from typing import NamedTuple
 
 import polars as pl
 import polars_hash
@@ -11,9 +9,7 @@ import polars_hash
 from rowcall.connectors.readers.block import ORIGINAL, PLACE
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import registry
-from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts.columns.series import placement
-from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
 from rowcall.contracts.definitions.dataset import UPDATE
 from rowcall.contracts.digests import digest
 from rowcall.contracts.liquid.message import MESSAGE
@@ -29,32 +25,20 @@ MOST_CACHED_LINES = 4_000_000
 """Lines are matched in memory, which past this many would take over 2 GiB."""
 
 
-class Columns(NamedTuple):
-    """The names of one mapping's columns in the cache. A column is null for a line that gave no such result."""
-
-    reason: str
-    """The column for the reason that the line was filtered."""
-    record: str
-    """The column for a hash of the key and subject of the line's record."""
-    description: str
-    """The column for the digest of the line's description of an entity."""
-
-    @classmethod
-    def of(cls, mapping: Mapping) -> "Columns":
-        return cls(*(f"{name} of {mapping.id}" for name in cls._fields))
+def reason_column(mapping: Mapping) -> str:
+    """The cache's column for the reason that a mapping filtered a line. It is null if the line was accepted."""
+    return f"reason of {mapping.id}"
 
 
 def can_use_cache(batch: Batch) -> bool:
-    """Whether this is an ingest where a line's result depends only on its text, and is at most one record a dataset."""
-    datasets = [mapping.dataset.id for mapping in batch.mappings if not mapping.writes_entities]
-    is_one_each = len(set(datasets)) == len(datasets)
-    return isinstance(batch.mode, Ingest) and is_one_each and all(map(_goes_by_text, batch.mappings))
+    """Whether this is an ingest where a line's result depends only on its text."""
+    return isinstance(batch.mode, Ingest) and all(map(_goes_by_text, batch.mappings))
 
 
 def _goes_by_text(mapping: Mapping) -> bool:
     dataset = mapping.dataset
     # A parent may be gone by the next file.
-    if dataset.relations or mapping.agents or mapping.declared.for_each or dataset.id == BENEFICIAL_OWNER:
+    if dataset.relations or mapping.agents or mapping.declared.for_each:
         return False
     return (mapping.writes_entities or not dataset.has_row_key) and not any(map(_sees_batch, mapping.templates))
 
@@ -98,25 +82,18 @@ def cache_entries(batch: Batch, block: pl.DataFrame, by_mapping: list[MappedRows
     places = entries[PLACE].cast(pl.Int64).set_sorted()
     shape, is_plain = pl.lit(0, pl.UInt64), []
     for mapping, mapped in zip(batch.mappings, by_mapping, strict=True):
-        names = Columns.of(mapping)
-        results = {name: _spread(places, at, values) for name, at, values in _results(batch, names, mapped)}
-        entries = entries.with_columns(**results)
-        landed = names.description if mapping.writes_entities else names.record
-        is_plain.append(pl.col(names.reason).is_not_null() | pl.col(landed).is_not_null())
+        entries = entries.with_columns(_spread(places, *mapped.skipped[PLACE, "reason"]).alias(reason_column(mapping)))
+        result = mapped.result
+        landed = (
+            result.descriptions[0]
+            if result.records is None
+            else result.records["_order", "_lifecycle"].filter(_lifecycle=UPDATE)
+        )
+        at = landed["_order"] - batch.first_order
+        is_plain.append(pl.col(reason_column(mapping)).is_not_null() | _spread(places, at, at).is_not_null())
         if (patterns := key_patterns(mapped.rows)) is not None:
             shape = shape * 31 + _spread(places, mapped.rows.origin[PLACE], patterns).fill_null(0)
     return entries.with_columns(shape.alias(SHAPE)).filter(*is_plain)
-
-
-def _results(batch: Batch, names: Columns, mapped: MappedRows) -> Iterator[tuple[str, pl.Series, pl.Series]]:
-    """Yields each cache column of one mapping: its name, the places of the lines that have a value, and the values."""
-    yield names.reason, mapped.skipped[PLACE], mapped.skipped["reason"]
-    place = (pl.col("_order") - batch.order(pl.lit(0))).alias(PLACE)
-    if (records := mapped.result.records) is not None:
-        updates = records.select(place, KEY, "_subject", "_lifecycle").filter(_lifecycle=UPDATE)
-        yield names.record, updates[PLACE], updates.select(KEY, "_subject").hash_rows()
-    if (descriptions := mapped.result.descriptions) is not None:
-        yield names.description, descriptions.select(place).to_series(), descriptions["_digest"]
 
 
 def _spread(places: pl.Series, at: pl.Series, values: pl.Series) -> pl.Series:

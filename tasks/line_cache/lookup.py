@@ -13,14 +13,12 @@ from rowcall.connectors.readers.block import Reading
 from rowcall.connectors.threads import side_by_side
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import batch_log, metadata
-from rowcall.connectors.warehouse.stores.revisions import Revisions
 from rowcall.connectors.workspace_files.line_cache import LineCache
 from rowcall.tasks.batch import Batch
-from rowcall.tasks.line_cache.entries import MOST_CACHED_LINES, Columns, context_of
-from rowcall.tasks.line_cache.finding import begins_alike, find_repeated, known_lines, read_stored_lines
+from rowcall.tasks.line_cache.entries import MOST_CACHED_LINES, context_of
+from rowcall.tasks.line_cache.finding import begins_alike, find_repeated, known_lines, last_entries
 from rowcall.tasks.line_cache.repeated import Repeated
 from rowcall.tasks.mapped.file import MappedFile
-from rowcall.tasks.records.removal import is_superseded
 
 Opener = Callable[[], AbstractContextManager[Reading]]
 
@@ -29,11 +27,9 @@ _HELD_BYTES = 384 * 2**20
 _MOST_ENTITIES_PER_LINE = 8
 
 
-def look_up_lines(
-    root: Path, warehouse: Warehouse, revisions: Revisions, batch: Batch, open_rows: Opener
-) -> tuple[Repeated | None, Opener]:
+def look_up_lines(root: Path, warehouse: Warehouse, batch: Batch, open_rows: Opener) -> tuple[Repeated | None, Opener]:
     """Returns the lines that need no mapping (or None), and a file opener that reuses the blocks if they fit in RAM."""
-    last = _last_batch(warehouse, revisions, batch)
+    last = batch_log.last_ingest(warehouse, batch.source.id) if batch.uses_line_cache else None
     if last is None or (entries := _usable_entries(root, warehouse, batch, last.batch_id)) is None:
         return None, open_rows
     held = _Held()
@@ -41,25 +37,12 @@ def look_up_lines(
         first = next(reading.blocks, None) if reading.layout.as_json() == last.layout.as_json() else None
         if first is None or not begins_alike(first, entries, batch.hash_seed):
             return None, open_rows
-        numbers = [revision.revision for revision in revisions.of(batch.source.id)]
-        describes = any(Columns.of(mapping).description in entries for mapping in batch.mappings)
-        known, stored = side_by_side(
+        known, pages = side_by_side(
             partial(known_lines, held.keeping(chain([first], reading.blocks)), entries, batch.hash_seed),
-            partial(read_stored_lines, warehouse, batch, numbers, describes),
+            partial(last_entries, warehouse, batch, last.revision),
         )
     del entries
-    return find_repeated(warehouse, batch, known, stored, last.revision), held.opener(reading) or open_rows
-
-
-def _last_batch(warehouse: Warehouse, revisions: Revisions, batch: Batch) -> batch_log.LastIngest | None:
-    """Returns the source's last ingest, or None unless this batch uses the line cache and its file is the newer."""
-    last = batch_log.last_ingest(warehouse, batch.source.id) if batch.uses_line_cache else None
-    if last is None or is_superseded(batch, revisions):
-        return None
-    # Each line that comes again must move forward. A file that was refused at first keeps its early arrival.
-    now, before = batch.revision, revisions.by_number[last.revision]
-    is_in_time = batch.source.occurred_at is not None or now.occurred_at >= before.occurred_at
-    return last if now.revision > before.revision and is_in_time else None
+    return None if pages is None else find_repeated(warehouse, batch, known, pages), held.opener(reading) or open_rows
 
 
 def _usable_entries(root: Path, warehouse: Warehouse, batch: Batch, cached_by: str) -> pl.DataFrame | None:

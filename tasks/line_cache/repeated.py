@@ -2,19 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import polars as pl
 
 from rowcall.connectors.readers.block import BLOCK_BYTES, LINE, PLACE
 from rowcall.connectors.spool import regrouped
-from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores.repeats import Repeats
+from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY
 from rowcall.contracts.columns.series import placement
 from rowcall.contracts.mappings.mapping import Mapping
-from rowcall.tasks.line_cache.entries import Columns
+from rowcall.tasks.line_cache.entries import reason_column
 from rowcall.tasks.mapped.block import Tally
-from rowcall.tasks.records.order import Outcomes
 
 
 @dataclass
@@ -22,11 +20,11 @@ class Repeated:
     """The lines that the last file had too, and that are not mapped again."""
 
     lines: pl.DataFrame
-    winning_lines: dict[tuple[str, str], pl.DataFrame] = field(default_factory=dict)
-    """By mapping and dataset: the stored records and descriptions that move from position `was` to a new `_order`."""
-    entries: dict[str, pl.DataFrame] = field(default_factory=dict)
-    primary_ids: pl.DataFrame = field(default_factory=pl.DataFrame)
-    """The primary ids (`_subject`) that these lines are about, each with its `entity`."""
+    entries: dict[str, pl.DataFrame]
+    """By dataset: their entries for the ledger, which are those of the last file at this one's positions."""
+
+    def entries_of(self, dataset: str) -> pl.DataFrame:
+        return self.entries.get(dataset, ENTRY.to_frame())
 
     def other_lines(self, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """Yields the lines that must be mapped, merged into few blocks, as a block's overhead is some thousand rows."""
@@ -43,21 +41,5 @@ class Repeated:
         return self.lines.drop("was", LINE)
 
     def tally(self, mapping: Mapping) -> Tally:
-        reasons = self.lines[Columns.of(mapping).reason].drop_nulls()
+        reasons = self.lines[reason_column(mapping)].drop_nulls()
         return Tally(self.lines.height, Counter(dict(reasons.value_counts().iter_rows())))
-
-    def left_behind(self, dataset: str) -> pl.Series:
-        """Returns the `_order`s, from before this batch, of the dataset's records that the skipped lines repeat."""
-        return next(rows["was"] for (_, scope), rows in self.winning_lines.items() if scope == dataset)
-
-    def save(self, warehouse: Warehouse) -> None:
-        for scope, entries in self.entries.items():
-            Repeats(warehouse, scope).replace(entries)
-
-    def outcomes(self, mapping: Mapping, outranked: list[pl.DataFrame]) -> Outcomes:
-        """Counts the skipped lines as unchanged or stale. `outranked` has stored positions that mapped rows beat."""
-        lines = self.winning_lines[mapping.id, mapping.dataset.id]
-        beaten = sum(lines.join(rows, on=rows.columns, how="semi").height for rows in outranked if rows.height)
-        unchanged = lines.height - beaten
-        landed = self.lines[Columns.of(mapping).reason].null_count()
-        return Counter({(mapping.id, "unchanged"): unchanged, (mapping.id, "stale"): landed - unchanged})

@@ -1,22 +1,17 @@
 """Sorts mapped rows into rejected and accepted, and makes records and descriptions of entities from the latter."""
 
-from collections.abc import Sequence
-from itertools import permutations
-
 import polars as pl
 
 from rowcall.connectors.readers.block import ERROR_CODE, LINE, PLACE
-from rowcall.connectors.warehouse.tables import ENTITY_FIELDS
-from rowcall.contracts.columns.series import placement, repeat
+from rowcall.contracts.columns.series import placement, repeat, where
 from rowcall.contracts.datasets.row_digests import comparable, record_digests, values_digest
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.mappings.identifiers import identifier_digest
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.seen_keys import SeenKeys, keys_in
 from rowcall.tasks.entities.identifier_rows import identifier_rows_of
-from rowcall.tasks.mapped.block import NEEDS_A_CALL, MappedRows, MappingResult
+from rowcall.tasks.mapped.block import NEEDS_A_CALL, MappedRows
 from rowcall.tasks.mapped.rejections import rejections_of
-from rowcall.tasks.mdm import Subjects
 from rowcall.tasks.records import nested_rows
 from rowcall.tasks.records.parents import are_tombstones, parents_of
 
@@ -31,8 +26,7 @@ def accept(batch: Batch, mapped: MappedRows) -> list[pl.DataFrame]:
     is_accepted = ~(is_rejected | is_waiting | mapped.is_erased)
     identifiers = _make_records(batch, mapped, is_accepted)
     if mapped.rows.mapping.declared.parent_key and result.records is not None:
-        result.parents = parents_of(batch, mapped.parents, result.records, result.rejections)
-    result.tally.entity_rows = 0 if result.entity_records is None else result.entity_records.height
+        result.parents = parents_of(batch, mapped.parents, result.records)
     result.tally.seen_keys = _seen_keys(batch, mapped, is_accepted)
     return identifiers
 
@@ -49,7 +43,7 @@ def _note_questions(batch: Batch, mapped: MappedRows) -> pl.Series:
     asked = (questions.drop("row") for questions in enriched.questions if questions.height)
     result.questions = [questions.unique("input", maintain_order=True) for questions in asked]
     result.answer_links = subject_links(batch, enriched, keys, mapped.subjects, mapped.problems.mask())
-    result.spared_keys.append(keys.filter(enriched.is_waiting))
+    mapped.leave_undecided(enriched.is_waiting)
     result.tally.count_filtered(NEEDS_A_CALL, int(enriched.is_waiting.sum()))
     return enriched.is_waiting
 
@@ -75,64 +69,60 @@ def _make_records(batch: Batch, mapped: MappedRows, is_accepted: pl.Series) -> l
     result, rows, mapping, subjects = mapped.result, mapped.rows, mapped.rows.mapping, mapped.subjects
     envelope = rows.origin.select(
         "occurred_at",
+        batch.step(mapping.id, pl.col("item")),
         _order=batch.order(pl.col(PLACE)),
         _line=LINE,
         _subject=subjects.first("hash", rows.height) if subjects else pl.lit(None, pl.UInt128),
-        _mapping=pl.lit(mapping.id, pl.Enum([other.id for other in batch.mappings])),
+        _mapping=pl.lit(mapping.id, pl.Categorical),
     )
     if not mapping.writes_entities:
         result.records = mapped.values.hstack(envelope).with_columns(
             mapped.keys,
             record_digests(mapped.values, mapping.dataset),
-            _item=rows.origin["item"],
-            _record_type=mapped.transformed.record_types,
+            _record_type=where(mapped.transformed.names_type, mapped.transformed.record_types),
             _lifecycle=mapped.transformed.lifecycles,
             _parent=mapped.parent_keys,
         )
         result.records = _kept(result.records, is_accepted)
     if subjects is None:
         return []
-    businesses = [] if mapped.businesses is None else [mapped.businesses.with_columns(is_first=True)]
-    named = (_kept(frame, is_accepted.gather(frame["row"])) for frame in (subjects.identifiers, *businesses))
-    identifiers = [identifier_rows_of(frame, rows.origin[LINE]) for frame in named]
+    values = subjects.fields
     if mapping.writes_entities:
         values = mapped.values.with_columns(pl.col(field.name).fill_null(field) for field in subjects.fields)
-        digests = _identifiers_digest(subjects, rows.height)
-        result.entity_records = _kept(_entity_records(values, envelope, digests), is_accepted)
-    elif subjects.fields.width:
-        has_field = subjects.fields.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-        says_something = has_field & envelope["_subject"].is_not_null()
-        result.entity_fields = _kept(_entity_records(subjects.fields, envelope, None), is_accepted & says_something)
-    return identifiers
-
-
-def drop_needless_fields(results: Sequence[MappingResult]) -> None:
-    """Drops a line's MDM input fields, which only fill blanks, if its `legal_entity` row has a value for them all."""
-    for result, other in permutations(results, 2):
-        fields, records = result.entity_fields, other.entity_records
-        if fields is None or records is None or records.is_empty():
-            continue
-        is_full = pl.all_horizontal(pl.col(name).is_not_null() for name in fields.columns if name in ENTITY_FIELDS)
-        nearest = records["_order"].search_sorted(fields["_order"]).clip(upper_bound=records.height - 1)
-        full = records.select("_order", pl.when(is_full).then("_subject")).gather(nearest)
-        is_covered = (full["_order"] == fields["_order"]) & (full["_subject"] == fields["_subject"])
-        result.entity_fields = fields.filter(~is_covered.fill_null(False))
+    described = [(subjects.identifiers, _descriptions(values, envelope, subjects.identifiers, mapping.writes_entities))]
+    if mapped.businesses is not None:
+        businesses = mapped.businesses.with_columns(is_first=True)
+        envelope = envelope.with_columns(_subject=mapped.values["_business"])
+        described.append((businesses, _descriptions(pl.DataFrame(), envelope, businesses, is_record=False)))
+    result.descriptions = [_kept(frame, is_accepted & frame["_subject"].is_not_null()) for _, frame in described]
+    return [
+        identifier_rows_of(_kept(listed, is_accepted.gather(listed["row"])), descriptions["_line", "_digest"])
+        for listed, descriptions in described
+    ]
 
 
 def _kept(frame: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
     return frame if mask.all() else frame.filter(mask)
 
 
-def _identifiers_digest(subjects: Subjects, height: int) -> pl.Series:
-    """A digest of each row's identifiers, so that a changed identifier counts as an update."""
-    digests = subjects.identifiers.select("row", digest=identifier_digest(pl.col("hash")))
-    sums = digests if subjects.identifiers["is_first"].all() else digests.group_by("row").agg(pl.col("digest").sum())
-    return sums["digest"].gather(placement(height, sums["row"]))
+def _identifiers_digest(identifiers: pl.DataFrame, height: int) -> pl.Series:
+    """A digest of each row's identifiers, so that a row with other identifiers is another description."""
+    digests = identifiers.select(identifier_digest(pl.col("hash"))).to_series()
+    if identifiers["is_first"].all():
+        return digests.gather(placement(height, identifiers["row"]))
+    # A row's identifiers stand together. The running total wraps around, which the difference undoes.
+    is_last = identifiers["is_first"].shift(-1).fill_null(True)
+    totals = digests.cum_sum().filter(is_last)
+    return (totals - totals.shift().fill_null(0)).gather(placement(height, identifiers["row"].filter(is_last)))
 
 
-def _entity_records(values: pl.DataFrame, envelope: pl.DataFrame, identifiers: pl.Series | None) -> pl.DataFrame:
-    """Turns `values` into entity descriptions with digests. `identifiers` is None if the values came from MDM input."""
-    mark = pl.lit(" ".join(values.columns) if identifiers is None else identifiers)
-    rows, digest = values.hstack(envelope), values_digest([*values.columns, "_subject", mark])
+def _descriptions(
+    values: pl.DataFrame, envelope: pl.DataFrame, identifiers: pl.DataFrame, is_record: bool
+) -> pl.DataFrame:
+    """Each row's description of its subject, with a digest. `is_record` is false for MDM input."""
+    marks = [pl.lit(_identifiers_digest(identifiers, envelope.height))]
+    marks += [] if is_record else [pl.lit(" ".join(values.columns))]
+    rows, digest = envelope.hstack(values.get_columns()), values_digest([*values.columns, "_subject", *marks])
     digests = comparable(rows, built_in(LEGAL_ENTITY).fields).select(digest)
-    return rows.with_columns(digests, _is_record=identifiers is not None)
+    has_fields = pl.any_horizontal(pl.lit(is_record), *(pl.col(name).is_not_null() for name in values.columns))
+    return rows.with_columns(digests, _is_record=pl.when(has_fields).then(is_record))

@@ -6,12 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
+from rowcall.connectors.readers.block import LINE, PLACE
+from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts.columns.series import repeat, where
 from rowcall.tasks.checks.seen_keys import SeenKeys
+from rowcall.tasks.entities.described import Descriptions
 from rowcall.tasks.mdm import Subjects
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.transform import Transformed, key_is_sound
 
+UNLANDED = [LINE, PLACE, "item", KEY]
 OUTSIDE_DATES = "outside the backfill's dates"
 NEEDS_A_CALL = "would need a call to an agent, which a dry run does not make"
 if TYPE_CHECKING:
@@ -25,8 +29,6 @@ class Tally:
     read: int = 0
     filter_reasons: Counter[str] = field(default_factory=Counter)
     rejected_by_stage: Counter[str] = field(default_factory=Counter)
-    entity_rows: int = 0
-    """How many rows a `legal_entity` mapping accepted."""
     seen_keys: SeenKeys = field(default_factory=SeenKeys)
 
     def count_filtered(self, reason: str, rows: int) -> None:
@@ -36,7 +38,6 @@ class Tally:
         self.read += other.read
         self.filter_reasons += other.filter_reasons
         self.rejected_by_stage += other.rejected_by_stage
-        self.entity_rows += other.entity_rows
         self.seen_keys.add(other.seen_keys)
 
 
@@ -48,22 +49,23 @@ class MappingResult:
     tally: Tally = field(default_factory=Tally)
     rejections: list[pl.DataFrame] = field(default_factory=list)
     records: pl.DataFrame | None = None
-    entity_records: pl.DataFrame | None = None
-    entity_fields: pl.DataFrame | None = None
-    """Descriptions of entities that came from MDM input. `entity_records` has those from a `legal_entity` mapping."""
+    descriptions: list[pl.DataFrame] = field(default_factory=list)
+    """What each accepted row says of an entity, as a `legal_entity` record or as MDM input."""
     parents: pl.DataFrame | None = None
     """With `parent_key`: the parents whose children these rows list."""
-    spared_keys: list[pl.Series] = field(default_factory=list)
-    """Keys of filtered rows that a snapshot must not remove: rows that await an answer or mention an erased subject."""
+    undecided: list[pl.DataFrame] = field(default_factory=list)
+    """The `line`, `place`, `item` and key of the filtered rows that await an answer or mention an erased subject.
+
+    Like rejected rows, they leave their records as they are.
+    """
+    erased: pl.DataFrame | None = None
+    """The `place` and `item` of an erased subject's rows. What the erasure left in their place must stay."""
+    unread: pl.Series | None = None
+    """The places of the rows outside a backfill's dates."""
     questions: list[pl.DataFrame] = field(default_factory=list)
     """The agents' inputs that have no answer yet."""
     answer_links: pl.DataFrame | None = None
     """Links from each agent input to the subject or row that it is about, so that an erasure can find its answer."""
-
-    @property
-    def descriptions(self) -> pl.DataFrame | None:
-        """What the rows say about entities, as records or as MDM input."""
-        return self.entity_fields if self.entity_records is None else self.entity_records
 
 
 class MappedBlock(NamedTuple):
@@ -73,6 +75,7 @@ class MappedBlock(NamedTuple):
     columns: list[str]
     ends_unreadably: bool
     results: list[MappingResult]
+    descriptions: Descriptions | None
     identifiers: pl.DataFrame | None
     cache_entries: pl.DataFrame | None
 
@@ -107,3 +110,9 @@ class MappedRows:
     def sound_keys(self) -> pl.Series:
         """Each row's key, or null if the template failed in a way that may have made the key wrong."""
         return where(key_is_sound(self.rows, self.transformed), self.keys)
+
+    def leave_undecided(self, mask: pl.Series) -> None:
+        if mask.any():
+            self.result.undecided.append(
+                self.rows.origin.select(UNLANDED[:-1]).with_columns(self.sound_keys.alias(KEY)).filter(mask)
+            )

@@ -1,21 +1,21 @@
 """Collects the mapped blocks of one file."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from rowcall.connectors.readers.block import Reading
+from rowcall.connectors.readers.block import LINE, PLACE, Reading
 from rowcall.connectors.spool import Spool, Thinning
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.workspace_files.line_cache import Draft
 from rowcall.contracts.definitions.dataset import CREATE, Dataset
-from rowcall.tasks.batch import Batch, Ingest
+from rowcall.tasks.batch import Batch
+from rowcall.tasks.entities.described import first_of_each
 from rowcall.tasks.entities.identifier_rows import IdentifierRows
+from rowcall.tasks.history.coverage import Coverage
 from rowcall.tasks.line_cache.repeated import Repeated
-from rowcall.tasks.mapped.block import MappedBlock, MappingResult, Tally
-from rowcall.tasks.records.order import POSITION, newest_by
+from rowcall.tasks.mapped.block import UNLANDED, MappedBlock, MappingResult, Tally
 
 
 @dataclass
@@ -26,10 +26,8 @@ class DatasetRows:
     records: Spool
     has_creates: bool = False
     parents: list[pl.DataFrame] = field(default_factory=list)
-    present: list[pl.DataFrame] = field(default_factory=list)
-    """The keys that the file has. Collected only if the batch may remove records that the file lacks."""
-    spared_keys: list[pl.Series] = field(default_factory=list)
-    """The keys of rows that are not written, but whose stored records must not be removed. Null if a key is unknown."""
+    unlanded: list[pl.DataFrame] = field(default_factory=list)
+    """The rows that are not written, but whose stored records must not be removed. A key is null if it is unknown."""
 
 
 @dataclass
@@ -37,6 +35,8 @@ class EntityRows:
     """What a file's rows say about entities."""
 
     descriptions: Spool
+    rows: Spool
+    """See `Descriptions`."""
     identifiers: IdentifierRows = field(default_factory=IdentifierRows)
 
 
@@ -54,12 +54,13 @@ class MappedFile:
     def __init__(self, batch: Batch, reading: Reading, folder: Path) -> None:
         self.batch, self.layout, self.outline = batch, reading.layout, reading.outline
         self.rows, self.columns = 0, dict.fromkeys(reading.layout.columns or ())
-        self.may_be_cut_off = False
+        self.folder, self.may_be_cut_off = folder, False
         self.tallies = {mapping.id: Tally() for mapping in batch.mappings}
         self.datasets = {dataset.id: DatasetRows(dataset, Spool(folder, KEY)) for dataset in batch.datasets}
-        # A row that is loaded again must stay, to take back what it said before.
-        twins = Thinning(["_digest", *POSITION], partial(newest_by, key="_digest"))
-        self.entities = EntityRows(Spool(folder, "_subject", twins if isinstance(batch.mode, Ingest) else None))
+        twins = Thinning(["_digest", "occurred_at"], first_of_each)
+        self.entities = EntityRows(Spool(folder, "_subject", twins), Spool(folder, "_digest"))
+        self._unread: list[pl.Series] = []
+        self._unlanded: list[pl.DataFrame] = []
         self.rejections = Spool(folder, "place")
         self.agent_inputs = AgentInputs(Spool(folder, "input"))
         self.cache_entries = Draft(folder)
@@ -69,12 +70,26 @@ class MappedFile:
     def has_creates(self) -> bool:
         return any(rows.has_creates for rows in self.datasets.values())
 
+    @property
+    def coverage(self) -> Coverage:
+        none = pl.DataFrame(schema={"mapping": pl.String, PLACE: pl.Int64, "item": pl.Int32})
+        unread = pl.concat([none[PLACE], *self._unread]) + self.batch.first_order
+        return Coverage(
+            self.batch, unread, pl.concat([none, *(frame.select(none.columns) for frame in self._unlanded)])
+        )
+
+    def add_dataset(self, dataset: Dataset) -> None:
+        self.datasets.setdefault(dataset.id, DatasetRows(dataset, Spool(self.folder, KEY)))
+
     def add(self, block: MappedBlock) -> None:
         self.rows += block.rows
         self.columns |= dict.fromkeys(block.columns)
         self.may_be_cut_off = block.ends_unreadably and self.layout.has_last_line_end is False
         for result in block.results:
             self._add_result(result)
+        if block.descriptions:
+            self.entities.descriptions.add(block.descriptions.distinct)
+            self.entities.rows.add(block.descriptions.rows)
         if block.identifiers is not None:
             self.entities.identifiers.add(block.identifiers)
         if block.cache_entries is not None:
@@ -92,9 +107,17 @@ class MappedFile:
         """Keeps a snapshot from removing the records whose keys are in `block`, whose lines are not loaded as rows."""
         for result in block.results:
             if rows := self._dataset_of(result):
-                frames = (frame for frame in (*result.rejections, result.records) if frame is not None)
-                keys = [*result.spared_keys, *(frame[KEY] for frame in frames)]
-                rows.spared_keys += (some.drop_nulls().alias(KEY) for some in keys)
+                frames = (
+                    frame for frame in (*result.rejections, *result.undecided, result.records) if frame is not None
+                )
+                # They stand at no place among the rows.
+                nowhere = {PLACE: pl.lit(0), "item": pl.lit(None), LINE: pl.lit(None, pl.Int64)}
+                keys = (frame.select(KEY).drop_nulls().with_columns(**nowhere) for frame in frames)
+                rows.unlanded += (self._as_entries(some, result.mapping) for some in keys)
+
+    def _as_entries(self, rows: pl.DataFrame, mapping: str) -> pl.DataFrame:
+        order, step = self.batch.order(pl.col(PLACE)), self.batch.step(mapping, pl.col("item"))
+        return rows.select(KEY, step, _order=order, _line=LINE, _mapping=pl.lit(mapping))
 
     def _dataset_of(self, result: MappingResult) -> DatasetRows | None:
         """Returns the rows collected for this result's dataset, or None if its mapping writes entities."""
@@ -108,18 +131,20 @@ class MappedFile:
             self.agent_inputs.links.add(result.answer_links)
         for rejections in result.rejections:
             self.rejections.add(rejections)
-        if result.descriptions is not None:
-            self.entities.descriptions.add(result.descriptions)
+        if result.unread is not None:
+            self._unread.append(result.unread)
+        frames = (*result.rejections, *result.undecided)
+        unlanded = [frame.select(*UNLANDED, mapping=pl.lit(result.mapping)) for frame in frames]
+        self._unlanded += unlanded
+        if result.erased is not None:
+            self._unlanded.append(result.erased.with_columns(mapping=pl.lit(result.mapping)))
         if rows := self._dataset_of(result):
+            rows.unlanded += (self._as_entries(frame, result.mapping) for frame in unlanded)
             self._add_records(rows, result)
 
     def _add_records(self, rows: DatasetRows, result: MappingResult) -> None:
-        rows.spared_keys += (keys.alias(KEY) for keys in result.spared_keys)
-        rows.spared_keys += (rejections[KEY] for rejections in result.rejections)
         if result.parents is not None:
             rows.parents.append(result.parents)
         if (records := result.records) is not None:
             rows.records.add(records)
             rows.has_creates |= not rows.dataset.has_row_key and (records["_lifecycle"] == CREATE).any()
-            if self.batch.replaces(rows.dataset) or any(mapping.declared.parent_key for mapping in self.batch.mappings):
-                rows.present.append(records.select(KEY, "_parent", "occurred_at", "_order"))

@@ -1,1 +1,1 @@
-"""The rules for records: which row wins, what is removed, and how children follow their parents."""
+"""The rules for records: their outcomes, repeated keys, relations, and rows that have children."""

@@ -1,11 +1,8 @@
 """Finds the parents whose children a block's rows list, for a mapping with `for_each` and `parent_key`."""
 
-from collections.abc import Sequence
-
 import polars as pl
 
-from rowcall.connectors.readers.block import ERROR_CODE, PLACE
-from rowcall.connectors.warehouse.stores.records import KEY
+from rowcall.connectors.readers.block import ERROR_CODE, LINE, PLACE
 from rowcall.contracts.columns.series import repeat, where
 from rowcall.contracts.liquid.analysis import ITEM
 from rowcall.contracts.liquid.message import MESSAGE
@@ -24,16 +21,18 @@ def parent_keys(rows: Rows, values: pl.DataFrame, problems: Problems) -> pl.Seri
     return within_limit(key_text(parts), "The parent's key", problems) if parts else repeat(None, rows.height)
 
 
-def parents_of(batch: Batch, rows: Rows, records: pl.DataFrame, rejections: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Returns each parent's key and position. `_is_sure` is false if it has a rejected child whose key is unknown."""
-    order = batch.order(pl.col(PLACE))
-    parents = records.select("_parent", "occurred_at", "_order").unique(["_parent", "_order"], maintain_order=True)
-    is_childless = pl.col(ERROR_CODE).is_null() & ~order.is_in(parents["_order"].implode()) & _is_asked_for(batch, rows)
+def parents_of(batch: Batch, rows: Rows, records: pl.DataFrame) -> pl.DataFrame:
+    """Returns the key and the position of each row that lists a parent's children."""
+    parents = records.select("_parent", "occurred_at", "_order", "_line").unique(
+        ["_parent", "_order"], maintain_order=True
+    )
+    has_children = batch.order(pl.col(PLACE)).is_in(parents["_order"].implode())
+    is_childless = pl.col(ERROR_CODE).is_null() & ~has_children & _is_asked_for(batch, rows)
     if (childless := rows.where(rows.origin.select(is_childless).to_series())).height:
         parents = pl.concat([parents, _childless(batch, childless)])
-    unknown = [frame.filter(pl.col(KEY).is_null()).select(order).to_series() for frame in rejections]
-    is_sure = ~pl.col("_order").is_in(pl.concat([parents["_order"].clear(), *unknown]).implode())
-    return parents.drop_nulls().with_columns(_is_sure=is_sure)
+    return parents.drop_nulls().with_columns(
+        batch.step(rows.mapping.id, pl.lit(None)), _mapping=pl.lit(rows.mapping.id)
+    )
 
 
 def _is_asked_for(batch: Batch, rows: Rows) -> pl.Expr:
@@ -51,7 +50,9 @@ def _childless(batch: Batch, parents: Rows) -> pl.DataFrame:
     transformed = transform(rows, problems)
     keys = parent_keys(rows, validate(rows, transformed, problems), problems)
     sound_keys = where(key_is_sound(rows, transformed, rows.mapping.declared.parent_key), keys)
-    return rows.origin.select(_parent=sound_keys, occurred_at="occurred_at", _order=batch.order(pl.col(PLACE)))
+    return rows.origin.select(
+        _parent=sound_keys, occurred_at="occurred_at", _order=batch.order(pl.col(PLACE)), _line=LINE
+    )
 
 
 def are_tombstones(batch: Batch, parents: Rows) -> bool:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import polars as pl
 
 from rowcall.connectors.spool import Spool
-from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.stores.ledger import Ledger
+from rowcall.connectors.warehouse.stores.positions import POSITION, outermost
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
 from rowcall.contracts.definitions.dataset import DELETE
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.workspace.relations import Reference
-from rowcall.tasks.records.versions import STORED, rank, winners, with_state
+from rowcall.tasks.history.stored import with_state
 from rowcall.tasks.rows import Problems
 from rowcall.tasks.validate import key_text
 
@@ -33,17 +34,20 @@ def _pairs(reference: Reference) -> tuple[list[Field], list[Field]]:
 
 
 def missing_parents(
-    warehouse: Warehouse, reference: Reference, records: dict[str, Spool], removed: pl.DataFrame | None
+    ledger: Ledger, reference: Reference, records: dict[str, Spool], removed: pl.DataFrame | None, replaced: int | None
 ) -> pl.Series:
-    """Finds the parents that the batch refers to but that will not be live. `removed` has the parents it deletes."""
-    (ours, theirs), store = _pairs(reference), store_of(warehouse, reference.parent)
+    """Finds the parents that the batch refers to but that will not be live.
+
+    `ledger` is the parent's, and `removed` has the keys that the batch removes from it.
+    """
+    (ours, theirs), store = _pairs(reference), store_of(ledger.warehouse, reference.parent)
     named = (_matches(part.filter(pl.col("_lifecycle") != DELETE), ours) for part in records[reference.child].parts())
     wanted = pl.concat([pl.Series(_MATCH, [], pl.String), *(part.unique() for part in named)]).drop_nulls().unique()
     live = _stored(store, theirs, wanted)
     live = live if removed is None else live.join(removed, on=KEY, how="anti")
     for part in records[store.dataset.id].parts() if store.dataset.id in records else ():
-        rows = with_state(store, winners(part, store.dataset))
-        rows = rows.filter((rank(store.dataset) >= rank(store.dataset, STORED)).fill_null(True))
+        rows = outermost(with_state(store, ledger, part, replaced), KEY)
+        rows = rows.filter((pl.col(POSITION) >= pl.col("_last_position")).fill_null(True))
         landing = rows.select(KEY, _matches(rows, theirs)).filter(rows["_lifecycle"] != DELETE)
         live = pl.concat([live.join(rows, on=KEY, how="anti"), landing])
     return wanted.filter(~wanted.is_in(live[_MATCH].implode()))

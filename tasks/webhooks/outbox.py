@@ -13,7 +13,7 @@ from rowcall.contracts.datasets.envelopes import Envelopes
 from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.definitions.dataset import DELETE, Dataset
 from rowcall.contracts.workspace.loading import Definitions
-from rowcall.tasks.batch import Batch, Ingest
+from rowcall.tasks.batch import Batch
 
 _ROWS_PER_PIECE = 2**16
 
@@ -27,46 +27,59 @@ def declared_webhooks(definitions: Definitions) -> dict[str, tuple[Dataset, Webh
     }
 
 
-def queue_versions(store: RecordStore, batch: Batch, versions: pl.DataFrame) -> None:
-    """Queue records' new versions for their dataset's enabled webhooks."""
-    webhooks = [webhook for webhook in store.dataset.webhooks if webhook.enabled]
-    if not (versions.height and webhooks):
+def queue_versions(store: RecordStore, batch: Batch, versions: pl.DataFrame, tombstones: pl.DataFrame) -> None:
+    """Queue the new versions and deletions that are marked `_is_announced`, each key's in order."""
+    if not any(webhook.enabled for webhook in store.dataset.webhooks):
         return
-    change_id = pl.col("record_id")
-    if not isinstance(batch.mode, Ingest):
-        # A backfill can bring back an earlier version, id and all, which a receiver would drop as a duplicate.
-        past = store.matching(["record_id", "batch_id"], versions["record_id"], store.past)
-        earlier = past.filter(pl.col("batch_id") != batch.id)["record_id"]
-        is_back = change_id.is_in(earlier.implode())
-        change_id = pl.when(is_back).then(_id_from(batch.id, "record_id")).otherwise(change_id)
-    changes = versions.with_columns(_change_id=change_id, batch_id=pl.lit(batch.id)).sort("_order")
+    kinds = [rows.filter("_is_announced").with_columns(_change_id="record_id") for rows in (versions, tombstones)]
+    _queue_in_order(store, batch, kinds)
+
+
+def queue_removals(store: RecordStore, batch: Batch, keys: pl.Series) -> None:
+    """Queue a deletion for each of these live records, which no row says any more."""
+    if keys.len() and any(webhook.enabled for webhook in store.dataset.webhooks):
+        records = store.matching([KEY, *(field.column for field in store.dataset.key_fields)], keys)
+        _queue_in_order(store, batch, [_deletions(store.dataset, records, batch.id)])
+
+
+def _queue_in_order(store: RecordStore, batch: Batch, kinds: list[pl.DataFrame]) -> None:
     revision = batch.revision
     origin = {"batch_id": batch.id, "revision": revision.revision, "source": revision.source, "file": revision.file}
-    for webhook in webhooks:
-        _queue(store.warehouse, Envelopes(store.dataset, webhook, batch.salt), changes, batch.run_id, origin)
+    kinds = [rows.with_columns(batch_id=pl.lit(batch.id)) for rows in kinds if rows.height]
+    for webhook in store.dataset.webhooks:
+        if webhook.enabled and kinds:
+            _queue(store.warehouse, Envelopes(store.dataset, webhook, batch.salt), kinds, batch.run_id, origin)
 
 
 def queue_tombstones(warehouse: Warehouse, dataset: Dataset, keys: pl.Series, salt: str, run_id: str) -> None:
     """Queue a deletion with an empty payload for each key. A disabled webhook gets them too, once it is enabled."""
-    changes = pl.DataFrame({KEY: keys.unique()}).with_columns(
-        _change_id=_id_from(str(uuid4()), KEY),
+    changes = _deletions(dataset, keys.unique().to_frame(KEY), str(uuid4()))
+    for webhook in dataset.webhooks:
+        _queue(warehouse, Envelopes(dataset, webhook, salt), [changes], run_id, {})
+
+
+def _deletions(dataset: Dataset, keys: pl.DataFrame, seed: str) -> pl.DataFrame:
+    """Deletions that are no version, and so get an id of their own."""
+    return keys.with_columns(
+        _change_id=polars_hash.concat_str(pl.lit(seed), KEY).uuidhash.uuid5(),
         _record_type=pl.lit(dataset.record_type(DELETE) or DELETE),
         _line=pl.lit(None, pl.Int64),
         occurred_at=pl.lit(datetime.now(UTC)),
+        _turn=pl.int_range(pl.len()),
     )
-    for webhook in dataset.webhooks:
-        _queue(warehouse, Envelopes(dataset, webhook, salt), changes, run_id, {})
-
-
-def _id_from(seed: str, column: str) -> pl.Expr:
-    return polars_hash.concat_str(pl.lit(seed), column).uuidhash.uuid5()
 
 
 def _queue(
-    warehouse: Warehouse, envelopes: Envelopes, changes: pl.DataFrame, run_id: str, origin: dict[str, object]
+    warehouse: Warehouse, envelopes: Envelopes, kinds: list[pl.DataFrame], run_id: str, origin: dict[str, object]
 ) -> None:
+    """Queue changes in the order of their `_turn`. Each of `kinds` has its own columns, and so its own payload."""
     name = envelopes.dataset.id
     shared = origin | {"adapter": envelopes.webhook.id(name), "dataset": name, "shape": envelopes.visibility}
-    for piece in changes.iter_slices(_ROWS_PER_PIECE):
-        rows = piece.select(KEY, "occurred_at", line="_line", envelope=envelopes.of(piece, run_id))
-        outbox.add(warehouse, rows, **shared)
+    turns = pl.concat(rows["_turn"] for rows in kinds).unique().sort()
+    for some in turns.to_frame().iter_slices(_ROWS_PER_PIECE):
+        pieces = (rows.filter(pl.col("_turn").is_between(some["_turn"][0], some["_turn"][-1])) for rows in kinds)
+        changes = pl.concat(
+            piece.select("_turn", KEY, "occurred_at", line="_line", envelope=envelopes.of(piece, run_id))
+            for piece in pieces
+        )
+        outbox.add(warehouse, changes.sort("_turn", maintain_order=True).drop("_turn"), **shared)

@@ -142,7 +142,7 @@ def test_fields_take_the_newest_value_that_is_not_blank(people):
     assert people.counts("patient_id,first,last,phone\n1,An,Old,111\n1,Ann,Old,\n", "2026-03-02.csv") == {
         "read": 2,
         "created": 1,
-        "stale": 1,
+        "updated": 1,
     }
     assert people.counts("patient_id,first,last,phone\n1,,New,\n", "2026-03-03.csv") == {"read": 1, "updated": 1}
     assert people.counts("patient_id,first,last,phone\n1,,New,\n", "2026-03-05.csv") == {"read": 1, "unchanged": 1}

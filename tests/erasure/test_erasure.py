@@ -63,7 +63,7 @@ def test_an_erased_entity_leaves_nothing_and_does_not_come_back(either, storage)
         2,
         5,
     )
-    assert (erased["files"], erased["other_files"]) == (["inbox/1.csv", "inbox/3.csv"], ["inbox/2.csv"])
+    assert (erased["files"], erased["other_files"]) == (["inbox/1.csv", "inbox/2.csv", "inbox/3.csv"], [])
     assert left_of(either, *TRACES, b"annika") == [b"annika"]
 
     batch = either.load(later + "VZ-105,,ZEB@x.org,Zebedee,1\n", "4.csv")
@@ -190,11 +190,19 @@ def test_the_rest_of_an_erased_line_lands_only_if_it_is_someone_elses(space):
     space.mapping("doctor", "legal_entity", {"last_name": "Doc", "identifications": identifications})
     space.source("person", "note", "doctor")
     space.load(HEADER + ZEBEDEE)
-    assert space.erase(entity="PZ-777")["unsearched_datasets"] == ["notes"]
-    # The first line was stale as a person, so nothing ties its note to one.
-    assert space.column("select id from notes") == ["1"]
+    assert space.erase(entity="PZ-777")["unsearched_datasets"] == []
+    assert space.column("select id from notes") == []
     mappings = space.load(HEADER + ZEBEDEE.replace(",1\n", ",4\n"))["mappings"]
     assert {name: counts["filtered"] for name, counts in mappings.items()} == {"person": 2, "note": 2, "doctor": 0}
+
+
+def test_the_key_of_a_removed_record_goes_with_its_entity_even_after_prune(space):
+    clinic(space).source("person", "visit", mode="snapshot")
+    space.load(HEADER + ZEBEDEE + OTHER, "1.csv")
+    space.load(HEADER + OTHER, "2.csv")
+    space.prune(older_than="0s")
+    space.erase(entity="PZ-777")
+    assert left_of(space, *TRACES) == []
 
 
 def test_someone_who_is_only_in_rejected_rows_can_be_erased(space):

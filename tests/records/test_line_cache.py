@@ -124,7 +124,7 @@ def test_a_line_that_was_passed_over_still_outranks_a_late_file(either, caplog):
     assert passed_over(caplog) == [23]
     assert either.why("t", "k7")["last_seen_in"] == "inbox/2026-03-03.csv"
     assert either.counts("id,v\nk7,70\n", "2026-03-02.csv") == {"read": 1, "stale": 1}
-    assert either.erase("t", "k7")["files"] == ["inbox/2026-03-01.csv", "inbox/2026-03-03.csv"]
+    assert either.erase("t", "k7")["files"] == [f"inbox/2026-03-0{day}.csv" for day in (1, 2, 3)]
     assert not (either.path / ".rowcall/lines").exists()
     assert either.counts(export(30), "2026-03-04.csv") == {"read": 30, "filtered": 1, "unchanged": 28, "updated": 1}
 

@@ -126,11 +126,12 @@ def test_a_file_of_tombstones_needs_no_array(space, deleting):
     assert "no column `items`" in space.refusal(tombstone + '{"o": "B", "itms": []}', "c.jsonl")
 
 
-def test_elements_with_one_key_are_noted_and_can_be_keyed_by_their_place(space):
+def test_elements_with_one_key_are_warned_of_and_can_be_keyed_by_their_place(space):
     declare(space)
     twins = order({"k": 1, "n": 1}, {"k": 1, "n": 2}, 7, 7) + order({"k": 1, "n": 3}, o="B")
-    (note,) = space.load(twins, "a.jsonl")["notes"]
-    assert ("did not land 1 of" in note, "{{ item_number }}" in note) == (True, True)
+    (warning,) = space.load(twins, "a.jsonl")["warnings"]
+    assert (warning["code"], warning["count"]) == ("conflicting_keys", 1)
+    assert "{{ item_number }}" in warning["message"]
     space.edit("mappings/items.yaml", "item.k", "item_number")
-    assert not space.load(twins + order(o="B"), "b.jsonl").get("notes")
+    assert not space.load(twins + order(o="B"), "b.jsonl")["warnings"]
     assert space.rows("select k, n from t order by k") == [(1, 1), (2, 2), (3, None), (4, None)]

@@ -44,24 +44,24 @@ def test_create_update_and_tombstone(either, storage):
     assert either.counts("id,v,op\nz,old,\nb,old,\n", "2026-03-01.csv") == {"read": 2, "stale": 2}
     assert either.counts("id,v,op\na,,deleted\na,3,created\nb,4,created\n", "2026-03-04.csv") == {
         "read": 3,
-        "stale": 1,
-        "updated": 1,
-        "created": 1,
+        "deleted": 1,
+        "created": 2,
     }
     assert either.rows(LIVE) == [("a", "3"), ("b", "4")]
     assert either.rows(
         "select v, _record_type, day(_valid_from), day(_valid_to) from t_history where id = 'b' order by 3"
     ) == [
+        ("old", "updated", 1, 2),
         ("1", "updated", 2, 3),
         (None, "deleted", 3, 3),
         ("4", "created", 4, None),
     ]
-    assert [version["file"][-6:-4] for version in either.why("t", "b")["versions"]] == ["02", "03", "04"]
+    assert [version["file"][-6:-4] for version in either.why("t", "b")["versions"]] == ["01", "02", "03", "04"]
 
 
 def test_a_create_only_dataset(either):
     either.table(TEXT, dataset={"record_types": ["event.created"]})
-    assert either.counts("id,v\n1,a\n1,a\n1,b\n") == {"read": 3, "created": 1, "stale": 1, "rejected": 1}
+    assert either.counts("id,v\n1,a\n1,a\n1,b\n") == {"read": 3, "created": 1, "unchanged": 1, "rejected": 1}
     assert either.counts("id,v\n1,a\n2,b\n", "g.csv") == {"read": 2, "unchanged": 1, "created": 1}
     assert either.rows("select v, _record_type from t_history order by id") == [
         ("a", "event.created"),
@@ -108,7 +108,7 @@ def test_the_occurred_at_column_orders_rows(either):
     counts = either.counts(
         f"id,v,at\n1,new,2026-03-02\n1,old,2026-03-01\n2,x,\n3,x,{late.isoformat()}\n4,x,{soon.isoformat()}\n"
     )
-    assert counts == {"read": 5, "created": 2, "stale": 1, "rejected": 2}
+    assert counts == {"read": 5, "created": 2, "updated": 1, "rejected": 2}
     assert either.rejected("line", "stage", "code") == [
         (4, "read", "invalid_occurred_at"),
         (5, "read", "invalid_occurred_at"),
@@ -157,7 +157,8 @@ def test_replay_keeps_positions_and_updates_entries(either):
     report = either.replay()
     assert report["status"] == "completed_with_rejections"
     assert nonzero(report["batches"][0]["mappings"]["t"]) == {"read": 3, "created": 1, "stale": 1, "rejected": 1}
-    assert either.rows("select id, v, _line from t_history order by 1") == [("1", 10, 2), ("2", 2, 2), ("5", 1, 6)]
+    history = either.rows("select id, v, _line from t_history order by id, _valid_from")
+    assert history == [("1", 10, 2), ("2", 20, 3), ("2", 2, 2), ("5", 1, 6)]
     entries = [either.rejection(f"R{n}") for n in (1, 3, 4)]
     assert [(each["status"], each["replayed"], each["attempt_count"]) for each in entries] == [
         ("replayed", True, 2),
@@ -300,10 +301,10 @@ def test_for_each_keeps_children_in_step_with_their_parent(either, storage):
     counts = either.counts(
         orders(("A", "w"), ("A", ["x", "y10"]), ("B", "")) + '\n{"id": "D", "lines": 5}', "2026-03-03.jsonl"
     )
-    assert counts == {"read": 4, "stale": 1, "unchanged": 1, "rejected": 2, "removed": 2}
+    assert counts == {"read": 4, "created": 2, "rejected": 2, "removed": 5}
     assert either.counts(orders(("A", "v"), ("B", "v")), "2026-03-02.jsonl") == {"read": 2, "stale": 2}
     either.edit("datasets/lines.yaml", "maximum: 9", "maximum: 99")
-    assert nonzero(either.replay(code="above_maximum")["batches"][0]["mappings"]["line"]) == {"read": 1, "updated": 1}
+    assert nonzero(either.replay(code="above_maximum")["batches"][0]["mappings"]["line"]) == {"read": 1, "created": 1}
     assert either.rows("select natural_key, n from lines order by 1") == [("A|x", 1), ("A|y", 10), ("C|x", 1)]
     assert either.rejected() == [(4, "not_an_array")]
 
@@ -316,7 +317,7 @@ def test_a_file_that_spans_blocks_and_spills(either, small_blocks):
         "read": 2_100,
         "rejected": 190,
         "created": 700,
-        "stale": 1_210,
+        "updated": 1_210,
     }
     assert dict(either.rows(LIVE)) == last
     assert sorted(line for (line,) in either.rejected("line")) == [n + 2 for n in range(2_100) if n % 11 == 10]

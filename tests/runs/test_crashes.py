@@ -22,7 +22,7 @@ FILES = {
     "2026-03-02.csv": "id,v,p,q\n1,10,P1,M\n2,x,P2,\n4,4,P4,\n",
     "2026-03-03.csv": "id,v,p,q\n1,10,P1,M\n5,5,P5,\n",
 }
-IN_THE_WRITES = "rowcall.tasks.records.versions:Upserter.upsert"
+IN_THE_WRITES = "rowcall.tasks.history.saving:HistoryWriter.finish"
 POINTS = [
     ("rowcall.tasks.read:read", 1),
     ("rowcall.tasks.filter:apply_filter", 1),

@@ -125,8 +125,8 @@ def test_the_entities_are_not_written_once_an_interrupted_batch_is_rolled_back(o
             has_ended.set()
 
     monkeypatch.setattr(ThreadPoolExecutor, "__exit__", lambda pool, *_: pool.shutdown(wait=False))
-    monkeypatch.setattr("rowcall.tasks.records.versions.Upserter.upsert", interrupt)
-    monkeypatch.setattr("rowcall.tasks.upsert.save_identifiers", late)
+    monkeypatch.setattr("rowcall.tasks.history.saving.HistoryWriter.save", interrupt)
+    monkeypatch.setattr("rowcall.tasks.entities.saving.save_identifiers", late)
     monkeypatch.setattr(PostgresWarehouse, "execute", pausing)
     space.dataset("t", {"id": "string"})
     space.mapping("m", "t", None, mdm_input_config=subject("id"))

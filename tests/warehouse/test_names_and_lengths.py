@@ -33,6 +33,7 @@ def test_awkward_field_names(either, storage):
         "payload",
         "Unit Price",
         "größe",
+        *("key", "position", "source", "turn", "lines", "is_live", "is_version"),
     ]
     either.table(
         dict.fromkeys(names, "string"), key=["order"], dataset={"storage": storage, "adapters": [{"type": "csv"}]}

@@ -23,7 +23,7 @@ def constraints(space):
             array(select attname::text from pg_attribute where attrelid = c.oid and attnum > 0 and attnotnull order by 1),
             array(select pg_get_indexdef(indexrelid) from pg_index where indrelid = c.oid order by 1),
             array(select attname || ' ' || atttypid::regtype from pg_attribute where attrelid = c.oid and attnum > 0
-                order by 1)
+                and not attisdropped order by 1)
         from pg_class c where {OURS} order by 1""",
     )
 

@@ -60,6 +60,18 @@ def test_a_late_row_is_stale_against_lines_that_were_passed_over(old):
     assert counts(old.ingest())["person"] == {"read": 1, "stale": 1}
 
 
+def test_old_files_stand_as_a_base_until_they_are_backfilled(old):
+    def files():
+        return [line["file"][-6:-4] for line in old.why("people", "P2")["versions"][0]["lines"]]
+
+    old.rebuild()
+    shown, erased = old.rows("from people order by id"), old.erase(entity="id:P5", dry_run=True)
+    assert (files(), len(erased["files"] + erased["other_files"])) == (["01", "03"], 3)
+    old.backfill("people", "2026-03-01", "2026-03-03")
+    assert (files(), old.rows("from people order by id")) == (["01", "02", "03"], shown)
+    assert old.entity("id:P3")["legal_entity_id"] == old.entity("email:p2@example.org")["legal_entity_id"]
+
+
 def test_old_rejections_replay_and_the_waiting_changes_are_delivered(old, monkeypatch):
     old.edit("datasets/people.yaml", "max_length: 20", "max_length: 40")
     old.edit("datasets/stock.yaml", "maximum: 100", "maximum: 1000")

@@ -18,7 +18,7 @@ from tests.support.space import Space
 def paused_load(space):
     """A run that has written its rows and not committed them, until it is sent a line."""
     script = Path(__file__).parents[1] / "support/interrupted.py"
-    command = [sys.executable, script, "rowcall.tasks.records.versions:Upserter.upsert", "1", "pause", space.path]
+    command = [sys.executable, script, "rowcall.tasks.history.saving:HistoryWriter.finish", "1", "pause", space.path]
     run = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     assert run.stdout.readline() == "paused\n"
     return run

@@ -78,7 +78,11 @@ class DuckWarehouse(Warehouse):
 
     def create(self, table: sa.Table) -> None:
         self.make_room(len(table.c))
-        super().create(table)
+        ddl = self._compiled(sa.schema.CreateTable(table))[0]
+        for column in (column for column in table.c if column.info.get("is_compressed")):
+            typed = f"{self.name(column.name)} {self.inline(column.type)}"
+            ddl = ddl.replace(typed, f"{typed} USING COMPRESSION uncompressed")
+        self.execute(ddl)
 
     @contextmanager
     def delivery_lock(self) -> Iterator[Callable[[], bool]]:

@@ -31,7 +31,7 @@ _TEMPORARY = "pg_temp"
 _ATTEMPT_MILLISECONDS = 500
 _LONGEST_PAUSE_SECONDS = 5
 # Tables whose text is escaped, as it may come from a row rejected for a character that the database's encoding lacks.
-_HOLD_ANY_TEXT = (tables.REJECTIONS, tables.ANSWERS, tables.DEFINITIONS, tables.POSITIONS)
+_HOLD_ANY_TEXT = (tables.REJECTIONS, tables.ANSWERS, tables.DEFINITIONS)
 # A B-tree's entry holds 2,704 bytes, less its header and each column's length and padding.
 _SIZE_LIMITS = """
     SELECT t.relname, i.relname, array_agg(attname::text), 2696 - 24 * indnatts
@@ -101,7 +101,7 @@ class PostgresWarehouse(Warehouse):
             except WarehouseError as error:
                 if error.problems[0].code != LOCKED:
                     raise
-                self._failure = self.facts = None
+                self._failure, self.facts, self.noted = None, None, {}
                 self.execute("ROLLBACK TO altering; RELEASE altering")
                 holders = "; ".join(sorted(name for _, name in before & table_users())) or "other sessions"
                 return f"a lock on the warehouse, held by {holders}"
@@ -130,7 +130,7 @@ class PostgresWarehouse(Warehouse):
             while text := b"".join(islice(lines, _ROWS_PER_FRAME)):
                 yield pl.read_csv(header + text, infer_schema=False).select(parsed)
 
-    def integers(self, query: sa.Select[Any]) -> pl.DataFrame:
+    def integers(self, query: Query) -> pl.DataFrame:
         # Have the server join rows into pages of CSV. Row by row, psycopg would take three times the server's time.
         rows, schema = query.subquery(), schema_of(query.selected_columns)
         line = sa.func.concat(*[part for column in rows.c for part in (",", column)][1:])

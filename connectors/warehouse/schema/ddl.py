@@ -95,4 +95,4 @@ def rewrite_payloads(store: RecordStore, change: Evolution) -> None:
             default = conversion.literal(new.default, new, change.timezone).values
             members[new.name] = payload_value(default.new_from_index(0, stored.height), new)
         payloads = pl.DataFrame({"record_id": stored["record_id"], "payload": Objects.of(stored.height, members).text})
-        store.update(payloads, "record_id", table)
+        store.update(payloads, ["record_id"], table)

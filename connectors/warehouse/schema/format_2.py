@@ -6,8 +6,9 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.schema import postgres_upgrade
+from rowcall.connectors.warehouse.schema import format_2_ledger, postgres_upgrade
 from rowcall.connectors.warehouse.stores import metadata, registry
+from rowcall.connectors.warehouse.stores.changes import EVERYTHING, note
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
 from rowcall.connectors.warehouse.tables import BATCHES, ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS, LINKS, REJECTIONS
 from rowcall.contracts.datasets.row_digests import comparable, json_columns, record_digests, values_digest
@@ -25,10 +26,12 @@ def upgrade(warehouse: Warehouse) -> None:
     warehouse.execute(BATCHES.update().values(warnings="[]"))
     _count_rejections(warehouse)
     _upgrade_layouts(warehouse)
+    format_2_ledger.add_tables(warehouse)
     redigest(warehouse)
+    format_2_ledger.fill(warehouse)
     # Have the run make the views and the analytics file again, with the new columns.
     metadata.APPLIED_DIGEST.remove(warehouse)
-    metadata.mark_changed(warehouse, set())
+    note(warehouse, EVERYTHING)
 
 
 def _count_rejections(warehouse: Warehouse) -> None:
@@ -69,7 +72,7 @@ def _redigest_records(store: RecordStore, table: sa.Table) -> None:
         digests = record_digests(rows, store.dataset)
         changes.append(rows.select("record_id", digests).filter(digests != rows["_digest"]))
     if changes:
-        store.update(pl.concat(changes).unique("record_id"), "record_id", table)
+        store.update(pl.concat(changes).unique("record_id"), ["record_id"], table)
 
 
 def _redigest_entity_records(warehouse: Warehouse) -> None:

@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import ddl, postgres_tables, postgres_views
 from rowcall.connectors.warehouse.schema.views import public_views
-from rowcall.connectors.warehouse.stores import metadata, publications, registry, restrictions
-from rowcall.connectors.warehouse.stores.positions import Positions
+from rowcall.connectors.warehouse.stores import ledger, metadata, publications, registry, restrictions
+from rowcall.connectors.warehouse.stores.changes import EVERYTHING, note
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
 from rowcall.connectors.warehouse.stores.registry import ADAPTER, DATASET, Entry
 from rowcall.contracts.columns.cells import Cells
@@ -164,8 +164,8 @@ def _broken_rules(store: RecordStore, change: Evolution) -> Mistakes:
 
 
 def _has_records(store: RecordStore) -> bool:
-    queries = (store.select(["record_id"], table).limit(1) for table in (store.live, store.past))
-    return any(store.warehouse.frame(query).height for query in queries)
+    queries = (store.select(["record_id"]), store.select(["record_id"], store.past).where(store.is_version))
+    return any(store.warehouse.frame(query.limit(1)).height for query in queries)
 
 
 def apply(warehouse: Warehouse, definitions: Definitions, anew: bool = False) -> list[Step]:
@@ -197,8 +197,8 @@ def _apply_plan(warehouse: Warehouse, definitions: Definitions, planned: Plan, w
                 _carry_out(store_of(warehouse, definitions.tables[step.entry.id]), step)
     registry.add(warehouse, [step.entry for step in planned.steps])
     metadata.APPLIED_DIGEST.write(warehouse, wanted)
-    changed = {step.entry.dataset for step in planned.steps if step.entry.kind in (DATASET, ADAPTER)}
-    metadata.mark_changed(warehouse, changed)
+    for scope in {EVERYTHING, *(step.entry.dataset for step in planned.steps if step.entry.kind in (DATASET, ADAPTER))}:
+        note(warehouse, scope, is_whole=True)
 
 
 def former_names(warehouse: Warehouse) -> dict[str, dict[str, list[str]]]:
@@ -233,7 +233,7 @@ def _carry_out(store: RecordStore, step: Step) -> None:
         now_optional = [new.column for old, new in kept if old.required and not new.required]
         postgres_tables.require_values(warehouse, store.live, now_optional)
     if step.change and step.change.refusals:
-        Positions(warehouse, step.entry.id).clear()
-        Positions.of_parents(warehouse, step.entry.id).clear()
+        ledger.forget(warehouse, step.entry.id)
+        warehouse.execute(store.past.delete().where(*store.own(store.past)))
     elif step.change and ddl.changes_payloads(step.change):
         ddl.rewrite_payloads(store, step.change)

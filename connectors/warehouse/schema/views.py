@@ -1,7 +1,6 @@
 """What analysts see, as queries. The analytics file and Postgres' `analytics` schema are both made from these."""
 
 import dataclasses
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,9 +10,9 @@ from rowcall.connectors.warehouse import tables
 from rowcall.connectors.warehouse.base import Query, Warehouse
 from rowcall.connectors.warehouse.schema.frozen import frozen_columns
 from rowcall.connectors.warehouse.sqltypes import TIMESTAMP
-from rowcall.connectors.warehouse.stores import publications
-from rowcall.connectors.warehouse.stores.deltas import Cursor, Delta
-from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
+from rowcall.connectors.warehouse.stores import changes, publications
+from rowcall.connectors.warehouse.stores.changes import Cursor, Delta
+from rowcall.connectors.warehouse.stores.records import KEY, VERSION_ID, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.restrictions import public_identifiers
 from rowcall.connectors.warehouse.tables import BATCHES, ENTITIES, IDENTIFIERS, OUTCOMES, REJECTIONS, SCHEMA
 from rowcall.contracts.checks.datasets import HISTORY
@@ -44,8 +43,8 @@ class View:
     column_comments: dict[str, str] = dataclasses.field(default_factory=dict)
     derivation: Query | None = None
     """The same rows from the views before it, so that a copy need not store them twice."""
-    delta: Callable[[Cursor], Delta] | None = None
-    """Gives what has changed since a cursor, so that a copy can be patched."""
+    delta: Delta | None = None
+    """How to patch a copy. Without it, the copy is filled afresh."""
 
     def comments(self, warehouse: Warehouse, kind: str, name: str, prefix: str = "") -> str:
         columns = [column for column in self.query.selected_columns.keys() if column in self.column_comments]
@@ -85,12 +84,15 @@ def _dataset_views(warehouse: Warehouse, dataset: Dataset) -> list[View]:
     kept: list[Any] = [sa.column(name) for name in names]
     still_valid = sa.select(*kept).select_from(sa.table(dataset.id + HISTORY)).where(sa.column("_valid_to").is_(None))
 
-    def delta(since: Cursor) -> Delta:
-        has_ended = since.is_before(store.past.c["_ended_by"])
-        added = sa.union_all(past.where(has_ended), live.where(since.is_before(store.live.c.batch_id)))
-        ended = store.select(["record_id"], store.past).where(has_ended)
-        return Delta(added, ended, lambda copy: copy.c["_valid_to"].is_(None))
+    past = past.where(store.is_in_history)
 
+    def changed(since: Cursor) -> tuple[Query, Query]:
+        tables = (store.past, store.live)
+        gone = (store.select(VERSION_ID, table).where(since.is_before(table)) for table in tables)
+        added = (rows.where(since.is_before(table)) for rows, table in zip((past, live), tables, strict=True))
+        return sa.union_all(*gone), sa.union_all(*added)
+
+    delta = Delta(dataset.id, changed)
     return [
         View(dataset.id + HISTORY, sa.union_all(past, live), f"Every version of: {title}", None, comments, delta=delta),
         View(dataset.id, store.select(names), title, None, comments, still_valid),
@@ -112,19 +114,17 @@ def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
     fields = [ENTITIES.c[name] for name in tables.ENTITY_FIELDS if name not in hidden]
     entities, identifiers = sa.select(ENTITIES.c.legal_entity_id, *fields), public_identifiers(warehouse, definitions)
 
-    def described(since: Cursor) -> Delta:
-        added = entities.where(since.is_before(ENTITIES.c.batch_id))
-        return Delta(added, added.with_only_columns(ENTITIES.c.legal_entity_id))
+    def described(since: Cursor) -> tuple[Query, Query]:
+        added = entities.where(since.is_before(ENTITIES))
+        return added.with_only_columns(ENTITIES.c.legal_entity_id), added
 
-    def named(since: Cursor) -> Delta:
-        return Delta(identifiers.where(IDENTIFIERS.c.number > since.identifier))
-
+    named = Delta(changes.IDENTIFIERS, lambda since: (None, identifiers.where(since.is_before(IDENTIFIERS))))
     redirects = sa.select(tables.REDIRECTS.c.merged_id, tables.REDIRECTS.c.legal_entity_id)
     # Where rows name the types, a new record can show an old identifier to be restricted.
     identifiers_delta = None if has_types_from_rows(definitions) else named
     about_identifiers = "The identifiers of each entity, restricted ones aside."
     return [
-        View("legal_entities", entities, "People and businesses.", delta=described),
+        View("legal_entities", entities, "People and businesses.", delta=Delta(changes.ENTITIES, described)),
         View("legal_entity_redirects", redirects, "Ids that were merged away."),
         View("legal_entity_identifications", identifiers, about_identifiers, delta=identifiers_delta),
     ]

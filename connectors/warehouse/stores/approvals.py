@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.sqltypes import UUID, schema_of, sql_type
-from rowcall.connectors.warehouse.stores import metadata
+from rowcall.connectors.warehouse.stores import changes, metadata
 from rowcall.connectors.warehouse.tables import ANALYTICS, SCHEMA
 from rowcall.contracts import limits
 from rowcall.contracts.errors import UsageError
@@ -47,14 +47,14 @@ def save(warehouse: Warehouse, approval: Approval) -> None:
     _replace_view(warehouse, read_all(warehouse).get(approval.label), approval)
     text = approval.model_dump_json(by_alias=True, exclude_defaults=True)
     metadata.APPROVAL.of(approval.label).write(warehouse, text)
-    metadata.mark_changed(warehouse, set())
+    changes.note(warehouse, changes.EVERYTHING)
 
 
 def remove(warehouse: Warehouse, approval: Approval) -> None:
     """Deletes an approval, and on Postgres its view."""
     _replace_view(warehouse, approval, None)
     metadata.APPROVAL.of(approval.label).remove(warehouse)
-    metadata.mark_changed(warehouse, set())
+    changes.note(warehouse, changes.EVERYTHING)
 
 
 def empty_view(approval: Approval) -> pl.DataFrame:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.readers.block import Layout
 from rowcall.connectors.warehouse.base import Condition, Warehouse
-from rowcall.connectors.warehouse.stores import metadata
+from rowcall.connectors.warehouse.stores import changes
 from rowcall.connectors.warehouse.tables import BATCHES, OUTCOMES, REVISIONS
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.outcomes import BACKFILL, COUNTS, ENTITY_COUNTS, INGEST
@@ -50,14 +50,9 @@ def write_batch(
     report: BatchReport,
     shape: FileShape | None,
     details: Mapping[str, Mapping[str, object]],
-    changed: set[str],
-    has_delta: bool = True,
 ) -> None:
-    """Logs a batch, and tells the outputs which datasets it `changed`; see `metadata.mark_changed`.
-
-    `details` holds, for each mapping, the columns of its outcome that the report does not.
-    """
-    metadata.mark_changed(warehouse, changed, has_delta)
+    """Logs a batch. `details` holds, for each mapping, the columns of its outcome that the report does not."""
+    changes.note(warehouse, changes.LOGS)
     number = (warehouse.value(sa.select(sa.func.max(BATCHES.c.number).label("last"))) or 0) + 1
     columns: dict[str, Any] = {name: value for name, value in report.items() if name in BATCHES.c}
     columns |= {name: datetime.fromisoformat(columns[name]) for name in ("started_at", "finished_at")}
@@ -186,6 +181,13 @@ def batch_numbers(warehouse: Warehouse, batch_ids: pl.Series) -> pl.DataFrame:
     """Each `batch_id` with its number as `_batch`. Batches are numbered in the order in which they ran."""
     query = sa.select(BATCHES.c.batch_id, BATCHES.c.number.label("_batch"))
     return warehouse.matching(query, BATCHES.c.batch_id, batch_ids)
+
+
+def revisions_with_filtered_rows(warehouse: Warehouse, source: str) -> set[int]:
+    has_filtered = BATCHES.c.batch_id.in_(sa.select(OUTCOMES.c.batch_id).where(OUTCOMES.c.filtered > 0))
+    return set(
+        warehouse.frame(sa.select(BATCHES.c.revision).where(BATCHES.c.source == source, has_filtered))["revision"]
+    )
 
 
 def was_loaded(warehouse: Warehouse, dataset: str) -> bool:

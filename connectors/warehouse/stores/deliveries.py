@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.stores import erasures, metadata, outbox, rejection_log
+from rowcall.connectors.warehouse.stores.changes import LOGS, note
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.warehouse.stores.rejection_log import IS_DELIVERY
 from rowcall.connectors.warehouse.tables import OUTBOX, REJECTIONS
@@ -87,7 +88,7 @@ def _reject(warehouse: Warehouse, changes: pl.DataFrame) -> int:
     warehouse.update(REJECTIONS, reopened.with_columns(pl.col("attempt_count") + replayed["before"]), ["number"])
     rejection_log.add(warehouse, rows.join(replayed, on="place", how="anti", maintain_order="left"), stage=DELIVER)
     warehouse.delete(OUTBOX, changes.select("number"))
-    metadata.mark_changed(warehouse, set(), has_delta=True)
+    note(warehouse, LOGS)
     return changes.height
 
 
@@ -96,7 +97,7 @@ def _close(warehouse: Warehouse, rejections: pl.DataFrame, status: str) -> int:
         now = pl.lit(datetime.now(UTC))
         moments = {"closed_at": now, "replayed_at": now} if status == REPLAYED else {"closed_at": now}
         warehouse.update(REJECTIONS, rejections.select("number", status=pl.lit(status), **moments), ["number"])
-        metadata.mark_changed(warehouse, set(), has_delta=True)
+        note(warehouse, LOGS)
     return rejections.height
 
 

@@ -1,9 +1,10 @@
-"""The entities, the records that their fields come from, and the ids of entities that were merged away.
+"""The entities, the descriptions that their fields come from, and the ids of entities that were merged away.
 
-An entity record is what one row said of one primary id, its `_subject`. So it needs no change when entities regroup.
+A description is what some row said of one primary id, its `_subject`. So it needs no change when entities regroup.
 """
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -12,15 +13,22 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.sqltypes import schema_of
-from rowcall.connectors.warehouse.stores import metadata, registry
+from rowcall.connectors.warehouse.stores import changes, registry
 from rowcall.connectors.warehouse.stores.records import KEY, store_of
-from rowcall.connectors.warehouse.stores.repeats import Repeats
-from rowcall.connectors.warehouse.tables import ENTITIES, ENTITY_FIELDS, ENTITY_RECORDS, REDIRECTS
-from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
+from rowcall.connectors.warehouse.tables import (
+    CONTENT,
+    ENTITIES,
+    ENTITY_FIELDS,
+    ENTITY_RECORDS,
+    IDENTIFIERS,
+    LINKS,
+    REDIRECTS,
+)
 
 FIELDS = list(ENTITY_FIELDS)
 RECORD = schema_of(ENTITY_RECORDS.c)
-RECORD_KEY = ["_subject", "_digest"]
+_COLUMNS = ENTITY_RECORDS.c
+SUMMARY = [CONTENT, "_subject", "_is_record", "_digest", "occurred_at", "_order"]
 
 
 def entity_id(entity: pl.Expr, salt: str) -> pl.Expr:
@@ -28,26 +36,47 @@ def entity_id(entity: pl.Expr, salt: str) -> pl.Expr:
     return polars_hash.concat_str(pl.lit(f"{salt}:"), entity.cast(pl.String)).uuidhash.uuid5()
 
 
-def records(warehouse: Warehouse, primary_ids: pl.Series) -> pl.DataFrame:
-    """The entity records of these primary ids, each at the position of the last line that repeated it."""
-    stored = warehouse.matching(sa.select(ENTITY_RECORDS), ENTITY_RECORDS.c["_subject"], primary_ids)
-    return Repeats(warehouse, LEGAL_ENTITY).advanced(stored)
+def descriptions(warehouse: Warehouse, values: pl.Series, names: Sequence[str] = SUMMARY) -> pl.DataFrame:
+    """Some columns of the descriptions whose column of the series' name holds one of its values."""
+    return warehouse.matching(sa.select(*(_COLUMNS[name] for name in names)), _COLUMNS[values.name], values)
 
 
-def record_lines(warehouse: Warehouse, primary_ids: pl.Series) -> pl.DataFrame:
-    """The `_order` and `_mapping` of the lines that wrote these primary ids' records, and that last repeated them."""
-    columns = ENTITY_RECORDS.c
-    written = warehouse.matching(sa.select(columns["_order"], columns["_mapping"]), columns["_subject"], primary_ids)
-    return pl.concat([written, Repeats(warehouse, LEGAL_ENTITY).advanced(written)])
+def all_descriptions(warehouse: Warehouse) -> pl.DataFrame:
+    """The content id, `_subject` and `_is_record` of every description."""
+    is_record = sa.cast(_COLUMNS["_is_record"], sa.Integer).label("_is_record")
+    columns: list[Any] = [_COLUMNS[CONTENT], _COLUMNS["_subject"], is_record]
+    return warehouse.integers(sa.select(*columns)).cast({"_is_record": pl.Boolean})
 
 
-def replace_records(warehouse: Warehouse, stored: pl.DataFrame, kept: pl.DataFrame, key: list[str]) -> None:
-    """Puts `kept` in the place of `stored`, writing only what differs. `key` tells one record from another."""
-    positioned = [*RECORD_KEY, "occurred_at", "_order"]
-    warehouse.delete(ENTITY_RECORDS, stored.join(kept, on=key, how="anti").select(key))
-    moved = kept.join(stored, on=key, how="semi").join(stored, on=positioned, how="anti")
-    warehouse.update(ENTITY_RECORDS, moved.select(*positioned, "_line", "_mapping"), key)
-    warehouse.append(ENTITY_RECORDS, kept.join(stored, on=key, how="anti", maintain_order="left"))
+def first_said_since(warehouse: Warehouse, time: datetime) -> pl.DataFrame:
+    """The descriptions whose first row is no earlier than this."""
+    return warehouse.frame(sa.select(*(_COLUMNS[name] for name in SUMMARY)).where(_COLUMNS.occurred_at >= time))
+
+
+def of_shared_identifiers(warehouse: Warehouse) -> pl.Series:
+    """The content ids of the descriptions whose first identifier has become shared."""
+    shared = warehouse.frame(sa.select(IDENTIFIERS.c.lead).where(IDENTIFIERS.c.is_shared))["lead"].drop_nulls()
+    return descriptions(warehouse, shared.alias("_subject"), [CONTENT]).to_series()
+
+
+def add_descriptions(warehouse: Warehouse, rows: pl.DataFrame) -> None:
+    # Apart, as MDM input leaves most fields blank, and a blank column need not be sent.
+    for kind in rows.select(name for name in RECORD if name in rows).partition_by("_is_record"):
+        warehouse.append(ENTITY_RECORDS, kind.select(column.name for column in kind if column.count()))
+
+
+def move_descriptions(warehouse: Warehouse, firsts: pl.DataFrame) -> None:
+    """Stores the first positions that these descriptions have now, for their links too."""
+    for table in (ENTITY_RECORDS, LINKS):
+        warehouse.update(table, firsts.select(CONTENT, "occurred_at", "_order", "_line"), [CONTENT])
+
+
+def delete_descriptions(warehouse: Warehouse, contents: pl.Series) -> pl.Series:
+    """Deletes descriptions with their links. Returns the numbers of the identifiers that those led to."""
+    linked = warehouse.matching(sa.select(LINKS.c.other), LINKS.c[CONTENT], contents)["other"]
+    for table in (ENTITY_RECORDS, LINKS):
+        warehouse.delete(table, contents.to_frame())
+    return linked
 
 
 def entities(warehouse: Warehouse, numbers: pl.Series | Sequence[int]) -> pl.DataFrame:
@@ -77,14 +106,20 @@ def dataset_records(warehouse: Warehouse, legal_entity_id: str) -> Iterator[tupl
         yield name, warehouse.frame(store.select([KEY, "_order", "_line"]).where(is_about))
 
 
-def save_entities(warehouse: Warehouse, new: pl.DataFrame, old: pl.DataFrame, salt: str, batch_id: str | None) -> None:
-    """Adds the `new` entities, and rewrites those of the `old` whose fields differ from the stored ones."""
-    query = sa.select(*(ENTITIES.c[name] for name in old.columns))
-    stored = warehouse.matching(query, ENTITIES.c.entity, old["entity"])
-    changed = old.join(stored, on=old.columns, how="anti", nulls_equal=True)
-    warehouse.delete(ENTITIES, changed.select("entity"))
-    rows = pl.concat([new, changed]).with_columns(legal_entity_id=entity_id(pl.col("entity"), salt))
-    warehouse.append(ENTITIES, rows, batch_id=batch_id)
+def add_entities(warehouse: Warehouse, rows: pl.DataFrame, salt: str) -> None:
+    if rows.height:
+        rows = rows.with_columns(legal_entity_id=entity_id(pl.col("entity"), salt))
+        warehouse.append(ENTITIES, rows, _change=changes.note(warehouse, changes.ENTITIES))
+
+
+def save_entities(warehouse: Warehouse, rows: pl.DataFrame, salt: str) -> None:
+    """Stores those of these entities that are new, or whose fields differ from the stored ones."""
+    stored = warehouse.matching(
+        sa.select(*(ENTITIES.c[name] for name in rows.columns)), ENTITIES.c.entity, rows["entity"]
+    )
+    changed = rows.join(stored, on=rows.columns, how="anti", nulls_equal=True)
+    warehouse.delete(ENTITIES, changed.select("entity").join(stored, on="entity", how="semi"))
+    add_entities(warehouse, changed, salt)
 
 
 def move(warehouse: Warehouse, moves: pl.DataFrame, salt: str) -> None:
@@ -97,15 +132,14 @@ def move(warehouse: Warehouse, moves: pl.DataFrame, salt: str) -> None:
     moves = moves.select("entity", "was_entity", lead="primary_id", legal_entity_id=entity_id(pl.col("entity"), salt))
     merged_away = moves.filter(pl.col("was_entity") == pl.col("lead"))["lead"]
     warehouse.delete(ENTITIES, merged_away.to_frame("entity"))
+    changes.note(warehouse, changes.ENTITIES, is_whole=True)
     _redirect(warehouse, moves, merged_away, salt)
-    datasets = registry.registered(warehouse)
-    for dataset in datasets.values():
+    for dataset in registry.registered(warehouse).values():
         store = store_of(warehouse, dataset)
         for primary_column, entity_column in store.entity_columns.items():
             ids = moves.select(pl.col("lead").alias(primary_column), pl.col("legal_entity_id").alias(entity_column))
             for table in (store.live, store.past):
-                store.update(ids, primary_column, table)
-    metadata.mark_changed(warehouse, set(datasets))
+                store.update(ids, [primary_column], table)
 
 
 def _redirect(warehouse: Warehouse, moves: pl.DataFrame, merged_away: pl.Series, salt: str) -> None:
@@ -118,8 +152,9 @@ def _redirect(warehouse: Warehouse, moves: pl.DataFrame, merged_away: pl.Series,
 
 
 def delete(warehouse: Warehouse, primary_ids: pl.Series) -> None:
-    """Deletes whole entities, given all their primary ids, with their entity records and redirects."""
-    for table, column in ((ENTITY_RECORDS, "_subject"), (REDIRECTS, "lead"), (ENTITIES, "entity")):
+    """Deletes whole entities, given all their primary ids, with their redirects."""
+    changes.note(warehouse, changes.ENTITIES, is_whole=True)
+    for table, column in ((REDIRECTS, "lead"), (ENTITIES, "entity")):
         warehouse.delete(table, primary_ids.to_frame(column))
 
 

@@ -6,20 +6,39 @@ A *scrub* rewrites the warehouse's files, in which deleted rows can be read unti
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.current_user import user_name
 from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.sqltypes import UUID
 from rowcall.connectors.warehouse.stores import metadata, rejection_log, restrictions
-from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
-from rowcall.connectors.warehouse.tables import BATCHES, ERASURES, OUTBOX, OUTCOMES, POSITIONS, REJECTIONS
+from rowcall.connectors.warehouse.stores.changes import EVERYTHING, note, trim
+from rowcall.connectors.warehouse.stores.records import KEY, VERSION_ID, RecordStore
+from rowcall.connectors.warehouse.stores.versions import keys_with
+from rowcall.connectors.warehouse.tables import BATCHES, CONTENT, ERASURES, OUTBOX, OUTCOMES, REJECTIONS
 from rowcall.contracts.errors import Problem
 from rowcall.contracts.outcomes import OPEN
 from rowcall.contracts.workspace.loading import Definitions
 
-_VERSION = ["record_id", KEY, "occurred_at", "_order", "_digest", "_parent", "_subject", "_mapping"]
+_VERSION = [
+    *VERSION_ID,
+    KEY,
+    CONTENT,
+    "occurred_at",
+    "_order",
+    "_line",
+    "_step",
+    "_digest",
+    "_parent",
+    "_mapping",
+    "_record_type",
+]
+VALUE = "value: "
+"""What stands before the name of a field's column, so that it cannot clash with another."""
+
 _OWED, _DONE = "owed", "done"
 # An erasure's tombstone comes from no batch, and holds the erased key.
 _CLOSED_TOMBSTONES = (rejection_log.IS_DELIVERY, REJECTIONS.c.batch_id.is_(None), REJECTIONS.c.status != OPEN)
@@ -40,23 +59,22 @@ def read(warehouse: Warehouse) -> Erased:
     return Erased(fingerprints, metadata.ERASED_FIELD_SETS.read(warehouse)) if fingerprints.len() else Erased()
 
 
-def add(warehouse: Warehouse, erased: Erased, datasets: set[str]) -> None:
-    """Stores an erasure's fingerprints, marks its datasets as changed, and notes that a scrub is owed."""
+def add(warehouse: Warehouse, erased: Erased) -> None:
+    """Stores an erasure's fingerprints, has every output written afresh, and notes that a scrub is owed."""
     field_sets = read(warehouse).field_sets
     for name, added in erased.field_sets.items():
         field_sets[name] = [*(fields for fields in field_sets.get(name, []) if fields not in added), *added]
     metadata.ERASED_FIELD_SETS.write(warehouse, field_sets)
     rows = erased.fingerprints.drop_nulls().unique().to_frame("fingerprint")
     warehouse.append(ERASURES, rows, made_by=user_name(), made_at=datetime.now(UTC))
-    metadata.mark_changed(warehouse, datasets)
+    trim(warehouse)
     owe_scrub(warehouse)
 
 
 def versions(store: RecordStore, values: pl.Series, columns: Sequence[str] = ()) -> pl.DataFrame:
-    """The past and live versions whose column of the series' name holds one of its values, with `is_live`."""
-    names = [*_VERSION, *store.entity_columns.values(), *columns]
+    """The versions whose column of the series' name holds one of its values. See `_versions` for the columns."""
     return pl.concat(
-        store.matching(names, values, table).with_columns(is_live=table is store.live)
+        store.warehouse.matching(_versions(store, table, columns), table.c[values.name], values)
         for table in (store.past, store.live)
     )
 
@@ -64,20 +82,18 @@ def versions(store: RecordStore, values: pl.Series, columns: Sequence[str] = ())
 def all_versions(store: RecordStore, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Like `versions`, for the whole dataset, in pieces."""
     for table in (store.past, store.live):
-        for piece in store.warehouse.frames(store.select([*_VERSION, *store.entity_columns.values(), *columns], table)):
-            yield piece.with_columns(is_live=table is store.live)
+        yield from store.warehouse.frames(_versions(store, table, columns))
 
 
-def keys_with(store: RecordStore, values: pl.Series) -> pl.Series:
-    """The keys of the versions that `versions` gives."""
-    return pl.concat(store.matching([KEY], values, table)[KEY] for table in (store.live, store.past)).unique()
-
-
-def keys_on_lines(store: RecordStore, orders: pl.Series) -> pl.Series:
-    """The keys that these lines wrote a version of, or gave their present position."""
-    positioned = sa.select(POSITIONS.c[KEY]).where(POSITIONS.c.scope == store.dataset.id)
-    unchanged = store.warehouse.matching(positioned, POSITIONS.c["_order"], orders)[KEY]
-    return pl.concat([keys_with(store, orders.alias("_order")), unchanged]).unique()
+def _versions(store: RecordStore, table: sa.Table, columns: Sequence[str]) -> sa.Select[Any]:
+    """Selects what places each version, with `is_live`, `is_version`, `_withdrawn_by` and the given `columns`."""
+    is_live = table is store.live
+    return store.select([*_VERSION, *store.entity_columns], table).add_columns(
+        *(store.column(table, name).label(VALUE + name) for name in columns),
+        sa.cast(is_live, sa.Boolean).label("is_live"),
+        (sa.cast(True, sa.Boolean) if is_live else store.is_version).label("is_version"),
+        (sa.cast(sa.null(), UUID) if is_live else table.c["_withdrawn_by"]).label("_withdrawn_by"),
+    )
 
 
 def revisions_with_stale_rows(store: RecordStore) -> list[int]:
@@ -92,14 +108,18 @@ def rejected_rows(warehouse: Warehouse) -> Iterator[tuple[int, pl.DataFrame]]:
         yield revision, rejection_log.entries(warehouse, is_row, REJECTIONS.c.revision == revision)
 
 
-def delete_records(store: RecordStore, definitions: Definitions, keys: pl.Series, record_ids: pl.Series) -> None:
-    """Deletes the live records of `keys`, and the past versions among `record_ids`."""
-    key, record_id = store.live.c[KEY], store.past.c.record_id
-    with (
-        store.warehouse.staged(keys.to_frame(), [key]) as live,
-        store.warehouse.staged(record_ids.to_frame(), [record_id]) as past,
-    ):
-        restrictions.delete_versions(store, definitions, record_id.in_(sa.select(past)), key.in_(sa.select(live)))
+def delete_records(store: RecordStore, definitions: Definitions, versions: pl.DataFrame) -> pl.DataFrame:
+    """Deletes versions, as `versions` gave them. Returns those whose keys have no version left.
+
+    Where a key has others' versions too, a deletion that history does not show takes each one's place, so that no
+    older one comes to life. It is known by having no record type.
+    """
+    restrictions.delete_versions(store, definitions, versions)
+    is_shared = pl.col(KEY).is_in(keys_with(store, versions[KEY].unique()).implode())
+    placing = [KEY, CONTENT, *VERSION_ID, "occurred_at", "_order", "_line", "_step", "_mapping", "_withdrawn_by"]
+    blanks = versions.filter(is_shared).select(*placing, _ended_by="batch_id", _record_type=pl.lit(None, pl.String))
+    store.append(blanks, store.past)
+    return versions.filter(~is_shared)
 
 
 def delete_envelopes(warehouse: Warehouse, dataset: str, keys: pl.Series, record_ids: pl.Series) -> None:
@@ -125,7 +145,7 @@ def drop_closed_tombstones(warehouse: Warehouse) -> None:
     if metadata.SCRUB_STATE.find(warehouse) and rejection_log.count(warehouse, *_CLOSED_TOMBSTONES):
         with warehouse.transaction():
             warehouse.execute(REJECTIONS.delete().where(*_CLOSED_TOMBSTONES))
-            metadata.mark_changed(warehouse, set())
+            note(warehouse, EVERYTHING)
             owe_scrub(warehouse)
 
 

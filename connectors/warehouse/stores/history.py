@@ -69,7 +69,8 @@ def _versions_as_of(store: RecordStore, as_of: AsOf) -> sa.Subquery:
         return live.subquery()
     _check_not_pruned(store, as_of)
     begun, ended = ("batch_id", "_ended_by") if isinstance(as_of, int) else ("occurred_at", "_valid_to")
-    is_version = store.past.c["_digest"].is_not(None)
+    # A batch's answer never changes, so it has the versions that were withdrawn since.
+    is_version = store.past.c["_digest"].is_not(None) & (sa.true() if isinstance(as_of, int) else store.is_in_history)
     versions = sa.union_all(
         live.where(_is_until(store.live.c[begun], as_of)),
         past.where(is_version, _is_until(store.past.c[begun], as_of), ~_is_until(store.past.c[ended], as_of)),
@@ -92,6 +93,6 @@ def _is_until(column: sa.ColumnElement[Any], as_of: int | datetime) -> Condition
 def _check_not_pruned(store: RecordStore, as_of: int | datetime) -> None:
     batch = metadata.PRUNED_TO_BATCH.of(store.dataset.id).find(store.warehouse)
     time = metadata.PRUNED_TO_TIME.of(store.dataset.id).find(store.warehouse)
-    if batch and time and (as_of < batch if isinstance(as_of, int) else as_of < time):
+    if as_of < (batch or 0) if isinstance(as_of, int) else time and as_of < time:
         message = f"The history of {store.dataset.id} has been pruned, and no longer reaches back that far."
         raise RowcallError.of("history_pruned", message)

@@ -1,7 +1,7 @@
 """The identifiers, the links between those that came in one row, and the rules that merge or split entities by hand.
 
-An identifier that has come first in some row is primary, and has a *primary id*, counted up by age and stored as
-`lead`. An entity's number is the lowest primary id among its identifiers.
+An identifier is primary while some row lists it first. It then gets a *primary id* for good, counted up by age and
+stored as `lead`. An entity's number is the lowest primary id among its identifiers.
 """
 
 import json
@@ -15,14 +15,22 @@ import sqlalchemy as sa
 from rowcall.connectors.current_user import user_name
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.sqltypes import schema_of
-from rowcall.connectors.warehouse.stores import metadata
-from rowcall.connectors.warehouse.tables import ENTITY_RULES, IDENTIFIERS, LINKS
+from rowcall.connectors.warehouse.stores import changes, metadata
+from rowcall.connectors.warehouse.stores.positions import PLACES
+from rowcall.connectors.warehouse.tables import CHANGE, CONTENT, ENTITY_RULES, IDENTIFIERS, LINKS
 from rowcall.contracts.mappings.identifiers import PARTS
 
 MERGE, SPLIT = "merge", "split"
-_SELECT = sa.select(*(column.label("primary_id") if column.name == "lead" else column for column in IDENTIFIERS.c))
+_SELECT = sa.select(
+    *(
+        column.label("primary_id") if column.name == "lead" else column
+        for column in IDENTIFIERS.c
+        if column.name != CHANGE
+    )
+)
 _SHARED_NUMBERS = sa.select(IDENTIFIERS.c.number).where(IDENTIFIERS.c.is_shared)
-IDENTIFIER, LINK = schema_of(_SELECT.selected_columns), schema_of(LINKS.c)
+IDENTIFIER = schema_of(_SELECT.selected_columns)
+LINK = schema_of(LINKS.c[name] for name in ("first", "other", "is_refused", "occurred_at", "_order"))
 
 
 class Rule(NamedTuple):
@@ -46,15 +54,20 @@ def with_primary_ids(warehouse: Warehouse, primary_ids: pl.Series) -> pl.DataFra
     return warehouse.matching(_SELECT, IDENTIFIERS.c.lead, primary_ids)
 
 
+def with_numbers(warehouse: Warehouse, numbers: pl.Series) -> pl.DataFrame:
+    return warehouse.matching(_SELECT, IDENTIFIERS.c.number, numbers)
+
+
 def members(warehouse: Warehouse, entities: pl.Series | Sequence[int]) -> pl.DataFrame:
     """The identifiers of these entities."""
     return warehouse.matching(_SELECT, IDENTIFIERS.c.entity, pl.Series(entities))
 
 
-def merged_primary_ids(warehouse: Warehouse, entities: pl.Series) -> pl.DataFrame:
-    """Each `entity` with its primary ids, as `_subject`, but for the lowest, which is its own number."""
+def merged_primary_ids(warehouse: Warehouse, entities: pl.Series | None) -> pl.DataFrame:
+    """These entities, or all, each with its primary ids as `_subject`, but for the lowest, which is its own number."""
     query = sa.select(IDENTIFIERS.c.entity, IDENTIFIERS.c.lead.label("_subject"))
-    return warehouse.matching(query.where(IDENTIFIERS.c.lead != IDENTIFIERS.c.entity), IDENTIFIERS.c.entity, entities)
+    query = query.where(IDENTIFIERS.c.lead != IDENTIFIERS.c.entity)
+    return warehouse.frame(query) if entities is None else warehouse.matching(query, IDENTIFIERS.c.entity, entities)
 
 
 def shared(warehouse: Warehouse) -> pl.DataFrame:
@@ -63,16 +76,26 @@ def shared(warehouse: Warehouse) -> pl.DataFrame:
     return warehouse.frame(query.order_by(IDENTIFIERS.c.number))
 
 
+def dormant(warehouse: Warehouse) -> pl.DataFrame:
+    """The identifiers that no standing row has any more."""
+    return warehouse.frame(_SELECT.where(IDENTIFIERS.c.entity.is_(None), ~IDENTIFIERS.c.is_shared))
+
+
 def last_numbers(warehouse: Warehouse) -> tuple[int, int]:
     """The highest identifier number and primary id ever stored. An erasure does not free them."""
     return metadata.LAST_IDENTIFIER.read(warehouse), metadata.LAST_PRIMARY_ID.read(warehouse)
 
 
 def save_identifiers(warehouse: Warehouse, new: pl.DataFrame, changed: pl.DataFrame) -> None:
-    """Adds identifiers, stores the primary id, entity and `is_shared` of changed ones, and moves `last_numbers` on."""
-    changes = changed.select("number", "id_number", "entity", "is_shared", lead="primary_id")
-    warehouse.update(IDENTIFIERS, changes, ["number", "id_number"])
-    warehouse.append(IDENTIFIERS, new.rename({"primary_id": "lead"}).select(IDENTIFIERS.c.keys()))
+    """Adds identifiers, stores the state of changed ones, and moves `last_numbers` on."""
+    if changed.height:
+        states = changed.select("number", "id_number", "entity", "is_shared", "is_primary", lead="primary_id")
+        warehouse.update(IDENTIFIERS, states, ["number", "id_number"])
+        if changed["entity"].ne_missing(changed["was_entity"]).any():
+            changes.note(warehouse, changes.IDENTIFIERS, is_whole=True)
+    if new.height:
+        rows = new.select(IDENTIFIER.names()).rename({"primary_id": "lead"})
+        warehouse.append(IDENTIFIERS, rows, _change=changes.note(warehouse, changes.IDENTIFIERS))
     for counter, column in ((metadata.LAST_IDENTIFIER, "number"), (metadata.LAST_PRIMARY_ID, "primary_id")):
         highest = pl.concat([new.select(column), changed.select(column)]).max().item() or 0
         if highest > counter.read(warehouse):
@@ -80,18 +103,28 @@ def save_identifiers(warehouse: Warehouse, new: pl.DataFrame, changed: pl.DataFr
 
 
 def link_ends(warehouse: Warehouse, firsts: pl.Series) -> pl.DataFrame:
-    """Like `links_from`, but reads only `first` and `other`."""
-    return warehouse.matching(sa.select(LINKS.c.first, LINKS.c.other), LINKS.c.first, firsts)
+    """The links from these identifiers, once for each description that has them, with its content id."""
+    return warehouse.matching(sa.select(LINKS.c.first, LINKS.c.other, LINKS.c[CONTENT]), LINKS.c.first, firsts)
 
 
 def links_from(warehouse: Warehouse, firsts: pl.Series) -> pl.DataFrame:
-    return warehouse.matching(sa.select(LINKS), LINKS.c.first, firsts)
+    """The links from these identifiers, each once, oldest first."""
+    return _each_once(warehouse.matching(sa.select(LINKS), LINKS.c.first, firsts))
 
 
-def save_links(warehouse: Warehouse, new: pl.DataFrame, refused: pl.DataFrame) -> None:
-    """Adds links, and marks stored ones as refused."""
-    warehouse.update(LINKS, refused.select("first", "other", "is_refused"), ["first", "other"])
-    warehouse.append(LINKS, new.select(LINKS.c.keys()))
+def _each_once(links: pl.DataFrame) -> pl.DataFrame:
+    links = links.sort("occurred_at", "_order", "first", "other").with_columns(
+        pl.col("is_refused").any().over("first", "other")
+    )
+    return links.unique(["first", "other"], keep="first", maintain_order=True)
+
+
+def add_links(warehouse: Warehouse, links: pl.DataFrame) -> None:
+    warehouse.append(LINKS, links.select(LINKS.c.keys()))
+
+
+def refuse_links(warehouse: Warehouse, links: pl.DataFrame) -> None:
+    warehouse.update(LINKS, links.select("first", "other", "is_refused"), ["first", "other"])
 
 
 def reopen_conflicts(warehouse: Warehouse) -> pl.DataFrame:
@@ -99,8 +132,7 @@ def reopen_conflicts(warehouse: Warehouse) -> pl.DataFrame:
     is_conflict = LINKS.c.is_refused | LINKS.c.other.in_(_SHARED_NUMBERS) | LINKS.c.first.in_(_SHARED_NUMBERS)
     links = warehouse.frame(sa.select(LINKS.c.first, LINKS.c.other).where(is_conflict))
     warehouse.execute(LINKS.update().where(LINKS.c.is_refused).values(is_refused=False))
-    metadata.mark_changed(warehouse, set())
-    return warehouse.matching(_SELECT, IDENTIFIERS.c.number, pl.concat([links["first"], links["other"]]).unique())
+    return with_numbers(warehouse, pl.concat([links["first"], links["other"]]).unique())
 
 
 def links_of_entity(warehouse: Warehouse, entity: int) -> list[dict[str, Any]]:
@@ -125,8 +157,8 @@ def _described_links(warehouse: Warehouse, condition: Condition) -> list[dict[st
     return [
         {end: {part: link[f"{end} {part}"] for part in PARTS} for end in ends}
         | {"status": "refused" if link["is_refused"] else "shared" if link["is_shared"] else "active"}
-        | {"revision": link["revision"], "line": link["line"]}
-        for link in warehouse.rows(query.order_by(LINKS.c.revision, LINKS.c.line, LINKS.c.other))
+        | {"revision": link["_order"] // PLACES, "line": link["_line"]}
+        for link in _each_once(warehouse.frame(query)).to_dicts()
     ]
 
 
@@ -167,5 +199,6 @@ def delete(warehouse: Warehouse, numbers: pl.Series) -> None:
     for end in ("first", "other"):
         warehouse.delete(LINKS, numbers.to_frame(end))
     warehouse.delete(IDENTIFIERS, numbers.to_frame("number"))
+    changes.note(warehouse, changes.IDENTIFIERS, is_whole=True)
     rules = [rule["number"] for rule in rules_naming(warehouse, numbers)]
     warehouse.execute(ENTITY_RULES.update().where(ENTITY_RULES.c.number.in_(rules)).values(reason=None))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
-from uuid import uuid4
 
 import sqlalchemy as sa
 
@@ -68,29 +67,15 @@ FORMER_NAMES = _json("former names", "{}")
 LAST_REJECTION, LAST_CHANGE = Entry("last rejection", int, "0"), Entry("last change", int, "0")
 LAST_IDENTIFIER, LAST_PRIMARY_ID = Entry("last identifier", int, "0"), Entry("last lead", int, "0")
 
-# See `mark_changed`.
-CHANGE_COUNT, GENERATION = Entry("clock", int, "0"), Entry("era", int, "0")
-
 SCRUB_STATE = Entry("scrub", str)
 ERASED_FIELD_SETS = _json("erased shapes", "{}")
 
 # One for each dataset, webhook or interface.
-CHANGE_MARK = Entry("changed", str)
-REPEATS_VERSION = Entry("repeats of", str)
+LAST_CONTENT = Entry("last content", int, "0")
+LEDGER_TRIMMED_TO = Entry("ledger trimmed to", datetime.fromisoformat)
 PRUNED_TO_BATCH, PRUNED_TO_TIME = Entry("whole from batch", int), Entry("whole from time", datetime.fromisoformat)
 WEBHOOK_FAILURE, GONE_WEBHOOK = _json("webhook", "null"), Entry("gone webhook", str)
 APPROVAL, REFRESHED_INTERFACE = Entry("approved interface", str), Entry("refreshed interface", str)
-
-
-def mark_changed(warehouse: Warehouse, datasets: set[str], has_delta: bool = False) -> None:
-    """Tells the outputs that they are behind, in the transaction that makes the change.
-
-    With `has_delta`, only logs changed, or only what `deltas` can find. Any other change starts a new generation.
-    """
-    count = str(CHANGE_COUNT.read(warehouse) + 1)
-    # Not the count, which two datasets share, and which a warehouse restored from a backup shows a second time.
-    marks = {CHANGE_MARK.of(dataset).name: uuid4().hex for dataset in datasets}
-    _write(warehouse, marks | {CHANGE_COUNT.name: count} | ({} if has_delta else {GENERATION.name: count}))
 
 
 def _stored(warehouse: Warehouse) -> dict[str, str]:

@@ -1,43 +1,109 @@
-"""Stores the positions that no record version holds: of unchanged keys, deleted keys, and parents of `for_each`."""
+"""Positions: the one order of all rows, which does not depend on when their files were loaded."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import polars as pl
-import sqlalchemy as sa
 
-from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores.records import KEY
-from rowcall.connectors.warehouse.stores.repeats import Repeats
-from rowcall.connectors.warehouse.tables import POSITIONS
+from rowcall.connectors.warehouse.stores.revisions import Revision
 
-COLUMNS = [KEY, "occurred_at", "_order"]
+PLACES = 1 << 32
+"""A row's `_order` is its revision times this, plus its place. `_step` holds a mapping's turn and an element alike."""
+
+POSITION = "_position"
+IN_ORDER = [POSITION, "_step"]
+"""The columns that sort rows. `_step` orders those of one line: by mapping, and then by `for_each` element."""
+
+TIME = pl.Datetime("us", "UTC")
 
 
-class Positions:
-    def __init__(self, warehouse: Warehouse, scope: str) -> None:
-        self.warehouse, self.scope = warehouse, scope
-        self.repeats = Repeats(warehouse, scope)
-        self._query = sa.select(*(POSITIONS.c[name] for name in COLUMNS)).where(POSITIONS.c.scope == scope)
+class Span(NamedTuple):
+    """The positions from one to another, with both."""
+
+    first: int
+    last: int
 
     @classmethod
-    def of_parents(cls, warehouse: Warehouse, dataset: str) -> "Positions":
-        return cls(warehouse, f"{dataset} parents")
+    def of(cls, *frames: pl.DataFrame) -> "Span | None":
+        positions = [frame[POSITION] for frame in frames if frame.height]
+        ends = [some[index or 0] for some in positions for index in (some.arg_min(), some.arg_max())]
+        return cls(min(ends), max(ends)) if ends else None
 
-    def clear(self) -> None:
-        self.warehouse.execute(POSITIONS.delete().where(POSITIONS.c.scope == self.scope))
-        self.repeats.clear()
 
-    def of(self, keys: pl.Series) -> pl.DataFrame:
-        return self.repeats.advanced(self.warehouse.matching(self._query, POSITIONS.c[KEY], keys))
+def outermost(rows: pl.DataFrame, owner: str, is_last: bool = True) -> pl.DataFrame:
+    """For each value of the column `owner`, the last row by position, or else the first."""
+    if rows[owner].n_unique() == rows.height:
+        return rows
+    is_contested = rows[owner].is_duplicated()
+    contested = rows.filter(is_contested).sort(IN_ORDER).unique(owner, keep="last" if is_last else "first")
+    return pl.concat([rows.filter(~is_contested), contested])
 
-    def of_live(self, live: pl.DataFrame, keys: pl.Series | None = None) -> pl.DataFrame:
-        """Live records at their true positions, with those of `keys` that have only a position."""
-        live, later = self.repeats.advanced(live), self.of(live[KEY] if keys is None else keys)
-        if later.is_empty():
-            return live.with_columns(_has_position=False)
-        both = live.join(later, on=KEY, how="full", suffix=":later", coalesce=True)
-        newest = (pl.coalesce(f"{name}:later", name).alias(name) for name in COLUMNS[1:])
-        both = both.with_columns(*newest, _has_position=pl.col("_order:later").is_not_null())
-        return both.select(*live.columns, "_has_position")
 
-    def replace(self, old_keys: pl.DataFrame, new: pl.DataFrame) -> None:
-        self.warehouse.delete(POSITIONS, old_keys.select(KEY), POSITIONS.c.scope == self.scope)
-        self.warehouse.append(POSITIONS, new.select(COLUMNS), scope=self.scope)
+def revision_of(order: pl.Expr) -> pl.Expr:
+    return (order // PLACES).cast(pl.Int32)
+
+
+def step(turn: int, item: pl.Expr) -> pl.Expr:
+    """The `_step` of a row that a source's mapping number `turn` made. `item` is null without `for_each`."""
+    return (item.cast(pl.Int64).fill_null(-1) + (1 + turn * PLACES)).alias("_step")
+
+
+def item_of(step: pl.Expr) -> pl.Expr:
+    """The element in a `_step`, or -1 for a whole line."""
+    return step % PLACES - 1
+
+
+@dataclass(frozen=True)
+class Positions:
+    """Works out positions: a row's time, then its file's date, that file's arrival, and the row's place in it."""
+
+    files: pl.DataFrame
+    """The `date`, `rank`, `source` and `path` of each revision, at its number. The last two are numbers too."""
+
+    ignores_row_times: bool = False
+    """For a dataset keyed by row number, where only the file and the place count."""
+
+    @classmethod
+    def of(cls, revisions: Iterable[Revision]) -> "Positions":
+        rows = [(revision.revision, revision.occurred_at, revision.source, revision.file) for revision in revisions]
+        files = pl.DataFrame(
+            rows, {"number": pl.Int64, "date": TIME, "source": pl.String, "file": pl.String}, orient="row"
+        )
+        number = pl.col("number")
+        files = files.unique("number").sort("date", "number")
+        files = files.select(
+            number,
+            "date",
+            rank=pl.int_range(pl.len()),
+            source=number.min().over("source"),
+            path=number.min().over("source", "file"),
+        )
+        numbers = files.select(number=pl.int_range(number.max().fill_null(0) + 1))
+        return cls(numbers.join(files, on="number", how="left", maintain_order="left"))
+
+    def by_file(self, ignores_row_times: bool) -> "Positions":
+        return replace(self, ignores_row_times=ignores_row_times)
+
+    def file(self, name: str, order: str = "_order") -> pl.Expr:
+        """A column of `files`, for the revision of each row."""
+        return pl.lit(self.files[name]).gather(pl.col(order) // PLACES)
+
+    def time(self, occurred_at: str = "occurred_at", order: str = "_order") -> pl.Expr:
+        return self.file("date", order) if self.ignores_row_times else pl.col(occurred_at)
+
+    def of_rows(self, occurred_at: str = "occurred_at", order: str = "_order") -> pl.Expr:
+        """Each row's position, as one number."""
+        return _packed(self.time(occurred_at, order), self.file("rank", order) * PLACES + pl.col(order) % PLACES)
+
+    def first_of(self, rows: pl.DataFrame) -> int:
+        """A position at or just before the first of these rows, which are of one file."""
+        return int(rows.select(pl.col("occurred_at", "_order").min()).select(self.of_rows()).item())
+
+    def of_files(self) -> pl.Expr:
+        """The position at which each row's file begins, by its own date."""
+        return _packed(self.file("date"), self.file("rank") * PLACES)
+
+
+def _packed(time: pl.Expr, rest: pl.Expr) -> pl.Expr:
+    return (time.dt.epoch("us").cast(pl.Int128) * pl.lit(2**63, pl.Int128) + rest).alias(POSITION)

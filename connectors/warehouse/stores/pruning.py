@@ -4,11 +4,21 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import holds, metadata, publications, registry, rejection_log, restrictions
-from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
+from rowcall.connectors.warehouse.stores import (
+    changes,
+    holds,
+    ledger_trimming,
+    metadata,
+    publications,
+    registry,
+    rejection_log,
+    restrictions,
+)
+from rowcall.connectors.warehouse.stores.records import VERSION_ID, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.revisions import NEW
 from rowcall.connectors.warehouse.tables import BATCHES, OUTCOMES, REJECTIONS, REVISIONS
 from rowcall.contracts.datasets.read_contracts import ReadContract
@@ -32,8 +42,10 @@ def prune(warehouse: Warehouse, definitions: Definitions, names: Sequence[str], 
         report[name]["rejections"] = _prune_rejections(warehouse, name, cutoff)
         if name in stores:
             report[name]["history"] = _prune_history(stores[name], definitions, cutoff)
+        else:
+            ledger_trimming.trim_entities(warehouse, cutoff)
     batches = _prune_batches(warehouse, list(stores.values()), cutoffs, None if names or on_hold else now - age)
-    metadata.mark_changed(warehouse, set())
+    changes.trim(warehouse)
     return {"datasets": report, "batches": batches}
 
 
@@ -55,16 +67,25 @@ def _prune_history(store: RecordStore, definitions: Definitions, cutoff: datetim
 
     It stores the batch and the time from which history is still whole, so that an earlier `--as-of` is refused.
     """
-    warehouse, valid_to, ended_by = store.warehouse, store.past.c["_valid_to"], store.past.c["_ended_by"]
-    is_old = (valid_to < cutoff) & ended_by.in_(sa.select(BATCHES.c.batch_id).where(BATCHES.c.finished_at < cutoff))
-    newest = sa.select(sa.func.max(BATCHES.c.number).label("batch"), sa.func.max(valid_to).label("time"))
-    batch, time = warehouse.frame(newest.where(BATCHES.c.batch_id == ended_by, is_old, *store.own(store.past))).row(0)
-    if batch is None:
-        return 0
+    warehouse, past = store.warehouse, store.past.c
+    old_batches = sa.select(BATCHES.c.batch_id).where(BATCHES.c.finished_at < cutoff)
+    has_ended = store.is_in_history & (past["_valid_to"] < cutoff) & past["_ended_by"].in_(old_batches)
+    is_old = has_ended | past["_withdrawn_by"].in_(old_batches)
+    number = sa.select(BATCHES.c.number).where(BATCHES.c.batch_id == past["_ended_by"]).scalar_subquery()
+    names = [*VERSION_ID, "_valid_to", "_withdrawn_by"]
+    old = warehouse.frame(store.select(names, store.past).add_columns(number.label("batch")).where(is_old))
+    times = old.filter(pl.col("_withdrawn_by").is_null())["_valid_to"]
     to_batch, to_time = metadata.PRUNED_TO_BATCH.of(store.dataset.id), metadata.PRUNED_TO_TIME.of(store.dataset.id)
-    to_batch.write(warehouse, max(batch, to_batch.find(warehouse) or batch))
-    to_time.write(warehouse, max(time, to_time.find(warehouse) or time))
-    return restrictions.delete_versions(store, definitions, is_old)
+    if old.height:
+        to_batch.write(warehouse, max(old["batch"].sort()[-1], to_batch.find(warehouse) or 0))
+    if times.len():
+        to_time.write(warehouse, max(time := times.sort()[-1], to_time.find(warehouse) or time))
+    sources = [source.id for source in definitions.sources.values() if source.occurred_at]
+    timed = warehouse.frame(sa.select(REVISIONS.c.revision).where(REVISIONS.c.source.in_(sources)))["revision"]
+    gone = ledger_trimming.trim_records(store, old.select(VERSION_ID), cutoff, timed.to_list())
+    if gone.height:
+        restrictions.delete_versions(store, definitions, gone)
+    return old["_valid_to"].count()
 
 
 def _prune_batches(
@@ -91,7 +112,10 @@ def _prune_batches(
     needed = [sa.select(batch_id).where(is_needed)]
     for store in stores:
         needed.append(store.select(["batch_id"]))
-        needed += [store.select([name], store.past) for name in ("batch_id", "_ended_by")]
+        needed += [
+            store.select([name], store.past).where(store.is_version)
+            for name in ("batch_id", "_ended_by", "_withdrawn_by")
+        ]
     for query in needed:
         old = old.filter(~old["batch_id"].is_in(warehouse.frame(query.distinct()).to_series().implode()))
     for table in (OUTCOMES, BATCHES):

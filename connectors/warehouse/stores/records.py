@@ -1,4 +1,4 @@
-"""Stores a dataset's records: a table of live versions, and one of past ones. Each is written once."""
+"""Stores a dataset's records: a table of live versions, and one of past ones, which keeps withdrawn ones too."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -10,7 +10,8 @@ from sqlalchemy import BigInteger, Integer, Text
 
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.sqltypes import JSON, JSONB, TIMESTAMP, UUID, sql_type
-from rowcall.connectors.warehouse.tables import CONTENTS, INDEXES, SCHEMA
+from rowcall.connectors.warehouse.stores import changes
+from rowcall.connectors.warehouse.tables import CHANGE, CONTENT, CONTENTS, INDEXES, SCHEMA
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.printing import as_text
 from rowcall.contracts.columns.structures import Objects
@@ -20,7 +21,9 @@ from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 
 KEY, SHARED_TABLE = "natural_key", "records"
-PLACE_BITS = 32
+VERSION_ID = ["record_id", "batch_id"]
+"""The columns that tell versions apart. Format 1 gave a version that came back its old `record_id`."""
+
 _MOST_KEY_COLUMNS = 32
 _NEVER_NULL = ("record_id", KEY, "occurred_at", "batch_id")
 _ENVELOPE: dict[str, Any] = {
@@ -38,8 +41,13 @@ _ENVELOPE: dict[str, Any] = {
     "_digest": BigInteger,
     "_subject": BigInteger,
     "_parent": Text,
+    "_step": BigInteger,
+    CONTENT: BigInteger,
+    CHANGE: BigInteger,
 }
-_ENDING: dict[str, Any] = {"_valid_to": TIMESTAMP, "_ended_by": UUID}
+# A version was live from `batch_id` to `_ended_by`, which never change. `_valid_to` is null for the deletion of a key
+# that was not there: that is no version, but a late row may make it one.
+_ENDING: dict[str, Any] = {"_valid_to": TIMESTAMP, "_ended_by": UUID, "_withdrawn_by": UUID}
 _SHARED: dict[str, Any] = {"contract_id": Text, "record_type": Text, "payload": JSON, "created_at": TIMESTAMP}
 
 
@@ -72,6 +80,8 @@ class RecordStore:
         self.live = sa.Table(name, sa.MetaData(), *typed, info={"keys": self._keys()})
         past_columns = (sa.Column(column, kind) for column, kind in (columns | _ENDING).items())
         self.past = sa.Table(f"{name}_past", sa.MetaData(), *past_columns, schema=SCHEMA)
+        self.is_version = self.past.c["_valid_to"].is_not(None)
+        self.is_in_history = self.is_version & self.past.c["_withdrawn_by"].is_(None)
 
     def _layout(self) -> tuple[str, dict[str, Any]]:
         return self.dataset.id, {field.column: sql_type(field) for field in self.dataset.fields} | self.envelope
@@ -108,18 +118,34 @@ class RecordStore:
         table = self.live if table is None else table
         return self.warehouse.matching(self.select(names, table), table.c[values.name], values)
 
+    def in_both(self, names: Sequence[str], values: pl.Series) -> pl.DataFrame:
+        """Like `matching`, for live and past versions."""
+        return pl.concat(self.matching(names, values, table) for table in (self.live, self.past))
+
     def append(self, rows: pl.DataFrame, table: sa.Table, **constants: object) -> None:
-        rows, stored_constants = self._as_stored(rows)
-        self.warehouse.append(table, rows, **stored_constants, **constants)
+        if rows.height:
+            rows, stored_constants = self._as_stored(rows)
+            self.warehouse.append(table, rows, **stored_constants, **constants, _change=self.note_change())
+
+    def note_change(self, is_whole: bool = False) -> int:
+        return changes.note(self.warehouse, self.dataset.id, is_whole)
 
     def _as_stored(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, object]]:
         """The rows in the table's own columns, and the columns that hold one value in all of them."""
         return rows, {"_schema_version": self.dataset.schema_version}
 
+    def with_stored_names(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.rename({"_record_type": self.column(self.live, "_record_type").name})
+
     def write(self, versions: pl.DataFrame, endings: pl.DataFrame, batch_id: str) -> None:
-        """Make versions live. `endings` is as for `retire`, for the keys among them that have a live version."""
-        if endings.is_empty() or not self.warehouse.serves_analysts:
-            self.retire(endings)
+        """Make versions live, and move others to the past.
+
+        `endings` has the keys of those others, with their `_valid_to`, `_ended_by` and `_withdrawn_by`.
+        """
+        replacing = versions[KEY] if endings.height and self.warehouse.serves_analysts else versions[KEY].clear()
+        is_in_place = endings[KEY].is_in(replacing.implode())
+        self._retire(endings.filter(~is_in_place))
+        if (endings := endings.filter(is_in_place)).is_empty():
             self.append(versions, self.live, batch_id=batch_id)
             return
         # In place, since a user's foreign key would refuse a deletion, or cascade it.
@@ -128,7 +154,7 @@ class RecordStore:
         is_update = pl.col(KEY).is_in(endings[KEY].implode())
         updates, constants = self._as_stored(versions.filter(is_update))
         fixed = {name: pl.lit(value) for name, value in (constants | {"batch_id": batch_id}).items()}
-        self.update(updates.with_columns(**fixed), KEY)
+        self.update(updates.with_columns(**fixed), [KEY])
         self.append(versions.filter(~is_update), self.live, batch_id=batch_id)
 
     def keep_contents(self, records: pl.DataFrame) -> None:
@@ -138,12 +164,12 @@ class RecordStore:
             stored = self.warehouse.matching(sa.select(CONTENTS.c.digest), CONTENTS.c.digest, contents["digest"])
             self.warehouse.append(CONTENTS, contents.join(stored, on="digest", how="anti"))
 
-    def update(self, rows: pl.DataFrame, on: str, table: sa.Table | None = None) -> None:
-        table = self.live if table is None else table
-        self.warehouse.update(table, rows, [on], *self.own(table))
+    def update(self, rows: pl.DataFrame, on: Sequence[str], table: sa.Table | None = None) -> None:
+        if rows.height:
+            table = self.live if table is None else table
+            self.warehouse.update(table, rows.with_columns(_change=self.note_change()), on, *self.own(table))
 
-    def retire(self, endings: pl.DataFrame) -> None:
-        """Move live versions to the past. `endings` has their keys, `_valid_to` and `_ended_by`."""
+    def _retire(self, endings: pl.DataFrame) -> None:
         if endings.is_empty():
             return
         with self.warehouse.staged(endings, [self.past.c[name] for name in endings.columns]) as ended:
@@ -151,12 +177,15 @@ class RecordStore:
             self._copy_to_past(self.live.delete().where(*is_ended).returning(*self.live.c).cte(), ended)
 
     def _copy_to_past(self, versions: sa.FromClause, ended: sa.FromClause) -> None:
-        moved = sa.select(versions, *(ended.c[name] for name in _ENDING)).where(versions.c[KEY] == ended.c[KEY])
+        stamp = sa.cast(self.note_change(), BigInteger)
+        columns = (stamp if column.name == CHANGE else column for column in versions.c)
+        moved = sa.select(*columns, *(ended.c[name] for name in _ENDING)).where(versions.c[KEY] == ended.c[KEY])
         self.warehouse.execute(self.past.insert().from_select([*self.live.c.keys(), *_ENDING], moved))
 
     def ensure_indexes(self) -> None:
         """Build the live table's keys and indexes, if they are missing."""
         self.warehouse.index(self.live, [self.live.c["_parent"]], self.live.c["_parent"].is_not(None))
+        self.warehouse.index(self.past, [self.past.c[KEY]])
         for field in self.dataset.fields:
             if field.queryable:
                 self.warehouse.index(*self._index_on(field))
@@ -192,7 +221,7 @@ class SharedRecordStore(RecordStore):
         fields = [field for field in self.dataset.fields if field.column in rows]
         members = {field.name: payload_value(rows[field.column], field) for field in fields}
         payload = Objects.of(rows.height, members).text
-        envelope = rows.drop(field.column for field in fields).rename({"_record_type": "record_type"})
+        envelope = self.with_stored_names(rows.drop(field.column for field in fields))
         stored, constants = super()._as_stored(envelope.with_columns(payload=payload))
         return stored, constants | {"contract_id": self.dataset.id, "created_at": datetime.now(UTC)}
 

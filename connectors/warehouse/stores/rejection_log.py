@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from rowcall.connectors.readers.text import displayed
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.schema.views import rejection_id
-from rowcall.connectors.warehouse.stores import batch_log, metadata
+from rowcall.connectors.warehouse.stores import batch_log, changes, metadata
 from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts import outcomes
 from rowcall.contracts.errors import UsageError, suggestion
@@ -84,7 +84,7 @@ def _close(warehouse: Warehouse, status: str, *conditions: Condition) -> int:
 def discard(warehouse: Warehouse, selection: Selection) -> int:
     """Closes the selected open rejections without loading them, and says how many there were."""
     discarded = _close(warehouse, outcomes.DISCARDED, *selection.conditions(warehouse))
-    metadata.mark_changed(warehouse, set(), has_delta=True)
+    changes.note(warehouse, changes.LOGS)
     return discarded
 
 

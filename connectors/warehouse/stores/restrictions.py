@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.stores import registry
-from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
+from rowcall.connectors.warehouse.stores.records import VERSION_ID, RecordStore, store_of
 from rowcall.connectors.warehouse.tables import CONTENTS, ENTITIES, IDENTIFIERS, RESTRICTED_TYPES
 from rowcall.contracts.definitions.builtin import DOCUMENT
 from rowcall.contracts.definitions.dataset import Dataset
@@ -38,24 +38,19 @@ def public_identifiers(warehouse: Warehouse, definitions: Definitions) -> sa.Sel
     return query
 
 
-def delete_versions(
-    store: RecordStore, definitions: Definitions, past: Condition, live: Condition | None = None
-) -> int:
-    """Deletes the dataset's past versions that meet `past`, and live ones that meet `live`. Counts the past ones.
+def delete_versions(store: RecordStore, definitions: Definitions, versions: pl.DataFrame) -> None:
+    """Deletes versions, given their `VERSION_ID` and `is_live`.
 
     It first stores the identifier types that they show to be restricted. Documents' unused contents go too.
     """
     warehouse = store.warehouse
     _remember(warehouse, definitions, [store.dataset])
-    is_chosen = sa.and_(past, *store.own(store.past))
-    count = warehouse.value(sa.select(sa.func.count().label("versions")).select_from(store.past).where(is_chosen))
-    warehouse.execute(store.past.delete().where(is_chosen))
-    if live is not None:
-        warehouse.execute(store.live.delete().where(live, *store.own(store.live)))
+    for table in (store.live, store.past):
+        warehouse.delete(table, versions.filter(is_live=table is store.live).select(VERSION_ID), *store.own(table))
+    store.note_change(is_whole=True)
     if store.dataset.id == DOCUMENT:
         is_used = (sa.exists().where(table.c.content_digest == CONTENTS.c.digest) for table in (store.live, store.past))
         warehouse.execute(CONTENTS.delete().where(*(~test for test in is_used)))
-    return int(count)
 
 
 def remember(warehouse: Warehouse, definitions: Definitions) -> None:

@@ -40,6 +40,11 @@ class Revisions:
         of_source = (revision for revision in self.by_number.values() if revision.source == source)
         return [revision for revision in of_source if file in (None, revision.file)]
 
+    def has_later(self, revision: Revision) -> bool:
+        """Whether a file of its source with a later date, or one that came later on that date, is loaded."""
+        loaded = (other for other in self.of(revision.source) if other.state == LOADED)
+        return any((other.occurred_at, other.revision) > (revision.occurred_at, revision.revision) for other in loaded)
+
     def arrive(self, source: str, file: str, digest: str, day: date | None, timezone: str) -> Revision:
         """Makes the next revision, not yet saved. Arrivals keep their order even if the clock is set back."""
         number, newest = self._newest[0] + 1, self._newest[1]

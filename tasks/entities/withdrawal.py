@@ -1,0 +1,66 @@
+"""Takes back what rows said of entities. A description, with its links, lasts only while some row has it."""
+
+import polars as pl
+
+from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
+from rowcall.connectors.warehouse.stores.ledger import OWNER, ROWS, Ledger
+from rowcall.connectors.warehouse.tables import CONTENT
+from rowcall.contracts.definitions.settings import Identity
+from rowcall.tasks.entities.resolution import Resolution
+from rowcall.tasks.entities.rules import judge_afresh
+
+_PLACING = [CONTENT, "occurred_at", "_order"]
+
+
+class Withdrawal:
+    """Takes entries back from the entities' ledger, and remembers which identifiers `regroup` must then judge."""
+
+    def __init__(self, ledger: Ledger, identity: Identity, salt: str) -> None:
+        self.ledger, self.warehouse, self.identity, self.salt = ledger, ledger.warehouse, identity, salt
+        self.loosened = pl.Series([], dtype=pl.Int64)
+        """The numbers of the identifiers that have lost a description or a link."""
+        self._demoted = self.loosened
+        """The primary ids that no row lists first any more."""
+        self._has_moved_links = False
+
+    def take_back(self, entries: pl.DataFrame, said_again: pl.DataFrame | None = None) -> pl.Series:
+        """Withdraws entries, and deletes the descriptions that then have none. Returns the entities that lost a row.
+
+        `said_again` has descriptions with the rows that have just been entered for them.
+        """
+        if entries.is_empty():
+            return self.loosened.clear()
+        self.ledger.withdraw(entries)
+        descriptions = entity_records.descriptions(self.warehouse, entries[CONTENT].unique())
+        primaries = identifier_graph.with_primary_ids(self.warehouse, descriptions["_subject"].unique())
+        # Only one that has lost its first row can have lost all.
+        doubtful = descriptions.join(entries, on=_PLACING, how="semi")
+        doubtful = doubtful if said_again is None else doubtful.join(said_again, on=_PLACING, how="anti")
+        fallen = doubtful.join(self.find_first_rows(doubtful[CONTENT]), on=CONTENT, how="anti")
+        linked, subjects = (
+            entity_records.delete_descriptions(self.warehouse, fallen[CONTENT]),
+            fallen["_subject"].unique(),
+        )
+        left = entity_records.descriptions(self.warehouse, subjects, ["_subject"]).to_series()
+        self._demoted = subjects.filter(~subjects.is_in(left.implode()))
+        loosened = primaries.filter(pl.col("primary_id").is_in((subjects if linked.len() else self._demoted).implode()))
+        self.loosened = pl.concat([linked, loosened["number"]]).unique()
+        return primaries["entity"].drop_nulls()
+
+    def find_first_rows(self, contents: pl.Series) -> pl.DataFrame:
+        """Stores where these descriptions first stand now, and returns those entries."""
+        if contents.is_empty():
+            return contents.to_frame()
+        firsts = self.ledger.again().earliest(
+            ROWS, contents.unique().to_frame().with_columns(pl.col(CONTENT).alias(OWNER))
+        )
+        entity_records.move_descriptions(self.warehouse, firsts)
+        self._has_moved_links |= firsts.height > 0
+        return firsts
+
+    def regroup(self, meets_conflicts: bool) -> Resolution | None:
+        """Judges the entities afresh, if links fell or their ages may matter."""
+        if not (meets_conflicts or self.loosened.len() or self._has_moved_links):
+            return None
+        identifiers = identifier_graph.with_numbers(self.warehouse, self.loosened)
+        return judge_afresh(self.ledger.again(), identifiers, self.identity, self.salt, self._demoted)

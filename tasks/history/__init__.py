@@ -1,0 +1,1 @@
+"""Makes each key's versions follow from the ledger, whichever order its files came in."""

@@ -1,0 +1,148 @@
+"""Works out what a batch does to one dataset's records and history. Nothing here writes."""
+
+from functools import cached_property
+
+import polars as pl
+
+from rowcall.connectors.warehouse.stores import versions
+from rowcall.connectors.warehouse.stores.ledger import OWNER, ROWS, Ledger
+from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY
+from rowcall.connectors.warehouse.stores.positions import POSITION, Span
+from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
+from rowcall.connectors.warehouse.tables import CONTENT
+from rowcall.contracts.columns.series import counting, placement, places_in
+from rowcall.contracts.definitions.dataset import DELETE
+from rowcall.tasks.history.batch_listings import BatchListings
+from rowcall.tasks.history.stored import StoredKeys
+from rowcall.tasks.history.triage import Folded, Triage
+from rowcall.tasks.mapped.file import DatasetRows, MappedFile
+
+_KEYS_AT_ONCE = 2**20
+
+
+class DatasetHistory:
+    """One dataset's share of a batch: the rows that it adds, and the entries that it takes back."""
+
+    def __init__(self, store: RecordStore, ledger: Ledger, mapped: MappedFile, rows: DatasetRows) -> None:
+        self.store, self.ledger, self.batch, self.rows = store, ledger, mapped.batch, rows
+        self.listings = BatchListings(store, ledger, mapped, rows)
+        self.withdrawn = mapped.coverage.replaced(ledger, ROWS)
+        """The entries that the revision made before, and that this batch replaces."""
+        repeated = mapped.repeated.entries_of(store.dataset.id) if mapped.repeated else ENTRY.to_frame()
+        self.repeated = repeated.with_columns(is_stale=False)
+        """The entries of the lines that the line cache spared. Those that are folded leave this frame."""
+
+    @cached_property
+    def present(self) -> pl.Series:
+        """The keys of the mapped rows."""
+        return self.rows.records.column(KEY, pl.String)
+
+    @cached_property
+    def withdrawn_keys(self) -> pl.Series:
+        return versions.keys_with(self.store, self.withdrawn.drop_nulls("_line")[CONTENT].unique())
+
+    @cached_property
+    def _unsettled_keys(self) -> pl.Series:
+        """The keys of the repeated lines that may be more than `unchanged`."""
+        if self.repeated.is_empty():
+            return pl.Series(KEY, [], pl.String)
+        is_settled = self._settle()
+        return versions.keys_with(self.store, self.repeated.filter(~is_settled)[CONTENT].unique())
+
+    def _settle(self) -> pl.Series:
+        """Finds, without their keys, the repeated lines that stand within their key's live version, and so change none.
+
+        It marks those that are stale.
+        """
+        repeated, listings = self.repeated, self.listings
+        if not self._is_late:
+            return repeated[CONTENT].is_in(versions.live_contents(self.store).implode())
+        position = self.ledger.positions.of_rows()
+        live = self.store.read([CONTENT, "occurred_at", "_order"]).select(CONTENT, position)
+        owners = repeated.select(CONTENT, pl.col(CONTENT).alias(OWNER)).unique(CONTENT)
+        last = self.ledger.latest(ROWS, owners, self.ledger.positions.first_of(repeated))
+        began, last_said = (rows[POSITION].gather(places_in(rows[CONTENT], repeated[CONTENT])) for rows in (live, last))
+        own = repeated.select(position).to_series()
+        is_stale = (own < last_said).fill_null(False)
+        self.repeated = repeated.with_columns(is_stale=is_stale)
+        # A row before others may decide whether a listing removes its key.
+        may_be_stale = listings.has_one_scope and not listings.needs_all_entries and listings.horizon is None
+        return (began < own).fill_null(False) & ((is_stale & may_be_stale) | (~is_stale & (not listings.is_superseded)))
+
+    @cached_property
+    def _is_late(self) -> bool:
+        """Whether the ledger holds anything at or after the batch's listings or its repeated lines."""
+        listings, span = self.listings, Span.of(*self.listings.changed)
+        is_reached = self.ledger.reaches_any(self.repeated) or (span is not None and self.ledger.reaches(span.first))
+        return is_reached or listings.is_reloaded or listings.is_superseded
+
+    def fold_other_keys(self) -> list[Folded]:
+        """Folds the keys that the batch bears on though it mapped no row of theirs, such as those that it removes."""
+        listings = self.listings
+        has_listings = listings.lists_all or listings.parents is not None or listings.is_reloaded
+        if self.ledger.headers.is_empty() or not (has_listings or self.repeated.height):
+            return []
+        earlier = self.listings.earlier_contents()
+        earlier = earlier.filter(~earlier.is_in(self.repeated[CONTENT].implode())) if earlier.len() else earlier
+        others = [self._unsettled_keys, versions.keys_with(self.store, pl.concat([earlier, self.withdrawn[CONTENT]]))]
+        if has_listings:
+            others.append(self.listings.other_keys(self.present, self._is_late))
+        keys = pl.concat(others).unique().to_frame()
+        keys = keys.join(self.present.to_frame(), on=KEY, how="anti") if keys.height else keys
+        return [self._fold(some[KEY], None) for some in keys.iter_slices(_KEYS_AT_ONCE)]
+
+    def fold(self, records: pl.DataFrame) -> Folded:
+        """Folds some of the mapped rows, which must be all those of their keys. Their subjects are primary ids."""
+        is_distinct = records[KEY].hash().n_unique() == records.height
+        return self._fold(records[KEY] if is_distinct else records[KEY].unique(maintain_order=True), records)
+
+    def _fold(self, keys: pl.Series, records: pl.DataFrame | None) -> Folded:
+        rows = self._as_events(records)
+        is_late = self._is_late or self.ledger.reaches_any(rows)
+        past_keys = keys
+        if not is_late and (records is not None or self.listings.has_one_scope):
+            # Going forward, only a deletion or a repeated line of an older version has any use for the past.
+            needs = [
+                self._unsettled_keys,
+                *([] if records is None else [records[KEY].filter(rows["_digest"].is_null())]),
+            ]
+            past_keys = keys.filter(keys.is_in(pl.concat(needs).implode())) if any(map(len, needs)) else keys.clear()
+        stored = StoredKeys(self.store, self.ledger, keys, past_keys)
+        if records is not None:
+            rows = rows.with_columns(
+                key=counting(keys.len()) if keys.len() == rows.height else stored.index_of(records[KEY])
+            )
+        rows = self._with_repeated(_with_contents(rows, stored), stored)
+        return Triage(self.listings, stored, rows, self.withdrawn, is_late).folded()
+
+    def _as_events(self, records: pl.DataFrame | None) -> pl.DataFrame:
+        compared = dict.fromkeys(["_digest", *self.store.entity_columns], pl.Int64())
+        schema = pl.Schema(ENTRY | compared | {"_parent": pl.String(), "row": pl.UInt32(), "key": pl.UInt32()})
+        events = schema.to_frame()
+        if records is not None:
+            is_kept = pl.col("_lifecycle") != DELETE
+            values = {name: pl.when(is_kept).then(name) for name in (*compared, "_parent")}
+            placing = (name for name in ENTRY if name != CONTENT)
+            events = records.select(*placing, **values, **{CONTENT: None}, row=counting(records.height), key=None)
+        return events.select(schema.names()).cast(schema).with_columns(self.ledger.positions.of_rows())
+
+    def _with_repeated(self, rows: pl.DataFrame, stored: StoredKeys) -> pl.DataFrame:
+        """Adds the repeated lines of these keys to the rows."""
+        if self.repeated.is_empty():
+            return rows
+        is_taken = self.repeated[CONTENT].is_in(stored.contents[CONTENT].implode())
+        taken, self.repeated = self.repeated.filter(is_taken), self.repeated.filter(~is_taken)
+        taken = taken.drop("is_stale").join(stored.contents, on=CONTENT, maintain_order="left")
+        return pl.concat([rows, taken.with_columns(self.ledger.positions.of_rows())], how="diagonal")
+
+
+def _with_contents(rows: pl.DataFrame, stored: StoredKeys) -> pl.DataFrame:
+    """Gives each row whose values are stored already their content id."""
+    if rows.is_empty() or stored.contents.is_empty():
+        return rows
+    values, contents = ["key", *stored.compared], stored.contents
+    if contents.height > stored.versions["is_live"].sum():
+        # The live version's comes first, and is the one that the line cache can go by.
+        contents = contents.unique(values, keep="first")
+    pairs = rows.select(values).with_row_index().join(contents.select(*values, CONTENT), on=values, nulls_equal=True)
+    return rows.with_columns(pairs[CONTENT].gather(placement(rows.height, pairs["index"])))

@@ -1,0 +1,89 @@
+"""The model of a warehouse. It stores files, rules and erasures, and works all else out afresh on each question."""
+
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+from tests.support.model.definitions import DATASETS, SOURCES, Fixes
+from tests.support.model.entities import find_entities
+from tests.support.model.files import ACCEPTED, File
+from tests.support.model.records import Timelines, outcomes
+from tests.support.model.state import UNDECIDED, CsvRow, Record, State, Version
+
+
+@dataclass
+class Model:
+    fixes: Fixes = field(default_factory=Fixes)
+    files: list[File] = field(default_factory=list)
+    rules: dict[tuple[str, str], str] = field(default_factory=dict)
+    erased_keys: set[str] = field(default_factory=set)
+    """No two datasets have a key in common."""
+    erased_identifiers: set[str] = field(default_factory=set)
+
+    def ingest(self, file):
+        """Returns each mapping's counts, or None for a snapshot."""
+        before = {mapping: self.timelines(mapping) for mapping in SOURCES[file.source].mappings}
+        file.map(self.fixes)
+        self.files.append(file)
+        if SOURCES[file.source].mode == "snapshot":
+            return None
+        return {mapping: outcomes(file, old, self.timelines(mapping)) for mapping, old in before.items()}
+
+    def backfill(self, source, first, last):
+        def is_wanted(position):
+            is_dated = "{date}" in SOURCES[source].path
+            return first <= (position.file_date if is_dated else position.time).date() <= last
+
+        for file in self.files:
+            if file.source == source:
+                file.map(self.fixes, is_wanted)
+
+    def replay(self):
+        for file in self.files:
+            file.map(self.fixes, file.rejected.__contains__)
+
+    def is_erased(self, row):
+        """An item is erased with its order."""
+        parent = self._order_of(row) if row.mapping == "item" else None
+        return bool(self.erased_keys & {row.key, parent} or self.erased_identifiers.intersection(row.identifiers))
+
+    def _order_of(self, item):
+        return self.files[item.position.arrival].lines[item.position.line - 1]["id"]
+
+    def rows(self):
+        return [row for file in self.files for row in file.rows.values() if not self.is_erased(row)]
+
+    def timelines(self, mapping):
+        return Timelines(mapping, self.files, self.rows())
+
+    def entities(self):
+        return find_entities([row for row in self.rows() if row.status == ACCEPTED and row.subject], self.rules)
+
+    def open_rejections(self):
+        rejected = [(file.name, file.rows[position]) for file in self.files for position in file.rejected]
+        return [(name, row.position.line, row.mapping) for name, row in rejected if not self.is_erased(row)]
+
+    def values(self, mapping, **as_of):
+        """The value of each live key."""
+        timelines = self.timelines(mapping)
+        return {key: content[0] for key in timelines.keys() if (content := timelines.content(key, **as_of))}
+
+    def state(self):
+        entities = self.entities()
+        history = [version for mapping in DATASETS for version in self._history(mapping, entities)]
+        live = [version for version in history if version.valid_to is None]
+        return State(
+            records=[Record(row.dataset, row.key, row.value, row.valid_from, row.entity) for row in live],
+            history=history,
+            entities=list(entities.fields.items()),
+            csv_rows=[CsvRow(row.dataset, row.key, row.value, row.entity) for row in live],
+        )
+
+    def _history(self, mapping, entities):
+        timelines = self.timelines(mapping)
+        for key in timelines.keys():
+            versions = timelines.versions(key)
+            for event, following in zip_longest(versions, versions[1:]):
+                value, subject = event.content or (None, None)
+                end = event.time if event.content is None else following and following.time
+                entity = UNDECIDED if subject in entities.undecided else entities.holding(subject)
+                yield Version(DATASETS[mapping], key, event.time, end, value, event.line, event.record_type, entity)
