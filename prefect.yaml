@@ -11,5 +11,7 @@ deployments:
   - {name: ingest, entrypoint: rowcall.flows.tracked.ingest, <<: *common}
   - {name: backfill, entrypoint: rowcall.flows.tracked.backfill, <<: *common}
   - {name: replay, entrypoint: rowcall.flows.tracked.replay, <<: *common}
+  - {name: revert, entrypoint: rowcall.flows.tracked.revert, <<: *common}
+  - {name: reload, entrypoint: rowcall.flows.tracked.reload, <<: *common}
   - {name: rebuild, entrypoint: rowcall.flows.tracked.rebuild, <<: *common}
   - {name: deliver, entrypoint: rowcall.flows.tracked.deliver, <<: *common}

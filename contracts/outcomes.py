@@ -12,11 +12,13 @@ RETRY_EXHAUSTED, PAYLOAD_REFUSED = "retry_exhausted", "payload_refused"
 ENDPOINT_REFUSED, ADAPTER_REMOVED = "endpoint_refused", "adapter_removed"
 
 INGEST, BACKFILL, REPLAY = "ingest", "backfill", "replay"
+REVERT, RESTORE, RELOAD = "revert", "restore", "reload"
 COMPLETED, WITH_REJECTIONS, FAILED = "completed", "completed_with_rejections", "failed"
 WITH_WARNINGS = "completed_with_warnings"
 """Not a status: what alerts call a completed run that has warnings."""
-OPEN, REPLAYED, SUPERSEDED, DISCARDED = "open", "replayed", "superseded", "discarded"
-REJECTION_STATES = (OPEN, REPLAYED, SUPERSEDED, DISCARDED)
+OPEN, REPLAYED, SUPERSEDED, DISCARDED, REVERTED = "open", "replayed", "superseded", "discarded", "reverted"
+REJECTION_STATES = (OPEN, REPLAYED, SUPERSEDED, DISCARDED, REVERTED)
+CHANGE_COUNTS = ("added", "changed", "removed")
 
 
 def status_of(mappings: Iterable[Mapping[str, int]]) -> str:

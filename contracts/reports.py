@@ -38,6 +38,8 @@ class BatchReport(TypedDict):
     started_at: str
     finished_at: str
     entities: dict[str, int]
+    changes: dict[str, dict[str, int]]
+    """For a revert, a restore, a reload or a correction: each dataset's live records `added`, `changed` and `removed`."""
     filter_reasons: dict[str, dict[str, int]]
     rejected_by_stage: dict[str, dict[str, int]]
     rejection_reasons: list[Reason]

@@ -14,7 +14,7 @@ from rowcall.connectors.readers.block import Reading, ReadOptions
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.sources import files
 from rowcall.connectors.sources.arrival import Arrival, Stat
-from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, NEW
+from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, NEW, REVERTED
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.definitions.source import UPLOAD, Source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError
@@ -26,6 +26,7 @@ from rowcall.flows.load import load_batches
 from rowcall.flows.options import IngestOptions
 from rowcall.flows.run import PROGRESS, Run, finish, open_run
 from rowcall.tasks.batch import Backfill, Batch, Ingest, Mode
+from rowcall.tasks.standing import corrected_by
 
 log = logging.getLogger("rowcall")
 
@@ -40,7 +41,7 @@ class LoadRequest:
     mode: Mode
     force: bool = False
     names_file: bool = False
-    """A file that is asked for by name is tried even if it was dismissed."""
+    """A file that is asked for by name is tried even if it was dismissed or reverted."""
 
 
 def ingest(root: Path, options: IngestOptions) -> RunReport:
@@ -132,18 +133,20 @@ def load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Arr
 
 
 def _fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest) -> IncomingFile | None:
-    """Fetch a file and start its batch. None means that it is skipped: unchanged since it was loaded or dismissed."""
+    """Fetch a file and start its batch. None means that it is skipped: it is as it was when it was last settled."""
     last = run.revisions.last(source.id, arrival.name)
-    is_dismissed = last is not None and last.state == DISMISSED and not request.names_file
+    is_dismissed = last is not None and last.state in (DISMISSED, REVERTED) and not request.names_file
     skips_unchanged = is_dismissed or (last is not None and last.state == LOADED and isinstance(request.mode, Ingest))
 
     def batch_of(digest: str, fingerprint: str | None) -> Batch:
         zone = run.definitions.settings.timezone
-        if last and last.digest == digest:
+        if last and last.digest == digest and (is_dismissed or not last.is_set_aside):
             revision = last
         else:
             revision = run.revisions.arrive(source.id, arrival.name, digest, arrival.date, zone)
-        return run.batch(request.mode, source, replace(revision, fingerprint=fingerprint), force=request.force)
+        batch = run.batch(request.mode, source, replace(revision, fingerprint=fingerprint), force=request.force)
+        corrected = corrected_by(run.revisions, source, revision) if batch.is_whole_file else {}
+        return replace(batch, new_states=corrected)
 
     with ExitStack() as cleanup:
         try:
@@ -190,7 +193,9 @@ def _check_snapshot_date(run: Run, batch: Batch, arrival: Arrival, listed: list[
         return
     source, revision = batch.source.id, batch.revision
     rivals = {other.name for other in listed if other.date == arrival.date}
-    rivals -= {name for name in rivals if (last := run.revisions.last(source, name)) and last.state == DISMISSED}
+    rivals -= {
+        name for name in rivals if (last := run.revisions.last(source, name)) and last.state in (DISMISSED, REVERTED)
+    }
     loaded = (other for other in run.revisions.of(source) if other.state == LOADED)
     rivals |= {other.file for other in loaded if other.occurred_at == revision.occurred_at}
     if rivals := rivals - {revision.file}:

@@ -54,7 +54,7 @@ def load_batch(run: Run, mapper: FileMapper) -> None:
         _ask_agents(run, mapper)
         resolution = _resolve_entities(run, mapper)
         plan = plan_batch(warehouse, mapper.mapped, run.revisions, run.definitions.tables)
-        check_subjects(warehouse, mapper.mapped, resolution.primary_ids["primary_id"], plan.positions)
+        check_subjects(warehouse, mapper.mapped, resolution.primary_ids["primary_id"], plan.positions_after)
     except BaseException as error:
         _refuse(run, mapper.file, error)
         return

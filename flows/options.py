@@ -54,6 +54,31 @@ class ReplayOptions:
 
 
 @dataclass(frozen=True)
+class RevertOptions:
+    ids: Sequence[str]
+    restore: bool
+    dry_run: bool
+
+    @property
+    def name(self) -> str:
+        return "restore" if self.restore else "revert"
+
+    def command_line(self) -> str:
+        return shlex.join(["rowcall", "batches", self.name, *self.ids])
+
+
+@dataclass(frozen=True)
+class ReloadOptions:
+    name: ClassVar = "reload"
+    datasets: Sequence[str]
+    dry_run: bool
+    force: bool
+
+    def command_line(self) -> str:
+        return shlex.join(["rowcall", "reload", *self.datasets, *_flags(force=self.force)])
+
+
+@dataclass(frozen=True)
 class DeliverOptions:
     name: ClassVar = "deliver"
     dry_run: ClassVar = False
@@ -70,7 +95,9 @@ class RebuildOptions:
     dry_run: ClassVar = False
 
 
-Options = IngestOptions | BackfillOptions | ReplayOptions | DeliverOptions | RebuildOptions
+Options = (
+    IngestOptions | BackfillOptions | ReplayOptions | RevertOptions | ReloadOptions | DeliverOptions | RebuildOptions
+)
 
 
 def _flags(**values: str | bool | None) -> list[str]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rowcall.contracts.markdown import escaped, table
-from rowcall.contracts.outcomes import COUNTS, FAILED, INGEST, OUTCOMES, status_of
+from rowcall.contracts.outcomes import CHANGE_COUNTS, COUNTS, FAILED, INGEST, OUTCOMES, RESTORE, REVERT, status_of
 from rowcall.contracts.reports import BatchReport, Reason, RunReport
 
 _TOP_REASONS = 5
@@ -34,6 +34,15 @@ def outcome_rows(batches: Sequence[BatchReport]) -> list[Row]:
         (name, mapping, *(counts[outcome] for outcome in COUNTS))
         for name, group in groups
         for mapping, counts in totals(group).items()
+    ]
+
+
+def change_rows(batches: Sequence[BatchReport]) -> list[Row]:
+    """A table row for each dataset of a batch that took something back, with its `CHANGE_COUNTS`."""
+    return [
+        (batch["kind"], batch["file"], dataset, *(counts[name] for name in CHANGE_COUNTS))
+        for batch in batches
+        for dataset, counts in batch["changes"].items()
     ]
 
 
@@ -120,6 +129,8 @@ def next_steps(report: RunReport, command: str) -> Iterator[tuple[str, str]]:
             yield _REPLAY, "after fixing a definition"
     elif batches and not refused:
         yield 'rowcall sql "show tables"', "to query the output"
+    if reverted := [batch["batch_id"][:8] for batch in batches if batch["kind"] == REVERT]:
+        yield f"rowcall batches restore {' '.join(reverted)}", "to undo this"
     if any(batch["entities"].get("identifiers_shared") or batch["entities"].get("links_refused") for batch in batches):
         yield "rowcall entity conflicts", "to see the identifiers that link nothing"
 
@@ -131,9 +142,17 @@ def headline(report: RunReport) -> str:
     outcomes = ", ".join(f"{counts[name]:,} {name}" for name in COUNTS[1:] if counts[name])
     files = "1 file" if loaded == 1 else f"{loaded:,} files"
     summary = f"{files}: {outcomes or 'no rows'}." if loaded else "Nothing was loaded."
+    if loaded and (verb := {REVERT: "Reverted", RESTORE: "Restored"}.get(report["batches"][-1]["kind"])):
+        summary = f"{verb} {files}." + "".join(_changes(report["batches"]))
     if count := sum(len(batch["warnings"]) for batch in report["batches"]):
         summary += f" {count:,} warning{'' if count == 1 else 's'}."
     return " ".join([summary, *list(failures(report))[:3], *list(deliveries(report))[:3]])
+
+
+def _changes(batches: Sequence[BatchReport]) -> Iterator[str]:
+    for dataset in dict.fromkeys(dataset for batch in batches for dataset in batch["changes"]):
+        counts = sum((Counter(batch["changes"].get(dataset, {})) for batch in batches), Counter[str]())
+        yield f" {dataset}: {', '.join(f'{count:,} {name}' for name, count in counts.items()) or 'no change'}."
 
 
 def markdown(report: RunReport, command: str) -> str:
@@ -146,6 +165,8 @@ def markdown(report: RunReport, command: str) -> str:
         headings, *cells = zip(*columns, strict=True)
         shares = table(("mapping", "outcome", "rows", "share"), _shares(batches))
         blocks += [table(headings, cells), "## Where the rows went", shares]
+    if changes := change_rows(batches):
+        blocks += [table(("batch", "file", "live records of", *CHANGE_COUNTS), changes)]
     if reasons := top_reasons(batches):
         blocks += ["## Top rejection reasons", *map(_reason, reasons)]
     if lines := [*failures(report), *remarks(batches), *deliveries(report)]:

@@ -21,13 +21,24 @@ import rowcall.flows.backfill
 import rowcall.flows.deliver
 import rowcall.flows.ingest
 import rowcall.flows.rebuild
+import rowcall.flows.reload
 import rowcall.flows.replay
+import rowcall.flows.revert
 from rowcall.contracts.errors import Problem, RowcallError
 from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS
 from rowcall.contracts.reports import RunReport
 from rowcall.flows import summary
 from rowcall.flows.follow_up import run_and_follow_up
-from rowcall.flows.options import BackfillOptions, DeliverOptions, IngestOptions, Options, RebuildOptions, ReplayOptions
+from rowcall.flows.options import (
+    BackfillOptions,
+    DeliverOptions,
+    IngestOptions,
+    Options,
+    RebuildOptions,
+    ReloadOptions,
+    ReplayOptions,
+    RevertOptions,
+)
 from rowcall.flows.prefect.artifacts import forwarding_log, publish
 from rowcall.tasks.stage import unexpected
 
@@ -114,6 +125,38 @@ def replay(
     return _track(lambda root: rowcall.flows.replay.replay(root, options), workspace, options)
 
 
+@flow(
+    name="rowcall-revert",
+    flow_run_name=lambda: _name("restore" if flow_run.parameters.get("restore") else "revert", "ids"),
+    persist_result=False,
+)
+def revert(ids: list[str], restore: bool = False, dry_run: bool = False, workspace: str = ".") -> State[Any]:
+    """Take loaded files back, as if they had never come. All that was loaded since stays.
+
+    Args:
+        ids: The batches that loaded them, each by its id or the start of it.
+        restore: Undo their revert instead.
+        dry_run: Count what would happen, and write nothing.
+        workspace: The folder that holds rowcall.yaml.
+    """
+    options = RevertOptions(ids, restore, dry_run)
+    return _track(lambda root: rowcall.flows.revert.revert(root, options), workspace, options)
+
+
+@flow(name="rowcall-reload", flow_run_name=lambda: _name("reload", "datasets"), persist_result=False)
+def reload(datasets: list[str], dry_run: bool = False, force: bool = False, workspace: str = ".") -> State[Any]:
+    """Make datasets afresh from their files with today's definitions, as after a change of the key.
+
+    Args:
+        datasets: The datasets to make afresh.
+        dry_run: Count what would happen, and write nothing.
+        force: Lift max_rejected and the sources' checks for this run.
+        workspace: The folder that holds rowcall.yaml.
+    """
+    options = ReloadOptions(datasets, dry_run, force)
+    return _track(lambda root: rowcall.flows.reload.reload(root, options), workspace, options)
+
+
 @flow(name="rowcall-rebuild", flow_run_name="rebuild", persist_result=False)
 def rebuild(workspace: str = ".") -> State[Any]:
     """Write all outputs again.
@@ -143,6 +186,8 @@ def run_as_flow(root: Path, options: Options) -> Any:
         IngestOptions: ingest,
         BackfillOptions: backfill,
         ReplayOptions: replay,
+        RevertOptions: revert,
+        ReloadOptions: reload,
         RebuildOptions: rebuild,
         DeliverOptions: deliver,
     }

@@ -13,7 +13,16 @@ from rowcall.arguments import AnyPath, Names, checking_arguments
 from rowcall.contracts.errors import UsageError, suggestion
 from rowcall.contracts.reports import BatchReport, RunReport
 from rowcall.flows import admin
-from rowcall.flows.options import BackfillOptions, DeliverOptions, IngestOptions, Options, RebuildOptions, ReplayOptions
+from rowcall.flows.options import (
+    BackfillOptions,
+    DeliverOptions,
+    IngestOptions,
+    Options,
+    RebuildOptions,
+    ReloadOptions,
+    ReplayOptions,
+    RevertOptions,
+)
 from rowcall.flows.prefect import connection
 
 if TYPE_CHECKING:
@@ -137,6 +146,28 @@ class Workspace:
     def dismiss(self, batch_id: str) -> dict[str, Any]:
         """Stop trying a refused file until its content changes."""
         return admin.rejections.dismiss(self.path, batch_id)
+
+    # Taking back
+
+    def revert(self, *batch_ids: str, dry_run: bool = False) -> RunReport:
+        """Take the batches' files back, as if they had never come. All that was loaded since stays."""
+        return self._turn(RevertOptions(list(batch_ids), False, dry_run))
+
+    def restore(self, *batch_ids: str, dry_run: bool = False) -> RunReport:
+        """Undo the revert of the batches' files."""
+        return self._turn(RevertOptions(list(batch_ids), True, dry_run))
+
+    def _turn(self, options: RevertOptions) -> RunReport:
+        from rowcall.flows.revert import revert
+
+        return self._start(lambda: revert(self.path, options), options)
+
+    def reload(self, *datasets: str, dry_run: bool = False, force: bool = False) -> RunReport:
+        """Make datasets afresh from their files with today's definitions, which may have a new key, type or storage."""
+        from rowcall.flows.reload import reload
+
+        options = ReloadOptions(list(datasets), dry_run, force)
+        return self._start(lambda: reload(self.path, options), options)
 
     # Rejections
 

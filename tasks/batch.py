@@ -18,7 +18,7 @@ from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.liquid.options import RenderOptions
 from rowcall.contracts.mappings.identifiers import hash_seed
 from rowcall.contracts.mappings.mapping import Mapping
-from rowcall.contracts.outcomes import BACKFILL, INGEST, REPLAY
+from rowcall.contracts.outcomes import BACKFILL, INGEST, RELOAD, REPLAY
 from rowcall.tasks.checks.columns import ExpectedColumns
 
 ANSWER = pl.Schema(dict.fromkeys(("input", "answer", "code", "message"), pl.String()))
@@ -48,7 +48,21 @@ class Replay:
     rejections: pl.DataFrame
 
 
-Mode = Ingest | Backfill | Replay
+@dataclass(frozen=True)
+class Reload(Backfill):
+    """One file's share of a reload. It replaces all that the file said of some datasets, and nothing else."""
+
+    name = RELOAD
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A revert or a restore. It reads no file, and only changes which revisions stand."""
+
+    name: str
+
+
+Mode = Ingest | Backfill | Replay | Turn
 
 
 @dataclass(frozen=True)
@@ -65,6 +79,8 @@ class Batch:
     started_at: datetime
     id: str = field(default_factory=lambda: str(uuid4()))
     force: bool = False
+    new_states: dict[int, str] = field(default_factory=dict)
+    """The revisions of its path that it sets aside or makes stand again, each with the state that it gets."""
     uses_line_cache: bool = False
     answers: pl.DataFrame | None = field(default_factory=ANSWER.to_frame)
     """The agents' answers and errors so far, by input hash. None for a trial of a mapping, which calls no agent."""
@@ -83,12 +99,12 @@ class Batch:
 
     @property
     def is_whole_file(self) -> bool:
-        return self.window is None and not isinstance(self.mode, Replay)
+        return self.window is None and not isinstance(self.mode, Replay | Turn)
 
     @property
-    def replaced(self) -> int | None:
-        """The revision whose earlier results this batch replaces. A replay only adds to them."""
-        return None if isinstance(self.mode, Replay) else self.revision.revision
+    def replaced(self) -> list[int]:
+        """The revisions whose earlier results this batch replaces. A replay only adds to them."""
+        return [] if isinstance(self.mode, Replay) else [self.revision.revision, *self.new_states]
 
     @property
     def datasets(self) -> list[Dataset]:

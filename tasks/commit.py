@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import answers, batch_log, registry, rejection_log
+from rowcall.connectors.warehouse.stores import answers, batch_log, registry, rejection_log, standing
 from rowcall.connectors.warehouse.stores.records import build_indexes
 from rowcall.connectors.warehouse.stores.revisions import LOADED, Revisions
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.outcomes import ENTITY_COUNTS, FAILED, REPLAYED, WITH_REJECTIONS, status_of
 from rowcall.contracts.reports import BatchReport
-from rowcall.tasks.batch import Batch, Replay
+from rowcall.tasks.batch import Batch, Reload, Replay, Turn
 from rowcall.tasks.checks.plan import Plan
 from rowcall.tasks.mapped.block import NEEDS_A_CALL
 from rowcall.tasks.mapped.file import MappedFile
@@ -38,6 +38,7 @@ def _empty_report(batch: Batch) -> BatchReport:
         started_at=batch.started_at.isoformat(),
         finished_at=datetime.now(UTC).isoformat(),
         entities={},
+        changes={},
         filter_reasons={},
         rejected_by_stage={},
         rejection_reasons=[],
@@ -66,11 +67,15 @@ def commit(
     """Stores the batch's rejections and its log entry, and gives its report."""
     if isinstance(batch.mode, Replay):
         _update_rejections(batch, warehouse, mapped, batch.mode.rejections)
-    else:
-        rejection_log.supersede(warehouse, batch.source.id, batch.revision.file, batch.window)
+    elif not isinstance(batch.mode, Turn):
+        is_reload = isinstance(batch.mode, Reload)
+        reloaded = [dataset.id for dataset in batch.datasets if is_reload]
+        rejection_log.supersede(warehouse, batch.revision, batch.window, reloaded)
         for part in mapped.rejections.parts():
             _add_rejections(batch, warehouse, part)
-        revisions.save(replace(batch.revision, state=LOADED) if batch.is_whole_file else batch.revision)
+        revisions.save(
+            replace(batch.revision, state=LOADED) if batch.is_whole_file and not is_reload else batch.revision
+        )
     report = _report(batch, warehouse, mapped, plan, upserted)
     details = {
         mapping.id: {
@@ -82,6 +87,7 @@ def commit(
         for mapping in batch.mappings
     }
     batch_log.write_batch(warehouse, report, plan.shape, details)
+    standing.save_states(revisions, plan.new_states)
     for links in mapped.agent_inputs.links.parts():
         answers.link(warehouse, links)
     build_indexes(warehouse, batch.datasets)
@@ -93,6 +99,7 @@ def _report(batch: Batch, warehouse: Warehouse, mapped: MappedFile, plan: Plan, 
     report["mappings"], report["is_committed"] = upserted.counts, True
     report["status"] = _status(batch, mapped, upserted)
     report["entities"] = {name: upserted.entities[name] for name in ENTITY_COUNTS}
+    report["changes"] = upserted.changes
     report["notes"], report["warnings"] = plan.notes + upserted.notes, plan.warnings + upserted.warnings
     report["definitions"] = registry.used_by(warehouse, list(upserted.counts), batch.datasets)
     for mapping, tally in mapped.tallies.items():

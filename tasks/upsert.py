@@ -11,12 +11,14 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records
 from rowcall.connectors.warehouse.stores.records import RecordStore
 from rowcall.contracts.columns.series import places_in
-from rowcall.contracts.outcomes import COUNTS, OUTCOMES
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
+from rowcall.contracts.outcomes import CHANGE_COUNTS, COUNTS, OUTCOMES
 from rowcall.contracts.reports import BatchWarning
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.plan import Plan
 from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.entities.saving import EntityWriter
+from rowcall.tasks.entities.turned import follow_turned
 from rowcall.tasks.history.saving import HistoryWriter
 from rowcall.tasks.mapped.block import Tally
 from rowcall.tasks.mapped.file import MappedFile
@@ -32,6 +34,8 @@ class Upserted:
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     """The number of rows, by mapping and then by outcome."""
     entities: Counter[str] = field(default_factory=Counter)
+    changes: dict[str, dict[str, int]] = field(default_factory=dict)
+    """See `BatchReport`."""
     notes: list[str] = field(default_factory=list)
     warnings: list[BatchWarning] = field(default_factory=list)
 
@@ -50,6 +54,8 @@ def upsert(batch: Batch, warehouse: Warehouse, mapped: MappedFile, resolution: R
     # Last, since it may move the records that were just written to other entities.
     upserted.notes += entities.regroup()
     upserted.entities = entities.counts
+    if plan.new_states and (changes := follow_turned(batch, warehouse, plan.positions_after)):
+        upserted.changes[LEGAL_ENTITY] = changes
     upserted.counts = {mapping: _roll_call(mapping, tally, outcomes) for mapping, tally in mapped.tallies.items()}
     return upserted
 
@@ -73,7 +79,9 @@ def _write_records(batch: Batch, plan: Plan, primary_ids: pl.DataFrame, upserted
         outcomes += writer.outcomes
         if any(map(len, conflicts)):
             upserted.warnings.append(conflict_warning(name, pl.concat(conflicts)))
-        if writer.removed and not writer.mappings:
+        if plan.new_states:
+            upserted.changes[name] = {count: writer.live_changes[count] for count in CHANGE_COUNTS}
+        elif writer.removed and not writer.mappings:
             upserted.notes.append(
                 f"The source no longer writes {name}, so {writer.removed:,} of its records were removed."
             )

@@ -91,6 +91,7 @@ BATCHES = _table(
     **dict.fromkeys(ENTITY_COUNTS, BigInteger),
     layout=Text,
     warnings=JSON,
+    changes=JSON,
 )
 OUTCOMES = _table(
     "outcomes",
@@ -226,6 +227,9 @@ ENTITY_RECORDS = _table(
     **ENTITY_FIELDS,
     _content_id=BigInteger,
 )
+# The descriptions and links that only set-aside revisions have, kept for when one of those stands again.
+SHELVED_DESCRIPTIONS = _table("shelved_descriptions", **{column.name: column.type for column in ENTITY_RECORDS.c})
+SHELVED_LINKS = _table("shelved_links", **{column.name: column.type for column in LINKS.c})
 ENTITIES = _table("entities", "entity", entity=BigInteger, legal_entity_id=UUID, **ENTITY_FIELDS, _change=BigInteger)
 REDIRECTS = _table("redirects", "lead", lead=BigInteger, merged_id=UUID, legal_entity_id=UUID)
 ANSWERS = _table("answers", input=Text, agent=Text, question=Text, answer=Text, answered_at=TIMESTAMP)

@@ -122,6 +122,10 @@ class Source(Model):
     """Scheduled runs, and `ingest --settle`, leave files younger than this for later."""
     mode: Literal["changes", "snapshot", "replace"] = "changes"
     """`snapshot` removes the records that the newest file lacks; `replace` does so within one path."""
+    resent: Literal["corrects", "adds"] | None = None
+    """Whether a path's new content replaces its earlier one. By default it does where the path holds a date."""
+    archive: Text | None = None
+    """A folder or URL that keeps a compressed copy of each loaded file, for `backfill` and `reload`."""
     occurred_at: Text | None = None
     """The column that holds each row's time."""
     max_rejected: Limit | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 from rowcall.connectors.warehouse.stores import batch_log, rejection_log
 from rowcall.connectors.warehouse.stores.rejection_log import Selection
-from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED
+from rowcall.connectors.warehouse.stores.revisions import DISMISSED, NEW
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.definitions.builtin import output_keys
 from rowcall.contracts.errors import DefinitionError, UsageError
@@ -30,9 +30,12 @@ def dismiss(root: Path, batch_id: str) -> dict[str, Any]:
 
     def work(run: Run) -> dict[str, Any]:
         report = batch_log.batch_report(run.warehouse, batch_id)
-        revision = run.revisions.by_number[report["revision"]]
-        if report["is_committed"] or revision.state == LOADED:
-            message = "Only a refused file that is still tried again can be dismissed; this one is loaded."
+        revision = run.revisions.by_number.get(report["revision"])
+        if report["is_committed"] or revision is None or revision.state not in (NEW, DISMISSED):
+            message = (
+                "Only a refused file that is still tried again can be dismissed; this one is loaded. To take it back,"
+                f" run `rowcall batches revert {report['batch_id'][:8]}`."
+            )
             raise UsageError.of("batch_not_refused", message)
         run.revisions.save(replace(revision, state=DISMISSED))
         return {"dismissed": report["batch_id"], "file": report["file"]}

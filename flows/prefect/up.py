@@ -56,7 +56,7 @@ def up(root: Path, port: int | None, on_ready: Callable[[dict[str, Any]], object
 
 
 def _deployments(definitions: Definitions, prefix: str) -> Iterator[Any]:
-    """A deployment for each source, and for backfill, replay, rebuild and, if there is a webhook, deliver."""
+    """A deployment for each source, and for each other flow. That for deliver needs a webhook."""
     sources, workspace = definitions.sources, str(definitions.root)
 
     def deployment(flow: Any, name: str, choices: dict[str, list[str]], **options: Any) -> Any:
@@ -75,6 +75,8 @@ def _deployments(definitions: Definitions, prefix: str) -> Iterator[Any]:
     preset = {"source": dated[0]} if len(dated) == 1 else {}
     yield deployment(tracked.backfill, "backfill", {"source": dated}, parameters=preset)
     yield deployment(tracked.replay, "replay", {})
+    yield deployment(tracked.revert, "revert", {})
+    yield deployment(tracked.reload, "reload", {})
     yield deployment(tracked.rebuild, "rebuild", {})
     if any(dataset.webhooks for dataset in definitions.datasets.values()):
         yield deployment(tracked.deliver, "deliver", {}, schedule=Cron(_DELIVERY_SCHEDULE))

@@ -11,10 +11,10 @@ from cyclopts import Parameter
 
 from rowcall.cli.app import COMMON, Common, app
 from rowcall.cli.terminal import print_table, say
-from rowcall.contracts.outcomes import COMPLETED, COUNTS, FAILED, WITH_REJECTIONS
+from rowcall.contracts.outcomes import CHANGE_COUNTS, COMPLETED, COUNTS, FAILED, WITH_REJECTIONS
 from rowcall.contracts.reports import BatchReport, RunReport
 from rowcall.flows import summary
-from rowcall.flows.options import BackfillOptions, IngestOptions
+from rowcall.flows.options import BackfillOptions, IngestOptions, ReloadOptions
 from rowcall.workspace import as_day
 
 _EXIT_CODES = {COMPLETED: 0, FAILED: 1, WITH_REJECTIONS: 3}
@@ -114,6 +114,18 @@ def backfill(
 
 
 @app.command(sort_key=4)
+def reload(
+    *datasets: Annotated[str, Parameter(help="The datasets to make afresh.")],
+    dry_run: DryRun = False,
+    force: Force = False,
+    common: Common = COMMON,
+) -> int:
+    """Make datasets afresh from their files, as after a change of the key."""
+    report = common.workspace.reload(*datasets, dry_run=dry_run, force=force)
+    return print_run(report, common, ReloadOptions(datasets, dry_run, force).command_line())
+
+
+@app.command(sort_key=4)
 def deliver(
     *,
     wait: Annotated[str | None, Parameter(help="Stay this long for retries, such as 10m.")] = None,
@@ -130,7 +142,7 @@ def up(
     port: Annotated[int | None, Parameter(help="For the server that it starts; 4200, or any free one.")] = None,
     common: Common = COMMON,
 ) -> None:
-    """Run the schedules and Prefect's UI, with forms for backfill, replay and rebuild, until interrupted."""
+    """Run the schedules and Prefect's UI, with forms for backfill, replay, revert and more, until interrupted."""
 
     def announce(serving: dict[str, Any]) -> None:
         lines = f"Serving {', '.join(serving['deployments'])}.", f"UI: {serving['ui']}", "Stop with Ctrl-C."
@@ -178,6 +190,9 @@ def show_warnings(batches: Sequence[BatchReport]) -> None:
 def show_outcomes(batches: Sequence[BatchReport]) -> None:
     if counts := summary.outcome_rows(batches):
         print_table(("file", "mapping", *COUNTS), counts)
+    if changes := summary.change_rows(batches):
+        say(*[""] * bool(counts))
+        print_table(("batch", "file", "live records of", *CHANGE_COUNTS), changes)
     if reasons := summary.top_reasons(batches):
         say("", "Top rejection reasons")
         rows = [

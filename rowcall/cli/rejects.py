@@ -10,12 +10,12 @@ from rowcall.cli.app import COMMON, Common, app
 from rowcall.cli.loading import DryRun, print_run, show_outcomes, show_warnings
 from rowcall.cli.terminal import print_fields, print_records, print_table, say
 from rowcall.contracts.reports import BatchReport
-from rowcall.flows.options import ReplayOptions
+from rowcall.flows.options import ReplayOptions, RevertOptions
 
 _SHOWN = 20
 
 rejects = App(name="rejects", help="Rows that did not land: see them, replay them, or close them.", sort_key=6)
-batches = App(name="batches", help="The log of loaded and refused files.", sort_key=5)
+batches = App(name="batches", help="The log of loaded and refused files: see it, or take a file back.", sort_key=5)
 app.command(rejects)
 app.command(batches)
 
@@ -33,7 +33,7 @@ class Filters:
 
 
 ANY = Filters()
-Status = Annotated[str, Parameter(help="open, replayed, superseded, discarded or all.")]
+Status = Annotated[str, Parameter(help="open, replayed, superseded, discarded, reverted or all.")]
 Limit = Annotated[int | None, Parameter(help=f"How many to print; without --json, {_SHOWN} unless given.")]
 
 
@@ -116,6 +116,23 @@ def dismiss(batch: str, /, *, common: Common = COMMON) -> None:
     """Stop trying a refused file until its content changes."""
     result = common.workspace.dismiss(batch)
     common.print(result, lambda _: say(f"{result['file']} is left alone until it changes."))
+
+
+BatchIds = Annotated[str, Parameter(help="Each batch's id, or the start of it.")]
+
+
+@batches.command
+def revert(*ids: BatchIds, dry_run: DryRun = False, common: Common = COMMON) -> int:
+    """Take the batches' files back, as if they had never come. All that was loaded since stays."""
+    command = RevertOptions(ids, False, dry_run).command_line()
+    return print_run(common.workspace.revert(*ids, dry_run=dry_run), common, command, "That is reverted already.")
+
+
+@batches.command
+def restore(*ids: BatchIds, dry_run: DryRun = False, common: Common = COMMON) -> int:
+    """Undo a revert."""
+    command = RevertOptions(ids, True, dry_run).command_line()
+    return print_run(common.workspace.restore(*ids, dry_run=dry_run), common, command, "That is not reverted.")
 
 
 def _limit(limit: int | None, common: Common) -> int | None:

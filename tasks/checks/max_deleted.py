@@ -9,11 +9,11 @@ from rowcall.connectors.warehouse.stores import entity_records
 from rowcall.connectors.warehouse.stores.ledger import ROWS, ledger_of
 from rowcall.connectors.warehouse.stores.positions import Positions
 from rowcall.connectors.warehouse.stores.records import KEY
-from rowcall.connectors.warehouse.stores.versions import live_contents
+from rowcall.connectors.warehouse.stores.versions import keys_with, live_contents
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.errors import FileRefusedError
-from rowcall.tasks.batch import Backfill, Batch, Replay
+from rowcall.tasks.batch import Backfill, Batch, Reload, Replay
 from rowcall.tasks.history.dataset import DatasetHistory
 from rowcall.tasks.history.triage import Folded
 from rowcall.tasks.mapped.file import MappedFile
@@ -24,8 +24,10 @@ ALWAYS_ALLOWED = 10
 def check_records(history: DatasetHistory, folded: list[Folded]) -> None:
     """Checks the keys that a backfill's file no longer has, and the records that a snapshot lacks."""
     batch, what = history.batch, f"records from {history.store.dataset.id}"
-    if batch.force:
+    if batch.force or isinstance(batch.mode, Reload):
         return
+    if (corrected := history.ledger.turned.filter(kind=ROWS)).height:
+        _check_corrected(history, keys_with(history.store, history.ledger.contents(corrected)))
     if history.withdrawn.height > ALWAYS_ALLOWED and not isinstance(batch.mode, Replay):
         had = history.withdrawn_keys
         gone = had.to_frame().join(history.present.to_frame(), on=KEY, how="anti").height
@@ -34,6 +36,28 @@ def check_records(history: DatasetHistory, folded: list[Folded]) -> None:
         added = (changes.added for part in folded for changes in part.changes)
         removed = sum(versions.filter("is_removal", _order=batch.first_order).height for versions in added)
         _check(batch, removed, lambda: max(removed, _held(history)), f"remove {{}} {what}", "If it is whole")
+
+
+def _check_corrected(history: DatasetHistory, had: pl.Series) -> None:
+    """Checks the keys that a file's earlier content had, and that the one which corrects it does not land."""
+    batch, dataset = history.batch, history.store.dataset
+    gone = had.to_frame().join(history.present.to_frame(), on=KEY, how="anti")
+    if batch.source.mode == "changes" and not dataset.has_row_key:
+        unlanded = pl.concat([gone.clear(), *(rows.select(KEY) for rows in history.rows.unlanded)])
+        lacking = gone.join(unlanded, on=KEY, how="anti").height - unlanded[KEY].null_count()
+        _check_lacking(batch, lacking, had.len(), f"keys in {dataset.id}")
+    _check(batch, gone.height, had.len, f"take back {{}} records from {dataset.id}", "If that is meant")
+
+
+def _check_lacking(batch: Batch, count: int, total: int, what: str) -> None:
+    """Refuses a correction however few keys it lacks, since it may be a further delivery under the same name."""
+    if (limit := batch.source.max_deleted).is_passed(count, total):
+        raise FileRefusedError.of(
+            "max_deleted",
+            f"The file lacks {count:,} of the {total:,} {what} that its earlier content had, more than `max_deleted`"
+            f" ({limit}). If it corrects that content, load it with `--force`. If it adds to it, set `resent: adds` on"
+            " the source.",
+        )
 
 
 def _held(history: DatasetHistory) -> int:
@@ -45,14 +69,25 @@ def _held(history: DatasetHistory) -> int:
 
 
 def check_subjects(warehouse: Warehouse, mapped: MappedFile, primary_ids: pl.Series, positions: Positions) -> None:
-    """Checks the subjects that a backfill's file no longer has. `primary_ids` are those that it has now."""
-    if isinstance(mapped.batch.mode, Backfill) and not mapped.batch.force:
-        withdrawn = mapped.coverage.replaced(ledger_of(warehouse, built_in(LEGAL_ENTITY), positions), ROWS)
-        had = entity_records.descriptions(warehouse, withdrawn[CONTENT].unique(), ["_subject"]).to_series().unique()
-        gone = int((~had.is_in(primary_ids.implode())).sum())
-        _check(
-            mapped.batch, gone, had.len, "take back {} entities", "If that is meant, as after a fix of the identifier"
-        )
+    """Checks the subjects that a backfill's or a corrected file no longer has. `primary_ids` are those that it has now."""
+    batch, ledger = mapped.batch, ledger_of(warehouse, built_in(LEGAL_ENTITY), positions)
+    if batch.force or isinstance(batch.mode, Reload):
+        return
+
+    def lacking(contents: pl.Series) -> tuple[int, int]:
+        had = entity_records.descriptions(warehouse, contents, ["_subject"]).to_series().unique()
+        return int((~had.is_in(primary_ids.implode())).sum()), had.len()
+
+    if isinstance(batch.mode, Backfill):
+        gone, had = lacking(mapped.coverage.replaced(ledger, ROWS)[CONTENT].unique())
+        _check(batch, gone, lambda: had, "take back {} entities", "If that is meant, as after a fix of the identifier")
+    if positions.turned:
+        names = [mapping.id for mapping in batch.mappings if mapping.writes_entities]
+        gone, had = lacking(ledger.contents(ledger.turned.filter(pl.col("mapping").is_in(names), kind=ROWS)))
+        if batch.source.mode == "changes":
+            rejected = sum(mapped.tallies[name].rejected_by_stage.total() for name in names)
+            _check_lacking(batch, gone - rejected, had, "entities")
+        _check(batch, gone, lambda: had, "take back {} entities", "If that is meant")
 
 
 def _check(batch: Batch, count: int, total: Callable[[], int], action: str, proviso: str) -> None:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import batch_log
+from rowcall.connectors.warehouse.stores import batch_log, registry
 from rowcall.connectors.warehouse.stores.ledger import PARENTS, SPARED, datasets_of, ledger_of
 from rowcall.connectors.warehouse.stores.positions import Positions
 from rowcall.connectors.warehouse.stores.records import KEY, store_of
-from rowcall.connectors.warehouse.stores.revisions import LOADED, Revision, Revisions
+from rowcall.connectors.warehouse.stores.revisions import Revisions
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.reports import BatchWarning
-from rowcall.tasks.batch import Backfill, Batch, Replay
-from rowcall.tasks.checks import max_deleted
+from rowcall.tasks.batch import Batch, Ingest, Reload, Replay, Turn
+from rowcall.tasks.checks import max_deleted, reversible
 from rowcall.tasks.checks.last_file import Comparison
 from rowcall.tasks.history.dataset import DatasetHistory
 from rowcall.tasks.history.triage import Folded
@@ -27,6 +27,9 @@ from rowcall.tasks.records.duplicates import duplicate_creates
 @dataclass
 class Plan:
     positions: Positions
+    """As they are before the batch."""
+    new_states: dict[int, str] = field(default_factory=dict)
+    """Those of the batch's that it may give."""
     notes: list[str] = field(default_factory=list)
     warnings: list[BatchWarning] = field(default_factory=list)
     histories: dict[str, DatasetHistory] = field(default_factory=dict)
@@ -35,6 +38,10 @@ class Plan:
     shape: batch_log.FileShape | None = None
     """None for a replay, which reads no file."""
     steady_keys: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)
+
+    @property
+    def positions_after(self) -> Positions:
+        return self.positions.after(self.new_states)
 
     def removed_keys(self, dataset: str) -> pl.DataFrame:
         parts = self.folded.get(dataset, [])
@@ -67,7 +74,7 @@ def plan_batch(warehouse: Warehouse, mapped: MappedFile, revisions: Revisions, d
     """Checks the mapped file and finds the records to remove. Raises FileRefusedError if the file must not load."""
     batch = mapped.batch
     plan = Plan(positions_for(batch, revisions))
-    if not isinstance(batch.mode, Replay):
+    if not isinstance(batch.mode, Replay | Turn):
         comparison = Comparison(mapped, batch_log.last_load(warehouse, batch.source.id, batch.revision.occurred_at))
         comparison.check()
         _check_rows(mapped)
@@ -75,14 +82,17 @@ def plan_batch(warehouse: Warehouse, mapped: MappedFile, revisions: Revisions, d
         plan.notes, plan.warnings = comparison.notes(), comparison.warnings()
     if is_superseded(batch, revisions):
         plan.notes.append("A newer snapshot has been loaded, so this file's rows are stale, and change only history.")
-    if isinstance(batch.mode, Backfill) and _earlier_contents(batch, revisions):
-        plan.notes.append("This file had other contents before. What those said stands as it was loaded.")
-    if batch.is_whole_file and batch.revision.revision in revisions.by_number:
-        # What the file made through a mapping that its source has lost since goes too.
-        for name in set(datasets_of(warehouse, [batch.revision.revision])) & datasets.keys():
-            mapped.add_dataset(datasets[name])
+    plan.new_states = _new_states(warehouse, mapped, plan)
+    # What a file made through a mapping that its source has lost since goes too.
+    replaced = [*plan.new_states]
+    if batch.is_whole_file and batch.revision.revision in revisions.by_number and not isinstance(batch.mode, Reload):
+        replaced.append(batch.revision.revision)
+    if replaced:
+        stored = registry.registered(warehouse) | dict(datasets)
+        for name in stored.keys() & datasets_of(warehouse, replaced):
+            mapped.add_dataset(stored[name])
     for name, rows in mapped.datasets.items():
-        ledger = ledger_of(warehouse, rows.dataset, plan.positions)
+        ledger = ledger_of(warehouse, rows.dataset, plan.positions_after)
         plan.histories[name] = history = DatasetHistory(store_of(warehouse, rows.dataset), ledger, mapped, rows)
         plan.folded[name] = history.fold_other_keys()
         _note_spared(history, mapped, plan)
@@ -90,9 +100,21 @@ def plan_batch(warehouse: Warehouse, mapped: MappedFile, revisions: Revisions, d
     return plan
 
 
-def _earlier_contents(batch: Batch, revisions: Revisions) -> list[Revision]:
-    of_path = revisions.of(batch.source.id, batch.revision.file)
-    return [other for other in of_path if other.state == LOADED and other.revision != batch.revision.revision]
+def _new_states(warehouse: Warehouse, mapped: MappedFile, plan: Plan) -> dict[int, str]:
+    """The batch's new states, or none and a warning, where its file cannot safely correct the earlier ones."""
+    batch = mapped.batch
+    if not batch.new_states or isinstance(batch.mode, Turn):
+        return batch.new_states
+    if mapped.may_be_cut_off:
+        reason = "this one stops without a line end, so it may be cut off"
+    elif isinstance(batch.mode, Ingest) and reversible.pruned_dataset(warehouse, batch.new_states):
+        reason = "history has been pruned since. To withdraw it all the same, backfill this file"
+    else:
+        plan.notes.append("It corrects the file's earlier content, which is withdrawn.")
+        return batch.new_states
+    message = f"The file's earlier content still stands: {reason}."
+    plan.warnings.append(BatchWarning(code="not_corrected", message=message, count=1))
+    return {}
 
 
 def _check_rows(mapped: MappedFile) -> None:

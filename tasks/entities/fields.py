@@ -12,9 +12,9 @@ from rowcall.contracts.columns.series import places_in
 _ENTITIES_AT_ONCE = 2**19
 
 
-def refresh(ledger: Ledger, entities: pl.Series, salt: str) -> None:
-    """Works these entities' fields out afresh from the stored descriptions, and stores those that differ."""
-    warehouse = ledger.warehouse
+def refresh(ledger: Ledger, entities: pl.Series, salt: str) -> pl.Series:
+    """Works these entities' fields out afresh from the stored descriptions. Stores and returns those that differ."""
+    warehouse, changed = ledger.warehouse, [pl.Series("entity", [], pl.Int64)]
     for some in entities.unique().sort().to_frame("entity").iter_slices(_ENTITIES_AT_ONCE):
         merged = identifier_graph.merged_primary_ids(warehouse, some["entity"])
         primary_ids = pl.concat([some.with_columns(_subject="entity"), merged])
@@ -28,7 +28,14 @@ def refresh(ledger: Ledger, entities: pl.Series, salt: str) -> None:
             descriptions = descriptions.join(last, on=CONTENT, how="left").sort(
                 IN_ORDER, descending=True, nulls_last=True
             )
-        entity_records.save_entities(warehouse, best_values(some["entity"], descriptions), salt)
+        changed.append(entity_records.save_entities(warehouse, best_values(some["entity"], descriptions), salt))
+    return pl.concat(changed)
+
+
+def with_rivals(descriptions: pl.DataFrame) -> pl.Series:
+    """The primary ids that have several descriptions of one kind, so that it may matter which is the newest."""
+    kinds = descriptions.select("_subject", kind=pl.col("_subject") * 2 + pl.col("_is_record")).drop_nulls()
+    return kinds.filter(pl.col("kind").is_duplicated())["_subject"]
 
 
 def disputes(descriptions: pl.DataFrame) -> pl.Series:

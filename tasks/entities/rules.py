@@ -92,18 +92,20 @@ def _ledger(warehouse: Warehouse) -> Ledger:
 
 
 def judge_afresh(
-    ledger: Ledger, members: pl.DataFrame, identity: Identity, salt: str, demoted: pl.Series | None = None
+    ledger: Ledger, members: pl.DataFrame, identity: Identity, salt: str, subjects: pl.Series | None = None
 ) -> Resolution:
     """Regroups these identifiers and stores the result. Every shared identifier and refused link is judged afresh.
 
-    `demoted` has the primary ids that no row lists first any more.
+    `subjects` has the primary ids that may have lost their last description, or have one again.
     """
     warehouse = ledger.warehouse
     touched = as_nodes(pl.concat([members, identifier_graph.reopen_conflicts(warehouse)]).unique("number"))
     # A value that has been blocked since it was stored links nothing either.
     touched = touched.sort("number").with_columns(is_shared=~is_usable(pl.col("id_number"), identity.blocked))
-    if demoted is not None:
-        touched = touched.with_columns(pl.col("is_primary") & ~pl.col("primary_id").is_in(demoted.implode()))
+    if subjects is not None:
+        described = entity_records.descriptions(warehouse, subjects.alias("_subject"), ["_subject"]).to_series()
+        is_judged, is_described = (pl.col("primary_id").is_in(some.implode()) for some in (subjects, described))
+        touched = touched.with_columns(is_primary=pl.when(is_judged).then(is_described).otherwise("is_primary"))
     resolution = regroup(warehouse, touched, identity)
     save_identifiers(warehouse, resolution)
     entity_records.move(warehouse, resolution.moves, salt)

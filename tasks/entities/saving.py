@@ -13,6 +13,7 @@ from rowcall.connectors.warehouse.stores.positions import POSITION, Positions
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.columns.series import places_in
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
+from rowcall.tasks.batch import Reload
 from rowcall.tasks.entities import fields
 from rowcall.tasks.entities.described import first_of_each
 from rowcall.tasks.entities.outcomes import EntityOutcomes
@@ -60,7 +61,7 @@ class EntityWriter:
         outcomes = self._add_entries(said, stored.select(_OF_SUBJECT))
         taken_back = self._withdrawal.take_back(withdrawn, said_again=said)
         self._withdrawal.find_first_rows(self._said_earlier(said))
-        if self.batch.is_whole_file:
+        if self.batch.is_whole_file and not isinstance(self.batch.mode, Reload):
             self.ledger.withdraw(self.ledger.of_revision(PARTIAL, self.batch.revision.revision))
 
         subjects = self._subjects(said, stored)
@@ -155,9 +156,7 @@ class EntityWriter:
 
     def _in_doubt(self, subjects: pl.DataFrame, said: pl.DataFrame, stored: pl.DataFrame) -> pl.Series:
         """The entities whose fields the rows may have changed: by a new description, or by one that has rivals."""
-        kinds = stored.select("_subject", kind=pl.col("_subject") * 2 + pl.col("_is_record")).drop_nulls()
-        with_rivals = kinds.filter(pl.col("kind").is_duplicated())
-        varied = pl.concat(rows["_subject"] for rows in (said.filter("is_new"), with_rivals))
+        varied = pl.concat([said.filter("is_new")["_subject"], fields.with_rivals(stored)])
         unwritten = subjects.filter(~pl.col("is_written"))
         return unwritten.filter(pl.col("is_merged") | pl.col("_subject").is_in(varied.implode()))["entity"]
 

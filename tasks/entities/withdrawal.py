@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
+from rowcall.connectors.warehouse.stores import entity_records, identifier_graph, shelf
 from rowcall.connectors.warehouse.stores.ledger import OWNER, ROWS, Ledger
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.definitions.settings import Identity
@@ -18,9 +18,9 @@ class Withdrawal:
     def __init__(self, ledger: Ledger, identity: Identity, salt: str) -> None:
         self.ledger, self.warehouse, self.identity, self.salt = ledger, ledger.warehouse, identity, salt
         self.loosened = pl.Series([], dtype=pl.Int64)
-        """The numbers of the identifiers that have lost a description or a link."""
-        self._demoted = self.loosened
-        """The primary ids that no row lists first any more."""
+        """The numbers of the identifiers that have lost or regained a description or a link."""
+        self._subjects = self.loosened
+        """The primary ids that have lost or regained a description."""
         self._has_moved_links = False
 
     def take_back(self, entries: pl.DataFrame, said_again: pl.DataFrame | None = None) -> pl.Series:
@@ -36,23 +36,35 @@ class Withdrawal:
         # Only one that has lost its first row can have lost all.
         doubtful = descriptions.join(entries, on=_PLACING, how="semi")
         doubtful = doubtful if said_again is None else doubtful.join(said_again, on=_PLACING, how="anti")
-        fallen = doubtful.join(self.find_first_rows(doubtful[CONTENT]), on=CONTENT, how="anti")
+        self.drop_unsaid(doubtful)
+        return primaries["entity"].drop_nulls()
+
+    def drop_unsaid(self, descriptions: pl.DataFrame, since: int | None = None) -> pl.Series:
+        """Of descriptions that have lost their first row, deletes those with no other. Returns their primary ids."""
+        if descriptions.is_empty():
+            return self._subjects.clear()
+        fallen = descriptions.join(self.find_first_rows(descriptions[CONTENT], since), on=CONTENT, how="anti")
+        shelf.keep(self.ledger.again(), fallen[CONTENT])
         linked, subjects = (
             entity_records.delete_descriptions(self.warehouse, fallen[CONTENT]),
             fallen["_subject"].unique(),
         )
         left = entity_records.descriptions(self.warehouse, subjects, ["_subject"]).to_series()
-        self._demoted = subjects.filter(~subjects.is_in(left.implode()))
-        loosened = primaries.filter(pl.col("primary_id").is_in((subjects if linked.len() else self._demoted).implode()))
-        self.loosened = pl.concat([linked, loosened["number"]]).unique()
-        return primaries["entity"].drop_nulls()
+        self.loosen(subjects if linked.len() else subjects.filter(~subjects.is_in(left.implode())), linked)
+        return subjects
 
-    def find_first_rows(self, contents: pl.Series) -> pl.DataFrame:
+    def loosen(self, subjects: pl.Series, linked: pl.Series) -> None:
+        """Has `regroup` judge these primary ids, and the identifiers with these numbers."""
+        primaries = identifier_graph.with_primary_ids(self.warehouse, subjects)
+        self._subjects = pl.concat([self._subjects, subjects]).unique()
+        self.loosened = pl.concat([self.loosened, linked, primaries["number"]]).unique()
+
+    def find_first_rows(self, contents: pl.Series, since: int | None = None) -> pl.DataFrame:
         """Stores where these descriptions first stand now, and returns those entries."""
         if contents.is_empty():
             return contents.to_frame()
         firsts = self.ledger.again().earliest(
-            ROWS, contents.unique().to_frame().with_columns(pl.col(CONTENT).alias(OWNER))
+            ROWS, contents.unique().to_frame().with_columns(pl.col(CONTENT).alias(OWNER)), since
         )
         entity_records.move_descriptions(self.warehouse, firsts)
         self._has_moved_links |= firsts.height > 0
@@ -63,4 +75,4 @@ class Withdrawal:
         if not (meets_conflicts or self.loosened.len() or self._has_moved_links):
             return None
         identifiers = identifier_graph.with_numbers(self.warehouse, self.loosened)
-        return judge_afresh(self.ledger.again(), identifiers, self.identity, self.salt, self._demoted)
+        return judge_afresh(self.ledger.again(), identifiers, self.identity, self.salt, self._subjects)

@@ -12,7 +12,7 @@ import polars as pl
 
 from rowcall.connectors.readers.block import ORIGINAL, PLACE
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import entity_records, erasures, identifier_graph, registry
+from rowcall.connectors.warehouse.stores import entity_records, erasures, identifier_graph, registry, shelf
 from rowcall.connectors.warehouse.stores.ledger import ROWS, Ledger, ledger_of, partial_revisions
 from rowcall.connectors.warehouse.stores.positions import IN_ORDER, PLACES, revision_of
 from rowcall.connectors.warehouse.stores.records import KEY, VERSION_ID, RecordStore, store_of
@@ -20,6 +20,7 @@ from rowcall.connectors.warehouse.stores.revisions import Revisions
 from rowcall.connectors.warehouse.stores.versions import keys_with
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
+from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.errors import RowcallError
 from rowcall.contracts.mappings.identifiers import PARTS, tidied
 from rowcall.contracts.mappings.mapping import is_answer
@@ -37,6 +38,11 @@ _LINE = ["_order", "_line", "_step", "_mapping"]
 _REJECTION = pl.Schema(
     {"number": pl.Int64(), "revision": pl.Int32(), PLACE: pl.Int64(), "dataset": pl.String(), ORIGINAL: pl.String()}
 )
+
+
+def whole_ledger(warehouse: Warehouse, dataset: Dataset) -> Ledger:
+    """A dataset's ledger with its set-aside revisions, which a restore must not bring the subject back from."""
+    return ledger_of(warehouse, dataset).with_set_aside()
 
 
 class SubjectRecords(NamedTuple):
@@ -78,7 +84,7 @@ class Subject:
         if earlier := self.datasets.get(store.dataset.id):
             keys, versions = pl.concat([earlier.keys, keys]), pl.concat([earlier.versions, versions])
         versions = versions.unique([*VERSION_ID, "is_live"])
-        ledger = ledger_of(self.warehouse, store.dataset)
+        ledger = whole_ledger(self.warehouse, store.dataset)
         entries = ledger.read(ledger.pages(ROWS), versions[CONTENT].unique())
         self.datasets[store.dataset.id] = SubjectRecords(store, keys.unique(), versions, entries)
 
@@ -102,12 +108,26 @@ class Subject:
 
     def descriptions(self, ledger: Ledger) -> pl.DataFrame:
         """The entries, from the entities' `ledger`, of the rows that describe the subject."""
-        primary_ids = self.identifiers()["primary_id"].drop_nulls().alias("_subject")
-        return ledger.read(ledger.pages(ROWS), entity_records.descriptions(self.warehouse, primary_ids)[CONTENT])
+        identifiers = self.identifiers()
+        primary_ids = identifiers["primary_id"].drop_nulls().alias("_subject")
+        shelved = shelf.descriptions(self.warehouse).filter(pl.col("_subject").is_in(primary_ids.implode()))
+        described = [
+            entity_records.descriptions(self.warehouse, primary_ids),
+            shelved,
+            self._shelved_links(identifiers),
+        ]
+        return ledger.read(ledger.pages(ROWS), pl.concat(rows[CONTENT] for rows in described))
+
+    def _shelved_links(self, identifiers: pl.DataFrame) -> pl.DataFrame:
+        """The set-aside rows' links to the subject that would have those rows filtered, if they came now."""
+        links = shelf.links(self.warehouse, identifiers["number"].alias("other").head(None if self.is_entity else 0))
+        firsts = identifier_graph.with_numbers(self.warehouse, links["first"])
+        rivals = firsts.join(identifiers.filter("is_primary"), on=["uri", "id_type"], how="semi")
+        return links.join(rivals, left_on="first", right_on="number", how="anti")
 
     def lines(self) -> pl.DataFrame:
         """Each line that said one of the subject's versions, or described the subject."""
-        described = self.descriptions(ledger_of(self.warehouse, built_in(LEGAL_ENTITY)))
+        described = self.descriptions(whole_ledger(self.warehouse, built_in(LEGAL_ENTITY)))
         lines = described.select(_LINE).cast({"_mapping": pl.String})
         return pl.concat([lines, *(records.lines() for records in self.datasets.values())])
 
@@ -127,16 +147,24 @@ def by_key(store: RecordStore, key: pl.Series, definitions: Definitions, revisio
         subject.add_records(store, key, erasures.versions(store, key))
         subject.add_telling_values(key)
         subject.add_fingerprints(key.to_frame(), fingerprints.of_key(salt, store.dataset.id, pl.col(KEY)))
-    primary_ids = subject.datasets[store.dataset.id].versions.filter(_IS_STANDING)["_subject"].drop_nulls()
+    own = subject.datasets[store.dataset.id]
+    primary_ids = own.versions.filter(_IS_STANDING | pl.col(CONTENT).is_in(own.entries[CONTENT].implode()))["_subject"]
     _add_children(subject, definitions)
     sources = {revisions.by_number[number].source for number in subject.revisions()}
     known = {record_id for records in subject.datasets.values() for record_id in records.versions["record_id"]}
-    for entity in identifier_graph.with_primary_ids(store.warehouse, primary_ids)["entity"].drop_nulls().unique():
-        whole = _of_entity(store.warehouse, entity, salt)
+
+    def is_only_its(whole: Subject) -> bool:
+        """Whether only this record speaks of an entity, which would then be a copy of it."""
         is_covered = all(known.issuperset(records.versions["record_id"]) for records in whole.datasets.values())
-        # An entity that only this record speaks of would be a copy of it.
-        if is_covered and sources.issuperset(revisions.by_number[number].source for number in whole.revisions()):
-            subject.entities.append(entity)
+        return is_covered and sources.issuperset(revisions.by_number[number].source for number in whole.revisions())
+
+    primaries = identifier_graph.with_primary_ids(store.warehouse, primary_ids.drop_nulls())
+    entities = primaries["entity"].drop_nulls().unique()
+    subject.entities += (entity for entity in entities if is_only_its(_of_entity(store.warehouse, entity, salt)))
+    for number in primaries.filter(pl.col("entity").is_null(), ~pl.col("is_shared"))["number"]:
+        dormant = pl.Series([number])
+        if is_only_its(_with_records(Subject(store.warehouse, salt, is_entity=True, dormant=dormant))):
+            subject.dormant = pl.concat([subject.dormant, dormant])
     subject.add_fingerprints(subject.identifiers(), fingerprints.of_companion(salt))
     return subject
 
@@ -265,14 +293,14 @@ def _stored_lines(subject: Subject, definitions: Definitions) -> pl.Series:
     # A withdrawn version may have named the subject by mistake, so only the lines in the ledger count.
     parts = [records.entries for records in subject.datasets.values()]
     if subject.is_entity:
-        parts.append(subject.descriptions(ledger_of(subject.warehouse, built_in(LEGAL_ENTITY))))
+        parts.append(subject.descriptions(whole_ledger(subject.warehouse, built_in(LEGAL_ENTITY))))
     is_whole_line = ~pl.col("_mapping").cast(pl.String).is_in(nested)
     return pl.concat(entries.filter(is_whole_line, pl.col("_line").is_not_null())["_order"] for entries in parts)
 
 
 def _versions_on_lines(store: RecordStore, lines: pl.Series) -> pl.DataFrame:
     """Returns all versions of these lines' keys, oldest first. `is_subjects` marks those that no one else shares."""
-    ledger, is_made = ledger_of(store.warehouse, store.dataset), pl.col("_order").is_in(lines.implode())
+    ledger, is_made = whole_ledger(store.warehouse, store.dataset), pl.col("_order").is_in(lines.implode())
     pages = ledger.pages(ROWS).filter(pl.col("revision").is_in((lines // PLACES).cast(pl.Int32).implode()))
     contents = pl.concat([lines.clear(), *(entries.filter(is_made)[CONTENT] for entries in ledger.read_each(pages))])
     keys = pl.concat([keys_with(store, contents.alias(CONTENT)), keys_with(store, lines.alias("_order"))]).unique()

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from rowcall.connectors.warehouse.stores import answers, deliveries, entity_records, erasures, identifier_graph
+from rowcall.connectors.warehouse.stores import answers, deliveries, entity_records, erasures, identifier_graph, shelf
 from rowcall.connectors.warehouse.stores.ledger import PARENTS, ROWS, SPARED, ledger_of
 from rowcall.connectors.warehouse.stores.ledger_pages import key_hash
 from rowcall.connectors.warehouse.stores.positions import revision_of
@@ -15,7 +15,7 @@ from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.entities import fields
 from rowcall.tasks.entities.withdrawal import Withdrawal
 from rowcall.tasks.erasure import fingerprints
-from rowcall.tasks.erasure.find import Subject, SubjectRecords
+from rowcall.tasks.erasure.find import Subject, SubjectRecords, whole_ledger
 from rowcall.tasks.webhooks.outbox import queue_tombstones
 
 
@@ -44,7 +44,7 @@ def purge(subject: Subject, definitions: Definitions, run_id: str) -> int:
 def _purge_entries(records: SubjectRecords, gone: pl.DataFrame, seed: int) -> None:
     """Takes the keys of the `gone` versions out of the ledger, with the parents that have no child left."""
     store = records.store
-    ledger, parents = ledger_of(store.warehouse, store.dataset), gone["_parent"].drop_nulls().unique()
+    ledger, parents = whole_ledger(store.warehouse, store.dataset), gone["_parent"].drop_nulls().unique()
     childless = parents.to_frame().join(store.in_both(["_parent"], parents), on="_parent", how="anti")
     ledger.withdraw(records.entries.join(gone, on=CONTENT, how="semi"))
     for kind, keys in ((PARENTS, childless), (SPARED, gone.select(KEY))):
@@ -53,7 +53,7 @@ def _purge_entries(records: SubjectRecords, gone: pl.DataFrame, seed: int) -> No
 
 def _purge_entities(subject: Subject, identifiers: pl.DataFrame, lines: pl.DataFrame, identity: Identity) -> None:
     """Deletes the subject's entities, and takes back what its records' rows said of any other."""
-    warehouse, ledger = subject.warehouse, ledger_of(subject.warehouse, built_in(LEGAL_ENTITY))
+    warehouse, ledger = subject.warehouse, whole_ledger(subject.warehouse, built_in(LEGAL_ENTITY))
     standing = pl.concat(
         [ledger.read(ledger.headers.clear()), *(records.entries for records in subject.datasets.values())]
     )
@@ -63,8 +63,10 @@ def _purge_entities(subject: Subject, identifiers: pl.DataFrame, lines: pl.DataF
         subject.descriptions(ledger),
         *(page.join(standing, on=same_row, how="semi") for page in ledger.read_each(pages)),
     ]
+    ledger = ledger_of(warehouse, built_in(LEGAL_ENTITY))
     withdrawal = Withdrawal(ledger, identity, subject.salt)
     outdated = withdrawal.take_back(pl.concat(entries).unique())
+    unshelved = shelf.tidy(ledger.again())
     entity_records.delete(warehouse, identifiers["primary_id"].drop_nulls())
     identifier_graph.delete(warehouse, identifiers["number"])
     fields.refresh(ledger.again(), outdated.filter(~outdated.is_in(subject.entities)), subject.salt)
@@ -74,7 +76,9 @@ def _purge_entities(subject: Subject, identifiers: pl.DataFrame, lines: pl.DataF
     on_lines = dormant.join(
         lines.select(revision=revision_of(pl.col("_order")), line="_line"), on=["revision", "line"], how="semi"
     )
-    dormant = pl.concat([on_lines, dormant.filter(pl.col("number").is_in(withdrawal.loosened.implode()))])
+    dormant = pl.concat(
+        [on_lines, dormant.filter(pl.col("number").is_in(pl.concat([withdrawal.loosened, unshelved]).implode()))]
+    )
     identifier_graph.delete(warehouse, dormant["number"].unique())
 
 

@@ -58,7 +58,7 @@ class BatchListings:
                 key_hash(KEY, batch.hash_seed), occurred_at=batch.revision.occurred_at
             )
             self.added[SPARED] = self._entries(spared)
-        self.horizon = pruned_to(store) if isinstance(batch.mode, Ingest) else None
+        self.horizon = pruned_to(ledger) if isinstance(batch.mode, Ingest) else None
         """The time up to which late rows are only stale. A backfill or a replay asks for the past, and so has none."""
         if self.horizon:
             self._distrust_pruned(self.horizon)
@@ -78,9 +78,10 @@ class BatchListings:
 
     @property
     def changed(self) -> list[pl.DataFrame]:
-        """The entries whose positions bound what these listings change."""
+        """The positions that bound what these listings change, and the revisions that are turned."""
         own_file = [self.file] if self.lists_all or any(self.withdrawn[kind].height for kind in SCOPES) else []
-        return [*own_file, self.added[PARENTS], self.withdrawn[PARENTS]]
+        turned = [self.ledger.turned[end].to_frame(POSITION) for end in ("first", "last")]
+        return [*own_file, self.added[PARENTS], self.withdrawn[PARENTS], *turned]
 
     def own(self) -> Listings:
         """The batch's own listings, which are all that matter after the live records."""
@@ -120,15 +121,20 @@ class BatchListings:
         scopes = self.ledger.positions.files[SCOPES[kind or self.kind]]
         return pages.filter(scopes.gather(pages["revision"]) == scopes[self.batch.revision.revision])
 
+    def _pages_ever(self, *kinds: str) -> pl.DataFrame:
+        """The pages that stand before the batch or after it."""
+        pages, turned = self.ledger.pages(*kinds), self.ledger.turned
+        return pl.concat([pages, turned.filter(pl.col("kind").is_in(kinds))]) if turned.height else pages
+
     @cached_property
     def _kinds(self) -> list[str]:
         """The kinds of whole-file listing that the dataset has."""
-        return [kind for kind in SCOPES if self.ledger.pages(kind).height or (self.lists_all and kind == self.kind)]
+        return [kind for kind in SCOPES if self._pages_ever(kind).height or (self.lists_all and kind == self.kind)]
 
     @cached_property
     def has_one_scope(self) -> bool:
         """Whether it cannot matter which file a key's last row came from."""
-        pages = self.ledger.pages(ROWS, *SCOPES)
+        pages = self._pages_ever(ROWS, *SCOPES)
         return all(self._of_own_scope(pages, kind).height == pages.height for kind in self._kinds)
 
     @cached_property
@@ -144,7 +150,7 @@ class BatchListings:
         if not self._kinds or self.ledger.positions.ignores_row_times:
             return False
         date = self.ledger.positions.file("date", "first_order")
-        timed = self.ledger.pages(ROWS).filter((pl.col("first_at") != date) | (pl.col("last_at") != date))
+        timed = self._pages_ever(ROWS).filter((pl.col("first_at") != date) | (pl.col("last_at") != date))
         return self.batch.source.occurred_at is not None or timed.height > 0
 
     @cached_property
@@ -184,8 +190,7 @@ class BatchListings:
     def earlier_contents(self) -> pl.Series:
         """The contents that those files had. This one can remove only their keys, and the keys that they spared."""
         pages = self.earlier.filter(kind=ROWS) if self.lists_all else self.ledger.headers.clear()
-        contents = [entries[CONTENT] for entries in self.ledger.read_each(pages)]
-        return pl.concat([pl.Series(CONTENT, [], pl.Int64), *contents]).unique()
+        return self.ledger.contents(pages)
 
     def other_keys(self, present: pl.Series, is_late: bool) -> pl.Series:
         """The keys that these listings may remove or bring back, besides those of `earlier_contents`."""

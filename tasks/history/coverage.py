@@ -6,7 +6,8 @@ import polars as pl
 
 from rowcall.connectors.warehouse.stores.ledger import SPARED, Ledger
 from rowcall.connectors.warehouse.stores.positions import item_of
-from rowcall.tasks.batch import Batch, Replay
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
+from rowcall.tasks.batch import Batch, Reload, Replay, Turn
 
 
 @dataclass
@@ -22,7 +23,11 @@ class Coverage:
     def replaced(self, ledger: Ledger, kind: str) -> pl.DataFrame:
         """The entries that the batch takes back."""
         batch = self.batch
+        if isinstance(batch.mode, Turn):
+            return ledger.read(ledger.headers.clear())
         entries = ledger.of_revision(kind, batch.revision.revision)
+        if isinstance(batch.mode, Reload):
+            return entries.filter(~pl.col("_mapping").is_in(self._other_mappings(ledger)).fill_null(False))
         if entries.is_empty():
             return entries
         if isinstance(batch.mode, Replay):
@@ -31,6 +36,11 @@ class Coverage:
             # A removal that format 1 stored stands on no line, and only the whole file can replace it.
             entries = entries.filter(~pl.col("_order").is_in(self.unread.implode()), pl.col("_line").is_not_null())
         return entries if kind == SPARED else entries.filter(~self._is_among(entries, self.undecided))
+
+    def _other_mappings(self, ledger: Ledger) -> list[str]:
+        """The mappings whose entries a reload leaves alone. Only the ledger of the entities has any."""
+        own = {mapping.id for mapping in self.batch.mappings}
+        return [name for name in self.batch.source.mappings if name not in own and ledger.dataset == LEGAL_ENTITY]
 
     def _is_among(self, entries: pl.DataFrame, rows: pl.DataFrame) -> pl.Series:
         """Whether each entry came from one of the rows. One whose mapping the source has lost goes by its line."""

@@ -15,6 +15,7 @@ from rowcall.contracts.definitions.dataset import DELETE
 from rowcall.tasks.history.batch_listings import BatchListings
 from rowcall.tasks.history.stored import StoredKeys
 from rowcall.tasks.history.triage import Folded, Triage
+from rowcall.tasks.history.turned import keys_to_refold
 from rowcall.tasks.mapped.file import DatasetRows, MappedFile
 
 _KEYS_AT_ONCE = 2**20
@@ -31,6 +32,7 @@ class DatasetHistory:
         repeated = mapped.repeated.entries_of(store.dataset.id) if mapped.repeated else ENTRY.to_frame()
         self.repeated = repeated.with_columns(is_stale=False)
         """The entries of the lines that the line cache spared. Those that are folded leave this frame."""
+        self._refolded = keys_to_refold(self.listings)
 
     @cached_property
     def present(self) -> pl.Series:
@@ -74,20 +76,20 @@ class DatasetHistory:
         """Whether the ledger holds anything at or after the batch's listings or its repeated lines."""
         listings, span = self.listings, Span.of(*self.listings.changed)
         is_reached = self.ledger.reaches_any(self.repeated) or (span is not None and self.ledger.reaches(span.first))
-        return is_reached or listings.is_reloaded or listings.is_superseded
+        return is_reached or listings.is_reloaded or listings.is_superseded or self.ledger.turned.height > 0
 
     def fold_other_keys(self) -> list[Folded]:
         """Folds the keys that the batch bears on though it mapped no row of theirs, such as those that it removes."""
         listings = self.listings
         has_listings = listings.lists_all or listings.parents is not None or listings.is_reloaded
-        if self.ledger.headers.is_empty() or not (has_listings or self.repeated.height):
+        if self._refolded.is_empty() and (self.ledger.headers.is_empty() or not (has_listings or self.repeated.height)):
             return []
         earlier = self.listings.earlier_contents()
         earlier = earlier.filter(~earlier.is_in(self.repeated[CONTENT].implode())) if earlier.len() else earlier
         others = [self._unsettled_keys, versions.keys_with(self.store, pl.concat([earlier, self.withdrawn[CONTENT]]))]
         if has_listings:
             others.append(self.listings.other_keys(self.present, self._is_late))
-        keys = pl.concat(others).unique().to_frame()
+        keys = pl.concat([*others, self._refolded]).unique().to_frame()
         keys = keys.join(self.present.to_frame(), on=KEY, how="anti") if keys.height else keys
         return [self._fold(some[KEY], None) for some in keys.iter_slices(_KEYS_AT_ONCE)]
 
@@ -113,7 +115,7 @@ class DatasetHistory:
                 key=counting(keys.len()) if keys.len() == rows.height else stored.index_of(records[KEY])
             )
         rows = self._with_repeated(_with_contents(rows, stored), stored)
-        return Triage(self.listings, stored, rows, self.withdrawn, is_late).folded()
+        return Triage(self.listings, stored, rows, self.withdrawn, is_late).folded(self._refolded)
 
     def _as_events(self, records: pl.DataFrame | None) -> pl.DataFrame:
         compared = dict.fromkeys(["_digest", *self.store.entity_columns], pl.Int64())

@@ -1,5 +1,7 @@
 """Stores what a fold found: versions, the ledger's entries, and the changes for webhooks."""
 
+from collections import Counter
+
 import polars as pl
 import polars_hash
 
@@ -27,6 +29,8 @@ class HistoryWriter:
         self.outcomes = Outcomes()
         self.mappings = [mapping.id for mapping in self.batch.mappings if mapping.dataset.id == self.store.dataset.id]
         self.removed, self._has_left_out_rows = 0, False
+        self.live_changes = Counter[str]()
+        """How many live records it `added`, `changed` and `removed`."""
 
     def save(self, folded: Folded, records: pl.DataFrame | None) -> None:
         """`records` are the mapped rows that were folded."""
@@ -78,7 +82,10 @@ class HistoryWriter:
         moved = changes.moved.select(keys.gather(changes.moved["key"]), *_PLACING)
         store.update(store.with_stored_names(moved), [KEY])
         endings = changed.filter("is_live").select(*ending, _ended_by=pl.lit(batch_id))
-        store.write(_where(versions, versions["_is_live"]).drop(*_WORKING, "_valid_to"), endings, batch_id)
+        live = _where(versions, versions["_is_live"])
+        replaced = int(endings[KEY].is_in(live[KEY].implode()).sum()) if self.batch.new_states else 0
+        self.live_changes.update(added=live.height - replaced, changed=replaced, removed=endings.height - replaced)
+        store.write(live.drop(*_WORKING, "_valid_to"), endings, batch_id)
         for rows in (versions.filter(~pl.col("_is_live")), tombstones):
             store.append(rows.drop(_WORKING), store.past, batch_id=batch_id, _ended_by=batch_id)
 
@@ -120,7 +127,7 @@ class HistoryWriter:
         # A row may begin a version a second time, and the elements of one line may have the same key and values.
         is_first_time = revision_of(pl.col("_order")) == self.batch.revision.revision
         if self.history.listings.is_reloaded or not rows.select(is_first_time.all()).item():
-            parts.append(pl.lit(self.batch.id))
+            parts.append(pl.lit(f"{self.batch.id}:{self.batch.revision.revision}"))
         if rows["_step"].n_unique() > 1 and rows.select(KEY, "_order").is_duplicated().any():
             parts.append(pl.col("_step"))
         return polars_hash.concat_str(*parts, separator=":", ignore_nulls=True).uuidhash.uuid5()

@@ -99,17 +99,17 @@ class StoredKeys:
         return pl.DataFrame([found[name].clone().scatter(met["index"], met[name]) for name in columns])
 
 
-def with_state(store: RecordStore, ledger: Ledger, rows: pl.DataFrame, replaced: int | None) -> pl.DataFrame:
+def with_state(store: RecordStore, ledger: Ledger, rows: pl.DataFrame, replaced: list[int]) -> pl.DataFrame:
     """Adds each row's position, and its key's `_stored_digest` and `_last_position`. A lower one may be null.
 
-    A key that the `replaced` revision had last is shown as it was before that revision.
+    A key that the `replaced` revisions had last is shown as it was before them.
     """
     rows, keys = rows.with_columns(ledger.positions.of_rows()), rows[KEY].unique()
     since = (Span.of(rows) or Span(0, 0)).first
-    needs_past = ledger.reaches(since) or (replaced is not None and ledger.has(replaced))
+    needs_past = ledger.reaches(since) or any(map(ledger.has, replaced))
     stored = StoredKeys(store, ledger, keys, keys if needs_past else keys.clear())
     live, last = stored.standing.filter("is_live"), stored.last_positions(None if needs_past and replaced else since)
-    is_replaced = revision_of(pl.col("_order")) == (replaced or 0)
+    is_replaced = revision_of(pl.col("_order")).is_in(replaced)
     if (own := last.filter(is_replaced)).height:
         before = outermost(stored.standing.filter(~is_replaced).join(own, on="key", how="semi"), "key")
         live, last = (

@@ -74,11 +74,14 @@ class Triage:
         frames = (self.rows, self.stored.standing) if parents.len() else (self.rows.clear(),)
         return [frame.filter(pl.col("_parent").is_in(parents.implode()))["key"] for frame in frames]
 
-    def folded(self) -> Folded:
+    def folded(self, refolded: pl.Series) -> Folded:
+        """The keys in `refolded` are repaired, whatever their rows say."""
         stored, listings = self.stored, self.listings
         rows, pruned = self._without_pruned(self.rows)
         has_no_rows = ~self._marks(self.rows["key"])
         must_repair = self._marks(self.withdrawn["key"], *self._keys_under(listings.late_parents["_parent"]))
+        if refolded.len():
+            must_repair |= stored.keys.is_in(refolded.implode())
         if self.is_late or not listings.has_one_scope:
             must_repair |= has_no_rows
         is_quiet, quiet = self._marks(rows["key"].clear()), rows.clear()

@@ -32,7 +32,7 @@ def reason_column(mapping: Mapping) -> str:
 
 def can_use_cache(batch: Batch) -> bool:
     """Whether this is an ingest where a line's result depends only on its text."""
-    return isinstance(batch.mode, Ingest) and all(map(_goes_by_text, batch.mappings))
+    return isinstance(batch.mode, Ingest) and not batch.new_states and all(map(_goes_by_text, batch.mappings))
 
 
 def _goes_by_text(mapping: Mapping) -> bool:

@@ -13,7 +13,7 @@ from rowcall.tasks.history.stored import with_state
 _LINES_NAMED = 5
 
 
-def duplicate_creates(store: RecordStore, ledger: Ledger, rows: pl.DataFrame, replaced: int | None) -> pl.DataFrame:
+def duplicate_creates(store: RecordStore, ledger: Ledger, rows: pl.DataFrame, replaced: list[int]) -> pl.DataFrame:
     """Finds the creates whose key is already live with different values, in the warehouse or from an earlier row."""
     is_create, digest, position = pl.col("_lifecycle") == CREATE, pl.col("_digest"), pl.col(POSITION)
     rows = rows.select(KEY, "occurred_at", "_order", "_step", "_digest", "_lifecycle", "_mapping")

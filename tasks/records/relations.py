@@ -34,7 +34,7 @@ def _pairs(reference: Reference) -> tuple[list[Field], list[Field]]:
 
 
 def missing_parents(
-    ledger: Ledger, reference: Reference, records: dict[str, Spool], removed: pl.DataFrame | None, replaced: int | None
+    ledger: Ledger, reference: Reference, records: dict[str, Spool], removed: pl.DataFrame | None, replaced: list[int]
 ) -> pl.Series:
     """Finds the parents that the batch refers to but that will not be live.
 

@@ -10,6 +10,7 @@ from rowcall.connectors.warehouse.schema import format_2_ledger, postgres_upgrad
 from rowcall.connectors.warehouse.stores import metadata, registry
 from rowcall.connectors.warehouse.stores.changes import EVERYTHING, note
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
+from rowcall.connectors.warehouse.stores.revisions import Revisions
 from rowcall.connectors.warehouse.tables import BATCHES, ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS, LINKS, REJECTIONS
 from rowcall.contracts.datasets.row_digests import comparable, json_columns, record_digests, values_digest
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
@@ -22,8 +23,10 @@ def upgrade(warehouse: Warehouse) -> None:
     # First, since a table that is published for replication takes no update until it has a key.
     if warehouse.serves_analysts:
         postgres_upgrade.upgrade(warehouse)
-    warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN warnings JSON")
-    warehouse.execute(BATCHES.update().values(warnings="[]"))
+    for column, empty in (("warnings", "[]"), ("changes", "{}")):
+        warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN {column} JSON")
+        warehouse.execute(BATCHES.update().values({column: empty}))
+    metadata.LAST_FORMAT_1_REVISION.write(warehouse, max(Revisions(warehouse).by_number, default=0))
     _count_rejections(warehouse)
     _upgrade_layouts(warehouse)
     format_2_ledger.add_tables(warehouse)

@@ -32,6 +32,8 @@ from rowcall.connectors.warehouse.tables import (
     REJECTIONS,
     REVISIONS,
     SCHEMA,
+    SHELVED_DESCRIPTIONS,
+    SHELVED_LINKS,
 )
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.dataset import DELETE
@@ -54,7 +56,7 @@ _PLACING = ["occurred_at", "_order", "_line"]
 
 def add_tables(warehouse: Warehouse) -> None:
     """Makes the new tables and columns."""
-    for table in (LEDGER, LEDGER_PARTS, CHANGES):
+    for table in (LEDGER, LEDGER_PARTS, CHANGES, SHELVED_DESCRIPTIONS, SHELVED_LINKS):
         warehouse.create(table)
     added = {
         IDENTIFIERS: ["is_primary", CHANGE],

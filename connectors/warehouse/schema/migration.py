@@ -233,7 +233,7 @@ def _carry_out(store: RecordStore, step: Step) -> None:
         now_optional = [new.column for old, new in kept if old.required and not new.required]
         postgres_tables.require_values(warehouse, store.live, now_optional)
     if step.change and step.change.refusals:
-        ledger.forget(warehouse, step.entry.id)
+        ledger.forget(warehouse, store.dataset)
         warehouse.execute(store.past.delete().where(*store.own(store.past)))
     elif step.change and ddl.changes_payloads(step.change):
         ddl.rewrite_payloads(store, step.change)

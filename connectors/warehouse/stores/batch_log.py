@@ -11,12 +11,15 @@ import sqlalchemy as sa
 from rowcall.connectors.readers.block import Layout
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.stores import changes
+from rowcall.connectors.warehouse.stores.revisions import REVERTED
 from rowcall.connectors.warehouse.tables import BATCHES, OUTCOMES, REVISIONS
 from rowcall.contracts.errors import UsageError
-from rowcall.contracts.outcomes import BACKFILL, COUNTS, ENTITY_COUNTS, INGEST
+from rowcall.contracts.outcomes import BACKFILL, COUNTS, ENTITY_COUNTS, INGEST, RELOAD, RESTORE, REVERT
 from rowcall.contracts.reports import BatchReport
 
 _NEWEST_FIRST = BATCHES.c.number.desc()
+LOADS = (INGEST, BACKFILL)
+"""The kinds of batch that read one file."""
 
 
 class FileShape(NamedTuple):
@@ -56,7 +59,7 @@ def write_batch(
     number = (warehouse.value(sa.select(sa.func.max(BATCHES.c.number).label("last"))) or 0) + 1
     columns: dict[str, Any] = {name: value for name, value in report.items() if name in BATCHES.c}
     columns |= {name: datetime.fromisoformat(columns[name]) for name in ("started_at", "finished_at")}
-    json_columns = ("errors", "notes", "warnings", "definitions", "enrichment")
+    json_columns = ("errors", "notes", "warnings", "definitions", "enrichment", "changes")
     columns |= {name: json.dumps(columns.get(name, [])) for name in json_columns}
     columns |= report["entities"]
     stored_layout = shape and json.dumps(shape._asdict() | {"layout": shape.layout.as_json()})
@@ -92,14 +95,14 @@ def ends_its_lines(warehouse: Warehouse, source: str, occurred_at: datetime) -> 
 
 def _is_earlier(source: str, occurred_at: datetime) -> Condition:
     is_earlier = (REVISIONS.c.source == source) & (REVISIONS.c.occurred_at <= occurred_at)
-    return BATCHES.c.revision.in_(sa.select(REVISIONS.c.revision).where(is_earlier))
+    return BATCHES.c.revision.in_(sa.select(REVISIONS.c.revision).where(is_earlier, REVISIONS.c.state != REVERTED))
 
 
 def last_ingest(warehouse: Warehouse, source: str) -> LastIngest | None:
-    """The source's last load of a new file, unless a backfill since may have changed what it made."""
+    """The source's last load of a new file, unless another kind of batch since may have changed what it made."""
     is_own = (BATCHES.c.source == source) & (BATCHES.c.kind == INGEST)
     query = sa.select(BATCHES.c.kind, BATCHES.c.batch_id, BATCHES.c.revision, BATCHES.c.layout)
-    query = query.where(BATCHES.c.is_committed, is_own | (BATCHES.c.kind == BACKFILL))
+    query = query.where(BATCHES.c.is_committed, is_own | BATCHES.c.kind.in_([BACKFILL, REVERT, RESTORE, RELOAD]))
     for kind, batch_id, revision, layout in warehouse.frame(query.order_by(_NEWEST_FIRST).limit(1)).rows():
         if kind == INGEST:
             return LastIngest(batch_id, revision, _layout(layout))
@@ -122,6 +125,11 @@ def full_id(warehouse: Warehouse, prefix: str) -> str:
         how_many = "Several batches have" if matches.len() else "No batch has"
         raise UsageError.of("unknown_batch", f"{how_many} an id that starts with `{prefix}`. See `rowcall batches`.")
     return str(matches.item())
+
+
+def loads_of(warehouse: Warehouse, revision: int) -> list[BatchReport]:
+    """The batches that loaded a revision's file, or some dates of it."""
+    return read_batches(warehouse, BATCHES.c.revision == revision, BATCHES.c.is_committed, BATCHES.c.kind.in_(LOADS))
 
 
 def committed_by(warehouse: Warehouse, run_id: str) -> list[BatchReport]:
@@ -155,6 +163,7 @@ def _report(row: dict[str, Any], outcomes: list[dict[str, Any]]) -> BatchReport:
         started_at=row["started_at"].isoformat(),
         finished_at=row["finished_at"].isoformat(),
         entities={name: row[name] for name in ENTITY_COUNTS if row[name] is not None},
+        changes=json.loads(row["changes"]),
         filter_reasons=by_mapping("filter_reasons"),
         rejected_by_stage=by_mapping("rejected_by_stage"),
         notes=json.loads(row["notes"]),

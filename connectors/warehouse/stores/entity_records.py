@@ -3,7 +3,7 @@
 A description is what some row said of one primary id, its `_subject`. So it needs no change when entities regroup.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -15,6 +15,7 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.stores import changes, registry
 from rowcall.connectors.warehouse.stores.records import KEY, store_of
+from rowcall.connectors.warehouse.stores.versions import is_from
 from rowcall.connectors.warehouse.tables import (
     CONTENT,
     ENTITIES,
@@ -51,6 +52,12 @@ def all_descriptions(warehouse: Warehouse) -> pl.DataFrame:
 def first_said_since(warehouse: Warehouse, time: datetime) -> pl.DataFrame:
     """The descriptions whose first row is no earlier than this."""
     return warehouse.frame(sa.select(*(_COLUMNS[name] for name in SUMMARY)).where(_COLUMNS.occurred_at >= time))
+
+
+def first_said_in(warehouse: Warehouse, revisions: Collection[int]) -> pl.DataFrame:
+    """The descriptions whose first row is in one of these revisions."""
+    query = sa.select(*(_COLUMNS[name] for name in SUMMARY))
+    return warehouse.frame(query.where(is_from(ENTITY_RECORDS, revisions)))
 
 
 def of_shared_identifiers(warehouse: Warehouse) -> pl.Series:
@@ -112,14 +119,15 @@ def add_entities(warehouse: Warehouse, rows: pl.DataFrame, salt: str) -> None:
         warehouse.append(ENTITIES, rows, _change=changes.note(warehouse, changes.ENTITIES))
 
 
-def save_entities(warehouse: Warehouse, rows: pl.DataFrame, salt: str) -> None:
-    """Stores those of these entities that are new, or whose fields differ from the stored ones."""
+def save_entities(warehouse: Warehouse, rows: pl.DataFrame, salt: str) -> pl.Series:
+    """Stores those of these entities that are new, or whose fields differ from the stored ones, and returns them."""
     stored = warehouse.matching(
         sa.select(*(ENTITIES.c[name] for name in rows.columns)), ENTITIES.c.entity, rows["entity"]
     )
     changed = rows.join(stored, on=rows.columns, how="anti", nulls_equal=True)
     warehouse.delete(ENTITIES, changed.select("entity").join(stored, on="entity", how="semi"))
     add_entities(warehouse, changed, salt)
+    return changed["entity"]
 
 
 def move(warehouse: Warehouse, moves: pl.DataFrame, salt: str) -> None:

@@ -7,6 +7,7 @@ stored as `lead`. An entity's number is the lowest primary id among its identifi
 import json
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from itertools import product
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -17,7 +18,15 @@ from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.stores import changes, metadata
 from rowcall.connectors.warehouse.stores.positions import PLACES
-from rowcall.connectors.warehouse.tables import CHANGE, CONTENT, ENTITY_RULES, IDENTIFIERS, LINKS
+from rowcall.connectors.warehouse.tables import (
+    CHANGE,
+    CONTENT,
+    ENTITY_RULES,
+    IDENTIFIERS,
+    LINKS,
+    SHELVED_DESCRIPTIONS,
+    SHELVED_LINKS,
+)
 from rowcall.contracts.mappings.identifiers import PARTS
 
 MERGE, SPLIT = "merge", "split"
@@ -77,8 +86,14 @@ def shared(warehouse: Warehouse) -> pl.DataFrame:
 
 
 def dormant(warehouse: Warehouse) -> pl.DataFrame:
-    """The identifiers that no standing row has any more."""
-    return warehouse.frame(_SELECT.where(IDENTIFIERS.c.entity.is_(None), ~IDENTIFIERS.c.is_shared))
+    """The identifiers that no row has any more, whether it stands or is set aside."""
+    shelved = (
+        sa.exists().where(SHELVED_LINKS.c.other == IDENTIFIERS.c.number),
+        sa.exists().where(SHELVED_DESCRIPTIONS.c["_subject"] == IDENTIFIERS.c.lead),
+    )
+    return warehouse.frame(
+        _SELECT.where(IDENTIFIERS.c.entity.is_(None), ~IDENTIFIERS.c.is_shared, *(~test for test in shelved))
+    )
 
 
 def last_numbers(warehouse: Warehouse) -> tuple[int, int]:
@@ -196,8 +211,8 @@ def save_settings_digest(warehouse: Warehouse, digest: str) -> None:
 
 def delete(warehouse: Warehouse, numbers: pl.Series) -> None:
     """Deletes identifiers with their links, and the reasons given for rules about them, which may name a person."""
-    for end in ("first", "other"):
-        warehouse.delete(LINKS, numbers.to_frame(end))
+    for table, end in product((LINKS, SHELVED_LINKS), ("first", "other")):
+        warehouse.delete(table, numbers.to_frame(end))
     warehouse.delete(IDENTIFIERS, numbers.to_frame("number"))
     changes.note(warehouse, changes.IDENTIFIERS, is_whole=True)
     rules = [rule["number"] for rule in rules_naming(warehouse, numbers)]

@@ -23,7 +23,7 @@ from rowcall.connectors.warehouse.stores.ledger_pages import (
     as_entries,
 )
 from rowcall.connectors.warehouse.stores.positions import PLACES, POSITION, Positions, Span, outermost, revision_of
-from rowcall.connectors.warehouse.stores.revisions import Revisions
+from rowcall.connectors.warehouse.stores.revisions import LOADED, Revisions
 from rowcall.connectors.warehouse.tables import CONTENT, LEDGER
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.dataset import Dataset
@@ -42,6 +42,9 @@ SNAPSHOT, REPLACEMENT = "snapshot", "replacement"
 
 PARTIAL = "partial"
 """For a file of which only some entries are known, as it was pruned or loaded in format 1. It has one, at place 0."""
+
+FORGOTTEN = "forgotten"
+"""For a set-aside file whose entries are gone, so that it cannot stand again. It has one, at place 0."""
 
 OWNER = "owner"
 _LATEST = " latest"
@@ -71,8 +74,18 @@ def partial_revisions(warehouse: Warehouse) -> set[int]:
     return set(warehouse.frame(sa.select(LEDGER.c.revision).where(LEDGER.c.kind == PARTIAL).distinct())["revision"])
 
 
-def forget(warehouse: Warehouse, dataset: str) -> None:
-    ledger_pages.delete(warehouse, dataset, sa.true())
+def forget(warehouse: Warehouse, dataset: Dataset) -> None:
+    """Empties a dataset's ledger."""
+    ledger = ledger_of(warehouse, dataset)
+    ledger.forget(ledger.set_aside["revision"])
+    ledger_pages.delete(warehouse, dataset.id, LEDGER.c.kind != FORGOTTEN)
+
+
+def drop_summaries_of(warehouse: Warehouse, revisions: Iterable[int]) -> None:
+    """Deletes the summaries that were made since these revisions' first pages, which now count otherwise."""
+    firsts = sa.select(LEDGER.c.dataset, sa.func.min(LEDGER.c.page).label("page")).group_by(LEDGER.c.dataset)
+    for dataset, page in warehouse.frame(firsts.where(LEDGER.c.revision.in_(list(revisions)))).iter_rows():
+        ledger_pages.delete(warehouse, dataset, LEDGER.c.revision.is_(None) & (LEDGER.c.page > page))
 
 
 class Ledger:
@@ -90,12 +103,51 @@ class Ledger:
     def again(self) -> "Ledger":
         return Ledger(self.warehouse, self.dataset, self.positions)
 
+    def with_set_aside(self) -> "Ledger":
+        """The ledger as if every revision stood."""
+        return Ledger(
+            self.warehouse, self.dataset, self.positions.after(dict.fromkeys(self.positions.set_aside, LOADED))
+        )
+
     @cached_property
-    def headers(self) -> pl.DataFrame:
-        """The pages without their entries, each with the `first` and `last` position that it holds."""
+    def _all_headers(self) -> pl.DataFrame:
         headers = self.warehouse.frame(HEADERS.where(LEDGER.c.dataset == self.dataset)).sort("page")
         bounds = {end: self.positions.of_rows(f"{end}_at", f"{end}_order") for end in ("first", "last")}
         return headers.with_columns(**bounds)
+
+    @cached_property
+    def headers(self) -> pl.DataFrame:
+        """The pages that stand, without their entries, each with the `first` and `last` position that it holds."""
+        headers = self._all_headers
+        if self.set_aside.height:
+            headers = headers.join(self.set_aside, on="page", how="anti", maintain_order="left")
+        if self.turned.height:
+            # A summary made since then would still count them as they were.
+            headers = headers.filter(pl.col("revision").is_not_null() | (pl.col("page") < self.turned["page"][0]))
+        return headers
+
+    @cached_property
+    def set_aside(self) -> pl.DataFrame:
+        """Like `headers`, for the revisions that do not stand."""
+        return self._pages_of(self.positions.set_aside)
+
+    @cached_property
+    def turned(self) -> pl.DataFrame:
+        """Like `headers`, for the revisions that the batch at hand sets aside or makes stand again."""
+        return self._pages_of(self.positions.turned)
+
+    def _pages_of(self, revisions: frozenset[int]) -> pl.DataFrame:
+        headers = self._all_headers
+        return headers.filter(pl.col("revision").is_in(list(revisions))) if revisions else headers.head(0)
+
+    def contents(self, pages: pl.DataFrame) -> pl.Series:
+        """The distinct content ids in these pages."""
+        each = (
+            (ledger_pages.contents(page) for page in ledger_pages.fetched(self.warehouse, pages))
+            if pages.height
+            else ()
+        )
+        return pl.concat([pl.Series(CONTENT, [], pl.Int64), *each]).unique()
 
     def pages(self, *kinds: str) -> pl.DataFrame:
         return self.headers.filter(pl.col("kind").is_in(kinds))
@@ -142,9 +194,10 @@ class Ledger:
             self._to_summarise.add(kind)
         return entries
 
-    def earliest(self, kind: str, owners: pl.DataFrame) -> pl.DataFrame:
-        """Each owner's first entry; see `latest`."""
-        return self._nearest(self.pages(kind), owners, from_the_end=False)[0]
+    def earliest(self, kind: str, owners: pl.DataFrame, since: int | None = None) -> pl.DataFrame:
+        """Each owner's first entry; see `latest`. `since` is a position before which they are known to have none."""
+        pages = self.pages(kind) if since is None else self.pages(kind).filter(pl.col("last") >= since)
+        return self._nearest(pages, owners, from_the_end=False)[0]
 
     def within(self, kind: str, owners: pl.DataFrame, span: Span | None) -> pl.DataFrame:
         """The owners' entries from the pages that reach into `span`, or with None from all."""
@@ -185,13 +238,23 @@ class Ledger:
             self._store(kind, _by_labels(entries), is_partial)
 
     def mark_partial(self, revisions: pl.Series) -> None:
-        revisions = revisions.filter(~revisions.is_in(self.pages(PARTIAL)["revision"].implode())).unique()
-        files = (revisions.cast(pl.Int64) * PLACES).to_frame("_order")
-        self.add(PARTIAL, as_entries(files.with_columns(occurred_at=self.positions.file("date"))), is_partial=True)
+        self._mark(PARTIAL, revisions)
+
+    def forget(self, revisions: pl.Series) -> None:
+        """Deletes the entries of set-aside revisions for good."""
+        self._mark(FORGOTTEN, revisions)
+        self._delete(self.set_aside.filter(pl.col("revision").is_in(revisions.implode()), pl.col("kind") != FORGOTTEN))
+
+    def _mark(self, kind: str, revisions: pl.Series) -> None:
+        marked = self._all_headers.filter(kind=kind)["revision"]
+        files = (revisions.filter(~revisions.is_in(marked.implode())).unique().cast(pl.Int64) * PLACES).to_frame(
+            "_order"
+        )
+        self.add(kind, as_entries(files.with_columns(occurred_at=self.positions.file("date"))), is_partial=True)
 
     def _store(self, kind: str, groups: Iterable[pl.DataFrame], is_partial: bool) -> None:
         """Stores each group, whose entries share a revision, a mapping and a record type, as pages."""
-        self._last_page = self._last_page or int(self.headers["page"].to_numpy().max(initial=0))
+        self._last_page = self._last_page or int(self._all_headers["page"].to_numpy().max(initial=0))
         headers, contents = [], []
         for group in groups:
             for entries in (group if group["_order"].is_sorted() else group.sort("_order")).iter_slices(MOST_ENTRIES):
@@ -226,7 +289,7 @@ class Ledger:
         if entries.is_empty():
             return
         identity = ["page", "_order", "_step", CONTENT]
-        pages = self.headers.join(entries.group_by("page").len(), on="page")
+        pages = self._all_headers.join(entries.group_by("page").len(), on="page")
         self._delete(pages.filter(pl.col("len") == pl.col("entry_count")))
         self.rewrite(
             pages.filter(pl.col("len") < pl.col("entry_count")),

@@ -58,15 +58,20 @@ def packed(entries: pl.DataFrame) -> bytes:
     return content.getvalue()
 
 
+def contents(page: dict[str, Any]) -> pl.Series:
+    """The content id of each of a fetched page's entries."""
+    return pl.read_ipc(page["entries"], columns=[CONTENT]).to_series().cast(pl.Int64)
+
+
 def unpacked(page: dict[str, Any], wanted: pl.Series | None) -> pl.DataFrame:
     """A fetched page's entries, or only those whose content is `wanted`."""
-    contents = pl.read_ipc(page["entries"], columns=[CONTENT]).to_series().cast(pl.Int64)
-    is_wanted = None if wanted is None else contents.is_in(wanted.implode())
+    content_ids = contents(page)
+    is_wanted = None if wanted is None else content_ids.is_in(wanted.implode())
     if is_wanted is not None and not is_wanted.any():
         return STORED_ENTRY.to_frame()
     rising = ["_order", "_line", "occurred_at"]
     rows = pl.read_ipc(page["entries"], columns=["_step", *rising]).cast(pl.Int64)
-    rows = rows.with_columns(contents, pl.col(rising).cum_sum())
+    rows = rows.with_columns(content_ids, pl.col(rising).cum_sum())
     rows = rows if is_wanted is None or is_wanted.all() else rows.filter(is_wanted)
     line = pl.col("_line") + pl.col("_order") % PLACES
     shared = {"_mapping": page["mapping"], "_record_type": page["record_type"]}

@@ -6,7 +6,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import metadata, versions
+from rowcall.connectors.warehouse.stores import metadata, shelf, versions
 from rowcall.connectors.warehouse.stores.ledger import PARENTS, REPLACEMENT, ROWS, SNAPSHOT, Ledger, ledger_of
 from rowcall.connectors.warehouse.stores.ledger_pages import as_entries
 from rowcall.connectors.warehouse.stores.positions import (
@@ -19,14 +19,14 @@ from rowcall.connectors.warehouse.stores.positions import (
     revision_of,
 )
 from rowcall.connectors.warehouse.stores.records import KEY, VERSION_ID, RecordStore
-from rowcall.connectors.warehouse.tables import BATCHES, CONTENT
+from rowcall.connectors.warehouse.tables import BATCHES, CONTENT, REVISIONS
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 
 
-def pruned_to(store: RecordStore) -> datetime | None:
+def pruned_to(ledger: Ledger) -> datetime | None:
     """The time up to which a dataset's history or ledger has been pruned."""
     entries = (metadata.PRUNED_TO_TIME, metadata.LEDGER_TRIMMED_TO)
-    return max(filter(None, (entry.of(store.dataset.id).find(store.warehouse) for entry in entries)), default=None)
+    return max(filter(None, (entry.of(ledger.dataset).find(ledger.warehouse) for entry in entries)), default=None)
 
 
 def trim_records(store: RecordStore, old: pl.DataFrame, cutoff: datetime, timed: list[int]) -> pl.DataFrame:
@@ -34,7 +34,7 @@ def trim_records(store: RecordStore, old: pl.DataFrame, cutoff: datetime, timed:
 
     `timed` has the revisions whose rows carry their own times.
     """
-    ledger = ledger_of(store.warehouse, store.dataset)
+    ledger = _without_old_set_aside(ledger_of(store.warehouse, store.dataset), cutoff)
     stored = versions.of_all_keys(store).with_columns(ledger.positions.of_rows())
     stored = stored.join(old.with_columns(is_live=False, is_old=True), on=[*VERSION_ID, "is_live"], how="left")
     stored = stored.with_columns(pl.col("is_old").fill_null(False))
@@ -74,9 +74,22 @@ def _keep_last_deletions(store: RecordStore, stored: pl.DataFrame) -> pl.DataFra
 
 def trim_entities(warehouse: Warehouse, cutoff: datetime) -> None:
     """Keeps, of the old entries for each description, the first and the last."""
-    ledger = ledger_of(warehouse, built_in(LEGAL_ENTITY))
+    ledger = _without_old_set_aside(ledger_of(warehouse, built_in(LEGAL_ENTITY)), cutoff)
+    shelf.tidy(ledger)
     if (horizon := _horizon(ledger, cutoff)) is not None:
         ledger.add(ROWS, pl.concat(map(as_entries, _cut(ledger, ROWS, horizon))).unique(), is_partial=True)
+
+
+def _without_old_set_aside(ledger: Ledger, cutoff: datetime) -> Ledger:
+    """Forgets the set-aside revisions of the paths that no batch has touched since the cutoff."""
+    if ledger.set_aside.is_empty():
+        return ledger
+    same_path = (BATCHES.c.source == REVISIONS.c.source, BATCHES.c.file == REVISIONS.c.file)
+    young = ledger.warehouse.frame(
+        sa.select(REVISIONS.c.revision).where(*same_path, BATCHES.c.finished_at >= cutoff).distinct()
+    )
+    ledger.forget(ledger.set_aside.join(young, on="revision", how="anti")["revision"])
+    return ledger.again()
 
 
 def _horizon(ledger: Ledger, cutoff: datetime) -> datetime | None:
@@ -99,7 +112,7 @@ def _horizon(ledger: Ledger, cutoff: datetime) -> datetime | None:
 def _contents_in_use(ledger: Ledger, stored: pl.DataFrame, horizon: datetime | None) -> pl.DataFrame:
     """The content ids that only old versions hold, though an entry past the horizon points at them."""
     contents = stored.filter(pl.col("is_old").all().over(CONTENT))[CONTENT].unique()
-    pages, time = ledger.pages(ROWS), ledger.positions.time
+    pages, time = ledger.with_set_aside().pages(ROWS), ledger.positions.time
     if horizon is None:
         return ledger.read(pages, contents).select(CONTENT)
     entries = ledger.read(pages.filter(time("last_at", "last_order") > horizon), contents)

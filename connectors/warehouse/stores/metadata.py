@@ -67,6 +67,7 @@ FORMER_NAMES = _json("former names", "{}")
 LAST_REJECTION, LAST_CHANGE = Entry("last rejection", int, "0"), Entry("last change", int, "0")
 LAST_IDENTIFIER, LAST_PRIMARY_ID = Entry("last identifier", int, "0"), Entry("last lead", int, "0")
 
+LAST_FORMAT_1_REVISION = Entry("last revision of format 1", int, "0")
 SCRUB_STATE = Entry("scrub", str)
 ERASED_FIELD_SETS = _json("erased shapes", "{}")
 

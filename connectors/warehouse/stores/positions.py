@@ -1,12 +1,12 @@
 """Positions: the one order of all rows, which does not depend on when their files were loaded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import polars as pl
 
-from rowcall.connectors.warehouse.stores.revisions import Revision
+from rowcall.connectors.warehouse.stores.revisions import SET_ASIDE, Revision
 
 PLACES = 1 << 32
 """A row's `_order` is its revision times this, plus its place. `_step` holds a mapping's turn and an element alike."""
@@ -61,11 +61,18 @@ class Positions:
     files: pl.DataFrame
     """The `date`, `rank`, `source` and `path` of each revision, at its number. The last two are numbers too."""
 
+    set_aside: frozenset[int]
+    """The revisions that do not stand."""
+
+    turned: frozenset[int] = frozenset()
+    """The revisions that the batch at hand sets aside, or makes stand again."""
+
     ignores_row_times: bool = False
     """For a dataset keyed by row number, where only the file and the place count."""
 
     @classmethod
     def of(cls, revisions: Iterable[Revision]) -> "Positions":
+        revisions = list(revisions)
         rows = [(revision.revision, revision.occurred_at, revision.source, revision.file) for revision in revisions]
         files = pl.DataFrame(
             rows, {"number": pl.Int64, "date": TIME, "source": pl.String, "file": pl.String}, orient="row"
@@ -80,7 +87,14 @@ class Positions:
             path=number.min().over("source", "file"),
         )
         numbers = files.select(number=pl.int_range(number.max().fill_null(0) + 1))
-        return cls(numbers.join(files, on="number", how="left", maintain_order="left"))
+        set_aside = frozenset(revision.revision for revision in revisions if revision.is_set_aside)
+        return cls(numbers.join(files, on="number", how="left", maintain_order="left"), set_aside)
+
+    def after(self, new_states: Mapping[int, str]) -> "Positions":
+        """The positions once some revisions have these states."""
+        going = {number for number, state in new_states.items() if state in SET_ASIDE}
+        set_aside = self.set_aside.difference(new_states) | going
+        return replace(self, set_aside=set_aside, turned=set_aside ^ self.set_aside)
 
     def by_file(self, ignores_row_times: bool) -> "Positions":
         return replace(self, ignores_row_times=ignores_row_times)

@@ -89,18 +89,18 @@ def _prune_history(store: RecordStore, definitions: Definitions, cutoff: datetim
 
 
 def _prune_batches(
-    warehouse: Warehouse, stores: Sequence[RecordStore], cutoffs: dict[str, datetime], refusals_before: datetime | None
+    warehouse: Warehouse, stores: Sequence[RecordStore], cutoffs: dict[str, datetime], others_before: datetime | None
 ) -> int:
-    """Deletes the batches that are older than the cutoff of every dataset that they wrote to.
+    """Deletes the batches that are older than the cutoff of every dataset that they mapped rows for.
 
     One stays while a version or a rejection refers to it, or it is the last of its source, mapping or refused file.
     """
     number, batch_id = BATCHES.c.number, BATCHES.c.batch_id
     outcomes = sa.select(OUTCOMES.c.batch_id).where(OUTCOMES.c.batch_id == batch_id)
     is_expired = [(OUTCOMES.c.dataset == name) & (BATCHES.c.finished_at < cutoff) for name, cutoff in cutoffs.items()]
-    is_old = BATCHES.c.is_committed & ~outcomes.where(~sa.or_(sa.false(), *is_expired)).exists()
-    if refusals_before:
-        is_old |= ~BATCHES.c.is_committed & (BATCHES.c.finished_at < refusals_before)
+    is_old = outcomes.exists() & ~outcomes.where(~sa.or_(sa.false(), *is_expired)).exists()
+    if others_before:
+        is_old |= ~outcomes.exists() & (BATCHES.c.finished_at < others_before)
     old = warehouse.frame(sa.select(batch_id).where(is_old))
     last, is_unloaded = sa.select(sa.func.max(number)).correlate(None), REVISIONS.c.state == NEW
     last_numbers = sa.union_all(
@@ -109,7 +109,7 @@ def _prune_batches(
         last.where(REVISIONS.c.revision == BATCHES.c.revision, is_unloaded).group_by(REVISIONS.c.revision),
     )
     is_needed = number.in_(last_numbers) | BATCHES.c.revision.in_(sa.select(REJECTIONS.c.revision))
-    needed = [sa.select(batch_id).where(is_needed)]
+    needed = [sa.select(batch_id).where(is_needed | batch_id.in_(sa.select(REJECTIONS.c.batch_id)))]
     for store in stores:
         needed.append(store.select(["batch_id"]))
         needed += [

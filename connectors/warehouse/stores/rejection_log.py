@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -15,7 +15,8 @@ from rowcall.connectors.readers.text import displayed
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.schema.views import rejection_id
 from rowcall.connectors.warehouse.stores import batch_log, changes, metadata
-from rowcall.connectors.warehouse.tables import REJECTIONS
+from rowcall.connectors.warehouse.stores.revisions import Revision
+from rowcall.connectors.warehouse.tables import BATCHES, REJECTIONS
 from rowcall.contracts import outcomes
 from rowcall.contracts.errors import UsageError, suggestion
 from rowcall.contracts.reports import Reason
@@ -88,12 +89,41 @@ def discard(warehouse: Warehouse, selection: Selection) -> int:
     return discarded
 
 
-def supersede(warehouse: Warehouse, source: str, file: str, window: tuple[datetime, datetime] | None) -> None:
-    """Closes a file's open rejections, or those within a backfill's dates, since it is being loaded again."""
+def supersede(
+    warehouse: Warehouse, revision: Revision, window: tuple[datetime, datetime] | None, dataset_ids: Sequence[str] = ()
+) -> None:
+    """Closes the open rejections of a revision that is being loaded, and of its path's earlier ones.
+
+    A backfill closes only those within its dates, and a reload only those of its datasets.
+    """
     at = _COLUMNS.occurred_at
     within = [] if window is None else [at.is_(None) | ((at >= window[0]) & (at < window[1]))]
-    # A file's new revision sends nothing for its unchanged rows, so it does not make up for a failed delivery.
-    _close(warehouse, outcomes.SUPERSEDED, ~IS_DELIVERY, _COLUMNS.source == source, _COLUMNS.file == file, *within)
+    within += [_COLUMNS.dataset.in_(dataset_ids)] if dataset_ids else []
+    _close(warehouse, outcomes.SUPERSEDED, *_of_path(revision), _COLUMNS.revision <= revision.revision, *within)
+
+
+def _of_path(revision: Revision) -> list[Condition]:
+    # Nothing is sent for a record that stays as it is, so no other batch makes up for a failed delivery.
+    return [~IS_DELIVERY, _COLUMNS.source == revision.source, _COLUMNS.file == revision.file]
+
+
+def close_reverted(warehouse: Warehouse, revision: Revision) -> None:
+    _close(warehouse, outcomes.REVERTED, *_of_path(revision), _COLUMNS.revision == revision.revision)
+
+
+def reopen(warehouse: Warehouse, revision: Revision) -> None:
+    """Opens the rejections that a revert or a later revision closed, now that this is its path's newest again."""
+    supersede(warehouse, replace(revision, revision=revision.revision - 1), None)
+    # Each load of the revision itself superseded the rejections that came before its own.
+    loads = sa.select(sa.func.max(BATCHES.c.finished_at)).where(
+        BATCHES.c.revision == revision.revision, BATCHES.c.is_committed, BATCHES.c.kind.in_(batch_log.LOADS)
+    )
+    status = _COLUMNS.status
+    is_closed = (status == outcomes.REVERTED) | (
+        (status == outcomes.SUPERSEDED) & (_COLUMNS.closed_at > loads.scalar_subquery())
+    )
+    is_own = (*_of_path(revision), _COLUMNS.revision == revision.revision)
+    warehouse.execute(REJECTIONS.update().where(*is_own, is_closed).values(status=outcomes.OPEN, closed_at=None))
 
 
 def update(warehouse: Warehouse, changes: pl.DataFrame) -> None:

@@ -10,6 +10,9 @@ from rowcall.connectors.warehouse.tables import REVISIONS
 from rowcall.contracts.parsing.zones import zone_named
 
 NEW, LOADED, DISMISSED = "new", "loaded", "dismissed"
+REVERTED, CORRECTED = "reverted", "corrected"
+SET_ASIDE = (REVERTED, CORRECTED)
+"""The states of a revision that was loaded but no longer stands. Its entries stay in the ledger, and count for nothing."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,14 @@ class Revision:
     occurred_at: datetime
     """Midnight of the date in its path, or else its arrival."""
     state: str = NEW
+
+    @property
+    def is_set_aside(self) -> bool:
+        return self.state in SET_ASIDE
+
+    @property
+    def has_dated_path(self) -> bool:
+        return self.occurred_at != self.arrived_at
 
 
 class Revisions:

@@ -1,8 +1,11 @@
 """Reads what places a dataset's stored versions in their keys' timelines, without their values."""
 
+from collections.abc import Collection, Iterable
+
 import polars as pl
 import sqlalchemy as sa
 
+from rowcall.connectors.warehouse.base import Condition
 from rowcall.connectors.warehouse.stores.positions import PLACES, TIME
 from rowcall.connectors.warehouse.stores.records import KEY, VERSION_ID, RecordStore
 from rowcall.connectors.warehouse.tables import CONTENT
@@ -54,10 +57,31 @@ def keys_with(store: RecordStore, values: pl.Series) -> pl.Series:
     return store.in_both([KEY], values)[KEY].unique()
 
 
+def is_from(table: sa.Table, revisions: Iterable[int]) -> Condition:
+    """Whether a row's `_order` is in one of these revisions."""
+    return sa.or_(*(table.c["_order"].between(number * PLACES, (number + 1) * PLACES - 1) for number in revisions))
+
+
+def keys_begun_in(store: RecordStore, revisions: Collection[int]) -> pl.Series:
+    """The keys with a standing version or deletion that begins in one of these revisions."""
+    past = store.select([KEY], store.past).where(
+        is_from(store.past, revisions), store.past.c["_withdrawn_by"].is_(None)
+    )
+    return store.warehouse.frame(sa.union(store.select([KEY]).where(is_from(store.live, revisions)), past))[KEY]
+
+
+def parents_and_keys(store: RecordStore) -> pl.DataFrame:
+    """Each child's key with its `_parent`."""
+    tables = (
+        store.select([KEY, "_parent"], table).where(table.c["_parent"].is_not(None))
+        for table in (store.live, store.past)
+    )
+    return store.warehouse.frame(sa.union(*tables))
+
+
 def keys_removed_by(store: RecordStore, revision: int) -> pl.Series:
     """The keys that this revision removed, by leaving them out of a snapshot or of their parent's row."""
-    order = store.past.c["_order"]
-    is_removal = (order >= revision * PLACES, order < (revision + 1) * PLACES, store.past.c["_line"].is_(None))
+    is_removal = (is_from(store.past, [revision]), store.past.c["_line"].is_(None))
     return store.warehouse.frame(store.select([KEY], store.past).where(*is_removal, store.is_in_history))[KEY]
 
 

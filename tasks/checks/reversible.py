@@ -1,0 +1,63 @@
+"""Refuses to set a revision aside, or make it stand again, where the ledger cannot do so exactly."""
+
+from collections.abc import Collection, Iterator
+
+import polars as pl
+
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.stores import metadata, registry
+from rowcall.connectors.warehouse.stores.ledger import FORGOTTEN, PARTIAL, Ledger, datasets_of, ledger_of
+from rowcall.connectors.warehouse.stores.ledger_trimming import pruned_to
+from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
+from rowcall.contracts.errors import RowcallError
+
+
+def pruned_dataset(warehouse: Warehouse, revisions: Collection[int]) -> str | None:
+    """A dataset whose history has been pruned past a row of these revisions."""
+    for ledger, pages in _pages(warehouse, revisions):
+        horizon = pruned_to(ledger)
+        if horizon and pages.filter(ledger.positions.time("first_at", "first_order") <= horizon).height:
+            return ledger.dataset
+    return None
+
+
+def check_revert(revisions: Revisions, revision: Revision) -> None:
+    warehouse, number = revisions.warehouse, revision.revision
+    if dataset := pruned_dataset(warehouse, [number]):
+        message = f"{revision.file} cannot be reverted: the history of {dataset} has been pruned past it."
+        raise RowcallError.of("history_pruned", f"{message} Load a newer file with the right values instead.")
+    last_old = metadata.LAST_FORMAT_1_REVISION.read(warehouse)
+    if number > last_old:
+        return
+    # Format 1 noted no row that only said the same again, so the ledger cannot tell what would stand without this file.
+    partial = (ledger.pages(PARTIAL)["revision"] for ledger, _ in _pages(warehouse, [number]))
+    unknown = [
+        revisions.by_number[other]
+        for other in sorted({other for some in partial for other in some if other <= last_old})
+    ]
+    if unknown:
+        sources = " ".join(dict.fromkeys(other.source for other in unknown))
+        raise RowcallError.of(
+            "loaded_in_format_1",
+            f"{revision.file} cannot be reverted exactly yet: Rowcall 0.1.0 loaded it, and did not note all that it"
+            f" and the files around it said ({len(unknown):,} in all, from {unknown[0].file}). Have them read again with"
+            f" `rowcall ingest {sources} --again`, and then revert it. If some are gone, load a newer file with the"
+            " right values instead.",
+        )
+
+
+def check_restore(warehouse: Warehouse, revision: Revision, remedy: str) -> None:
+    number = revision.revision
+    forgotten = (ledger.dataset for ledger, pages in _pages(warehouse, [number]) if FORGOTTEN in pages["kind"])
+    if dataset := next(forgotten, None) or pruned_dataset(warehouse, [number]):
+        message = f"What {revision.file} said before cannot stand again: {dataset} has been pruned or made anew since."
+        raise RowcallError.of("history_pruned", f"{message} {remedy}")
+
+
+def _pages(warehouse: Warehouse, revisions: Collection[int]) -> Iterator[tuple[Ledger, pl.DataFrame]]:
+    """Each ledger that has pages of these revisions, with those pages."""
+    datasets = registry.registered(warehouse) | {LEGAL_ENTITY: built_in(LEGAL_ENTITY)}
+    for name in datasets_of(warehouse, revisions):
+        ledger = ledger_of(warehouse, datasets[name])
+        yield ledger, ledger.with_set_aside().headers.filter(pl.col("revision").is_in(list(revisions)))

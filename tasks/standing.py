@@ -1,0 +1,73 @@
+"""Decides which of a path's revisions stand after a correction, a revert or a restore.
+
+Each function returns the states that change, by revision.
+"""
+
+from rowcall.connectors.warehouse.stores import batch_log
+from rowcall.connectors.warehouse.stores.revisions import CORRECTED, LOADED, NEW, REVERTED, Revision, Revisions
+from rowcall.contracts.definitions.source import Source
+from rowcall.tasks.checks.reversible import check_restore, check_revert
+from rowcall.tasks.mapped.block import OUTSIDE_DATES
+
+
+def stands(revisions: Revisions, revision: Revision) -> bool:
+    """Whether a revision's rows count. A backfill may have loaded only some dates of one that is still new."""
+    if revision.state == LOADED or revision.is_set_aside:
+        return revision.state == LOADED
+    return bool(batch_log.loads_of(revisions.warehouse, revision.revision))
+
+
+def corrected_by(revisions: Revisions, source: Source | None, revision: Revision) -> dict[int, str]:
+    """A revision corrects the earlier ones of its path, if its source is `resent` that way."""
+    earlier, _ = _standing_around(revisions, revision) if _corrects(source, revision) else ([], [])
+    return {other.revision: CORRECTED for other in earlier}
+
+
+def after_revert(revisions: Revisions, revision: Revision) -> dict[int, str]:
+    """A reverted revision is as if it had never come, so the one that it corrected stands again."""
+    states = {revision.revision: REVERTED}
+    if revision.is_set_aside:
+        return states
+    check_revert(revisions, revision)
+    of_path = revisions.of(revision.source, revision.file)
+    corrected = [other for other in of_path if other.state == CORRECTED and other.revision < revision.revision]
+    if corrected and not _standing_around(revisions, last := max(corrected, key=_number), but=revision)[1]:
+        loads = batch_log.loads_of(revisions.warehouse, last.revision)
+        remedy = f"To do without it, revert its batch {loads[0]['batch_id'][:8]} too." if loads else ""
+        check_restore(revisions.warehouse, last, remedy)
+        states[last.revision] = _standing_state(revisions, last)
+    return states
+
+
+def after_restore(revisions: Revisions, source: Source | None, revision: Revision) -> dict[int, str]:
+    """A restored revision corrects the earlier ones again, unless a later one corrects it."""
+    if _corrects(source, revision) and _standing_around(revisions, revision)[1]:
+        return {revision.revision: CORRECTED}
+    check_restore(revisions.warehouse, revision, "To load the file afresh, name it in `rowcall ingest --file`.")
+    return corrected_by(revisions, source, revision) | {revision.revision: _standing_state(revisions, revision)}
+
+
+def _corrects(source: Source | None, revision: Revision) -> bool:
+    return source.resent == "corrects" if source and source.resent else revision.has_dated_path
+
+
+def _standing_around(
+    revisions: Revisions, revision: Revision, but: Revision | None = None
+) -> tuple[list[Revision], list[Revision]]:
+    """The path's standing revisions before this one, and those after it."""
+    left_out = {revision.revision, but and but.revision}
+    others = (other for other in revisions.of(revision.source, revision.file) if other.revision not in left_out)
+    standing = [other for other in others if stands(revisions, other)]
+    earlier = [other for other in standing if other.revision < revision.revision]
+    return earlier, [other for other in standing if other not in earlier]
+
+
+def _standing_state(revisions: Revisions, revision: Revision) -> str:
+    """One that only had some of its dates loaded is still new, so that `ingest` loads the rest."""
+    loads = batch_log.loads_of(revisions.warehouse, revision.revision)
+    in_part = (any(OUTSIDE_DATES in reasons for reasons in load["filter_reasons"].values()) for load in loads)
+    return NEW if loads and all(in_part) else LOADED
+
+
+def _number(revision: Revision) -> int:
+    return revision.revision
