@@ -29,7 +29,7 @@ def backfill(root: Path, options: BackfillOptions) -> RunReport:
     with open_run(definitions, options.dry_run, maps_rows=True) as run:
         run.check_relations([source])
         listed = list_files(run, source, days_between(start, min(end, today(run)))) or []
-        wanted = [arrival for arrival in listed if arrival.date is None or start <= arrival.date <= end]
+        wanted = [arrival for arrival in listed if arrival.date is None or arrival.date.touches(start, end)]
         load_files(run, source, wanted, listed, LoadRequest(Backfill(window), options.force))
         if not run.batches:
             log.warning("%s has nothing from %s to %s", options.source, start, end)

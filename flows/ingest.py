@@ -14,6 +14,7 @@ from rowcall.connectors.readers.block import Reading, ReadOptions
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.sources import files
 from rowcall.connectors.sources.arrival import Arrival, Stat
+from rowcall.connectors.sources.near_misses import nearest_file
 from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, NEW
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.definitions.source import UPLOAD, Source
@@ -76,14 +77,17 @@ def _chosen_sources(definitions: Definitions, options: IngestOptions) -> list[So
 
 def list_files(run: Run, source: Source, days: list[date]) -> list[Arrival] | None:
     """A source's files, or None if listing them failed, which is an error of the run."""
+    root = run.definitions.root
     try:
-        arrivals, undated = files.arrivals(run.definitions.root, source, days)
+        arrivals, undated = files.arrivals(root, source, days)
     except FileRefusedError as error:
         run.errors += [replace(problem, message=f"{source.id}: {problem.message}") for problem in error.problems]
         return None
     for name in undated:
         log.warning("%s is not loaded: what stands in the place of {date} is not a date", name)
-    if not arrivals and not run.revisions.of(source.id):
+    if not (arrivals or undated) and (near := nearest_file(root, source, run.definitions.sources.values())):
+        log.warning("%s: no file matches its `path`. The nearest is %s", source.id, near)
+    elif not arrivals and not run.revisions.of(source.id):
         log.info("%s: no file matches its path yet", source.id)
     return arrivals
 

@@ -1,15 +1,13 @@
-"""The types for a file that matches a source's path, local or remote, and the parsing of the date in its name."""
+"""The types for a file that matches a source's path, local or remote."""
 
 import re
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from typing import Protocol
 
-from rowcall.contracts.definitions.source import DATE
+from rowcall.contracts.parsing.path_dates import PathDate, path_pattern
 
-_DATE = r"((?:19|20)[0-9]{2}-[0-9]{2}-[0-9]{2}|(?:19|20)[0-9]{6})"
-WILDCARD = re.compile(r"(\{date\}|\*\*/?|\*|\?|\[[^\]]+\])")
+WILDCARD = re.compile(r"[*?\[]")
 
 
 @dataclass(frozen=True)
@@ -38,23 +36,12 @@ class Location(Protocol):
 class Arrival:
     name: str
     """The path as logs show it: relative to the workspace, and with no secret."""
-    date: date | None
+    date: PathDate | None
     location: Location
 
 
-def as_glob(pattern: str) -> str:
-    return pattern.replace(DATE, "[12]*[0-9]")
-
-
-def date_in(pattern: str, path: str) -> date | None:
-    """The date in `path` at the place of the pattern's `{date}`. None if there is no match or no real date."""
-    wildcards = {DATE: _DATE, "*": "[^/]*?", "**": ".*?", "**/": "(?:.*/)?", "?": "[^/]"}
-    pieces = (
-        wildcards.get(piece, piece.replace("[!", "[^")) if index % 2 else re.escape(piece)
-        for index, piece in enumerate(WILDCARD.split(pattern))
-    )
-    match = re.fullmatch("".join(pieces), path) if DATE in pattern else None
-    try:
-        return date.fromisoformat(match[1]) if match else None
-    except ValueError:
-        return None
+def stars_in(pattern: str, name: str) -> tuple[str, ...] | None:
+    """What each `*` of a pattern stands for in an arrival's name. None if the name does not fit the pattern's end."""
+    if name.startswith(("http://", "https://")):
+        pattern, name = pattern.partition("?")[0], name.partition("#")[0]
+    return path_pattern(pattern).stars_in(name)

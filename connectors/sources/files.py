@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 
-from rowcall.connectors.sources.arrival import WILDCARD, Arrival, Stat, as_glob, date_in
+from rowcall.connectors.sources.arrival import WILDCARD, Arrival, Stat
 from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
+from rowcall.contracts.parsing.path_dates import path_pattern
 
 # File times are coarse: two writes within this many seconds may leave the same size and times.
 CLOCK_GRAIN_SECONDS = 2
@@ -80,21 +81,31 @@ def settled(listed: list[Arrival], settle: timedelta) -> list[Arrival]:
 
 
 def arrivals(root: Path, source: Source, days: Sequence[date] = ()) -> tuple[list[Arrival], list[str]]:
-    """List the source's files in name order, and separately the names that match the path but have no valid date.
+    """List the source's files by date and name, and separately the names that match the path but have no valid date.
 
     A web server with no index page cannot be listed, so it is asked for the file of each of the `days`.
     """
+    listed = matching(root, source, source.path, days)
+    if listed and source.companion_paths:
+        companions = {companion.name for companion in matching(root, source, source.companion_paths, days)}
+        listed = [arrival for arrival in listed if arrival.name not in companions]
+    if not source.has_dated_paths:
+        return listed, []
+    instants = {arrival: arrival.date.instant("UTC") for arrival in listed if arrival.date}
+    return sorted(instants, key=instants.__getitem__), [arrival.name for arrival in listed if arrival.date is None]
+
+
+def matching(root: Path, source: Source, patterns: Sequence[str], days: Sequence[date]) -> list[Arrival]:
+    """The files that fit any of the patterns, in name order. URLs are opened with the source's `storage_options`."""
     by_name: dict[str, Arrival] = {}
-    for declared in source.path:
+    for declared in patterns:
         if "://" in from_environment(declared):
             from rowcall.connectors.sources.listing import remote_arrivals
 
             by_name |= {arrival.name: arrival for arrival in remote_arrivals(root, declared, source, days)}
         else:
             by_name |= {arrival.name: arrival for arrival in _local_arrivals(root, from_environment(declared))}
-    ordered = [by_name[name] for name in sorted(by_name, key=_natural_order)]
-    undated = [arrival.name for arrival in ordered if source.has_dated_paths and arrival.date is None]
-    return [arrival for arrival in ordered if arrival.name not in undated], undated
+    return [by_name[name] for name in sorted(by_name, key=_natural_order)]
 
 
 def _natural_order(name: str) -> tuple[str, str]:
@@ -122,19 +133,19 @@ def _check_folders(root: Path, pattern: str) -> None:
                 raise FileRefusedError.of("source_unreachable", message) from error
 
 
-def _local_arrivals(root: Path, pattern: str) -> Iterator[Arrival]:
-    pattern = Path(pattern).expanduser().as_posix()
-    _check_folders(root, as_glob(pattern))
-    for match in glob.iglob(as_glob(pattern), root_dir=root, recursive=True):  # noqa: PTH207
+def _local_arrivals(root: Path, path: str) -> Iterator[Arrival]:
+    pattern = path_pattern(Path(path).expanduser().as_posix())
+    _check_folders(root, pattern.glob)
+    for match in glob.iglob(pattern.glob, root_dir=root, recursive=True):  # noqa: PTH207
         # Office keeps a lock file of the same name beside a workbook that is open.
         if (root / match).is_file() and not Path(match).name.startswith("~$"):
-            yield Arrival(_shown(root, root / match), date_in(pattern, Path(match).as_posix()), LocalFile(root / match))
+            yield Arrival(_shown(root, root / match), pattern.date_in(Path(match).as_posix()), LocalFile(root / match))
 
 
 def given_file(root: Path, source: Source, path: Path) -> Arrival:
     """The `Arrival` for a file named on the command line. It gets a date if its name fits a pattern of the source."""
     name = _shown(root, path)
-    dates = (date_in(*pair) for pattern in source.path for pair in ((pattern, name), (Path(pattern).name, path.name)))
+    dates = (path_pattern(pattern).date_in_end(name) for pattern in source.path)
     return Arrival(name, next(filter(None, dates), None), LocalFile(path))
 
 

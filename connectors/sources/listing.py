@@ -7,7 +7,7 @@ import logging
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,18 +15,17 @@ from urllib.parse import urlsplit
 
 from fsspec.utils import glob_translate
 
-from rowcall.connectors.sources.arrival import Arrival, as_glob, date_in
+from rowcall.connectors.sources.arrival import WILDCARD, Arrival
 from rowcall.connectors.sources.remote import RemoteFile, Server, http_status, unreachable
 from rowcall.contracts.definitions.settings import from_environment
-from rowcall.contracts.definitions.source import DATE, Source
+from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.digests import digest
+from rowcall.contracts.parsing.path_dates import PLACEHOLDER, PathDate, path_pattern
 
 log = logging.getLogger("rowcall")
 
-_WILDCARD = re.compile(r"[*?\[]")
 # Object stores are not listed: they have no real folders, so a "folder" disappears when it holds no file.
 _SCHEMES_WITH_FOLDERS = ("sftp", "ssh", "ftp", "smb", "http", "https")
-_DATE_FORMATS = ("%Y-%m-%d", "%Y%m%d")
 _DAY_WITH_NO_FILE = date(1900, 1, 1)
 _FOUND, _MISSING, _GONE = 200, 404, 410
 _ABOUT_THE_REQUEST = (400, 401, 403, 404, 405, 410, 422)
@@ -45,12 +44,14 @@ def remote_arrivals(root: Path, declared: str, source: Source, days: Sequence[da
         yield Arrival(_without_secrets(f"{scheme}://{host}{inside}", declared), day, RemoteFile(server, path))
 
 
-def _query_label(declared: str, source: Source, day: date | None) -> str:
+def _query_label(declared: str, source: Source, day: PathDate | None) -> str:
     """A suffix that tells apart files whose URLs differ only in their queries, which may hold secrets."""
     url = from_environment(declared)
     others = (from_environment(other) for other in source.path if other != declared)
     has_twin = any(other.partition("?")[0] == url.partition("?")[0] for other in others)
-    return (f"#{day}" if DATE in urlsplit(url).query else "") + (f"#{digest(declared)[:8]}" if has_twin else "")
+    return (f"#{day}" if PLACEHOLDER.search(urlsplit(url).query) else "") + (
+        f"#{digest(declared)[:8]}" if has_twin else ""
+    )
 
 
 def _without_secrets(name: str, declared: str) -> str:
@@ -61,19 +62,19 @@ def _without_secrets(name: str, declared: str) -> str:
     return name
 
 
-def _in_folders(server: Server, files: Any) -> dict[str, date | None]:
+def _in_folders(server: Server, files: Any) -> dict[str, PathDate | None]:
     """The files that fit the server's path, each with its date."""
-    pattern = server.path
-    if _WILDCARD.search(as_glob(pattern)):
-        return {path: date_in(pattern, path) for path in _matching(server, as_glob(pattern))}
+    pattern = path_pattern(server.path)
+    if WILDCARD.search(pattern.glob):
+        return {path: pattern.date_in(path) for path in _matching(server, pattern.glob)}
     try:
-        return {} if files.info(pattern).get("type") == "directory" else {pattern: None}
+        return {} if files.info(server.path).get("type") == "directory" else {server.path: None}
     except FileNotFoundError as error:
         if error.__cause__:
             raise
     if _has_folders(server):
         # The file may not have arrived yet, but its folder must exist. This call raises if it does not.
-        files.info(posixpath.dirname(pattern))
+        files.info(posixpath.dirname(server.path))
     return {}
 
 
@@ -84,7 +85,7 @@ def _has_folders(server: Server) -> bool:
 def _matching(server: Server, pattern: str) -> Iterator[str]:
     """Yield the files that match the pattern. Only folders that can match are listed, as others may be forbidden."""
     # An IPv6 host's brackets are no wildcard.
-    wildcard = _WILDCARD.search(pattern, pattern.index("/", len("https://")) if server.kind == "http" else 0)
+    wildcard = WILDCARD.search(pattern, pattern.index("/", len("https://")) if server.kind == "http" else 0)
     assert wildcard is not None
     top = pattern[: pattern.rfind("/", 0, wildcard.start()) + 1]
     parts = pattern.removeprefix(top).split("/")
@@ -122,27 +123,28 @@ def _entries(server: Server, folder: str, stem: str) -> list[dict[str, Any]]:
         return []
 
 
-def _on_web(server: Server, days: Sequence[date]) -> dict[str, date | None]:
+def _on_web(server: Server, days: Sequence[date]) -> dict[str, PathDate | None]:
     """The URLs that match the source's URL, each with its date. Wildcards count in the path, but not in the query."""
     url, parts = server.url, urlsplit(server.url)
-    if _WILDCARD.search(parts.path):
+    if WILDCARD.search(parts.path) or path_pattern(url).has_time:
         return server.call(partial(_linked, server))
-    if DATE not in url:
+    if not PLACEHOLDER.search(url):
         return {url: None} if server.call(partial(_status, url, (_MISSING,))) == _FOUND else {}
-    is_indexable = DATE in parts.path and DATE not in parts.query
+    is_indexable = not PLACEHOLDER.search(parts.query)
     return (is_indexable and server.call(partial(_linked_if_indexed, server))) or _by_date(server, days)
 
 
-def _linked(server: Server, _files: Any) -> dict[str, date | None]:
+def _linked(server: Server, _files: Any) -> dict[str, PathDate | None]:
     """The files that the index pages link to. A link with no query of its own gets that of the source's URL."""
-    pattern, mark, query = server.url.partition("?")
+    address, mark, query = server.url.partition("?")
+    pattern = path_pattern(address)
     return {
-        link if "?" in link else link + mark + query: date_in(pattern, link.partition("?")[0])
-        for link in _matching(server, as_glob(pattern))
+        link if "?" in link else link + mark + query: pattern.date_in(link.partition("?")[0])
+        for link in _matching(server, pattern.glob)
     }
 
 
-def _linked_if_indexed(server: Server, files: Any) -> dict[str, date | None]:
+def _linked_if_indexed(server: Server, files: Any) -> dict[str, PathDate | None]:
     try:
         return _linked(server, files)
     except Exception as error:
@@ -151,29 +153,32 @@ def _linked_if_indexed(server: Server, files: Any) -> dict[str, date | None]:
         return {}
 
 
-def _by_date(server: Server, days: Sequence[date]) -> dict[str, date | None]:
-    """Ask for each day's file, in each spelling of its date."""
+def _by_date(server: Server, days: Sequence[date]) -> dict[str, PathDate | None]:
+    """Ask for each day's file, or each month's, in each spelling of its date."""
+    pattern = path_pattern(server.url)
+    wanted = list(dict.fromkeys(map(pattern.date_of, days)))
+    if wanted and wanted[0].days > 1:
+        # A month's file may come long after the month has ended.
+        wanted.insert(0, pattern.date_of(wanted[0].start.date() - timedelta(days=1)))
 
-    def ask(day: date, date_format: str) -> tuple[str, int]:
-        url = server.url.replace(DATE, day.strftime(date_format))
-        return url, server.call(partial(_status, url, _ABOUT_THE_REQUEST))
+    def ask(url: str) -> int:
+        return server.call(partial(_status, url, _ABOUT_THE_REQUEST))
 
-    dates: dict[str, date | None] = {}
-    refusals: list[tuple[date, str, str, int]] = []
-    for day in days:
-        for date_format in _DATE_FORMATS:
-            url, status = ask(day, date_format)
-            if status == _FOUND:
+    dates: dict[str, PathDate | None] = {}
+    refusals: list[tuple[PathDate, int, str, int]] = []
+    for day in wanted:
+        for spelling, url in enumerate(pattern.spellings(day.start.date())):
+            if (status := ask(url)) == _FOUND:
                 dates[url] = day
                 break
             if status not in (_MISSING, _GONE):
-                refusals.append((day, date_format, url, status))
+                refusals.append((day, spelling, url, status))
     if refusals and not dates:
         raise unreachable(f"it answered HTTP {refusals[0][-1]}")
     # S3 and others refuse a missing file. A status unlike that of a surely missing day means a real, unreadable file.
-    usual = {date_format: ask(_DAY_WITH_NO_FILE, date_format)[1] for date_format in _DATE_FORMATS if refusals}
-    for day, date_format, url, status in refusals:
-        if status != usual[date_format] and day not in dates.values():
+    usual = [ask(url) for url in pattern.spellings(_DAY_WITH_NO_FILE) if refusals]
+    for day, spelling, url, status in refusals:
+        if status != usual[spelling] and day not in dates.values():
             dates[url] = day
     if days and not dates:
         log.info("No index page names a file, and the server has none for %s to %s", days[0], days[-1])

@@ -1,10 +1,12 @@
 """Finds the mistakes in a source's mappings, paths and schedule."""
 
 import re
+from collections.abc import Iterator
 
 from rowcall.contracts.definitions.model import Mistake, Mistakes
-from rowcall.contracts.definitions.source import DATE, Source
+from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import suggestion
+from rowcall.contracts.parsing.path_dates import PLACEHOLDER, path_pattern
 
 
 def check_source(source: Source, mapping_ids: list[str]) -> Mistakes:
@@ -17,11 +19,19 @@ def check_source(source: Source, mapping_ids: list[str]) -> Mistakes:
     if not source.path or not all(source.path):
         yield Mistake(("path",), "invalid_value", "Write where the files arrive, such as inbox/*.csv.")
     for path in source.path:
-        if unknown := re.search(r"\{[\w%:,. -]*\}", re.sub(r"\$\{\w+\}|\{date\}|\[\{\]", "", path)):
-            advice = "Only {date} is, for a whole day. For a month or a counter write `*`, and for a brace `[{]`."
-            yield Mistake(("path",), "invalid_value", f"`{unknown[0]}` is not a placeholder. {advice}")
-    if len({DATE in path for path in source.path}) > 1:
+        yield from (Mistake(("path",), "invalid_value", message) for message in path_mistakes(path))
+    if len({path_pattern(path).is_dated for path in source.path}) > 1:
         yield Mistake(("path",), "invalid_value", "Either every path has {date} or none has.")
     cron_field = r"[\w*/,?#-]+"
     if source.schedule and not re.fullmatch(rf"@\w+|{cron_field}(?: +{cron_field}){{4}}", source.schedule.strip()):
         yield Mistake(("schedule",), "invalid_value", 'Write five cron fields, such as "0 2 * * *".')
+
+
+def path_mistakes(path: str) -> Iterator[str]:
+    """What is wrong with the placeholders of a path, or of a companion's."""
+    if unknown := re.search(r"\{[\w%:,. -]*\}", PLACEHOLDER.sub("", re.sub(r"\$\{\w+\}|\[\{\]", "", path))):
+        advice = "Write {date}, or a form such as {date:%Y-%m}. For a counter write `*`, and for a brace `[{]`."
+        yield f"`{unknown[0]}` is not a placeholder. {advice}"
+    yield from path_pattern(path).mistakes()
+    if path.startswith("http") and path_pattern(path).has_time and PLACEHOLDER.search(path.partition("?")[2]):
+        yield "A time of day can only be found on an index page, so the date cannot be in the URL's query."

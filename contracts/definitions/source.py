@@ -13,8 +13,8 @@ from pydantic import AfterValidator, PlainValidator
 from rowcall.contracts import limits
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text
 from rowcall.contracts.parsing import Locale
+from rowcall.contracts.parsing.path_dates import path_pattern
 
-DATE = "{date}"
 UPLOAD = "upload:"
 READING_OPTIONS = (
     *("format", "member", "encoding", "delimiter", "quoting", "short_rows", "header_row", "extra_header_rows"),
@@ -107,7 +107,7 @@ class Source(Model):
     description: Text | None = None
     """What its files are."""
     path: OneOrMore[Text]
-    """Where files arrive: a glob or URL, or a list. `{date}` matches 2026-03-01 or 20260301."""
+    """Where files arrive: a glob or URL, or a list. `{date}` matches 2026-03-01, `{date:%m-%Y}` a strftime form."""
     storage_options: dict[str, Any] = pydantic.Field(default_factory=dict)
     """For a URL: options for fsspec, such as credentials. `${NAME}` reads the environment."""
     mappings: OneOrMore[Text] = pydantic.Field(min_length=1)
@@ -153,6 +153,8 @@ class Source(Model):
     """The column names of a file with no header. With `header_row`, they replace that row's."""
     trailer: Trailer | None = None
     """The closing lines that each file must have, which are no rows."""
+    manifest: Text | None = None
+    """Where each file's manifest arrives: one row of control figures, found by the file's date."""
     sheet: Text | None = None
     """The workbook's sheet, where several fit."""
     records_at: Pointer | None = None
@@ -183,7 +185,12 @@ class Source(Model):
 
     @property
     def has_dated_paths(self) -> bool:
-        return any(DATE in path for path in self.path)
+        return any(path_pattern(path).is_dated for path in self.path)
+
+    @property
+    def companion_paths(self) -> list[str]:
+        """The patterns of the files that go with its files. They are never loaded, even if `path` matches them."""
+        return [self.manifest] if self.manifest else []
 
 
 def upload_source(dataset: str, **options: Any) -> Source:

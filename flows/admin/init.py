@@ -15,6 +15,7 @@ import yaml
 from rowcall.contracts.definitions.source import READING_OPTIONS, upload_source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError, suggestion
 from rowcall.contracts.workspace.editor_schemas import schema_files, schema_line
+from rowcall.tasks.draft.file_dates import inbox_name
 
 log = logging.getLogger("rowcall")
 
@@ -48,8 +49,8 @@ def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
     else:
         texts, guesses = _drafted(root, sample, options)
         contents = {**texts}
-        if (root / "inbox" / sample.name).resolve() != sample.resolve():
-            contents[f"inbox/{sample.name}"] = sample
+        if (root / (copy := f"inbox/{inbox_name(sample)}")).resolve() != sample.resolve():
+            contents[copy] = sample
     deployments = _source_deployments(contents)
     others = [_deployment(flow, flow) for flow in ("backfill", "replay", "rebuild", "deliver")]
     optional = {".gitignore": _IGNORED, _PREFECT_FILE: _PREFECT_NOTE + _dumped({"deployments": deployments + others})}

@@ -14,7 +14,7 @@ from rowcall.connectors.readers import open_rows
 from rowcall.connectors.readers.block import ERROR_CODE, ERROR_MESSAGE, LINE, ORIGINAL, PLACE, Layout, ReadOptions
 from rowcall.connectors.readers.parse import ParsedBlock
 from rowcall.connectors.sources import files
-from rowcall.connectors.warehouse.stores.revisions import Revision, midnight
+from rowcall.connectors.warehouse.stores.revisions import Revision
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.values import dump_json, load_json, to_text
 from rowcall.contracts.definitions.mapping import MappingTest
@@ -89,7 +89,7 @@ def _batch(definitions: Definitions, mapping: Mapping, path: Path | None) -> Bat
     source: Source = next(sources, None) or upload_source(mapping.id)
     arrival = path and files.given_file(definitions.root, source, path)
     now, day = datetime.now(UTC), arrival and arrival.date
-    occurred_at = midnight(day, definitions.settings.timezone) if day else now
+    occurred_at = day.instant(definitions.settings.timezone) if day else now
     revision = Revision(1, source.id, arrival.name if arrival else "try", "", None, now, occurred_at)
     return Batch(Ingest(), "", source, [mapping], revision, definitions.settings, "0" * 24, now, answers=None)
 

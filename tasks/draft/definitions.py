@@ -14,6 +14,7 @@ from rowcall.contracts.definitions.source import READING_OPTIONS, Source
 from rowcall.contracts.liquid.message import INJECTED, ROW, folded
 from rowcall.tasks.checks.warnings import counted, holds_a_table, lines_of
 from rowcall.tasks.draft.dialect import with_dialect
+from rowcall.tasks.draft.file_dates import FileDate, inbox_name, sample_date
 from rowcall.tasks.draft.identifiers import Identifier, identifiers, is_secret, names_another_party
 from rowcall.tasks.draft.names import series_name, series_pattern
 from rowcall.tasks.draft.skips import Skip, filter_template, find_skips
@@ -38,7 +39,8 @@ def draft(path: Path, given: Source, known: Sequence[Identifier]) -> tuple[dict[
     aliases = _aliases(columns)
     paths = {column.header: _path(aliases.get(column.header, column.header)) for column in columns}
     key, subject = _key(survey, name, options), list(identifiers(columns, name, known))
-    pattern = f"inbox/{series_pattern(path.name)}"
+    date = sample_date(path, options.get("dates"))
+    pattern = f"inbox/{series_pattern(inbox_name(path), date)}"
     source_file: dict[str, Any] = {"path": pattern, "mappings": [f"load_{name}"], **options}
     if aliases:
         source_file["aliases"] = {alias: header for header, alias in aliases.items()}
@@ -56,7 +58,7 @@ def draft(path: Path, given: Source, known: Sequence[Identifier]) -> tuple[dict[
         f"sources/{name}.yaml": _yaml(source_file),
     }
     guessed = {option: value for option, value in options.items() if option not in given.model_fields_set}
-    return files, [*_reading_notes(survey, guessed), *_record_notes(survey, key, subject, known)]
+    return files, [*_date_notes(date), *_reading_notes(survey, guessed), *_record_notes(survey, key, subject, known)]
 
 
 def _mapping(
@@ -83,6 +85,15 @@ def _options(survey: Survey, source: Source) -> dict[str, Any]:
     if any(column.has_fine_seconds and column.type(options) in ("timestamp", "time") for column in columns):
         options["fine_seconds"] = "cut"
     return options
+
+
+def _date_notes(date: FileDate | None) -> Iterator[str]:
+    if date and date.other_form:
+        first, other = ("day", "month") if date.form.lstrip("%-")[0] == "d" else ("month", "day")
+        remedy = f"If the {other} is, write {{date:{date.other_form}}} in the source's `path`."
+        yield f"Date in the path: {date.placeholder}, with the {first} first. {remedy}"
+    elif date and ":" in date.placeholder:
+        yield f"Date in the path: {date.placeholder}."
 
 
 def _reading_notes(survey: Survey, options: dict[str, Any]) -> Iterator[str]:

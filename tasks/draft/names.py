@@ -2,11 +2,8 @@
 
 import re
 
-from rowcall.contracts.definitions.source import DATE
+from rowcall.tasks.draft.file_dates import FileDate, file_date
 
-_DAY = re.compile(
-    r"(?<![0-9])(?:19|20)[0-9]{2}(-?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12][0-9]|3[01])(?=(?:[0-9]{4}|[0-9]{6})?(?![0-9]))"
-)
 _MONTHS = (
     "january|february|march|april|may|june|july|august|september|october|november|december"
     "|januar|februar|märz|mai|juni|juli|oktober|dezember"
@@ -26,20 +23,16 @@ _PART = f"(?:{'|'.join(_PARTS)})"
 _SERIAL = re.compile(f"(?i)(?<![0-9]){_PART}(?:[-_ .:+]?{_PART})*")
 
 
-def series_pattern(name: str) -> str:
+def series_pattern(name: str, date: FileDate | None) -> str:
     """A glob for this file and its successors, which differ in a date, month, time or counter."""
-    return DATE.join(map(_glob, _around_day(name)))
+    return _glob(date.before) + date.placeholder + _glob(date.after) if date else _glob(name)
 
 
 def series_name(name: str) -> str:
     """The file's name without its date, counter and suffix: the words that later files will share."""
-    words = "_".join(_SERIAL.sub("_", part) for part in _around_day(name))
+    date = file_date(name)
+    words = "_".join(_SERIAL.sub("_", part) for part in ((date.before, date.after) if date else (name,)))
     return re.sub(r"[\W_]*_[\W_]*", "_", re.sub(r"(?:\.\w{1,7})?\.(?:gz|zst|zip)$|\.[^.]*$", "", words))
-
-
-def _around_day(name: str) -> list[str]:
-    day = _DAY.search(name)
-    return [name[: day.start()], name[day.end() :]] if day else [name]
 
 
 def _glob(text: str) -> str:

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.tables import REVISIONS
+from rowcall.contracts.parsing.path_dates import PathDate
 from rowcall.contracts.parsing.zones import zone_named
 
 NEW, LOADED, DISMISSED = "new", "loaded", "dismissed"
@@ -21,7 +22,7 @@ class Revision:
     fingerprint: str | None
     arrived_at: datetime
     occurred_at: datetime
-    """Midnight of the date in its path, or else its arrival."""
+    """The start of the date in its path, or else its arrival."""
     state: str = NEW
 
 
@@ -45,12 +46,12 @@ class Revisions:
         loaded = (other for other in self.of(revision.source) if other.state == LOADED)
         return any((other.occurred_at, other.revision) > (revision.occurred_at, revision.revision) for other in loaded)
 
-    def arrive(self, source: str, file: str, digest: str, day: date | None, timezone: str) -> Revision:
+    def arrive(self, source: str, file: str, digest: str, day: PathDate | None, timezone: str) -> Revision:
         """Makes the next revision, not yet saved. Arrivals keep their order even if the clock is set back."""
         number, newest = self._newest[0] + 1, self._newest[1]
         arrived_at = max(datetime.now(UTC), newest + timedelta(microseconds=1))
         self._newest = number, arrived_at
-        return Revision(number, source, file, digest, None, arrived_at, midnight(day, timezone) if day else arrived_at)
+        return Revision(number, source, file, digest, None, arrived_at, day.instant(timezone) if day else arrived_at)
 
     def save(self, revision: Revision) -> None:
         if revision.revision in self.by_number:

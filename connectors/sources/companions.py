@@ -1,0 +1,37 @@
+"""Finds the file that goes with one of a source's files, such as its manifest."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from rowcall.connectors.sources.arrival import Arrival, stars_in
+from rowcall.connectors.sources.files import matching
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.parsing.path_dates import path_pattern
+
+
+class Companions:
+    """The files that fit `pattern`, to be paired with some `files` of a source. They are listed once, when needed."""
+
+    def __init__(self, root: Path, source: Source, pattern: str, files: Sequence[Arrival]) -> None:
+        self.root, self.source, self.pattern = root, source, pattern
+        self.days = sorted({file.date.start.date() for file in files if file.date})
+
+    def of(self, file: Arrival) -> Arrival | None:
+        """The companion whose date covers the file's, or the last by name of several. None if there is none yet.
+
+        Where the pattern has as many `*` as the source's path, each must stand for the same text. Raises
+        `FileRefusedError` if the companions cannot be listed.
+        """
+        own = next(filter(None, (stars_in(path, file.name) for path in self.source.path)), ())
+        is_dated = path_pattern(self.pattern).is_dated
+        for other, stars in reversed(self._listed):
+            is_of_date = not is_dated or (other.date and file.date and other.date.covers(file.date))
+            if is_of_date and (len(stars) != len(own) or stars == own):
+                return other
+        return None
+
+    @cached_property
+    def _listed(self) -> list[tuple[Arrival, tuple[str, ...]]]:
+        listed = matching(self.root, self.source, [self.pattern], self.days)
+        return [(other, stars_in(self.pattern, other.name) or ()) for other in listed]
