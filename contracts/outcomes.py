@@ -17,6 +17,8 @@ WITH_WARNINGS = "completed_with_warnings"
 """Not a status: what alerts call a completed run that has warnings."""
 OPEN, REPLAYED, SUPERSEDED, DISCARDED = "open", "replayed", "superseded", "discarded"
 REJECTION_STATES = (OPEN, REPLAYED, SUPERSEDED, DISCARDED)
+COPY = "copy"
+"""The kind of the entry that `rowcall copy` leaves in the batch log. It has no source, file or revision."""
 
 
 def status_of(mappings: Iterable[Mapping[str, int]]) -> str:

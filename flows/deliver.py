@@ -11,6 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
+from rowcall.connectors.outputs.folder import OutputFolder
 from rowcall.connectors.warehouse import open_warehouse
 from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.connectors.warehouse.stores import deliveries, metadata, outbox
@@ -79,6 +80,9 @@ class _DeliveryRun:
                     try_lock = try_lock or delivery_lock.enter_context(warehouse.delivery_lock())
                     with warehouse.transaction():
                         self._record(warehouse, results)
+                    # A warehouse that a copy has replaced still holds the changes that the copy is sending.
+                    folder = OutputFolder(self.root, settings)
+                    folder.follow_copies(metadata.ID.read(warehouse), metadata.COPIES.read(warehouse), is_dry=False)
                     # Each time, since a run that waits may outlast an edit of the definitions.
                     definitions = load_definitions(self.root)
                     salt, has_lock = metadata.HASH_SALT.read(warehouse), try_lock()

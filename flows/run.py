@@ -165,7 +165,7 @@ def open_run(
     ):
         remove_abandoned()
         salt = metadata.HASH_SALT.read(warehouse)
-        folder.claim(metadata.ID.read(warehouse))
+        folder.claim(metadata.ID.read(warehouse), metadata.COPIES.read(warehouse), dry_run)
         applied = migration.apply(warehouse, definitions) if applies else []
         follow_settings(warehouse, definitions.settings.identity, salt)
         run = Run(definitions, warehouse, folder, Revisions(warehouse), salt, workers, dry_run, applied)

@@ -74,7 +74,8 @@ def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
         yield "Entities: " + ", ".join(
             f"{count:,} {name.removeprefix('entities_').replace('_', ' ')}" for name, count in (+entities).items()
         )
-    yield from [f"{batch['file']}: {note}" for batch in batches for note in batch["notes"]][:_MOST_FILES]
+    notes = [f"{batch['file'] or batch['kind']}: {note}" for batch in batches for note in batch["notes"]]
+    yield from notes[:_MOST_FILES]
 
 
 def warnings(batches: Sequence[BatchReport]) -> list[str]:

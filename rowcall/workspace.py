@@ -269,6 +269,10 @@ class Workspace:
         """Delete history, logs and closed rejections older than a duration such as `90d`."""
         return admin.retention.prune(self.path, datasets, older_than, dry_run)
 
+    def copy(self, to: str, *, dry_run: bool = False) -> dict[str, Any]:
+        """Copy the whole warehouse, with every id, into the empty one at a URL, and check the copy."""
+        return admin.copying.copy(self.path, to, dry_run)
+
     # Interfaces, each named as `id`, `id@1.0.0` or `id@^1.0.0`, and packs
 
     def interfaces(self) -> list[dict[str, Any]]:

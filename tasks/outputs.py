@@ -46,6 +46,7 @@ class _Outputs:
     def __init__(self, warehouse: Warehouse, definitions: Definitions, folder: OutputFolder, everything: bool) -> None:
         self.warehouse, self.definitions, self.folder, self.everything = warehouse, definitions, folder, everything
         self.now, self.tokens = Cursor.now(warehouse), last_tokens(warehouse)
+        folder.last_change = self.now.number
 
     def write(self) -> list[str]:
         files = {

@@ -18,6 +18,9 @@ ANALYTICS_FILE = "analytics.duckdb"
 _MARKER = ".rowcall-output.json"
 _LOG_SUFFIXES = (".wal", ".wal.checkpoint", ".wal.recovery")
 
+Copies = Sequence[tuple[str, int]]
+"""The copies that led to a warehouse, oldest first: each one's id, and the number of its source's last change."""
+
 
 class OutputFolder:
     def __init__(self, root: Path, settings: Settings) -> None:
@@ -25,21 +28,50 @@ class OutputFolder:
         self.owner: str | None = None
         self.files: dict[str, dict[str, Any]] = {}
         """For each file: the `stamp` of what it was made from, its `state` on disk, and what its writer noted."""
+        self.copies: list[str] = []
+        """The copies that led to the owner. They tell it from its source, whose id it keeps."""
+        self.last_change = 0
+        """The number, in the change log, of the last change that a file here may show."""
         self._lock = Lock()
 
-    def claim(self, warehouse_id: str) -> None:
+    def claim(self, warehouse_id: str, copies: Copies, is_dry: bool) -> None:
         """Read the folder's record of its files, and refuse a folder that another warehouse wrote."""
+        self.follow_copies(warehouse_id, copies, is_dry)
+        if self.owner != warehouse_id:
+            raise self._taken("Another warehouse")
+
+    def follow_copies(self, warehouse_id: str, copies: Copies, is_dry: bool) -> None:
+        """Hand the folder over to a copy of its warehouse. Of a warehouse and its copies, only one may use it."""
+        ids = [copy_id for copy_id, _ in copies]
+        self._read_marker(warehouse_id, ids)
+        if self.owner != warehouse_id or self.copies == ids:
+            return
+        if self.copies != ids[: len(self.copies)]:
+            raise self._taken("A copy of this warehouse", "Have `warehouse` and ROWCALL_WAREHOUSE name the copy.")
+        if self.last_change > copies[len(self.copies)][1]:
+            remedy = "This copy lacks what was done since: run `rowcall copy` again, into an empty database."
+            raise self._taken("After this copy was made, its source changed and", remedy)
+        self.copies = ids
+        if not is_dry:
+            self._save()
+
+    def _read_marker(self, warehouse_id: str, copies: list[str]) -> None:
         marker = self.path / _MARKER
-        unclaimed: Any = {"warehouse": warehouse_id, "files": {}}
+        unclaimed: Any = {"warehouse": warehouse_id, "copies": copies, "files": {}}
         try:
             recorded = json.loads(marker.read_bytes()) if marker.exists() else unclaimed
             self.files = {name: dict(details) for name, details in recorded["files"].items()}
+            self.copies, self.last_change = list(recorded.get("copies", [])), int(recorded.get("last_change", 0))
             self.owner = recorded["warehouse"]
         except (ValueError, LookupError, TypeError, AttributeError):
             self.owner = None
-        if self.owner != warehouse_id:
-            remedy = "Set `output` or ROWCALL_OUTPUT to another folder, or delete that one."
-            raise UsageError.of("output_folder_taken", f"Another warehouse wrote {self.path}. {remedy}")
+
+    def _taken(self, writer: str, remedy: str = "") -> UsageError:
+        lead = f"{remedy} To go on with this one all the same, set" if remedy else "Set"
+        message = (
+            f"{writer} wrote {self.path}. {lead} `output` or ROWCALL_OUTPUT to another folder, or delete that one."
+        )
+        return UsageError.of("output_folder_taken", message)
 
     def is_current(self, name: str, stamp: str) -> bool:
         return self.is_as_written(name) and self.files[name].get("stamp") == stamp
@@ -82,8 +114,9 @@ class OutputFolder:
             self._save()
 
     def _save(self) -> None:
+        record = {"warehouse": self.owner, "copies": self.copies, "last_change": self.last_change, "files": self.files}
         with self._replacing(self.path / _MARKER) as draft:
-            draft.write_text(json.dumps({"warehouse": self.owner, "files": self.files}), encoding="utf-8")
+            draft.write_text(json.dumps(record), encoding="utf-8")
 
     @contextmanager
     def _replacing(self, path: Path, make_private: bool = False) -> Iterator[Path]:

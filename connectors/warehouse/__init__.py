@@ -15,6 +15,9 @@ from rowcall.connectors.warehouse.schema import formats
 from rowcall.contracts.definitions.settings import Settings, from_environment
 from rowcall.contracts.errors import UsageError
 
+Address = Path | str
+"""Where a warehouse is: a DuckDB file, or a Postgres URL, which may hold a password."""
+
 
 @contextmanager
 def open_warehouse(root: Path, settings: Settings, access: Access) -> Iterator[Warehouse]:
@@ -22,7 +25,7 @@ def open_warehouse(root: Path, settings: Settings, access: Access) -> Iterator[W
 
     A reader of a warehouse that does not exist yet gets an empty one.
     """
-    with _connect(root, settings, access) as warehouse:
+    with connect(own_address(root, settings), access, settings) as warehouse:
         if access is Access.READ and not formats.is_current(warehouse):
             with duck.connect(None, Access.WRITE) as empty:
                 formats.bring_up_to_date(empty)
@@ -36,19 +39,37 @@ def open_warehouse(root: Path, settings: Settings, access: Access) -> Iterator[W
             yield warehouse
 
 
-def _connect(root: Path, settings: Settings, access: Access) -> AbstractContextManager[Warehouse]:
+def own_address(root: Path, settings: Settings) -> Address:
     default = f"duckdb:///{PRIVATE_FOLDER}/warehouse.duckdb"
-    text = from_environment(os.environ.get("ROWCALL_WAREHOUSE") or settings.warehouse or default)
+    return address_of(root, os.environ.get("ROWCALL_WAREHOUSE") or settings.warehouse or default, "warehouse")
+
+
+def address_of(root: Path, given: str, option: str) -> Address:
+    """Read a warehouse's URL, filling in each `${NAME}`. `option` is the setting or flag that gave it."""
+    text = from_environment(given)
     # libpq reads the URL itself, but knows no driver's name, as in postgresql+psycopg://.
     if scheme := re.match(r"postgres(ql)?(\+\w+)?://", text):
-        from rowcall.connectors.warehouse.engines import postgres
-
-        return postgres.connect(f"postgresql://{text[scheme.end() :]}", access, settings)
+        # libpq would take the end of such a password for a host or a port, and quote it in its error.
+        if re.match(r"[^:/@]*:[^?]*[/@][^?]*@", rest := text[scheme.end() :]):
+            message = (
+                f"In `{option}`, write a password's or a name's @ as %40 and its / as %2F, or give it as `${{NAME}}`."
+            )
+            raise UsageError.of("invalid_warehouse", message)
+        return f"postgresql://{rest}"
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
         url = sa.URL.create("unknown")
     if url.get_backend_name() == "duckdb" and url.database and url.database != ":memory:" and not url.host:
-        return duck.connect(root / Path(url.database).expanduser(), access, settings.wait_for_run)
-    message = "`warehouse` must be a URL such as duckdb:///warehouse.duckdb or postgresql://user@host/database."
+        return root / Path(url.database).expanduser()
+    message = f"`{option}` must be a URL such as duckdb:///warehouse.duckdb or postgresql://user@host/database."
     raise UsageError.of("invalid_warehouse", message)
+
+
+def connect(address: Address, access: Access, settings: Settings) -> AbstractContextManager[Warehouse]:
+    """Connect to a database as it is, without creating or upgrading Rowcall's tables."""
+    if isinstance(address, Path):
+        return duck.connect(address, access, settings.wait_for_run)
+    from rowcall.connectors.warehouse.engines import postgres
+
+    return postgres.connect(address, access, settings)

@@ -1,7 +1,7 @@
 """The `Warehouse` class, which both databases implement. It fetches, adds and removes rows; Polars decides which."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 from enum import Enum
@@ -67,6 +67,8 @@ class Warehouse(ABC):
         """On Postgres, the name of each schema, by its key in the setting `schemas`."""
         self.renamed_schemas: dict[str, str] = {}
         """Code says `rowcall` and `analytics`, and all SQL is written with these names in their place."""
+        self.keeps_rows_at_hand = True
+        """Whether appended rows may stay in memory for `at_hand`."""
         self._lock = RLock()
         self.in_transaction = False
         self._failure: WarehouseError | None = None
@@ -91,6 +93,10 @@ class Warehouse(ABC):
     @abstractmethod
     def frames(self, query: Query) -> Iterator[pl.DataFrame]:
         """Run a query and yield its rows in pieces. Nothing else may use the warehouse until the last is taken."""
+
+    @abstractmethod
+    def pieces(self, query: Query, size: int) -> Generator[pl.DataFrame, None, None]:
+        """Like `frames`, in pieces of about `size` bytes, for rows that may be of any width."""
 
     @abstractmethod
     def append(self, table: sa.Table, rows: pl.DataFrame, **constants: object) -> None:

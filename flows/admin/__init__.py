@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rowcall.flows.admin import (  # noqa: F401
         contracts,
+        copying,
         editor_schemas,
         entities,
         init,

@@ -30,8 +30,7 @@ def dismiss(root: Path, batch_id: str) -> dict[str, Any]:
 
     def work(run: Run) -> dict[str, Any]:
         report = batch_log.batch_report(run.warehouse, batch_id)
-        revision = run.revisions.by_number[report["revision"]]
-        if report["is_committed"] or revision.state == LOADED:
+        if report["is_committed"] or (revision := run.revisions.by_number[report["revision"]]).state == LOADED:
             message = "Only a refused file that is still tried again can be dismissed; this one is loaded."
             raise UsageError.of("batch_not_refused", message)
         run.revisions.save(replace(revision, state=DISMISSED))

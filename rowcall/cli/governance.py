@@ -1,5 +1,6 @@
-"""The commands that change contracts safely, publish them and read through them."""
+"""The commands that change contracts safely, publish and read through them, and prune or copy the warehouse."""
 
+import os
 import shutil
 import sys
 from functools import partial
@@ -10,7 +11,7 @@ from cyclopts import App, Parameter
 
 from rowcall.cli.app import COMMON, Common, app
 from rowcall.cli.loading import DryRun
-from rowcall.cli.terminal import print_fields, print_records, say
+from rowcall.cli.terminal import print_fields, print_records, print_table, say
 from rowcall.contracts.columns.values import dump_json
 from rowcall.contracts.errors import Problem
 
@@ -162,3 +163,30 @@ def prune(
             say("This was a dry run; nothing was deleted.")
 
     common.print(common.workspace.prune(*datasets, older_than=older_than, dry_run=dry_run), show)
+
+
+@app.command
+def copy(
+    to: Annotated[str, Parameter(help="The empty warehouse: postgresql://user@host/database or duckdb:///FILE.")],
+    *,
+    dry_run: DryRun = False,
+    common: Common = COMMON,
+) -> None:
+    """Copy the whole warehouse into an empty one, with every id, and check the copy."""
+    common.print(common.workspace.copy(to, dry_run=dry_run), _show_copy)
+
+
+def _show_copy(result: dict[str, Any]) -> None:
+    print_table(("table", "rows"), ((name, rows) for name, rows in result["tables"].items() if rows))
+    what = f"{result['rows']:,} rows from {result['from']} to {result['to']}"
+    if result["dry_run"]:
+        say("", f"This was a dry run: {what} can be copied, and nothing was kept.")
+        return
+    setting = "ROWCALL_WAREHOUSE" if os.environ.get("ROWCALL_WAREHOUSE") else "`warehouse` in rowcall.yaml"
+    say(
+        "",
+        f"Copied {what}, and checked every table. To switch over, before anything else is loaded:",
+        f"  1. Set {setting} to the URL that you gave --to.",
+        "  2. Run rowcall ingest. The output folder then belongs to the copy, and the old warehouse is refused.",
+        "  3. Delete the old warehouse once you no longer need it. No later erasure reaches it.",
+    )

@@ -104,10 +104,12 @@ def test_trying_and_backfilling_the_example(tmp_path):
 def test_monitoring_restoring_and_upgrading(tmp_path):
     shop = Workspace.init(tmp_path)
     shop.ingest()
-    watch, back_up, restore, upgrade = blocks("operations.md", "sh")
+    watch, back_up, restore, move, upgrade = blocks("operations.md", "sh")
     done = run_script(f"{watch}{back_up}rowcall ingest --file later/*.csv || true\n{restore}{upgrade}", tmp_path)
     assert (done.returncode, "Completed with rejections" in done.stdout) == (0, True)
     assert shop.sql("select file from rowcall.batches").rows() == [("inbox/orders_2026-03-01.csv",)]
+    assert run_script(move, tmp_path).returncode == 0
+    assert shop.sql("select kind from rowcall.batches order by number").rows() == [("ingest",), ("copy",)]
 
 
 def test_the_postgres_grants_suffice_and_hide_the_rest(cluster, tmp_path, monkeypatch):

@@ -1,8 +1,8 @@
 """DuckDB as the warehouse."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from itertools import count
@@ -16,6 +16,7 @@ import sqlalchemy as sa
 import tenacity
 
 from rowcall.connectors.scratch import Scratch
+from rowcall.connectors.spool import regrouped
 from rowcall.connectors.warehouse.base import LOCKED, UNREACHABLE, Access, Query, Warehouse, dialect, has_code
 from rowcall.connectors.warehouse.engines.waiting import run_name, wait_for_run
 from rowcall.connectors.warehouse.sqltypes import JSON, schema_of
@@ -26,7 +27,7 @@ CATALOG = "warehouse"
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
 _ROWS_PER_FRAME = 2**19
-_ROWS_PER_GROUP = 122_880
+_ROWS_PER_GROUP, _ROWS_PER_VECTOR = 122_880, 2_048
 _BASE_MEGABYTES = 384
 _HEADER_BYTES = 3 * 4096
 _FOREIGN_LOCK_SECONDS = 5
@@ -114,11 +115,18 @@ class DuckWarehouse(Warehouse):
             self.connection.execute(sql, parameters)
 
     def frames(self, query: Query) -> Iterator[pl.DataFrame]:
+        return self._frames(query, _ROWS_PER_FRAME)
+
+    def pieces(self, query: Query, size: int) -> Generator[pl.DataFrame, None, None]:
+        with closing(self._frames(query, _ROWS_PER_VECTOR)) as frames:
+            yield from regrouped(frames, size)
+
+    def _frames(self, query: Query, most_rows: int) -> Generator[pl.DataFrame, None, None]:
         sql, parameters = self._compiled(query)
         schema = schema_of(query.selected_columns)
         self.make_room(len(schema))
         with self.turn(), translated():
-            for batch in self.connection.sql(sql, params=parameters).to_arrow_reader(_ROWS_PER_FRAME):
+            for batch in self.connection.sql(sql, params=parameters).to_arrow_reader(most_rows):
                 yield pl.DataFrame(batch.rename_columns(schema.names())).cast(schema)
 
     def append(self, table: sa.Table, rows: pl.DataFrame, **constants: object) -> None:

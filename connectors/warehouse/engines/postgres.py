@@ -1,6 +1,6 @@
 """Postgres as the warehouse. Rows travel through COPY: in as binary, and out as CSV."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from functools import cached_property, partial
@@ -121,13 +121,21 @@ class PostgresWarehouse(Warehouse):
         return results[0]
 
     def frames(self, query: Query) -> Iterator[pl.DataFrame]:
+        return self._frames(query, lambda lines: b"".join(islice(lines, _ROWS_PER_FRAME)))
+
+    def pieces(self, query: Query, size: int) -> Generator[pl.DataFrame, None, None]:
+        return self._frames(query, partial(_next_lines, size=size))
+
+    def _frames(
+        self, query: Query, next_text: Callable[[Iterator[Any]], bytes | bytearray]
+    ) -> Generator[pl.DataFrame, None, None]:
         schema = schema_of(query.selected_columns)
         header = ",".join(map(str, range(len(schema)))).encode() + b"\n"
         parsed = [_parsed(pl.nth(index), dtype).alias(name) for index, (name, dtype) in enumerate(schema.items())]
         statement = b"COPY (%s) TO STDOUT (FORMAT csv, FORCE_QUOTE *)" % self._sql(query)
         with self.turn(), self.session.statement() as cursor, cursor.copy(statement) as copy:
             lines = iter(copy)
-            while text := b"".join(islice(lines, _ROWS_PER_FRAME)):
+            while text := next_text(lines):
                 yield pl.read_csv(header + text, infer_schema=False).select(parsed)
 
     def integers(self, query: Query) -> pl.DataFrame:
@@ -143,7 +151,8 @@ class PostgresWarehouse(Warehouse):
             return
         names = ", ".join(map(self.name, [*rows.columns, *constants]))
         statement = f"COPY {self.table_name(table)} ({names}) FROM STDIN (FORMAT binary)"
-        if self.fresh.is_worth_holding(table, rows) and self.frame(sa.select(table).limit(1)).is_empty():
+        is_worth_holding = self.keeps_rows_at_hand and self.fresh.is_worth_holding(table, rows)
+        if is_worth_holding and self.frame(sa.select(table).limit(1)).is_empty():
             self.fresh.start(table)
         if self._encoding and (table.schema == _TEMPORARY or table in _HOLD_ANY_TEXT):
             escaped = Capacity(self._encoding).escaped
@@ -237,6 +246,16 @@ class PostgresWarehouse(Warehouse):
             # SQL_ASCII stores the bytes that it is sent.
             holds_all = self.session.connection.info.parameter_status("server_encoding") in ("UTF8", "SQL_ASCII")
             return None if holds_all else self.session.server_codec()
+
+
+def _next_lines(lines: Iterator[Any], size: int) -> bytearray:
+    """Join the next lines, until they have this many bytes."""
+    text = bytearray()
+    for line in lines:
+        text += line
+        if len(text) >= size:
+            break
+    return text
 
 
 def _unnested(values: pl.Series, column: sa.Column[Any]) -> sa.Label[Any]:

@@ -159,7 +159,7 @@ def _freshness(definitions: Definitions) -> Query:
     for name in dict.fromkeys([*definitions.tables, *written]) or [None]:
         loads = BATCHES.c.batch_id.in_(sa.select(OUTCOMES.c.batch_id).where(OUTCOMES.c.dataset == name))
         sources = [source.id for source in definitions.sources.values() if name in definitions.written_by(source)]
-        statuses = sa.select(BATCHES.c.status).where(loads | BATCHES.c.source.in_(sources or [""]))
+        statuses = sa.select(BATCHES.c.status).where(loads | (BATCHES.c.source.in_(sources) if sources else sa.false()))
         still_open = sa.select(sa.func.count()).where((REJECTIONS.c.dataset == name) & (REJECTIONS.c.status == OPEN))
         row = sa.select(
             sa.cast(sa.literal(name, sa.Text), sa.Text).label("dataset"),

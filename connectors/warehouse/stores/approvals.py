@@ -57,6 +57,12 @@ def remove(warehouse: Warehouse, approval: Approval) -> None:
     changes.note(warehouse, changes.EVERYTHING)
 
 
+def create_views(warehouse: Warehouse) -> None:
+    """Makes each approval's view, still empty, in a Postgres warehouse that was copied from another."""
+    for approval in read_all(warehouse).values():
+        _replace_view(warehouse, None, approval)
+
+
 def empty_view(approval: Approval) -> pl.DataFrame:
     """A frame with the view's columns and no rows."""
     return pl.DataFrame(schema=schema_of(_table_of(approval).c))

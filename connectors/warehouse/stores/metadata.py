@@ -56,6 +56,8 @@ def _json(name: str, default: str) -> Entry[Any]:
 FORMAT = Entry("format_version", int)
 ID, HASH_SALT = Entry("warehouse_id", str), Entry("salt", str)
 POSTGRES_SCHEMAS = _json("schemas", "{}")
+# The copies that led to this warehouse, oldest first: each one's batch id, and the number of its source's last change.
+COPIES = _json("copies", "[]")
 
 # What the definitions were when they were last applied.
 APPLIED_DIGEST = Entry("applied definitions", str)

@@ -98,9 +98,9 @@ def _prune_batches(
     number, batch_id = BATCHES.c.number, BATCHES.c.batch_id
     outcomes = sa.select(OUTCOMES.c.batch_id).where(OUTCOMES.c.batch_id == batch_id)
     is_expired = [(OUTCOMES.c.dataset == name) & (BATCHES.c.finished_at < cutoff) for name, cutoff in cutoffs.items()]
-    is_old = BATCHES.c.is_committed & ~outcomes.where(~sa.or_(sa.false(), *is_expired)).exists()
+    is_old = BATCHES.c.is_committed & outcomes.exists() & ~outcomes.where(~sa.or_(sa.false(), *is_expired)).exists()
     if refusals_before:
-        is_old |= ~BATCHES.c.is_committed & (BATCHES.c.finished_at < refusals_before)
+        is_old |= ~(BATCHES.c.is_committed & outcomes.exists()) & (BATCHES.c.finished_at < refusals_before)
     old = warehouse.frame(sa.select(batch_id).where(is_old))
     last, is_unloaded = sa.select(sa.func.max(number)).correlate(None), REVISIONS.c.state == NEW
     last_numbers = sa.union_all(
