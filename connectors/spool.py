@@ -99,11 +99,11 @@ def _read(file: Path, columns: list[str] | None = None) -> pl.DataFrame:
 
 def regrouped(pieces: Iterable[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
     """Small frames joined, until each has about that many bytes."""
-    waiting: list[pl.DataFrame] = []
+    waiting, total = list[pl.DataFrame](), 0.0
     for piece in (each for each in pieces if each.height):
         waiting.append(piece)
-        if sum(map(size_of, waiting)) > size:
-            part, waiting = pl.concat(waiting, how="diagonal", rechunk=True), []
+        if (total := total + size_of(piece)) > size:
+            part, waiting, total = pl.concat(waiting, how="diagonal", rechunk=True), [], 0
             yield part
     if waiting:
         yield pl.concat(waiting, how="diagonal", rechunk=True)

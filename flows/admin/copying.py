@@ -54,7 +54,7 @@ def _check_place(file: Path, outputs: OutputFolder) -> None:
         message = "A warehouse holds restricted values, so it cannot be in the output folder. Name another place."
         raise UsageError.of("invalid_warehouse", message)
     folder = next(filter(os.path.exists, file.parents))
-    if os.path.isdir(file) or not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)) or file.is_dir():
         raise UsageError.of("invalid_warehouse", f"{file} cannot be written as a file. Name another place.")
 
 

@@ -17,7 +17,7 @@ from tests.format_1 import scenario
 from tests.support import agents
 from tests.support.interfaces import TEXT, claim, codes, interface, problems, record
 from tests.support.model import killing
-from tests.support.model_server import serving
+from tests.support.model_server import model_server
 from tests.support.postgres import free_port, new_role, query
 from tests.support.receiver import hooked, receiving
 from tests.support.space import Space, nonzero, slow
@@ -64,7 +64,7 @@ def fill(space, model):
 @pytest.fixture
 def model(monkeypatch):
     monkeypatch.setenv("MODEL_KEY", "key")
-    with serving() as server:
+    with model_server() as server:
         yield server
 
 
@@ -298,7 +298,8 @@ def test_a_kill_leaves_the_target_empty_or_whole_and_the_source_as_it_was(small,
         small.copy(next(urls))
     last = next(points)
     for point in (last // 3, 2 * last // 3, last - 3, last - 1, last):
-        assert killing.kill(small, ["copy", "--to", url := next(urls)], point)
+        url = next(urls)
+        assert killing.kill(small, ["copy", "--to", url], point)
         assert (small.path / ".rowcall/warehouse.duckdb").read_bytes() == source
         if refusal := small.json("copy", "--to", url)[1].get("errors"):
             assert (refusal[0]["code"], point > last - 3) == ("target_not_empty", True)
