@@ -11,6 +11,7 @@ from uuid import uuid4
 from rowcall.connectors.outputs.folder import OutputFolder
 from rowcall.connectors.warehouse import Address, address_of, connect, own_address
 from rowcall.connectors.warehouse.base import LOCKED, Access, Warehouse
+from rowcall.connectors.warehouse.engines import duck
 from rowcall.connectors.warehouse.schema import formats, migration
 from rowcall.connectors.warehouse.stores import batch_log, changes, copying
 from rowcall.connectors.workspace_files.definitions import load_definitions
@@ -56,6 +57,8 @@ def _check_place(file: Path, outputs: OutputFolder) -> None:
     folder = next(filter(os.path.exists, file.parents))
     if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)) or file.is_dir():
         raise UsageError.of("invalid_warehouse", f"{file} cannot be written as a file. Name another place.")
+    if file.exists() and not duck.is_database(file):
+        raise UsageError.of("target_not_empty", f"{file} exists, and is no DuckDB database. Name a new file.")
 
 
 def _check_empty(is_empty: bool) -> None:

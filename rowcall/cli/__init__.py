@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -26,7 +27,9 @@ def run(arguments: Sequence[str]) -> int:
             result = app(_options_last(arguments), exit_on_error=False, print_error=False, result_action="return_value")
         return result if isinstance(result, int) else 0
     except CycloptsError as error:
-        return report_error(UsageError.of("invalid_usage", f"{error} See `rowcall --help`."), as_json)
+        # It quotes stray arguments, and a URL may hold a password.
+        reason = re.sub(r"://\S*[^\s'\"\].,]", "://…", str(error))
+        return report_error(UsageError.of("invalid_usage", f"{reason} See `rowcall --help`."), as_json)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:

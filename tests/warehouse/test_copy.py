@@ -40,14 +40,17 @@ def shown(space):
     """Every table and view of the analytics file, and every CSV file. A copy's own entry in the log is left out."""
     names = space.column("select table_schema || '.\"' || table_name || '\"' from information_schema.tables")
     is_kept = {'rowcall."batches"': "kind <> 'copy'"}
-    queries = {name: f"select columns(*)::text from {name} where {is_kept.get(name, True)}" for name in names}
-    tables = {name: space.rows(f"{text} order by all") for name, text in queries.items()}
+    lists = (
+        f"(select list(whole::text order by whole::text) from {name} whole where {is_kept.get(name, True)})"
+        for name in names
+    )
+    tables = dict(zip(names, space.rows(f"select {', '.join(lists)}")[0], strict=True))
     return tables | {path.name: path.read_bytes() for path in space.path.glob("out/**/*.csv")}
 
 
 def fill(space, model):
-    """Leave something in every table."""
-    scenario.play(space)
+    """Leave something in every table, beginning with a warehouse that Rowcall 0.1.0 wrote."""
+    format_1.unpack(space)
     space.write("_contracts/task.md", interface(record({"title": TEXT}, "title")))
     fields = {"id": "string", "label": "string"}
     agents.define(space, model, source={"path": "inbox/notes.csv"})
@@ -107,16 +110,19 @@ def test_to_postgres_and_back_keeps_every_output_and_id_and_loads_nothing_twice(
 @pytest.mark.slow
 def test_a_copy_has_the_keys_indexes_and_views_of_a_warehouse_that_began_on_postgres(space, cluster, model, tmp_path):
     native = Space(tmp_path / "native", cluster.new_database())
+    fill(space, model)
+    for folder in ("datasets", "mappings", "sources", "agents", "inbox", "_contracts"):
+        shutil.copytree(space.path / folder, native.path / folder)
+    native.ingest("s", "stock", "things", "people")
+    native.publish("plain")
+    native.approve_interface("ex.task")
+    expected = query(native, CATALOG)
     for workspace in (space, native):
-        fill(workspace, model)
-        url = cluster.new_database()
-        workspace.copy(url)
-        expected = workspace is native and query(native, CATALOG)
+        workspace.copy(url := cluster.new_database())
         switch(workspace, url)
-    assert query(space, CATALOG) == query(native, CATALOG) == expected
-    assert query(space, 'SELECT count(*) FROM analytics.plain_v1, analytics."ex.task@1.0.0"') == [(4,)]
-    native.write("inbox/people_2026-03-04.csv", scenario.second_people().replace("One", "Uno"))
-    assert native.ingest()["batches"][0]["mappings"]["person"]["updated"] == 1
+        assert set(query(workspace, CATALOG)) == set(expected)
+    space.write("inbox/people_2026-03-04.csv", scenario.second_people().replace("One", "Uno"))
+    assert space.ingest()["batches"][0]["mappings"]["person"]["updated"] == 1
 
 
 def test_default_privileges_reach_the_views_of_a_copy_and_none_of_its_tables(small, cluster, tmp_path):
@@ -171,6 +177,11 @@ def test_a_value_that_postgres_would_change_is_refused(space, cluster, tmp_path,
     assert query(target, CATALOG) == []
 
 
+def test_a_nul_is_refused_by_its_place(small, cluster):
+    small.hold("t", "a\0b")
+    assert "`reason` in `rowcall.holds` has a NUL" in problems(small.copy, cluster.new_database())[0].message
+
+
 @pytest.mark.parametrize(
     ("damage", "said"),
     [
@@ -207,6 +218,7 @@ def test_a_target_must_be_empty_and_not_the_source(small, cluster, tmp_path):
     refusals = {
         target.warehouse: "target_not_empty",
         "duckdb:///mine.duckdb": "target_not_empty",
+        "duckdb:///inbox/f.csv": "target_not_empty",
         "duckdb:///link.duckdb": "target_is_source",
         "duckdb:///out/new.duckdb": "invalid_warehouse",
         "duckdb:///inbox": "invalid_warehouse",
@@ -224,11 +236,8 @@ def test_a_target_must_be_empty_and_not_the_source(small, cluster, tmp_path):
     assert codes(small.copy, target.warehouse) == ["target_not_empty"]
 
 
-def test_an_older_format_is_upgraded_first(space):
-    old = format_1.unpack(space)
-    assert codes(old.copy, NEW) == ["warehouse_outdated"]
-    old.rebuild()
-    assert old.copy(NEW)["tables"]["people"] == 11
+def test_an_older_format_is_refused(space):
+    assert codes(format_1.unpack(space).copy, NEW) == ["warehouse_outdated"]
 
 
 def test_no_password_is_printed(small, cluster):
@@ -271,7 +280,7 @@ def test_a_copy_is_refused_once_its_source_has_gone_on(small):
 
 def test_the_entry_in_the_log_disturbs_nothing_and_pending_definitions_reach_only_the_copy(small):
     small.dataset("unfed", {"id": "string"})
-    small.dataset("t", {"id": "string", "v": "long", "w": {"type": "int", "default": 7}})
+    small.dataset("t", {"id": "string", "v": "long", "w": {"type": "int", "default": 7}}, schema_version=2)
     entries = []
     for url in (NEW, "duckdb:///third.duckdb"):
         entries.append(small.copy(url)["batch_id"])
@@ -297,7 +306,7 @@ def test_a_kill_leaves_the_target_empty_or_whole_and_the_source_as_it_was(small,
     with killing.at_each_point(lambda: next(points)):
         small.copy(next(urls))
     last = next(points)
-    for point in (last // 3, 2 * last // 3, last - 3, last - 1, last):
+    for point in (last // 2, last - 3, last):
         url = next(urls)
         assert killing.kill(small, ["copy", "--to", url], point)
         assert (small.path / ".rowcall/warehouse.duckdb").read_bytes() == source

@@ -171,6 +171,13 @@ def translated() -> Iterator[None]:
         raise WarehouseError.of("warehouse_failed", f"DuckDB refused a statement ({type(error).__name__}).") from error
 
 
+def is_database(path: Path) -> bool:
+    """Whether a file can be read and begins as DuckDB's do: with a checksum, and then its mark."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(12)[8:] == b"DUCK"
+    return False
+
+
 def text_literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 

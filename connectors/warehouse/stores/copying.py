@@ -145,7 +145,7 @@ def _check_postgres_holds(rows: pl.DataFrame, part: _Part, capacity: Capacity) -
     """Refuse the values that Postgres would fail on, or store as others."""
     for values in rows:
         if values.dtype == pl.String and values.str.contains("\0", literal=True).any():
-            cause = "a NUL character, which Postgres cannot hold. Take its file back with `rowcall batches revert`"
+            cause = "a NUL character, which Postgres cannot hold. Erase or prune what holds it, or stay on DuckDB"
         elif values.dtype == pl.String and capacity.lacks(values).any():
             cause = f"a character that the target's encoding ({capacity.encoding}) lacks. Copy to a UTF8 database"
         elif values.dtype == pl.Float64 and values.name in part.members and _has_negative_zero(values):
