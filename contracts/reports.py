@@ -39,7 +39,7 @@ class BatchReport(TypedDict):
     finished_at: str
     entities: dict[str, int]
     changes: dict[str, dict[str, int]]
-    """For a revert, a restore, a reload or a correction: each dataset's live records `added`, `changed` and `removed`."""
+    """For a batch that takes something back: each dataset's live records that it `added`, `changed` and `removed`."""
     filter_reasons: dict[str, dict[str, int]]
     rejected_by_stage: dict[str, dict[str, int]]
     rejection_reasons: list[Reason]

@@ -29,7 +29,8 @@ def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.Da
     """Reads the block once, and takes its rows through each of the batch's mappings."""
     chunk = read.read(batch, block, layout)
     by_mapping = [map_rows(batch, rows, exclusions) for rows in read.rows_by_mapping(batch, chunk, layout)]
-    filter_erased(batch, by_mapping)
+    witnessed = read.rows_by_mapping(batch.witness, chunk, layout) if batch.witness else ()
+    filter_erased(batch, [*by_mapping, *(map_rows(batch.witness or batch, rows, Exclusions()) for rows in witnessed)])
     identifiers = [frame for mapped in by_mapping for frame in accept(batch, mapped)]
     results = [mapped.result for mapped in by_mapping]
     descriptions = Descriptions.of([frame for result in results for frame in result.descriptions])

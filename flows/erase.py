@@ -9,12 +9,13 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.readers.block import PLACE
+from rowcall.connectors.sources.archive import copy_name
 from rowcall.connectors.warehouse.stores import batch_log, holds, ledger
 from rowcall.connectors.warehouse.stores.revisions import LOADED, Revision
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.connectors.workspace_files.line_cache import LineCache
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
-from rowcall.contracts.errors import RowcallError, UsageError
+from rowcall.contracts.errors import FileRefusedError, RowcallError, UsageError
 from rowcall.contracts.outcomes import COMPLETED, FAILED
 from rowcall.flows.block import erased_places
 from rowcall.flows.follow_up import deliver_queued
@@ -89,11 +90,25 @@ def _not_wholly_known(run: Run, source: str) -> list[Revision]:
     ]
 
 
+def _with_copies(run: Run, revisions: list[Revision]) -> set[str]:
+    """The revisions' files, and their copies in their sources' archives."""
+    files = {revision.file for revision in revisions}
+    for revision in revisions:
+        if (source := run.source_of(revision)) and (archive := run.archive(source)):
+            name = copy_name(revision.file, revision.digest)
+            try:
+                files |= {f"{archive.shown}/{name}"} if name in archive.names else set()
+            except FileRefusedError:
+                # An archive that cannot be reached must not hold an erasure up.
+                files.add(f"{archive.shown}/{name}")
+    return files
+
+
 def _report(run: Run, subject: Subject, searched: set[str]) -> dict[str, Any]:
     """Counts what will go, and lists the source files and datasets that the user must see to."""
     numbers = subject.revisions() | set(subject.rejections["revision"])
     revisions = [run.revisions.by_number[number] for number in numbers]
-    files, sources = {revision.file for revision in revisions}, {revision.source for revision in revisions}
+    files, sources = _with_copies(run, revisions), {revision.source for revision in revisions}
     unsure = [revision for source in sources for revision in _not_wholly_known(run, source)]
     fed = (run.definitions.written_by(source) for revision in unsure if (source := run.source_of(revision)))
     linked = {mapping.dataset.id for mapping in run.definitions.mappings.values() if mapping.has_subject}
@@ -108,6 +123,6 @@ def _report(run: Run, subject: Subject, searched: set[str]) -> dict[str, Any]:
         "rejections": subject.rejections.height,
         "unsearched_datasets": sorted(set().union(*fed) - linked - searched),
         "files": sorted(files),
-        "other_files": sorted({revision.file for revision in unsure} - files),
+        "other_files": sorted(_with_copies(run, unsure) - files),
         "dry_run": run.is_dry,
     }

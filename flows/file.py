@@ -6,6 +6,7 @@ from concurrent.futures import Executor, Future
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -36,6 +37,8 @@ class IncomingFile:
     folder: Scratch = field(default_factory=Scratch)
     check: Callable[[], None] = lambda: None
     """May refuse the file for what the batches before it did."""
+    path: Path | None = None
+    """Where its content is on this machine, for the archive."""
     is_small: bool = False
     is_young: Callable[[], bool] = lambda: False
     """Whether it was changed so lately that it may still be on its way in."""

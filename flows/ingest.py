@@ -13,9 +13,10 @@ from rowcall.connectors.readers import open_rows
 from rowcall.connectors.readers.block import Reading, ReadOptions
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.sources import files
-from rowcall.connectors.sources.arrival import Arrival, Stat
+from rowcall.connectors.sources.archive import ArchivedFile, copy_name
+from rowcall.connectors.sources.arrival import Arrival, Location, Stat
 from rowcall.connectors.sources.near_misses import nearest_file
-from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, NEW, REVERTED
+from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, NEW, REVERTED, Revision
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.definitions.source import UPLOAD, Source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError
@@ -27,7 +28,7 @@ from rowcall.flows.load import load_batches
 from rowcall.flows.options import IngestOptions
 from rowcall.flows.run import PROGRESS, Run, finish, open_run
 from rowcall.tasks.batch import Backfill, Batch, Ingest, Mode
-from rowcall.tasks.standing import corrected_by
+from rowcall.tasks.standing import corrected_by, stands
 
 log = logging.getLogger("rowcall")
 
@@ -43,6 +44,8 @@ class LoadRequest:
     force: bool = False
     names_file: bool = False
     """A file that is asked for by name is tried even if it was dismissed or reverted."""
+    days: tuple[date, date] | None = None
+    """The first and last date of a backfill."""
 
 
 def ingest(root: Path, options: IngestOptions) -> RunReport:
@@ -84,6 +87,8 @@ def list_files(run: Run, source: Source, days: list[date]) -> list[Arrival] | No
     except FileRefusedError as error:
         run.errors += [replace(problem, message=f"{source.id}: {problem.message}") for problem in error.problems]
         return None
+    if archive := run.archive(source):
+        arrivals = [arrival for arrival in arrivals if not archive.holds(arrival.name)]
     for name in undated:
         log.warning("%s is not loaded: what stands in the place of {date} is not a date", name)
     if not (arrivals or undated) and (near := nearest_file(root, source, run.definitions.sources.values())):
@@ -133,7 +138,76 @@ def load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Arr
                 log.debug("%s: file %d of %d", source.id, index + 1, len(wanted), extra={PROGRESS: index / len(wanted)})
                 yield replace(file, check=partial(_check_snapshot_date, run, file.batch, arrival, listed))
 
+    again = (
+        standing_revisions(run, source, request.days)
+        if isinstance(request.mode, Backfill) and not request.names_file
+        else []
+    )
+    names = {arrival.name for arrival in wanted}
+    listed_numbers = {last.revision for name in names if again and (last := run.revisions.last(source.id, name))}
+    gone = _load_archived(run, source, [one for one in again if one.revision not in listed_numbers], request)
     load_batches(run, incoming_files())
+    # Only now does it show which of the listed files were overwritten.
+    newest = {last.revision for name in names if again and (last := run.revisions.last(source.id, name))}
+    gone += _load_archived(run, source, [one for one in again if one.revision in listed_numbers - newest], request)
+    if gone := [one for one in gone if not run.revisions.by_number[one.revision].is_set_aside]:
+        log.warning(
+            "%s: what %s said stands as it was loaded, since that content is gone (%d in all). An `archive` keeps a"
+            " copy of each from now on",
+            *(source.id, gone[0].file, len(gone)),
+        )
+
+
+def standing_revisions(run: Run, source: Source, days: tuple[date, date] | None = None) -> list[Revision]:
+    """A source's revisions that stand, in order of position. `days` picks among those with a date in their path."""
+    zone = zone_named(run.definitions.settings.timezone)
+    chosen = (
+        revision
+        for revision in run.revisions.of(source.id)
+        if days is None
+        or not revision.has_dated_path
+        or days[0] <= revision.occurred_at.astimezone(zone).date() <= days[1]
+    )
+    standing = (revision for revision in chosen if stands(run.revisions, revision))
+    return sorted(standing, key=lambda revision: (revision.occurred_at, revision.revision))
+
+
+def _load_archived(run: Run, source: Source, revisions: list[Revision], request: LoadRequest) -> list[Revision]:
+    """Load those of these revisions that still stand from their copies in the archive. Returns those with none."""
+    missing = []
+
+    def incoming_files() -> Iterator[IncomingFile]:
+        for revision in (run.revisions.by_number[one.revision] for one in revisions):
+            batch = run.batch(request.mode, source, revision, force=request.force)
+            try:
+                if location := None if revision.is_set_aside else archived(run, source, revision):
+                    yield fetch_again(batch, location)
+                else:
+                    missing.append(revision)
+            except FileRefusedError as refusal:
+                yield IncomingFile(batch, partial(_raise, refusal))
+
+    if revisions:
+        load_batches(run, incoming_files())
+    return missing
+
+
+def archived(run: Run, source: Source, revision: Revision) -> ArchivedFile | None:
+    archive, name = run.archive(source), copy_name(revision.file, revision.digest)
+    return ArchivedFile(archive, name) if archive and name in archive.names else None
+
+
+def fetch_again(batch: Batch, location: Location) -> IncomingFile:
+    """Fetch the content of a revision that was loaded before. A copy in the archive may have had rows taken out."""
+    with ExitStack() as cleanup:
+        stat = location.stat()
+        cleanup.enter_context(scratch := Scratch())
+        path = location.fetch(scratch.path)
+        if not isinstance(location, ArchivedFile) and files.content_digest(path) != batch.revision.digest:
+            raise FileRefusedError.of("file_missing", "It has changed since it was loaded.")
+        file = incoming(batch, Arrival(batch.revision.file, None, location), path, stat, scratch, files.size_of(path))
+        cleanup.pop_all()
+    return file
 
 
 def _fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest) -> IncomingFile | None:
@@ -156,11 +230,16 @@ def _fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest) -> 
         try:
             stat = arrival.location.stat()
             fingerprint = files.lasting_fingerprint(stat)
-            if last and skips_unchanged and last.fingerprint and last.fingerprint == stat.fingerprint:
+            # A file that was loaded before its source had an archive gets its copy now.
+            archive = run.archive(source) if last and last.state == LOADED and not run.is_dry else None
+            is_kept = not (last and archive) or archived(run, source, last) is not None
+            if last and skips_unchanged and is_kept and last.fingerprint and last.fingerprint == stat.fingerprint:
                 return None
             cleanup.enter_context(folder := Scratch())
             path = arrival.location.fetch(folder.path)
             batch, size = batch_of(files.content_digest(path), fingerprint), files.size_of(path)
+            if archive and last and last.digest == batch.revision.digest:
+                archive.keep(path, last.file, last.digest, folder.path)
         except FileRefusedError as refusal:
             if is_dismissed:
                 return None
@@ -172,9 +251,18 @@ def _fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest) -> 
                     run.revisions.save(batch.revision)
             return None
         cleanup.pop_all()
-    opener = partial(_opened, batch, arrival, path, stat)
+    return incoming(batch, arrival, path, stat, folder, size)
+
+
+def incoming(batch: Batch, arrival: Arrival, path: Path, stat: Stat, folder: Scratch, size: int) -> IncomingFile:
+    """A fetched file, ready to be loaded."""
     return IncomingFile(
-        batch, opener, folder, is_small=size < SMALL_BYTES, is_young=lambda: not files.settled([arrival], source.settle)
+        batch,
+        partial(_opened, batch, arrival, path, stat),
+        folder,
+        path=path,
+        is_small=size < SMALL_BYTES,
+        is_young=lambda: not files.settled([arrival], batch.source.settle),
     )
 
 

@@ -6,6 +6,7 @@ The stages from read to MDM judge each row by itself, a block at a time: see `bl
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import polars as pl
 
@@ -13,11 +14,11 @@ from rowcall.connectors.readers.block import UnfinishedFileError
 from rowcall.connectors.threads import running_ahead
 from rowcall.connectors.warehouse.stores import batch_log
 from rowcall.connectors.warehouse.stores.ledger import ledger_of
-from rowcall.contracts.errors import FileRefusedError, is_panic
+from rowcall.contracts.errors import FileRefusedError, RowcallError, is_panic
 from rowcall.contracts.workspace.relations import Reference
 from rowcall.flows.file import FileMapper, IncomingFile
 from rowcall.flows.run import Run
-from rowcall.tasks.batch import Replay
+from rowcall.tasks.batch import Reload, Replay
 from rowcall.tasks.checks.max_deleted import check_subjects
 from rowcall.tasks.checks.plan import find_duplicates, is_superseded, plan_batch, positions_for
 from rowcall.tasks.commit import commit, log_refusal
@@ -55,6 +56,7 @@ def load_batch(run: Run, mapper: FileMapper) -> None:
         resolution = _resolve_entities(run, mapper)
         plan = plan_batch(warehouse, mapper.mapped, run.revisions, run.definitions.tables)
         check_subjects(warehouse, mapper.mapped, resolution.primary_ids["primary_id"], plan.positions_after)
+        _keep_in_archive(run, mapper.file)
     except BaseException as error:
         _refuse(run, mapper.file, error)
         return
@@ -127,6 +129,12 @@ def _find_orphans(run: Run, mapped: MappedFile) -> list[tuple[Reference, pl.Seri
     return [(link, parents) for link, parents in missing if parents.len()]
 
 
+def _keep_in_archive(run: Run, file: IncomingFile) -> None:
+    """Before the commit, so that no loaded content is ever without its copy."""
+    if file.path and not run.is_dry and (archive := run.archive(file.batch.source)):
+        archive.keep(file.path, file.batch.revision.file, file.batch.revision.digest, file.folder.path)
+
+
 def _refuse(run: Run, file: IncomingFile, error: BaseException) -> None:
     """Logs why the file is not loaded, so that the run can go on. An error that is not about the file is raised."""
     if isinstance(error, UnfinishedFileError) and file.is_young():
@@ -135,4 +143,7 @@ def _refuse(run: Run, file: IncomingFile, error: BaseException) -> None:
     refusal = FileRefusedError.of("library_failed", _PANIC) if is_panic(error) else error
     if not isinstance(refusal, FileRefusedError):
         raise error
+    if isinstance(file.batch.mode, Reload):
+        prefix = f"Nothing was changed, since {file.batch.revision.file} was refused: "
+        raise RowcallError(*(replace(problem, message=prefix + problem.message) for problem in refusal.problems))
     run.batches.append(log_refusal(file.batch, run.warehouse, run.revisions, refusal))

@@ -13,6 +13,7 @@ from uuid import uuid4
 
 from rowcall.connectors.outputs.folder import OutputFolder
 from rowcall.connectors.scratch import remove_abandoned
+from rowcall.connectors.sources.archive import Archive
 from rowcall.connectors.warehouse import open_warehouse
 from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.connectors.warehouse.capacity import Capacity
@@ -25,6 +26,7 @@ from rowcall.contracts.definitions.source import Source, duration
 from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.outcomes import FAILED, worst
 from rowcall.contracts.reports import BatchReport, RunReport, WebhookReport
+from rowcall.contracts.workspace.children import children_elsewhere
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.contracts.workspace.relations import Reference, parents_first, references
 from rowcall.flows.workers import Workers, open_workers
@@ -63,6 +65,7 @@ class Run:
 
     calls: Counter[str] = field(default_factory=Counter)
     """Made so far, by agent."""
+    _archives: dict[str, Archive] = field(default_factory=dict)
 
     def references(self, children: Iterable[str]) -> list[Reference]:
         """The relations of these datasets to their parents. Raises for one that cannot be held."""
@@ -86,13 +89,19 @@ class Run:
             for mapping in map(self.definitions.mapping, mappings or source.mappings)
         ]
         batch = Batch(mode, self.id, source, chosen, revision, self.definitions.settings, self.salt, datetime.now(UTC))
-        return replace(batch, force=force, erased=self.erased, capacity=self.capacity)
+        children = children_elsewhere(self.definitions, source)
+        return replace(batch, force=force, children=children, erased=self.erased, capacity=self.capacity)
 
     def source_of(self, revision: Revision) -> Source | None:
         try:
             return self.definitions.source(revision.source)
         except UsageError:
             return None
+
+    def archive(self, source: Source) -> Archive | None:
+        if source.archive and source.id not in self._archives:
+            self._archives[source.id] = Archive(self.definitions.root, source)
+        return self._archives.get(source.id)
 
     @cached_property
     def _read_contracts(self) -> dict[str, list[ReadContract]]:
@@ -165,7 +174,7 @@ def open_run(
     ):
         remove_abandoned()
         salt = metadata.HASH_SALT.read(warehouse)
-        folder.claim(metadata.ID.read(warehouse))
+        folder.claim(metadata.ID.read(warehouse), metadata.COPIES.read(warehouse), dry_run)
         applied = migration.apply(warehouse, definitions) if applies else []
         follow_settings(warehouse, definitions.settings.identity, salt)
         run = Run(definitions, warehouse, folder, Revisions(warehouse), salt, workers, dry_run, applied)

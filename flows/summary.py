@@ -4,7 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rowcall.contracts.markdown import escaped, table
-from rowcall.contracts.outcomes import CHANGE_COUNTS, COUNTS, FAILED, INGEST, OUTCOMES, RESTORE, REVERT, status_of
+from rowcall.contracts.outcomes import (
+    CHANGE_COUNTS,
+    COUNTS,
+    FAILED,
+    INGEST,
+    OUTCOMES,
+    RELOAD,
+    RESTORE,
+    REVERT,
+    status_of,
+)
 from rowcall.contracts.reports import BatchReport, Reason, RunReport
 
 _TOP_REASONS = 5
@@ -83,7 +93,8 @@ def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
         yield "Entities: " + ", ".join(
             f"{count:,} {name.removeprefix('entities_').replace('_', ' ')}" for name, count in (+entities).items()
         )
-    yield from [f"{batch['file']}: {note}" for batch in batches for note in batch["notes"]][:_MOST_FILES]
+    notes = [f"{batch['file'] or batch['kind']}: {note}" for batch in batches for note in batch["notes"]]
+    yield from notes[:_MOST_FILES]
 
 
 def warnings(batches: Sequence[BatchReport]) -> list[str]:
@@ -142,6 +153,8 @@ def headline(report: RunReport) -> str:
     outcomes = ", ".join(f"{counts[name]:,} {name}" for name in COUNTS[1:] if counts[name])
     files = "1 file" if loaded == 1 else f"{loaded:,} files"
     summary = f"{files}: {outcomes or 'no rows'}." if loaded else "Nothing was loaded."
+    if loaded and report["batches"][-1]["kind"] == RELOAD:
+        summary = f"Reloaded: {outcomes or 'no rows'}." + "".join(_changes(report["batches"]))
     if loaded and (verb := {REVERT: "Reverted", RESTORE: "Restored"}.get(report["batches"][-1]["kind"])):
         summary = f"{verb} {files}." + "".join(_changes(report["batches"]))
     if count := sum(len(batch["warnings"]) for batch in report["batches"]):

@@ -1,6 +1,7 @@
 """What the stages know about the batch that they work on."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import PurePosixPath
@@ -8,6 +9,7 @@ from uuid import uuid4
 
 import polars as pl
 
+from rowcall.connectors.readers.block import Layout
 from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.stores.erasures import Erased
 from rowcall.connectors.warehouse.stores.positions import PLACES, step
@@ -53,6 +55,9 @@ class Reload(Backfill):
     """One file's share of a reload. It replaces all that the file said of some datasets, and nothing else."""
 
     name = RELOAD
+    datasets: Sequence[str] = ()
+    layouts: dict[int, Layout] = field(default_factory=dict)
+    """Gathers the layout of each revision that has rejected rows, for the reload's one entry in the log."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,10 @@ class Batch:
     force: bool = False
     new_states: dict[int, str] = field(default_factory=dict)
     """The revisions of its path that it sets aside or makes stand again, each with the state that it gets."""
+    children: dict[str, list[Dataset]] = field(default_factory=dict)
+    """By dataset, those whose records go with its tombstones, though another source lists them."""
+    witness: "Batch | None" = None
+    """For a reload: the file through the source's other mappings, which may know a row to be an erased subject's."""
     uses_line_cache: bool = False
     answers: pl.DataFrame | None = field(default_factory=ANSWER.to_frame)
     """The agents' answers and errors so far, by input hash. None for a trial of a mapping, which calls no agent."""

@@ -1,6 +1,7 @@
 """Commit: writes a batch's rejections and counts, in the same transaction as its records."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -11,6 +12,7 @@ from rowcall.connectors.warehouse.stores import answers, batch_log, registry, re
 from rowcall.connectors.warehouse.stores.records import build_indexes
 from rowcall.connectors.warehouse.stores.revisions import LOADED, Revisions
 from rowcall.contracts.errors import FileRefusedError
+from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.outcomes import ENTITY_COUNTS, FAILED, REPLAYED, WITH_REJECTIONS, status_of
 from rowcall.contracts.reports import BatchReport
 from rowcall.tasks.batch import Batch, Reload, Replay, Turn
@@ -24,7 +26,7 @@ _ROW = ["mapping", "place", "item"]
 _VERDICT = ["stage", "code", "message", "errors", "natural_key"]
 
 
-def _empty_report(batch: Batch) -> BatchReport:
+def empty_report(batch: Batch) -> BatchReport:
     return BatchReport(
         batch_id=batch.id,
         source=batch.source.id,
@@ -51,7 +53,7 @@ def _empty_report(batch: Batch) -> BatchReport:
 
 def log_refusal(batch: Batch, warehouse: Warehouse, revisions: Revisions, refusal: FileRefusedError) -> BatchReport:
     """Logs a failed batch for a refused file, and returns its report. None of the file's rows is written."""
-    report = _empty_report(batch)
+    report = empty_report(batch)
     report["errors"] = [problem.as_dict() for problem in refusal.problems]
     with warehouse.transaction():
         if batch.revision.revision not in revisions.by_number:
@@ -77,16 +79,10 @@ def commit(
             replace(batch.revision, state=LOADED) if batch.is_whole_file and not is_reload else batch.revision
         )
     report = _report(batch, warehouse, mapped, plan, upserted)
-    details = {
-        mapping.id: {
-            "dataset": mapping.dataset.id,
-            "mapping_checksum": mapping.checksum,
-            "schema_version": mapping.dataset.schema_version,
-            "steady_keys": json.dumps(plan.steady_keys.get(mapping.id, [])),
-        }
-        for mapping in batch.mappings
-    }
-    batch_log.write_batch(warehouse, report, plan.shape, details)
+    if not isinstance(batch.mode, Reload):
+        batch_log.write_batch(warehouse, report, plan.shape, outcome_details(batch.mappings, plan.steady_keys))
+    elif report["rejected_by_stage"]:
+        batch.mode.layouts[batch.revision.revision] = mapped.layout
     standing.save_states(revisions, plan.new_states)
     for links in mapped.agent_inputs.links.parts():
         answers.link(warehouse, links)
@@ -94,8 +90,23 @@ def commit(
     return report
 
 
+def outcome_details(
+    mappings: Iterable[Mapping], steady_keys: dict[str, list[tuple[str, ...]]]
+) -> dict[str, dict[str, object]]:
+    """What the log keeps of each mapping besides its counts."""
+    return {
+        mapping.id: {
+            "dataset": mapping.dataset.id,
+            "mapping_checksum": mapping.checksum,
+            "schema_version": mapping.dataset.schema_version,
+            "steady_keys": json.dumps(steady_keys.get(mapping.id, [])),
+        }
+        for mapping in mappings
+    }
+
+
 def _report(batch: Batch, warehouse: Warehouse, mapped: MappedFile, plan: Plan, upserted: Upserted) -> BatchReport:
-    report = _empty_report(batch)
+    report = empty_report(batch)
     report["mappings"], report["is_committed"] = upserted.counts, True
     report["status"] = _status(batch, mapped, upserted)
     report["entities"] = {name: upserted.entities[name] for name in ENTITY_COUNTS}

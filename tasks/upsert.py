@@ -82,9 +82,10 @@ def _write_records(batch: Batch, plan: Plan, primary_ids: pl.DataFrame, upserted
         if plan.new_states:
             upserted.changes[name] = {count: writer.live_changes[count] for count in CHANGE_COUNTS}
         elif writer.removed and not writer.mappings:
-            upserted.notes.append(
-                f"The source no longer writes {name}, so {writer.removed:,} of its records were removed."
-            )
+            is_child = any(child.id == name for children in batch.children.values() for child in children)
+            cause = "Their parents are deleted" if is_child else f"The source no longer writes {name}"
+            owner = f"the records of {name}" if is_child else "its records"
+            upserted.notes.append(f"{cause}, so {writer.removed:,} of {owner} were removed.")
     return outcomes
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.parsing.path_dates import PathDate, path_pattern
 
 WILDCARD = re.compile(r"[*?\[]")
@@ -23,6 +24,12 @@ class Stat:
 
     def differs_from(self, earlier: "Stat") -> bool:
         return self.size != earlier.size if self.is_from_web else self.fingerprint != earlier.fingerprint
+
+
+class UnreachableError(FileRefusedError):
+    """A server cannot be used, for this `reason`."""
+
+    reason: str
 
 
 class Location(Protocol):

@@ -17,8 +17,8 @@ import tenacity
 
 from rowcall.connectors.disks import full_disk_reason
 from rowcall.connectors.http.client import timestamp_of
-from rowcall.connectors.sources.arrival import Stat
-from rowcall.contracts.errors import FileRefusedError
+from rowcall.connectors.sources.arrival import Stat, UnreachableError
+from rowcall.contracts.errors import FileRefusedError, Problem
 
 Result = TypeVar("Result")
 
@@ -110,7 +110,9 @@ def _http_options(given: dict[str, Any]) -> dict[str, Any]:
 
 def unreachable(reason: str, may_pass: bool = False) -> FileRefusedError:
     advice = "A later run may work." if may_pass else "Check the source's `path` and `storage_options`."
-    return FileRefusedError.of("source_unreachable", f"Cannot reach the source's files ({reason}). {advice}")
+    error = UnreachableError(Problem("source_unreachable", f"Cannot reach the source's files ({reason}). {advice}"))
+    error.reason = reason
+    return error
 
 
 def http_status(error: BaseException) -> int | None:

@@ -134,6 +134,8 @@ REJECTIONS = _table(
     quarantined_at=TIMESTAMP,
     replayed_at=TIMESTAMP,
     closed_at=TIMESTAMP,
+    # The revision whose load superseded it.
+    superseded_by=Integer,
 )
 OUTBOX = _table(
     "outbox",

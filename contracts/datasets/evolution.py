@@ -16,7 +16,6 @@ _RULES = (
     *("required", "default", "sensitivity", "deprecated", "queryable", "format", "pattern", "json_schema"),
     *("minimum", "maximum", "min_length", "max_length", "currency", "leading_zeros"),
 )
-_NEW_FIELD = "Keep it as it was and add a new field, or declare a new dataset."
 
 
 @dataclass
@@ -69,11 +68,12 @@ def evolve(before: Dataset, after: Dataset, timezone: str = "UTC") -> Evolution:
         if (old := renamed.get(new.name) or unmatched.pop(new.name, None)) is not None:
             change.kept.append((old, new))
             for key, reason in _narrowings(old, new, old in before.key_fields, timezone):
-                change.refusals.append(_refusal(("fields", index, key), f"`{new.name}` {reason}. {_NEW_FIELD}"))
+                advice = f"Keep it as it was and add a new field, or {reload_advice(after)}."
+                change.refusals.append(_refusal(("fields", index, key), f"`{new.name}` {reason}. {advice}"))
             continue
         change.added.append(new)
         if new.required and new.default is None:
-            advice = "Give it a `default`, or make it optional."
+            advice = f"Give it a `default`, make it optional, or {reload_advice(after)}."
             message = f"The new field `{new.name}` is required, but stored records lack it. {advice}"
             change.refusals.append(_refusal(("fields", index), message))
     change.removed = list(unmatched.values())
@@ -91,6 +91,17 @@ def evolve(before: Dataset, after: Dataset, timezone: str = "UTC") -> Evolution:
     return change
 
 
+def reload_advice(dataset: Dataset) -> str:
+    return f"run `rowcall reload {dataset.id}` to make the dataset afresh from its files"
+
+
+def is_written_alike(old: Field, new: Field) -> bool:
+    """Whether a cell that both fields take gives the same text in each."""
+    if old.type == new.type == "decimal":
+        return old.digits[1] == new.digits[1]
+    return old.type == new.type or {old.type, new.type} == {"int", "long"}
+
+
 def _newly_renamed_from(before: Dataset, new: Field) -> str | None:
     """The field's former name, if this version renames it. `renamed_from` stays in the file after it has been used."""
     namesake = before.field(new.name)
@@ -105,10 +116,11 @@ def _dataset_refusals(change: Evolution) -> Mistakes:
     before, after = change.before, change.after
     renamed = {old.name: new.name for old, new in change.kept}
     if [renamed.get(name) for name in before.natural_key.fields] != after.natural_key.fields:
-        message = "The key changed, which would orphan every stored record. Declare a new dataset."
+        message = f"The key changed, which would orphan every stored record. If that is meant, {reload_advice(after)}."
         yield _refusal(("natural_key",), message)
     if before.storage != after.storage:
-        yield _refusal(("storage",), "Stored records cannot move to another kind of storage. Declare a new dataset.")
+        message = f"Stored records cannot move to another kind of storage. If that is meant, {reload_advice(after)}."
+        yield _refusal(("storage",), message)
     altered = [new for old, new in change.kept if _structure(old) != _structure(new)]
     restructured = [f"`{field.name}`" for field in (*change.added, *change.removed, *altered)]
     if after.schema_version < before.schema_version:

@@ -126,6 +126,8 @@ class Source(Model):
     """Whether a path's new content replaces its earlier one. By default it does where the path holds a date."""
     archive: Text | None = None
     """A folder or URL that keeps a compressed copy of each loaded file, for `backfill` and `reload`."""
+    archive_options: dict[str, Any] = pydantic.Field(default_factory=dict)
+    """For an archive on another server than the files: its options for fsspec, as in `storage_options`."""
     occurred_at: Text | None = None
     """The column that holds each row's time."""
     max_rejected: Limit | None = None

@@ -69,7 +69,7 @@ def _held(history: DatasetHistory) -> int:
 
 
 def check_subjects(warehouse: Warehouse, mapped: MappedFile, primary_ids: pl.Series, positions: Positions) -> None:
-    """Checks the subjects that a backfill's or a corrected file no longer has. `primary_ids` are those that it has now."""
+    """Checks the subjects that a backfilled or corrected file no longer has. `primary_ids` are those that it has."""
     batch, ledger = mapped.batch, ledger_of(warehouse, built_in(LEGAL_ENTITY), positions)
     if batch.force or isinstance(batch.mode, Reload):
         return

@@ -30,7 +30,7 @@ def check_revert(revisions: Revisions, revision: Revision) -> None:
     last_old = metadata.LAST_FORMAT_1_REVISION.read(warehouse)
     if number > last_old:
         return
-    # Format 1 noted no row that only said the same again, so the ledger cannot tell what would stand without this file.
+    # Format 1 noted no row that only said the same again, so nothing tells what would stand without this file.
     partial = (ledger.pages(PARTIAL)["revision"] for ledger, _ in _pages(warehouse, [number]))
     unknown = [
         revisions.by_number[other]
@@ -41,7 +41,7 @@ def check_revert(revisions: Revisions, revision: Revision) -> None:
         raise RowcallError.of(
             "loaded_in_format_1",
             f"{revision.file} cannot be reverted exactly yet: Rowcall 0.1.0 loaded it, and did not note all that it"
-            f" and the files around it said ({len(unknown):,} in all, from {unknown[0].file}). Have them read again with"
+            f" and the files around it said ({len(unknown):,} in all, from {unknown[0].file}). Read them again with"
             f" `rowcall ingest {sources} --again`, and then revert it. If some are gone, load a newer file with the"
             " right values instead.",
         )

@@ -5,7 +5,6 @@ A line of a file is known here by its `_order`.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import permutations
 from typing import NamedTuple
 
 import polars as pl
@@ -24,6 +23,7 @@ from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.errors import RowcallError
 from rowcall.contracts.mappings.identifiers import PARTS, tidied
 from rowcall.contracts.mappings.mapping import is_answer
+from rowcall.contracts.workspace.children import parents_and_children
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.entities.lookup import find_entity, find_identifiers
 from rowcall.tasks.erasure import fingerprints
@@ -78,7 +78,8 @@ class Subject:
 
     @property
     def erased(self) -> erasures.Erased:
-        return erasures.Erased(self.fingerprints, self.field_sets)
+        keys = {name: records.store.dataset.natural_key.fields for name, records in self.datasets.items()}
+        return erasures.Erased(self.fingerprints, self.field_sets, {name: [key] for name, key in keys.items() if key})
 
     def add_records(self, store: RecordStore, keys: pl.Series, versions: pl.DataFrame) -> None:
         if earlier := self.datasets.get(store.dataset.id):
@@ -120,7 +121,8 @@ class Subject:
 
     def _shelved_links(self, identifiers: pl.DataFrame) -> pl.DataFrame:
         """The set-aside rows' links to the subject that would have those rows filtered, if they came now."""
-        links = shelf.links(self.warehouse, identifiers["number"].alias("other").head(None if self.is_entity else 0))
+        numbers = identifiers["number"].alias("other")
+        links = shelf.links(self.warehouse, numbers if self.is_entity else numbers.clear())
         firsts = identifier_graph.with_numbers(self.warehouse, links["first"])
         rivals = firsts.join(identifiers.filter("is_primary"), on=["uri", "id_type"], how="semi")
         return links.join(rivals, left_on="first", right_on="number", how="anti")
@@ -250,12 +252,11 @@ def _with_records(subject: Subject) -> Subject:
 def _add_children(subject: Subject, definitions: Definitions) -> None:
     """Adds the records that `for_each` made of the same rows, whose `parent_key` is one of the subject's keys."""
     parents = dict(subject.datasets)
-    for source in definitions.sources.values():
-        for parent, child in permutations((definitions.mappings[name] for name in source.mappings), 2):
-            if parent.dataset.id in parents and parent.is_parent_of(child):
-                store = store_of(subject.warehouse, child.dataset)
-                keys = keys_with(store, parents[parent.dataset.id].keys.alias("_parent"))
-                subject.add_records(store, keys, erasures.versions(store, keys))
+    for parent, child in parents_and_children(definitions):
+        if parent.id in parents:
+            store = store_of(subject.warehouse, child)
+            keys = keys_with(store, parents[parent.id].keys.alias("_parent"))
+            subject.add_records(store, keys, erasures.versions(store, keys))
 
 
 def add_rejections(subject: Subject, map_again: Callable[[int, pl.DataFrame], ErasedPlaces]) -> pl.Series:

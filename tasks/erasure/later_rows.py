@@ -1,15 +1,17 @@
 """Filters out incoming rows that are about an erased subject, recognising them by stored fingerprints alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
 from rowcall.connectors.readers.block import ORIGINAL, PLACE
 from rowcall.contracts.columns.series import placement, repeat
+from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.mapped.block import MappedRows
+from rowcall.tasks.validate import key_text
 
 _CELL, _WORD = r'[^,;\t|"\[\]{}\r\n]+', r"""[^,;|"'\[\]{}():\s]+"""
 
@@ -82,21 +84,25 @@ def _is_hit(batch: Batch, mapped: MappedRows) -> pl.Series:
         is_hit |= placement(height, _naming_rows(batch, mapped.businesses.with_columns(is_first=True))).is_not_null()
     if mapping.writes_entities:
         return is_hit
-    name, key = mapping.dataset.id, pl.lit(mapped.sound_keys)
-    marks = [
-        fingerprints.of_key(batch.salt, name, key),
-        fingerprints.of_subjects_key(batch.salt, name, pl.when(is_nobodys).then(key)),
-    ]
-    if mapping.dataset.has_row_key:
-        fields = mapping.dataset.fields
-        columns = {former: field.column for field in fields for former in mapping.former_names.get(field.name, ())}
-        columns |= {field.name: field.column for field in fields}
-        field_sets = (names for names in batch.erased.field_sets.get(name, ()) if columns.keys() >= set(names))
-        column_sets = ([columns[field] for field in names] for names in field_sets)
-        marks = [fingerprints.of_values(batch.salt, name, mapped.values, names) for names in column_sets]
+    name, dataset, erased = mapping.dataset.id, mapping.dataset, batch.erased
+    keys = [] if dataset.has_row_key else [mapped.sound_keys]
+    former_keys = (names for names in erased.key_fields.get(name, ()) if names != dataset.natural_key.fields)
+    keys += (key_text(mapped.values.select(columns).get_columns()) for columns in _columns(mapping, former_keys))
+    marks = [fingerprints.of_key(batch.salt, name, pl.lit(key)) for key in keys]
+    marks += (fingerprints.of_subjects_key(batch.salt, name, pl.when(is_nobodys).then(pl.lit(key))) for key in keys)
+    for columns in _columns(mapping, erased.field_sets.get(name, ())):
+        marks.append(fingerprints.of_values(batch.salt, name, mapped.values, columns))
     for mark in marks:
         is_hit |= pl.select(mark.is_in(known)).to_series().fill_null(False)
     return is_hit
+
+
+def _columns(mapping: Mapping, field_sets: Iterable[list[str]]) -> Iterator[list[str]]:
+    """Today's columns for each set of fields that the dataset still has. They may have been renamed."""
+    fields = mapping.dataset.fields
+    columns = {former: field.column for field in fields for former in mapping.former_names.get(field.name, ())}
+    columns |= {field.name: field.column for field in fields}
+    return ([columns[name] for name in names] for names in field_sets if columns.keys() >= set(names))
 
 
 def _naming_rows(batch: Batch, identifiers: pl.DataFrame) -> pl.Series:

@@ -56,7 +56,11 @@ def context_of(warehouse: Warehouse, batch: Batch, cached_by: str) -> str:
         [
             cached_by,
             _versions(),
-            [repr(option) for option in batch.source if option[0] not in ("path", "storage_options")],
+            [
+                repr(option)
+                for option in batch.source
+                if option[0] not in ("path", "storage_options", "archive_options")
+            ],
             [settings.timezone, repr(settings.identity)],
             registry.used_by(warehouse, [], batch.datasets),
             [[mapping.id, mapping.checksum, mapping.former_names] for mapping in mappings],

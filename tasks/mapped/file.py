@@ -9,9 +9,9 @@ from rowcall.connectors.readers.block import LINE, PLACE, Reading
 from rowcall.connectors.spool import Spool, Thinning
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.workspace_files.line_cache import Draft
-from rowcall.contracts.definitions.dataset import CREATE, Dataset
+from rowcall.contracts.definitions.dataset import CREATE, DELETE, Dataset
 from rowcall.tasks.batch import Batch
-from rowcall.tasks.entities.described import first_of_each
+from rowcall.tasks.entities.described import PLACING, first_of_each
 from rowcall.tasks.entities.identifier_rows import IdentifierRows
 from rowcall.tasks.history.coverage import Coverage
 from rowcall.tasks.line_cache.repeated import Repeated
@@ -57,6 +57,8 @@ class MappedFile:
         self.folder, self.may_be_cut_off = folder, False
         self.tallies = {mapping.id: Tally() for mapping in batch.mappings}
         self.datasets = {dataset.id: DatasetRows(dataset, Spool(folder, KEY)) for dataset in batch.datasets}
+        for child in (child for dataset in batch.datasets for child in batch.children.get(dataset.id, ())):
+            self.add_dataset(child)
         twins = Thinning(["_digest", "occurred_at"], first_of_each)
         self.entities = EntityRows(Spool(folder, "_subject", twins), Spool(folder, "_digest"))
         self._unread: list[pl.Series] = []
@@ -148,3 +150,7 @@ class MappedFile:
         if (records := result.records) is not None:
             rows.records.add(records)
             rows.has_creates |= not rows.dataset.has_row_key and (records["_lifecycle"] == CREATE).any()
+            for child in self.batch.children.get(rows.dataset.id, ()):
+                # A tombstone is a parent's row that lists no children.
+                if (tombstones := records.filter(_lifecycle=DELETE)).height:
+                    self.datasets[child.id].parents.append(tombstones.select(*PLACING, _parent=KEY))

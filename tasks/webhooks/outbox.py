@@ -1,5 +1,6 @@
 """Queues a change for each webhook in the outbox, in the transaction that changes the record."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from uuid import uuid4
 
@@ -13,7 +14,7 @@ from rowcall.contracts.datasets.envelopes import Envelopes
 from rowcall.contracts.definitions.adapters import Webhook
 from rowcall.contracts.definitions.dataset import DELETE, Dataset
 from rowcall.contracts.workspace.loading import Definitions
-from rowcall.tasks.batch import Batch
+from rowcall.tasks.batch import Batch, Reload
 
 _ROWS_PER_PIECE = 2**16
 
@@ -29,7 +30,7 @@ def declared_webhooks(definitions: Definitions) -> dict[str, tuple[Dataset, Webh
 
 def queue_versions(store: RecordStore, batch: Batch, versions: pl.DataFrame, tombstones: pl.DataFrame) -> None:
     """Queue the new versions and deletions that are marked `_is_announced`, each key's in order."""
-    if not any(webhook.enabled for webhook in store.dataset.webhooks):
+    if not _announces(store.dataset, batch):
         return
     kinds = [rows.filter("_is_announced").with_columns(_change_id="record_id") for rows in (versions, tombstones)]
     _queue_in_order(store, batch, kinds)
@@ -37,9 +38,38 @@ def queue_versions(store: RecordStore, batch: Batch, versions: pl.DataFrame, tom
 
 def queue_removals(store: RecordStore, batch: Batch, keys: pl.Series) -> None:
     """Queue a deletion for each of these live records, which no row says any more."""
-    if keys.len() and any(webhook.enabled for webhook in store.dataset.webhooks):
+    if keys.len() and _announces(store.dataset, batch):
         records = store.matching([KEY, *(field.column for field in store.dataset.key_fields)], keys)
         _queue_in_order(store, batch, [_deletions(store.dataset, records, batch.id)])
+
+
+def _announces(dataset: Dataset, batch: Batch) -> bool:
+    """A reload announces only where it has got to in the end; see `queue_difference`."""
+    is_reloaded = isinstance(batch.mode, Reload) and dataset.id in batch.mode.datasets
+    return not is_reloaded and any(webhook.enabled for webhook in dataset.webhooks)
+
+
+def queue_difference(store: RecordStore, batch: Batch, before: Dataset, gone: pl.DataFrame, keys: pl.Series) -> None:
+    """Queue what a reload changed: a deletion for each record that is `gone`, then the live records of `keys`.
+
+    `gone` has the keys and key fields of the dataset as it was `before`.
+    """
+    dataset, origin = store.dataset, {"batch_id": batch.id}
+    names = [KEY, "record_id", "batch_id", "occurred_at", "_record_type", "_line", "legal_entity_id"]
+    for webhook in (webhook for webhook in dataset.webhooks if webhook.enabled):
+        _queue(
+            store.warehouse,
+            Envelopes(before, webhook, batch.salt),
+            [_deletions(before, gone, batch.id)],
+            batch.run_id,
+            origin,
+        )
+        for some in keys.to_frame().iter_slices(_ROWS_PER_PIECE):
+            records = store.matching([*names, *(field.column for field in dataset.fields)], some[KEY]).sort(KEY)
+            # A version that is made anew has its old id, which a receiver may have seen.
+            change_id = polars_hash.concat_str(pl.lit(batch.id), "record_id").uuidhash.uuid5()
+            records = records.with_columns(_change_id=change_id, _turn=pl.int_range(pl.len()))
+            _queue(store.warehouse, Envelopes(dataset, webhook, batch.salt), [records], batch.run_id, origin)
 
 
 def _queue_in_order(store: RecordStore, batch: Batch, kinds: list[pl.DataFrame]) -> None:
@@ -70,11 +100,11 @@ def _deletions(dataset: Dataset, keys: pl.DataFrame, seed: str) -> pl.DataFrame:
 
 
 def _queue(
-    warehouse: Warehouse, envelopes: Envelopes, kinds: list[pl.DataFrame], run_id: str, origin: dict[str, object]
+    warehouse: Warehouse, envelopes: Envelopes, kinds: list[pl.DataFrame], run_id: str, origin: Mapping[str, object]
 ) -> None:
     """Queue changes in the order of their `_turn`. Each of `kinds` has its own columns, and so its own payload."""
     name = envelopes.dataset.id
-    shared = origin | {"adapter": envelopes.webhook.id(name), "dataset": name, "shape": envelopes.visibility}
+    shared = {**origin} | {"adapter": envelopes.webhook.id(name), "dataset": name, "shape": envelopes.visibility}
     turns = pl.concat(rows["_turn"] for rows in kinds).unique().sort()
     for some in turns.to_frame().iter_slices(_ROWS_PER_PIECE):
         pieces = (rows.filter(pl.col("_turn").is_between(some["_turn"][0], some["_turn"][-1])) for rows in kinds)

@@ -1,4 +1,4 @@
-"""Random loads, fixes, rules, erasures and kills leave what a plain Python model and a fresh warehouse hold.
+"""Random loads, fixes, reverts, reloads, rules, erasures and kills leave what a plain Python model and a fresh warehouse hold.
 
 `ROWCALL_MODEL_SEEDS=1-20` or `=3,8` runs further seeds. A failure prints the steps so far, and the workspace's folder.
 """
@@ -82,6 +82,8 @@ class Trial:
         self.points = {}
         """How many points the last run of each command passed."""
         self.kills = 0
+        self.loaded_by = {}
+        """The id of the batch that loaded each of the model's files."""
         self.batch_ids, self.change_ids = set(), set()
         self.received = {dataset: {} for dataset in DATASETS.values()}
         self.answers = {}
@@ -92,17 +94,20 @@ class Trial:
         declare(self.space, self.model.fixes, self.variant.storage, self.receiver.url)
         if step.file:
             self.space.write(step.file.name, file_text(step.file.name, step.file.lines))
+        command = tuple(self.loaded_by.get(word, word) for word in step.command)
         if is_killed:
-            self._kill_and_run_again(step.command)
+            self._kill_and_run_again(command)
         else:
             points = count()
             with killing.at_each_point(points.__next__):
-                self._run(step.command)
+                self._run(command)
             self.points[step.command[0]] = next(points)
         if step.erased_keys:
             self._run(("deliver",))
         batches = [batch for batch in self.space.batches() if batch["batch_id"] not in self.batch_ids]
         self.batch_ids.update(batch["batch_id"] for batch in batches)
+        if step.file:
+            self.loaded_by[step.file] = batches[0]["batch_id"]
         return batches
 
     def _run(self, command, allowed=()):
@@ -175,7 +180,7 @@ class Trial:
         for rows in self.answers.values():
             rows[:] = [row for row in rows if row[0].partition("|")[0] not in step.erased_keys]
         for batch in batches:
-            for mapping in set(PUBLISHED).intersection(batch["mappings"]):
+            for mapping in [one for one in PUBLISHED if one in batch["mappings"] or DATASETS[one] in batch["changes"]]:
                 self.answers[mapping, batch["batch_id"]] = rows = self._read(mapping, batch["batch_id"])
                 if batch is batches[-1]:
                     live = self.model.values(mapping).items()
@@ -191,7 +196,7 @@ class Trial:
         """Loads the files once each, in order of date. The fixes and erasures are made in the files' lines."""
         fresh = self.new_space(name)
         declare(fresh, Fixes(), self.variant.storage)
-        in_order = sorted(self.model.files, key=lambda file: file.position)
+        in_order = sorted(self.model.standing, key=lambda file: file.position)
         for source, files in groupby(in_order, key=lambda file: file.source):
             for file in files:
                 fresh.write(file.name, file_text(file.name, file.fixed_lines(self.model.is_erased)))
@@ -240,7 +245,11 @@ def test_the_warehouse_follows_from_the_files(new_space, variant, request, cache
         print(f"{variant} in {trial.space.path}")
         for number, (kind, step) in enumerate(steps.draw(variant.rounds), 1):
             fixes = [name for name, is_made in steps.model.fixes._asdict().items() if is_made]
-            print(f"step {number}, {kind}:", *step.command, step.file.name if step.file else "", fixes)
+            print(
+                f"step {number}, {kind}:",
+                *(getattr(word, "name", word) for word in (*step.command, step.file or "")),
+                fixes,
+            )
             batches = trial.take(step, is_killed=number % variant.kill_every == 0)
             trial.check_against_model()
             trial.check_counts(step, batches)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import format_2_ledger, postgres_upgrade
-from rowcall.connectors.warehouse.stores import metadata, registry
+from rowcall.connectors.warehouse.stores import erasures, metadata, registry
 from rowcall.connectors.warehouse.stores.changes import EVERYTHING, note
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
 from rowcall.connectors.warehouse.stores.revisions import Revisions
@@ -26,6 +26,8 @@ def upgrade(warehouse: Warehouse) -> None:
     for column, empty in (("warnings", "[]"), ("changes", "{}")):
         warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN {column} JSON")
         warehouse.execute(BATCHES.update().values({column: empty}))
+    warehouse.execute(f"ALTER TABLE {warehouse.table_name(REJECTIONS)} ADD COLUMN superseded_by INTEGER")
+    _note_erased_keys(warehouse)
     metadata.LAST_FORMAT_1_REVISION.write(warehouse, max(Revisions(warehouse).by_number, default=0))
     _count_rejections(warehouse)
     _upgrade_layouts(warehouse)
@@ -41,6 +43,13 @@ def _count_rejections(warehouse: Warehouse) -> None:
     """Store the last rejection's number, which format 1 did only before it deleted some."""
     highest = warehouse.value(sa.select(sa.func.max(REJECTIONS.c.number).label("last"))) or 0
     metadata.LAST_REJECTION.write(warehouse, max(highest, metadata.LAST_REJECTION.read(warehouse)))
+
+
+def _note_erased_keys(warehouse: Warehouse) -> None:
+    """Store which fields the fingerprints of erased keys stand for. Format 1 did not say which datasets had any."""
+    if erasures.read(warehouse).fingerprints.len():
+        keyed = (dataset for dataset in registry.registered(warehouse).values() if not dataset.has_row_key)
+        metadata.ERASED_KEY_FIELDS.write(warehouse, {dataset.id: [dataset.natural_key.fields] for dataset in keyed})
 
 
 def _upgrade_layouts(warehouse: Warehouse) -> None:

@@ -1,8 +1,9 @@
 """Plans and applies the changes that bring the warehouse in line with the definition files."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -10,14 +11,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.schema import ddl, postgres_tables, postgres_views
+from rowcall.connectors.warehouse.schema import ddl, postgres_tables, postgres_views, remaking
 from rowcall.connectors.warehouse.schema.views import public_views
-from rowcall.connectors.warehouse.stores import ledger, metadata, publications, registry, restrictions
+from rowcall.connectors.warehouse.stores import batch_log, metadata, publications, registry, restrictions
 from rowcall.connectors.warehouse.stores.changes import EVERYTHING, note
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
 from rowcall.connectors.warehouse.stores.registry import ADAPTER, DATASET, Entry
 from rowcall.contracts.columns.cells import Cells
-from rowcall.contracts.datasets.evolution import Evolution, evolve
+from rowcall.contracts.datasets.evolution import Evolution, evolve, reload_advice
 from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.model import Mistake, Mistakes
@@ -26,6 +27,8 @@ from rowcall.contracts.errors import DefinitionError, Problem
 from rowcall.contracts.parsing import Locale
 from rowcall.contracts.types import conversion
 from rowcall.contracts.workspace.loading import Definitions
+
+log = logging.getLogger("rowcall")
 
 
 @dataclass
@@ -59,9 +62,14 @@ class Plan:
     timezone: str
     undeclared: list[str]
     """Registered datasets with no file."""
+    unfilled: list[Problem]
+    """A warning for each mapping that its source's earlier files have not been through."""
+    reloaded: Sequence[str] = ()
+    """The datasets that are about to be filled afresh, whose tables may be made anew."""
 
     def warnings(self, definitions: Definitions) -> Iterator[Problem]:
         yield from map(undeclared, self.undeclared)
+        yield from self.unfilled
         for contract in (version for versions in self.contracts.values() for version in versions if version.is_active):
             if contract.has_drifted(definitions.tables[contract.dataset]):
                 message = (
@@ -82,13 +90,31 @@ def standing_warnings(warehouse: Warehouse, definitions: Definitions) -> Iterato
 
 def _without_steps(warehouse: Warehouse, definitions: Definitions, known: dict[str, Dataset]) -> Plan:
     without_file = sorted(known.keys() - definitions.tables.keys())
-    return Plan([], publications.published(warehouse), definitions.settings.timezone, without_file)
+    return Plan(
+        [],
+        publications.published(warehouse),
+        definitions.settings.timezone,
+        without_file,
+        list(_unfilled(warehouse, definitions)),
+    )
 
 
-def plan(warehouse: Warehouse, definitions: Definitions) -> Plan:
+def _unfilled(warehouse: Warehouse, definitions: Definitions) -> Iterator[Problem]:
+    used = batch_log.mappings_used(warehouse)
+    for source in (source for source in definitions.sources.values() if source.id in used):
+        for mapping in (definitions.mappings[name] for name in source.mappings if name not in used[source.id]):
+            command = f"ingest {source.id} --again" if mapping.writes_entities else f"reload {mapping.dataset.id}"
+            message = (
+                f"The files that `{source.id}` has loaded did not go through `{mapping.id}`. To fill"
+                f" {mapping.dataset.id} from them, run `rowcall {command}`."
+            )
+            yield Problem("mapping_unfilled", message)
+
+
+def plan(warehouse: Warehouse, definitions: Definitions, reloaded: Sequence[str] = ()) -> Plan:
     """Work out what `apply` would do, writing nothing. Raises DefinitionError for changes that cannot be made."""
     known, newest = registry.registered(warehouse), registry.newest(warehouse)
-    planned = _without_steps(warehouse, definitions, known)
+    planned = replace(_without_steps(warehouse, definitions, known), reloaded=reloaded)
     problems = []
     for name in planned.undeclared:
         if any(version.is_active for version in planned.contracts.get(name, ())):
@@ -112,12 +138,14 @@ def _plan_dataset(store: RecordStore, known: dict[str, Dataset], step: Step, pla
     before, contracts = known.get(dataset.id), planned.contracts.get(dataset.id, [])
     if before is not None:
         step.change = change = evolve(before, dataset, planned.timezone)
-        if change.refusals and (contracts or _has_records(store_of(warehouse, before))):
+        change.refusals += [] if change.refusals else _broken_rules(store_of(warehouse, before), change)
+        if dataset.id in planned.reloaded and remaking.is_needed(change):
+            yield from remaking.obstacles(warehouse, change, contracts)
+        elif change.refusals and (contracts or _has_records(store_of(warehouse, before))):
             yield from change.refusals
             return
         if not change.refusals:
             yield from _served_removals(change, contracts)
-            yield from _broken_rules(store_of(warehouse, before), change)
             planned.contracts |= {dataset.id: [version.following(change) for version in contracts]} if contracts else {}
             step.renames, step.statements = ddl.renames(warehouse, change), ddl.alterations(warehouse, change)
             return
@@ -159,7 +187,10 @@ def _broken_rules(store: RecordStore, change: Evolution) -> Mistakes:
             for error in conversion.convert(Cells(rows.to_series()), rules, Locale()).row_errors
         )
         if broken:
-            message = f"`{new.name}` has a tighter rule, which {broken:,} of its stored values break. Loosen it again."
+            message = (
+                f"`{new.name}` has a tighter rule, which {broken:,} of its stored values break. Loosen it again, or"
+                f" {reload_advice(change.after)}."
+            )
             yield Mistake(("fields", change.after.fields.index(new)), "incompatible_change", message)
 
 
@@ -168,15 +199,19 @@ def _has_records(store: RecordStore) -> bool:
     return any(store.warehouse.frame(query.limit(1)).height for query in queries)
 
 
-def apply(warehouse: Warehouse, definitions: Definitions, anew: bool = False) -> list[Step]:
+def apply(
+    warehouse: Warehouse, definitions: Definitions, anew: bool = False, reloaded: Sequence[str] = ()
+) -> list[Step]:
     """Make every change, or none. `anew` does so even if no file has changed, as after publishing a read contract."""
     feeds = {source.id: source.mappings for source in definitions.sources.values()}
     entries = [[entry.kind, entry.id, entry.dataset, entry.digest] for entry in registry.declared(definitions)]
     wanted = digest([entries, definitions.settings.identity.restricted, feeds])
     if not anew and metadata.APPLIED_DIGEST.find(warehouse) == wanted:
         return []
-    planned = plan(warehouse, definitions)
+    planned = plan(warehouse, definitions, reloaded)
     warehouse.altering(partial(_apply_plan, warehouse, definitions, planned, wanted))
+    for problem in () if reloaded else planned.unfilled:
+        log.warning("%s", problem)
     return planned.steps
 
 
@@ -233,7 +268,6 @@ def _carry_out(store: RecordStore, step: Step) -> None:
         now_optional = [new.column for old, new in kept if old.required and not new.required]
         postgres_tables.require_values(warehouse, store.live, now_optional)
     if step.change and step.change.refusals:
-        ledger.forget(warehouse, store.dataset)
-        warehouse.execute(store.past.delete().where(*store.own(store.past)))
+        remaking.clear(warehouse, step.change)
     elif step.change and ddl.changes_payloads(step.change):
         ddl.rewrite_payloads(store, step.change)

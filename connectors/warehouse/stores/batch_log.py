@@ -51,23 +51,36 @@ class LastIngest(NamedTuple):
 def write_batch(
     warehouse: Warehouse,
     report: BatchReport,
-    shape: FileShape | None,
+    shape: FileShape | Mapping[int, Layout] | None,
     details: Mapping[str, Mapping[str, object]],
 ) -> None:
-    """Logs a batch. `details` holds, for each mapping, the columns of its outcome that the report does not."""
+    """Logs a batch. `details` holds, for each mapping, the columns of its outcome that the report does not.
+
+    In place of a shape, a reload has the layout of each revision with rejected rows.
+    """
     changes.note(warehouse, changes.LOGS)
-    number = (warehouse.value(sa.select(sa.func.max(BATCHES.c.number).label("last"))) or 0) + 1
+    number = last_number(warehouse) + 1
     columns: dict[str, Any] = {name: value for name, value in report.items() if name in BATCHES.c}
     columns |= {name: datetime.fromisoformat(columns[name]) for name in ("started_at", "finished_at")}
     json_columns = ("errors", "notes", "warnings", "definitions", "enrichment", "changes")
     columns |= {name: json.dumps(columns.get(name, [])) for name in json_columns}
     columns |= report["entities"]
-    stored_layout = shape and json.dumps(shape._asdict() | {"layout": shape.layout.as_json()})
+    stored_layout = None if shape is None else _as_json(shape)
     warehouse.execute(BATCHES.insert().values(number=number, layout=stored_layout, **columns))
     for mapping, counts in report["mappings"].items():
         reasons = {name: json.dumps(report[name].get(mapping, {})) for name in ("filter_reasons", "rejected_by_stage")}
         row = {"batch_id": report["batch_id"], "mapping": mapping, **counts, **reasons, **details[mapping]}
         warehouse.execute(OUTCOMES.insert().values(row))
+
+
+def _as_json(shape: FileShape | Mapping[int, Layout]) -> str:
+    if isinstance(shape, FileShape):
+        return json.dumps(shape._asdict() | {"layout": shape.layout.as_json()})
+    return json.dumps({f"revision {number}": layout.as_json() for number, layout in shape.items()})
+
+
+def last_number(warehouse: Warehouse) -> int:
+    return int(warehouse.value(sa.select(sa.func.max(BATCHES.c.number).label("last"))) or 0)
 
 
 def last_load(warehouse: Warehouse, source: str, occurred_at: datetime) -> LastLoad | None:
@@ -110,8 +123,14 @@ def last_ingest(warehouse: Warehouse, source: str) -> LastIngest | None:
 
 
 def layout_of(warehouse: Warehouse, revision: int) -> Layout:
-    query = sa.select(BATCHES.c.layout).where(BATCHES.c.revision == revision, BATCHES.c.layout.is_not(None))
-    return _layout(warehouse.value(query.order_by(_NEWEST_FIRST).limit(1)))
+    """How the revision's file was laid out when it was last read."""
+    label = f"revision {revision}"
+    is_reloaded = (BATCHES.c.kind == RELOAD) & BATCHES.c.layout.contains(f'"{label}": ')
+    query = sa.select(BATCHES.c.layout).where(
+        (BATCHES.c.revision == revision) | is_reloaded, BATCHES.c.layout.is_not(None)
+    )
+    stored = json.loads(warehouse.value(query.order_by(_NEWEST_FIRST).limit(1)))
+    return Layout(**stored.get(label) or stored["layout"])
 
 
 def _layout(stored: str) -> Layout:
@@ -194,9 +213,17 @@ def batch_numbers(warehouse: Warehouse, batch_ids: pl.Series) -> pl.DataFrame:
 
 def revisions_with_filtered_rows(warehouse: Warehouse, source: str) -> set[int]:
     has_filtered = BATCHES.c.batch_id.in_(sa.select(OUTCOMES.c.batch_id).where(OUTCOMES.c.filtered > 0))
-    return set(
-        warehouse.frame(sa.select(BATCHES.c.revision).where(BATCHES.c.source == source, has_filtered))["revision"]
-    )
+    is_read_by = (BATCHES.c.revision == REVISIONS.c.revision) | (BATCHES.c.kind == RELOAD)
+    query = sa.select(REVISIONS.c.revision).where(REVISIONS.c.source == source, is_read_by, has_filtered)
+    return set(warehouse.frame(query.distinct())["revision"])
+
+
+def mappings_used(warehouse: Warehouse) -> dict[str, set[str]]:
+    """By each source that has loaded a file, the mappings that its files have been through."""
+    query = sa.select(BATCHES.c.source, OUTCOMES.c.mapping).where(OUTCOMES.c.batch_id == BATCHES.c.batch_id)
+    pairs = warehouse.frame(query.distinct()).rows()
+    # A reload has no one source, and reads the files of all.
+    return {source: {mapping for other, mapping in pairs if other in (source, "")} for source, _ in pairs if source}
 
 
 def was_loaded(warehouse: Warehouse, dataset: str) -> bool:

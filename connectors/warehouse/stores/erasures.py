@@ -52,19 +52,33 @@ class Erased:
     """The fingerprints of their keys, identifiers and values."""
     field_sets: dict[str, list[list[str]]] = field(default_factory=dict)
     """For each dataset keyed by row number, the sets of fields whose values some of the fingerprints stand for."""
+    key_fields: dict[str, list[list[str]]] = field(default_factory=dict)
+    """For each other dataset, the fields that its key had at each erasure. A reload may give it another."""
+
+    def fields_of(self, dataset: str) -> set[str]:
+        """The dataset's fields that erased rows are known by."""
+        return {
+            name for sets in (self.field_sets, self.key_fields) for names in sets.get(dataset, ()) for name in names
+        }
 
 
 def read(warehouse: Warehouse) -> Erased:
     fingerprints = warehouse.frame(sa.select(ERASURES.c.fingerprint)).to_series()
-    return Erased(fingerprints, metadata.ERASED_FIELD_SETS.read(warehouse)) if fingerprints.len() else Erased()
+    if fingerprints.is_empty():
+        return Erased()
+    return Erased(fingerprints, metadata.ERASED_FIELD_SETS.read(warehouse), metadata.ERASED_KEY_FIELDS.read(warehouse))
 
 
 def add(warehouse: Warehouse, erased: Erased) -> None:
     """Stores an erasure's fingerprints, has every output written afresh, and notes that a scrub is owed."""
-    field_sets = read(warehouse).field_sets
-    for name, added in erased.field_sets.items():
-        field_sets[name] = [*(fields for fields in field_sets.get(name, []) if fields not in added), *added]
-    metadata.ERASED_FIELD_SETS.write(warehouse, field_sets)
+    for entry, by_dataset in (
+        (metadata.ERASED_FIELD_SETS, erased.field_sets),
+        (metadata.ERASED_KEY_FIELDS, erased.key_fields),
+    ):
+        stored = entry.read(warehouse)
+        for name, added in by_dataset.items():
+            stored[name] = [*(fields for fields in stored.get(name, []) if fields not in added), *added]
+        entry.write(warehouse, stored)
     rows = erased.fingerprints.drop_nulls().unique().to_frame("fingerprint")
     warehouse.append(ERASURES, rows, made_by=user_name(), made_at=datetime.now(UTC))
     trim(warehouse)

@@ -94,5 +94,7 @@ def _check_not_pruned(store: RecordStore, as_of: int | datetime) -> None:
     batch = metadata.PRUNED_TO_BATCH.of(store.dataset.id).find(store.warehouse)
     time = metadata.PRUNED_TO_TIME.of(store.dataset.id).find(store.warehouse)
     if as_of < (batch or 0) if isinstance(as_of, int) else time and as_of < time:
-        message = f"The history of {store.dataset.id} has been pruned, and no longer reaches back that far."
+        message = (
+            f"The history of {store.dataset.id} has been pruned or made anew, and no longer reaches back that far."
+        )
         raise RowcallError.of("history_pruned", message)

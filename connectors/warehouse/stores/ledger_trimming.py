@@ -6,7 +6,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import metadata, shelf, versions
+from rowcall.connectors.warehouse.stores import batch_log, metadata, shelf, versions
 from rowcall.connectors.warehouse.stores.ledger import PARENTS, REPLACEMENT, ROWS, SNAPSHOT, Ledger, ledger_of
 from rowcall.connectors.warehouse.stores.ledger_pages import as_entries
 from rowcall.connectors.warehouse.stores.positions import (
@@ -27,6 +27,15 @@ def pruned_to(ledger: Ledger) -> datetime | None:
     """The time up to which a dataset's history or ledger has been pruned."""
     entries = (metadata.PRUNED_TO_TIME, metadata.LEDGER_TRIMMED_TO)
     return max(filter(None, (entry.of(ledger.dataset).find(ledger.warehouse) for entry in entries)), default=None)
+
+
+def mark_whole(store: RecordStore, is_new: bool) -> None:
+    """Notes that a reload has just made a dataset's history whole. If its tables are new, no earlier batch is in it."""
+    warehouse, name = store.warehouse, store.dataset.id
+    for entry in (metadata.PRUNED_TO_TIME, metadata.LEDGER_TRIMMED_TO):
+        entry.of(name).remove(warehouse)
+    if is_new:
+        metadata.PRUNED_TO_BATCH.of(name).write(warehouse, batch_log.last_number(warehouse))
 
 
 def trim_records(store: RecordStore, old: pl.DataFrame, cutoff: datetime, timed: list[int]) -> pl.DataFrame:

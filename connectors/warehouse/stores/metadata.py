@@ -56,6 +56,8 @@ def _json(name: str, default: str) -> Entry[Any]:
 FORMAT = Entry("format_version", int)
 ID, HASH_SALT = Entry("warehouse_id", str), Entry("salt", str)
 POSTGRES_SCHEMAS = _json("schemas", "{}")
+# The copies that led to this warehouse, oldest first: each one's batch id, and the number of its source's last change.
+COPIES = _json("copies", "[]")
 
 # What the definitions were when they were last applied.
 APPLIED_DIGEST = Entry("applied definitions", str)
@@ -69,7 +71,7 @@ LAST_IDENTIFIER, LAST_PRIMARY_ID = Entry("last identifier", int, "0"), Entry("la
 
 LAST_FORMAT_1_REVISION = Entry("last revision of format 1", int, "0")
 SCRUB_STATE = Entry("scrub", str)
-ERASED_FIELD_SETS = _json("erased shapes", "{}")
+ERASED_FIELD_SETS, ERASED_KEY_FIELDS = _json("erased shapes", "{}"), _json("erased keys", "{}")
 
 # One for each dataset, webhook or interface.
 LAST_CONTENT = Entry("last content", int, "0")

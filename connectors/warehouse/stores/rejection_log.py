@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.schema.views import rejection_id
 from rowcall.connectors.warehouse.stores import batch_log, changes, metadata
 from rowcall.connectors.warehouse.stores.revisions import Revision
-from rowcall.connectors.warehouse.tables import BATCHES, REJECTIONS
+from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts import outcomes
 from rowcall.contracts.errors import UsageError, suggestion
 from rowcall.contracts.reports import Reason
@@ -74,11 +74,12 @@ def add(warehouse: Warehouse, rejections: pl.DataFrame, **shared: object) -> Non
     warehouse.append(REJECTIONS, rejections.with_columns(number=pl.int_range(pl.len()) + first), **constants)
 
 
-def _close(warehouse: Warehouse, status: str, *conditions: Condition) -> int:
+def _close(warehouse: Warehouse, status: str, *conditions: Condition, by: int | None = None) -> int:
     """Gives the open rejections that meet the conditions this status, and says how many there were."""
     open_ones = (_COLUMNS.status == outcomes.OPEN, *conditions)
     if found := count(warehouse, *open_ones):
-        warehouse.execute(REJECTIONS.update().where(*open_ones).values(status=status, closed_at=datetime.now(UTC)))
+        closing = {"status": status, "closed_at": datetime.now(UTC), "superseded_by": by}
+        warehouse.execute(REJECTIONS.update().where(*open_ones).values(closing))
     return found
 
 
@@ -97,9 +98,10 @@ def supersede(
     A backfill closes only those within its dates, and a reload only those of its datasets.
     """
     at = _COLUMNS.occurred_at
-    within = [] if window is None else [at.is_(None) | ((at >= window[0]) & (at < window[1]))]
+    within: list[Condition] = [] if window is None else [at.is_(None) | ((at >= window[0]) & (at < window[1]))]
     within += [_COLUMNS.dataset.in_(dataset_ids)] if dataset_ids else []
-    _close(warehouse, outcomes.SUPERSEDED, *_of_path(revision), _COLUMNS.revision <= revision.revision, *within)
+    within.append(_COLUMNS.revision <= revision.revision)
+    _close(warehouse, outcomes.SUPERSEDED, *_of_path(revision), *within, by=revision.revision)
 
 
 def _of_path(revision: Revision) -> list[Condition]:
@@ -113,17 +115,11 @@ def close_reverted(warehouse: Warehouse, revision: Revision) -> None:
 
 def reopen(warehouse: Warehouse, revision: Revision) -> None:
     """Opens the rejections that a revert or a later revision closed, now that this is its path's newest again."""
-    supersede(warehouse, replace(revision, revision=revision.revision - 1), None)
-    # Each load of the revision itself superseded the rejections that came before its own.
-    loads = sa.select(sa.func.max(BATCHES.c.finished_at)).where(
-        BATCHES.c.revision == revision.revision, BATCHES.c.is_committed, BATCHES.c.kind.in_(batch_log.LOADS)
-    )
-    status = _COLUMNS.status
-    is_closed = (status == outcomes.REVERTED) | (
-        (status == outcomes.SUPERSEDED) & (_COLUMNS.closed_at > loads.scalar_subquery())
-    )
-    is_own = (*_of_path(revision), _COLUMNS.revision == revision.revision)
-    warehouse.execute(REJECTIONS.update().where(*is_own, is_closed).values(status=outcomes.OPEN, closed_at=None))
+    number = revision.revision
+    _close(warehouse, outcomes.SUPERSEDED, *_of_path(revision), _COLUMNS.revision < number, by=number)
+    is_closed = (_COLUMNS.status == outcomes.REVERTED) | (_COLUMNS.superseded_by > number)
+    reopened = REJECTIONS.update().where(*_of_path(revision), _COLUMNS.revision == number, is_closed)
+    warehouse.execute(reopened.values(status=outcomes.OPEN, closed_at=None, superseded_by=None))
 
 
 def update(warehouse: Warehouse, changes: pl.DataFrame) -> None:

@@ -13,7 +13,7 @@ from rowcall.contracts.parsing.zones import zone_named
 NEW, LOADED, DISMISSED = "new", "loaded", "dismissed"
 REVERTED, CORRECTED = "reverted", "corrected"
 SET_ASIDE = (REVERTED, CORRECTED)
-"""The states of a revision that was loaded but no longer stands. Its entries stay in the ledger, and count for nothing."""
+"""The states of a revision that was loaded but no longer stands. Its entries stay, and count for nothing."""
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ class Fixes(NamedTuple):
     """Without it, the value `x` rejects its row."""
     reads_ref: bool = False
     """Without it, a row whose id is in `ref` is rejected with its key unknown."""
+    moves_orders: bool = False
+    """Gives the orders the other kind of storage, which needs a reload."""
 
 
 def fixed_cells(mapping, cells, fixes):
@@ -64,20 +66,22 @@ def fixed_cells(mapping, cells, fixes):
 
 
 def declare(space, fixes, storage, webhook_url=None):
-    _declare_datasets(space, storage, webhook_url)
+    _declare_datasets(space, fixes, storage, webhook_url)
     _declare_record_mappings(space, fixes)
     _declare_entity_mappings(space, fixes)
     for name, source in SOURCES.items():
         timing = {"occurred_at": "at"} if source.is_timed else {}
-        space.source(*source.mappings, name=name, path=source.path, mode=source.mode, max_deleted="100%", **timing)
+        options = {"mode": source.mode, "max_deleted": "100%", "archive": "archive", **timing}
+        space.source(*source.mappings, name=name, path=source.path, **options)
 
 
-def _declare_datasets(space, storage, webhook_url):
+def _declare_datasets(space, fixes, storage, webhook_url):
     csv = {"type": "csv", "columns": ["natural_key", "v", "legal_entity_id"]}
     webhooks = [{"type": "webhook", "url": webhook_url, "batch_size": 100}] if webhook_url else []
     options = {"storage": storage, "record_types": ["updated", "fee.updated", "deleted"], "adapters": [csv, *webhooks]}
     space.dataset("visits", {"id": "string", "v": "int"}, **options)
-    space.dataset("orders", {"id": "string", "v": "int"}, **options)
+    moved = {"storage": {"table": "records", "records": "table"}[storage]} if fixes.moves_orders else {}
+    space.dataset("orders", {"id": "string", "v": "int"}, **options | moved)
     space.dataset("items", {"order_id": "string", "id": "string", "v": "int"}, ("order_id", "id"), **options)
 
 

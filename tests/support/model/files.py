@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tests.support.model.definitions import DATASETS, ENTITY_FIELDS, SOURCES, first_line, fixed_cells
 
 ACCEPTED, FILTERED, REJECTED = "accepted", "filtered", "rejected"
+STANDING, REVERTED, CORRECTED = "standing", "reverted", "corrected"
 IDENTIFIER_COLUMNS = {"visit": ("patient", "member", "email"), "patient": ("patient",), "contact": ("crm", "email")}
 FIELD_COLUMNS = {
     "visit": {"first_name": "nickname", "middle_name": "nickname"},
@@ -69,6 +70,9 @@ class File:
     """The rows that stand."""
     rejected: set[Position] = field(default_factory=set)
     """The rows that a replay would try."""
+    state: str = STANDING
+    is_forgotten: bool = False
+    """Whether it was set aside while a dataset of its was made anew, and so cannot stand again."""
 
     @property
     def position(self):
@@ -89,6 +93,11 @@ class File:
                     if is_wanted(position := line._replace(mapping=number, element=element)):
                         parent = cells["id"] if mapping == "item" else None
                         self._store(_row(position, self.source, mapping, own_cells, parent, fixes))
+
+    def map_afresh(self, mapping, fixes):
+        """Maps one mapping's rows, keeping nothing of what they asserted before."""
+        self.rows = {position: row for position, row in self.rows.items() if row.mapping != mapping}
+        self.map(fixes, lambda position: SOURCES[self.source].mappings[position.mapping] == mapping)
 
     def _store(self, row):
         if row.status == REJECTED:

@@ -5,10 +5,10 @@ from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from tests.support.model.definitions import SOURCES
+from tests.support.model.definitions import DATASETS, SOURCES
 from tests.support.model.draws import CONTACTS, DAYS, PEOPLE, TANGLED, Draws, midnight, visit_keys
 from tests.support.model.entities import MERGE, SPLIT
-from tests.support.model.files import ACCEPTED, File
+from tests.support.model.files import ACCEPTED, REVERTED, File
 from tests.support.model.warehouse import Model
 
 OPENING = ["full", "full", "crm", "orders"]
@@ -16,14 +16,17 @@ ROUND = [
     *("full", "timed", "timed", "timed", "changes", "changes", "events", "events", "orders"),
     *("fix value", "fix key", "fix identifier", "replay", "reject again"),
     *("merge", "split", "erase visit", "erase order", "erase entity"),
+    *("revert", "revert", "restore", "resend", "reload"),
 ]
 LATER_ROUND = [*ROUND, "full", "full", "changes", "crm", "orders", "fix name", "fix filter", "replay"]
+LATER_ROUND += ["revert", "restore", "restore", "resend", "resend", "move orders"]
 VISIT_SOURCES = [name for name, source in SOURCES.items() if "visit" in source.mappings]
 ORDINARY = range(len(TANGLED), PEOPLE)
 
 
 class Step(NamedTuple):
-    command: tuple[str, ...]
+    command: tuple[str | File, ...]
+    """A file stands for the id of the batch that loaded it."""
     file: File | None = None
     counts: dict | None = None
     """Each mapping's counts, where the model knows them."""
@@ -45,6 +48,11 @@ class Steps:
             "fix identifier": partial(self._fix, ["drops_member", "drops_email"], VISIT_SOURCES),
             "fix name": partial(self._fix, ["drops_last_name"], VISIT_SOURCES),
             "fix filter": partial(self._fix, ["filters_sevens"], [*VISIT_SOURCES, "orders"]),
+            "revert": self._revert,
+            "restore": self._restore,
+            "resend": self._resend,
+            "reload": self._reload,
+            "move orders": partial(self._reload, "order", "moves_orders"),
             "replay": self._replay,
             "reject again": self._reject_again,
             "merge": self._merge,
@@ -72,7 +80,7 @@ class Steps:
             "removal by snapshot": any(event.line is None for key in visits.keys() for event in visits.versions(key)),
             "removal by parent": any(event.line is None for key in items.keys() for event in items.versions(key)),
             "unknown key": any(row.key is None for row in visits.rows + items.rows),
-            "kept result": any(file.rows[at].status == ACCEPTED for file in model.files for at in file.rejected),
+            "kept result": any(file.rows[at].status == ACCEPTED for file in model.standing for at in file.rejected),
             "shared identifier": bool(entities.shared),
             "chain against a guard": bool(entities.undecided),
         }
@@ -82,10 +90,52 @@ class Steps:
         if day is None:
             return None
         name = SOURCES[source].path.replace("{date}", str(midnight(day).date())).replace("*", f"{arrival:03}")
-        erased = {person for person in ORDINARY if f"patient:P{person}" in self.model.erased_identifiers}
         date = midnight(day) if "{date}" in SOURCES[source].path else None
-        file = File(source, name, date, arrival, self.draws.lines(source, day, erased))
+        file = File(source, name, date, arrival, self._lines(source, day))
         return Step(("ingest",), file, self.model.ingest(file))
+
+    def _lines(self, source, day):
+        erased = {person for person in ORDINARY if f"patient:P{person}" in self.model.erased_identifiers}
+        return self.draws.lines(source, day, erased)
+
+    def _resend(self):
+        """A dated file comes again, with most of its lines and a few others."""
+        old = self.random.choice([file for file in self.model.files if file.date])
+        others = self._lines(old.source, min((old.date - midnight(0)).days + 1, DAYS - 1))
+        lines = [cells for cells in old.lines[1:] if self.random.random() < 0.8]
+        if SOURCES[old.source].mode == "snapshot":
+            # Each key once, at the time that it had.
+            lines = [cells | {"v": "3"} if self.random.random() < 0.2 else cells for cells in lines]
+        else:
+            lines += others[:3]
+        if not lines or lines == self.model.of_path(old)[-1].lines:
+            return None
+        file = File(old.source, old.name, old.date, len(self.model.files), lines)
+        return Step(("ingest",), file, self.model.ingest(file))
+
+    def _can_turn(self, file):
+        return not any(other.is_forgotten for other in self.model.of_path(file))
+
+    def _revert(self):
+        files = [file for file in self.model.files if file.state != REVERTED and self._can_turn(file)]
+        file = self.random.choice(files + [file for file in files if len(self.model.of_path(file)) > 1])
+        self.model.revert(file)
+        return Step(("batches", "revert", file))
+
+    def _restore(self):
+        if not (files := [file for file in self.model.files if file.state == REVERTED and self._can_turn(file)]):
+            return None
+        self.model.restore(file := self.random.choice(files))
+        return Step(("batches", "restore", file))
+
+    def _reload(self, mapping=None, fix=None):
+        mapping, fix = (
+            mapping or self.random.choice(list(DATASETS)),
+            fix or self.random.choice(["scales_values", "upcases_keys", "reads_x"]),
+        )
+        self.model.fixes = self.model.fixes._replace(**{fix: not getattr(self.model.fixes, fix)})
+        self.model.reload(mapping, is_made_anew=fix == "moves_orders")
+        return Step(("reload", DATASETS[mapping]))
 
     def _day(self, source):
         """A day that the source has no file for: one soon after its newest, or one that it passed over."""
@@ -109,7 +159,7 @@ class Steps:
 
     def _backfill(self, sources, **fixes):
         """Changes the mappings, and backfills some of the dates of one of the `sources`."""
-        files = [file for file in self.model.files if file.source in sources]
+        files = [file for file in self.model.standing if file.source in sources]
         if not files:
             return None
         file = self.random.choice(files)

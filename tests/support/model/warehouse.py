@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from tests.support.model.definitions import DATASETS, SOURCES, Fixes
 from tests.support.model.entities import find_entities
-from tests.support.model.files import ACCEPTED, File
+from tests.support.model.files import ACCEPTED, CORRECTED, REVERTED, STANDING, File
 from tests.support.model.records import Timelines, outcomes
 from tests.support.model.state import UNDECIDED, CsvRow, Record, State, Version
 
@@ -19,26 +19,54 @@ class Model:
     """No two datasets have a key in common."""
     erased_identifiers: set[str] = field(default_factory=set)
 
+    @property
+    def standing(self):
+        return [file for file in self.files if file.state == STANDING]
+
     def ingest(self, file):
-        """Returns each mapping's counts, or None for a snapshot."""
+        """Returns each mapping's counts, or None for a snapshot or a correction."""
         before = {mapping: self.timelines(mapping) for mapping in SOURCES[file.source].mappings}
         file.map(self.fixes)
         self.files.append(file)
-        if SOURCES[file.source].mode == "snapshot":
+        self._set_state(file, STANDING)
+        if SOURCES[file.source].mode == "snapshot" or len(self.of_path(file)) > 1:
             return None
         return {mapping: outcomes(file, old, self.timelines(mapping)) for mapping, old in before.items()}
+
+    def of_path(self, file):
+        return [other for other in self.files if other.name == file.name]
+
+    def revert(self, file):
+        self._set_state(file, REVERTED)
+
+    def restore(self, file):
+        self._set_state(file, STANDING)
+
+    def _set_state(self, file, state):
+        """Of a path's contents that are not reverted, the last stands."""
+        file.state = state
+        kept = [other for other in self.of_path(file) if other.state != REVERTED]
+        for other in kept:
+            other.state = STANDING if other is kept[-1] else CORRECTED
+
+    def reload(self, mapping, is_made_anew):
+        for file in self.files:
+            if mapping in SOURCES[file.source].mappings and file.state == STANDING:
+                file.map_afresh(mapping, self.fixes)
+            elif mapping in SOURCES[file.source].mappings:
+                file.is_forgotten |= is_made_anew
 
     def backfill(self, source, first, last):
         def is_wanted(position):
             is_dated = "{date}" in SOURCES[source].path
             return first <= (position.file_date if is_dated else position.time).date() <= last
 
-        for file in self.files:
+        for file in self.standing:
             if file.source == source:
                 file.map(self.fixes, is_wanted)
 
     def replay(self):
-        for file in self.files:
+        for file in self.standing:
             file.map(self.fixes, file.rejected.__contains__)
 
     def is_erased(self, row):
@@ -50,16 +78,16 @@ class Model:
         return self.files[item.position.arrival].lines[item.position.line - 1]["id"]
 
     def rows(self):
-        return [row for file in self.files for row in file.rows.values() if not self.is_erased(row)]
+        return [row for file in self.standing for row in file.rows.values() if not self.is_erased(row)]
 
     def timelines(self, mapping):
-        return Timelines(mapping, self.files, self.rows())
+        return Timelines(mapping, self.standing, self.rows())
 
     def entities(self):
         return find_entities([row for row in self.rows() if row.status == ACCEPTED and row.subject], self.rules)
 
     def open_rejections(self):
-        rejected = [(file.name, file.rows[position]) for file in self.files for position in file.rejected]
+        rejected = [(file.name, file.rows[position]) for file in self.standing for position in file.rejected]
         return [(name, row.position.line, row.mapping) for name, row in rejected if not self.is_erased(row)]
 
     def values(self, mapping, **as_of):
