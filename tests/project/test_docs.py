@@ -101,14 +101,14 @@ def test_trying_and_backfilling_the_example(tmp_path):
     assert [followed(page, tmp_path).returncode for page in ("templates.md", "records.md")] == [0, 0]
 
 
-def test_monitoring_restoring_and_upgrading(tmp_path):
+def test_monitoring_restoring_moving_and_upgrading(tmp_path):
     shop = Workspace.init(tmp_path)
     shop.ingest()
     watch, back_up, restore, move, upgrade = blocks("operations.md", "sh")
     done = run_script(f"{watch}{back_up}rowcall ingest --file later/*.csv || true\n{restore}{upgrade}", tmp_path)
     assert (done.returncode, "Completed with rejections" in done.stdout) == (0, True)
     assert shop.sql("select file from rowcall.batches").rows() == [("inbox/orders_2026-03-01.csv",)]
-    assert run_script(move, tmp_path).returncode == 0
+    assert run_script(f'{move}echo "warehouse: $NEW" >> rowcall.yaml; rowcall ingest', tmp_path).returncode == 0
     assert shop.sql("select kind from rowcall.batches order by number").rows() == [("ingest",), ("copy",)]
 
 
