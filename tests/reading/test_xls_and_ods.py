@@ -1,5 +1,6 @@
 """xls and ods workbooks are read with the care that xlsx ones are."""
 
+import struct
 from datetime import date, datetime, time
 
 import pytest
@@ -79,6 +80,43 @@ def test_xls_errors_merged_cells_and_hidden_sheets(space):
         sheet.row(4).set_cell_error(1, "#DIV/0!")
 
     assert values(space, xls(fill), "a.xls") == ["North", "North", None, "error_cell"]
+
+
+EMPTY_TEXT = b"\3\0\0\0\0\0\xff\xff\0\0"
+"""The result and the flags that xlwt saves for each formula."""
+UNCALCULATED = ["uncalculated_formula"] * 2
+
+
+def saved(number, flags):
+    return struct.pack("<dH", number, flags)
+
+
+@pytest.mark.parametrize(
+    ("results", "engine", "expected"),
+    [
+        pytest.param([EMPTY_TEXT] * 2, None, UNCALCULATED, id="as xlwt saves"),
+        pytest.param([saved(0, 2)] * 2, None, UNCALCULATED, id="as Apache POI saves"),
+        pytest.param([saved(0, 2)] * 2, 0, UNCALCULATED, id="with a request to calculate all"),
+        pytest.param([saved(0, 2), saved(7, 2)], None, ["0", "7"], id="calculated by a library"),
+        pytest.param([saved(0, 0), EMPTY_TEXT], None, ["0", None], id="calculated by Excel 97"),
+        pytest.param([saved(0, 2), EMPTY_TEXT], 101716, ["0", None], id="calculated by LibreOffice"),
+    ],
+)
+def test_xls_formulas_with_no_saved_result_are_rejected(space, results, engine, expected):
+    def fill(book, sheet):
+        book.add_sheet("Empty")
+        for row, value in enumerate([xlwt.Formula("A2-1"), xlwt.Formula("A3-1"), "plain"], 1):
+            sheet.write(row, 0, row)
+            sheet.write(row, 1, value)
+
+    first, *others = xls(fill).split(EMPTY_TEXT)
+    content = first + b"".join(result + rest for result, rest in zip(results, others, strict=True))
+    if engine is not None:
+        # RecalcId takes the place of two records of the same length in all, which say that nothing is protected.
+        unprotected = struct.pack("<6H", 0x1AF, 2, 0, 0x1BC, 2, 0)
+        assert unprotected in content
+        content = content.replace(unprotected, struct.pack("<4HI", 0x1C1, 8, 0x1C1, 0, engine))
+    assert values(space, content, "a.xls") == [*expected, "plain"]
 
 
 def test_ods_values(space):

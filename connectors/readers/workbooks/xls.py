@@ -11,7 +11,17 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
 from rowcall.connectors.readers.refusals import refusal
 from rowcall.connectors.readers.workbooks.number_formats import BUILT_IN, NumberFormat
-from rowcall.connectors.readers.workbooks.sheets import PROTECTED, Merge, Row, cell_text, check_size, error_text, whole
+from rowcall.connectors.readers.workbooks.sheets import (
+    PROTECTED,
+    UNCALCULATED,
+    Merge,
+    Row,
+    cell_text,
+    check_size,
+    error_text,
+    whole,
+)
+from rowcall.connectors.readers.workbooks.xls_formulas import uncalculated_cells
 
 
 class Xls:
@@ -23,10 +33,16 @@ class Xls:
         epoch = MAC_EPOCH if book.datemode else WINDOWS_EPOCH
         formats = {key: NumberFormat(code, epoch) for key, code in codes.items()}
         self._formats = [formats.get(style.format_key, formats[0]) for style in book.xf_list]
+        self._uncalculated = uncalculated_cells(path)
 
     def rows(self, title: str) -> Iterator[Row]:
-        for number, cells in enumerate(self._book.sheet_by_name(title).get_rows(), 1):
-            yield number, list(map(self._cell_text, cells))
+        sheet = self._book.sheet_by_name(title)
+        uncalculated = self._uncalculated.get(sheet.number, {})
+        for number, cells in enumerate(sheet.get_rows(), 1):
+            texts = list(map(self._cell_text, cells))
+            for column in uncalculated.get(number, ()):
+                texts[column] = UNCALCULATED
+            yield number, texts
 
     def merges(self, title: str) -> list[Merge]:
         return [Merge(top + 1, bottom, left) for top, bottom, left, _ in self._book.sheet_by_name(title).merged_cells]
