@@ -103,6 +103,7 @@ class Outline:
 
     encoding: str | None = None
     header_line: int | None = None
+    header_end: int | None = None
     above_header: list[SampleRow] = field(default_factory=list)
     """The lines above the header that are not read as rows."""
     under_header: list[SampleRow] = field(default_factory=list)
@@ -111,6 +112,8 @@ class Outline:
     """The skipped lines near the header that are as wide as a row. A snapshot must not remove a key that they hold."""
     header_like_row: SampleRow | None = None
     """The first row, if it looks like a header or a header's second line. It is still read as a row."""
+    header_levels: Sequence[SampleRow] = ()
+    """The rows of what looks like a header of several rows, if only one of them was read as the header."""
     trailer_lines: int = 0
     early_trailer_lines: int = 0
     """How many of the trailer lines have a row after them."""

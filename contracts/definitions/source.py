@@ -17,8 +17,8 @@ from rowcall.contracts.parsing import Locale
 DATE = "{date}"
 UPLOAD = "upload:"
 READING_OPTIONS = (
-    *("format", "member", "encoding", "delimiter", "quoting", "short_rows", "header_row", "extra_header_rows"),
-    *("columns", "sheet", "records_at", "null_values", "dates", "decimal_mark", "fine_seconds"),
+    *("format", "member", "encoding", "delimiter", "quoting", "short_rows", "header_row", "header_height"),
+    *("extra_header_rows", "columns", "sheet", "records_at", "null_values", "dates", "decimal_mark", "fine_seconds"),
 )
 """The source options that `init --from` accepts as flags."""
 _LONGEST_DELIMITER = 16
@@ -147,6 +147,8 @@ class Source(Model):
     """What to do with a row that leaves out its last cells. With `load` they are empty."""
     header_row: pydantic.PositiveInt | None = None
     """The header's line. The lines above it are no rows, whatever they look like."""
+    header_height: int | None = pydantic.Field(None, ge=1, le=limits.HEADER_SEARCH_ROWS)
+    """How many rows the header takes. A column's name is its cells in them, joined by spaces."""
     extra_header_rows: int = pydantic.Field(0, ge=0, le=limits.HEADER_SEARCH_ROWS)
     """How many rows under the header belong to it, such as a row of units."""
     columns: list[Text] | None = pydantic.Field(None, min_length=1)

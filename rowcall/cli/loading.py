@@ -37,6 +37,7 @@ class ReadingOptions:
     quoting: Annotated[str | None, _reading("standard, backslash or none.")] = None
     short_rows: Annotated[str | None, _reading("load, if rows leave out their last empty cells; or reject.")] = None
     header_row: Annotated[int | None, _reading("The header's line.")] = None
+    header_height: Annotated[int | None, _reading("How many rows are joined into the columns' names.")] = None
     extra_header_rows: Annotated[int | None, _reading("How many rows under the header belong to it.")] = None
     columns: Annotated[str | None, _reading("Names for the columns, as in id,name,total.")] = None
     sheet: Annotated[str | None, _reading("The workbook's sheet.")] = None

@@ -28,7 +28,10 @@ def counted(count: int, noun: str) -> str:
 
 
 def lines_of(rows: Sequence[SampleRow]) -> str:
-    first, last = rows[0].first_line, rows[-1].last_line
+    return line_range(rows[0].first_line, rows[-1].last_line)
+
+
+def line_range(first: int, last: int) -> str:
     return f"line {first}" if first == last else f"lines {first} to {last}"
 
 
@@ -42,7 +45,12 @@ def on_outline(outline: Outline, expected: ExpectedColumns) -> Iterator[Remark]:
         yield _passed_over("lines_above_header", above, "above the header", advice)
     if outline.under_header:
         yield _passed_over("extra_header_rows", outline.under_header, "under the header", "")
-    if row := outline.header_like_row:
+    levels = outline.header_levels
+    if levels and levels[-1].first_line != outline.header_line and levels[-1] not in outline.under_header:
+        message = f"The header seems to take {lines_of(levels)}, but line {levels[-1].first_line} was read as a row."
+        advice = f" If it does, set `header_height: {len(levels)}` on the source, and read the joined names."
+        yield Remark("header_like_row", "levels", message + advice, levels[-1].filled)
+    elif row := outline.header_like_row:
         option = "extra_header_rows" if outline.header_line else "header_row"
         message = f"Line {row.first_line} was read as a row, but looks like a header or its units."
         yield Remark("header_like_row", "", f"{message} If it is, set `{option}` on the source.", row.filled)

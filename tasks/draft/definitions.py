@@ -12,7 +12,7 @@ from rowcall.connectors.readers.encoding import UTF8
 from rowcall.contracts.definitions.builtin import BUILT_IN, OWN_TABLES
 from rowcall.contracts.definitions.source import READING_OPTIONS, Source
 from rowcall.contracts.liquid.message import INJECTED, ROW, folded
-from rowcall.tasks.checks.warnings import counted, holds_a_table, lines_of
+from rowcall.tasks.checks.warnings import counted, holds_a_table, line_range, lines_of
 from rowcall.tasks.draft.dialect import with_dialect
 from rowcall.tasks.draft.identifiers import Identifier, identifiers, is_secret, names_another_party
 from rowcall.tasks.draft.names import series_name, series_pattern
@@ -89,8 +89,8 @@ def _reading_notes(survey: Survey, options: dict[str, Any]) -> Iterator[str]:
     outline = survey.outline
     if outline.encoding not in (None, UTF8):
         yield f"Encoding: {outline.encoding}."
-    if outline.header_line:
-        yield f"Header: line {outline.header_line}."
+    if outline.header_line and outline.header_end:
+        yield f"Header: {line_range(outline.header_line, outline.header_end)}."
     if above := outline.above_header:
         advice = " They may be another table; `--header-row` names the one to read." if holds_a_table(above) else ""
         yield f"Skipped above the header: {lines_of(above)}.{advice}"

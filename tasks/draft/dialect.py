@@ -35,6 +35,10 @@ def opened(path: Path, source: Source) -> Iterator[Sample]:
 def with_dialect(path: Path, source: Source) -> Source:
     """The source with the reading options that the sample needs. Those that the user set stay as they are."""
     given, source = set(source.model_fields_set), _with_cell_options(path, source)
+    if "extra_header_rows" not in given:
+        with opened(path, source) as sample:
+            if len(levels := sample.outline.header_levels) > 1:
+                source = source.model_copy(update={"header_height": len(levels)})
     for _ in range(_MOST_EXTRA_ROWS + 1):
         change = _header_option(path, source)
         if not change or not given.isdisjoint(change):

@@ -13,6 +13,7 @@ import polars as pl
 
 from rowcall.connectors.readers.block import ReadOptions, SampleRow, unique_names
 from rowcall.connectors.readers.csv.header_guess import Guessed, guess_header
+from rowcall.connectors.readers.csv.header_levels import guess_levels, joined
 from rowcall.connectors.readers.csv_grammar import Grammar
 from rowcall.connectors.readers.refusals import check_width, refusal
 from rowcall.contracts import limits
@@ -42,6 +43,8 @@ class Header(NamedTuple):
     """The rows that the source's `extra_header_rows` leaves out."""
     error: str | None = None
     first_rows: Sequence[SampleRow] = ()
+    levels: Sequence[SampleRow] = ()
+    """The rows of what looks like a header of several rows, where the source has no `header_height`."""
 
     def check(self) -> None:
         check_width(len(self.names))
@@ -130,19 +133,41 @@ def choose_header(rows: Sequence[SampleRow], delimiter: str, options: ReadOption
     like_columns = (sum(len(row.cells) == len(source.columns or ()) for row in rows), usual_width)
     if source.columns and not source.header_row:
         return Header(source.columns, delimiter, skipped, like_columns, first_rows=rows)
-    candidates = [row for row in rows[: limits.HEADER_SEARCH_ROWS] if source.header_row in (None, row.first_line)]
+    height = source.header_height or 1
+    starts = [index for index, row in enumerate(rows) if source.header_row in (None, row.first_line)]
+    candidates = [joined(rows[index : index + height]) for index in starts if index < limits.HEADER_SEARCH_ROWS]
     if not candidates:
         error = f"`header_row` is {source.header_row}, but no row starts on that line." if rows else None
         return Header((), delimiter, 0, (0,), error=error)
-    header, error = _best_fit(candidates, options) if options.score or source.header_row else guess_header(candidates)
+    levels = [row for row in guess_levels(rows) if row.first_line >= (source.header_row or 0)]
+    if options.score or source.header_row:
+        header, error = _best_fit(candidates, options)
+    else:
+        header, error = _guess(rows, candidates, levels, source.header_height)
     names = _names(header.cells)
-    above, below = rows[: rows.index(header)], list(rows[rows.index(header) + 1 :])
+    above = [row for row in rows if row.first_line < header.first_line]
+    below = [row for row in rows if row.first_line > header.last_line]
     last_line = below.pop(0).last_line if below and _is_underline(below[0].cells) else header.last_line
     rank: tuple[int, ...] = like_columns
     if not source.columns:
         rank = (_columns_found(names, options), len(names) > 1, count if usual_width > 1 else 0, len(names))
     under, rest = below[: source.extra_header_rows], below[source.extra_header_rows :]
-    return Header(source.columns or names, delimiter, last_line, rank, header.first_line, above, under, error, rest)
+    if source.header_height or header not in levels:
+        levels = []
+    names = source.columns or names
+    return Header(names, delimiter, last_line, rank, header.first_line, above, under, error, rest, levels)
+
+
+def _guess(
+    rows: Sequence[SampleRow], candidates: Sequence[SampleRow], levels: Sequence[SampleRow], height: int | None
+) -> Guessed:
+    """Guess the header where no mapping names its columns. `candidates` has one that starts at each row."""
+    if height == 1 or not (height or levels):
+        return guess_header(candidates)
+    top = levels[0] if levels else guess_header(rows[: len(candidates)])[0]
+    # With no levels to go by, the guessed row may be any of the header's: take the highest start that holds it.
+    holding = [row for row in candidates if row.first_line <= top.first_line <= row.last_line]
+    return holding[-1 if levels else 0] if holding else candidates[0], None
 
 
 def _best_fit(rows: Sequence[SampleRow], options: ReadOptions) -> Guessed:

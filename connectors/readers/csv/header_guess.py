@@ -7,7 +7,7 @@ from statistics import multimode
 
 from rowcall.connectors.readers.block import SampleRow
 
-_ROWS_COMPARED = 10
+ROWS_COMPARED = 10
 NO_VALUE = r"(?i:|[-?.]+|#?n/?[ad]|null|none|nan|unknown)"
 _KINDS = {
     "": NO_VALUE,
@@ -17,24 +17,24 @@ _KINDS = {
     "uuid": r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
     "truth": r"(?i)true|false",
 }
-_WORDS = "words"
+WORDS = "words"
 
 Guessed = tuple[SampleRow, str | None]
 """The likeliest header, and an error message for refusing the file if the guess is too uncertain."""
 
 
 def guess_header(rows: Sequence[SampleRow]) -> Guessed:
-    kinds = [list(map(_kind, row.cells)) for row in rows]
+    kinds = [list(map(kind_of, row.cells)) for row in rows]
     first = next((index for index in range(len(rows)) if _value_columns(kinds, index)), None)
     if first is None:
         return _first_full_row(rows)
     if start := _table_after_summary(rows, kinds, first):
         return guess_header(rows[start:])
-    width = max(row.last_filled for row in rows[first : first + _ROWS_COMPARED])
+    width = max(row.last_filled for row in rows[first : first + ROWS_COMPARED])
     columns = _value_columns(kinds, first)
     filled = [{column for column, kind in enumerate(row_kinds) if kind} for row_kinds in kinds[:first]]
     above = [rows[index] for index in range(first) if filled[index].intersection(columns)]
-    above = [row for row in above if not _is_units(row.cells)] or above
+    above = [row for row in above if not is_units(row.cells)] or above
     # pandas leaves its index column unnamed, so also accept a row with exactly one empty cell.
     above = above or [row for row in rows[:first] if row.last_filled == width and row.filled == width - 1 > 0]
     if not above:
@@ -56,15 +56,15 @@ def _table_after_summary(rows: Sequence[SampleRow], kinds: list[list[str]], firs
     """The index of the real header below a summary, such as a statement's balances: a wider row of words. Or None."""
     for index in range(first + 1, len(rows) - 1):
         if rows[index].filled > max(row.last_filled for row in rows[:index]):
-            is_table = set(kinds[index]) <= {"", _WORDS} and _value_columns(kinds, index + 1)
+            is_table = set(kinds[index]) <= {"", WORDS} and _value_columns(kinds, index + 1)
             return index if is_table and len(rows[index + 1].cells) >= rows[index].last_filled else None
     return None
 
 
-def _kind(cell: str) -> str:
+def kind_of(cell: str) -> str:
     """A cell's kind, such as `number` or `words`; "" for no value. A date or code gives its pattern, such as `9-9`."""
     text = cell.strip()
-    shape = re.sub(r"\d+", "9", text) if re.search(r"\d", text) else _WORDS
+    shape = re.sub(r"\d+", "9", text) if re.search(r"\d", text) else WORDS
     return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, text)), shape)
 
 
@@ -72,13 +72,13 @@ def _value_columns(kinds: list[list[str]], index: int) -> list[int]:
     """The columns where row `index` holds a value, such as a number or date, of the same kind as most rows below."""
     row_kinds, *below = kinds[index : index + 2]
     # A title that holds a date is not a record, even above a column of dates.
-    if below and set(below[0]) == {_WORDS} and len(below[0]) > sum(map(bool, row_kinds)):
+    if below and set(below[0]) == {WORDS} and len(below[0]) > sum(map(bool, row_kinds)):
         return []
     columns = []
-    for column, (kind, *beneath) in enumerate(zip_longest(*kinds[index : index + _ROWS_COMPARED], fillvalue="")):
+    for column, (kind, *beneath) in enumerate(zip_longest(*kinds[index : index + ROWS_COMPARED], fillvalue="")):
         filled = list(filter(None, beneath))
         is_usual = filled.count(kind) * 2 >= len(filled) > 0 or (kind == "number" and index == len(kinds) - 1)
-        if kind not in ("", _WORDS) and is_usual:
+        if kind not in ("", WORDS) and is_usual:
             columns.append(column)
     return columns
 
@@ -99,7 +99,7 @@ def _best_of(rows: Sequence[SampleRow], width: int) -> Guessed:
     return best[0], (_either(*best) if len(best) == 2 else None)
 
 
-def _is_units(cells: Sequence[str]) -> bool:
+def is_units(cells: Sequence[str]) -> bool:
     """Whether a row looks like units: most of its cells are in brackets, or start with a symbol such as % or $."""
     filled = [cell.strip() for cell in cells if cell.strip()]
     return sum(bool(re.fullmatch(r"[(\[].*[)\]]|[%°$€£]\S*", cell)) for cell in filled) * 2 > len(filled)
@@ -114,16 +114,16 @@ def is_more_header(rows: Sequence[SampleRow], has_header: bool) -> bool:
         return False
     first = rows[0]
     is_title = first.filled == first.last_filled == 1 and len(first.cells) > 1
-    if is_title or _value_columns([list(map(_kind, row.cells)) for row in rows[:_ROWS_COMPARED]], 0):
+    if is_title or _value_columns([list(map(kind_of, row.cells)) for row in rows[:ROWS_COMPARED]], 0):
         return False
     # Skip the second row, which may also be part of the header.
     later = rows[2:] if len(rows) > 3 else rows[1:]
-    beneath = [row.cells for row in later[:_ROWS_COMPARED] if len(row.cells) == len(first.cells)]
+    beneath = [row.cells for row in later[:ROWS_COMPARED] if len(row.cells) == len(first.cells)]
     named = 0
     for name, *cells in zip(first.cells, *beneath, strict=True):
-        kinds = set(map(_kind, cells)) - {""}
-        named += _kind(name) == _WORDS and bool(kinds) and _WORDS not in kinds
-    needs_two = has_header and not _is_units(first.cells) and first.cells[0].strip()
+        kinds = set(map(kind_of, cells)) - {""}
+        named += kind_of(name) == WORDS and bool(kinds) and WORDS not in kinds
+    needs_two = has_header and not is_units(first.cells) and first.cells[0].strip()
     return named >= (2 if needs_two else 1)
 
 

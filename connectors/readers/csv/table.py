@@ -38,9 +38,11 @@ def read_table(header: Header, layout: Layout, rows: Rows, options: ReadOptions)
     records = _like_records(_could_be_rows(header, layout, source), layout, rows_after(start), header.last_line)
     outline = Outline(
         header_line=header.line,
+        header_end=header.last_line if source.header_height else header.line,
         above_header=[row for row in header.above if row not in records],
         under_header=[row for row in header.under if row not in records],
         header_like_row=header.first_rows[0] if is_more_header(header.first_rows, header.line is not None) else None,
+        header_levels=header.levels,
         unnamed=unnamed,
     )
     if passed_over := [row for row in (*outline.above_header, *outline.under_header) if _fits(row, layout)]:
