@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+DBT := $(VENV)/dbt
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: demo test test-slow bench support-table
@@ -18,8 +19,8 @@ test: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 3 -m 'not slow'
 
-test-slow: $(VENV)/installed-dev
-	$(BIN)/pytest --numprocesses 3 -m slow
+test-slow: $(VENV)/installed-dev $(DBT)/installed
+	ROWCALL_TEST_DBT=$(abspath $(DBT))/bin/dbt $(BIN)/pytest --numprocesses 3 -m slow
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -29,6 +30,11 @@ support-table: $(VENV)/installed-dev
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(DBT)/installed: tests/project/dbt-requirements.txt | $(BIN)/python
+	$(BIN)/python -m venv --without-pip $(DBT)
+	$(BIN)/python -m pip --python $(DBT)/bin/python install --quiet --no-compile --only-binary :all: --requirement $<
+	touch $@
 
 $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .

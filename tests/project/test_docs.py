@@ -1,10 +1,12 @@
 """The docs' commands work, the names in them exist, and their links and limits are true."""
 
 import inspect
+import os
 import re
 import subprocess
 from pathlib import Path
 
+import duckdb
 import psycopg
 import pytest
 
@@ -94,6 +96,43 @@ def test_the_interface_and_its_pack(tmp_path):
     assert_valid_in_an_editor(tmp_path)
     assert followed("packs.md", tmp_path).returncode == 0
     assert [each["id"] for each in Workspace(tmp_path / "team").packs()] == ["example.tasks"]
+
+
+def test_porting_contracts_and_loading_envelopes(tmp_path):
+    done = followed("porting.md", tmp_path)
+    assert (done.returncode, "kim@example.org" in done.stdout) == (0, True), done.stderr
+    space, history = Space(tmp_path), "select ticket_no, _record_type from tickets_history order by occurred_at"
+    versions = [("T1", "ticket.created"), ("T2", "ticket.created"), ("T1", "ticket.updated"), ("T2", "ticket.deleted")]
+    assert space.rows(history) == versions
+
+    sent = (tmp_path / "inbox/events_1.jsonl").read_text()
+    closing = sent.splitlines(keepends=True)[2]
+    late = closing.replace("T11:", "T10:").replace("ada@", "cy@")
+    wider = closing.replace('"T1"', '"T3", "topic": "billing"')
+    counts = space.counts(sent + late + wider, "events_2.jsonl")
+    assert (counts["filtered"], counts["rejected"], counts.keys() & {"created", "updated", "deleted"}) == (1, 1, set())
+    assert space.rows(history) == [*versions[:2], ("T1", "ticket.updated"), *versions[2:]]
+    space.edit("datasets/tickets.yaml", "fields:\n", "fields:\n  - {name: topic, type: string}\n")
+    space.edit("datasets/tickets.yaml", "schemaVersion: 1", "schemaVersion: 2")
+    space.replay()
+    live = space.rows("select ticket_no, reporter, state, topic from tickets order by 1")
+    assert live == [("T1", "ada@example.org", "CLOSED", None), ("T3", "ada@example.org", "CLOSED", "billing")]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(
+    "ROWCALL_TEST_DBT" not in os.environ, reason="`make test-slow` installs dbt, and names it in ROWCALL_TEST_DBT"
+)
+def test_dbt_builds_on_the_analytics_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("DO_NOT_TRACK", "1")
+    done = run_script('dbt() { "$ROWCALL_TEST_DBT" "$@"; }\n' + "\n".join(blocks("dbt.md", "sh")), tmp_path)
+    assert (done.returncode, done.stdout.count("Completed successfully")) == (0, 2), done.stdout + done.stderr
+    assert "deprecat" not in done.stdout.lower()
+    shop = Workspace(tmp_path / "shop")
+    assert len(shop.batches()) == 2
+    with duckdb.connect(tmp_path / "reports/reports.duckdb", read_only=True) as reports:
+        built = reports.sql("select sum(orders), sum(total), count(business_name) > 1 from customer_totals").fetchall()
+    assert built == shop.sql("select count(*), sum(total), true from orders").rows()
 
 
 def test_trying_and_backfilling_the_example(tmp_path):
