@@ -15,6 +15,8 @@ INGEST, BACKFILL, REPLAY = "ingest", "backfill", "replay"
 COMPLETED, WITH_REJECTIONS, FAILED = "completed", "completed_with_rejections", "failed"
 WITH_WARNINGS = "completed_with_warnings"
 """Not a status: what alerts call a completed run that has warnings."""
+PASSED, WARNED, FORCED, SKIPPED = "passed", "warned", "forced", "skipped"
+"""With `failed`, the results of a check on a file."""
 OPEN, REPLAYED, SUPERSEDED, DISCARDED = "open", "replayed", "superseded", "discarded"
 REJECTION_STATES = (OPEN, REPLAYED, SUPERSEDED, DISCARDED)
 

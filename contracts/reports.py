@@ -24,6 +24,21 @@ class BatchWarning(TypedDict):
     """How many cells, rows or fields it is about, as its message says."""
 
 
+class CheckResult(TypedDict):
+    """What one check found in a file."""
+
+    code: str
+    """The code of the refusal or the warning that a failure gives."""
+    measure: str
+    subject: str | None
+    """The dataset or the field that was measured."""
+    measured: float | None
+    """None if it is restricted, or was not measured. The message has every digit."""
+    result: str
+    """`passed`, `failed`, `warned`, `forced` or `skipped`."""
+    message: str
+
+
 class BatchReport(TypedDict):
     batch_id: str
     source: str
@@ -43,6 +58,8 @@ class BatchReport(TypedDict):
     rejection_reasons: list[Reason]
     notes: list[str]
     warnings: list[BatchWarning]
+    checks: NotRequired[list[CheckResult]]
+    """Each of the source's checks, and the default ones that found something."""
     enrichment: dict[str, dict[str, int]]
     """For each agent, counts of its calls, cached answers and tokens."""
     definitions: list[dict[str, Any]]

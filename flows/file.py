@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.readers.endings import rejecting_the_last_row
+from rowcall.connectors.readers.figures import Figures
 from rowcall.connectors.scratch import Scratch
 from rowcall.flows.block import map_block
 from rowcall.flows.run import Run
@@ -36,6 +37,8 @@ class IncomingFile:
     folder: Scratch = field(default_factory=Scratch)
     check: Callable[[], None] = lambda: None
     """May refuse the file for what the batches before it did."""
+    manifest: Callable[[], Figures | None] = lambda: None
+    """Fetches its manifest's figures, and may refuse it for having none."""
     is_small: bool = False
     is_young: Callable[[], bool] = lambda: False
     """Whether it was changed so lately that it may still be on its way in."""

@@ -14,6 +14,7 @@ from rowcall.connectors.readers.block import Reading, ReadOptions
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.sources import files
 from rowcall.connectors.sources.arrival import Arrival, Stat
+from rowcall.connectors.sources.companions import Companions
 from rowcall.connectors.sources.near_misses import nearest_file
 from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, NEW
 from rowcall.connectors.workspace_files.definitions import load_definitions
@@ -24,6 +25,7 @@ from rowcall.contracts.reports import RunReport
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.flows.file import IncomingFile
 from rowcall.flows.load import load_batches
+from rowcall.flows.manifest import read_manifest
 from rowcall.flows.options import IngestOptions
 from rowcall.flows.run import PROGRESS, Run, finish, open_run
 from rowcall.tasks.batch import Backfill, Batch, Ingest, Mode
@@ -123,6 +125,7 @@ def _check_overdue(run: Run, source: Source) -> None:
 
 def load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Arrival], request: LoadRequest) -> None:
     """Load the `wanted` files, a batch each. `listed` has all of the source's, to find snapshots that share a date."""
+    manifests = Companions(run.definitions.root, source, source.manifest, wanted) if source.manifest else None
 
     def incoming_files() -> Iterator[IncomingFile]:
         for index, arrival in enumerate(wanted):
@@ -130,6 +133,7 @@ def load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Arr
                 run.errors.append(problem)
             elif file := _fetch(run, source, arrival, request):
                 log.debug("%s: file %d of %d", source.id, index + 1, len(wanted), extra={PROGRESS: index / len(wanted)})
+                file = replace(file, manifest=partial(read_manifest, file.batch, arrival, manifests))
                 yield replace(file, check=partial(_check_snapshot_date, run, file.batch, arrival, listed))
 
     load_batches(run, incoming_files())

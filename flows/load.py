@@ -20,6 +20,7 @@ from rowcall.flows.run import Run
 from rowcall.tasks.batch import Replay
 from rowcall.tasks.checks.max_deleted import check_subjects
 from rowcall.tasks.checks.plan import find_duplicates, is_superseded, plan_batch, positions_for
+from rowcall.tasks.checks.whole_file import FileChecks
 from rowcall.tasks.commit import commit, log_refusal
 from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.line_cache.lookup import save_line_cache
@@ -49,12 +50,15 @@ def load_batch(run: Run, mapper: FileMapper) -> None:
     batch, warehouse = mapper.file.batch, run.warehouse
     try:
         mapper.file.check()
+        manifest = mapper.file.manifest()
         mapper.map()
         _reject_cut_off_row(run, mapper)
         _ask_agents(run, mapper)
         resolution = _resolve_entities(run, mapper)
         plan = plan_batch(warehouse, mapper.mapped, run.revisions, run.definitions.tables)
         check_subjects(warehouse, mapper.mapped, resolution.primary_ids["primary_id"], plan.positions)
+        checks = FileChecks(warehouse, mapper.mapped)
+        checks.before_writing(manifest)
     except BaseException as error:
         _refuse(run, mapper.file, error)
         return
@@ -64,7 +68,7 @@ def load_batch(run: Run, mapper: FileMapper) -> None:
     log.debug("%s: writing %s rows", batch.revision.file, f"{mapped.rows:,}")
     with warehouse.transaction():
         upserted = upsert(batch, warehouse, mapped, resolution, plan)
-        report = commit(batch, warehouse, run.revisions, mapped, plan, upserted)
+        report = commit(batch, warehouse, run.revisions, mapped, plan, upserted, checks)
     run.batches.append(report)
     if not run.is_dry:
         save_line_cache(run.definitions.root, warehouse, mapped)
@@ -130,7 +134,8 @@ def _find_orphans(run: Run, mapped: MappedFile) -> list[tuple[Reference, pl.Seri
 def _refuse(run: Run, file: IncomingFile, error: BaseException) -> None:
     """Logs why the file is not loaded, so that the run can go on. An error that is not about the file is raised."""
     if isinstance(error, UnfinishedFileError) and file.is_young():
-        log.warning("%s has no trailer yet, and is left for the next run", file.batch.revision.file)
+        lacking = error.problems[0].code.removesuffix("_missing")
+        log.warning("%s has no %s yet, and is left for the next run", file.batch.revision.file, lacking)
         return
     refusal = FileRefusedError.of("library_failed", _PANIC) if is_panic(error) else error
     if not isinstance(refusal, FileRefusedError):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rowcall.contracts.markdown import escaped, table
-from rowcall.contracts.outcomes import COUNTS, FAILED, INGEST, OUTCOMES, status_of
+from rowcall.contracts.outcomes import COUNTS, FAILED, INGEST, OUTCOMES, PASSED, SKIPPED, status_of
 from rowcall.contracts.reports import BatchReport, Reason, RunReport
 
 _TOP_REASONS = 5
@@ -58,7 +58,7 @@ def failures(report: RunReport) -> Iterator[str]:
 
 
 def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
-    """Lines on the rows filtered, the agents called and the entities changed, and then the batches' notes."""
+    """Lines on the rows filtered, the agents called, the entities changed and the checks, and then the notes."""
     filtered: Counter[tuple[str, str]] = Counter()
     entities: Counter[str] = Counter()
     for batch in batches:
@@ -74,7 +74,17 @@ def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
         yield "Entities: " + ", ".join(
             f"{count:,} {name.removeprefix('entities_').replace('_', ' ')}" for name, count in (+entities).items()
         )
+    yield from _checks(batches)
     yield from [f"{batch['file']}: {note}" for batch in batches for note in batch["notes"]][:_MOST_FILES]
+
+
+def _checks(batches: Sequence[BatchReport]) -> Iterator[str]:
+    """The count of each result, and why any check was skipped. Failures are among the refusals and the warnings."""
+    results = [(batch["file"], result) for batch in batches for result in batch.get("checks", [])]
+    counts = Counter(result["result"] for _, result in results)
+    if counts[PASSED] or counts[SKIPPED]:
+        yield "Checks: " + ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    yield from [f"{file}: {result['message']}" for file, result in results if result["result"] == SKIPPED][:_MOST_FILES]
 
 
 def warnings(batches: Sequence[BatchReport]) -> list[str]:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import answers, batch_log, registry, rejection_log
+from rowcall.connectors.warehouse.stores import answers, batch_log, profiles, registry, rejection_log
 from rowcall.connectors.warehouse.stores.records import build_indexes
 from rowcall.connectors.warehouse.stores.revisions import LOADED, Revisions
 from rowcall.contracts.errors import FileRefusedError
@@ -15,6 +15,7 @@ from rowcall.contracts.outcomes import ENTITY_COUNTS, FAILED, REPLAYED, WITH_REJ
 from rowcall.contracts.reports import BatchReport
 from rowcall.tasks.batch import Batch, Replay
 from rowcall.tasks.checks.plan import Plan
+from rowcall.tasks.checks.whole_file import ChecksFailedError, FileChecks
 from rowcall.tasks.mapped.block import NEEDS_A_CALL
 from rowcall.tasks.mapped.file import MappedFile
 from rowcall.tasks.stage import stage
@@ -55,15 +56,23 @@ def log_refusal(batch: Batch, warehouse: Warehouse, revisions: Revisions, refusa
     with warehouse.transaction():
         if batch.revision.revision not in revisions.by_number:
             revisions.save(batch.revision)
+        if isinstance(refusal, ChecksFailedError):
+            _log_checks(warehouse, report, refusal.checks)
         batch_log.write_batch(warehouse, report, None, {})
     return report
 
 
 @stage("commit")
 def commit(
-    batch: Batch, warehouse: Warehouse, revisions: Revisions, mapped: MappedFile, plan: Plan, upserted: Upserted
+    batch: Batch,
+    warehouse: Warehouse,
+    revisions: Revisions,
+    mapped: MappedFile,
+    plan: Plan,
+    upserted: Upserted,
+    checks: FileChecks,
 ) -> BatchReport:
-    """Stores the batch's rejections and its log entry, and gives its report."""
+    """Stores the batch's rejections, its profile and its log entry, and gives its report."""
     if isinstance(batch.mode, Replay):
         _update_rejections(batch, warehouse, mapped, batch.mode.rejections)
     else:
@@ -72,6 +81,9 @@ def commit(
             _add_rejections(batch, warehouse, part)
         revisions.save(replace(batch.revision, state=LOADED) if batch.is_whole_file else batch.revision)
     report = _report(batch, warehouse, mapped, plan, upserted)
+    checks.after_writing(upserted.counts)
+    report["warnings"] += checks.warnings()
+    _log_checks(warehouse, report, checks)
     details = {
         mapping.id: {
             "dataset": mapping.dataset.id,
@@ -86,6 +98,12 @@ def commit(
         answers.link(warehouse, links)
     build_indexes(warehouse, batch.datasets)
     return report
+
+
+def _log_checks(warehouse: Warehouse, report: BatchReport, checks: FileChecks) -> None:
+    profiles.write(warehouse, report["batch_id"], checks.profile(), checks.results)
+    if checks.results:
+        report["checks"] = checks.results
 
 
 def _report(batch: Batch, warehouse: Warehouse, mapped: MappedFile, plan: Plan, upserted: Upserted) -> BatchReport:

@@ -25,7 +25,7 @@ Blocks = Iterator[pl.DataFrame]
 
 
 class UnfinishedFileError(FileRefusedError):
-    """The file lacks the trailer that its source declares. A new file may still be being written."""
+    """The file lacks the trailer or the manifest that its source declares. A new file may still be being written."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,7 @@ class Outline:
     trailer_lines: int = 0
     early_trailer_lines: int = 0
     """How many of the trailer lines have a row after them."""
+    last_trailer_line: str | None = None
     unnamed: dict[str, int] = field(default_factory=dict)
     """For each column with an empty or repeated name, the name made up for it and its count of values."""
     other_arrays: dict[str, int] = field(default_factory=dict)

@@ -34,6 +34,7 @@ def without_trailer(blocks: Blocks, layout: Layout, trailer: Trailer | None, out
             yield block.filter(~is_trailer)
         outline.trailer_lines += int(is_trailer.sum())
         is_closed = is_trailer.item(-1) and _is_whole(block[ORIGINAL].tail(1), layout, trailer)
+        outline.last_trailer_line = block[ORIGINAL].item(-1) if is_closed else None
     if not is_closed:
         ends_with_one = outline.trailer_lines > outline.early_trailer_lines
         lacks = "has fewer cells than its `columns`" if ends_with_one else "does not match the last line"

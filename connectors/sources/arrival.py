@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
+from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.parsing.path_dates import PathDate, path_pattern
 
 WILDCARD = re.compile(r"[*?\[]")
@@ -40,6 +42,12 @@ class Arrival:
     location: Location
 
 
+def source_stars(source: Source, name: str) -> tuple[str, ...]:
+    """What each `*` of a source's path stands for in the name of one of its files."""
+    return next(filter(None, (stars_in(path, name) for path in source.path)), ())
+
+
+@lru_cache(maxsize=4096)
 def stars_in(pattern: str, name: str) -> tuple[str, ...] | None:
     """What each `*` of a pattern stands for in an arrival's name. None if the name does not fit the pattern's end."""
     if name.startswith(("http://", "https://")):

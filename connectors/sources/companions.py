@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from rowcall.connectors.sources.arrival import Arrival, stars_in
+from rowcall.connectors.sources.arrival import Arrival, source_stars, stars_in
 from rowcall.connectors.sources.files import matching
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.parsing.path_dates import path_pattern
@@ -23,7 +23,7 @@ class Companions:
         Where the pattern has as many `*` as the source's path, each must stand for the same text. Raises
         `FileRefusedError` if the companions cannot be listed.
         """
-        own = next(filter(None, (stars_in(path, file.name) for path in self.source.path)), ())
+        own = source_stars(self.source, file.name)
         is_dated = path_pattern(self.pattern).is_dated
         for other, stars in reversed(self._listed):
             is_of_date = not is_dated or (other.date and file.date and other.date.covers(file.date))

@@ -105,6 +105,28 @@ OUTCOMES = _table(
     schema_version=Integer,
     steady_keys=Text,
 )
+PROFILES = _table(
+    "batch_profiles",
+    "batch_id, mapping, field",
+    batch_id=UUID,
+    mapping=Text,
+    dataset=Text,
+    field=Text,
+    records=BigInteger,
+    blanks=BigInteger,
+)
+CHECKS = _table(
+    "batch_checks",
+    "batch_id, number",
+    batch_id=UUID,
+    number=Integer,
+    code=Text,
+    measure=Text,
+    subject=Text,
+    measured=sa.Double,
+    result=Text,
+    message=Text,
+)
 REJECTIONS = _table(
     "rejections",
     "number",

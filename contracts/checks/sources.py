@@ -1,15 +1,18 @@
-"""Finds the mistakes in a source's mappings, paths and schedule."""
+"""Finds the mistakes in a source's mappings, paths, checks and schedule."""
 
 import re
 from collections.abc import Iterator
 
+from rowcall.contracts.checks.file_checks import check_file_checks
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import suggestion
+from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.parsing.path_dates import PLACEHOLDER, path_pattern
 
 
-def check_source(source: Source, mapping_ids: list[str]) -> Mistakes:
+def check_source(source: Source, mapping_ids: list[str], mappings: dict[str, Mapping]) -> Mistakes:
+    """`mapping_ids` names all the mappings, and `mappings` has those with no mistakes."""
     for index, name in enumerate(source.mappings):
         if name not in mapping_ids:
             message = f"There is no mapping `{name}`. {suggestion(name, mapping_ids)}"
@@ -22,9 +25,26 @@ def check_source(source: Source, mapping_ids: list[str]) -> Mistakes:
         yield from (Mistake(("path",), "invalid_value", message) for message in path_mistakes(path))
     if len({path_pattern(path).is_dated for path in source.path}) > 1:
         yield Mistake(("path",), "invalid_value", "Either every path has {date} or none has.")
+    yield from (Mistake(("manifest",), "invalid_value", message) for message in _manifest_mistakes(source))
+    if mappings.keys() >= set(source.mappings):
+        datasets = [mappings[name].dataset for name in source.mappings]
+        yield from check_file_checks(source, {dataset.id: dataset for dataset in datasets})
     cron_field = r"[\w*/,?#-]+"
     if source.schedule and not re.fullmatch(rf"@\w+|{cron_field}(?: +{cron_field}){{4}}", source.schedule.strip()):
         yield Mistake(("schedule",), "invalid_value", 'Write five cron fields, such as "0 2 * * *".')
+
+
+def _manifest_mistakes(source: Source) -> Iterator[str]:
+    if source.manifest is None:
+        return
+    yield from path_mistakes(source.manifest)
+    pattern = path_pattern(source.manifest)
+    if source.manifest in source.path:
+        yield "This is the source's `path`. A manifest is another file."
+    elif pattern.is_dated and not source.has_dated_paths:
+        yield "A manifest is found by its file's date, and the source's `path` has none."
+    elif pattern.has_time and not all(path_pattern(path).has_time for path in source.path):
+        yield "This has a time of day, which the source's `path` lacks. Write `*` for it."
 
 
 def path_mistakes(path: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ import pydantic
 from pydantic import AfterValidator, PlainValidator
 
 from rowcall.contracts import limits
+from rowcall.contracts.definitions.check import Check
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text
 from rowcall.contracts.parsing import Locale
 from rowcall.contracts.parsing.path_dates import path_pattern
@@ -128,6 +129,10 @@ class Source(Model):
     """Refuse a file with more rejected rows than this count or percentage."""
     max_deleted: Limit = Allowance(Decimal(20), is_percentage=True)
     """Refuse a snapshot that would remove more than this count or percentage, and over 10 records."""
+    manifest: Text | None = pydantic.Field(None, min_length=1)
+    """Where each file's manifest arrives: one row of control figures, found by the file's date."""
+    checks: list[Check] = pydantic.Field(default_factory=list)
+    """Bounds for figures of a whole file, such as its rows or a field's sum. A file that fails one is refused."""
     aliases: dict[Text, OneOrMore[Text]] = pydantic.Field(default_factory=dict)
     """For a column that mappings read, the other names that files give it."""
     optional_columns: OneOrMore[Text] = pydantic.Field(default_factory=list)
@@ -153,8 +158,6 @@ class Source(Model):
     """The column names of a file with no header. With `header_row`, they replace that row's."""
     trailer: Trailer | None = None
     """The closing lines that each file must have, which are no rows."""
-    manifest: Text | None = None
-    """Where each file's manifest arrives: one row of control figures, found by the file's date."""
     sheet: Text | None = None
     """The workbook's sheet, where several fit."""
     records_at: Pointer | None = None

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from rowcall.contracts.definitions import adapters, source
+from rowcall.contracts.definitions import adapters, check, source
 from rowcall.contracts.definitions.agent import Agent
 from rowcall.contracts.definitions.builtin import RESOURCE_TYPES
 from rowcall.contracts.definitions.dataset import Dataset
@@ -64,6 +64,7 @@ _SPELLINGS: dict[Callable[..., Any], Json] = {
     source.duration: {"type": ["string", "integer"], **_DURATION},
     adapters.wait: {"type": ["string", "number"], **_DURATION},
     source.allowance: {"type": ["string", "integer"], "minimum": 0, "pattern": f"^(?:{source.ALLOWANCE})$"},
+    check.bound: {"type": ["string", "number"], "pattern": f"^(?:{check.BOUND})$"},
     source.pointer: {"type": "string", "pattern": "^(?:/|$)"},
 }
 

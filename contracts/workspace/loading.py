@@ -194,7 +194,7 @@ def _load_mappings(loaded: Definitions, datasets: dict[str, Dataset | None]) -> 
 def _load_sources(loaded: Definitions, mapping_ids: list[str]) -> None:
     for name, document in _documents(loaded, "sources"):
         if source := document.parse(Source, name):
-            document.report(*check_source(source, mapping_ids))
+            document.report(*check_source(source, mapping_ids, loaded.mappings))
             loaded.sources[name] = source
 
 

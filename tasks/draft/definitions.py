@@ -10,6 +10,7 @@ import yaml
 
 from rowcall.connectors.readers.encoding import UTF8
 from rowcall.contracts.definitions.builtin import BUILT_IN, OWN_TABLES
+from rowcall.contracts.definitions.check import CONFLICTING_KEYS
 from rowcall.contracts.definitions.source import READING_OPTIONS, Source
 from rowcall.contracts.liquid.message import INJECTED, ROW, folded
 from rowcall.tasks.checks.warnings import counted, holds_a_table, lines_of
@@ -46,6 +47,9 @@ def draft(path: Path, given: Source, known: Sequence[Identifier]) -> tuple[dict[
         source_file["aliases"] = {alias: header for header, alias in aliases.items()}
     if spare := list(filter(None, (survey.layout.columns or ())[survey.layout.needed_cells :])):
         source_file["optional_columns"] = spare
+    if key:
+        # One sample cannot prove a key, so the first file that disproves it is refused.
+        source_file["checks"] = [{"measure": CONFLICTING_KEYS, "of": name, "max": 0}]
     dataset = {
         "natural_key": {"strategy": "field", "fields": [key.name]} if key else {"strategy": "row"},
         "fields": [_field(column, options, column is key) for column in columns],

@@ -91,6 +91,7 @@ def cache_entries(batch: Batch, block: pl.DataFrame, by_mapping: list[MappedRows
         )
         at = landed["_order"] - batch.first_order
         is_plain.append(pl.col(reason_column(mapping)).is_not_null() | _spread(places, at, at).is_not_null())
+        entries = entries.with_columns(*_spread_marks(entries[reason_column(mapping)], places, mapped.marks))
         if (patterns := key_patterns(mapped.rows)) is not None:
             shape = shape * 31 + _spread(places, mapped.rows.origin[PLACE], patterns).fill_null(0)
     return entries.with_columns(shape.alias(SHAPE)).filter(*is_plain)
@@ -99,3 +100,13 @@ def cache_entries(batch: Batch, block: pl.DataFrame, by_mapping: list[MappedRows
 def _spread(places: pl.Series, at: pl.Series, values: pl.Series) -> pl.Series:
     """Aligns `values`, which belong to the places in `at`, with all `places`. The other places get null."""
     return values if at.len() == places.len() else values.gather(placement(places.len(), places.search_sorted(at)))
+
+
+def _spread_marks(reasons: pl.Series, places: pl.Series, marks: pl.DataFrame) -> pl.DataFrame:
+    """Aligns a profile's marks with all `places`. `reasons` is null for each line that was not filtered."""
+    if marks.height == places.len():
+        return marks.drop(PLACE)
+    # Most often the lines with marks are just those that were not filtered, which saves a search.
+    is_unfiltered = reasons.null_count() == marks.height
+    rows = reasons.is_null().arg_true() if is_unfiltered else places.search_sorted(marks[PLACE])
+    return marks.drop(PLACE).gather(placement(places.len(), rows)) if marks.width > 1 else marks.drop(PLACE)

@@ -11,6 +11,7 @@ from rowcall.connectors.spool import regrouped
 from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY
 from rowcall.contracts.columns.series import placement
 from rowcall.contracts.mappings.mapping import Mapping
+from rowcall.tasks.checks.profile import Profile
 from rowcall.tasks.line_cache.entries import reason_column
 from rowcall.tasks.mapped.block import Tally
 
@@ -41,5 +42,6 @@ class Repeated:
         return self.lines.drop("was", LINE)
 
     def tally(self, mapping: Mapping) -> Tally:
-        reasons = self.lines[reason_column(mapping)].drop_nulls()
-        return Tally(self.lines.height, Counter(dict(reasons.value_counts().iter_rows())))
+        reasons = self.lines[reason_column(mapping)]
+        filtered = Counter(dict(reasons.drop_nulls().value_counts().iter_rows()))
+        return Tally(self.lines.height, filtered, profile=Profile.of(self.lines, mapping, reasons.is_null()))

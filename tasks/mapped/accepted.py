@@ -8,6 +8,7 @@ from rowcall.contracts.datasets.row_digests import comparable, record_digests, v
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.mappings.identifiers import identifier_digest
 from rowcall.tasks.batch import Batch
+from rowcall.tasks.checks.profile import Profile, field_marks, key_marks
 from rowcall.tasks.checks.seen_keys import SeenKeys, keys_in
 from rowcall.tasks.entities.identifier_rows import identifier_rows_of
 from rowcall.tasks.mapped.block import NEEDS_A_CALL, MappedRows
@@ -28,7 +29,20 @@ def accept(batch: Batch, mapped: MappedRows) -> list[pl.DataFrame]:
     if mapped.rows.mapping.declared.parent_key and result.records is not None:
         result.parents = parents_of(batch, mapped.parents, result.records)
     result.tally.seen_keys = _seen_keys(batch, mapped, is_accepted)
+    _measure(batch, mapped, is_accepted)
     return identifiers
+
+
+def _measure(batch: Batch, mapped: MappedRows, is_accepted: pl.Series) -> None:
+    """Makes the block's profile. Its sums take in the rejected rows too, as a sender's total does."""
+    mapping, records = mapped.rows.mapping, mapped.result.records
+    marks = field_marks(batch.source, mapping, mapped.values, mapped.transformed.record)
+    if records is not None and (of_keys := key_marks(batch.source, mapping)):
+        keys = records.select(of_keys if batch.uses_line_cache else of_keys[0])
+        keys = keys if is_accepted.all() else keys.gather(placement(is_accepted.len(), is_accepted.arg_true()))
+        marks += keys.get_columns()
+    mapped.marks = pl.DataFrame([mapped.rows.origin[PLACE], *marks])
+    mapped.result.tally.profile = Profile.of(mapped.marks, mapping, is_accepted & ~mapped.transformed.is_tombstone)
 
 
 def _note_questions(batch: Batch, mapped: MappedRows) -> pl.Series:

@@ -9,6 +9,7 @@ import polars as pl
 from rowcall.connectors.readers.block import LINE, PLACE
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts.columns.series import repeat, where
+from rowcall.tasks.checks.profile import Profile
 from rowcall.tasks.checks.seen_keys import SeenKeys
 from rowcall.tasks.entities.described import Descriptions
 from rowcall.tasks.mdm import Subjects
@@ -30,6 +31,7 @@ class Tally:
     filter_reasons: Counter[str] = field(default_factory=Counter)
     rejected_by_stage: Counter[str] = field(default_factory=Counter)
     seen_keys: SeenKeys = field(default_factory=SeenKeys)
+    profile: Profile = field(default_factory=Profile)
 
     def count_filtered(self, reason: str, rows: int) -> None:
         self.filter_reasons += Counter({reason: rows})
@@ -39,6 +41,7 @@ class Tally:
         self.filter_reasons += other.filter_reasons
         self.rejected_by_stage += other.rejected_by_stage
         self.seen_keys.add(other.seen_keys)
+        self.profile.add(other.profile)
 
 
 @dataclass
@@ -102,6 +105,8 @@ class MappedRows:
     parent_keys: pl.Series | None = None
     subjects: Subjects | None = None
     businesses: pl.DataFrame | None = None
+    marks: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """What the profile is made from, with each row's `place`."""
 
     def __post_init__(self) -> None:
         self.is_erased, self.keys = repeat(False, self.rows.height, pl.Boolean), repeat(None, self.rows.height)

@@ -15,7 +15,7 @@ from rowcall.tasks.entities.described import first_of_each
 from rowcall.tasks.entities.identifier_rows import IdentifierRows
 from rowcall.tasks.history.coverage import Coverage
 from rowcall.tasks.line_cache.repeated import Repeated
-from rowcall.tasks.mapped.block import UNLANDED, MappedBlock, MappingResult, Tally
+from rowcall.tasks.mapped.block import NEEDS_A_CALL, OUTSIDE_DATES, UNLANDED, MappedBlock, MappingResult, Tally
 
 
 @dataclass
@@ -69,6 +69,12 @@ class MappedFile:
     @property
     def has_creates(self) -> bool:
         return any(rows.has_creates for rows in self.datasets.values())
+
+    @property
+    def is_all_mapped(self) -> bool:
+        """Whether no row was left out for a backfill's dates, or for an agent that a dry run does not call."""
+        reasons = (tally.filter_reasons for tally in self.tallies.values())
+        return not any(counts[OUTSIDE_DATES] or counts[NEEDS_A_CALL] for counts in reasons)
 
     @property
     def coverage(self) -> Coverage:

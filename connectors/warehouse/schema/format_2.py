@@ -5,6 +5,7 @@ import json
 import polars as pl
 import sqlalchemy as sa
 
+from rowcall.connectors.warehouse import tables
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import format_2_ledger, postgres_upgrade
 from rowcall.connectors.warehouse.stores import metadata, registry
@@ -24,6 +25,8 @@ def upgrade(warehouse: Warehouse) -> None:
         postgres_upgrade.upgrade(warehouse)
     warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN warnings JSON")
     warehouse.execute(BATCHES.update().values(warnings="[]"))
+    warehouse.create(tables.PROFILES)
+    warehouse.create(tables.CHECKS)
     _count_rejections(warehouse)
     _upgrade_layouts(warehouse)
     format_2_ledger.add_tables(warehouse)

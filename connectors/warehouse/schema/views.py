@@ -10,7 +10,7 @@ from rowcall.connectors.warehouse import tables
 from rowcall.connectors.warehouse.base import Query, Warehouse
 from rowcall.connectors.warehouse.schema.frozen import frozen_columns
 from rowcall.connectors.warehouse.sqltypes import TIMESTAMP
-from rowcall.connectors.warehouse.stores import changes, publications
+from rowcall.connectors.warehouse.stores import changes, ledger, publications
 from rowcall.connectors.warehouse.stores.changes import Cursor, Delta
 from rowcall.connectors.warehouse.stores.records import KEY, VERSION_ID, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.restrictions import public_identifiers
@@ -142,9 +142,13 @@ def _log_views(definitions: Definitions) -> list[View]:
     shown = _without(REJECTIONS, "number", "place", "natural_key", "original", "shape", "occurred_at")
     rejections = sa.select(rejection_id(), *shown.selected_columns)
     contracts = _without(tables.READ_CONTRACTS, "fields", "key", "successors")
+    blanks, records = (sa.cast(tables.PROFILES.c[name], sa.Double) for name in ("blanks", "records"))
+    share = sa.cast(blanks / sa.func.nullif(records, 0, type_=sa.Double), sa.Double).label("blank_share")
     return [
         View("batches", _without(BATCHES, "layout"), "Each file's load.", SCHEMA),
         View("outcomes", _without(OUTCOMES, "steady_keys"), "The roll call of each batch and mapping.", SCHEMA),
+        View("batch_profiles", sa.select(tables.PROFILES, share), "Each batch's blanks, by mapping and field.", SCHEMA),
+        View("batch_checks", sa.select(tables.CHECKS), "What the checks on each batch's file found.", SCHEMA),
         View("definitions", _without(tables.DEFINITIONS, "definition"), "Each version of each definition.", SCHEMA),
         View("read_contracts", contracts, "Each published version; superseded_at says that it is stale.", SCHEMA),
         View("rejections", rejections, "Rows that did not land, without their values.", SCHEMA),
@@ -161,11 +165,14 @@ def _freshness(definitions: Definitions) -> Query:
         sources = [source.id for source in definitions.sources.values() if name in definitions.written_by(source)]
         statuses = sa.select(BATCHES.c.status).where(loads | BATCHES.c.source.in_(sources or [""]))
         still_open = sa.select(sa.func.count()).where((REJECTIONS.c.dataset == name) & (REJECTIONS.c.status == OPEN))
+        pages = tables.LEDGER.c
+        newest = sa.select(sa.func.max(pages.last_at)).where(pages.dataset == name, pages.kind == ledger.ROWS)
         row = sa.select(
             sa.cast(sa.literal(name, sa.Text), sa.Text).label("dataset"),
             sa.select(sa.func.max(BATCHES.c.finished_at)).where(loads).scalar_subquery().label("last_loaded_at"),
             statuses.order_by(BATCHES.c.number.desc()).limit(1).scalar_subquery().label("status"),
             sa.cast(still_open.scalar_subquery(), sa.BigInteger).label("open_rejections"),
+            newest.scalar_subquery().label("newest_occurred_at"),
         )
         rows.append(row.where(sa.true() if name else sa.false()))
     return sa.union_all(*rows)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.readers.block import Layout
 from rowcall.connectors.warehouse.base import Condition, Warehouse
-from rowcall.connectors.warehouse.stores import changes
+from rowcall.connectors.warehouse.stores import changes, profiles
 from rowcall.connectors.warehouse.tables import BATCHES, OUTCOMES, REVISIONS
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.outcomes import BACKFILL, COUNTS, ENTITY_COUNTS, INGEST
@@ -135,7 +135,10 @@ def read_batches(warehouse: Warehouse, *conditions: Condition, limit: int | None
     query = sa.select(OUTCOMES).order_by(OUTCOMES.c.mapping)
     for row in warehouse.matching(query, OUTCOMES.c.batch_id, batches["batch_id"]).to_dicts():
         outcomes.setdefault(row["batch_id"], []).append(row)
-    return [_report(row, outcomes.get(row["batch_id"], [])) for row in batches.to_dicts()]
+    reports = {row["batch_id"]: _report(row, outcomes.get(row["batch_id"], [])) for row in batches.to_dicts()}
+    for batch_id, results in profiles.results_of(warehouse, batches["batch_id"]).items():
+        reports[batch_id]["checks"] = results
+    return list(reports.values())
 
 
 def _report(row: dict[str, Any], outcomes: list[dict[str, Any]]) -> BatchReport:

@@ -20,7 +20,7 @@ from rowcall.connectors.warehouse.stores import (
 )
 from rowcall.connectors.warehouse.stores.records import VERSION_ID, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.revisions import NEW
-from rowcall.connectors.warehouse.tables import BATCHES, OUTCOMES, REJECTIONS, REVISIONS
+from rowcall.connectors.warehouse.tables import BATCHES, CHECKS, OUTCOMES, PROFILES, REJECTIONS, REVISIONS
 from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.outcomes import OPEN
@@ -118,6 +118,6 @@ def _prune_batches(
         ]
     for query in needed:
         old = old.filter(~old["batch_id"].is_in(warehouse.frame(query.distinct()).to_series().implode()))
-    for table in (OUTCOMES, BATCHES):
+    for table in (PROFILES, CHECKS, OUTCOMES, BATCHES):
         warehouse.delete(table, old)
     return old.height

@@ -1,0 +1,73 @@
+"""Stores each batch's profile and the results of its checks, and reads what a source's last files were like."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import polars as pl
+import sqlalchemy as sa
+
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.sqltypes import schema_of
+from rowcall.connectors.warehouse.stores.revisions import LOADED, Revision
+from rowcall.connectors.warehouse.tables import BATCHES, CHECKS, OUTCOMES, PROFILES, REVISIONS
+from rowcall.contracts.outcomes import REPLAY
+from rowcall.contracts.reports import CheckResult
+
+_MOST_FILES = 400
+"""Over a year of daily files, and two weeks of hourly ones."""
+_LOADS = BATCHES.join(REVISIONS, BATCHES.c.revision == REVISIONS.c.revision).join(
+    OUTCOMES, OUTCOMES.c.batch_id == BATCHES.c.batch_id
+)
+_STANDS = (REVISIONS.c.state == LOADED, BATCHES.c.kind != REPLAY)
+_RESULT = [CHECKS.c[name] for name in CheckResult.__annotations__]
+
+
+def write(warehouse: Warehouse, batch_id: str, profile: pl.DataFrame, results: Sequence[CheckResult]) -> None:
+    if profile.height:
+        warehouse.append(PROFILES, profile, batch_id=batch_id)
+    if results:
+        numbered = pl.DataFrame(results, schema_of(_RESULT)).with_row_index("number", 1)
+        warehouse.append(CHECKS, numbered.cast({"number": pl.Int32}), batch_id=batch_id)
+
+
+def results_of(warehouse: Warehouse, batch_ids: pl.Series) -> dict[str, list[CheckResult]]:
+    """The results of these batches' checks, by batch. One that has none is left out."""
+    results: dict[str, list[CheckResult]] = {}
+    query = sa.select(CHECKS.c.batch_id, *_RESULT).order_by(CHECKS.c.number)
+    for row in warehouse.matching(query, CHECKS.c.batch_id, batch_ids).to_dicts():
+        results.setdefault(row.pop("batch_id"), []).append(cast(CheckResult, row))
+    return results
+
+
+def last_counts(warehouse: Warehouse, revision: Revision) -> pl.DataFrame:
+    """Each mapping's counts for the source's loaded files from before this one, oldest first."""
+    file = REVISIONS.c
+    is_earlier = (file.source == revision.source, file.occurred_at < revision.occurred_at, file.state == LOADED)
+    last = sa.select(file.revision).where(*is_earlier).correlate(None)
+    last = last.order_by(file.occurred_at.desc(), file.revision.desc()).limit(_MOST_FILES)
+    counts = (OUTCOMES.c[name] for name in ("mapping", "mapping_checksum", "read", "removed"))
+    query = sa.select(
+        file.revision, file.file, file.occurred_at, BATCHES.c.number, BATCHES.c.run_id, *counts
+    ).select_from(_LOADS)
+    loads = warehouse.frame(query.where(*_STANDS, file.revision.in_(last))).sort("occurred_at", "revision", "number")
+    # A backfill finds little left to remove.
+    return loads.group_by("revision", "mapping", maintain_order=True).agg(
+        pl.col("file", "occurred_at", "mapping_checksum", "read").last(), pl.col("run_id", "removed").first()
+    )
+
+
+def blanks_in(warehouse: Warehouse, revisions: list[int]) -> dict[tuple[str, str], list[tuple[int, int]]]:
+    """By mapping and field: the records and the blanks in each of these revisions, as it was last loaded."""
+    query = sa.select(BATCHES.c.revision, *(PROFILES.c[name] for name in ("mapping", "field", "records", "blanks")))
+    query = query.where(PROFILES.c.batch_id == BATCHES.c.batch_id, BATCHES.c.is_committed)
+    rows = warehouse.frame(query.where(BATCHES.c.revision.in_(revisions or [0])).order_by(BATCHES.c.number))
+    rows = rows.unique(["revision", "mapping", "field"], keep="last", maintain_order=True)
+    return rows.drop("revision").rows_by_key(["mapping", "field"])
+
+
+def latest_after(warehouse: Warehouse, revision: Revision, datasets: Sequence[str]) -> dict[str, Any] | None:
+    """The `batch_id` and `file` of these datasets' latest loaded file after this one. Its own source's win."""
+    query = sa.select(BATCHES.c.batch_id, BATCHES.c.file).select_from(_LOADS)
+    query = query.where(*_STANDS, OUTCOMES.c.dataset.in_(datasets), REVISIONS.c.occurred_at > revision.occurred_at)
+    order = (REVISIONS.c.source != revision.source, REVISIONS.c.occurred_at.desc(), BATCHES.c.number)
+    return next(iter(warehouse.rows(query.order_by(*order).limit(1))), None)
