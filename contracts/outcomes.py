@@ -18,6 +18,8 @@ RELOAD, COPY = "reload", "copy"
 COMPLETED, WITH_REJECTIONS, FAILED = "completed", "completed_with_rejections", "failed"
 WITH_WARNINGS = "completed_with_warnings"
 """Not a status: what alerts call a completed run that has warnings."""
+PASSED, WARNED, FORCED, SKIPPED = "passed", "warned", "forced", "skipped"
+"""With `failed`, the results of a check on a file."""
 OPEN, REPLAYED, SUPERSEDED, DISCARDED, REVERTED = "open", "replayed", "superseded", "discarded", "reverted"
 REJECTION_STATES = (OPEN, REPLAYED, SUPERSEDED, DISCARDED, REVERTED)
 CHANGE_COUNTS = ("added", "changed", "removed")

@@ -21,6 +21,7 @@ from rowcall.flows.run import Run
 from rowcall.tasks.batch import Reload, Replay
 from rowcall.tasks.checks.max_deleted import check_subjects
 from rowcall.tasks.checks.plan import find_duplicates, is_superseded, plan_batch, positions_for
+from rowcall.tasks.checks.whole_file import FileChecks
 from rowcall.tasks.commit import commit, log_refusal
 from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.line_cache.lookup import save_line_cache
@@ -50,12 +51,15 @@ def load_batch(run: Run, mapper: FileMapper) -> None:
     batch, warehouse = mapper.file.batch, run.warehouse
     try:
         mapper.file.check()
+        manifest = mapper.file.manifest()
         mapper.map()
         _reject_cut_off_row(run, mapper)
         _ask_agents(run, mapper)
         resolution = _resolve_entities(run, mapper)
         plan = plan_batch(warehouse, mapper.mapped, run.revisions, run.definitions.tables)
         check_subjects(warehouse, mapper.mapped, resolution.primary_ids["primary_id"], plan.positions_after)
+        checks = FileChecks(warehouse, mapper.mapped)
+        checks.before_writing(manifest)
         _keep_in_archive(run, mapper.file)
     except BaseException as error:
         _refuse(run, mapper.file, error)
@@ -66,7 +70,7 @@ def load_batch(run: Run, mapper: FileMapper) -> None:
     log.debug("%s: writing %s rows", batch.revision.file, f"{mapped.rows:,}")
     with warehouse.transaction():
         upserted = upsert(batch, warehouse, mapped, resolution, plan)
-        report = commit(batch, warehouse, run.revisions, mapped, plan, upserted)
+        report = commit(batch, warehouse, run.revisions, mapped, plan, upserted, checks)
     run.batches.append(report)
     if not run.is_dry:
         save_line_cache(run.definitions.root, warehouse, mapped)
@@ -138,7 +142,8 @@ def _keep_in_archive(run: Run, file: IncomingFile) -> None:
 def _refuse(run: Run, file: IncomingFile, error: BaseException) -> None:
     """Logs why the file is not loaded, so that the run can go on. An error that is not about the file is raised."""
     if isinstance(error, UnfinishedFileError) and file.is_young():
-        log.warning("%s has no trailer yet, and is left for the next run", file.batch.revision.file)
+        lacking = error.problems[0].code.removesuffix("_missing")
+        log.warning("%s has no %s yet, and is left for the next run", file.batch.revision.file, lacking)
         return
     refusal = FileRefusedError.of("library_failed", _PANIC) if is_panic(error) else error
     if not isinstance(refusal, FileRefusedError):

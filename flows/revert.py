@@ -17,6 +17,7 @@ from rowcall.flows.run import Run, finish, open_run
 from rowcall.tasks import standing
 from rowcall.tasks.batch import Turn
 from rowcall.tasks.checks.plan import plan_batch
+from rowcall.tasks.checks.whole_file import FileChecks
 from rowcall.tasks.commit import commit
 from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.mapped.file import MappedFile
@@ -70,7 +71,7 @@ def _turn(run: Run, revision: Revision, restores: bool) -> BatchReport | None:
         plan = plan_batch(run.warehouse, no_rows, run.revisions, run.definitions.tables)
         plan.notes += _notes(revision, states)
         upserted = upsert(batch, run.warehouse, no_rows, Resolution(), plan)
-        return commit(batch, run.warehouse, run.revisions, no_rows, plan, upserted)
+        return commit(batch, run.warehouse, run.revisions, no_rows, plan, upserted, FileChecks(run.warehouse, no_rows))
 
 
 def _notes(revision: Revision, states: dict[int, str]) -> list[str]:

@@ -10,9 +10,11 @@ from rowcall.contracts.outcomes import (
     FAILED,
     INGEST,
     OUTCOMES,
+    PASSED,
     RELOAD,
     RESTORE,
     REVERT,
+    SKIPPED,
     status_of,
 )
 from rowcall.contracts.reports import BatchReport, Reason, RunReport
@@ -77,7 +79,7 @@ def failures(report: RunReport) -> Iterator[str]:
 
 
 def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
-    """Lines on the rows filtered, the agents called and the entities changed, and then the batches' notes."""
+    """Lines on the rows filtered, the agents called, the entities changed and the checks, and then the notes."""
     filtered: Counter[tuple[str, str]] = Counter()
     entities: Counter[str] = Counter()
     for batch in batches:
@@ -93,8 +95,18 @@ def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
         yield "Entities: " + ", ".join(
             f"{count:,} {name.removeprefix('entities_').replace('_', ' ')}" for name, count in (+entities).items()
         )
+    yield from _checks(batches)
     notes = [f"{batch['file'] or batch['kind']}: {note}" for batch in batches for note in batch["notes"]]
     yield from notes[:_MOST_FILES]
+
+
+def _checks(batches: Sequence[BatchReport]) -> Iterator[str]:
+    """The count of each result, and why any check was skipped. Failures are among the refusals and the warnings."""
+    results = [(batch["file"], result) for batch in batches for result in batch.get("checks", [])]
+    counts = Counter(result["result"] for _, result in results)
+    if counts[PASSED] or counts[SKIPPED]:
+        yield "Checks: " + ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    yield from [f"{file}: {result['message']}" for file, result in results if result["result"] == SKIPPED][:_MOST_FILES]
 
 
 def warnings(batches: Sequence[BatchReport]) -> list[str]:

@@ -35,7 +35,7 @@ class Archive:
         self.shown = f"{str(source.archive).rstrip('/')}/{source.id}"
         place = from_environment(self.shown)
         self.folder = root / Path(place).expanduser()
-        self.server = self._server(place) if "://" in place else None
+        self.server: Any = self._server(place) if "://" in place else None
         if self.server:
             self.shown = re.sub("://[^/]*@", "://", self.shown)
 

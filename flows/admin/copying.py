@@ -116,6 +116,7 @@ def _log_entry(batch_id: str, started_at: datetime, result: dict[str, Any]) -> B
         notes=[f"Copied {result['rows']:,} rows from {result['from']} to {result['to']}: {counts}."],
         mappings={},
         entities={},
+        changes={},
         filter_reasons={},
         rejected_by_stage={},
         rejection_reasons=[],

@@ -5,6 +5,7 @@ import json
 import polars as pl
 import sqlalchemy as sa
 
+from rowcall.connectors.warehouse import tables
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import format_2_ledger, postgres_upgrade
 from rowcall.connectors.warehouse.stores import erasures, metadata, registry
@@ -29,6 +30,8 @@ def upgrade(warehouse: Warehouse) -> None:
     warehouse.execute(f"ALTER TABLE {warehouse.table_name(REJECTIONS)} ADD COLUMN superseded_by INTEGER")
     _note_erased_keys(warehouse)
     metadata.LAST_FORMAT_1_REVISION.write(warehouse, max(Revisions(warehouse).by_number, default=0))
+    warehouse.create(tables.PROFILES)
+    warehouse.create(tables.CHECKS)
     _count_rejections(warehouse)
     _upgrade_layouts(warehouse)
     format_2_ledger.add_tables(warehouse)
