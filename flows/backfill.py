@@ -8,7 +8,7 @@ from rowcall.connectors.warehouse.stores.revisions import midnight
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.reports import RunReport
-from rowcall.flows.ingest import LoadRequest, days_between, list_files, load_files, today
+from rowcall.flows.ingest import LoadRequest, days_between, list_files, load_files, load_looked_up, today
 from rowcall.flows.options import BackfillOptions
 from rowcall.flows.run import finish, open_run
 from rowcall.tasks.batch import Backfill
@@ -28,10 +28,11 @@ def backfill(root: Path, options: BackfillOptions) -> RunReport:
     window = None if source.has_dated_paths else (midnight(start, zone), midnight(end + timedelta(days=1), zone))
     with open_run(definitions, options.dry_run, maps_rows=True) as run:
         run.check_relations([source])
+        load_looked_up(run, source)
         listed = list_files(run, source, days_between(start, min(end, today(run)))) or []
         wanted = [arrival for arrival in listed if arrival.date is None or start <= arrival.date <= end]
         load_files(run, source, wanted, listed, LoadRequest(Backfill(window), options.force))
-        if not run.batches:
+        if not any(batch["source"] == source.id for batch in run.batches):
             log.warning("%s has nothing from %s to %s", options.source, start, end)
         finish(run)
     return run.report()

@@ -15,6 +15,7 @@ from rowcall.tasks.entities.identifier_rows import distinct
 from rowcall.tasks.erasure.later_rows import ErasedPlaces, filter_erased
 from rowcall.tasks.filter import keep_passing
 from rowcall.tasks.line_cache.entries import cache_entries
+from rowcall.tasks.lookups import reject_misses
 from rowcall.tasks.mapped.accepted import accept
 from rowcall.tasks.mapped.block import MappedBlock, MappedRows, MappingResult
 from rowcall.tasks.mdm import find_subjects
@@ -50,6 +51,7 @@ def map_rows(batch: Batch, parents: Rows, exclusions: Exclusions) -> MappedRows:
     readable = read.keep_readable(batch, parents, result)
     rows, skipped = keep_passing(readable, result)
     problems, enriched = read.problems_of(rows), None
+    reject_misses(rows, problems)
     if mapping.agents and rows.height:
         # Imported late, since most workspaces have no agent.
         from rowcall.tasks.enrich import enrich

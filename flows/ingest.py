@@ -50,6 +50,7 @@ def ingest(root: Path, options: IngestOptions) -> RunReport:
     with open_run(definitions, options.dry_run, maps_rows=True) as run:
         run.check_relations(sources)
         for source in run.parents_first(sources):
+            load_looked_up(run, source, options.settle)
             if options.file is not None:
                 load_files(run, source, [files.given_file(root, source, root / options.file)], [], request)
             elif (listed := list_files(run, source, _days_to_ask_for(run, source))) is not None:
@@ -58,6 +59,14 @@ def ingest(root: Path, options: IngestOptions) -> RunReport:
                 _check_overdue(run, source)
         finish(run)
     return run.report()
+
+
+def load_looked_up(run: Run, source: Source, settle: bool = False) -> None:
+    """Loads the new files of the sources whose datasets this one looks up, unless the run has done so."""
+    for other in run.definitions.load_order.looked_up_by(source):
+        if other.id not in run.listed and (listed := list_files(run, other, _days_to_ask_for(run, other))):
+            wanted = files.settled(listed, other.settle) if settle else listed
+            load_files(run, other, wanted, listed, LoadRequest(Ingest()))
 
 
 def _chosen_sources(definitions: Definitions, options: IngestOptions) -> list[Source]:
@@ -76,6 +85,7 @@ def _chosen_sources(definitions: Definitions, options: IngestOptions) -> list[So
 
 def list_files(run: Run, source: Source, days: list[date]) -> list[Arrival] | None:
     """A source's files, or None if listing them failed, which is an error of the run."""
+    run.listed.add(source.id)
     try:
         arrivals, undated = files.arrivals(run.definitions.root, source, days)
     except FileRefusedError as error:

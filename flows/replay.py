@@ -16,6 +16,7 @@ from rowcall.contracts.errors import Problem
 from rowcall.contracts.outcomes import ADAPTER_REMOVED, OPEN, REPLAYED, SUPERSEDED
 from rowcall.contracts.reports import RunReport
 from rowcall.flows.file import IncomingFile
+from rowcall.flows.ingest import load_looked_up
 from rowcall.flows.load import load_batches
 from rowcall.flows.options import ReplayOptions
 from rowcall.flows.run import Run, finish, open_run
@@ -49,11 +50,12 @@ def _replay_deliveries(run: Run, conditions: Sequence[Condition]) -> None:
 
 
 def _parents_first(run: Run, numbers: list[int]) -> list[int]:
-    """Order revisions so that those of a relation's parent dataset come before its children's."""
+    """Order revisions so that those of a dataset come before those that refer to it or look it up."""
     revisions = [run.revisions.by_number[number] for number in numbers]
-    sources = list(filter(None, map(run.source_of, revisions)))
+    sources = list({source.id: source for source in filter(None, map(run.source_of, revisions))}.values())
     run.check_relations(sources)
-    if not any(run.references(run.definitions.written_by(source)) for source in sources):
+    mappings = [run.definitions.mapping(name) for source in sources for name in source.mappings]
+    if not any(mapping.lookups or mapping.dataset.relations for mapping in mappings):
         return numbers
     order = {source.id: index for index, source in enumerate(run.parents_first(sources))}
     return [revision.revision for revision in sorted(revisions, key=lambda revision: order.get(revision.source, 0))]
@@ -69,6 +71,7 @@ def _replay_file(run: Run, number: int, rejections: pl.DataFrame) -> None:
         run.errors.append(Problem("mapping_gone", f"{message} Restore it, or discard them."))
     if source is None or not names:
         return
+    load_looked_up(run, source)
     rejections = rejections.filter(pl.col("mapping").is_in(names))
     layout = batch_log.layout_of(run.warehouse, number)
     if layout.format == "csv" and not layout.is_workbook:

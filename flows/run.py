@@ -26,11 +26,12 @@ from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.outcomes import FAILED, worst
 from rowcall.contracts.reports import BatchReport, RunReport, WebhookReport
 from rowcall.contracts.workspace.loading import Definitions
-from rowcall.contracts.workspace.relations import Reference, parents_first, references
+from rowcall.contracts.workspace.relations import Reference, references
 from rowcall.flows.workers import Workers, open_workers
 from rowcall.tasks.batch import Batch, Mode
 from rowcall.tasks.entities.rules import follow_settings
 from rowcall.tasks.outputs import write_outputs
+from rowcall.tasks.records.lookup_tables import LookupTable, read_tables
 from rowcall.tasks.stage import flow_run_id
 from rowcall.tasks.webhooks.outbox import declared_webhooks
 
@@ -63,6 +64,9 @@ class Run:
 
     calls: Counter[str] = field(default_factory=Counter)
     """Made so far, by agent."""
+    listed: set[str] = field(default_factory=set)
+    """The sources whose files it has listed."""
+    _lookups: dict[str, dict[str, LookupTable]] = field(default_factory=dict)
 
     def references(self, children: Iterable[str]) -> list[Reference]:
         """The relations of these datasets to their parents. Raises for one that cannot be held."""
@@ -70,12 +74,15 @@ class Run:
 
     def check_relations(self, sources: Sequence[Source]) -> None:
         """Stops the run, before any file is loaded, if these sources write a dataset whose relation cannot be held."""
+        sources = [
+            *sources,
+            *(other for source in sources for other in self.definitions.load_order.looked_up_by(source)),
+        ]
         self.references({dataset for source in sources for dataset in self.definitions.written_by(source)})
 
     def parents_first(self, sources: Sequence[Source]) -> list[Source]:
-        """The sources in an order that loads each dataset before those that refer to it."""
-        written = {source.id: self.definitions.written_by(source) for source in sources}
-        return list(map(self.definitions.source, parents_first(self.definitions, written)))
+        """The sources in an order that loads each dataset before those that refer to it or look it up."""
+        return self.definitions.load_order.sorted(sources)
 
     def batch(
         self, mode: Mode, source: Source, revision: Revision, force: bool = False, mappings: Sequence[str] = ()
@@ -86,7 +93,13 @@ class Run:
             for mapping in map(self.definitions.mapping, mappings or source.mappings)
         ]
         batch = Batch(mode, self.id, source, chosen, revision, self.definitions.settings, self.salt, datetime.now(UTC))
-        return replace(batch, force=force, erased=self.erased, capacity=self.capacity)
+        return replace(batch, force=force, erased=self.erased, capacity=self.capacity, lookups=self._looked_up(source))
+
+    def _looked_up(self, source: Source) -> dict[str, LookupTable]:
+        """The records that a source looks up. It writes none of them, so they hold until another source's turn."""
+        if source.id not in self._lookups:
+            self._lookups = {source.id: read_tables(self.warehouse, map(self.definitions.mapping, source.mappings))}
+        return self._lookups[source.id]
 
     def source_of(self, revision: Revision) -> Source | None:
         try:

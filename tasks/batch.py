@@ -20,6 +20,7 @@ from rowcall.contracts.mappings.identifiers import hash_seed
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.outcomes import BACKFILL, INGEST, REPLAY
 from rowcall.tasks.checks.columns import ExpectedColumns
+from rowcall.tasks.records.lookup_tables import LookupTable
 
 ANSWER = pl.Schema(dict.fromkeys(("input", "answer", "code", "message"), pl.String()))
 """The schema of agents' answers: an input's hash, with its answer or its error. In a dry run both may be null."""
@@ -68,6 +69,8 @@ class Batch:
     uses_line_cache: bool = False
     answers: pl.DataFrame | None = field(default_factory=ANSWER.to_frame)
     """The agents' answers and errors so far, by input hash. None for a trial of a mapping, which calls no agent."""
+    lookups: dict[str, LookupTable] = field(default_factory=dict)
+    """By dataset: the records that its mappings look up."""
     erased: Erased = field(default_factory=Erased)
     capacity: Capacity = field(default_factory=Capacity)
     usage: dict[str, Counter[str]] = field(default_factory=dict)

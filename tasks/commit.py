@@ -15,8 +15,10 @@ from rowcall.contracts.outcomes import ENTITY_COUNTS, FAILED, REPLAYED, WITH_REJ
 from rowcall.contracts.reports import BatchReport
 from rowcall.tasks.batch import Batch, Replay
 from rowcall.tasks.checks.plan import Plan
+from rowcall.tasks.mapped.blanked import blanked_warnings
 from rowcall.tasks.mapped.block import NEEDS_A_CALL
 from rowcall.tasks.mapped.file import MappedFile
+from rowcall.tasks.records.lookup_tables import empty_table_warnings
 from rowcall.tasks.stage import stage
 from rowcall.tasks.upsert import Upserted
 
@@ -95,7 +97,9 @@ def _report(batch: Batch, warehouse: Warehouse, mapped: MappedFile, plan: Plan, 
     report["entities"] = {name: upserted.entities[name] for name in ENTITY_COUNTS}
     report["notes"], report["warnings"] = plan.notes + upserted.notes, plan.warnings + upserted.warnings
     report["definitions"] = registry.used_by(warehouse, list(upserted.counts), batch.datasets)
+    report["warnings"] += empty_table_warnings(batch.lookups)
     for mapping, tally in mapped.tallies.items():
+        report["warnings"] += blanked_warnings(mapping, tally.blanked)
         if tally.filter_reasons:
             report["filter_reasons"][mapping] = dict(tally.filter_reasons)
         if tally.rejected_by_stage:

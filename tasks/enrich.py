@@ -23,7 +23,7 @@ from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.mdm import Subjects
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import stage
-from rowcall.tasks.transform import rendered_object, transform
+from rowcall.tasks.transform import only_record_types, rendered_object
 
 
 @dataclass
@@ -73,7 +73,7 @@ def _is_due(rows: Rows) -> pl.Series:
     """Which rows need an answer. A tombstone does not, nor does a row with a bad record type."""
     if rows.mapping.record_type is None:
         return repeat(True, rows.height, pl.Boolean)
-    typed = transform(replace(rows, mapping=replace(rows.mapping, transform=None)), problems := Problems(rows.height))
+    typed = only_record_types(rows, problems := Problems(rows.height))
     return ~typed.is_tombstone & ~problems.mask()
 
 

@@ -18,6 +18,7 @@ from rowcall.contracts.liquid.message import MESSAGE, ColumnMatcher, Message
 from rowcall.contracts.liquid.options import OCCURRED_AT, SEED, RenderOptions
 from rowcall.contracts.types import conversion
 from rowcall.tasks.batch import Batch, Replay
+from rowcall.tasks.lookups import with_lookups
 from rowcall.tasks.mapped.block import OUTSIDE_DATES, MappingResult
 from rowcall.tasks.mapped.rejections import unreadable
 from rowcall.tasks.records import nested_rows
@@ -108,7 +109,7 @@ def expanded(parents: Rows) -> Rows:
 
 
 def with_context(rows: Rows, batch: Batch) -> Rows:
-    """Adds the hidden variables (row time, seed) that `age`, `uuid` and `random` need, if the mapping uses them."""
+    """Adds `lookup`, and the hidden variables (row time, seed) of `age`, `uuid` and `random`, where they are used."""
     used = {name for template in rows.mapping.templates for name in template.hidden_variables}
     variables = dict(rows.variables)
     if OCCURRED_AT in used:
@@ -117,4 +118,4 @@ def with_context(rows: Rows, batch: Batch) -> Rows:
         prefix = f"{batch.salt}:{batch.revision.revision}:{rows.mapping.id}:"
         place, item = (rows.origin[name].cast(pl.String) for name in (PLACE, "item"))
         variables[SEED] = Cells(joined([repeat(prefix, rows.height), place, ":", item], rows.height))
-    return replace(rows, variables=variables)
+    return with_lookups(batch, replace(rows, variables=variables))

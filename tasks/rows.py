@@ -1,18 +1,26 @@
 """Rows on their way through one mapping, and the problems that they meet."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import polars as pl
 
 from rowcall.contracts.columns.column import Column
-from rowcall.contracts.columns.series import placement
+from rowcall.contracts.columns.series import placement, repeat
+from rowcall.contracts.liquid.analysis import Path
 from rowcall.contracts.liquid.options import RenderOptions
+from rowcall.contracts.mappings.lookups import Lookup
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.outcomes import STAGES
 
 STAGE = pl.Enum(STAGES)
 _PROBLEM = pl.Schema({"row": pl.UInt32(), "stage": STAGE, **dict.fromkeys(("code", "field", "message"), pl.String())})
+
+
+def miss_column(lookup: Lookup) -> str:
+    """The column of `Rows.origin` with the `code` and `message` of a lookup's errors, if any row has one."""
+    return f"_miss of {lookup.name}"
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,14 @@ class Rows:
     def height(self) -> int:
         return self.origin.height
 
+    def misses(self, reads: Iterable[Path]) -> pl.Series:
+        """Whether each row lacks what these paths read, because a required lookup missed or a lookup's key failed."""
+        missed = repeat(False, self.height, pl.Boolean)
+        for name in map(miss_column, self.mapping.lookups.behind(reads)):
+            if name in self.origin:
+                missed |= self.origin[name].is_not_null()
+        return missed
+
     def where(self, mask: pl.Series) -> "Rows":
         return self if mask.all() else self.take(mask.arg_true())
 
@@ -49,6 +65,8 @@ class Problems:
 
     height: int
     frames: list[pl.DataFrame] = field(default_factory=list)
+    forgiven: list[pl.DataFrame] = field(default_factory=list)
+    """The errors that only leave a field blank."""
 
     def add(
         self, stage: str, code: str | pl.Series, message: str | pl.Series, mask: pl.Series, field: str | None = None
@@ -67,6 +85,14 @@ class Problems:
 
     def add_failures(self, stage: str, code: str, failures: pl.Series) -> None:
         self.add(stage, code, failures, failures.is_not_null())
+
+    def forgive(self, errors: "Problems") -> None:
+        self.forgiven += errors.frames
+
+    def firsts(self) -> pl.Series:
+        """The `code` and `message` of each row's first error, or null."""
+        firsts = self.frame().unique("row", keep="first")
+        return firsts.select("code", "message").to_struct().gather(placement(self.height, firsts["row"]))
 
     def excuse(self, mask: pl.Series) -> None:
         """Forgets these rows' errors."""

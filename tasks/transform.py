@@ -1,5 +1,6 @@
 """Transform: the mapping's template makes each row a record, and its `record_type` says what to do with it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
@@ -11,7 +12,7 @@ from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions.dataset import CREATE, DELETE, UPDATE, lifecycle_of
 from rowcall.contracts.mappings.renderers import Renderer
 from rowcall.tasks.rows import Problems, Rows
-from rowcall.tasks.stage import stage
+from rowcall.tasks.stage import muted, stage
 
 LIFECYCLE = pl.Enum([CREATE, UPDATE, DELETE])
 
@@ -52,12 +53,18 @@ def transform(rows: Rows, problems: Problems) -> Transformed:
     return transformed
 
 
+def only_record_types(rows: Rows, problems: Problems) -> Transformed:
+    """Like `transform`, for a stage before it that must know the tombstones. It renders no record."""
+    return muted(lambda: transform(replace(rows, mapping=replace(rows.mapping, transform=None)), problems))
+
+
 def key_is_sound(rows: Rows, transformed: Transformed, names: list[str] | None = None) -> pl.Series:
     """For each row, whether its key (or the fields in `names`) rendered correctly, even if another field failed."""
     renderer, dataset = rows.mapping.transform, rows.mapping.dataset
     names = dataset.natural_key.fields if names is None else names
     is_safe = renderer is not None and not any(renderer.outline.lineage_of(name).can_fail for name in names)
-    return transformed.failures.is_null() | (transformed.record.is_kind(Kind.OBJECT) & is_safe)
+    is_rendered = transformed.failures.is_null() | (transformed.record.is_kind(Kind.OBJECT) & is_safe)
+    return is_rendered & ~rows.misses(rows.mapping.reads_for(names))
 
 
 def _record_types(rows: Rows, problems: Problems) -> tuple[pl.Series, pl.Series]:

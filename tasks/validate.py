@@ -17,6 +17,7 @@ from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.liquid.filters.clock import CENTURY_ADVICE
+from rowcall.contracts.liquid.options import UNREADABLE
 from rowcall.contracts.parsing.numbers import SHORTENED_ADVICE, SHORTENED_ID
 from rowcall.contracts.types import conversion
 from rowcall.contracts.types.base import RowError
@@ -26,6 +27,7 @@ from rowcall.tasks.stage import stage
 from rowcall.tasks.transform import Transformed
 
 UNDECLARED_KEY = "undeclared_key"
+_UNREADABLE = "has a value that a filter in its template cannot read"
 _KEY_FROM_DATA = (
     "The output has a key from the row's own data that the dataset does not declare; `rowcall rejects show` names it."
     " Declare it, or leave it out."
@@ -66,13 +68,23 @@ def _whole_ids(ids: pl.Series, written: Column, field: Field, problems: Problems
 def typed(
     rows: Rows, record: Column, field: Field, stage: str, problems: Problems, only: pl.Series | None
 ) -> pl.Series:
-    """Converts one field to its type, and rejects rows that do not fit. Rows outside `only` get null and no error."""
-    written = record.member(field.name)
+    """Converts one field to its type. A value that does not fit rejects its row, or with `if_invalid` is left blank.
+
+    Rows outside `only` get null and no error.
+    """
+    written, mapping = record.member(field.name), rows.mapping
     values, row_errors = conversion.convert(written, field, rows.setting.locale, rows.origin[ORIGINAL])
-    if field.name == "date_of_birth" and (stage == "mdm" or rows.mapping.writes_entities):
+    if field.name == "date_of_birth" and (stage == "mdm" or mapping.writes_entities):
         row_errors = [*row_errors, _unborn(rows, values)]
+    errors, blankable = problems, mapping.blankable_entity_fields if stage == "mdm" else mapping.blankable_fields
+    if row_errors and field.name in blankable:
+        is_unreadable = scalar_text(written).str.contains(UNREADABLE, literal=True).fill_null(False)
+        errors, row_errors = Problems(rows.height), [RowError(is_unreadable, "unreadable", _UNREADABLE), *row_errors]
     for mask, code, message in row_errors:
-        problems.add(stage, code, f"`{field.name}` " + message + ".", mask if only is None else mask & only, field.name)
+        errors.add(stage, code, f"`{field.name}` " + message + ".", mask if only is None else mask & only, field.name)
+    if errors is not problems:
+        problems.forgive(errors)
+        values = where(~errors.mask(), values)
     return values if only is None or only.all() else where(only, values)
 
 

@@ -82,6 +82,9 @@ def _check_options(field: Field) -> Mistakes:
         yield Mistake(("values",), "invalid_value", "An enum needs `values`, none of them blank or padded.")
     if not all(re.fullmatch(r"[^\d\s.,()+-](?:\D*[^\d\s])?", mark) for mark in field.currency or ()):
         yield Mistake(("currency",), "invalid_value", "Write a sign, code or word with no digits, such as £ or EUR.")
+    if field.required and field.if_invalid == "blank":
+        message = "A required field cannot land blank. Remove `if_invalid`, or `required`."
+        yield Mistake(("if_invalid",), "invalid_option", message)
     if field.digits[1] > field.digits[0]:
         yield Mistake(("scale",), "invalid_value", "`scale` may not pass `precision`.")
     if field.queryable and field.type == "json":
@@ -130,6 +133,9 @@ def _check_key(dataset: Dataset) -> Mistakes:
             yield unknown_field(at, name, [field.name for field in dataset.fields])
         elif field.deprecated:
             yield Mistake(at, "invalid_key", "A field of the key cannot be deprecated.")
+        elif field.if_invalid == "blank":
+            message = "A field of the key cannot land blank. Remove `if_invalid`."
+            yield Mistake(("fields", dataset.fields.index(field), "if_invalid"), "invalid_option", message)
         elif field.type in ("json", "double"):
             yield Mistake(at, "invalid_key", f"A {field.type} field cannot be part of a key.")
 

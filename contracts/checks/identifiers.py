@@ -8,7 +8,7 @@ from rowcall.contracts.definitions.builtin import IDENTIFICATIONS, IDENTIFIERS
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.liquid import syntax
-from rowcall.contracts.liquid.analysis import Lineage, Outline
+from rowcall.contracts.liquid.analysis import Lineage, Outline, Path
 from rowcall.contracts.liquid.assignments import Assignments
 from rowcall.contracts.mappings.identifiers import SPELLINGS
 from rowcall.contracts.mappings.mapping import Mapping
@@ -75,6 +75,18 @@ def identifier_values(mapping: Mapping, source: Source) -> Iterator[tuple[set[st
         for identifier in _identifier_objects(outline, key):
             _, types, (value,) = SPELLINGS[key]
             yield _spellings(identifier, types, source.uri) or set(), identifier.lineage_of(value)
+
+
+def reads_beside_values(outline: Outline, key: str) -> set[Path] | None:
+    """What a list of identifiers reads for their uris and types. None if their types depend on the row."""
+    lists, (uris, types, _) = outline.members(key), SPELLINGS[key]
+    identifiers = _identifier_objects(outline, key)
+    is_computed = outline.computed or any(part.computed for place in lists for part in (place, place.element) if part)
+    if is_computed or any(_spellings(identifier, types, "") is None for identifier in identifiers):
+        return None
+    # A test around a whole identifier, as of whether its value is blank, shows nothing once the type is hidden.
+    places = (place for identifier in identifiers for name in uris for place in identifier.members(name))
+    return {path for place in places for lineage in place.computed for path in lineage.reads}
 
 
 def _spellings(identifier: Outline, names: Sequence[str], uri: str) -> set[str] | None:

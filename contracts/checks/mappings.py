@@ -1,12 +1,13 @@
 """Finds the mistakes in a compiled mapping that would silently lose rows or values. They stop a load."""
 
 from rowcall.contracts.checks.datasets import unknown_field
+from rowcall.contracts.checks.lookups import check_lookups, check_test_records
 from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions import builtin
-from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFIERS
+from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFIERS, LEGAL_ENTITY
 from rowcall.contracts.definitions.mapping import EVERY_ELEMENT
 from rowcall.contracts.definitions.model import Mistake, Mistakes
-from rowcall.contracts.errors import pointer_parts
+from rowcall.contracts.errors import pointer_parts, suggestion
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.filters.clock import KEEP_TIME_ADVICE
 from rowcall.contracts.liquid.filters.custom import UNREPEATABLE
@@ -36,12 +37,33 @@ def check_mapping(mapping: Mapping) -> Mistakes:
     for index, name in enumerate(declared.parent_key):
         if name not in names:
             yield unknown_field(("parent_key", index), name, names)
+        elif name in mapping.blankable_fields:
+            message = (
+                f"`{name}` has `if_invalid: blank`, so a record could lose its parent. Remove that from the field."
+            )
+            yield Mistake(("parent_key", index), "invalid_option", message)
+    yield from _check_if_invalid(mapping)
+    yield from check_lookups(mapping) if mapping.lookups else ()
+    yield from check_test_records(mapping)
     yield from _unstable_keys(mapping)
     yield from _dropped_times(mapping)
     if mapping.agents:
         from rowcall.contracts.checks.agents import check_agents
 
         yield from check_agents(mapping)
+
+
+def _check_if_invalid(mapping: Mapping) -> Mistakes:
+    rule, names = mapping.declared.if_invalid, [field.name for field in builtin.built_in(LEGAL_ENTITY).fields]
+    if rule != "reject" and not mapping.has_subject:
+        message = (
+            "In a mapping this is for an entity's fields, and this one writes none. Put it on the dataset's field."
+        )
+        yield Mistake(("if_invalid",), "invalid_option", message)
+    elif isinstance(rule, dict):
+        for name in (name for name in rule if name not in names):
+            message = f"An entity has no field `{name}`. {suggestion(name, names)}"
+            yield Mistake(("if_invalid", name), "unknown_field", message)
 
 
 def _unstable_keys(mapping: Mapping) -> Mistakes:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rowcall.contracts.checks import commas
 from rowcall.contracts.checks.identifiers import check_identifiers, unmet_identifiers
+from rowcall.contracts.checks.lookups import unknown_names
 from rowcall.contracts.checks.text_cells import check_text_comparisons
 from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions.builtin import IDENTIFIERS, output_keys
@@ -12,7 +13,7 @@ from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid import syntax
-from rowcall.contracts.liquid.analysis import Outline
+from rowcall.contracts.liquid.analysis import LOOKUP, Outline
 from rowcall.contracts.liquid.assignments import Assignments
 from rowcall.contracts.liquid.template import Mode
 from rowcall.contracts.mappings.mapping import Mapping
@@ -30,7 +31,12 @@ def check_templates(mapping: Mapping) -> Mistakes:
     yield from _check_json(mapping, are_sure=True)
     for template in mapping.templates:
         analysis = template.analysis
-        for name in sorted(analysis.unknown | (analysis.of_element if mapping.declared.for_each is None else set())):
+        # With lookups, these mistakes have stopped the mapping from loading.
+        yield from unknown_names(template, mapping.lookups)
+        unknown = analysis.unknown | (
+            {LOOKUP} if (LOOKUP,) in analysis.everything.reads and not mapping.lookups else set()
+        )
+        for name in sorted(unknown | (analysis.of_element if mapping.declared.for_each is None else set())):
             why = "is set only with `for_each`" if name in analysis.of_element else "is never set"
             message = f"`{name}` {why}, so it is always blank. The row's columns are under `msg`, as in `msg.{name}`."
             yield Mistake(template.place, "unknown_variable", message)

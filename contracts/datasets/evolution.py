@@ -14,7 +14,7 @@ _WIDER = {"int": ("long", "double", "string"), **dict.fromkeys(("long", "enum", 
 INTEGER_DIGITS = {"int": (10, 0), "long": (19, 0)}
 _RULES = (
     *("required", "default", "sensitivity", "deprecated", "queryable", "format", "pattern", "json_schema"),
-    *("minimum", "maximum", "min_length", "max_length", "currency", "leading_zeros"),
+    *("minimum", "maximum", "min_length", "max_length", "currency", "leading_zeros", "if_invalid"),
 )
 _NEW_FIELD = "Keep it as it was and add a new field, or declare a new dataset."
 

@@ -7,6 +7,7 @@ import pydantic
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text, snake_case
 
 WIDEST_DECIMAL = 38
+IfInvalid = Literal["reject", "blank"]
 # A single format is written as text, not as a list, since datasets' stored digests are made from it.
 _Formats = Annotated[
     OneOrMore[Text],
@@ -19,13 +20,15 @@ class Field(Model):
     name: Text = pydantic.Field(min_length=1)
     """The name that mappings write."""
     type: str
-    """What a value is converted to. One that does not fit rejects its row."""
+    """What a value is converted to. One that does not fit rejects its row, unless `if_invalid` says otherwise."""
     description: Text | None = None
     """Shown in the catalog and as the column's comment."""
     required: bool = False
     """Reject a row where it is blank and has no default."""
     default: Any = None
     """Takes the place of a blank value."""
+    if_invalid: IfInvalid = "reject"
+    """With `blank`, a value that does not fit lands blank with a warning, and its row is not rejected."""
     queryable: bool = False
     """Index it, on Postgres."""
     sensitivity: Literal["public", "internal", "restricted"] = "internal"

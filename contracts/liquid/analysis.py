@@ -1,6 +1,6 @@
 """What a template reads and writes, found without running it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.assignments import Assignments
@@ -11,6 +11,9 @@ from rowcall.contracts.liquid.syntax import Body, Expression, Literal
 
 Path = tuple[str, ...]
 ITEM, ITEM_NUMBER = "item", "item_number"
+LOOKUP = "lookup"
+FOUND = "% found"
+"""Ends the path of a test such as `if lookup.state`, which reads none of the record's fields."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,14 @@ class Outline:
     computed: list[Lineage] = field(default_factory=list)
     alternatives: list[tuple[Assignments, Expression | Body]] = field(default_factory=list)
     """The expressions that the computed values may come from."""
+    texts: list[tuple[Assignments, Body]] = field(default_factory=list)
+    """The steps that write the computed values."""
     objects: list[dict[str, "Outline"]] = field(default_factory=list)
     element: "Outline | None" = None
 
     def add_text(self, assignments: Assignments, body: Body, lineage: Lineage) -> None:
         self.computed.append(lineage)
+        self.texts.append((assignments, body))
         self.alternatives += [(assignments, value) for value in assignments.alternatives(body)]
 
     def members(self, key: str) -> list["Outline"]:
@@ -73,6 +79,11 @@ class Analysis:
     def __init__(self, body: Body, assignments: Assignments) -> None:
         self.assignments = assignments
         self.variables = {MESSAGE: Lineage(is_exactly=frozenset({(MESSAGE,)})), **_OF_ELEMENT}
+        setters = (syntax.Assign, syntax.Capture, syntax.For)
+        self.assigned = {node.name for node in syntax.walk(body) if isinstance(node, setters)}
+        """The variables that the template sets itself."""
+        if LOOKUP not in self.assigned:
+            self.variables[LOOKUP] = Lineage(is_exactly=frozenset({(LOOKUP,)}))
         self.unknown: set[str] = set()
         """Variables that are read but never set."""
         self.of_element: set[str] = set()
@@ -80,8 +91,7 @@ class Analysis:
         self.everything = Lineage()
         self.outline = Outline()
         self._steps(body, Lineage(), self.outline, None)
-        setters = (syntax.Assign, syntax.Capture, syntax.For)
-        self.unknown -= {node.name for node in syntax.walk(body) if isinstance(node, setters)}
+        self.unknown -= self.assigned
 
     def _steps(self, body: Body, control: Lineage, into: Outline, members: dict[str, Outline] | None) -> Lineage:
         written = Lineage()
@@ -100,7 +110,7 @@ class Analysis:
             case syntax.Choice(arms):
                 written = Lineage()
                 for test, arm in arms:
-                    control |= self._used(test) | Lineage(filters=frozenset({"if"}))
+                    control |= self._used(test, is_test=True) | Lineage(filters=frozenset({"if"}))
                     written |= self._steps(arm, control, into, members)
                 return written
             case syntax.For():
@@ -139,8 +149,12 @@ class Analysis:
         earlier = self.variables.get(name, Lineage())
         self.variables[name] = lineage if control == Lineage() else lineage | control | earlier
 
-    def _used(self, expression: Expression) -> Lineage:
-        lineage = self._flow(expression).used()
+    def _used(self, expression: Expression, is_test: bool = False) -> Lineage:
+        lineage = self._flow(expression)
+        if is_test:
+            paths = ((*path, FOUND) if path[0] == LOOKUP and len(path) == 2 else path for path in lineage.is_exactly)
+            lineage = replace(lineage, is_exactly=frozenset(paths))
+        lineage = lineage.used()
         self.everything |= lineage
         return lineage
 
@@ -164,8 +178,11 @@ class Analysis:
                 lineage, parts = Lineage(), (left, right)
             case _:
                 return Lineage()
+        is_test = isinstance(expression, syntax.Logic) or (
+            isinstance(expression, syntax.Comparison) and any(isinstance(part, Literal) for part in parts)
+        )
         for part in parts:
-            lineage |= self._used(part)
+            lineage |= self._used(part, is_test)
         self.everything |= lineage
         return lineage
 

@@ -44,8 +44,7 @@ class Printed(Evaluated):
         self.output = output
 
     def evaluate(self, context: RenderContext) -> OutputText:
-        site = self.output.site
-        return OutputText.of(single.one_value(super().evaluate(context), site, context), self.holds, site.line)
+        return OutputText.of(single.printed(self.output, context), self.holds, self.output.site.line)
 
 
 class Matches(Evaluated):

@@ -1,6 +1,7 @@
 """Evaluates expressions for whole columns of rows."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -16,7 +17,7 @@ from rowcall.contracts.columns.values import CONTAINERS, TEXTS, Kind, kind_of
 from rowcall.contracts.liquid import conditions, operators, single
 from rowcall.contracts.liquid.filters import FILTERS, arrays, clock
 from rowcall.contracts.liquid.filters.spec import PartialResult
-from rowcall.contracts.liquid.options import NOT_ONE_VALUE, SEED, Site, UnfitValueError
+from rowcall.contracts.liquid.options import NOT_ONE_VALUE, SEED, UNREADABLE, Site, UnfitValueError
 from rowcall.contracts.liquid.scope import Scope
 from rowcall.contracts.liquid.syntax import Call, Comparison, Expression, Literal, Logic, Output, Range, Variable
 
@@ -94,7 +95,12 @@ def one_value(scope: Scope, column: Column, site: Site) -> Column:
 
 
 def printed(output: Output, scope: Scope) -> Column:
-    return one_value(scope, evaluate(output.value, scope), output.site)
+    inner = replace(scope, failures=[]) if scope.options.forgives(output.site) else scope
+    value = one_value(inner, evaluate(output.value, inner), output.site)
+    if inner is scope or not inner.failures:
+        return value
+    failed = pl.concat(rows for rows, _ in inner.failures)
+    return choose(scope.rows.is_in(failed.implode()), Constant(UNREADABLE, scope.height), value)
 
 
 def within_limits(scope: Scope, column: Column) -> Column:

@@ -10,6 +10,8 @@ from rowcall.contracts.parsing import Locale
 # Hidden variables, which filters are given and no template can name.
 OCCURRED_AT = "% occurred_at"
 SEED = "% seed"
+UNREADABLE = "\0unreadable"
+"""What a forgiven `{{ }}` writes when it fails. No type takes a NUL, so the field is then found not to fit."""
 _NO_BATCH_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
@@ -34,6 +36,11 @@ class RenderOptions:
     """The `parse_date` calls whose result is used as a timestamp, each as (template's label, character offset)."""
     needs_time: bool = False
     """Whether the filter being run is one of `calls_needing_time`."""
+    forgiven_outputs: frozenset[tuple[str, int]] = frozenset()
+    """The `{{ }}` that write a field with `if_invalid: blank`, each as (template's label, character offset)."""
+
+    def forgives(self, site: "Site") -> bool:
+        return (self.label, site.offset) in self.forgiven_outputs
 
     @cached_property
     def without_time(self) -> "RenderOptions":

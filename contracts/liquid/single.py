@@ -10,8 +10,26 @@ from rowcall.contracts.liquid import operators
 from rowcall.contracts.liquid.filters import FILTERS
 from rowcall.contracts.liquid.filters.clock import value_with_offsets
 from rowcall.contracts.liquid.fragments import LiteralText
-from rowcall.contracts.liquid.options import NOT_ONE_VALUE, SEED, RenderError, RenderOptions, Site, UnfitValueError
-from rowcall.contracts.liquid.syntax import ANY_VARIABLE, Call, Comparison, Expression, Literal, Logic, Range, Variable
+from rowcall.contracts.liquid.options import (
+    NOT_ONE_VALUE,
+    SEED,
+    UNREADABLE,
+    RenderError,
+    RenderOptions,
+    Site,
+    UnfitValueError,
+)
+from rowcall.contracts.liquid.syntax import (
+    ANY_VARIABLE,
+    Call,
+    Comparison,
+    Expression,
+    Literal,
+    Logic,
+    Output,
+    Range,
+    Variable,
+)
 from rowcall.contracts.liquid.tracing import traced
 
 OPTIONS = "% setting"
@@ -67,6 +85,15 @@ def _apply(expression: Call | Comparison, context: RenderContext, options: Rende
     if not options.writes_json:
         return result
     return traced(expression, given, result, lambda masked: spec.call(options, masked, keywords), options)
+
+
+def printed(output: Output, context: RenderContext) -> Any:
+    try:
+        return one_value(evaluate(output.value, context), output.site, context)
+    except RenderError:
+        if _options(context).forgives(output.site):
+            return UNREADABLE
+        raise
 
 
 def one_value(value: Any, site: Site, context: RenderContext) -> Any:

@@ -12,9 +12,9 @@ import polars as pl
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.column import Column, nil
 from rowcall.contracts.columns.combining import assemble
-from rowcall.contracts.columns.series import counting, placement, repeat
+from rowcall.contracts.columns.series import counting, is_blank, placement, repeat
 from rowcall.contracts.columns.structures import from_python
-from rowcall.contracts.liquid import engine, execute, json_structure, syntax
+from rowcall.contracts.liquid import engine, execute, json_structure, syntax, unknowns
 from rowcall.contracts.liquid.analysis import Analysis
 from rowcall.contracts.liquid.assignments import Assignments
 from rowcall.contracts.liquid.convert import Converter
@@ -138,6 +138,13 @@ class Template:
             return Rendered(values, repeat(None, height))
         rows, messages = (pl.concat(parts) for parts in zip(*failures, strict=True))
         return Rendered(values, messages.gather(placement(height, rows)), deferred.len())
+
+    def is_sure_to_write(self, height: int, variables: Mapping[str, Column], options: RenderOptions) -> pl.Series:
+        """Whether each row gets text whatever its unknown values are. `variables` marks those; see `unknowns.twin`."""
+        scope = Scope.whole(height, variables, self._completed(options))
+        text = execute.text_of(unknowns.certain(self.body), scope).text
+        unsure = pl.concat([counting(0), *scope.deferred, *(rows for rows, _ in scope.failures)])
+        return ~is_blank(text) & placement(height, unsure).is_null()
 
     def render_row_by_row(
         self, height: int, variables: Mapping[str, Column], options: RenderOptions, with_data: bool = True

@@ -1,6 +1,6 @@
 """Compiles a mapping's file into a `Mapping`, and reports the mistakes that prevent that."""
 
-from collections.abc import Mapping as Lookup
+from collections.abc import Mapping as ById
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,11 +11,12 @@ from rowcall.contracts.definitions import builtin
 from rowcall.contracts.definitions.builtin import GENERIC_TABLE, IDENTIFIERS, LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.document import Document, Location, read_text
-from rowcall.contracts.definitions.mapping import AGENTS, CONTEXT, AgentUse, MappingFile, TemplateConfig
+from rowcall.contracts.definitions.mapping import AGENTS, CONTEXT, AgentUse, LookupConfig, MappingFile, TemplateConfig
 from rowcall.contracts.definitions.model import Mistake
 from rowcall.contracts.errors import DefinitionError, suggestion
 from rowcall.contracts.liquid.options import TemplateError
 from rowcall.contracts.liquid.template import Mode, Template
+from rowcall.contracts.mappings.lookups import Lookup, Lookups
 from rowcall.contracts.mappings.mapping import Enricher, Mapping
 from rowcall.contracts.mappings.renderers import Custom, Fields, Identity, Lines, Renderer
 
@@ -46,7 +47,7 @@ class MappingCompiler:
         self.is_sound = False
         self.document.report(Mistake(path, code, message))
 
-    def compile(self, datasets: Lookup[str, Dataset | None], agents: Lookup[str, "Agent | None"]) -> Mapping | None:
+    def compile(self, datasets: ById[str, Dataset | None], agents: ById[str, "Agent | None"]) -> Mapping | None:
         """The compiled mapping, or None if it has mistakes. In `datasets` and `agents`, None marks a broken one."""
         declared, dataset = self.declared, self._dataset(datasets)
         has_items = declared.for_each is not None
@@ -60,12 +61,13 @@ class MappingCompiler:
             self._line(declared.record_type, Mode.VALUE, ("record_type",)),
         )
         enrichers = [self._enricher(index, use, agents) for index, use in enumerate(declared.agents)]
-        if dataset is None or not self.is_sound or not all(enrichers):
+        lookups = [self._lookup(name, config, datasets) for name, config in declared.lookups.items()]
+        if dataset is None or not self.is_sound or not all(enrichers) or not all(lookups):
             return None
         in_order = sorted(filter(None, enrichers), key=lambda enricher: enricher.position)
-        return Mapping(declared, dataset, *parts, tuple(in_order))
+        return Mapping(declared, dataset, *parts, tuple(in_order), Lookups(tuple(filter(None, lookups))))
 
-    def _dataset(self, datasets: Lookup[str, Dataset | None]) -> Dataset | None:
+    def _dataset(self, datasets: ById[str, Dataset | None]) -> Dataset | None:
         kind, table = self.declared.resource_type, self.declared.generic_table_id
         if kind in builtin.RETIRED:
             advice = (
@@ -91,7 +93,24 @@ class MappingCompiler:
             return datasets[table]
         return None
 
-    def _enricher(self, index: int, use: AgentUse, agents: Lookup[str, "Agent | None"]) -> Enricher | None:
+    def _lookup(self, name: str, config: LookupConfig, datasets: ById[str, Dataset | None]) -> Lookup | None:
+        at = ("lookups", name)
+        keys = [self._value(line, (*at, "key", index)) for index, line in enumerate(config.key)]
+        if config.dataset not in datasets:
+            message = f"There is no dataset `{config.dataset}`. {suggestion(config.dataset, datasets)}"
+            self.report((*at, "dataset"), "unknown_dataset", message)
+        if (dataset := datasets.get(config.dataset)) is None:
+            return None
+        if dataset.has_row_key:
+            message = f"{dataset.id} is keyed by file and line, so it has no key to look up. Give it key `fields`."
+            self.report((*at, "dataset"), "invalid_key", message)
+        elif len(keys) != len(dataset.key_fields):
+            fields = ", ".join(dataset.natural_key.fields)
+            message = f"The key of {dataset.id} is [{fields}]. Write one line of Liquid for each, in that order."
+            self.report((*at, "key"), "invalid_key", message)
+        return Lookup(name, dataset, tuple(filter(None, keys)), config.required)
+
+    def _enricher(self, index: int, use: AgentUse, agents: ById[str, "Agent | None"]) -> Enricher | None:
         from rowcall.contracts.definitions.agent import check_object_schema
         from rowcall.contracts.schemas.inspection import SchemaInfo
 
@@ -149,8 +168,11 @@ class MappingCompiler:
             return {name: self._lines(line, (*at, name)) for name, line in given.items()}
         if isinstance(given, list):
             return [self._lines(line, (*at, index)) for index, line in enumerate(given)]
+        return self._value(to_text(given), at) or []
+
+    def _value(self, source: str, at: Location) -> Template | None:
         # A line written as a YAML block ends in a line break that is no part of the value.
-        return self._template(to_text(given).removesuffix("\n"), Mode.VALUE, at) or []
+        return self._template(source.removesuffix("\n"), Mode.VALUE, at)
 
     def _line(self, source: str | None, mode: Mode, at: Location) -> Template | None:
         return self._template(source, mode, at) if source else None
@@ -169,6 +191,8 @@ class MappingCompiler:
 
     def _label(self, at: Location) -> str:
         """A template's label. It stays the same if the text moves from `body` to `file`, or agents are reordered."""
+        if at[0] == "lookups":
+            return "/".join(map(str, at))
         is_context = at[0] == AGENTS
         parts = (AGENTS, self.declared.agents[int(at[1])].ai_agent_id, *at[4:]) if is_context else (at[0], *at[2:])
         return "/".join(map(str, parts))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -22,6 +22,8 @@ Lines: TypeAlias = "Template | list[Lines] | dict[str, Lines]"
 class Renderer(ABC):
     outline = Outline()
     """The structure of the output. Empty if it can be known only by running the template."""
+    has_outline = True
+    """Whether the outline is exact, so that what feeds one key can be told from what feeds another."""
 
     @abstractmethod
     def render(self, height: int, variables: Mapping[str, Column], setting: RenderOptions) -> Rendered: ...
@@ -31,6 +33,23 @@ class Renderer(ABC):
 
     def reads(self) -> set[Path]:
         return {path for template in self.templates() for path in template.analysis.everything.reads}
+
+    def reads_for(self, key: str) -> set[Path]:
+        """The paths that one key of the output may be made from."""
+        return set(self.outline.lineage_of(key).reads) if self.has_outline else self.reads()
+
+    def outputs_for(self, key: str) -> set[tuple[str, int]]:
+        """The `{{ }}` that write into one key and nowhere else, each as its template's label and its offset."""
+        labels = {template.assignments: template.label for template in self.templates()}
+        outputs = set()
+        for assignments, body in (text for member in self.outline.members(key) for text in member.texts):
+            steps = syntax.walk(assignments.body)
+            captured = syntax.walk(tuple(step for step in steps if isinstance(step, syntax.Capture)))
+            written = (step for step in syntax.walk(body) if isinstance(step, syntax.Output))
+            outputs |= {
+                (labels[assignments], step.site.offset) for step in written if step in steps and step not in captured
+            }
+        return outputs
 
     def requires(self) -> set[Path]:
         """The paths that a file's header must have."""
@@ -42,7 +61,11 @@ class Custom(Renderer):
 
     def __init__(self, template: Template, required_columns: Sequence[str] | None = None) -> None:
         self.template, self.required_columns = template, required_columns
-        self.outline = template.analysis.outline
+        self.outline, self.has_outline = template.analysis.outline, template.is_structured
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker parses the template again, and the outline must point into that copy."""
+        return Custom, (self.template, self.required_columns)
 
     def render(self, height: int, variables: Mapping[str, Column], setting: RenderOptions) -> Rendered:
         return self.template.render(height, variables, setting)
@@ -60,6 +83,10 @@ class Fields(Renderer):
     def __init__(self, lines: dict[str, Lines]) -> None:
         self.lines, self.outline = lines, Outline()
         _outline(lines, self.outline)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As for `Custom`."""
+        return Fields, (self.lines,)
 
     def render(self, height: int, variables: Mapping[str, Column], setting: RenderOptions) -> Rendered:
         failures = repeat(None, height)

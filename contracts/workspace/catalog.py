@@ -1,7 +1,7 @@
 """Writes the catalog: every definition as Markdown, with the input columns that feed each field."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.datasets.evolution import type_name
@@ -9,7 +9,7 @@ from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.interfaces.registry import Interface
-from rowcall.contracts.liquid.analysis import ITEM, row_path
+from rowcall.contracts.liquid.analysis import FOUND, ITEM, LOOKUP, Path, row_path
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.mappings.renderers import Identity, Renderer
 from rowcall.contracts.markdown import escaped, table
@@ -61,6 +61,7 @@ def _rules(field: Field) -> str:
         for name, value in given
         if value is not None
     ]
+    rules += ["blank if invalid"] if field.if_invalid == "blank" else []
     return "; ".join(["required", *rules] if field.required else rules)
 
 
@@ -76,9 +77,15 @@ def _mapping(mapping: Mapping) -> Iterator[str]:
         for_each=declared.for_each,
         columns_read=", ".join(sorted(mapping.columns())),
         agents=", ".join(enricher.agent.id for enricher in mapping.agents),
+        entity_fields_blank_if_invalid=", ".join(mapping.blankable_entity_fields),
         row_by_row_because_of=", ".join(obstacle for template in mapping.templates for obstacle in template.obstacles),
         checksum=mapping.checksum,
     )
+    lookups = [
+        (lookup.name, lookup.dataset.id, _listed(lookup.key_reads), "rejects the row" if lookup.is_required else "nil")
+        for lookup in mapping.lookups
+    ]
+    yield table(("Lookup", "Dataset", "Key fed by", "A miss"), lookups) if lookups else ""
     rows = [*_feeds("", mapping.transform), *_feeds("MDM input: ", mapping.mdm_input)]
     yield table(("Field", "Fed by"), rows) if rows else ""
 
@@ -88,9 +95,13 @@ def _feeds(prefix: str, renderer: Renderer | None) -> Iterator[tuple[str, str]]:
     if isinstance(renderer, Identity):
         yield from ((prefix + key, key) for key in renderer.keys)
     for key in renderer.outline.keys() if renderer else ():
-        reads = renderer.outline.lineage_of(key).reads if renderer else ()
-        names = {".".join(path if path[0] == ITEM else row_path(path)) or "the whole row" for path in reads}
-        yield prefix + key, ", ".join(sorted(names)) or "the template alone"
+        yield prefix + key, _listed(renderer.outline.lineage_of(key).reads if renderer else ())
+
+
+def _listed(reads: Iterable[Path]) -> str:
+    paths = (path if path[0] in (ITEM, LOOKUP) else row_path(path) for path in reads)
+    names = {".".join(part for part in path if part != FOUND) or "the whole row" for path in paths}
+    return ", ".join(sorted(names)) or "the template alone"
 
 
 def _source(source: Source) -> Iterator[str]:

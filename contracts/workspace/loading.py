@@ -23,6 +23,7 @@ from rowcall.contracts.mappings.compiler import MappingCompiler, identity_mappin
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.packs import LOCK_FILE
 from rowcall.contracts.parsing.zones import zone_names
+from rowcall.contracts.workspace.load_order import LoadOrder
 
 if TYPE_CHECKING:
     from rowcall.contracts.definitions.agent import Agent
@@ -54,6 +55,10 @@ class Definitions:
         """The declared datasets, and the built-in ones that some mapping writes."""
         written = {mapping.dataset.id: mapping.dataset for mapping in self.mappings.values()}
         return {name: dataset for name, dataset in (self.datasets | written).items() if name != LEGAL_ENTITY}
+
+    @property
+    def load_order(self) -> LoadOrder:
+        return LoadOrder(self.sources, self.mappings)
 
     def written_by(self, source: Source) -> set[str]:
         return {self.mappings[name].dataset.id for name in source.mappings}
@@ -196,6 +201,8 @@ def _load_sources(loaded: Definitions, mapping_ids: list[str]) -> None:
         if source := document.parse(Source, name):
             document.report(*check_source(source, mapping_ids))
             loaded.sources[name] = source
+    for mapping, mistake in loaded.load_order.cycles():
+        loaded.documents[f"mappings/{mapping.id}"].report(mistake)
 
 
 def _review(loaded: Definitions) -> None:

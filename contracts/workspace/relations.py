@@ -1,6 +1,6 @@
-"""Checks datasets' relations against their parents' read contracts, and orders sources so that parents load first."""
+"""Checks datasets' relations against their parents' read contracts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rowcall.contracts.datasets.evolution import type_name
@@ -77,22 +77,3 @@ def _family(field: Field) -> object:
     if field.type == "decimal":
         return field.digits[1] or "int"
     return _FAMILIES.get(field.type, field.type)
-
-
-def parents_first(definitions: Definitions, written: Mapping[str, set[str]]) -> list[str]:
-    """Order sources so that parent datasets load before their children. `written` has each source's datasets.
-
-    Sources that need each other keep their order.
-    """
-    seen: set[str] = set()
-
-    def after_its_parents(source: str) -> Iterator[str]:
-        if source not in seen:
-            seen.add(source)
-            children = filter(None, map(definitions.datasets.get, written[source]))
-            needed = {relation.dataset for child in children for relation in child.relations}
-            for other in (other for other in written if written[other] & needed):
-                yield from after_its_parents(other)
-            yield source
-
-    return [ordered for source in written for ordered in after_its_parents(source)]

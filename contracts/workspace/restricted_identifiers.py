@@ -10,16 +10,22 @@ from rowcall.contracts.workspace.loading import Definitions
 
 
 def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str, str, str]]:
-    """Yield (identifier type, dataset, field) for each identifier made from a column only restricted fields use."""
+    """Yield (identifier type, dataset, field) for each identifier made from a restricted value.
+
+    That is a column which only restricted fields use, or a restricted field that is looked up.
+    """
     for source in definitions.sources.values():
         mappings = [definitions.mappings[name] for name in source.mappings]
         fields = [(mapping, field) for mapping in mappings for field in mapping.dataset.fields]
         feeds = [(mapping.dataset.id, field, mapping.paths_feeding(field.name)) for mapping, field in fields]
         shown = {path for _, field, paths in feeds if not field.is_restricted for path in paths}
-        for types, value in (pair for mapping in mappings for pair in identifier_values(mapping, source)):
-            for dataset, field, paths in feeds:
-                if paths_read(value) & (paths - shown):
-                    yield from ((comparable_type(id_type), dataset, field.name) for id_type in types)
+        for mapping in mappings:
+            for types, value in identifier_values(mapping, source):
+                origins = [(dataset, field) for dataset, field, paths in feeds if paths_read(value) & (paths - shown)]
+                origins += [(lookup.dataset.id, field) for lookup, field in mapping.lookups.restricted_in(value.reads)]
+                yield from (
+                    (comparable_type(kind), dataset, field.name) for dataset, field in origins for kind in types
+                )
 
 
 def has_types_from_rows(definitions: Definitions) -> bool:

@@ -20,10 +20,13 @@ from rowcall.contracts.columns.values import dump_json, load_json, to_text
 from rowcall.contracts.definitions.mapping import MappingTest
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.definitions.source import Source, upload_source
-from rowcall.contracts.errors import UsageError
+from rowcall.contracts.errors import RowcallError, UsageError
+from rowcall.contracts.liquid.analysis import LOOKUP
 from rowcall.contracts.liquid.message import MESSAGE, Message
+from rowcall.contracts.liquid.options import UNREADABLE
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.workspace.loading import Definitions
+from rowcall.flows.admin.trial_lookups import Records, TrialLookups
 from rowcall.flows.block import map_rows
 from rowcall.tasks import read
 from rowcall.tasks.batch import Batch, Ingest
@@ -35,9 +38,9 @@ Trial = dict[str, Any]
 RENDER_FAILURES = ("filter_failed", "transform_failed", "mdm_input_render_failed")
 
 
-def try_row(definitions: Definitions, mapping: Mapping, row: str) -> Trial:
+def try_row(definitions: Definitions, mapping: Mapping, row: str, records: Records | None = None) -> Trial:
     """Runs one JSON row through a mapping. With `for_each`, `transformed` and `mdm_input` are lists."""
-    batch = _batch(definitions, mapping, None)
+    batch, lookups = _batch(definitions, mapping, None), TrialLookups(definitions, mapping, records)
     block = pl.DataFrame({LINE: [1], PLACE: [1], ORIGINAL: [row]})
     chunk = read.read(batch, block, Layout("json"))
     if chunk.origin.item(0, ERROR_CODE):
@@ -47,14 +50,14 @@ def try_row(definitions: Definitions, mapping: Mapping, row: str) -> Trial:
         batch = replace(batch, source=batch.source.model_copy(update={"occurred_at": None}))
         chunk = read.read(batch, block, Layout("json"))
     injected = {name: text for name in batch.injected() if (text := given.member(name).text.item()) is not None}
-    trials = list(_trials(batch, chunk, Layout("json"), injected))
+    trials = list(_trials(batch, lookups, chunk, Layout("json"), injected))
     if mapping.declared.for_each is None:
         return {name: value for name, value in trials[0].items() if name not in (LINE, "item")}
     is_skipped = bool(trials) and all(trial["stage"] == "filtered" for trial in trials)
     return {
         "stage": "filtered" if is_skipped else "completed" if all(trial["stage"] for trial in trials) else None,
         "filter_result": "skip" if is_skipped else "pass",
-        **{name: [trial[name] for trial in trials] for name in ("transformed", "mdm_input")},
+        **{name: [trial[name] for trial in trials] for name in _shown(mapping)},
         "errors": [error | {"item": trial["item"]} for trial in trials for error in trial["errors"]],
     }
 
@@ -63,12 +66,12 @@ def try_file(definitions: Definitions, mapping: Mapping, path: Path, limit: int)
     if not path.is_file():
         raise UsageError.of("file_not_found", f"There is no file {path}.")
     batch, trials = _batch(definitions, mapping, path), list[Trial]()
-    expected = batch.expected_columns
+    expected, lookups = batch.expected_columns, TrialLookups(definitions, mapping)
     with open_rows(path, path.name, ReadOptions(batch.source, expected.score)) as reading:
         if reading.layout.columns:
             expected.check_header(reading.layout.columns)
         for block in reading.blocks:
-            trials += _trials(batch, read.read(batch, block.head(limit), reading.layout), reading.layout, {})
+            trials += _trials(batch, lookups, read.read(batch, block.head(limit), reading.layout), reading.layout, {})
             if (limit := limit - block.height) <= 0:
                 break
     return trials
@@ -81,7 +84,7 @@ def try_original(
     batch = _batch(definitions, mapping, None)
     batch = replace(batch, source=source or batch.source)
     block = pl.DataFrame({LINE: [1], PLACE: [1], ORIGINAL: [original]})
-    return list(_trials(batch, read.read(batch, block, layout), layout, {}))
+    return list(_trials(batch, TrialLookups(definitions, mapping), read.read(batch, block, layout), layout, {}))
 
 
 def _batch(definitions: Definitions, mapping: Mapping, path: Path | None) -> Batch:
@@ -94,13 +97,21 @@ def _batch(definitions: Definitions, mapping: Mapping, path: Path | None) -> Bat
     return Batch(Ingest(), "", source, [mapping], revision, definitions.settings, "0" * 24, now, answers=None)
 
 
-def _trials(batch: Batch, chunk: ParsedBlock, layout: Layout, injected: dict[str, str]) -> Iterator[Trial]:
-    (mapping,) = batch.mappings
+def _shown(mapping: Mapping) -> list[str]:
+    """The parts of a trial that a row has only if it passed the filter."""
+    can_blank = mapping.blankable_fields or mapping.blankable_entity_fields
+    return [*["lookups"] * bool(mapping.lookups), "transformed", "mdm_input", *["blanked"] * bool(can_blank)]
+
+
+def _trials(
+    batch: Batch, lookups: TrialLookups, chunk: ParsedBlock, layout: Layout, injected: dict[str, str]
+) -> Iterator[Trial]:
+    batch, (mapping,) = replace(batch, lookups=lookups.tables), batch.mappings
     (rows,) = read.rows_by_mapping(batch, chunk, layout)
     rows.variables[MESSAGE] = Message(chunk.row, mapping.naming(batch.source), batch.injected() | injected)
     mapped = map_rows(batch, rows, Exclusions())
     accept(batch, mapped)
-    rendered, errors = _rendered(mapped), {}
+    rendered, errors = _rendered(mapped, lookups), {}
     for rejection in (row for frame in mapped.result.rejections for row in frame.to_dicts()):
         errors[rejection[PLACE], rejection["item"]] = [
             {
@@ -114,37 +125,67 @@ def _trials(batch: Batch, chunk: ParsedBlock, layout: Layout, injected: dict[str
     for line, place, item in read.expanded(rows).origin.select(LINE, PLACE, "item").iter_rows():
         row_errors, passed = errors.get((place, item), []), rendered.get((place, item))
         codes = {error["code"] for error in row_errors}
-        record, mdm_input = passed or (None, None)
+        parts = {name: passed and passed[name] for name in _shown(mapping)}
+        if "transform_failed" in codes:
+            parts["transformed"] = None
+        if not codes.isdisjoint(RENDER_FAILURES):
+            parts["mdm_input"] = None
         stage = "completed" if passed and codes.isdisjoint(RENDER_FAILURES) else None
         yield {
             LINE: line,
             "item": item,
             "stage": stage if passed or row_errors else "filtered",
             "filter_result": "pass" if passed else None if row_errors else "skip",
-            "transformed": None if "transform_failed" in codes else record,
-            "mdm_input": mdm_input if codes.isdisjoint(RENDER_FAILURES) else None,
+            **parts,
             "errors": row_errors,
         }
 
 
-def _rendered(mapped: MappedRows) -> dict[tuple[int, int | None], tuple[Any, Any]]:
-    is_shown = mapped.subjects is not None and mapped.rows.mapping.declared.mdm_input_config.type != "identity"
+def _rendered(mapped: MappedRows, lookups: TrialLookups) -> dict[tuple[int, int | None], Trial]:
+    """What the templates made of each row that passed the filter, by its place and item."""
+    mapping = mapped.rows.mapping
+    is_shown = mapped.subjects is not None and mapping.declared.mdm_input_config.type != "identity"
 
     def documents(column: Column | None) -> list[Any]:
         return list(map(load_json, column.json())) if column else [None] * mapped.rows.height
 
     records = documents(mapped.transformed.record)
     mdm_inputs = documents(mapped.subjects.mdm_input if mapped.subjects and is_shown else None)
-    pairs = zip(records, mdm_inputs, strict=True)
-    return dict(zip(mapped.rows.origin.select(PLACE, "item").iter_rows(), pairs, strict=True))
+    trials = [
+        {
+            "lookups": lookups.shown_records(found or {}),
+            "transformed": lookups.shown(mapping.transform, _without_marks(record)),
+            "mdm_input": lookups.shown(mapping.mdm_input, _without_marks(mdm_input)),
+            "blanked": [],
+        }
+        for found, record, mdm_input in zip(
+            documents(mapped.rows.variables.get(LOOKUP)), records, mdm_inputs, strict=True
+        )
+    ]
+    for row, name in mapped.blanked().select("row", "field").iter_rows():
+        trials[row]["blanked"].append(name)
+    return dict(zip(mapped.rows.origin.select(PLACE, "item").iter_rows(), trials, strict=True))
+
+
+def _without_marks(document: Any) -> Any:
+    """The document, with null for each member that a forgiven `{{ }}` failed to write."""
+    if not isinstance(document, dict):
+        return document
+    return {key: None if isinstance(value, str) and UNREADABLE in value else value for key, value in document.items()}
 
 
 def failed_tests(definitions: Definitions, mapping: Mapping) -> Mistakes:
     for index, test in enumerate(mapping.declared.tests):
-        wanted, got = _compared(test, try_row(definitions, mapping, dump_json(test.row)))
+        name = f"The test `{test.name}`" if test.name else f"Test {index + 1}"
+        try:
+            wanted, got = _compared(test, try_row(definitions, mapping, dump_json(test.row), test.records))
+        except RowcallError as error:
+            yield Mistake(("tests", index), "mapping_test_failed", f"{name} cannot run. {error}")
+            continue
         if wanted != got:
             diff = [line for line in difflib.ndiff(wanted, got) if line[0] in "+-"]
-            name = f"The test `{test.name}`" if test.name else f"Test {index + 1}"
+            if stored := TrialLookups(definitions, mapping, test.records).stored:
+                diff.append(f"It looked up {', '.join(stored)} in the warehouse. Give it `records` of its own instead.")
             message = "\n    ".join([f"{name} fails (- expected, + got):", *diff])
             yield Mistake(("tests", index), "mapping_test_failed", message)
 

@@ -57,10 +57,13 @@ def _show_trials(trials: list[dict[str, Any]]) -> None:
     for trial in trials:
         verdict = "rejected" if trial["errors"] else trial["stage"]
         say(f"Line {trial['line']}: {verdict}" if "line" in trial else verdict.capitalize())
-        for name in ("transformed", "mdm_input"):
+        for name in (name for name in ("lookups", "transformed", "mdm_input") if name in trial):
             for document in filter(None, trial[name] if isinstance(trial[name], list) else [trial[name]]):
                 say(f"  {name}")
                 print_fields(document if isinstance(document, dict) else {"": document}, "    ")
+        if any(blanked := trial.get("blanked", [])):
+            names = (name for entry in blanked for name in (entry if isinstance(entry, list) else [entry]))
+            say(f"  Lands blank, as its value does not fit: {', '.join(dict.fromkeys(names))}")
         say(*(f"  {error['stage']}: {error['code']}: {error['message']}" for error in trial["errors"]))
 
 
@@ -94,6 +97,8 @@ def why(
                 )
                 say(f"  Said again in {', '.join(again[-_MOST_LINES:])}{more}")
             print_fields(version["values"], "  ")
+            for name, origins in version.get("looked_up", {}).items():
+                say(f"  {name} was looked up in {', '.join(origins)}, as of batch {version['batch_id'][:8]}")
         if result["entity"]:
             say("", "Entity")
             print_fields(result["entity"], "  ")

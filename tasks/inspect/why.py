@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import entity_records, records, registry, rejection_log
+from rowcall.connectors.warehouse.stores import batch_log, entity_records, records, registry, rejection_log
 from rowcall.connectors.warehouse.stores.ledger import ROWS, ledger_of
 from rowcall.connectors.warehouse.stores.positions import IN_ORDER, PLACES, POSITION, Positions
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
@@ -72,7 +72,7 @@ def why(warehouse: Warehouse, name: str, parts: Sequence[str], timezone: str) ->
         "status": "live" if live.height else "deleted" if was_loaded else "rejected",
         "last_seen_in": revisions.by_number[later.item()].file if later.len() and live.height else None,
         "entity": entity_fields(entities[0]) if entities else None,
-        "versions": [_version(row, fields, revisions) for row in versions.to_dicts()],
+        "versions": _with_lookups(warehouse, name, [_version(row, fields, revisions) for row in versions.to_dicts()]),
         "rejections": rejections,
     }
 
@@ -114,6 +114,20 @@ def _version(row: dict[str, Any], fields: Sequence[Field], revisions: Revisions)
     lines = [_line(line["_order"], line["_line"], revisions) for line in row["_lines"] or ()]
     origin |= _line(row["_order"], row["_line"], revisions)
     return origin | {"withdrawn_by": row["_withdrawn_by"], "lines": lines, "values": values}
+
+
+def _with_lookups(warehouse: Warehouse, dataset: str, versions: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Adds to each version which of its fields were `looked_up`, and where, by the mapping that its batch used."""
+    entries = (entry for entry in registry.history(warehouse, dataset) if entry["kind"] == registry.MAPPING)
+    looked_up = {(entry["id"], entry["version"]): entry["definition"].get("looked_up") for entry in entries}
+    batch_ids = pl.Series([version["batch_id"] for version in versions], dtype=pl.String)
+    used = batch_log.definitions_used(warehouse, batch_ids) if any(looked_up.values()) else {}
+    for version in (version for version in versions if version["line"]):
+        for entry in used.get(version["batch_id"], ()):
+            is_its_mapping = (entry["kind"], entry["id"]) == (registry.MAPPING, version["mapping"])
+            if is_its_mapping and (fields := looked_up.get((entry["id"], entry["version"]))):
+                version["looked_up"] = fields
+    return versions
 
 
 def document_content(warehouse: Warehouse, reference: str) -> bytes:

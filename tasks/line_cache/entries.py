@@ -31,7 +31,7 @@ def reason_column(mapping: Mapping) -> str:
 
 
 def can_use_cache(batch: Batch) -> bool:
-    """Whether this is an ingest where a line's result depends only on its text."""
+    """Whether this is an ingest where a line's result depends only on its text, and on what `context_of` lists."""
     return isinstance(batch.mode, Ingest) and all(map(_goes_by_text, batch.mappings))
 
 
@@ -61,6 +61,7 @@ def context_of(warehouse: Warehouse, batch: Batch, cached_by: str) -> str:
             registry.used_by(warehouse, [], batch.datasets),
             [[mapping.id, mapping.checksum, mapping.former_names] for mapping in mappings],
             batch.erased.fingerprints.len(),
+            *(table.digest for table in batch.lookups.values()),
         ]
     )
 
@@ -91,6 +92,9 @@ def cache_entries(batch: Batch, block: pl.DataFrame, by_mapping: list[MappedRows
         )
         at = landed["_order"] - batch.first_order
         is_plain.append(pl.col(reason_column(mapping)).is_not_null() | _spread(places, at, at).is_not_null())
+        if mapped.problems.forgiven:
+            # Such a line is mapped again each time, so that each batch warns of it.
+            is_plain.append(~pl.col(PLACE).is_in(mapped.blanked()[PLACE].cast(pl.UInt32).implode()))
         if (patterns := key_patterns(mapped.rows)) is not None:
             shape = shape * 31 + _spread(places, mapped.rows.origin[PLACE], patterns).fill_null(0)
     return entries.with_columns(shape.alias(SHAPE)).filter(*is_plain)

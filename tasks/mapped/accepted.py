@@ -10,6 +10,7 @@ from rowcall.contracts.mappings.identifiers import identifier_digest
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.seen_keys import SeenKeys, keys_in
 from rowcall.tasks.entities.identifier_rows import identifier_rows_of
+from rowcall.tasks.mapped.blanked import by_field
 from rowcall.tasks.mapped.block import NEEDS_A_CALL, MappedRows
 from rowcall.tasks.mapped.rejections import rejections_of
 from rowcall.tasks.records import nested_rows
@@ -28,6 +29,9 @@ def accept(batch: Batch, mapped: MappedRows) -> list[pl.DataFrame]:
     if mapped.rows.mapping.declared.parent_key and result.records is not None:
         result.parents = parents_of(batch, mapped.parents, result.records)
     result.tally.seen_keys = _seen_keys(batch, mapped, is_accepted)
+    if mapped.problems.forgiven:
+        blanked = mapped.blanked()
+        result.tally.blanked = by_field(blanked.filter(is_accepted.gather(blanked["row"])))
     return identifiers
 
 

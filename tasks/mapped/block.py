@@ -11,6 +11,7 @@ from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.contracts.columns.series import repeat, where
 from rowcall.tasks.checks.seen_keys import SeenKeys
 from rowcall.tasks.entities.described import Descriptions
+from rowcall.tasks.mapped.blanked import Blanked
 from rowcall.tasks.mdm import Subjects
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.transform import Transformed, key_is_sound
@@ -30,6 +31,8 @@ class Tally:
     filter_reasons: Counter[str] = field(default_factory=Counter)
     rejected_by_stage: Counter[str] = field(default_factory=Counter)
     seen_keys: SeenKeys = field(default_factory=SeenKeys)
+    blanked: dict[str, Blanked] = field(default_factory=dict)
+    """By field: the values of accepted rows that did not fit, and landed blank."""
 
     def count_filtered(self, reason: str, rows: int) -> None:
         self.filter_reasons += Counter({reason: rows})
@@ -39,6 +42,8 @@ class Tally:
         self.filter_reasons += other.filter_reasons
         self.rejected_by_stage += other.rejected_by_stage
         self.seen_keys.add(other.seen_keys)
+        for name, blanked in other.blanked.items():
+            self.blanked.setdefault(name, Blanked(blanked.reason)).add(blanked)
 
 
 @dataclass
@@ -110,6 +115,12 @@ class MappedRows:
     def sound_keys(self) -> pl.Series:
         """Each row's key, or null if the template failed in a way that may have made the key wrong."""
         return where(key_is_sound(self.rows, self.transformed), self.keys)
+
+    def blanked(self) -> pl.DataFrame:
+        """The `row`, line, `place`, `item`, `field` and `message` of each value that was left blank."""
+        errors = Problems(self.rows.height, self.problems.forgiven).frame().select("row", "field", "message")
+        errors = errors.unique(["row", "field"], keep="first", maintain_order=True)
+        return errors.hstack(self.rows.origin.select(LINE, PLACE, "item").gather(errors["row"]))
 
     def leave_undecided(self, mask: pl.Series) -> None:
         if mask.any():

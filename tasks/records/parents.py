@@ -6,6 +6,7 @@ from rowcall.connectors.readers.block import ERROR_CODE, LINE, PLACE
 from rowcall.contracts.columns.series import repeat, where
 from rowcall.contracts.liquid.analysis import ITEM
 from rowcall.contracts.liquid.message import MESSAGE
+from rowcall.contracts.liquid.template import Template
 from rowcall.tasks import read
 from rowcall.tasks.batch import Batch, Replay
 from rowcall.tasks.filter import apply_filter
@@ -58,19 +59,25 @@ def _childless(batch: Batch, parents: Rows) -> pl.DataFrame:
 def are_tombstones(batch: Batch, parents: Rows) -> bool:
     """Whether `record_type` makes every readable row a deletion without reading the row's `for_each` elements."""
     template = parents.mapping.record_type
-    if template is None or any(path[0] == ITEM for path in template.analysis.everything.reads):
+    if template is None or ITEM in _roots(parents, template):
         return False
     rows = read.with_context(nested_rows.without_items(parents.where(parents.origin[ERROR_CODE].is_null())), batch)
     return not rows.height or transform(rows, Problems(rows.height)).is_tombstone.all()
 
 
+def _roots(rows: Rows, template: Template) -> set[str]:
+    """Which of `msg` and `item` a template reads, itself or through its lookups' keys."""
+    return {path[0] for path in rows.mapping.lookups.in_row(template.analysis.everything.reads)}
+
+
 def _is_skipped_whole(parents: Rows, itemless: Rows) -> pl.Series:
     """Whether the filter skips each parent row itself, not just its items. Such a row removes no stored children."""
     template = parents.mapping.filter
-    roots = {path[0] for path in template.analysis.everything.reads} if template else set()
+    roots = _roots(parents, template) if template else set()
     if roots == {ITEM}:
         return repeat(False, parents.height, pl.Boolean)
     is_skipped, failures, _ = apply_filter(itemless)
+    is_skipped |= itemless.misses(template.analysis.everything.reads if template else ())
     if roots == {ITEM, MESSAGE}:
         # A test of the missing item alone could skip it, which must not spare the children of an emptied array.
         return is_skipped & parents.origin[PLACE].is_in(read.expanded(parents).origin[PLACE].implode())

@@ -101,6 +101,16 @@ def test_trying_and_backfilling_the_example(tmp_path):
     assert [followed(page, tmp_path).returncode for page in ("templates.md", "records.md")] == [0, 0]
 
 
+def test_the_lookup_example(tmp_path):
+    done = followed("lookups.md", tmp_path)
+    assert (done.returncode, "state_code was looked up in states.code" in done.stdout) == (0, True)
+    assert Workspace(tmp_path).sql("select state_code from stores order by store").rows() == [("MA",), ("VT",)]
+    with (tmp_path / "mappings/store.yaml").open("a") as mapping:
+        mapping.write(blocks("lookups.md", "yaml")[0])
+    assert Workspace(tmp_path).check()["tests_passed"] == 2
+    assert_valid_in_an_editor(tmp_path)
+
+
 def test_monitoring_restoring_and_upgrading(tmp_path):
     shop = Workspace.init(tmp_path)
     shop.ingest()

@@ -177,6 +177,12 @@ def batch_report(warehouse: Warehouse, id_prefix: str) -> BatchReport:
     return read_batches(warehouse, BATCHES.c.batch_id == full_id(warehouse, id_prefix))[0]
 
 
+def definitions_used(warehouse: Warehouse, batch_ids: pl.Series) -> dict[str, list[dict[str, Any]]]:
+    """The `definitions` of each of these batches' reports. A batch that was pruned is left out."""
+    rows = warehouse.matching(sa.select(BATCHES.c.batch_id, BATCHES.c.definitions), BATCHES.c.batch_id, batch_ids)
+    return {batch_id: json.loads(definitions) for batch_id, definitions in rows.iter_rows()}
+
+
 def batch_numbers(warehouse: Warehouse, batch_ids: pl.Series) -> pl.DataFrame:
     """Each `batch_id` with its number as `_batch`. Batches are numbered in the order in which they ran."""
     query = sa.select(BATCHES.c.batch_id, BATCHES.c.number.label("_batch"))

@@ -41,6 +41,7 @@ def declared(definitions: Definitions) -> Iterator[Entry]:
     for name, mapping in definitions.mappings.items():
         content = mapping.declared.model_dump(by_alias=True, exclude_defaults=True, exclude={"tests"})
         content["templates"] = {template.label: template.source for template in mapping.templates}
+        content |= {"looked_up": mapping.looked_up()} if mapping.lookups else {}
         yield Entry(MAPPING, name, mapping.dataset.id, mapping.checksum, dump_json(content))
 
 
