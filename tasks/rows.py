@@ -86,8 +86,9 @@ class Problems:
     def add_failures(self, stage: str, code: str, failures: pl.Series) -> None:
         self.add(stage, code, failures, failures.is_not_null())
 
-    def forgive(self, errors: "Problems") -> None:
-        self.forgiven += errors.frames
+    def forgiving(self) -> "Problems":
+        """A view of `forgiven`. An error that is added to it rejects no row."""
+        return Problems(self.height, self.forgiven)
 
     def firsts(self) -> pl.Series:
         """The `code` and `message` of each row's first error, or null."""

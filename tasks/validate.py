@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import reduce
+from operator import or_
 
 import polars as pl
 
@@ -76,15 +78,13 @@ def typed(
     values, row_errors = conversion.convert(written, field, rows.setting.locale, rows.origin[ORIGINAL])
     if field.name == "date_of_birth" and (stage == "mdm" or mapping.writes_entities):
         row_errors = [*row_errors, _unborn(rows, values)]
-    errors, blankable = problems, mapping.blankable_entity_fields if stage == "mdm" else mapping.blankable_fields
-    if row_errors and field.name in blankable:
+    if row_errors and field.name in (mapping.blankable_entity_fields if stage == "mdm" else mapping.blankable_fields):
         is_unreadable = scalar_text(written).str.contains(UNREADABLE, literal=True).fill_null(False)
-        errors, row_errors = Problems(rows.height), [RowError(is_unreadable, "unreadable", _UNREADABLE), *row_errors]
+        row_errors = [RowError(is_unreadable, "unreadable", _UNREADABLE), *row_errors]
+        values = where(~reduce(or_, (error.rows for error in row_errors)), values)
+        problems = problems.forgiving()
     for mask, code, message in row_errors:
-        errors.add(stage, code, f"`{field.name}` " + message + ".", mask if only is None else mask & only, field.name)
-    if errors is not problems:
-        problems.forgive(errors)
-        values = where(~errors.mask(), values)
+        problems.add(stage, code, f"`{field.name}` " + message + ".", mask if only is None else mask & only, field.name)
     return values if only is None or only.all() else where(only, values)
 
 

@@ -78,15 +78,18 @@ def identifier_values(mapping: Mapping, source: Source) -> Iterator[tuple[set[st
 
 
 def reads_beside_values(outline: Outline, key: str) -> set[Path] | None:
-    """What a list of identifiers reads for their uris and types. None if their types depend on the row."""
-    lists, (uris, types, _) = outline.members(key), SPELLINGS[key]
+    """What identifiers read for their uris and types, and not for their values. None if a type depends on the row."""
+    lists, (uris, types, (value,)) = outline.members(key), SPELLINGS[key]
     identifiers = _identifier_objects(outline, key)
     is_computed = outline.computed or any(part.computed for place in lists for part in (place, place.element) if part)
     if is_computed or any(_spellings(identifier, types, "") is None for identifier in identifiers):
         return None
-    # A test around a whole identifier, as of whether its value is blank, shows nothing once the type is hidden.
-    places = (place for identifier in identifiers for name in uris for place in identifier.members(name))
-    return {path for place in places for lineage in place.computed for path in lineage.reads}
+    return {
+        path
+        for identifier in identifiers
+        for name in (*uris, *types)
+        for path in identifier.lineage_of(name).reads - identifier.lineage_of(value).reads
+    }
 
 
 def _spellings(identifier: Outline, names: Sequence[str], uri: str) -> set[str] | None:

@@ -59,9 +59,11 @@ def _show_trials(trials: list[dict[str, Any]]) -> None:
         say(f"Line {trial['line']}: {verdict}" if "line" in trial else verdict.capitalize())
         for name in (name for name in ("lookups", "transformed", "mdm_input") if name in trial):
             for document in filter(None, trial[name] if isinstance(trial[name], list) else [trial[name]]):
+                if name == "lookups":
+                    document = {lookup: record or "(none)" for lookup, record in document.items()}
                 say(f"  {name}")
                 print_fields(document if isinstance(document, dict) else {"": document}, "    ")
-        if any(blanked := trial.get("blanked", [])):
+        if blanked := list(filter(None, trial.get("blanked") or ())):
             names = (name for entry in blanked for name in (entry if isinstance(entry, list) else [entry]))
             say(f"  Lands blank, as its value does not fit: {', '.join(dict.fromkeys(names))}")
         say(*(f"  {error['stage']}: {error['code']}: {error['message']}" for error in trial["errors"]))

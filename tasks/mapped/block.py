@@ -118,7 +118,7 @@ class MappedRows:
 
     def blanked(self) -> pl.DataFrame:
         """The `row`, line, `place`, `item`, `field` and `message` of each value that was left blank."""
-        errors = Problems(self.rows.height, self.problems.forgiven).frame().select("row", "field", "message")
+        errors = self.problems.forgiving().frame().select("row", "field", "message")
         errors = errors.unique(["row", "field"], keep="first", maintain_order=True)
         return errors.hstack(self.rows.origin.select(LINE, PLACE, "item").gather(errors["row"]))
 

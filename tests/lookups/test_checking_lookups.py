@@ -13,6 +13,7 @@ from tests.support.space import custom
 ID = {"id": "{{ msg.id }}"}
 IDENTIFIER = '{"identifiers": [{"uri": "%s", "type": "%s", "value": "{{ msg.id }}"}]%s}'
 PIN = "{{ lookup.state.pin }}"
+PIN_TESTED = "{% if lookup.state.pin == 1 %}a{% else %}b{% endif %}"
 
 
 def problems(space):
@@ -42,6 +43,7 @@ def problems(space):
         (ID, {"mdm_input_config": custom(IDENTIFIER % ("u", "t", f', "phone": "{PIN}"'))}, "would reach `phone`"),
         (ID, {"mdm_input_config": custom(IDENTIFIER % (PIN, "t", ""))}, "would reach `identifiers`"),
         (ID, {"mdm_input_config": custom(IDENTIFIER % ("u", PIN, ""))}, "would reach `identifiers`"),
+        (ID, {"mdm_input_config": custom(IDENTIFIER % ("u", PIN_TESTED, ""))}, "would reach `identifiers`"),
         (ID, {"tests": [{"row": {}, "records": {"state": []}, "expect": {}}]}, "No lookup reads `state`"),
         (ID, {"tests": [{"row": {}, "records": {"states": {"nam": 1}}, "expect": {}}]}, "no field `nam`"),
         (ID, {"tests": [{"row": {}, "records": {"states": {"code": 1}}, "expect": {}}]}, "`name` is required"),
@@ -57,6 +59,14 @@ def test_check_refuses_sources_that_cannot_be_ordered(space):
     declare(space)
     extend(space, "datasets/states.yaml", relations=[{"fields": "code", "dataset": "stores", "version": 1}])
     assert "`states` writes `states`, but needs a dataset that `shops` loads first" in problems(space)
+
+
+def test_an_agent_is_sent_no_restricted_value(space):
+    schema = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+    agent = {"endpoint": "http://127.0.0.1:1/v1", "model": "m", "prompt": "p"}
+    space.write("agents/a.yaml", agent | {"input_schema": schema, "output_schema": dict(schema)})
+    use = {"ai_agent_id": "a", "position": 1, "context_mapping_config": {"type": "fields", "fields": {"text": PIN}}}
+    assert "would reach the agent `a`" in problems(declare(space, interoperability_contract_ai_agents=[use]))
 
 
 def test_a_mapping_without_lookups_may_have_a_variable_of_that_name(space):
@@ -111,15 +121,19 @@ def verdicts(space, skip, states):
     return [results[start : start + len(states)] for start in range(0, len(results), len(states))]
 
 
+@pytest.mark.slow
 def test_a_row_with_a_miss_is_filtered_only_if_every_record_would_have_it_so(space):
     declare(space).write("states.csv", "name,code,active,pin\nA,X,yes,\nB,X,no,\nC,Y,yes,\nD,Y,no,\n")
     space.ingest()
     random, filtered = Random(1), 0
-    for skip in (random_filter(random) for _ in range(15)):
+    for skip in (random_filter(random) for _ in range(40)):
         for missed, *found in verdicts(space, skip, "ZABCD"):
             assert missed == "lookup_not_found" or {missed, *found} == {"filtered"}, skip
             filtered += missed == "filtered"
-    assert filtered > 10
+    assert filtered > 30
+
+
+def test_a_row_that_is_skipped_for_another_reason_needs_no_record(space):
     is_test, is_closed = 'msg.a == "1"', "lookup.state.active != true"
     for skip in (
         f"{{% if {is_closed} or {is_test} %}}skip{{% endif %}}",

@@ -6,7 +6,7 @@ import logging
 import pytest
 
 from tests.lookups.states import STATE, STATES, declare, extend
-from tests.support.space import STORAGES, custom, nonzero
+from tests.support.space import custom, nonzero, slow
 
 STORES = "select id, code from stores order by id"
 
@@ -15,7 +15,11 @@ def sources_of(report):
     return [(batch["source"], batch["kind"]) for batch in report["batches"]]
 
 
-@STORAGES
+@pytest.mark.parametrize(
+    ("new_space", "storage"),
+    [("duckdb", "records"), slow("postgres", "table"), slow("postgres", "records")],
+    indirect=["new_space"],
+)
 def test_codes_load_first_and_a_miss_is_replayed_once_its_code_exists(new_space, storage):
     space = declare(new_space(), storage=storage)
     space.write("inbox/a.csv", "id,state\n1,Maine\n2,Utah\n3,\n")
@@ -108,7 +112,7 @@ def test_nested_rows_and_mdm_input_read_lookups(space):
     shops = [{"id": 1, "state": "Ohio"}, {"id": 2, "state": "Utah"}]
     space.load(json.dumps([{"state": "Maine", "shops": shops}, {"state": "Ohio", "shops": [{"id": 3}]}]), "a.json")
     assert space.why("stores", "1")["versions"][0]["values"] == {"id": "1", "code": "ME", "pin": "OH"}
-    assert space.rejected("natural_key", "code") == [("2", "lookup_not_found")]
+    assert [one["code"] for one in space.why("stores", "2")["rejections"]] == ["lookup_not_found"]
     assert space.column("select id_number from legal_entity_identifications order by 1") == ["ME", "OH"]
     space.load(json.dumps([{"state": "Ohio", "shops": []}, {"state": "Utah", "shops": []}]), "b.json")
     assert space.rows(STORES) == [("1", "ME")]

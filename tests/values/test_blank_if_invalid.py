@@ -65,6 +65,15 @@ def test_a_filter_that_fails_in_the_fields_own_value_blanks_only_that_field(spac
     assert [error["code"] for error in rows[2]["errors"]] == ["transform_failed"]
 
 
+def test_try_says_what_would_land_blank(space):
+    space.dataset("t", {"id": "int", "n": {"type": "int"} | BLANK})
+    space.mapping("m", "t", None, for_each="/all", filter_template="{% if item.id == 2 %}two{% endif %}")
+    row = '{"all": [{"id": 1, "n": "x"}, {"id": 2, "n": "x"}]}'
+    for arguments in (("--row", row), ("--file", space.write("f.json", f"[{row}]"))):
+        code, out, _ = space.command("try", "m", *arguments)
+        assert (code, out.count("Lands blank, as its value does not fit: n")) == (0, 1)
+
+
 def test_a_mapping_asks_it_for_an_entitys_fields(space):
     person = f"""{{"date_of_birth": "{DAY}", "phone": "{{{{ msg.phone | e164 }}}}", "first_name": "Ada",
         "identifications": [{{"uri": "u", "id_type": "id", "id_number": "{{{{ msg.id }}}}"}}]}}"""
