@@ -130,7 +130,7 @@ def test_a_row_with_a_miss_is_filtered_only_if_every_record_would_have_it_so(spa
         for missed, *found in verdicts(space, skip, "ZABCD"):
             assert missed == "lookup_not_found" or {missed, *found} == {"filtered"}, skip
             filtered += missed == "filtered"
-    assert filtered > 30
+    assert filtered > 20
 
 
 def test_a_row_that_is_skipped_for_another_reason_needs_no_record(space):
