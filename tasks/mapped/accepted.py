@@ -11,6 +11,7 @@ from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.profile import Profile, field_marks, key_marks
 from rowcall.tasks.checks.seen_keys import SeenKeys, keys_in
 from rowcall.tasks.entities.identifier_rows import identifier_rows_of
+from rowcall.tasks.mapped.blanked import by_field
 from rowcall.tasks.mapped.block import NEEDS_A_CALL, MappedRows
 from rowcall.tasks.mapped.rejections import rejections_of
 from rowcall.tasks.records import nested_rows
@@ -30,6 +31,9 @@ def accept(batch: Batch, mapped: MappedRows) -> list[pl.DataFrame]:
         result.parents = parents_of(batch, mapped.parents, result.records)
     result.tally.seen_keys = _seen_keys(batch, mapped, is_accepted)
     _measure(batch, mapped, is_accepted)
+    if mapped.problems.forgiven:
+        blanked = mapped.blanked()
+        result.tally.blanked = by_field(blanked.filter(is_accepted.gather(blanked["row"])))
     return identifiers
 
 
