@@ -8,7 +8,8 @@ from rowcall.connectors.warehouse.stores.revisions import midnight
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.reports import RunReport
-from rowcall.flows.ingest import LoadRequest, days_between, list_files, load_files, load_looked_up, today
+from rowcall.flows.fetch import LoadRequest
+from rowcall.flows.ingest import days_between, list_files, load_files, load_looked_up, today
 from rowcall.flows.options import BackfillOptions
 from rowcall.flows.run import finish, open_run
 from rowcall.tasks.batch import Backfill

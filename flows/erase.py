@@ -92,7 +92,7 @@ def _not_wholly_known(run: Run, source: str) -> list[Revision]:
 
 def _with_copies(run: Run, revisions: list[Revision]) -> set[str]:
     """The revisions' files, and their copies in their sources' archives."""
-    files = {revision.file for revision in revisions}
+    files = {revision.file for revision in revisions if not revision.is_closing}
     for revision in revisions:
         if (source := run.source_of(revision)) and (archive := run.archive(source)):
             name = copy_name(revision.file, revision.digest)

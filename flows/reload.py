@@ -17,15 +17,20 @@ from rowcall.contracts.parsing.zones import zone_named
 from rowcall.contracts.reports import RunReport
 from rowcall.contracts.workspace.children import children_elsewhere
 from rowcall.contracts.workspace.loading import Definitions
+from rowcall.flows.earlier import standing_revisions
+from rowcall.flows.fetch import archived, fetch_again
 from rowcall.flows.file import IncomingFile
-from rowcall.flows.ingest import archived, fetch_again, standing_revisions
 from rowcall.flows.load import load_batches
 from rowcall.flows.options import ReloadOptions
+from rowcall.flows.parts import closing_file
 from rowcall.flows.run import Run, finish, open_run
 from rowcall.tasks.batch import Batch, Reload
 from rowcall.tasks.reloaded import LiveRecords, commit_reload
 
 _MOST_NAMED = 5
+
+Locations = dict[Revision, Location | None]
+"""Where the content of each standing revision is. One that closes a snapshot has none."""
 
 
 def reload(root: Path, options: ReloadOptions) -> RunReport:
@@ -39,7 +44,8 @@ def reload(root: Path, options: ReloadOptions) -> RunReport:
             steps = migration.apply(run.warehouse, definitions, reloaded=names)
             run.references(names)
             whole, done = _whole_batch(run, names, options.force), len(run.batches)
-            load_batches(run, _incoming_files(run, whole, found))
+            for source, locations in found:
+                load_batches(run, _incoming_files(run, whole, source, locations))
             remade = [step.entry.id for step in steps if step.change and step.change.refusals]
             run.batches[done:] = [commit_reload(whole, run.warehouse, run.batches[done:], before, remade)]
         finish(run)
@@ -70,19 +76,14 @@ def _check_holds(run: Run, names: list[str]) -> None:
         raise RowcallError.of("retention_hold", message)
 
 
-def _find_files(run: Run, names: list[str]) -> list[tuple[Source, Revision, Location]]:
-    """Each standing revision that feeds the datasets, with where its content is. Raises if some is nowhere."""
+def _find_files(run: Run, names: list[str]) -> list[tuple[Source, Locations]]:
+    """Each source that feeds the datasets, with where its contents are. Raises if some are nowhere."""
     one_each = {revision.source: revision for revision in run.revisions.by_number.values()}
     sources = [source for source in map(run.source_of, one_each.values()) if source and _mappings(run, source, names)]
     _check_sources_are_there(run, names, {source.id for source in sources})
-    found, missing = [], []
-    for source in run.parents_first(sources):
-        for revision, location in _locations(run, source):
-            if location:
-                found.append((source, revision, location))
-            else:
-                missing.append(revision)
-    if missing:
+    found = [(source, dict(_locations(run, source))) for source in run.parents_first(sources)]
+    nowhere = (revision for _, locations in found for revision, location in locations.items() if not location)
+    if missing := [revision for revision in nowhere if not revision.is_closing]:
         raise _missing(missing)
     return found
 
@@ -146,10 +147,10 @@ def _whole_batch(run: Run, names: list[str], force: bool) -> Batch:
     return replace(batch, mappings=list(feeding))
 
 
-def _incoming_files(run: Run, whole: Batch, found: list[tuple[Source, Revision, Location]]) -> Iterator[IncomingFile]:
+def _incoming_files(run: Run, whole: Batch, source: Source, locations: Locations) -> Iterator[IncomingFile]:
     assert isinstance(whole.mode, Reload)
-    for source, revision, location in found:
-        own = _mappings(run, source, whole.mode.datasets)
+    own = _mappings(run, source, whole.mode.datasets)
+    for revision, location in locations.items():
         batch = run.batch(whole.mode, source, revision, whole.force, own)
         batch = replace(batch, id=whole.id, started_at=whole.started_at)
         if (others := [name for name in source.mappings if name not in own]) and run.erased.fingerprints.len():
@@ -157,6 +158,6 @@ def _incoming_files(run: Run, whole: Batch, found: list[tuple[Source, Revision, 
                 batch, witness=replace(run.batch(whole.mode, source, revision, mappings=others), answers=None)
             )
         try:
-            yield fetch_again(batch, location)
+            yield fetch_again(batch, location) if location else closing_file(batch)
         except FileRefusedError as refusal:
             raise (_missing([revision]) if refusal.problems[0].code == "file_missing" else refusal) from None

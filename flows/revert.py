@@ -6,12 +6,12 @@ from pathlib import Path
 from rowcall.connectors.readers.block import Layout, Reading
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse.stores import batch_log
-from rowcall.connectors.warehouse.stores.revisions import CORRECTED, REVERTED, Revision
+from rowcall.connectors.warehouse.stores.revisions import CORRECTED, LOADED, REVERTED, Revision
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.outcomes import RESTORE, REVERT
-from rowcall.contracts.reports import BatchReport, RunReport
+from rowcall.contracts.reports import RunReport
 from rowcall.flows.options import RevertOptions
 from rowcall.flows.run import Run, finish, open_run
 from rowcall.tasks import standing
@@ -31,10 +31,13 @@ def revert(root: Path, options: RevertOptions) -> RunReport:
     with open_run(load_definitions(root), options.dry_run) as run:
         numbers = sorted({_revision_of(run, batch_id).revision for batch_id in options.ids})
         with run.warehouse.transaction():
+            if not options.restore:
+                _turn_closings(run, standing.closings_left_empty(run.revisions, numbers), CORRECTED)
             # In this order, a corrected revision that is named too never stands in between.
             for number in reversed(numbers) if options.restore else numbers:
-                if report := _turn(run, run.revisions.by_number[number], options.restore):
-                    run.batches.append(report)
+                _turn(run, run.revisions.by_number[number], options.restore)
+            if options.restore:
+                _turn_closings(run, standing.closings_filled_again(run.revisions, numbers), LOADED)
         finish(run)
     return run.report()
 
@@ -50,28 +53,40 @@ def _revision_of(run: Run, batch_id: str) -> Revision:
     return revision
 
 
-def _turn(run: Run, revision: Revision, restores: bool) -> BatchReport | None:
-    """Reverts or restores one revision. None means that it was so already, as when a run is tried again."""
+def _turn_closings(run: Run, closings: list[Revision], state: str) -> None:
+    """A snapshot that has no part left would remove every record, so what closed it goes and comes with its parts."""
+    for closing in closings:
+        _load_nothing(run, Turn(RESTORE if state == LOADED else REVERT), closing, {closing.revision: state}, [])
+
+
+def _turn(run: Run, revision: Revision, restores: bool) -> None:
+    """Reverts or restores one revision, unless it is so already, as when a run is tried again."""
     if restores and revision.state == CORRECTED:
         message = (
             f"That content of {revision.file} was corrected, not reverted. To have it back, revert the correction."
         )
         raise UsageError.of("batch_not_reverted", message)
     if (revision.state == REVERTED) != restores:
-        return None
+        return
     if restores:
         states = standing.after_restore(run.revisions, run.source_of(revision), revision)
     else:
         states = standing.after_revert(run.revisions, revision)
+    _load_nothing(run, Turn(RESTORE if restores else REVERT), revision, states, _notes(revision, states))
+
+
+def _load_nothing(run: Run, mode: Turn, revision: Revision, states: dict[int, str], notes: list[str]) -> None:
+    """A batch with no rows, which gives revisions their new states and has the warehouse follow."""
     # The ledger has all that is needed, so the source may have changed since, or be gone.
     source = Source.model_construct(id=revision.source, path=[], mappings=[])
-    batch = replace(run.batch(Turn(RESTORE if restores else REVERT), source, revision, force=True), new_states=states)
+    batch = replace(run.batch(mode, source, revision, force=True), new_states=states)
     with (folder := Scratch()):
         no_rows = MappedFile(batch, Reading(Layout("csv"), iter(())), folder.path)
         plan = plan_batch(run.warehouse, no_rows, run.revisions, run.definitions.tables)
-        plan.notes += _notes(revision, states)
+        plan.notes += notes
         upserted = upsert(batch, run.warehouse, no_rows, Resolution(), plan)
-        return commit(batch, run.warehouse, run.revisions, no_rows, plan, upserted, FileChecks(run.warehouse, no_rows))
+        checks = FileChecks(run.warehouse, no_rows)
+        run.batches.append(commit(batch, run.warehouse, run.revisions, no_rows, plan, upserted, checks))
 
 
 def _notes(revision: Revision, states: dict[int, str]) -> list[str]:

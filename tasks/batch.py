@@ -114,6 +114,10 @@ class Batch:
         return self.window is None and not isinstance(self.mode, Replay | Turn)
 
     @property
+    def reads_file(self) -> bool:
+        return not (isinstance(self.mode, Replay | Turn) or self.revision.is_closing)
+
+    @property
     def replaced(self) -> list[int]:
         """The revisions whose earlier results this batch replaces. A replay only adds to them."""
         return [] if isinstance(self.mode, Replay) else [self.revision.revision, *self.new_states]

@@ -1,7 +1,9 @@
 """Decides which of a path's revisions stand after a correction, a revert or a restore.
 
-Each function returns the states that change, by revision.
+The functions that return a dictionary give the states that change, by revision.
 """
+
+from collections.abc import Sequence
 
 from rowcall.connectors.warehouse.stores import batch_log
 from rowcall.connectors.warehouse.stores.revisions import CORRECTED, LOADED, NEW, REVERTED, Revision, Revisions
@@ -45,6 +47,29 @@ def after_restore(revisions: Revisions, source: Source | None, revision: Revisio
         return {revision.revision: CORRECTED}
     check_restore(revisions.warehouse, revision, "To load the file afresh, name it in `rowcall ingest --file`.")
     return corrected_by(revisions, source, revision) | {revision.revision: _standing_state(revisions, revision)}
+
+
+def closings_left_empty(revisions: Revisions, reverted: Sequence[int]) -> list[Revision]:
+    """The standing closings of the snapshots that have no part once these revisions are reverted."""
+
+    def keeps_a_part(closing: Revision) -> bool:
+        of_date = (other for other in revisions.of(closing.source) if other.occurred_at == closing.occurred_at)
+        parts = (other for other in of_date if not other.is_closing and other.state in (LOADED, CORRECTED))
+        return any(part.revision not in reverted for part in parts)
+
+    closings = _closings(revisions, reverted, LOADED)
+    return [closing for closing in closings if closing.revision not in reverted and not keeps_a_part(closing)]
+
+
+def closings_filled_again(revisions: Revisions, restored: Sequence[int]) -> list[Revision]:
+    """The closings that went with the last parts of their snapshots, of which these revisions are some."""
+    return _closings(revisions, restored, CORRECTED)
+
+
+def _closings(revisions: Revisions, numbers: Sequence[int], state: str) -> list[Revision]:
+    files = (revisions.by_number[number] for number in numbers)
+    closings = dict.fromkeys(revisions.closing_of(file.source, file.occurred_at) for file in files)
+    return [closing for closing in closings if closing and closing.state == state]
 
 
 def _corrects(source: Source | None, revision: Revision) -> bool:

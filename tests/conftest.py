@@ -89,7 +89,7 @@ def patched_outputs(monkeypatch):
 @pytest.fixture
 def noted_lines(monkeypatch):
     """Makes the lines of small files be noted and passed over when they come again, as those of large ones are."""
-    monkeypatch.setattr("rowcall.flows.ingest.SMALL_BYTES", 0)
+    monkeypatch.setattr("rowcall.flows.fetch.SMALL_BYTES", 0)
 
 
 @pytest.fixture

@@ -25,7 +25,11 @@ def check_source(source: Source, mapping_ids: list[str], mappings: dict[str, Map
         yield from (Mistake(("path",), "invalid_value", message) for message in path_mistakes(path))
     if len({path_pattern(path).is_dated for path in source.path}) > 1:
         yield Mistake(("path",), "invalid_value", "Either every path has {date} or none has.")
-    yield from (Mistake(("manifest",), "invalid_value", message) for message in _manifest_mistakes(source))
+    yield from (
+        Mistake(("manifest",), "invalid_value", message)
+        for message in _companion_mistakes(source, source.manifest, "manifest")
+    )
+    yield from (Mistake(("parts",), "invalid_value", message) for message in _parts_mistakes(source))
     if mappings.keys() >= set(source.mappings):
         datasets = [mappings[name].dataset for name in source.mappings]
         yield from check_file_checks(source, {dataset.id: dataset for dataset in datasets})
@@ -34,15 +38,26 @@ def check_source(source: Source, mapping_ids: list[str], mappings: dict[str, Map
         yield Mistake(("schedule",), "invalid_value", 'Write five cron fields, such as "0 2 * * *".')
 
 
-def _manifest_mistakes(source: Source) -> Iterator[str]:
-    if source.manifest is None:
+def _parts_mistakes(source: Source) -> Iterator[str]:
+    if source.parts and source.mode != "snapshot":
+        yield "Only a snapshot has parts. Set `mode: snapshot`, or leave `parts` out."
+    elif source.parts and not source.has_dated_paths:
+        yield "The parts of a snapshot are known by their date, and the source's `path` has none. Put {date} in it."
+    elif source.marker and not path_pattern(source.marker).is_dated:
+        yield "`complete_when` needs a {date}, or one file would say that every snapshot is complete."
+    else:
+        yield from _companion_mistakes(source, source.marker, "marker")
+
+
+def _companion_mistakes(source: Source, path: str | None, noun: str) -> Iterator[str]:
+    if path is None:
         return
-    yield from path_mistakes(source.manifest)
-    pattern = path_pattern(source.manifest)
-    if source.manifest in source.path:
-        yield "This is the source's `path`. A manifest is another file."
+    yield from path_mistakes(path)
+    pattern = path_pattern(path)
+    if path in source.path:
+        yield f"This is the source's `path`. A {noun} is another file."
     elif pattern.is_dated and not source.has_dated_paths:
-        yield "A manifest is found by its file's date, and the source's `path` has none."
+        yield f"A {noun} is found by its file's date, and the source's `path` has none."
     elif pattern.has_time and not all(path_pattern(path).has_time for path in source.path):
         yield "This has a time of day, which the source's `path` lacks. Write `*` for it."
 

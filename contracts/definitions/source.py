@@ -102,6 +102,11 @@ class Trailer(Model):
     """The names of the trailer's cells. A trailer with fewer cells is cut off."""
 
 
+class Parts(Model):
+    complete_when: Text = pydantic.Field(min_length=1)
+    """The file that says that a date's parts are all there, such as inbox/{date}/_SUCCESS."""
+
+
 class Source(Model):
     id: Text = pydantic.Field(alias="contract_id")
     """If given, it must equal the file's name without its suffix."""
@@ -123,6 +128,8 @@ class Source(Model):
     """Scheduled runs, and `ingest --settle`, leave files younger than this for later."""
     mode: Literal["changes", "snapshot", "replace"] = "changes"
     """`snapshot` removes the records that the newest file lacks; `replace` does so within one path."""
+    parts: bool | Parts = False
+    """Whether the files of one date are one snapshot. With `true`, it is complete once those that are there load."""
     resent: Literal["corrects", "adds"] | None = None
     """Whether a path's new content replaces its earlier one. By default it does where the path holds a date."""
     archive: Text | None = None
@@ -201,7 +208,12 @@ class Source(Model):
     @property
     def companion_paths(self) -> list[str]:
         """The patterns of the files that go with its files. They are never loaded, even if `path` matches them."""
-        return [self.manifest] if self.manifest else []
+        return list(filter(None, [self.manifest, self.marker]))
+
+    @property
+    def marker(self) -> str | None:
+        """The pattern of the files that say that a snapshot is complete."""
+        return self.parts.complete_when if isinstance(self.parts, Parts) else None
 
 
 def upload_source(dataset: str, **options: Any) -> Source:

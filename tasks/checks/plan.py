@@ -15,7 +15,7 @@ from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.reports import BatchWarning
-from rowcall.tasks.batch import Batch, Ingest, Reload, Replay, Turn
+from rowcall.tasks.batch import Batch, Ingest, Reload, Turn
 from rowcall.tasks.checks import max_deleted, reversible
 from rowcall.tasks.checks.last_file import Comparison
 from rowcall.tasks.history.dataset import DatasetHistory
@@ -55,7 +55,7 @@ def positions_for(batch: Batch, revisions: Revisions) -> Positions:
 
 def is_superseded(batch: Batch, revisions: Revisions) -> bool:
     """Whether the batch is a snapshot, and a newer one has been loaded."""
-    return batch.source.mode == "snapshot" and revisions.has_later(batch.revision)
+    return batch.source.mode == "snapshot" and revisions.has_later(batch.revision, bool(batch.source.parts))
 
 
 def find_duplicates(warehouse: Warehouse, mapped: MappedFile, revisions: Revisions) -> pl.DataFrame | None:
@@ -74,13 +74,13 @@ def plan_batch(warehouse: Warehouse, mapped: MappedFile, revisions: Revisions, d
     """Checks the mapped file and finds the records to remove. Raises FileRefusedError if the file must not load."""
     batch = mapped.batch
     plan = Plan(positions_for(batch, revisions))
-    if not isinstance(batch.mode, Replay | Turn):
+    if batch.reads_file:
         comparison = Comparison(mapped, batch_log.last_load(warehouse, batch.source.id, batch.revision.occurred_at))
         comparison.check()
         _check_rows(mapped)
         plan.steady_keys, plan.shape = comparison.steady_keys(), comparison.shape()
         plan.notes, plan.warnings = comparison.notes(), comparison.warnings()
-    if is_superseded(batch, revisions):
+    if is_superseded(batch, revisions) and not batch.revision.is_closing:
         plan.notes.append("A newer snapshot has been loaded, so this file's rows are stale, and change only history.")
     plan.new_states = _new_states(warehouse, mapped, plan)
     # What a file made through a mapping that its source has lost since goes too.
@@ -120,7 +120,7 @@ def _new_states(warehouse: Warehouse, mapped: MappedFile, plan: Plan) -> dict[in
 def _check_rows(mapped: MappedFile) -> None:
     """Refuses a snapshot with no rows, and a file with more rejected rows than its source allows."""
     batch, source = mapped.batch, mapped.batch.source
-    if source.mode != "changes" and not mapped.rows:
+    if source.mode != "changes" and not (mapped.rows or source.parts):
         message = f"The file has no rows; in `mode: {source.mode}` that would remove every record."
         raise FileRefusedError.of("empty_snapshot", message)
     for name, tally in mapped.tallies.items():

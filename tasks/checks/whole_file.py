@@ -10,7 +10,7 @@ from rowcall.contracts.definitions.source import UPLOAD
 from rowcall.contracts.errors import FileRefusedError, Problem
 from rowcall.contracts.outcomes import FAILED, FORCED, WARNED
 from rowcall.contracts.reports import BatchWarning, CheckResult
-from rowcall.tasks.batch import Ingest, Replay
+from rowcall.tasks.batch import Ingest
 from rowcall.tasks.checks.declared import declared_results
 from rowcall.tasks.checks.last_files import LastFiles
 from rowcall.tasks.mapped.file import MappedFile
@@ -27,8 +27,9 @@ class FileChecks:
 
     def before_writing(self, manifest: Figures | None) -> None:
         """Raises `ChecksFailedError` if the file fails a check, and `--force` does not lift it."""
-        if not isinstance(self.mapped.batch.mode, Replay):
-            self.results += declared_results(self.mapped, manifest)
+        if not self.mapped.batch.reads_file:
+            return
+        self.results += declared_results(self.mapped, manifest)
         if self._last_files:
             self.results += [*self._last_files.row_counts(), *self._last_files.blank_fields()]
         failed = [result for result in self.results if result["result"] == FAILED]
@@ -52,7 +53,8 @@ class FileChecks:
     def profile(self) -> pl.DataFrame:
         """A row for each mapping and field, with its `records` and `blanks`. Empty unless the whole file was mapped."""
         mapped, rows = self.mapped, []
-        for mapping in mapped.batch.mappings if mapped.batch.is_whole_file and mapped.is_all_mapped else ():
+        is_whole = mapped.batch.is_whole_file and mapped.batch.reads_file
+        for mapping in mapped.batch.mappings if is_whole and mapped.is_all_mapped else ():
             profile, dataset = mapped.tallies[mapping.id].profile, mapping.dataset
             rows += [(mapping.id, dataset.id, f.name, profile.records, profile.blanks[f.name]) for f in dataset.fields]
         return pl.DataFrame(rows, ["mapping", "dataset", "field", "records", "blanks"], orient="row")

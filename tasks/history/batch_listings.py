@@ -34,21 +34,28 @@ class BatchListings:
     def __init__(self, store: RecordStore, ledger: Ledger, mapped: MappedFile, rows: DatasetRows) -> None:
         self.store, self.ledger, self.batch = store, ledger, mapped.batch
         batch, source = mapped.batch, mapped.batch.source
-        self.is_reloaded = ledger.has(batch.revision.revision)
-        """Whether the revision has entries already."""
+        self.number: int = ledger.positions.files["listing"][batch.revision.revision]
+        """The revision whose listing has the batch's rows: its own, or the one that closes its snapshot."""
+        self.is_part = not batch.revision.is_closing and (bool(source.parts) or self.number != batch.revision.revision)
+        self.is_closed = batch.revision.is_closing or (
+            self.is_part and self.number != batch.revision.revision and ledger.has(self.number)
+        )
+        """Whether the batch closes a snapshot in parts, or is a part of a closed one."""
+        self.is_reloaded = ledger.has(batch.revision.revision) or ledger.has(self.number)
+        """Whether the revision has entries already, or its snapshot a listing."""
         self.kind = SNAPSHOT if source.mode == "snapshot" else REPLACEMENT
         self.lists_all = (source.mode != "changes" or rows.dataset.has_row_key) and rows.dataset in batch.datasets
-        """Whether each of the source's files is a listing."""
+        """Whether each of the source's files is a listing, or a part of one."""
         self.file = self._entries(
-            pl.DataFrame({"occurred_at": [batch.revision.occurred_at], "_order": [batch.first_order]})
+            pl.DataFrame({"occurred_at": [batch.revision.occurred_at], "_order": [self.number * PLACES]})
         )
         self.parents = pl.concat(rows.parents) if rows.parents else None
         self.added = {kind: self.file.clear() for kind in (*SCOPES, PARENTS, SPARED)}
         self.withdrawn = {kind: mapped.coverage.replaced(ledger, kind) for kind in (PARENTS, SPARED)}
         for kind in (*SCOPES, PARTIAL):
             old = ledger.of_revision(kind, batch.revision.revision)
-            self.withdrawn[kind] = old if batch.is_whole_file else old.clear()
-        if self.lists_all and batch.is_whole_file and not mapped.may_be_cut_off:
+            self.withdrawn[kind] = old if batch.is_whole_file and (kind == PARTIAL or not self.is_part) else old.clear()
+        if self.lists_all and batch.is_whole_file and not (mapped.may_be_cut_off or self.is_part):
             self.added[self.kind] = self.file
         if self.parents is not None:
             self.added[PARENTS] = self._entries(self.parents.with_columns(key_hash("_parent", batch.hash_seed)))
@@ -58,6 +65,10 @@ class BatchListings:
                 key_hash(KEY, batch.hash_seed), occurred_at=batch.revision.occurred_at
             )
             self.added[SPARED] = self._entries(spared)
+        if self.lists_all and self.is_part and mapped.may_be_cut_off:
+            # It may lack any key, as if one of its rows had a key that is unknown.
+            unknown = self._entries(self.file.select("occurred_at", _order=batch.first_order))
+            self.added[SPARED] = pl.concat([self.added[SPARED], unknown])
         self.horizon = pruned_to(ledger) if isinstance(batch.mode, Ingest) else None
         """The time up to which late rows are only stale. A backfill or a replay asks for the past, and so has none."""
         if self.horizon:
@@ -79,7 +90,11 @@ class BatchListings:
     @property
     def changed(self) -> list[pl.DataFrame]:
         """The positions that bound what these listings change, and the revisions that are turned."""
-        own_file = [self.file] if self.lists_all or any(self.withdrawn[kind].height for kind in SCOPES) else []
+        own_file = (
+            [self.file]
+            if self.lists_all or self.is_closed or any(self.withdrawn[kind].height for kind in SCOPES)
+            else []
+        )
         turned = [self.ledger.turned[end].to_frame(POSITION) for end in ("first", "last")]
         return [*own_file, self.added[PARENTS], self.withdrawn[PARENTS], *turned]
 
@@ -111,7 +126,7 @@ class BatchListings:
             # Format 1 did not note which files were listings, so that goes by the source as it is today.
             unmarked = self._of_own_scope(self.ledger.pages(PARTIAL))
             pages = pl.concat([pages, unmarked.join(pages, on="revision", how="anti")])
-        if self.batch.is_whole_file:
+        if self.batch.is_whole_file and not self.is_part:
             pages = pages.filter(pl.col("revision") != self.batch.revision.revision)
         files = pages.select(_order=pl.col("revision").cast(pl.Int64) * PLACES)
         entries = self._entries(files.with_columns(occurred_at=self.ledger.positions.file("date")))
@@ -182,7 +197,9 @@ class BatchListings:
         for listing in (
             pages.filter(kind=self.kind, is_partial=False).sort(POSITION, descending=True).iter_rows(named=True)
         ):
-            spared = self.ledger.of_revision(SPARED, listing["revision"])
+            spared = self.ledger.read(
+                pages.filter(pl.col(POSITION) == pl.lit(listing[POSITION], pl.Int128), kind=SPARED)
+            )
             if not spared[CONTENT].has_nulls():
                 return pages.filter(pl.col(POSITION) >= listing[POSITION])
         return pages
@@ -192,10 +209,18 @@ class BatchListings:
         pages = self.earlier.filter(kind=ROWS) if self.lists_all else self.ledger.headers.clear()
         return self.ledger.contents(pages)
 
+    def doubtful_contents(self) -> pl.Series:
+        """Those of `earlier_contents` whose keys the batch may remove. A snapshot that is not closed removes none."""
+        if not self.is_closed:
+            return self.ledger.contents(self.ledger.headers.clear()) if self.is_part else self.earlier_contents()
+        is_own = self.ledger.positions.file("listing", "first_order") == self.number
+        earlier, in_parts = self.earlier_contents(), self.ledger.contents(self.ledger.pages(ROWS).filter(is_own))
+        return earlier.filter(~earlier.is_in(in_parts.implode()))
+
     def other_keys(self, present: pl.Series, is_late: bool) -> pl.Series:
-        """The keys that these listings may remove or bring back, besides those of `earlier_contents`."""
+        """The keys that these listings may remove or bring back, besides those of `doubtful_contents`."""
         store, seed, keys = self.store, self.batch.hash_seed, [present.clear()]
-        if self.lists_all:
+        if self.lists_all and (self.is_closed or not self.is_part):
             spared = self.ledger.read(self.earlier.filter(kind=SPARED)).join(self.added[SPARED], on=CONTENT, how="anti")
             if (spared := spared.drop_nulls(CONTENT)).height:
                 spared = spared.join(present.to_frame().select(key_hash(KEY, seed)), on=CONTENT, how="anti")
@@ -206,7 +231,7 @@ class BatchListings:
             parents = self.parents["_parent"].unique()
             keys.append(versions.keys_with(store, parents) if is_late else store.matching([KEY], parents)[KEY])
         if self.is_reloaded:
-            keys.append(versions.keys_removed_by(store, self.batch.revision.revision))
+            keys += (versions.keys_removed_by(store, number) for number in {self.batch.revision.revision, self.number})
         return pl.concat(keys)
 
     def save(self) -> None:

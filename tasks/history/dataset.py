@@ -76,7 +76,8 @@ class DatasetHistory:
         """Whether the ledger holds anything at or after the batch's listings or its repeated lines."""
         listings, span = self.listings, Span.of(*self.listings.changed)
         is_reached = self.ledger.reaches_any(self.repeated) or (span is not None and self.ledger.reaches(span.first))
-        return is_reached or listings.is_reloaded or listings.is_superseded or self.ledger.turned.height > 0
+        is_repair = listings.is_reloaded or listings.is_closed or self.ledger.turned.height > 0
+        return is_reached or is_repair or listings.is_superseded
 
     def fold_other_keys(self) -> list[Folded]:
         """Folds the keys that the batch bears on though it mapped no row of theirs, such as those that it removes."""
@@ -84,7 +85,7 @@ class DatasetHistory:
         has_listings = listings.lists_all or listings.parents is not None or listings.is_reloaded
         if self._refolded.is_empty() and (self.ledger.headers.is_empty() or not (has_listings or self.repeated.height)):
             return []
-        earlier = self.listings.earlier_contents()
+        earlier = self.listings.doubtful_contents()
         earlier = earlier.filter(~earlier.is_in(self.repeated[CONTENT].implode())) if earlier.len() else earlier
         others = [self._unsettled_keys, versions.keys_with(self.store, pl.concat([earlier, self.withdrawn[CONTENT]]))]
         if has_listings:

@@ -50,7 +50,7 @@ class Listings:
             scope, at, listing = key_hash("_parent", self.seed), pl.col(POSITION), pl.col("_order")
         else:
             scope, at = self.positions.file(SCOPES[kind]), self.positions.of_files()
-            listing = pl.col("_order") // PLACES * PLACES
+            listing = self.positions.file("listing") * PLACES
         spared = self.spared.select(CONTENT, listing=listing)
         listings = listings.select(
             POSITION, "occurred_at", "is_partial", scope=CONTENT if kind == PARENTS else scope, listing=listing

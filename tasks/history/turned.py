@@ -3,7 +3,7 @@
 import polars as pl
 
 from rowcall.connectors.warehouse.stores import versions
-from rowcall.connectors.warehouse.stores.ledger import PARENTS, ROWS
+from rowcall.connectors.warehouse.stores.ledger import PARENTS, ROWS, SPARED
 from rowcall.connectors.warehouse.stores.ledger_pages import key_hash
 from rowcall.connectors.warehouse.stores.positions import POSITION
 from rowcall.connectors.warehouse.stores.records import KEY
@@ -17,9 +17,16 @@ def keys_to_refold(listings: BatchListings) -> pl.Series:
     store, ledger = listings.store, listings.ledger
     if ledger.turned.is_empty():
         return pl.Series(KEY, [], pl.String)
-    keys = [versions.keys_begun_in(store, ledger.positions.turned)]
+    if listings.is_closed and SPARED in ledger.turned["kind"]:
+        return versions.all_keys(store)
+    keys = [
+        versions.keys_begun_in(
+            store, {*ledger.positions.turned, listings.number} if listings.is_closed else ledger.positions.turned
+        )
+    ]
     # Then an entry that begins no version only says again what its key had, and nothing else depends on it.
-    is_plain = listings.has_one_scope and not (listings.needs_all_entries or ledger.positions.ignores_row_times)
+    is_plain = listings.has_one_scope and not listings.needs_all_entries
+    is_plain &= not (ledger.positions.ignores_row_times or (listings.is_closed and listings.is_part))
     if not is_plain:
         keys.append(versions.keys_with(store, ledger.contents(ledger.turned.filter(kind=ROWS))))
     if (returning := ledger.turned.join(ledger.set_aside, on="page", how="anti")).height:

@@ -85,7 +85,7 @@ def second_people():
 def play(space):
     declare(space)
     # The salt is fixed so that ids can be pinned. No file counts as small, so that the line cache is used.
-    with patch("secrets.token_hex", lambda _: SALT), patch("rowcall.flows.ingest.SMALL_BYTES", 0):
+    with patch("secrets.token_hex", lambda _: SALT), patch("rowcall.flows.fetch.SMALL_BYTES", 0):
         space.write("inbox/people_2026-03-01.csv", PEOPLE)
         space.write("inbox/things_2026-03-01.jsonl", things("12.50"))
         space.write("inbox/stock_2026-03-01.xlsx", workbook())

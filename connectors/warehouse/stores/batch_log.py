@@ -113,7 +113,7 @@ def _is_earlier(source: str, occurred_at: datetime) -> Condition:
 
 def last_ingest(warehouse: Warehouse, source: str) -> LastIngest | None:
     """The source's last load of a new file, unless another kind of batch since may have changed what it made."""
-    is_own = (BATCHES.c.source == source) & (BATCHES.c.kind == INGEST)
+    is_own = (BATCHES.c.source == source) & (BATCHES.c.kind == INGEST) & BATCHES.c.layout.is_not(None)
     query = sa.select(BATCHES.c.kind, BATCHES.c.batch_id, BATCHES.c.revision, BATCHES.c.layout)
     query = query.where(BATCHES.c.is_committed, is_own | BATCHES.c.kind.in_([BACKFILL, REVERT, RESTORE, RELOAD]))
     for kind, batch_id, revision, layout in warehouse.frame(query.order_by(_NEWEST_FIRST).limit(1)).rows():

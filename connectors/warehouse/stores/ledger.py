@@ -69,9 +69,13 @@ def datasets_of(warehouse: Warehouse, revisions: Iterable[int]) -> list[str]:
     return sorted(warehouse.frame(query)["dataset"])
 
 
+def revisions_with(warehouse: Warehouse, *kinds: str) -> set[int]:
+    return set(warehouse.frame(sa.select(LEDGER.c.revision).where(LEDGER.c.kind.in_(kinds)).distinct())["revision"])
+
+
 def partial_revisions(warehouse: Warehouse) -> set[int]:
     """The revisions of which the ledger knows only some lines: pruned ones, and those loaded in format 1."""
-    return set(warehouse.frame(sa.select(LEDGER.c.revision).where(LEDGER.c.kind == PARTIAL).distinct())["revision"])
+    return revisions_with(warehouse, PARTIAL)
 
 
 def forget(warehouse: Warehouse, dataset: Dataset) -> None:

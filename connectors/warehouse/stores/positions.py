@@ -59,7 +59,10 @@ class Positions:
     """Works out positions: a row's time, then its file's date, that file's arrival, and the row's place in it."""
 
     files: pl.DataFrame
-    """The `date`, `rank`, `source` and `path` of each revision, at its number. The last two are numbers too."""
+    """The `date`, `rank`, `source` and `path` of each revision, at its number. The last two are numbers too.
+
+    `listing` is the revision that closes its snapshot, if it is a part, and else its own. That one has `listing_rank`.
+    """
 
     set_aside: frozenset[int]
     """The revisions that do not stand."""
@@ -73,18 +76,19 @@ class Positions:
     @classmethod
     def of(cls, revisions: Iterable[Revision]) -> "Positions":
         revisions = list(revisions)
-        rows = [(revision.revision, revision.occurred_at, revision.source, revision.file) for revision in revisions]
-        files = pl.DataFrame(
-            rows, {"number": pl.Int64, "date": TIME, "source": pl.String, "file": pl.String}, orient="row"
-        )
+        rows = [(one.revision, one.occurred_at, one.source, one.file, one.is_closing) for one in revisions]
+        schema = {"number": pl.Int64, "date": TIME, "source": pl.String, "file": pl.String, "is_closing": pl.Boolean}
+        files = pl.DataFrame(rows, schema, orient="row")
         number = pl.col("number")
-        files = files.unique("number").sort("date", "number")
+        files = files.unique("number").sort("date", "number").with_columns(rank=pl.int_range(pl.len()))
         files = files.select(
             number,
             "date",
-            rank=pl.int_range(pl.len()),
+            "rank",
             source=number.min().over("source"),
             path=number.min().over("source", "file"),
+            listing=_of_closing(number),
+            listing_rank=_of_closing(pl.col("rank")),
         )
         numbers = files.select(number=pl.int_range(number.max().fill_null(0) + 1))
         set_aside = frozenset(revision.revision for revision in revisions if revision.is_set_aside)
@@ -115,8 +119,12 @@ class Positions:
         return int(rows.select(pl.col("occurred_at", "_order").min()).select(self.of_rows()).item())
 
     def of_files(self) -> pl.Expr:
-        """The position at which each row's file begins, by its own date."""
-        return _packed(self.file("date"), self.file("rank") * PLACES)
+        """The position at which each row's file begins, by its own date. A part has that of its whole snapshot."""
+        return _packed(self.file("date"), self.file("listing_rank") * PLACES)
+
+
+def _of_closing(column: pl.Expr) -> pl.Expr:
+    return pl.when("is_closing").then(column).max().over("source", "date").fill_null(column)
 
 
 def _packed(time: pl.Expr, rest: pl.Expr) -> pl.Expr:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.sqltypes import schema_of
-from rowcall.connectors.warehouse.stores.revisions import LOADED, Revision
+from rowcall.connectors.warehouse.stores.revisions import CLOSING, LOADED, Revision
 from rowcall.connectors.warehouse.tables import BATCHES, CHECKS, OUTCOMES, PROFILES, REVISIONS
 from rowcall.contracts.outcomes import REPLAY
 from rowcall.contracts.reports import CheckResult
@@ -43,7 +43,8 @@ def last_counts(warehouse: Warehouse, revision: Revision) -> pl.DataFrame:
     """Each mapping's counts for the source's loaded files from before this one, oldest first."""
     file = REVISIONS.c
     is_earlier = (file.source == revision.source, file.occurred_at < revision.occurred_at, file.state == LOADED)
-    last = sa.select(file.revision).where(*is_earlier).correlate(None)
+    is_alike = (file.digest == CLOSING) if revision.is_closing else (file.digest != CLOSING)
+    last = sa.select(file.revision).where(*is_earlier, is_alike).correlate(None)
     last = last.order_by(file.occurred_at.desc(), file.revision.desc()).limit(_MOST_FILES)
     counts = (OUTCOMES.c[name] for name in ("mapping", "mapping_checksum", "read", "removed"))
     query = sa.select(

@@ -15,6 +15,9 @@ REVERTED, CORRECTED = "reverted", "corrected"
 SET_ASIDE = (REVERTED, CORRECTED)
 """The states of a revision that was loaded but no longer stands. Its entries stay, and count for nothing."""
 
+CLOSING = "closing"
+"""Stands for the digest of a revision that is no file, but says that the parts of a snapshot are all there."""
+
 
 @dataclass(frozen=True)
 class Revision:
@@ -31,6 +34,10 @@ class Revision:
     @property
     def is_set_aside(self) -> bool:
         return self.state in SET_ASIDE
+
+    @property
+    def is_closing(self) -> bool:
+        return self.digest == CLOSING
 
     @property
     def has_dated_path(self) -> bool:
@@ -52,9 +59,20 @@ class Revisions:
         of_source = (revision for revision in self.by_number.values() if revision.source == source)
         return [revision for revision in of_source if file in (None, revision.file)]
 
-    def has_later(self, revision: Revision) -> bool:
-        """Whether a file of its source with a later date, or one that came later on that date, is loaded."""
+    def closing_of(self, source: str, time: datetime) -> Revision | None:
+        """The last revision that closed the snapshot of this date, or tried to."""
+        closings = (other for other in self.of(source) if other.is_closing and other.occurred_at == time)
+        return max(closings, key=lambda closing: closing.revision, default=None)
+
+    def parts_of(self, source: str, time: datetime) -> list[Revision]:
+        """The loaded files of this date."""
+        loaded = (other for other in self.of(source) if other.state == LOADED and not other.is_closing)
+        return [other for other in loaded if other.occurred_at == time]
+
+    def has_later(self, revision: Revision, is_part: bool) -> bool:
+        """Whether a file of its source with a later date is loaded, or unless it is a part, one that came after it."""
         loaded = (other for other in self.of(revision.source) if other.state == LOADED)
+        loaded = (other for other in loaded if not (is_part and other.occurred_at == revision.occurred_at))
         return any((other.occurred_at, other.revision) > (revision.occurred_at, revision.revision) for other in loaded)
 
     def arrive(self, source: str, file: str, digest: str, day: PathDate | None, timezone: str) -> Revision:

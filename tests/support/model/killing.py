@@ -21,7 +21,7 @@ SETTINGS = (
     "rowcall.connectors.outputs.projection.ROWS_PER_PAGE",
     "rowcall.connectors.readers.block.BLOCK_BYTES",
     "rowcall.connectors.spool.MEMORY_BYTES",
-    "rowcall.flows.ingest.SMALL_BYTES",
+    "rowcall.flows.fetch.SMALL_BYTES",
     "rowcall.tasks.outputs.WORTH_PATCHING_BYTES",
 )
 """The constants that fixtures change, which the killed process must share."""

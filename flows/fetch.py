@@ -1,0 +1,124 @@
+"""Fetches a file, from its source or its archive, and starts its batch."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from rowcall.connectors.readers import open_rows
+from rowcall.connectors.readers.block import Reading, ReadOptions
+from rowcall.connectors.scratch import Scratch
+from rowcall.connectors.sources import files
+from rowcall.connectors.sources.archive import ArchivedFile, copy_name
+from rowcall.connectors.sources.arrival import Arrival, Location, Stat
+from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, REVERTED, Revision
+from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.errors import FileRefusedError
+from rowcall.flows.file import IncomingFile
+from rowcall.flows.run import Run
+from rowcall.tasks.batch import Batch, Ingest, Mode
+from rowcall.tasks.standing import corrected_by
+
+SMALL_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class LoadRequest:
+    """How a run wants its files loaded."""
+
+    mode: Mode
+    force: bool = False
+    names_file: bool = False
+    """A file that is asked for by name is tried even if it was dismissed or reverted."""
+    days: tuple[date, date] | None = None
+    """The first and last date of a backfill."""
+
+
+def fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest) -> IncomingFile | None:
+    """Fetch a file and start its batch. None means that it is skipped: it is as it was when it was last settled."""
+    last = run.revisions.last(source.id, arrival.name)
+    is_dismissed = last is not None and last.state in (DISMISSED, REVERTED) and not request.names_file
+    skips_unchanged = is_dismissed or (last is not None and last.state == LOADED and isinstance(request.mode, Ingest))
+
+    def batch_of(digest: str, fingerprint: str | None) -> Batch:
+        zone = run.definitions.settings.timezone
+        if last and last.digest == digest and (is_dismissed or not last.is_set_aside):
+            revision = last
+        else:
+            revision = run.revisions.arrive(source.id, arrival.name, digest, arrival.date, zone)
+        batch = run.batch(request.mode, source, replace(revision, fingerprint=fingerprint), force=request.force)
+        corrected = corrected_by(run.revisions, source, revision) if batch.is_whole_file else {}
+        return replace(batch, new_states=corrected)
+
+    with ExitStack() as cleanup:
+        try:
+            stat = arrival.location.stat()
+            fingerprint = files.lasting_fingerprint(stat)
+            # A file that was loaded before its source had an archive gets its copy now.
+            archive = run.archive(source) if last and last.state == LOADED and not run.is_dry else None
+            is_kept = not (last and archive) or archived(run, source, last) is not None
+            if last and skips_unchanged and is_kept and last.fingerprint and last.fingerprint == stat.fingerprint:
+                return None
+            cleanup.enter_context(folder := Scratch())
+            path = arrival.location.fetch(folder.path)
+            batch, size = batch_of(files.content_digest(path), fingerprint), files.size_of(path)
+            if archive and last and last.digest == batch.revision.digest:
+                archive.keep(path, last.file, last.digest, folder.path)
+        except FileRefusedError as refusal:
+            if is_dismissed:
+                return None
+            # A file that could not even be fetched is not known to be a new revision.
+            return IncomingFile(batch_of(last.digest if last else "", None), partial(refuse, refusal))
+        if last and skips_unchanged and last.digest == batch.revision.digest:
+            if fingerprint != last.fingerprint:
+                with run.warehouse.transaction():
+                    run.revisions.save(batch.revision)
+            return None
+        cleanup.pop_all()
+    return _incoming(batch, arrival, path, stat, folder, size)
+
+
+def archived(run: Run, source: Source, revision: Revision) -> ArchivedFile | None:
+    archive, name = run.archive(source), copy_name(revision.file, revision.digest)
+    return ArchivedFile(archive, name) if archive and name in archive.names else None
+
+
+def fetch_again(batch: Batch, location: Location) -> IncomingFile:
+    """Fetch the content of a revision that was loaded before. A copy in the archive may have had rows taken out."""
+    with ExitStack() as cleanup:
+        stat = location.stat()
+        cleanup.enter_context(scratch := Scratch())
+        path = location.fetch(scratch.path)
+        if not isinstance(location, ArchivedFile) and files.content_digest(path) != batch.revision.digest:
+            raise FileRefusedError.of("file_missing", "It has changed since it was loaded.")
+        file = _incoming(batch, Arrival(batch.revision.file, None, location), path, stat, scratch, files.size_of(path))
+        cleanup.pop_all()
+    return file
+
+
+def _incoming(batch: Batch, arrival: Arrival, path: Path, stat: Stat, folder: Scratch, size: int) -> IncomingFile:
+    """A fetched file, ready to be loaded."""
+    return IncomingFile(
+        batch,
+        partial(_opened, batch, arrival, path, stat),
+        folder,
+        path=path,
+        is_small=size < SMALL_BYTES,
+        is_young=lambda: not files.settled([arrival], batch.source.settle),
+    )
+
+
+def refuse(refusal: FileRefusedError) -> NoReturn:
+    raise refusal
+
+
+@contextmanager
+def _opened(batch: Batch, arrival: Arrival, path: Path, stat: Stat) -> Iterator[Reading]:
+    """Open a fetched file's rows, and refuse it afterwards if it changed meanwhile."""
+    with open_rows(path, arrival.name, ReadOptions(batch.source, batch.expected_columns.score)) as reading:
+        yield reading
+    if arrival.location.stat().differs_from(stat):
+        raise FileRefusedError.of("file_changed", "The file changed while it was read. The next run loads it.")
