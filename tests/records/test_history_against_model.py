@@ -15,7 +15,7 @@ import pytest
 
 from rowcall import RowcallError
 from tests.support.model import killing
-from tests.support.model.definitions import DATASETS, Fixes, declare, file_text
+from tests.support.model.definitions import DATASETS, SOURCES, Fixes, declare, file_text, path_of
 from tests.support.model.draws import DAYS, midnight
 from tests.support.model.entities import MERGE
 from tests.support.model.state import State, read_state
@@ -84,7 +84,7 @@ class Trial:
         self.kills = 0
         self.loaded_by = {}
         """The id of the batch that loaded each of the model's files."""
-        self.batch_ids, self.change_ids = set(), set()
+        self.batch_ids, self.change_ids, self.erased = set(), set(), set()
         self.received = {dataset: {} for dataset in DATASETS.values()}
         self.answers = {}
         """What `read` gave for each mapping's dataset as of each batch."""
@@ -92,6 +92,7 @@ class Trial:
     def take(self, step, is_killed):
         """Runs the step's command, and returns its batches."""
         declare(self.space, self.model.fixes, self.variant.storage, self.receiver.url)
+        self._write_markers(self.space)
         if step.file:
             self.space.write(step.file.name, file_text(step.file.name, step.file.lines))
         command = tuple(self.loaded_by.get(word, word) for word in step.command)
@@ -109,6 +110,10 @@ class Trial:
         if step.file:
             self.loaded_by[step.file] = batches[0]["batch_id"]
         return batches
+
+    def _write_markers(self, space):
+        for date in self.model.complete:
+            space.write(path_of(SOURCES["parts"].marker, date), "")
 
     def _run(self, command, allowed=()):
         _, report = self.space.json(*command)
@@ -130,7 +135,7 @@ class Trial:
             for counts in batch["mappings"].values():
                 assert counts["read"] == sum(counts[outcome] for outcome in OUTCOMES)
         if step.file:
-            assert [batch["file"] for batch in batches] == [step.file.name]
+            assert [batch["file"] for batch in batches if not batch["file"].startswith("all parts")] == [step.file.name]
         for mapping, expected in (step.counts or {}).items():
             actual = nonzero(batches[0]["mappings"][mapping] | {"removed": 0})
             assert_same(f"The counts of {mapping}", actual.items(), expected.items())
@@ -167,6 +172,10 @@ class Trial:
         rows = self.space.read(DATASETS[mapping], as_of=as_of).to_dicts()
         return [("|".join(filter(None, [row.get("order_id"), row["id"]])), row["v"], row["record_id"]) for row in rows]
 
+    def _not_erased(self, rows):
+        """An erasure also takes what the same lines once said under another spelling of the key."""
+        return [row for row in rows if row[0].partition("|")[0].upper() not in self.erased]
+
     def check_as_of_a_time(self):
         mapping, time = (
             self.random.choice(PUBLISHED),
@@ -177,8 +186,7 @@ class Trial:
 
     def note_answers(self, step, batches):
         """Reads as of each new batch, of which the last gives the live records. Forgets what was erased."""
-        for rows in self.answers.values():
-            rows[:] = [row for row in rows if row[0].partition("|")[0] not in step.erased_keys]
+        self.erased.update(key.upper() for key in step.erased_keys)
         for batch in batches:
             for mapping in [one for one in PUBLISHED if one in batch["mappings"] or DATASETS[one] in batch["changes"]]:
                 self.answers[mapping, batch["batch_id"]] = rows = self._read(mapping, batch["batch_id"])
@@ -189,13 +197,14 @@ class Trial:
     def check_answers(self, most=None):
         asked = list(self.answers)
         for mapping, batch_id in self.random.sample(asked, min(most or len(asked), len(asked))):
-            actual = self._read(mapping, batch_id)
-            assert_same(f"The {mapping}s as of batch {batch_id}", actual, self.answers[mapping, batch_id])
+            actual, expected = map(self._not_erased, (self._read(mapping, batch_id), self.answers[mapping, batch_id]))
+            assert_same(f"The {mapping}s as of batch {batch_id}", actual, expected)
 
     def check_against_fresh_warehouse(self, name):
         """Loads the files once each, in order of date. The fixes and erasures are made in the files' lines."""
         fresh = self.new_space(name)
         declare(fresh, Fixes(), self.variant.storage)
+        self._write_markers(fresh)
         in_order = sorted(self.model.standing, key=lambda file: file.position)
         for source, files in groupby(in_order, key=lambda file: file.source):
             for file in files:

@@ -16,6 +16,9 @@ IN_ORDER = [POSITION, "_step"]
 """The columns that sort rows. `_step` orders those of one line: by mapping, and then by `for_each` element."""
 
 TIME = pl.Datetime("us", "UTC")
+_REVISION = pl.Schema(
+    {"number": pl.Int64(), "date": TIME, "source": pl.String(), "file": pl.String(), "is_closing": pl.Boolean()}
+)
 
 
 class Span(NamedTuple):
@@ -77,8 +80,7 @@ class Positions:
     def of(cls, revisions: Iterable[Revision]) -> "Positions":
         revisions = list(revisions)
         rows = [(one.revision, one.occurred_at, one.source, one.file, one.is_closing) for one in revisions]
-        schema = {"number": pl.Int64, "date": TIME, "source": pl.String, "file": pl.String, "is_closing": pl.Boolean}
-        files = pl.DataFrame(rows, schema, orient="row")
+        files = pl.DataFrame(rows, _REVISION, orient="row")
         number = pl.col("number")
         files = files.unique("number").sort("date", "number").with_columns(rank=pl.int_range(pl.len()))
         files = files.select(

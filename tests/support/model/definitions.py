@@ -12,11 +12,24 @@ class Source(NamedTuple):
     mode: str = "changes"
     is_timed: bool = False
     """Whether each row has its time in the column `at`."""
+    marker: str | None = None
+    """For a snapshot in parts, the file that says that it is complete."""
+
+    @property
+    def is_dated(self):
+        return "{date" in self.path
 
 
 SOURCES = {
     "full": Source("inbox/full_{date}.csv", ("patient", "visit"), "snapshot"),
     "timed": Source("inbox/timed_{date}.csv", ("patient", "visit"), "snapshot", is_timed=True),
+    # At six o'clock, which no other file or row has, so that it never matters when a snapshot was complete.
+    "parts": Source(
+        "inbox/{date:%Y-%m-%d_%H}/part_*.csv",
+        ("patient", "visit"),
+        "snapshot",
+        marker="inbox/{date:%Y-%m-%d_%H}/_SUCCESS",
+    ),
     "changes": Source("inbox/changes_{date}.csv", ("patient", "visit")),
     "events": Source("inbox/events_*.csv", ("visit", "patient"), is_timed=True),
     "crm": Source("inbox/crm_{date}.csv", ("contact",)),
@@ -72,6 +85,7 @@ def declare(space, fixes, storage, webhook_url=None):
     for name, source in SOURCES.items():
         timing = {"occurred_at": "at"} if source.is_timed else {}
         options = {"mode": source.mode, "max_deleted": "100%", "archive": "archive", **timing}
+        options |= {"parts": {"complete_when": source.marker}} if source.marker else {}
         space.source(*source.mappings, name=name, path=source.path, **options)
 
 
@@ -137,6 +151,10 @@ def _cell(column):
 def _filter(mapping, row, filters_sevens=False):
     """Skips a row whose `skip` cell names the mapping."""
     return "{% if " + f'{row}.skip contains "{mapping}"' + f' or {row}.v == "7"' * filters_sevens + " %}skip{% endif %}"
+
+
+def path_of(pattern, date):
+    return pattern.replace("{date}", "{date:%Y-%m-%d}").format(date=date)
 
 
 def first_line(source):

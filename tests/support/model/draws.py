@@ -24,7 +24,7 @@ def visit_keys(person):
 class Draws:
     def __init__(self, random):
         self.random = random
-        self.nights = {source: list(self._nights()) for source in ("full", "timed", "changes")}
+        self.nights = {source: list(self._nights()) for source in ("full", "timed", "changes", "parts")}
 
     def lines(self, source, day, erased_people):
         if source == "crm":

@@ -22,8 +22,8 @@ class Event(NamedTuple):
 class Timelines:
     """The events of each key of one mapping. `rows` are those of the `files` that are not erased."""
 
-    def __init__(self, mapping, files, rows):
-        self.mapping = mapping
+    def __init__(self, mapping, files, rows, complete):
+        self.mapping, self.complete = mapping, complete
         self.files = [file for file in files if mapping in SOURCES[file.source].mappings]
         self.rows = [row for row in rows if row.mapping == mapping]
 
@@ -58,7 +58,11 @@ class Timelines:
         """A removal comes straight after the row that it ends, so a key may come back with the time that it had."""
         for file in self.files:
             is_snapshot = self.mapping == "visit" and SOURCES[file.source].mode == "snapshot"
-            if not is_snapshot or _keeps(key, [row for row in self.rows if row.position.arrival == file.arrival]):
+            if not is_snapshot or (SOURCES[file.source].marker and file.date not in self.complete):
+                continue
+            if _keeps(
+                key, [row for row in self.rows if (row.source, row.position.file_date) == (file.source, file.date)]
+            ):
                 continue
             earlier = [row for row in self.accepted(key) if _is_before_snapshot(row, file)]
             last = max(earlier, key=lambda row: row.position, default=None)

@@ -1,11 +1,12 @@
 """Random steps. Each is taken in the model as it is drawn, and names the command that takes it in a real warehouse."""
 
 from collections import Counter
+from datetime import timedelta
 from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from tests.support.model.definitions import DATASETS, SOURCES
+from tests.support.model.definitions import DATASETS, SOURCES, path_of
 from tests.support.model.draws import CONTACTS, DAYS, PEOPLE, TANGLED, Draws, midnight, visit_keys
 from tests.support.model.entities import MERGE, SPLIT
 from tests.support.model.files import ACCEPTED, REVERTED, File
@@ -16,10 +17,10 @@ ROUND = [
     *("full", "timed", "timed", "timed", "changes", "changes", "events", "events", "orders"),
     *("fix value", "fix key", "fix identifier", "replay", "reject again"),
     *("merge", "split", "erase visit", "erase order", "erase entity"),
-    *("revert", "revert", "restore", "resend", "reload"),
+    *("revert", "revert", "restore", "resend", "reload", "parts", "parts", "parts", "complete"),
 ]
 LATER_ROUND = [*ROUND, "full", "full", "changes", "crm", "orders", "fix name", "fix filter", "replay"]
-LATER_ROUND += ["revert", "restore", "restore", "resend", "resend", "move orders"]
+LATER_ROUND += ["revert", "restore", "restore", "resend", "resend", "move orders", "parts", "parts", "complete"]
 VISIT_SOURCES = [name for name, source in SOURCES.items() if "visit" in source.mappings]
 ORDINARY = range(len(TANGLED), PEOPLE)
 
@@ -43,6 +44,8 @@ class Steps:
         """The kinds of step that were drawn, and what they brought about."""
         self.kinds = {
             **{source: partial(self._ingest, source) for source in SOURCES},
+            "parts": self._part,
+            "complete": self._complete,
             "fix value": partial(self._fix, ["scales_values"], [*VISIT_SOURCES, "orders"]),
             "fix key": partial(self._fix, ["upcases_keys"], [*VISIT_SOURCES, "orders"]),
             "fix identifier": partial(self._fix, ["drops_member", "drops_email"], VISIT_SOURCES),
@@ -89,10 +92,31 @@ class Steps:
         day, arrival = self._day(source), len(self.model.files)
         if day is None:
             return None
-        name = SOURCES[source].path.replace("{date}", str(midnight(day).date())).replace("*", f"{arrival:03}")
-        date = midnight(day) if "{date}" in SOURCES[source].path else None
+        name = path_of(SOURCES[source].path, midnight(day)).replace("*", f"{arrival:03}")
+        date = midnight(day) if SOURCES[source].is_dated else None
         file = File(source, name, date, arrival, self._lines(source, day))
         return Step(("ingest",), file, self.model.ingest(file))
+
+    def _part(self):
+        """Half of a snapshot. Its dates come in any order, and a half may come after the marker."""
+        source, names = SOURCES["parts"], {file.name for file in self.model.files}
+        dates = {day: midnight(day) + timedelta(hours=6) for day in (2, 3, 4)}
+        halves = {
+            path_of(source.path, date).replace("*", str(half)): (day, half)
+            for day, date in dates.items()
+            for half in (0, 1)
+        }
+        day, half = halves[name := self.random.choice(sorted(halves.keys() - names))]
+        lines = [cells for cells in self._lines("parts", day) if int((cells["id"] or cells["ref"])[1:]) % 2 == half]
+        file = File("parts", name, dates[day], len(self.model.files), lines)
+        self.seen["late part"] += file.date in self.model.complete
+        return Step(("ingest",), file, self.model.ingest(file))
+
+    def _complete(self):
+        if not (dates := {file.date for file in self.model.standing if file.source == "parts"} - self.model.complete):
+            return None
+        self.model.complete.add(max(dates))
+        return Step(("ingest",))
 
     def _lines(self, source, day):
         erased = {person for person in ORDINARY if f"patient:P{person}" in self.model.erased_identifiers}

@@ -1,6 +1,7 @@
 """The model of a warehouse. It stores files, rules and erasures, and works all else out afresh on each question."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import zip_longest
 
 from tests.support.model.definitions import DATASETS, SOURCES, Fixes
@@ -14,6 +15,8 @@ from tests.support.model.state import UNDECIDED, CsvRow, Record, State, Version
 class Model:
     fixes: Fixes = field(default_factory=Fixes)
     files: list[File] = field(default_factory=list)
+    complete: set[datetime] = field(default_factory=set)
+    """The dates of the snapshots in parts that have their marker."""
     rules: dict[tuple[str, str], str] = field(default_factory=dict)
     erased_keys: set[str] = field(default_factory=set)
     """No two datasets have a key in common."""
@@ -58,8 +61,7 @@ class Model:
 
     def backfill(self, source, first, last):
         def is_wanted(position):
-            is_dated = "{date}" in SOURCES[source].path
-            return first <= (position.file_date if is_dated else position.time).date() <= last
+            return first <= (position.file_date if SOURCES[source].is_dated else position.time).date() <= last
 
         for file in self.standing:
             if file.source == source:
@@ -81,7 +83,7 @@ class Model:
         return [row for file in self.standing for row in file.rows.values() if not self.is_erased(row)]
 
     def timelines(self, mapping):
-        return Timelines(mapping, self.standing, self.rows())
+        return Timelines(mapping, self.standing, self.rows(), self.complete)
 
     def entities(self):
         return find_entities([row for row in self.rows() if row.status == ACCEPTED and row.subject], self.rules)
