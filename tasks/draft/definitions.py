@@ -43,6 +43,8 @@ def draft(path: Path, given: Source, known: Sequence[Identifier]) -> tuple[dict[
     date = sample_date(path, options.get("dates"))
     pattern = f"inbox/{series_pattern(inbox_name(path), date)}"
     source_file: dict[str, Any] = {"path": pattern, "mappings": [f"load_{name}"], **options}
+    if date is None:
+        source_file["archive"] = "archive"
     if aliases:
         source_file["aliases"] = {alias: header for header, alias in aliases.items()}
     if spare := list(filter(None, (survey.layout.columns or ())[survey.layout.needed_cells :])):

@@ -106,6 +106,8 @@ class Steps:
             for day, date in dates.items()
             for half in (0, 1)
         }
+        if names.issuperset(halves):
+            return None
         day, half = halves[name := self.random.choice(sorted(halves.keys() - names))]
         lines = [cells for cells in self._lines("parts", day) if int((cells["id"] or cells["ref"])[1:]) % 2 == half]
         file = File("parts", name, dates[day], len(self.model.files), lines)

@@ -1,0 +1,120 @@
+"""`reload` makes a dataset afresh from its files, which allows changes that stored records cannot follow."""
+
+import pytest
+
+from rowcall import DefinitionError, RowcallError
+from tests.support.nights import DATED, FIELDS, changes, history, live, night
+from tests.support.receiver import hooked, receiving
+from tests.support.space import STORAGES, nonzero, subject
+
+
+@STORAGES
+def test_a_new_key_and_another_storage_with_history_and_one_entry_in_the_log(new_space, storage):
+    space, other = new_space(), {"table": "records", "records": "table"}[storage]
+    with receiving() as receiver:
+        hooked(space, receiver, source={"path": DATED}, dataset={"storage": storage})
+        night(space, 1, "a1 a2 b1")
+        night(space, 2, "b1 cx")
+        receiver.taken()
+        hooked(space, receiver, key=("id", "v"), source={"path": DATED}, dataset={"storage": other})
+        with pytest.raises(DefinitionError, match="rowcall reload t"):
+            space.ingest()
+        assert (changes(space.reload("t", dry_run=True)), len(space.batches())) == ([(3, 0, 2)], 2)
+
+        (batch,) = space.reload("t")["batches"]
+        assert nonzero(batch["mappings"]["t"]) == {"read": 5, "created": 3, "unchanged": 1, "rejected": 1}
+        assert (space.batches()[2]["changes"], len(space.batches())) == (batch["changes"], 3)
+        assert (space.rows("select id, v from t order by all"), history(space, "b")) == (
+            [("a", 1), ("a", 2), ("b", 1)],
+            [(1, 1)],
+        )
+        heard = [(change["recordType"] == "deleted", change["naturalKey"]) for change in receiver.taken()]
+        assert sorted(heard[:2]) + heard[2:] == [
+            (True, "a"),
+            (True, "b"),
+            (False, "a|1"),
+            (False, "a|2"),
+            (False, "b|1"),
+        ]
+        assert (space.rejected("line"), space.ingest()["batches"], space.replay()["status"]) == (
+            [(3,)],
+            [],
+            "completed_with_rejections",
+        )
+
+
+def test_a_narrower_type_rejects_what_does_not_fit_unless_nothing_does(space):
+    space.table({"id": "string", "v": "string"}, path=DATED)
+    night(space, 1, "a1 bx")
+    space.table({"id": "string", "v": {"type": "date", "required": True}}, path=DATED)
+    with pytest.raises(RowcallError, match="Nothing was changed"):
+        space.reload("t")
+    space.table(FIELDS, path=DATED)
+    assert (space.reload("t")["status"], live(space)) == ("completed_with_rejections", "a1")
+
+
+def test_a_missing_or_changed_file_is_named_and_nothing_changes(space):
+    space.table(FIELDS, path=DATED)
+    night(space, 1, "a1")
+    night(space, 2, "a2")
+    space.table(FIELDS, ("id", "v"), path=DATED)
+    for spoil in (lambda path: path.write_text("id,v\nz,9\n"), lambda path: path.unlink()):
+        spoil(space.path / "inbox/f_2026-03-02.csv")
+        with pytest.raises(RowcallError, match=r"inbox/f_2026-03-02\.csv"):
+            space.reload("t")
+    space.table(FIELDS, path=DATED)
+    space.rebuild()
+    assert history(space, "a") == [(1, 1), (2, 2)]
+
+
+def test_holds_read_contracts_and_relations_say_what_to_do(space):
+    space.table(FIELDS, path=DATED)
+    first = night(space, 1, "a1")["batch_id"]
+    space.publish("t")
+    space.dataset("child", FIELDS, relations=[{"dataset": "t", "version": 1, "fields": ["id"]}])
+    hold = space.hold("t")
+    with pytest.raises(RowcallError, match="under a hold"):
+        space.reload("t")
+    space.release_hold(hold["id"])
+    space.reload("t")
+    assert space.read("t", as_of=first)["v"].to_list() == [1]
+
+    space.table(FIELDS, ("id", "v"), path=DATED)
+    with pytest.raises(DefinitionError, match="rowcall unpublish t.*`relations` in child"):
+        space.reload("t")
+    space.unpublish("t")
+    space.reload("t")
+    space.publish("t")
+    with pytest.raises(RowcallError, match="made anew"):
+        space.read("t", as_of=first)
+
+
+def test_entities_keep_their_ids_and_the_erased_stay_out_under_a_new_key(space):
+    space.dataset("t", FIELDS)
+    space.dataset("notes", FIELDS)
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "v": "{{ msg.v }}"}, mdm_input_config=subject("patient"))
+    space.mapping("n", "notes", {"id": "{{ msg.note }}", "v": "{{ msg.v }}"})
+    space.source("m", "n", path=DATED)
+    space.load("id,v,patient,note\na,1,P1,n1\nb,2,P2,n2\nc,3,P3,n3\n", "f_2026-03-01.csv")
+    space.erase("t", "a")
+    space.erase(entity="patient:P2")
+    entities = space.rows("select id, legal_entity_id from t")
+    for name in ("notes", "t"):
+        space.dataset(name, FIELDS, ("v",))
+        space.reload(name)
+    assert (space.rows("select id, legal_entity_id from t"), live(space, "notes")) == (entities, "n33")
+
+    space.dataset("t", {"id": "int", "v": "int"}, ("v",))
+    with pytest.raises(DefinitionError, match="erased subjects are known by `id`"):
+        space.reload("t")
+
+
+def test_a_new_dataset_says_how_to_fill_it_from_the_old_files(space):
+    space.table(FIELDS, path=DATED)
+    night(space, 1, "a1")
+    space.dataset("more", FIELDS)
+    space.source("t", "more", path=DATED)
+    assert "rowcall reload more" in space.command("check")[1] + space.command("check")[2]
+    assert "rowcall reload more" in space.command("ingest")[2]
+    space.reload("more")
+    assert (live(space, "more"), space.check()["warnings"]) == ("a1", [])
