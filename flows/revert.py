@@ -9,7 +9,7 @@ from rowcall.connectors.warehouse.stores import batch_log
 from rowcall.connectors.warehouse.stores.revisions import CORRECTED, LOADED, REVERTED, Revision
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.definitions.source import Source
-from rowcall.contracts.errors import UsageError
+from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.outcomes import RESTORE, REVERT
 from rowcall.contracts.reports import RunReport
 from rowcall.flows.options import RevertOptions
@@ -43,6 +43,9 @@ def revert(root: Path, options: RevertOptions) -> RunReport:
 
 
 def _revision_of(run: Run, batch_id: str) -> Revision:
+    if batch_log.may_be_pruned(run.warehouse, batch_id):
+        message = f"No batch in the log has an id that starts with `{batch_id}`. One that was pruned cannot be changed."
+        raise RowcallError.of("history_pruned", f"{message} See `rowcall batches`.")
     report = batch_log.batch_report(run.warehouse, batch_id)
     revision = run.revisions.by_number.get(report["revision"])
     if revision is None:

@@ -20,7 +20,8 @@ from rowcall.tasks.draft.file_dates import inbox_name
 log = logging.getLogger("rowcall")
 
 _PREFECT_FILE = "prefect.yaml"
-_IGNORED = ".rowcall/\nout/\ninbox/\n"
+_IGNORED = ".rowcall/\nout/\ninbox/\narchive/\n"
+_OTHER_FLOWS = ("backfill", "replay", "revert", "reload", "rebuild", "deliver")
 _PREFECT_NOTE = (
     "# For `prefect deploy --all` in this folder, with a process work pool named rowcall. `rowcall up` needs"
     " none of it.\n"
@@ -51,8 +52,12 @@ def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
         contents = {**texts}
         if (root / (copy := f"inbox/{inbox_name(sample)}")).resolve() != sample.resolve():
             contents[copy] = sample
-    deployments = _source_deployments(contents)
-    others = [_deployment(flow, flow) for flow in ("backfill", "replay", "rebuild", "deliver")]
+    # A source may have a flow's name, which another deployment has.
+    deployments = [
+        deployment | {"name": f"ingest-{deployment['name']}"} if deployment["name"] in _OTHER_FLOWS else deployment
+        for deployment in _source_deployments(contents)
+    ]
+    others = [_deployment(flow, flow) for flow in _OTHER_FLOWS]
     optional = {".gitignore": _IGNORED, _PREFECT_FILE: _PREFECT_NOTE + _dumped({"deployments": deployments + others})}
     if sample is not None:
         optional["rowcall.yaml"] = str(contents.pop("rowcall.yaml"))

@@ -16,7 +16,7 @@ from rowcall.connectors.workspace_files.definitions import load_definitions, loa
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.errors import DefinitionError, UsageError, suggestion
 from rowcall.contracts.workspace.loading import Definitions
-from rowcall.flows.run import Run, change, reading
+from rowcall.flows.run import Run, change, finish, open_run, reading
 from rowcall.tasks.read_contracts import publishing
 from rowcall.tasks.read_contracts.reading import Request, find_contract, serve
 
@@ -48,13 +48,18 @@ def unpublish(root: Path, name: str) -> dict[str, Any]:
     if pins := _pins(definitions, name):
         raise UsageError.of("dataset_in_use", f"`{pins[0][0]}` has a relation to `{name}`. Remove that first.")
 
-    def withdraw(run: Run) -> dict[str, Any]:
-        withdrawn = publishing.withdraw(run.warehouse, name)
-        migration.apply(run.warehouse, definitions, anew=True)
-        return {"dataset": name, "withdrawn": [contract.version for contract in withdrawn]}
-
     # The dataset's file may be gone already, and then the definitions cannot be applied until it is withdrawn.
-    return change(definitions, withdraw, applies=False)
+    with open_run(definitions, applies=False) as run:
+        with run.warehouse.transaction():
+            withdrawn = publishing.withdraw(run.warehouse, name)
+            awaits_reload = migration.awaits_reload(run.warehouse, definitions)
+            if not awaits_reload:
+                migration.apply(run.warehouse, definitions, anew=True)
+        if awaits_reload:
+            log.warning("Its views stay until `rowcall reload %s` has made the dataset afresh", " ".join(awaits_reload))
+        else:
+            finish(run)
+    return {"dataset": name, "withdrawn": [contract.version for contract in withdrawn]}
 
 
 def document(root: Path, name: str, version: int | None) -> dict[str, Any]:

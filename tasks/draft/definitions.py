@@ -100,6 +100,8 @@ def _date_notes(date: FileDate | None) -> Iterator[str]:
         yield f"Date in the path: {date.placeholder}, with the {first} first. {remedy}"
     elif date and ":" in date.placeholder:
         yield f"Date in the path: {date.placeholder}."
+    elif date is None:
+        yield "Archive: the name has no date, so the next file may overwrite this one. archive/ keeps a copy of each."
 
 
 def _reading_notes(survey: Survey, options: dict[str, Any]) -> Iterator[str]:

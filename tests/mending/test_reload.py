@@ -80,8 +80,9 @@ def test_holds_read_contracts_and_relations_say_what_to_do(space):
     assert space.read("t", as_of=first)["v"].to_list() == [1]
 
     space.table(FIELDS, ("id", "v"), path=DATED)
-    with pytest.raises(DefinitionError, match="rowcall unpublish t.*`relations` in child"):
+    with pytest.raises(DefinitionError, match=r"rowcall unpublish t.*`relations` in child"):
         space.reload("t")
+    space.dataset("child", FIELDS)
     space.unpublish("t")
     space.reload("t")
     space.publish("t")

@@ -236,6 +236,16 @@ def _apply_plan(warehouse: Warehouse, definitions: Definitions, planned: Plan, w
         note(warehouse, scope, is_whole=True)
 
 
+def awaits_reload(warehouse: Warehouse, definitions: Definitions) -> list[str]:
+    """The datasets with changes that only a reload can make. If there are any, the views are made again with it."""
+    known, zone = registry.registered(warehouse), definitions.settings.timezone
+    changes = (evolve(known[name], dataset, zone) for name, dataset in definitions.tables.items() if name in known)
+    names = [change.after.id for change in changes if remaking.is_needed(change)]
+    if names:
+        metadata.APPLIED_DIGEST.remove(warehouse)
+    return names
+
+
 def former_names(warehouse: Warehouse) -> dict[str, dict[str, list[str]]]:
     """The earlier names of renamed fields, by dataset and field. Old files have them after `renamed_from` is gone."""
     return dict(metadata.FORMER_NAMES.read(warehouse))

@@ -22,11 +22,15 @@ def obstacles(warehouse: Warehouse, change: Evolution, contracts: Sequence[ReadC
     if any(not contract.is_withdrawn for contract in contracts):
         datasets = registry.registered(warehouse).values()
         children = [child.id for child in datasets if any(link.dataset == name for link in child.relations)]
-        pinning = f", and pin the new version under `relations` in {', '.join(children)}" if children else ""
         message = (
             f"The read contract of `{name}` promises its readers the present shape. Tell them, and then run `rowcall"
-            f" unpublish {name}`, `rowcall reload {name}` and `rowcall publish {name}`{pinning}."
+            f" unpublish {name}`, `rowcall reload {name}` and `rowcall publish {name}`."
         )
+        if children:
+            message += (
+                f" First take it out of `relations` in {', '.join(children)}, and afterwards put it back with the new"
+                " version and key."
+            )
         yield Mistake((), "dataset_in_use", message)
     known_by, former_names = (
         erasures.read(warehouse).fields_of(name),

@@ -137,9 +137,19 @@ def _layout(stored: str) -> Layout:
     return Layout(**json.loads(stored)["layout"])
 
 
-def full_id(warehouse: Warehouse, prefix: str) -> str:
+def _ids_like(warehouse: Warehouse, prefix: str) -> pl.Series:
     starts = sa.func.starts_with(sa.cast(BATCHES.c.batch_id, sa.Text), prefix.strip().lower(), type_=sa.Boolean)
-    matches = warehouse.frame(sa.select(BATCHES.c.batch_id).where(starts).limit(2))["batch_id"]
+    return warehouse.frame(sa.select(BATCHES.c.batch_id).where(starts).limit(2))["batch_id"]
+
+
+def may_be_pruned(warehouse: Warehouse, prefix: str) -> bool:
+    """Whether the log has no such batch, but has lost some."""
+    count = sa.select(sa.func.count().label("batches")).select_from(BATCHES)
+    return _ids_like(warehouse, prefix).is_empty() and warehouse.value(count) < last_number(warehouse)
+
+
+def full_id(warehouse: Warehouse, prefix: str) -> str:
+    matches = _ids_like(warehouse, prefix)
     if matches.len() != 1:
         how_many = "Several batches have" if matches.len() else "No batch has"
         raise UsageError.of("unknown_batch", f"{how_many} an id that starts with `{prefix}`. See `rowcall batches`.")
