@@ -212,11 +212,9 @@ def finish(run: Run, rewrites_everything: bool = False) -> None:
         log.warning("%s", run.owed_scrub)
 
 
-def change(
-    definitions: Definitions, work: Callable[[Run], Result], dry_run: bool = False, applies: bool = True
-) -> Result:
+def change(definitions: Definitions, work: Callable[[Run], Result], dry_run: bool = False) -> Result:
     """A whole run that does its work in one transaction, and then writes the outputs."""
-    with open_run(definitions, dry_run, applies=applies) as run:
+    with open_run(definitions, dry_run) as run:
         with run.warehouse.transaction():
             result = work(run)
         finish(run)

@@ -40,10 +40,7 @@ class Workers:
             yield mapped.take() if isinstance(mapped, Sealed) else mapped
 
     def _started(self, batch: Batch, layout: Layout, exclusions: Exclusions, blocks: Blocks) -> Iterator[Any]:
-        # Workers get their rows from here, and so have no use for the source's credentials or the warehouse's.
-        source = batch.source.model_copy(update={"path": [], "storage_options": {}})
-        settings = Settings(timezone=batch.settings.timezone, identity=batch.settings.identity)
-        batch, rows = replace(batch, source=source, settings=settings), 0
+        batch, rows = _without_secrets(batch), 0
         for block in blocks:
             batch = replace(batch, uses_line_cache=batch.uses_line_cache and rows <= MOST_CACHED_LINES)
             work: Callable[[], Any] = partial(map_block, batch, layout, exclusions, block)
@@ -52,6 +49,13 @@ class Workers:
             # As a task, work on another machine stays part of its flow run.
             is_task = self.is_remote and flow_run_id()
             yield self.submit(as_task("block", f"block {batch.label}", work) if is_task else work)
+
+
+def _without_secrets(batch: Batch) -> Batch:
+    """Workers are sent their rows, and so have no use for the source's credentials or the warehouse's."""
+    source = batch.source.model_copy(update={"path": [], "storage_options": {}, "archive": None, "archive_options": {}})
+    settings = Settings(timezone=batch.settings.timezone, identity=batch.settings.identity)
+    return replace(batch, source=source, settings=settings, witness=batch.witness and _without_secrets(batch.witness))
 
 
 @contextmanager

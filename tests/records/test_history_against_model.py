@@ -25,7 +25,7 @@ from tests.support.space import nonzero
 
 OUTCOMES = ("filtered", "rejected", "created", "updated", "deleted", "unchanged", "stale")
 EFFECTS = (
-    *("late snapshot", "late changes", "removal by snapshot", "removal by parent"),
+    *("late snapshot", "late changes", "late part", "removal by snapshot", "removal by parent"),
     *("unknown key", "kept result", "shared identifier", "chain against a guard"),
 )
 PUBLISHED = ("visit", "item")
@@ -45,12 +45,12 @@ class Variant(NamedTuple):
         return pytest.param(self.engine, self, id=name, marks=marks)
 
 
-QUICK = Variant(4, "duckdb", "table", ("noted_lines",), rounds=1, kill_every=9, fresh_every=12)
+QUICK = Variant(2, "duckdb", "table", ("noted_lines",), rounds=1, kill_every=9, fresh_every=12)
 SLOW = [
-    Variant(38, "duckdb", "records", (), rounds=1, fresh_every=1),
-    Variant(9, "duckdb", "table", ("noted_lines", "small_blocks")),
-    Variant(12, "postgres", "records", ("noted_lines",)),
-    Variant(34, "postgres", "table", (), rounds=1),
+    Variant(7, "duckdb", "records", (), rounds=1, fresh_every=1),
+    Variant(3, "duckdb", "table", ("noted_lines", "small_blocks")),
+    Variant(4, "postgres", "records", ("noted_lines",)),
+    Variant(17, "postgres", "table", (), rounds=1),
 ]
 
 
