@@ -1,5 +1,6 @@
-"""A month of nightly full exports: whether nights stay as fast, how the ledger grows, and what a late file costs."""
+"""A month of full exports: whether nights stay as fast, how the ledger grows, what a late file or a revert costs."""
 
+import json
 from datetime import date, timedelta
 
 import duckdb
@@ -8,12 +9,14 @@ import polars as pl
 import psycopg
 
 from benchmarks.generate import clinic_export
-from benchmarks.measure import HERE, ingest, slowdown
+from benchmarks.measure import HERE, ingest, slowdown, timed
 from benchmarks.targets import verdict
 from tests.support.postgres import Cluster
 
 NIGHTS, NIGHTS_LATE, CHANGED = 30, 3, 0.02
 MAPPINGS = 2
+REVERTED = {29: 2, 10: 5}
+"""The nights that are reverted, each with how many times a night's time that may take."""
 LEDGER_BYTES = "SELECT sum(octet_length(entries)) FROM rowcall.ledger_parts"
 
 
@@ -36,7 +39,7 @@ def ledger_bytes(workspace, url):
 
 
 def month(bench, rows, url):
-    """Returns the costs of the nights and then of a late file, and the ledger's growth after the first night."""
+    """Returns the costs of the nights, a late file and each revert, and the ledger's growth after the first night."""
     workspace, variables = bench.scratch(HERE / "clinic"), {"ROWCALL_WAREHOUSE": url} if url else {}
 
     def load(name, export):
@@ -54,7 +57,13 @@ def month(bench, rows, url):
     late = next(files)
     costs += [load(*file) for file in files]
     growth = ledger_bytes(workspace, url) - first_size
-    return [*costs, load(*late)], growth
+    costs.append(load(*late))
+    log = json.loads(timed("-m", "rowcall", "batches", "--json", folder=workspace, **variables)[1])["batches"]
+    ids = [batch["batch_id"] for batch in sorted(log, key=lambda batch: batch["file"])]
+    for night in REVERTED:
+        costs.append(timed("-m", "rowcall", "batches", "revert", ids[night - 1], folder=workspace, **variables)[0])
+        costs.append(timed("-m", "rowcall", "batches", "restore", ids[night - 1], folder=workspace, **variables)[0])
+    return costs, growth
 
 
 def on_warehouse(bench, rows, warehouse, new_warehouse=None):
@@ -65,7 +74,8 @@ def on_warehouse(bench, rows, warehouse, new_warehouse=None):
         growths.append(growth)
         return costs
 
-    ((_, second, *_, last, late),) = bench.medians(load)
+    (costs,) = bench.medians(load)
+    (_, second, *_, last, late), turns = costs[: NIGHTS + 1], iter(costs[NIGHTS + 1 :])
     row = slowdown(f"{rows:,} rows, night {NIGHTS} of full exports, {warehouse}", last, "night 2", second)
     yield verdict(row, "1.2 or less", last.seconds <= 1.2 * second.seconds)
     growth, unchanged = max(growths), (NIGHTS - 1) * (rows - round(rows * CHANGED)) * MAPPINGS
@@ -74,6 +84,10 @@ def on_warehouse(bench, rows, warehouse, new_warehouse=None):
     yield verdict(row, "8 or less", growth <= 8 * unchanged)
     row = slowdown(f"A file that comes {NIGHTS_LATE} nights late, {warehouse}", late, f"night {NIGHTS}", last)
     yield verdict(row, "2 or less", late.seconds <= 2 * last.seconds)
+    for (night, most), revert, restore in zip(REVERTED.items(), turns, turns, strict=True):
+        row = slowdown(f"Reverting night {night}, {warehouse}", revert, f"night {NIGHTS}", last)
+        yield verdict(row, f"{most} or less", revert.seconds <= most * last.seconds)
+        yield slowdown(f"Restoring night {night}, {warehouse}", restore, f"night {NIGHTS}", last)
 
 
 def on_duckdb(bench, rows):

@@ -30,8 +30,7 @@ def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.Da
     """Reads the block once, and takes its rows through each of the batch's mappings."""
     chunk = read.read(batch, block, layout)
     by_mapping = [map_rows(batch, rows, exclusions) for rows in read.rows_by_mapping(batch, chunk, layout)]
-    witnessed = read.rows_by_mapping(batch.witness, chunk, layout) if batch.witness else ()
-    filter_erased(batch, [*by_mapping, *(map_rows(batch.witness or batch, rows, Exclusions()) for rows in witnessed)])
+    filter_erased(batch, by_mapping + (_only_mapped(batch.witness, layout, block) if batch.witness else []))
     identifiers = [frame for mapped in by_mapping for frame in accept(batch, mapped)]
     results = [mapped.result for mapped in by_mapping]
     descriptions = Descriptions.of([frame for result in results for frame in result.descriptions])
@@ -78,5 +77,10 @@ def map_rows(batch: Batch, parents: Rows, exclusions: Exclusions) -> MappedRows:
 
 def erased_places(batch: Batch, layout: Layout, block: pl.DataFrame) -> ErasedPlaces:
     """Which of a block's rows are about the subjects in `batch.erased`."""
+    return filter_erased(batch, _only_mapped(batch, layout, block))
+
+
+def _only_mapped(batch: Batch, layout: Layout, block: pl.DataFrame) -> list[MappedRows]:
+    """Each mapping's rows, just to see whom they are about."""
     by_mapping = read.rows_by_mapping(batch, read.read(batch, block, layout), layout)
-    return filter_erased(batch, [map_rows(batch, rows, Exclusions()) for rows in by_mapping])
+    return [map_rows(batch, rows, Exclusions()) for rows in by_mapping]

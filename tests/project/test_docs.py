@@ -140,6 +140,15 @@ def test_trying_and_backfilling_the_example(tmp_path):
     assert [followed(page, tmp_path).returncode for page in ("templates.md", "records.md")] == [0, 0]
 
 
+def test_mending_a_mistake(tmp_path):
+    done = followed("mending.md", tmp_path)
+    assert (done.returncode, "Every row is stale" in done.stdout) == (0, True)
+    stock = Workspace(tmp_path / "stock")
+    versions = stock.sql("select sku, shop, units from stock_history order by all").rows()
+    assert versions == [("A", "north", 4), ("A", "north", 5), ("B", "north", 7), ("B", "south", 1)]
+    assert [batch["kind"] for batch in stock.batches()][3:] == ["revert", "ingest", "reload"]
+
+
 def test_the_lookup_example(tmp_path):
     done = followed("lookups.md", tmp_path)
     assert (done.returncode, "state_code was looked up in states.code" in done.stdout) == (0, True)
