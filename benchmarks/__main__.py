@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import entities, interfaces, loads, nights, reading, targets, templates, webhooks, width
+from benchmarks import checks, entities, interfaces, loads, nights, reading, targets, templates, webhooks, width
 from benchmarks.measure import Bench
 
 TABLES = {
@@ -25,6 +25,7 @@ TABLES = {
             "nights-postgres": lambda bench: nights.on_postgres(bench, arguments.rows),
         },
     ),
+    "checks": (targets.HEADINGS, {"checks": lambda bench: checks.compare(bench, arguments.rows)}),
     "width": (width.HEADINGS, {"width": width.compare}),
     "features": (
         targets.HEADINGS[:4],
@@ -45,7 +46,7 @@ NAMES = list(dict.fromkeys(name for table, (_, groups) in TABLES.items() for nam
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(NAMES)}; by default, targets")
 parser.add_argument("--runs", type=int, default=3)
-parser.add_argument("--rows", type=int, default=loads.MILLION, help="the size of each export in nights")
+parser.add_argument("--rows", type=int, default=loads.MILLION, help="the size of each export in nights and checks")
 arguments = parser.parse_args()
 wanted = set(arguments.groups or ["targets"])
 if unknown := wanted - set(NAMES):

@@ -1,5 +1,6 @@
 """Finds the file that goes with one of a source's files, such as its manifest."""
 
+import operator
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -20,14 +21,14 @@ class Companions:
     def of(self, file: Arrival) -> Arrival | None:
         """The companion whose date covers the file's, or the last by name of several. None if there is none yet.
 
-        Where the pattern has as many `*` as the source's path, each must stand for the same text. Raises
-        `FileRefusedError` if the companions cannot be listed.
+        Each `*` of the pattern must stand for the same text as the one in that place of the source's path, if it has
+        one. Raises `FileRefusedError` if the companions cannot be listed.
         """
         own = source_stars(self.source, file.name)
         is_dated = path_pattern(self.pattern).is_dated
         for other, stars in reversed(self._listed):
             is_of_date = not is_dated or (other.date and file.date and other.date.covers(file.date))
-            if is_of_date and (len(stars) != len(own) or stars == own):
+            if is_of_date and all(map(operator.eq, stars, own)):
                 return other
         return None
 

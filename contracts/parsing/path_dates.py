@@ -79,10 +79,12 @@ class PathPattern:
         self._parts: list[tuple[int, str]] = []
         """For each part of a date: the number of its placeholder, and its letter."""
         self._stars = 0
-        for index, piece in enumerate(_PIECE.split(text)):
+        pieces = _PIECE.split(text)
+        for index, piece in enumerate(pieces):
+            is_suffix = index == len(pieces) - 2 and text.endswith(".*")
             if placeholder := PLACEHOLDER.fullmatch(piece):
                 self._add_date(index, placeholder[1])
-            elif piece in ("*", "**", "**/"):
+            elif piece in ("*", "**", "**/") and not is_suffix:
                 self._add(piece, f"(?P<star{self._stars}>{_WILDCARDS[piece]})")
                 self._stars += 1
             else:
@@ -154,7 +156,7 @@ class PathPattern:
         return None
 
     def stars_in(self, path: str) -> tuple[str, ...] | None:
-        """What each `*` stands for in a path, whose fixed folders may be written another way. None if it is no fit."""
+        """What each `*` but a final `.*` stands for in a path. None if it is no fit, its fixed folders aside."""
         tail = next(tail for tail in self._tails() if "/" not in tail.glob or re.match(r"[^/]*[*?\[]", tail.glob))
         match = re.fullmatch(f"(?:.*/)??{tail._regex}", path)
         return tuple(match[f"star{index}"] for index in range(tail._stars)) if match else None

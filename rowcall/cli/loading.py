@@ -20,7 +20,7 @@ from rowcall.workspace import as_day
 _EXIT_CODES = {COMPLETED: 0, FAILED: 1, WITH_REJECTIONS: 3}
 
 DryRun = Annotated[bool, Parameter(help="Print the true counts, and write nothing.")]
-Force = Annotated[bool, Parameter(help="Lift max_rejected and max_deleted for this run.")]
+Force = Annotated[bool, Parameter(help="Lift failed checks, max_rejected and max_deleted for this run.")]
 
 
 def _reading(text: str) -> Parameter:

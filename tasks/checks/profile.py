@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from rowcall.connectors.warehouse.stores.records import KEY
+from rowcall.contracts.columns.coding import combinations
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.series import is_blank
 from rowcall.contracts.columns.structures import opened
@@ -63,12 +64,18 @@ def field_marks(source: Source, mapping: Mapping, values: pl.DataFrame, written:
     for declared in mapping.dataset.fields:
         column = values[declared.column]
         # A default would hide that the file has no value.
-        blanks = column.is_null() if declared.default is None else is_blank(opened(written.member(declared.name)).text)
+        blanks = column.is_null() if declared.default is None else _are_blank(written.member(declared.name))
         if blanks.any():
             marks.append(blanks.alias(mark(BLANK, mapping, declared.name)))
         if declared.name in summed:
             marks.append(column.alias(mark(AMOUNT, mapping, declared.name)))
     return marks
+
+
+def _are_blank(column: Column) -> pl.Series:
+    if coded := combinations([column]):
+        return _are_blank(coded.columns[0]).gather(coded.codes)
+    return is_blank(opened(column).text)
 
 
 def key_marks(source: Source, mapping: Mapping) -> list[pl.Expr]:

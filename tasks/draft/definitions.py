@@ -128,6 +128,7 @@ def _record_notes(
 ) -> Iterator[str]:
     if key:
         yield f"Key: {key.name}, which is unique in this file. A later row with the same one replaces the record."
+        yield "Check: a file that has one key twice with different values is refused, as the key may be wrong."
     else:
         yield "Key: none, so each line of each file is a record of its own."
     for identifier in subject:

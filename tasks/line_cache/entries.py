@@ -91,7 +91,7 @@ def cache_entries(batch: Batch, block: pl.DataFrame, by_mapping: list[MappedRows
         )
         at = landed["_order"] - batch.first_order
         is_plain.append(pl.col(reason_column(mapping)).is_not_null() | _spread(places, at, at).is_not_null())
-        entries = entries.with_columns(*_spread_marks(entries[reason_column(mapping)], places, mapped.marks))
+        entries = entries.with_columns(_spread_marks(entries[reason_column(mapping)], places, mapped.marks))
         if (patterns := key_patterns(mapped.rows)) is not None:
             shape = shape * 31 + _spread(places, mapped.rows.origin[PLACE], patterns).fill_null(0)
     return entries.with_columns(shape.alias(SHAPE)).filter(*is_plain)
@@ -102,11 +102,16 @@ def _spread(places: pl.Series, at: pl.Series, values: pl.Series) -> pl.Series:
     return values if at.len() == places.len() else values.gather(placement(places.len(), places.search_sorted(at)))
 
 
-def _spread_marks(reasons: pl.Series, places: pl.Series, marks: pl.DataFrame) -> pl.DataFrame:
+def _spread_marks(reasons: pl.Series, places: pl.Series, marks: pl.DataFrame) -> list[pl.Series]:
     """Aligns a profile's marks with all `places`. `reasons` is null for each line that was not filtered."""
-    if marks.height == places.len():
-        return marks.drop(PLACE)
+    columns = marks.drop(PLACE).get_columns()
+    if marks.height == places.len() or not columns:
+        return columns
     # Most often the lines with marks are just those that were not filtered, which saves a search.
-    is_unfiltered = reasons.null_count() == marks.height
-    rows = reasons.is_null().arg_true() if is_unfiltered else places.search_sorted(marks[PLACE])
-    return marks.drop(PLACE).gather(placement(places.len(), rows)) if marks.width > 1 else marks.drop(PLACE)
+    is_unfiltered = reasons.is_null()
+    rows = is_unfiltered.arg_true() if is_unfiltered.sum() == marks.height else places.search_sorted(marks[PLACE])
+    indexes = placement(places.len(), rows)
+    return [
+        is_unfiltered.alias(column.name) if column.dtype == pl.Boolean and column.all() else column.gather(indexes)
+        for column in columns
+    ]

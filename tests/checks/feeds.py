@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 START = datetime(2023, 1, 11)
 OFFICE, SHOP = (1.15, 1.05, 1, 1, 0.85, 0.12, 0.04), (0.8, 0.8, 0.85, 0.9, 1.2, 1.7, 1.3)
+HOLIDAYS = "office with holidays"
+_DAYS_OFF = {(1, 1), (5, 1), (7, 4), (11, 11), (12, 24), (12, 25), (12, 26), (12, 31)}
 
 
 def days(years, step=1):
@@ -42,6 +44,7 @@ def feeds(years):
     daily = days(years)
     return {
         "office weeks": Feed(daily, lambda time: 5000 * OFFICE[time.weekday()], 0.08),
+        HOLIDAYS: Feed(daily, lambda t: 5000 * OFFICE[-1 if (t.month, t.day) in _DAYS_OFF else t.weekday()], 0.08),
         "shop with seasons": Feed(daily, lambda t: 900 * SHOP[t.weekday()] * (1 + 0.25 * sin(2 * pi * age(t))), 0.1),
         "trebling each year": Feed(daily, lambda time: 400 * SHOP[time.weekday()] * 3 ** age(time), 0.07),
         "month-end peaks": Feed(daily, lambda t: 4000 * OFFICE[t.weekday()] * (2.5 if days_left(t) < 2 else 1), 0.08),

@@ -147,16 +147,19 @@ def test_a_drafted_key_that_proves_wrong_is_refused_that_night(space):
     assert "in 1 of 4 rows (25%), but the check asks for at most 0. See lines 4 and 5." in refusal
 
 
-@pytest.mark.usefixtures("noted_lines")
+@pytest.mark.usefixtures("noted_lines", "small_blocks", "coded_columns")
 @pytest.mark.parametrize(("seed", "options"), [(1, {}), pytest.param(2, {"occurred_at": "at"}, marks=pytest.mark.slow)])
-def test_the_figures_are_right_with_the_line_cache_and_without(space, small_blocks, caplog, seed, options):
+def test_the_figures_are_right_with_the_line_cache_and_without(space, caplog, seed, options):
     caplog.set_level(logging.DEBUG, "rowcall")
     random = Random(seed)
-    space.dataset("t", {"id": "string", "paid": MONEY, "n": {"type": "int", "default": 1}, "note": "string"})
+    space.dataset(
+        "t", {"id": "string", "paid": MONEY, "n": {"type": "int", "default": 1}, "note": "string", "x": "int"}
+    )
     fields = {name: f"{{{{ msg.{name} }}}}" for name in ("id", "paid", "n", "note")}
     skip = '{% if msg.note == "skip" %}skipped{% endif %}'
     space.mapping("m", "t", fields, filter_template=skip, mdm_input_config=subject("person"))
     measures = [("sum", "t.paid"), ("blanks", "t.n"), ("blanks", "t.note"), ("conflicting_keys", "t"), ("rows", "t")]
+    measures.append(("blanks", "t.x"))
     space.source("m", checks=[{"measure": measure, "of": of, "min": 0} for measure, of in measures], **options)
 
     def new_row():
@@ -178,6 +181,7 @@ def test_the_figures_are_right_with_the_line_cache_and_without(space, small_bloc
             sum(row[2] in ("", " ") for row in accepted),
             sum(row[3] == "" for row in accepted),
             conflicts,
+            len(accepted),
             len(accepted),
         ]
     passed_over = [record.args[-1] for record in caplog.records if "repeat the last file" in record.msg]

@@ -31,6 +31,7 @@ def test_each_guess_is_printed(space):
         "  Skipped by the filter, as totals: 1 row, from line 5.",
         "  Names for columns that have none of their own: column_5.",
         "  Key: id, which is unique in this file. A later row with the same one replaces the record.",
+        "  Check: a file that has one key twice with different values is refused, as the key may be wrong.",
         "  Identifier: id, as member_id of members.",
         "  Identifier: email, as email of mailto.",
         "  Identifier: ssn, as ssn of members.",

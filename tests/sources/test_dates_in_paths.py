@@ -131,6 +131,7 @@ def test_a_path_that_matches_nothing_names_the_nearest_file_that_no_source_reads
     [
         ("in/{date}/*.csv", "in/{date}/_SUCCESS", [None, "in/20260301/_SUCCESS", "in/20260301/_SUCCESS"]),
         ("in/{date}/*.csv", "in/{date}/*.ctl", [None, None, "in/20260301/b.ctl"]),
+        ("in/*/*.csv", "in/*/_SUCCESS", [None, "in/20260301/_SUCCESS", "in/20260301/_SUCCESS"]),
         ("in/*/*.csv", "in/*/*.ctl", [None, None, "in/20260301/b.ctl"]),
         ("in/{date}/*.csv", "in/{date:%b-%Y}.txt", ["in/FEB-2026.txt", None, None]),
     ],
