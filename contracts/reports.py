@@ -27,8 +27,8 @@ class BatchWarning(TypedDict):
 class CheckResult(TypedDict):
     """What one check found in a file."""
 
-    code: str
-    """The code of the refusal or the warning that a failure gives."""
+    code: str | None
+    """The code of the refusal or the warning that it gave, if any."""
     measure: str
     subject: str | None
     """The dataset or the field that was measured."""

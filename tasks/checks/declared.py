@@ -28,7 +28,7 @@ def declared_results(mapped: MappedFile, manifest: Figures | None) -> Iterator[C
         figures[TRAILER] = trailer_figures(line, mapped.layout, source)
     for check in source.checks:
         result = CheckResult(
-            code=CHECK_FAILED, measure=check.measure, subject=check.of, measured=None, result=SKIPPED, message=""
+            code=None, measure=check.measure, subject=check.of, measured=None, result=SKIPPED, message=""
         )
         if absent := [bound.origin for bound in check.bounds.values() if bound.origin not in (None, *figures)]:
             result["message"] = f"`{check.measure}` was not checked, as there is no {absent[0]} to go by."
@@ -38,6 +38,7 @@ def declared_results(mapped: MappedFile, manifest: Figures | None) -> Iterator[C
             measured = measure(check, mapped)
             is_kept, result["message"] = _verdict(check, measured, figures, mapped)
             result["measured"] = None if measured.is_restricted else float(measured.figure)
+            result["code"] = None if is_kept else CHECK_FAILED
             result["result"] = PASSED if is_kept else WARNED if check.otherwise == "warn" else FAILED
         yield result
 

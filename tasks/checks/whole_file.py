@@ -44,7 +44,7 @@ class FileChecks:
 
     def warnings(self) -> list[BatchWarning]:
         return [
-            BatchWarning(code=result["code"], message=result["message"], count=1)
+            BatchWarning(code=str(result["code"]), message=result["message"], count=1)
             for result in self.results
             if result["result"] in (WARNED, FORCED)
         ]
@@ -63,5 +63,5 @@ class ChecksFailedError(FileRefusedError):
 
     def __init__(self, checks: FileChecks, failed: Iterable[CheckResult]) -> None:
         advice = "To load the file all the same, use `--force`."
-        super().__init__(*(Problem(result["code"], f"{result['message']} {advice}") for result in failed))
+        super().__init__(*(Problem(str(result["code"]), f"{result['message']} {advice}") for result in failed))
         self.checks = checks
