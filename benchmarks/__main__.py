@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    checks,
     copying,
     entities,
     interfaces,
@@ -38,6 +39,7 @@ TABLES = {
         },
     ),
     "copy": (targets.HEADINGS, {"copy": lambda bench: copying.there_and_back(bench, arguments.rows)}),
+    "checks": (targets.HEADINGS, {"checks": lambda bench: checks.compare(bench, arguments.rows)}),
     "width": (width.HEADINGS, {"width": width.compare}),
     "features": (
         targets.HEADINGS[:4],
@@ -60,7 +62,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(NAMES)}; by default, targets")
 parser.add_argument("--runs", type=int, default=3)
 parser.add_argument(
-    "--rows", type=int, default=loads.MILLION, help="the size of each export in nights, copy and lookups"
+    "--rows", type=int, default=loads.MILLION, help="the size of each export in nights, copy, checks and lookups"
 )
 arguments = parser.parse_args()
 wanted = set(arguments.groups or ["targets"])
