@@ -13,13 +13,14 @@ SUMS = ",sales,sales,units\n,sum,mean,sum\nregion,,,\nEast,10,5,3\nWest,,,\n"
 NAMES = ["region", "sales_sum", "sales_mean", "units_sum"]
 # Each has two records. With the height that is drafted, and the fields.
 HEADERS = {
-    "two levels": (SUMS, 3, NAMES),
+    "two levels, with doubled line ends": (SUMS.replace("\n", "\r\r\n"), 3, NAMES),
     "under a title": ("Sales by region\n\n" + SUMS, 3, NAMES),
     "two index levels, and named levels": (
         "measure,,sales,sales\nyear,,2024,2025\nregion,shop,,\nEast,a,1,2\nEast,b,3,4\n",
         3,
         ["region", "shop", "sales_2024", "sales_2025"],
     ),
+    "a level of numbers": (",n,n\nmonth,1,2\nregion,,\nEast,7,8\nWest,9,6\n", 3, ["region", "n_1", "n_2"]),
     "an index level with no name": (
         ",,a,a\n,,x,y\nregion,,,\nEast,n,1,2\nEast,m,3,4\n",
         3,
@@ -40,7 +41,7 @@ HEADERS = {
     # These have a header of one row.
     "a first record with only its key": (",a,b\nEast,,\nWest,1,2\n", None, ["column_1", "a", "b"]),
     "the same under a title": ("Account,123,\nitem,a,b\nbolt,,\nnut,1,2\n", None, ["item", "a", "b"]),
-    "repeated names": ("id,qty,qty\nA,1,2\nB,3,4\n", None, ["id", "qty", "qty_2"]),
+    "repeated names, under a title": ("Printed,today,\nid,qty,qty\nA,1,2\nB,3,4\n", None, ["id", "qty", "qty_2"]),
 }
 
 
@@ -62,6 +63,13 @@ def drafted(space, name, content, **options):
 def test_a_draft_joins_the_rows_of_a_header(space, header):
     content, height, fields = HEADERS[header]
     assert drafted(space, "f.csv", content) == (height, fields, 2)
+
+
+def test_records_above_a_note_are_no_header(space):
+    assert drafted(space, "f.csv", "id,qty,qty\nK1,1,2\nK2,3,4\nLater,,\nK3,5,6\n")[:2] == (
+        None,
+        ["id", "qty", "qty_2"],
+    )
 
 
 def test_a_sheet_has_each_heading_once(space):

@@ -34,9 +34,12 @@ def joined(rows: Sequence[SampleRow]) -> SampleRow:
 def guess_levels(rows: Sequence[SampleRow]) -> Sequence[SampleRow]:
     """The rows of a header of several rows, if a table's first rows show one. Otherwise none."""
     wide = [index for index, row in enumerate(rows) if row.last_filled > 1][: _MOST_TITLES + 1]
-    for top in (index for index in wide if index == wide[0] or not _adjoin(rows[index - 1 : index + 1])):
+    # A header comes first, or stands apart from the titles. Some files have an empty line after every row.
+    spacing = _spacing(rows[: max(wide, default=0) + 2])
+    for top in (index for index in wide if index == wide[0] or spacing[index - 1] > min(spacing[index - 1 :])):
         ends = range(top + 2, min(top + _MOST_LEVELS + 2, len(rows)))
-        splits = [(rows[top:end], rows[end : end + ROWS_COMPARED]) for end in ends if _adjoin(rows[top:end])]
+        splits = [(rows[top:end], rows[end : end + ROWS_COMPARED]) for end in ends]
+        splits = [(header, body) for header, body in splits if _belong_together(header, body[0])]
         for is_header in (_ends_with_index_row, _has_spans):
             if header := next((header for header, body in splits if is_header(header, body)), None):
                 return header
@@ -48,28 +51,43 @@ def _ends_with_index_row(header: Sequence[SampleRow], body: Sequence[SampleRow])
     *levels, last = header
     top, *lower = levels
     size = last.last_filled
-    if not _is_index_row(last, levels) or not set(map(kind_of, last.cells)) <= {"", WORDS}:
+    if not _is_index_row(last, levels) or any(is_units(row.cells) for row in lower):
+        return False
+    if any(kind_of(cell) not in ("", WORDS) for row in header for cell in row.cells[:size]):
         return False
     if _names_values(last, body):
         return True
-    if not lower or is_units(lower[-1].cells):
+    if not lower:
         return False
     is_named = [any(_texts(level)[:size]) for level in levels]
     has_gaps = _has_gaps(top, lower[-1], size)
-    if _repeats_neighbour(top) or (has_gaps and (not is_named[0] or _repeats(lower[-1]))):
-        return not is_named[0] or _are_labels(lower, body) or all(row.last_filled > size for row in body)
-    return not any(is_named) or (not has_gaps and _are_labels(lower, body))
+    if _are_labels(lower, body):
+        return not (is_named[0] and has_gaps) or _is_spanning(top, lower[-1])
+    # The lower rows look like records, as the numbers of months do, or the table holds only words.
+    if not any(is_named):
+        return True
+    is_one_level = len(lower) == len(set(map(kind_of, lower[0].cells[size:]))) == 1
+    return is_one_level and not is_named[0] and (has_gaps or _repeats_neighbour(top)) and not _repeats(joined(levels))
 
 
 def _has_spans(header: Sequence[SampleRow], body: Sequence[SampleRow]) -> bool:
     """Whether these are levels that name each column only together, as the upper ones span several columns."""
     top, last = header[0], header[-1]
-    is_spanning = _repeats_neighbour(top) and len(set(_texts(top))) > 1
-    is_spanning |= top.filled > 1 and _has_gaps(top, last, 1) and _repeats(last)
-    if not is_spanning or any(is_units(row.cells) for row in header) or _repeats(joined(header)):
+    if not _is_spanning(top, last) or any(is_units(row.cells) for row in header) or _repeats(joined(header)):
         return False
     has_level_name = not _texts(top)[0] and _names_values(last._replace(cells=last.cells[:1]), body)
     return (has_level_name or _are_labels(header[1:], body)) and not _are_labels(body[:1], body[1:])
+
+
+def _is_spanning(top: SampleRow, level: SampleRow) -> bool:
+    """Whether `top` has headings over several columns each: written in all of them, or only in the first."""
+    cells = _texts(top)
+    if _repeats_neighbour(top):
+        return len(set(cells)) > 1
+    # A title spans too, but from the first column on, or with no heading after it.
+    is_title = cells[0] and not cells[1] and any(_texts(level)[1:2])
+    has_inner_gap = "" in cells[list(map(bool, cells)).index(True) : top.last_filled]
+    return has_inner_gap and not is_title and _repeats(level)
 
 
 def _is_index_row(row: SampleRow, levels: Sequence[SampleRow]) -> bool:
@@ -103,8 +121,14 @@ def _texts(row: SampleRow) -> list[str]:
     return [cell.strip() for cell in row.cells]
 
 
-def _adjoin(rows: Sequence[SampleRow]) -> bool:
-    return all(upper.last_line + 1 == lower.first_line for upper, lower in pairwise(rows))
+def _belong_together(header: Sequence[SampleRow], first_row: SampleRow) -> bool:
+    """Whether the header's rows are evenly spaced, and no further from each other than from the first row."""
+    *inside, below = _spacing([*header, first_row])
+    return min(inside) == max(inside) <= below
+
+
+def _spacing(rows: Sequence[SampleRow]) -> list[int]:
+    return [lower.first_line - upper.last_line for upper, lower in pairwise(rows)]
 
 
 def _has_gaps(top: SampleRow, level: SampleRow, start: int) -> bool:
