@@ -13,7 +13,7 @@ SUMS = ",sales,sales,units\n,sum,mean,sum\nregion,,,\nEast,10,5,3\nWest,,,\n"
 NAMES = ["region", "sales_sum", "sales_mean", "units_sum"]
 # Each has two records. With the height that is drafted, and the fields.
 HEADERS = {
-    "two levels, with doubled line ends": (SUMS.replace("\n", "\r\r\n"), 3, NAMES),
+    "two levels, with doubled line ends": (SUMS.replace("West,,,", "West,1,2,3").replace("\n", "\r\r\n"), 3, NAMES),
     "under a title": ("Sales by region\n\n" + SUMS, 3, NAMES),
     "two index levels, and named levels": (
         "measure,,sales,sales\nyear,,2024,2025\nregion,shop,,\nEast,a,1,2\nEast,b,3,4\n",

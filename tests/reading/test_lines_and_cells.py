@@ -278,6 +278,12 @@ def test_titles_as_wide_as_the_table_stop_no_removal(space, titles):
     }
 
 
+def test_doubled_line_ends_make_no_note_of_a_last_record(space):
+    space.table(STOCK, key=["item"])
+    content = "item,qty\nbolt,1\nnut,2\npin,\n\nPrinted by the shop,\n"
+    assert space.counts(content.replace("\n", "\r\r\n")) == {"read": 4, "created": 3, "rejected": 1}
+
+
 def test_a_file_must_end_with_its_trailer(space):
     space.table(STOCK, key=["item"], trailer={"match": "^TRL"}, settle=0)
     assert "trailer_missing" in space.refusal("item,qty\nbolt,1\nTRL01,25\nnut,2")

@@ -7,7 +7,7 @@ East,10.5,5.25
 """
 
 from collections.abc import Sequence
-from itertools import groupby, pairwise, zip_longest
+from itertools import pairwise, zip_longest
 
 from rowcall.connectors.readers.block import SampleRow
 from rowcall.connectors.readers.csv.header_guess import ROWS_COMPARED, WORDS, is_units, kind_of
@@ -26,8 +26,8 @@ def joined(rows: Sequence[SampleRow]) -> SampleRow:
         # A heading that spans several columns is written only in the first.
         gap = next((level for level, cell in enumerate(cells) if cell), 0)
         cells[:gap] = left[:gap] if left[gap] else cells[:gap]
-    # A sheet repeats a cell that is merged downwards.
-    names = (" ".join(text for text, _ in groupby(filter(None, cells))) for cells in columns)
+    # A sheet repeats a cell that is merged down the header.
+    names = (cells[0] if len(set(cells)) == 1 else " ".join(filter(None, cells)) for cells in columns)
     return SampleRow(rows[0].first_line, rows[-1].last_line, [*index, *names])
 
 

@@ -74,7 +74,10 @@ def marking_notes(blocks: Blocks, layout: Layout) -> Blocks:
         # A record with only its key also has one cell. Tell it from a note by its look: one word with a digit in it.
         is_text = ~filled.list.first().str.contains(r"^\S*\d\S*$")
         next_line = pl.col(LINE) + pl.col(ORIGINAL).str.count_matches("\r\n?|\n") + 1
-        starts = pl.lit(are_totals(last[ORIGINAL], layout)).shift() | ((pl.col(LINE) > next_line.shift()) & is_text)
+        empty_above = pl.col(LINE).cast(pl.Int64) - next_line.shift()
+        # Some files have an empty line after every row.
+        is_apart = empty_above > empty_above.filter(~pl.lit(is_lone)).min().fill_null(0)
+        starts = pl.lit(are_totals(last[ORIGINAL], layout)).shift() | (is_apart & is_text)
         # A database shell prints a count, such as `(3 rows)`, right under the rows, in a line with no separator.
         is_bare = (cells.list.len() == 1) & last[ORIGINAL].str.contains(r"\S \S") & bool(layout.has_last_line_end)
         starts |= pl.lit(is_bare)
