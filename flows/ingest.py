@@ -80,11 +80,11 @@ def list_files(run: Run, source: Source, days: list[date]) -> list[Arrival] | No
     run.listed.add(source.id)
     try:
         arrivals, undated = files.arrivals(root, source, days)
+        if archive := run.archive(source):
+            arrivals = archive.without_copies(arrivals)
     except FileRefusedError as error:
         run.errors += [replace(problem, message=f"{source.id}: {problem.message}") for problem in error.problems]
         return None
-    if archive := run.archive(source):
-        arrivals = [arrival for arrival in arrivals if not archive.holds(arrival.name)]
     for name in undated:
         log.warning("%s is not loaded: what stands in the place of {date} is not a date", name)
     if not (arrivals or undated) and (near := nearest_file(root, source, run.definitions.sources.values())):

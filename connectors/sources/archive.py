@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from rowcall.connectors.disks import full_disk_reason
-from rowcall.connectors.sources.arrival import Stat, UnreachableError
+from rowcall.connectors.sources.arrival import Arrival, Stat, UnreachableError
 from rowcall.connectors.workspace_files.replacing import replacing
 from rowcall.contracts.definitions.settings import from_environment
 from rowcall.contracts.definitions.source import Source
@@ -55,10 +55,10 @@ class Archive:
                 return {path.name for path in self.folder.iterdir()} if self.folder.exists() else set()
             return {PurePosixPath(path).name for path in self.server.call(self._listed)}
 
-    def holds(self, file: str) -> bool:
-        """Whether a file that matches the source's path is one of the copies."""
-        path = PurePosixPath(file)
-        return path.suffix == ".zst" and path.parent.name == self.source.id and path.name in self.names
+    def without_copies(self, arrivals: list[Arrival]) -> list[Arrival]:
+        """Leaves out the copies, which the source's path may match too. Raises if the archive cannot be listed."""
+        copies = {(self.source.id, name) for name in self.names}
+        return [arrival for arrival in arrivals if PurePosixPath(arrival.name).parts[-2:] not in copies]
 
     def _listed(self, files: Any) -> list[str]:
         with suppress(FileNotFoundError):
