@@ -50,6 +50,11 @@ DIALECTS = {
         {"extra_header_rows": 1},
         [("1", "bolt", 3), ("2", "nut", 4)],
     ),
+    "dashes for units": (
+        ("f.csv", "id,item,n\n,,-\n1,bolt,3\n2,nut,4\n"),
+        {"extra_header_rows": 1},
+        [("1", "bolt", 3), ("2", "nut", 4)],
+    ),
 }
 
 

@@ -113,6 +113,9 @@ def is_more_header(rows: Sequence[SampleRow], has_header: bool) -> bool:
     if len(rows) < 2:
         return False
     first = rows[0]
+    # A row of units has a dash for each column that has no unit.
+    if has_header and {cell.strip() for cell in first.cells} == {"", "-"}:
+        return True
     is_title = first.filled == first.last_filled == 1 and len(first.cells) > 1
     if is_title or _value_columns([list(map(kind_of, row.cells)) for row in rows[:ROWS_COMPARED]], 0):
         return False
