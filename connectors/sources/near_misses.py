@@ -48,7 +48,14 @@ def _wider_patterns(path: str) -> Iterator[str]:
 
 def _is_stray(name: str, claimed: list[str]) -> bool:
     is_definition = PurePosixPath(name).suffix in (".yaml", ".yml")
-    return not is_definition and all(stars_in(path, name) is None for path in claimed)
+    return not is_definition and not any(_fits(path, name) for path in claimed)
+
+
+def _fits(path: str, name: str) -> bool:
+    """Whether a name fits a path from its last fixed folder on. What comes before may be written in other ways."""
+    fixed = WILDCARD.split(path_pattern(path).glob)[0].rpartition("/")[0].rpartition("/")[2]
+    is_in_folder = fixed in name.split("/") or not re.fullmatch(r"\w[\w .-]*", fixed)
+    return is_in_folder and stars_in(path, name) is not None
 
 
 def _shape(name: str) -> str:

@@ -117,7 +117,7 @@ def test_dated_folders_and_near_misses_on_s3_and_sftp(space, monkeypatch):
 
 def test_a_path_that_matches_nothing_names_the_nearest_file_that_no_source_reads(space):
     space.table(FIELDS, path="inbox/claims_{date}.csv")
-    space.source("t", name="other", path="inbox/other*.csv")
+    space.source("t", name="other", path=["inbox/other*.csv", "elsewhere/*.csv"])
     space.write("inbox/other.csv", "id,v\n1,a\n")
     assert "nearest" not in space.command("ingest", "s")[2]
     for name in ("notes.txt", "claims_03-22-2020.csv", "zebra.csv"):
