@@ -20,8 +20,8 @@ UNDECODED = "[\U0010ff00-\U0010ffff]"
 UNDECODED_PREFIX = chr(_FIRST_STAND_IN).encode()[:2]
 KEEP_BYTES = "rowcall"
 """The name of the decoding error handler that turns bad bytes into those characters."""
-GLANCE_BYTES = 2**21
-"""The size of the blocks for a pass that keeps nothing. They stay in the processor's cache."""
+GLANCE_BYTES = 2**23
+"""The size of the blocks for a pass that keeps nothing. Smaller ones cost more in calls, and larger ones in memory."""
 
 _END_BYTES = 2**16
 

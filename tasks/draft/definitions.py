@@ -26,6 +26,7 @@ _NOTE = "# Drafted from a sample. Check the key and the types before the first l
 _LIQUID_WORDS = re.compile(
     "true|false|nil|null|empty|blank|and|or|contains|not|in|offset|limit|reversed|cols|continue|with|for|as|if|else|required"
 )
+_ARCHIVE_NOTE = "Archive: the name has no date, so a file may be overwritten. archive/ keeps a copy of each."
 
 
 def draft(path: Path, given: Source, known: Sequence[Identifier]) -> tuple[dict[str, str], list[str]]:
@@ -64,7 +65,8 @@ def draft(path: Path, given: Source, known: Sequence[Identifier]) -> tuple[dict[
         f"sources/{name}.yaml": _yaml(source_file),
     }
     guessed = {option: value for option, value in options.items() if option not in given.model_fields_set}
-    return files, [*_date_notes(date), *_reading_notes(survey, guessed), *_record_notes(survey, key, subject, known)]
+    notes = [*_date_notes(date), *_reading_notes(survey, guessed), *_record_notes(survey, key, subject, known)]
+    return files, notes if date else [*notes, _ARCHIVE_NOTE]
 
 
 def _mapping(
@@ -100,8 +102,6 @@ def _date_notes(date: FileDate | None) -> Iterator[str]:
         yield f"Date in the path: {date.placeholder}, with the {first} first. {remedy}"
     elif date and ":" in date.placeholder:
         yield f"Date in the path: {date.placeholder}."
-    elif date is None:
-        yield "Archive: the name has no date, so the next file may overwrite this one. archive/ keeps a copy of each."
 
 
 def _reading_notes(survey: Survey, options: dict[str, Any]) -> Iterator[str]:

@@ -26,8 +26,8 @@ class Descriptions(NamedTuple):
 
 def first_of_each(descriptions: pl.DataFrame) -> pl.DataFrame:
     """Keeps each digest's earliest row. The rows must be of one file, with each mapping's in the order of its lines."""
-    times = descriptions.lazy().select("_digest", "occurred_at").with_row_index()
-    if not descriptions["occurred_at"].is_sorted():
-        times = times.sort("occurred_at", maintain_order=True)
-    firsts = times.group_by("_digest").agg(pl.col("index").first()).collect()["index"]
+    if descriptions["occurred_at"].is_sorted():
+        return descriptions.filter(descriptions["_digest"].is_first_distinct())
+    times = descriptions.select("_digest", "occurred_at").with_row_index().sort("occurred_at", maintain_order=True)
+    firsts = times["index"].filter(times["_digest"].is_first_distinct())
     return descriptions.filter(repeat(False, descriptions.height, pl.Boolean).scatter(firsts, True))

@@ -55,9 +55,8 @@ class EntityWriter:
 
         said, stored = self._add_descriptions(created.filter(~created.is_in(merged.implode())))
         self._add_links(said, refused)
-        if self.repeated.height:
-            everything = entity_records.all_descriptions(self.warehouse)
-            stored = everything.join(said.filter("is_new"), on=CONTENT, how="anti")
+        if self.mapped.repeated and self.repeated.height:
+            stored = self.mapped.repeated.descriptions
         outcomes = self._add_entries(said, stored.select(_OF_SUBJECT))
         taken_back = self._withdrawal.take_back(withdrawn, said_again=said)
         self._withdrawal.find_first_rows(self._said_earlier(said))

@@ -32,6 +32,7 @@ class DatasetHistory:
         repeated = mapped.repeated.entries_of(store.dataset.id) if mapped.repeated else ENTRY.to_frame()
         self.repeated = repeated.with_columns(is_stale=False)
         """The entries of the lines that the line cache spared. Those that are folded leave this frame."""
+        self._live_contents = mapped.repeated.live_contents.get(store.dataset.id) if mapped.repeated else None
         self._refolded = keys_to_refold(self.listings)
 
     @cached_property
@@ -57,8 +58,8 @@ class DatasetHistory:
         It marks those that are stale.
         """
         repeated, listings = self.repeated, self.listings
-        if not self._is_late:
-            return repeated[CONTENT].is_in(versions.live_contents(self.store).implode())
+        if not self._is_late and self._live_contents is not None:
+            return repeated[CONTENT].is_in(self._live_contents.implode())
         position = self.ledger.positions.of_rows()
         live = self.store.read([CONTENT, "occurred_at", "_order"]).select(CONTENT, position)
         owners = repeated.select(CONTENT, pl.col(CONTENT).alias(OWNER)).unique(CONTENT)

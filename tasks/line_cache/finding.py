@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
@@ -9,10 +10,11 @@ from rowcall.connectors.readers.block import ERROR_CODE, LINE, PLACE
 from rowcall.connectors.readers.csv.totals import FOOTER_ROWS
 from rowcall.connectors.threads import mapped_meanwhile
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import entity_records
+from rowcall.connectors.warehouse.stores import entity_records, versions
 from rowcall.connectors.warehouse.stores.ledger import ROWS, ledger_of
 from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY, fetched, unpacked
 from rowcall.connectors.warehouse.stores.positions import PLACES
+from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.columns.series import placement, places_in
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
@@ -45,8 +47,17 @@ def _sound_lines(block: pl.DataFrame, seed: int) -> pl.DataFrame:
     return lines.filter(block[ERROR_CODE].is_null()) if ERROR_CODE in block else lines
 
 
-def last_entries(warehouse: Warehouse, batch: Batch, revision: int) -> dict[str, list[pl.DataFrame]] | None:
-    """The ledger's pages for the cached revision, by dataset. None if they are not all there any more."""
+class Stored(NamedTuple):
+    """What the warehouse holds that repeated lines need. It is fetched while the file is read."""
+
+    pages: dict[str, list[pl.DataFrame]]
+    """By dataset: the ledger's entries for the cached revision."""
+    live_contents: dict[str, pl.Series]
+    descriptions: pl.DataFrame
+
+
+def fetch_stored(warehouse: Warehouse, batch: Batch, revision: int) -> Stored | None:
+    """None if the cached revision's entries are not all there any more."""
     pages = {}
     for dataset in (*batch.datasets, built_in(LEGAL_ENTITY)):
         ledger = ledger_of(warehouse, dataset)
@@ -54,23 +65,24 @@ def last_entries(warehouse: Warehouse, batch: Batch, revision: int) -> dict[str,
         if headers["is_partial"].any():
             return None
         pages[dataset.id] = [unpacked(page, None) for page in fetched(warehouse, headers.filter(kind=ROWS))]
-    return pages
+    live = {dataset.id: versions.live_contents(store_of(warehouse, dataset)) for dataset in batch.datasets}
+    has_entities = any(map(len, pages[LEGAL_ENTITY]))
+    return Stored(pages, live, entity_records.all_descriptions(warehouse) if has_entities else pl.DataFrame())
 
 
-def find_repeated(
-    warehouse: Warehouse, batch: Batch, known: pl.DataFrame, pages: dict[str, list[pl.DataFrame]]
-) -> Repeated:
+def find_repeated(warehouse: Warehouse, batch: Batch, known: pl.DataFrame, stored: Stored) -> Repeated:
     """Finds which `known` lines can be skipped, and gives them their entries."""
     # One line of each kind is mapped, so that the guard on renamed keys sees what the whole file would show it.
     kinds = known.select(SHAPE, *(pl.col(reason_column(mapping)).is_null() for mapping in batch.mappings))
     known = known.filter(~kinds.hash_rows().is_first_distinct())
     if (shared := entity_records.of_shared_identifiers(warehouse)).len():
         # Those lines are rejected now.
-        for entries in pages[LEGAL_ENTITY]:
+        for entries in stored.pages[LEGAL_ENTITY]:
             places = entries.filter(pl.col(CONTENT).is_in(shared.implode())).select(_PLACE.cast(pl.UInt32)).to_series()
             known = known.filter(~pl.col("was").is_in(places.implode()))
-    moved = {name: [_moved(batch, entries, known) for entries in some] for name, some in pages.items()}
-    return Repeated(known, {name: pl.concat([ENTRY.to_frame(), *some]) for name, some in moved.items()})
+    moved = {name: [_moved(batch, entries, known) for entries in some] for name, some in stored.pages.items()}
+    entries_by_dataset = {name: pl.concat([ENTRY.to_frame(), *some]) for name, some in moved.items()}
+    return Repeated(known, entries_by_dataset, stored.live_contents, stored.descriptions)
 
 
 def _moved(batch: Batch, entries: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:

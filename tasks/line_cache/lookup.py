@@ -16,7 +16,7 @@ from rowcall.connectors.warehouse.stores import batch_log, metadata
 from rowcall.connectors.workspace_files.line_cache import LineCache
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.line_cache.entries import MOST_CACHED_LINES, context_of
-from rowcall.tasks.line_cache.finding import begins_alike, find_repeated, known_lines, last_entries
+from rowcall.tasks.line_cache.finding import begins_alike, fetch_stored, find_repeated, known_lines
 from rowcall.tasks.line_cache.repeated import Repeated
 from rowcall.tasks.mapped.file import MappedFile
 
@@ -33,16 +33,20 @@ def look_up_lines(root: Path, warehouse: Warehouse, batch: Batch, open_rows: Ope
     if last is None or (entries := _usable_entries(root, warehouse, batch, last.batch_id)) is None:
         return None, open_rows
     held = _Held()
-    with open_rows() as reading:
-        first = next(reading.blocks, None) if reading.layout.as_json() == last.layout.as_json() else None
-        if first is None or not begins_alike(first, entries, batch.hash_seed):
-            return None, open_rows
-        known, pages = side_by_side(
-            partial(known_lines, held.keeping(chain([first], reading.blocks)), entries, batch.hash_seed),
-            partial(last_entries, warehouse, batch, last.revision),
-        )
+
+    def find_known(entries: pl.DataFrame) -> tuple[Reading, pl.DataFrame | None]:
+        with open_rows() as reading:
+            first = next(reading.blocks, None) if reading.layout.as_json() == last.layout.as_json() else None
+            if first is None or not begins_alike(first, entries, batch.hash_seed):
+                return reading, None
+            return reading, known_lines(held.keeping(chain([first], reading.blocks)), entries, batch.hash_seed)
+
+    found, stored = side_by_side(partial(find_known, entries), partial(fetch_stored, warehouse, batch, last.revision))
+    reading, known = found
     del entries
-    return None if pages is None else find_repeated(warehouse, batch, known, pages), held.opener(reading) or open_rows
+    if known is None:
+        return None, open_rows
+    return stored and find_repeated(warehouse, batch, known, stored), held.opener(reading) or open_rows
 
 
 def _usable_entries(root: Path, warehouse: Warehouse, batch: Batch, cached_by: str) -> pl.DataFrame | None:

@@ -23,6 +23,10 @@ class Repeated:
     lines: pl.DataFrame
     entries: dict[str, pl.DataFrame]
     """By dataset: their entries for the ledger, which are those of the last file at this one's positions."""
+    live_contents: dict[str, pl.Series]
+    """By dataset: the content ids of the live versions, which most of those entries have."""
+    descriptions: pl.DataFrame
+    """What `entity_records.all_descriptions` gave before the batch."""
 
     def entries_of(self, dataset: str) -> pl.DataFrame:
         return self.entries.get(dataset, ENTRY.to_frame())

@@ -36,6 +36,7 @@ def test_each_guess_is_printed(space):
         "  Identifier: email, as email of mailto.",
         "  Identifier: ssn, as ssn of members.",
         "  Restricted, and so hidden from the outputs: ssn.",
+        "  Archive: the name has no date, so a file may be overwritten. archive/ keeps a copy of each.",
     ]
 
 

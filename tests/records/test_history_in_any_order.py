@@ -156,8 +156,10 @@ def test_a_backfills_creates_are_no_duplicates_of_what_it_takes_back(space):
 
 @pytest.mark.parametrize("mode", ["snapshot", "replace"])
 def test_a_row_key_and_a_resent_file_remove_in_history_too(space, mode):
-    space.table(NUMBERS, key=None, path="inbox/{date}.csv", mode=mode)
+    space.table(NUMBERS, key=None, path="inbox/{date}.csv", mode=mode, resent="adds")
     night(space, 1, "a,1\nb,2")
     assert nonzero(night(space, 1, "a,1")["mappings"]["t"]) == {"read": 1, "unchanged": 1, "removed": 1}
     assert space.rows(HISTORY) == [(1, 1, None), (2, 1, 1), (None, 1, 1)]
-    assert "other contents before" in backfill(space)[0]["notes"][-1]
+    space.table(NUMBERS, key=None, path="inbox/{date}.csv", mode=mode)
+    assert "corrects the file's earlier content" in backfill(space)[0]["notes"][-1]
+    assert space.rows(HISTORY) == [(1, 1, None)]

@@ -56,6 +56,7 @@ def test_the_same_rows_are_unchanged_and_the_erased_subject_stays_out(old, noted
 
 def test_a_late_row_is_stale_against_lines_that_were_passed_over(old):
     """P2's record is from March 1. Only the list of repeated lines knows that March 3 had it too."""
+    old.edit("sources/people.yaml", "mappings:", "resent: adds\nmappings:")
     old.write("inbox/people_2026-03-02.csv", "id,name,email,ssn\nP2,Late,p2@example.org,\n")
     assert counts(old.ingest())["person"] == {"read": 1, "stale": 1}
 
