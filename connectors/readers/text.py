@@ -41,11 +41,18 @@ def displayed(original: str) -> str:
 
 def chunks_of_lines(path: Path, size: int | None = None) -> Iterator[bytes]:
     """Yield a file's bytes after any byte-order mark, a block of whole lines at a time. A huge line is cut."""
+    size = size or _even_size(path.stat().st_size)
     with path.open("rb") as file:
         if file.read(3) != codecs.BOM_UTF8:
             file.seek(0)
-        while chunk := file.read(_size_of_next_chunk(file, size or block.BLOCK_BYTES)):
+        while chunk := file.read(_size_of_next_chunk(file, size)):
             yield chunk
+
+
+def _even_size(total: int) -> int:
+    """About a block's size, such that the file has an even number of equal ones, and no thread is left the last."""
+    pairs = max(round(total / (2 * block.BLOCK_BYTES)), 1)
+    return block.BLOCK_BYTES if total <= block.BLOCK_BYTES else total // (2 * pairs) + 1
 
 
 def _size_of_next_chunk(file: BinaryIO, size: int) -> int:
