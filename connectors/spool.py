@@ -22,8 +22,9 @@ class Thinning(NamedTuple):
 class Spool:
     """Gives its rows back in parts of bounded size. Rows with equal keys share a part, in the order added."""
 
-    def __init__(self, folder: Path, key: str, thinning: Thinning | None = None) -> None:
-        self.folder, self.key, self.thinning = folder / uuid4().hex, key, thinning
+    def __init__(self, folder: Path, key: str, thinning: Thinning | None = None, share: float = 1) -> None:
+        """`share` is how much of the usual memory it may hold."""
+        self.folder, self.key, self.thinning, self.share = folder / uuid4().hex, key, thinning, share
         self.held: list[pl.DataFrame] = []
         self.files: list[Path] = []
         self.rows, self.size = 0, 0.0
@@ -33,7 +34,7 @@ class Spool:
         if frame.height:
             self.held.append(frame)
             self.rows, self.size = self.rows + frame.height, self.size + size_of(frame)
-        if self.size > MEMORY_BYTES:
+        if self.size > MEMORY_BYTES * self.share:
             while self.held:
                 self.files.append(self._written(self.held.pop(0)))
 

@@ -45,7 +45,7 @@ def upsert(batch: Batch, warehouse: Warehouse, mapped: MappedFile, resolution: R
     upserted, entities = Upserted(), EntityWriter(warehouse, mapped, resolution, plan.positions)
     entity_records.move(warehouse, resolution.moves, batch.salt)
     write_records = partial(_write_records, batch, plan, resolution.primary_ids, upserted)
-    spools = (mapped.entities.descriptions, mapped.entities.rows, *(rows.records for rows in mapped.datasets.values()))
+    spools = (mapped.entities.descriptions, *(rows.records for rows in mapped.datasets.values()))
     if any(spool.files for spool in spools):
         outcomes = entities.write() + write_records()
     else:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rowcall.contracts.columns.series import repeat
+from rowcall.contracts.columns.series import places_in, repeat
 from rowcall.contracts.mappings.identifiers import COMPACT_PARTS, PARTS
 
-_ROWS_BEFORE_THINNING = 2_000_000
+_ROWS_BEFORE_THINNING = 1_500_000
+# One number for `hash`, `first` and `_digest`, as the digest covers `first`. It wraps around.
+_PAIR = (pl.col("hash") + pl.col("_digest").reinterpret(signed=False).cast(pl.UInt128)).alias("pair")
 
 
 def identifier_rows_of(identifiers: pl.DataFrame, descriptions: pl.DataFrame) -> pl.DataFrame:
@@ -22,10 +24,8 @@ def identifier_rows_of(identifiers: pl.DataFrame, descriptions: pl.DataFrame) ->
 
 def distinct(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Concatenates the frames, keeping only the earliest row for each `hash`, `first` and `_digest`. Order is kept."""
-    # One number for the three, as the digest covers `first`. It wraps around.
-    pair = pl.col("hash") + pl.col("_digest").reinterpret(signed=False).cast(pl.UInt128)
     rows = pl.concat(frames)
-    firsts = rows.lazy().with_row_index().group_by(pair).agg(pl.col("index").min()).collect()["index"]
+    firsts = rows.lazy().with_row_index().group_by(_PAIR).agg(pl.col("index").min()).collect()["index"]
     return rows.filter(repeat(False, rows.height, pl.Boolean).scatter(firsts, True))
 
 
@@ -33,16 +33,27 @@ class IdentifierRows:
     """A batch's identifier rows, added block by block. Duplicates are dropped now and then, to bound the memory."""
 
     def __init__(self) -> None:
-        self.frames: list[pl.DataFrame] = []
-        self.added = 0
+        self._kept: list[pl.DataFrame] = []
+        self._added: list[pl.DataFrame] = []
 
     def add(self, rows: pl.DataFrame) -> None:
-        self.frames.append(rows.cast(COMPACT_PARTS))
-        self.added += rows.height
-        if self.added > max(_ROWS_BEFORE_THINNING, self.frames[0].height // 2):
-            self.frames, self.added = [distinct(self.frames)], 0
+        self._added.append(rows.cast(COMPACT_PARTS))
+        if sum(map(len, self._added)) > _ROWS_BEFORE_THINNING:
+            self._thin()
+
+    def _thin(self) -> None:
+        """Keeps those of the added rows that are new. The kept ones are not copied, as they may be many."""
+        rows, self._added = distinct(self._added), []
+        if self._kept:
+            pairs = rows.select(_PAIR).to_series()
+            known = places_in(pairs, pl.concat(self._kept).select(_PAIR).to_series()).drop_nulls()
+            rows = rows.filter(repeat(True, rows.height, pl.Boolean).scatter(known, False))
+        # A copy of the text, which would else keep that of all the dropped rows in memory.
+        self._kept.append(rows.with_columns(pl.concat_str("id_number", pl.lit(""))) if self._kept else rows)
 
     def take(self) -> pl.DataFrame | None:
         """Returns the distinct rows, or None if there are none. Empties this object, so the memory can be freed."""
-        frames, self.frames = self.frames, []
-        return rows if frames and (rows := distinct(frames)).height else None
+        if self._added:
+            self._thin()
+        kept, self._kept = self._kept, []
+        return rows if kept and (rows := pl.concat(kept)).height else None

@@ -60,7 +60,7 @@ class MappedFile:
         for child in (child for dataset in batch.datasets for child in batch.children.get(dataset.id, ())):
             self.add_dataset(child)
         twins = Thinning(["_digest", "occurred_at"], first_of_each)
-        self.entities = EntityRows(Spool(folder, "_subject", twins), Spool(folder, "_digest"))
+        self.entities = EntityRows(Spool(folder, "_subject", twins), Spool(folder, "_digest", share=0.4))
         self._unread: list[pl.Series] = []
         self._unlanded: list[pl.DataFrame] = []
         self.rejections = Spool(folder, "place")

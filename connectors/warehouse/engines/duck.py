@@ -26,6 +26,8 @@ from rowcall.contracts.errors import WarehouseError
 CATALOG = "warehouse"
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
+# Else the next small load after a large one pays for merging all the row groups that were left part full.
+_COMPACTION = "SET max_vacuum_tasks = 4"
 _ROWS_PER_FRAME = 2**19
 _ROWS_PER_GROUP, _ROWS_PER_VECTOR = 122_880, 2_048
 _BASE_MEGABYTES = 384
@@ -191,10 +193,14 @@ def connect(path: Path | None, access: Access, patience: timedelta | None = None
         stack.callback(connection.close)
         warehouse = DuckWarehouse(connection, path)
         spill = stack.enter_context(Scratch())
-        warehouse.execute(f"SET temp_directory = {text_literal(spill)}; {_SESSION}")
+        warehouse.execute(f"SET temp_directory = {text_literal(spill)}; {_SESSION}; {_COMPACTION}")
         options = "(READ_ONLY)" if access is Access.READ and path is not None else ""
         _attach(warehouse, f"ATTACH {text_literal(path or ':memory:')} AS {CATALOG} {options}; USE {CATALOG}")
         yield warehouse
+        if access is Access.WRITE and path is not None:
+            # Closing may leave a large load's last pages in the log, where a copy of the file alone would lack them.
+            with suppress(duckdb.Error):
+                connection.execute("CHECKPOINT")
 
 
 @tenacity.retry(
