@@ -150,7 +150,7 @@ def next_steps(report: RunReport, command: str) -> Iterator[tuple[str, str]]:
         yield "rowcall rejects list", "to see the rejected rows"
         if not (refused and command == _REPLAY):
             yield _REPLAY, "after fixing a definition"
-    elif batches and not refused:
+    elif batches and not refused and batches[-1]["kind"] != REVERT:
         yield 'rowcall sql "show tables"', "to query the output"
     if reverted := [batch["batch_id"][:8] for batch in batches if batch["kind"] == REVERT]:
         yield f"rowcall batches restore {' '.join(reverted)}", "to undo this"

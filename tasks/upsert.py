@@ -81,6 +81,8 @@ def _write_records(batch: Batch, plan: Plan, primary_ids: pl.DataFrame, upserted
             upserted.warnings.append(conflict_warning(name, pl.concat(conflicts)))
         if plan.new_states:
             upserted.changes[name] = {count: writer.live_changes[count] for count in CHANGE_COUNTS}
+            if writer.rewritten:
+                upserted.notes.append(f"The history of {writer.rewritten:,} of the records of {name} changes.")
         elif writer.removed and not writer.mappings:
             is_child = any(child.id == name for children in batch.children.values() for child in children)
             cause = "Their parents are deleted" if is_child else f"The source no longer writes {name}"

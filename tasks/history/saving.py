@@ -31,6 +31,8 @@ class HistoryWriter:
         self.removed, self._has_left_out_rows = 0, False
         self.live_changes = Counter[str]()
         """How many live records it `added`, `changed` and `removed`."""
+        self.rewritten = 0
+        """How many keys' histories changed. Like `changed`, it is counted only where revisions are turned."""
 
     def save(self, folded: Folded, records: pl.DataFrame | None) -> None:
         """`records` are the mapped rows that were folded."""
@@ -40,6 +42,10 @@ class HistoryWriter:
             real_id = pl.when(pl.col(CONTENT) < 0).then(last - pl.col(CONTENT)).otherwise(CONTENT).alias(CONTENT)
             self._save_versions(changes, changes.added.with_columns(real_id), folded.keys, records)
             rows.append(changes.rows.with_columns(real_id))
+            if self.batch.new_states:
+                self.rewritten += pl.concat(
+                    part["key"] for part in (changes.added, changes.changed, changes.moved)
+                ).n_unique()
             for mapping, count in changes.removed["_mapping"].value_counts().iter_rows():
                 self.removed += count
                 if self.mappings:
