@@ -15,6 +15,7 @@ from rowcall.connectors.threads import side_by_side
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.engines.duck import DuckWarehouse
 from rowcall.connectors.warehouse.schema.views import public_views
+from rowcall.connectors.warehouse.stores import long_values
 from rowcall.connectors.warehouse.stores.changes import Cursor, last_tokens
 from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.contracts.definitions.adapters import CsvFile
@@ -69,6 +70,7 @@ class _Outputs:
         elif (wrote_analytics := self._write_analytics()) and behind:
             # That file is read several times faster than Postgres is.
             with reading_analytics(self.folder.path / ANALYTICS_FILE) as analytics:
+                long_values.make_room(self.warehouse, analytics)
                 self._write_csv_files(behind, self.warehouse, analytics)
         else:
             self._write_csv_files(behind, self.warehouse, None)

@@ -16,6 +16,7 @@ from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse.base import Access, Query, Warehouse
 from rowcall.connectors.warehouse.engines import duck
 from rowcall.connectors.warehouse.schema.views import View
+from rowcall.connectors.warehouse.stores import long_values
 from rowcall.connectors.warehouse.stores.changes import Cursor
 from rowcall.connectors.warehouse.tables import SCHEMA
 from rowcall.contracts.errors import RowcallError, UsageError
@@ -60,6 +61,7 @@ def patch_analytics(
 def _writing(warehouse: Warehouse, path: Path) -> Iterator[Warehouse]:
     opened = nullcontext(warehouse) if isinstance(warehouse, duck.DuckWarehouse) else duck.connect(None, Access.WRITE)
     with opened as writer, _attached(writer, path), writer.transaction():
+        long_values.make_room(warehouse, writer)
         yield writer
 
 

@@ -12,6 +12,7 @@ from rowcall.connectors import PRIVATE_FOLDER
 from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.connectors.warehouse.engines import duck
 from rowcall.connectors.warehouse.schema import formats
+from rowcall.connectors.warehouse.stores import long_values
 from rowcall.contracts.definitions.settings import Settings, from_environment
 from rowcall.contracts.errors import UsageError
 
@@ -33,9 +34,11 @@ def open_warehouse(root: Path, settings: Settings, access: Access) -> Iterator[W
         elif access is Access.REHEARSE:
             with warehouse.transaction(keep=False):
                 formats.bring_up_to_date(warehouse)
+                long_values.make_room(warehouse, warehouse)
                 yield warehouse
         else:
             formats.bring_up_to_date(warehouse)
+            long_values.make_room(warehouse, warehouse)
             yield warehouse
 
 

@@ -124,6 +124,9 @@ class Warehouse(ABC):
         with self.transaction():
             return change()
 
+    def allow_for(self, size: int) -> None:  # noqa: B027
+        """Allow memory for this many bytes of long values. Only DuckDB has a limit to raise."""
+
     def capacity(self) -> Capacity:
         return Capacity()
 

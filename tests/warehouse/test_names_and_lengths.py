@@ -1,5 +1,6 @@
 """Names that SQL reserves, and long names and values, work on both engines or are refused by `check`."""
 
+import base64
 import random
 import string
 
@@ -56,3 +57,13 @@ def test_a_dataset_cannot_take_the_name_of_a_view(space, name):
     space.dataset("t", TEXT)
     space.dataset(name, TEXT)
     assert space.command("check")[0] == 2
+
+
+@pytest.mark.slow
+def test_long_values_that_come_night_after_night_outgrow_no_memory_limit(space, monkeypatch):
+    monkeypatch.setattr("rowcall.connectors.warehouse.engines.duck._BASE_MEGABYTES", 24)
+    space.table({"id": "int", "text": "string"})
+    for night in range(6):
+        texts = (base64.b64encode(random.Random(night * 100 + n).randbytes(700_000)).decode() for n in range(25))
+        space.load("id,text\n" + "".join(f"{night * 100 + n},{text}\n" for n, text in enumerate(texts)), f"{night}.csv")
+    assert space.rows("select count(*), min(length(text)) from t") == [(150, 933_336)]

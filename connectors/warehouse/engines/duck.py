@@ -58,17 +58,22 @@ class DuckWarehouse(Warehouse):
         super().__init__()
         self.connection, self.path, self._parent = connection, path, parent
         self._names = count()
-        self._megabytes = 0
+        self._megabytes = self._long_megabytes = 0
         self.make_room(0)
 
     def make_room(self, columns: int, size: float = 0) -> None:
         """Raise DuckDB's memory limit to fit this many columns and bytes. With no limit it would fill the machine."""
         if self._parent:
             self._parent.make_room(columns, size)
-        elif (wanted := _BASE_MEGABYTES + 2 * columns + int(size / 2**20)) > self._megabytes:
+        elif (wanted := _BASE_MEGABYTES + self._long_megabytes + 2 * columns + int(size / 2**20)) > self._megabytes:
             with self.turn():
                 self._megabytes = max(wanted, self._megabytes)
                 self.execute(f"SET memory_limit = '{self._megabytes}MiB'")
+
+    def allow_for(self, size: int) -> None:
+        # Twice, as a row group is read from one place while it is written to another.
+        self._long_megabytes = 2 * size // 2**20
+        self.make_room(0)
 
     @contextmanager
     def second(self) -> Iterator[Warehouse]:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from rowcall.connectors.warehouse.base import Query, Warehouse, has_code
 from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.schema import ddl, formats, postgres_tables
-from rowcall.connectors.warehouse.stores import approvals, changes, metadata, registry
+from rowcall.connectors.warehouse.stores import approvals, changes, long_values, metadata, registry
 from rowcall.connectors.warehouse.stores.records import RecordStore, build_indexes, store_of
 from rowcall.connectors.warehouse.tables import ANSWER_SUBJECTS, ANSWERS, META, METADATA, OUTBOX
 from rowcall.contracts.errors import RowcallError, UsageError, WarehouseError
@@ -83,6 +83,7 @@ def copy(source: Warehouse, target: Warehouse, copy_id: str) -> dict[str, int]:
     formats.bring_up_to_date(target)
     _create_tables(target, stores)
     target.execute(META.delete())
+    long_values.make_room(source, target)
     target.keeps_rows_at_hand, target.facts = False, None
     counts = {}
     for original, part in zip(_parts(source_stores), _parts(stores), strict=True):

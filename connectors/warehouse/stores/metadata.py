@@ -70,6 +70,7 @@ LAST_REJECTION, LAST_CHANGE = Entry("last rejection", int, "0"), Entry("last cha
 LAST_IDENTIFIER, LAST_PRIMARY_ID = Entry("last identifier", int, "0"), Entry("last lead", int, "0")
 
 LAST_FORMAT_1_REVISION = Entry("last revision of format 1", int, "0")
+LONG_VALUES = _json("bytes of long values, and of the widest row", "[0, 0]")
 SCRUB_STATE = Entry("scrub", str)
 ERASED_FIELD_SETS, ERASED_KEY_FIELDS = _json("erased shapes", "{}"), _json("erased keys", "{}")
 

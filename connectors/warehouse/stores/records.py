@@ -10,7 +10,7 @@ from sqlalchemy import BigInteger, Integer, Text
 
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.sqltypes import JSON, JSONB, TIMESTAMP, UUID, sql_type
-from rowcall.connectors.warehouse.stores import changes
+from rowcall.connectors.warehouse.stores import changes, long_values
 from rowcall.connectors.warehouse.tables import CHANGE, CONTENT, CONTENTS, INDEXES, SCHEMA
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.printing import as_text
@@ -125,6 +125,7 @@ class RecordStore:
     def append(self, rows: pl.DataFrame, table: sa.Table, **constants: object) -> None:
         if rows.height:
             rows, stored_constants = self._as_stored(rows)
+            long_values.count(self.warehouse, rows)
             self.warehouse.append(table, rows, **stored_constants, **constants, _change=self.note_change())
 
     def note_change(self, is_whole: bool = False) -> int:
@@ -153,6 +154,7 @@ class RecordStore:
             self._copy_to_past(sa.select(self.live).where(*self.own(self.live)).subquery(), ended)
         is_update = pl.col(KEY).is_in(endings[KEY].implode())
         updates, constants = self._as_stored(versions.filter(is_update))
+        long_values.count(self.warehouse, updates)
         fixed = {name: pl.lit(value) for name, value in (constants | {"batch_id": batch_id}).items()}
         self.update(updates.with_columns(**fixed), [KEY])
         self.append(versions.filter(~is_update), self.live, batch_id=batch_id)
@@ -162,7 +164,8 @@ class RecordStore:
         if "_content" in records:
             contents = records.select(digest="content_digest", content="_content").drop_nulls().unique("digest")
             stored = self.warehouse.matching(sa.select(CONTENTS.c.digest), CONTENTS.c.digest, contents["digest"])
-            self.warehouse.append(CONTENTS, contents.join(stored, on="digest", how="anti"))
+            long_values.count(self.warehouse, new := contents.join(stored, on="digest", how="anti"))
+            self.warehouse.append(CONTENTS, new)
 
     def update(self, rows: pl.DataFrame, on: Sequence[str], table: sa.Table | None = None) -> None:
         if rows.height:
