@@ -96,7 +96,8 @@ def fetch_again(batch: Batch, location: Location) -> IncomingFile:
             raise FileRefusedError.of("file_missing", "It has changed since it was loaded.")
         file = _incoming(batch, Arrival(batch.revision.file, None, location), path, stat, scratch, files.size_of(path))
         cleanup.pop_all()
-    return file
+    # It has arrived, so it is never left for the next run.
+    return replace(file, is_young=lambda: False)
 
 
 def _incoming(batch: Batch, arrival: Arrival, path: Path, stat: Stat, folder: Scratch, size: int) -> IncomingFile:

@@ -27,7 +27,7 @@ from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.line_cache.lookup import save_line_cache
 from rowcall.tasks.mapped.block import OUTSIDE_DATES
 from rowcall.tasks.mapped.file import MappedFile
-from rowcall.tasks.records.relations import missing_parents
+from rowcall.tasks.records.relations import missing_parents, without_later_deleted
 from rowcall.tasks.resolve import resolve
 from rowcall.tasks.upsert import upsert
 
@@ -129,7 +129,10 @@ def _find_orphans(run: Run, mapped: MappedFile) -> list[tuple[Reference, pl.Seri
             ledger_of(run.warehouse, link.parent, positions),
             plan.removed_keys(link.parent.id) if plan else None,
         )
-        missing.append((link, missing_parents(ledger, link, records, removed, batch.replaced)))
+        parents = missing_parents(ledger, link, records, removed, batch.replaced)
+        if isinstance(batch.mode, Reload):
+            parents = without_later_deleted(run.warehouse, link, records[link.child], parents)
+        missing.append((link, parents))
     return [(link, parents) for link, parents in missing if parents.len()]
 
 

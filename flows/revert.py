@@ -6,7 +6,7 @@ from pathlib import Path
 from rowcall.connectors.readers.block import Layout, Reading
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse.stores import batch_log
-from rowcall.connectors.warehouse.stores.revisions import CORRECTED, LOADED, REVERTED, Revision
+from rowcall.connectors.warehouse.stores.revisions import CORRECTED, LOADED, REVERTED, SET_ASIDE, Revision
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import RowcallError, UsageError
@@ -31,13 +31,10 @@ def revert(root: Path, options: RevertOptions) -> RunReport:
     with open_run(load_definitions(root), options.dry_run) as run:
         numbers = sorted({_revision_of(run, batch_id).revision for batch_id in options.ids})
         with run.warehouse.transaction():
-            if not options.restore:
-                _turn_closings(run, standing.closings_left_empty(run.revisions, numbers), CORRECTED)
-            # In this order, a corrected revision that is named too never stands in between.
-            for number in reversed(numbers) if options.restore else numbers:
-                _turn(run, run.revisions.by_number[number], options.restore)
             if options.restore:
-                _turn_closings(run, standing.closings_filled_again(run.revisions, numbers), LOADED)
+                _restore_all(run, numbers)
+            else:
+                _revert_all(run, numbers)
         finish(run)
     return run.report()
 
@@ -56,26 +53,32 @@ def _revision_of(run: Run, batch_id: str) -> Revision:
     return revision
 
 
-def _turn_closings(run: Run, closings: list[Revision], state: str) -> None:
-    """A snapshot that has no part left would remove every record, so what closed it goes and comes with its parts."""
-    for closing in closings:
-        _load_nothing(run, Turn(RESTORE if state == LOADED else REVERT), closing, {closing.revision: state}, [])
+def _revert_all(run: Run, numbers: list[int]) -> None:
+    """Goes oldest first, so that a corrected revision that is named too never stands in between."""
+    # A snapshot with no part left would remove every record, so what closed it goes and comes with its parts.
+    for closing in standing.closings_left_empty(run.revisions, numbers):
+        _load_nothing(run, Turn(REVERT), closing, {closing.revision: CORRECTED}, [])
+    for number in numbers:
+        revision = run.revisions.by_number[number]
+        # It may be reverted already, as when a run is tried again.
+        if revision.state != REVERTED and not (revision.is_closing and revision.is_set_aside):
+            states = standing.after_revert(run.revisions, revision)
+            _load_nothing(run, Turn(REVERT), revision, states, _notes(run, revision, states))
 
 
-def _turn(run: Run, revision: Revision, restores: bool) -> None:
-    """Reverts or restores one revision, unless it is so already, as when a run is tried again."""
-    if restores and revision.state == CORRECTED:
-        message = (
-            f"That content of {revision.file} was corrected, not reverted. To have it back, revert the correction."
-        )
-        raise UsageError.of("batch_not_reverted", message)
-    if (revision.state == REVERTED) != restores:
-        return
-    if restores:
-        states = standing.after_restore(run.revisions, run.source_of(revision), revision)
-    else:
-        states = standing.after_revert(run.revisions, revision)
-    _load_nothing(run, Turn(RESTORE if restores else REVERT), revision, states, _notes(revision, states))
+def _restore_all(run: Run, numbers: list[int]) -> None:
+    """Goes newest first, for the same reason, and then closes the snapshots that have parts again."""
+    files = [number for number in numbers if not run.revisions.by_number[number].is_closing]
+    for number in reversed(files):
+        revision = run.revisions.by_number[number]
+        if revision.state == CORRECTED:
+            message = f"That content of {revision.file} was corrected, not reverted."
+            raise UsageError.of("batch_not_reverted", f"{message} To have it back, revert the correction.")
+        if revision.state == REVERTED:
+            states = standing.after_restore(run.revisions, run.source_of(revision), revision)
+            _load_nothing(run, Turn(RESTORE), revision, states, _notes(run, revision, states))
+    for closing in standing.closings_restored(run.revisions, numbers):
+        _load_nothing(run, Turn(RESTORE), closing, {closing.revision: LOADED}, [])
 
 
 def _load_nothing(run: Run, mode: Turn, revision: Revision, states: dict[int, str], notes: list[str]) -> None:
@@ -92,10 +95,17 @@ def _load_nothing(run: Run, mode: Turn, revision: Revision, states: dict[int, st
         run.batches.append(commit(batch, run.warehouse, run.revisions, no_rows, plan, upserted, checks))
 
 
-def _notes(revision: Revision, states: dict[int, str]) -> list[str]:
+def _notes(run: Run, revision: Revision, states: dict[int, str]) -> list[str]:
     if CORRECTED in (revision.state, states[revision.revision]):
         return ["A later content of the file corrects this one, so no record changes."]
+    notes = []
     if len(states) > 1:
         is_back = states[revision.revision] == REVERTED
-        return [f"The earlier content that it corrected {'stands again' if is_back else 'is withdrawn again'}."]
-    return []
+        notes.append(f"The earlier content that it corrected {'stands again' if is_back else 'is withdrawn again'}.")
+    for number in (number for number, state in states.items() if state not in SET_ASIDE):
+        if names := standing.mappings_changed_since(run.warehouse, run.source_of(revision), number):
+            notes.append(
+                f"It comes back as it was loaded, and these mappings are new or have changed since: {', '.join(names)}."
+                f" To put it through them, run `rowcall ingest {revision.source} --again`."
+            )
+    return notes

@@ -35,12 +35,19 @@ class LiveRecords:
         key_fields = [field.column for field in registered.key_fields if dataset.webhooks]
         return cls(dataset, registered, store_of(warehouse, registered).read([KEY, *_COMPARED, *key_fields]))
 
+    @property
+    def _is_retyped(self) -> bool:
+        """Whether a field has another type. Digests do not tell the text `1` from the number."""
+        types = {field.name: field.type for field in self.registered.fields}
+        return any(types.get(field.name, field.type) != field.type for field in self.dataset.fields)
+
     def announce_difference(self, batch: Batch, warehouse: Warehouse) -> dict[str, int]:
         """Queues for webhooks how today's live records differ from these, and counts that."""
         store = store_of(warehouse, self.dataset)
         now = store.read([KEY, *_COMPARED])
         gone = self.rows.join(now, on=KEY, how="anti").drop(_COMPARED)
-        keys = now.join(self.rows, on=[KEY, *_COMPARED], how="anti", nulls_equal=True).select(KEY)
+        alike = self.rows.clear() if self._is_retyped else self.rows
+        keys = now.join(alike, on=[KEY, *_COMPARED], how="anti", nulls_equal=True).select(KEY)
         changed = keys.join(self.rows, on=KEY, how="semi").height
         queue_difference(store, batch, self.registered, gone, keys[KEY])
         return {"added": keys.height - changed, "changed": changed, "removed": gone.height}

@@ -5,9 +5,12 @@ The functions that return a dictionary give the states that change, by revision.
 
 from collections.abc import Sequence
 
-from rowcall.connectors.warehouse.stores import batch_log
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.stores import batch_log, registry
+from rowcall.connectors.warehouse.stores.registry import MAPPING
 from rowcall.connectors.warehouse.stores.revisions import CORRECTED, LOADED, NEW, REVERTED, Revision, Revisions
 from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.errors import UsageError
 from rowcall.tasks.checks.reversible import check_restore, check_revert
 from rowcall.tasks.mapped.block import OUTSIDE_DATES
 
@@ -49,27 +52,45 @@ def after_restore(revisions: Revisions, source: Source | None, revision: Revisio
     return corrected_by(revisions, source, revision) | {revision.revision: _standing_state(revisions, revision)}
 
 
+def mappings_changed_since(warehouse: Warehouse, source: Source | None, revision: int) -> list[str]:
+    """The source's mappings that are new, or have changed, since the revision's file was last ingested."""
+    if source is None or not (loads := batch_log.loads_of(warehouse, revision)):
+        return []
+    newest = registry.newest(warehouse)
+    used = {(entry["kind"], entry["id"], entry["digest"]) for entry in loads[-1]["definitions"]}
+    return [name for name in source.mappings if (MAPPING, name, newest[MAPPING, name]["digest"]) not in used]
+
+
 def closings_left_empty(revisions: Revisions, reverted: Sequence[int]) -> list[Revision]:
     """The standing closings of the snapshots that have no part once these revisions are reverted."""
-
-    def keeps_a_part(closing: Revision) -> bool:
-        of_date = (other for other in revisions.of(closing.source) if other.occurred_at == closing.occurred_at)
-        parts = (other for other in of_date if not other.is_closing and other.state in (LOADED, CORRECTED))
-        return any(part.revision not in reverted for part in parts)
-
-    closings = _closings(revisions, reverted, LOADED)
-    return [closing for closing in closings if closing.revision not in reverted and not keeps_a_part(closing)]
+    closings = (closing for closing in _closings(revisions, reverted) if closing.state == LOADED)
+    return [closing for closing in closings if _parts(revisions, closing).issubset(reverted)]
 
 
-def closings_filled_again(revisions: Revisions, restored: Sequence[int]) -> list[Revision]:
-    """The closings that went with the last parts of their snapshots, of which these revisions are some."""
-    return _closings(revisions, restored, CORRECTED)
+def closings_restored(revisions: Revisions, restored: Sequence[int]) -> list[Revision]:
+    """The set-aside closings that are among these revisions, or went with the last parts of their snapshots."""
+    closings = [
+        closing
+        for closing in _closings(revisions, restored)
+        if closing.state == CORRECTED or (closing.state == REVERTED and closing.revision in restored)
+    ]
+    for closing in closings:
+        if not _parts(revisions, closing):
+            message = f"Restoring {closing.file} would remove every record, since no part stands."
+            raise UsageError.of("empty_snapshot", f"{message} Restore the batches of its parts.")
+        check_restore(revisions.warehouse, closing, "")
+    return closings
 
 
-def _closings(revisions: Revisions, numbers: Sequence[int], state: str) -> list[Revision]:
+def _closings(revisions: Revisions, numbers: Sequence[int]) -> list[Revision]:
     files = (revisions.by_number[number] for number in numbers)
-    closings = dict.fromkeys(revisions.closing_of(file.source, file.occurred_at) for file in files)
-    return [closing for closing in closings if closing and closing.state == state]
+    return list(filter(None, dict.fromkeys(revisions.closing_of(file.source, file.occurred_at) for file in files)))
+
+
+def _parts(revisions: Revisions, closing: Revision) -> set[int]:
+    """The parts of a snapshot that stand, or would if their corrections were reverted."""
+    of_date = (other for other in revisions.of(closing.source) if other.occurred_at == closing.occurred_at)
+    return {other.revision for other in of_date if not other.is_closing and other.state in (LOADED, CORRECTED)}
 
 
 def _corrects(source: Source | None, revision: Revision) -> bool:

@@ -96,20 +96,23 @@ class Archive:
     def fetch(self, name: str, scratch: Path) -> Path:
         """Unpacks a copy into the scratch folder."""
         packed, unpacked = (scratch if self.server else self.folder) / name, scratch / "archived"
-        with self._explained():
+        with self._explained(f"the copy {name} is damaged"):
             if self.server:
                 self.server.call(lambda files: files.get_file(f"{self.server.path}/{name}", str(packed)))
+            if not packed.stat().st_size:
+                # It would unpack as a file with no rows.
+                raise OSError
             _copied(packed, unpacked, compresses=False)
         return unpacked
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, otherwise: str = "no reason was given") -> Iterator[None]:
         try:
             yield
         except (OSError, UnreachableError) as error:
             if full_disk_reason(error):
                 raise
-            reason = error.reason if isinstance(error, UnreachableError) else error.strerror or "a copy is damaged"
+            reason = error.reason if isinstance(error, UnreachableError) else error.strerror or otherwise
             message = f"Cannot use the archive {self.shown} ({reason}). Check the source's `archive`."
             raise FileRefusedError.of("archive_unusable", message) from None
 

@@ -79,12 +79,14 @@ class Envelopes:
         older = waiting.filter(is_older)
         allowed = {visibility: self._still_allowed(visibility) for visibility in older["shape"].unique()}
 
-        def narrow(text: str, visibility: str, key: str) -> str:
+        def narrow(text: str, visibility: str, key: str, shown_key: str) -> str:
             envelope = load_json(text)
             payload = {name: value for name, value in envelope["payload"].items() if name in allowed[visibility]}
-            return dump_json(envelope | {"naturalKey": key, "payload": payload})
+            # A hidden key stays so: it may be of restricted fields that a reload has since taken out of the key.
+            shown_key = shown_key if envelope["naturalKey"] == key else envelope["naturalKey"]
+            return dump_json(envelope | {"naturalKey": shown_key, "payload": payload})
 
-        texts = list(map(narrow, older["envelope"], older["shape"], self._keys(older)))
+        texts = list(map(narrow, older["envelope"], older["shape"], older[_KEY], self._keys(older)))
         return waiting["envelope"].clone().scatter(is_older.arg_true(), texts)
 
     def _still_allowed(self, visibility: str) -> set[str]:

@@ -32,10 +32,11 @@ def dismiss(root: Path, batch_id: str) -> dict[str, Any]:
         report = batch_log.batch_report(run.warehouse, batch_id)
         revision = run.revisions.by_number.get(report["revision"])
         if report["is_committed"] or revision is None or revision.state not in (NEW, DISMISSED):
-            message = (
-                "Only a refused file that is still tried again can be dismissed; this one is loaded. To take it back,"
-                f" run `rowcall batches revert {report['batch_id'][:8]}`."
-            )
+            message = "Only a refused file that is still tried again can be dismissed."
+            if revision and not revision.is_set_aside:
+                message += (
+                    f" This one is loaded. To take it back, run `rowcall batches revert {report['batch_id'][:8]}`."
+                )
             raise UsageError.of("batch_not_refused", message)
         run.revisions.save(replace(revision, state=DISMISSED))
         return {"dismissed": report["batch_id"], "file": report["file"]}

@@ -199,17 +199,22 @@ def _add_by_values(subject: Subject, store: RecordStore, key: pl.Series, definit
 
 
 def by_entity(warehouse: Warehouse, reference: str, definitions: Definitions, salt: str) -> Subject:
-    """Finds an entity, its records and their children. `URI:TYPE:VALUE` works even if no row of it stands."""
+    """Finds an entity, its records and their children. No row of it need stand, or with `URI:TYPE:VALUE` have come."""
     try:
         subject = _of_entity(warehouse, find_entity(warehouse, reference).entity, salt)
         identifiers = subject.identifiers()
         primaries = identifiers.filter("is_primary")
     except RowcallError:
         stored = find_identifiers(warehouse, reference)
-        if reference.count(":") < 2 or stored["entity"].count() or stored["is_shared"].any():
+        is_in_full = reference.count(":") >= 2
+        if not (is_in_full or stored.height == 1) or stored["entity"].count() or stored["is_shared"].any():
             raise
         subject = _with_records(Subject(warehouse, salt, is_entity=True, dormant=stored["number"]))
-        given = pl.DataFrame([reference.strip().rsplit(":", 2)], PARTS, orient="row")
+        given = (
+            stored.select(PARTS)
+            if stored.height == 1
+            else pl.DataFrame([reference.strip().rsplit(":", 2)], PARTS, orient="row")
+        )
         identifiers = primaries = given.with_columns(id_number=tidied(given["id_type"], given["id_number"]))
     _add_children(subject, definitions)
     for name, records in subject.datasets.items():

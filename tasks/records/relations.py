@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from rowcall.connectors.spool import Spool
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.stores import versions
 from rowcall.connectors.warehouse.stores.ledger import Ledger
 from rowcall.connectors.warehouse.stores.positions import POSITION, outermost
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
@@ -51,6 +53,23 @@ def missing_parents(
         landing = rows.select(KEY, _matches(rows, theirs)).filter(rows["_lifecycle"] != DELETE)
         live = pl.concat([live.join(rows, on=KEY, how="anti"), landing])
     return wanted.filter(~wanted.is_in(live[_MATCH].implode()))
+
+
+def without_later_deleted(warehouse: Warehouse, reference: Reference, children: Spool, missing: pl.Series) -> pl.Series:
+    """Leaves out of the `missing` parents those that were deleted only after their children occurred."""
+    if missing.is_empty():
+        return missing
+    (ours, theirs), store = _pairs(reference), store_of(warehouse, reference.parent)
+    named = pl.concat(part.select(_matches(part, ours), "occurred_at") for part in children.parts())
+    first = named.filter(pl.col(_MATCH).is_in(missing.implode())).group_by(_MATCH).min()
+    ended = warehouse.frames(versions.endings(store, [field.column for field in theirs]))
+    later = (
+        rows.select(_matches(rows, theirs), "ended_at")
+        .join(first, on=_MATCH)
+        .filter(pl.col("ended_at") > pl.col("occurred_at"))
+        for rows in ended
+    )
+    return missing.filter(~missing.is_in(pl.concat([missing.clear(), *(rows[_MATCH] for rows in later)]).implode()))
 
 
 def _stored(store: RecordStore, fields: list[Field], wanted: pl.Series) -> pl.DataFrame:

@@ -5,7 +5,7 @@ import stat
 import pyarrow as pa
 import pytest
 
-from rowcall import Workspace
+from rowcall import RowcallError, Workspace
 from tests.support.nights import DATED, FIELDS, history, live, night
 from tests.support.postgres import free_port
 from tests.support.remote_servers import PASSWORD_ONLY, s3_server, set_environment, sftp_server
@@ -33,6 +33,15 @@ def test_overwritten_contents_are_kept_privately_and_read_again(space, caplog):
     space.source("m")
     space.ingest(again=True)
     assert "stands as it was loaded" in caplog.text
+
+
+def test_an_emptied_copy_is_damaged_and_no_file_without_rows(space):
+    space.table(FIELDS, path=DATED, archive="archive")
+    night(space, 1, "a1")
+    (copy,) = (space.path / "archive/s").iterdir()
+    copy.write_bytes(b"")
+    with pytest.raises(RowcallError, match=f"{copy.name} is damaged"):
+        space.reload("t")
 
 
 def test_a_file_is_not_loaded_without_its_copy_and_a_dry_run_makes_none(space):

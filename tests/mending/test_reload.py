@@ -1,11 +1,12 @@
 """`reload` makes a dataset afresh from its files, which allows changes that stored records cannot follow."""
 
+import psycopg
 import pytest
 
 from rowcall import DefinitionError, RowcallError
 from tests.support.nights import DATED, FIELDS, changes, history, live, night
 from tests.support.receiver import hooked, receiving
-from tests.support.space import STORAGES, nonzero, subject
+from tests.support.space import STORAGES, nonzero, slow, subject
 
 
 @STORAGES
@@ -50,7 +51,8 @@ def test_a_narrower_type_rejects_what_does_not_fit_unless_nothing_does(space):
     with pytest.raises(RowcallError, match="Nothing was changed"):
         space.reload("t")
     space.table(FIELDS, path=DATED)
-    assert (space.reload("t")["status"], live(space)) == ("completed_with_rejections", "a1")
+    report = space.reload("t")
+    assert (report["status"], changes(report), live(space)) == ("completed_with_rejections", [(0, 1, 1)], "a1")
 
 
 def test_a_missing_or_changed_file_is_named_and_nothing_changes(space):
@@ -119,3 +121,55 @@ def test_a_new_dataset_says_how_to_fill_it_from_the_old_files(space):
     assert "rowcall reload more" in space.command("ingest")[2]
     space.reload("more")
     assert (live(space, "more"), space.check()["warnings"]) == ("a1", [])
+
+
+def test_a_young_file_that_lacks_its_trailer_is_not_left_out(space):
+    space.table(FIELDS, path=DATED)
+    night(space, 1, "a1")
+    space.table(FIELDS, ("id", "v"), path=DATED, trailer={"match": "^TRL"})
+    with pytest.raises(RowcallError, match=r"Nothing was changed.*`trailer`"):
+        space.reload("t")
+
+
+@pytest.mark.parametrize("is_pruned", [False, slow(True)])
+def test_a_child_outlives_a_parent_that_was_deleted_after_it_came(either, is_pruned):
+    either.dataset("parent", FIELDS)
+    either.source("parent", name="parents", path="inbox/p_{date}.csv", mode="snapshot")
+    either.load("id,v\na,1\nb,1\n", "p_2026-03-01.csv")
+    either.publish("parent")
+    either.table(FIELDS, path=DATED, dataset={"relations": [{"dataset": "parent", "version": 1, "fields": ["id"]}]})
+    night(either, 1, "a1 b1")
+    either.write("inbox/p_2026-03-02.csv", "id,v\na,1\n")
+    night(either, 3, "a3 b3")
+    if is_pruned:
+        either.prune(older_than="0s")
+    either.reload("t")
+    assert (live(either), either.rejected("file")) == ("a3 b1", [("inbox/f_2026-03-03.csv",)])
+
+
+def test_a_restricted_key_stays_hidden_from_a_webhook_when_the_key_changes(space):
+    fields = FIELDS | {"id": {"type": "string", "sensitivity": "restricted"}}
+    with receiving() as receiver:
+        hooked(space, receiver, fields, source={"path": DATED})
+        night(space, 1, "a1")
+        (stand_in,) = (change["naturalKey"] for change in receiver.taken())
+        hooked(space, receiver, fields, ("v",), source={"path": DATED})
+        space.reload("t")
+        assert [change["naturalKey"] for change in receiver.taken()] == [stand_in, "1"]
+
+
+@pytest.mark.slow
+def test_a_postgres_table_keeps_its_grants_and_does_not_silently_lose_a_policy(on_postgres):
+    on_postgres.table(FIELDS, path=DATED)
+    night(on_postgres, 1, "a1")
+    on_postgres.table(FIELDS, ("id", "v"), path=DATED)
+    with psycopg.connect(on_postgres.warehouse, autocommit=True) as database:
+        database.execute("grant select (v), delete on t to public; create policy mine on t using (v > 1)")
+        database.execute("create table public.theirs (key text references t (natural_key))")
+        with pytest.raises(DefinitionError, match="foreign key theirs_key_fkey of theirs, policy mine"):
+            on_postgres.reload("t")
+        database.execute("drop table theirs; drop policy mine on t")
+        on_postgres.reload("t")
+        columns = ", ".join(f"has_column_privilege('public', 't', '{name}', 'select')" for name in FIELDS)
+        privileges = database.execute(f"select {columns}, has_table_privilege('public', 't', 'delete')").fetchone()
+    assert privileges == (False, True, True)

@@ -2,6 +2,7 @@
 
 import shutil
 
+import duckdb
 import pytest
 
 from rowcall import RowcallError, UsageError
@@ -43,6 +44,8 @@ def test_a_misdated_snapshot_stops_freezing_its_feed_and_is_left_alone_until_it_
     assert f"rowcall batches revert {misdated[:8]}" in night(space, 2, "a2 c2")["warnings"][0]["message"]
     space.revert(misdated)
     assert live(space) == "a2 c2"
+    assert space.column("select day(newest_occurred_at at time zone 'UTC') from rowcall.freshness") == [2]
+    assert "revert" not in space.command("batches", "dismiss", misdated)[2]
     assert [batch["file"] for batch in space.ingest(again=True)["batches"]] == ["inbox/f_2026-03-02.csv"]
     night(space, 30, "a3")
     assert live(space) == "a3"
@@ -67,7 +70,11 @@ def test_a_false_merge_parts_and_comes_back_with_the_same_ids(space):
     assert space.rows("select id, legal_entity_id from t order by id") == merged
 
 
-@pytest.mark.parametrize("subject_of_erasure", [{"entity": "u:patient:P2000"}, {"dataset": "t"}], ids=["entity", "key"])
+@pytest.mark.parametrize(
+    "subject_of_erasure",
+    [{"entity": "u:patient:P2000"}, {"entity": "P2000"}, {"dataset": "t"}],
+    ids=["entity", "value", "key"],
+)
 def test_a_subject_that_is_erased_while_its_file_is_reverted_does_not_come_back(space, subject_of_erasure):
     space.dataset("t", FIELDS)
     space.mapping("m", "t", {"id": "{{ msg.id }}"}, mdm_input_config=subject("patient", "email"))
@@ -100,6 +107,31 @@ def test_a_hold_keeps_a_reverted_file_restorable_and_pruning_ends_that(space):
         assert error.value.problems[0].code == "history_pruned"
     space.ingest(file="inbox/f_2026-03-02.csv")
     assert live(space) == "a2 b2"
+
+
+def test_a_restore_names_the_mappings_that_its_file_has_not_been_through(space):
+    space.table(FIELDS, path=DATED)
+    space.revert(batch := night(space, 1, "a1")["batch_id"])
+    space.dataset("more", FIELDS)
+    space.source("t", "more", path=DATED)
+    assert (
+        "since: more. To put it through them, run `rowcall ingest s --again`"
+        in space.restore(batch)["batches"][0]["notes"][0]
+    )
+    space.ingest("s", again=True)
+    assert live(space, "more") == "a1"
+
+
+def test_a_reload_does_not_make_a_file_restorable_whose_values_were_pruned(space):
+    space.table(FIELDS, path=DATED)
+    ids = [night(space, day, rows)["batch_id"] for day, rows in ((1, "a1"), (2, "a1"), (3, "a3"))]
+    (reverted,) = space.revert(ids[1])["batches"]
+    with duckdb.connect(space.path / ".rowcall/warehouse.duckdb") as warehouse:
+        warehouse.execute("update rowcall.batches set finished_at = finished_at - interval 2 day where kind = 'ingest'")
+    space.prune(older_than="1d")
+    space.reload("t")
+    with pytest.raises(RowcallError, match="cannot stand again"):
+        space.restore(reverted["batch_id"])
 
 
 def test_what_cannot_be_reverted_says_why_and_changes_nothing(space):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rowcall import DefinitionError
+from rowcall import DefinitionError, UsageError
 from tests.support.nights import FIELDS, history, live
 
 PATH, MARKER = "inbox/{date}/*", {"complete_when": "inbox/{date}/_SUCCESS"}
@@ -51,6 +51,17 @@ def test_a_snapshot_goes_with_its_last_part_and_survives_a_reload(space):
     space.dataset("t", FIELDS, storage="records")
     space.reload("t")
     assert live(space) == "a2 b2"
+
+
+def test_a_closing_that_is_reverted_with_its_parts_needs_a_part_and_comes_again_with_one(space):
+    space.table(FIELDS, path=PATH, mode="snapshot", parts=True)
+    deliver(space, 1, one="a1")
+    part, closing = (batch["batch_id"] for batch in deliver(space, 2, one="b2"))
+    space.revert(part, closing)
+    with pytest.raises(UsageError, match="no part stands"):
+        space.restore(closing)
+    deliver(space, 2, one="c2")
+    assert live(space) == "c2"
 
 
 def test_max_deleted_guards_the_whole_snapshot_and_one_with_no_rows_is_refused(space):

@@ -42,6 +42,8 @@ class Step:
     statements: list[str] = field(default_factory=list)
     created: list[sa.Table] = field(default_factory=list)
     """The tables that `statements` make."""
+    grants: list[str] = field(default_factory=list)
+    """The statements that give a table that is made anew its former grants."""
 
     def described(self) -> dict[str, Any]:
         details = list(self.change.described()) if self.change else []
@@ -51,7 +53,7 @@ class Step:
             details.append("Its stored payloads are rewritten")
         names = {name: getattr(self.entry, name) for name in ("kind", "id", "digest")}
         action = "add" if self.is_new else "change"
-        return names | {"action": action, "details": details, "ddl": self.renames + self.statements}
+        return names | {"action": action, "details": details, "ddl": self.renames + self.statements + self.grants}
 
 
 @dataclass
@@ -149,7 +151,8 @@ def _plan_dataset(store: RecordStore, known: dict[str, Dataset], step: Step, pla
             planned.contracts |= {dataset.id: [version.following(change) for version in contracts]} if contracts else {}
             step.renames, step.statements = ddl.renames(warehouse, change), ddl.alterations(warehouse, change)
             return
-        step.statements = ddl.removal(warehouse, before)
+        yield from remaking.attachments(warehouse, change)
+        step.statements, step.grants = ddl.removal(warehouse, before), remaking.grants(warehouse, change)
     is_there = warehouse.has_table(store.live) and not (step.statements and dataset.storage == "table")
     if is_there and dataset.storage == "table":
         message = f"The warehouse already has a table `{dataset.id}` that Rowcall did not make. Rename the file."
@@ -275,6 +278,8 @@ def _carry_out(store: RecordStore, step: Step) -> None:
     if warehouse.serves_analysts:
         for table in step.created:
             postgres_tables.prepare(warehouse, table)
+        for statement in step.grants:
+            warehouse.execute(statement)
         now_optional = [new.column for old, new in kept if old.required and not new.required]
         postgres_tables.require_values(warehouse, store.live, now_optional)
     if step.change and step.change.refusals:

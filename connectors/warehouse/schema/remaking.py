@@ -3,11 +3,27 @@
 from collections.abc import Sequence
 
 from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.schema.postgres_dependents import catalog_rows, regclass
 from rowcall.connectors.warehouse.stores import erasures, ledger, metadata, registry
 from rowcall.connectors.warehouse.stores.records import store_of
 from rowcall.contracts.datasets.evolution import Evolution, is_written_alike
 from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.model import Mistake, Mistakes
+
+_ATTACHED = """
+    SELECT format('foreign key %I of %s', conname, conrelid::regclass) AS name FROM pg_constraint
+        WHERE contype = 'f' AND {table} IN (conrelid, confrelid)
+    UNION ALL SELECT format('policy %I', polname) FROM pg_policy WHERE polrelid = {table}
+    UNION ALL SELECT 'row-level security' FROM pg_class WHERE oid = {table} AND relrowsecurity
+    UNION ALL SELECT format('trigger %I', tgname) FROM pg_trigger WHERE tgrelid = {table} AND NOT tgisinternal
+"""
+_GRANTS = """
+    SELECT name, format('GRANT %s%s ON %s TO %s%s', privilege_type, ' (' || quote_ident(name) || ')', {table},
+        CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+        CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) AS statement
+    FROM (SELECT relacl AS acl, NULL AS name FROM pg_class WHERE oid = {table}
+        UNION ALL SELECT attacl, attname::text FROM pg_attribute WHERE attrelid = {table}) AS lists, aclexplode(acl)
+"""
 
 
 def is_needed(change: Evolution) -> bool:
@@ -44,6 +60,29 @@ def obstacles(warehouse: Warehouse, change: Evolution, contracts: Sequence[ReadC
                 " field with its type, and add the new one beside it."
             )
             yield Mistake(("fields",), "field_in_use", message)
+
+
+def attachments(warehouse: Warehouse, change: Evolution) -> Mistakes:
+    """What users have attached to a Postgres table, and would be lost with it or keep it from being dropped."""
+    table = _postgres_table(warehouse, change)
+    if table and (rows := catalog_rows(warehouse, _ATTACHED.format(table=table), "name")):
+        names = ", ".join(row["name"] for row in rows)
+        message = f"The table `{change.after.id}` must be made anew, and has your own {names}."
+        yield Mistake((), "dataset_in_use", f"{message} Take that off, and put it back afterwards.")
+
+
+def grants(warehouse: Warehouse, change: Evolution) -> list[str]:
+    """The statements that give a Postgres table's grants to the one that replaces it."""
+    if not (table := _postgres_table(warehouse, change)) or change.after.storage != "table":
+        return []
+    columns = [None, *store_of(warehouse, change.after).live.c.keys()]
+    rows = catalog_rows(warehouse, _GRANTS.format(table=table), "name", "statement")
+    return [row["statement"] for row in rows if row["name"] in columns]
+
+
+def _postgres_table(warehouse: Warehouse, change: Evolution) -> str | None:
+    is_own = warehouse.serves_analysts and change.before.storage == "table"
+    return regclass(warehouse, store_of(warehouse, change.before).live) if is_own else None
 
 
 def clear(warehouse: Warehouse, change: Evolution) -> None:

@@ -14,6 +14,7 @@ from rowcall.connectors.warehouse.stores import changes, ledger, publications
 from rowcall.connectors.warehouse.stores.changes import Cursor, Delta
 from rowcall.connectors.warehouse.stores.records import KEY, VERSION_ID, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.restrictions import public_identifiers
+from rowcall.connectors.warehouse.stores.revisions import SET_ASIDE
 from rowcall.connectors.warehouse.tables import BATCHES, ENTITIES, IDENTIFIERS, OUTCOMES, REJECTIONS, SCHEMA
 from rowcall.contracts.checks.datasets import HISTORY
 from rowcall.contracts.datasets.read_contracts import ReadContract
@@ -158,6 +159,7 @@ def _log_views(definitions: Definitions) -> list[View]:
 
 def _freshness(definitions: Definitions) -> Query:
     written = [mapping.dataset.id for mapping in definitions.mappings.values()]
+    set_aside = sa.select(tables.REVISIONS.c.revision).where(tables.REVISIONS.c.state.in_(SET_ASIDE))
     rows = []
     # With no dataset, a query of no rows still gives the view its columns.
     for name in dict.fromkeys([*definitions.tables, *written]) or [None]:
@@ -167,6 +169,7 @@ def _freshness(definitions: Definitions) -> Query:
         still_open = sa.select(sa.func.count()).where((REJECTIONS.c.dataset == name) & (REJECTIONS.c.status == OPEN))
         pages = tables.LEDGER.c
         newest = sa.select(sa.func.max(pages.last_at)).where(pages.dataset == name, pages.kind == ledger.ROWS)
+        newest = newest.where(pages.revision.not_in(set_aside))
         row = sa.select(
             sa.cast(sa.literal(name, sa.Text), sa.Text).label("dataset"),
             sa.select(sa.func.max(BATCHES.c.finished_at)).where(loads).scalar_subquery().label("last_loaded_at"),

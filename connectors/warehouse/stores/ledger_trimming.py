@@ -31,7 +31,10 @@ def pruned_to(ledger: Ledger) -> datetime | None:
 
 def mark_whole(store: RecordStore, is_new: bool) -> None:
     """Notes that a reload has just made a dataset's history whole. If its tables are new, no earlier batch is in it."""
-    warehouse, name = store.warehouse, store.dataset.id
+    warehouse, name, ledger = store.warehouse, store.dataset.id, ledger_of(store.warehouse, store.dataset)
+    if horizon := pruned_to(ledger):
+        # A set-aside file was not read again, so the values that its old entries point at are still gone.
+        ledger.forget(ledger.set_aside.filter(ledger.positions.time("first_at", "first_order") <= horizon)["revision"])
     for entry in (metadata.PRUNED_TO_TIME, metadata.LEDGER_TRIMMED_TO):
         entry.of(name).remove(warehouse)
     if is_new:

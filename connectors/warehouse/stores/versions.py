@@ -1,6 +1,7 @@
 """Reads what places a dataset's stored versions in their keys' timelines, without their values."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
@@ -83,6 +84,13 @@ def keys_removed_by(store: RecordStore, revision: int) -> pl.Series:
     """The keys that this revision removed, by leaving them out of a snapshot or of their parent's row."""
     is_removal = (is_from(store.past, [revision]), store.past.c["_line"].is_(None))
     return store.warehouse.frame(store.select([KEY], store.past).where(*is_removal, store.is_in_history))[KEY]
+
+
+def endings(store: RecordStore, names: list[str]) -> sa.Select[Any]:
+    """These columns of the past versions that stand, with `ended_at`. A pruned key has only its bare deletion."""
+    past = store.past.c
+    ended_at = sa.func.coalesce(past["_valid_to"], past["occurred_at"]).label("ended_at")
+    return store.select(names, store.past).add_columns(ended_at).where(past["_withdrawn_by"].is_(None))
 
 
 def all_keys(store: RecordStore) -> pl.Series:
