@@ -13,6 +13,7 @@ from rowcall.contracts.parsing.zones import zone_named
 from rowcall.flows.fetch import LoadRequest, archived, fetch_again, refuse
 from rowcall.flows.file import IncomingFile
 from rowcall.flows.load import load_batches
+from rowcall.flows.parts import closing_file
 from rowcall.flows.run import Run
 from rowcall.tasks.batch import Backfill
 from rowcall.tasks.standing import stands
@@ -27,7 +28,15 @@ class EarlierContents:
         self.run, self.source, self.wanted, self.request = run, source, wanted, request
         is_backfill = isinstance(request.mode, Backfill) and not request.names_file
         standing = standing_revisions(run, source, request.days) if is_backfill else []
-        self._waiting = [revision.revision for revision in standing if not revision.is_closing]
+        # A snapshot with a wanted part is closed after that part.
+        dates = {
+            arrival.date.instant(run.definitions.settings.timezone) for arrival in wanted if arrival.date and standing
+        }
+        self._waiting = [
+            revision.revision
+            for revision in standing
+            if not revision.is_closing or (source.parts and revision.occurred_at not in dates)
+        ]
         self._gone: list[int] = []
 
     def load_unlisted(self) -> None:
@@ -57,6 +66,12 @@ class EarlierContents:
             if revision.is_set_aside:
                 continue
             batch = run.batch(request.mode, self.source, revision, force=request.force)
+            if revision.is_closing:
+                # Without all its parts, it would remove their records from a dataset that is new.
+                parts = run.revisions.parts_of(revision.source, revision.occurred_at)
+                if not any(part.revision in self._gone for part in parts):
+                    yield closing_file(batch)
+                continue
             try:
                 if copy := archived(run, self.source, revision):
                     yield fetch_again(batch, copy)

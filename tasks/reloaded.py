@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import batch_log, ledger_trimming, registry, rejection_log
+from rowcall.connectors.warehouse.stores import batch_log, ledger_trimming, outbox, registry, rejection_log
 from rowcall.connectors.warehouse.stores.records import KEY, store_of
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.errors import RowcallError
@@ -50,6 +50,9 @@ class LiveRecords:
         keys = now.join(alike, on=[KEY, *_COMPARED], how="anti", nulls_equal=True).select(KEY)
         changed = keys.join(self.rows, on=KEY, how="semi").height
         queue_difference(store, batch, self.registered, gone, keys[KEY])
+        if self.registered.natural_key != self.dataset.natural_key:
+            # An erasure could not find the values that wait under the old keys. Their deletions are enough.
+            outbox.keep_last_changes(warehouse, self.dataset.id)
         return {"added": keys.height - changed, "changed": changed, "removed": gone.height}
 
 

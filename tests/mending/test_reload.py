@@ -173,3 +173,16 @@ def test_a_postgres_table_keeps_its_grants_and_does_not_silently_lose_a_policy(o
         columns = ", ".join(f"has_column_privilege('public', 't', '{name}', 'select')" for name in FIELDS)
         privileges = database.execute(f"select {columns}, has_table_privilege('public', 't', 'delete')").fetchone()
     assert privileges == (False, True, True)
+
+
+def test_no_values_wait_for_a_webhook_under_an_old_key_where_an_erasure_would_miss_them(either):
+    with receiving() as receiver:
+        hooked(either, receiver, source={"path": DATED}, after_load=False)
+        night(either, 1, "a1")
+        hooked(either, receiver, key=("id", "v"), source={"path": DATED}, after_load=False)
+        either.reload("t")
+        either.deliver()
+        assert [(change["recordType"], change["naturalKey"]) for change in receiver.taken()] == [
+            ("deleted", "a"),
+            ("updated", "a|1"),
+        ]

@@ -1,5 +1,7 @@
 """With `parts`, the files of one date are one snapshot."""
 
+import shutil
+
 import pytest
 
 from rowcall import DefinitionError, UsageError
@@ -62,6 +64,18 @@ def test_a_closing_that_is_reverted_with_its_parts_needs_a_part_and_comes_again_
         space.restore(closing)
     deliver(space, 2, one="c2")
     assert live(space) == "c2"
+
+
+def test_a_backfill_from_the_archive_closes_the_snapshots_for_a_new_dataset(space):
+    source = {"path": PATH, "mode": "snapshot", "parts": True, "archive": "archive"}
+    space.table(FIELDS, **source)
+    deliver(space, 1, one="a1 b1")
+    deliver(space, 2, one="a2")
+    shutil.rmtree(space.path / "inbox")
+    space.dataset("more", FIELDS)
+    space.source("t", "more", **source)
+    space.ingest(again=True)
+    assert (live(space), live(space, "more")) == ("a2", "a2")
 
 
 def test_max_deleted_guards_the_whole_snapshot_and_one_with_no_rows_is_refused(space):

@@ -47,6 +47,14 @@ def put_back(warehouse: Warehouse, changes: pl.DataFrame, **shared: object) -> N
     warehouse.index(OUTBOX, [_COLUMNS.number])
 
 
+def keep_last_changes(warehouse: Warehouse, dataset: str) -> None:
+    """Delete a dataset's waiting changes, but for the last of each webhook and key."""
+    is_own = _COLUMNS.dataset == dataset
+    lasts = sa.select(sa.func.max(_COLUMNS.number)).where(is_own).group_by(_COLUMNS.adapter, _COLUMNS.natural_key)
+    earlier = sa.except_(sa.select(_COLUMNS.number).where(is_own), lasts)
+    warehouse.delete(OUTBOX, warehouse.frame(earlier))
+
+
 def backlogs(warehouse: Warehouse) -> dict[str, Backlog]:
     """The backlog of each webhook for which changes wait."""
     size: sa.Label[Any] = sa.func.count().label("waiting")
