@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import batch_log, ledger_trimming, registry, rejection_log
+from rowcall.connectors.warehouse.stores import batch_log, ledger_trimming, outbox, registry, rejection_log
 from rowcall.connectors.warehouse.stores.records import KEY, store_of
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.errors import RowcallError
@@ -35,14 +35,24 @@ class LiveRecords:
         key_fields = [field.column for field in registered.key_fields if dataset.webhooks]
         return cls(dataset, registered, store_of(warehouse, registered).read([KEY, *_COMPARED, *key_fields]))
 
+    @property
+    def _is_retyped(self) -> bool:
+        """Whether a field has another type. Digests do not tell the text `1` from the number."""
+        types = {field.name: field.type for field in self.registered.fields}
+        return any(types.get(field.name, field.type) != field.type for field in self.dataset.fields)
+
     def announce_difference(self, batch: Batch, warehouse: Warehouse) -> dict[str, int]:
         """Queues for webhooks how today's live records differ from these, and counts that."""
         store = store_of(warehouse, self.dataset)
         now = store.read([KEY, *_COMPARED])
         gone = self.rows.join(now, on=KEY, how="anti").drop(_COMPARED)
-        keys = now.join(self.rows, on=[KEY, *_COMPARED], how="anti", nulls_equal=True).select(KEY)
+        alike = self.rows.clear() if self._is_retyped else self.rows
+        keys = now.join(alike, on=[KEY, *_COMPARED], how="anti", nulls_equal=True).select(KEY)
         changed = keys.join(self.rows, on=KEY, how="semi").height
         queue_difference(store, batch, self.registered, gone, keys[KEY])
+        if self.registered.natural_key != self.dataset.natural_key:
+            # An erasure could not find the values that wait under the old keys. Their deletions are enough.
+            outbox.keep_last_changes(warehouse, self.dataset.id)
         return {"added": keys.height - changed, "changed": changed, "removed": gone.height}
 
 
