@@ -41,6 +41,17 @@ class LiveRecords:
         types = {field.name: field.type for field in self.registered.fields}
         return any(types.get(field.name, field.type) != field.type for field in self.dataset.fields)
 
+    def _with_todays_restrictions(self) -> Dataset:
+        """The dataset as it was, but with each field restricted that is now, so that no old key shows it."""
+        hidden = {
+            name for field in self.dataset.fields if field.is_restricted for name in (field.name, field.renamed_from)
+        }
+        fields = [
+            field.model_copy(update={"sensitivity": "restricted"}) if field.name in hidden else field
+            for field in self.registered.fields
+        ]
+        return self.registered.model_copy(update={"fields": fields})
+
     def announce_difference(self, batch: Batch, warehouse: Warehouse) -> dict[str, int]:
         """Queues for webhooks how today's live records differ from these, and counts that."""
         store = store_of(warehouse, self.dataset)
@@ -49,7 +60,7 @@ class LiveRecords:
         alike = self.rows.clear() if self._is_retyped else self.rows
         keys = now.join(alike, on=[KEY, *_COMPARED], how="anti", nulls_equal=True).select(KEY)
         changed = keys.join(self.rows, on=KEY, how="semi").height
-        queue_difference(store, batch, self.registered, gone, keys[KEY])
+        queue_difference(store, batch, self._with_todays_restrictions(), gone, keys[KEY])
         if self.registered.natural_key != self.dataset.natural_key:
             # An erasure could not find the values that wait under the old keys. Their deletions are enough.
             outbox.keep_last_changes(warehouse, self.dataset.id)

@@ -55,7 +55,7 @@ def upsert(batch: Batch, warehouse: Warehouse, mapped: MappedFile, resolution: R
     upserted.notes += entities.regroup()
     upserted.entities = entities.counts
     if plan.new_states and (changes := follow_turned(batch, warehouse, plan.positions_after)):
-        upserted.changes[LEGAL_ENTITY] = changes
+        upserted.changes[LEGAL_ENTITY] = changes | {"added": changes["added"] + entities.counts["entities_created"]}
     upserted.counts = {mapping: _roll_call(mapping, tally, outcomes) for mapping, tally in mapped.tallies.items()}
     return upserted
 

@@ -20,7 +20,9 @@ from rowcall.connectors.warehouse.stores.versions import keys_with
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import RowcallError
+from rowcall.contracts.liquid.analysis import LOOKUP, Path
 from rowcall.contracts.mappings.identifiers import PARTS, tidied
 from rowcall.contracts.mappings.mapping import is_answer
 from rowcall.contracts.workspace.children import parents_and_children
@@ -176,12 +178,14 @@ def _add_by_values(subject: Subject, store: RecordStore, key: pl.Series, definit
     dataset = store.dataset
     mappings = (mapping for mapping in definitions.mappings.values() if mapping.dataset.id == dataset.id)
     outlines = [mapping.transform.outline for mapping in mappings if mapping.transform]
+
+    def reads(field: Field) -> list[Path]:
+        return [path for outline in outlines for path in outline.lineage_of(field.name).reads]
+
     # Fields that an agent fills are left out, since the row must be known again before the agent is asked.
-    fields = [
-        field
-        for field in dataset.fields
-        if not any(is_answer(path) for outline in outlines for path in outline.lineage_of(field.name).reads)
-    ]
+    fields = [field for field in dataset.fields if not any(map(is_answer, reads(field)))]
+    # So are looked-up ones, which may change while the row does not.
+    fields = [field for field in fields if all(path[0] != LOOKUP for path in reads(field))] or fields
     columns = [field.column for field in fields]
     labels = [erasures.VALUE + column for column in columns]
     subject.field_sets[dataset.id] = [[field.name for field in fields]]

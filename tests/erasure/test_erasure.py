@@ -296,3 +296,18 @@ def test_a_record_that_other_lines_have_too_outlives_the_last_of_them(space):
     for key in ("O-2", "O-4", "O-5"):
         space.erase("orders", key)
     assert space.rows("select sku, price from products order by sku") == [("bolt", 3), ("nut", 1)]
+
+
+def test_an_erased_row_with_no_key_stays_out_when_its_looked_up_code_changes(space):
+    space.dataset("codes", {"id": "string", "code": "string"})
+    space.dataset("t", {"name": "string", "code": "string"}, key=None)
+    lookups = {"state": {"dataset": "codes", "key": "{{ msg.state }}"}}
+    space.mapping("m", "t", {"name": "{{ msg.name }}", "code": "{{ lookup.state.code }}"}, lookups=lookups)
+    space.source("codes", name="codes", path="inbox/codes.csv")
+    space.source("m", path="inbox/f.csv")
+    space.write("inbox/codes.csv", "id,code\nOhio,O\n")
+    space.load("name,state\nAda,Ohio\nBo,Ohio\n")
+    space.erase("t", "inbox/f.csv|2")
+    space.write("inbox/codes.csv", "id,code\nOhio,OH\n")
+    space.ingest(again=True)
+    assert space.rows("select name, code from t") == [("Bo", "OH")]

@@ -186,3 +186,15 @@ def test_no_values_wait_for_a_webhook_under_an_old_key_where_an_erasure_would_mi
             ("deleted", "a"),
             ("updated", "a|1"),
         ]
+
+
+def test_an_old_key_that_the_same_change_restricts_is_not_sent(space):
+    with receiving() as receiver:
+        hooked(space, receiver, source={"path": DATED})
+        night(space, 1, "§1")
+        receiver.taken()
+        fields = {"id": {"type": "string", "sensitivity": "restricted"}, "v": "int"}
+        hooked(space, receiver, fields, key=("v",), source={"path": DATED})
+        space.reload("t")
+        changes = receiver.taken()
+    assert (len(changes), "§" in str(changes)) == (2, False)

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from rowcall.connectors.readers.text import displayed
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.schema.views import rejection_id
-from rowcall.connectors.warehouse.stores import batch_log, changes, metadata
+from rowcall.connectors.warehouse.stores import batch_log, changes, long_values, metadata
 from rowcall.connectors.warehouse.stores.revisions import Revision
 from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts import outcomes
@@ -71,6 +71,7 @@ def add(warehouse: Warehouse, rejections: pl.DataFrame, **shared: object) -> Non
     metadata.LAST_REJECTION.write(warehouse, first + rejections.height - 1)
     constants = {"status": outcomes.OPEN, "attempt_count": 1, "quarantined_at": datetime.now(UTC), **shared}
     constants = {name: value for name, value in constants.items() if name not in rejections}
+    long_values.count(warehouse, rejections)
     warehouse.append(REJECTIONS, rejections.with_columns(number=pl.int_range(pl.len()) + first), **constants)
 
 
