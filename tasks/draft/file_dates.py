@@ -14,12 +14,15 @@ _PARTS = {
     "-m": "0?[1-9]|1[0-2]",
     "-d": "0?[1-9]|[12][0-9]|3[01]",
     "b": rf"(?<![^\W\d_])(?i:{'|'.join(MONTH_NAMES)})(?![^\W\d_])",
+    "G": "(?:19|20)[0-9]{2}",
+    "V": "0[1-9]|[1-4][0-9]|5[0-3]",
     "H": "[01][0-9]|2[0-3]",
     "M": "[0-5][0-9]",
     "S": "[0-5][0-9]",
 }
 _GAPS = ("-", "_", ".", " ")
 _PLAIN = ("%Y-%m-%d", "%Y%m%d")
+_NESTED = ("%Y/%m/%d", "year=%Y/month=%m/day=%d", "%Y/%m", "year=%Y/month=%m")
 
 
 def _joined(gaps: Sequence[str], *orders: str) -> list[str]:
@@ -35,8 +38,14 @@ _DAYS = [
     *_joined(_GAPS, "-m -d Y", "-d -m Y", "-d b Y", "b -d Y"),
     *_joined(_GAPS, "Y -m -d"),
     "%b %-d, %Y",
+    *(form for form in _NESTED if "%d" in form),
 ]
-_MONTHS = [*_joined((*_GAPS, ""), "Y m", "b Y", "Y b"), *_joined(_GAPS, "m Y")]
+_WEEKS_AND_MONTHS = [
+    *(f"%G{gap}W%V" for gap in (*_GAPS, "")),
+    *_joined((*_GAPS, ""), "Y m", "b Y", "Y b"),
+    *_joined(_GAPS, "m Y"),
+    *(form for form in _NESTED if "%d" not in form),
+]
 _TIMES = [before + time for time in _joined(("", ":", *_GAPS[:3]), "H M S", "H M") for before in ("T", "", *_GAPS)]
 
 
@@ -55,8 +64,13 @@ class FileDate(NamedTuple):
 
 
 def inbox_name(sample: Path) -> str:
-    """The sample's path inside the inbox: its name, and its folder too if only that has a date."""
-    folder = sample.absolute().parent.name
+    """The sample's path inside the inbox: its name, and its folders too if only they have a date."""
+    folders = sample.absolute().parent.parts
+    for form in _NESTED:
+        if re.fullmatch(_regex(form), folder := "/".join(folders[-1 - form.count("/") :])):
+            break
+    else:
+        folder = folders[-1]
     is_dated = (date := file_date(folder)) and not date.after and not re.search("[^\\W\\d]$", date.before)
     return f"{folder}/{sample.name}" if is_dated and not file_date(sample.name) else sample.name
 
@@ -74,7 +88,7 @@ def file_date(name: str, siblings: Sequence[str] = (), order: str | None = None)
 
     Whether the day or the month is first is settled by the names of `siblings`, and else guessed from `order`.
     """
-    found = next(_readings(name, _DAYS), None) or next(_readings(name, _MONTHS), None)
+    found = next(_readings(name, _DAYS), None) or next(_readings(name, _WEEKS_AND_MONTHS), None)
     if found is None or not (swap := re.match("(%-?[dm])(.?)(%-?[dm])", found.form)):
         return found
     swapped = found._replace(form=swap[3] + swap[2] + swap[1] + found.form[swap.end() :])

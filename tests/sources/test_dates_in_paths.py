@@ -159,6 +159,7 @@ def test_a_companion_has_its_files_date_and_wildcards(space, path, pattern, expe
         ("a_20260301_0001.csv", "a_{date}_[0-9]*.csv"),
         ("a_2026-10.csv", "a_{date:%Y-%m}.csv"),
         ("a Oct 2026.csv", "a {date:%b %Y}.csv"),
+        ("a_2026-W09.csv", "a_{date:%G-W%V}.csv"),
         ("a_2026-02-31.csv", "a_[0-9]*.csv"),
         ("a_0042.csv", "a_[0-9]*.csv"),
     ],
@@ -175,3 +176,10 @@ def test_a_draft_says_when_it_guessed_the_order_of_day_and_month(space):
     settled = Workspace.init(space.path / "settled", sample)
     assert loaded_files(settled.ingest()) == ["inbox/03-04-2020/claims.csv"]
     assert settled.sql("select month(occurred_at) from claims").item() == 4
+
+
+@pytest.mark.parametrize(("folders", "day"), [("2026/03/22", 22), ("year=2026/month=03", 1)])
+def test_a_draft_takes_its_date_from_several_folders(space, folders, day):
+    drafted = Workspace.init(space.path / "drafted", space.write(f"drops/{folders}/claims.csv", "id\n1\n"))
+    assert loaded_files(drafted.ingest()) == [f"inbox/{folders}/claims.csv"]
+    assert drafted.sql("select occurred_at::date::text from claims").item() == f"2026-03-{day:02}"
