@@ -33,7 +33,9 @@ class CheckResult(TypedDict):
     subject: str | None
     """The dataset or the field that was measured."""
     measured: float | None
-    """None if it is restricted, or was not measured. The message has every digit."""
+    """None if it is restricted, or was not measured."""
+    exact: str | None
+    """The same figure with every digit."""
     result: str
     """`passed`, `failed`, `warned`, `forced` or `skipped`."""
     message: str

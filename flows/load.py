@@ -17,6 +17,7 @@ from rowcall.connectors.warehouse.stores.ledger import ledger_of
 from rowcall.contracts.errors import FileRefusedError, RowcallError, is_panic
 from rowcall.contracts.workspace.relations import Reference
 from rowcall.flows.file import FileMapper, IncomingFile
+from rowcall.flows.manifest import read_shared_manifest
 from rowcall.flows.run import Run
 from rowcall.tasks.batch import Reload, Replay
 from rowcall.tasks.checks.max_deleted import check_subjects
@@ -51,7 +52,7 @@ def load_batch(run: Run, mapper: FileMapper) -> None:
     batch, warehouse = mapper.file.batch, run.warehouse
     try:
         mapper.file.check()
-        manifest = mapper.file.manifest()
+        manifest = read_shared_manifest(run, batch) if batch.revision.is_closing else mapper.file.manifest()
         mapper.map()
         _reject_cut_off_row(run, mapper)
         _ask_agents(run, mapper)

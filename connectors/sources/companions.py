@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from rowcall.connectors.sources.arrival import Arrival, source_stars, stars_in
 from rowcall.connectors.sources.files import matching
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.parsing.path_dates import path_pattern
+from rowcall.contracts.parsing.zones import zone_named
 
 
 class Companions:
@@ -36,3 +38,14 @@ class Companions:
     def _listed(self) -> list[tuple[Arrival, tuple[str, ...]]]:
         listed = matching(self.root, self.source, [self.pattern], self.days)
         return [(other, stars_in(self.pattern, other.name) or ()) for other in listed]
+
+
+def companion_at(root: Path, source: Source, pattern: str, time: datetime, timezone: str) -> Arrival | None:
+    """The file that fits `pattern` and goes with all of a source's files of this time. None if there is none yet."""
+    day = time.astimezone(zone_named(timezone)).date()
+    for other in reversed(matching(root, source, [pattern], [day])):
+        if not path_pattern(pattern).is_dated:
+            return other
+        if other.date and (other.date.touches(day, day) if other.date.days else other.date.instant(timezone) == time):
+            return other
+    return None

@@ -125,6 +125,7 @@ CHECKS = _table(
     measure=Text,
     subject=Text,
     measured=sa.Double,
+    exact=Text,
     result=Text,
     message=Text,
 )

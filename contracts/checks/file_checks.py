@@ -21,7 +21,7 @@ def check_file_checks(source: Source, datasets: Mapping[str, Dataset]) -> Mistak
         for key, message in ({"of": _about_subject(check, datasets)} | messages).items():
             if message:
                 yield Mistake(("checks", index, key), "invalid_check", message)
-        if message := _about_bounds(check):
+        if message := _about_bounds(check) or _about_parts(check, source, datasets):
             yield Mistake(("checks", index), "invalid_check", message)
 
 
@@ -65,3 +65,14 @@ def _about_bounds(check: Check) -> str | None:
     if low.amount is None or high.amount is None or low.is_percentage != high.is_percentage:
         return None
     return "`min` is above `max`, so no file could pass." if low.amount > high.amount else None
+
+
+def _about_parts(check: Check, source: Source, datasets: Mapping[str, Dataset]) -> str | None:
+    is_of_all_parts = source.parts_share_manifest and any(bound.origin == MANIFEST for bound in check.bounds.values())
+    fields = datasets[check.dataset].fields if check.dataset in datasets else ()
+    if is_of_all_parts and check.measure == SUM and any(f.is_restricted and f.name == check.field for f in fields):
+        return (
+            f"`{check.of}` is restricted, so the parts' sums are not kept, and cannot be added up."
+            " Compare each part with its trailer, or with a manifest of its own."
+        )
+    return None

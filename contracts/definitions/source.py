@@ -215,6 +215,11 @@ class Source(Model):
         """The pattern of the files that say that a snapshot is complete."""
         return self.parts.complete_when if isinstance(self.parts, Parts) else None
 
+    @property
+    def parts_share_manifest(self) -> bool:
+        """Whether one manifest has the figures of all parts of a snapshot together."""
+        return bool(self.parts and self.manifest and "*" not in self.manifest.removesuffix(".*"))
+
 
 def upload_source(dataset: str, **options: Any) -> Source:
     """Build a source for loading one file straight into a dataset, as `ingest --dataset` does."""

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from rowcall.connectors.readers.figures import Figures, trailer_figures
+from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.contracts.definitions.check import MANIFEST, TRAILER, Bound, Check
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.outcomes import FAILED, PASSED, SKIPPED, WARNED
 from rowcall.contracts.reports import CheckResult
 from rowcall.contracts.types import conversion
-from rowcall.tasks.checks.measures import Measured, measure, number_text
+from rowcall.tasks.checks.measures import Measured, measure, measure_parts, number_text
 from rowcall.tasks.mapped.file import MappedFile
 
 CHECK_FAILED = "check_failed"
@@ -21,32 +22,52 @@ class _UnreadableFigureError(Exception):
     """The trailer or the manifest has no number under a name. The text says why, and quotes nothing."""
 
 
-def declared_results(mapped: MappedFile, manifest: Figures | None) -> Iterator[CheckResult]:
-    source, line = mapped.batch.source, mapped.outline.last_trailer_line
+def declared_results(warehouse: Warehouse, mapped: MappedFile, manifest: Figures | None) -> Iterator[CheckResult]:
+    """A manifest that parts share is compared with their total, by the batch that closes their snapshot."""
+    batch, source, line = mapped.batch, mapped.batch.source, mapped.outline.last_trailer_line
     figures = {MANIFEST: manifest} if manifest else {}
     if line is not None and source.checks:
         figures[TRAILER] = trailer_figures(line, mapped.layout, source)
     for check in source.checks:
-        result = CheckResult(
-            code=None, measure=check.measure, subject=check.of, measured=None, result=SKIPPED, message=""
-        )
-        if absent := [bound.origin for bound in check.bounds.values() if bound.origin not in (None, *figures)]:
-            result["message"] = f"`{check.measure}` was not checked, as there is no {absent[0]} to go by."
-        elif check.of and not mapped.is_all_mapped:
-            result["message"] = f"`{check.measure}` of `{check.of}` was not checked, as only some rows were mapped."
-        else:
-            measured = measure(check, mapped)
-            is_kept, result["message"] = _verdict(check, measured, figures, mapped)
-            result["measured"] = None if measured.is_restricted else float(measured.figure)
-            result["code"] = None if is_kept else CHECK_FAILED
-            result["result"] = PASSED if is_kept else WARNED if check.otherwise == "warn" else FAILED
-        yield result
+        bounds = {
+            key: bound
+            for key, bound in check.bounds.items()
+            if batch.revision.is_closing == (source.parts_share_manifest and bound.origin == MANIFEST)
+        }
+        if bounds or not batch.revision.is_closing:
+            yield _result(warehouse, check, bounds, figures, mapped)
 
 
-def _verdict(check: Check, measured: Measured, figures: dict[str, Figures], mapped: MappedFile) -> tuple[bool, str]:
+def _result(
+    warehouse: Warehouse, check: Check, bounds: dict[str, Bound], figures: dict[str, Figures], mapped: MappedFile
+) -> CheckResult:
+    result = CheckResult(
+        code=None, measure=check.measure, subject=check.of, measured=None, exact=None, result=SKIPPED, message=""
+    )
+    if absent := [bound.origin for bound in bounds.values() if bound.origin not in (None, *figures)]:
+        return result | {"message": f"`{check.measure}` was not checked, as there is no {absent[0]} to go by."}
+    if check.of and not mapped.is_all_mapped:
+        message = f"`{check.measure}` of `{check.of}` was not checked, as only some rows were mapped."
+        return result | {"message": message}
+    batch = mapped.batch
+    measured = measure_parts(check, batch, warehouse) if batch.revision.is_closing else measure(check, mapped)
+    if measured is None:
+        return result | {"message": f"`{check.measure}` was not checked, as a part was loaded without this check."}
+    if not measured.is_restricted:
+        result |= {"measured": float(measured.figure), "exact": f"{measured.figure:f}"}
+    if not bounds:
+        return result | {"result": PASSED, "message": f"{measured.words}, which counts towards all parts' figure."}
+    is_kept, message = _verdict(bounds, measured, figures, mapped)
+    outcome = PASSED if is_kept else WARNED if check.otherwise == "warn" else FAILED
+    return result | {"code": None if is_kept else CHECK_FAILED, "result": outcome, "message": message}
+
+
+def _verdict(
+    bounds: dict[str, Bound], measured: Measured, figures: dict[str, Figures], mapped: MappedFile
+) -> tuple[bool, str]:
     """Whether a figure keeps all its bounds, and a sentence that puts it beside them."""
     is_kept, wanted = True, []
-    for key, bound in check.bounds.items():
+    for key, bound in bounds.items():
         try:
             amount = _figure(bound, figures[bound.origin], measured, mapped) if bound.origin else bound.amount
         except _UnreadableFigureError as error:

@@ -124,4 +124,6 @@ class LastFiles:
 def _result(
     code: str, measure: str, subject: str | None, count: int, message: str, result: str = WARNED
 ) -> CheckResult:
-    return CheckResult(code=code, measure=measure, subject=subject, measured=count, result=result, message=message)
+    return CheckResult(
+        code=code, measure=measure, subject=subject, measured=count, exact=str(count), result=result, message=message
+    )

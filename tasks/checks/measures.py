@@ -1,16 +1,19 @@
 """Works out the figure that one of a source's checks is about."""
 
 from collections.abc import Iterator
-from decimal import Decimal
+from decimal import MAX_PREC, Decimal, localcontext
 from typing import NamedTuple
 
 import polars as pl
 
 from rowcall.connectors.readers.block import LINE, PLACE
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.stores import profiles
 from rowcall.connectors.warehouse.stores.positions import POSITION
 from rowcall.contracts.definitions.check import BLANKS, ROWS, SUM, Check
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.mappings.mapping import Mapping
+from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.profile import SLOT, VALUES, key_marks, mark
 from rowcall.tasks.checks.warnings import counted
 from rowcall.tasks.mapped.file import MappedFile
@@ -63,6 +66,20 @@ def measure(check: Check, mapped: MappedFile) -> Measured:
     lines = ", ".join(f"{earlier} and {later}" for earlier, later in pairs)
     hint = f" See lines {lines}. If those are different records, the key needs another field." if pairs else ""
     return Measured(Decimal(conflicts.height), words, accepted, hint=hint)
+
+
+def measure_parts(check: Check, closing: Batch, warehouse: Warehouse) -> Measured | None:
+    """The figure of all parts of a snapshot together. None if a part was loaded without this check."""
+    figures = profiles.figures_of_parts(warehouse, closing.revision, check.measure, check.of)
+    if None in figures:
+        return None
+    with localcontext(prec=MAX_PREC):
+        total = sum(map(Decimal, filter(None, figures)), Decimal(0))
+    fields = (field for dataset in closing.datasets if dataset.id == check.dataset for field in dataset.fields)
+    summed = next((field for field in fields if check.measure == SUM and field.name == check.field), None)
+    what = f"`{check.measure}`" + (f" of `{check.of}`" if check.of else "")
+    words = f"Over {counted(len(figures), 'part')}, {what} is {number_text(total)}"
+    return Measured(total, words, field=summed, hint=" A part may be missing.")
 
 
 def number_text(number: Decimal) -> str:

@@ -20,20 +20,21 @@ class FileChecks:
     """The `results` of a batch's checks so far. A replay has none, and only a new file is held to the last ones."""
 
     def __init__(self, warehouse: Warehouse, mapped: MappedFile) -> None:
-        self.mapped, self.results = mapped, list[CheckResult]()
+        self.warehouse, self.mapped, self.results = warehouse, mapped, list[CheckResult]()
         # Files that are loaded straight into a dataset are no series.
         is_next = isinstance(mapped.batch.mode, Ingest) and not mapped.batch.source.id.startswith(UPLOAD)
         self._last_files = LastFiles(warehouse, mapped) if is_next else None
 
     def before_writing(self, manifest: Figures | None) -> None:
         """Raises `ChecksFailedError` if the file fails a check, and `--force` does not lift it."""
-        if not self.mapped.batch.reads_file:
+        batch = self.mapped.batch
+        if not batch.is_whole_file and not batch.reads_file:
             return
-        self.results += declared_results(self.mapped, manifest)
-        if self._last_files:
+        self.results += declared_results(self.warehouse, self.mapped, manifest)
+        if self._last_files and batch.reads_file:
             self.results += [*self._last_files.row_counts(), *self._last_files.blank_fields()]
         failed = [result for result in self.results if result["result"] == FAILED]
-        if failed and not self.mapped.batch.force:
+        if failed and not batch.force:
             raise ChecksFailedError(self, failed)
         for result in failed:
             result["result"] = FORCED

@@ -186,3 +186,24 @@ def test_the_figures_are_right_with_the_line_cache_and_without(space, caplog, se
         ]
     passed_over = [record.args[-1] for record in caplog.records if "repeat the last file" in record.msg]
     assert (len(passed_over), min(passed_over) > 150) == (2, True)
+
+
+def test_a_manifest_that_parts_share_is_compared_with_their_total(either):
+    checks = [TOTAL, {"measure": "rows", "equals": "manifest.rows", "max": 2}]
+    fields = {"id": "string", "paid": {"type": "decimal", "scale": 2}}
+    either.table(fields, mode="snapshot", parts=True, checks=checks, **DATED)
+    either.write("inbox/2026-03-01/control.csv", "total,rows\n1000000000000000000000000000.31,3\n")
+    either.write("inbox/2026-03-01/a.csv", "id,paid\n1,0.10\n2,0.20\n")
+    part, closing = either.ingest()["batches"]
+    assert (part["status"], results(closing)) == ("completed", [("failed", 0.3), ("failed", 2)])
+    assert closing["errors"][1]["message"].startswith("Over 1 part, `rows` is 2, but the check asks for 3")
+    either.write("inbox/2026-03-01/b.csv", "id,paid\n3,1000000000000000000000000000.01\n")
+    _, closing = either.ingest()["batches"]
+    assert (closing["status"], results(closing)) == ("completed", [("passed", 1e27), ("passed", 3)])
+
+
+def test_parts_cannot_add_up_a_restricted_field(space):
+    fields = {"id": "string", "paid": MONEY | {"sensitivity": "restricted"}}
+    space.table(fields, mode="snapshot", parts=True, checks=[TOTAL], **DATED)
+    code, printed, logged = space.command("check")
+    assert (code, "cannot be added up" in " ".join((printed + logged).split())) == (2, True)

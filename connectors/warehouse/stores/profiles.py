@@ -39,6 +39,23 @@ def results_of(warehouse: Warehouse, batch_ids: pl.Series) -> dict[str, list[Che
     return results
 
 
+def figures_of_parts(warehouse: Warehouse, closing: Revision, measure: str, subject: str | None) -> list[str | None]:
+    """The exact figure that a check last found in each part of a snapshot. None for a part that it did not measure."""
+    file = REVISIONS.c
+    is_part = (file.source == closing.source, file.occurred_at == closing.occurred_at, file.digest != CLOSING)
+    parts = warehouse.frame(sa.select(file.revision).where(*is_part, file.state == LOADED))["revision"].to_list()
+    query = sa.select(BATCHES.c.revision, CHECKS.c.exact).where(
+        CHECKS.c.batch_id == BATCHES.c.batch_id,
+        BATCHES.c.is_committed,
+        BATCHES.c.revision.in_(parts or [0]),
+        CHECKS.c.measure == measure,
+        CHECKS.c.subject == subject,
+        CHECKS.c.exact.is_not(None),
+    )
+    last = dict(warehouse.frame(query.order_by(BATCHES.c.number)).rows())
+    return [last.get(part) for part in parts]
+
+
 def last_counts(warehouse: Warehouse, revision: Revision) -> pl.DataFrame:
     """Each mapping's counts for the source's loaded files from before this one, oldest first."""
     file = REVISIONS.c
