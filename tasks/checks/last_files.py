@@ -1,6 +1,8 @@
 """The checks that need no declaring: a new file is held to its source's last files. `usual.py` does the judging."""
 
+import re
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from functools import cached_property
 
 import polars as pl
@@ -37,6 +39,20 @@ class LastFiles:
             return counts.clear()
         return counts.with_columns(pl.col("occurred_at").dt.convert_time_zone(self.batch.settings.timezone))
 
+    @cached_property
+    def _snapshots(self) -> pl.DataFrame:
+        counts = profiles.snapshot_counts(self.warehouse, self.batch.revision)
+        return counts.with_columns(pl.col("occurred_at").dt.convert_time_zone(self.batch.settings.timezone))
+
+    def _rows(self, mapping: str) -> tuple[list[tuple[datetime, int]], int]:
+        """The rows that a mapping read in the last files, and in this one. A snapshot's parts are added up."""
+        if not self.batch.revision.is_closing:
+            earlier = self._counts.filter(mapping=mapping).select("occurred_at", "read").rows()
+            return earlier, self.mapped.tallies[mapping].read
+        counts = dict(self._snapshots.filter(mapping=mapping).select("occurred_at", "read").rows())
+        own = counts.pop(self.batch.revision.occurred_at, 0)
+        return list(counts.items()), own
+
     def _own_series(self, files: list[str]) -> list[str]:
         """The files to compare with. Where a `*` stands for the same few words, such as regions, each is a series."""
         source = self.batch.source
@@ -50,17 +66,25 @@ class LastFiles:
         source = self.batch.source
         if any(check.measure == ROWS and (check.min or check.max) for check in source.checks):
             return
+        revision = self.batch.revision
+        if (
+            source.parts
+            and not revision.is_closing
+            and re.search("[0-9]", "".join(source_stars(source, revision.file)))
+        ):
+            # A sender may split the same rows into any number of numbered parts.
+            return
         time = pl.Series([self.batch.revision.occurred_at]).dt.convert_time_zone(self.batch.settings.timezone).item()
         # All the mappings with no `for_each` read the same rows.
         for mapping in {mapping.declared.for_each: mapping for mapping in reversed(self.batch.mappings)}.values():
-            earlier = self._counts.filter(mapping=mapping.id).select("occurred_at", "read").rows()
-            rows = self.mapped.tallies[mapping.id].read
+            earlier, rows = self._rows(mapping.id)
             expected = usual.expected_rows([usual.Count(*count) for count in earlier], time, source.mode == "snapshot")
             if expected and not expected.allows(rows):
                 subject = mapping.dataset.id if mapping.declared.for_each else None
-                has = f"The file has {counted(rows, 'row')}{f' for `{subject}`' if subject else ''}"
+                what = "snapshot" if revision.is_closing else "file"
+                has = f"The {what} has {counted(rows, 'row')}{f' for `{subject}`' if subject else ''}"
                 advice = "If its size may vary so, give the source a check of `rows` with a `min`."
-                message = f"{has}, where the source's last files suggest about {expected.rows:,}. {advice}"
+                message = f"{has}, where the source's last {what}s suggest about {expected.rows:,}. {advice}"
                 yield _result("unusual_rows", ROWS, subject, rows, message)
 
     def blank_fields(self) -> Iterator[CheckResult]:
@@ -97,7 +121,7 @@ class LastFiles:
         for mapping in self.batch.mappings:
             if removed := counts[mapping.id]["removed"]:
                 earlier = self._counts.filter(mapping=mapping.id)["removed"].to_list()
-                if (most := usual.usual_removals(earlier, removed, counts[mapping.id]["read"])) is not None:
+                if (most := usual.usual_removals(earlier, removed, self._rows(mapping.id)[1])) is not None:
                     message = (
                         f"The file removed {removed:,} records from `{mapping.dataset.id}`, where the source's last"
                         f" files removed up to {most:,}. If it was cut short, run"
@@ -113,10 +137,11 @@ class LastFiles:
         if not stale or stale < sum(outcomes["read"] - outcomes["filtered"] - outcomes["rejected"] for outcomes in own):
             return
         if later := profiles.latest_after(self.warehouse, self.batch.revision, datasets):
-            short_id, file = later["batch_id"][:8], later["file"]
+            # A snapshot that keeps only some of its parts would remove the records of the others.
+            ids, file = [load["batch_id"][:8] for load in later], later[0]["file"]
             message = (
-                f"Every row is stale, because {file} (batch {short_id}) has a later date. If that date is wrong, run"
-                f" `rowcall batches revert {short_id}`."
+                f"Every row is stale, because {file} (batch {ids[0]}) has a later date. If that date is wrong, run"
+                f" `rowcall batches revert {' '.join(ids)}`."
             )
             yield _result("all_stale", "stale", None, stale, message)
 

@@ -31,7 +31,7 @@ class FileChecks:
         if not batch.is_whole_file and not batch.reads_file:
             return
         self.results += declared_results(self.warehouse, self.mapped, manifest)
-        if self._last_files and batch.reads_file:
+        if self._last_files:
             self.results += [*self._last_files.row_counts(), *self._last_files.blank_fields()]
         failed = [result for result in self.results if result["result"] == FAILED]
         if failed and not batch.force:

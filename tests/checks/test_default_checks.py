@@ -1,6 +1,9 @@
 """With no checks declared, a source is held to its own last files."""
 
 from datetime import UTC, datetime
+from itertools import pairwise
+
+import pytest
 
 FIELDS = {"id": "int", "email": "string", "n": {"type": "int", "default": 1}}
 SNAPSHOTS = {"path": "inbox/{date}.csv", "mode": "snapshot"}
@@ -78,3 +81,22 @@ def test_pruning_takes_profiles_and_results_with_their_batches(either):
     kept = sorted(batch["batch_id"] for batch in either.batches())
     for table in ("batch_profiles", "batch_checks"):
         assert either.column(f"select distinct batch_id::text from rowcall.{table} order by 1") == kept
+
+
+@pytest.mark.slow
+def test_a_snapshot_in_parts_is_judged_and_reverted_as_a_whole(either):
+    either.table({"id": "int"}, path="inbox/{date}/part*.csv", mode="snapshot", parts=True, max_deleted="100%")
+
+    def load(day, *ends):
+        for number, (first, end) in enumerate(pairwise((0, *ends))):
+            either.write(
+                f"inbox/2026-03-{day:02}/part{number}.csv", "\n".join(["id", *map(str, range(first, end)), ""])
+            )
+        return [warning for batch in either.ingest()["batches"] for warning in batch["warnings"]]
+
+    assert [load(1, 200), load(2, 200), load(3, 200), load(4, 100, 200)] == [[]] * 4
+    fewer, _ = load(28, 50, 100)
+    assert fewer["message"].startswith("The snapshot has 100 rows, where the source's last snapshots suggest about 200")
+    (stale,) = load(5, 200)
+    assert either.command(*stale["message"].split("`")[1].split()[1:])[0] == 0
+    assert either.column("select count(*) from t") == [200]

@@ -10,15 +10,16 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.connectors.warehouse.stores.revisions import CLOSING, LOADED, Revision
 from rowcall.connectors.warehouse.tables import BATCHES, CHECKS, OUTCOMES, PROFILES, REVISIONS
-from rowcall.contracts.outcomes import REPLAY
+from rowcall.contracts.outcomes import BACKFILL, INGEST
 from rowcall.contracts.reports import CheckResult
 
 _MOST_FILES = 400
 """Over a year of daily files, and two weeks of hourly ones."""
+_MOST_SNAPSHOTS = 60
 _LOADS = BATCHES.join(REVISIONS, BATCHES.c.revision == REVISIONS.c.revision).join(
     OUTCOMES, OUTCOMES.c.batch_id == BATCHES.c.batch_id
 )
-_STANDS = (REVISIONS.c.state == LOADED, BATCHES.c.kind != REPLAY)
+_STANDS = (REVISIONS.c.state == LOADED, BATCHES.c.kind.in_([INGEST, BACKFILL]))
 _RESULT = [CHECKS.c[name] for name in CheckResult.__annotations__]
 
 
@@ -74,6 +75,18 @@ def last_counts(warehouse: Warehouse, revision: Revision) -> pl.DataFrame:
     )
 
 
+def snapshot_counts(warehouse: Warehouse, closing: Revision) -> pl.DataFrame:
+    """The rows that each mapping `read` in all parts of this snapshot and of the last ones, oldest first."""
+    file = REVISIONS.c
+    is_part = (file.source == closing.source, file.occurred_at <= closing.occurred_at, file.digest != CLOSING)
+    times = sa.select(file.occurred_at).where(*is_part, file.state == LOADED).distinct().correlate(None)
+    times = times.order_by(file.occurred_at.desc()).limit(_MOST_SNAPSHOTS)
+    query = sa.select(file.revision, file.occurred_at, OUTCOMES.c.mapping, OUTCOMES.c.read).select_from(_LOADS)
+    query = query.where(*_STANDS, *is_part, file.occurred_at.in_(times))
+    parts = warehouse.frame(query.order_by(BATCHES.c.number)).unique(["revision", "mapping"], keep="last")
+    return parts.group_by("occurred_at", "mapping").agg(pl.col("read").sum()).sort("occurred_at")
+
+
 def blanks_in(warehouse: Warehouse, revisions: list[int]) -> dict[tuple[str, str], list[tuple[int, int]]]:
     """By mapping and field: the records and the blanks in each of these revisions, as it was last loaded."""
     query = sa.select(BATCHES.c.revision, *(PROFILES.c[name] for name in ("mapping", "field", "records", "blanks")))
@@ -83,9 +96,24 @@ def blanks_in(warehouse: Warehouse, revisions: list[int]) -> dict[tuple[str, str
     return rows.drop("revision").rows_by_key(["mapping", "field"])
 
 
-def latest_after(warehouse: Warehouse, revision: Revision, datasets: Sequence[str]) -> dict[str, Any] | None:
-    """The `batch_id` and `file` of these datasets' latest loaded file after this one. Its own source's win."""
-    query = sa.select(BATCHES.c.batch_id, BATCHES.c.file).select_from(_LOADS)
-    query = query.where(*_STANDS, OUTCOMES.c.dataset.in_(datasets), REVISIONS.c.occurred_at > revision.occurred_at)
-    order = (REVISIONS.c.source != revision.source, REVISIONS.c.occurred_at.desc(), BATCHES.c.number)
-    return next(iter(warehouse.rows(query.order_by(*order).limit(1))), None)
+def latest_after(warehouse: Warehouse, revision: Revision, datasets: Sequence[str]) -> list[dict[str, Any]]:
+    """The `batch_id`, `source` and `file` of these datasets' loaded files of the latest time after this one.
+
+    All are of one source, and its own source's win.
+    """
+    file = REVISIONS.c
+    query = sa.select(BATCHES.c.batch_id, file.source, file.file, file.occurred_at).select_from(_LOADS)
+    query = query.where(*_STANDS, OUTCOMES.c.dataset.in_(datasets), file.occurred_at > revision.occurred_at)
+    order = (file.source != revision.source, file.occurred_at.desc(), BATCHES.c.number)
+    if not (latest := warehouse.rows(query.order_by(*order).limit(1))):
+        return []
+    is_alike = (
+        file.source == latest[0]["source"],
+        file.occurred_at == latest[0]["occurred_at"],
+        file.digest != CLOSING,
+    )
+    return (
+        warehouse.frame(query.where(*is_alike).order_by(*order))
+        .unique("file", keep="first", maintain_order=True)
+        .to_dicts()
+    )
