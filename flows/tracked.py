@@ -71,7 +71,7 @@ def ingest(
         file: Load only this file, through the one source or the dataset given.
         dataset: With a file: load it through this dataset's identity mapping.
         dry_run: Count what would happen, and write nothing.
-        force: Lift max_rejected and max_deleted for this run.
+        force: Lift max_rejected, max_deleted and the sources' checks for this run.
         again: Also load the files that have not changed, with today's definitions.
         settle: Leave files younger than their source's settle for later, as a scheduled run always does.
     """
@@ -91,7 +91,7 @@ def backfill(
         start: The first date.
         end: The last date, included.
         dry_run: Count what would happen, and write nothing.
-        force: Lift max_rejected and max_deleted for this run.
+        force: Lift max_rejected, max_deleted and the source's checks for this run.
         workspace: The folder that holds rowcall.yaml.
     """
     options = BackfillOptions(source, start, end, dry_run, force)

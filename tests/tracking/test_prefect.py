@@ -124,7 +124,7 @@ def deploy(server, workspace, *options):
 @pytest.mark.slow
 def test_the_repositorys_prefect_yaml_deploys_to_a_process_worker(loaded, server):
     deployments = deploy(server, loaded, "--prefect-file", Path(__file__).parents[2] / "prefect.yaml")
-    assert deployments.keys() >= {"backfill", "ingest", "rebuild", "replay"}
+    assert deployments.keys() >= {"backfill", "ingest", "rebuild", "reload", "replay", "revert"}
     dates = {"source": "s", "start": "2026-03-01", "end": "2026-03-02"}
     started = server.post(f"deployments/{deployments['backfill']}/create_flow_run", parameters=dates)
     assert prefect_command(server, loaded, "worker", "start", "--pool", "rowcall", "--run-once").wait(120) == 0

@@ -33,10 +33,16 @@ class Up(NamedTuple):
     api: Api
     receiver: Receiver
 
+    def deployment_id(self, name):
+        (found,) = (each["id"] for each in self.api.post("deployments/filter") if each["name"] == name)
+        return found
+
+    def start(self, deployment, **parameters):
+        self.api.post(f"deployments/{self.deployment_id(deployment)}/create_flow_run", parameters=parameters)
+
     def finished(self, deployment):
-        (found,) = (each for each in self.api.post("deployments/filter") if each["name"] == deployment)
-        ended = {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}
-        return eventually(lambda: self.api.runs(deployment_id={"any_": [found["id"]]}, state=ended), 180)[-1]
+        ended, ids = {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}, [self.deployment_id(deployment)]
+        return eventually(lambda: self.api.runs(deployment_id={"any_": ids}, state=ended), 180)[-1]
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +51,11 @@ def up(tmp_path_factory):
     space, port = Space(tmp_path_factory.mktemp("up")), free_port()
     define(space)
     space.write("inbox/2026-03-01.csv", "id,n,p\n1,1,a\n2,2,N/A\n3,x,c\n4,4,d\n")
+    space.dataset("stock", {"id": "string", "shop": "string"})
+    space.source("stock", name="counts", path="counts/*.csv")
+    space.write("counts/1.csv", "id,shop\nA,north\nA,south\n")
+    space.write("counts/2.csv", "id,shop\nB,north\n")
+    space.ingest("counts")
     space.source("m", name="late", path="late/*.csv", schedule="* * * * *", expect_every="1d")
     with receiving() as receiver:
         space.settings(notify=f"json://127.0.0.1:{receiver.server_port}/hush", notify_on="failed")
@@ -109,6 +120,21 @@ def test_a_scheduled_run_of_an_overdue_source_fails_and_alerts(up):
     alert = up.receiver.heard[0]
     assert (alert["title"].endswith("failed"), alert["message"]) == (True, run["state"]["message"])
     assert not any(b"/hush" in path.read_bytes() for path in (up.space.path / ".rowcall/prefect").glob("prefect.db*"))
+
+
+@ON_ONE_WORKER
+def test_a_file_is_reverted_and_a_dataset_reloaded_by_their_deployments(up):
+    up.finished("late")  # Its first run must not meet the changed key.
+    wrong = up.space.batches(source="counts")[-1]["batch_id"][:8]
+    up.start("revert", ids=[wrong])
+    reverted = up.finished("revert")
+    assert (reverted["name"], reverted["state_name"]) == (f"revert {wrong}", "Completed")
+    assert up.space.rows("select id, shop from stock") == [("A", "south")]
+    up.space.dataset("stock", {"id": "string", "shop": "string"}, key=("id", "shop"))
+    up.start("reload", datasets=["stock"])
+    reloaded = up.finished("reload")
+    assert (reloaded["name"], reloaded["state_name"]) == ("reload stock", "Completed")
+    assert up.space.rows("select id, shop from stock order by shop") == [("A", "north"), ("A", "south")]
 
 
 def test_a_backfill_on_dask_equals_a_local_one_though_a_worker_dies(tmp_path):
