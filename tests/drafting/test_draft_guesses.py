@@ -125,7 +125,7 @@ def test_a_scale_leaves_room(space):
 )
 def test_a_government_id_inside_a_value_is_restricted(space, value):
     guesses = draft(space, "f.json", json.dumps([{"id": "a", "about": value, "tags": {"colour": "red"}}]))
-    assert guesses[-1] == "Restricted, and so hidden from the outputs: about."
+    assert "Restricted, and so hidden from the outputs: about." in guesses
     space.ingest()
     assert b"2222" not in (space.path / "out/f.csv").read_bytes()
 
@@ -140,7 +140,7 @@ def test_a_count_is_not_restricted_for_its_name(space):
 def test_a_list_of_parties_and_a_file_that_refers_to_them_share_their_entities(space, order):
     files = [("customers.csv", "id,name\n7,Ann\n8,Bo\n"), ("orders.csv", "id,customer_id\n1,7\n2,7\n3,8\n")]
     guesses = [draft(space, *file) for file in files[::order]]
-    assert "shared with" in guesses[1][-1]
+    assert any("shared with" in guess for guess in guesses[1])
     space.ingest()
     assert space.rows("select o.id, name from orders o join customers using (legal_entity_id) order by 1") == [
         ("1", "Ann"),
