@@ -47,7 +47,9 @@ def reload(root: Path, options: ReloadOptions) -> RunReport:
             for source, locations in found:
                 load_batches(run, _incoming_files(run, whole, source, locations))
             remade = [step.entry.id for step in steps if step.change and step.change.refusals]
-            run.batches[done:] = [commit_reload(whole, run.warehouse, run.batches[done:], before, remade)]
+            count = sum(not revision.is_closing for _, locations in found for revision in locations)
+            note = f"Made afresh from {count:,} file{'' if count == 1 else 's'}."
+            run.batches[done:] = [commit_reload(whole, run.warehouse, run.batches[done:], before, remade, note)]
         finish(run)
     return run.report()
 

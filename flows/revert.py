@@ -50,6 +50,9 @@ def _revision_of(run: Run, batch_id: str) -> Revision:
     if not (revision.is_set_aside or standing.stands(run.revisions, revision)):
         advice = f"To stop trying it, run `rowcall batches dismiss {report['batch_id'][:8]}`."
         raise UsageError.of("batch_not_loaded", f"{revision.file} was refused, so nothing of it stands. {advice}")
+    if not report["is_committed"]:
+        message = f"That batch was refused, and loaded nothing. Another loaded {revision.file}; see `rowcall batches`."
+        raise UsageError.of("batch_not_loaded", message)
     return revision
 
 
@@ -98,7 +101,11 @@ def _load_nothing(run: Run, mode: Turn, revision: Revision, states: dict[int, st
 def _notes(run: Run, revision: Revision, states: dict[int, str]) -> list[str]:
     if CORRECTED in (revision.state, states[revision.revision]):
         return ["A later content of the file corrects this one, so no record changes."]
-    notes = []
+    notes, closing = [], run.revisions.closing_of(revision.source, revision.occurred_at)
+    if closing and closing != revision and closing.state == LOADED and states == {revision.revision: REVERTED}:
+        notes.append(
+            "Its snapshot stands without this part, and so lacks its records. To undo it all, revert each part."
+        )
     if len(states) > 1:
         is_back = states[revision.revision] == REVERTED
         notes.append(f"The earlier content that it corrected {'stands again' if is_back else 'is withdrawn again'}.")

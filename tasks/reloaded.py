@@ -73,10 +73,12 @@ def commit_reload(
     files: Sequence[BatchReport],
     before: Sequence[LiveRecords],
     remade: Sequence[str],
+    note: str,
 ) -> BatchReport:
     """Logs the reload, given its files' reports. `remade` has the datasets whose tables are new."""
     assert isinstance(batch.mode, Reload)
     report = _summed(batch, files)
+    report["notes"].append(note)
     report["rejection_reasons"] = rejection_log.reasons_of_batch(warehouse, batch.id, batch.started_at)
     if report["status"] == FAILED:
         reason = report["rejection_reasons"][0]
@@ -101,7 +103,6 @@ def _summed(batch: Batch, files: Sequence[BatchReport]) -> BatchReport:
         names = dict.fromkeys(name for file in files for name in file[part])
         report[part] = {name: _sum(file[part].get(name, {}) for file in files) for name in names}
     report["entities"] = _sum(file["entities"] for file in files)
-    report["notes"] = [f"Made afresh from {len(files):,} file{'' if len(files) == 1 else 's'}."]
     for file in files:
         report["warnings"] += (
             warning | {"message": f"{file['file']}: {warning['message']}"} for warning in file["warnings"]

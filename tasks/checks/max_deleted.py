@@ -63,6 +63,9 @@ def _check_lacking(batch: Batch, count: int, total: int, what: str) -> None:
 def _held(history: DatasetHistory) -> int:
     """How many records the snapshot's source had before it."""
     earlier = history.listings.earlier_contents()
+    if history.listings.is_closed:
+        # Its parts have updated some of them since.
+        return keys_with(history.store, earlier).len()
     if history.listings.is_superseded:
         return earlier.len()
     return int(live_contents(history.store).is_in(earlier.implode()).sum())

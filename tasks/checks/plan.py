@@ -80,7 +80,7 @@ def plan_batch(warehouse: Warehouse, mapped: MappedFile, revisions: Revisions, d
         _check_rows(mapped)
         plan.steady_keys, plan.shape = comparison.steady_keys(), comparison.shape()
         plan.notes, plan.warnings = comparison.notes(), comparison.warnings()
-    if is_superseded(batch, revisions) and not batch.revision.is_closing:
+    if is_superseded(batch, revisions) and batch.reads_file:
         plan.notes.append("A newer snapshot has been loaded, so this file's rows are stale, and change only history.")
     plan.new_states = _new_states(warehouse, mapped, plan)
     # What a file made through a mapping that its source has lost since goes too.

@@ -141,6 +141,11 @@ def test_what_cannot_be_reverted_says_why_and_changes_nothing(space):
         with pytest.raises(UsageError, match=advice):
             space.revert(*ids)
     assert live(space) == "a1"
+    space.table(FIELDS, path=DATED, max_rejected=0)
+    refused = night(space, 2, "a2 bx")["batch_id"]
+    space.ingest(force=True)
+    with pytest.raises(UsageError, match="Another loaded"):
+        space.revert(refused)
 
 
 def test_a_batch_of_format_1_is_reverted_once_the_files_have_been_read_again(either):

@@ -99,3 +99,11 @@ def test_parts_need_a_snapshot_with_dates(space, options, advice):
     space.table(FIELDS, **options)
     with pytest.raises(DefinitionError, match=advice):
         space.check()
+
+
+def test_max_deleted_counts_the_records_that_the_parts_have_just_updated(space):
+    space.table(FIELDS, path=PATH, mode="snapshot", parts=True)
+    keys = [chr(0x400 + number) for number in range(100)]
+    deliver(space, 1, one=" ".join(f"{key}1" for key in keys))
+    closing = deliver(space, 2, one=" ".join(f"{key}2" for key in keys[15:]))[-1]
+    assert (closing["status"], closing["mappings"]["t"]["removed"]) == ("completed", 15)
