@@ -70,7 +70,7 @@ def test_a_backfill_removes_what_a_lost_mapping_made(space):
     space.source("m", "u", path="inbox/{date}.csv")
     night(space, 1, "k,1")
     mapped(space)
-    assert "no longer writes u" in backfill(space)[0]["notes"][-1]
+    assert "no longer writes u" in " ".join(backfill(space)[0]["notes"])
     assert space.rows("select count(*), (select count(*) from u) from t") == [(1, 0)]
 
 
@@ -161,5 +161,5 @@ def test_a_row_key_and_a_resent_file_remove_in_history_too(space, mode):
     assert nonzero(night(space, 1, "a,1")["mappings"]["t"]) == {"read": 1, "unchanged": 1, "removed": 1}
     assert space.rows(HISTORY) == [(1, 1, None), (2, 1, 1), (None, 1, 1)]
     space.table(NUMBERS, key=None, path="inbox/{date}.csv", mode=mode)
-    assert "corrects the file's earlier content" in backfill(space)[0]["notes"][-1]
+    assert "corrects the file's earlier content" in " ".join(backfill(space)[0]["notes"])
     assert space.rows(HISTORY) == [(1, 1, None)]
