@@ -95,9 +95,9 @@ class Fold:
         if timeline["is_removal"].any():
             is_own = revision_of(pl.col("_order")) == (self.first_load_of or 0)
             # A row is stale too if a listing that stood before it came removes its key.
-            timeline = timeline.with_columns(pl.col("is_stale") | _is_followed_by(pl.col("is_removal") & ~is_own))
+            timeline = timeline.with_columns(pl.col("is_stale") | is_followed_by(pl.col("is_removal") & ~is_own))
             is_held = ~pl.col("is_new") & ~(pl.col("is_removal").fill_null(False) & is_own)
-            is_applied |= pl.col("is_removal") & is_own & ~_is_followed_by(is_held)
+            is_applied |= pl.col("is_removal") & is_own & ~is_followed_by(is_held)
         indexes = timeline.select(is_applied.fill_null(False)).to_series().arg_true()
         rows = timeline.select("key", *self.compared)
         rows = rows if indexes.len() == rows.height else rows.gather(indexes)
@@ -196,6 +196,6 @@ class Fold:
         return pairs["stored"].gather(placement(versions.height, pairs["index"]))
 
 
-def _is_followed_by(test: pl.Expr) -> pl.Expr:
+def is_followed_by(test: pl.Expr) -> pl.Expr:
     """Whether an event of the same key, from this one on, meets the test."""
     return (pl.when(test).then("key").backward_fill() == pl.col("key")).fill_null(False)

@@ -14,7 +14,7 @@ from rowcall.contracts.columns.series import counting, places_in, repeat
 from rowcall.tasks.history.batch_listings import BatchListings
 from rowcall.tasks.history.removals import Listings
 from rowcall.tasks.history.stored import IS_REMOVAL, StoredKeys
-from rowcall.tasks.history.timeline import IS_TOMBSTONE, Changes, Fold, with_removals
+from rowcall.tasks.history.timeline import IS_TOMBSTONE, Changes, Fold, is_followed_by, with_removals
 from rowcall.tasks.records.order import outcome_of_repeat
 
 _FLAGS = {"is_new": False, "is_stale": False, "is_removal": False, "is_open": True, "is_partial": False}
@@ -144,7 +144,9 @@ class Triage:
         timeline = timeline.sort("key", *IN_ORDER, maintain_order=True)
         # A listing that is known only in part did not remove a record that is live, so it must have spared it.
         is_live = self._marks(self.stored.standing.filter("is_live")["key"]).gather(timeline["key"])
-        timeline = timeline.with_columns(pl.col("is_partial") | is_live)
+        # The elements of one line share a position, so only here can it show that a stored one comes after a new one.
+        is_stale = pl.col("is_stale") | (pl.col("is_new") & is_followed_by(~pl.col("is_new") & ~pl.col("is_removal")))
+        timeline = timeline.with_columns(pl.col("is_partial") | is_live, is_stale)
         return self._changes(
             timeline, _among(self.stored.standing, is_chosen), self.listings.all_for(timeline["_parent"])
         )

@@ -135,3 +135,11 @@ def test_elements_with_one_key_are_warned_of_and_can_be_keyed_by_their_place(spa
     space.edit("mappings/items.yaml", "item.k", "item_number")
     assert not space.load(twins + order(o="B"), "b.jsonl")["warnings"]
     assert space.rows("select k, n from t order by k") == [(1, 1), (2, 2), (3, None), (4, None)]
+
+
+def test_a_replayed_element_is_stale_where_a_later_one_of_its_line_has_its_key(space):
+    declare(space)
+    space.load(order({"k": 1, "n": 9}, {"k": 1, "n": 1}, {"k": 1, "n": 2}), "a.jsonl")
+    declare(space, maximum=9)
+    (batch,) = space.json("rejects", "replay")[1]["batches"]
+    assert (batch["mappings"]["items"]["stale"], space.column("select n from t")) == (1, [2])
