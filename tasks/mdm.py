@@ -13,7 +13,13 @@ from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.series import has_nul, placement, where
 from rowcall.contracts.columns.structures import parsed
 from rowcall.contracts.columns.values import CONTAINERS, Kind
-from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFICATIONS, IDENTIFIERS, LEGAL_ENTITY, built_in
+from rowcall.contracts.definitions.builtin import (
+    IDENTIFICATIONS,
+    IDENTIFIERS,
+    LEGAL_ENTITY,
+    built_in,
+    is_keyed_by_subject,
+)
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.mappings import identifiers
 from rowcall.contracts.mappings.identifiers import PARTS, SPELLINGS, identifier_hash
@@ -47,8 +53,8 @@ def find_subjects(rows: Rows, transformed: Transformed, batch: Batch, problems: 
     """Renders the MDM input and reads its identifiers. Rejects a row if one is bad, or a required one is missing."""
     mapping = rows.mapping
     # A tombstone skips this stage, unless its subject is part of its key.
-    applies = ~transformed.is_tombstone | (mapping.dataset.id == BENEFICIAL_OWNER)
-    lists, fields, mdm_input = [], {}, None
+    applies = ~transformed.is_tombstone | is_keyed_by_subject(mapping.dataset)
+    lists, fields, mdm_input = [], pl.DataFrame(), None
     if mapping.writes_entities:
         lists.append(_read_identifiers(transformed.record, IDENTIFICATIONS, applies, problems))
     if mapping.mdm_input:
@@ -56,18 +62,35 @@ def find_subjects(rows: Rows, transformed: Transformed, batch: Batch, problems: 
         problems.add_failures("mdm", "mdm_input_render_failed", where(applies, failures + "."))
         applies &= failures.is_null()
         lists.append(_read_identifiers(mdm_input, IDENTIFIERS, applies, problems))
-        carried = (field for field in built_in(LEGAL_ENTITY).fields if field.name in mdm_input.keys())
-        fields = {field.column: typed(rows, mdm_input, field, "mdm", problems, applies) for field in carried}
-    listed = lists[0] if len(lists) == 1 else pl.concat(lists).sort("row", maintain_order=True)
-    listed = usable(listed, batch).with_columns(is_first=pl.col("row").ne_missing(pl.col("row").shift()))
-    shortened = listed["row"].filter(listed["id_number"].str.contains(SHORTENED_ID)).unique()
-    problems.add_rows("mdm", "rounded_by_spreadsheet", f"An identifier's value {SHORTENED_ADVICE}.", shortened)
+        fields = _read_fields(rows, mdm_input, applies, problems)
+    listed = _in_row_order(lists, batch, problems)
     if mapping.writes_entities or mapping.declared.mdm_input_config.required:
         lacks = applies & placement(rows.height, listed["row"]).is_null() & ~problems.mask()
         message = "The row has no usable identifier: each is blank, a placeholder such as N/A, or blocked. Supply one"
         advice = "." if mapping.writes_entities else ", or set `required: false` in `mdm_input_config`."
         problems.add("mdm", "mdm_identifier_missing", message + advice, lacks)
-    return Subjects(listed, pl.DataFrame(fields), mdm_input)
+    return Subjects(listed, fields, mdm_input)
+
+
+def read_input(rows: Rows, mdm_input: Column, applies: pl.Series, batch: Batch, problems: Problems) -> Subjects:
+    """Reads one MDM input that is not the row's own, such as that of an `entity` field. None of it is required."""
+    listed = _in_row_order([_read_identifiers(mdm_input, IDENTIFIERS, applies, problems)], batch, problems)
+    return Subjects(listed, _read_fields(rows, mdm_input, applies, problems), mdm_input)
+
+
+def _read_fields(rows: Rows, mdm_input: Column, applies: pl.Series, problems: Problems) -> pl.DataFrame:
+    """Converts the entity fields that an MDM input carries."""
+    carried = (field for field in built_in(LEGAL_ENTITY).fields if field.name in mdm_input.keys())
+    return pl.DataFrame({field.column: typed(rows, mdm_input, field, "mdm", problems, applies) for field in carried})
+
+
+def _in_row_order(lists: Sequence[pl.DataFrame], batch: Batch, problems: Problems) -> pl.DataFrame:
+    """Joins lists of identifiers, keeps the usable ones, and marks each row's first."""
+    listed = lists[0] if len(lists) == 1 else pl.concat(lists).sort("row", maintain_order=True)
+    listed = usable(listed, batch).with_columns(is_first=pl.col("row").ne_missing(pl.col("row").shift()))
+    shortened = listed["row"].filter(listed["id_number"].str.contains(SHORTENED_ID)).unique()
+    problems.add_rows("mdm", "rounded_by_spreadsheet", f"An identifier's value {SHORTENED_ADVICE}.", shortened)
+    return listed
 
 
 def usable(listed: pl.DataFrame, batch: Batch) -> pl.DataFrame:

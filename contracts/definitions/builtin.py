@@ -98,3 +98,8 @@ def output_keys(dataset: Dataset) -> list[str]:
     """The keys that a template may write for a dataset."""
     derived = _DERIVED.get(dataset.id, set())
     return [field.name for field in dataset.fields if field.name not in derived] + sorted(_CARRIED.get(dataset.id, ()))
+
+
+def is_keyed_by_subject(dataset: Dataset) -> bool:
+    """Whether the row's subject is part of the key, as a beneficial owner is, so that even a tombstone needs one."""
+    return OWNER in _DERIVED.get(dataset.id, ())
