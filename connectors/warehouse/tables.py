@@ -237,6 +237,12 @@ ENTITY_RULES = _table(
     made_by=Text,
     made_at=TIMESTAMP,
     is_active=Boolean,
+    set_number=Integer,
+    # Of a suggestion that was accepted for it.
+    probability=sa.Double,
+    overruled_by=Integer,
+    undone_by=Text,
+    undone_at=TIMESTAMP,
 )
 # The descriptions: each distinct thing that a standing row says of a primary id, at the first position that says it.
 # `_is_record` is false for MDM input, and null for MDM input that has only identifiers.

@@ -5,13 +5,13 @@ An entity may hold only so many primary identifiers of one *tag*, which is their
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from rowcall.connectors.warehouse.stores.identifier_graph import MERGE, SPLIT, Rule
+from rowcall.connectors.warehouse.stores.entity_rules import Rules
 from rowcall.contracts.columns.series import counting, looked_up
 from rowcall.contracts.mappings.identifiers import PARTS
 
@@ -27,20 +27,21 @@ class Partition(NamedTuple):
     """Whether the links' ages decided anything."""
 
 
-def partition(nodes: pl.DataFrame, links: pl.DataFrame, limits: Mapping[str, int], rules: Sequence[Rule]) -> Partition:
+def partition(nodes: pl.DataFrame, links: pl.DataFrame, limits: Mapping[str, int], rules: Rules) -> Partition:
     """Groups identifiers into entities. `links` join the `number`s of `nodes`."""
 
     def index_of(numbers: pl.Series) -> np.ndarray:
         indexes = looked_up(numbers, nodes["number"], counting(nodes.height), pl.UInt32)
         return indexes.drop_nulls().to_numpy().astype(np.int64)
 
-    merges = np.stack([index_of(side) for side in _merged_pairs(nodes, links, rules)], axis=1)
+    merges = np.stack([index_of(side) for side in _merged_pairs(nodes, links, rules.merges)], axis=1)
     graph = _Graph(nodes, index_of(links["first"]), index_of(links["other"]), merges)
-    splits = [(index_of(pl.Series(one)), index_of(pl.Series(other))) for kind, one, other in rules if kind == SPLIT]
-    for one, other in splits:
-        graph.refuse_between(one, other)
+    splits = rules.splits
+    if splits.height:
+        splits = splits.join(nodes.select("number", node=pl.int_range(pl.len())), on="number")
+        graph.refuse_across(splits)
     components, crowded = graph.components(), np.empty(0)
-    if np.bincount(components[graph.is_primary], minlength=1).max() > 1 or splits:
+    if np.bincount(components[graph.is_primary], minlength=1).max() > 1 or splits.height:
         tags = graph.tags(limits, splits)
         if graph.share_common_identifiers(tags):
             components = graph.components()
@@ -53,11 +54,10 @@ def partition(nodes: pl.DataFrame, links: pl.DataFrame, limits: Mapping[str, int
     return Partition(entities.to_series(), graph.is_shared, graph.is_refused, bool(crowded.size))
 
 
-def _merged_pairs(nodes: pl.DataFrame, links: pl.DataFrame, rules: Sequence[Rule]) -> pl.DataFrame:
+def _merged_pairs(nodes: pl.DataFrame, links: pl.DataFrame, merges: pl.DataFrame) -> pl.DataFrame:
     """The pairs of numbers that rules merge. A pair rests while no row has one of its identifiers."""
-    pairs = [pair for kind, one, other in rules if kind == MERGE for pair in zip(one, other, strict=True)]
-    merges = pl.DataFrame(pairs, {"one": pl.Int64, "other": pl.Int64}, orient="row")
-    if not pairs:
+    merges = merges.select("one", "other")
+    if merges.is_empty():
         return merges
     standing = pl.concat([nodes.filter("is_primary")["number"], links["other"]]).implode()
     return merges.filter(pl.col("one").is_in(standing), pl.col("other").is_in(standing))
@@ -109,15 +109,17 @@ class _Graph:
         other = np.concatenate([self.other[active], self.merges[:, 1]])
         return _connected(self.nodes.height, first, other)
 
-    def refuse_between(self, one: np.ndarray, other: np.ndarray) -> None:
-        """Refuses the links that cross a split. The nodes in `one` leave the entity, and those in `other` stay."""
-        for start, end in ((one, other), (other, one)):
-            self.is_refused |= np.isin(self.first, start) & np.isin(self.other, end)
+    def refuse_across(self, splits: pl.DataFrame) -> None:
+        """Refuses the links that cross a split. Each `rule` has nodes on `side` 0, which leave, and 1, which stay."""
+        links = pl.DataFrame({"node": self.first, "other": self.other}).with_row_index("link").join(splits, on="node")
+        ends = splits.select("rule", other="node", other_side="side")
+        links = links.join(ends, on=["rule", "other"], how="left")
         # What several of those who stay have in common is theirs, or the split would part them too.
-        is_theirs = np.bincount(self.other[np.isin(self.first, other)], minlength=self.nodes.height) > 1
-        self.is_refused |= np.isin(self.first, one) & (is_theirs & ~np.isin(np.arange(is_theirs.size), one))[self.other]
+        is_theirs = (pl.col("side").sum().over("rule", "other") > 1) & pl.col("other_side").is_null()
+        crosses = (pl.col("side") != pl.col("other_side")) | ((pl.col("side") == 0) & is_theirs)
+        self.is_refused[links.filter(crosses)["link"].to_numpy()] = True
 
-    def tags(self, limits: Mapping[str, int], splits: Sequence[tuple[np.ndarray, np.ndarray]]) -> pl.DataFrame:
+    def tags(self, limits: Mapping[str, int], splits: pl.DataFrame) -> pl.DataFrame:
         """One row for each tag of each node, with its `limit`. Nodes that a rule merges have one `value`."""
         values = _connected(self.nodes.height, self.merges[:, 0], self.merges[:, 1])
         primaries = self.nodes.with_columns(node=pl.int_range(pl.len()), value=values).filter(self.is_primary)
@@ -125,9 +127,8 @@ class _Graph:
         if limits:
             limit = pl.col("id_type").cast(pl.String).replace_strict(limits, default=1, return_dtype=pl.Int64)
         frames = [primaries.select("node", "value", tag=pl.concat_str("uri", "id_type", separator="\0"), limit=limit)]
-        for number, split in enumerate(splits):
-            for value, side in enumerate(split):
-                frames.append(pl.DataFrame({"node": side}).with_columns(value=value, tag=pl.lit(str(number)), limit=1))
+        if splits.height:
+            frames.append(splits.select("node", value="side", tag=pl.col("rule").cast(pl.String), limit=1))
         return pl.concat(frames, how="vertical_relaxed")
 
     def share_common_identifiers(self, tags: pl.DataFrame) -> bool:

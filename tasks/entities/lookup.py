@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
+from rowcall.connectors.warehouse.stores import entity_records, entity_rules, identifier_graph
 from rowcall.connectors.warehouse.stores.positions import revision_of
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.warehouse.stores.revisions import Revisions
@@ -79,7 +79,7 @@ def show_entity(warehouse: Warehouse, reference: str) -> dict[str, Any]:
         ),
         "links": _with_files(identifier_graph.links_of_entity(warehouse, entity), revisions),
         "merged_ids": entity_records.merged_ids(warehouse, row["legal_entity_id"]),
-        "rules": identifier_graph.rules_naming(warehouse, members["number"]),
+        "rules": entity_rules.naming(warehouse, members["number"]),
         "record_counts": counts,
         "records": _with_files(records, revisions),
     }

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import identifier_graph
-from rowcall.connectors.warehouse.stores.identifier_graph import MERGE, Rule
+from rowcall.connectors.warehouse.stores import entity_rules, identifier_graph
 from rowcall.contracts.definitions.settings import Identity
 from rowcall.contracts.mappings.identifiers import COMPACT_PARTS
 from rowcall.tasks.entities import graph
@@ -99,8 +98,10 @@ def regroup(
     """Recomputes, from links and rules, the entities of the `touched` identifiers and of the rest of their entities."""
     if touched.is_empty():
         return Resolution()
-    rules = list(identifier_graph.active_rules(warehouse).values())
-    entities = pl.concat([touched["was_entity"], _merged_by_hand(warehouse, touched, rules)]).drop_nulls().unique()
+    rules = entity_rules.in_force(warehouse)
+    entities = (
+        pl.concat([touched["was_entity"], _merged_by_hand(warehouse, touched, rules.merges)]).drop_nulls().unique()
+    )
     members = as_nodes(identifier_graph.members(warehouse, entities))
     nodes = pl.concat([touched.select(*_NODE), members.join(touched, on="number", how="anti").select(*_NODE)])
     stored = identifier_graph.links_from(warehouse, nodes.filter(pl.col("was_primary_id").is_not_null())["number"])
@@ -115,12 +116,11 @@ def regroup(
     )
 
 
-def _merged_by_hand(warehouse: Warehouse, touched: pl.DataFrame, rules: list[Rule]) -> pl.Series:
+def _merged_by_hand(warehouse: Warehouse, touched: pl.DataFrame, merges: pl.DataFrame) -> pl.Series:
     """The entities that a rule merges with identifiers which come back after no row had them."""
-    returning = set(touched.filter(~pl.col("is_new"), pl.col("was_entity").is_null())["number"]) if rules else set()
-    sides = [[*rule.one_side, *rule.other_side] for rule in rules if rule.kind == MERGE]
-    partners = [number for numbers in sides if not returning.isdisjoint(numbers) for number in numbers]
-    return identifier_graph.with_numbers(warehouse, pl.Series(partners, dtype=pl.Int64))["entity"]
+    returning = touched.filter(~pl.col("is_new"), pl.col("was_entity").is_null())["number"].implode()
+    pairs = merges.filter(pl.any_horizontal(pl.col("one", "other").is_in(returning)).any().over("rule"))
+    return identifier_graph.with_numbers(warehouse, pl.concat([pairs["one"], pairs["other"]]))["entity"]
 
 
 def save_identifiers(warehouse: Warehouse, resolution: Resolution) -> None:

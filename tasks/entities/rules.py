@@ -1,12 +1,13 @@
 """Regroups stored entities: for a merge or split by hand, kept as a rule that later loads obey, or for new settings."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import entity_records, identifier_graph, metadata
-from rowcall.connectors.warehouse.stores.identifier_graph import MERGE, SPLIT, Rule
+from rowcall.connectors.warehouse.stores import entity_records, entity_rules, identifier_graph, metadata
+from rowcall.connectors.warehouse.stores.entity_rules import MERGE, SPLIT
 from rowcall.connectors.warehouse.stores.ledger import Ledger, ledger_of
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.settings import Identity
@@ -16,6 +17,14 @@ from rowcall.contracts.mappings.identifiers import is_usable
 from rowcall.tasks.entities import fields
 from rowcall.tasks.entities.lookup import find_entity, find_identifiers
 from rowcall.tasks.entities.resolution import Resolution, as_nodes, regroup, save_identifiers
+
+
+class Rule(NamedTuple):
+    """A merge or a split of two lists of identifiers, given by number. A merge pairs them off in order."""
+
+    kind: str
+    one_side: list[int]
+    other_side: list[int]
 
 
 def follow_settings(warehouse: Warehouse, identity: Identity, salt: str) -> None:
@@ -71,20 +80,21 @@ def apply_rule(
     warehouse: Warehouse, rule: Rule, members: pl.DataFrame, reason: str | None, identity: Identity, salt: str
 ) -> None:
     """Stores a rule, cancels earlier rules that it contradicts, and regroups `members`, its entities' identifiers."""
-    earlier_rules = identifier_graph.active_rules(warehouse).items()
-    overruled = [number for number, earlier in earlier_rules if _is_overruled(earlier, rule, members)]
-    identifier_graph.add_rule(warehouse, rule, reason, overruled)
+    overruled = _contradicted(entity_rules.in_force(warehouse), rule, members)
+    added = entity_rules.add(warehouse, pl.DataFrame([rule._asdict()]), reason)
+    entity_rules.overrule(warehouse, overruled, by=added["number"].item())
     judge_afresh(_ledger(warehouse), members, identity, salt)
 
 
-def _is_overruled(earlier: Rule, rule: Rule, members: pl.DataFrame) -> bool:
-    """Whether a new merge joins what an earlier split parted, or a new split cuts across an earlier merge."""
-    if earlier.kind == rule.kind:
-        return False
-    one, other = set(earlier.one_side), set(earlier.other_side)
+def _contradicted(earlier: entity_rules.Rules, rule: Rule, members: pl.DataFrame) -> pl.Series:
+    """The earlier splits whose sides a new merge joins, or the earlier merges that a new split cuts across."""
     if rule.kind == MERGE:
-        return not one.isdisjoint(members["number"]) and not other.isdisjoint(members["number"])
-    return not (one | other).isdisjoint(rule.one_side) and not (one | other).isdisjoint(rule.other_side)
+        named = earlier.splits.join(members, on="number", how="semi")
+    else:
+        ends = earlier.merges.unpivot(index="rule", value_name="number")
+        sides = (ends.filter(pl.col("number").is_in(side)) for side in (rule.one_side, rule.other_side))
+        named = pl.concat(side.with_columns(side=place) for place, side in enumerate(sides))
+    return named.filter(pl.col("side").n_unique().over("rule") > 1)["rule"]
 
 
 def _ledger(warehouse: Warehouse) -> Ledger:

@@ -33,6 +33,7 @@ def upgrade(warehouse: Warehouse) -> None:
     warehouse.create(tables.PROFILES)
     warehouse.create(tables.CHECKS)
     _count_rejections(warehouse)
+    _upgrade_rules(warehouse)
     _upgrade_layouts(warehouse)
     format_2_ledger.add_tables(warehouse)
     redigest(warehouse)
@@ -46,6 +47,15 @@ def _count_rejections(warehouse: Warehouse) -> None:
     """Store the last rejection's number, which format 1 did only before it deleted some."""
     highest = warehouse.value(sa.select(sa.func.max(REJECTIONS.c.number).label("last"))) or 0
     metadata.LAST_REJECTION.write(warehouse, max(highest, metadata.LAST_REJECTION.read(warehouse)))
+
+
+def _upgrade_rules(warehouse: Warehouse) -> None:
+    """Add the columns for sets of rules and for undoing, and store the last rule's number."""
+    rules = tables.ENTITY_RULES
+    for name in ("set_number", "probability", "overruled_by", "undone_by", "undone_at"):
+        kind = warehouse.inline(rules.c[name].type)
+        warehouse.execute(f"ALTER TABLE {warehouse.table_name(rules)} ADD COLUMN {name} {kind}")
+    metadata.LAST_RULE.write(warehouse, warehouse.value(sa.select(sa.func.max(rules.c.number).label("last"))) or 0)
 
 
 def _note_erased_keys(warehouse: Warehouse) -> None:

@@ -1,27 +1,23 @@
-"""The identifiers, the links between those that came in one row, and the rules that merge or split entities by hand.
+"""The identifiers, and the links between those that came in one row.
 
 An identifier is primary while some row lists it first. It then gets a *primary id* for good, counted up by age and
 stored as `lead`. An entity's number is the lowest primary id among its identifiers.
 """
 
-import json
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
-from rowcall.connectors.current_user import user_name
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.sqltypes import schema_of
-from rowcall.connectors.warehouse.stores import changes, metadata
+from rowcall.connectors.warehouse.stores import changes, entity_rules, metadata
 from rowcall.connectors.warehouse.stores.positions import PLACES
 from rowcall.connectors.warehouse.tables import (
     CHANGE,
     CONTENT,
-    ENTITY_RULES,
     IDENTIFIERS,
     LINKS,
     SHELVED_DESCRIPTIONS,
@@ -29,7 +25,6 @@ from rowcall.connectors.warehouse.tables import (
 )
 from rowcall.contracts.mappings.identifiers import PARTS
 
-MERGE, SPLIT = "merge", "split"
 _SELECT = sa.select(
     *(
         column.label("primary_id") if column.name == "lead" else column
@@ -40,14 +35,6 @@ _SELECT = sa.select(
 _SHARED_NUMBERS = sa.select(IDENTIFIERS.c.number).where(IDENTIFIERS.c.is_shared)
 IDENTIFIER = schema_of(_SELECT.selected_columns)
 LINK = schema_of(LINKS.c[name] for name in ("first", "other", "is_refused", "occurred_at", "_order"))
-
-
-class Rule(NamedTuple):
-    """A merge or a split of two lists of identifiers, given by number. A merge pairs them off in order."""
-
-    kind: str
-    one_side: list[int]
-    other_side: list[int]
 
 
 def all_identifiers(warehouse: Warehouse) -> pl.DataFrame:
@@ -177,43 +164,15 @@ def _described_links(warehouse: Warehouse, condition: Condition) -> list[dict[st
     ]
 
 
-def active_rules(warehouse: Warehouse) -> dict[int, Rule]:
-    """The rules in force by their numbers, oldest first."""
-    rows = warehouse.rows(sa.select(ENTITY_RULES).where(ENTITY_RULES.c.is_active).order_by(ENTITY_RULES.c.number))
-    return {
-        row["number"]: Rule(row["kind"], json.loads(row["one_side"]), json.loads(row["other_side"])) for row in rows
-    }
-
-
-def rules_naming(warehouse: Warehouse, numbers: Iterable[int]) -> list[dict[str, Any]]:
-    """Who made each rule that names one of these identifiers, when and why, and whether it is in force."""
-    wanted = set(numbers)
-    return [
-        {name: row[name] for name in ("number", "kind", "reason", "made_by", "made_at", "is_active")}
-        for row in warehouse.rows(sa.select(ENTITY_RULES).order_by(ENTITY_RULES.c.number))
-        if wanted.intersection(json.loads(row["one_side"]) + json.loads(row["other_side"]))
-    ]
-
-
-def add_rule(warehouse: Warehouse, rule: Rule, reason: str | None, overruled: Sequence[int]) -> None:
-    """Stores a rule, and takes the `overruled` ones out of force."""
-    warehouse.execute(ENTITY_RULES.update().where(ENTITY_RULES.c.number.in_(overruled)).values(is_active=False))
-    number = warehouse.frame(sa.select(ENTITY_RULES.c.number)).height + 1
-    sides = {"one_side": json.dumps(rule.one_side), "other_side": json.dumps(rule.other_side)}
-    audit = {"reason": reason, "made_by": user_name(), "made_at": datetime.now(UTC)}
-    warehouse.execute(ENTITY_RULES.insert().values(number=number, kind=rule.kind, is_active=True, **sides, **audit))
-
-
 def save_settings_digest(warehouse: Warehouse, digest: str) -> None:
     """Records which identity settings the entities now follow."""
     metadata.IDENTITY_DIGEST.write(warehouse, digest)
 
 
 def delete(warehouse: Warehouse, numbers: pl.Series) -> None:
-    """Deletes identifiers with their links, and the reasons given for rules about them, which may name a person."""
+    """Deletes identifiers with their links, and takes them out of the rules."""
     for table, end in product((LINKS, SHELVED_LINKS), ("first", "other")):
         warehouse.delete(table, numbers.to_frame(end))
     warehouse.delete(IDENTIFIERS, numbers.to_frame("number"))
     changes.note(warehouse, changes.IDENTIFIERS, is_whole=True)
-    rules = [rule["number"] for rule in rules_naming(warehouse, numbers)]
-    warehouse.execute(ENTITY_RULES.update().where(ENTITY_RULES.c.number.in_(rules)).values(reason=None))
+    entity_rules.forget(warehouse, numbers)

@@ -68,6 +68,7 @@ FORMER_NAMES = _json("former names", "{}")
 # The last numbers given out, which deleted rows must not free.
 LAST_REJECTION, LAST_CHANGE = Entry("last rejection", int, "0"), Entry("last change", int, "0")
 LAST_IDENTIFIER, LAST_PRIMARY_ID = Entry("last identifier", int, "0"), Entry("last lead", int, "0")
+LAST_RULE, LAST_RULE_SET = Entry("last rule", int, "0"), Entry("last set of rules", int, "0")
 
 LAST_FORMAT_1_REVISION = Entry("last revision of format 1", int, "0")
 LONG_VALUES = _json("bytes of long values, and of the widest row", "[0, 0]")
