@@ -15,6 +15,13 @@ class Reason(TypedDict):
     line: int
 
 
+class RejectionSample(TypedDict):
+    """Some of a run's rejections, without their values."""
+
+    rows: list[dict[str, Any]]
+    total: int
+
+
 class BatchWarning(TypedDict):
     """A warning about a batch. It does not change the batch's status."""
 
@@ -84,6 +91,8 @@ class RunReport(TypedDict):
     batches: list[BatchReport]
     errors: NotRequired[list[dict[str, Any]]]
     """What failed the run apart from any one file, such as an overdue source."""
+    earlier: NotRequired[list[BatchReport]]
+    """What earlier runs committed, but died before they could report."""
     dry_run: NotRequired[bool]
     webhooks: NotRequired[dict[str, WebhookReport]]
     """The webhooks that were sent something or have changes waiting, by `dataset/name`."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from rowcall.connectors.readers.block import Blocks
 from rowcall.connectors.readers.endings import rejecting_the_last_row
 from rowcall.connectors.readers.figures import Figures
 from rowcall.connectors.scratch import Scratch
@@ -121,14 +122,23 @@ class FileMapper:
             if exclusions.last_row and layout.format == "csv":
                 blocks = rejecting_the_last_row(blocks)
             mapped = MappedFile(batch, reading, self.file.folder.path)
+            blocks = _with_progress(batch, blocks)
             blocks = repeated.other_lines(blocks) if repeated else blocks
             for block in self.run.workers.map_blocks(batch, layout, exclusions, blocks):
                 mapped.add(block)
-                log.debug("%s: %s rows read", batch.revision.file, f"{mapped.rows:,}")
         if (skipped := reading.outline.skipped_rows) is not None and batch.source.mode != "changes":
             mapped.spare_keys(muted(partial(map_block, batch, layout, exclusions, skipped)))
         mapped.may_be_cut_off |= exclusions.last_row
         if repeated:
-            log.debug("%s: %d lines repeat the last file", batch.revision.file, repeated.lines.height)
+            log.debug("%s: %s lines repeat the last file", batch.revision.file, f"{repeated.lines.height:,}")
             mapped.add_repeated(repeated)
         return mapped
+
+
+def _with_progress(batch: Batch, blocks: Blocks) -> Blocks:
+    """Logs the rows as they are read, so that the lines which repeat, and are never mapped, count too."""
+    rows = 0
+    for block in blocks:
+        rows += block.height
+        log.debug("%s: %s rows read", batch.revision.file, f"{rows:,}")
+        yield block

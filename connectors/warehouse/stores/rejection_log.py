@@ -19,7 +19,7 @@ from rowcall.connectors.warehouse.stores.revisions import Revision
 from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts import outcomes
 from rowcall.contracts.errors import UsageError, suggestion
-from rowcall.contracts.reports import Reason
+from rowcall.contracts.reports import BatchReport, Reason, RejectionSample
 
 _COLUMNS = REJECTIONS.c
 _LISTED = ("file", "line", "mapping", "stage", "code", "message", "source", "batch_id", "status")
@@ -139,8 +139,30 @@ def rejected_rows(warehouse: Warehouse, conditions: Sequence[Condition]) -> dict
 
 def reasons_of_batch(warehouse: Warehouse, batch_id: str, started_at: datetime) -> list[Reason]:
     """The commonest reasons among a batch's rejections, with those that it replayed in vain."""
-    is_its_own = (_COLUMNS.batch_id == batch_id) | (_COLUMNS.replayed_at == started_at)
-    return reasons(warehouse, [_COLUMNS.status == outcomes.OPEN, is_its_own])
+    return reasons(warehouse, _open_in({batch_id: started_at}))
+
+
+def _open_in(batches: dict[str, datetime]) -> list[Condition]:
+    """Picks the open rejections of these batches, each given with its start."""
+    is_theirs = _COLUMNS.batch_id.in_(list(batches)) | _COLUMNS.replayed_at.in_(list(batches.values()))
+    return [_COLUMNS.status == outcomes.OPEN, is_theirs]
+
+
+def sample(warehouse: Warehouse, batches: Sequence[BatchReport], limit: int) -> RejectionSample:
+    """Up to `limit` of the batches' open rejections, each with its `field`. Every reason has one before any has two."""
+    rejecting = (batch for batch in batches if batch["rejected_by_stage"])
+    if not (starts := {batch["batch_id"]: datetime.fromisoformat(batch["started_at"]) for batch in rejecting}):
+        return RejectionSample(rows=[], total=0)
+    conditions = [*_open_in(starts), ~IS_DELIVERY]
+    reason = [_COLUMNS[name] for name in ("mapping", "stage", "code", "message")]
+    turn = sa.func.row_number().over(partition_by=reason, order_by=_COLUMNS.number)
+    chosen = sa.select(_COLUMNS.number).where(*conditions).order_by(turn, _COLUMNS.number).limit(limit)
+    query = sa.select(rejection_id(), _COLUMNS.errors, *(_COLUMNS[name] for name in _LISTED))
+    rows = warehouse.rows(query.where(_COLUMNS.number.in_(chosen.correlate(None))).order_by(_COLUMNS.number))
+    for row in rows:
+        fields = dict.fromkeys(error["field"] for error in json.loads(row.pop("errors")) if error["field"])
+        row["field"] = ", ".join(fields)
+    return RejectionSample(rows=rows, total=count(warehouse, *conditions))
 
 
 def count(warehouse: Warehouse, *conditions: Condition) -> int:
