@@ -4,7 +4,12 @@ from collections.abc import Iterable, Mapping
 
 OUTCOMES = ("filtered", "rejected", "created", "updated", "deleted", "unchanged", "stale")
 COUNTS = ("read", *OUTCOMES, "removed")
-ENTITY_COUNTS = ("entities_created", "entities_matched", "entities_merged", "identifiers_shared", "links_refused")
+WITHOUT_ENTITY = "without_entity"
+"""Counts the records that landed although their MDM input named nobody."""
+ENTITY_COUNTS = (
+    *("entities_created", "entities_matched", "entities_merged", "identifiers_shared", "links_refused"),
+    WITHOUT_ENTITY,
+)
 DELIVER = "deliver"
 STAGES = ("read", "filter", "enrich", "transform", "validate", "mdm", "resolve", "upsert", DELIVER)
 

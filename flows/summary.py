@@ -15,6 +15,7 @@ from rowcall.contracts.outcomes import (
     RESTORE,
     REVERT,
     SKIPPED,
+    WITHOUT_ENTITY,
     status_of,
 )
 from rowcall.contracts.reports import BatchReport, Reason, RunReport
@@ -92,12 +93,16 @@ def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
         usage = sum((Counter(batch["enrichment"].get(agent, {})) for batch in batches), Counter[str]())
         yield f"Agent {agent}: " + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in usage.items())
     if entities.total():
-        yield "Entities: " + ", ".join(
-            f"{count:,} {name.removeprefix('entities_').replace('_', ' ')}" for name, count in (+entities).items()
-        )
+        yield "Entities: " + ", ".join(_entity_count(name, count) for name, count in (+entities).items())
     yield from _checks(batches)
     notes = [f"{batch['file'] or batch['kind']}: {note}" for batch in batches for note in batch["notes"]]
     yield from notes[:_MOST_FILES]
+
+
+def _entity_count(name: str, count: int) -> str:
+    if name == WITHOUT_ENTITY:
+        return f"{count:,} record{'s' * (count != 1)} with no entity"
+    return f"{count:,} {name.removeprefix('entities_').replace('_', ' ')}"
 
 
 def _checks(batches: Sequence[BatchReport]) -> Iterator[str]:

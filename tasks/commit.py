@@ -13,14 +13,16 @@ from rowcall.connectors.warehouse.stores.records import build_indexes
 from rowcall.connectors.warehouse.stores.revisions import LOADED, Revisions
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.mappings.mapping import Mapping
-from rowcall.contracts.outcomes import ENTITY_COUNTS, FAILED, REPLAYED, WITH_REJECTIONS, status_of
+from rowcall.contracts.outcomes import ENTITY_COUNTS, FAILED, REPLAYED, WITH_REJECTIONS, WITHOUT_ENTITY, status_of
 from rowcall.contracts.reports import BatchReport
 from rowcall.tasks.batch import Batch, Reload, Replay, Turn
 from rowcall.tasks.checks.plan import Plan
+from rowcall.tasks.checks.profile import NO_ENTITY
 from rowcall.tasks.checks.whole_file import ChecksFailedError, FileChecks
 from rowcall.tasks.mapped.blanked import blanked_warnings
 from rowcall.tasks.mapped.block import NEEDS_A_CALL
 from rowcall.tasks.mapped.file import MappedFile
+from rowcall.tasks.mapped.subject_counts import unknown_key_warnings
 from rowcall.tasks.records.lookup_tables import empty_table_warnings
 from rowcall.tasks.stage import stage
 from rowcall.tasks.upsert import Upserted
@@ -129,11 +131,13 @@ def _report(batch: Batch, warehouse: Warehouse, mapped: MappedFile, plan: Plan, 
     report = empty_report(batch)
     report["mappings"], report["is_committed"] = upserted.counts, True
     report["status"] = _status(batch, mapped, upserted)
-    report["entities"] = {name: upserted.entities[name] for name in ENTITY_COUNTS}
+    without_entity = sum(tally.profile.marked[NO_ENTITY] for tally in mapped.tallies.values())
+    report["entities"] = {name: upserted.entities[name] for name in ENTITY_COUNTS} | {WITHOUT_ENTITY: without_entity}
     report["changes"] = upserted.changes
     report["notes"], report["warnings"] = plan.notes + upserted.notes, plan.warnings + upserted.warnings
     report["definitions"] = registry.used_by(warehouse, list(upserted.counts), batch.datasets)
     report["warnings"] += empty_table_warnings(batch.lookups)
+    report["warnings"] += unknown_key_warnings(batch.mappings, mapped.tallies)
     for mapping, tally in mapped.tallies.items():
         report["warnings"] += blanked_warnings(mapping, tally.blanked)
         if tally.filter_reasons:

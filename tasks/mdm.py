@@ -10,8 +10,9 @@ import polars as pl
 from rowcall.contracts import limits
 from rowcall.contracts.columns.coding import combinations
 from rowcall.contracts.columns.column import Column
-from rowcall.contracts.columns.series import has_nul, placement, where
-from rowcall.contracts.columns.structures import parsed
+from rowcall.contracts.columns.combining import choose
+from rowcall.contracts.columns.series import has_nul, is_blank, placement, where
+from rowcall.contracts.columns.structures import Objects, parsed
 from rowcall.contracts.columns.values import CONTAINERS, Kind
 from rowcall.contracts.definitions.builtin import (
     IDENTIFICATIONS,
@@ -23,6 +24,7 @@ from rowcall.contracts.definitions.builtin import (
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.mappings import identifiers
 from rowcall.contracts.mappings.identifiers import PARTS, SPELLINGS, identifier_hash
+from rowcall.contracts.mappings.mdm_input import keys_for
 from rowcall.contracts.parsing.numbers import SHORTENED_ADVICE, SHORTENED_ID
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.rows import Problems, Rows
@@ -80,8 +82,13 @@ def read_input(rows: Rows, mdm_input: Column, applies: pl.Series, batch: Batch, 
 
 def _read_fields(rows: Rows, mdm_input: Column, applies: pl.Series, problems: Problems) -> pl.DataFrame:
     """Converts the entity fields that an MDM input carries."""
-    carried = (field for field in built_in(LEGAL_ENTITY).fields if field.name in mdm_input.keys())
-    return pl.DataFrame({field.column: typed(rows, mdm_input, field, "mdm", problems, applies) for field in carried})
+    fields = {}
+    for field in built_in(LEGAL_ENTITY).fields:
+        if spellings := [mdm_input.member(key) for key in keys_for(field.name) if key in mdm_input.keys()]:
+            written = reduce(lambda one, other: choose(is_blank(one.text), other, one), spellings)
+            holder = Objects.of(rows.height, {field.name: written})
+            fields[field.column] = typed(rows, holder, field, "mdm", problems, applies)
+    return pl.DataFrame(fields)
 
 
 def _in_row_order(lists: Sequence[pl.DataFrame], batch: Batch, problems: Problems) -> pl.DataFrame:

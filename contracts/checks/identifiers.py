@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+from rowcall.contracts.checks.two_parties import Listed, two_parties
 from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions.builtin import IDENTIFICATIONS, IDENTIFIERS
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid import syntax
-from rowcall.contracts.liquid.analysis import Lineage, Outline, Path
+from rowcall.contracts.liquid.analysis import Lineage, Outline, Path, row_path
 from rowcall.contracts.liquid.assignments import Assignments
-from rowcall.contracts.mappings.identifiers import SPELLINGS
+from rowcall.contracts.mappings.identifiers import COUNTRY, SPELLINGS
 from rowcall.contracts.mappings.mapping import Mapping
+from rowcall.contracts.mappings.mdm_input import known_keys
 
 _RECORD, _SUBJECT = ("template_config",), ("mdm_input_config",)
 _DEEPEST_TEXT, _MOST_TEXTS = 6, 100
@@ -20,6 +23,18 @@ _DEEPEST_TEXT, _MOST_TEXTS = 6, 100
 def check_identifiers(mapping: Mapping) -> Mistakes:
     for at, key, outline in _identifier_lists(mapping):
         yield from _check_list(at, key, outline)
+        yield from (Mistake(at, "identifiers_of_two_parties", message) for message in two_parties(_named(outline, key)))
+        if key == IDENTIFIERS:
+            yield from (Mistake(at, "unknown_mdm_key", message) for message in unknown_input_keys(outline))
+
+
+def unknown_input_keys(outline: Outline) -> Iterator[str]:
+    """A sentence of advice for each key that an MDM input writes to no effect."""
+    known = known_keys()
+    for key in outline.keys():
+        # That one is reported as confused.
+        if key not in (*known, IDENTIFICATIONS):
+            yield f"MDM input has no key `{key}`, so its value is lost. {suggestion(key, known)}"
 
 
 def _identifier_lists(mapping: Mapping) -> Iterator[tuple[tuple[str], str, Outline]]:
@@ -42,17 +57,32 @@ def _check_list(at: tuple[str], key: str, outline: Outline) -> Mistakes:
         yield Mistake(at, "identifiers_confused", message)
     elif at == _SUBJECT and outline.objects and key not in outline.keys():
         yield Mistake(at, "mdm_identifier_missing", f"This template names no identifier; write {example}.")
+    known = [*(name for names in SPELLINGS[key] for name in names), COUNTRY]
     for identifier in _identifier_objects(outline, key):
-        for names, others in zip(SPELLINGS[key], SPELLINGS[other], strict=True):
+        for name in (name for name in identifier.keys() if name not in known):
+            message = f"An identifier has no key `{name}`, so its value is lost. {suggestion(name, known)}"
+            yield Mistake(at, "unknown_mdm_key", message)
+        for names in SPELLINGS[key]:
             places = [place for name in names for place in identifier.members(name)]
-            if not places and others[0] in identifier.keys():
-                message = f"`{others[0]}` is the spelling in `{other}`; write {example}."
-                yield Mistake(at, "identifiers_confused", message)
-            elif not any(
+            if not any(
                 place.computed or any(to_text(literal).strip() for literal in place.literals) for place in places
             ):
                 message = f"An identifier has no `{names[0]}`, so its rows would be rejected; write {example}."
                 yield Mistake(at, "mdm_input_invalid", message)
+
+
+def _named(outline: Outline, key: str) -> list[Listed]:
+    """What each identifier is called, where it has one type or reads one column."""
+    listed = []
+    for identifier in _identifier_objects(outline, key):
+        places = [place for name in SPELLINGS[key][2] for place in identifier.members(name)]
+        columns = {
+            name for place in places for flow in place.computed for path in flow.reads for name in row_path(path)[-1:]
+        }
+        names = (_spellings(identifier, SPELLINGS[key][1], "") or set(), columns)
+        is_conditional = "if" in _value_of(identifier, key).filters
+        listed.append(Listed([name for some in names if len(some) == 1 for name in some], is_conditional))
+    return listed
 
 
 def known_kinds(mapping: Mapping, source: Source) -> set[tuple[str, str]] | None:
@@ -73,13 +103,17 @@ def identifier_values(mapping: Mapping, source: Source) -> Iterator[tuple[set[st
     """Yield each identifier's known types, and the lineage of its value: the columns and filters that it comes from."""
     for _, key, outline in _identifier_lists(mapping):
         for identifier in _identifier_objects(outline, key):
-            _, types, (value,) = SPELLINGS[key]
-            yield _spellings(identifier, types, source.uri) or set(), identifier.lineage_of(value)
+            yield _spellings(identifier, SPELLINGS[key][1], source.uri) or set(), _value_of(identifier, key)
+
+
+def _value_of(identifier: Outline, key: str) -> Lineage:
+    usual, other = SPELLINGS[key][2]
+    return identifier.lineage_of(usual) | identifier.lineage_of(other)
 
 
 def reads_beside_values(outline: Outline, key: str) -> set[Path] | None:
-    """What identifiers read for their uris and types, and not for their values. None if a type depends on the row."""
-    lists, (uris, types, (value,)) = outline.members(key), SPELLINGS[key]
+    """What identifiers read for their other keys, and not for their values. None if a type depends on the row."""
+    lists, (uris, types, _) = outline.members(key), SPELLINGS[key]
     identifiers = _identifier_objects(outline, key)
     is_computed = outline.computed or any(part.computed for place in lists for part in (place, place.element) if part)
     if is_computed or any(_spellings(identifier, types, "") is None for identifier in identifiers):
@@ -87,8 +121,8 @@ def reads_beside_values(outline: Outline, key: str) -> set[Path] | None:
     return {
         path
         for identifier in identifiers
-        for name in (*uris, *types)
-        for path in identifier.lineage_of(name).reads - identifier.lineage_of(value).reads
+        for name in (*uris, *types, COUNTRY)
+        for path in identifier.lineage_of(name).reads - _value_of(identifier, key).reads
     }
 
 

@@ -18,6 +18,7 @@ from rowcall.contracts.liquid.options import TemplateError
 from rowcall.contracts.liquid.template import Mode, Template
 from rowcall.contracts.mappings.lookups import Lookup, Lookups
 from rowcall.contracts.mappings.mapping import Enricher, Mapping
+from rowcall.contracts.mappings.mdm_input import known_keys
 from rowcall.contracts.mappings.renderers import Custom, Fields, Identity, Lines, Renderer
 
 if TYPE_CHECKING:
@@ -51,9 +52,8 @@ class MappingCompiler:
         """The compiled mapping, or None if it has mistakes. In `datasets` and `agents`, None marks a broken one."""
         declared, dataset = self.declared, self._dataset(datasets)
         has_items = declared.for_each is not None
-        subject_keys = [IDENTIFIERS, *(field.name for field in built_in(LEGAL_ENTITY).fields)]
         record_identity = _identity(dataset, has_items) if dataset else None
-        subject_identity = Identity(subject_keys, [IDENTIFIERS], has_items)
+        subject_identity = Identity(known_keys(), [IDENTIFIERS], has_items)
         parts = (
             self._line(declared.filter_template, Mode.PLAIN, ("filter_template",)),
             self._renderer(declared.template_config, ("template_config",), record_identity),

@@ -8,11 +8,12 @@ import polars_hash
 from rowcall.contracts.columns.series import patched
 from rowcall.contracts.definitions.builtin import IDENTIFICATIONS, IDENTIFIERS
 
-# The keys for an identifier's uri, type and value, in each of the two lists that templates write.
+# The keys for an identifier's uri, type and value, in each of the two lists that templates write. The usual is first.
 SPELLINGS = {
-    IDENTIFIERS: (("uri", "system"), ("type",), ("value",)),
-    IDENTIFICATIONS: (("uri", "system"), ("id_type",), ("id_number",)),
+    IDENTIFIERS: (("uri", "system"), ("type", "id_type"), ("value", "id_number")),
+    IDENTIFICATIONS: (("uri", "system"), ("id_type", "type"), ("id_number", "value")),
 }
+COUNTRY = "country"
 PARTS = ("uri", "id_type", "id_number")
 COMPACT_PARTS = pl.Schema({"uri": pl.Categorical(), "id_type": pl.Categorical()})
 """The types of `uri` and `id_type` in memory: categorical, since a batch has few distinct values of them."""

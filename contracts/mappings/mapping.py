@@ -20,6 +20,7 @@ from rowcall.contracts.liquid.options import RenderOptions
 from rowcall.contracts.liquid.template import Template
 from rowcall.contracts.mappings.dates_as_timestamps import DateAsTimestamp, dates_as_timestamps
 from rowcall.contracts.mappings.lookups import Lookups
+from rowcall.contracts.mappings.mdm_input import keys_for
 from rowcall.contracts.mappings.renderers import Identity, Renderer
 
 if TYPE_CHECKING:
@@ -134,7 +135,8 @@ class Mapping:
 
     @cached_property
     def _forgiven_outputs(self) -> frozenset[tuple[str, int]]:
-        writers = ((self.transform, self.blankable_fields), (self.mdm_input, self.blankable_entity_fields))
+        input_keys = [key for name in self.blankable_entity_fields for key in keys_for(name)]
+        writers = ((self.transform, self.blankable_fields), (self.mdm_input, input_keys))
         outputs = (renderer.outputs_for(name) for renderer, names in writers if renderer for name in names)
         return frozenset().union(*outputs)
 

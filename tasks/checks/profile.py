@@ -20,6 +20,8 @@ from rowcall.contracts.mappings.mapping import Mapping
 
 BLANK, AMOUNT, SLOT, VALUES = "blank", "amount", "slot", "values"
 """The kinds of mark: that a field is blank, a value to add up, a hash of key and time, and a hash of the values."""
+NO_ENTITY, UNKNOWN_KEY = "no entity", "unknown key"
+"""The marks that are only counted: that a row's MDM input names nobody, and that it has a key which means nothing."""
 
 
 def mark(kind: str, mapping: Mapping, name: str = "") -> str:
@@ -37,6 +39,8 @@ class Profile:
     sums: Counter[str] = field(default_factory=Counter)
     """By field, in units of its last decimal place."""
     slots: list[pl.Series] = field(default_factory=list)
+    marked: Counter[str] = field(default_factory=Counter)
+    """How many of the records have each of the marks that are only counted."""
 
     @classmethod
     def of(cls, marks: pl.DataFrame, mapping: Mapping, is_record: pl.Series) -> "Profile":
@@ -48,6 +52,9 @@ class Profile:
                 profile.sums[name] = _total(amounts)
         if (slots := columns.get(mark(SLOT, mapping))) is not None:
             profile.slots.append(slots.drop_nulls())
+        for kind in (NO_ENTITY, UNKNOWN_KEY):
+            if (is_marked := columns.get(mark(kind, mapping))) is not None:
+                profile.marked[kind] = int((is_marked & is_record).sum())
         return profile
 
     def add(self, other: "Profile") -> None:
@@ -55,6 +62,7 @@ class Profile:
         self.blanks.update(other.blanks)
         self.sums.update(other.sums)
         self.slots += other.slots
+        self.marked.update(other.marked)
 
 
 def field_marks(source: Source, mapping: Mapping, values: pl.DataFrame, written: Column) -> list[pl.Series]:

@@ -14,6 +14,7 @@ from rowcall.tasks.entities.identifier_rows import identifier_rows_of
 from rowcall.tasks.mapped.blanked import by_field
 from rowcall.tasks.mapped.block import NEEDS_A_CALL, MappedRows
 from rowcall.tasks.mapped.rejections import rejections_of
+from rowcall.tasks.mapped.subject_counts import subject_marks
 from rowcall.tasks.records import nested_rows
 from rowcall.tasks.records.parents import are_tombstones, parents_of
 
@@ -41,6 +42,7 @@ def _measure(batch: Batch, mapped: MappedRows, is_accepted: pl.Series) -> None:
     """Makes the block's profile. Its sums take in the rejected rows too, as a sender's total does."""
     mapping, records = mapped.rows.mapping, mapped.result.records
     marks = field_marks(batch.source, mapping, mapped.values, mapped.transformed.record)
+    marks += subject_marks(mapping, mapped.subjects)
     if records is not None and (of_keys := key_marks(batch.source, mapping)):
         keys = records.select(of_keys if batch.uses_line_cache else of_keys[0])
         keys = keys if is_accepted.all() else keys.gather(placement(is_accepted.len(), is_accepted.arg_true()))

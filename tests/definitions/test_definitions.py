@@ -169,7 +169,7 @@ def identifiers(text, key="identifiers"):
             "/filter_template",
         ),
         (identifiers('"uri": "u", "value": "{{ msg.id }}"'), "mdm_input_invalid", "/mdm_input_config"),
-        (identifiers('"uri": "u", "id_type": "t", "value": "1"'), "identifiers_confused", "/mdm_input_config"),
+        (identifiers('"uri": "u", "type": "t", "value": "1", "kind": "k"'), "unknown_mdm_key", "/mdm_input_config"),
         (identifiers('"uri": "u"', "identifications"), "identifiers_confused", "/mdm_input_config"),
     ],
 )

@@ -27,6 +27,7 @@ def upgrade(warehouse: Warehouse) -> None:
     for column, empty in (("warnings", "[]"), ("changes", "{}")):
         warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN {column} JSON")
         warehouse.execute(BATCHES.update().values({column: empty}))
+    warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN without_entity BIGINT")
     warehouse.execute(f"ALTER TABLE {warehouse.table_name(REJECTIONS)} ADD COLUMN superseded_by INTEGER")
     _note_erased_keys(warehouse)
     metadata.LAST_FORMAT_1_REVISION.write(warehouse, max(Revisions(warehouse).by_number, default=0))
