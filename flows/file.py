@@ -130,7 +130,7 @@ class FileMapper:
             mapped.spare_keys(muted(partial(map_block, batch, layout, exclusions, skipped)))
         mapped.may_be_cut_off |= exclusions.last_row
         if repeated:
-            log.debug("%s: %s lines repeat the last file", batch.revision.file, f"{repeated.lines.height:,}")
+            log.debug("%s: %d lines repeat the last file", batch.revision.file, repeated.lines.height)
             mapped.add_repeated(repeated)
         return mapped
 
