@@ -1,45 +1,62 @@
-"""What follows every run, with or without Prefect: delivering its changes to webhooks, and sending its alert."""
+"""What surrounds every run, with or without Prefect: announcing it however it ends, and delivering its changes."""
 
+import logging
 from collections.abc import Callable
-from contextlib import suppress
 from operator import call
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rowcall.connectors.http.alerts import notify
-from rowcall.connectors.workspace_files.definitions import load_settings
-from rowcall.contracts.errors import RowcallError
-from rowcall.contracts.outcomes import COMPLETED, FAILED, WITH_WARNINGS
+from rowcall.connectors.stopping import noticing_stops
+from rowcall.contracts.errors import RowcallError, is_panic
+from rowcall.contracts.outcomes import WITH_REJECTIONS
+from rowcall.contracts.reports import RunReport
 from rowcall.flows import summary
+from rowcall.flows.announce import INTERRUPTED, Announcer
 from rowcall.flows.options import DeliverOptions, Options
 from rowcall.tasks.stage import unexpected
 
+log = logging.getLogger("rowcall")
+
 Report = TypeVar("Report")
+Attempt = Callable[[Callable[[], Any]], Any]
 
 
-def run_and_follow_up(
-    run: Callable[[], Report], root: Path, options: Options, attempt: Callable[[Callable[[], Any]], Any] = call
-) -> Report:
-    """Do a run, deliver the changes that it queued, and send its alert.
+def run_and_follow_up(run: Callable[[], Report], root: Path, options: Options) -> Report:
+    """Does a run that is not tracked."""
+    return run_announced(run, Announcer(root, options))
 
-    `attempt` calls each of the first two steps, and may try it again. Only the last result makes an alert.
-    """
+
+def run_announced(run: Callable[[], Report], announcer: Announcer, attempt: Attempt = call) -> Report:
+    """Does a run, and delivers the changes that it queued. `attempt` calls each of the two, and may try it again."""
     try:
-        report = attempt(run)
-        if not isinstance(options, DeliverOptions):
-            report = attempt(lambda: deliver_queued(root, report))
-    except Exception as error:
-        _alert(root, options, [FAILED], str(error if isinstance(error, RowcallError) else unexpected(error)))
+        with noticing_stops():
+            if isinstance(announcer.options, DeliverOptions):
+                report = attempt(run)
+                _announce_deliveries(announcer, report, 0)
+            else:
+                with announcer.listening():
+                    report = attempt(run)
+                report = _deliver_queued(announcer, report, attempt)
+    except RowcallError as error:
+        announcer.announce_stop(error.problems)
         raise
-    if report.get("batches") or report.get("errors") or summary.rejected_changes(report):
-        reasons = (
-            f"{reason['count']:,} rejected by {reason['mapping']}: {reason['message']}"
-            for reason in summary.top_reasons(report["batches"])
-        )
-        warnings = summary.warnings(report["batches"])
-        results = [report["status"], WITH_WARNINGS] if warnings else [report["status"]]
-        _alert(root, options, results, "\n".join([summary.headline(report), *reasons, *warnings]))
+    except BaseException as error:
+        is_fault = isinstance(error, Exception) or is_panic(error)
+        announcer.announce_stop(unexpected(error).problems if is_fault else [INTERRUPTED])
+        raise
     return report  # type: ignore[no-any-return]
+
+
+def _deliver_queued(announcer: Announcer, report: Any, attempt: Attempt) -> Any:
+    if not report.get("webhooks") or report.get("dry_run"):
+        return report
+    if report["batches"] and not announcer.page:
+        # Sending may take long, and the terminal gets its summary only afterwards.
+        log.info("%s", summary.loaded(report["batches"]))
+    known_errors = len(report.get("errors", []))
+    delivered = attempt(lambda: deliver_queued(announcer.root, report))
+    _announce_deliveries(announcer, delivered, known_errors)
+    return delivered
 
 
 def deliver_queued(root: Path, report: Any) -> Any:
@@ -52,10 +69,10 @@ def deliver_queued(root: Path, report: Any) -> Any:
     return deliver_after_load(root, report)
 
 
-def _alert(root: Path, options: Options, results: list[str], body: str) -> None:
-    """Send an alert if `notify_on` lists any of the results, of which the first is the run's status."""
-    with suppress(RowcallError):
-        settings = load_settings(root)
-        status = results[-1] if results[0] == COMPLETED else results[0]
-        if not set(results).isdisjoint(settings.notify_on) and not options.dry_run:
-            notify(settings.notify, f"Rowcall {options.name} in {root.name}: {status.replace('_', ' ')}", body)
+def _announce_deliveries(announcer: Announcer, report: RunReport, known_errors: int) -> None:
+    """Brings the page up to date. Trouble with a webhook has an alert of its own, as the load's has been sent."""
+    errors = report.get("errors", [])[known_errors:]
+    if errors or summary.rejected_changes(report):
+        announcer.alert(RunReport(status=WITH_REJECTIONS, batches=[], errors=errors, webhooks=report["webhooks"]))
+    if announcer.page:
+        announcer.page.show(report)

@@ -94,6 +94,9 @@ class RebuildOptions:
     name: ClassVar = "rebuild"
     dry_run: ClassVar = False
 
+    def command_line(self) -> str:
+        return "rowcall rebuild"
+
 
 Options = (
     IngestOptions | BackfillOptions | ReplayOptions | RevertOptions | ReloadOptions | DeliverOptions | RebuildOptions

@@ -18,17 +18,18 @@ from rowcall.connectors.warehouse import open_warehouse
 from rowcall.connectors.warehouse.base import Access, Warehouse
 from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.schema import migration
-from rowcall.connectors.warehouse.stores import batch_log, erasures, metadata, outbox, publications
+from rowcall.connectors.warehouse.stores import erasures, metadata, outbox, publications
 from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
 from rowcall.connectors.workspace_files.definitions import load_settings
 from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.source import Source, duration
 from rowcall.contracts.errors import Problem, UsageError
-from rowcall.contracts.outcomes import FAILED, worst
+from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS, worst
 from rowcall.contracts.reports import BatchReport, RunReport, WebhookReport
 from rowcall.contracts.workspace.children import children_elsewhere
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.contracts.workspace.relations import Reference, references
+from rowcall.flows.announce import current_announcer
 from rowcall.flows.workers import Workers, open_workers
 from rowcall.tasks.batch import Batch, Mode
 from rowcall.tasks.entities.rules import follow_settings
@@ -57,6 +58,8 @@ class Run:
     applied: list[migration.Step]
     id: str = field(default_factory=lambda: flow_run_id() or str(uuid4()))
     batches: list[BatchReport] = field(default_factory=list)
+    earlier: list[BatchReport] = field(default_factory=list)
+    """What runs that died had committed, and this one reports for them."""
     errors: list[Problem] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     webhooks: dict[str, WebhookReport] = field(default_factory=dict)
@@ -135,6 +138,10 @@ class Run:
     def report(self) -> RunReport:
         status = FAILED if self.errors else worst(batch["status"] for batch in self.batches)
         report = RunReport(status=status, batches=self.batches)
+        if self.earlier:
+            report["earlier"] = self.earlier
+            if any(batch["rejection_reasons"] for batch in self.earlier):
+                report["status"] = worst([status, WITH_REJECTIONS])
         if self.errors:
             report["errors"] = [problem.as_dict() for problem in self.errors]
         if self.is_dry:
@@ -191,18 +198,24 @@ def open_run(
         applied = migration.apply(warehouse, definitions) if applies else []
         follow_settings(warehouse, definitions.settings.identity, salt)
         run = Run(definitions, warehouse, folder, Revisions(warehouse), salt, workers, dry_run, applied)
-        if flow_run_id():
-            # A flow run that is tried again still reports what its earlier tries loaded.
-            run.batches = batch_log.committed_by(warehouse, run.id)
+        if announcer := current_announcer():
+            announcer.opened(warehouse, run.id)
         if dry_run:
             run.webhooks = webhook_reports(warehouse, definitions, {})
         yield run
 
 
 def finish(run: Run, rewrites_everything: bool = False) -> None:
-    """Brings the outputs up to date, and completes any erasure. A run that dies first leaves this to the next."""
-    if run.is_dry:
-        return
+    """Writes the outputs, and announces the run. One that dies first leaves both to the next."""
+    if not run.is_dry:
+        _write_out(run, rewrites_everything)
+    if announcer := current_announcer():
+        run.earlier = announcer.earlier(run.warehouse)
+        announcer.announce(run.warehouse, run.report())
+
+
+def _write_out(run: Run, rewrites_everything: bool) -> None:
+    """Brings the outputs up to date, and completes any erasure."""
     run.webhooks = webhook_reports(run.warehouse, run.definitions, {})
     erasures.drop_closed_tombstones(run.warehouse)
     log.debug("Writing the outputs")

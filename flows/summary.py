@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from rowcall.contracts.markdown import escaped, table
+from rowcall.contracts.errors import Problem
 from rowcall.contracts.outcomes import (
     CHANGE_COUNTS,
     COUNTS,
     FAILED,
     INGEST,
-    OUTCOMES,
     PASSED,
     RELOAD,
     RESTORE,
@@ -19,13 +19,27 @@ from rowcall.contracts.outcomes import (
     status_of,
 )
 from rowcall.contracts.reports import BatchReport, Reason, RunReport
+from rowcall.flows.options import DeliverOptions, Options
 
 _TOP_REASONS = 5
 _MOST_FILES = 20
-_BAR_WIDTH = 24
+_MOST_IN_HEADLINE = 3
 _REPLAY = "rowcall rejects replay"
+_NOTHING = "Nothing was loaded."
+DRY_RUN = "Dry run, so nothing was written."
+OUTPUTS_BEHIND = "outputs_behind"
+"""The code of the error that a run adds when it ends between a commit and its outputs."""
 
 Row = Sequence[object]
+
+
+class Step(NamedTuple):
+    """Something to do after a run."""
+
+    command: str
+    purpose: str
+    flow: str | None = None
+    """The flow that does the same from Prefect's UI."""
 
 
 def totals(batches: Sequence[BatchReport]) -> dict[str, Counter[str]]:
@@ -68,6 +82,27 @@ def top_reasons(batches: Sequence[BatchReport]) -> list[Reason]:
     return sorted(merged.values(), key=lambda reason: -reason["count"])[:_TOP_REASONS]
 
 
+def other_reasons(batches: Sequence[BatchReport]) -> str | None:
+    """A sentence on the rejected rows that `top_reasons` leaves out."""
+    reasons = top_reasons(batches)
+    more = _rejected(batches) - sum(reason["count"] for reason in reasons)
+    return f"{counted(more, 'more row')} with other reasons." if more > 0 and len(reasons) == _TOP_REASONS else None
+
+
+def reason_lines(batches: Sequence[BatchReport]) -> list[str]:
+    """The commonest reasons as lines of an alert."""
+    lines = [f"{top['count']:,} rejected by {top['mapping']}: {top['message']}" for top in top_reasons(batches)]
+    return [*lines, more] if (more := other_reasons(batches)) else lines
+
+
+def _rejected(batches: Sequence[BatchReport]) -> int:
+    return sum(counts["rejected"] for counts in totals(batches).values())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def failures(report: RunReport) -> Iterator[str]:
     """A line for each refused file, each mapping that landed no row, and each error of the run as a whole."""
     for batch in report["batches"]:
@@ -76,7 +111,7 @@ def failures(report: RunReport) -> Iterator[str]:
         for mapping, counts in batch["mappings"].items():
             if batch["status"] == status_of([counts]) == FAILED:
                 yield f"{batch['file']}: no row landed through {mapping}."
-    yield from (error["message"] for error in report.get("errors", []))
+    yield from (str(Problem(**error)) for error in report.get("errors", []))
 
 
 def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
@@ -138,89 +173,104 @@ def rejected_changes(report: RunReport) -> int:
     return sum(webhook["rejected"] for webhook in report.get("webhooks", {}).values())
 
 
-def next_steps(report: RunReport, command: str) -> Iterator[tuple[str, str]]:
-    """The commands to suggest after a run, each with its purpose. `command` is the one that made the report."""
+def next_steps(report: RunReport, command: str) -> Iterator[Step]:
+    """What to suggest after a run. `command` is the one that made the report."""
     batches = report["batches"]
     if report.get("dry_run"):
         return
     if any(webhook["next_attempt_at"] for webhook in report.get("webhooks", {}).values()):
-        yield "rowcall deliver --now", "to send what is waiting"
+        yield Step("rowcall deliver --now", "to send what is waiting", "deliver")
     if rejected_changes(report):
-        yield "rowcall rejects list --stage deliver", "to see the changes that were not delivered"
+        yield Step("rowcall rejects list --stage deliver", "to see the changes that were not delivered")
     if refused := [batch for batch in batches if not batch["is_committed"]]:
-        yield command, "after fixing the file or its source"
+        yield Step(command, "after fixing the file or its source")
         if refused[0]["kind"] == INGEST:
-            yield f"rowcall batches dismiss {refused[0]['batch_id'][:8]}", "to stop trying that file"
-    if any(counts["rejected"] for counts in totals(batches).values()):
-        yield "rowcall rejects list", "to see the rejected rows"
+            yield Step(f"rowcall batches dismiss {refused[0]['batch_id'][:8]}", "to stop trying that file")
+    is_behind = any(error["code"] == OUTPUTS_BEHIND for error in report.get("errors", []))
+    if is_behind:
+        yield Step(command, "to finish the run")
+        yield Step("rowcall rebuild", "to write only the outputs", "rebuild")
+    if _rejected(batches) or top_reasons(report.get("earlier", [])):
+        yield Step("rowcall rejects list", "to see the rejected rows")
         if not (refused and command == _REPLAY):
-            yield _REPLAY, "after fixing a definition"
-    elif batches and not refused and batches[-1]["kind"] != REVERT:
-        yield 'rowcall sql "show tables"', "to query the output"
+            yield Step(_REPLAY, "after fixing a definition", "replay")
+    elif batches and not (refused or is_behind) and batches[-1]["kind"] != REVERT:
+        yield Step('rowcall sql "show tables"', "to query the output")
     if reverted := [batch["batch_id"][:8] for batch in batches if batch["kind"] == REVERT]:
-        yield f"rowcall batches restore {' '.join(reverted)}", "to undo this"
+        yield Step(f"rowcall batches restore {' '.join(reverted)}", "to undo this", "revert")
     if any(batch["entities"].get("identifiers_shared") or batch["entities"].get("links_refused") for batch in batches):
-        yield "rowcall entity conflicts", "to see the identifiers that link nothing"
+        yield Step("rowcall entity conflicts", "to see the identifiers that link nothing")
 
 
-def headline(report: RunReport) -> str:
+def message(report: Any, options: Options) -> str:
+    """The headline of any kind of run. A rebuild's report has `outputs`, and no `batches`."""
+    if "outputs" not in report:
+        return headline(report, "Nothing is waiting." if isinstance(options, DeliverOptions) else _NOTHING)
+    names = report["outputs"]
+    more = f" and {len(names) - _MOST_FILES:,} more" if len(names) > _MOST_FILES else ""
+    return " ".join([f"Wrote {', '.join(names[:_MOST_FILES])}{more}.", *earlier_lines(report.get("earlier", []))[:1]])
+
+
+def headline(report: RunReport, when_idle: str = _NOTHING) -> str:
     """The run in a sentence or few, for an alert or a Prefect state."""
-    counts = sum(totals(report["batches"]).values(), Counter[str]())
-    loaded = sum(batch["is_committed"] for batch in report["batches"])
-    outcomes = ", ".join(f"{counts[name]:,} {name}" for name in COUNTS[1:] if counts[name])
-    files = "1 file" if loaded == 1 else f"{loaded:,} files"
-    summary = f"{files}: {outcomes or 'no rows'}." if loaded else "Nothing was loaded."
-    if loaded and report["batches"][-1]["kind"] == RELOAD:
-        summary = f"Reloaded: {outcomes or 'no rows'}." + "".join(_changes(report["batches"]))
-    if loaded and (verb := {REVERT: "Reverted", RESTORE: "Restored"}.get(report["batches"][-1]["kind"])):
-        summary = f"{verb} {files}." + "".join(_changes(report["batches"]))
-    if count := sum(len(batch["warnings"]) for batch in report["batches"]):
-        summary += f" {count:,} warning{'' if count == 1 else 's'}."
-    return " ".join([summary, *list(failures(report))[:3], *list(deliveries(report))[:3]])
+    batches, earlier = report["batches"], report.get("earlier", [])
+    sentences = [loaded(batches)] if batches else []
+    if count := sum(len(batch["warnings"]) for batch in batches):
+        sentences.append(f"{counted(count, 'warning')}.")
+    sentences += _first(list(failures(report)), "failure") + _first(list(deliveries(report)), "webhook")
+    sentences += earlier_lines(earlier)[:1]
+    return " ".join([*[DRY_RUN] * bool(report.get("dry_run")), *(sentences or [when_idle])])
+
+
+def _first(sentences: list[str], noun: str) -> list[str]:
+    more = len(sentences) - _MOST_IN_HEADLINE
+    return [*sentences[:_MOST_IN_HEADLINE], f"And {counted(more, f'more {noun}')}."] if more > 0 else sentences
+
+
+def earlier_lines(batches: Sequence[BatchReport]) -> list[str]:
+    """What runs that died had committed, and then its reasons for rejection and its warnings."""
+    if not batches:
+        return []
+    lead = f"An earlier run was cut short before it could report this. {loaded(batches)}"
+    return [lead, *reason_lines(batches), *warnings(batches)]
+
+
+def loaded(batches: Sequence[BatchReport]) -> str:
+    """What the committed batches did: their files, the rows read, and each mapping's outcomes."""
+    committed = [batch for batch in batches if batch["is_committed"]]
+    turned = {
+        verb: [batch for batch in committed if batch["kind"] == kind]
+        for kind, verb in ((REVERT, "Reverted"), (RESTORE, "Restored"))
+    }
+    sentences = []
+    if files := [batch for batch in committed if batch["kind"] not in (RELOAD, REVERT, RESTORE)]:
+        sentences.append(_outcomes(counted(len(files), "file"), files))
+    if reloads := [batch for batch in committed if batch["kind"] == RELOAD]:
+        sentences.append(_outcomes("Reloaded", reloads) + "".join(_changes(reloads)))
+    for verb, turns in turned.items():
+        if turns:
+            sentences.append(f"{verb} {counted(len(turns), 'file')}." + "".join(_changes(turns)))
+    return " ".join(sentences) or _NOTHING
+
+
+def _outcomes(subject: str, batches: Sequence[BatchReport]) -> str:
+    """Each mapping has its own counts, since all of them read the same rows."""
+    reads = [{counts["read"] for counts in batch["mappings"].values()} for batch in batches]
+    # They differ where a mapping has `for_each`, or a replay has rows for only some.
+    is_shared = all(len(read) <= 1 for read in reads)
+    names = COUNTS[1:] if is_shared else COUNTS
+    tallies = {
+        mapping: ", ".join(f"{counts[name]:,} {name}" for name in names if counts[name])
+        for mapping, counts in totals(batches).items()
+        if counts.total()
+    }
+    lead = f"{subject}, {counted(sum(map(sum, reads)), 'row')} read" if is_shared else subject
+    if len(tallies) == 1:
+        return f"{lead}: {''.join(tallies.values())}."
+    return " ".join([f"{lead}.", *_first([f"{mapping}: {tally}." for mapping, tally in tallies.items()], "mapping")])
 
 
 def _changes(batches: Sequence[BatchReport]) -> Iterator[str]:
     for dataset in dict.fromkeys(dataset for batch in batches for dataset in batch["changes"]):
         counts = sum((Counter(batch["changes"].get(dataset, {})) for batch in batches), Counter[str]())
         yield f" {dataset}: {', '.join(f'{count:,} {name}' for name, count in counts.items()) or 'no change'}."
-
-
-def markdown(report: RunReport, command: str) -> str:
-    """The whole report, for Prefect's artifact."""
-    batches = report["batches"]
-    blocks = ["# Roll call (dry run)" if report.get("dry_run") else "# Roll call", escaped(headline(report))]
-    if counts := outcome_rows(batches):
-        # Prefect's page does not scroll sideways, so the columns that hold only zeros are left out.
-        columns = [column for column in zip(("file", "mapping", *COUNTS), *counts, strict=True) if any(column[1:])]
-        headings, *cells = zip(*columns, strict=True)
-        shares = table(("mapping", "outcome", "rows", "share"), _shares(batches))
-        blocks += [table(headings, cells), "## Where the rows went", shares]
-    if changes := change_rows(batches):
-        blocks += [table(("batch", "file", "live records of", *CHANGE_COUNTS), changes)]
-    if reasons := top_reasons(batches):
-        blocks += ["## Top rejection reasons", *map(_reason, reasons)]
-    if lines := [*failures(report), *remarks(batches), *deliveries(report)]:
-        blocks += ["## Notes", "\n".join(f"- {escaped(line)}" for line in lines)]
-    if steps := list(next_steps(report, command)):
-        blocks += ["## Next", "\n".join(f"- `{step}` {purpose}" for step, purpose in steps)]
-    if lines := warnings(batches):
-        blocks += ["## Warnings", "\n".join(f"- {escaped(line)}" for line in lines)]
-    return "\n\n".join(blocks)
-
-
-def _reason(reason: Reason) -> str:
-    heading = escaped(f"{reason['count']:,} by {reason['mapping']} at {reason['stage']}: {reason['code']}")
-    detail = escaped(f"{reason['message']} First at {reason['file']}:{reason['line']}.")
-    return f"- **{heading}**  \n  {detail}"
-
-
-def _shares(batches: Sequence[BatchReport]) -> Iterator[Row]:
-    """A table row for each mapping and outcome, with a bar for its share of the rows read."""
-    for mapping, counts in totals(batches).items():
-        stages = sum((Counter(batch["rejected_by_stage"].get(mapping, {})) for batch in batches), Counter[str]())
-        parts = {name: counts[name] for name in OUTCOMES if name != "rejected"}
-        parts |= {f"rejected at {stage}": count for stage, count in stages.items()}
-        for name, count in parts.items():
-            if count:
-                bar = "█" * max(round(_BAR_WIDTH * count / counts["read"]), 1)
-                yield mapping, name, count, f"{bar} {count / counts['read']:.1%}"

@@ -25,10 +25,12 @@ import rowcall.flows.reload
 import rowcall.flows.replay
 import rowcall.flows.revert
 from rowcall.contracts.errors import Problem, RowcallError
+from rowcall.contracts.messages import as_plain
 from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS
 from rowcall.contracts.reports import RunReport
 from rowcall.flows import summary
-from rowcall.flows.follow_up import run_and_follow_up
+from rowcall.flows.announce import Announcer
+from rowcall.flows.follow_up import run_announced
 from rowcall.flows.options import (
     BackfillOptions,
     DeliverOptions,
@@ -39,11 +41,15 @@ from rowcall.flows.options import (
     ReplayOptions,
     RevertOptions,
 )
-from rowcall.flows.prefect.artifacts import forwarding_log, publish
+from rowcall.flows.prefect.artifacts import RunPage
+from rowcall.flows.prefect.forms import OptionalText, OptionalTexts, Stage
+from rowcall.flows.prefect.logs import forwarding_log, hide_expected_tracebacks
 from rowcall.tasks.stage import unexpected
 
 RETRY_SECONDS = (5, 30, 120)
 _TRANSIENT_ERRORS = ("warehouse_unreachable", "warehouse_locked", "dask_unreachable")
+
+hide_expected_tracebacks()
 
 
 class RunFailedError(RowcallError):
@@ -55,9 +61,9 @@ class RunFailedError(RowcallError):
 @flow(name="rowcall-ingest", flow_run_name=lambda: _name("ingest", "sources"), persist_result=False)
 def ingest(
     workspace: str = ".",
-    sources: list[str] | None = None,
-    file: str | None = None,
-    dataset: str | None = None,
+    sources: OptionalTexts = None,
+    file: OptionalText = None,
+    dataset: OptionalText = None,
     dry_run: bool = False,
     force: bool = False,
     again: bool = False,
@@ -76,7 +82,7 @@ def ingest(
         settle: Leave files younger than their source's settle for later, as a scheduled run always does.
     """
     settle = settle or "auto-scheduled" in flow_run.tags
-    options = IngestOptions(sources or (), file, dataset, dry_run, force, again, settle)
+    options = IngestOptions(sources or (), file or None, dataset or None, dry_run, force, again, settle)
     return _track(lambda root: rowcall.flows.ingest.ingest(root, options), workspace, options)
 
 
@@ -101,19 +107,19 @@ def backfill(
 @flow(name="rowcall-replay", flow_run_name=lambda: _name("replay", "source", "mapping", "code"), persist_result=False)
 def replay(
     workspace: str = ".",
-    ids: list[str] | None = None,
-    source: str | None = None,
-    mapping: str | None = None,
-    batch: str | None = None,
-    stage: str | None = None,
-    code: str | None = None,
+    ids: OptionalTexts = None,
+    source: OptionalText = None,
+    mapping: OptionalText = None,
+    batch: OptionalText = None,
+    stage: Stage = None,
+    code: OptionalText = None,
     dry_run: bool = False,
 ) -> State[Any]:
     """Run open rejections through today's definitions.
 
     Args:
         workspace: The folder that holds rowcall.yaml.
-        ids: Only these rejections, such as R12.
+        ids: Only these rejections, such as R12. A run's roll call lists them.
         source: Only this source's.
         mapping: Only this mapping's.
         batch: Only this batch's.
@@ -121,7 +127,7 @@ def replay(
         code: Only those with this code.
         dry_run: Count what would happen, and write nothing.
     """
-    options = ReplayOptions(ids or (), dry_run, source, mapping, batch, stage, code)
+    options = ReplayOptions(ids or (), dry_run, *(text or None for text in (source, mapping, batch, stage, code)))
     return _track(lambda root: rowcall.flows.replay.replay(root, options), workspace, options)
 
 
@@ -168,7 +174,7 @@ def rebuild(workspace: str = ".") -> State[Any]:
 
 
 @flow(name="rowcall-deliver", flow_run_name="deliver", persist_result=False)
-def deliver(workspace: str = ".", wait: str | None = None, now: bool = False) -> State[Any]:
+def deliver(workspace: str = ".", wait: OptionalText = None, now: bool = False) -> State[Any]:
     """Send the changes that wait for webhooks.
 
     Args:
@@ -176,7 +182,7 @@ def deliver(workspace: str = ".", wait: str | None = None, now: bool = False) ->
         wait: Stay this long for retries, such as 10m.
         now: Also send the changes whose next attempt is not due yet.
     """
-    options = DeliverOptions(wait, now)
+    options = DeliverOptions(wait or None, now)
     return _track(lambda root: rowcall.flows.deliver.deliver(root, options), workspace, options)
 
 
@@ -207,31 +213,32 @@ def _name(verb: str, *parameters: str) -> str:
 
 
 def _track(run: Callable[[Path], Any], workspace: str, options: Options) -> State[Any]:
-    """Do a run inside its flow, publish its artifact and events, and return the flow run's final state.
+    """Do a run inside its flow, with its log, artifact and events, and return the flow run's final state.
 
     An error becomes the state rather than a logged traceback, whose causes might quote a cell.
     """
+    root = Path(workspace).resolve()
+    announcer = Announcer(root, options, RunPage(root, options))
     try:
-        root = Path(workspace).resolve()
         with forwarding_log():
-            report = run_and_follow_up(lambda: run(root), root, options, _retrying if deployment.id else call)
+            report = run_announced(lambda: run(root), announcer, _retrying if deployment.id else call)
     except Exception as error:
         known = error if isinstance(error, RowcallError) else unexpected(error)
-        return Failed(message=str(known), data=type(known)(*known.problems))
-    if isinstance(options, RebuildOptions):
-        return Completed(data=report)
-    publish(report, options.command_line())
+        message = summary.headline(announcer.report) if announcer.report else str(known)
+        return Failed(message=as_plain(message), data=type(known)(*known.problems))
+    message = as_plain(summary.message(report, options))
     if report["status"] == FAILED:
-        failure = RunFailedError(Problem("run_failed", summary.headline(report)))
+        failure = RunFailedError(Problem("run_failed", message))
         failure.report = report
-        return Failed(message=str(failure), data=failure)
-    return Completed(name=_state_name(report), message=summary.headline(report), data=report)
+        return Failed(message=message, data=failure)
+    return Completed(name=_state_name(report), message=message, data=report)
 
 
 def _state_name(report: RunReport) -> str:
     if report["status"] == WITH_REJECTIONS:
         return "CompletedWithRejections"
-    return "CompletedWithWarnings" if any(batch["warnings"] for batch in report["batches"]) else "Completed"
+    batches = [*report.get("earlier", []), *report.get("batches", [])]
+    return "CompletedWithWarnings" if any(batch["warnings"] for batch in batches) else "Completed"
 
 
 def _retrying(work: Callable[[], Any]) -> Any:
@@ -242,6 +249,6 @@ def _retrying(work: Callable[[], Any]) -> Any:
         except RowcallError as error:
             if error.problems[0].code not in _TRANSIENT_ERRORS:
                 raise
-            get_run_logger().warning("%s Trying again in %d seconds.", error, seconds)
+            get_run_logger().warning("%s Trying again in %d seconds.", as_plain(str(error)), seconds)
             time.sleep(seconds)
     return work()

@@ -9,7 +9,9 @@ from traceback import walk_tb
 from typing import Generic, ParamSpec, TypeVar
 
 from rowcall.connectors.disks import full_disk_reason
-from rowcall.contracts.errors import RowcallError
+from rowcall.connectors.stopping import raise_if_stopped
+from rowcall.contracts.errors import Problem, RowcallError
+from rowcall.contracts.messages import as_plain
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -30,11 +32,31 @@ def stage(name: str) -> Callable[[Callable[Arguments, Result]], Callable[Argumen
                 return function(*arguments, **keywords)
             subject = next((argument.label for argument in arguments if hasattr(argument, "label")), None)
             run_name = f"{name} {subject}" if subject else name
-            return as_task(name, run_name, lambda: function(*arguments, **keywords))().take()
+            return _run_task(name, run_name, lambda: function(*arguments, **keywords))
 
         return run
 
     return decorate
+
+
+class StageError(RowcallError):
+    """What Prefect is shown of a stage's error: its message, fit for a web page."""
+
+
+def _run_task(name: str, run_name: str, work: Callable[[], Result]) -> Result:
+    errors: list[RowcallError] = []
+
+    def shown() -> Result:
+        try:
+            return work()
+        except RowcallError as error:
+            errors.append(error.with_traceback(None))
+            raise StageError(Problem(error.problems[0].code, as_plain(str(error)))) from None
+
+    try:
+        return as_task(name, run_name, shown)().take()
+    except StageError:
+        raise errors[0] from None
 
 
 def muted(work: Callable[[], Result]) -> Result:
@@ -67,10 +89,9 @@ def as_task(name: str, run_name: str, work: Callable[[], Result]) -> Callable[[]
     def perform() -> Sealed[Result]:
         try:
             return Sealed(due.pop()())
-        except RowcallError as error:
-            raise error.with_traceback(None) from None
         except Exception as error:
-            raise unexpected(error) from None
+            raise_if_stopped()
+            raise (error.with_traceback(None) if isinstance(error, RowcallError) else unexpected(error)) from None
 
     literal_name = run_name.replace("{", "{{").replace("}", "}}")
     return task(name=name, task_run_name=literal_name, cache_policy=NO_CACHE, persist_result=False)(perform)
@@ -87,6 +108,6 @@ def unexpected(error: BaseException) -> RowcallError:
     for frame, line in walk_tb(error.__traceback__):
         module = frame.f_globals.get("__name__", "")
         place = f"{module}:{line}" if module.startswith("rowcall") else place
-    advice = "Nothing was left half done. Set ROWCALL_DEBUG=1 to see the details, which may hold cell values."
+    advice = "No batch was left half written. Set ROWCALL_DEBUG=1 to see the details, which may hold cell values."
     message = f"Rowcall met a fault of its own ({type(error).__name__} at {place}). {advice}"
     return RowcallError.of("internal_error", message)

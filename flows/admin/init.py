@@ -15,13 +15,13 @@ import yaml
 from rowcall.contracts.definitions.source import READING_OPTIONS, upload_source
 from rowcall.contracts.errors import FileRefusedError, Problem, UsageError, suggestion
 from rowcall.contracts.workspace.editor_schemas import schema_files, schema_line
+from rowcall.flows.prefect.names import OTHER_FLOWS, source_deployments
 from rowcall.tasks.draft.file_dates import inbox_name
 
 log = logging.getLogger("rowcall")
 
 _PREFECT_FILE = "prefect.yaml"
 _IGNORED = ".rowcall/\nout/\ninbox/\narchive/\n"
-_OTHER_FLOWS = ("backfill", "replay", "revert", "reload", "rebuild", "deliver")
 _PREFECT_NOTE = (
     "# For `prefect deploy --all` in this folder, with a process work pool named rowcall. `rowcall up` needs"
     " none of it.\n"
@@ -52,12 +52,8 @@ def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
         contents = {**texts}
         if (root / (copy := f"inbox/{inbox_name(sample)}")).resolve() != sample.resolve():
             contents[copy] = sample
-    # A source may have a flow's name, which another deployment has.
-    deployments = [
-        deployment | {"name": f"ingest-{deployment['name']}"} if deployment["name"] in _OTHER_FLOWS else deployment
-        for deployment in _source_deployments(contents)
-    ]
-    others = [_deployment(flow, flow) for flow in _OTHER_FLOWS]
+    deployments = _source_deployments(contents)
+    others = [_deployment(flow, flow) for flow in OTHER_FLOWS]
     optional = {".gitignore": _IGNORED, _PREFECT_FILE: _PREFECT_NOTE + _dumped({"deployments": deployments + others})}
     if sample is not None:
         optional["rowcall.yaml"] = str(contents.pop("rowcall.yaml"))
@@ -117,7 +113,8 @@ def _source_deployments(contents: dict[str, str | Path]) -> list[Deployment]:
     for name in (name for name in contents if name.startswith("sources/")):
         source, cron = Path(name).stem, yaml.safe_load(str(contents[name])).get("schedule")
         schedules = [{"cron": cron, "timezone": zone}] if cron else []
-        deployments.append(_deployment(source, "ingest", parameters={"sources": [source]}, schedules=schedules))
+        named = source_deployments([source])[source]
+        deployments.append(_deployment(named, "ingest", parameters={"sources": [source]}, schedules=schedules))
     return deployments
 
 
@@ -126,8 +123,9 @@ def _extended(path: Path, deployments: list[Deployment]) -> str | None:
     with suppress(OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
         text = path.read_text("utf-8")
         before = yaml.safe_load(text)
-        present = [old["name"] for old in before["deployments"]]
-        new = [deployment for deployment in deployments if deployment["name"] not in present]
+        # Prefect tells deployments apart by their flow as well, so another flow's may have the same name.
+        present = [(old["name"], old.get("entrypoint")) for old in before["deployments"]]
+        new = [one for one in deployments if (one["name"], one["entrypoint"]) not in present]
         if not new:
             return None
         text = text.removesuffix("\n") + "\n" + _dumped(new)

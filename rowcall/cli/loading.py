@@ -156,7 +156,12 @@ def up(
 @app.command
 def rebuild(*, common: Common = COMMON) -> None:
     """Write all outputs again."""
-    common.print(common.workspace.rebuild(), lambda result: say(*(f"Wrote {name}" for name in result["outputs"])))
+
+    def show(result: dict[str, Any]) -> None:
+        _show_earlier(result.get("earlier", []))
+        say(*(f"Wrote {name}" for name in result["outputs"]))
+
+    common.print(common.workspace.rebuild(), show)
 
 
 def print_run(report: RunReport, common: Common, command: str, when_idle: str = "Nothing new to load.") -> int:
@@ -167,9 +172,11 @@ def print_run(report: RunReport, common: Common, command: str, when_idle: str = 
 
 def _show_run(report: RunReport, directory: Path, command: str, when_idle: str) -> None:
     deliveries = list(summary.deliveries(report))
+    _show_earlier(report.get("earlier", []))
     if not (report["batches"] or report.get("errors") or deliveries):
         say(when_idle)
-        return
+        if "earlier" not in report:
+            return
     show_outcomes(report["batches"])
     if report["batches"] and deliveries:
         say("")
@@ -178,9 +185,17 @@ def _show_run(report: RunReport, directory: Path, command: str, when_idle: str) 
         say("", *failures)
     status = report["status"].replace("_", " ").capitalize()
     say("", f"{status}. This was a dry run; nothing was written." if report.get("dry_run") else f"{status}.")
-    for step, purpose in summary.next_steps(report, command):
-        say(f"Next: {_with_folder(step, directory)}  ({purpose})")
+    for step in summary.next_steps(report, command):
+        say(f"Next: {_with_folder(step.command, directory)}  ({step.purpose})")
     show_warnings(report["batches"])
+
+
+def _show_earlier(batches: Sequence[BatchReport]) -> None:
+    if batches:
+        say(summary.earlier_lines(batches)[0], "")
+        show_outcomes(batches)
+        show_warnings(batches)
+        say("")
 
 
 def show_warnings(batches: Sequence[BatchReport]) -> None:
@@ -201,6 +216,7 @@ def show_outcomes(batches: Sequence[BatchReport]) -> None:
             for top in reasons
         ]
         print_table(("rows", "mapping", "stage", "first at", "reason"), rows)
+        say(*filter(None, [summary.other_reasons(batches)]))
     if remarks := list(summary.remarks(batches)):
         say("", *remarks)
 

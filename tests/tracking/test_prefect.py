@@ -76,7 +76,8 @@ def test_a_refused_file_and_wrong_definitions_fail_the_run(loaded, server):
         printed, logged = process.communicate()
         run = server.runs()[0]
         assert (process.returncode, run["state_name"]) == (expected_code, "Failed")
-        assert (cause in printed, cause in run["state"]["message"], "Traceback" in logged) == (True, True, False)
+        assert (cause in printed, "Traceback" in logged) == (True, False)
+        assert cause.replace("`p`", "“p”") in run["state"]["message"]
         loaded.source("m", colour="red")
 
 
@@ -98,7 +99,7 @@ print(nightly())
 """
         done = subprocess.run([sys.executable, "-c", program], env=server.environment, capture_output=True, text=True)
     assert done.stdout == "1\n"
-    assert [alert["text"].splitlines()[0] for alert in listener.heard] == ["1 file: 2 rejected, 1 created."]
+    assert [alert["text"].splitlines()[0] for alert in listener.heard] == ["1 file, 3 rows read: 2 rejected, 1 created."]
 
 
 def test_a_server_that_does_not_answer_does_not_stop_the_load(loaded):

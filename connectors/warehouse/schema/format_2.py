@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from rowcall.connectors.warehouse import tables
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import format_2_ledger, postgres_upgrade
-from rowcall.connectors.warehouse.stores import erasures, metadata, registry
+from rowcall.connectors.warehouse.stores import batch_log, erasures, metadata, registry
 from rowcall.connectors.warehouse.stores.changes import EVERYTHING, note
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
 from rowcall.connectors.warehouse.stores.revisions import Revisions
@@ -31,6 +31,7 @@ def upgrade(warehouse: Warehouse) -> None:
     warehouse.execute(f"ALTER TABLE {warehouse.table_name(REJECTIONS)} ADD COLUMN superseded_by INTEGER")
     _note_erased_keys(warehouse)
     metadata.LAST_FORMAT_1_REVISION.write(warehouse, max(Revisions(warehouse).by_number, default=0))
+    metadata.LAST_ANNOUNCED_BATCH.write(warehouse, batch_log.last_number(warehouse))
     warehouse.create(tables.PROFILES)
     warehouse.create(tables.CHECKS)
     _count_rejections(warehouse)
