@@ -13,6 +13,7 @@ from benchmarks import (
     lookups,
     nights,
     reading,
+    report,
     targets,
     templates,
     webhooks,
@@ -40,6 +41,7 @@ TABLES = {
     ),
     "copy": (targets.HEADINGS, {"copy": lambda bench: copying.there_and_back(bench, arguments.rows)}),
     "checks": (targets.HEADINGS, {"checks": lambda bench: checks.compare(bench, arguments.rows)}),
+    "report": (targets.HEADINGS, {"report": report.compare}),
     "width": (width.HEADINGS, {"width": width.compare}),
     "features": (
         targets.HEADINGS[:4],

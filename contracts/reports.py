@@ -98,3 +98,26 @@ class RunReport(TypedDict):
     """The webhooks that were sent something or have changes waiting, by `dataset/name`."""
     requeued: NotRequired[dict[str, dict[str, int]]]
     """For a replay: each webhook's rejections that were `replayed`, and `superseded` by a newer change."""
+
+
+class Attention(TypedDict):
+    """Something that needs attention now."""
+
+    code: str
+    source: str | None
+    count: int
+    """How many files, rows, changes or identifiers it is about, as its message says."""
+    message: str
+    next: str
+    """The command that shows more of it, or deals with it."""
+
+
+class Status(TypedDict):
+    status: str
+    """`ok` or `needs_attention`."""
+    attention: list[Attention]
+
+
+class WrittenReport(Status):
+    file: str
+    bytes: int

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rowcall.arguments import AnyPath, Names, checking_arguments
 from rowcall.contracts.errors import UsageError, suggestion
-from rowcall.contracts.reports import BatchReport, RunReport
+from rowcall.contracts.reports import BatchReport, RunReport, Status, WrittenReport
 from rowcall.flows import admin
 from rowcall.flows.options import (
     BackfillOptions,
@@ -146,6 +146,20 @@ class Workspace:
     def dismiss(self, batch_id: str) -> dict[str, Any]:
         """Stop trying a refused file until its content changes."""
         return admin.rejections.dismiss(self.path, batch_id)
+
+    # Watching
+
+    def status(self, source: str | None = None) -> Status:
+        """What needs attention now, such as overdue sources, refused files and open rejections."""
+        from rowcall.flows.report import status
+
+        return status(self.path, source)
+
+    def report(self, source: str | None = None, since: str | None = None, out: AnyPath | None = None) -> WrittenReport:
+        """Write one HTML page on how the loads have gone, over the last year or `since` a duration such as `30d`."""
+        from rowcall.flows.report import report
+
+        return report(self.path, source, since, None if out is None else Path(out))
 
     # Taking back
 

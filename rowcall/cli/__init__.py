@@ -10,13 +10,16 @@ from typing import NoReturn
 
 from cyclopts import CycloptsError
 
-from rowcall.cli import entities, erase, governance, inspecting, interfaces, loading, packs, rejects  # noqa: F401
+from rowcall.cli import entities, erase, governance, inspecting, interfaces, loading, packs, rejects, reporting  # noqa: F401
 from rowcall.cli.app import app
+from rowcall.cli.groups import arrange
 from rowcall.cli.terminal import report_error, showing_progress
 from rowcall.contracts.errors import RowcallError, UsageError
 
 _INTERRUPTED = 130
 _OBJECTS_PER_COLLECTION = 200_000
+
+arrange(app)
 
 
 def run(arguments: Sequence[str]) -> int:

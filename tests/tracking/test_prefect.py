@@ -99,7 +99,9 @@ print(nightly())
 """
         done = subprocess.run([sys.executable, "-c", program], env=server.environment, capture_output=True, text=True)
     assert done.stdout == "1\n"
-    assert [alert["text"].splitlines()[0] for alert in listener.heard] == ["1 file, 3 rows read: 2 rejected, 1 created."]
+    assert [alert["text"].splitlines()[0] for alert in listener.heard] == [
+        "1 file, 3 rows read: 2 rejected, 1 created."
+    ]
 
 
 def test_a_server_that_does_not_answer_does_not_stop_the_load(loaded):

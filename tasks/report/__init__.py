@@ -1,0 +1,1 @@
+"""What `status` prints and `report` draws. No text that a file's cells may have gone into is passed on."""
