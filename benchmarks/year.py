@@ -9,7 +9,12 @@ import yaml
 
 from rowcall import Workspace
 
-SUBJECT = '{"identifiers": [{"uri": "shop", "type": "customer_id", "value": "{{ msg.customer }}"}, {"uri": "mail", "type": "email", "value": "{{ msg.email }}"}]}'  # noqa: E501
+CUSTOMER = '{"uri": "shop", "type": "customer_id", "value": "{{ msg.customer }}"}'
+EMAIL = '{"uri": "mail", "type": "email", "value": "{{ msg.email }}"}'
+SUBJECTS = {
+    "orders": {"body": f'{{"identifiers": [{CUSTOMER}, {EMAIL}]}}'},
+    "tickets": {"body": f'{{"identifiers": [{EMAIL}]}}', "required": False},
+}
 FIELDS = [
     {"name": "id", "type": "string", "required": True},
     {"name": "status", "type": "enum", "values": ["open", "done"], "required": True},
@@ -25,7 +30,6 @@ SOURCES = {
     "stock": {"description": "A full export of the stock", "mode": "snapshot"},
     "tickets": {"description": "The help desk's tickets, on working days"},
 }
-WITH_SUBJECTS = ("orders", "tickets")
 
 
 def write(path, text):
@@ -41,10 +45,10 @@ def declare(folder):
         fields = {field["name"]: f"{{{{ msg.{field['name']} }}}}" for field in FIELDS}
         mapping = {"generic_table_id": name, "template_config": {"type": "fields", "fields": fields}}
         mapping["filter_template"] = '{% if msg.status == "test" %}test row{% endif %}'
-        if name in WITH_SUBJECTS:
-            mapping["mdm_input_config"] = {"type": "custom", "body": SUBJECT}
-        write(folder / f"mappings/{name[:-1]}.yaml", mapping)
-        source = {"path": f"inbox/{name}_{{date}}.csv", "mappings": [name[:-1]], **options}
+        if name in SUBJECTS:
+            mapping["mdm_input_config"] = {"type": "custom", **SUBJECTS[name]}
+        write(folder / f"mappings/{name.removesuffix('s')}.yaml", mapping)
+        source = {"path": f"inbox/{name}_{{date}}.csv", "mappings": [name.removesuffix("s")], **options}
         write(folder / f"sources/{name}.yaml", source)
 
 

@@ -54,8 +54,8 @@ def _date_labels(period: Period) -> dict[str, str]:
         ends = ((bar, start + timedelta(days=period.step - 1)) for bar, start in enumerate(period.starts))
         labels = {str(bar): f"{end:%b %Y}" for bar, end in ends if end.day <= period.step}
     every = ceil(len(labels) / _DATE_TICKS)
-    # A label at the very edge would be cut off.
-    return dict(list(labels.items())[every // 2 : -1 : every])
+    # A label at the very edge would stick out of the page.
+    return dict(list(labels.items())[(every - 1) // 2 : -1 : every])
 
 
 def _names(count: int) -> list[str]:

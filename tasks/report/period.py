@@ -7,7 +7,7 @@ from math import ceil
 import polars as pl
 
 _YEAR, _MONTH = timedelta(weeks=52), timedelta(days=31)
-_FEWEST_DAYS, _MOST_BARS = 14, 62
+_FEWEST_BARS, _MOST_BARS = 7, 62
 
 
 def are_history(files: pl.DataFrame) -> bool:
@@ -38,9 +38,9 @@ class Period:
 
     @property
     def starts(self) -> list[date]:
-        """Each bar's first day. The last bar ends with the period."""
-        count = ceil(max((self.last - self.first).days + 1, _FEWEST_DAYS) / self.step)
-        return [self.last - timedelta(days=(count - bar) * self.step - 1) for bar in range(count)]
+        """Each bar's first day. The newest bar is a whole one, and a short period has empty ones after it."""
+        count = ceil(((self.last - self.first).days + 1) / self.step)
+        return [self.last - timedelta(days=(count - bar) * self.step - 1) for bar in range(max(count, _FEWEST_BARS))]
 
     def within(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows whose `day` is in the period, each with its `bar`."""
