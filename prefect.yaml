@@ -14,4 +14,5 @@ deployments:
   - {name: revert, entrypoint: rowcall.flows.tracked.revert, <<: *common}
   - {name: reload, entrypoint: rowcall.flows.tracked.reload, <<: *common}
   - {name: rebuild, entrypoint: rowcall.flows.tracked.rebuild, <<: *common}
+  - {name: report, entrypoint: rowcall.flows.tracked.report, <<: *common}
   - {name: deliver, entrypoint: rowcall.flows.tracked.deliver, <<: *common}

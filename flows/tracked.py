@@ -23,8 +23,9 @@ import rowcall.flows.ingest
 import rowcall.flows.rebuild
 import rowcall.flows.reload
 import rowcall.flows.replay
+import rowcall.flows.report
 import rowcall.flows.revert
-from rowcall.contracts.errors import Problem, RowcallError
+from rowcall.contracts.errors import Problem, RowcallError, UsageError
 from rowcall.contracts.messages import as_plain
 from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS
 from rowcall.contracts.reports import RunReport
@@ -41,6 +42,7 @@ from rowcall.flows.options import (
     ReplayOptions,
     RevertOptions,
 )
+from rowcall.flows.prefect import attention
 from rowcall.flows.prefect.artifacts import RunPage
 from rowcall.flows.prefect.forms import OptionalText, OptionalTexts, Stage
 from rowcall.flows.prefect.logs import forwarding_log, hide_expected_tracebacks
@@ -184,6 +186,31 @@ def deliver(workspace: str = ".", wait: OptionalText = None, now: bool = False) 
     """
     options = DeliverOptions(wait or None, now)
     return _track(lambda root: rowcall.flows.deliver.deliver(root, options), workspace, options)
+
+
+@flow(name="rowcall-report", flow_run_name=lambda: _name("report", "source"), persist_result=False)
+def report(
+    workspace: str = ".", source: OptionalText = None, since: OptionalText = None, out: OptionalText = None
+) -> State[Any]:
+    """Say what needs attention, and write one HTML page on how the loads have gone.
+
+    Args:
+        workspace: The folder that holds rowcall.yaml.
+        source: Only this source, with nothing of the others.
+        since: How far back to go, such as 30d or 8w. By default, a year.
+        out: The .html file to write, from the workspace's folder. By default, report.html.
+    """
+    root = Path(workspace).resolve()
+    try:
+        # A slip in a form must not overwrite a definition or a source's file.
+        if out and not out.endswith(".html"):
+            raise UsageError.of("invalid_usage", "The name in `out` must end with .html.")
+        written = rowcall.flows.report.report(root, source or None, since or None, root / out if out else None)
+    except Exception as error:
+        known = error if isinstance(error, RowcallError) else unexpected(error)
+        return Failed(message=as_plain(str(known)), data=type(known)(*known.problems))
+    name = "NeedsAttention" if written["attention"] else "Completed"
+    return Completed(name=name, message=attention.publish(written), data=written)
 
 
 def run_as_flow(root: Path, options: Options) -> Any:

@@ -21,7 +21,7 @@ from rowcall.tasks.draft.file_dates import inbox_name
 log = logging.getLogger("rowcall")
 
 _PREFECT_FILE = "prefect.yaml"
-_IGNORED = ".rowcall/\nout/\ninbox/\narchive/\n"
+_IGNORED = ".rowcall/\nout/\ninbox/\narchive/\nreport*.html\n"
 _PREFECT_NOTE = (
     "# For `prefect deploy --all` in this folder, with a process work pool named rowcall. `rowcall up` needs"
     " none of it.\n"

@@ -68,6 +68,7 @@ def _deployments(definitions: Definitions) -> Iterator[Deployment]:
     yield Deployment("revert", tracked.revert)
     yield Deployment("reload", tracked.reload)
     yield Deployment("rebuild", tracked.rebuild)
+    yield Deployment("report", tracked.report)
     if any(dataset.webhooks for dataset in definitions.datasets.values()):
         yield Deployment("deliver", tracked.deliver, cron=_DELIVERY_SCHEDULE)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-OTHER_FLOWS = ("backfill", "replay", "revert", "reload", "rebuild", "deliver")
+OTHER_FLOWS = ("backfill", "replay", "revert", "reload", "rebuild", "report", "deliver")
 """The flows that have one deployment, under their own name. Ingest has one for each source."""
 
 
