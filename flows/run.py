@@ -32,6 +32,7 @@ from rowcall.contracts.workspace.relations import Reference, references
 from rowcall.flows.announce import current_announcer
 from rowcall.flows.workers import Workers, open_workers
 from rowcall.tasks.batch import Batch, Mode
+from rowcall.tasks.entities.preference import follow_preference
 from rowcall.tasks.entities.rules import follow_settings
 from rowcall.tasks.outputs import write_outputs
 from rowcall.tasks.records.lookup_tables import LookupTable, read_tables
@@ -197,6 +198,8 @@ def open_run(
         folder.claim(metadata.ID.read(warehouse), metadata.COPIES.read(warehouse), dry_run)
         applied = migration.apply(warehouse, definitions) if applies else []
         follow_settings(warehouse, definitions.settings.identity, salt)
+        for note in follow_preference(warehouse, definitions.settings.identity, salt):
+            log.warning("%s", note)
         run = Run(definitions, warehouse, folder, Revisions(warehouse), salt, workers, dry_run, applied)
         if announcer := current_announcer():
             announcer.opened(warehouse, run.id)

@@ -8,12 +8,13 @@ from urllib.parse import quote
 
 import pydantic
 
-from rowcall.contracts.definitions.builtin import GOVERNMENT_IDENTIFIERS
+from rowcall.contracts.definitions.builtin import GOVERNMENT_IDENTIFIERS, LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text
 from rowcall.contracts.definitions.source import Duration
 from rowcall.contracts.errors import UsageError
 
 IGNORED_IN_TYPES = "_-' ."
+ANY_FIELD = "*"
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 # A query's value as signed URLs are issued: with an escape, and with nothing else that would need one.
 _ENCODED = re.compile(r"(?=.*%)(%[0-9A-Fa-f]{2}|[A-Za-z0-9._~!$'()*+,;=:@/?-])+")
@@ -26,6 +27,15 @@ class Identity(Model):
     """By identifier type, how many values one entity may hold."""
     restricted: list[Text] = pydantic.Field(default_factory=list)
     """Identifier types and entity fields to keep out of the outputs."""
+    prefer: dict[Text, OneOrMore[Text]] = pydantic.Field(default_factory=dict)
+    """By entity field, or `"*"` for every field: the sources to take it from, best first."""
+
+    @property
+    def ranked_sources(self) -> dict[str, list[str]]:
+        """For each field that has any, its own preferred sources and then those of `"*"`."""
+        names = [field.name for field in built_in(LEGAL_ENTITY).fields] if self.prefer else []
+        ranked = {name: [*self.prefer.get(name, ()), *self.prefer.get(ANY_FIELD, ())] for name in names}
+        return {name: list(dict.fromkeys(sources)) for name, sources in ranked.items() if sources}
 
     @property
     def restricted_types(self) -> set[str]:
@@ -83,7 +93,7 @@ class Settings(Model):
     dask: Text | None = None
     """A Dask scheduler's address, to map rows on its workers. ROWCALL_DASK overrides it."""
     identity: Identity = pydantic.Field(default_factory=Identity)
-    """The guards against false merges of entities."""
+    """The guards against false merges of entities, and the sources that their fields come from."""
 
 
 def from_environment(value: Any) -> Any:

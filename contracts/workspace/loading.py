@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from rowcall.contracts.checks import templates
 from rowcall.contracts.checks.datasets import check_dataset, check_paths, check_relations
 from rowcall.contracts.checks.mappings import check_mapping
+from rowcall.contracts.checks.preference import check_preference, preference_warnings
 from rowcall.contracts.checks.sources import check_source
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.dataset import Dataset
@@ -102,6 +103,7 @@ def read_definitions(root: Path) -> Definitions:
     _load_interfaces(loaded)
     mapping_ids = _load_mappings(loaded, datasets)
     _load_sources(loaded, mapping_ids)
+    _check_preference(loaded)
     _review(loaded)
     problems = [problem for document in loaded.documents.values() for problem in document.problems]
     if problems:
@@ -203,6 +205,15 @@ def _load_sources(loaded: Definitions, mapping_ids: list[str]) -> None:
             loaded.sources[name] = source
     for mapping, mistake in loaded.load_order.cycles():
         loaded.documents[f"mappings/{mapping.id}"].report(mistake)
+
+
+def _check_preference(loaded: Definitions) -> None:
+    identity, document = loaded.settings.identity, loaded.documents["rowcall"]
+    declared = [name.removeprefix("sources/") for name in loaded.documents if name.startswith("sources/")]
+    document.report(*check_preference(identity, declared))
+    describing = {name for name, mapping in loaded.mappings.items() if mapping.has_subject}
+    silent = [name for name, source in loaded.sources.items() if describing.isdisjoint(source.mappings)]
+    loaded.warnings += map(document.problem, preference_warnings(identity, silent))
 
 
 def _review(loaded: Definitions) -> None:

@@ -19,7 +19,7 @@ _PARTS = ("uri", "id_type", "id_number")
 
 @entity.command
 def show(reference: Reference, /, *, common: Common = COMMON) -> None:
-    """Show an entity's fields and records, and the file and line that made each link."""
+    """Show an entity's fields and records, and the file and line that gave each field and link."""
     common.print(common.workspace.entity(reference), _show_entity)
 
 
@@ -88,8 +88,10 @@ def conflicts(*, common: Common = COMMON) -> None:
 
 
 def _show_entity(result: dict[str, Any]) -> None:
-    print_fields({name: value for name, value in result.items() if not isinstance(value, list) and value != {}})
+    print_fields({name: result[name] or None for name in ("legal_entity_id", "record_counts")})
     say(*(f"Merged into it: {merged}" for merged in result["merged_ids"]))
+    fields = [origin | {"value": result[origin["field"]]} for origin in result["fields"]]
+    print_records(fields, "field", "value", "source", "file", "line", title="Fields")
     print_records(result["identifiers"], *_PARTS, "file", "line", title="Identifiers")
     _show_links(result["links"], "Links")
     print_records(result["rules"], "number", "kind", "is_active", "made_by", "made_at", "reason", title="Rules")

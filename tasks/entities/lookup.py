@@ -8,12 +8,15 @@ import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, entity_rules, identifier_graph
+from rowcall.connectors.warehouse.stores.ledger import ledger_of
 from rowcall.connectors.warehouse.stores.positions import revision_of
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.warehouse.stores.revisions import Revisions
 from rowcall.contracts.columns.values import load_json
+from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.mappings.identifiers import PARTS
+from rowcall.tasks.entities import fields
 
 _MOST_LISTED = 100
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -73,7 +76,9 @@ def show_entity(warehouse: Warehouse, reference: str) -> dict[str, Any]:
             oldest = live.sort("_order").head(_MOST_LISTED)
             listed = oldest.select(dataset=pl.lit(name), key=KEY, revision=revision_of(pl.col("_order")), line="_line")
             records += listed.to_dicts()
+    origins = fields.origins(ledger_of(warehouse, built_in(LEGAL_ENTITY)), entity)
     return entity_fields(row) | {
+        "fields": _with_files(origins.to_dicts(), revisions),
         "identifiers": _with_files(
             _at_first_rows(warehouse, members).select(*PARTS, "revision", "line").to_dicts(), revisions
         ),

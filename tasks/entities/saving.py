@@ -7,7 +7,7 @@ import polars as pl
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
 from rowcall.connectors.warehouse.stores.entity_records import RECORD, SUMMARY
-from rowcall.connectors.warehouse.stores.ledger import PARTIAL, ROWS, ledger_of
+from rowcall.connectors.warehouse.stores.ledger import PARTIAL, ROWS, Ledger, ledger_of
 from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY
 from rowcall.connectors.warehouse.stores.positions import POSITION, Positions
 from rowcall.connectors.warehouse.tables import CONTENT
@@ -17,6 +17,7 @@ from rowcall.tasks.batch import Reload
 from rowcall.tasks.entities import fields
 from rowcall.tasks.entities.described import first_of_each
 from rowcall.tasks.entities.outcomes import EntityOutcomes
+from rowcall.tasks.entities.ranking import Ranking
 from rowcall.tasks.entities.resolution import Resolution, save_identifiers
 from rowcall.tasks.entities.withdrawal import Withdrawal
 from rowcall.tasks.mapped.file import MappedFile
@@ -66,8 +67,9 @@ class EntityWriter:
         subjects = self._subjects(said, stored)
         named = subjects["entity"].unique()
         self.counts["entities_matched"] = int((~named.is_in(created.implode())).sum())
-        outdated = pl.concat([regrouped, taken_back, self._in_doubt(subjects, said, stored)])
-        fields.refresh(ledger := self.ledger.again(), outdated, self.batch.salt)
+        ledger = self.ledger.again()
+        outdated = pl.concat([regrouped, taken_back, self._in_doubt(ledger, subjects, said, stored)])
+        fields.refresh(ledger, outdated, self.batch.salt)
         if withdrawn.is_empty():
             self.ledger.summarise(ledger)
         return outcomes
@@ -153,9 +155,13 @@ class EntityWriter:
             subjects = pl.concat([subjects, repeated.update(merged, on="_subject")])
         return subjects.with_columns(is_merged=pl.col("entity").is_in(merged["entity"].implode()))
 
-    def _in_doubt(self, subjects: pl.DataFrame, said: pl.DataFrame, stored: pl.DataFrame) -> pl.Series:
+    def _in_doubt(self, ledger: Ledger, subjects: pl.DataFrame, said: pl.DataFrame, stored: pl.DataFrame) -> pl.Series:
         """The entities whose fields the rows may have changed: by a new description, or by one that has rivals."""
         varied = pl.concat([said.filter("is_new")["_subject"], fields.with_rivals(stored)])
+        if stored.height and Ranking.of(ledger):
+            # A mapped row may be its source's first for a description. A repeated line never is.
+            again = stored.join(said, on="_subject", how="semi")
+            varied = pl.concat([varied, fields.with_rivals(again, is_ranked=True)])
         unwritten = subjects.filter(~pl.col("is_written"))
         return unwritten.filter(pl.col("is_merged") | pl.col("_subject").is_in(varied.implode()))["entity"]
 

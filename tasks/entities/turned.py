@@ -3,13 +3,14 @@
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import entity_records, identifier_graph, shelf
+from rowcall.connectors.warehouse.stores import entity_records, shelf
 from rowcall.connectors.warehouse.stores.ledger import ROWS, Ledger, ledger_of
 from rowcall.connectors.warehouse.stores.positions import POSITION, Positions
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.entities import fields
+from rowcall.tasks.entities.ranking import Ranking
 from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.entities.withdrawal import Withdrawal
 
@@ -65,7 +66,6 @@ def _in_doubt(ledger: Ledger, subjects: pl.Series) -> pl.Series:
     warehouse, contents = ledger.warehouse, ledger.contents(ledger.turned.filter(kind=ROWS))
     descriptions = entity_records.all_descriptions(warehouse)
     named = descriptions.filter(pl.col(CONTENT).is_in(contents.implode()))["_subject"].unique()
-    merged = identifier_graph.merged_primary_ids(warehouse, None)
-    contested = pl.concat([fields.with_rivals(descriptions), merged["entity"], merged["_subject"]])
-    subjects = pl.concat([subjects, named.filter(named.is_in(contested.implode()))]).unique()
-    return identifier_graph.with_primary_ids(warehouse, subjects)["entity"].drop_nulls()
+    # With the set-aside revisions, since the ranking may have mattered only while they stood.
+    contested = fields.contested(warehouse, descriptions, bool(Ranking.of(ledger.with_set_aside())))
+    return fields.entities_of(warehouse, pl.concat([subjects, named.filter(named.is_in(contested.implode()))]))

@@ -1,4 +1,4 @@
-"""Random loads, fixes, reverts, reloads, rules, erasures and kills leave what a plain Python model and a fresh warehouse hold.
+"""Random loads, fixes, reverts, reloads, rules, rankings, erasures and kills leave what a model and a fresh warehouse hold.
 
 `ROWCALL_MODEL_SEEDS=1-20` or `=3,8` runs further seeds. A failure prints the steps so far, and the workspace's folder.
 """
@@ -26,7 +26,7 @@ from tests.support.space import nonzero
 OUTCOMES = ("filtered", "rejected", "created", "updated", "deleted", "unchanged", "stale")
 EFFECTS = (
     *("late snapshot", "late changes", "late part", "removal by snapshot", "removal by parent"),
-    *("unknown key", "kept result", "shared identifier", "chain against a guard"),
+    *("unknown key", "kept result", "shared identifier", "chain against a guard", "preferred source"),
 )
 PUBLISHED = ("visit", "item")
 
@@ -91,7 +91,7 @@ class Trial:
 
     def take(self, step, is_killed):
         """Runs the step's command, and returns its batches."""
-        declare(self.space, self.model.fixes, self.variant.storage, self.receiver.url)
+        declare(self.space, self.model.fixes, self.variant.storage, self.receiver.url, self.model.prefer)
         self._write_markers(self.space)
         if step.file:
             self.space.write(step.file.name, file_text(step.file.name, step.file.lines))
@@ -203,7 +203,7 @@ class Trial:
     def check_against_fresh_warehouse(self, name):
         """Loads the files once each, in order of date. The fixes and erasures are made in the files' lines."""
         fresh = self.new_space(name)
-        declare(fresh, Fixes(), self.variant.storage)
+        declare(fresh, Fixes(), self.variant.storage, prefer=self.model.prefer)
         self._write_markers(fresh)
         in_order = sorted(self.model.standing, key=lambda file: file.position)
         for source, files in groupby(in_order, key=lambda file: file.source):

@@ -188,15 +188,44 @@ class Ledger:
 
         With `since`, an owner may be left out whose last entry is before that position.
         """
-        summary, pages = self.pages(kind + _LATEST), self.pages(kind)
-        recent = pages.filter(pl.col("page") > (summary["page"].min() or 0))
-        pages = pl.concat([summary, recent])
+        pages = pl.concat(self._summary_and_recent(kind))
         pages = pages if since is None else pages.filter(pl.col("last") >= since)
         entries, pages_read = self._nearest(pages, owners, from_the_end=True)
-        cost = _cost(pages_read.filter(kind=kind))
-        if cost > max(2 * _cost(summary), _cost(recent) // 2, _LEAST_COST_TO_SUMMARISE):
-            self._to_summarise.add(kind)
+        self._note_cost(kind, pages_read)
         return entries
+
+    def latest_of_sources(self, kind: str, contents: pl.Series) -> pl.DataFrame:
+        """The last entry that each source has for each of these contents. Only the entities' ledger keeps those."""
+        if contents.is_empty():
+            return _NO_ENTRIES
+        self._note_cost(kind, pl.concat(self._summary_and_recent(kind)))
+        return self._all_lasts(kind, contents)
+
+    def lasts(self, entries: pl.DataFrame) -> pl.DataFrame:
+        """Each content's last entry. Entities keep one for each source, since sources may be ranked at any time."""
+        if self.dataset != LEGAL_ENTITY:
+            return outermost(entries, CONTENT)
+        pair = pl.col(CONTENT) * self.positions.files.height + self.positions.file("source")
+        return outermost(entries.with_columns(pair.alias(OWNER)), OWNER).drop(OWNER)
+
+    def _all_lasts(self, kind: str, contents: pl.Series | None) -> pl.DataFrame:
+        summary, recent = self._summary_and_recent(kind)
+        parts = [self.read(summary, contents)]
+        for entries in self.read_each(recent, contents):
+            parts.append(entries)
+            if sum(map(len, parts[1:])) > max(parts[0].height, MOST_ENTRIES):
+                parts = [self.lasts(pl.concat(parts))]
+        return self.lasts(pl.concat(parts))
+
+    def _summary_and_recent(self, kind: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The pages of the summary, and those that were added since."""
+        summary = self.pages(kind + _LATEST)
+        return summary, self.pages(kind).filter(pl.col("page") > (summary["page"].min() or 0))
+
+    def _note_cost(self, kind: str, pages_read: pl.DataFrame) -> None:
+        summary, recent = self._summary_and_recent(kind)
+        if _cost(pages_read.filter(kind=kind)) > max(2 * _cost(summary), _cost(recent) // 2, _LEAST_COST_TO_SUMMARISE):
+            self._to_summarise.add(kind)
 
     def earliest(self, kind: str, owners: pl.DataFrame, since: int | None = None) -> pl.DataFrame:
         """Each owner's first entry; see `latest`. `since` is a position before which they are known to have none."""
@@ -224,7 +253,8 @@ class Ledger:
         for count, page in enumerate(ledger_pages.fetched(self.warehouse, pages), 1):
             if (entries := ledger_pages.unpacked(page, owners[CONTENT])).is_empty():
                 continue
-            if entries["occurred_at"].is_sorted() and entries[CONTENT].n_unique() < entries.height:
+            is_in_order = page["revision"] is not None and entries["occurred_at"].is_sorted()
+            if is_in_order and entries[CONTENT].n_unique() < entries.height:
                 # They are in order, so most can go before the dearer steps.
                 contents = entries[CONTENT]
                 entries = entries.filter(contents.is_last_distinct() if from_the_end else contents.is_first_distinct())
@@ -325,14 +355,8 @@ class Ledger:
         for kind in self._to_summarise.union(*(other._to_summarise for other in others)):
             ledger = self.again()
             summary = ledger.pages(kind + _LATEST)
-            recent = ledger.pages(kind).filter(pl.col("page") > (summary["page"].min() or 0))
-            parts = [ledger.read(summary)]
-            for entries in ledger.read_each(recent):
-                parts.append(entries)
-                if sum(map(len, parts[1:])) > max(parts[0].height, MOST_ENTRIES):
-                    parts = [outermost(pl.concat(parts), CONTENT, is_last=True)]
             unlabelled = dict.fromkeys(_LABELS, pl.lit(None))
-            latest = outermost(pl.concat(parts), CONTENT, is_last=True).with_columns(**unlabelled)
+            latest = ledger._all_lasts(kind, None).with_columns(**unlabelled)
             ledger._store(kind + _LATEST, [latest], is_partial=False)
             ledger._delete(summary)
         self._to_summarise.clear()

@@ -85,7 +85,7 @@ def _keep_last_deletions(store: RecordStore, stored: pl.DataFrame) -> pl.DataFra
 
 
 def trim_entities(warehouse: Warehouse, cutoff: datetime) -> None:
-    """Keeps, of the old entries for each description, the first and the last."""
+    """Keeps, of the old entries for each description, the first, and each source's last."""
     ledger = _without_old_set_aside(ledger_of(warehouse, built_in(LEGAL_ENTITY)), cutoff)
     shelf.tidy(ledger)
     if (horizon := _horizon(ledger, cutoff)) is not None:
@@ -140,9 +140,8 @@ def _cut(ledger: Ledger, kind: str, horizon: datetime) -> tuple[pl.DataFrame, pl
     def keep(entries: pl.DataFrame) -> pl.DataFrame:
         nonlocal firsts, lasts
         old = entries.filter(time() <= horizon)
-        firsts, lasts = (
-            outermost(pl.concat([kept, old]), CONTENT, is_last) for kept, is_last in ((firsts, False), (lasts, True))
-        )
+        firsts = outermost(pl.concat([firsts, old]), CONTENT, is_last=False)
+        lasts = ledger.lasts(pl.concat([lasts, old]))
         return entries.filter(time() > horizon)
 
     ledger.rewrite(pages, keep, makes_partial=True)

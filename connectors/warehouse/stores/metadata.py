@@ -62,6 +62,7 @@ COPIES = _json("copies", "[]")
 # What the definitions were when they were last applied.
 APPLIED_DIGEST = Entry("applied definitions", str)
 IDENTITY_DIGEST = Entry("identity settings", str)
+PREFERRED_SOURCES = _json("preferred sources", "{}")
 VIEW_DIGESTS = _json("digests of views", "{}")
 FORMER_NAMES = _json("former names", "{}")
 

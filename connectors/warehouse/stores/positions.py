@@ -64,6 +64,7 @@ class Positions:
     files: pl.DataFrame
     """The `date`, `rank`, `source` and `path` of each revision, at its number. The last two are numbers too.
 
+    `source_id` is the source's name.
     `listing` is the revision that closes its snapshot, if it is a part, and else its own. That one has `listing_rank`.
     """
 
@@ -87,6 +88,7 @@ class Positions:
             number,
             "date",
             "rank",
+            source_id="source",
             source=number.min().over("source"),
             path=number.min().over("source", "file"),
             listing=_of_closing(number),

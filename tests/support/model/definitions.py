@@ -38,6 +38,8 @@ SOURCES = {
 DATASETS = {"visit": "visits", "order": "orders", "item": "items"}
 """The dataset of each mapping. The other mappings describe entities."""
 ENTITY_FIELDS = ("first_name", "middle_name", "last_name", "email")
+DESCRIBING = [name for name, source in SOURCES.items() if "order" not in source.mappings]
+"""The sources whose rows give entities fields."""
 # No mapping reads this column. It makes a file long enough to span small blocks.
 PADDING = {"padding": "." * 400}
 
@@ -78,7 +80,8 @@ def fixed_cells(mapping, cells, fixes):
     return changed
 
 
-def declare(space, fixes, storage, webhook_url=None):
+def declare(space, fixes, storage, webhook_url=None, prefer=None):
+    space.settings(identity={"prefer": prefer or {}})
     _declare_datasets(space, fixes, storage, webhook_url)
     _declare_record_mappings(space, fixes)
     _declare_entity_mappings(space, fixes)

@@ -19,7 +19,7 @@ class Entities(NamedTuple):
         return next((identifiers for identifiers in self.fields if identifier in identifiers), None)
 
 
-def find_entities(rows, rules):
+def find_entities(rows, rules, prefer):
     """`rules` gives MERGE or SPLIT for pairs of first identifiers. No identifier is in two pairs."""
     firsts = {row.subject for row in rows}
     links = {(row.subject, other) for row in rows for other in row.identifiers[1:]}
@@ -33,7 +33,7 @@ def find_entities(rows, rules):
 
     shared = {other for _, other in links if breaks_a_guard({first for first, end in links if end == other})}
     groups = _components(firsts, [*merges, *(link for link in links if link[1] not in shared)])
-    fields = {tuple(sorted(group)): _fields(group, rows) for group in groups if not breaks_a_guard(group)}
+    fields = {tuple(sorted(group)): _fields(group, rows, prefer) for group in groups if not breaks_a_guard(group)}
     return Entities(fields, shared, set().union(*filter(breaks_a_guard, groups)))
 
 
@@ -49,8 +49,13 @@ def _components(nodes, links):
     return groups
 
 
-def _fields(identifiers, rows):
-    """Each field's non-blank value at the highest position, with MDM input below every `legal_entity` row."""
+def _fields(identifiers, rows, prefer):
+    """Each field's non-blank value from the best source, then from a `legal_entity` row, then at the highest position."""
     own = [row for row in rows if row.subject in identifiers]
     ranked = sorted(own, key=lambda row: (row.dataset is None, row.position), reverse=True)
-    return tuple(next(filter(None, (row.fields[index] for row in ranked)), None) for index in range(len(ENTITY_FIELDS)))
+    values = []
+    for index, name in enumerate(ENTITY_FIELDS):
+        preferred = [*prefer.get(name, ()), *prefer.get("*", ())]
+        in_turn = [row for source in preferred for row in ranked if row.source == source] + ranked
+        values.append(next(filter(None, (row.fields[index] for row in in_turn)), None))
+    return tuple(values)

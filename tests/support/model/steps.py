@@ -3,10 +3,11 @@
 from collections import Counter
 from datetime import timedelta
 from functools import partial
+from itertools import count
 from random import Random
 from typing import NamedTuple
 
-from tests.support.model.definitions import DATASETS, SOURCES, path_of
+from tests.support.model.definitions import DATASETS, DESCRIBING, ENTITY_FIELDS, SOURCES, path_of
 from tests.support.model.draws import CONTACTS, DAYS, PEOPLE, TANGLED, Draws, midnight, visit_keys
 from tests.support.model.entities import MERGE, SPLIT
 from tests.support.model.files import ACCEPTED, REVERTED, File
@@ -21,6 +22,8 @@ ROUND = [
 ]
 LATER_ROUND = [*ROUND, "full", "full", "changes", "crm", "orders", "fix name", "fix filter", "replay"]
 LATER_ROUND += ["revert", "restore", "restore", "resend", "resend", "move orders", "parts", "parts", "complete"]
+PREFER_AFTER = (4, 16, 27, 45, 60)
+"""The numbers of steps after which `identity.prefer` is drawn anew."""
 VISIT_SOURCES = [name for name, source in SOURCES.items() if "visit" in source.mappings]
 ORDINARY = range(len(TANGLED), PEOPLE)
 
@@ -40,6 +43,7 @@ class Steps:
     def __init__(self, seed):
         self.random, self.model = Random(seed), Model()
         self.draws = Draws(self.random)
+        self.rankings = Random(f"prefer {seed}")
         self.seen = Counter()
         """The kinds of step that were drawn, and what they brought about."""
         self.kinds = {
@@ -67,13 +71,16 @@ class Steps:
 
     def draw(self, rounds):
         """Yields each kind and step. The kinds of a round are shuffled, and one that is not yet possible waits."""
-        waiting = list(OPENING)
+        waiting, taken = list(OPENING), count(1)
         for kinds in [ROUND, *[LATER_ROUND] * (rounds - 1)]:
             waiting += self.random.sample(kinds, len(kinds))
         while drawn := next(((kind, step) for kind in waiting if (step := self.kinds[kind]())), None):
             waiting.remove(drawn[0])
             self._note_what_is_covered(*drawn)
             yield drawn
+            if next(taken) in PREFER_AFTER:
+                self._note_what_is_covered(*(drawn := ("prefer", self._prefer())))
+                yield drawn
 
     def _note_what_is_covered(self, kind, step):
         model, visits, items = self.model, self.model.timelines("visit"), self.model.timelines("item")
@@ -86,7 +93,15 @@ class Steps:
             "kept result": any(file.rows[at].status == ACCEPTED for file in model.standing for at in file.rejected),
             "shared identifier": bool(entities.shared),
             "chain against a guard": bool(entities.undecided),
+            "preferred source": entities.fields != model.entities(prefer={}).fields,
         }
+
+    def _prefer(self):
+        """Ranks some sources for every field, and others before them for one or two."""
+        random = self.rankings
+        names = ["*", *random.sample(ENTITY_FIELDS, random.randint(1, 2))]
+        self.model.prefer = {name: random.sample(DESCRIBING, random.randint(1, 4)) for name in names}
+        return Step(("ingest",))
 
     def _ingest(self, source):
         day, arrival = self._day(source), len(self.model.files)

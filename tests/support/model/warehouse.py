@@ -18,6 +18,7 @@ class Model:
     complete: set[datetime] = field(default_factory=set)
     """The dates of the snapshots in parts that have their marker."""
     rules: dict[tuple[str, str], str] = field(default_factory=dict)
+    prefer: dict[str, list[str]] = field(default_factory=dict)
     erased_keys: set[str] = field(default_factory=set)
     """No two datasets have a key in common."""
     erased_identifiers: set[str] = field(default_factory=set)
@@ -85,8 +86,9 @@ class Model:
     def timelines(self, mapping):
         return Timelines(mapping, self.standing, self.rows(), self.complete)
 
-    def entities(self):
-        return find_entities([row for row in self.rows() if row.status == ACCEPTED and row.subject], self.rules)
+    def entities(self, prefer=None):
+        rows = [row for row in self.rows() if row.status == ACCEPTED and row.subject]
+        return find_entities(rows, self.rules, self.prefer if prefer is None else prefer)
 
     def open_rejections(self):
         rejected = [(file.name, file.rows[position]) for file in self.standing for position in file.rejected]
