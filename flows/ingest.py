@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -114,10 +114,8 @@ def days_between(first: date, last: date) -> list[date]:
 
 def _check_overdue(run: Run, source: Source) -> None:
     """Fail the run if nothing has arrived from a source within its `expect_every`."""
-    if source.expect_every is None:
-        return
     last = max((revision.arrived_at for revision in run.revisions.of(source.id)), default=None)
-    if last is None or datetime.now(UTC) - last > source.expect_every:
+    if source.is_overdue(last):
         since = f"since {last:%Y-%m-%d %H:%M} UTC" if last else "yet"
         message = f"Nothing has arrived for `{source.id}` {since}; `expect_every` is {source.expect_every}."
         run.errors.append(Problem("source_overdue", message))

@@ -3,7 +3,7 @@
 import codecs
 import re
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
@@ -200,6 +200,12 @@ class Source(Model):
         """How one of this source's files writes its numbers, dates and times."""
         cuts = self.fine_seconds == "cut"
         return Locale(timezone, self.dates, self.decimal_mark, doubtful_dot, cuts_fine_seconds=cuts)
+
+    def is_overdue(self, last_arrival: datetime | None) -> bool:
+        """Whether nothing has arrived within its `expect_every`."""
+        if self.expect_every is None:
+            return False
+        return last_arrival is None or datetime.now(UTC) - last_arrival > self.expect_every
 
     @property
     def has_dated_paths(self) -> bool:
