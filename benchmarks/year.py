@@ -47,8 +47,8 @@ def declare(folder):
         mapping["filter_template"] = '{% if msg.status == "test" %}test row{% endif %}'
         if name in SUBJECTS:
             mapping["mdm_input_config"] = {"type": "custom", **SUBJECTS[name]}
-        write(folder / f"mappings/{name.removesuffix('s')}.yaml", mapping)
-        source = {"path": f"inbox/{name}_{{date}}.csv", "mappings": [name.removesuffix("s")], **options}
+        write(folder / f"mappings/{name}_row.yaml", mapping)
+        source = {"path": f"inbox/{name}_{{date}}.csv", "mappings": [f"{name}_row"], **options}
         write(folder / f"sources/{name}.yaml", source)
 
 

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from rowcall.connectors.warehouse.stores import activity, outbox, rejection_log
-from rowcall.connectors.warehouse.stores.rejection_log import Selection
+from rowcall.connectors.warehouse.stores import activity, outbox
 from rowcall.connectors.warehouse.stores.revisions import NEW
 from rowcall.contracts.definitions.source import Source
+from rowcall.contracts.outcomes import DELIVER
 from rowcall.contracts.reports import Attention
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.checks.warnings import counted
@@ -42,7 +42,7 @@ def _overdue(log: FileLog, sources: list[Source], now: datetime) -> Iterator[Att
     arrivals = dict(log.revisions.group_by("source").agg(pl.col("arrived_at").max()).rows())
     for source in sources:
         last = arrivals.get(source.id)
-        if source.expect_every and (last is None or now - last > source.expect_every):
+        if source.expect_every and source.is_overdue(last):
             since = f"since {wording.moment(last.astimezone(now.tzinfo))}" if last else "yet"
             message = f"No file has arrived {since}. One is expected every {wording.duration(source.expect_every)}."
             yield _item("source_overdue", source.id, 1, message, "ingest", source.id)
@@ -90,11 +90,10 @@ def _warnings(log: FileLog, sources: list[Source], since: datetime) -> Iterator[
 
 
 def _rejections(log: FileLog) -> Iterator[Attention]:
-    for source in log.revisions["source"].unique().sort():
-        if count := rejection_log.count(log.warehouse, *Selection(source=source).conditions(log.warehouse)):
-            verb = "waits" if count == 1 else "wait"
-            message = f"{counted(count, 'rejection')} {verb} to be corrected, replayed or discarded."
-            yield _item("open_rejections", source, count, message, "rejects", "list", "--source", source)
+    for source, count in activity.open_counts(log.warehouse, log.source).items():
+        verb, only = "waits" if count == 1 else "wait", ("--source", source) if source else ("--stage", DELIVER)
+        message = f"{counted(count, 'rejection')} {verb} to be corrected, replayed or discarded."
+        yield _item("open_rejections", source or None, count, message, "rejects", "list", *only)
 
 
 def _webhooks(log: FileLog) -> Iterator[Attention]:

@@ -97,7 +97,7 @@ class Sections:
     def sources(self) -> list[SourceSection]:
         """Those that are defined, and any other that has a file in the period."""
         names = {*self.definitions.sources, *self.period.within(self._files)["source"], *self._open["source"]}
-        return [self._source(name) for name in ([self.log.source] if self.log.source else sorted(names))]
+        return [self._source(name) for name in ([self.log.source] if self.log.source else sorted(filter(None, names)))]
 
     def entities(self) -> Bars | None:
         """None if no mapping of these sources says whom its rows are about."""

@@ -1,5 +1,6 @@
 """The report's figures count each file once, and the page is safe to send to anyone."""
 
+import random
 import re
 import shutil
 from pathlib import Path
@@ -11,6 +12,7 @@ from benchmarks import year
 from rowcall import Workspace
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.flows.run import open_run
+from tests import format_1
 from tests.project.test_docs import followed
 from tests.reporting.reading import Page, ago
 from tests.support import linking
@@ -58,6 +60,40 @@ def test_a_file_counts_once_through_replay_backfill_correction_revert_and_reload
     either.revert(either.batches()[1]["batch_id"])
     page = Page(either)
     assert (page.outcomes, page.days[1], "2 created" in page.text) == ({"New": 2}, "withdrawn", True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_after_any_steps_the_totals_are_those_of_the_files_that_stand(space, seed):
+    dice, contents, most = random.Random(seed), {}, 4
+    for step in range(14):
+        most += dice.random() < 0.2
+        space.table({"id": "int", "n": {"type": "int", "maximum": most}}, path="inbox/{date}.csv", max_deleted="100%")
+        day, action = dice.randint(1, 3), dice.choice(["load", "load", "backfill", "revert"])
+        if action == "load" or not contents.get(day):
+            # Each content is new, and lands at least one row.
+            values = [-step, *(dice.randint(1, 9) for _ in range(dice.randint(2, 6)))]
+            batch = space.load("id,n\n" + "".join(f"{dice.randint(1, 6)},{n}\n" for n in values), f"{ago(day)}.csv")
+            contents.setdefault(day, []).append((batch["batch_id"], values))
+        elif action == "backfill":
+            space.backfill("s", ago(3), ago(day))
+        else:
+            space.revert(contents[day].pop()[0])
+        space.replay()
+        standing = [n for versions in contents.values() if versions for n in versions[-1][1]]
+        if standing:
+            page, landed = Page(space), sum(n <= most for n in standing)
+            assert (page.steps["Read"], page.steps["Landed"]) == (len(standing), landed), step
+            assert (sum(page.outcomes.values()), page.outcomes.get("Rejected", 0)) == (len(standing), len(standing) - landed), step  # fmt: skip
+
+
+def test_what_the_last_release_stored_is_reported(either):
+    old = format_1.unpack(either)
+    assert old.json("status")[1]["errors"][0]["code"] == "warehouse_outdated"
+    old.rebuild()
+    listed = [item["count"] for item in old.status()["attention"] if item["code"] == "open_rejections"]
+    assert sum(listed) == len(old.rejections()) > 0
+    assert Page(old, since="9999d").steps["Landed"] > 0
 
 
 def test_a_backfill_of_some_dates_leaves_the_rest_of_its_file_counted(space):
@@ -165,7 +201,7 @@ def test_both_commands_answer_while_a_run_writes(either, tmp_path):
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 def test_the_page_fits_a_phone_a_desktop_and_paper_and_fetches_nothing(tmp_path):
     workspace = Workspace(year.build(tmp_path, days=3))
-    (tmp_path / f"sources/{'a_long_name' * 5}.yaml").write_text("path: none/*\nmappings: [order]\n")
+    (tmp_path / f"sources/{'a_long_name' * 5}.yaml").write_text("path: none/*\nmappings: [orders_row]\n")
     address, fetched = Path(workspace.report()["file"]).as_uri(), []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"]).new_page()

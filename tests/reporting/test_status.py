@@ -92,6 +92,20 @@ def test_changes_that_wait_for_a_webhook_are_listed_until_they_are_sent(either):
     assert attention(either) == []
 
 
+def test_a_change_that_a_webhook_refused_is_listed_even_if_no_file_made_it(space):
+    with receiving() as receiver:
+        hooked(space, receiver)
+        receiver.answer = lambda _: 400
+        space.load("id,v\n1,1\n")
+        space.mapping("m", "t", {"id": "{{ msg.id }}", "v": "2"})
+        space.source("m")
+        space.reload("t")
+    assert sum(count for *_, count in attention(space)) == len(space.rejections()) == 2
+    assert "The webhook refused the change. Mend the webhook, and replay." in Page(space).text
+    space.discard(stage="deliver")
+    assert attention(space) == []
+
+
 def test_a_conflict_is_listed_until_it_is_merged_or_blocked_and_a_split_makes_none(linked):
     linked.source("m", name="other", path="elsewhere/*")
     linking.link(linked, 1, a="p:1 home:HOUSE1", b="p:2 home:HOUSE1", c="p:3 home:HOUSE2", d="p:4 home:HOUSE2")

@@ -119,7 +119,18 @@ def rejected_lines(warehouse: Warehouse, source: str | None) -> pl.DataFrame:
 
 def open_rejections(warehouse: Warehouse, source: str | None) -> pl.DataFrame:
     """By file and error, the `count` of the open rejections that were last seen there, and the first `line`."""
-    return _by_error(warehouse, [REJECTIONS.c.revision], *Selection(source=source).conditions(warehouse))
+    return _by_error(warehouse, [REJECTIONS.c.revision], _is_open(warehouse, source))
+
+
+def open_counts(warehouse: Warehouse, source: str | None) -> dict[str, int]:
+    """How many open rejections each source has. A change that no file made, as by a reload, has the source ""."""
+    query = sa.select(REJECTIONS.c.source, _count()).where(_is_open(warehouse, source)).group_by(REJECTIONS.c.source)
+    counts = warehouse.frame(query).group_by(pl.col("source").fill_null("")).agg(pl.col("count").sum())
+    return dict(sorted(counts.rows()))
+
+
+def _is_open(warehouse: Warehouse, source: str | None) -> Condition:
+    return sa.and_(*Selection(source=source).conditions(warehouse))
 
 
 def waiting_changes(warehouse: Warehouse, source: str | None) -> dict[str, int]:
