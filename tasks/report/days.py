@@ -1,6 +1,6 @@
 """A source's calendar: how each day's files fared, and the days on which a file was due but none came."""
 
-from calendar import monthrange
+from calendar import SATURDAY, monthrange
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -93,6 +93,12 @@ def _usual_delay(files: pl.DataFrame) -> int:
     return int(min(delays, default=1))
 
 
+def _share_in_first_week(day: date, filled: Counter[int], days: int) -> float:
+    """How likely a file is on a weekday that has not come round before: as on any day, but weekends may be off."""
+    is_off = day.weekday() >= SATURDAY and max(filled) < SATURDAY
+    return 0 if is_off else filled.total() / days
+
+
 def _missing_days(files: pl.DataFrame, source: Source, period: Period, today: date) -> Iterator[date]:
     """The days with no file, where that weekday mostly has one or `expect_every` has run out."""
     sent = set(files["day"])
@@ -105,7 +111,7 @@ def _missing_days(files: pl.DataFrame, source: Source, period: Period, today: da
             previous = day
         elif previous:
             others = weekdays[day.weekday()] - (day <= span[-1])
-            usual = filled[day.weekday()] / others if others > 0 else filled.total() / len(span)
+            usual = filled[day.weekday()] / others if others > 0 else _share_in_first_week(day, filled, len(span))
             is_late = source.expect_every is not None and day - previous > source.expect_every
             if is_late or (len(sent) > 1 and usual > 0.5):
                 yield day

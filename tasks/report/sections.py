@@ -158,13 +158,13 @@ class Sections:
         return sorted(reasons.values(), key=lambda reason: (-reason.open, -sum(reason.bars)))
 
     def _blank_shares(self, name: str) -> Iterator[Blanks]:
-        """The fields that were blank in some records but not in all, those whose share moved most coming first."""
+        """The fields that were blank in some records, those whose share moved most coming first."""
         bars = self._blanks.filter(pl.col("records") > 0, source=name).group_by("mapping", "field", "bar")
         shares = bars.agg(pl.col("blanks", "records").sum()).with_columns(share=pl.col("blanks") / pl.col("records"))
         fields = shares.group_by("mapping", "field").agg(
             pl.col("blanks", "records").sum(), "bar", "share", swing=pl.col("share").max() - pl.col("share").min()
         )
-        fields = fields.filter(pl.col("blanks") > 0, pl.col("blanks") < pl.col("records"))
+        fields = fields.filter(pl.col("blanks") > 0)
         count = len(self.period.starts)
         for field in fields.sort("swing", "mapping", "field", descending=[True, False, False]).to_dicts():
             by_bar = dict(zip(field["bar"], field["share"], strict=True))

@@ -124,6 +124,15 @@ def test_the_calendar_shows_each_day_and_only_usual_days_go_missing(space):
     assert [days for days, status in Page(space).days.items() if status == "missing"] == [17, 10, 9, 3]
 
 
+def test_in_a_first_week_a_working_day_is_missed_but_not_the_weekend(space):
+    space.table({"id": "string", "note": "string"}, path="inbox/{date}.csv")
+    for day in (4, 6, 9, 10):
+        space.write(f"inbox/2026-03-{day:02}.csv", "id,note\n1,\n")
+    space.ingest()
+    text = Page(space).text
+    assert ("Missing: 5 Mar 2026." in text, "note 100% peak 100%" in text) == (True, True)
+
+
 def test_a_sample_of_old_files_is_shown_by_itself_and_a_file_from_the_future_as_it_came(space):
     space.table({"id": "string"}, path="inbox/{date}.csv")
     for days in (100, 99):
