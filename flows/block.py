@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from rowcall.connectors.readers.block import ERROR_CODE, Layout
-from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, DOCUMENT
+from rowcall.contracts.definitions.builtin import DOCUMENT, is_keyed_by_subject
 from rowcall.tasks import read
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.capacity import reject_unstorable
@@ -19,6 +19,7 @@ from rowcall.tasks.lookups import reject_misses
 from rowcall.tasks.mapped.accepted import accept
 from rowcall.tasks.mapped.block import MappedBlock, MappedRows, MappingResult
 from rowcall.tasks.mdm import find_subjects
+from rowcall.tasks.parties import find_parties, with_parties
 from rowcall.tasks.records import built_in
 from rowcall.tasks.records.parents import parent_keys
 from rowcall.tasks.rows import Rows
@@ -65,8 +66,11 @@ def map_rows(batch: Batch, parents: Rows, exclusions: Exclusions) -> MappedRows:
         mapped.values = built_in.with_content(values, transformed, problems)
     if mapping.has_subject:
         mapped.subjects = find_subjects(rows, transformed, batch, problems)
-    if mapping.dataset.id == BENEFICIAL_OWNER and mapped.subjects:
-        mapped.values, mapped.businesses = built_in.with_business(values, mapped.subjects, batch, problems)
+    if mapped.subjects and is_keyed_by_subject(mapping.dataset):
+        mapped.values = built_in.with_owner(values, mapped.subjects)
+    if mapping.dataset.party_fields:
+        mapped.parties = find_parties(rows, transformed, mapped.values, mapped.subjects, batch, problems)
+        mapped.values = with_parties(mapped.values, mapped.parties, rows)
     if not mapping.writes_entities:
         mapped.keys = natural_keys(batch, rows, mapped.values, problems)
         mapped.parent_keys = parent_keys(rows, mapped.values, problems)

@@ -8,24 +8,30 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.connectors.readers.block import PLACE
+from rowcall.connectors.readers.block import PLACE, Layout, Reading
+from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.sources.archive import copy_name
-from rowcall.connectors.warehouse.stores import batch_log, holds, ledger
+from rowcall.connectors.warehouse.stores import batch_log, holds, ledger, versions
+from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.warehouse.stores.revisions import LOADED, Revision
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.connectors.workspace_files.line_cache import LineCache
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
+from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError, RowcallError, UsageError
-from rowcall.contracts.outcomes import COMPLETED, FAILED
+from rowcall.contracts.outcomes import COMPLETED, FAILED, REVERT
 from rowcall.flows.block import erased_places
 from rowcall.flows.follow_up import deliver_queued
 from rowcall.flows.run import Run, finish, open_run
-from rowcall.tasks.batch import Backfill
+from rowcall.tasks.batch import Backfill, Turn
 from rowcall.tasks.erasure import find
-from rowcall.tasks.erasure.find import Subject
+from rowcall.tasks.erasure.find import Mentions, Subject
 from rowcall.tasks.erasure.later_rows import ErasedPlaces
 from rowcall.tasks.erasure.purge import purge
+from rowcall.tasks.history.dataset import DatasetHistory
+from rowcall.tasks.history.saving import HistoryWriter
 from rowcall.tasks.inspect import why
+from rowcall.tasks.mapped.file import MappedFile
 
 
 def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | None, dry_run: bool) -> dict[str, Any]:
@@ -43,6 +49,8 @@ def erase(root: Path, dataset: str | None, key: Sequence[str], entity: str | Non
             if not dry_run:
                 LineCache(root).forget()
             report["answers"] = purge(subject, run.definitions, run.id)
+            for mentions in subject.blanked():
+                _join_equal_versions(run, mentions)
         finish(run)
     if run.owed_scrub:
         report |= {"status": FAILED, "errors": [run.owed_scrub.as_dict()]}
@@ -66,15 +74,33 @@ def _map_rejected_rows(run: Run, subject: Subject, number: int, block: pl.DataFr
     return erased_places(batch, batch_log.layout_of(run.warehouse, number), block)
 
 
+def _join_equal_versions(run: Run, mentions: Mentions) -> None:
+    """Makes one version of neighbours that differed only in the erased party, as loading the files again would."""
+    store = mentions.store
+    if (keys := versions.keys_with_equal_versions(store, mentions.versions[KEY].unique())).is_empty():
+        return
+    revision = run.revisions.by_number[max(run.revisions.by_number)]
+    source = Source.model_construct(id=revision.source, path=[], mappings=[])
+    with (folder := Scratch()):
+        no_rows = MappedFile(run.batch(Turn(REVERT), source, revision), Reading(Layout("csv"), iter(())), folder.path)
+        no_rows.add_dataset(store.dataset)
+        history = DatasetHistory(
+            store, ledger.ledger_of(run.warehouse, store.dataset), no_rows, no_rows.datasets[store.dataset.id]
+        )
+        HistoryWriter(history).save(history.fold_again(keys), None)
+
+
 def _check_erasable(subject: Subject) -> None:
     """Raises if nothing was found, or if any of it is in a dataset under a hold."""
     if not (
         subject.revisions()
         or subject.rejections.height
+        or subject.mentions
         or any(records.versions.height for records in subject.datasets.values())
     ):
         raise RowcallError.of("key_not_found", "Nothing is stored of that subject. It may have been erased already.")
     datasets = {*subject.datasets, *subject.rejections["dataset"]}
+    datasets |= {mentions.store.dataset.id for mentions in subject.mentions}
     if subject.entities:
         datasets.add(LEGAL_ENTITY)
     if held := datasets & holds.held(subject.warehouse):
@@ -104,6 +130,11 @@ def _with_copies(run: Run, revisions: list[Revision]) -> set[str]:
     return files
 
 
+def _counts(stored: pl.DataFrame) -> dict[str, int]:
+    is_live = stored.filter("is_version")["is_live"]
+    return {"records": int(is_live.sum()), "past_versions": int((~is_live).sum())}
+
+
 def _report(run: Run, subject: Subject, searched: set[str]) -> dict[str, Any]:
     """Counts what will go, and lists the source files and datasets that the user must see to."""
     numbers = subject.revisions() | set(subject.rejections["revision"])
@@ -112,12 +143,10 @@ def _report(run: Run, subject: Subject, searched: set[str]) -> dict[str, Any]:
     unsure = [revision for source in sources for revision in _not_wholly_known(run, source)]
     fed = (run.definitions.written_by(source) for revision in unsure if (source := run.source_of(revision)))
     linked = {mapping.dataset.id for mapping in run.definitions.mappings.values() if mapping.has_subject}
-    is_live = {name: records.versions.filter("is_version")["is_live"] for name, records in subject.datasets.items()}
     return {
         "status": COMPLETED,
-        "datasets": {
-            name: {"records": int(live.sum()), "past_versions": int((~live).sum())} for name, live in is_live.items()
-        },
+        "datasets": {name: _counts(records.versions) for name, records in subject.datasets.items()},
+        "blanked": {mentions.store.dataset.id: _counts(mentions.versions) for mentions in subject.blanked()},
         "entities": len(subject.entities),
         "identifiers": subject.identifiers().height,
         "rejections": subject.rejections.height,

@@ -37,7 +37,7 @@ from rowcall.tasks.entities.rules import follow_settings
 from rowcall.tasks.outputs import write_outputs
 from rowcall.tasks.records.lookup_tables import LookupTable, read_tables
 from rowcall.tasks.stage import flow_run_id
-from rowcall.tasks.webhooks.outbox import declared_webhooks
+from rowcall.tasks.webhooks.outbox import declared_webhooks, queue_restated
 
 log = logging.getLogger("rowcall")
 
@@ -219,6 +219,7 @@ def finish(run: Run, rewrites_everything: bool = False) -> None:
 
 def _write_out(run: Run, rewrites_everything: bool) -> None:
     """Brings the outputs up to date, and completes any erasure."""
+    queue_restated(run.warehouse, run.definitions, run.salt, run.id)
     run.webhooks = webhook_reports(run.warehouse, run.definitions, {})
     erasures.drop_closed_tombstones(run.warehouse)
     log.debug("Writing the outputs")

@@ -8,7 +8,7 @@ from rowcall.connectors.readers.block import ORIGINAL
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.series import is_blank, places_in, repeat
 from rowcall.contracts.columns.structures import Objects
-from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFIERS
+from rowcall.contracts.definitions.builtin import IDENTIFIERS, is_keyed_by_subject
 from rowcall.contracts.liquid.analysis import LOOKUP, Path
 from rowcall.contracts.mappings.lookups import Lookup
 from rowcall.contracts.mappings.mapping import Mapping
@@ -71,8 +71,10 @@ def reject_misses(rows: Rows, problems: Problems) -> None:
 
 
 def _read_by_tombstones(mapping: Mapping) -> set[Path]:
-    reads = mapping.reads_for([*mapping.dataset.natural_key.fields, *mapping.declared.parent_key])
-    if mapping.dataset.id == BENEFICIAL_OWNER and mapping.mdm_input:
+    key = mapping.dataset.natural_key.fields
+    parties = [field.name for field in mapping.dataset.party_fields if set(field.identified_by or ()) & set(key)]
+    reads = mapping.reads_for([*key, *parties, *mapping.declared.parent_key])
+    if is_keyed_by_subject(mapping.dataset) and mapping.mdm_input:
         reads |= mapping.mdm_input.reads_for(IDENTIFIERS)
     deciding = filter(None, (mapping.filter, mapping.record_type))
     return reads.union(*(template.analysis.everything.reads for template in deciding))

@@ -8,7 +8,7 @@ import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import batch_log, ledger_trimming, outbox, registry, rejection_log
-from rowcall.connectors.warehouse.stores.records import KEY, store_of
+from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.errors import RowcallError
 from rowcall.contracts.outcomes import FAILED, status_of
@@ -17,7 +17,15 @@ from rowcall.tasks.batch import Batch, Reload
 from rowcall.tasks.commit import empty_report, outcome_details
 from rowcall.tasks.webhooks.outbox import queue_difference
 
-_COMPARED = ["_digest", "_subject"]
+_COMPARED = ["_digest", "_subject", "_parties"]
+
+
+def _compared(store: RecordStore, *names: str) -> pl.DataFrame:
+    """The live records' keys and these columns, with what stands for their values."""
+    parties = sorted(field.primary_column for field in store.dataset.party_fields)
+    rows = store.read([KEY, "_digest", "_subject", *parties, *names])
+    whom = pl.struct(parties).hash().reinterpret(signed=True) if parties else pl.lit(None, pl.Int64)
+    return rows.with_columns(_parties=whom).drop(parties)
 
 
 @dataclass
@@ -33,7 +41,7 @@ class LiveRecords:
         if (registered := registry.registered(warehouse).get(dataset.id)) is None:
             return cls(dataset, dataset, pl.DataFrame(schema={KEY: pl.String} | dict.fromkeys(_COMPARED, pl.Int64)))
         key_fields = [field.column for field in registered.key_fields if dataset.webhooks]
-        return cls(dataset, registered, store_of(warehouse, registered).read([KEY, *_COMPARED, *key_fields]))
+        return cls(dataset, registered, _compared(store_of(warehouse, registered), *key_fields))
 
     @property
     def _is_retyped(self) -> bool:
@@ -55,7 +63,7 @@ class LiveRecords:
     def announce_difference(self, batch: Batch, warehouse: Warehouse) -> dict[str, int]:
         """Queues for webhooks how today's live records differ from these, and counts that."""
         store = store_of(warehouse, self.dataset)
-        now = store.read([KEY, *_COMPARED])
+        now = _compared(store)
         gone = self.rows.join(now, on=KEY, how="anti").drop(_COMPARED)
         alike = self.rows.clear() if self._is_retyped else self.rows
         keys = now.join(alike, on=[KEY, *_COMPARED], how="anti", nulls_equal=True).select(KEY)

@@ -13,8 +13,10 @@ from rowcall.contracts import limits
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.printing import as_text
 from rowcall.contracts.columns.series import joined, patched, repeat, where
-from rowcall.contracts.columns.structures import opened
+from rowcall.contracts.columns.structures import opened, parsed
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.definitions import builtin
+from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid.conditions import scalar_text
@@ -38,17 +40,24 @@ _KEY_FROM_DATA = (
 
 @stage("validate")
 def validate(rows: Rows, transformed: Transformed, problems: Problems) -> pl.DataFrame:
-    """Converts each field to its type, and rejects a row whose value does not fit. A tombstone needs only its key."""
+    """Converts each field to its type, and rejects a row whose value does not fit. A tombstone needs only its key.
+
+    The `entity` fields are left to `find_parties`.
+    """
     dataset, record = rows.mapping.dataset, transformed.record
     keys = builtin.output_keys(dataset)
     is_whole = ~transformed.is_tombstone
     _check_keys(rows, record, keys, is_whole, problems)
     columns = {}
     referring = set(rows.mapping.declared.parent_key).union(*(relation.fields for relation in dataset.relations))
-    for field in dataset.fields:
+    filled = _filled_by_parties(dataset, record)
+    for field in dataset.value_fields:
         is_key = field in dataset.key_fields and field.name in keys
         needed = field.model_copy(update={"required": True}) if is_key else field
-        values = typed(rows, record, needed, "validate", problems, None if is_key else is_whole)
+        only = None if is_key else is_whole
+        if field.name in filled:
+            only = ~filled[field.name] & (is_whole | is_key)
+        values = typed(rows, record, needed, "validate", problems, only)
         is_id = is_key or field.name in referring
         columns[field.column] = _whole_ids(values, record.member(field.name), field, problems) if is_id else values
     records = pl.DataFrame(columns)
@@ -58,6 +67,15 @@ def validate(rows: Rows, transformed: Transformed, problems: Problems) -> pl.Dat
         for mask, name, message in violations:
             problems.add("validate", "schema_mismatch", f"{message}; correct the value.", mask & is_typed, name)
     return records
+
+
+def _filled_by_parties(dataset: Dataset, record: Column) -> dict[str, pl.Series]:
+    """For each field in an `identified_by`, the rows where the `entity` field lists identifiers, and so fills it."""
+    return {
+        name: ~parsed(record.member(party.name))[0].member(builtin.IDENTIFIERS).is_kind(Kind.NIL)
+        for party in dataset.party_fields
+        for name in party.identified_by or ()
+    }
 
 
 def _whole_ids(ids: pl.Series, written: Column, field: Field, problems: Problems) -> pl.Series:

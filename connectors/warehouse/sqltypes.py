@@ -26,6 +26,7 @@ _BY_FIELD_TYPE: dict[str, SqlType] = {
     "time": sa.Time(),
     "timestamp": TIMESTAMP,
     "uuid": UUID,
+    "entity": UUID,
     "json": JSON,
 }
 _DTYPES: dict[type, pl.DataType] = {

@@ -53,6 +53,7 @@ READ_CONTRACTS = _table(
     is_withdrawn=Boolean,
 )
 RESTRICTED_TYPES = _table("restricted_types", id_type=Text, dataset=Text, field=Text)
+RESTATED = _table("restated", dataset=Text, record_id=UUID)
 ERASURES = _table("erasures", fingerprint=Text, made_by=Text, made_at=TIMESTAMP)
 HOLDS = _table(
     "holds", id=Integer, dataset=Text, reason=Text, placed_by=Text, placed_at=TIMESTAMP, released_at=TIMESTAMP

@@ -17,9 +17,12 @@ from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.parsing import Locale
 from rowcall.contracts.parsing.formats import DATE_PARTS, TIME_PARTS, pattern_of
-from rowcall.contracts.types import TYPES, conversion
+from rowcall.contracts.types import NOT_IN_KEYS, TYPES, conversion
 
 HISTORY = "_history"
+ID_CHANGES = (
+    "is an entity field, whose id changes with merges and splits. Use a string field that holds the identifier."
+)
 _LONGEST_ID = limits.NAME_BYTES - len(HISTORY)
 _OPTIONS = frozenset().union(*(kind.options for kind in TYPES.values()))
 _ENGINE_COLUMNS = ("rowid", "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
@@ -27,8 +30,12 @@ _ENGINE_COLUMNS = ("rowid", "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
 def check_dataset(dataset: Dataset, other_ids: list[str]) -> Mistakes:
     yield from _check_id(dataset.id, other_ids)
-    if len(dataset.fields) > limits.DATASET_FIELDS:
-        yield Mistake(("fields",), "too_large", f"A dataset may have {limits.DATASET_FIELDS:,} fields.")
+    if len(dataset.stored_fields) > limits.DATASET_FIELDS:
+        yield Mistake(
+            ("fields",),
+            "too_large",
+            f"A dataset may have {limits.DATASET_FIELDS:,} fields. An entity field counts as two.",
+        )
         return
     seen: set[str] = set()
     for index, field in enumerate(dataset.fields):
@@ -37,6 +44,7 @@ def check_dataset(dataset: Dataset, other_ids: list[str]) -> Mistakes:
         seen |= names
         yield from (mistake.under("fields", index) for mistake in _check_field(field))
     yield from _check_key(dataset)
+    yield from _check_parties(dataset)
     yield from _check_record_types(dataset)
     for index, adapter in enumerate(dataset.adapters):
         yield from (mistake.under("adapters", index) for mistake in _check_adapter(dataset, adapter, index))
@@ -85,6 +93,8 @@ def _check_options(field: Field) -> Mistakes:
     if field.required and field.if_invalid == "blank":
         message = "A required field cannot land blank. Remove `if_invalid`, or `required`."
         yield Mistake(("if_invalid",), "invalid_option", message)
+    if field.is_party and field.default is not None:
+        yield Mistake(("default",), "invalid_option", "An entity field has no default; write one in the template.")
     if field.digits[1] > field.digits[0]:
         yield Mistake(("scale",), "invalid_value", "`scale` may not pass `precision`.")
     if field.queryable and field.type == "json":
@@ -136,8 +146,30 @@ def _check_key(dataset: Dataset) -> Mistakes:
         elif field.if_invalid == "blank":
             message = "A field of the key cannot land blank. Remove `if_invalid`."
             yield Mistake(("fields", dataset.fields.index(field), "if_invalid"), "invalid_option", message)
-        elif field.type in ("json", "double"):
+        elif field.is_party:
+            yield Mistake(at, "invalid_key", f"`{name}` {ID_CHANGES}")
+        elif field.type in NOT_IN_KEYS:
             yield Mistake(at, "invalid_key", f"A {field.type} field cannot be part of a key.")
+
+
+def _check_parties(dataset: Dataset) -> Mistakes:
+    if not dataset.value_fields:
+        yield Mistake(("fields",), "invalid_value", "A dataset needs a field besides its entity fields.")
+    taken: list[str] = []
+    for field in dataset.party_fields:
+        at = ("fields", dataset.fields.index(field))
+        if type(dataset) is not Dataset:
+            yield Mistake(
+                (*at, "type"), "invalid_option", "A type cannot have an entity field. Use a file in datasets/."
+            )
+        for name in field.identified_by or ():
+            if (holder := dataset.field(name)) is None:
+                yield unknown_field((*at, "identified_by"), name, [field.name for field in dataset.fields])
+            elif holder.type != "string" or name in taken:
+                yield Mistake(
+                    (*at, "identified_by"), "invalid_value", f"`{name}` must be a string field, named here once."
+                )
+            taken.append(name)
 
 
 def _check_record_types(dataset: Dataset) -> Mistakes:
@@ -187,6 +219,8 @@ def check_relations(dataset: Dataset, datasets: Mapping[str, Dataset | None]) ->
     for index, relation in enumerate(dataset.relations):
         at = ("relations", index)
         yield from (unknown_field((*at, "fields"), name, names) for name in relation.fields if name not in names)
+        for field in (field for field in dataset.party_fields if field.name in relation.fields):
+            yield Mistake((*at, "fields"), "invalid_key", f"`{field.name}` {ID_CHANGES}")
         if relation.dataset not in datasets:
             message = f"There is no dataset `{relation.dataset}`. {suggestion(relation.dataset, datasets)}"
             yield Mistake((*at, "dataset"), "unknown_dataset", message)

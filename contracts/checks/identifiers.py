@@ -1,11 +1,12 @@
 """Mistakes in the identifiers that mappings write."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 from rowcall.contracts.checks.two_parties import Listed, two_parties
 from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions.builtin import IDENTIFICATIONS, IDENTIFIERS
+from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import suggestion
@@ -15,17 +16,42 @@ from rowcall.contracts.liquid.assignments import Assignments
 from rowcall.contracts.mappings.identifiers import COUNTRY, SPELLINGS
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.mappings.mdm_input import known_keys
+from rowcall.contracts.types.parties import EXAMPLE
 
 _RECORD, _SUBJECT = ("template_config",), ("mdm_input_config",)
 _DEEPEST_TEXT, _MOST_TEXTS = 6, 100
 
 
 def check_identifiers(mapping: Mapping) -> Mistakes:
-    for at, key, outline in _identifier_lists(mapping):
-        yield from _check_list(at, key, outline)
-        yield from (Mistake(at, "identifiers_of_two_parties", message) for message in two_parties(_named(outline, key)))
-        if key == IDENTIFIERS:
-            yield from (Mistake(at, "unknown_mdm_key", message) for message in unknown_input_keys(outline))
+    for at, key, outline in _own_lists(mapping):
+        yield from _check_holder(at, key, outline, needs_list=at == _SUBJECT)
+    for field, outline in party_outlines(mapping):
+        mistakes = _check_holder(_RECORD, IDENTIFIERS, outline, needs_list=not field.identified_by)
+        for mistake in (*mistakes, *_check_is_object(outline)):
+            yield Mistake(_RECORD, mistake.code, f"In `{field.name}`: {mistake.message}")
+
+
+def _check_holder(at: tuple[str], key: str, outline: Outline, needs_list: bool) -> Mistakes:
+    """Checks an object that lists identifiers under `key`."""
+    yield from _check_list(at, key, outline, needs_list)
+    yield from (Mistake(at, "identifiers_of_two_parties", message) for message in two_parties(_named(outline, key)))
+    if key == IDENTIFIERS:
+        yield from (Mistake(at, "unknown_mdm_key", message) for message in unknown_input_keys(outline))
+
+
+def _check_is_object(outline: Outline) -> Mistakes:
+    is_text = not outline.objects and any("to_json" not in flow.filters for flow in outline.computed)
+    if is_text or outline.element or any(to_text(literal).strip() for literal in outline.literals):
+        message = f"An entity field takes MDM input, not a plain value or a list; write {EXAMPLE}."
+        yield Mistake(_RECORD, "mdm_input_invalid", f"{message} To pass on an object that the row has, use `to_json`.")
+
+
+def party_outlines(mapping: Mapping) -> Iterator[tuple[Field, Outline]]:
+    """Each `entity` field, with each outline of the MDM input that the template writes for it."""
+    for field in mapping.dataset.party_fields:
+        yield from (
+            (field, outline) for outline in (mapping.transform.outline.members(field.name) if mapping.transform else ())
+        )
 
 
 def unknown_input_keys(outline: Outline) -> Iterator[str]:
@@ -38,6 +64,12 @@ def unknown_input_keys(outline: Outline) -> Iterator[str]:
 
 
 def _identifier_lists(mapping: Mapping) -> Iterator[tuple[tuple[str], str, Outline]]:
+    yield from _own_lists(mapping)
+    yield from ((_RECORD, IDENTIFIERS, outline) for _, outline in party_outlines(mapping) if outline.objects)
+
+
+def _own_lists(mapping: Mapping) -> Iterator[tuple[tuple[str], str, Outline]]:
+    """Those of the row's own subject."""
     if mapping.writes_entities and mapping.transform:
         yield _RECORD, IDENTIFICATIONS, mapping.transform.outline
     if mapping.mdm_input:
@@ -49,13 +81,13 @@ def _identifier_objects(outline: Outline, key: str) -> list[Outline]:
     return [Outline(objects=[members]) for element in lists for members in element.objects]
 
 
-def _check_list(at: tuple[str], key: str, outline: Outline) -> Mistakes:
+def _check_list(at: tuple[str], key: str, outline: Outline, needs_list: bool) -> Mistakes:
     (other,) = SPELLINGS.keys() - {key}
     example = f'"{key}": [{{{", ".join(names[0] for names in SPELLINGS[key])}}}]'
     if other in outline.keys():
         message = f"This template must write {example}; `{other}` belongs to the other kind of template."
         yield Mistake(at, "identifiers_confused", message)
-    elif at == _SUBJECT and outline.objects and key not in outline.keys():
+    elif needs_list and outline.objects and key not in outline.keys():
         yield Mistake(at, "mdm_identifier_missing", f"This template names no identifier; write {example}.")
     known = [*(name for names in SPELLINGS[key] for name in names), COUNTRY]
     for identifier in _identifier_objects(outline, key):
@@ -86,9 +118,25 @@ def _named(outline: Outline, key: str) -> list[Listed]:
 
 
 def known_kinds(mapping: Mapping, source: Source) -> set[tuple[str, str]] | None:
-    """The (uri, type) of each identifier that a mapping writes. None if they depend on the row."""
+    """The (uri, type) of each identifier of a mapping's subject. None if they depend on the row."""
+    return _kinds(_own_lists(mapping), source)
+
+
+def knows_all_kinds(mapping: Mapping, source: Source) -> bool:
+    """Whether the templates spell out the uri and type of every identifier, those of `entity` fields too."""
+    if parties := mapping.dataset.party_fields:
+        record = mapping.transform.outline if mapping.transform else Outline()
+        is_computed = any(
+            outline.computed for outline in (record, *(outline for _, outline in party_outlines(mapping)))
+        )
+        if is_computed or not record.objects or any(field.identified_by for field in parties):
+            return False
+    return _kinds(_identifier_lists(mapping), source) is not None
+
+
+def _kinds(lists: Iterable[tuple[tuple[str], str, Outline]], source: Source) -> set[tuple[str, str]] | None:
     kinds: set[tuple[str, str]] = set()
-    for _, key, outline in _identifier_lists(mapping):
+    for _, key, outline in lists:
         if not outline.objects or any(member.computed for member in outline.members(key)):
             return None
         for identifier in _identifier_objects(outline, key):

@@ -7,12 +7,11 @@ from rowcall.contracts.definitions.builtin import IDENTIFICATIONS, IDENTIFIERS, 
 from rowcall.contracts.definitions.mapping import AGENTS
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.errors import suggestion
-from rowcall.contracts.liquid.analysis import FOUND, LOOKUP, Path
+from rowcall.contracts.liquid.analysis import FOUND, LOOKUP, Outline, Path
 from rowcall.contracts.liquid.filters.custom import UNREPEATABLE
 from rowcall.contracts.liquid.template import Template
 from rowcall.contracts.mappings.lookups import Lookups
 from rowcall.contracts.mappings.mapping import Mapping, is_answer
-from rowcall.contracts.mappings.renderers import Renderer
 
 _KEYS = "lookups"
 
@@ -92,7 +91,14 @@ def _leaks(mapping: Mapping) -> Mistakes:
             field, reads = mapping.dataset.field(key), renderer.reads_for(key)
             if is_entity and key in (IDENTIFIERS, IDENTIFICATIONS):
                 advice = "It may be only the value of an identifier whose type is plain text."
-                yield from refused(at, _exposed_by_identifiers(renderer, key), f"`{key}`", advice)
+                yield from refused(at, _exposed_by_identifiers(renderer.outline, key), f"`{key}`", advice)
+            elif field and field.is_party:
+                advice = "It may be only the value of an identifier whose type is plain text."
+                for outline in renderer.outline.members(key):
+                    exposed = (outline.lineage_of(name).reads for name in outline.keys() if name != IDENTIFIERS)
+                    yield from refused(
+                        at, _exposed_by_identifiers(outline, IDENTIFIERS).union(*exposed), f"`{key}`", advice
+                    )
             elif is_entity or field is None:
                 yield from refused(at, reads, f"`{key}`, which cannot be restricted", "Leave it out.")
             elif not field.is_restricted:
@@ -102,7 +108,7 @@ def _leaks(mapping: Mapping) -> Mistakes:
         yield from refused(AGENTS, enricher.context.reads(), f"the agent `{enricher.agent.id}`", "Leave it out.")
 
 
-def _exposed_by_identifiers(renderer: Renderer, key: str) -> set[Path]:
+def _exposed_by_identifiers(outline: Outline, key: str) -> set[Path]:
     """What a list of identifiers reads, apart from values. Those are hidden by their type, if it is known."""
-    beside_values = reads_beside_values(renderer.outline, key)
-    return renderer.reads_for(key) if beside_values is None else beside_values
+    beside_values = reads_beside_values(outline, key)
+    return set(outline.lineage_of(key).reads) if beside_values is None else beside_values

@@ -1,10 +1,11 @@
 """Finds the mistakes in a compiled mapping that would silently lose rows or values. They stop a load."""
 
-from rowcall.contracts.checks.datasets import unknown_field
+from rowcall.contracts.checks.datasets import ID_CHANGES, unknown_field
+from rowcall.contracts.checks.identifiers import party_outlines
 from rowcall.contracts.checks.lookups import check_lookups, check_test_records
 from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions import builtin
-from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER, IDENTIFIERS, LEGAL_ENTITY
+from rowcall.contracts.definitions.builtin import IDENTIFIERS, LEGAL_ENTITY
 from rowcall.contracts.definitions.mapping import EVERY_ELEMENT
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.errors import pointer_parts, suggestion
@@ -25,7 +26,7 @@ def check_mapping(mapping: Mapping) -> Mistakes:
         yield Mistake(("filter_template",), "filter_skips_everything", message)
     if mapping.record_type and mapping.writes_entities:
         yield Mistake(("record_type",), "invalid_option", "Entities have no record types; remove this.")
-    if dataset.id == BENEFICIAL_OWNER and not (mapping.mdm_input and declared.mdm_input_config.required):
+    if builtin.is_keyed_by_subject(dataset) and not (mapping.mdm_input and declared.mdm_input_config.required):
         message = "The owner is the MDM subject, so this mapping needs a required MDM input."
         yield Mistake(("mdm_input_config",), "missing_key", message)
     if declared.parent_key and (declared.for_each is None or mapping.writes_entities):
@@ -37,6 +38,8 @@ def check_mapping(mapping: Mapping) -> Mistakes:
     for index, name in enumerate(declared.parent_key):
         if name not in names:
             yield unknown_field(("parent_key", index), name, names)
+        elif name in (field.name for field in dataset.party_fields):
+            yield Mistake(("parent_key", index), "invalid_key", f"`{name}` {ID_CHANGES}")
         elif name in mapping.blankable_fields:
             message = (
                 f"`{name}` has `if_invalid: blank`, so a record could lose its parent. Remove that from the field."
@@ -55,7 +58,7 @@ def check_mapping(mapping: Mapping) -> Mistakes:
 
 def _check_if_invalid(mapping: Mapping) -> Mistakes:
     rule, names = mapping.declared.if_invalid, [field.name for field in builtin.built_in(LEGAL_ENTITY).fields]
-    if rule != "reject" and not mapping.has_subject:
+    if rule != "reject" and not (mapping.has_subject or mapping.dataset.party_fields):
         message = (
             "In a mapping this is for an entity's fields, and this one writes none. Put it on the dataset's field."
         )
@@ -69,18 +72,25 @@ def _check_if_invalid(mapping: Mapping) -> Mistakes:
 def _unstable_keys(mapping: Mapping) -> Mistakes:
     """Find keys and identifiers that could differ when the same row is loaded again."""
     keys = [*mapping.dataset.natural_key.fields, *mapping.declared.parent_key, builtin.IDENTIFICATIONS]
-    for config, renderer, names in (
+    keys += (name for field in mapping.dataset.party_fields for name in field.identified_by or () if name not in keys)
+    writers = (
         ("template_config", mapping.transform, keys),
         ("mdm_input_config", mapping.mdm_input, [IDENTIFIERS]),
-    ):
-        flows = [(name, renderer.outline.lineage_of(name)) for name in names] if renderer else []
-        for name, lineage in flows:
-            if used := sorted(lineage.filters & UNREPEATABLE):
-                reason = f"`{used[0]}` feeds `{name}`, so each delivery would make new records."
-                yield Mistake((config,), "unstable_key", f"{reason} Build keys from the row, or use `strategy: row`.")
-            if mapping.agents and any(map(is_answer, lineage.reads)):
-                reason = f"An agent's answer feeds `{name}`, and a model may not say who or what a row is."
-                yield Mistake((config,), "unstable_key", f"{reason} Build keys and identifiers from the row.")
+    )
+    flows = [
+        (at, name, renderer.outline.lineage_of(name)) for at, renderer, names in writers if renderer for name in names
+    ]
+    flows += [
+        ("template_config", f"{field.name}.{IDENTIFIERS}", outline.lineage_of(IDENTIFIERS))
+        for field, outline in party_outlines(mapping)
+    ]
+    for config, name, lineage in flows:
+        if used := sorted(lineage.filters & UNREPEATABLE):
+            reason = f"`{used[0]}` feeds `{name}`, so each delivery would make new records."
+            yield Mistake((config,), "unstable_key", f"{reason} Build keys from the row, or use `strategy: row`.")
+        if mapping.agents and any(map(is_answer, lineage.reads)):
+            reason = f"An agent's answer feeds `{name}`, and a model may not say who or what a row is."
+            yield Mistake((config,), "unstable_key", f"{reason} Build keys and identifiers from the row.")
 
 
 def _dropped_times(mapping: Mapping) -> Mistakes:

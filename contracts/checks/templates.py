@@ -76,12 +76,20 @@ def _check_json(mapping: Mapping, are_sure: bool) -> Mistakes:
 
 
 def _unwritten_fields(mapping: Mapping, outline: Outline) -> Mistakes:
-    dataset = mapping.dataset
+    dataset, written = mapping.dataset, set(outline.keys())
+    for party in dataset.party_fields:
+        # Either gives the other.
+        if party.identified_by and any(
+            IDENTIFIERS in member.keys() or member.computed for member in outline.members(party.name)
+        ):
+            written.update(party.identified_by)
+        elif party.identified_by:
+            written.add(party.name)
     for field in dataset.fields if outline.objects and not outline.computed else ():
         is_key = field in dataset.key_fields
         # A mapping with a `record_type` may write only deletions, which need no more than the key.
         is_needed = is_key or (field.required and mapping.record_type is None)
-        if is_needed and field.default is None and field.name in set(output_keys(dataset)) - set(outline.keys()):
+        if is_needed and field.default is None and field.name in set(output_keys(dataset)) - written:
             message = f"`{field.name}` is {'part of the key' if is_key else 'required'} but never written. Write it."
             yield Mistake(_RECORD, "required", message)
 

@@ -84,7 +84,7 @@ class ReadContract:
 def served_fields(dataset: Dataset) -> list[Field]:
     """The fields that a read contract published now would hold: those neither restricted nor deprecated."""
     return [
-        field.model_copy(update={"required": field.required or field in dataset.key_fields})
+        field.model_copy(update={"required": field.is_never_null or field in dataset.key_fields})
         for field in dataset.fields
         if not (field.is_restricted or field.deprecated)
     ]

@@ -26,5 +26,6 @@ def comparable(values: pl.DataFrame, fields: Iterable[Field]) -> pl.DataFrame:
 
 
 def record_digests(values: pl.DataFrame, dataset: Dataset) -> pl.Series:
-    columns = [field.column for field in sorted(dataset.fields, key=lambda field: field.name)]
+    """Leaves out the `entity` fields, whose ids change with merges. Versions are compared by their primary ids too."""
+    columns = [field.column for field in sorted(dataset.value_fields, key=lambda field: field.name)]
     return comparable(values, dataset.fields).select(values_digest(columns)).to_series()

@@ -16,7 +16,7 @@ OWN_TABLES = (
 )
 
 IDENTIFICATIONS, IDENTIFIERS = "identifications", "identifiers"
-BUSINESS_IDENTIFIER = ("business_uri", "business_id_type", "business_id_number")
+_BUSINESS_IDENTIFIER = ("business_uri", "business_id_type", "business_id_number")
 OWNER, CONTENT = "owner", "content"
 
 _STRING: dict[str, Any] = {"type": "string"}
@@ -35,7 +35,7 @@ _SCHEMAS: dict[str, tuple[list[str], dict[str, dict[str, Any]]]] = {
         },
     ),
     BENEFICIAL_OWNER: (
-        [OWNER, *BUSINESS_IDENTIFIER],
+        [OWNER, *_BUSINESS_IDENTIFIER],
         {
             OWNER: _STRING | _SECRET,
             "business_uri": _REQUIRED,
@@ -44,6 +44,7 @@ _SCHEMAS: dict[str, tuple[list[str], dict[str, dict[str, Any]]]] = {
             "percentage": {"type": "decimal", "precision": 9, "scale": 6, "minimum": 0, "maximum": 100},
             "role": _STRING,
             "since": {"type": "date"},
+            "business_entity_id": {"type": "entity", "required": True, "identified_by": [*_BUSINESS_IDENTIFIER]},
         },
     ),
     "message": (

@@ -66,6 +66,24 @@ class Dataset(Model):
         return [field for name in self.natural_key.fields if (field := self.field(name))]
 
     @property
+    def party_fields(self) -> list[Field]:
+        """The fields of type `entity`."""
+        return [field for field in self.fields if field.is_party]
+
+    @property
+    def value_fields(self) -> list[Field]:
+        """The other fields, whose values come from the row alone."""
+        return [field for field in self.fields if not field.is_party]
+
+    @property
+    def stored_fields(self) -> list[Field]:
+        return [part for field in self.fields for part in field.stored]
+
+    def identifying(self, party: Field) -> list[Field]:
+        """The fields that an `entity` field is `identified_by`."""
+        return [field for name in party.identified_by or () if (field := self.field(name))]
+
+    @property
     def currency(self) -> tuple[str, ...]:
         """The currency marks (signs, codes and words) that are listed by every field that has a `currency`."""
         first, *others = [field.currency for field in self.fields if field.currency] or [[]]

@@ -4,9 +4,12 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
+from rowcall.contracts import limits
 from rowcall.contracts.definitions.model import Model, OneOrMore, Text, snake_case
+from rowcall.contracts.digests import digest
 
 WIDEST_DECIMAL = 38
+PARTY_PREFIX = "_party_"
 IfInvalid = Literal["reject", "blank"]
 # A single format is written as text, not as a list, since datasets' stored digests are made from it.
 _Formats = Annotated[
@@ -63,6 +66,8 @@ class Field(Model):
     """For text: the most characters."""
     json_schema: dict[str, Any] | None = pydantic.Field(default=None, alias="schema")
     """For json: the JSON Schema that a value must meet."""
+    identified_by: list[Text] | None = pydantic.Field(default=None, min_length=3, max_length=3)
+    """For an entity: the three string fields that hold its identifier's uri, type and value, as a key may need."""
 
     @property
     def column(self) -> str:
@@ -71,6 +76,32 @@ class Field(Model):
     @property
     def is_restricted(self) -> bool:
         return self.sensitivity == "restricted"
+
+    @property
+    def is_party(self) -> bool:
+        """Whether it names another party, as the type `entity` does."""
+        return self.type == "entity"
+
+    @property
+    def is_never_null(self) -> bool:
+        """Whether every stored record has a value. Even a required `entity` field is blank once its party is erased."""
+        return self.required and not self.is_party
+
+    @property
+    def primary_column(self) -> str:
+        """For an entity: the hidden column with the party's primary id, by which it follows merges and splits."""
+        name = PARTY_PREFIX + self.column
+        return name if len(name.encode()) <= limits.NAME_BYTES else PARTY_PREFIX + digest(self.column)[-16:]
+
+    @property
+    def stored(self) -> list["Field"]:
+        """The fields that it is stored as: itself, and for an entity its `primary_column`."""
+        if not self.is_party:
+            return [self]
+        return [
+            self,
+            Field.model_validate({"name": self.primary_column, "column": self.primary_column, "type": "long"}),
+        ]
 
     @property
     def digits(self) -> tuple[int, int]:

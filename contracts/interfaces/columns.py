@@ -42,7 +42,7 @@ def view_columns(interface: Interface, implementations: Sequence[Implementation]
 
 def _common_type(sources: list[Field | None], wanted: SchemaInfo) -> dict[str, Any]:
     fields = [field for field in sources if field is not None and field.type != "json"]
-    kinds = {field.type for field in fields}
+    kinds = {"uuid" if field.is_party else field.type for field in fields}
     if len(fields) == len(sources):
         if kinds <= {*INTEGER_DIGITS, "decimal", "double"} and (number := _common_number(fields)):
             return number

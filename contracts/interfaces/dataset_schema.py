@@ -6,7 +6,7 @@ from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.schemas import Schema
 
-FORMATS = {"email": "email", "uuid": "uuid", "date": "date", "timestamp": "date-time"}
+FORMATS = {"email": "email", "uuid": "uuid", "entity": "uuid", "date": "date", "timestamp": "date-time"}
 _JSON_TYPES = {"int": "integer", "long": "integer", "decimal": "number", "double": "number", "boolean": "boolean"}
 _RULES = {"precision", "scale", "pattern", "minimum", "maximum", "min_length", "max_length"}
 
@@ -23,7 +23,9 @@ def portable_type(dataset: Dataset) -> dict[str, Any]:
     """A dataset in the portable mdbase type format. Titles, adapters and storage change no record, so are left out."""
     schema = {
         "type": "object",
-        "required": sorted(field.name for field in dataset.fields if field.required or field in dataset.key_fields),
+        "required": sorted(
+            field.name for field in dataset.fields if field.is_never_null or field in dataset.key_fields
+        ),
         "properties": {field.name: field_schema(field) for field in dataset.fields},
     }
     collection = {

@@ -35,7 +35,8 @@ def identity_mapping(dataset: Dataset) -> Mapping:
 
 def _identity(dataset: Dataset, has_items: bool) -> Identity:
     required = [field for field in dataset.fields if field.required or field in dataset.key_fields]
-    needed, keys = {field.name for field in required if field.default is None}, builtin.output_keys(dataset)
+    needed = {field.name for field in required if field.default is None and not field.identified_by}
+    keys = builtin.output_keys(dataset)
     return Identity(keys, [key for key in keys if key in needed], has_items)
 
 

@@ -138,7 +138,13 @@ class Mapping:
         input_keys = [key for name in self.blankable_entity_fields for key in keys_for(name)]
         writers = ((self.transform, self.blankable_fields), (self.mdm_input, input_keys))
         outputs = (renderer.outputs_for(name) for renderer, names in writers if renderer for name in names)
-        return frozenset().union(*outputs)
+        in_parties = (
+            renderer.outputs_for(party.name, key)
+            for renderer in filter(None, [self.transform])
+            for party in self.dataset.party_fields
+            for key in input_keys
+        )
+        return frozenset().union(*outputs, *in_parties)
 
     def setting(self, of_file: RenderOptions) -> RenderOptions:
         """The file's render options, plus those that follow from the fields which the templates write."""

@@ -38,11 +38,17 @@ class Renderer(ABC):
         """The paths that one key of the output may be made from."""
         return set(self.outline.lineage_of(key).reads) if self.has_outline else self.reads()
 
-    def outputs_for(self, key: str) -> set[tuple[str, int]]:
-        """The `{{ }}` that write into one key and nowhere else, each as its template's label and its offset."""
+    def outputs_for(self, key: str, *inner: str) -> set[tuple[str, int]]:
+        """The `{{ }}` that write into one key and nowhere else, each as its template's label and its offset.
+
+        `inner` are the keys that lead on from there, in nested objects.
+        """
+        members = self.outline.members(key)
+        for name in inner:
+            members = [member for outer in members for member in outer.members(name)]
         labels = {template.assignments: template.label for template in self.templates()}
         outputs = set()
-        for assignments, body in (text for member in self.outline.members(key) for text in member.texts):
+        for assignments, body in (text for member in members for text in member.texts):
             steps = syntax.walk(assignments.body)
             captured = syntax.walk(tuple(step for step in steps if isinstance(step, syntax.Capture)))
             written = (step for step in syntax.walk(body) if isinstance(step, syntax.Output))

@@ -1,6 +1,6 @@
 """The field types. To add one, write its `FieldType` and list it here."""
 
-from rowcall.contracts.types import moments, numbers, texts
+from rowcall.contracts.types import moments, numbers, parties, texts
 from rowcall.contracts.types.base import FieldType
 
 TYPES: dict[str, FieldType] = {
@@ -17,5 +17,7 @@ TYPES: dict[str, FieldType] = {
     "timestamp": moments.TIMESTAMP,
     "uuid": texts.UUID,
     "json": texts.JSON,
+    "entity": parties.ENTITY,
 }
 NUMBERS = ("int", "long", "decimal", "double")
+NOT_IN_KEYS = ("json", "double", "entity")

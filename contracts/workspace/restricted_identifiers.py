@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from rowcall.contracts.checks.identifiers import identifier_values, known_kinds
-from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
+from rowcall.contracts.checks.identifiers import identifier_values, knows_all_kinds
 from rowcall.contracts.definitions.settings import comparable_type
 from rowcall.contracts.mappings.mapping import paths_read
 from rowcall.contracts.workspace.loading import Definitions
@@ -18,7 +17,8 @@ def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str
         mappings = [definitions.mappings[name] for name in source.mappings]
         fields = [(mapping, field) for mapping in mappings for field in mapping.dataset.fields]
         feeds = [(mapping.dataset.id, field, mapping.paths_feeding(field.name)) for mapping, field in fields]
-        shown = {path for _, field, paths in feeds if not field.is_restricted for path in paths}
+        # An `entity` field shows only an id.
+        shown = {path for _, field, paths in feeds if not (field.is_restricted or field.is_party) for path in paths}
         for mapping in mappings:
             for types, value in identifier_values(mapping, source):
                 origins = [(dataset, field) for dataset, field, paths in feeds if paths_read(value) & (paths - shown)]
@@ -31,5 +31,6 @@ def types_from_restricted_fields(definitions: Definitions) -> Iterator[tuple[str
 def has_types_from_rows(definitions: Definitions) -> bool:
     """Whether some identifier's type depends on the row, so the definitions cannot tell if it is restricted."""
     sources = definitions.sources.values()
-    kinds = (known_kinds(definitions.mappings[name], source) for source in sources for name in source.mappings)
-    return BENEFICIAL_OWNER in definitions.tables or None in kinds
+    return not all(
+        knows_all_kinds(definitions.mappings[name], source) for source in sources for name in source.mappings
+    )

@@ -99,7 +99,7 @@ def _batch(definitions: Definitions, mapping: Mapping, path: Path | None) -> Bat
 
 def _shown(mapping: Mapping) -> list[str]:
     """The parts of a trial that a row has only if it passed the filter."""
-    can_blank = mapping.blankable_fields or mapping.blankable_entity_fields
+    can_blank = mapping.blankable_fields or mapping.blankable_entity_fields or mapping.dataset.party_fields
     return [*["lookups"] * bool(mapping.lookups), "transformed", "mdm_input", *["blanked"] * bool(can_blank)]
 
 
@@ -171,7 +171,10 @@ def _without_marks(document: Any) -> Any:
     """The document, with null for each member that a forgiven `{{ }}` failed to write."""
     if not isinstance(document, dict):
         return document
-    return {key: None if isinstance(value, str) and UNREADABLE in value else value for key, value in document.items()}
+    return {
+        key: None if isinstance(value, str) and UNREADABLE in value else _without_marks(value)
+        for key, value in document.items()
+    }
 
 
 def failed_tests(definitions: Definitions, mapping: Mapping) -> Mistakes:

@@ -95,7 +95,8 @@ def _show_entity(result: dict[str, Any]) -> None:
     print_records(result["identifiers"], *_PARTS, "file", "line", title="Identifiers")
     _show_links(result["links"], "Links")
     print_records(result["rules"], "number", "kind", "is_active", "made_by", "made_at", "reason", title="Rules")
-    print_records(result["records"], "dataset", "key", "file", "line", title="Records")
+    records = [record | {"fields": ", ".join(record["fields"])} for record in result["records"]]
+    print_records(records, "dataset", "key", "fields", "file", "line", title="Records")
 
 
 def _show_sides(result: dict[str, Any]) -> None:

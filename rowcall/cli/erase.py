@@ -56,6 +56,9 @@ def _show(result: Any) -> None:
     rows = [{"dataset": name} | counts for name, counts in result["datasets"].items()]
     print_records(rows, "dataset", "records", "past_versions")
     print_fields({name: result[name] for name in ("entities", "identifiers", "rejections", "answers")})
+    if blanked := [{"dataset": name} | counts for name, counts in result["blanked"].items()]:
+        say("", "These records stay, with the fields that named the subject blank:")
+        print_records(blanked, "dataset", "records", "past_versions")
     if names := ", ".join(result["unsearched_datasets"]):
         say("", f"The same files also feed {names}, whose records name no entity. Erase any that are left by key.")
     say("", "These source files held the subject, and are yours to handle:", *(f"  {name}" for name in result["files"]))

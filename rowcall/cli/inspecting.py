@@ -101,9 +101,11 @@ def why(
             print_fields(version["values"], "  ")
             for name, origins in version.get("looked_up", {}).items():
                 say(f"  {name} was looked up in {', '.join(origins)}, as of batch {version['batch_id'][:8]}")
-        if result["entity"]:
-            say("", "Entity")
-            print_fields(result["entity"], "  ")
+        parties = ((f"Entity in {name}", party) for name, party in result["parties"].items())
+        for title, entity in (("Entity", result["entity"]), *parties):
+            if entity:
+                say("", title)
+                print_fields(entity, "  ")
         print_records(result["rejections"], "id", "file", "line", "status", "message", title="Rejections")
 
     common.print(common.workspace.why(dataset, *key), show)

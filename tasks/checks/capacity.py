@@ -32,11 +32,10 @@ def _reject_missing_characters(capacity: Capacity, mapped: MappedRows) -> None:
         mapped.problems.add_rows("upsert", "unstorable_character", message, rows, name)
 
     names = {field.column: field.name for field in mapped.rows.mapping.dataset.fields}
-    columns = [*mapped.values, *(mapped.subjects.fields if mapped.subjects else ())]
+    columns = [*mapped.values, *(column for named in mapped.everyone for column in named.fields)]
     columns += [mapped.keys.alias(KEY)] if mapped.rows.mapping.dataset.has_row_key else []
     for values in (column for column in columns if column.dtype == pl.String):
         reject(names.get(values.name, values.name), capacity.lacks(values).arg_true())
-    if mapped.subjects:
-        identifiers = mapped.subjects.identifiers
+    for identifiers in (named.identifiers for named in mapped.everyone):
         is_unstorable = capacity.lacks(identifiers.select(pl.concat_str(PARTS)).to_series())
         reject("identifiers", identifiers["row"].filter(is_unstorable).unique())

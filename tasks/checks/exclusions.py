@@ -38,10 +38,11 @@ def reject_excluded(batch: Batch, mapped: MappedRows, exclusions: Exclusions) ->
         if reference.child == rows.mapping.dataset.id:
             reject_orphans(reference, missing, mapped.values, ~mapped.transformed.is_tombstone, problems)
     if mapped.subjects and exclusions.shared.len():
-        businesses = mapped.values.select(pl.selectors.matches("^_business$"))
-        for hashes in (mapped.subjects.first("hash", rows.height), *businesses):
-            is_shared = hashes.is_in(exclusions.shared.implode()).fill_null(False)
-            problems.add("resolve", "identity_conflict", _CONFLICT, is_shared)
+        is_shared = mapped.subjects.first("hash", rows.height).is_in(exclusions.shared.implode())
+        problems.add("resolve", "identity_conflict", _CONFLICT, is_shared.fill_null(False))
+    for party, named in mapped.parties if exclusions.shared.len() else ():
+        is_shared = named.first("hash", rows.height).is_in(exclusions.shared.implode()).fill_null(False)
+        problems.add("resolve", "identity_conflict", f"In `{party.name}`: {_CONFLICT}", is_shared, party.name)
     if (duplicates := exclusions.duplicates) is not None:
         places = rows.origin.select(batch.step(rows.mapping.id, pl.col("item")), _order=batch.order(pl.col(PLACE)))
         matches = places.with_row_index("row").join(duplicates, on=duplicates.columns, how="semi")

@@ -93,6 +93,8 @@ def key_marks(source: Source, mapping: Mapping) -> list[pl.Expr]:
     # Without a column for it, all rows have their file's time, which the next file's repeated lines will not.
     slot = pl.col(KEY).hash() ^ pl.col("occurred_at").hash(1) if source.occurred_at else pl.col(KEY).hash()
     values = pl.col("_digest").reinterpret(signed=False) ^ pl.col("_subject").hash()
+    for seed, party in enumerate(mapping.dataset.party_fields, 1):
+        values ^= pl.col(party.primary_column).hash(seed)
     is_plain = pl.col("_record_type").is_null()
     return [slot.alias(mark(SLOT, mapping)), pl.when(is_plain).then(values).alias(mark(VALUES, mapping))]
 

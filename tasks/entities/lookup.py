@@ -74,7 +74,9 @@ def show_entity(warehouse: Warehouse, reference: str) -> dict[str, Any]:
         if live.height:
             counts[name] = live.height
             oldest = live.sort("_order").head(_MOST_LISTED)
-            listed = oldest.select(dataset=pl.lit(name), key=KEY, revision=revision_of(pl.col("_order")), line="_line")
+            listed = oldest.select(
+                dataset=pl.lit(name), key=KEY, fields="fields", revision=revision_of(pl.col("_order")), line="_line"
+            )
             records += listed.to_dicts()
     origins = fields.origins(ledger_of(warehouse, built_in(LEGAL_ENTITY)), entity)
     return entity_fields(row) | {

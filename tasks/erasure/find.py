@@ -62,6 +62,15 @@ class SubjectRecords(NamedTuple):
         return pl.concat(rows.select(_LINE).cast({"_mapping": pl.String}) for rows in (self.versions, self.entries))
 
 
+class Mentions(NamedTuple):
+    """The versions in one dataset whose `entity` fields name the subject."""
+
+    store: RecordStore
+    versions: pl.DataFrame
+    """Each has null in place of the subject's primary ids."""
+    lines: pl.Series
+
+
 @dataclass
 class Subject:
     """What an erasure has found so far."""
@@ -70,6 +79,7 @@ class Subject:
     salt: str
     is_entity: bool
     datasets: dict[str, SubjectRecords] = field(default_factory=dict)
+    mentions: list[Mentions] = field(default_factory=list)
     entities: list[int] = field(default_factory=list)
     dormant: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.Int64))
     """The numbers of its identifiers that no standing row has any more."""
@@ -82,6 +92,19 @@ class Subject:
     def erased(self) -> erasures.Erased:
         keys = {name: records.store.dataset.natural_key.fields for name, records in self.datasets.items()}
         return erasures.Erased(self.fingerprints, self.field_sets, {name: [key] for name, key in keys.items() if key})
+
+    def blanked(self) -> list[Mentions]:
+        """The mentions in records that are not deleted anyway."""
+        kept = []
+        for store, versions, lines in self.mentions:
+            if deleted := self.datasets.get(store.dataset.id):
+                versions = versions.join(deleted.versions, on=[*VERSION_ID, "is_live"], how="anti")
+            kept += [Mentions(store, versions, lines)] if versions.height else []
+        return kept
+
+    def is_on_mentioning_line(self) -> pl.Expr:
+        lines = pl.concat([pl.Series("_order", dtype=pl.Int64), *(mentions.lines for mentions in self.mentions)])
+        return pl.col("_order").is_in(lines.implode())
 
     def add_records(self, store: RecordStore, keys: pl.Series, versions: pl.DataFrame) -> None:
         if earlier := self.datasets.get(store.dataset.id):
@@ -135,6 +158,11 @@ class Subject:
         lines = described.select(_LINE).cast({"_mapping": pl.String})
         return pl.concat([lines, *(records.lines() for records in self.datasets.values())])
 
+    def own_lines(self) -> pl.DataFrame:
+        """Those lines, but for the ones that only name the subject in someone else's record."""
+        own = (records.lines() for records in self.datasets.values())
+        return pl.concat([self.lines().filter(~self.is_on_mentioning_line()), *own])
+
     def revisions(self) -> set[int]:
         """The revisions that held the subject."""
         # A removal stands on no line.
@@ -160,6 +188,7 @@ def by_key(store: RecordStore, key: pl.Series, definitions: Definitions, revisio
     def is_only_its(whole: Subject) -> bool:
         """Whether only this record speaks of an entity, which would then be a copy of it."""
         is_covered = all(known.issuperset(records.versions["record_id"]) for records in whole.datasets.values())
+        is_covered &= all(known.issuperset(mentions.versions["record_id"]) for mentions in whole.mentions)
         return is_covered and sources.issuperset(revisions.by_number[number].source for number in whole.revisions())
 
     primaries = identifier_graph.with_primary_ids(store.warehouse, primary_ids.drop_nulls())
@@ -183,7 +212,7 @@ def _add_by_values(subject: Subject, store: RecordStore, key: pl.Series, definit
         return [path for outline in outlines for path in outline.lineage_of(field.name).reads]
 
     # Fields that an agent fills are left out, since the row must be known again before the agent is asked.
-    fields = [field for field in dataset.fields if not any(map(is_answer, reads(field)))]
+    fields = [field for field in dataset.value_fields if not any(map(is_answer, reads(field)))]
     # So are looked-up ones, which may change while the row does not.
     fields = [field for field in fields if all(path[0] != LOOKUP for path in reads(field))] or fields
     columns = [field.column for field in fields]
@@ -240,10 +269,13 @@ def _with_records(subject: Subject) -> Subject:
     primary_ids = subject.identifiers()["primary_id"].drop_nulls()
     for dataset in registry.registered(subject.warehouse).values():
         store = store_of(subject.warehouse, dataset)
-        keys = pl.concat(keys_with(store, primary_ids.alias(column)) for column in store.entity_columns).unique()
+        _add_mentions(subject, store, primary_ids)
+        # A record that is `identified_by` its own fields holds the identifier itself, so a blank would not do.
+        columns = ["_subject", *(field.primary_column for field in dataset.party_fields if field.identified_by)]
+        keys = pl.concat(keys_with(store, primary_ids.alias(column)) for column in columns).unique()
         if keys.is_empty():
             continue
-        names_it = pl.any_horizontal(pl.col(list(store.entity_columns)).is_in(primary_ids.implode())).fill_null(False)
+        names_it = pl.any_horizontal(pl.col(columns).is_in(primary_ids.implode())).fill_null(False)
         # A version that names nobody is still about whoever had the key before; but a row number is anyone's.
         names_nobody = pl.col("_digest" if dataset.has_row_key else "_subject").is_null()
         is_subjects = (
@@ -256,6 +288,21 @@ def _with_records(subject: Subject) -> Subject:
         is_own_key = (pl.col("is_subjects") | ~_IS_STANDING).all().over(KEY) & _IS_STANDING.any().over(KEY)
         subject.add_versions(store, versions.with_columns(pl.col("is_subjects") | is_own_key))
     return subject
+
+
+def _add_mentions(subject: Subject, store: RecordStore, primary_ids: pl.Series) -> None:
+    columns = [field.primary_column for field in store.dataset.party_fields if not field.identified_by]
+    naming = [erasures.versions(store, primary_ids.alias(column)) for column in columns]
+    if any(map(len, naming)):
+        versions, ledger = (
+            pl.concat(naming).unique([*VERSION_ID, "is_live"]),
+            whole_ledger(store.warehouse, store.dataset),
+        )
+        entries = ledger.read(ledger.pages(ROWS), versions[CONTENT].unique())
+        blanks = (pl.when(~pl.col(name).is_in(primary_ids.implode())).then(name).alias(name) for name in columns)
+        subject.mentions.append(
+            Mentions(store, versions.with_columns(blanks), pl.concat([entries["_order"], versions["_order"]]))
+        )
 
 
 def _add_children(subject: Subject, definitions: Definitions) -> None:
@@ -303,7 +350,12 @@ def _stored_lines(subject: Subject, definitions: Definitions) -> pl.Series:
     # A withdrawn version may have named the subject by mistake, so only the lines in the ledger count.
     parts = [records.entries for records in subject.datasets.values()]
     if subject.is_entity:
-        parts.append(subject.descriptions(whole_ledger(subject.warehouse, built_in(LEGAL_ENTITY))))
+        # A line that describes a party beside the record that names it is that record's line, not the party's.
+        described = subject.descriptions(whole_ledger(subject.warehouse, built_in(LEGAL_ENTITY)))
+        naming = [name for name, mapping in definitions.mappings.items() if mapping.dataset.party_fields]
+        parts.append(
+            described.filter(~subject.is_on_mentioning_line(), ~pl.col("_mapping").is_in(naming).fill_null(False))
+        )
     is_whole_line = ~pl.col("_mapping").cast(pl.String).is_in(nested)
     return pl.concat(entries.filter(is_whole_line, pl.col("_line").is_not_null())["_order"] for entries in parts)
 

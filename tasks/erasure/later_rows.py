@@ -26,7 +26,10 @@ class ErasedPlaces(NamedTuple):
 
 
 def filter_erased(batch: Batch, by_mapping: Sequence[MappedRows]) -> ErasedPlaces:
-    """Filters erased subjects' rows out of all mappings, even if only one mapping spots them. Returns their places."""
+    """Filters erased subjects' rows out of all mappings, even if only one mapping spots them. Returns their places.
+
+    A row that names one only in an `entity` field stays, with that field blank.
+    """
     none = pl.Series(PLACE, [], pl.Int64)
     if batch.erased.fingerprints.is_empty():
         return ErasedPlaces(none, none)
@@ -35,13 +38,30 @@ def filter_erased(batch: Batch, by_mapping: Sequence[MappedRows]) -> ErasedPlace
     rejected = [frame for mapped in by_mapping for frame in mapped.result.rejections]
     rejected += (mapped.rows.origin.filter(mapped.problems.mask()) for mapped in by_mapping)
     named = (rows[PLACE].filter(mentions(rows[ORIGINAL], batch.erased.fingerprints, batch.salt)) for rows in rejected)
+    as_party = pl.concat([none, *(_blank_erased_parties(batch, mapped) for mapped in by_mapping)])
+    # A line that describes a party beside the record that names it is that record's line, not the party's.
+    own = (
+        places.filter(~places.is_in(as_party.implode())) if mapping.writes_entities else places
+        for mapping, places in hit_places
+        if not mapping.declared.for_each
+    )
     erased = ErasedPlaces(
-        pl.concat([none, *(places for _, places in hit_places), *named]).unique(),
-        pl.concat([none, *(places for mapping, places in hit_places if not mapping.declared.for_each)]),
+        pl.concat([as_party, *(places for _, places in hit_places), *named]).unique(),
+        pl.concat([none, *own]),
     )
     for mapped, is_hit in hits:
         _filter_rows(mapped, erased, is_hit, _goes_along(batch, mapped, erased) & ~is_hit)
     return erased
+
+
+def _blank_erased_parties(batch: Batch, mapped: MappedRows) -> pl.Series:
+    """Blanks each `entity` field where it names an erased party. Returns the places of those rows."""
+    rows = [pl.Series("row", dtype=pl.UInt32)]
+    for index, party in enumerate(mapped.parties):
+        if not party.field.identified_by:
+            rows.append(_naming_rows(batch, party.named.identifiers))
+            mapped.parties[index] = party.only_in(placement(mapped.rows.height, rows[-1]).is_null())
+    return mapped.rows.origin[PLACE].gather(pl.concat(rows))
 
 
 def _filter_rows(mapped: MappedRows, erased: ErasedPlaces, is_hit: pl.Series, goes_along: pl.Series) -> None:
@@ -80,8 +100,9 @@ def _is_hit(batch: Batch, mapped: MappedRows) -> pl.Series:
     if mapped.subjects:
         is_hit = placement(height, _naming_rows(batch, mapped.subjects.identifiers)).is_not_null()
         is_nobodys = mapped.subjects.first("hash", height).is_null()
-    if mapped.businesses is not None:
-        is_hit |= placement(height, _naming_rows(batch, mapped.businesses.with_columns(is_first=True))).is_not_null()
+    for party in (party for party in mapped.parties if party.field.identified_by):
+        # The record's own fields would hold the identifier.
+        is_hit |= placement(height, _naming_rows(batch, party.named.identifiers)).is_not_null()
     if mapping.writes_entities:
         return is_hit
     name, dataset, erased = mapping.dataset.id, mapping.dataset, batch.erased

@@ -2,11 +2,21 @@
 
 import polars as pl
 
-from rowcall.connectors.warehouse.stores import answers, deliveries, entity_records, erasures, identifier_graph, shelf
+from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.stores import (
+    answers,
+    deliveries,
+    entity_records,
+    erasures,
+    identifier_graph,
+    registry,
+    shelf,
+)
 from rowcall.connectors.warehouse.stores.ledger import PARENTS, ROWS, SPARED, ledger_of
 from rowcall.connectors.warehouse.stores.ledger_pages import key_hash
 from rowcall.connectors.warehouse.stores.positions import revision_of
-from rowcall.connectors.warehouse.stores.records import KEY
+from rowcall.connectors.warehouse.stores.records import KEY, store_of
+from rowcall.connectors.warehouse.stores.versions import distinct_past_values
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.settings import Identity
@@ -22,7 +32,9 @@ from rowcall.tasks.webhooks.outbox import queue_tombstones
 def purge(subject: Subject, definitions: Definitions, run_id: str) -> int:
     """Deletes the subject from every store and queues webhook tombstones. Returns how many agent answers it deleted."""
     warehouse, salt, identifiers = subject.warehouse, subject.salt, subject.identifiers()
-    lines = subject.lines()
+    lines = subject.own_lines()
+    for store, versions, _ in subject.blanked():
+        erasures.blank_parties(store, versions)
     for name, records in subject.datasets.items():
         store, keys, versions, _ = records
         _purge_entries(records, erasures.delete_records(store, definitions, versions), hash_seed(salt))
@@ -79,7 +91,19 @@ def _purge_entities(subject: Subject, identifiers: pl.DataFrame, lines: pl.DataF
     dormant = pl.concat(
         [on_lines, dormant.filter(pl.col("number").is_in(pl.concat([withdrawal.loosened, unshelved]).implode()))]
     )
-    identifier_graph.delete(warehouse, dormant["number"].unique())
+    identifier_graph.delete(warehouse, _without_parties(warehouse, dormant)["number"].unique())
+
+
+def _without_parties(warehouse: Warehouse, dormant: pl.DataFrame) -> pl.DataFrame:
+    """Leaves out the identifiers of those whom other records' withdrawn versions name, which a restore would need."""
+    primary_ids = [pl.Series("primary_id", dtype=pl.Int64)]
+    for dataset in registry.registered(warehouse).values():
+        store = store_of(warehouse, dataset)
+        for name in (field.primary_column for field in dataset.party_fields):
+            primary_ids.append(distinct_past_values(store, name))
+    named = identifier_graph.with_primary_ids(warehouse, pl.concat(primary_ids).unique())["number"]
+    kept = pl.concat([named, shelf.links(warehouse, named.alias("first"))["other"]])
+    return dormant.filter(~pl.col("number").is_in(kept.implode()))
 
 
 def _purge_answers(subject: Subject, identifiers: pl.DataFrame) -> int:

@@ -100,6 +100,11 @@ class DatasetHistory:
         is_distinct = records[KEY].hash().n_unique() == records.height
         return self._fold(records[KEY] if is_distinct else records[KEY].unique(maintain_order=True), records)
 
+    def fold_again(self, keys: pl.Series) -> Folded:
+        """Folds these keys from the ledger alone, once the values of their stored versions have changed."""
+        stored = StoredKeys(self.store, self.ledger, keys, keys)
+        return Triage(self.listings, stored, self._as_events(None), self.withdrawn, is_late=True).folded(keys)
+
     def _fold(self, keys: pl.Series, records: pl.DataFrame | None) -> Folded:
         rows = self._as_events(records)
         is_late = self._is_late or self.ledger.reaches_any(rows)

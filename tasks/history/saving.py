@@ -106,7 +106,7 @@ class HistoryWriter:
         store, dataset = self.store, self.store.dataset
         names = [field.column for field in (dataset.fields if is_whole else dataset.key_fields)]
         if is_whole:
-            names += [*(name for pair in store.entity_columns.items() for name in pair), "_parent"]
+            names += [*store.entity_columns, "legal_entity_id", "_parent"]
         own = [KEY, *_PLACING, "_digest", CONTENT, "_valid_to", *_WORKING]
         if versions.is_empty():
             return versions.select(*own, record_id=pl.lit(None, pl.String))

@@ -100,7 +100,7 @@ class StoredKeys:
 
 
 def with_state(store: RecordStore, ledger: Ledger, rows: pl.DataFrame, replaced: list[int]) -> pl.DataFrame:
-    """Adds each row's position, and its key's `_stored_digest` and `_last_position`. A lower one may be null.
+    """Adds each row's position, and its key's `_last_position`, `_stored_digest` and so on. A lower one may be null.
 
     A key that the `replaced` revisions had last is shown as it was before them.
     """
@@ -116,6 +116,5 @@ def with_state(store: RecordStore, ledger: Ledger, rows: pl.DataFrame, replaced:
             pl.concat([now.join(own, on="key", how="anti"), before.select(now.columns)]) for now in (live, last)
         )
     indexes = stored.index_of(rows[KEY])
-    return rows.with_columns(
-        _stored_digest=stored.by_key(live, indexes)["_digest"], _last_position=stored.by_key(last, indexes)[POSITION]
-    )
+    compared = stored.by_key(live, indexes).select(pl.col(stored.compared).name.prefix("_stored"))
+    return rows.with_columns(*compared, _last_position=stored.by_key(last, indexes)[POSITION])

@@ -65,16 +65,21 @@ def why(warehouse: Warehouse, name: str, parts: Sequence[str], timezone: str) ->
     if not (was_loaded or rejections):
         hint = _ROW_KEY_HINT if store.dataset.has_row_key else ""
         raise RowcallError.of("key_not_found", f"{name} has no record, history or rejection with that key.{hint}")
-    entities = entity_records.entities_by_id(warehouse, live["legal_entity_id"].drop_nulls().to_list())
     return {
         "dataset": name,
         "key": key.item(),
         "status": "live" if live.height else "deleted" if was_loaded else "rejected",
         "last_seen_in": revisions.by_number[later.item()].file if later.len() and live.height else None,
-        "entity": entity_fields(entities[0]) if entities else None,
+        "entity": _entity(warehouse, live["legal_entity_id"]),
+        "parties": {field.name: _entity(warehouse, live[field.column]) for field in store.dataset.party_fields},
         "versions": _with_lookups(warehouse, name, [_version(row, fields, revisions) for row in versions.to_dicts()]),
         "rejections": rejections,
     }
+
+
+def _entity(warehouse: Warehouse, ids: pl.Series) -> dict[str, Any] | None:
+    entities = entity_records.entities_by_id(warehouse, ids.drop_nulls().to_list())
+    return entity_fields(entities[0]) if entities else None
 
 
 def _in_order(versions: pl.DataFrame, entries: pl.DataFrame, positions: Positions) -> pl.DataFrame:

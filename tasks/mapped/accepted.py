@@ -42,7 +42,7 @@ def _measure(batch: Batch, mapped: MappedRows, is_accepted: pl.Series) -> None:
     """Makes the block's profile. Its sums take in the rejected rows too, as a sender's total does."""
     mapping, records = mapped.rows.mapping, mapped.result.records
     marks = field_marks(batch.source, mapping, mapped.values, mapped.transformed.record)
-    marks += subject_marks(mapping, mapped.subjects)
+    marks += subject_marks(mapped)
     if records is not None and (of_keys := key_marks(batch.source, mapping)):
         keys = records.select(of_keys if batch.uses_line_cache else of_keys[0])
         keys = keys if is_accepted.all() else keys.gather(placement(is_accepted.len(), is_accepted.arg_true()))
@@ -102,23 +102,26 @@ def _make_records(batch: Batch, mapped: MappedRows, is_accepted: pl.Series) -> l
             _record_type=where(mapped.transformed.names_type, mapped.transformed.record_types),
             _lifecycle=mapped.transformed.lifecycles,
             _parent=mapped.parent_keys,
+            **{field.primary_column: named.first("hash", rows.height) for field, named in mapped.parties},
         )
         result.records = _kept(result.records, is_accepted)
-    if subjects is None:
-        return []
-    values = subjects.fields
-    if mapping.writes_entities:
-        values = mapped.values.with_columns(pl.col(field.name).fill_null(field) for field in subjects.fields)
-    described = [(subjects.identifiers, _descriptions(values, envelope, subjects.identifiers, mapping.writes_entities))]
-    if mapped.businesses is not None:
-        businesses = mapped.businesses.with_columns(is_first=True)
-        envelope = envelope.with_columns(_subject=mapped.values["_business"])
-        described.append((businesses, _descriptions(pl.DataFrame(), envelope, businesses, is_record=False)))
-    result.descriptions = [_kept(frame, is_accepted & frame["_subject"].is_not_null()) for _, frame in described]
-    return [
-        identifier_rows_of(_kept(listed, is_accepted.gather(listed["row"])), descriptions["_line", "_digest"])
-        for listed, descriptions in described
-    ]
+    descriptions, identifiers = [], []
+    for named in mapped.everyone:
+        values = named.fields
+        if mapping.writes_entities:
+            values = mapped.values.with_columns(pl.col(field.name).fill_null(field) for field in values)
+        about = envelope if named is subjects else envelope.with_columns(_subject=named.first("hash", rows.height))
+        said = _descriptions(values, about, named.identifiers, mapping.writes_entities)
+        descriptions.append(_kept(said, is_accepted & said["_subject"].is_not_null()))
+        listed = _kept(named.identifiers, is_accepted.gather(named.identifiers["row"]))
+        identifiers.append(identifier_rows_of(listed, said["_line", "_digest"]))
+    result.descriptions = _interleaved(descriptions, "_order", "_step")
+    return _interleaved(identifiers, "line")
+
+
+def _interleaved(frames: list[pl.DataFrame], *order: str) -> list[pl.DataFrame]:
+    """Joins the frames of a subject and its parties in the rows' order, so that each is first seen in its first row."""
+    return [pl.concat(frames, how="diagonal").sort(order, maintain_order=True)] if frames[1:] else frames
 
 
 def _kept(frame: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:

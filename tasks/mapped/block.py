@@ -14,6 +14,7 @@ from rowcall.tasks.checks.seen_keys import SeenKeys
 from rowcall.tasks.entities.described import Descriptions
 from rowcall.tasks.mapped.blanked import Blanked
 from rowcall.tasks.mdm import Subjects
+from rowcall.tasks.parties import Party
 from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.transform import Transformed, key_is_sound
 
@@ -109,7 +110,8 @@ class MappedRows:
     keys: pl.Series = field(init=False)
     parent_keys: pl.Series | None = None
     subjects: Subjects | None = None
-    businesses: pl.DataFrame | None = None
+    parties: list[Party] = field(default_factory=list)
+    """Whom the `entity` fields name. An erased party is gone from here, while `values` still shows it as filled."""
     marks: pl.DataFrame = field(default_factory=pl.DataFrame)
     """What the profile is made from, with each row's `place`."""
 
@@ -120,6 +122,11 @@ class MappedRows:
     def sound_keys(self) -> pl.Series:
         """Each row's key, or null if the template failed in a way that may have made the key wrong."""
         return where(key_is_sound(self.rows, self.transformed), self.keys)
+
+    @property
+    def everyone(self) -> list[Subjects]:
+        """The rows' subjects, if they have any, and their parties."""
+        return [*([self.subjects] if self.subjects else []), *(party.named for party in self.parties)]
 
     def blanked(self) -> pl.DataFrame:
         """The `row`, line, `place`, `item`, `field` and `message` of each value that was left blank."""

@@ -14,6 +14,7 @@ from rowcall.contracts.datasets.read_contracts import MOST_KEY_FIELDS, ReadContr
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import RowcallError, UsageError, suggestion
+from rowcall.contracts.types import NOT_IN_KEYS
 
 _MOST_DAYS = 365_000
 _ANOTHER_IDENTITY = "Name other fields with `--key`, or publish with `--anchored`."
@@ -88,8 +89,8 @@ def _chosen_key(dataset: Dataset, served: dict[str, Field], names: Sequence[str]
             raise UsageError.of("bad_request", message)
         if name not in served:
             raise UsageError.of("bad_request", f"{dataset.id} has no field `{name}`. {suggestion(name, served)}")
-        if served[name].type in ("json", "double"):
-            raise UsageError.of("bad_request", f"`{name}` is a {served[name].type} field, which cannot be a key.")
+        if (kind := served[name].type) in NOT_IN_KEYS:
+            raise UsageError.of("bad_request", f"`{name}` is a field of type {kind}, which cannot be a key.")
     if len({served[name].name for name in names}) < len(names) or len(names) > MOST_KEY_FIELDS:
         raise UsageError.of("bad_request", f"A key has 1 to {MOST_KEY_FIELDS} fields, each named once.")
     return [served[name] for name in names]

@@ -2,13 +2,12 @@
 
 import polars as pl
 
-from rowcall.contracts.columns.series import counting, placement, where
-from rowcall.contracts.definitions.builtin import BUSINESS_IDENTIFIER, CONTENT, OWNER
+from rowcall.contracts.columns.series import where
+from rowcall.contracts.definitions.builtin import CONTENT, OWNER
 from rowcall.contracts.digests import bytes_digest
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.mappings.identifiers import PARTS
 from rowcall.tasks import mdm
-from rowcall.tasks.batch import Batch
 from rowcall.tasks.rows import Problems
 from rowcall.tasks.transform import Transformed
 from rowcall.tasks.validate import key_text
@@ -28,16 +27,6 @@ def with_content(values: pl.DataFrame, transformed: Transformed, problems: Probl
     return values.with_columns(content_digest=digests, content_bytes=sizes, _content=content)
 
 
-def with_business(
-    values: pl.DataFrame, subjects: mdm.Subjects, batch: Batch, problems: Problems
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Adds the owner and business, its key, to each ownership record. Returns the records and business identifiers."""
-    columns = dict(zip(PARTS, BUSINESS_IDENTIFIER, strict=True))
-    named = values.select(pl.col(column).str.strip_chars().alias(part) for part, column in columns.items())
-    businesses = mdm.usable(named.with_columns(row=counting(values.height)).drop_nulls(), batch)
-    by_row = businesses.gather(placement(values.height, businesses["row"]))
-    message = "`business_id_number` is a placeholder or blocked, and so names no business."
-    problems.add("mdm", "mdm_identifier_missing", message, by_row["hash"].is_null(), BUSINESS_IDENTIFIER[2])
-    owner = key_text([subjects.first(part, values.height) for part in PARTS])
-    values = values.with_columns(by_row[part].alias(column) for part, column in columns.items())
-    return values.with_columns(owner.alias(OWNER), _business=by_row["hash"]), businesses
+def with_owner(values: pl.DataFrame, subjects: mdm.Subjects) -> pl.DataFrame:
+    """Adds the subject's first identifier, which is part of the key, to each ownership record."""
+    return values.with_columns(key_text([subjects.first(part, values.height) for part in PARTS]).alias(OWNER))

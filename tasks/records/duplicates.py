@@ -2,11 +2,15 @@
 
 import polars as pl
 
+from rowcall.connectors.warehouse.stores import identifier_graph, metadata
 from rowcall.connectors.warehouse.stores.ledger import Ledger
 from rowcall.connectors.warehouse.stores.positions import IN_ORDER, POSITION, item_of
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
+from rowcall.contracts.columns.series import places_in
 from rowcall.contracts.definitions.dataset import CREATE, DELETE
+from rowcall.contracts.definitions.field import PARTY_PREFIX
 from rowcall.contracts.liquid.analysis import ITEM_NUMBER
+from rowcall.contracts.mappings.identifiers import hash_seed, identifier_hash
 from rowcall.contracts.reports import BatchWarning
 from rowcall.tasks.history.stored import with_state
 
@@ -16,8 +20,10 @@ _LINES_NAMED = 5
 def duplicate_creates(store: RecordStore, ledger: Ledger, rows: pl.DataFrame, replaced: list[int]) -> pl.DataFrame:
     """Finds the creates whose key is already live with different values, in the warehouse or from an earlier row."""
     is_create, digest, position = pl.col("_lifecycle") == CREATE, pl.col("_digest"), pl.col(POSITION)
-    rows = rows.select(KEY, "occurred_at", "_order", "_step", "_digest", "_lifecycle", "_mapping")
-    rows = with_state(store, ledger, rows.filter(is_create.any().over(KEY)), replaced)
+    rows = rows.select(
+        KEY, "occurred_at", "_order", "_step", "_digest", "_lifecycle", "_mapping", *_party_columns(rows)
+    )
+    rows = _with_parties_digested(store, with_state(store, ledger, rows.filter(is_create.any().over(KEY)), replaced))
     rows = rows.filter((position >= pl.col("_last_position")).fill_null(True)).sort(KEY, *IN_ORDER)
     resets = ~is_create
     rows = rows.with_columns(_resets=resets, _run=(resets | pl.col(KEY).ne_missing(pl.col(KEY).shift())).cum_sum())
@@ -27,6 +33,19 @@ def duplicate_creates(store: RecordStore, ledger: Ledger, rows: pl.DataFrame, re
     return rows.filter(is_create & (digest != live)).select("_order", "_step")
 
 
+def _with_parties_digested(store: RecordStore, rows: pl.DataFrame) -> pl.DataFrame:
+    """Mixes whom the `entity` fields name into the rows' digests and the stored ones."""
+    for seed, name in enumerate(_party_columns(rows)):
+        primary_ids = rows[f"_stored{name}"]
+        stored = identifier_graph.with_primary_ids(store.warehouse, primary_ids.drop_nulls().unique())
+        hashes = stored.select(identifier_hash(hash_seed(metadata.HASH_SALT.read(store.warehouse)))).to_series()
+        sides = {"_digest": rows[name], "_stored_digest": hashes.gather(places_in(stored["primary_id"], primary_ids))}
+        rows = rows.with_columns(
+            pl.col(side) ^ whom.hash(seed).reinterpret(signed=True) for side, whom in sides.items()
+        )
+    return rows
+
+
 def conflicting_rows(rows: pl.DataFrame) -> pl.DataFrame:
     """The rows that give a `key` other values than the row before it at the same time, where neither names its type."""
     if rows["key"].n_unique() < rows.height:
@@ -34,7 +53,7 @@ def conflicting_rows(rows: pl.DataFrame) -> pl.DataFrame:
     else:
         rows = rows.clear()
     is_plain = pl.col("_record_type").is_null()
-    same, values = ("key", "occurred_at"), ("_digest", "_subject")
+    same, values = ("key", "occurred_at"), ("_digest", "_subject", *_party_columns(rows))
     return (
         rows.with_columns(earlier_line=pl.col("_line").shift())
         .filter(
@@ -44,6 +63,10 @@ def conflicting_rows(rows: pl.DataFrame) -> pl.DataFrame:
         )
         .select("earlier_line", "_line", "_step")
     )
+
+
+def _party_columns(rows: pl.DataFrame) -> list[str]:
+    return [name for name in rows.columns if name.startswith(PARTY_PREFIX)]
 
 
 def conflict_warning(dataset: str, conflicts: pl.DataFrame) -> BatchWarning:

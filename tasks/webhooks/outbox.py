@@ -8,15 +8,16 @@ import polars as pl
 import polars_hash
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import outbox
-from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
+from rowcall.connectors.warehouse.stores import outbox, restated
+from rowcall.connectors.warehouse.stores.records import KEY, RecordStore, store_of
 from rowcall.contracts.datasets.envelopes import Envelopes
 from rowcall.contracts.definitions.adapters import Webhook
-from rowcall.contracts.definitions.dataset import DELETE, Dataset
+from rowcall.contracts.definitions.dataset import CREATE, DELETE, UPDATE, Dataset
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.batch import Batch, Reload
 
 _ROWS_PER_PIECE = 2**16
+_OF_RECORD = [KEY, "record_id", "batch_id", "occurred_at", "_record_type", "_line", "legal_entity_id"]
 
 
 def declared_webhooks(definitions: Definitions) -> dict[str, tuple[Dataset, Webhook]]:
@@ -55,7 +56,6 @@ def queue_difference(store: RecordStore, batch: Batch, before: Dataset, gone: pl
     `gone` has the keys and key fields of the dataset as it was `before`.
     """
     dataset, origin = store.dataset, {"batch_id": batch.id}
-    names = [KEY, "record_id", "batch_id", "occurred_at", "_record_type", "_line", "legal_entity_id"]
     for webhook in (webhook for webhook in dataset.webhooks if webhook.enabled):
         _queue(
             store.warehouse,
@@ -65,11 +65,36 @@ def queue_difference(store: RecordStore, batch: Batch, before: Dataset, gone: pl
             origin,
         )
         for some in keys.to_frame().iter_slices(_ROWS_PER_PIECE):
-            records = store.matching([*names, *(field.column for field in dataset.fields)], some[KEY]).sort(KEY)
+            records = store.matching([*_OF_RECORD, *(field.column for field in dataset.fields)], some[KEY]).sort(KEY)
             # A version that is made anew has its old id, which a receiver may have seen.
             change_id = polars_hash.concat_str(pl.lit(batch.id), "record_id").uuidhash.uuid5()
             records = records.with_columns(_change_id=change_id, _turn=pl.int_range(pl.len()))
             _queue(store.warehouse, Envelopes(dataset, webhook, batch.salt), [records], batch.run_id, origin)
+
+
+def queue_restated(warehouse: Warehouse, definitions: Definitions, salt: str, run_id: str) -> None:
+    """Queue an update for each live record whose `entity` fields changed with no new version, as in a merge."""
+    if (waiting := restated.waiting(warehouse)).is_empty():
+        return
+    with warehouse.transaction():
+        for dataset, webhook in declared_webhooks(definitions).values():
+            envelopes, parties = Envelopes(dataset, webhook, salt), {field.column for field in dataset.party_fields}
+            if not webhook.enabled or parties.isdisjoint(envelopes.members.values()):
+                continue
+            store, names = store_of(warehouse, dataset), [*_OF_RECORD, *(field.column for field in dataset.fields)]
+            for some in waiting.filter(dataset=dataset.id).iter_slices(_ROWS_PER_PIECE):
+                records = (
+                    store.matching(names, some["record_id"])
+                    .sort(KEY)
+                    .with_columns(
+                        _change_id=polars_hash.concat_str(pl.lit(str(uuid4())), "record_id").uuidhash.uuid5(),
+                        _record_type=pl.lit(dataset.record_type(UPDATE) or dataset.record_type(CREATE)),
+                        _turn=pl.int_range(pl.len()),
+                    )
+                )
+                for (batch_id,), of_batch in records.group_by("batch_id", maintain_order=True):
+                    _queue(warehouse, envelopes, [of_batch], run_id, {"batch_id": batch_id})
+        restated.clear(warehouse)
 
 
 def _queue_in_order(store: RecordStore, batch: Batch, kinds: list[pl.DataFrame]) -> None:

@@ -1,5 +1,7 @@
 """The SQL that creates a dataset's tables, or takes them from one version of the dataset to the next."""
 
+from dataclasses import replace
+
 import polars as pl
 import sqlalchemy as sa
 
@@ -21,6 +23,16 @@ def _tables(warehouse: Warehouse, dataset: Dataset) -> list[str]:
     return [warehouse.table_name(table) for table in (store.live, store.past) if dataset.storage == "table"]
 
 
+def _as_stored(change: Evolution) -> Evolution:
+    """The change, with the hidden column of each `entity` field following that field."""
+    return replace(
+        change,
+        added=[part for field in change.added for part in field.stored],
+        kept=[pair for old, new in change.kept for pair in zip(old.stored, new.stored, strict=False)],
+        removed=[part for field in change.removed for part in field.stored],
+    )
+
+
 def creation(warehouse: Warehouse, table: sa.Table) -> str:
     columns = ", ".join(f"{warehouse.name(column.name)} {warehouse.inline(column.type)}" for column in table.c)
     return f"CREATE TABLE {warehouse.table_name(table)} ({columns})"
@@ -32,6 +44,7 @@ def removal(warehouse: Warehouse, dataset: Dataset) -> list[str]:
 
 def column_moves(change: Evolution) -> list[tuple[str, str]]:
     """The columns to rename, as old and new names, in an order in which no name is taken twice."""
+    change = _as_stored(change)
     moves = {old.column: new.column for old, new in change.kept if old.column != new.column}
     wanted = {name.lower() for name in moves.values()}
     spares = {
@@ -52,7 +65,7 @@ def renames(warehouse: Warehouse, change: Evolution) -> list[str]:
 
 def alterations(warehouse: Warehouse, change: Evolution) -> list[str]:
     """The statements that drop, retype and add columns. They run after the renames."""
-    moved = dict(column_moves(change))
+    moved, change = dict(column_moves(change)), _as_stored(change)
     actions = [f"DROP COLUMN {warehouse.name(moved.get(field.column, field.column))}" for field in change.removed]
     for old, new in change.kept:
         if (kind := warehouse.inline(sql_type(new))) != warehouse.inline(sql_type(old)):
@@ -71,12 +84,13 @@ def alterations(warehouse: Warehouse, change: Evolution) -> list[str]:
 
 def disturbed_columns(change: Evolution) -> list[str]:
     """The columns that are dropped or retyped, as named after the renames. No Postgres view may use them then."""
-    moved = dict(column_moves(change))
+    moved, change = dict(column_moves(change)), _as_stored(change)
     retyped = [new.column for old, new in change.kept if repr(sql_type(old)) != repr(sql_type(new))]
     return [*(moved.get(field.column, field.column) for field in change.removed), *retyped]
 
 
 def changes_payloads(change: Evolution) -> bool:
+    change = _as_stored(change)
     return change.after.storage == "records" and bool(
         change.removed
         or any(new.default is not None for new in change.added)
@@ -85,6 +99,7 @@ def changes_payloads(change: Evolution) -> bool:
 
 
 def rewrite_payloads(store: RecordStore, change: Evolution) -> None:
+    change = _as_stored(change)
     for table in (store.live, store.past):
         stored = store.warehouse.frame(store.select(["record_id"], table).add_columns(table.c.payload))
         before = Cells(stored["payload"], Kind.OBJECT)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse import tables
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.schema import format_2_ledger, postgres_upgrade
+from rowcall.connectors.warehouse.schema import format_2_ledger, format_2_owners, postgres_upgrade
 from rowcall.connectors.warehouse.stores import batch_log, erasures, metadata, registry
 from rowcall.connectors.warehouse.stores.changes import EVERYTHING, note
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
@@ -21,9 +21,10 @@ _MOST_IDENTIFIERS_TRIED = 8
 
 
 def upgrade(warehouse: Warehouse) -> None:
-    # First, since a table that is published for replication takes no update until it has a key.
+    # Before any update, since a table that is published for replication takes no update until it has a key.
     if warehouse.serves_analysts:
         postgres_upgrade.upgrade(warehouse)
+    format_2_owners.upgrade(warehouse)
     for column, empty in (("warnings", "[]"), ("changes", "{}")):
         warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN {column} JSON")
         warehouse.execute(BATCHES.update().values({column: empty}))
@@ -34,6 +35,7 @@ def upgrade(warehouse: Warehouse) -> None:
     metadata.LAST_ANNOUNCED_BATCH.write(warehouse, batch_log.last_number(warehouse))
     warehouse.create(tables.PROFILES)
     warehouse.create(tables.CHECKS)
+    warehouse.create(tables.RESTATED)
     _count_rejections(warehouse)
     _upgrade_rules(warehouse)
     _upgrade_layouts(warehouse)

@@ -280,7 +280,7 @@ def _carry_out(store: RecordStore, step: Step) -> None:
             postgres_tables.prepare(warehouse, table)
         for statement in step.grants:
             warehouse.execute(statement)
-        now_optional = [new.column for old, new in kept if old.required and not new.required]
+        now_optional = [new.column for old, new in kept if old.is_never_null and not new.required]
         postgres_tables.require_values(warehouse, store.live, now_optional)
     if step.change and step.change.refusals:
         remaking.clear(warehouse, step.change)

@@ -59,7 +59,7 @@ def public_columns(store: RecordStore) -> list[str]:
     dataset = store.dataset
     envelope = [name for name in RESERVED_COLUMNS if name != KEY or not dataset.has_restricted_key]
     fields = [field.column for field in dataset.fields if not field.is_restricted]
-    return list(dict.fromkeys([*fields, *envelope, *store.entity_columns.values()]))
+    return [*fields, *envelope]
 
 
 def public_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:

@@ -106,11 +106,17 @@ def merged_ids(warehouse: Warehouse, legal_entity_id: str) -> list[str]:
 
 
 def dataset_records(warehouse: Warehouse, legal_entity_id: str) -> Iterator[tuple[str, pl.DataFrame]]:
-    """Each dataset's name, with the key, `_order` and `_line` of its live records about this entity."""
+    """Each dataset's name, with the key, `_order` and `_line` of its live records that name this entity.
+
+    `fields` lists where each does: in `legal_entity_id`, or in `entity` fields.
+    """
     for name, dataset in registry.registered(warehouse).items():
         store = store_of(warehouse, dataset)
-        is_about = sa.or_(*(store.live.c[column] == legal_entity_id for column in store.entity_columns.values()))
-        yield name, warehouse.frame(store.select([KEY, "_order", "_line"]).where(is_about))
+        names = {"legal_entity_id": "legal_entity_id"} | {field.column: field.name for field in dataset.party_fields}
+        is_about = sa.or_(*(store.column(store.live, column) == legal_entity_id for column in names))
+        live = warehouse.frame(store.select([KEY, "_order", "_line", *names]).where(is_about))
+        naming = (pl.when(pl.col(column) == legal_entity_id).then(pl.lit(field)) for column, field in names.items())
+        yield name, live.select(KEY, "_order", "_line", fields=pl.concat_list(naming).list.drop_nulls())
 
 
 def add_entities(warehouse: Warehouse, rows: pl.DataFrame, salt: str) -> None:
@@ -143,11 +149,7 @@ def move(warehouse: Warehouse, moves: pl.DataFrame, salt: str) -> None:
     changes.note(warehouse, changes.ENTITIES, is_whole=True)
     _redirect(warehouse, moves, merged_away, salt)
     for dataset in registry.registered(warehouse).values():
-        store = store_of(warehouse, dataset)
-        for primary_column, entity_column in store.entity_columns.items():
-            ids = moves.select(pl.col("lead").alias(primary_column), pl.col("legal_entity_id").alias(entity_column))
-            for table in (store.live, store.past):
-                store.update(ids, [primary_column], table)
+        store_of(warehouse, dataset).follow(moves.select("legal_entity_id", primary_id="lead"))
 
 
 def _redirect(warehouse: Warehouse, moves: pl.DataFrame, merged_away: pl.Series, salt: str) -> None:

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from rowcall.connectors.current_user import user_name
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.sqltypes import UUID
-from rowcall.connectors.warehouse.stores import metadata, rejection_log, restrictions
+from rowcall.connectors.warehouse.stores import metadata, rejection_log, restated, restrictions
 from rowcall.connectors.warehouse.stores.changes import EVERYTHING, note, trim
 from rowcall.connectors.warehouse.stores.records import KEY, VERSION_ID, RecordStore
 from rowcall.connectors.warehouse.stores.versions import keys_with
@@ -88,7 +88,7 @@ def add(warehouse: Warehouse, erased: Erased) -> None:
 def versions(store: RecordStore, values: pl.Series, columns: Sequence[str] = ()) -> pl.DataFrame:
     """The versions whose column of the series' name holds one of its values. See `_versions` for the columns."""
     return pl.concat(
-        store.warehouse.matching(_versions(store, table, columns), table.c[values.name], values)
+        store.warehouse.matching(_versions(store, table, columns), store.column(table, values.name), values)
         for table in (store.past, store.live)
     )
 
@@ -134,6 +134,17 @@ def delete_records(store: RecordStore, definitions: Definitions, versions: pl.Da
     blanks = versions.filter(is_shared).select(*placing, _ended_by="batch_id", _record_type=pl.lit(None, pl.String))
     store.append(blanks, store.past)
     return versions.filter(~is_shared)
+
+
+def blank_parties(store: RecordStore, versions: pl.DataFrame) -> None:
+    """Blanks each `entity` field in those of these versions that have null for its primary id."""
+    restated.add(store.warehouse, store.dataset.id, versions.filter("is_live")["record_id"])
+    for party in store.dataset.party_fields:
+        blanks = versions.filter(pl.col(party.primary_column).is_null())
+        blanks = blanks.with_columns(pl.lit(None, pl.String).alias(party.column))
+        for table in (store.live, store.past):
+            rows = blanks.filter(is_live=table is store.live)
+            store.update(rows.select(*VERSION_ID, party.primary_column, party.column), VERSION_ID, table)
 
 
 def delete_envelopes(warehouse: Warehouse, dataset: str, keys: pl.Series, record_ids: pl.Series) -> None:

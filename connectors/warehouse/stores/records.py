@@ -10,13 +10,12 @@ from sqlalchemy import BigInteger, Integer, Text
 
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.sqltypes import JSON, JSONB, TIMESTAMP, UUID, sql_type
-from rowcall.connectors.warehouse.stores import changes, long_values
+from rowcall.connectors.warehouse.stores import changes, long_values, restated
 from rowcall.connectors.warehouse.tables import CHANGE, CONTENT, CONTENTS, INDEXES, SCHEMA
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.printing import as_text
 from rowcall.contracts.columns.structures import Objects
 from rowcall.contracts.columns.values import Kind
-from rowcall.contracts.definitions.builtin import BENEFICIAL_OWNER
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 
@@ -68,12 +67,10 @@ class RecordStore:
 
     def __init__(self, warehouse: Warehouse, dataset: Dataset) -> None:
         self.warehouse, self.dataset = warehouse, dataset
-        self.entity_columns = {"_subject": "legal_entity_id"}
+        parties = {field.primary_column: field.column for field in dataset.party_fields}
+        self.entity_columns = {"_subject": "legal_entity_id", **parties}
         """Each column that holds a primary id, and the column that shows its entity."""
-        self.envelope = _ENVELOPE
-        if dataset.id == BENEFICIAL_OWNER:
-            self.entity_columns["_business"] = "business_entity_id"
-            self.envelope = _ENVELOPE | {"_business": BigInteger, "business_entity_id": UUID}
+        self.fields = {field.column: field for field in dataset.stored_fields}
         name, columns = self._layout()
         required = {*_NEVER_NULL, *self._required()}
         typed = (sa.Column(column, kind, nullable=column not in required) for column, kind in columns.items())
@@ -84,10 +81,12 @@ class RecordStore:
         self.is_in_history = self.is_version & self.past.c["_withdrawn_by"].is_(None)
 
     def _layout(self) -> tuple[str, dict[str, Any]]:
-        return self.dataset.id, {field.column: sql_type(field) for field in self.dataset.fields} | self.envelope
+        return self.dataset.id, {name: sql_type(field) for name, field in self.fields.items()} | _ENVELOPE
 
     def _required(self) -> list[str]:
-        return [field.column for field in self.dataset.fields if field.required or field in self.dataset.key_fields]
+        return [
+            field.column for field in self.dataset.fields if field.is_never_null or field in self.dataset.key_fields
+        ]
 
     def _keys(self) -> list[list[str]]:
         fields = [field.column for field in self.dataset.key_fields]
@@ -116,7 +115,7 @@ class RecordStore:
     def matching(self, names: Sequence[str], values: pl.Series, table: sa.Table | None = None) -> pl.DataFrame:
         """Records whose column of the series' name holds one of its values."""
         table = self.live if table is None else table
-        return self.warehouse.matching(self.select(names, table), table.c[values.name], values)
+        return self.warehouse.matching(self.select(names, table), self.column(table, values.name), values)
 
     def in_both(self, names: Sequence[str], values: pl.Series) -> pl.DataFrame:
         """Like `matching`, for live and past versions."""
@@ -172,6 +171,19 @@ class RecordStore:
             table = self.live if table is None else table
             self.warehouse.update(table, rows.with_columns(_change=self.note_change()), on, *self.own(table))
 
+    def follow(self, moves: pl.DataFrame) -> None:
+        """Gives each `primary_id` its new `legal_entity_id`, in every version and column that names it."""
+        for primary_column, entity_column in self.entity_columns.items():
+            ids = moves.select(
+                pl.col("primary_id").alias(primary_column), pl.col("legal_entity_id").alias(entity_column)
+            )
+            if entity_column in self.fields:
+                named = self.matching(["record_id", *ids.columns], ids[primary_column])
+                changed = named.join(ids, on=ids.columns, how="anti", nulls_equal=True)
+                restated.add(self.warehouse, self.dataset.id, changed["record_id"])
+            for table in (self.live, self.past):
+                self.update(ids, [primary_column], table)
+
     def _retire(self, endings: pl.DataFrame) -> None:
         if endings.is_empty():
             return
@@ -209,7 +221,7 @@ class SharedRecordStore(RecordStore):
 
     def _layout(self) -> tuple[str, dict[str, Any]]:
         shared = _SHARED | {"payload": JSONB if self.warehouse.serves_analysts else JSON}
-        return SHARED_TABLE, shared | {name: kind for name, kind in self.envelope.items() if name != "_record_type"}
+        return SHARED_TABLE, shared | {name: kind for name, kind in _ENVELOPE.items() if name != "_record_type"}
 
     def _required(self) -> list[str]:
         return list(_SHARED)
@@ -221,16 +233,31 @@ class SharedRecordStore(RecordStore):
         return [table.c.contract_id == self.dataset.id]
 
     def _as_stored(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, object]]:
-        fields = [field for field in self.dataset.fields if field.column in rows]
+        fields = [field for name, field in self.fields.items() if name in rows]
         members = {field.name: payload_value(rows[field.column], field) for field in fields}
         payload = Objects.of(rows.height, members).text
         envelope = self.with_stored_names(rows.drop(field.column for field in fields))
         stored, constants = super()._as_stored(envelope.with_columns(payload=payload))
         return stored, constants | {"contract_id": self.dataset.id, "created_at": datetime.now(UTC)}
 
+    def update(self, rows: pl.DataFrame, on: Sequence[str], table: sa.Table | None = None) -> None:
+        """Where `rows` has fields, it rewrites their members of the payloads."""
+        table = self.live if table is None else table
+        if rows.is_empty() or self.fields.keys().isdisjoint(rows.columns):
+            super().update(rows, on, table)
+            return
+        query = self.select(list(dict.fromkeys([*VERSION_ID, *on])), table).add_columns(table.c.payload)
+        rows = self.warehouse.matching(query, self.column(table, on[0]), rows[on[0]]).join(rows, on=on)
+        before = Cells(rows["payload"], Kind.OBJECT)
+        members = {
+            field.name: payload_value(rows[name] if name in rows else before.member(field.name).text, field)
+            for name, field in self.fields.items()
+        }
+        envelope = rows.drop(self.fields, strict=False)
+        super().update(envelope.with_columns(payload=Objects.of(rows.height, members).text), VERSION_ID, table)
+
     def column(self, table: sa.Table, name: str) -> sa.ColumnElement[Any]:
-        field = next((field for field in self.dataset.fields if field.column == name), None)
-        if field is None:
+        if (field := self.fields.get(name)) is None:
             return table.c["record_type" if name == "_record_type" else name]
         return sa.cast(_member(table, field), sql_type(field))
 

@@ -28,11 +28,15 @@ class Entry(NamedTuple):
     definition: str
 
 
+def entry_of(dataset: Dataset) -> Entry:
+    content = dataset.model_dump(by_alias=True, exclude_defaults=True, exclude={"adapters"})
+    return Entry(DATASET, dataset.id, dataset.id, digest(content), dump_json(content))
+
+
 def declared(definitions: Definitions) -> Iterator[Entry]:
     """An entry for each definition in the workspace's files."""
     for name, dataset in definitions.tables.items():
-        content = dataset.model_dump(by_alias=True, exclude_defaults=True, exclude={"adapters"})
-        yield Entry(DATASET, name, name, digest(content), dump_json(content))
+        yield entry_of(dataset)
         for adapter in dataset.adapters:
             content = adapter.model_dump(by_alias=True, exclude_defaults=True)
             yield Entry(ADAPTER, f"{name}/{adapter.name(name)}", name, digest(content), dump_json(content))

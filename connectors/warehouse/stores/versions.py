@@ -58,6 +58,16 @@ def keys_with(store: RecordStore, values: pl.Series) -> pl.Series:
     return store.in_both([KEY], values)[KEY].unique()
 
 
+def distinct_past_values(store: RecordStore, name: str) -> pl.Series:
+    return store.warehouse.frame(store.select([name], store.past).distinct())[name].drop_nulls()
+
+
+def keys_with_equal_versions(store: RecordStore, keys: pl.Series) -> pl.Series:
+    """Those of these keys that have two standing versions with the same values."""
+    standing = of_keys(store, keys, keys).filter("is_standing").drop_nulls("_digest")
+    return standing[KEY].filter(standing.select(KEY, "_digest", *store.entity_columns).is_duplicated()).unique()
+
+
 def is_from(table: sa.Table, revisions: Iterable[int]) -> Condition:
     """Whether a row's `_order` is in one of these revisions."""
     return sa.or_(*(table.c["_order"].between(number * PLACES, (number + 1) * PLACES - 1) for number in revisions))
