@@ -9,7 +9,7 @@ from rowcall.cli.app import COMMON, Common, app
 from rowcall.cli.terminal import print_fields, print_records, say
 from rowcall.contracts.errors import UsageError
 
-entity = App(name="entity", help="People and businesses: evidence, checks and corrections.", sort_key=9)
+entity = App(name="entity", help="People and businesses: evidence, checks and corrections.")
 app.command(entity)
 
 Reference = Annotated[str, Parameter(help="An entity's id, or an identifier as VALUE, TYPE:VALUE or URI:TYPE:VALUE.")]

@@ -14,7 +14,7 @@ from rowcall.contracts.errors import Problem
 _MOST_LINES = 5
 
 
-@app.command(sort_key=1)
+@app.command
 def check(
     *,
     against: Annotated[
@@ -34,7 +34,7 @@ def check(
     common.print(common.workspace.check(against), show)
 
 
-@app.command(name="try", sort_key=2)
+@app.command(name="try")
 def try_mapping(
     mapping: str,
     /,
@@ -69,7 +69,7 @@ def _show_trials(trials: list[dict[str, Any]]) -> None:
         say(*(f"  {error['stage']}: {error['code']}: {error['message']}" for error in trial["errors"]))
 
 
-@app.command(sort_key=7)
+@app.command
 def sql(query: str, /, *, common: Common = COMMON) -> None:
     """Query the analytics file."""
     frame = common.workspace.sql(query)
@@ -77,7 +77,7 @@ def sql(query: str, /, *, common: Common = COMMON) -> None:
     common.print(result, lambda _: print_table(frame.columns, frame.rows(), groups_digits=False))
 
 
-@app.command(sort_key=8)
+@app.command
 def why(
     dataset: str,
     /,

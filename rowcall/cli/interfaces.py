@@ -9,7 +9,7 @@ from rowcall.cli.app import COMMON, Common, app
 from rowcall.cli.terminal import print_fields, print_records, print_table, say
 from rowcall.contracts.columns.values import dump_json
 
-interface = App(name="interface", help="Portable interfaces, and the datasets that implement them.", sort_key=10)
+interface = App(name="interface", help="Portable interfaces, and the datasets that implement them.")
 app.command(interface)
 
 Name = Annotated[str, Parameter(help="The interface, as ID, ID@1.0.0 or ID@^1.0.0.")]

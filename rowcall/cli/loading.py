@@ -51,7 +51,7 @@ class ReadingOptions:
 NO_READING_OPTIONS = ReadingOptions()
 
 
-@app.command(sort_key=0)
+@app.command
 def init(
     folder: Annotated[Path, Parameter(help="Where to write it.")] = Path(),
     /,
@@ -74,7 +74,7 @@ def init(
     common.print(result, lambda _: say(*lines, "", f"Next: {_with_folder('rowcall ingest', target)}"))
 
 
-@app.command(sort_key=3)
+@app.command
 def ingest(
     *sources: Annotated[str, Parameter(help="The sources to load; all, if none is named.")],
     file: Annotated[Path | None, Parameter(help="Load only this file.")] = None,
@@ -97,7 +97,7 @@ def ingest(
     return print_run(report, common, options.command_line())
 
 
-@app.command(sort_key=4)
+@app.command
 def backfill(
     source: str,
     /,
@@ -114,7 +114,7 @@ def backfill(
     return print_run(report, common, options.command_line())
 
 
-@app.command(sort_key=4)
+@app.command
 def reload(
     *datasets: Annotated[str, Parameter(help="The datasets to make afresh.")],
     dry_run: DryRun = False,
@@ -126,7 +126,7 @@ def reload(
     return print_run(report, common, ReloadOptions(datasets, dry_run, force).command_line())
 
 
-@app.command(sort_key=4)
+@app.command
 def deliver(
     *,
     wait: Annotated[str | None, Parameter(help="Stay this long for retries, such as 10m.")] = None,
@@ -137,7 +137,7 @@ def deliver(
     return print_run(common.workspace.deliver(wait=wait, now=now), common, "rowcall deliver", "Nothing is waiting.")
 
 
-@app.command(sort_key=4)
+@app.command
 def up(
     *,
     port: Annotated[int | None, Parameter(help="For the server that it starts; 4200, or any free one.")] = None,

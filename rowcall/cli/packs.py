@@ -10,7 +10,7 @@ from rowcall.cli.app import COMMON, Common, app
 from rowcall.cli.terminal import print_fields, print_records, say
 from rowcall.contracts.errors import Problem, UsageError
 
-pack = App(name="pack", help="Versioned sets of definitions, installed as a whole.", sort_key=11, version_flags=())
+pack = App(name="pack", help="Versioned sets of definitions, installed as a whole.", version_flags=())
 app.command(pack)
 
 Location = Annotated[Path, Parameter(help="The pack's folder, or its zip or tar archive.")]

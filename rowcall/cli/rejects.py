@@ -14,8 +14,8 @@ from rowcall.flows.options import ReplayOptions, RevertOptions
 
 _SHOWN = 20
 
-rejects = App(name="rejects", help="Rows that did not land: see them, replay them, or close them.", sort_key=6)
-batches = App(name="batches", help="The log of loaded and refused files: see it, or take a file back.", sort_key=5)
+rejects = App(name="rejects", help="Rows that did not land: see them, replay them, or close them.")
+batches = App(name="batches", help="The log of loaded and refused files: see it, or take a file back.")
 app.command(rejects)
 app.command(batches)
 
