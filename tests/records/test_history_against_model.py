@@ -27,6 +27,7 @@ OUTCOMES = ("filtered", "rejected", "created", "updated", "deleted", "unchanged"
 EFFECTS = (
     *("late snapshot", "late changes", "late part", "removal by snapshot", "removal by parent"),
     *("unknown key", "kept result", "shared identifier", "chain against a guard", "preferred source"),
+    *("other provider alone", "merge provider", "split provider", "erase provider"),
 )
 PUBLISHED = ("visit", "item")
 
@@ -103,7 +104,7 @@ class Trial:
             with killing.at_each_point(points.__next__):
                 self._run(command)
             self.points[step.command[0]] = next(points)
-        if step.erased_keys:
+        if command[0] in ("entity", "erase"):
             self._run(("deliver",))
         batches = [batch for batch in self.space.batches() if batch["batch_id"] not in self.batch_ids]
         self.batch_ids.update(batch["batch_id"] for batch in batches)
@@ -155,9 +156,12 @@ class Trial:
             records = self.received[change["contractId"]]
             records.pop(change["naturalKey"], None)
             if change["recordType"] != "deleted":
-                records[change["naturalKey"]] = change["payload"]["v"]
+                records[change["naturalKey"]] = change["payload"]
         for mapping, dataset in DATASETS.items():
-            assert_same(f"The receiver's {dataset}", self.received[dataset].items(), self.model.values(mapping).items())
+            values = [(key, payload["v"]) for key, payload in self.received[dataset].items()]
+            assert_same(f"The receiver's {dataset}", values, self.model.values(mapping).items())
+        providers = [(key, payload["provider"]) for key, payload in self.received["visits"].items()]
+        assert_same("The receiver's providers", providers, self.space.rows("select id, provider::text from visits"))
         for mapping in {"visit", "order"}.intersection(step.counts or ()):
             expected = sum(step.counts[mapping].get(outcome, 0) for outcome in ("created", "updated", "deleted"))
             heard = sum(change["contractId"] == DATASETS[mapping] for change in changes)
@@ -208,7 +212,9 @@ class Trial:
         in_order = sorted(self.model.standing, key=lambda file: file.position)
         for source, files in groupby(in_order, key=lambda file: file.source):
             for file in files:
-                fresh.write(file.name, file_text(file.name, file.fixed_lines(self.model.is_erased)))
+                fresh.write(
+                    file.name, file_text(file.name, file.fixed_lines(self.model.is_erased, self.model.names_erased))
+                )
             assert all(batch["is_committed"] for batch in fresh.ingest(source)["batches"])
         for pair, kind in self.model.rules.items():
             if count_entities(fresh, pair) == (2 if kind == MERGE else 1):

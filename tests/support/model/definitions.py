@@ -38,6 +38,7 @@ SOURCES = {
 DATASETS = {"visit": "visits", "order": "orders", "item": "items"}
 """The dataset of each mapping. The other mappings describe entities."""
 ENTITY_FIELDS = ("first_name", "middle_name", "last_name", "email")
+PROVIDER_IDENTIFIERS = ("doctor", "licence")
 DESCRIBING = [name for name, source in SOURCES.items() if "order" not in source.mappings]
 """The sources whose rows give entities fields."""
 # No mapping reads this column. It makes a file long enough to span small blocks.
@@ -96,7 +97,8 @@ def _declare_datasets(space, fixes, storage, webhook_url):
     csv = {"type": "csv", "columns": ["natural_key", "v", "legal_entity_id"]}
     webhooks = [{"type": "webhook", "url": webhook_url, "batch_size": 100}] if webhook_url else []
     options = {"storage": storage, "record_types": ["updated", "fee.updated", "deleted"], "adapters": [csv, *webhooks]}
-    space.dataset("visits", {"id": "string", "v": "int"}, **options)
+    with_provider = {"adapters": [csv | {"columns": [*csv["columns"], "provider"]}, *webhooks]}
+    space.dataset("visits", {"id": "string", "v": "int", "provider": "entity"}, **options | with_provider)
     moved = {"storage": {"table": "records", "records": "table"}[storage]} if fixes.moves_orders else {}
     space.dataset("orders", {"id": "string", "v": "int"}, **options | moved)
     space.dataset("items", {"order_id": "string", "id": "string", "v": "int"}, ("order_id", "id"), **options)
@@ -114,10 +116,11 @@ def _declare_record_mappings(space, fixes):
     types = ["patient", *["member"] * (not fixes.drops_member), *["email"] * (not fixes.drops_email)]
     identifiers = [{"uri": "u", "type": name, "value": _cell(name)} for name in types]
     subject = {"first_name": _cell("nickname"), "middle_name": _cell("nickname"), "identifiers": identifiers}
+    listed = [{"uri": "u", "type": name, "value": _cell(name)} for name in PROVIDER_IDENTIFIERS]
     space.mapping(
         "visit",
         "visits",
-        {"id": key("msg"), "v": value("msg")},
+        {"id": key("msg"), "v": value("msg"), "provider": {"identifiers": listed, "last_name": _cell("signed")}},
         record_type=_cell("op"),
         filter_template=_filter("visit", "msg", fixes.filters_sevens),
         mdm_input_config=custom(json.dumps(subject, indent=1), required=False),

@@ -1,12 +1,13 @@
 """Random lines about a small clinic.
 
 Person n is the patient `Pn`, and may have the contact `Cn`, the member id `Mn`, a household's id and an e-mail address.
-Visit n is person `n % PEOPLE`'s, and has the id `Kn` or, misspelled, `kn`.
+Visit n is person `n % PEOPLE`'s, and has the id `Kn` or, misspelled, `kn`. Its provider is a doctor `Dn`, who may
+give the licence `Ln`.
 """
 
 from datetime import datetime, timedelta
 
-PEOPLE, VISITS, DAYS = 14, 42, 16
+PEOPLE, VISITS, DAYS, DOCTORS = 14, 42, 16, 5
 TANGLED = range(4)
 """People who swap visits and addresses, and whose visits may lack an id. They are never merged, split or erased."""
 CONTACTS = range(9)
@@ -22,8 +23,8 @@ def visit_keys(person):
 
 
 class Draws:
-    def __init__(self, random):
-        self.random = random
+    def __init__(self, random, for_providers):
+        self.random, self.for_providers = random, for_providers
         self.nights = {source: list(self._nights()) for source in ("full", "timed", "changes", "parts")}
 
     def lines(self, source, day, erased_people):
@@ -90,7 +91,14 @@ class Draws:
             "nickname": choice(["", "", "Cy", "Di"]),
         }
         is_nobodys = person in TANGLED and self._chance(0.1)
-        return cells | (dict.fromkeys(about, "") if is_nobodys else about) | {"skip": ""}
+        return cells | (dict.fromkeys(about, "") if is_nobodys else about) | self._provider(number) | {"skip": ""}
+
+    def _provider(self, number):
+        """Most often the visit's usual doctor, and otherwise any or none."""
+        choice = self.for_providers.choice
+        doctor = choice([number % DOCTORS] * 4 + [choice(range(DOCTORS)), None])
+        cells = {"doctor": f"D{doctor}", "licence": choice(["", f"L{doctor}"]), "signed": choice(["", "Ash", "Bell"])}
+        return dict.fromkeys(cells, "") if doctor is None else cells
 
     def _change(self, number, erased_people):
         cells = self._visit(number, self._time(), self.random.choice("kKKK") if number % 5 == 0 else None)

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from tests.support.model.definitions import DATASETS, ENTITY_FIELDS, SOURCES, first_line, fixed_cells
+from tests.support.model.definitions import (
+    DATASETS,
+    ENTITY_FIELDS,
+    PROVIDER_IDENTIFIERS,
+    SOURCES,
+    first_line,
+    fixed_cells,
+)
 
 ACCEPTED, FILTERED, REJECTED = "accepted", "filtered", "rejected"
 STANDING, REVERTED, CORRECTED = "standing", "reverted", "corrected"
@@ -42,6 +49,15 @@ class Row(NamedTuple):
     fields: tuple[str | None, ...]
     """A value for each of ENTITY_FIELDS."""
     fixed_cells: dict[str, str]
+    provider: tuple[str, ...] = ()
+    """The identifiers in its `entity` field."""
+    signed: str | None = None
+    """The provider's last name."""
+
+    def about_provider(self):
+        """The row as a description of its provider."""
+        fields = tuple(self.signed if name == "last_name" else None for name in ENTITY_FIELDS)
+        return self._replace(identifiers=self.provider, fields=fields)
 
     @property
     def dataset(self):
@@ -56,7 +72,7 @@ class Row(NamedTuple):
         """What must differ for the row to be a change. None for a tombstone."""
         if self.record_type == "deleted":
             return None
-        return (self.value, self.subject) if self.dataset else self.fields
+        return (self.value, self.subject, next(iter(self.provider), None)) if self.dataset else self.fields
 
 
 @dataclass(eq=False)
@@ -107,7 +123,7 @@ class File:
             self.rejected.discard(row.position)
             self.rows[row.position] = row
 
-    def fixed_lines(self, is_erased):
+    def fixed_lines(self, is_erased, names_erased):
         """The lines, edited so that the unfixed mappings make of them the rows that stand."""
         lines = deepcopy(self.lines)
         for position, row in self.rows.items():
@@ -115,6 +131,8 @@ class File:
             cells = cells["items"][position.element] if row.mapping == "item" else cells
             is_skipped = row.status == FILTERED or is_erased(row)
             cells |= row.fixed_cells | {"skip": cells["skip"] + row.mapping * is_skipped}
+            if names_erased(row):
+                cells |= dict.fromkeys((*PROVIDER_IDENTIFIERS, "signed"), "")
         return lines
 
 
@@ -131,4 +149,6 @@ def _row(position, source, mapping, cells, parent, fixes):
     record_type, value = cells.get("op") or "updated", int(cells["v"]) if cells["v"].isdigit() else None
     is_sound = key is not None and (value is not None or record_type == "deleted")
     status = FILTERED if cells["skip"] else ACCEPTED if is_sound else REJECTED
-    return Row(position, source, mapping, status, key, value, record_type, identifiers, fields, changed)
+    provider = tuple(f"{name}:{cells[name]}" for name in PROVIDER_IDENTIFIERS if cells.get(name))
+    row = Row(position, source, mapping, status, key, value, record_type, identifiers, fields, changed)
+    return row._replace(provider=provider, signed=cells.get("signed") or None)

@@ -97,7 +97,9 @@ def outcomes(file, before, after):
     """Counts the outcomes of one mapping's rows in a new file of a `changes` source, given the timelines around it."""
     rows = [row for row in after.rows if row.position.arrival == file.arrival]
     read = sum(row.mapping == after.mapping for row in file.rows.values())
-    counts = Counter(row.status for row in rows if row.status != ACCEPTED)
+    counts = Counter(
+        row.status if row.position in file.rejected else FILTERED for row in rows if row.status != ACCEPTED
+    )
     counts += Counter(read=read, filtered=read - len(rows))
     for key in {row.key for row in rows if row.status == ACCEPTED}:
         content, held = before.content(key), before.last_position(key)

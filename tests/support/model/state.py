@@ -18,6 +18,7 @@ class Record(NamedTuple):
     value: int
     occurred_at: datetime
     entity: tuple[str, ...] | None
+    provider: tuple[str, ...] | None
 
 
 class Version(NamedTuple):
@@ -29,6 +30,7 @@ class Version(NamedTuple):
     line: int | None
     record_type: str
     entity: tuple[str, ...] | None
+    provider: tuple[str, ...] | None
 
 
 class CsvRow(NamedTuple):
@@ -36,6 +38,7 @@ class CsvRow(NamedTuple):
     key: str
     value: int
     entity: tuple[str, ...] | None
+    provider: tuple[str, ...] | None
 
 
 class State(NamedTuple):
@@ -53,10 +56,11 @@ def read_state(space, undecided=frozenset()):
 
         def rows(kind, suffix, *columns):
             return [
-                kind(dataset, *values, entity and names.get(entity, ("missing", entity)))
+                kind(dataset, *values, _named(entity, names), _named(provider, names))
                 for dataset in DATASETS.values()
-                for *values, entity in analytics.sql(
-                    f"select natural_key, {', '.join(columns)}, legal_entity_id::text from {dataset}{suffix}"
+                for *values, entity, provider in analytics.sql(
+                    f"select natural_key, {', '.join(columns)}, legal_entity_id::text,"
+                    f" {'provider::text' if dataset == 'visits' else 'null'} from {dataset}{suffix}"
                 ).fetchall()
             ]
 
@@ -66,6 +70,10 @@ def read_state(space, undecided=frozenset()):
         entities = [(names.get(entity, ()), tuple(fields)) for entity, *fields in described.fetchall()]
     decided = [entity for entity in entities if entity[0] != UNDECIDED]
     return State(records, history, decided, list(_csv_rows(space, names)))
+
+
+def _named(entity, names):
+    return names.get(entity, ("missing", entity)) if entity else None
 
 
 def _utc(column):
@@ -86,5 +94,5 @@ def _csv_rows(space, names):
     for dataset in DATASETS.values():
         _, *rows = csv.reader((space.path / f"out/{dataset}.csv").read_text().splitlines())
         assert rows == sorted(rows), f"{dataset}.csv is not sorted by key"
-        for key, value, entity in rows:
-            yield CsvRow(dataset, key, int(value), names.get(entity, ("missing", entity)) if entity else None)
+        for key, value, entity, *provider in rows:
+            yield CsvRow(dataset, key, int(value), _named(entity, names), _named("".join(provider), names))

@@ -3,12 +3,12 @@
 from collections import Counter
 from datetime import timedelta
 from functools import partial
-from itertools import count
+from itertools import count, pairwise
 from random import Random
 from typing import NamedTuple
 
 from tests.support.model.definitions import DATASETS, DESCRIBING, ENTITY_FIELDS, SOURCES, path_of
-from tests.support.model.draws import CONTACTS, DAYS, PEOPLE, TANGLED, Draws, midnight, visit_keys
+from tests.support.model.draws import CONTACTS, DAYS, DOCTORS, PEOPLE, TANGLED, Draws, midnight, visit_keys
 from tests.support.model.entities import MERGE, SPLIT
 from tests.support.model.files import ACCEPTED, REVERTED, File
 from tests.support.model.warehouse import Model
@@ -24,6 +24,8 @@ LATER_ROUND = [*ROUND, "full", "full", "changes", "crm", "orders", "fix name", "
 LATER_ROUND += ["revert", "restore", "restore", "resend", "resend", "move orders", "parts", "parts", "complete"]
 PREFER_AFTER = (4, 16, 27, 45, 60)
 """The numbers of steps after which `identity.prefer` is drawn anew."""
+DOCTORS_AFTER = {7: MERGE, 13: "erase", 24: SPLIT, 40: MERGE, 52: "erase"}
+"""What happens to the providers after these numbers of steps."""
 VISIT_SOURCES = [name for name, source in SOURCES.items() if "visit" in source.mappings]
 ORDINARY = range(len(TANGLED), PEOPLE)
 
@@ -42,7 +44,7 @@ class Steps:
 
     def __init__(self, seed):
         self.random, self.model = Random(seed), Model()
-        self.draws = Draws(self.random)
+        self.draws = Draws(self.random, Random(f"providers {seed}"))
         self.rankings = Random(f"prefer {seed}")
         self.seen = Counter()
         """The kinds of step that were drawn, and what they brought about."""
@@ -78,7 +80,10 @@ class Steps:
             waiting.remove(drawn[0])
             self._note_what_is_covered(*drawn)
             yield drawn
-            if next(taken) in PREFER_AFTER:
+            if (number := next(taken)) in DOCTORS_AFTER and (step := self._change_doctors(DOCTORS_AFTER[number])):
+                self._note_what_is_covered(*(drawn := (f"{DOCTORS_AFTER[number]} provider", step)))
+                yield drawn
+            if number in PREFER_AFTER:
                 self._note_what_is_covered(*(drawn := ("prefer", self._prefer())))
                 yield drawn
 
@@ -93,8 +98,29 @@ class Steps:
             "kept result": any(file.rows[at].status == ACCEPTED for file in model.standing for at in file.rejected),
             "shared identifier": bool(entities.shared),
             "chain against a guard": bool(entities.undecided),
+            "other provider alone": any(
+                one.content and other.content and one.content[:2] == other.content[:2]
+                for key in visits.keys()
+                for one, other in pairwise(visits.versions(key))
+            ),
             "preferred source": entities.fields != model.entities(prefer={}).fields,
         }
+
+    def _change_doctors(self, kind):
+        """Merges or splits the first two doctors, or erases another."""
+        entities, pair = self.model.entities(), ("doctor:D0", "doctor:D1")
+        if kind != "erase":
+            holders = set(map(entities.holding, pair))
+            if None in holders or len(holders) != (2 if kind == MERGE else 1):
+                return None
+            self.model.rules[pair] = kind
+            return Step(rule_command(kind, pair))
+        doctor = next(filter(entities.holding, (f"doctor:D{number}" for number in range(2, DOCTORS))), None)
+        if doctor is None:
+            return None
+        self.model.erased_identifiers.update(entities.holding(doctor))
+        self.model.drop_rejections_of_erased()
+        return Step(("erase", "--entity", doctor, "--yes"))
 
     def _prefer(self):
         """Ranks some sources for every field, and others before them for one or two."""

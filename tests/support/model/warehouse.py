@@ -32,6 +32,7 @@ class Model:
         before = {mapping: self.timelines(mapping) for mapping in SOURCES[file.source].mappings}
         file.map(self.fixes)
         self.files.append(file)
+        self.drop_rejections_of_erased()
         self._set_state(file, STANDING)
         if SOURCES[file.source].mode == "snapshot" or len(self.of_path(file)) > 1:
             return None
@@ -59,6 +60,7 @@ class Model:
                 file.map_afresh(mapping, self.fixes)
             elif mapping in SOURCES[file.source].mappings:
                 file.is_forgotten |= is_made_anew
+        self.drop_rejections_of_erased()
 
     def backfill(self, source, first, last):
         def is_wanted(position):
@@ -67,6 +69,7 @@ class Model:
         for file in self.standing:
             if file.source == source:
                 file.map(self.fixes, is_wanted)
+        self.drop_rejections_of_erased()
 
     def replay(self):
         for file in self.standing:
@@ -77,17 +80,27 @@ class Model:
         parent = self._order_of(row) if row.mapping == "item" else None
         return bool(self.erased_keys & {row.key, parent} or self.erased_identifiers.intersection(row.identifiers))
 
+    def names_erased(self, row):
+        return not self.erased_identifiers.isdisjoint(row.provider)
+
+    def drop_rejections_of_erased(self):
+        """No rejection keeps the text of a line that names an erased provider, so no replay lands that row."""
+        for file in self.files:
+            file.rejected = {position for position in file.rejected if not self.names_erased(file.rows[position])}
+
     def _order_of(self, item):
         return self.files[item.position.arrival].lines[item.position.line - 1]["id"]
 
     def rows(self):
-        return [row for file in self.standing for row in file.rows.values() if not self.is_erased(row)]
+        rows = (row for file in self.standing for row in file.rows.values() if not self.is_erased(row))
+        return [row._replace(provider=()) if self.names_erased(row) else row for row in rows]
 
     def timelines(self, mapping):
         return Timelines(mapping, self.standing, self.rows(), self.complete)
 
     def entities(self, prefer=None):
-        rows = [row for row in self.rows() if row.status == ACCEPTED and row.subject]
+        accepted = [row for row in self.rows() if row.status == ACCEPTED]
+        rows = [row for row in (*accepted, *(row.about_provider() for row in accepted)) if row.subject]
         return find_entities(rows, self.rules, self.prefer if prefer is None else prefer)
 
     def open_rejections(self):
@@ -104,10 +117,10 @@ class Model:
         history = [version for mapping in DATASETS for version in self._history(mapping, entities)]
         live = [version for version in history if version.valid_to is None]
         return State(
-            records=[Record(row.dataset, row.key, row.value, row.valid_from, row.entity) for row in live],
+            records=[Record(row.dataset, row.key, row.value, row.valid_from, row.entity, row.provider) for row in live],
             history=history,
             entities=list(entities.fields.items()),
-            csv_rows=[CsvRow(row.dataset, row.key, row.value, row.entity) for row in live],
+            csv_rows=[CsvRow(row.dataset, row.key, row.value, row.entity, row.provider) for row in live],
         )
 
     def _history(self, mapping, entities):
@@ -115,7 +128,8 @@ class Model:
         for key in timelines.keys():
             versions = timelines.versions(key)
             for event, following in zip_longest(versions, versions[1:]):
-                value, subject = event.content or (None, None)
+                value, subject, provider = event.content or (None, None, None)
                 end = event.time if event.content is None else following and following.time
                 entity = UNDECIDED if subject in entities.undecided else entities.holding(subject)
-                yield Version(DATASETS[mapping], key, event.time, end, value, event.line, event.record_type, entity)
+                named = (entity, entities.holding(provider))
+                yield Version(DATASETS[mapping], key, event.time, end, value, event.line, event.record_type, *named)
