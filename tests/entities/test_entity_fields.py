@@ -256,3 +256,14 @@ def test_synthea_encounters_join_to_their_patients_and_providers(space, test_dat
     assert sorted(joined) == sorted(expected)
     named = "select count(distinct legal_entity_id) from encounters join legal_entities using (legal_entity_id)"
     assert space.column(f"{named} where last_name is not null") == [27]
+
+
+def test_a_beneficial_owners_business_may_be_written_as_mdm_input(space):
+    business = {"business_entity_id": party("firm", business_name="name")}
+    space.mapping("own", "beneficial_owner", business, mdm_input_config=subject("person"), record_type="{{ msg.op }}")
+    space.source("own")
+    assert space.check()["warnings"] == []
+    space.load("person,firm,name,op\nP1,hush,Acme,\nP2,hush,,\nP2,hush,,deleted\n")
+    joined = "from beneficial_owner join legal_entities e on e.legal_entity_id = business_entity_id"
+    assert space.rows(f"select business_id_type, business_name {joined}") == [("firm", "Acme")]
+    assert b"hush" not in space.output_bytes()
