@@ -108,7 +108,7 @@ def _incoming(batch: Batch, arrival: Arrival, path: Path, stat: Stat, folder: Sc
         folder,
         path=path,
         is_small=size < SMALL_BYTES,
-        is_young=lambda: not files.settled([arrival], batch.source.settle),
+        is_young=lambda: bool(files.unsettled([arrival], batch.source.settle)),
     )
 
 

@@ -27,6 +27,7 @@ from rowcall.flows.manifest import read_manifest
 from rowcall.flows.options import IngestOptions
 from rowcall.flows.parts import Snapshots
 from rowcall.flows.run import PROGRESS, Run, finish, open_run
+from rowcall.flows.settling import settled, wait_to_settle
 from rowcall.tasks.batch import Backfill, Batch, Ingest
 
 log = logging.getLogger("rowcall")
@@ -38,25 +39,30 @@ def ingest(root: Path, options: IngestOptions) -> RunReport:
     definitions = load_definitions(root)
     sources = _chosen_sources(definitions, options)
     request = LoadRequest(Backfill() if options.again else Ingest(), options.force, names_file=options.file is not None)
+    changing = wait_to_settle(definitions, sources) if options.settle and options.file is None else None
     with open_run(definitions, options.dry_run, maps_rows=True) as run:
         run.check_relations(sources)
         for source in run.parents_first(sources):
-            load_looked_up(run, source, options.settle)
+            load_looked_up(run, source, changing)
             if options.file is not None:
                 load_files(run, source, [files.given_file(root, source, root / options.file)], [], request)
             elif (listed := list_files(run, source, _days_to_ask_for(run, source))) is not None:
-                wanted = files.settled(listed, source.settle) if options.settle else listed
+                wanted = listed if changing is None else settled(run, source, listed, changing)
                 load_files(run, source, wanted, listed, request)
-                _check_overdue(run, source)
+                if len(wanted) == len(listed):
+                    _check_overdue(run, source)
         finish(run)
     return run.report()
 
 
-def load_looked_up(run: Run, source: Source, settle: bool = False) -> None:
-    """Loads the new files of the sources whose datasets this one looks up, unless the run has done so."""
+def load_looked_up(run: Run, source: Source, changing: set[str] | None = None) -> None:
+    """Loads the new files of the sources whose datasets this one looks up, unless the run has done so.
+
+    A run that waited for files to settle gives those that go on `changing`.
+    """
     for other in run.definitions.load_order.looked_up_by(source):
         if other.id not in run.listed and (listed := list_files(run, other, _days_to_ask_for(run, other))):
-            wanted = files.settled(listed, other.settle) if settle else listed
+            wanted = listed if changing is None else settled(run, other, listed, changing)
             load_files(run, other, wanted, listed, LoadRequest(Ingest()))
 
 

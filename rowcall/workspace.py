@@ -93,7 +93,7 @@ class Workspace:
         again: bool = False,
         settle: bool = False,
     ) -> RunReport:
-        """Load the files that are new or changed. With `settle`, leave those younger than their source's `settle`."""
+        """Load the files that are new or changed. With `settle`, wait for those that may still be arriving."""
         from rowcall.flows.ingest import ingest
 
         path = None if file is None else str(self._file(file))

@@ -61,8 +61,8 @@ def lasting_fingerprint(stat: Stat) -> str | None:
     return stat.fingerprint if is_settled else None
 
 
-def settled(listed: list[Arrival], settle: timedelta) -> list[Arrival]:
-    """Leave out the files that were modified within `settle`, since they may still be being written."""
+def unsettled(listed: list[Arrival], settle: timedelta) -> dict[str, float]:
+    """The names of the files that were modified within `settle`, each with the seconds that it has yet to go."""
     young: dict[Arrival, Stat] = {}
     for arrival in listed:
         with suppress(FileRefusedError):
@@ -77,7 +77,8 @@ def settled(listed: list[Arrival], settle: timedelta) -> list[Arrival]:
                 after = arrival.location.stat()
                 if after.modified_at != before.modified_at and not after.differs_from(before):
                     del young[arrival]
-    return [arrival for arrival in listed if arrival not in young]
+    begun = time.time() - settle.total_seconds()
+    return {arrival.name: max((stat.modified_at or 0) - begun, 0) for arrival, stat in young.items()}
 
 
 def arrivals(root: Path, source: Source, days: Sequence[date] = ()) -> tuple[list[Arrival], list[str]]:

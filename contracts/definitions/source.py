@@ -125,7 +125,7 @@ class Source(Model):
     expect_every: Duration | None = None
     """Fail a run when nothing has arrived for this long, such as 26h."""
     settle: Duration = timedelta(seconds=60)
-    """Scheduled runs, and `ingest --settle`, leave files younger than this for later."""
+    """Scheduled runs, and `ingest --settle`, wait until a file has not changed for this long."""
     mode: Literal["changes", "snapshot", "replace"] = "changes"
     """`snapshot` removes the records that the newest file lacks; `replace` does so within one path."""
     parts: bool | Parts = False

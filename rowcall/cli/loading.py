@@ -85,7 +85,7 @@ def ingest(
     force: Force = False,
     again: Annotated[bool, Parameter(help="Also load unchanged files, with today's definitions.")] = False,
     settle: Annotated[
-        bool, Parameter(help="Leave files younger than their source's settle for later. For cron.")
+        bool, Parameter(help="Wait for files that are younger than their source's settle. For cron.")
     ] = False,
     common: Common = COMMON,
 ) -> int:

@@ -70,9 +70,8 @@ def test_the_tutorial(tmp_path):
     assert (done.returncode, faults, "exit code 3" in done.stdout) == (0, [], True)
     assert_valid_in_an_editor(tmp_path)
     (tmp_path / "inbox/orders_2026-03-03.csv").write_text("Order No,Customer ID,Placed,Total\n1005,C7,2026-03-03,1\n")
-    assert Workspace(tmp_path).ingest(settle=True)["batches"] == []
     with (tmp_path / "sources/orders.yaml").open("a") as source:
-        source.write("settle: 0\n")
+        source.write("settle: 1s\n")
     nightly = blocks("tutorial.md", "cron")[0].split(maxsplit=5)[5]
     nightly = nightly.replace("/opt/rowcall/bin/", "").replace("/srv/shop", str(tmp_path))
     subprocess.run(["sh", "-c", nightly], env=environment(), check=True)

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from datetime import datetime
 from email.utils import formatdate
 from itertools import count
 
@@ -100,11 +101,13 @@ def test_a_file_that_is_made_on_request_loads_once(space, settle):
         assert created(space.ingest(settle=settle)) == []
 
 
-def test_a_file_that_was_just_uploaded_is_left_to_settle(space):
-    headers = LENGTH | {"Last-Modified": formatdate(usegmt=True)}
+def test_a_file_that_was_just_uploaded_is_waited_for(space):
+    uploaded = int(time.time())
+    headers = LENGTH | {"Last-Modified": formatdate(uploaded, usegmt=True)}
     with web_server(lambda _: (ROWS, headers)) as url:
-        space.table({"id": "string"}, path=f"{url}/f.csv")
-        assert created(space.ingest(settle=True)) == []
+        space.table({"id": "string"}, path=f"{url}/f.csv", settle="4s")
+        assert created(space.ingest(settle=True)) == [8]
+    assert datetime.fromisoformat(space.batches()[0]["started_at"]).timestamp() >= uploaded + 4
 
 
 def test_a_file_that_grows_while_it_is_read_is_refused(space):
