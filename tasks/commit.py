@@ -85,9 +85,9 @@ def commit(
     elif not isinstance(batch.mode, Turn):
         is_reload = isinstance(batch.mode, Reload)
         reloaded = [dataset.id for dataset in batch.datasets if is_reload]
-        rejection_log.supersede(warehouse, batch.revision, batch.window, reloaded)
         for part in mapped.rejections.parts():
             _add_rejections(batch, warehouse, part)
+        rejection_log.supersede(warehouse, batch.id, batch.revision, batch.window, reloaded)
         revisions.save(
             replace(batch.revision, state=LOADED) if batch.is_whole_file and not is_reload else batch.revision
         )
@@ -161,9 +161,8 @@ def _status(batch: Batch, mapped: MappedFile, upserted: Upserted) -> str:
 
 
 def _add_rejections(batch: Batch, warehouse: Warehouse, rejections: pl.DataFrame) -> None:
-    revision = batch.revision
-    origin = {"batch_id": batch.id, "revision": revision.revision, "source": revision.source, "file": revision.file}
-    rejection_log.add(warehouse, rejections.sort("place", "item", maintain_order=True), **origin)
+    # A snapshot's row is the same row for as long as it has its key, though an export's date or a balance may change.
+    rejection_log.add_lines(warehouse, rejections, batch.id, batch.revision, by_key=batch.source.mode == "snapshot")
 
 
 def _update_rejections(batch: Batch, warehouse: Warehouse, mapped: MappedFile, replayed: pl.DataFrame) -> None:

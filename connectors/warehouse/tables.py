@@ -160,6 +160,9 @@ REJECTIONS = _table(
     closed_at=TIMESTAMP,
     # The revision whose load superseded it.
     superseded_by=Integer,
+    # Of the line that opened the rejection.
+    first_number=BigInteger,
+    first_seen_at=TIMESTAMP,
 )
 OUTBOX = _table(
     "outbox",

@@ -12,7 +12,7 @@ GOVERNMENT_IDENTIFIERS = ("ssn", "passport", "tax_id", "national_id", "drivers_l
 OWN_TABLES = (
     *("records", "legal_entities", "legal_entity_redirects", "legal_entity_identifications"),
     *("batches", "outcomes", "rejections", "freshness", "definitions", "read_contracts", "rowcall", "analytics"),
-    *("batch_profiles", "batch_checks"),
+    *("batch_profiles", "batch_checks", "rejection_lines"),
 )
 
 IDENTIFICATIONS, IDENTIFIERS = "identifications", "identifiers"

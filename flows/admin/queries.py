@@ -73,8 +73,7 @@ class Queries:
 
     def rejection(self, rejection_id: str) -> dict[str, Any]:
         with reading(self.root) as warehouse:
-            rows = rejection_log.entries(warehouse, *Selection([rejection_id], status="all").conditions(warehouse))
-            return rejection_log.described(rows.row(0, named=True))
+            return rejection_log.whole(warehouse, rejection_id)
 
     def export_rejections(self, path: Path, filters: Filters) -> dict[str, Any]:
         with reading(self.root) as warehouse:

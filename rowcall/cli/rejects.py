@@ -69,10 +69,23 @@ def show(rejection: str, /, *, common: Common = COMMON) -> None:
 
     def show_one(entry: dict[str, Any]) -> None:
         origin = ("source", "file", "line", "item", "mapping")
-        names = ("id", "status", *origin, "stage", "code", "attempt_count", "quarantined_at", "replayed_at")
+        names = (
+            "id",
+            "status",
+            *origin,
+            "stage",
+            "code",
+            "attempt_count",
+            "first_seen_at",
+            "last_seen_at",
+            "replayed_at",
+        )
         fields = {name: entry[name] for name in names}
         print_fields(fields | {"key": entry["original_key"], "original": entry["original"]})
         print_records(entry["errors"], "field", "code", "message", title="Errors")
+        if len(lines := entry["lines"]) > 1:
+            title = f"Seen {len(lines):,} times" + (f"; the last {_SHOWN}" if len(lines) > _SHOWN else "")
+            print_records(lines[-_SHOWN:], "file", "line", "status", title=title)
 
     common.print(common.workspace.rejection(rejection), show_one)
 

@@ -18,7 +18,7 @@ _REJECTION_COLUMNS = ("id", "file", "line", "mapping", "code", "message")
 
 
 def export_rejections(warehouse: Warehouse, selection: Selection, path: Path) -> int:
-    rejections = rejection_log.entries(warehouse, *selection.conditions(warehouse))
+    rejections = rejection_log.last_entries(warehouse, selection.conditions(warehouse))
     details = pl.col(_REJECTION_COLUMNS).name.prefix("rejection_")
     tables = [rejections.clear().select(details)]
     is_delivery = pl.col("stage") == DELIVER

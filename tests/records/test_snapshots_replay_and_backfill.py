@@ -136,7 +136,7 @@ def test_a_backfill_repairs_without_overwriting_or_reviving(either):
     (batch,) = either.backfill("s", "2026-03-01", "2026-03-01")["batches"]
     assert nonzero(batch["mappings"]["m"]) == {"read": 4, "updated": 1, "stale": 2, "rejected": 1}
     assert either.rows(LIVE) == [("1", "A"), ("2", "newer")]
-    assert either.rejected("status", status="all") == [("superseded",), ("open",)]
+    assert [line["status"] for line in either.rejection("R1")["lines"]] == ["superseded", "open"]
 
 
 def test_a_backfill_needs_dates(space):

@@ -31,13 +31,14 @@ def counts(report):
 
 def test_the_upgrade_keeps_every_value_and_id(old):
     def shown():
-        return {view: old.sql(f"select columns(*)::text from {view} order by all").rows() for view in VIEWS}
+        return {view: old.sql(f"select columns(*)::text from {view} order by all") for view in VIEWS}
 
     before = shown()
     assert old.json("batches")[1]["errors"][0]["code"] == "warehouse_outdated"
     assert old.ingest()["batches"] == []
     assert old.column("select warnings::text from rowcall.batches") == ["[]"] * 6
-    assert shown() == before
+    for view, after in shown().items():
+        assert after.select(before[view].columns).rows() == before[view].rows()
     assert old.entity("id:P3")["legal_entity_id"] == old.entity("id:P2")["legal_entity_id"]
     assert old.read("plain", version=1).select("id", "price").rows() == [(1, Decimal("13.00")), (2, None)]
 

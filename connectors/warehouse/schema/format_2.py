@@ -29,7 +29,10 @@ def upgrade(warehouse: Warehouse) -> None:
         warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN {column} JSON")
         warehouse.execute(BATCHES.update().values({column: empty}))
     warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN without_entity BIGINT")
-    warehouse.execute(f"ALTER TABLE {warehouse.table_name(REJECTIONS)} ADD COLUMN superseded_by INTEGER")
+    for column in ("superseded_by INTEGER", "first_number BIGINT", "first_seen_at TIMESTAMPTZ"):
+        warehouse.execute(f"ALTER TABLE {warehouse.table_name(REJECTIONS)} ADD COLUMN {column}")
+    firsts = {"first_number": REJECTIONS.c.number, "first_seen_at": REJECTIONS.c.quarantined_at}
+    warehouse.execute(REJECTIONS.update().values(firsts))
     _note_erased_keys(warehouse)
     metadata.LAST_FORMAT_1_REVISION.write(warehouse, max(Revisions(warehouse).by_number, default=0))
     metadata.LAST_ANNOUNCED_BATCH.write(warehouse, batch_log.last_number(warehouse))

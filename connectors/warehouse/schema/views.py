@@ -132,7 +132,23 @@ def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
 
 
 def rejection_id() -> sa.Label[str]:
-    return (sa.literal("R") + sa.cast(REJECTIONS.c.number, sa.Text)).label("id")
+    return (sa.literal("R") + sa.cast(REJECTIONS.c.first_number, sa.Text)).label("id")
+
+
+def last_seen_at() -> sa.Label[Any]:
+    return REJECTIONS.c.quarantined_at.label("last_seen_at")
+
+
+def rejection_count() -> sa.ColumnElement[int]:
+    """Counts rejections, however many lines each has."""
+    return sa.func.count(REJECTIONS.c.first_number.distinct())
+
+
+def is_last_line(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """Picks the line that stands for each rejection, of those that meet the conditions: its last open one, or last."""
+    number = REJECTIONS.c.number
+    last = sa.func.coalesce(sa.func.max(sa.case((REJECTIONS.c.status == OPEN, number))), sa.func.max(number))
+    return number.in_(sa.select(last).where(*conditions).group_by(REJECTIONS.c.first_number).correlate(None))
 
 
 def _without(table: sa.Table, *names: str) -> sa.Select[Any]:
@@ -140,8 +156,9 @@ def _without(table: sa.Table, *names: str) -> sa.Select[Any]:
 
 
 def _log_views(definitions: Definitions) -> list[View]:
-    shown = _without(REJECTIONS, "number", "place", "natural_key", "original", "shape", "occurred_at", "superseded_by")
-    rejections = sa.select(rejection_id(), *shown.selected_columns)
+    hidden = ("number", "first_number", "place", "natural_key", "original", "shape", "occurred_at", "superseded_by")
+    lines = sa.select(rejection_id(), *_without(REJECTIONS, *hidden).selected_columns)
+    rejections = lines.add_columns(last_seen_at()).where(is_last_line())
     contracts = _without(tables.READ_CONTRACTS, "fields", "key", "successors")
     blanks, records = (sa.cast(tables.PROFILES.c[name], sa.Double) for name in ("blanks", "records"))
     share = sa.cast(blanks / sa.func.nullif(records, 0, type_=sa.Double), sa.Double).label("blank_share")
@@ -153,6 +170,7 @@ def _log_views(definitions: Definitions) -> list[View]:
         View("definitions", _without(tables.DEFINITIONS, "definition"), "Each version of each definition.", SCHEMA),
         View("read_contracts", contracts, "Each published version; superseded_at says that it is stale.", SCHEMA),
         View("rejections", rejections, "Rows that did not land, without their values.", SCHEMA),
+        View("rejection_lines", lines, "Each line that was rejected, with the id of its rejection.", SCHEMA),
         View("freshness", _freshness(definitions), "Each dataset's last load, status and open rejections.", SCHEMA),
     ]
 
@@ -166,7 +184,7 @@ def _freshness(definitions: Definitions) -> Query:
         loads = BATCHES.c.batch_id.in_(sa.select(OUTCOMES.c.batch_id).where(OUTCOMES.c.dataset == name))
         sources = [source.id for source in definitions.sources.values() if name in definitions.written_by(source)]
         statuses = sa.select(BATCHES.c.status).where(loads | (BATCHES.c.source.in_(sources) if sources else sa.false()))
-        still_open = sa.select(sa.func.count()).where((REJECTIONS.c.dataset == name) & (REJECTIONS.c.status == OPEN))
+        still_open = sa.select(rejection_count()).where((REJECTIONS.c.dataset == name) & (REJECTIONS.c.status == OPEN))
         pages = tables.LEDGER.c
         newest = sa.select(sa.func.max(pages.last_at)).where(pages.dataset == name, pages.kind == ledger.ROWS)
         newest = newest.where(pages.revision.not_in(set_aside))

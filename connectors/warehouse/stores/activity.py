@@ -8,6 +8,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Condition, Warehouse
+from rowcall.connectors.warehouse.schema.views import is_last_line
 from rowcall.connectors.warehouse.stores import entity_rules
 from rowcall.connectors.warehouse.stores.positions import PLACES
 from rowcall.connectors.warehouse.stores.rejection_log import Selection
@@ -130,7 +131,7 @@ def open_counts(warehouse: Warehouse, source: str | None) -> dict[str, int]:
 
 
 def _is_open(warehouse: Warehouse, source: str | None) -> Condition:
-    return sa.and_(*Selection(source=source).conditions(warehouse))
+    return is_last_line(*Selection(source=source).conditions(warehouse))
 
 
 def waiting_changes(warehouse: Warehouse, source: str | None) -> dict[str, int]:

@@ -1,4 +1,8 @@
-"""Stores rejected rows, each with its original text. A closed one is kept for audit."""
+"""Stores rejected rows, each with its original text. A closed one is kept for audit.
+
+The table has a row for each *line* that was rejected, since each is replayed at its own position. A bad row that comes
+again while it is open is still one rejection: its lines share `first_number`, which makes the id.
+"""
 
 import json
 import re
@@ -13,7 +17,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.readers.text import displayed
 from rowcall.connectors.warehouse.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.views import rejection_id
+from rowcall.connectors.warehouse.schema.views import is_last_line, last_seen_at, rejection_count, rejection_id
 from rowcall.connectors.warehouse.stores import batch_log, changes, long_values, metadata
 from rowcall.connectors.warehouse.stores.revisions import Revision
 from rowcall.connectors.warehouse.tables import REJECTIONS
@@ -23,6 +27,8 @@ from rowcall.contracts.reports import BatchReport, Reason, RejectionSample
 
 _COLUMNS = REJECTIONS.c
 _LISTED = ("file", "line", "mapping", "stage", "code", "message", "source", "batch_id", "status")
+_SAME_TEXT, _SAME_KEY = ("original", "mapping", "item"), ("natural_key", "mapping", "message")
+_MOMENT = pl.Datetime("us", "UTC")
 TOP_REASONS = 5
 IS_DELIVERY = _COLUMNS.stage == outcomes.DELIVER
 _DELIVERY_ERROR_TYPES = {outcomes.RETRY_EXHAUSTED: "RETRY_EXHAUSTED", outcomes.PAYLOAD_REFUSED: "UNMAPPABLE_DATA"}
@@ -51,14 +57,15 @@ class Selection:
             "batch_id": self.batch and batch_log.full_id(warehouse, self.batch),
         }
         conditions = [_COLUMNS[name] == value for name, value in wanted.items() if value is not None]
-        return [*conditions, _COLUMNS.number.in_(self._numbers(warehouse))] if self.ids else conditions
+        return [*conditions, _COLUMNS.first_number.in_(self._numbers(warehouse))] if self.ids else conditions
 
     def _numbers(self, warehouse: Warehouse) -> list[int]:
         numbers = {
             each: int(match[1]) if (match := re.fullmatch("[Rr]?([0-9]{1,18})", each)) else -1
             for each in map(str, self.ids)
         }
-        found = warehouse.frame(sa.select(_COLUMNS.number).where(_COLUMNS.number.in_(list(numbers.values()))))["number"]
+        query = sa.select(_COLUMNS.first_number).where(_COLUMNS.first_number.in_(list(numbers.values())))
+        found = warehouse.frame(query.distinct()).to_series()
         if unknown := [each for each, number in numbers.items() if number not in found]:
             message = f"There is no rejection `{unknown[0]}`. See `rowcall rejects list`."
             raise UsageError.of("unknown_rejection", message)
@@ -67,12 +74,45 @@ class Selection:
 
 def add(warehouse: Warehouse, rejections: pl.DataFrame, **shared: object) -> None:
     """Stores rejections as open, under numbers that are never given again, even once these are deleted."""
-    first = metadata.LAST_REJECTION.read(warehouse) + 1
+    first, now = metadata.LAST_REJECTION.read(warehouse) + 1, datetime.now(UTC)
     metadata.LAST_REJECTION.write(warehouse, first + rejections.height - 1)
-    constants = {"status": outcomes.OPEN, "attempt_count": 1, "quarantined_at": datetime.now(UTC), **shared}
+    constants = {"status": outcomes.OPEN, "attempt_count": 1, "quarantined_at": now, **shared}
     constants = {name: value for name, value in constants.items() if name not in rejections}
     long_values.count(warehouse, rejections)
-    warehouse.append(REJECTIONS, rejections.with_columns(number=pl.int_range(pl.len()) + first), **constants)
+    rejections = rejections.with_columns(number=pl.int_range(pl.len()) + first).with_columns(
+        first_number=pl.coalesce(pl.selectors.by_name("first_number", require_all=False), "number"),
+        first_seen_at=pl.coalesce(pl.selectors.by_name("first_seen_at", require_all=False), pl.lit(now)),
+    )
+    warehouse.append(REJECTIONS, rejections, **constants)
+
+
+def add_lines(warehouse: Warehouse, lines: pl.DataFrame, batch_id: str, revision: Revision, by_key: bool) -> None:
+    """Stores a file's rejected lines. One that repeats an open rejection of its source joins it.
+
+    It repeats one that has its text or, if `by_key`, its key and its reasons.
+    """
+    is_own = _is_of_load(batch_id, revision)
+    is_joinable = (_COLUMNS.status == outcomes.OPEN, _COLUMNS.source == revision.source, ~IS_DELIVERY, ~is_own)
+    taken = warehouse.frame(sa.select(_COLUMNS.first_number).where(is_own))
+    lines = lines.sort("place", "item", maintain_order=True).with_row_index()
+    joined = pl.DataFrame(schema={"index": pl.UInt32, "first_number": pl.Int64, "first_seen_at": _MOMENT})
+    for names in (_SAME_TEXT, _SAME_KEY) if by_key else (_SAME_TEXT,):
+        left = lines.join(joined, on="index", how="anti", maintain_order="left").drop_nulls(names[0])
+        query = sa.select(*(_COLUMNS[name] for name in (*names, "first_number", "first_seen_at")))
+        earlier = warehouse.matching(query.where(*is_joinable).distinct(), _COLUMNS[names[0]], left[names[0]])
+        earlier = earlier.join(pl.concat([taken, joined.select("first_number")]), on="first_number", how="anti")
+        # Equal lines of one file are as many rejections, and each is joined by one line of the next file.
+        twin = pl.int_range(pl.len()).over(names).alias("twin")
+        left = left.select("index", *names).cast(earlier.select(names).schema).with_columns(twin)
+        pairs = left.join(earlier.sort("first_number").with_columns(twin), on=[*names, "twin"], nulls_equal=True)
+        joined = pl.concat([joined, pairs.select(joined.columns).unique("first_number", keep="first")])
+    lines = lines.join(joined, on="index", how="left", maintain_order="left").drop("index")
+    add(warehouse, lines, batch_id=batch_id, revision=revision.revision, source=revision.source, file=revision.file)
+
+
+def _is_of_load(batch_id: str, revision: Revision) -> Condition:
+    # A reload is one batch for many revisions.
+    return (_COLUMNS.batch_id == batch_id) & (_COLUMNS.revision == revision.revision)
 
 
 def _close(warehouse: Warehouse, status: str, *conditions: Condition, by: int | None = None) -> int:
@@ -92,9 +132,13 @@ def discard(warehouse: Warehouse, selection: Selection) -> int:
 
 
 def supersede(
-    warehouse: Warehouse, revision: Revision, window: tuple[datetime, datetime] | None, dataset_ids: Sequence[str] = ()
+    warehouse: Warehouse,
+    batch_id: str,
+    revision: Revision,
+    window: tuple[datetime, datetime] | None,
+    dataset_ids: Sequence[str] = (),
 ) -> None:
-    """Closes the open rejections of a revision that is being loaded, and of its path's earlier ones.
+    """Closes the lines that were open before this batch, of its revision and of its path's earlier ones.
 
     A backfill closes only those within its dates, and a reload only those of its datasets.
     """
@@ -102,6 +146,7 @@ def supersede(
     within: list[Condition] = [] if window is None else [at.is_(None) | ((at >= window[0]) & (at < window[1]))]
     within += [_COLUMNS.dataset.in_(dataset_ids)] if dataset_ids else []
     within.append(_COLUMNS.revision <= revision.revision)
+    within.append(~_is_of_load(batch_id, revision))
     _close(warehouse, outcomes.SUPERSEDED, *_of_path(revision), *within, by=revision.revision)
 
 
@@ -156,7 +201,7 @@ def sample(warehouse: Warehouse, batches: Sequence[BatchReport], limit: int) -> 
     conditions = [*_open_in(starts), ~IS_DELIVERY]
     reason = [_COLUMNS[name] for name in ("mapping", "stage", "code", "message")]
     turn = sa.func.row_number().over(partition_by=reason, order_by=_COLUMNS.number)
-    chosen = sa.select(_COLUMNS.number).where(*conditions).order_by(turn, _COLUMNS.number).limit(limit)
+    chosen = sa.select(_COLUMNS.number).where(is_last_line(*conditions)).order_by(turn, _COLUMNS.number).limit(limit)
     query = sa.select(rejection_id(), _COLUMNS.errors, *(_COLUMNS[name] for name in _LISTED))
     rows = warehouse.rows(query.where(_COLUMNS.number.in_(chosen.correlate(None))).order_by(_COLUMNS.number))
     for row in rows:
@@ -166,17 +211,34 @@ def sample(warehouse: Warehouse, batches: Sequence[BatchReport], limit: int) -> 
 
 
 def count(warehouse: Warehouse, *conditions: Condition) -> int:
-    return int(warehouse.value(sa.select(sa.func.count().label("found")).select_from(REJECTIONS).where(*conditions)))
+    """How many rejections have a line that meets the conditions."""
+    return int(warehouse.value(sa.select(rejection_count().label("found")).where(*conditions)))
 
 
 def listed(warehouse: Warehouse, conditions: Sequence[Condition], limit: int | None = None) -> list[dict[str, Any]]:
-    query = sa.select(rejection_id(), *(_COLUMNS[name] for name in _LISTED)).where(*conditions)
-    return warehouse.rows(query.order_by(_COLUMNS.number).limit(limit))
+    query = sa.select(rejection_id(), *(_COLUMNS[name] for name in (*_LISTED, "first_seen_at")))
+    query = query.add_columns(last_seen_at())
+    rows = warehouse.rows(query.where(is_last_line(*conditions)).order_by(_COLUMNS.first_number).limit(limit))
+    return [row | {name: row[name].isoformat() for name in ("first_seen_at", "last_seen_at")} for row in rows]
 
 
 def entries(warehouse: Warehouse, *conditions: Condition) -> pl.DataFrame:
+    """Each line that meets the conditions, with all that is stored of it."""
     found = warehouse.frame(sa.select(rejection_id(), REJECTIONS).where(*conditions).order_by(_COLUMNS.number))
     return found.with_columns(pl.col("original").cast(pl.String))
+
+
+def last_entries(warehouse: Warehouse, conditions: Sequence[Condition]) -> pl.DataFrame:
+    """Like `entries`, with one line for each rejection."""
+    return entries(warehouse, is_last_line(*conditions)).sort("first_number")
+
+
+def whole(warehouse: Warehouse, rejection: str) -> dict[str, Any]:
+    """One rejection as `rejects show` gives it, with each line that it was seen in."""
+    conditions = Selection([rejection], status="all").conditions(warehouse)
+    lines = sa.select(*(_COLUMNS[name] for name in ("file", "line", "batch_id", "status"))).where(*conditions)
+    last = last_entries(warehouse, conditions).row(0, named=True)
+    return _described(last) | {"lines": warehouse.rows(lines.order_by(_COLUMNS.number))}
 
 
 def unlanded(warehouse: Warehouse, revision: int, dataset: str) -> pl.DataFrame:
@@ -189,8 +251,14 @@ def unlanded(warehouse: Warehouse, revision: int, dataset: str) -> pl.DataFrame:
 def reasons(warehouse: Warehouse, conditions: Sequence[Condition], limit: int | None = TOP_REASONS) -> list[Reason]:
     """The commonest messages, each with its first row."""
     shared = [_COLUMNS[name] for name in ("mapping", "stage", "code", "message")]
-    groups = sa.select(sa.func.count().label("count"), sa.func.min(_COLUMNS.number).label("first")).where(*conditions)
-    top = groups.group_by(*shared).order_by(sa.desc("count"), "first").limit(limit).subquery()
+    groups = sa.select(sa.func.count().label("count"), sa.func.min(_COLUMNS.number).label("first"))
+    top = (
+        groups.where(is_last_line(*conditions))
+        .group_by(*shared)
+        .order_by(sa.desc("count"), "first")
+        .limit(limit)
+        .subquery()
+    )
     query = sa.select(*shared, top.c["count"], _COLUMNS.file, _COLUMNS.line)
     query = query.join_from(top, REJECTIONS, _COLUMNS.number == top.c.first)
     return [Reason(**row) for row in warehouse.rows(query.order_by(top.c["count"].desc(), top.c.first))]  # type: ignore[typeddict-item]
@@ -202,9 +270,9 @@ def _error_type(stage: str, code: str) -> str:
     return "SCHEMA_VIOLATION" if stage in ("validate", "upsert") else "UNMAPPABLE_DATA"
 
 
-def described(entry: dict[str, Any]) -> dict[str, Any]:
-    """A rejection as `rejects show` gives it. As in a dead-letter queue, source is topic and revision partition."""
-    moments = ("occurred_at", "quarantined_at", "replayed_at", "closed_at")
+def _described(entry: dict[str, Any]) -> dict[str, Any]:
+    """A rejection's line. As in a dead-letter queue, source is topic and revision partition."""
+    moments = ("occurred_at", "first_seen_at", "quarantined_at", "replayed_at", "closed_at")
     return {
         **{name: entry[name] for name in ("id", *_LISTED, "item")},
         "original": displayed(entry["original"]),
@@ -219,6 +287,7 @@ def described(entry: dict[str, Any]) -> dict[str, Any]:
         "error_message": entry["message"],
         "failed_adapter": entry["mapping"],
         "attempt_count": entry["attempt_count"],
+        "last_seen_at": entry["quarantined_at"].isoformat(),
         "replayed": entry["status"] == "replayed",
         **{name: entry[name] and entry[name].isoformat() for name in moments},
     }
