@@ -37,6 +37,7 @@ from rowcall.tasks.entities.rules import follow_settings
 from rowcall.tasks.outputs import write_outputs
 from rowcall.tasks.records.lookup_tables import LookupTable, read_tables
 from rowcall.tasks.stage import flow_run_id
+from rowcall.tasks.webhooks.entities import follow_entity_webhooks, queue_entity_changes
 from rowcall.tasks.webhooks.outbox import declared_webhooks, queue_restated
 
 log = logging.getLogger("rowcall")
@@ -197,6 +198,7 @@ def open_run(
         salt = metadata.HASH_SALT.read(warehouse)
         folder.claim(metadata.ID.read(warehouse), metadata.COPIES.read(warehouse), dry_run)
         applied = migration.apply(warehouse, definitions) if applies else []
+        follow_entity_webhooks(warehouse, definitions.entities)
         follow_settings(warehouse, definitions.settings.identity, salt)
         for note in follow_preference(warehouse, definitions.settings.identity, salt):
             log.warning("%s", note)
@@ -218,7 +220,8 @@ def finish(run: Run, rewrites_everything: bool = False) -> None:
 
 
 def _write_out(run: Run, rewrites_everything: bool) -> None:
-    """Brings the outputs up to date, and completes any erasure."""
+    """Queues what changed of entities, brings the outputs up to date, and completes any erasure."""
+    queue_entity_changes(run.warehouse, run.definitions.entities, run.salt, run.id)
     queue_restated(run.warehouse, run.definitions, run.salt, run.id)
     run.webhooks = webhook_reports(run.warehouse, run.definitions, {})
     erasures.drop_closed_tombstones(run.warehouse)

@@ -17,7 +17,7 @@ from rowcall.connectors.warehouse.engines.duck import DuckWarehouse
 from rowcall.connectors.warehouse.schema.views import public_views
 from rowcall.connectors.warehouse.stores import long_values
 from rowcall.connectors.warehouse.stores.changes import Cursor, last_tokens
-from rowcall.connectors.warehouse.stores.records import store_of
+from rowcall.connectors.warehouse.stores.served import served_store
 from rowcall.contracts.definitions.adapters import CsvFile
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.workspace.loading import Definitions
@@ -52,7 +52,7 @@ class _Outputs:
     def write(self) -> list[str]:
         files = {
             adapter.name(dataset.id): (dataset, adapter)
-            for dataset in self.definitions.datasets.values()
+            for dataset in self.definitions.served.values()
             for adapter in dataset.csv_files
             if adapter.enabled
         }
@@ -91,7 +91,7 @@ class _Outputs:
 
     def _write_csv_files(self, jobs: list[_CsvJob], warehouse: Warehouse, analytics: Warehouse | None) -> None:
         for name, dataset, adapter, stamp, earlier in jobs:
-            projection = CsvProjection(store_of(warehouse, dataset), adapter, analytics)
+            projection = CsvProjection(served_store(warehouse, dataset), adapter, analytics)
             with self.folder.replacing(name, stamp, restricted_columns(dataset, adapter)) as (draft, details):
                 details |= {"cursor": self.now, "pages": projection.write(draft, earlier)}
 

@@ -49,7 +49,8 @@ class CsvProjection:
     def __init__(self, store: RecordStore, adapter: CsvFile, analytics: Warehouse | None) -> None:
         """Build the query. It reads the analytics file, if one is given and has all the columns."""
         dataset, self.adapter = store.dataset, adapter
-        usual = ["record_id", *(field.column for field in dataset.fields if not field.is_restricted)]
+        usual = ["record_id"] if "record_id" in dataset.envelope_columns else []
+        usual += [field.column for field in dataset.fields if not field.is_restricted]
         self.headings = adapter.headings or [(name, name) for name in usual]
         names = [str(dataset.stored_column(given)) for _, given in self.headings]
         key = [field.column for field in dataset.key_fields] or ["_order"]

@@ -267,6 +267,8 @@ SHELVED_DESCRIPTIONS = _table("shelved_descriptions", **{column.name: column.typ
 SHELVED_LINKS = _table("shelved_links", **{column.name: column.type for column in LINKS.c})
 ENTITIES = _table("entities", "entity", entity=BigInteger, legal_entity_id=UUID, **ENTITY_FIELDS, _change=BigInteger)
 REDIRECTS = _table("redirects", "lead", lead=BigInteger, merged_id=UUID, legal_entity_id=UUID)
+# Each primary id's entity when changes were last queued for the entities' webhooks. Empty if they have none.
+QUEUED_ENTITIES = _table("queued_entities", "lead", lead=BigInteger, entity=BigInteger)
 ANSWERS = _table("answers", input=Text, agent=Text, question=Text, answer=Text, answered_at=TIMESTAMP)
 # A link has either a fingerprint, or the revision and place of a row that may have none.
 ANSWER_SUBJECTS = _table("answer_subjects", input=Text, fingerprint=Text, revision=Integer, place=BigInteger)

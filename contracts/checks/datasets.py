@@ -11,7 +11,8 @@ from rowcall.contracts.checks.webhooks import check_webhook
 from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.definitions.adapters import Adapter, CsvFile, Webhook
 from rowcall.contracts.definitions.builtin import BUILT_IN, OWN_TABLES
-from rowcall.contracts.definitions.dataset import DELETE, ENVELOPE_COLUMNS, RESERVED_COLUMNS, Dataset, lifecycle_of
+from rowcall.contracts.definitions.dataset import DELETE, RESERVED_COLUMNS, Dataset, lifecycle_of
+from rowcall.contracts.definitions.entities import EntityDataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.model import Mistake, Mistakes
 from rowcall.contracts.errors import suggestion
@@ -46,6 +47,10 @@ def check_dataset(dataset: Dataset, other_ids: list[str]) -> Mistakes:
     yield from _check_key(dataset)
     yield from _check_parties(dataset)
     yield from _check_record_types(dataset)
+    yield from check_adapters(dataset)
+
+
+def check_adapters(dataset: Dataset) -> Mistakes:
     for index, adapter in enumerate(dataset.adapters):
         yield from (mistake.under("adapters", index) for mistake in _check_adapter(dataset, adapter, index))
 
@@ -190,7 +195,7 @@ def _check_path(adapter: CsvFile) -> Mistakes:
 
 def _check_adapter(dataset: Dataset, adapter: Adapter, index: int) -> Mistakes:
     yield from check_webhook(adapter) if isinstance(adapter, Webhook) else _check_path(adapter)
-    if isinstance(adapter, Webhook) and type(dataset) is not Dataset:
+    if isinstance(adapter, Webhook) and type(dataset) not in (Dataset, EntityDataset):
         reason = "A type cannot have a webhook, since a pack could then send your records away."
         yield Mistake((), "invalid_option", f"{reason} Use a file in datasets/.")
     namesakes = (other for other in dataset.adapters[:index] if other.name(dataset.id) == adapter.name(dataset.id))
@@ -201,7 +206,8 @@ def _check_adapter(dataset: Dataset, adapter: Adapter, index: int) -> Mistakes:
         yield Mistake(("columns",), "invalid_value", "List at least one column, and each heading once.")
     for _, name in headings or ():
         if dataset.stored_column(name) is None:
-            yield unknown_field(("columns",), name, [*(field.name for field in dataset.fields), *ENVELOPE_COLUMNS])
+            names = [*(field.name for field in dataset.fields), *dataset.envelope_columns]
+            yield unknown_field(("columns",), name, names)
 
 
 def check_paths(dataset: Dataset, taken: dict[str, object]) -> Mistakes:

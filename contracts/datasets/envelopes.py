@@ -15,6 +15,8 @@ from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.digests import digest
 
 _KEY = "natural_key"
+MERGED_INTO, SPLIT_FROM = "mergedInto", "splitFrom"
+"""Members that only some changes to entities have. A change's column of that name gives each."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Envelopes:
             "naturalKey": self._cells(self._keys(rows)),
             "occurredAt": self._cells(rows["occurred_at"]),
             "traceId": self._cells(rows["_trace_id"]),
+            **{name: self._cells(rows[name]) for name in (MERGED_INTO, SPLIT_FROM) if name in rows},
             "payload": Objects.of(rows.height, payload),
         }
         return Objects.of(rows.height, envelope).text

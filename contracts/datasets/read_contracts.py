@@ -6,6 +6,7 @@ from typing import Any
 
 from rowcall.contracts.datasets.evolution import Evolution, type_name
 from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.entities import LEGAL_ENTITIES
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.digests import digest
 
@@ -73,7 +74,7 @@ class ReadContract:
             "permittedMatchKeySets": [self.key] if self.key else [],
             "publicationRetention": {
                 "minimumDays": self.minimum_days,
-                "historicalPublicationsQueryable": True,
+                "historicalPublicationsQueryable": self.dataset != LEGAL_ENTITIES,
                 "retentionHoldSupported": True,
             },
             "publishedAt": _moment(self.published_at),

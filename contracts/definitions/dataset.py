@@ -1,6 +1,6 @@
 """A dataset: a typed table with a natural key."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import polars as pl
@@ -98,6 +98,11 @@ class Dataset(Model):
         return [adapter for adapter in self.adapters if isinstance(adapter, Webhook)]
 
     @property
+    def envelope_columns(self) -> Sequence[str]:
+        """What an adapter's `columns` may name besides the fields."""
+        return ENVELOPE_COLUMNS
+
+    @property
     def has_row_key(self) -> bool:
         return self.natural_key.strategy == "row"
 
@@ -120,7 +125,7 @@ class Dataset(Model):
         if field := self.field(name) or (former | {field.column: field for field in self.fields}).get(name):
             return field.column
         envelope = snake_case(name)
-        if envelope not in ENVELOPE_COLUMNS:
+        if envelope not in self.envelope_columns:
             return None
         return envelope if envelope in RESERVED_COLUMNS else f"_{envelope}"
 

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rowcall.contracts.checks import templates
-from rowcall.contracts.checks.datasets import check_dataset, check_paths, check_relations
+from rowcall.contracts.checks.datasets import check_adapters, check_dataset, check_paths, check_relations
 from rowcall.contracts.checks.mappings import check_mapping
 from rowcall.contracts.checks.preference import check_preference, preference_warnings
 from rowcall.contracts.checks.sources import check_source
+from rowcall.contracts.definitions.adapters import Adapter
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.document import Document
+from rowcall.contracts.definitions.entities import LEGAL_ENTITIES, EntitiesFile, EntityDataset, entity_dataset
 from rowcall.contracts.definitions.mapping import MappingFile
 from rowcall.contracts.definitions.model import Mistake
 from rowcall.contracts.definitions.settings import Settings
@@ -44,6 +46,7 @@ class Definitions:
     mappings: dict[str, Mapping] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
     agents: dict[str, "Agent"] = field(default_factory=dict)
+    entity_adapters: list[Adapter] = field(default_factory=list)
     interfaces: Registry = field(default_factory=Registry)
     template_mistakes: list[Problem] = field(default_factory=list)
     """Mistakes in templates, which fail `check` but do not stop a load."""
@@ -56,6 +59,15 @@ class Definitions:
         """The declared datasets, and the built-in ones that some mapping writes."""
         written = {mapping.dataset.id: mapping.dataset for mapping in self.mappings.values()}
         return {name: dataset for name, dataset in (self.datasets | written).items() if name != LEGAL_ENTITY}
+
+    @property
+    def entities(self) -> EntityDataset:
+        return entity_dataset(self.settings.identity, self.entity_adapters)
+
+    @property
+    def served(self) -> dict[str, Dataset]:
+        """All that may have adapters and a read contract: the `tables`, and the entities."""
+        return self.tables | {LEGAL_ENTITIES: self.entities}
 
     @property
     def load_order(self) -> LoadOrder:
@@ -142,12 +154,15 @@ def _documents(loaded: Definitions, folder: str) -> Iterator[tuple[str, Document
 
 
 def _load_datasets(loaded: Definitions) -> dict[str, Dataset | None]:
-    declared = {name: document.parse(Dataset, name) for name, document in _documents(loaded, "datasets")}
+    documents, files = dict(_documents(loaded, "datasets")), dict[str, object]()
+    if (document := documents.pop(LEGAL_ENTITIES, None)) and (entities := document.parse(EntitiesFile)):
+        loaded.entity_adapters = entities.adapters
+        document.report(*check_adapters(loaded.entities), *check_paths(loaded.entities, files))
+    declared = {name: document.parse(Dataset, name) for name, document in documents.items()}
     if (loaded.root / TYPES_FOLDER).exists():
         from rowcall.contracts.interfaces.loading import load_types
 
         declared |= load_types(loaded.root, loaded.documents, loaded.warnings)
-    files: dict[str, object] = {}
     for name, dataset in declared.items():
         if dataset is None:
             continue

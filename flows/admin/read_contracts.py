@@ -11,9 +11,10 @@ from rowcall.connectors.outputs.formats import FORMATS, write_records
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import migration
 from rowcall.connectors.warehouse.stores import metadata
-from rowcall.connectors.warehouse.stores.records import store_of
+from rowcall.connectors.warehouse.stores.served import served_store
 from rowcall.connectors.workspace_files.definitions import load_definitions, load_settings
 from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.entities import LEGAL_ENTITIES, entity_dataset
 from rowcall.contracts.errors import DefinitionError, UsageError, suggestion
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.flows.run import Run, change, finish, open_run, reading
@@ -25,12 +26,17 @@ log = logging.getLogger("rowcall")
 
 def publish(root: Path, name: str, key: Sequence[str], anchored: bool, minimum_days: int | None) -> dict[str, Any]:
     terms, definitions = publishing.Terms(key, anchored, minimum_days), load_definitions(root)
-    if name not in definitions.tables:
-        raise UsageError.of("not_found", f"There is no dataset `{name}`. {suggestion(name, definitions.tables)}")
-    sources = [source.id for source in definitions.sources.values() if name in definitions.written_by(source)]
+    if name not in definitions.served:
+        raise UsageError.of("not_found", f"There is no dataset `{name}`. {suggestion(name, definitions.served)}")
+    feeding = {
+        mapping.id
+        for mapping in definitions.mappings.values()
+        if (mapping.has_subject if name == LEGAL_ENTITIES else mapping.dataset.id == name)
+    }
+    sources = [source.id for source in definitions.sources.values() if feeding.intersection(source.mappings)]
 
     def publish_version(run: Run) -> dict[str, Any]:
-        store = store_of(run.warehouse, definitions.tables[name])
+        store = served_store(run.warehouse, definitions.served[name])
         contract, has_changed = publishing.publish(store, terms, sources, run.revisions)
         if has_changed:
             migration.apply(run.warehouse, definitions, anew=True)
@@ -95,6 +101,8 @@ def export(root: Path, path: Path, kind: str | None, escape_formulas: bool, requ
 
 def _declared(root: Path, name: str) -> Dataset | None:
     """The dataset as currently defined, or None if the definitions have a mistake, which must not block reads."""
+    if name == LEGAL_ENTITIES:
+        return entity_dataset(load_settings(root).identity)
     try:
         return load_definitions(root).tables.get(name)
     except DefinitionError:

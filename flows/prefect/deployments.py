@@ -69,7 +69,7 @@ def _deployments(definitions: Definitions) -> Iterator[Deployment]:
     yield Deployment("reload", tracked.reload)
     yield Deployment("rebuild", tracked.rebuild)
     yield Deployment("report", tracked.report)
-    if any(dataset.webhooks for dataset in definitions.datasets.values()):
+    if any(dataset.webhooks for dataset in definitions.served.values()):
         yield Deployment("deliver", tracked.deliver, cron=_DELIVERY_SCHEDULE)
 
 

@@ -26,6 +26,7 @@ from rowcall.tasks.entities import fields
 from rowcall.tasks.entities.withdrawal import Withdrawal
 from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.erasure.find import Subject, SubjectRecords, whole_ledger
+from rowcall.tasks.webhooks.entities import purge_entity_changes
 from rowcall.tasks.webhooks.outbox import queue_tombstones
 
 
@@ -47,6 +48,7 @@ def purge(subject: Subject, definitions: Definitions, run_id: str) -> int:
             queue_tombstones(warehouse, definitions.datasets[name], gone, salt, run_id)
     answer_count = _purge_answers(subject, identifiers)
     _purge_entities(subject, identifiers, lines, definitions.settings.identity)
+    purge_entity_changes(warehouse, definitions.entities, salt, run_id)
     erasures.delete_rejections(warehouse, subject.rejections["number"])
     subject.add_fingerprints(subject.rejections, fingerprints.of_text(salt, pl.col("original")))
     erasures.add(warehouse, subject.erased)

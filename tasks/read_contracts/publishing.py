@@ -8,10 +8,11 @@ from itertools import chain
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import batch_log, publications
 from rowcall.connectors.warehouse.stores.history import RecordsAsOf
-from rowcall.connectors.warehouse.stores.records import RecordStore
+from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
 from rowcall.connectors.warehouse.stores.revisions import NEW, Revisions
 from rowcall.contracts.datasets.read_contracts import MOST_KEY_FIELDS, ReadContract, served_fields
 from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.entities import LEGAL_ENTITIES, EntityDataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import RowcallError, UsageError, suggestion
 from rowcall.contracts.types import NOT_IN_KEYS
@@ -42,6 +43,9 @@ def publish(
 
     `sources` are the ids of the sources that feed the dataset.
     """
+    if isinstance(store.dataset, EntityDataset) and (terms.anchored or terms.minimum_days):
+        message = f"Entities have no versions and no history, so {LEGAL_ENTITIES} takes neither `--anchored` nor"
+        raise UsageError.of("bad_request", f"{message} `--minimum-days`.")
     warehouse, dataset, now = store.warehouse, store.dataset, datetime.now(UTC)
     versions, fields = publications.published(warehouse).get(dataset.id, []), served_fields(dataset)
     if not fields:
@@ -49,7 +53,7 @@ def publish(
         raise RowcallError.of("source_schema_empty", message)
     active = next((contract for contract in versions if contract.is_active), None)
     key = _key(dataset, fields, terms, active)
-    _check_complete(warehouse, dataset, sources, revisions)
+    _check_complete(store, sources, revisions)
     check_key(RecordsAsOf(store, None), key, _ANOTHER_IDENTITY)
     names = [field.name for field in key]
     days = terms.minimum_days if terms.minimum_days is not None else active.minimum_days if active else 0
@@ -96,8 +100,9 @@ def _chosen_key(dataset: Dataset, served: dict[str, Field], names: Sequence[str]
     return [served[name] for name in names]
 
 
-def _check_complete(warehouse: Warehouse, dataset: Dataset, sources: Sequence[str], revisions: Revisions) -> None:
+def _check_complete(store: RecordStore, sources: Sequence[str], revisions: Revisions) -> None:
     """Raises if the dataset was never loaded, or if the newest revision of any of its files is not loaded yet."""
+    dataset, is_entities = store.dataset, isinstance(store.dataset, EntityDataset)
     for revision in chain.from_iterable(map(revisions.of, sources)):
         if revision.state == NEW and revisions.last(revision.source, revision.file) == revision:
             message = (
@@ -105,7 +110,7 @@ def _check_complete(warehouse: Warehouse, dataset: Dataset, sources: Sequence[st
                 " `rowcall batches`)."
             )
             raise RowcallError.of("publication_incomplete", message)
-    if not batch_log.was_loaded(warehouse, dataset.id):
+    if not (store.read([KEY], 1).height if is_entities else batch_log.was_loaded(store.warehouse, dataset.id)):
         cause = f"Nothing has been loaded into {dataset.id}, so its key cannot be checked."
         raise RowcallError.of("publication_incomplete", f"{cause} Run `rowcall ingest` first.")
 

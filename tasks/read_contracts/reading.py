@@ -11,10 +11,11 @@ import polars as pl
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import batch_log, publications, registry
 from rowcall.connectors.warehouse.stores.history import AsOf, RecordsAsOf
-from rowcall.connectors.warehouse.stores.records import store_of
+from rowcall.connectors.warehouse.stores.served import served_store
 from rowcall.contracts.datasets.evolution import type_name
 from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.entities import EntityDataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.types import conversion
@@ -58,8 +59,11 @@ def serve(
         if not request.allow_stale:
             raise RowcallError.of("read_contract_stale", f"{stale} Move to it, or read this one with `--allow-stale`.")
         log.warning("%s", stale)
-    dataset = _with_restrictions(registry.registered(warehouse)[name], declared)
-    records = RecordsAsOf(store_of(warehouse, dataset), _parse_as_of(warehouse, request.as_of, timezone))
+    if not isinstance(dataset := declared, EntityDataset):
+        dataset = _with_restrictions(registry.registered(warehouse)[name], declared)
+    elif request.as_of is not None:
+        raise UsageError.of("bad_request", f"Entities keep no history, so {name} cannot be read `--as-of` anything.")
+    records = RecordsAsOf(served_store(warehouse, dataset), _parse_as_of(warehouse, request.as_of, timezone))
     _check_values(records, contract)
     key = list(filter(None, (contract.successor(field, dataset) for field in contract.key_fields)))
     if len(key) == len(contract.key):

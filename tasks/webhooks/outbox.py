@@ -16,7 +16,7 @@ from rowcall.contracts.definitions.dataset import CREATE, DELETE, UPDATE, Datase
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.batch import Batch, Reload
 
-_ROWS_PER_PIECE = 2**16
+ROWS_PER_PIECE = 2**16
 _OF_RECORD = [KEY, "record_id", "batch_id", "occurred_at", "_record_type", "_line", "legal_entity_id"]
 
 
@@ -24,7 +24,7 @@ def declared_webhooks(definitions: Definitions) -> dict[str, tuple[Dataset, Webh
     """Returns every webhook with its dataset, keyed by the webhook's id, which is `dataset/name`."""
     return {
         webhook.id(name): (dataset, webhook)
-        for name, dataset in definitions.datasets.items()
+        for name, dataset in definitions.served.items()
         for webhook in dataset.webhooks
     }
 
@@ -57,19 +57,19 @@ def queue_difference(store: RecordStore, batch: Batch, before: Dataset, gone: pl
     """
     dataset, origin = store.dataset, {"batch_id": batch.id}
     for webhook in (webhook for webhook in dataset.webhooks if webhook.enabled):
-        _queue(
+        queue(
             store.warehouse,
             Envelopes(before, webhook, batch.salt),
             [_deletions(before, gone, batch.id)],
             batch.run_id,
             origin,
         )
-        for some in keys.to_frame().iter_slices(_ROWS_PER_PIECE):
+        for some in keys.to_frame().iter_slices(ROWS_PER_PIECE):
             records = store.matching([*_OF_RECORD, *(field.column for field in dataset.fields)], some[KEY]).sort(KEY)
             # A version that is made anew has its old id, which a receiver may have seen.
             change_id = polars_hash.concat_str(pl.lit(batch.id), "record_id").uuidhash.uuid5()
             records = records.with_columns(_change_id=change_id, _turn=pl.int_range(pl.len()))
-            _queue(store.warehouse, Envelopes(dataset, webhook, batch.salt), [records], batch.run_id, origin)
+            queue(store.warehouse, Envelopes(dataset, webhook, batch.salt), [records], batch.run_id, origin)
 
 
 def queue_restated(warehouse: Warehouse, definitions: Definitions, salt: str, run_id: str) -> None:
@@ -82,7 +82,7 @@ def queue_restated(warehouse: Warehouse, definitions: Definitions, salt: str, ru
             if not webhook.enabled or parties.isdisjoint(envelopes.members.values()):
                 continue
             store, names = store_of(warehouse, dataset), [*_OF_RECORD, *(field.column for field in dataset.fields)]
-            for some in waiting.filter(dataset=dataset.id).iter_slices(_ROWS_PER_PIECE):
+            for some in waiting.filter(dataset=dataset.id).iter_slices(ROWS_PER_PIECE):
                 records = (
                     store.matching(names, some["record_id"])
                     .sort(KEY)
@@ -93,7 +93,7 @@ def queue_restated(warehouse: Warehouse, definitions: Definitions, salt: str, ru
                     )
                 )
                 for (batch_id,), of_batch in records.group_by("batch_id", maintain_order=True):
-                    _queue(warehouse, envelopes, [of_batch], run_id, {"batch_id": batch_id})
+                    queue(warehouse, envelopes, [of_batch], run_id, {"batch_id": batch_id})
         restated.clear(warehouse)
 
 
@@ -103,14 +103,14 @@ def _queue_in_order(store: RecordStore, batch: Batch, kinds: list[pl.DataFrame])
     kinds = [rows.with_columns(batch_id=pl.lit(batch.id)) for rows in kinds if rows.height]
     for webhook in store.dataset.webhooks:
         if webhook.enabled and kinds:
-            _queue(store.warehouse, Envelopes(store.dataset, webhook, batch.salt), kinds, batch.run_id, origin)
+            queue(store.warehouse, Envelopes(store.dataset, webhook, batch.salt), kinds, batch.run_id, origin)
 
 
 def queue_tombstones(warehouse: Warehouse, dataset: Dataset, keys: pl.Series, salt: str, run_id: str) -> None:
     """Queue a deletion with an empty payload for each key. A disabled webhook gets them too, once it is enabled."""
     changes = _deletions(dataset, keys.unique().to_frame(KEY), str(uuid4()))
     for webhook in dataset.webhooks:
-        _queue(warehouse, Envelopes(dataset, webhook, salt), [changes], run_id, {})
+        queue(warehouse, Envelopes(dataset, webhook, salt), [changes], run_id, {})
 
 
 def _deletions(dataset: Dataset, keys: pl.DataFrame, seed: str) -> pl.DataFrame:
@@ -124,14 +124,14 @@ def _deletions(dataset: Dataset, keys: pl.DataFrame, seed: str) -> pl.DataFrame:
     )
 
 
-def _queue(
+def queue(
     warehouse: Warehouse, envelopes: Envelopes, kinds: list[pl.DataFrame], run_id: str, origin: Mapping[str, object]
 ) -> None:
     """Queue changes in the order of their `_turn`. Each of `kinds` has its own columns, and so its own payload."""
     name = envelopes.dataset.id
     shared = {**origin} | {"adapter": envelopes.webhook.id(name), "dataset": name, "shape": envelopes.visibility}
     turns = pl.concat(rows["_turn"] for rows in kinds).unique().sort()
-    for some in turns.to_frame().iter_slices(_ROWS_PER_PIECE):
+    for some in turns.to_frame().iter_slices(ROWS_PER_PIECE):
         pieces = (rows.filter(pl.col("_turn").is_between(some["_turn"][0], some["_turn"][-1])) for rows in kinds)
         changes = pl.concat(
             piece.select("_turn", KEY, "occurred_at", line="_line", envelope=envelopes.of(piece, run_id))

@@ -39,6 +39,7 @@ def upgrade(warehouse: Warehouse) -> None:
     warehouse.create(tables.PROFILES)
     warehouse.create(tables.CHECKS)
     warehouse.create(tables.RESTATED)
+    warehouse.create(tables.QUEUED_ENTITIES)
     _count_rejections(warehouse)
     _upgrade_rules(warehouse)
     _upgrade_layouts(warehouse)

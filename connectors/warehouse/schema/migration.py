@@ -14,7 +14,7 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.schema import ddl, postgres_tables, postgres_views, remaking
 from rowcall.connectors.warehouse.schema.views import public_views
 from rowcall.connectors.warehouse.stores import batch_log, metadata, publications, registry, restrictions
-from rowcall.connectors.warehouse.stores.changes import EVERYTHING, note
+from rowcall.connectors.warehouse.stores.changes import ENTITIES, EVERYTHING, note
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
 from rowcall.connectors.warehouse.stores.registry import ADAPTER, DATASET, Entry
 from rowcall.contracts.columns.cells import Cells
@@ -73,7 +73,7 @@ class Plan:
         yield from map(undeclared, self.undeclared)
         yield from self.unfilled
         for contract in (version for versions in self.contracts.values() for version in versions if version.is_active):
-            if contract.has_drifted(definitions.tables[contract.dataset]):
+            if contract.has_drifted(definitions.served[contract.dataset]):
                 message = (
                     f"Version {contract.version} of the read contract of `{contract.dataset}` keeps its older shape."
                     f" `rowcall publish {contract.dataset}` makes the next."
@@ -235,7 +235,9 @@ def _apply_plan(warehouse: Warehouse, definitions: Definitions, planned: Plan, w
                 _carry_out(store_of(warehouse, definitions.tables[step.entry.id]), step)
     registry.add(warehouse, [step.entry for step in planned.steps])
     metadata.APPLIED_DIGEST.write(warehouse, wanted)
-    for scope in {EVERYTHING, *(step.entry.dataset for step in planned.steps if step.entry.kind in (DATASET, ADAPTER))}:
+    scopes = {step.entry.dataset for step in planned.steps if step.entry.kind in (DATASET, ADAPTER)}
+    # The entities always, since the registry does not show which of their fields are restricted.
+    for scope in {EVERYTHING, ENTITIES, *scopes}:
         note(warehouse, scope, is_whole=True)
 
 

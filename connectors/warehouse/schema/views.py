@@ -15,10 +15,12 @@ from rowcall.connectors.warehouse.stores.changes import Cursor, Delta
 from rowcall.connectors.warehouse.stores.records import KEY, VERSION_ID, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.restrictions import public_identifiers
 from rowcall.connectors.warehouse.stores.revisions import SET_ASIDE
+from rowcall.connectors.warehouse.stores.served import served_store
 from rowcall.connectors.warehouse.tables import BATCHES, ENTITIES, IDENTIFIERS, OUTCOMES, REJECTIONS, SCHEMA
 from rowcall.contracts.checks.datasets import HISTORY
 from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.dataset import RESERVED_COLUMNS, Dataset
+from rowcall.contracts.definitions.entities import LEGAL_ENTITIES
 from rowcall.contracts.outcomes import OPEN
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.contracts.workspace.restricted_identifiers import has_types_from_rows
@@ -64,10 +66,11 @@ def public_columns(store: RecordStore) -> list[str]:
 
 def public_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
     views = [view for dataset in definitions.tables.values() for view in _dataset_views(warehouse, dataset)]
+    views += _entity_views(warehouse, definitions)
     for name, versions in publications.published(warehouse).items():
         served = (contract for contract in versions if not contract.is_withdrawn)
-        views += [_contract_view(store_of(warehouse, definitions.tables[name]), contract) for contract in served]
-    return [*views, *_entity_views(warehouse, definitions), *_log_views(definitions)]
+        views += [_contract_view(served_store(warehouse, definitions.served[name]), contract) for contract in served]
+    return [*views, *_log_views(definitions)]
 
 
 def _dataset_views(warehouse: Warehouse, dataset: Dataset) -> list[View]:
@@ -111,9 +114,8 @@ def _contract_view(store: RecordStore, contract: ReadContract) -> View:
 
 
 def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
-    hidden = {name.lower() for name in definitions.settings.identity.restricted}
-    fields = [ENTITIES.c[name] for name in tables.ENTITY_FIELDS if name not in hidden]
-    entities, identifiers = sa.select(ENTITIES.c.legal_entity_id, *fields), public_identifiers(warehouse, definitions)
+    fields = [ENTITIES.c[field.column] for field in definitions.entities.fields if not field.is_restricted]
+    entities, identifiers = sa.select(*fields), public_identifiers(warehouse, definitions)
 
     def described(since: Cursor) -> tuple[Query, Query]:
         added = entities.where(since.is_before(ENTITIES))
@@ -125,7 +127,7 @@ def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
     identifiers_delta = None if has_types_from_rows(definitions) else named
     about_identifiers = "The identifiers of each entity, restricted ones aside."
     return [
-        View("legal_entities", entities, "People and businesses.", delta=Delta(changes.ENTITIES, described)),
+        View(LEGAL_ENTITIES, entities, "People and businesses.", delta=Delta(changes.ENTITIES, described)),
         View("legal_entity_redirects", redirects, "Ids that were merged away."),
         View("legal_entity_identifications", identifiers, about_identifiers, delta=identifiers_delta),
     ]

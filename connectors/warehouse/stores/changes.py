@@ -11,9 +11,10 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Condition, Query, Warehouse
 from rowcall.connectors.warehouse.tables import CHANGE, CHANGES
+from rowcall.contracts.definitions.entities import LEGAL_ENTITIES
 
 # A change's scope is a dataset's id, or one of these, which no id can be.
-ENTITIES, IDENTIFIERS, LOGS, EVERYTHING = "% entities", "% identifiers", "% logs", "% everything"
+ENTITIES, IDENTIFIERS, LOGS, EVERYTHING = LEGAL_ENTITIES, "% identifiers", "% logs", "% everything"
 
 
 def note(warehouse: Warehouse, scope: str, is_whole: bool = False) -> int:
@@ -34,6 +35,11 @@ def note(warehouse: Warehouse, scope: str, is_whole: bool = False) -> int:
 def last_tokens(warehouse: Warehouse) -> dict[str, str]:
     """For each scope, a text that differs after each change to it."""
     return dict(warehouse.frame(sa.select(CHANGES.c.scope, CHANGES.c.token).where(_IS_LAST)).iter_rows())
+
+
+def last_number(warehouse: Warehouse, scope: str) -> int:
+    """The number of the last change to a scope, or 0."""
+    return warehouse.value(sa.select(sa.func.max(CHANGES.c.number).label("last")).where(CHANGES.c.scope == scope)) or 0
 
 
 def trim(warehouse: Warehouse) -> None:

@@ -14,12 +14,14 @@ from rowcall.connectors.warehouse.stores.changes import LOGS, note
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.warehouse.stores.rejection_log import IS_DELIVERY
 from rowcall.connectors.warehouse.tables import OUTBOX, REJECTIONS
+from rowcall.contracts.definitions.dataset import DELETE
 from rowcall.contracts.outcomes import ADAPTER_REMOVED, DELIVER, OPEN, REPLAYED, SUPERSEDED
 
 # A rejection has the webhook as its `mapping`, and the change's number as its `place`.
 _SHARED_COLUMNS = ("batch_id", "revision", "source", "file", "line", "occurred_at", "dataset", KEY, "shape")
 _WAITING = sa.select(OUTBOX.c.adapter.label("mapping"), OUTBOX.c.natural_key, OUTBOX.c.number.label("place"))
 _PAGE = 20_000
+_ENVELOPES: list[tuple[Any, ...]] = [(OUTBOX.c.envelope,), (REJECTIONS.c.original, IS_DELIVERY)]
 
 
 def gone_address(warehouse: Warehouse, adapter: str) -> str | None:
@@ -132,6 +134,22 @@ def purge(warehouse: Warehouse, dataset: str, keys: pl.Series) -> None:
     """Delete these keys' waiting changes, and their rejections at stage `deliver`, open or closed."""
     warehouse.delete(OUTBOX, keys.to_frame(KEY), OUTBOX.c.dataset == dataset)
     warehouse.delete(REJECTIONS, keys.to_frame(KEY), REJECTIONS.c.dataset == dataset, IS_DELIVERY)
+
+
+def keys_with_envelopes(warehouse: Warehouse, dataset: str) -> pl.Series:
+    """The keys of a dataset that have a change which waits or was rejected."""
+    keys = (sa.select(text.table.c[KEY]).where(text.table.c.dataset == dataset, *more) for text, *more in _ENVELOPES)
+    return warehouse.frame(sa.union(*keys)).to_series()
+
+
+def purge_outdated(warehouse: Warehouse, dataset: str, current: pl.Series) -> None:
+    """Delete a dataset's waiting and rejected changes, but for deletions and those with a `current` `recordId`."""
+    for text, *conditions in _ENVELOPES:
+        query = sa.select(text.table.c.number, text).where(text.table.c.dataset == dataset, *conditions)
+        member = pl.col(text.name).cast(pl.String).str.json_path_match
+        is_outdated = (member("$.recordType") != DELETE) & ~member("$.recordId").is_in(current.implode())
+        outdated = [piece.filter(is_outdated).select("number") for piece in warehouse.frames(query)]
+        warehouse.delete(text.table, pl.concat([pl.DataFrame(schema={"number": pl.Int64}), *outdated]))
 
 
 def _rejected_changes(*conditions: Condition) -> sa.Select[Any]:

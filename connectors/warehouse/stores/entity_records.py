@@ -17,6 +17,7 @@ from rowcall.connectors.warehouse.stores import changes, registry
 from rowcall.connectors.warehouse.stores.records import KEY, store_of
 from rowcall.connectors.warehouse.stores.versions import is_from
 from rowcall.connectors.warehouse.tables import (
+    CHANGE,
     CONTENT,
     ENTITIES,
     ENTITY_FIELDS,
@@ -97,6 +98,12 @@ def entity_with_id(warehouse: Warehouse, legal_entity_id: str) -> int | None:
     query = sa.select(ENTITIES.c.entity).where(ENTITIES.c.legal_entity_id == (merged_into or legal_entity_id))
     entity: int | None = warehouse.value(query)
     return entity
+
+
+def last_changes(warehouse: Warehouse, entity_ids: pl.Series) -> pl.DataFrame:
+    """Those of these ids that are an entity's, each with the number of its last change."""
+    query = sa.select(ENTITIES.c.legal_entity_id, ENTITIES.c[CHANGE])
+    return warehouse.matching(query, ENTITIES.c.legal_entity_id, entity_ids)
 
 
 def merged_ids(warehouse: Warehouse, legal_entity_id: str) -> list[str]:

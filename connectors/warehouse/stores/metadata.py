@@ -71,6 +71,7 @@ LAST_REJECTION, LAST_CHANGE = Entry("last rejection", int, "0"), Entry("last cha
 LAST_IDENTIFIER, LAST_PRIMARY_ID = Entry("last identifier", int, "0"), Entry("last lead", int, "0")
 LAST_RULE, LAST_RULE_SET = Entry("last rule", int, "0"), Entry("last set of rules", int, "0")
 
+ENTITIES_QUEUED_TO = Entry("entities queued to", int)
 LAST_FORMAT_1_REVISION = Entry("last revision of format 1", int, "0")
 LAST_ANNOUNCED_BATCH = Entry("last announced batch", int, "0")
 LONG_VALUES = _json("bytes of long values, and of the widest row", "[0, 0]")

@@ -23,6 +23,7 @@ from rowcall.connectors.warehouse.stores.revisions import NEW
 from rowcall.connectors.warehouse.tables import BATCHES, CHECKS, OUTCOMES, PROFILES, REJECTIONS, REVISIONS
 from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
+from rowcall.contracts.definitions.entities import LEGAL_ENTITIES
 from rowcall.contracts.outcomes import OPEN
 from rowcall.contracts.workspace.loading import Definitions
 
@@ -43,6 +44,7 @@ def prune(warehouse: Warehouse, definitions: Definitions, names: Sequence[str], 
         if name in stores:
             report[name]["history"] = _prune_history(stores[name], definitions, cutoff)
         else:
+            report[name]["rejections"] += _prune_rejections(warehouse, LEGAL_ENTITIES, cutoff)
             ledger_trimming.trim_entities(warehouse, cutoff)
     batches = _prune_batches(warehouse, list(stores.values()), cutoffs, None if names or on_hold else now - age)
     changes.trim(warehouse)

@@ -35,8 +35,8 @@ def entry_of(dataset: Dataset) -> Entry:
 
 def declared(definitions: Definitions) -> Iterator[Entry]:
     """An entry for each definition in the workspace's files."""
-    for name, dataset in definitions.tables.items():
-        yield entry_of(dataset)
+    yield from map(entry_of, definitions.tables.values())
+    for name, dataset in definitions.served.items():
         for adapter in dataset.adapters:
             content = adapter.model_dump(by_alias=True, exclude_defaults=True)
             yield Entry(ADAPTER, f"{name}/{adapter.name(name)}", name, digest(content), dump_json(content))
