@@ -12,6 +12,7 @@ from benchmarks import (
     loads,
     lookups,
     nights,
+    prefer,
     reading,
     report,
     targets,
@@ -55,6 +56,7 @@ TABLES = {
             "webhooks": webhooks.compare,
             "templates": templates.compare,
             "lookups": lambda bench: lookups.compare(bench, arguments.rows),
+            "prefer": lambda bench: prefer.compare(bench, arguments.rows),
         },
     ),
 }
@@ -64,7 +66,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(NAMES)}; by default, targets")
 parser.add_argument("--runs", type=int, default=3)
 parser.add_argument(
-    "--rows", type=int, default=loads.MILLION, help="the size of each export in nights, copy, checks and lookups"
+    "--rows", type=int, default=loads.MILLION, help="the size of each export in nights, copy, checks, lookups and prefer"
 )
 arguments = parser.parse_args()
 wanted = set(arguments.groups or ["targets"])
