@@ -66,7 +66,10 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(NAMES)}; by default, targets")
 parser.add_argument("--runs", type=int, default=3)
 parser.add_argument(
-    "--rows", type=int, default=loads.MILLION, help="the size of each export in nights, copy, checks, lookups and prefer"
+    "--rows",
+    type=int,
+    default=loads.MILLION,
+    help="the size of each export in nights, copy, checks, lookups and prefer",
 )
 arguments = parser.parse_args()
 wanted = set(arguments.groups or ["targets"])

@@ -15,7 +15,7 @@ import pytest
 
 from rowcall import RowcallError
 from tests.support.model import killing
-from tests.support.model.definitions import DATASETS, SOURCES, Fixes, declare, file_text, path_of
+from tests.support.model.definitions import DATASETS, ENTITY_FIELDS, SOURCES, Fixes, declare, file_text, path_of
 from tests.support.model.draws import DAYS, midnight
 from tests.support.model.entities import MERGE
 from tests.support.model.state import State, read_state
@@ -87,6 +87,7 @@ class Trial:
         """The id of the batch that loaded each of the model's files."""
         self.batch_ids, self.change_ids, self.erased = set(), set(), set()
         self.received = {dataset: {} for dataset in DATASETS.values()}
+        self.received_entities = {}
         self.answers = {}
         """What `read` gave for each mapping's dataset as of each batch."""
 
@@ -152,7 +153,8 @@ class Trial:
         envelopes = {envelope["recordId"]: envelope for envelope in self.receiver.taken()}
         changes = [envelope for change_id, envelope in envelopes.items() if change_id not in self.change_ids]
         self.change_ids.update(envelopes)
-        for change in changes:
+        self._check_entity_changes([change for change in changes if change["contractId"] == "legal_entities"])
+        for change in (change for change in changes if change["contractId"] != "legal_entities"):
             records = self.received[change["contractId"]]
             records.pop(change["naturalKey"], None)
             if change["recordType"] != "deleted":
@@ -166,6 +168,17 @@ class Trial:
             expected = sum(step.counts[mapping].get(outcome, 0) for outcome in ("created", "updated", "deleted"))
             heard = sum(change["contractId"] == DATASETS[mapping] for change in changes)
             assert_same(f"The numbers of changes sent for {mapping}", [heard], [expected])
+
+    def _check_entity_changes(self, changes):
+        entities = self.received_entities
+        for change in changes:
+            assert {change.get("mergedInto")} <= {None, *entities}
+            assert change["recordType"] != "created" or change["naturalKey"] not in entities
+            entities.pop(change["naturalKey"], None)
+            if change["recordType"] != "deleted":
+                entities[change["naturalKey"]] = tuple(change["payload"][name] for name in ENTITY_FIELDS)
+        stored = self.space.rows(f"select legal_entity_id::text, {', '.join(ENTITY_FIELDS)} from legal_entities")
+        assert_same("The receiver's entities", entities.items(), [(row[0], row[1:]) for row in stored])
 
     def publish(self):
         for mapping in PUBLISHED:

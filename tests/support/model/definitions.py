@@ -96,6 +96,7 @@ def declare(space, fixes, storage, webhook_url=None, prefer=None):
 def _declare_datasets(space, fixes, storage, webhook_url):
     csv = {"type": "csv", "columns": ["natural_key", "v", "legal_entity_id"]}
     webhooks = [{"type": "webhook", "url": webhook_url, "batch_size": 100}] if webhook_url else []
+    space.write("datasets/legal_entities.yaml", {"adapters": webhooks})
     options = {"storage": storage, "record_types": ["updated", "fee.updated", "deleted"], "adapters": [csv, *webhooks]}
     with_provider = {"adapters": [csv | {"columns": [*csv["columns"], "provider"]}, *webhooks]}
     space.dataset("visits", {"id": "string", "v": "int", "provider": "entity"}, **options | with_provider)
