@@ -7,9 +7,10 @@ from pathlib import Path
 from tests.support import postgres
 
 
-def unpack(space):
+def unpack(space, prefix=""):
     """Fill an empty workspace, and its Postgres database if it has one."""
-    with tarfile.open(Path(__file__).with_name("postgres.tar.xz" if space.warehouse else "duckdb.tar.xz")) as archive:
+    engine = "postgres" if space.warehouse else "duckdb"
+    with tarfile.open(Path(__file__).with_name(f"{prefix}{engine}.tar.xz")) as archive:
         archive.extractall(space.path, filter="data")
     if space.warehouse:
         restore = [postgres.programs() / "psql", "--set", "ON_ERROR_STOP=1", "--file", space.path / "dump.sql"]
