@@ -218,12 +218,11 @@ def test_repeated_lines_keep_their_parties(space, noted_lines, caplog):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("storage", ["table", "records"])
-def test_a_copy_still_follows_splits(space, on_postgres, storage):
+def test_a_copy_still_follows_splits(space, cluster, storage):
     declare(space, {"type": "entity", "queryable": True, "required": True}, storage=storage)
     night(space, 1, "a,P1,N1,Ash,1", "b,P1,N2,Bell,1")
     space.merge_entities("N1", "N2")
-    url = on_postgres.warehouse
-    space.write("rowcall.yaml", {})
+    url = cluster.new_database()
     space.copy(url)
     space.write("rowcall.yaml", {"warehouse": url})
     space.split_entity("N1", "N2")
