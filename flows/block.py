@@ -1,6 +1,7 @@
 """Takes one block of a file's rows through the stages that judge each row by itself. Nothing here writes."""
 
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from rowcall.tasks.checks.capacity import reject_unstorable
 from rowcall.tasks.checks.exclusions import Exclusions, reject_excluded
 from rowcall.tasks.entities.described import Descriptions
 from rowcall.tasks.entities.identifier_rows import distinct
-from rowcall.tasks.erasure.later_rows import ErasedPlaces, filter_erased
+from rowcall.tasks.erasure.later_rows import ErasedPlaces, filter_erased, only_respelled
 from rowcall.tasks.filter import keep_passing
 from rowcall.tasks.line_cache.entries import cache_entries
 from rowcall.tasks.lookups import reject_misses
@@ -22,7 +23,8 @@ from rowcall.tasks.mdm import find_subjects
 from rowcall.tasks.parties import find_parties, with_parties
 from rowcall.tasks.records import built_in
 from rowcall.tasks.records.parents import parent_keys
-from rowcall.tasks.rows import Rows
+from rowcall.tasks.rows import Problems, Rows
+from rowcall.tasks.stage import muted
 from rowcall.tasks.transform import transform
 from rowcall.tasks.validate import natural_keys, validate
 
@@ -59,9 +61,27 @@ def map_rows(batch: Batch, parents: Rows, exclusions: Exclusions) -> MappedRows:
 
         enriched = enrich(batch, rows, problems)
         rows = enriched.rows
-    transformed = transform(rows, problems)
-    values = validate(rows, transformed, problems)
-    mapped = MappedRows(result, parents, readable, skipped, rows, problems, transformed, values, enriched)
+
+    def through(rows: Rows, problems: Problems) -> MappedRows:
+        transformed = transform(rows, problems)
+        values = validate(rows, transformed, problems)
+        mapped = MappedRows(result, parents, readable, skipped, rows, problems, transformed, values, enriched)
+        _identify(batch, mapped)
+        return mapped
+
+    mapped = through(rows, problems)
+    for former in batch.former.get(mapping.id, ()):
+        earlier = muted(partial(through, replace(rows, mapping=former.mapping), Problems(rows.height)))
+        mapped.as_formerly.append(only_respelled(earlier, former.respelled))
+    reject_unstorable(batch.capacity, mapped)
+    reject_excluded(batch, mapped, exclusions)
+    return mapped
+
+
+def _identify(batch: Batch, mapped: MappedRows) -> None:
+    """Finds each row's subject, parties and keys."""
+    rows, transformed, values, problems = mapped.rows, mapped.transformed, mapped.values, mapped.problems
+    mapping = rows.mapping
     if mapping.dataset.id == DOCUMENT:
         mapped.values = built_in.with_content(values, transformed, problems)
     if mapping.has_subject:
@@ -74,9 +94,6 @@ def map_rows(batch: Batch, parents: Rows, exclusions: Exclusions) -> MappedRows:
     if not mapping.writes_entities:
         mapped.keys = natural_keys(batch, rows, mapped.values, problems)
         mapped.parent_keys = parent_keys(rows, mapped.values, problems)
-    reject_unstorable(batch.capacity, mapped)
-    reject_excluded(batch, mapped, exclusions)
-    return mapped
 
 
 def erased_places(batch: Batch, layout: Layout, block: pl.DataFrame) -> ErasedPlaces:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -24,6 +24,8 @@ from rowcall.connectors.workspace_files.definitions import load_settings
 from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.source import Source, duration
 from rowcall.contracts.errors import Problem, UsageError
+from rowcall.contracts.mappings.former import FormerMapping, former_mappings
+from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS, worst
 from rowcall.contracts.reports import BatchReport, RunReport, WebhookReport
 from rowcall.contracts.workspace.children import children_elsewhere
@@ -75,6 +77,7 @@ class Run:
     listed: set[str] = field(default_factory=set)
     """The sources whose files it has listed."""
     _lookups: dict[str, dict[str, LookupTable]] = field(default_factory=dict)
+    _former_mappings: dict[tuple[str, str], list[FormerMapping]] = field(default_factory=dict)
 
     def references(self, children: Iterable[str]) -> list[Reference]:
         """The relations of these datasets to their parents. Raises for one that cannot be held."""
@@ -101,8 +104,18 @@ class Run:
             for mapping in map(self.definitions.mapping, mappings or source.mappings)
         ]
         batch = Batch(mode, self.id, source, chosen, revision, self.definitions.settings, self.salt, datetime.now(UTC))
-        batch = replace(batch, children=children_elsewhere(self.definitions, source))
+        former = {mapping.id: self._former(source, mapping) for mapping in chosen if self.erased.fingerprints.len()}
+        batch = replace(batch, children=children_elsewhere(self.definitions, source), former=former)
         return replace(batch, force=force, erased=self.erased, capacity=self.capacity, lookups=self._looked_up(source))
+
+    def _former(self, source: Source, mapping: Mapping) -> list[FormerMapping]:
+        """The mapping's versions that erased rows are known by, and those of any mapping whose place it took."""
+        if (source.id, mapping.id) not in self._former_mappings:
+            dropped = [name for name in self.erased.source_mappings.get(source.id, ()) if name not in source.mappings]
+            versions = erasures.mapping_versions(self.warehouse, [mapping.id, *dropped], mapping.dataset.id)
+            known_by = self.erased.fields_of(mapping.dataset.id)
+            self._former_mappings[source.id, mapping.id] = former_mappings(mapping, versions, known_by)
+        return self._former_mappings[source.id, mapping.id]
 
     def _looked_up(self, source: Source) -> dict[str, LookupTable]:
         """The records that a source looks up. It writes none of them, so they hold until another source's turn."""
@@ -156,7 +169,7 @@ class Run:
 
 
 def webhook_reports(
-    warehouse: Warehouse, definitions: Definitions, counts: Mapping[str, Counter[str]], is_busy: bool = False
+    warehouse: Warehouse, definitions: Definitions, counts: dict[str, Counter[str]], is_busy: bool = False
 ) -> dict[str, WebhookReport]:
     backlogs, declared, reports = outbox.backlogs(warehouse), declared_webhooks(definitions), {}
     for name in sorted({*backlogs, *counts}):

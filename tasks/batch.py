@@ -18,6 +18,7 @@ from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.liquid.options import RenderOptions
+from rowcall.contracts.mappings.former import FormerMapping
 from rowcall.contracts.mappings.identifiers import hash_seed
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.outcomes import BACKFILL, INGEST, RELOAD, REPLAY
@@ -97,6 +98,8 @@ class Batch:
     lookups: dict[str, LookupTable] = field(default_factory=dict)
     """By dataset: the records that its mappings look up."""
     erased: Erased = field(default_factory=Erased)
+    former: dict[str, list[FormerMapping]] = field(default_factory=dict)
+    """By mapping: the versions from before an erasure that spelled keys or identifiers in another way."""
     capacity: Capacity = field(default_factory=Capacity)
     usage: dict[str, Counter[str]] = field(default_factory=dict)
     """By agent: calls, cached answers and tokens."""

@@ -18,6 +18,7 @@ from rowcall.contracts.liquid.message import MESSAGE, ColumnMatcher, Message
 from rowcall.contracts.liquid.options import OCCURRED_AT, SEED, RenderOptions
 from rowcall.contracts.types import conversion
 from rowcall.tasks.batch import Batch, Replay
+from rowcall.tasks.checks.columns import ExpectedColumns
 from rowcall.tasks.lookups import with_lookups
 from rowcall.tasks.mapped.block import OUTSIDE_DATES, MappingResult
 from rowcall.tasks.mapped.rejections import unreadable
@@ -31,7 +32,8 @@ _TIME_CODE, _TIME_MESSAGE = "time_code", "time_message"
 @stage("read")
 def read(batch: Batch, block: pl.DataFrame, layout: Layout) -> ParsedBlock:
     """Splits a block's text into values, and gives each row its time."""
-    chunk = parse(block, layout, batch.source, batch.expected_columns.is_read)
+    earlier = [former.mapping for formers in batch.former.values() for former in formers]
+    chunk = parse(block, layout, batch.source, ExpectedColumns(batch.source, [*batch.mappings, *earlier]).is_read)
     origin = chunk.origin.select(LINE, PLACE, ORIGINAL, ERROR_CODE, ERROR_MESSAGE, DEFERRED_ERROR)
     origin = origin.cast({LINE: pl.Int64, PLACE: pl.Int64})
     times = _times(batch, chunk.row, batch.setting(layout.doubtful_dot))

@@ -7,10 +7,12 @@ import polars as pl
 
 from rowcall.connectors.readers.block import ORIGINAL, PLACE
 from rowcall.contracts.columns.series import placement, repeat
+from rowcall.contracts.mappings.former import SUBJECT
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.mapped.block import MappedRows
+from rowcall.tasks.mdm import Subjects
 from rowcall.tasks.validate import key_text
 
 _CELL, _WORD = r'[^,;\t|"\[\]{}\r\n]+', r"""[^,;|"'\[\]{}():\s]+"""
@@ -54,12 +56,22 @@ def filter_erased(batch: Batch, by_mapping: Sequence[MappedRows]) -> ErasedPlace
     return erased
 
 
+def only_respelled(earlier: MappedRows, respelled: frozenset[str]) -> MappedRows:
+    """Leaves an earlier version's rows only the first identifiers of those whom today's version still names."""
+    subjects = earlier.subjects if SUBJECT in respelled else None
+    earlier.subjects = subjects and subjects._replace(identifiers=subjects.identifiers.filter("is_first"))
+    parties = (party for party in earlier.parties if party.field.name in respelled)
+    earlier.parties = [party.keeping(party.named.identifiers["is_first"]) for party in parties]
+    return earlier
+
+
 def _blank_erased_parties(batch: Batch, mapped: MappedRows) -> pl.Series:
     """Blanks each `entity` field where it names an erased party. Returns the places of those rows."""
     rows = [pl.Series("row", dtype=pl.UInt32)]
     for index, party in enumerate(mapped.parties):
         if not party.field.identified_by:
-            rows.append(_naming_rows(batch, party.named.identifiers))
+            earlier = (other for former in mapped.as_formerly for other in former.parties if other.field == party.field)
+            rows.append(_naming_any(batch, [spelled.named for spelled in (party, *earlier)]))
             mapped.parties[index] = party.only_in(placement(mapped.rows.height, rows[-1]).is_null())
     return mapped.rows.origin[PLACE].gather(pl.concat(rows))
 
@@ -96,23 +108,25 @@ def _goes_along(batch: Batch, mapped: MappedRows, erased: ErasedPlaces) -> pl.Se
 def _is_hit(batch: Batch, mapped: MappedRows) -> pl.Series:
     """Whether each row has an erased identifier or key, or the values of an erased record that had no key."""
     height, mapping, known = mapped.rows.height, mapped.rows.mapping, batch.erased.fingerprints.implode()
-    is_hit, is_nobodys = repeat(False, height, pl.Boolean), repeat(True, height, pl.Boolean)
-    if mapped.subjects:
-        is_hit = placement(height, _naming_rows(batch, mapped.subjects.identifiers)).is_not_null()
-        is_nobodys = mapped.subjects.first("hash", height).is_null()
-    for party in (party for party in mapped.parties if party.field.identified_by):
-        # The record's own fields would hold the identifier.
-        is_hit |= placement(height, _naming_rows(batch, party.named.identifiers)).is_not_null()
+    spellings = [mapped, *mapped.as_formerly]
+    named = [spelled.subjects for spelled in spellings if spelled.subjects]
+    # With `identified_by`, the record's own fields would hold the identifier.
+    named += (party.named for spelled in spellings for party in spelled.parties if party.field.identified_by)
+    is_hit = placement(height, _naming_any(batch, named)).is_not_null()
     if mapping.writes_entities:
         return is_hit
+    is_nobodys = (
+        mapped.subjects.first("hash", height).is_null() if mapped.subjects else repeat(True, height, pl.Boolean)
+    )
     name, dataset, erased = mapping.dataset.id, mapping.dataset, batch.erased
-    keys = [] if dataset.has_row_key else [mapped.sound_keys]
+    keys = [] if dataset.has_row_key else [spelled.sound_keys for spelled in spellings]
     former_keys = (names for names in erased.key_fields.get(name, ()) if names != dataset.natural_key.fields)
-    keys += (key_text(mapped.values.select(columns).get_columns()) for columns in _columns(mapping, former_keys))
+    for columns in _columns(mapping, former_keys):
+        keys += (key_text(spelled.values.select(columns).get_columns()) for spelled in spellings)
     marks = [fingerprints.of_key(batch.salt, name, pl.lit(key)) for key in keys]
     marks += (fingerprints.of_subjects_key(batch.salt, name, pl.when(is_nobodys).then(pl.lit(key))) for key in keys)
     for columns in _columns(mapping, erased.field_sets.get(name, ())):
-        marks.append(fingerprints.of_values(batch.salt, name, mapped.values, columns))
+        marks += (fingerprints.of_values(batch.salt, name, spelled.values, columns) for spelled in spellings)
     for mark in marks:
         is_hit |= pl.select(mark.is_in(known)).to_series().fill_null(False)
     return is_hit
@@ -124,6 +138,15 @@ def _columns(mapping: Mapping, field_sets: Iterable[list[str]]) -> Iterator[list
     columns = {former: field.column for field in fields for former in mapping.former_names.get(field.name, ())}
     columns |= {field.name: field.column for field in fields}
     return ([columns[name] for name in names] for names in field_sets if columns.keys() >= set(names))
+
+
+def _naming_any(batch: Batch, named: Sequence[Subjects]) -> pl.Series:
+    """The rows in which any of these is erased, under the source's `uri` or one that it had at an erasure."""
+    uri, lists = batch.source.uri, [subjects.identifiers for subjects in named]
+    for former in set(batch.erased.source_uris.get(batch.source.id, ())) - {uri}:
+        uris = pl.col("uri").cast(pl.String).replace(uri, former)
+        lists += (subjects.identifiers.with_columns(uris) for subjects in named)
+    return pl.concat([pl.Series("row", dtype=pl.UInt32), *(_naming_rows(batch, listed) for listed in lists)]).unique()
 
 
 def _naming_rows(batch: Batch, identifiers: pl.DataFrame) -> pl.Series:

@@ -1,5 +1,7 @@
 """Deletes everything that was found of an erasure's subject, and stores the subject's fingerprints."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
@@ -51,7 +53,9 @@ def purge(subject: Subject, definitions: Definitions, run_id: str) -> int:
     purge_entity_changes(warehouse, definitions.entities, salt, run_id)
     erasures.delete_rejections(warehouse, subject.rejections["number"])
     subject.add_fingerprints(subject.rejections, fingerprints.of_text(salt, pl.col("original")))
-    erasures.add(warehouse, subject.erased)
+    uris = {name: [source.uri] for name, source in definitions.sources.items()}
+    mappings = {name: list(source.mappings) for name, source in definitions.sources.items()}
+    erasures.add(warehouse, replace(subject.erased, source_uris=uris, source_mappings=mappings))
     return answer_count
 
 

@@ -112,6 +112,8 @@ class MappedRows:
     subjects: Subjects | None = None
     parties: list[Party] = field(default_factory=list)
     """Whom the `entity` fields name. An erased party is gone from here, while `values` still shows it as filled."""
+    as_formerly: list["MappedRows"] = field(default_factory=list)
+    """The same rows through each of `Batch.former`, just to see whom they are about."""
     marks: pl.DataFrame = field(default_factory=pl.DataFrame)
     """What the profile is made from, with each row's `place`."""
 

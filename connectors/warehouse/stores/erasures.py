@@ -17,8 +17,10 @@ from rowcall.connectors.warehouse.sqltypes import UUID
 from rowcall.connectors.warehouse.stores import metadata, rejection_log, restated, restrictions
 from rowcall.connectors.warehouse.stores.changes import EVERYTHING, note, trim
 from rowcall.connectors.warehouse.stores.records import KEY, VERSION_ID, RecordStore
+from rowcall.connectors.warehouse.stores.registry import MAPPING
 from rowcall.connectors.warehouse.stores.versions import keys_with
-from rowcall.connectors.warehouse.tables import BATCHES, CONTENT, ERASURES, OUTBOX, OUTCOMES, REJECTIONS
+from rowcall.connectors.warehouse.tables import BATCHES, CONTENT, DEFINITIONS, ERASURES, OUTBOX, OUTCOMES, REJECTIONS
+from rowcall.contracts.columns.values import load_json
 from rowcall.contracts.errors import Problem
 from rowcall.contracts.outcomes import OPEN
 from rowcall.contracts.workspace.loading import Definitions
@@ -54,6 +56,10 @@ class Erased:
     """For each dataset keyed by row number, the sets of fields whose values some of the fingerprints stand for."""
     key_fields: dict[str, list[list[str]]] = field(default_factory=dict)
     """For each other dataset, the fields that its key had at each erasure. A reload may give it another."""
+    source_uris: dict[str, list[str]] = field(default_factory=dict)
+    """For each source, the `uri` that it had at each erasure."""
+    source_mappings: dict[str, list[str]] = field(default_factory=dict)
+    """For each source, the mappings that it had at any erasure."""
 
     def fields_of(self, dataset: str) -> set[str]:
         """The dataset's fields that erased rows are known by."""
@@ -62,22 +68,35 @@ class Erased:
         }
 
 
+_LISTS = {
+    "field_sets": metadata.ERASED_FIELD_SETS,
+    "key_fields": metadata.ERASED_KEY_FIELDS,
+    "source_uris": metadata.ERASED_SOURCE_URIS,
+    "source_mappings": metadata.ERASED_SOURCE_MAPPINGS,
+}
+
+
 def read(warehouse: Warehouse) -> Erased:
     fingerprints = warehouse.frame(sa.select(ERASURES.c.fingerprint)).to_series()
     if fingerprints.is_empty():
         return Erased()
-    return Erased(fingerprints, metadata.ERASED_FIELD_SETS.read(warehouse), metadata.ERASED_KEY_FIELDS.read(warehouse))
+    return Erased(fingerprints, **{name: entry.read(warehouse) for name, entry in _LISTS.items()})
+
+
+def mapping_versions(warehouse: Warehouse, mappings: Sequence[str], dataset: str) -> list[dict[str, Any]]:
+    """The definitions with which these mappings wrote a dataset, up to the last erasure."""
+    last, known = sa.select(sa.func.max(ERASURES.c.made_at)).scalar_subquery(), DEFINITIONS.c
+    is_chosen = (known.kind == MAPPING, known.id.in_(mappings), known.dataset == dataset, known.registered_at <= last)
+    texts = warehouse.frame(sa.select(known.definition).where(*is_chosen).order_by(known.id, known.version))
+    return [load_json(text) for text in texts.to_series()]
 
 
 def add(warehouse: Warehouse, erased: Erased) -> None:
     """Stores an erasure's fingerprints, has every output written afresh, and notes that a scrub is owed."""
-    for entry, by_dataset in (
-        (metadata.ERASED_FIELD_SETS, erased.field_sets),
-        (metadata.ERASED_KEY_FIELDS, erased.key_fields),
-    ):
+    for attribute, entry in _LISTS.items():
         stored = entry.read(warehouse)
-        for name, added in by_dataset.items():
-            stored[name] = [*(fields for fields in stored.get(name, []) if fields not in added), *added]
+        for name, added in getattr(erased, attribute).items():
+            stored[name] = [*(item for item in stored.get(name, []) if item not in added), *added]
         entry.write(warehouse, stored)
     rows = erased.fingerprints.drop_nulls().unique().to_frame("fingerprint")
     warehouse.append(ERASURES, rows, made_by=user_name(), made_at=datetime.now(UTC))

@@ -77,6 +77,7 @@ LAST_ANNOUNCED_BATCH = Entry("last announced batch", int, "0")
 LONG_VALUES = _json("bytes of long values, and of the widest row", "[0, 0]")
 SCRUB_STATE = Entry("scrub", str)
 ERASED_FIELD_SETS, ERASED_KEY_FIELDS = _json("erased shapes", "{}"), _json("erased keys", "{}")
+ERASED_SOURCE_URIS, ERASED_SOURCE_MAPPINGS = _json("uris at erasures", "{}"), _json("mappings at erasures", "{}")
 
 # One for each dataset, webhook or interface.
 LAST_CONTENT = Entry("last content", int, "0")

@@ -101,19 +101,21 @@ class File:
             time = datetime.fromisoformat(cells["at"]) if SOURCES[self.source].is_timed else self.date
             yield self.position._replace(time=time, line=line), cells
 
-    def map(self, fixes, is_wanted=lambda _position: True):
+    def map(self, fixes, kept_out, is_wanted=lambda _position: True):
         """Maps the wanted rows. One that is rejected now keeps what it asserted before."""
         for line, cells in self.numbered_lines():
             for number, mapping in enumerate(SOURCES[self.source].mappings):
                 for element, own_cells in enumerate(cells["items"] if mapping == "item" else [cells]):
                     if is_wanted(position := line._replace(mapping=number, element=element)):
                         parent = cells["id"] if mapping == "item" else None
-                        self._store(_row(position, self.source, mapping, own_cells, parent, fixes))
+                        row = _row(position, self.source, mapping, own_cells, parent, fixes)
+                        is_kept_out = mapping == "visit" and cells["id"] in kept_out
+                        self._store(row._replace(status=FILTERED) if is_kept_out else row)
 
-    def map_afresh(self, mapping, fixes):
+    def map_afresh(self, mapping, fixes, kept_out):
         """Maps one mapping's rows, keeping nothing of what they asserted before."""
         self.rows = {position: row for position, row in self.rows.items() if row.mapping != mapping}
-        self.map(fixes, lambda position: SOURCES[self.source].mappings[position.mapping] == mapping)
+        self.map(fixes, kept_out, lambda position: SOURCES[self.source].mappings[position.mapping] == mapping)
 
     def _store(self, row):
         if row.status == REJECTED:

@@ -120,6 +120,7 @@ class Steps:
             return None
         self.model.erased_identifiers.update(entities.holding(doctor))
         self.model.drop_rejections_of_erased()
+        self.model.note_erasure()
         return Step(("erase", "--entity", doctor, "--yes"))
 
     def _prefer(self):
@@ -280,6 +281,7 @@ class Steps:
             return None
         key = self.random.choice(keys)
         self.model.erased_keys.add(key)
+        self.model.note_erasure()
         return Step(("erase", dataset, key, "--yes"), erased_keys=frozenset([key]))
 
     def _erase_entity(self):
@@ -295,6 +297,7 @@ class Steps:
             return None
         person = self.random.choice(list(people))
         self.model.erased_identifiers.update(people[person])
+        self.model.note_erasure()
         return Step(("erase", "--entity", f"patient:P{person}", "--yes"), erased_keys=frozenset(visit_keys(person)))
 
 

@@ -22,6 +22,23 @@ class Model:
     erased_keys: set[str] = field(default_factory=set)
     """No two datasets have a key in common."""
     erased_identifiers: set[str] = field(default_factory=set)
+    upcasings: set[bool] = field(default_factory=set)
+    """Each value that the fix `upcases_keys` has had."""
+    upcasings_at_erasure: frozenset[bool] = frozenset()
+
+    def note_erasure(self):
+        self.upcasings_at_erasure = frozenset(self.upcasings)
+
+    def _kept_out(self):
+        """The ids, as files write them, that a template from before the last erasure makes an erased key of."""
+        self.upcasings.add(self.fixes.upcases_keys)
+        written = {spelling for key in self.erased_keys for spelling in (key, key.lower())}
+        return {
+            id
+            for id in written
+            for upcases in self.upcasings_at_erasure
+            if (id.upper() if upcases else id) in self.erased_keys
+        }
 
     @property
     def standing(self):
@@ -30,7 +47,7 @@ class Model:
     def ingest(self, file):
         """Returns each mapping's counts, or None for a snapshot or a correction."""
         before = {mapping: self.timelines(mapping) for mapping in SOURCES[file.source].mappings}
-        file.map(self.fixes)
+        file.map(self.fixes, self._kept_out())
         self.files.append(file)
         self.drop_rejections_of_erased()
         self._set_state(file, STANDING)
@@ -57,7 +74,7 @@ class Model:
     def reload(self, mapping, is_made_anew):
         for file in self.files:
             if mapping in SOURCES[file.source].mappings and file.state == STANDING:
-                file.map_afresh(mapping, self.fixes)
+                file.map_afresh(mapping, self.fixes, self._kept_out())
             elif mapping in SOURCES[file.source].mappings:
                 file.is_forgotten |= is_made_anew
         self.drop_rejections_of_erased()
@@ -68,12 +85,12 @@ class Model:
 
         for file in self.standing:
             if file.source == source:
-                file.map(self.fixes, is_wanted)
+                file.map(self.fixes, self._kept_out(), is_wanted)
         self.drop_rejections_of_erased()
 
     def replay(self):
         for file in self.standing:
-            file.map(self.fixes, file.rejected.__contains__)
+            file.map(self.fixes, self._kept_out(), file.rejected.__contains__)
 
     def is_erased(self, row):
         """An item is erased with its order."""
