@@ -81,7 +81,7 @@ def test_an_erased_record_takes_its_entity_only_if_nothing_else_speaks_of_it(eit
     clinic(either).load(HEADER + ZEBEDEE + OTHER, "1.csv")
     assert [either.erase("visits", key)["entities"] for key in ("VZ-101", "VA-201")] == [0, 1]
     either.load(HEADER + ZEBEDEE + OTHER, "2.csv")
-    assert left_of(either, b"vz-101", b"va-201", b"pa-888", b"ann", b"vz-102") == [b"vz-102"]
+    assert left_of(either, b"vz-101", b"va-201", b"pa-888", b"ann@", b"annika", b"vz-102") == [b"vz-102"]
     assert either.counts(HEADER + OTHER.replace("201", "202"), "3.csv")["created"] == 1
 
 

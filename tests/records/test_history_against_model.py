@@ -146,7 +146,9 @@ class Trial:
         actual = read_state(self.space, self.model.entities().undecided)
         for part, own, expected in zip(State._fields, actual, self.model.state(), strict=True):
             assert_same(f"The model's {part}", own, expected)
-        assert_same("Open rejections", self.space.rejected("file", "line", "mapping"), self.model.open_rejections())
+        rejected = self.space.rows("select id, file, line, mapping from rowcall.rejection_lines where status = 'open'")
+        assert_same("Open rejected lines", [line[1:] for line in rejected], self.model.open_rejections())
+        assert_same("Open rejections", self.space.rejected("id"), {line[:1] for line in rejected})
 
     def check_webhooks(self, step):
         """A receiver that applies each change has the live records, and hears once of each row that changed one."""
