@@ -24,6 +24,9 @@ class Bound:
     origin: str | None = None
     name: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.origin}.{self.name}" if self.origin else f"{self.amount}{'%' * self.is_percentage}"
+
 
 def bound(value: object) -> Bound:
     if not (match := re.fullmatch(BOUND, str(as_text(value)))):

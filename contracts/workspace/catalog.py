@@ -115,6 +115,11 @@ def _source(source: Source) -> Iterator[str]:
         schedule=source.schedule,
         occurred_at=source.occurred_at,
     )
+    checks = [
+        (check.measure, check.of, ", ".join(f"{key} {bound}" for key, bound in check.bounds.items()), check.otherwise)
+        for check in source.checks
+    ]
+    yield table(("Check", "Of", "Bounds", "Else"), checks) if checks else ""
 
 
 def _without_credentials(path: str) -> str:

@@ -68,13 +68,19 @@ def why(warehouse: Warehouse, name: str, parts: Sequence[str], timezone: str) ->
     return {
         "dataset": name,
         "key": key.item(),
-        "status": "live" if live.height else "deleted" if was_loaded else "rejected",
+        "status": "live" if live.height else _status_if_gone(stored),
         "last_seen_in": revisions.by_number[later.item()].file if later.len() and live.height else None,
         "entity": _entity(warehouse, live["legal_entity_id"]),
         "parties": {field.name: _entity(warehouse, live[field.column]) for field in store.dataset.party_fields},
         "versions": _with_lookups(warehouse, name, [_version(row, fields, revisions) for row in versions.to_dicts()]),
         "rejections": rejections,
     }
+
+
+def _status_if_gone(versions: pl.DataFrame) -> str:
+    if versions.is_empty():
+        return "rejected"
+    return "deleted" if versions["_withdrawn_by"].has_nulls() else "withdrawn"
 
 
 def _entity(warehouse: Warehouse, ids: pl.Series) -> dict[str, Any] | None:

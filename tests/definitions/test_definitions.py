@@ -300,5 +300,7 @@ def test_the_catalog_says_which_columns_feed_which_fields(space):
         '{% assign s = msg.State | downcase %}{"id": "{{ msg.a }}-{{ msg.b }}" {% if msg.c %}, "status":'
         ' "{{ s }}"{% endif %}}',
     )
+    space.source("m", checks=[{"measure": "blanks", "of": "t.status", "max": "5%", "else": "warn"}])
     lines = space.catalog().splitlines()
+    assert "| blanks | t.status | max 5% | warn |" in lines
     assert {"| id | a, b |", "| status | State, c |", "- Title: a \\| \\<b\\> \\# c"} <= set(lines)

@@ -29,6 +29,7 @@ def test_a_file_is_taken_out_of_the_middle_and_put_back_without_being_read(eithe
         assert (live(either), history(either, "b")) == ("a1 b3 c1", [(1, 1), (3, 3)])
         assert receiver.payloads() == [{"id": "a", "v": 1}, {"id": "d"}]
         assert either.rejected("status", status="all") == [("reverted",)]
+        assert either.why("t", "d")["status"] == "withdrawn"
         assert either.revert(wrong)["batches"] == []
 
         assert changes(either.restore(wrong)) == [(1, 1, 0)]
