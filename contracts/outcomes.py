@@ -18,7 +18,7 @@ ENDPOINT_REFUSED, ADAPTER_REMOVED = "endpoint_refused", "adapter_removed"
 
 INGEST, BACKFILL, REPLAY = "ingest", "backfill", "replay"
 REVERT, RESTORE = "revert", "restore"
-RELOAD, COPY = "reload", "copy"
+RELOAD, COPY, REGROUP = "reload", "copy", "regroup"
 """The kinds of batch that have no one source, file or revision."""
 COMPLETED, WITH_REJECTIONS, FAILED = "completed", "completed_with_rejections", "failed"
 WITH_WARNINGS = "completed_with_warnings"

@@ -94,6 +94,8 @@ class RunReport(TypedDict):
     earlier: NotRequired[list[BatchReport]]
     """What earlier runs committed, but died before they could report."""
     dry_run: NotRequired[bool]
+    regrouping: NotRequired[BatchReport]
+    """What an upgrade or new `identity` settings changed in the stored entities, before anything was loaded."""
     webhooks: NotRequired[dict[str, WebhookReport]]
     """The webhooks that were sent something or have changes waiting, by `dataset/name`."""
     requeued: NotRequired[dict[str, dict[str, int]]]

@@ -99,8 +99,7 @@ def _resolve_entities(run: Run, mapper: FileMapper) -> Resolution:
     """Gives each row its entity. A rejected row must link nothing, so every rejection is settled first."""
     while True:
         _reject_orphans_and_duplicates(run, mapper)
-        identifiers = mapper.mapped.entities.identifiers.take()
-        resolution = resolve(mapper.batch, run.warehouse, identifiers, mapper.exclusions.shared)
+        resolution = resolve(mapper.batch, run.warehouse, mapper.mapped.entities, mapper.exclusions.shared)
         if not mapper.map_again_for(resolution):
             return resolution
 

@@ -11,4 +11,8 @@ from rowcall.flows.run import finish, open_run
 def rebuild(root: Path) -> dict[str, Any]:
     with open_run(load_definitions(root)) as run:
         finish(run, rewrites_everything=True)
-    return {"status": COMPLETED, "outputs": run.outputs} | ({"earlier": run.earlier} if run.earlier else {})
+    return (
+        {"status": COMPLETED, "outputs": run.outputs}
+        | ({"regrouping": run.regrouping} if run.regrouping else {})
+        | ({"earlier": run.earlier} if run.earlier else {})
+    )

@@ -34,8 +34,9 @@ from rowcall.contracts.workspace.relations import Reference, references
 from rowcall.flows.announce import current_announcer
 from rowcall.flows.workers import Workers, open_workers
 from rowcall.tasks.batch import Batch, Mode
+from rowcall.tasks.entities import countries
 from rowcall.tasks.entities.preference import follow_preference
-from rowcall.tasks.entities.rules import follow_settings
+from rowcall.tasks.entities.settings import follow_settings
 from rowcall.tasks.outputs import write_outputs
 from rowcall.tasks.records.lookup_tables import LookupTable, read_tables
 from rowcall.tasks.stage import flow_run_id
@@ -68,6 +69,7 @@ class Run:
     outputs: list[str] = field(default_factory=list)
     webhooks: dict[str, WebhookReport] = field(default_factory=dict)
     requeued: dict[str, dict[str, int]] = field(default_factory=dict)
+    regrouping: BatchReport | None = None
     owed_scrub: Problem | None = None
     """Why erased rows are still in the warehouse's files when the run ends."""
 
@@ -157,6 +159,8 @@ class Run:
             report["earlier"] = self.earlier
             if any(batch["rejection_reasons"] for batch in self.earlier):
                 report["status"] = worst([status, WITH_REJECTIONS])
+        if self.regrouping:
+            report["regrouping"] = self.regrouping
         if self.errors:
             report["errors"] = [problem.as_dict() for problem in self.errors]
         if self.is_dry:
@@ -212,10 +216,11 @@ def open_run(
         folder.claim(metadata.ID.read(warehouse), metadata.COPIES.read(warehouse), dry_run)
         applied = migration.apply(warehouse, definitions) if applies else []
         follow_entity_webhooks(warehouse, definitions.entities)
-        follow_settings(warehouse, definitions.settings.identity, salt)
         for note in follow_preference(warehouse, definitions.settings.identity, salt):
             log.warning("%s", note)
         run = Run(definitions, warehouse, folder, Revisions(warehouse), salt, workers, dry_run, applied)
+        countries.close_if_unused(warehouse, definitions)
+        run.regrouping = follow_settings(warehouse, definitions.settings.identity, salt, run.id)
         if announcer := current_announcer():
             announcer.opened(warehouse, run.id)
         if dry_run:

@@ -8,9 +8,18 @@ from datetime import UTC, datetime
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import answers, batch_log, profiles, registry, rejection_log, standing
+from rowcall.connectors.warehouse.stores import (
+    answers,
+    batch_log,
+    profiles,
+    registry,
+    rejection_log,
+    restrictions,
+    standing,
+)
 from rowcall.connectors.warehouse.stores.records import build_indexes
 from rowcall.connectors.warehouse.stores.revisions import LOADED, Revisions
+from rowcall.contracts.checks.identifiers import knows_all_kinds
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.outcomes import ENTITY_COUNTS, FAILED, REPLAYED, WITH_REJECTIONS, WITHOUT_ENTITY, status_of
@@ -102,6 +111,8 @@ def commit(
     standing.save_states(revisions, plan.new_states)
     for links in mapped.agent_inputs.links.parts():
         answers.link(warehouse, links)
+    if not all(knows_all_kinds(mapping, batch.source) for mapping in batch.mappings):
+        restrictions.remember_respelled(warehouse, batch.datasets)
     build_indexes(warehouse, batch.datasets)
     return report
 

@@ -11,7 +11,7 @@ from rowcall.contracts import limits
 from rowcall.contracts.columns.coding import combinations
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.combining import choose
-from rowcall.contracts.columns.series import has_nul, is_blank, placement, where
+from rowcall.contracts.columns.series import has_nul, is_blank, placement, repeat, where
 from rowcall.contracts.columns.structures import Objects, parsed
 from rowcall.contracts.columns.values import CONTAINERS, Kind
 from rowcall.contracts.definitions.builtin import (
@@ -23,7 +23,7 @@ from rowcall.contracts.definitions.builtin import (
 )
 from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.mappings import identifiers
-from rowcall.contracts.mappings.identifiers import PARTS, SPELLINGS, identifier_hash
+from rowcall.contracts.mappings.identifiers import COUNTRY, PARTS, SPELLINGS, identifier_hash
 from rowcall.contracts.mappings.mdm_input import keys_for
 from rowcall.contracts.parsing.numbers import SHORTENED_ADVICE, SHORTENED_ID
 from rowcall.tasks.batch import Batch
@@ -39,7 +39,7 @@ class Subjects(NamedTuple):
     """Whom the rows of one block are about."""
 
     identifiers: pl.DataFrame
-    """The usable identifiers in row order: `row`, uri, type, value, `hash`, and whether it `is_first` in its row."""
+    """The usable identifiers in row order: `row`, parts, value `as_written`, `hash`, and whether it `is_first`."""
     fields: pl.DataFrame
     """The entity fields that the MDM input carries."""
     mdm_input: Column | None
@@ -102,13 +102,14 @@ def _in_row_order(lists: Sequence[pl.DataFrame], batch: Batch, problems: Problem
 
 def usable(listed: pl.DataFrame, batch: Batch) -> pl.DataFrame:
     """Tidies and hashes identifiers, and drops those that are blank, placeholders or blocked."""
-    tidy = listed.with_columns(id_number=identifiers.tidied(listed["id_type"], listed["id_number"]))
+    as_written = identifiers.with_emails_lowered(listed["id_type"], listed["id_number"])
+    tidy = listed.with_columns(id_number=identifiers.normalized(as_written), as_written=as_written)
     tidy = tidy.filter(identifiers.is_usable(pl.col("id_number"), batch.settings.identity.blocked))
     return tidy.with_columns(hash=identifier_hash(batch.hash_seed))
 
 
 def _read_identifiers(holder: Column, key: str, applies: pl.Series, problems: Problems) -> pl.DataFrame:
-    """Reads the identifiers in the array under `key` as `row`, uri, type and value. A malformed one rejects its row."""
+    """Reads the identifiers in the array under `key` as `row` and their parts. A malformed one rejects its row."""
     listing, errors = parsed(holder.member(key))
     expected = f"`{key}` must be an array of objects, each with {', '.join(names[0] for names in SPELLINGS[key])}."
     is_no_array = errors.is_not_null() | ~listing.is_kind(Kind.ARRAY, Kind.NIL)
@@ -123,17 +124,20 @@ def _read_identifiers(holder: Column, key: str, applies: pl.Series, problems: Pr
             is_valid &= ~mask
 
     reject(~items.is_kind(Kind.OBJECT), expected, key)
-    parts = {}
-    for part, names in zip(PARTS, SPELLINGS[key], strict=True):
+    parts = {COUNTRY: repeat(None, items.height)}
+    spellings = dict(zip(PARTS, SPELLINGS[key], strict=True)) | (
+        {COUNTRY: (COUNTRY,)} if COUNTRY in items.keys() else {}
+    )
+    for part, names in spellings.items():
         name = f"{key}[].{names[0]}"
         members = [items.member(alias) for alias in names if alias == names[0] or alias in items.keys()]
         distinct = combinations(members)
         read = _read_part(distinct.columns).gather(distinct.codes) if distinct else _read_part(members)
         reject(read["is_container"], f"`{name}` must be one value.", name)
-        if part != "id_number":
+        if part in ("uri", "id_type"):
             reject(read["is_blank"], f"`{name}` is blank; every identifier needs one, or it can match nothing.", name)
         reject(read["is_unfit"], f"`{name}` holds a NUL character or more than {limits.KEY_BYTES:,} bytes.", name)
-        parts[part] = read["text"]
+        parts[part] = identifiers.tidied_countries(read["text"]) if part == COUNTRY else read["text"]
     listed = pl.DataFrame({"row": owners, **parts})
     return listed if is_valid.all() else listed.filter(is_valid)
 

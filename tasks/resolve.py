@@ -1,12 +1,19 @@
 """Resolve: finds the entity of each row's first identifier. Only entities that the batch changes are regrouped."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import identifier_graph
-from rowcall.contracts.mappings.identifiers import PARTS, identifier_hash
+from rowcall.connectors.warehouse.stores.identifier_graph import ENTITY_TYPE
+from rowcall.contracts.columns.series import places_in
+from rowcall.contracts.mappings.identifiers import ALL_PARTS, identifier_hash
 from rowcall.tasks.batch import Batch
+from rowcall.tasks.entities import countries, entity_types
 from rowcall.tasks.entities.resolution import Resolution, as_nodes, regroup
+from rowcall.tasks.entities.two_parties import two_party_warnings
+from rowcall.tasks.mapped.file import EntityRows
 from rowcall.tasks.stage import stage
 
 # Past this many, the identifiers still in doubt count as shared, which errs on the side of no merge.
@@ -18,26 +25,36 @@ def shared_identifiers(warehouse: Warehouse, seed: int) -> pl.Series:
     return identifier_graph.shared(warehouse).select(identifier_hash(seed)).to_series()
 
 
+class _Said(NamedTuple):
+    """What a batch's rows say that bears on their entities."""
+
+    identifier_rows: pl.DataFrame
+    types: pl.DataFrame
+
+    def without(self, firsts: pl.Series) -> "_Said":
+        return _Said(self.identifier_rows.filter(~pl.col("first").is_in(firsts.implode())), self.types)
+
+
 @stage("resolve")
-def resolve(batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFrame | None, shared: pl.Series) -> Resolution:
+def resolve(batch: Batch, warehouse: Warehouse, rows: EntityRows, shared: pl.Series) -> Resolution:
     """Groups the batch's identifiers into entities, and writes nothing. `shared` has the hashes known to be shared."""
-    if identifier_rows is None:
+    if (identifier_rows := rows.identifiers.take()) is None:
         return Resolution()
-    resolution = _resolve_once(batch, warehouse, identifier_rows, shared)
+    said = _Said(identifier_rows, entity_types.said_in(rows.descriptions))
+    resolution = _resolve_once(batch, warehouse, said, shared)
     if resolution.conflicts is not None:
-        resolution.conflicts = _true_conflicts(batch, warehouse, identifier_rows, shared, resolution.conflicts)
+        resolution.conflicts = _true_conflicts(batch, warehouse, said, shared, resolution.conflicts)
     return resolution
 
 
 def _true_conflicts(
-    batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFrame, shared: pl.Series, suspects: pl.Series
+    batch: Batch, warehouse: Warehouse, said: _Said, shared: pl.Series, suspects: pl.Series
 ) -> pl.Series:
     """Narrows `suspects` to the identifiers that are still shared without the rejected rows, which link nothing."""
     confirmed = suspects.clear()
 
     def resolve_without(firsts: pl.Series) -> Resolution:
-        accepted = identifier_rows.filter(~pl.col("first").is_in(firsts.implode()))
-        return _resolve_once(batch, warehouse, accepted, pl.concat([shared, confirmed]))
+        return _resolve_once(batch, warehouse, said.without(firsts), pl.concat([shared, confirmed]))
 
     for _ in range(_MOST_ROUNDS):
         nodes = resolve_without(pl.concat([confirmed, suspects])).nodes
@@ -52,10 +69,15 @@ def _true_conflicts(
     return pl.concat([confirmed, suspects])
 
 
-def _resolve_once(batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFrame, shared: pl.Series) -> Resolution:
+def _resolve_once(batch: Batch, warehouse: Warehouse, said: _Said, shared: pl.Series) -> Resolution:
     """Regroups the entities that these identifier rows affect, assuming that none of the rows is rejected."""
-    nodes = _numbered_nodes(batch, warehouse, identifier_rows, shared)
-    row_links = _links_of_rows(identifier_rows, nodes)
+    seen = _each_once(said.identifier_rows)
+    stored = as_nodes(identifier_graph.with_values(warehouse, seen["id_number"]))
+    if (learnt := countries.learnt(warehouse, stored, seen)).height:
+        stored = stored.update(learnt, on="number")
+    nodes = _with_types(_numbered_nodes(batch, warehouse, seen, stored, shared), said.types)
+    del seen, stored
+    row_links = _links_of_rows(said.identifier_rows, nodes)
     stored_links = identifier_graph.link_ends(warehouse, nodes.filter("was_primary")["number"])
     links = row_links.unique(["first", "other"], keep="first", maintain_order=True)
     links = links.join(stored_links, on=["first", "other"], how="anti", maintain_order="left").with_columns(
@@ -65,6 +87,7 @@ def _resolve_once(batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFr
         pl.col("is_new")
         | (pl.col("is_primary") != pl.col("was_primary"))
         | (pl.col("is_shared") != pl.col("was_shared"))
+        | pl.col(ENTITY_TYPE).ne_missing(pl.col("was_type"))
         | pl.col("number").is_in(pl.concat([links["first"], links["other"]]).implode())
     )
     touched = nodes if nodes["is_new"].all() else nodes.filter(is_touched)
@@ -79,22 +102,32 @@ def _resolve_once(batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFr
         row_links,
         stored_links,
     )
+    new_row_links = row_links.join(links, on=["first", "other"], how="semi") if stored_links.height else row_links
+    resolution.countries, resolution.warnings = learnt, list(two_party_warnings(new_row_links, nodes))
     return resolution
 
 
-def _numbered_nodes(
-    batch: Batch, warehouse: Warehouse, identifier_rows: pl.DataFrame, shared: pl.Series
-) -> pl.DataFrame:
-    """Returns the batch's identifiers with their stored state. Gives new numbers and primary ids in the order seen."""
+def _each_once(identifier_rows: pl.DataFrame) -> pl.DataFrame:
+    """Returns the batch's identifiers, led by those that come first in some row."""
     firsts = identifier_rows.filter(pl.col("hash") == pl.col("first")).with_columns(is_first=True)
     others = identifier_rows.filter(pl.col("hash") != pl.col("first")).with_columns(is_first=False)
-    seen = pl.concat([firsts, others]).filter(pl.col("hash").is_first_distinct()).drop("first", "_digest")
-    stored = (
-        as_nodes(identifier_graph.with_values(warehouse, seen["id_number"]))
-        .with_columns(hash=identifier_hash(batch.hash_seed))
-        .drop(*PARTS, "is_new")
-        .rename({"line": "first_line"})
-    )
+    return pl.concat([firsts, others]).filter(pl.col("hash").is_first_distinct()).drop("first", "_digest")
+
+
+def _with_types(nodes: pl.DataFrame, types: pl.DataFrame) -> pl.DataFrame:
+    """Gives the batch's types to the identifiers that have none. Whether it changes a stored one shows once written."""
+    if types.is_empty():
+        return nodes
+    said = types[ENTITY_TYPE].gather(places_in(types["hash"], nodes["hash"]))
+    return nodes.with_columns(pl.col(ENTITY_TYPE).fill_null(pl.when("is_first").then(said)))
+
+
+def _numbered_nodes(
+    batch: Batch, warehouse: Warehouse, seen: pl.DataFrame, stored: pl.DataFrame, shared: pl.Series
+) -> pl.DataFrame:
+    """Returns the batch's identifiers with their stored state. Gives new numbers and primary ids in the order seen."""
+    stored = stored.with_columns(hash=identifier_hash(batch.hash_seed)).drop(*ALL_PARTS, "is_new")
+    stored = stored.rename({"line": "first_line"})
     last_number, last_primary_id = identifier_graph.last_numbers(warehouse)
     is_new, is_new_primary = pl.col("number").is_null(), pl.col("is_first") & pl.col("primary_id").is_null()
     next_primary_id = is_new_primary.cum_sum().cast(pl.Int64) + last_primary_id
@@ -105,7 +138,7 @@ def _numbered_nodes(
         is_primary=pl.col("is_first") | pl.col("was_primary").fill_null(False),
         is_new=is_new,
         line=pl.coalesce("first_line", "line"),
-        is_shared=pl.col("hash").is_in(shared.implode()),
+        is_shared=pl.col("hash").is_in(shared.implode()) | pl.col("was_shared").fill_null(False),
         primary_id=pl.when(is_new_primary).then(next_primary_id).otherwise("primary_id"),
     )
 

@@ -52,10 +52,12 @@ def upsert(batch: Batch, warehouse: Warehouse, mapped: MappedFile, resolution: R
         # They write different tables, so one can compute while the other has the warehouse.
         outcomes = sum(side_by_side(write_records, entities.write), Outcomes())
     # Last, since it may move the records that were just written to other entities.
-    upserted.notes += entities.regroup()
-    upserted.entities = entities.counts
-    if plan.new_states and (changes := follow_turned(batch, warehouse, plan.positions_after)):
+    regrouping = entities.regroup()
+    upserted.entities, upserted.warnings = entities.counts, upserted.warnings + resolution.warnings
+    if plan.new_states and (turned := follow_turned(batch, warehouse, plan.positions_after)):
+        changes, regrouping = turned.regrouping.changes(turned.refreshed), regrouping.then(turned.regrouping)
         upserted.changes[LEGAL_ENTITY] = changes | {"added": changes["added"] + entities.counts["entities_created"]}
+    upserted.notes += regrouping.notes("the rows that now stand", batch.salt)
     upserted.counts = {mapping: _roll_call(mapping, tally, outcomes) for mapping, tally in mapped.tallies.items()}
     return upserted
 

@@ -204,7 +204,8 @@ CHANGES = _table("changes", "number", number=BigInteger, token=Text, scope=Text,
 
 # `lead` is the primary id: it numbers, by age, the identifiers that have come first in a row. `entity` is the oldest
 # primary id of the identifier's entity. `is_primary` says that a standing row still lists it first. One that no row
-# lists any more has no entity, and stays so that its ids and rules hold if it comes back.
+# lists any more has no entity, and stays so that its ids and rules hold if it comes back. `legal_entity_type` is what
+# the rows that list it first say.
 IDENTIFIERS = _table(
     "identifiers",
     "number",
@@ -217,6 +218,8 @@ IDENTIFIERS = _table(
     is_shared=Boolean,
     revision=Integer,
     line=BigInteger,
+    country=Text,
+    legal_entity_type=Text,
     is_primary=Boolean,
     _change=BigInteger,
 )

@@ -147,6 +147,40 @@ def _kinds(lists: Iterable[tuple[tuple[str], str, Outline]], source: Source) -> 
     return kinds
 
 
+def may_write_country(mapping: Mapping) -> bool:
+    """Whether any of a mapping's identifiers has a `country`, or may have one from the row's own keys."""
+    for _, key, outline in _own_lists(mapping):
+        places = [outline, *(part for member in outline.members(key) for part in (member, member.element) if part)]
+        if (
+            not outline.objects
+            or any(place.computed or COUNTRY in place.keys() for place in places[1:])
+            or outline.computed
+        ):
+            return True
+    return False
+
+
+def unequal_countries(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bool, Mistake]]:
+    """Yield (mapping, is_sure, mistake) where one mapping gives a kind of identifier a `country` and one does not."""
+    written = [
+        (kind, COUNTRY in identifier.keys(), at, mapping)
+        for source, mapping in pairs
+        for at, key, outline in _identifier_lists(mapping)
+        for identifier in _identifier_objects(outline, key)
+        for kind in product(*(sorted(_spellings(identifier, names, source.uri) or ()) for names in SPELLINGS[key][:2]))
+    ]
+    with_country = {kind: mapping.id for kind, has_country, _, mapping in written if has_country}
+    settled = {(kind, mapping.id) for kind, has_country, _, mapping in written if has_country}
+    for kind, _, at, mapping in written:
+        if kind in with_country and (kind, mapping.id) not in settled:
+            settled.add((kind, mapping.id))
+            message = (
+                f"It writes {_listed({(kind[0], kind[1])})} with no `country`, and `{with_country[kind]}` with one, so"
+                " the two can never meet. Write `country` in both, or in neither."
+            )
+            yield mapping, True, Mistake(at, "identifiers_never_meet", message)
+
+
 def identifier_values(mapping: Mapping, source: Source) -> Iterator[tuple[set[str], Lineage]]:
     """Yield each identifier's known types, and the lineage of its value: the columns and filters that it comes from."""
     for _, key, outline in _identifier_lists(mapping):

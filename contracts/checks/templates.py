@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rowcall.contracts.checks import commas
-from rowcall.contracts.checks.identifiers import check_identifiers, unmet_identifiers
+from rowcall.contracts.checks.identifiers import check_identifiers, unequal_countries, unmet_identifiers
 from rowcall.contracts.checks.lookups import unknown_names
 from rowcall.contracts.checks.text_cells import check_text_comparisons
 from rowcall.contracts.columns.values import to_text
@@ -60,6 +60,7 @@ def template_warnings(mapping: Mapping) -> Mistakes:
 def check_against_sources(pairs: list[tuple[Source, Mapping]]) -> Iterator[tuple[Mapping, bool, Mistake]]:
     """Yield (mapping, is_sure, mistake) where a mapping does not suit its source or the other mappings."""
     yield from unmet_identifiers(pairs)
+    yield from unequal_countries(pairs)
     for source, mapping in pairs:
         yield from ((mapping, *judged) for judged in dict.fromkeys(check_text_comparisons(source, mapping)))
 

@@ -12,9 +12,11 @@ from rowcall.contracts.errors import UsageError
 entity = App(name="entity", help="People and businesses: evidence, checks and corrections.")
 app.command(entity)
 
-Reference = Annotated[str, Parameter(help="An entity's id, or an identifier as VALUE, TYPE:VALUE or URI:TYPE:VALUE.")]
+Reference = Annotated[
+    str, Parameter(help="An entity's id, or an identifier as VALUE, TYPE:VALUE or URI:TYPE[@COUNTRY]:VALUE.")
+]
 Reason = Annotated[str | None, Parameter(help="Why; kept with the rule.")]
-_PARTS = ("uri", "id_type", "id_number")
+_MIXED = "it would join an individual and a business"
 
 
 @entity.command
@@ -76,10 +78,11 @@ def conflicts(*, common: Common = COMMON) -> None:
 
     def show_conflicts(result: dict[str, Any]) -> None:
         shared = [
-            conflict | {"named_by": ", ".join(other["id_number"] for other in conflict["named_by"][:5])}
+            conflict
+            | {"named_by": ", ".join(other["id_number"] for other in conflict["named_by"][:5]), "why": _why(conflict)}
             for conflict in result["conflicts"]
         ]
-        print_records(shared, *_PARTS, "count", "named_by")
+        print_records(shared, *_parts(shared), "count", "named_by", *["why"] * any(row["why"] for row in shared))
         _show_links(result["refused_links"], "Refused links")
         if not shared and not result["refused_links"]:
             say("No conflicts.")
@@ -92,7 +95,7 @@ def _show_entity(result: dict[str, Any]) -> None:
     say(*(f"Merged into it: {merged}" for merged in result["merged_ids"]))
     fields = [origin | {"value": result[origin["field"]]} for origin in result["fields"]]
     print_records(fields, "field", "value", "source", "file", "line", title="Fields")
-    print_records(result["identifiers"], *_PARTS, "file", "line", title="Identifiers")
+    print_records(result["identifiers"], *_parts(result["identifiers"]), "file", "line", title="Identifiers")
     _show_links(result["links"], "Links")
     print_records(result["rules"], "number", "kind", "is_active", "made_by", "made_at", "reason", title="Rules")
     records = [record | {"fields": ", ".join(record["fields"])} for record in result["records"]]
@@ -103,9 +106,20 @@ def _show_sides(result: dict[str, Any]) -> None:
     sides = result["entities"]
     print_records(sides, "legal_entity_id", "first_name", "last_name", "business_name")
     kept = [side | identifier for side in sides for identifier in side["identifiers"]]
-    print_records(kept, "legal_entity_id", *_PARTS, title="Identifiers")
+    print_records(kept, "legal_entity_id", *_parts(kept), title="Identifiers")
 
 
 def _show_links(links: list[dict[str, Any]], title: str) -> None:
-    rows = [link | {end: ":".join(link[end][part] for part in _PARTS) for end in ("from", "to")} for link in links]
-    print_records(rows, "from", "to", "status", "file", "line", title=title)
+    from rowcall.contracts.mappings.identifiers import written_out
+
+    rows = [link | {end: written_out(link[end]) for end in ("from", "to")} | {"why": _why(link)} for link in links]
+    print_records(rows, "from", "to", "status", "file", "line", *["why"] * any(row["why"] for row in rows), title=title)
+
+
+def _why(conflict: dict[str, Any]) -> str | None:
+    return _MIXED if conflict.get("reason") else None
+
+
+def _parts(identifiers: list[dict[str, Any]]) -> list[str]:
+    """The columns for identifiers. Most have no country."""
+    return ["uri", "id_type", "id_number", *["country"] * any(identifier["country"] for identifier in identifiers)]

@@ -4,7 +4,7 @@ import polars as pl
 
 from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.stores.records import KEY
-from rowcall.contracts.mappings.identifiers import PARTS
+from rowcall.contracts.mappings.identifiers import identifier_text
 from rowcall.tasks.mapped.block import MappedRows
 
 
@@ -37,5 +37,7 @@ def _reject_missing_characters(capacity: Capacity, mapped: MappedRows) -> None:
     for values in (column for column in columns if column.dtype == pl.String):
         reject(names.get(values.name, values.name), capacity.lacks(values).arg_true())
     for identifiers in (named.identifiers for named in mapped.everyone):
-        is_unstorable = capacity.lacks(identifiers.select(pl.concat_str(PARTS)).to_series())
+        is_unstorable = capacity.lacks(
+            identifiers.select(identifier_text().str.replace_all("\0", "", literal=True)).to_series()
+        )
         reject("identifiers", identifiers["row"].filter(is_unstorable).unique())

@@ -21,13 +21,27 @@ def refresh(ledger: Ledger, entities: pl.Series, salt: str) -> pl.Series:
     """Works these entities' fields out afresh from the stored descriptions. Stores and returns those that differ."""
     warehouse, changed = ledger.warehouse, [pl.Series("entity", [], pl.Int64)]
     for some in entities.unique().sort().to_frame("entity").iter_slices(ENTITIES_AT_ONCE):
-        descriptions, ranking = _descriptions(warehouse, some["entity"]), Ranking.of(ledger)
-        is_disputed = descriptions["entity"].is_in(disputes(descriptions, bool(ranking)).implode())
-        if is_disputed.any():
-            ordered = _newest_first(ledger, descriptions.filter(is_disputed), ranking)
-            descriptions = pl.concat([ordered.select(descriptions.columns), descriptions.filter(~is_disputed)])
+        descriptions = _best_first(ledger, _descriptions(warehouse, some["entity"]))
         changed.append(entity_records.save_entities(warehouse, best_values(some["entity"], descriptions), salt))
     return pl.concat(changed)
+
+
+def own_values(ledger: Ledger, subjects: pl.Series, name: str) -> pl.DataFrame:
+    """Each of these primary ids as `_subject`, with the value that a field would have if it were an entity alone."""
+    names = [CONTENT, "_subject", "_is_record", name]
+    descriptions = entity_records.descriptions(ledger.warehouse, subjects.alias("_subject"), names).drop_nulls(name)
+    descriptions = _best_first(ledger, descriptions.with_columns(entity="_subject"))
+    return best_values(subjects, descriptions).select(name, _subject="entity")
+
+
+def _best_first(ledger: Ledger, descriptions: pl.DataFrame) -> pl.DataFrame:
+    """The descriptions in the order that `best_values` needs. Only those that disagree are looked up in the ledger."""
+    ranking = Ranking.of(ledger)
+    is_disputed = descriptions["entity"].is_in(disputes(descriptions, bool(ranking)).implode())
+    if not is_disputed.any():
+        return descriptions
+    ordered = _newest_first(ledger, descriptions.filter(is_disputed), ranking)
+    return pl.concat([ordered.select(descriptions.columns), descriptions.filter(~is_disputed)])
 
 
 def origins(ledger: Ledger, entity: int) -> pl.DataFrame:

@@ -1,19 +1,22 @@
 """Divides linked identifiers into entities, leaving out the links that would make a false merge.
 
 An entity may hold only so many primary identifiers of one *tag*, which is their uri and type: one, unless
-`identity.limits` says more. A split rule gives its two sides a tag of its own, with a limit of one.
+`identity.limits` says more. A split rule gives its two sides a tag of its own, with a limit of one. So has the
+`legal_entity_type`, whose two values no link may join.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from rowcall.connectors.warehouse.stores.entity_rules import Rules
+from rowcall.connectors.warehouse.stores.identifier_graph import ENTITY_TYPE
 from rowcall.contracts.columns.series import counting, looked_up
-from rowcall.contracts.mappings.identifiers import PARTS
+from rowcall.contracts.mappings.identifiers import identifier_text
 
 
 class Partition(NamedTuple):
@@ -22,9 +25,9 @@ class Partition(NamedTuple):
     is_shared: np.ndarray
     """For each identifier, whether several entities share it. A shared identifier links nothing."""
     is_refused: np.ndarray
-    """For each link, whether it is refused because it would exceed a limit or join the two sides of a split."""
+    """For each link, whether it is refused because it would exceed a limit, or join two types or a split's sides."""
     was_crowded: bool
-    """Whether the links' ages decided anything."""
+    """Whether the links' ages or the types decided anything."""
 
 
 def partition(nodes: pl.DataFrame, links: pl.DataFrame, limits: Mapping[str, int], rules: Rules) -> Partition:
@@ -34,40 +37,52 @@ def partition(nodes: pl.DataFrame, links: pl.DataFrame, limits: Mapping[str, int
         indexes = looked_up(numbers, nodes["number"], counting(nodes.height), pl.UInt32)
         return indexes.drop_nulls().to_numpy().astype(np.int64)
 
-    merges = np.stack([index_of(side) for side in _merged_pairs(nodes, links, rules.merges)], axis=1)
-    graph = _Graph(nodes, index_of(links["first"]), index_of(links["other"]), merges)
+    pairs = _merged_pairs(nodes, links, rules.merges)
+    merges = np.stack([index_of(pairs["one"]), index_of(pairs["other"])], axis=1)
+    graph = _Graph(nodes, links, index_of(links["first"]), index_of(links["other"]), merges)
     splits = rules.splits
     if splits.height:
         splits = splits.join(nodes.select("number", node=pl.int_range(pl.len())), on="number")
         graph.refuse_across(splits)
-    components, crowded = graph.components(), np.empty(0)
+    components, was_crowded = graph.components(), False
     if np.bincount(components[graph.is_primary], minlength=1).max() > 1 or splits.height:
-        tags = graph.tags(limits, splits)
-        if graph.share_common_identifiers(tags):
-            components = graph.components()
-        if (crowded := _over_limit(tags.with_columns(group=components[tags["node"].to_numpy()]))).size:
-            graph.join_one_by_one(np.isin(components, crowded), tags, _ages(nodes, links, graph))
-            components = graph.components()
+        was_crowded = _guard(graph, components, graph.tags(limits, splits), pairs["rule"])
+        components = graph.components() if was_crowded or graph.is_shared.any() else components
     has_primary = np.bincount(components[graph.is_primary], minlength=nodes.height)[components] > 0
     oldest = pl.col("primary_id").min().over("component")
     entities = nodes.with_columns(component=components).select(pl.when(pl.Series(has_primary)).then(oldest))
-    return Partition(entities.to_series(), graph.is_shared, graph.is_refused, bool(crowded.size))
+    return Partition(entities.to_series(), graph.is_shared, graph.is_refused, was_crowded)
+
+
+def _guard(graph: "_Graph", components: np.ndarray, tags: pl.DataFrame, rule_of_merge: pl.Series) -> bool:
+    """Leaves out the links that would make a false merge. True if ages or types decided anything."""
+    types = graph.type_tags()
+    if types["value"].n_unique() < 2 or not _crowded(types, components).size:
+        components = graph.components() if graph.share_common_identifiers(tags) else components
+        return graph.keep_within_limits(tags, components)
+    # First, so that a business is not taken for an identifier that its customers share.
+    left_out = graph.refuse_mixed_links()
+    graph.share_common_identifiers(tags)
+    was_refused, was_shared = graph.is_refused & ~left_out, graph.is_shared.copy()
+    by_links = graph.with_merges(graph.merges[~graph.is_mixed_by_hand(rule_of_merge)])
+    by_links.share_common_identifiers(types, spares_primaries=True)
+    by_links.keep_within_limits(types, by_links.components())
+    graph.allow_within_entities(was_refused, was_shared)
+    graph.keep_within_limits(tags, graph.components())
+    return True
 
 
 def _merged_pairs(nodes: pl.DataFrame, links: pl.DataFrame, merges: pl.DataFrame) -> pl.DataFrame:
     """The pairs of numbers that rules merge. A pair rests while no row has one of its identifiers."""
-    merges = merges.select("one", "other")
     if merges.is_empty():
         return merges
     standing = pl.concat([nodes.filter("is_primary")["number"], links["other"]]).implode()
     return merges.filter(pl.col("one").is_in(standing), pl.col("other").is_in(standing))
 
 
-def _ages(nodes: pl.DataFrame, links: pl.DataFrame, graph: "_Graph") -> np.ndarray:
-    """The links' indexes, oldest first. Those of one line go by their identifiers' text, whichever came first."""
-    names = nodes.select(pl.concat_str(PARTS, separator="\0")).to_series()
-    keys = links.select("occurred_at", "_order", first=names.gather(graph.first), other=names.gather(graph.other))
-    return keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
+def _crowded(tags: pl.DataFrame, components: np.ndarray) -> np.ndarray:
+    """The components that exceed a limit."""
+    return _over_limit(tags.with_columns(group=components[tags["node"].to_numpy()]))
 
 
 def _over_limit(tags: pl.DataFrame) -> np.ndarray:
@@ -93,11 +108,19 @@ def _connected(size: int, first: np.ndarray, other: np.ndarray) -> np.ndarray:
 class _Graph:
     """Identifiers and their links, by index. A link runs from `first` to `other`; `merges` has the rules' pairs."""
 
-    def __init__(self, nodes: pl.DataFrame, first: np.ndarray, other: np.ndarray, merges: np.ndarray) -> None:
-        self.nodes, self.first, self.other, self.merges = nodes, first, other, merges
+    def __init__(
+        self, nodes: pl.DataFrame, links: pl.DataFrame, first: np.ndarray, other: np.ndarray, merges: np.ndarray
+    ) -> None:
+        self.nodes, self.links, self.first, self.other, self.merges = nodes, links, first, other, merges
         self.is_primary = nodes["is_primary"].to_numpy()
         self.is_shared = nodes["is_shared"].to_numpy().copy()
         self.is_refused = np.zeros(first.size, np.bool_)
+
+    def with_merges(self, merges: np.ndarray) -> "_Graph":
+        """A view with other merges. What is shared or refused there is so here too."""
+        view = copy(self)
+        view.merges = merges
+        return view
 
     def _is_active(self) -> np.ndarray:
         active: np.ndarray = ~(self.is_refused | self.is_shared[self.first] | self.is_shared[self.other])
@@ -131,16 +154,61 @@ class _Graph:
             frames.append(splits.select("node", value="side", tag=pl.col("rule").cast(pl.String), limit=1))
         return pl.concat(frames, how="vertical_relaxed")
 
-    def share_common_identifiers(self, tags: pl.DataFrame) -> bool:
+    def _types(self) -> np.ndarray:
+        """A number for each node's `legal_entity_type`, from 1, or 0 if it has none."""
+        return (self.nodes[ENTITY_TYPE].to_physical() + 1).fill_null(0).to_numpy()
+
+    def type_tags(self) -> pl.DataFrame:
+        """Like `tags`, for the nodes that have a type."""
+        types = pl.DataFrame({"node": np.arange(self.nodes.height), "value": self._types()})
+        return types.filter(pl.col("value") > 0).with_columns(tag=pl.lit(ENTITY_TYPE), limit=1)
+
+    def refuse_mixed_links(self) -> np.ndarray:
+        """Refuses the links that lead straight from an individual to a business, or back. Says which those are."""
+        types = self._types()
+        first, other = types[self.first], types[self.other]
+        is_mixed: np.ndarray = self._is_active() & (first > 0) & (other > 0) & (first != other)
+        self.is_refused |= is_mixed
+        return is_mixed
+
+    def is_mixed_by_hand(self, rule_of_merge: pl.Series) -> np.ndarray:
+        """For each of the `merges`, whether its rule names both an individual and a business."""
+        types = self._types()[self.merges]
+        pairs = pl.DataFrame({"rule": rule_of_merge, "has_one": (types == 1).any(1), "has_other": (types == 2).any(1)})
+        return pairs.select((pl.col("has_one").any() & pl.col("has_other").any()).over("rule")).to_series().to_numpy()
+
+    def allow_within_entities(self, was_refused: np.ndarray, was_shared: np.ndarray) -> None:
+        """Takes back the later refusals and marks of shared that keep nothing apart, as a rule has joined the sides."""
+        components = self.components()
+        self.is_refused &= was_refused | (components[self.first] != components[self.other])
+        is_newly_shared = (self.is_shared & ~was_shared)[self.other] & ~self.is_refused
+        named = pl.DataFrame({"node": self.other[is_newly_shared], "by": components[self.first[is_newly_shared]]})
+        self.is_shared[named.filter(pl.col("by").n_unique().over("node") == 1)["node"].to_numpy()] = False
+
+    def share_common_identifiers(self, tags: pl.DataFrame, spares_primaries: bool = False) -> bool:
         """Marks as shared each node that too many of one tag link to, such as a household's id. True if any was."""
-        active = self._is_active()
+        active = self._is_active() & ~(self.is_primary[self.other] & spares_primaries)
         is_common = active & (np.bincount(self.other[active], minlength=self.nodes.height)[self.other] > 1)
         links = pl.DataFrame({"node": self.first[is_common], "group": self.other[is_common]})
         shared = _over_limit(links.join(tags, on="node"))
         self.is_shared[shared] = True
         return bool(shared.size)
 
-    def join_one_by_one(self, is_crowded: np.ndarray, tags: pl.DataFrame, by_age: np.ndarray) -> None:
+    def keep_within_limits(self, tags: pl.DataFrame, components: np.ndarray) -> bool:
+        """Drops the newest links of the components that exceed a limit. True if there were any such."""
+        if (crowded := _crowded(tags, components)).size:
+            self._join_one_by_one(np.isin(components, crowded), tags, self._by_age())
+        return bool(crowded.size)
+
+    def _by_age(self) -> np.ndarray:
+        """The links' indexes, oldest first. Those of one line go by their identifiers' text, whichever came first."""
+        names = self.nodes.select(identifier_text()).to_series()
+        keys = self.links.select(
+            "occurred_at", "_order", first=names.gather(self.first), other=names.gather(self.other)
+        )
+        return keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
+
+    def _join_one_by_one(self, is_crowded: np.ndarray, tags: pl.DataFrame, by_age: np.ndarray) -> None:
         """Rebuilds the components that exceed a limit, oldest link first, dropping each link that would exceed it."""
         sets = _TaggedSets(tags.filter(is_crowded[tags["node"].to_numpy()]))
         for one, other in self.merges.tolist():

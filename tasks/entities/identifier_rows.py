@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from rowcall.contracts.columns.series import places_in, repeat
-from rowcall.contracts.mappings.identifiers import COMPACT_PARTS, PARTS
+from rowcall.contracts.mappings.identifiers import ALL_PARTS, COMPACT_PARTS
 
 _ROWS_BEFORE_THINNING = 1_500_000
 # One number for `hash`, `first` and `_digest`, as the digest covers `first`. It wraps around.
@@ -19,7 +19,7 @@ def identifier_rows_of(identifiers: pl.DataFrame, descriptions: pl.DataFrame) ->
     """
     first, rows = pl.when("is_first").then("hash").forward_fill(), descriptions.gather(identifiers["row"])
     digest = pl.when("is_first").then(pl.lit(0, pl.Int64)).otherwise(rows["_digest"])
-    return identifiers.select(*PARTS, "hash", first=first, line=rows["_line"], _digest=digest)
+    return identifiers.select(*ALL_PARTS, "hash", first=first, line=rows["_line"], _digest=digest)
 
 
 def distinct(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:

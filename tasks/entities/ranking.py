@@ -31,7 +31,7 @@ class Ranking:
     def keep_best(self, descriptions: pl.DataFrame) -> pl.DataFrame:
         """Blanks each value for which its `entity` has one from a better source. `_order` tells a row's source."""
         kept = []
-        for field in (field for field in self.ranks if descriptions[field].count()):
+        for field in (field for field in self.ranks if field in descriptions and descriptions[field].count()):
             rank = pl.when(pl.col(field).is_not_null()).then(
                 pl.lit(self.ranks[field]).gather(revision_of(pl.col("_order")))
             )

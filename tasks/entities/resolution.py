@@ -7,17 +7,21 @@ import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_rules, identifier_graph
+from rowcall.connectors.warehouse.stores.identifier_graph import ENTITY_TYPE, ENTITY_TYPES
 from rowcall.contracts.definitions.settings import Identity
 from rowcall.contracts.mappings.identifiers import COMPACT_PARTS
+from rowcall.contracts.reports import BatchWarning
 from rowcall.tasks.entities import graph
 
+_COMPACT = pl.Schema({**COMPACT_PARTS, ENTITY_TYPE: ENTITY_TYPES})
 _NODE = identifier_graph.IDENTIFIER | {
-    **COMPACT_PARTS,
+    **_COMPACT,
     "is_new": pl.Boolean(),
     "was_primary_id": pl.Int64(),
     "was_entity": pl.Int64(),
     "was_shared": pl.Boolean(),
     "was_primary": pl.Boolean(),
+    "was_type": ENTITY_TYPES,
 }
 _LINK = identifier_graph.LINK | {"is_new": pl.Boolean()}
 
@@ -42,6 +46,9 @@ class Resolution:
     """Whether the result may depend on the order in which links came, and so must be judged afresh once stored."""
     conflicts: pl.Series | None = None
     """First identifiers that turned out to be shared. Their rows must be rejected, and the rest resolved again."""
+    countries: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """The `number` and `country` of the stored identifiers whose country the batch is the first to tell."""
+    warnings: list[BatchWarning] = field(default_factory=list)
 
     @property
     def new_entities(self) -> pl.Series:
@@ -87,8 +94,13 @@ class Resolution:
 
 def as_nodes(stored: pl.DataFrame) -> pl.DataFrame:
     """Stored identifiers, with their present state copied to the `was_` columns."""
-    return stored.cast(COMPACT_PARTS).with_columns(
-        is_new=False, was_primary_id="primary_id", was_entity="entity", was_shared="is_shared", was_primary="is_primary"
+    return stored.cast(_COMPACT).with_columns(
+        is_new=False,
+        was_primary_id="primary_id",
+        was_entity="entity",
+        was_shared="is_shared",
+        was_primary="is_primary",
+        was_type=ENTITY_TYPE,
     )
 
 
@@ -131,8 +143,10 @@ def save_identifiers(warehouse: Warehouse, resolution: Resolution) -> None:
         "entity": "was_entity",
         "is_shared": "was_shared",
         "is_primary": "was_primary",
+        ENTITY_TYPE: "was_type",
     }
     has_changed = pl.any_horizontal(pl.col(now).ne_missing(pl.col(was)) for now, was in states.items())
+    identifier_graph.save_countries(warehouse, resolution.countries)
     if nodes.height:
         identifier_graph.save_identifiers(warehouse, nodes.filter("is_new"), nodes.filter(is_old, has_changed))
         identifier_graph.refuse_links(warehouse, links.filter(is_old, "is_refused"))

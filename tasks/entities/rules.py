@@ -1,4 +1,4 @@
-"""Regroups stored entities: for a merge or split by hand, kept as a rule that later loads obey, or for new settings."""
+"""Regroups stored entities, as for a merge or a split by hand, which is kept as a rule that later loads obey."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,12 +6,12 @@ from typing import NamedTuple
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import entity_records, entity_rules, identifier_graph, metadata
+from rowcall.connectors.warehouse.stores import entity_records, entity_rules, identifier_graph
 from rowcall.connectors.warehouse.stores.entity_rules import MERGE, SPLIT
+from rowcall.connectors.warehouse.stores.identifier_graph import ENTITY_TYPE
 from rowcall.connectors.warehouse.stores.ledger import Ledger, ledger_of
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.settings import Identity
-from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import UsageError
 from rowcall.contracts.mappings.identifiers import is_usable
 from rowcall.tasks.entities import fields
@@ -25,17 +25,6 @@ class Rule(NamedTuple):
     kind: str
     one_side: list[int]
     other_side: list[int]
-
-
-def follow_settings(warehouse: Warehouse, identity: Identity, salt: str) -> None:
-    """Regroups every identifier from the stored links, if `identity.limits` or `identity.blocked` has changed."""
-    wanted, stored = digest([identity.limits, sorted(identity.blocked)]), metadata.IDENTITY_DIGEST.find(warehouse)
-    if wanted == stored:
-        return
-    with warehouse.transaction():
-        if stored is not None:
-            judge_afresh(_ledger(warehouse), identifier_graph.all_identifiers(warehouse), identity, salt)
-        identifier_graph.save_settings_digest(warehouse, wanted)
 
 
 def merge_rule(warehouse: Warehouse, one: str, other: str) -> tuple[Rule, pl.DataFrame]:
@@ -52,9 +41,14 @@ def merge_rule(warehouse: Warehouse, one: str, other: str) -> tuple[Rule, pl.Dat
     primaries = primaries.unique(["entity", "uri", "id_type"], keep="first", maintain_order=True)
     left, right = (primaries.filter(entity=entity) for entity in entities)
     pairs = left.join(right, on=["uri", "id_type"], maintain_order="left")
-    if pairs.is_empty():
-        return Rule(MERGE, [left["number"][0]], [right["number"][0]]), members
-    return Rule(MERGE, pairs["number"].to_list(), pairs["number_right"].to_list()), members
+    ends = pairs.select("number", "number_right").rows() or [(left["number"][0], right["number"][0])]
+    # Only a rule that names both an individual and a business joins them.
+    typed = (
+        members.filter(entity=entity).drop_nulls(ENTITY_TYPE).unique(ENTITY_TYPE, keep="first") for entity in entities
+    )
+    mixed = next(typed).join(next(typed), how="cross").filter(pl.col(ENTITY_TYPE) != pl.col(f"{ENTITY_TYPE}_right"))
+    ends += [pair for pair in mixed.select("number", "number_right").rows() if pair not in ends]
+    return Rule(MERGE, [end for end, _ in ends], [end for _, end in ends]), members
 
 
 def split_rule(warehouse: Warehouse, reference: str, identifiers: Sequence[str]) -> tuple[Rule, pl.DataFrame]:

@@ -18,6 +18,7 @@ from rowcall.tasks.entities import fields
 from rowcall.tasks.entities.described import first_of_each
 from rowcall.tasks.entities.outcomes import EntityOutcomes
 from rowcall.tasks.entities.ranking import Ranking
+from rowcall.tasks.entities.regrouping import Regrouping
 from rowcall.tasks.entities.resolution import Resolution, save_identifiers
 from rowcall.tasks.entities.withdrawal import Withdrawal
 from rowcall.tasks.mapped.file import MappedFile
@@ -40,7 +41,7 @@ class EntityWriter:
         self.warehouse, self.mapped, self.batch, self.resolution = warehouse, mapped, mapped.batch, resolution
         self.ledger = ledger_of(warehouse, built_in(LEGAL_ENTITY), positions)
         self.repeated = mapped.repeated.entries_of(LEGAL_ENTITY) if mapped.repeated else ENTRY.to_frame()
-        self.counts = Counter[str]()
+        self.counts, self._resolved = Counter[str](), Regrouping.of_stored(resolution)
         self._withdrawal = Withdrawal(self.ledger, self.batch.settings.identity, self.batch.salt)
 
     def write(self) -> Outcomes:
@@ -68,7 +69,11 @@ class EntityWriter:
         named = subjects["entity"].unique()
         self.counts["entities_matched"] = int((~named.is_in(created.implode())).sum())
         ledger = self.ledger.again()
-        outdated = pl.concat([regrouped, taken_back, self._in_doubt(ledger, subjects, said, stored)])
+        doubted = self._in_doubt(ledger, subjects, said, stored)
+        self._withdrawal.doubt_types(
+            pl.concat([doubted.filter("is_varied")["_subject"], self._resolved.moves["primary_id"]])
+        )
+        outdated = pl.concat([regrouped, taken_back, doubted["entity"]])
         fields.refresh(ledger, outdated, self.batch.salt)
         if withdrawn.is_empty():
             self.ledger.summarise(ledger)
@@ -155,22 +160,22 @@ class EntityWriter:
             subjects = pl.concat([subjects, repeated.update(merged, on="_subject")])
         return subjects.with_columns(is_merged=pl.col("entity").is_in(merged["entity"].implode()))
 
-    def _in_doubt(self, ledger: Ledger, subjects: pl.DataFrame, said: pl.DataFrame, stored: pl.DataFrame) -> pl.Series:
-        """The entities whose fields the rows may have changed: by a new description, or by one that has rivals."""
+    def _in_doubt(
+        self, ledger: Ledger, subjects: pl.DataFrame, said: pl.DataFrame, stored: pl.DataFrame
+    ) -> pl.DataFrame:
+        """The `subjects` whose entities' fields may have changed. One with new or rival descriptions `is_varied`."""
         varied = pl.concat([said.filter("is_new")["_subject"], fields.with_rivals(stored)])
         if stored.height and Ranking.of(ledger):
             # A mapped row may be its source's first for a description. A repeated line never is.
             again = stored.join(said, on="_subject", how="semi")
             varied = pl.concat([varied, fields.with_rivals(again, is_ranked=True)])
         unwritten = subjects.filter(~pl.col("is_written"))
-        return unwritten.filter(pl.col("is_merged") | pl.col("_subject").is_in(varied.implode()))["entity"]
+        unwritten = unwritten.with_columns(is_varied=pl.col("_subject").is_in(varied.implode()))
+        return unwritten.filter(pl.col("is_merged") | pl.col("is_varied"))
 
-    def regroup(self) -> list[str]:
-        """Judges the entities afresh where links fell or conflict, and returns a note if that changed any."""
-        if (after := self._withdrawal.regroup(self.resolution.meets_conflicts)) is None:
-            return []
-        parted, lost = after.new_entities.len(), after.lost_entities.len()
-        if not (parted or lost):
-            return []
-        counts = f"{parted:,} parted from others, and {lost:,} went"
-        return [f"Entities were regrouped by the rows that now stand: {counts}."]
+    def regroup(self) -> Regrouping:
+        """Judges the entities afresh where links fell or conflict. Returns what the batch did, but for plain merges."""
+        afresh = self._withdrawal.regroup(self.resolution.meets_conflicts)
+        self.counts += afresh.entity_counts()
+        is_plain = not afresh.counts() and self._resolved.counts().keys() <= {"merged"}
+        return Regrouping() if is_plain else self._resolved.then(afresh)

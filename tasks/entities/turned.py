@@ -1,5 +1,7 @@
 """Has the entities follow when revisions are set aside, or stand again."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
@@ -11,29 +13,32 @@ from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.entities import fields
 from rowcall.tasks.entities.ranking import Ranking
-from rowcall.tasks.entities.resolution import Resolution
+from rowcall.tasks.entities.regrouping import Regrouping
 from rowcall.tasks.entities.withdrawal import Withdrawal
 
 
-def follow_turned(batch: Batch, warehouse: Warehouse, positions: Positions) -> dict[str, int]:
-    """Updates descriptions, links and entities. Returns how many entities were `added`, `changed` and `removed`."""
+class Turned(NamedTuple):
+    regrouping: Regrouping
+    refreshed: pl.Series
+    """The entities whose fields changed."""
+
+
+def follow_turned(batch: Batch, warehouse: Warehouse, positions: Positions) -> Turned | None:
+    """Updates descriptions, links and entities. Returns None if no turned revision has a row about one."""
     ledger = ledger_of(warehouse, built_in(LEGAL_ENTITY), positions)
     if not positions.turned or (pages := ledger.turned.filter(kind=ROWS)).is_empty():
-        return {}
+        return None
     withdrawal = Withdrawal(ledger, batch.settings.identity, batch.salt)
     returned = _bring_back(ledger, pages.join(ledger.set_aside, on="page", how="anti"), withdrawal)
     going = positions.turned & positions.set_aside
     doubtful = entity_records.first_said_in(warehouse, going) if going else pl.DataFrame()
     fallen = withdrawal.drop_unsaid(doubtful, since=pages["first"].sort()[0])
-    after, ledger = withdrawal.regroup(meets_conflicts=False) or Resolution(), ledger.again()
+    ledger = ledger.again()
+    subjects = _in_doubt(ledger, pl.concat([returned, fallen]))
+    withdrawal.doubt_types(subjects)
+    regrouping = withdrawal.regroup(meets_conflicts=False)
     shelf.tidy(ledger)
-    refreshed = fields.refresh(ledger, _in_doubt(ledger, pl.concat([returned, fallen])), batch.salt)
-    changed = pl.concat([refreshed, after.regrouped]).unique()
-    return {
-        "added": after.new_entities.len(),
-        "changed": int((~changed.is_in(after.new_entities.implode())).sum()),
-        "removed": after.lost_entities.len(),
-    }
+    return Turned(regrouping, fields.refresh(ledger, fields.entities_of(warehouse, subjects), batch.salt))
 
 
 def _bring_back(ledger: Ledger, pages: pl.DataFrame, withdrawal: Withdrawal) -> pl.Series:
@@ -62,10 +67,10 @@ def _bring_back(ledger: Ledger, pages: pl.DataFrame, withdrawal: Withdrawal) -> 
 
 
 def _in_doubt(ledger: Ledger, subjects: pl.Series) -> pl.Series:
-    """The entities whose fields may have changed: those of `subjects`, and those where a turned row had rivals."""
+    """The primary ids whose fields may have changed: the `subjects`, and those where a turned row had rivals."""
     warehouse, contents = ledger.warehouse, ledger.contents(ledger.turned.filter(kind=ROWS))
     descriptions = entity_records.all_descriptions(warehouse)
     named = descriptions.filter(pl.col(CONTENT).is_in(contents.implode()))["_subject"].unique()
     # With the set-aside revisions, since the ranking may have mattered only while they stood.
     contested = fields.contested(warehouse, descriptions, bool(Ranking.of(ledger.with_set_aside())))
-    return fields.entities_of(warehouse, pl.concat([subjects, named.filter(named.is_in(contested.implode()))]))
+    return pl.concat([subjects, named.filter(named.is_in(contested.implode()))])

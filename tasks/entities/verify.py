@@ -4,12 +4,17 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import polars as pl
+
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
+from rowcall.contracts.columns.series import repeat
 from rowcall.contracts.columns.values import to_text
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import UsageError, json_pointer, suggestion
+from rowcall.contracts.mappings.identifiers import COUNTRY, tidied, tidied_countries
 from rowcall.contracts.types import conversion
+from rowcall.tasks.entities import countries
 from rowcall.tasks.entities.lookup import find_entity
 
 _LEAST_SIMILARITY = {"last_name": 0.85, "first_name": 0.80}
@@ -29,7 +34,8 @@ def verify(warehouse: Warehouse, reference: str, claims: Mapping[str, Any]) -> d
     (row,) = entity_records.entities(warehouse, [entity]).to_dicts()
     errors = list(_field_errors(row, claims))
     if "identifiers" in claims:
-        errors += _identifier_errors(identifier_graph.members(warehouse, [entity]).to_dicts(), claims["identifiers"])
+        members = identifier_graph.members(warehouse, [entity]).with_columns(is_open=countries.is_open(warehouse))
+        errors += _identifier_errors(members, claims["identifiers"])
     status = "not_verified" if errors else "verified"
     return {"status": status, "legal_entity_id": row["legal_entity_id"], "errors": errors}
 
@@ -61,18 +67,24 @@ def _normalized(name: object) -> str:
     return " ".join(unicodedata.normalize("NFC", to_text(name)).casefold().split())
 
 
-def _identifier_errors(stored: list[dict[str, Any]], claimed: object) -> Iterator[dict[str, str]]:
+def _identifier_errors(stored: pl.DataFrame, claimed: object) -> Iterator[dict[str, str]]:
     if not (isinstance(claimed, list) and all(map(_is_identifier, claimed))):
         raise UsageError.of("invalid_claims", "`identifiers` is a list of objects, each with a `system` and a `value`.")
     for index, claim in enumerate(claimed):
         uri, id_type = claim.get("system") or claim["uri"], claim.get("id_type") or claim.get("type")
-        value = to_text(claim["value"]).strip()
-        rows = (row for row in stored if row["uri"] == uri and id_type in (None, row["id_type"]))
-        if not any(row["id_number"] == (value.lower() if row["id_type"].lower() == "email" else value) for row in rows):
+        value = repeat(to_text(claim.get("value", claim.get("id_number"))), stored.height)
+        tests = [pl.col("uri") == to_text(uri), pl.col("id_number") == tidied(stored["id_type"], value)]
+        if id_type:
+            tests.append(pl.col("id_type") == to_text(id_type))
+        if country := tidied_countries(pl.Series([to_text(claim.get(COUNTRY))])).item():
+            tests.append((pl.col(COUNTRY) == country) | pl.col("is_open"))
+        if stored.filter(tests).is_empty():
             yield _error("mismatch", "The entity has no such identifier.", "identifiers", index)
 
 
 def _is_identifier(claim: object) -> bool:
     if not isinstance(claim, dict):
         return False
-    return bool((claim.get("system") or claim.get("uri")) and to_text(claim.get("value")).strip())
+    return bool(
+        (claim.get("system") or claim.get("uri")) and to_text(claim.get("value", claim.get("id_number"))).strip()
+    )

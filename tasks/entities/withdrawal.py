@@ -6,7 +6,8 @@ from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
 from rowcall.connectors.warehouse.stores.ledger import OWNER, ROWS, Ledger
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.definitions.settings import Identity
-from rowcall.tasks.entities.resolution import Resolution
+from rowcall.tasks.entities import entity_types
+from rowcall.tasks.entities.regrouping import Regrouping
 from rowcall.tasks.entities.rules import judge_afresh
 
 _PLACING = [CONTENT, "occurred_at", "_order"]
@@ -21,6 +22,8 @@ class Withdrawal:
         """The numbers of the identifiers that have lost or regained a description or a link."""
         self._subjects = self.loosened
         """The primary ids that have lost or regained a description."""
+        self._retold = self.loosened
+        """The primary ids whose rows may now give them another type."""
         self._has_moved_links = False
 
     def take_back(self, entries: pl.DataFrame, said_again: pl.DataFrame | None = None) -> pl.Series:
@@ -33,6 +36,7 @@ class Withdrawal:
         self.ledger.withdraw(entries)
         descriptions = entity_records.descriptions(self.warehouse, entries[CONTENT].unique())
         primaries = identifier_graph.with_primary_ids(self.warehouse, descriptions["_subject"].unique())
+        self.doubt_types(primaries["primary_id"])
         # Only one that has lost its first row can have lost all.
         doubtful = descriptions.join(entries, on=_PLACING, how="semi")
         doubtful = doubtful if said_again is None else doubtful.join(said_again, on=_PLACING, how="anti")
@@ -57,7 +61,12 @@ class Withdrawal:
         """Has `regroup` judge these primary ids, and the identifiers with these numbers."""
         primaries = identifier_graph.with_primary_ids(self.warehouse, subjects)
         self._subjects = pl.concat([self._subjects, subjects]).unique()
+        self.doubt_types(subjects)
         self.loosened = pl.concat([self.loosened, linked, primaries["number"]]).unique()
+
+    def doubt_types(self, subjects: pl.Series) -> None:
+        """Has `regroup` work out these primary ids' types afresh."""
+        self._retold = pl.concat([self._retold, subjects])
 
     def find_first_rows(self, contents: pl.Series, since: int | None = None) -> pl.DataFrame:
         """Stores where these descriptions first stand now, and returns those entries."""
@@ -70,9 +79,12 @@ class Withdrawal:
         self._has_moved_links |= firsts.height > 0
         return firsts
 
-    def regroup(self, meets_conflicts: bool) -> Resolution | None:
-        """Judges the entities afresh, if links fell or their ages may matter."""
-        if not (meets_conflicts or self.loosened.len() or self._has_moved_links):
-            return None
-        identifiers = identifier_graph.with_numbers(self.warehouse, self.loosened)
-        return judge_afresh(self.ledger.again(), identifiers, self.identity, self.salt, self._subjects)
+    def regroup(self, meets_conflicts: bool) -> Regrouping:
+        """Judges the entities afresh, if links fell, types changed or the links' ages may matter."""
+        retyped = entity_types.refresh(self.ledger.again(), self._retold) if self._retold.len() else self._retold
+        if not (meets_conflicts or self.loosened.len() or retyped.len() or self._has_moved_links):
+            return Regrouping()
+        identifiers = identifier_graph.with_numbers(self.warehouse, pl.concat([self.loosened, retyped]).unique())
+        refused = identifier_graph.refused_ends(self.warehouse)
+        judged = judge_afresh(self.ledger.again(), identifiers, self.identity, self.salt, self._subjects)
+        return Regrouping.of(judged, refused)

@@ -23,11 +23,11 @@ from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.errors import RowcallError
 from rowcall.contracts.liquid.analysis import LOOKUP, Path
-from rowcall.contracts.mappings.identifiers import PARTS, tidied
+from rowcall.contracts.mappings.identifiers import ALL_PARTS, COUNTRY, PARTS
 from rowcall.contracts.mappings.mapping import is_answer
 from rowcall.contracts.workspace.children import parents_and_children
 from rowcall.contracts.workspace.loading import Definitions
-from rowcall.tasks.entities.lookup import find_entity, find_identifiers
+from rowcall.tasks.entities.lookup import find_entity, find_identifiers, spelled_out
 from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.erasure.later_rows import ErasedPlaces, mentions
 from rowcall.tasks.mapped.rejections import as_blocks
@@ -243,21 +243,24 @@ def by_entity(warehouse: Warehouse, reference: str, definitions: Definitions, sa
         if not (is_in_full or stored.height == 1) or stored["entity"].count() or stored["is_shared"].any():
             raise
         subject = _with_records(Subject(warehouse, salt, is_entity=True, dormant=stored["number"]))
-        given = (
-            stored.select(PARTS)
-            if stored.height == 1
-            else pl.DataFrame([reference.strip().rsplit(":", 2)], PARTS, orient="row")
-        )
-        identifiers = primaries = given.with_columns(id_number=tidied(given["id_type"], given["id_number"]))
+        identifiers = primaries = stored.select(ALL_PARTS) if stored.height else spelled_out(reference)
     _add_children(subject, definitions)
     for name, records in subject.datasets.items():
         subject.add_fingerprints(records.keys.to_frame(), fingerprints.of_subjects_key(salt, name, pl.col(KEY)))
     subject.add_fingerprints(identifiers, fingerprints.of_identifier(salt))
+    subject.add_fingerprints(_namesakes(warehouse, identifiers), fingerprints.of_namesake(salt))
     rivals = identifiers.select(identifier=fingerprints.of_identifier(salt))
     rivals = rivals.join(primaries.select("uri", "id_type"), how="cross")
     subject.add_fingerprints(rivals, fingerprints.of_rival(salt, *map(pl.col, rivals.columns)))
     subject.add_telling_values(identifiers["id_number"])
     return subject
+
+
+def _namesakes(warehouse: Warehouse, erased: pl.DataFrame) -> pl.DataFrame:
+    """The other stored identifiers that differ from an erased one only in that they have a country."""
+    bare = erased.filter(pl.col(COUNTRY).is_null())
+    stored = identifier_graph.with_values(warehouse, bare["id_number"]).drop_nulls(COUNTRY)
+    return stored.join(bare, on=PARTS, how="semi").join(erased, on=ALL_PARTS, how="anti")
 
 
 def _of_entity(warehouse: Warehouse, entity: int, salt: str) -> Subject:

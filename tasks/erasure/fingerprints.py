@@ -1,12 +1,13 @@
 """Fingerprints: keyed hashes that stand for a key or an identifier where its value must not be stored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 import polars_hash
 
 from rowcall.contracts.columns.printing import as_text
-from rowcall.contracts.mappings.identifiers import PARTS
+from rowcall.contracts.columns.series import placement, where
+from rowcall.contracts.mappings.identifiers import COUNTRY, NOT_PLAIN, identifier_text
 
 
 def fingerprint(salt: str, *parts: str | pl.Expr) -> pl.Expr:
@@ -19,7 +20,35 @@ def of_key(salt: str, dataset: str, key: pl.Expr) -> pl.Expr:
 
 
 def of_identifier(salt: str) -> pl.Expr:
-    return fingerprint(salt, pl.lit("identifier"), *PARTS)
+    return fingerprint(salt, pl.lit("identifier"), identifier_text())
+
+
+def of_namesake(salt: str) -> pl.Expr:
+    """Fingerprints an exception: someone else's identifier, which is an erased one but for having a country."""
+    return fingerprint(salt, pl.lit("namesake"), identifier_text())
+
+
+def found_among(known: pl.Series, identifiers: pl.DataFrame, of: Callable[[str], pl.Expr], salt: str) -> pl.Series:
+    """For each of a block's identifiers, the one of the `known` fingerprints that stands for it, or null.
+
+    One that was erased with no country stands for any. Warehouse format 1 kept none, and did not normalize values.
+    """
+
+    def found(rows: pl.DataFrame) -> pl.Series:
+        marks = rows.select(of(salt)).to_series()
+        return where(marks.is_in(known.implode()), marks)
+
+    marks = found(identifiers)
+    rows = identifiers.select(pl.col(COUNTRY).is_not_null() | pl.col("as_written").str.contains(NOT_PLAIN)).to_series()
+    if not rows.any():
+        return marks
+    doubtful = identifiers.filter(rows)
+    spellings = (doubtful["id_number"], doubtful["as_written"], doubtful["id_number"].str.normalize("NFD"))
+    distinct = [values for place, values in enumerate(spellings) if not (place and values.equals(spellings[0]))]
+    loose = (found(doubtful.with_columns(id_number=values, country=pl.lit(None, pl.String))) for values in distinct)
+    is_namesake = of_namesake(salt).is_in(known.implode())
+    others = doubtful.select(pl.when(~is_namesake).then(pl.coalesce(*loose))).to_series()
+    return marks.fill_null(others.gather(placement(rows.len(), rows.arg_true())))
 
 
 def of_subjects_key(salt: str, dataset: str, key: pl.Expr) -> pl.Expr:
@@ -42,7 +71,7 @@ def of_text(salt: str, text: pl.Expr) -> pl.Expr:
 
 def of_companion(salt: str) -> pl.Expr:
     """Fingerprints an identifier of an entity erased along with a record. It matches only on that record's lines."""
-    return fingerprint(salt, pl.lit("companion"), *PARTS)
+    return fingerprint(salt, pl.lit("companion"), identifier_text())
 
 
 def of_values(salt: str, dataset: str, rows: pl.DataFrame, columns: Sequence[str]) -> pl.Expr:

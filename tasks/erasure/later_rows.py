@@ -8,6 +8,7 @@ import polars as pl
 from rowcall.connectors.readers.block import ORIGINAL, PLACE
 from rowcall.contracts.columns.series import placement, repeat
 from rowcall.contracts.mappings.former import SUBJECT
+from rowcall.contracts.mappings.identifiers import NOT_PLAIN, normalized
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.erasure import fingerprints
@@ -101,7 +102,8 @@ def _goes_along(batch: Batch, mapped: MappedRows, erased: ErasedPlaces) -> pl.Se
     if mapped.subjects is None or mapped.rows.mapping.declared.parent_key:
         return is_rejected | is_on_line
     firsts = mapped.subjects.identifiers.filter("is_first", is_on_line.gather(mapped.subjects.identifiers["row"]))
-    others = firsts.filter(~fingerprints.of_companion(batch.salt).is_in(batch.erased.fingerprints.implode()))
+    companions = fingerprints.found_among(batch.erased.fingerprints, firsts, fingerprints.of_companion, batch.salt)
+    others = firsts.filter(companions.is_null())
     return is_rejected | (is_on_line & placement(places.len(), others["row"]).is_null())
 
 
@@ -153,9 +155,9 @@ def _naming_rows(batch: Batch, identifiers: pl.DataFrame) -> pl.Series:
     """The rows that have an erased identifier, unless their first one shows them to be about someone else."""
     known = batch.erased.fingerprints.implode()
     first = (pl.when("is_first").then(name).forward_fill().alias(f"first {name}") for name in ("uri", "id_type"))
-    marked = identifiers.with_columns(*first, mark=fingerprints.of_identifier(batch.salt))
+    marks = fingerprints.found_among(batch.erased.fingerprints, identifiers, fingerprints.of_identifier, batch.salt)
     is_rival = fingerprints.of_rival(batch.salt, pl.col("mark"), pl.col("first uri"), pl.col("first id_type"))
-    erased = marked.filter(pl.col("mark").is_in(known))
+    erased = identifiers.with_columns(*first, mark=marks).drop_nulls("mark")
     return erased.filter(pl.col("is_first") | ~is_rival.is_in(known))["row"].unique()
 
 
@@ -164,5 +166,7 @@ def mentions(originals: pl.Series, erased: pl.Series, salt: str) -> pl.Series:
     text = pl.col("text")
     pieces = pl.concat_list(text, text.str.extract_all(_CELL), text.str.extract_all(_WORD))
     each = originals.cast(pl.String).to_frame("text").with_row_index("row").select("row", text=pieces).explode("text")
+    unusual = each.filter(text.str.contains(NOT_PLAIN))
+    each = pl.concat([each, unusual.with_columns(text=normalized(unusual["text"]))])
     rows = each.filter(fingerprints.of_text(salt, text).is_in(erased.implode()))["row"].unique()
     return placement(originals.len(), rows).is_not_null()

@@ -25,6 +25,7 @@ from rowcall.contracts.definitions.settings import Identity
 from rowcall.contracts.mappings.identifiers import hash_seed
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.entities import fields
+from rowcall.tasks.entities.regrouping import Regrouping, log_regrouping
 from rowcall.tasks.entities.withdrawal import Withdrawal
 from rowcall.tasks.erasure import fingerprints
 from rowcall.tasks.erasure.find import Subject, SubjectRecords, whole_ledger
@@ -49,7 +50,8 @@ def purge(subject: Subject, definitions: Definitions, run_id: str) -> int:
             gone = versions.join(keys.to_frame(), on=KEY)[KEY]
             queue_tombstones(warehouse, definitions.datasets[name], gone, salt, run_id)
     answer_count = _purge_answers(subject, identifiers)
-    _purge_entities(subject, identifiers, lines, definitions.settings.identity)
+    regrouping = _purge_entities(subject, identifiers, lines, definitions.settings.identity)
+    log_regrouping(warehouse, regrouping, "an erasure", salt, run_id)
     purge_entity_changes(warehouse, definitions.entities, salt, run_id)
     erasures.delete_rejections(warehouse, subject.rejections["number"])
     subject.add_fingerprints(subject.rejections, fingerprints.of_text(salt, pl.col("original")))
@@ -69,7 +71,7 @@ def _purge_entries(records: SubjectRecords, gone: pl.DataFrame, seed: int) -> No
         ledger.withdraw(ledger.read(ledger.pages(kind), keys.select(key_hash(keys.columns[0], seed)).to_series()))
 
 
-def _purge_entities(subject: Subject, identifiers: pl.DataFrame, lines: pl.DataFrame, identity: Identity) -> None:
+def _purge_entities(subject: Subject, identifiers: pl.DataFrame, lines: pl.DataFrame, identity: Identity) -> Regrouping:
     """Deletes the subject's entities, and takes back what its records' rows said of any other."""
     warehouse, ledger = subject.warehouse, whole_ledger(subject.warehouse, built_in(LEGAL_ENTITY))
     standing = pl.concat(
@@ -88,7 +90,7 @@ def _purge_entities(subject: Subject, identifiers: pl.DataFrame, lines: pl.DataF
     entity_records.delete(warehouse, identifiers["primary_id"].drop_nulls())
     identifier_graph.delete(warehouse, identifiers["number"])
     fields.refresh(ledger.again(), outdated.filter(~outdated.is_in(subject.entities)), subject.salt)
-    withdrawal.regroup(meets_conflicts=bool(subject.entities))
+    regrouping = withdrawal.regroup(meets_conflicts=bool(subject.entities))
     # An identifier that no row has any more is the subject's if the subject's rows had it, now or before a fix.
     dormant = identifier_graph.dormant(warehouse)
     on_lines = dormant.join(
@@ -98,6 +100,7 @@ def _purge_entities(subject: Subject, identifiers: pl.DataFrame, lines: pl.DataF
         [on_lines, dormant.filter(pl.col("number").is_in(pl.concat([withdrawal.loosened, unshelved]).implode()))]
     )
     identifier_graph.delete(warehouse, _without_parties(warehouse, dormant)["number"].unique())
+    return regrouping
 
 
 def _without_parties(warehouse: Warehouse, dormant: pl.DataFrame) -> pl.DataFrame:

@@ -1,12 +1,14 @@
-"""Makes the archives beside this file: the scenario's workspace as Rowcall 0.1.0 leaves it, on each engine.
+"""Makes the archives beside this file: each scenario's workspace as Rowcall 0.1.0 leaves it, on each engine.
 
     git worktree add ../release 31700cb
     cp -r tests/format_1 ../release/tests/
+    sed -i 's/tests.support/tests/; s/flows.fetch/flows.ingest/' ../release/tests/format_1/*.py
     (cd ../release && python -m tests.format_1.make "$OLDPWD/tests/format_1")
 
-They stand for what users have, so make them again only to add to the scenario.
+They stand for what users have, so make them again only to add to a scenario.
 """
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -14,8 +16,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from rowcall.connectors.warehouse.schema import formats
-from tests.format_1 import scenario
+from tests.format_1 import owners, scenario, travellers
 from tests.support import postgres
 from tests.support.space import Space
 
@@ -24,10 +25,10 @@ def anonymous(member):
     return None if member.name.endswith(".lock") else member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
-def make(archive, url=None):
+def make(play, archive, url=None):
     with tempfile.TemporaryDirectory() as folder:
         space = Space(Path(folder), url)
-        scenario.play(space)
+        play(space)
         if url:
             dump = [postgres.programs() / "pg_dump", "--no-owner", "--file", space.path / "dump.sql", url]
             subprocess.run(dump, check=True)
@@ -37,8 +38,9 @@ def make(archive, url=None):
 
 
 if __name__ == "__main__":
-    assert formats.current_format() == 1, "run this in a checkout of 0.1.0"
+    assert not importlib.util.find_spec("rowcall.flows.revert"), "run this in a checkout of 0.1.0"
     os.environ["LOGNAME"] = "loader"
-    make(Path(sys.argv[1], "duckdb.tar.xz"))
     with postgres.Cluster() as cluster:
-        make(Path(sys.argv[1], "postgres.tar.xz"), cluster.new_database())
+        for prefix, play in (("", scenario.play), ("owners_", owners.play), ("travellers_", travellers.play)):
+            make(play, Path(sys.argv[1], f"{prefix}duckdb.tar.xz"))
+            make(play, Path(sys.argv[1], f"{prefix}postgres.tar.xz"), cluster.new_database())

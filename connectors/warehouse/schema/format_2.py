@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse import tables
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.schema import format_2_ledger, format_2_owners, postgres_upgrade
+from rowcall.connectors.warehouse.schema import format_2_identifiers, format_2_ledger, format_2_owners, postgres_upgrade
 from rowcall.connectors.warehouse.stores import batch_log, erasures, metadata, registry
 from rowcall.connectors.warehouse.stores.changes import EVERYTHING, note
 from rowcall.connectors.warehouse.stores.records import RecordStore, store_of
@@ -15,7 +15,7 @@ from rowcall.connectors.warehouse.stores.revisions import Revisions
 from rowcall.connectors.warehouse.tables import BATCHES, ENTITY_FIELDS, ENTITY_RECORDS, IDENTIFIERS, LINKS, REJECTIONS
 from rowcall.contracts.datasets.row_digests import comparable, json_columns, record_digests, values_digest
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
-from rowcall.contracts.mappings.identifiers import PARTS, hash_seed, identifier_digest, identifier_hash
+from rowcall.contracts.mappings.identifiers import ALL_PARTS, hash_seed, identifier_digest, identifier_hash
 
 _MOST_IDENTIFIERS_TRIED = 8
 
@@ -43,9 +43,11 @@ def upgrade(warehouse: Warehouse) -> None:
     _count_rejections(warehouse)
     _upgrade_rules(warehouse)
     _upgrade_layouts(warehouse)
+    format_2_identifiers.add_columns(warehouse)
     format_2_ledger.add_tables(warehouse)
     redigest(warehouse)
     format_2_ledger.fill(warehouse)
+    format_2_identifiers.normalize(warehouse)
     # Have the run make the views and the analytics file again, with the new columns.
     metadata.APPLIED_DIGEST.remove(warehouse)
     note(warehouse, EVERYTHING)
@@ -141,7 +143,7 @@ def _redigest_entity_records(warehouse: Warehouse) -> None:
 def _identifiers_of(warehouse: Warehouse, subjects: pl.Series) -> pl.DataFrame:
     """For each primary id: its identifier's `hash` and `part` of a digest, and the parts of other `candidates`."""
     seed = hash_seed(metadata.HASH_SALT.read(warehouse))
-    stored = warehouse.frame(sa.select(*(IDENTIFIERS.c[name] for name in ("number", "lead", *PARTS))))
+    stored = warehouse.frame(sa.select(*(IDENTIFIERS.c[name] for name in ("number", "lead", *ALL_PARTS))))
     hashed = stored.select("number", "lead", hash=identifier_hash(seed)).with_columns(
         part=identifier_digest(pl.col("hash"))
     )

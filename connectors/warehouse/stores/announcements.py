@@ -7,14 +7,14 @@ import sqlalchemy as sa
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.stores import batch_log, metadata, rejection_log
 from rowcall.connectors.warehouse.tables import BATCHES
-from rowcall.contracts.outcomes import COPY
+from rowcall.contracts.outcomes import COPY, REGROUP
 from rowcall.contracts.reports import BatchReport
 
 
 def unannounced(warehouse: Warehouse, run_id: str, after: int) -> list[BatchReport]:
     """The committed batches that no run has reported, but for those that `of_run` gives."""
     is_unmarked = BATCHES.c.number > metadata.LAST_ANNOUNCED_BATCH.read(warehouse)
-    is_due = (is_unmarked, ~_is_of(run_id, after), BATCHES.c.is_committed, BATCHES.c.kind != COPY)
+    is_due = (is_unmarked, ~_is_of(run_id, after), BATCHES.c.is_committed, BATCHES.c.kind.not_in([COPY, REGROUP]))
     if not warehouse.rows(sa.select(BATCHES.c.number).where(*is_due).limit(1)):
         return []
     return _with_reasons(warehouse, batch_log.read_batches(warehouse, *is_due))
@@ -26,7 +26,7 @@ def of_run(warehouse: Warehouse, run_id: str, after: int) -> list[BatchReport]:
 
 
 def _is_of(run_id: str, after: int) -> Condition:
-    return (BATCHES.c.run_id == run_id) & (BATCHES.c.number > after)
+    return (BATCHES.c.run_id == run_id) & (BATCHES.c.number > after) & (BATCHES.c.kind != REGROUP)
 
 
 def _with_reasons(warehouse: Warehouse, batches: list[BatchReport]) -> list[BatchReport]:

@@ -18,12 +18,13 @@ from rowcall.connectors.warehouse.stores.positions import PLACES
 from rowcall.connectors.warehouse.tables import (
     CHANGE,
     CONTENT,
+    ENTITIES,
     IDENTIFIERS,
     LINKS,
     SHELVED_DESCRIPTIONS,
     SHELVED_LINKS,
 )
-from rowcall.contracts.mappings.identifiers import PARTS
+from rowcall.contracts.mappings.identifiers import ALL_PARTS, COUNTRY
 
 _SELECT = sa.select(
     *(
@@ -33,6 +34,8 @@ _SELECT = sa.select(
     )
 )
 _SHARED_NUMBERS = sa.select(IDENTIFIERS.c.number).where(IDENTIFIERS.c.is_shared)
+ENTITY_TYPE, ENTITY_TYPES = "legal_entity_type", pl.Enum(["individual", "business"])
+"""The column of a primary identifier's own type, and what it is held as while entities are grouped."""
 IDENTIFIER = schema_of(_SELECT.selected_columns)
 LINK = schema_of(LINKS.c[name] for name in ("first", "other", "is_refused", "occurred_at", "_order"))
 
@@ -67,8 +70,8 @@ def merged_primary_ids(warehouse: Warehouse, entities: pl.Series | None) -> pl.D
 
 
 def shared(warehouse: Warehouse) -> pl.DataFrame:
-    """The uri, type and value of each identifier that several entities name, and which so links none. Oldest first."""
-    query = sa.select(*(IDENTIFIERS.c[part] for part in PARTS)).where(IDENTIFIERS.c.is_shared)
+    """The parts of each identifier that several entities name, and which so links none. Oldest first."""
+    query = sa.select(*(IDENTIFIERS.c[part] for part in ALL_PARTS)).where(IDENTIFIERS.c.is_shared)
     return warehouse.frame(query.order_by(IDENTIFIERS.c.number))
 
 
@@ -91,7 +94,9 @@ def last_numbers(warehouse: Warehouse) -> tuple[int, int]:
 def save_identifiers(warehouse: Warehouse, new: pl.DataFrame, changed: pl.DataFrame) -> None:
     """Adds identifiers, stores the state of changed ones, and moves `last_numbers` on."""
     if changed.height:
-        states = changed.select("number", "id_number", "entity", "is_shared", "is_primary", lead="primary_id")
+        states = changed.select(
+            "number", "id_number", "entity", "is_shared", "is_primary", ENTITY_TYPE, lead="primary_id"
+        )
         warehouse.update(IDENTIFIERS, states, ["number", "id_number"])
         if changed["entity"].ne_missing(changed["was_entity"]).any():
             changes.note(warehouse, changes.IDENTIFIERS, is_whole=True)
@@ -102,6 +107,24 @@ def save_identifiers(warehouse: Warehouse, new: pl.DataFrame, changed: pl.DataFr
         highest = pl.concat([new.select(column), changed.select(column)]).max().item() or 0
         if highest > counter.read(warehouse):
             counter.write(warehouse, highest)
+
+
+def save_countries(warehouse: Warehouse, countries: pl.DataFrame) -> None:
+    """Stores the `country` of each identifier's `number`."""
+    if countries.height:
+        warehouse.update(IDENTIFIERS, countries.select("number", pl.col(COUNTRY).cast(pl.String)), ["number"])
+        changes.note(warehouse, changes.IDENTIFIERS, is_whole=True)
+
+
+def save_types(warehouse: Warehouse, types: pl.DataFrame) -> pl.Series:
+    """Stores the type of each primary id, given as `_subject`. Returns the numbers of the identifiers that change."""
+    query = sa.select(
+        IDENTIFIERS.c.number, IDENTIFIERS.c.lead.label("_subject"), IDENTIFIERS.c[ENTITY_TYPE].label("was")
+    )
+    stored = warehouse.matching(query, IDENTIFIERS.c.lead, types["_subject"])
+    changed = stored.join(types, on="_subject").filter(pl.col("was").ne_missing(pl.col(ENTITY_TYPE)))
+    warehouse.update(IDENTIFIERS, changed.select("number", ENTITY_TYPE), ["number"])
+    return changed["number"]
 
 
 def link_ends(warehouse: Warehouse, firsts: pl.Series) -> pl.DataFrame:
@@ -129,6 +152,11 @@ def refuse_links(warehouse: Warehouse, links: pl.DataFrame) -> None:
     warehouse.update(LINKS, links.select("first", "other", "is_refused"), ["first", "other"])
 
 
+def refused_ends(warehouse: Warehouse) -> pl.DataFrame:
+    """The `first` and `other` of each refused link, once."""
+    return warehouse.frame(sa.select(LINKS.c.first, LINKS.c.other).where(LINKS.c.is_refused).distinct())
+
+
 def reopen_conflicts(warehouse: Warehouse) -> pl.DataFrame:
     """Lifts every refusal. Returns the identifiers to regroup: the ends of those links, and of shared identifiers'."""
     is_conflict = LINKS.c.is_refused | LINKS.c.other.in_(_SHARED_NUMBERS) | LINKS.c.first.in_(_SHARED_NUMBERS)
@@ -151,13 +179,21 @@ def refused_links(warehouse: Warehouse) -> list[dict[str, Any]]:
 
 
 def _described_links(warehouse: Warehouse, condition: Condition) -> list[dict[str, Any]]:
-    """Links, oldest first: the identifiers that each goes `from` and `to`, its `status`, `revision` and `line`."""
+    """Links, oldest first: each one's `from` and `to`, their `entity_types`, and its `status`, revision and line."""
     ends = {"from": IDENTIFIERS.alias(), "to": IDENTIFIERS.alias()}
-    parts = (table.c[part].label(f"{end} {part}") for end, table in ends.items() for part in PARTS)
-    query = sa.select(LINKS, *parts, (ends["from"].c.is_shared | ends["to"].c.is_shared).label("is_shared"))
+    parts = (table.c[part].label(f"{end} {part}") for end, table in ends.items() for part in ALL_PARTS)
+    types = (
+        sa.select(ENTITIES.c[ENTITY_TYPE])
+        .where(ENTITIES.c.entity == table.c.entity)
+        .scalar_subquery()
+        .label(f"{end} type")
+        for end, table in ends.items()
+    )
+    query = sa.select(LINKS, *parts, *types, (ends["from"].c.is_shared | ends["to"].c.is_shared).label("is_shared"))
     query = query.where(LINKS.c.first == ends["from"].c.number, LINKS.c.other == ends["to"].c.number, condition)
     return [
-        {end: {part: link[f"{end} {part}"] for part in PARTS} for end in ends}
+        {end: {part: link[f"{end} {part}"] for part in ALL_PARTS} for end in ends}
+        | {"entity_types": [link[f"{end} type"] for end in ends]}
         | {"status": "refused" if link["is_refused"] else "shared" if link["is_shared"] else "active"}
         | {"revision": link["_order"] // PLACES, "line": link["_line"]}
         for link in _each_once(warehouse.frame(query)).to_dicts()

@@ -62,6 +62,8 @@ COPIES = _json("copies", "[]")
 # What the definitions were when they were last applied.
 APPLIED_DIGEST = Entry("applied definitions", str)
 IDENTITY_DIGEST = Entry("identity settings", str)
+OF_FORMAT_1 = "format 1"
+"""What `IDENTITY_DIGEST` holds from the upgrade until the entities are regrouped."""
 PREFERRED_SOURCES = _json("preferred sources", "{}")
 VIEW_DIGESTS = _json("digests of views", "{}")
 FORMER_NAMES = _json("former names", "{}")
@@ -74,6 +76,7 @@ LAST_RULE, LAST_RULE_SET = Entry("last rule", int, "0"), Entry("last set of rule
 ENTITIES_QUEUED_TO = Entry("entities queued to", int)
 LAST_FORMAT_1_REVISION = Entry("last revision of format 1", int, "0")
 LAST_ANNOUNCED_BATCH = Entry("last announced batch", int, "0")
+LAST_OPEN_IDENTIFIER = Entry("last identifier whose country is not known", int, "0")
 LONG_VALUES = _json("bytes of long values, and of the widest row", "[0, 0]")
 SCRUB_STATE = Entry("scrub", str)
 ERASED_FIELD_SETS, ERASED_KEY_FIELDS = _json("erased shapes", "{}"), _json("erased keys", "{}")

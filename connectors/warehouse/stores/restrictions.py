@@ -3,7 +3,7 @@
 Their types are stored, so that they stay hidden when the field or its value is gone. So versions are deleted only here.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import polars as pl
@@ -17,6 +17,7 @@ from rowcall.contracts.definitions.builtin import DOCUMENT
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.definitions.settings import IGNORED_IN_TYPES
+from rowcall.contracts.mappings.identifiers import ALL_PARTS, NOT_PLAIN, normalized
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.contracts.workspace.restricted_identifiers import has_types_from_rows, types_from_restricted_fields
 
@@ -27,7 +28,7 @@ _WITH_ENTITY = IDENTIFIERS.join(ENTITIES, IDENTIFIERS.c.entity == ENTITIES.c.ent
 def public_identifiers(warehouse: Warehouse, definitions: Definitions) -> sa.Select[Any]:
     """The query for the identifiers that outputs may show, each with its entity's id."""
     query = (
-        sa.select(ENTITIES.c.legal_entity_id, IDENTIFIERS.c.uri, IDENTIFIERS.c.id_type, IDENTIFIERS.c.id_number)
+        sa.select(ENTITIES.c.legal_entity_id, *(IDENTIFIERS.c[part] for part in ALL_PARTS))
         .select_from(_WITH_ENTITY)
         .where(_TYPE.not_in(sorted(definitions.settings.identity.restricted_types)))
         .where(_TYPE.not_in(sa.select(RESTRICTED_TYPES.c.id_type)))
@@ -58,13 +59,14 @@ def remember(warehouse: Warehouse, definitions: Definitions) -> None:
     _remember(warehouse, definitions, registry.registered(warehouse).values())
 
 
-def _remember(warehouse: Warehouse, definitions: Definitions, datasets: Iterable[Dataset]) -> None:
+def _remember(warehouse: Warehouse, definitions: Definitions, datasets: Collection[Dataset]) -> None:
     """Adds the types that come from these datasets' restricted fields, and drops those of fields now unrestricted."""
     restricted = {*warehouse.frame(sa.select(RESTRICTED_TYPES)).rows(), *types_from_restricted_fields(definitions)}
     for dataset, field in _restricted_fields(datasets):
         for test in _is_value_of(warehouse, dataset, field):
             types = warehouse.frame(sa.select(_TYPE.label("type")).select_from(_WITH_ENTITY).where(test).distinct())
             restricted |= {(id_type, dataset.id, field.name) for id_type in types["type"]}
+    restricted |= _of_respelled_values(warehouse, datasets)
     unrestricted = {
         (name, field.name)
         for name, dataset in definitions.tables.items()
@@ -74,6 +76,32 @@ def _remember(warehouse: Warehouse, definitions: Definitions, datasets: Iterable
     warehouse.execute(RESTRICTED_TYPES.delete())
     kept = [row for row in restricted if row[1:] not in unrestricted]
     warehouse.append(RESTRICTED_TYPES, pl.DataFrame(kept, RESTRICTED_TYPES.c.keys(), orient="row"))
+
+
+def remember_respelled(warehouse: Warehouse, datasets: Iterable[Dataset]) -> None:
+    """After a load whose rows name identifiers' types: stores those that `public_identifiers` could not tell."""
+    if found := _of_respelled_values(warehouse, datasets):
+        added = sorted(found - set(warehouse.frame(sa.select(RESTRICTED_TYPES)).rows()))
+        warehouse.append(RESTRICTED_TYPES, pl.DataFrame(added, RESTRICTED_TYPES.c.keys(), orient="row"))
+
+
+def _of_respelled_values(warehouse: Warehouse, datasets: Iterable[Dataset]) -> set[tuple[str, str, str]]:
+    """Each identifier type with a dataset and a restricted field whose value it holds in another Unicode form."""
+    found = set()
+    for dataset, field in _restricted_fields(datasets):
+        store = store_of(warehouse, dataset)
+        for table in (store.live, store.past):
+            text = sa.cast(store.column(table, field.column), sa.Text)
+            query = (
+                store.select([], table).add_columns(text.label("text")).where(text.regexp_match(f"(?s).*{NOT_PLAIN}.*"))
+            )
+            written = warehouse.frame(query.distinct())["text"]
+            values = (plain := normalized(written)).filter(plain != written)
+            if values.len():
+                values = pl.concat([values, values.str.to_lowercase()])
+                types = warehouse.matching(sa.select(_TYPE.label("type")), IDENTIFIERS.c.id_number, values)
+                found |= {(id_type, dataset.id, field.name) for id_type in types["type"].unique()}
+    return found
 
 
 def _restricted_fields(datasets: Iterable[Dataset]) -> list[tuple[Dataset, Field]]:
