@@ -86,6 +86,15 @@ class WebhookReport(TypedDict):
     """Why changes are still waiting to be sent."""
 
 
+class WaitingFile(TypedDict):
+    """A file that a run left for the next one, since it may still be on its way in."""
+
+    source: str
+    file: str
+    code: str
+    message: str
+
+
 class RunReport(TypedDict):
     status: str
     batches: list[BatchReport]
@@ -93,6 +102,7 @@ class RunReport(TypedDict):
     """What failed the run apart from any one file, such as an overdue source."""
     earlier: NotRequired[list[BatchReport]]
     """What earlier runs committed, but died before they could report."""
+    waiting: NotRequired[list[WaitingFile]]
     dry_run: NotRequired[bool]
     regrouping: NotRequired[BatchReport]
     """What an upgrade or new `identity` settings changed in the stored entities, before anything was loaded."""

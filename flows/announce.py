@@ -79,7 +79,8 @@ class Announcer:
         if earlier := report.get("earlier"):
             self._alert("an earlier run was cut short", [FAILED, *_results(earlier)], summary.earlier_lines(earlier))
         if report["batches"] or report.get("errors"):
-            self.alert(report)
+            # Its changes are yet to be sent to the webhooks.
+            self.alert(report | {"webhooks": {}})
         self.report = report
         if not self.options.dry_run:
             announcements.mark_all(warehouse)

@@ -33,7 +33,7 @@ def backfill(root: Path, options: BackfillOptions) -> RunReport:
         listed = list_files(run, source, days_between(start, min(end, today(run)))) or []
         wanted = [arrival for arrival in listed if arrival.date is None or arrival.date.touches(start, end)]
         load_files(run, source, wanted, listed, LoadRequest(Backfill(window), options.force, days=(start, end)))
-        if not any(batch["source"] == source.id for batch in run.batches):
+        if not (run.has_waiting_files(source) or any(batch["source"] == source.id for batch in run.batches)):
             log.warning("%s has nothing from %s to %s", options.source, start, end)
         finish(run)
     return run.report()

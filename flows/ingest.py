@@ -49,7 +49,7 @@ def ingest(root: Path, options: IngestOptions) -> RunReport:
             elif (listed := list_files(run, source, _days_to_ask_for(run, source))) is not None:
                 wanted = listed if changing is None else settled(run, source, listed, changing)
                 load_files(run, source, wanted, listed, request)
-                if len(wanted) == len(listed):
+                if len(wanted) == len(listed) and not run.has_waiting_files(source):
                     _check_overdue(run, source)
         finish(run)
     return run.report()

@@ -145,8 +145,9 @@ def _keep_in_archive(run: Run, file: IncomingFile) -> None:
 def _refuse(run: Run, file: IncomingFile, error: BaseException) -> None:
     """Logs why the file is not loaded, so that the run can go on. An error that is not about the file is raised."""
     if isinstance(error, UnfinishedFileError) and file.is_young():
-        lacking = error.problems[0].code.removesuffix("_missing")
-        log.warning("%s has no %s yet, and is left for the next run", file.batch.revision.file, lacking)
+        code = error.problems[0].code
+        reason = f"it has no {code.removesuffix('_missing')} yet"
+        run.leave_for_next_run(file.batch.source, file.batch.revision.file, code, reason)
         return
     refusal = FileRefusedError.of("library_failed", _PANIC) if is_panic(error) else error
     if not isinstance(refusal, FileRefusedError):

@@ -27,7 +27,7 @@ from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.mappings.former import FormerMapping, former_mappings
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS, worst
-from rowcall.contracts.reports import BatchReport, RunReport, WebhookReport
+from rowcall.contracts.reports import BatchReport, RunReport, WaitingFile, WebhookReport
 from rowcall.contracts.workspace.children import children_elsewhere
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.contracts.workspace.relations import Reference, references
@@ -66,6 +66,7 @@ class Run:
     earlier: list[BatchReport] = field(default_factory=list)
     """What runs that died had committed, and this one reports for them."""
     errors: list[Problem] = field(default_factory=list)
+    waiting: list[WaitingFile] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     webhooks: dict[str, WebhookReport] = field(default_factory=dict)
     requeued: dict[str, dict[str, int]] = field(default_factory=dict)
@@ -152,6 +153,14 @@ class Run:
     def former_names(self) -> dict[str, dict[str, list[str]]]:
         return migration.former_names(self.warehouse)
 
+    def leave_for_next_run(self, source: Source, file: str, code: str, reason: str) -> None:
+        """Notes a file that may still be on its way in. That is no failure."""
+        message = f"{file} waits for the next run, since {reason}."
+        self.waiting.append(WaitingFile(source=source.id, file=file, code=code, message=message))
+
+    def has_waiting_files(self, source: Source) -> bool:
+        return any(file["source"] == source.id for file in self.waiting)
+
     def report(self) -> RunReport:
         status = FAILED if self.errors else worst(batch["status"] for batch in self.batches)
         report = RunReport(status=status, batches=self.batches)
@@ -163,6 +172,8 @@ class Run:
             report["regrouping"] = self.regrouping
         if self.errors:
             report["errors"] = [problem.as_dict() for problem in self.errors]
+        if self.waiting:
+            report["waiting"] = self.waiting
         if self.is_dry:
             report["dry_run"] = True
         if self.requeued:

@@ -56,5 +56,5 @@ def settled(run: Run, source: Source, listed: list[Arrival], changing: set[str])
             message = f"{name} is not loaded, since it went on changing while the run waited for it to settle."
             run.errors.append(Problem("file_unsettled", f"{message} If it is always written to, set `settle: 0`."))
         else:
-            log.warning("%s changed after the run began, and is left for the next run", name)
+            run.leave_for_next_run(source, name, "file_unsettled", "it changed after this one began")
     return [arrival for arrival in listed if arrival.name not in young]

@@ -114,6 +114,11 @@ def failures(report: RunReport) -> Iterator[str]:
     yield from (str(Problem(**error)) for error in report.get("errors", []))
 
 
+def waiting_files(report: RunReport) -> list[str]:
+    """A line for each file that is left for the next run, or for the first ones and a count of the rest."""
+    return _first([file["message"] for file in report.get("waiting", [])], "waiting file", _MOST_FILES)
+
+
 def remarks(batches: Sequence[BatchReport]) -> Iterator[str]:
     """Lines on the rows filtered, the agents called, the entities changed and the checks, and then the notes."""
     filtered: Counter[tuple[str, str]] = Counter()
@@ -186,6 +191,8 @@ def next_steps(report: RunReport, command: str) -> Iterator[Step]:
         yield Step(command, "after fixing the file or its source")
         if refused[0]["kind"] == INGEST:
             yield Step(f"rowcall batches dismiss {refused[0]['batch_id'][:8]}", "to stop trying that file")
+    elif report.get("waiting"):
+        yield Step(command, "to load the files that wait, once they are whole")
     is_behind = any(error["code"] == OUTPUTS_BEHIND for error in report.get("errors", []))
     if is_behind:
         yield Step(command, "to finish the run")
@@ -217,14 +224,16 @@ def headline(report: RunReport, when_idle: str = _NOTHING) -> str:
     sentences = [loaded(batches)] if batches else []
     if count := sum(len(batch["warnings"]) for batch in batches):
         sentences.append(f"{counted(count, 'warning')}.")
-    sentences += _first(list(failures(report)), "failure") + _first(list(deliveries(report)), "webhook")
+    sentences += _first(list(failures(report)), "failure")
+    sentences += _first([file["message"] for file in report.get("waiting", [])], "waiting file")
+    sentences += _first(list(deliveries(report)), "webhook")
     sentences += earlier_lines(earlier)[:1]
     return " ".join([*[DRY_RUN] * bool(report.get("dry_run")), *(sentences or [when_idle])])
 
 
-def _first(sentences: list[str], noun: str) -> list[str]:
-    more = len(sentences) - _MOST_IN_HEADLINE
-    return [*sentences[:_MOST_IN_HEADLINE], f"And {counted(more, f'more {noun}')}."] if more > 0 else sentences
+def _first(sentences: list[str], noun: str, most: int = _MOST_IN_HEADLINE) -> list[str]:
+    more = len(sentences) - most
+    return [*sentences[:most], f"And {counted(more, f'more {noun}')}."] if more > 0 else sentences
 
 
 def earlier_lines(batches: Sequence[BatchReport]) -> list[str]:

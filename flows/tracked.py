@@ -44,7 +44,7 @@ from rowcall.flows.options import (
 )
 from rowcall.flows.prefect import attention
 from rowcall.flows.prefect.artifacts import RunPage
-from rowcall.flows.prefect.forms import OptionalText, OptionalTexts, Stage
+from rowcall.flows.prefect.forms import ANY_STAGE, OptionalText, OptionalTexts, Stage
 from rowcall.flows.prefect.logs import forwarding_log, hide_expected_tracebacks
 from rowcall.tasks.stage import unexpected
 
@@ -63,9 +63,9 @@ class RunFailedError(RowcallError):
 @flow(name="rowcall-ingest", flow_run_name=lambda: _name("ingest", "sources"), persist_result=False)
 def ingest(
     workspace: str = ".",
-    sources: OptionalTexts = None,
-    file: OptionalText = None,
-    dataset: OptionalText = None,
+    sources: OptionalTexts = (),
+    file: OptionalText = "",
+    dataset: OptionalText = "",
     dry_run: bool = False,
     force: bool = False,
     again: bool = False,
@@ -81,7 +81,7 @@ def ingest(
         dry_run: Count what would happen, and write nothing.
         force: Lift max_rejected, max_deleted and the sources' checks for this run.
         again: Also load the files that have not changed, with today's definitions.
-        settle: Leave files younger than their source's settle for later, as a scheduled run always does.
+        settle: Wait for files that are younger than their source's settle, as a scheduled run always does.
     """
     settle = settle or "auto-scheduled" in flow_run.tags
     options = IngestOptions(sources or (), file or None, dataset or None, dry_run, force, again, settle)
@@ -109,12 +109,12 @@ def backfill(
 @flow(name="rowcall-replay", flow_run_name=lambda: _name("replay", "source", "mapping", "code"), persist_result=False)
 def replay(
     workspace: str = ".",
-    ids: OptionalTexts = None,
-    source: OptionalText = None,
-    mapping: OptionalText = None,
-    batch: OptionalText = None,
-    stage: Stage = None,
-    code: OptionalText = None,
+    ids: OptionalTexts = (),
+    source: OptionalText = "",
+    mapping: OptionalText = "",
+    batch: OptionalText = "",
+    stage: Stage = ANY_STAGE,
+    code: OptionalText = "",
     dry_run: bool = False,
 ) -> State[Any]:
     """Run open rejections through today's definitions.
@@ -129,6 +129,7 @@ def replay(
         code: Only those with this code.
         dry_run: Count what would happen, and write nothing.
     """
+    stage = None if stage == ANY_STAGE else stage
     options = ReplayOptions(ids or (), dry_run, *(text or None for text in (source, mapping, batch, stage, code)))
     return _track(lambda root: rowcall.flows.replay.replay(root, options), workspace, options)
 
@@ -176,7 +177,7 @@ def rebuild(workspace: str = ".") -> State[Any]:
 
 
 @flow(name="rowcall-deliver", flow_run_name="deliver", persist_result=False)
-def deliver(workspace: str = ".", wait: OptionalText = None, now: bool = False) -> State[Any]:
+def deliver(workspace: str = ".", wait: OptionalText = "", now: bool = False) -> State[Any]:
     """Send the changes that wait for webhooks.
 
     Args:
@@ -190,7 +191,7 @@ def deliver(workspace: str = ".", wait: OptionalText = None, now: bool = False) 
 
 @flow(name="rowcall-report", flow_run_name=lambda: _name("report", "source"), persist_result=False)
 def report(
-    workspace: str = ".", source: OptionalText = None, since: OptionalText = None, out: OptionalText = None
+    workspace: str = ".", source: OptionalText = "", since: OptionalText = "", out: OptionalText = ""
 ) -> State[Any]:
     """Say what needs attention, and write one HTML page on how the loads have gone.
 
@@ -235,7 +236,7 @@ def _name(verb: str, *parameters: str) -> str:
     """The name of the current flow run: the verb, and the values of those of the parameters that are set."""
     words = [verb]
     for value in filter(None, map(flow_run.parameters.get, parameters)):
-        words += value if isinstance(value, list) else [str(value)]
+        words += value if isinstance(value, list | tuple) else [str(value)]
     return " ".join(words) + (" (dry run)" if flow_run.parameters.get("dry_run") else "")
 
 
@@ -265,7 +266,9 @@ def _state_name(report: RunReport) -> str:
     if report["status"] == WITH_REJECTIONS:
         return "CompletedWithRejections"
     batches = [*report.get("earlier", []), *report.get("batches", [])]
-    return "CompletedWithWarnings" if any(batch["warnings"] for batch in batches) else "Completed"
+    if any(batch["warnings"] for batch in batches):
+        return "CompletedWithWarnings"
+    return "CompletedWithFilesWaiting" if report.get("waiting") else "Completed"
 
 
 def _retrying(work: Callable[[], Any]) -> Any:

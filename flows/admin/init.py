@@ -52,7 +52,7 @@ def init(root: Path, sample: Path | None, **options: Any) -> dict[str, Any]:
         contents = {**texts}
         if (root / (copy := f"inbox/{inbox_name(sample)}")).resolve() != sample.resolve():
             contents[copy] = sample
-    deployments = _source_deployments(contents)
+    deployments = _source_deployments(root, contents)
     others = [_deployment(flow, flow) for flow in OTHER_FLOWS]
     optional = {".gitignore": _IGNORED, _PREFECT_FILE: _PREFECT_NOTE + _dumped({"deployments": deployments + others})}
     if sample is not None:
@@ -107,13 +107,13 @@ def _deployment(name: str, flow: str, **more: object) -> Deployment:
     return {"name": name, "entrypoint": f"rowcall.flows.tracked.{flow}", "work_pool": {"name": "rowcall"}, **more}
 
 
-def _source_deployments(contents: dict[str, str | Path]) -> list[Deployment]:
+def _source_deployments(root: Path, contents: dict[str, str | Path]) -> list[Deployment]:
     zone = yaml.safe_load(str(contents["rowcall.yaml"]))["timezone"]
-    deployments = []
+    deployments, present = [], sorted(path.stem for path in (root / "sources").glob("*"))
     for name in (name for name in contents if name.startswith("sources/")):
         source, cron = Path(name).stem, yaml.safe_load(str(contents[name])).get("schedule")
         schedules = [{"cron": cron, "timezone": zone}] if cron else []
-        named = source_deployments([source])[source]
+        named = source_deployments([*present, source])[source]
         deployments.append(_deployment(named, "ingest", parameters={"sources": [source]}, schedules=schedules))
     return deployments
 

@@ -51,7 +51,7 @@ class RunPage:
     def _in_the_ui(self, step: summary.Step) -> str | None:
         """How to take a step without a terminal, if this workspace has a deployment for it."""
         if step.command == self.options.command_line() and deployment.id:
-            return "**Retry** on this run's page"
+            return "**Retry** in this run's menu"
         if step.flow is None:
             return None
         flows = FlowFilter(name=FlowFilterName(any_=[f"rowcall-{step.flow}"]))

@@ -14,10 +14,13 @@ def one_of(choices: Sequence[str]) -> WithJsonSchema:
     return WithJsonSchema({"type": "string", "enum": list(choices)})
 
 
+ANY_STAGE = "any"
+
 # For a type that allows None, the form would first have the user choose between "str" and "None".
+# Give these an empty default, since the form sends it, and the server would refuse None.
 OptionalText = Annotated[str | None, WithJsonSchema({"type": "string"})]
-OptionalTexts = Annotated[list[str] | None, WithJsonSchema({"type": "array", "items": {"type": "string"}})]
-Stage = Annotated[str | None, one_of(STAGES)]
+OptionalTexts = Annotated[Sequence[str] | None, WithJsonSchema({"type": "array", "items": {"type": "string"}})]
+Stage = Annotated[str | None, one_of([ANY_STAGE, *STAGES])]
 
 
 def with_choices(flow: Any, choices: dict[str, list[str]]) -> Any:

@@ -58,7 +58,12 @@ def hide_expected_tracebacks() -> None:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """False for a record that repeats a failed state's message with a traceback. A user's own flow keeps its own."""
+    """False for a traceback that repeats a failed state's message, and for a stage's line that only says it is done.
+
+    A user's own flow keeps all of its log.
+    """
     error = record.exc_info[1] if record.exc_info else None
     is_after_flow = isinstance(error, RowcallError) and record.funcName == "run_flow"
-    return not (is_after_flow or isinstance(error, StageError))
+    is_stage = hasattr(record, "task_name") and str(getattr(record, "flow_name", "")).startswith("rowcall-")
+    is_routine = is_stage and record.msg == "Finished in state Completed()"
+    return not (is_after_flow or is_routine or isinstance(error, StageError))

@@ -9,7 +9,7 @@ from rowcall.contracts.outcomes import CHANGE_COUNTS, COUNTS, OUTCOMES
 from rowcall.contracts.reports import BatchReport, Reason, RejectionSample, RunReport
 from rowcall.flows import summary
 
-_BAR_WIDTH = 24
+_BAR_WIDTH = 16
 
 
 def markdown(
@@ -30,12 +30,13 @@ def markdown(
             *map(_reason, reasons),
             *filter(None, [summary.other_reasons(everything)]),
         ]
-    if rejections and rejections["rows"]:
-        blocks += ["## Rejections", *_rejections(rejections, is_dry)]
-    notes = [*summary.failures(report), *summary.remarks(everything), *summary.deliveries(report)]
+    notes = [*summary.failures(report), *summary.waiting_files(report)]
+    notes += [*summary.remarks(everything), *summary.deliveries(report)]
     blocks += _section("Notes", (as_markdown(note) for note in notes if note not in headline))
     blocks += _section("Next", (_step(*step) for step in steps))
     blocks += _section("Warnings", map(as_markdown, summary.warnings(everything)))
+    if rejections and rejections["rows"]:
+        blocks += ["## Rejections", *_rejections(rejections, is_dry)]
     return "\n\n".join(blocks)
 
 
@@ -63,16 +64,16 @@ def _reason(reason: Reason) -> str:
 
 
 def _rejections(sample: RejectionSample, is_dry: bool) -> Iterator[str]:
-    """The table, and a sentence on what it leaves out. A dry run's rejections are not stored, and so have no ids."""
-    headings = ("id", "file", "line", "mapping", "stage", "field", "reason")
-    rows = [
-        (row["id"], row["file"], str(row["line"]), row["mapping"], row["stage"], row["field"], as_plain(row["message"]))
-        for row in sample["rows"]
-    ]
-    yield table(headings[is_dry:], (row[is_dry:] for row in rows))
-    if (more := sample["total"] - len(rows)) > 0:
+    """A sentence on what the table leaves out, and the table."""
+    rows, total = sample["rows"], sample["total"]
+    if total > len(rows):
         rest = "" if is_dry else " `rowcall rejects list` has them all."
-        yield f"Shown: {len(rows):,} of {sample['total']:,}, the first for each reason. Left out: {more:,}.{rest}"
+        yield f"These are {len(rows):,} of {total:,}, the first for each reason. {total - len(rows):,} left out.{rest}"
+    # A dry run's rejections are not stored, and so have no ids. The page is narrow, so one mapping is not named.
+    columns = ["id"] * (not is_dry) + ["file", "line"] + ["mapping"] * (len({row["mapping"] for row in rows}) > 1)
+    columns += ["stage", "field", "reason"]
+    cells = (row | {"line": str(row["line"]), "reason": as_plain(row["message"])} for row in rows)
+    yield table(columns, ([row[name] for name in columns] for row in cells))
 
 
 def _step(step: summary.Step, in_the_ui: str | None) -> str:
@@ -87,5 +88,6 @@ def _shares(batches: Sequence[BatchReport]) -> Iterator[summary.Row]:
         parts |= {f"rejected at {stage}": count for stage, count in stages.items()}
         for name, count in parts.items():
             if count:
-                bar = "█" * max(round(_BAR_WIDTH * count / counts["read"]), 1)
-                yield mapping, name, count, f"{bar} {count / counts['read']:.1%}"
+                share = count / counts["read"]
+                bar = "█" * max(round(_BAR_WIDTH * share), 1)
+                yield mapping, name, count, f"{bar} {share:.1%}" if share >= 0.001 else f"{bar} <0.1%"

@@ -171,16 +171,16 @@ def print_run(report: RunReport, common: Common, command: str, when_idle: str = 
 
 
 def _show_run(report: RunReport, directory: Path, command: str, when_idle: str) -> None:
-    deliveries = list(summary.deliveries(report))
+    pending = [*summary.waiting_files(report), *summary.deliveries(report)]
     _show_earlier(report.get("earlier", []))
-    if not (report["batches"] or report.get("errors") or deliveries):
+    if not (report["batches"] or report.get("errors") or pending):
         say(when_idle)
         if "earlier" not in report:
             return
     show_outcomes(report["batches"])
-    if report["batches"] and deliveries:
+    if report["batches"] and pending:
         say("")
-    say(*deliveries)
+    say(*pending)
     if failures := list(summary.failures(report)):
         say("", *failures)
     status = report["status"].replace("_", " ").capitalize()

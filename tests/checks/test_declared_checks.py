@@ -70,8 +70,8 @@ def test_a_file_waits_for_its_manifest_and_is_then_refused(space):
     space.table(FIELDS, **DATED, checks=[TOTAL])
     space.write("inbox/2026-03-01/a.csv", CLAIMS)
     space.write("inbox/2026-02-28/control.csv", "total\n1010.30\n")
-    code, _, warned = space.command("ingest")
-    assert (code, "has no manifest yet" in warned, space.batches()) == (0, True, [])
+    code, printed, _ = space.command("ingest")
+    assert (code, "has no manifest yet" in printed, space.batches()) == (0, True, [])
     space.table(FIELDS, **DATED, checks=[TOTAL], settle=0)
     assert "manifest_missing" in space.refusal(CLAIMS, "2026-03-01/a.csv")
     assert results(space.ingest(force=True, dry_run=True)["batches"][0]) == [("skipped", None)]

@@ -207,7 +207,8 @@ def test_json_lines_can_have_a_trailer(space):
 def test_a_young_file_waits_for_its_trailer(space):
     space.table(STOCK, key=["item"], trailer={"match": "^TRL"}, settle="1h")
     space.write("inbox/f.csv", "item,qty\nbolt,1\n")
-    assert space.ingest() == {"status": "completed", "batches": []}
+    report = space.ingest()
+    assert (report["batches"], [file["code"] for file in report["waiting"]]) == ([], ["trailer_missing"])
     assert space.counts("item,qty\nbolt,1\nnut,2\nTRL\n") == {"read": 2, "created": 2}
 
 

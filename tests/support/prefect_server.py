@@ -39,6 +39,21 @@ class Api:
     def of_run(self, kind, run):
         return self.post(f"{kind}/filter", flow_runs={"id": {"any_": [run["id"]]}})
 
+    def ended(self, run):
+        types = {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED", "CANCELLED"]}}
+        return eventually(lambda: self.runs(id={"any_": [run["id"]]}, state=types), 180)[0]
+
+    def log(self, run):
+        return [line["message"] for line in self.post("logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}})]
+
+    def events(self, run):
+        """The names of Rowcall's events in a run."""
+        about = {"event": {"prefix": ["rowcall."]}, "any_resource": {"id": [f"prefect.flow-run.{run['id']}"]}}
+        return sorted(event["event"] for event in self.post("events/filter", filter=about)["events"])
+
+    def markdown(self, run):
+        return next(artifact for artifact in self.of_run("artifacts", run) if artifact["type"] == "markdown")
+
 
 class Server(Api):
     def __init__(self, home, **settings):

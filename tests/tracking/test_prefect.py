@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from tests.support.postgres import free_port
 from tests.support.prefect_server import Server, eventually
 from tests.support.receiver import receiving
 from tests.support.space import subject
+from tests.support.up import able_to_stall, define, stalled
 
 pytestmark = pytest.mark.xdist_group("prefect")
 PROGRESS_LINES = ("s: file", "inbox/", "Writing the outputs")
@@ -79,6 +81,7 @@ def test_a_refused_file_and_wrong_definitions_fail_the_run(loaded, server):
         assert (cause in printed, "Traceback" in logged) == (True, False)
         assert cause.replace("`p`", "“p”") in run["state"]["message"]
         loaded.source("m", colour="red")
+    eventually(lambda: server.events(run) == ["rowcall.unknown_key"])
 
 
 def test_a_users_flow_calls_the_flows_and_a_block_gets_the_alert(loaded, server):
@@ -98,7 +101,7 @@ def nightly():
 print(nightly())
 """
         done = subprocess.run([sys.executable, "-c", program], env=server.environment, capture_output=True, text=True)
-    assert done.stdout == "1\n"
+    assert done.stdout == "1\n", done.stderr
     assert [alert["text"].splitlines()[0] for alert in listener.heard] == [
         "1 file, 3 rows read: 2 rejected, 1 created."
     ]
@@ -109,9 +112,9 @@ def test_a_server_that_does_not_answer_does_not_stop_the_load(loaded):
     assert ("not tracked" in process.communicate()[1], process.returncode) == (True, 3)
 
 
-def prefect_command(server, workspace, *arguments):
+def prefect_command(server, workspace, *arguments, **settings):
     command = [sys.executable, "-m", "prefect", "--no-prompt", *arguments]
-    environment = server.environment | {"ROWCALL_WORKSPACE": str(workspace.path)}
+    environment = able_to_stall(server.environment) | {"ROWCALL_WORKSPACE": str(workspace.path)} | settings
     return subprocess.Popen(
         command, env=environment, cwd=workspace.path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
@@ -147,3 +150,47 @@ def test_a_run_deployed_from_inits_prefect_yaml_outlasts_a_locked_warehouse(tmp_
     assert worker.wait(120) == 0
     assert [run["state_name"] for run in server.runs(id={"any_": [started["id"]]})] == ["Completed"]
     assert workspace.sql("from orders").height > 0
+
+
+@pytest.mark.slow
+def test_a_worker_on_postgres_reports_and_alerts_after_a_cancel_a_kill_and_a_mistake(on_postgres, server):
+    def start(name, **parameters):
+        return server.post(f"deployments/{deployments[name]}/create_flow_run", parameters=parameters)
+
+    def stall_on(day, rows):
+        on_postgres.write(f"inbox/2026-03-{day}.csv", f"id,n,p\n{rows}")
+        on_postgres.write("stall", "")
+        return start("ingest"), stalled(on_postgres)
+
+    define(on_postgres)
+    deployments = deploy(server, on_postgres, "--prefect-file", Path(__file__).parents[2] / "prefect.yaml")
+    with receiving() as alerts:
+        on_postgres.settings(notify=alerts.url.replace("http://", "json://"))
+        worker = prefect_command(
+            server, on_postgres, "worker", "start", "--pool", "rowcall", PREFECT_WORKER_QUERY_SECONDS="1"
+        )
+        try:
+            cancelled, _ = stall_on("01", "1,1,a\n2,x,b\n")
+            server.post(f"flow_runs/{cancelled['id']}/set_state", state={"type": "CANCELLING"})
+            assert server.ended(cancelled)["state_name"] == "Cancelled"
+            killed, process_id = stall_on("02", "3,3,a\n4,x,b\n5,x,c\n")
+            os.kill(process_id, signal.SIGKILL)
+            assert server.ended(killed)["state_name"] == "Crashed"
+            following = server.ended(start("ingest"))
+            reversed_dates = server.ended(start("backfill", source="s", start="2026-03-02", end="2026-03-01"))
+        finally:
+            worker.terminate()
+            worker.wait(60)
+    earlier = "An earlier run was cut short before it could report this. 1 file, 3 rows read: 2 rejected, 1 created."
+    assert (following["state_name"], following["state"]["message"]) == ("CompletedWithRejections", earlier)
+    assert [alert["message"].splitlines()[0].partition(" What it")[0] for alert in alerts.heard] == [
+        "1 file, 2 rows read: 1 rejected, 1 created. The run was stopped before its end.",
+        earlier,
+        "The first date must not be after the last.",
+    ]
+    assert "| R1 | inbox/2026-03-01.csv | 3 | validate | n |" in server.markdown(cancelled)["data"]
+    assert "| R3 | inbox/2026-03-02.csv | 4 | validate | n |" in server.markdown(following)["data"]
+    eventually(lambda: server.events(following) == ["rowcall.batch.completed_with_rejections"])
+    eventually(lambda: server.events(reversed_dates) == ["rowcall.invalid_dates"])
+    assert [line for run in (cancelled, reversed_dates) for line in server.log(run) if "Traceback" in line] == []
+    assert on_postgres.column("select id from t order by id") == ["1", "3"]

@@ -118,8 +118,18 @@ class DuckWarehouse(Warehouse):
 
     def execute(self, statement: Any) -> None:
         sql, parameters = self._compiled(statement)
-        with self.turn(), translated():
+        with self._querying():
             self.connection.execute(sql, parameters)
+
+    @contextmanager
+    def _querying(self) -> Iterator[None]:
+        with self.turn(), translated():
+            try:
+                yield
+            except RuntimeError:
+                # A signal ends only the wait for a query. Its threads would go on, and hold up the next statement.
+                self.connection.interrupt()
+                raise
 
     def frames(self, query: Query) -> Iterator[pl.DataFrame]:
         return self._frames(query, _ROWS_PER_FRAME)
@@ -132,7 +142,7 @@ class DuckWarehouse(Warehouse):
         sql, parameters = self._compiled(query)
         schema = schema_of(query.selected_columns)
         self.make_room(len(schema))
-        with self.turn(), translated():
+        with self._querying():
             for batch in self.connection.sql(sql, params=parameters).to_arrow_reader(most_rows):
                 yield pl.DataFrame(batch.rename_columns(schema.names())).cast(schema)
 

@@ -52,6 +52,9 @@ class Session:
     def close(self) -> None:
         """Disconnect, after releasing locks and resetting the session so that a pool's next client inherits nothing."""
         with suppress(psycopg.Error):
+            # After a signal other than Ctrl-C, psycopg leaves the query running, and with it the locks.
+            if self.connection.info.transaction_status is psycopg.pq.TransactionStatus.ACTIVE:
+                self.connection.cancel_safe(timeout=5)
             self.connection.execute("ROLLBACK; RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all()")
         self.connection.close()
 
