@@ -1,12 +1,14 @@
 """An xlsx cell is read as the value that the sheet shows."""
 
 import io
+import random
 from datetime import date, datetime, time
 
 import pytest
 import xlsxwriter
 
 from tests.support.number_formats import CODES, QUANTITIES
+from tests.support.space import Space
 from tests.support.workbooks import rewritten, values, xlsx
 
 STRICT = [
@@ -102,3 +104,22 @@ def test_merged_cells_belong_to_their_own_sheet(space):
 def test_a_workbook_that_cannot_be_read_is_refused_for_its_cause(space, replacement, cause):
     space.table({"id": "int", "v": "string"})
     assert cause in space.refusal(rewritten(xlsx("a", "b"), replacement), "a.xlsx")
+
+
+@pytest.mark.parametrize("is_inline", [False, True])
+def test_a_sheet_reads_the_same_wherever_its_xml_stops_being_plain(tmp_path, monkeypatch, is_inline):
+    monkeypatch.setattr("rowcall.connectors.readers.workbooks.xlsx_parts._FIRST_BYTES", 2_000)
+    draw = random.Random(5)
+    pieces = ["a", " ", "&", "<c ", "</row>", "_x0041_", "\r\n", "\x01", '"', "é", "😀", "</si>"]
+    kinds = [
+        lambda: "t" + "".join(draw.choices(pieces, k=4)),
+        lambda: draw.randint(-(10**17), 10**17) // 10 ** draw.randint(0, 17),
+        lambda: draw.uniform(-1, 1) * 10 ** draw.randint(-9, 9),
+        lambda: draw.choice([*CODES, *QUANTITIES, *MOMENTS, True, False, "=1+1"]),
+    ]
+    plain = xlsx(*(draw.choice(kinds)() for _ in range(300)), constant_memory=is_inline)
+    places = ["<sheetData>", '<row r="200"', *["<si>"] * (not is_inline)]
+    books = [plain, *(rewritten(plain, (place, f"<!-- </row> -->{place}")) for place in places)]
+    expected, *others = (values(Space(tmp_path / str(index)), book, "a.xlsx") for index, book in enumerate(books))
+    assert len(expected) == 300
+    assert others == [expected] * len(places)

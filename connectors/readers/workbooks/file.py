@@ -1,9 +1,7 @@
 """Reads a workbook. Each row of a sheet becomes a CSV row, whose line is its number in the sheet."""
 
-import csv
-import io
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
@@ -15,13 +13,17 @@ from rowcall.connectors.readers.csv.header import SAMPLE_ROWS, Header, choose_he
 from rowcall.connectors.readers.csv.table import read_table
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma
 from rowcall.connectors.readers.refusals import check_width, refusal
-from rowcall.connectors.readers.workbooks.sheets import Book, Number, set_cell
+from rowcall.connectors.readers.workbooks.merges import VerticalMerges
+from rowcall.connectors.readers.workbooks.sheets import Book
 from rowcall.connectors.readers.wrappers import first_bytes, spare_file
+from rowcall.connectors.spool import regrouped
 from rowcall.contracts.errors import suggestion
 from rowcall.contracts.liquid.message import folded
-from rowcall.contracts.parsing.numbers import could_be_thousands
+from rowcall.contracts.parsing.numbers import DOT_OR_THOUSAND
 
-_ROWS_PER_BLOCK = 50_000
+_BYTES_PER_BLOCK = 2**24
+# What Python does not strip as white space.
+_NOT_BLANK = r"[^\s\x1c-\x1f]"
 
 
 def read_workbook(path: Path, options: ReadOptions, cleanup: ExitStack) -> Reading:
@@ -30,7 +32,7 @@ def read_workbook(path: Path, options: ReadOptions, cleanup: ExitStack) -> Readi
     header.check()
     if not header.names:
         raise refusal("file_empty", "The sheet is empty, with not even a header.")
-    sheet = _Sheet(_rows(book, title), spare_file(cleanup), header.last_line)
+    sheet = _Sheet(_filled_rows(book, title), spare_file(cleanup), header.last_line)
     width = max(len(header.names), sheet.width)
     check_width(width)
     layout = Layout("csv", header.names, ",", width, doubtful_dot=sheet.has_decimal_comma, is_workbook=True)
@@ -62,7 +64,7 @@ def _open_book(path: Path, cleanup: ExitStack) -> Book:
 
 def _chosen_sheet(book: Book, options: ReadOptions) -> tuple[str, Header]:
     headers = {
-        title: choose_header(list(islice(_rows(book, title), SAMPLE_ROWS)), ",", options)
+        title: choose_header(list(islice(_sample_rows(book, title), SAMPLE_ROWS)), ",", options)
         for title in _titles(book, options.source.sheet)
     }
     ranks = {title: (header.rank[0], min(sum(map(bool, header.names)), 2)) for title, header in headers.items()}
@@ -83,36 +85,33 @@ def _titles(book: Book, wanted: str | None) -> list[str]:
     raise refusal("sheet_not_found", f"`sheet` is {wanted}, but the workbook has none of that name. {advice}")
 
 
-def _rows(book: Book, title: str) -> Iterator[SampleRow]:
-    """Yield the non-empty rows, without trailing empty cells. A vertically merged cell is repeated in each row."""
-    waiting = sorted(book.merges(title), reverse=True)
-    repeated: dict[int, tuple[int, str]] = {}
-    for number, cells in book.rows(title):
-        if not any(map(str.strip, cells)):
-            continue
-        for column, (last_row, text) in repeated.items():
-            if number <= last_row:
-                set_cell(cells, column, text)
-        while waiting and waiting[-1].first_row <= number:
-            merge = waiting.pop()
-            if merge.first_row == number and merge.column < len(cells):
-                repeated[merge.column] = (merge.last_row, cells[merge.column])
-        row = SampleRow(number, number, cells)
-        yield row._replace(cells=cells[: row.last_filled])
+def _filled_rows(book: Book, title: str) -> Iterator[pl.DataFrame]:
+    """The cells of each row up to its last that is not blank, in order. A vertically merged cell is in each row."""
+    merges = VerticalMerges(book.merges(title))
+    is_filled, place = pl.col("text").str.contains(_NOT_BLANK), pl.col("line").cast(pl.Int64) * 2**32 + pl.col("column")
+    for cells in book.cells(title):
+        if not cells.select((place.diff() > 0).all()).item():
+            cells = cells.unique(["line", "column"], keep="last").sort(place)
+        cells = merges.repeated(cells.filter(is_filled.any().over("line")))
+        last_filled = pl.when(is_filled).then("column").max().over("line")
+        if (cells := cells.filter(pl.col("text") != "", pl.col("column") <= last_filled)).height:
+            yield cells
+
+
+def _sample_rows(book: Book, title: str) -> Iterator[SampleRow]:
+    for cells in _filled_rows(book, title):
+        for line, columns, texts in cells.group_by("line", maintain_order=True).agg("column", "text").iter_rows():
+            by_column = dict(zip(columns, texts, strict=True))
+            yield SampleRow(line, line, [by_column.get(column, "") for column in range(columns[-1] + 1)])
 
 
 class _Sheet:
     """A sheet's rows, kept in temporary files, since a workbook is too slow to read twice."""
 
-    def __init__(self, rows: Iterator[SampleRow], spare: Path, header_end: int) -> None:
+    def __init__(self, frames: Iterator[pl.DataFrame], spare: Path, header_end: int) -> None:
         self.files: list[Path] = []
         self.width, self.has_decimal_comma = 0, False
-        while block_rows := list(islice(rows, _ROWS_PER_BLOCK)):
-            block = pl.DataFrame(
-                [(row.first_line, len(row.cells), _as_csv(row.cells), _unmistakable(row.cells)) for row in block_rows],
-                schema={LINE: pl.UInt32, "width": pl.Int64, ORIGINAL: pl.String, "unmistakable": pl.String},
-                orient="row",
-            )
+        for block in regrouped(map(_as_csv, frames), _BYTES_PER_BLOCK):
             below = block.filter(pl.col(LINE) > header_end)
             self.width = max([self.width, *below["width"].unique()])
             self.has_decimal_comma |= has_decimal_comma(below[ORIGINAL], Layout("csv").grammar)
@@ -120,13 +119,18 @@ class _Sheet:
             block.write_ipc(self.files[-1])
 
 
-def _unmistakable(cells: Sequence[str]) -> str | None:
-    """The row as CSV with 1.234 written as 1.2340, so that the dot reads as a decimal mark. None if nothing changes."""
-    marked = [cell + "0" if isinstance(cell, Number) and could_be_thousands(cell) else cell for cell in cells]
-    return None if marked == list(cells) else _as_csv(marked)
-
-
-def _as_csv(cells: Sequence[str]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerow(cells)
-    return text.getvalue().removesuffix("\r\n")
+def _as_csv(cells: pl.DataFrame) -> pl.DataFrame:
+    """Each row as CSV, with its `width`. Any `unmistakable` text has 1.2340 for 1.234, whose dot is a decimal mark."""
+    text, column = pl.col("text"), pl.col("column")
+    quoted = pl.when(text.str.contains('[,"\r\n]')).then('"' + text.str.replace_all('"', '""') + '"').otherwise(text)
+    commas = column - pl.when(pl.col("line") == pl.col("line").shift()).then(column.shift()).otherwise(0)
+    cells = cells.with_columns(
+        piece=pl.lit("").str.pad_start(commas, ",") + quoted,
+        is_doubtful=pl.col("is_number") & text.str.contains(f"^{DOT_OR_THOUSAND}$"),
+    )
+    marked = (pl.col("piece") + pl.when("is_doubtful").then(pl.lit("0")).otherwise(pl.lit(""))).str.join("")
+    return cells.group_by(pl.col("line").alias(LINE), maintain_order=True).agg(
+        pl.col("piece").str.join("").alias(ORIGINAL),
+        width=column.last() + 1,
+        unmistakable=marked if cells["is_doubtful"].any() else pl.lit(None, pl.String),
+    )

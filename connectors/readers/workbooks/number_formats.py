@@ -31,6 +31,11 @@ class NumberFormat:
         self._sections = _sections(code)
         self._may_be_code = any(section.is_code for section in self._sections)
 
+    @property
+    def changes_numbers(self) -> bool:
+        """Whether a number may read as anything but itself."""
+        return self._is_date or self._may_be_code
+
     def value(self, number: float) -> float | str | date | time | timedelta:
         """Converts the number to the date, time or duration that this format shows. Other numbers stay numbers."""
         if not self._is_date:

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import IO, Any
 from xml.etree.ElementTree import Element, iterparse
 
+import polars as pl
 from python_calamine import CalamineWorkbook, CellError, SheetVisibleEnum
 
 from rowcall.connectors.readers.refusals import refusal
 from rowcall.connectors.readers.workbooks import sheets
-from rowcall.connectors.readers.workbooks.sheets import Merge, Number, Row, cell_text, check_size, set_cell
+from rowcall.connectors.readers.workbooks.sheets import Merge, Number, Row, as_cells, cell_text, check_size, set_cell
 from rowcall.contracts import limits
 
 _OFFICE, _TABLE, _TEXT = (
@@ -45,12 +46,12 @@ class Ods:
             self._book = cleanup.enter_context(CalamineWorkbook.from_filelike(file))
         self.sheets = {sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in self._book.sheets_metadata}
 
-    def rows(self, title: str) -> Iterator[Row]:
+    def cells(self, title: str) -> Iterator[pl.DataFrame]:
         sheet = self._book.get_sheet_by_name(title, load_merged_cells=False)
         # Calamine gives the empty rows above the first cell, but not the empty columns to its left.
         margin = [""] * (sheet.start[1] if sheet.start else 0)
         rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
-        return self._surveys[title].corrected(enumerate((margin + list(map(_text, row)) for row in rows), 1))
+        return as_cells(self._surveys[title].corrected(enumerate((margin + list(map(_text, row)) for row in rows), 1)))
 
     def merges(self, title: str) -> list[Merge]:
         return self._surveys[title].merges

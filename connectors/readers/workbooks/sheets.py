@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterable, Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
+from itertools import islice
 from typing import NamedTuple, Protocol
+
+import polars as pl
 
 from rowcall.connectors.readers.refusals import refusal
 from rowcall.contracts import limits
@@ -19,6 +22,9 @@ PROTECTED = "Cannot read the workbook: it is protected by a password. Save it wi
 
 Row = tuple[int, list[str]]
 """A row's number in the sheet, from 1, and its cells from column A on."""
+CELLS = pl.Schema({"line": pl.UInt32(), "column": pl.Int64(), "text": pl.String(), "is_number": pl.Boolean()})
+"""Cells, one to a row of the frame. `column` counts from 0, and `is_number` stands for `Number`."""
+ROWS_PER_FRAME = 10_000
 
 
 class Number(str):
@@ -39,9 +45,18 @@ class Book(Protocol):
     sheets: dict[str, bool]
     """Each worksheet's name, and whether it is visible."""
 
-    def rows(self, title: str) -> Iterator[Row]: ...
+    def cells(self, title: str) -> Iterator[pl.DataFrame]:
+        """A sheet's `CELLS`, in frames of whole rows, from the top."""
 
     def merges(self, title: str) -> Iterable[Merge]: ...
+
+
+def as_cells(rows: Iterator[Row]) -> Iterator[pl.DataFrame]:
+    while some := list(islice(rows, ROWS_PER_FRAME)):
+        cells = [
+            (line, *cell, isinstance(cell[1], Number)) for line, texts in some for cell in enumerate(texts) if cell[1]
+        ]
+        yield pl.DataFrame(cells, CELLS, orient="row")
 
 
 def set_cell(cells: list[str], column: int, text: str) -> None:

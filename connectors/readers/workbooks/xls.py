@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import xlrd
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
@@ -16,6 +17,7 @@ from rowcall.connectors.readers.workbooks.sheets import (
     UNCALCULATED,
     Merge,
     Row,
+    as_cells,
     cell_text,
     check_size,
     error_text,
@@ -35,7 +37,10 @@ class Xls:
         self._formats = [formats.get(style.format_key, formats[0]) for style in book.xf_list]
         self._uncalculated = uncalculated_cells(path)
 
-    def rows(self, title: str) -> Iterator[Row]:
+    def cells(self, title: str) -> Iterator[pl.DataFrame]:
+        return as_cells(self._rows(title))
+
+    def _rows(self, title: str) -> Iterator[Row]:
         sheet = self._book.sheet_by_name(title)
         uncalculated = self._uncalculated.get(sheet.number, {})
         for number, cells in enumerate(sheet.get_rows(), 1):

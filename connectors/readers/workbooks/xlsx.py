@@ -1,4 +1,4 @@
-"""Reads xlsx workbooks, in the Transitional or the Strict variant, by streaming each sheet's XML.
+"""Reads xlsx workbooks, in the Transitional or the Strict variant: finds their sheets, and gives each cell its text.
 
 No library gives all that a cell needs: calamine leaves out its format and whether its formula has a result, and
 openpyxl cannot open Strict files, find merged cells while streaming, or tell an escape from text that looks like one.
@@ -9,18 +9,22 @@ import re
 import zipfile
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from typing import IO, Any
-from xml.etree.ElementTree import Element, iterparse, parse
+from xml.etree.ElementTree import Element, parse
 
+import polars as pl
 from openpyxl.utils.cell import column_index_from_string
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_ISO8601
 
 from rowcall.connectors.readers.refusals import refusal
 from rowcall.connectors.readers.workbooks.number_formats import BUILT_IN, NumberFormat
-from rowcall.connectors.readers.workbooks.sheets import UNCALCULATED, Merge, Row, cell_text, error_text
+from rowcall.connectors.readers.workbooks.sheets import UNCALCULATED, Merge, Number, cell_text, error_text
+from rowcall.connectors.readers.workbooks.xlsx_parts import shared_strings, stored_cells, unescaped
 
 _MERGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+)([0-9]+):[A-Z]+([0-9]+)["']""")
-_ESCAPE = re.compile(r"_x((?i:d[89ab][0-9a-f]{2}))__x((?i:d[c-f][0-9a-f]{2}))_|_x((?i:(?!d[89a-f])[0-9a-f]{4}))_")
+_SHORTEST_NUMBER = r"^(?:0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)\.[0-9]*[1-9])$"
+_EXACT_CHARACTERS = 15
 _TRUE = ("1", "true")
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -41,7 +45,7 @@ class Xlsx:
             link_id = next((value for key, value in sheet.items() if key.endswith("}id")), "")
             kind, part = links.get(link_id, ("", ""))
             if kind == "worksheet":
-                title = _unescaped(sheet.attrib["name"])
+                title = unescaped(sheet.attrib["name"])
                 self.sheets[title], self._sheet_parts[title] = sheet.get("state", "visible") == "visible", part
 
         self._epoch = MAC_EPOCH if _is_set(workbook, "workbookPr", "date1904") else WINDOWS_EPOCH
@@ -49,24 +53,12 @@ class Xlsx:
         self._awaits_calculation = _is_set(workbook, "calcPr", "fullCalcOnLoad")
         self._general = NumberFormat("General", self._epoch)
         self._formats = self._cell_formats(parts["styles"]) if "styles" in parts else {}
-        strings = self._elements(parts["sharedStrings"], "si") if "sharedStrings" in parts else ()
-        self._strings = [self._string(item) for item in strings]
+        self._strings = pl.Series(dtype=pl.String)
+        if "sharedStrings" in parts:
+            self._strings = shared_strings(partial(self._open, parts["sharedStrings"]), self._namespace)
 
-    def rows(self, title: str) -> Iterator[Row]:
-        number = 0
-        for row in self._elements(self._sheet_parts[title], "row"):
-            previous, number = number, int(float(row.get("r", number + 1)))
-            if number <= previous:
-                message = f"The rows of the sheet `{title}` are out of order at row {number}. Save the workbook again."
-                raise refusal("file_unreadable", message)
-            cells: list[str] = []
-            column = 0
-            for cell in row.findall(self._namespace + "c"):
-                letters = cell.get("r", "").rstrip("0123456789")
-                column = column_index_from_string(letters) if letters else column + 1
-                cells += [""] * (column - len(cells))
-                cells[column - 1] = self._cell_text(cell)
-            yield number, cells
+    def cells(self, title: str) -> Iterator[pl.DataFrame]:
+        return map(self._with_text, stored_cells(partial(self._open, self._sheet_parts[title]), self._namespace, title))
 
     def merges(self, title: str) -> set[Merge]:
         """Find a sheet's merged cells. They follow its rows, so a text search is far quicker than parsing."""
@@ -78,17 +70,39 @@ class Xlsx:
                     merges.add(Merge(int(first), int(last), column_index_from_string(letters.decode()) - 1))
         return merges
 
-    def _cell_text(self, cell: Element) -> str:
-        kind, stored = cell.get("t", "n"), cell.findtext(self._namespace + "v")
-        is_formula = cell.find(self._namespace + "f") is not None
-        if kind == "inlineStr" and (item := cell.find(self._namespace + "is")) is not None:
-            return self._string(item)
+    def _with_text(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """Gives each cell its text. Strings, and numbers that read as they are stored, need no work of their own."""
+        kind, stored, is_formula = pl.col("kind"), pl.col("stored"), pl.col("is_formula")
+        changing = [style for style, number_format in self._formats.items() if number_format.changes_numbers]
+        is_number = (
+            (kind == "n")
+            & ~pl.col("style").is_in(changing)
+            & ~(is_formula & self._awaits_calculation)
+            & (stored.str.len_bytes() <= _EXACT_CHARACTERS)
+            & stored.str.contains(_SHORTEST_NUMBER)
+        )
+        indexes = cells.select(pl.when(kind == "s", stored != "").then(stored).str.strip_chars().cast(pl.UInt32))
+        text = pl.when(is_number | (kind == "str")).then(stored).otherwise(self._strings.gather(indexes.to_series()))
+        cells = cells.with_columns(text=text, is_number=is_number)
+        places = cells["text"].is_null().arg_true()
+        others = self._converted(cells.select("kind", "style", "stored", "is_formula").gather(places))
+        return cells.select(
+            "line", "column", *(cells[filled.name].clone().scatter(places, filled) for filled in others)
+        )
+
+    def _converted(self, cells: pl.DataFrame) -> list[pl.Series]:
+        """The `text` and `is_number` of cells, worked out once for each that is distinct."""
+        distinct = cells.unique()
+        texts = [self._cell_text(*cell) for cell in distinct.iter_rows()]
+        is_number = pl.Series([isinstance(text, Number) for text in texts], dtype=pl.Boolean)
+        known = distinct.with_columns(text=pl.Series(texts, dtype=pl.String), is_number=is_number)
+        return cells.join(known, on=cells.columns, how="left", maintain_order="left")["text", "is_number"].get_columns()
+
+    def _cell_text(self, kind: str, style: str, stored: str, is_formula: bool) -> str:
         if not stored:
-            return UNCALCULATED if is_formula and kind != "str" else ""
-        number_format = self._formats.get(cell.get("s") or "0", self._general)
+            return UNCALCULATED if is_formula else ""
+        number_format = self._formats.get(style, self._general)
         match kind:
-            case "s":
-                return self._strings[int(stored)]
             case "n":
                 number = int(stored) if stored.lstrip("-").isdigit() else float(stored)
                 if is_formula and number == 0 and self._awaits_calculation:
@@ -100,12 +114,7 @@ class Xlsx:
                 return number_format.text(_iso_moment(stored))
             case "e":
                 return error_text(stored)
-        return _unescaped(stored)
-
-    def _string(self, item: Element) -> str:
-        """The text of a string item: plain, or its formatted runs joined, without any phonetic guide."""
-        runs = (item, *item.findall(self._namespace + "r"))
-        return "".join(_unescaped(run.findtext(self._namespace + "t", "")) for run in runs)
+        return stored
 
     def _cell_formats(self, part: str) -> dict[str, NumberFormat]:
         """Each cell style's number format, keyed by the style index in a cell's `s` attribute."""
@@ -141,25 +150,9 @@ class Xlsx:
         with self._open(part) as file:
             return parse(file).getroot()
 
-    def _elements(self, part: str, name: str) -> Iterator[Element]:
-        """Yield the part's elements of one name. Each is cleared after use, so that memory stays small."""
-        tag = self._namespace + name
-        with self._open(part) as file:
-            for _, element in iterparse(file):
-                if element.tag == tag:
-                    yield element
-                    element.clear()
-
 
 def _is_set(workbook: Element, name: str, flag: str) -> bool:
     return any(element.get(flag) in _TRUE for element in workbook.iterfind("{*}" + name))
-
-
-def _unescaped(text: str) -> str:
-    """Decode the `_xHHHH_` escapes of xlsx, each of which is a UTF-16 code unit."""
-    if "_x" not in text:
-        return text
-    return _ESCAPE.sub(lambda escape: bytes.fromhex("".join(escape.groups(""))).decode("utf-16-be"), text)
 
 
 def _iso_moment(text: str) -> Any:
