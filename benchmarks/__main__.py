@@ -15,6 +15,7 @@ from benchmarks import (
     prefer,
     reading,
     report,
+    suggestions,
     targets,
     templates,
     webhooks,
@@ -43,6 +44,7 @@ TABLES = {
     "copy": (targets.HEADINGS, {"copy": lambda bench: copying.there_and_back(bench, arguments.rows)}),
     "checks": (targets.HEADINGS, {"checks": lambda bench: checks.compare(bench, arguments.rows)}),
     "report": (targets.HEADINGS, {"report": report.compare}),
+    "suggest": (targets.HEADINGS, {"suggest": lambda bench: suggestions.compare(bench, arguments.rows)}),
     "width": (width.HEADINGS, {"width": width.compare}),
     "features": (
         targets.HEADINGS[:4],
@@ -69,7 +71,7 @@ parser.add_argument(
     "--rows",
     type=int,
     default=loads.MILLION,
-    help="the size of each export in nights, copy, checks, lookups and prefer",
+    help="the size of each export in nights, copy, checks, lookups, prefer and suggest",
 )
 arguments = parser.parse_args()
 wanted = set(arguments.groups or ["targets"])

@@ -235,6 +235,31 @@ class Workspace:
         """Keep some identifiers apart from the rest of their entity, now and in later loads."""
         return admin.entities.split_entity(self.path, entity, identifiers, reason)
 
+    def suggest_entities(
+        self,
+        out: AnyPath | None = None,
+        *,
+        accept_above: float | None = None,
+        restricted: bool = False,
+        limit: int | None = None,
+        reason: str | None = None,
+    ) -> dict[str, Any]:
+        """Pairs of entities that are probably one, best first. Merges only those of `accept_above` or more."""
+        options = admin.suggestions.Listing(None if out is None else Path(out), limit, restricted)
+        return admin.suggestions.suggest(self.path, options, accept_above, reason)
+
+    def review_entities(self, file: AnyPath, reason: str | None = None) -> dict[str, Any]:
+        """Apply the decisions in a file that `suggest_entities` wrote, as one set of rules."""
+        return admin.suggestions.apply_review(self.path, Path(file), reason)
+
+    def entity_rules(self, rule_or_set: int | str | None = None, limit: int | None = None) -> dict[str, Any]:
+        """The rules that merge entities or keep them apart, and their sets, newest first."""
+        return admin.suggestions.list_rules(self.path, None if rule_or_set is None else str(rule_or_set), limit)
+
+    def undo_entity_rules(self, rule_or_set: int | str) -> dict[str, Any]:
+        """Lift a rule, or a set such as `set-2`. The entities that it merged come back, with their ids."""
+        return admin.suggestions.undo(self.path, str(rule_or_set))
+
     def erase(
         self, dataset: str | None = None, *key: str, entity: str | None = None, dry_run: bool = False
     ) -> dict[str, Any]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         read_contracts,
         rejections,
         retention,
+        suggestions,
     )
 else:
 

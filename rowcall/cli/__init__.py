@@ -10,7 +10,18 @@ from typing import NoReturn
 
 from cyclopts import CycloptsError
 
-from rowcall.cli import entities, erase, governance, inspecting, interfaces, loading, packs, rejects, reporting  # noqa: F401
+from rowcall.cli import (  # noqa: F401
+    entities,
+    erase,
+    governance,
+    inspecting,
+    interfaces,
+    loading,
+    packs,
+    rejects,
+    reporting,
+    suggestions,
+)
 from rowcall.cli.app import app
 from rowcall.cli.groups import arrange
 from rowcall.cli.terminal import report_error, showing_progress

@@ -20,7 +20,7 @@ from tests.support.space import subject
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-EXTRAS = [line for extra in ("dask", "s3", "sftp", "http") for line in PROJECT["optional-dependencies"][extra]]
+EXTRAS = [line for extra in ("dask", "s3", "sftp", "http", "match") for line in PROJECT["optional-dependencies"][extra]]
 REQUIREMENTS = [Requirement(line) for line in (*PROJECT["dependencies"], *EXTRAS)]
 IMPORT_ALL = """
 import importlib, pkgutil, rowcall

@@ -25,11 +25,17 @@ _TYPE = sa.func.translate(sa.func.lower(IDENTIFIERS.c.id_type), IGNORED_IN_TYPES
 _WITH_ENTITY = IDENTIFIERS.join(ENTITIES, IDENTIFIERS.c.entity == ENTITIES.c.entity)
 
 
+def every_identifier() -> sa.Select[Any]:
+    """The query for all identifiers, restricted or not, each with its entity's id."""
+    return sa.select(
+        ENTITIES.c.legal_entity_id, *(IDENTIFIERS.c[part] for part in ALL_PARTS)
+    ).select_from(_WITH_ENTITY)
+
+
 def public_identifiers(warehouse: Warehouse, definitions: Definitions) -> sa.Select[Any]:
     """The query for the identifiers that outputs may show, each with its entity's id."""
     query = (
-        sa.select(ENTITIES.c.legal_entity_id, *(IDENTIFIERS.c[part] for part in ALL_PARTS))
-        .select_from(_WITH_ENTITY)
+        every_identifier()
         .where(_TYPE.not_in(sorted(definitions.settings.identity.restricted_types)))
         .where(_TYPE.not_in(sa.select(RESTRICTED_TYPES.c.id_type)))
     )

@@ -1,0 +1,1 @@
+"""Scores pairs of records with Splink, which the extra `match` installs."""

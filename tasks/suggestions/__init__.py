@@ -1,0 +1,1 @@
+"""Finds entities that are probably one but share no identifier, and applies what a steward decides about them."""
