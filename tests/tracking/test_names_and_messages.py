@@ -25,7 +25,12 @@ def test_init_deploys_a_source_that_is_named_like_another_deployment(tmp_path):
         Workspace.init(root, sample)
     deployments = yaml.safe_load(path.read_text())["deployments"]
     sources = {one["name"]: one["parameters"]["sources"] for one in deployments if "parameters" in one}
-    assert sources == {"shop": ["shop"], "ingest-backfill": ["backfill"], "nightly": ["nightly"], "ingest-ingest-replay": ["replay"]}
+    assert sources == {
+        "shop": ["shop"],
+        "ingest-backfill": ["backfill"],
+        "nightly": ["nightly"],
+        "ingest-ingest-replay": ["replay"],
+    }
     assert {one["name"] for one in deployments} >= set(OTHER_FLOWS)
 
 

@@ -27,9 +27,7 @@ _WITH_ENTITY = IDENTIFIERS.join(ENTITIES, IDENTIFIERS.c.entity == ENTITIES.c.ent
 
 def every_identifier() -> sa.Select[Any]:
     """The query for all identifiers, restricted or not, each with its entity's id."""
-    return sa.select(
-        ENTITIES.c.legal_entity_id, *(IDENTIFIERS.c[part] for part in ALL_PARTS)
-    ).select_from(_WITH_ENTITY)
+    return sa.select(ENTITIES.c.legal_entity_id, *(IDENTIFIERS.c[part] for part in ALL_PARTS)).select_from(_WITH_ENTITY)
 
 
 def public_identifiers(warehouse: Warehouse, definitions: Definitions) -> sa.Select[Any]:
