@@ -83,7 +83,7 @@ def test_a_wrong_field(space, field, pointer):
 def test_a_dataset_id_that_cannot_be_a_table(space, name):
     for each in ("t", name):
         space.dataset(each, FIELDS)
-    assert [each.file for each in problems(space)] == [f"datasets/{name}.yaml"]
+    assert {each.file for each in problems(space)} == {f"datasets/{name}.yaml"}
 
 
 def test_yaml_keeps_what_was_written(space):

@@ -16,7 +16,9 @@ from tests.support.receiver import hooked, receiving
 
 FIELDS = {"id": "string", "n": "int"}
 LOADED = "1 file, 2 rows read: 1 rejected, 1 created."
-LONG_QUERIES = {"duckdb": "select sum(hash(range)) from range(20000000000)", "postgres": "select pg_sleep(30)"}
+# DuckDB looks for a signal between the steps of a query. This one has 200, and takes a minute.
+MANY_STEPS = " union all ".join(f"select sum(hash(range + {n})) from range(200000000)" for n in range(200))
+LONG_QUERIES = {"duckdb": f"create temp table sums as {MANY_STEPS}", "postgres": "select pg_sleep(30)"}
 
 
 @pytest.fixture
