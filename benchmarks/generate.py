@@ -56,6 +56,14 @@ def clinic_export(rows: int, seed: int = 1, changed: float = 0.0) -> pl.DataFram
     )
 
 
+def with_a_merge(export: pl.DataFrame) -> pl.DataFrame:
+    """Gives one patient who has no member id that of another, which makes them one entity."""
+    is_booked = pl.col("status") != "Open Slot"
+    is_chosen = (is_booked & pl.col("member_id").is_null()).pipe(lambda rows: rows & (rows.cum_sum() == 1))
+    another = pl.col("member_id").filter(is_booked).drop_nulls().first()
+    return export.with_columns(member_id=pl.when(is_chosen).then(another).otherwise("member_id"))
+
+
 def padded(number: pl.Expr, width: int) -> pl.Expr:
     return number.cast(pl.String).str.zfill(width)
 
@@ -66,5 +74,9 @@ if __name__ == "__main__":
     parser.add_argument("path")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--changed", type=float, default=0.0)
+    parser.add_argument("--shuffled", action="store_true")
+    parser.add_argument("--few", type=int, help="keep this many rows from all over, and merge two patients")
     args = parser.parse_args()
-    clinic_export(args.rows, args.seed, args.changed).write_csv(args.path)
+    export = clinic_export(args.rows, args.seed, args.changed)
+    export = export.sample(fraction=1, shuffle=True, seed=args.seed) if args.shuffled else export
+    (with_a_merge(export.sample(args.few, seed=args.seed)) if args.few else export).write_csv(args.path)

@@ -22,8 +22,13 @@ def peer(bench, name, files, new_warehouse=None):
     return [timed(HERE / "peers.py", name, file, target, folder=folder, CREDENTIALS__PASSWORD="x")[0] for file in files]
 
 
-def nights(bench):
-    return [bench.export(MILLION), bench.export(MILLION, changed=0.02)]
+def floor(bench, file):
+    return [timed(HERE / "floor.py", file, "out", folder=bench.scratch())[0]]
+
+
+def nights(bench, *options, rows=MILLION):
+    """A full export, and the next night's. `options` are those of generate.py, for the second."""
+    return [bench.export(rows), bench.export(rows, *options, changed=0.02)]
 
 
 def by_hand(bench):

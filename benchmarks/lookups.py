@@ -38,7 +38,7 @@ def compare(bench, rows):
     drawn = codes["code"].sample(rows, with_replacement=True, seed=1)
     files = [bench.folder / f"coded_{night}.csv" for night in (1, 2)]
     for file, changed in zip(files, (0.0, 0.02), strict=True):
-        pl.read_csv(bench.export(rows, changed), infer_schema=False).with_columns(drawn).write_csv(file)
+        pl.read_csv(bench.export(rows, changed=changed), infer_schema=False).with_columns(drawn).write_csv(file)
     plain, looked_up = bench.medians(*(partial(load, bench, codes, files, rows, side) for side in (False, True)))
     for night, ours, theirs in zip(("first load", "next night"), looked_up, plain, strict=True):
         yield slowdown(f"{rows:,} rows with a lookup into {CODES:,} codes, {night}", ours, "without it", theirs)

@@ -67,10 +67,11 @@ class Bench:
         for used in self.folder.glob("scratch-*"):
             shutil.rmtree(used)
 
-    def export(self, rows, changed=0.0):
-        path = self.folder / f"clinic_{rows}_{changed}.csv"
+    def export(self, rows, *options, changed=0.0):
+        """A clinic export. `options` are those of generate.py."""
+        path = self.folder / f"clinic_{rows}_{changed}{''.join(options)}.csv"
         if not path.exists():
-            timed(HERE / "generate.py", str(rows), path, "--changed", str(changed), folder=self.folder)
+            timed(HERE / "generate.py", str(rows), path, "--changed", str(changed), *options, folder=self.folder)
         return path
 
     def medians(self, *sides):

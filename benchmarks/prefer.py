@@ -27,7 +27,7 @@ def load(bench, billing, files, rows, is_ranked):
 
 
 def compare(bench, rows):
-    files = [bench.export(rows, changed) for changed in (0.0, 0.02)]
+    files = [bench.export(rows, changed=changed) for changed in (0.0, 0.02)]
     booked = pl.read_csv(files[0], infer_schema=False).filter(~pl.col("status").str.contains("(?i)open slot"))
     billing = booked.unique("patient_id", keep="first", maintain_order=True).gather_every(2)
     billing = billing.with_columns(pl.col("patient_name").str.to_uppercase(), phone=pl.lit(PHONE))

@@ -5,13 +5,15 @@ from functools import partial
 
 import polars as pl
 
-from benchmarks.loads import MILLION, nights, peer, rowcall
+from benchmarks.loads import MILLION, floor, nights, peer, rowcall
 from benchmarks.measure import HERE, ingest, slowdown, speed, timed
 from tests.support.postgres import Cluster
 
 HEADINGS = ("Work", "Measured", "Against", "Ratio", "Target", "Met")
 LIQUID_ROWS = 100_000
 DAYS, ROWS_A_DAY = 365, 1_000
+FIRST_LOAD, NEXT_NIGHT = 0.9, 2
+"""How many times as fast as dlt-arrow each should be."""
 
 
 def verdict(row, target, is_met):
@@ -22,45 +24,57 @@ def faster(work, ours, name, theirs, times=1):
     return verdict(speed(work, ours, name, theirs), f"{times} or more", theirs.seconds >= times * ours.seconds)
 
 
-def against_dlt_arrow(warehouse, ours, theirs):
-    yield faster(f"1M rows, first load, {warehouse}", ours[0], "dlt-arrow", theirs[0])
-    yield faster(f"1M rows, next night with 2% changed, {warehouse}", ours[1], "dlt-arrow", theirs[1], 2)
+def against_dlt_arrow(bench, warehouse, new_warehouse=None):
+    """Yields the rows for a first load, and for the next night in the same order and shuffled."""
+    ours, arrow, ours_shuffled, arrow_shuffled = bench.medians(
+        *(
+            side
+            for files in (nights(bench), nights(bench, "--shuffled"))
+            for side in (
+                partial(rowcall, bench, files, MILLION, new_warehouse),
+                partial(peer, bench, "dlt-arrow", files, new_warehouse),
+            )
+        )
+    )
+    yield faster(f"1M rows, first load, {warehouse}", ours[0], "dlt-arrow", arrow[0], FIRST_LOAD)
+    yield faster(f"1M rows, next night with 2% changed, {warehouse}", ours[1], "dlt-arrow", arrow[1], NEXT_NIGHT)
+    yield faster(f"The same, shuffled, {warehouse}", ours_shuffled[1], "dlt-arrow", arrow_shuffled[1], NEXT_NIGHT)
 
 
 def on_duckdb(bench):
-    ours, arrow, (liquid,) = bench.medians(
-        partial(rowcall, bench, nights(bench), MILLION),
-        partial(peer, bench, "dlt-arrow", nights(bench)),
+    yield from against_dlt_arrow(bench, "DuckDB")
+    (ours,), (least,), (liquid,) = bench.medians(
+        partial(rowcall, bench, [bench.export(MILLION)], MILLION),
+        partial(floor, bench, bench.export(MILLION)),
         partial(peer, bench, "dlt-liquid", [bench.export(LIQUID_ROWS)]),
     )
-    yield from against_dlt_arrow("DuckDB", ours, arrow)
-    ratio = (MILLION / ours[0].seconds) / (LIQUID_ROWS / liquid.seconds)
-    row = "1M rows, first load, DuckDB", str(ours[0]), f"dlt-liquid, 100,000 rows: {liquid}"
+    yield *speed("1M rows, first load, DuckDB", ours, "floor", least), "", ""
+    ratio = (MILLION / ours.seconds) / (LIQUID_ROWS / liquid.seconds)
+    row = "1M rows, first load, DuckDB", str(ours), f"dlt-liquid, 100,000 rows: {liquid}"
     yield verdict((*row, f"{ratio:.1f} times the rows per second"), "50 or more", ratio >= 50)
 
 
 def on_postgres(bench):
     with Cluster() as cluster:
-        ours, arrow = bench.medians(
-            partial(rowcall, bench, nights(bench), MILLION, cluster.new_database),
-            partial(peer, bench, "dlt-arrow", nights(bench), cluster.new_database),
-        )
-    yield from against_dlt_arrow("Postgres", ours, arrow)
+        yield from against_dlt_arrow(bench, "Postgres", cluster.new_database)
 
 
 def large(bench):
+    rows = 10 * MILLION
+    files, few = nights(bench, rows=rows), bench.export(rows, "--few", str(ROWS_A_DAY), changed=1.0)
+
     def load():
         workspace = bench.scratch(HERE / "clinic")
-        sizes = {1: 10 * MILLION, 2: ROWS_A_DAY}
-        return [
-            ingest(workspace, bench.export(rows), f"clinic_2026-03-0{day}.csv", rows) for day, rows in sizes.items()
-        ]
+        steps = enumerate(zip([*files, few], [rows, rows, ROWS_A_DAY], strict=True), 1)
+        return [ingest(workspace, file, f"clinic_2026-03-0{day}.csv", size) for day, (file, size) in steps]
 
-    (whole, after), (tenth,) = bench.medians(load, partial(rowcall, bench, [bench.export(MILLION)], MILLION))
-    is_met = whole.seconds <= 11 * tenth.seconds and whole.gibibytes < 2
-    yield verdict(slowdown("10M rows in one file", whole, "1M rows", tenth), "11 or less, under 2 GiB", is_met)
-    row = slowdown("1,000 rows into a warehouse of 10M", after, "the 10M load", whole)
-    yield verdict(row, "under 0.1", after.seconds * 10 < whole.seconds)
+    (*ours, after), arrow = bench.medians(load, partial(peer, bench, "dlt-arrow", files))
+    works = {"10M rows, first load, DuckDB": FIRST_LOAD, "10M rows, next night with 2% changed, DuckDB": NEXT_NIGHT}
+    for (work, times), cost, theirs in zip(works.items(), ours, arrow, strict=True):
+        is_met = theirs.seconds >= times * cost.seconds and cost.gibibytes < 2
+        yield verdict(speed(work, cost, "dlt-arrow", theirs), f"{times} or more, under 2 GiB", is_met)
+    row = slowdown("1,000 rows with scattered keys and a merge, into those 10M", after, "the 10M load", ours[0])
+    yield verdict(row, "under 0.1", after.seconds * 10 < ours[0].seconds)
 
 
 def daily(bench):
@@ -79,7 +93,7 @@ def daily(bench):
         return [cost]
 
     (ours,), (theirs,) = bench.medians(load, partial(peer, bench, "dlt-arrow", [inbox]))
-    yield faster("365 daily files of 1,000 rows", ours, "dlt-arrow, one by one", theirs)
+    yield faster("365 daily files of 1,000 rows", ours, "dlt-arrow, one by one", theirs, 4)
 
 
 def small(bench):

@@ -1,5 +1,6 @@
 """Runs a file's blocks side by side: on this machine's threads, or on a Dask cluster."""
 
+import logging
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from rowcall.connectors.machine import usable_threads
 from rowcall.connectors.readers.block import Blocks, Layout
 from rowcall.connectors.threads import running_ahead
 from rowcall.contracts.definitions.settings import Settings, from_environment
@@ -21,7 +23,8 @@ from rowcall.tasks.line_cache.entries import MOST_CACHED_LINES
 from rowcall.tasks.mapped.block import MappedBlock
 from rowcall.tasks.stage import Sealed, as_task, flow_run_id, muted
 
-_MOST_THREADS = 4
+log = logging.getLogger("rowcall")
+
 _CONNECT_SECONDS = 10
 
 
@@ -63,7 +66,8 @@ def open_workers(settings: Settings | None) -> Iterator[Workers]:
     """The Dask cluster that the settings name, or else threads. A run that maps no rows gives no settings."""
     scheduler = settings and from_environment(os.environ.get("ROWCALL_DASK") or settings.dask)
     if scheduler is None:
-        threads = min(os.cpu_count() or 1, _MOST_THREADS)
+        threads = usable_threads()
+        log.debug("Blocks mapped at once: %d", threads)
         with ThreadPoolExecutor(threads) as pool:
             yield Workers(lambda work: pool.submit(copy_context().run, work), threads)
         return

@@ -109,6 +109,10 @@ class Warehouse(ABC):
         """Make a frame into a temporary table to join with, its columns typed like the given ones."""
 
     @abstractmethod
+    def has_table(self, table: sa.Table) -> bool:
+        """Whether the database has a table of that name."""
+
+    @abstractmethod
     def delivery_lock(self) -> AbstractContextManager[Callable[[], bool]]:
         """Give a function that tries for the lock on sending webhooks. The lock outlasts this connection."""
 
@@ -178,16 +182,6 @@ class Warehouse(ABC):
                 changes = {name: new.c[name] for name in rows.columns if name not in on}
                 matches = (table.c[name] == new.c[name] for name in on)
                 self.execute(table.update().where(*matches, *conditions).values(changes))
-
-    def has_table(self, table: sa.Table) -> bool:
-        names = ("table_catalog", "table_schema", "table_name")
-        known = sa.table("tables", *map(sa.column, names), schema="information_schema")
-        query = sa.select(sa.func.count().label("tables")).where(
-            known.c.table_catalog == sa.func.current_database(),
-            known.c.table_schema == (table.schema or sa.func.current_schema()),
-            known.c.table_name == table.name,
-        )
-        return bool(self.value(query))
 
     def create(self, table: sa.Table) -> None:
         self.execute(sa.schema.CreateTable(table))

@@ -1,6 +1,7 @@
 """`legal_entities` in the shape of a dataset, so that it can have adapters and a read contract."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import pydantic
 
@@ -29,17 +30,21 @@ class EntityDataset(Dataset):
         return ()
 
 
+@cache
+def _key_field() -> Field:
+    return Field.model_validate({"name": ENTITY_ID, "type": "uuid", "required": True})
+
+
 def entity_dataset(identity: Identity, adapters: Sequence[Adapter] = ()) -> EntityDataset:
     hidden = {name.lower() for name in identity.restricted}
     fields = [
         field.model_copy(update={"sensitivity": "restricted"}) if field.name in hidden else field
         for field in built_in(LEGAL_ENTITY).fields
     ]
-    key = Field.model_validate({"name": ENTITY_ID, "type": "uuid", "required": True})
     # Not validated, which would take longer at each start than all the rest of this.
     return EntityDataset.model_construct(
         id=LEGAL_ENTITIES,
         natural_key=built_in(LEGAL_ENTITY).natural_key.model_copy(update={"fields": [ENTITY_ID]}),
-        fields=[key, *fields],
+        fields=[_key_field(), *fields],
         adapters=list(adapters),
     )

@@ -265,7 +265,9 @@ def test_answers_can_be_forgotten_by_key_identifier_or_rejected_row(either, mode
     model.asked()
     with open_warehouse(either.path, load_settings(either.path), Access.WRITE) as warehouse:
         salt = metadata.HASH_SALT.read(warehouse)
-        who = pl.DataFrame({"key": "1", "uri": "u", "id_type": "who", "id_number": "s", "country": None}).cast(pl.String)
+        who = pl.DataFrame({"key": "1", "uri": "u", "id_type": "who", "id_number": "s", "country": None}).cast(
+            pl.String
+        )
         marks = who.select(a=fingerprints.of_key(salt, "t", pl.col("key")), b=fingerprints.of_identifier(salt))
         places = pl.DataFrame({"revision": batch["revision"], "place": 4})
         assert answers.forget(warehouse, pl.Series(marks.row(0)), places) == 3

@@ -7,6 +7,7 @@ import random
 import re
 from decimal import Decimal
 
+import duckdb
 import polars as pl
 import pytest
 
@@ -116,8 +117,10 @@ def outcomes(space, name, content):
     """Each row's values or the code of its rejection, by its id."""
     space.table(AMOUNTS)
     batch = space.load(content, name)
-    rejected = (space.rejection(each["id"]) for each in space.rejections())
-    codes = sorted((each["original"], each["code"]) for each in rejected)
+    # In one query, as `space.rejection` would open the warehouse for each of some hundred.
+    with duckdb.connect(space.path / ".rowcall/warehouse.duckdb", read_only=True) as warehouse:
+        codes = warehouse.sql("select original, code from rowcall.rejections order by all").fetchall()
+    assert len(codes) == batch["mappings"]["t"]["rejected"]
     return batch["mappings"], batch["warnings"], space.rows("select id, note, v from t order by id"), codes
 
 

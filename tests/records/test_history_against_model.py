@@ -219,18 +219,25 @@ class Trial:
             actual, expected = map(self._not_erased, (self._read(mapping, batch_id), self.answers[mapping, batch_id]))
             assert_same(f"The {mapping}s as of batch {batch_id}", actual, expected)
 
+    def _in_runs(self):
+        """Each standing file in order, with its source and run. One run would load the parts of a date by name."""
+        run, last = 0, None
+        for file in sorted(self.model.standing, key=lambda file: file.position):
+            run += last is not None and file.name < last.name
+            yield (file.source, run), (last := file)
+
     def check_against_fresh_warehouse(self, name):
         """Loads the files once each, in order of date. The fixes and erasures are made in the files' lines."""
         fresh = self.new_space(name)
         declare(fresh, Fixes(), self.variant.storage, prefer=self.model.prefer)
-        self._write_markers(fresh)
-        in_order = sorted(self.model.standing, key=lambda file: file.position)
-        for source, files in groupby(in_order, key=lambda file: file.source):
-            for file in files:
+        for (source, _), files in groupby(self._in_runs(), key=lambda pair: pair[0]):
+            for _, file in files:
                 fresh.write(
                     file.name, file_text(file.name, file.fixed_lines(self.model.is_erased, self.model.names_erased))
                 )
             assert all(batch["is_committed"] for batch in fresh.ingest(source)["batches"])
+        self._write_markers(fresh)
+        assert all(batch["is_committed"] for batch in fresh.ingest("parts")["batches"])
         for pair, kind in self.model.rules.items():
             if count_entities(fresh, pair) == (2 if kind == MERGE else 1):
                 assert fresh.command(*rule_command(kind, pair))[0] == 0

@@ -4,23 +4,31 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import httpx
 
 from tests.support.postgres import free_port
 
 
-def eventually(probe, seconds=90):
+def until(probe, seconds=90):
     """The probe's first answer that is not empty."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        try:
-            if answer := probe():
-                return answer
-        except httpx.TransportError:
-            pass
+        if answer := probe():
+            return answer
         time.sleep(0.25)
     raise TimeoutError("the probe never answered")
+
+
+def eventually(probe, seconds=90):
+    """As `until`, for a server that may not be up yet."""
+
+    def patiently():
+        with suppress(httpx.TransportError):
+            return probe()
+
+    return until(patiently, seconds)
 
 
 class Api:
@@ -28,7 +36,12 @@ class Api:
         self.url = url
 
     def post(self, path, **body):
-        return httpx.post(f"{self.url}/{path}", json=body, trust_env=False).raise_for_status().json()
+        def answer():
+            # On SQLite, the server says 503 while its database is busy. Prefect's own client asks again too.
+            response = httpx.post(f"{self.url}/{path}", json=body, trust_env=False, timeout=60)
+            return response.status_code != 503 and response
+
+        return until(answer).raise_for_status().json()
 
     def is_up(self):
         return httpx.get(f"{self.url}/health", trust_env=False).is_success

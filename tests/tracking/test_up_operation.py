@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pty
+import signal
 import subprocess
 import termios
 
@@ -126,6 +127,12 @@ def is_gone(api):
         return True
 
 
+def take_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY)
+    # A suite under nohup would hand on its deafness to a closed terminal.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 @pytest.mark.parametrize("is_killed", [False, True], ids=["terminal_closed", "killed"])
 def test_the_server_ends_with_up(space, is_killed):
     define(space)
@@ -134,7 +141,7 @@ def test_the_server_ends_with_up(space, is_killed):
         [*COMMAND, "up", "--port", str(port), "-C", space.path],
         **dict.fromkeys(("stdin", "stdout", "stderr"), screen),
         start_new_session=True,
-        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),
+        preexec_fn=take_terminal,
     )
     try:
         os.close(screen)

@@ -61,7 +61,10 @@ def find_header(sample: str, options: ReadOptions, default_delimiter: str) -> He
         rows = list(islice(_rows(sample, delimiter, options), skipped, SAMPLE_ROWS))
         return choose_header(rows, delimiter, options, skipped)
 
-    delimiters = [given] if given else dict.fromkeys(default_delimiter + _DELIMITERS)
+    # Those that the sample lacks all read it alike, so the first stands for them.
+    absent = [delimiter for delimiter in dict.fromkeys(default_delimiter + _DELIMITERS) if delimiter not in sample]
+    usual = (delimiter for delimiter in default_delimiter + _DELIMITERS if delimiter not in absent[1:])
+    delimiters = [given] if given else dict.fromkeys(usual)
     best = max(map(header_with, delimiters), key=lambda header: header.rank)
     if not given and (unusual := _unusual_delimiter(sample, best)):
         if not options.score:

@@ -30,7 +30,7 @@ _SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
 _COMPACTION = "SET max_vacuum_tasks = 4"
 _ROWS_PER_FRAME = 2**19
 _ROWS_PER_GROUP, _ROWS_PER_VECTOR = 122_880, 2_048
-_BASE_MEGABYTES = 384
+_BASE_MEGABYTES, _SPARE_MEGABYTES = 384, 64
 _HEADER_BYTES = 3 * 4096
 _FOREIGN_LOCK_SECONDS = 5
 _STOPPAGES = (duckdb.IOException, duckdb.TransactionException, duckdb.OutOfMemoryException, duckdb.FatalException)
@@ -67,7 +67,7 @@ class DuckWarehouse(Warehouse):
             self._parent.make_room(columns, size)
         elif (wanted := _BASE_MEGABYTES + self._long_megabytes + 2 * columns + int(size / 2**20)) > self._megabytes:
             with self.turn():
-                self._megabytes = max(wanted, self._megabytes)
+                self._megabytes = max(wanted + _SPARE_MEGABYTES, self._megabytes)
                 self.execute(f"SET memory_limit = '{self._megabytes}MiB'")
 
     def allow_for(self, size: int) -> None:
@@ -83,6 +83,15 @@ class DuckWarehouse(Warehouse):
             other = DuckWarehouse(connection, self.path, self)
             other.execute(f"{_SESSION}; USE {CATALOG}")
             yield other
+
+    def has_table(self, table: sa.Table) -> bool:
+        known = sa.func.duckdb_tables().table_valued("database_name", "schema_name", "table_name")
+        query = sa.select(sa.func.count().label("tables")).where(
+            known.c.database_name == sa.func.current_database(),
+            known.c.schema_name == (table.schema or sa.func.current_schema()),
+            known.c.table_name == table.name,
+        )
+        return bool(self.value(query))
 
     def create(self, table: sa.Table) -> None:
         self.make_room(len(table.c))

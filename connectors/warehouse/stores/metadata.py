@@ -43,10 +43,17 @@ class Entry(Generic[Value]):
         return {name.removeprefix(prefix): self.parse(text) for name, text in stored if name.startswith(prefix)}
 
     def write(self, warehouse: Warehouse, value: Value) -> None:
-        _write(warehouse, {self.name: self.dump(value)})
+        text, stored = self.dump(value), _stored(warehouse)
+        if self.name not in stored:
+            warehouse.execute(META.insert().values(name=self.name, value=text))
+        elif text != stored[self.name]:
+            warehouse.execute(META.update().where(META.c.name == self.name).values(value=text))
+        _stored(warehouse)[self.name] = text
 
     def remove(self, warehouse: Warehouse) -> None:
-        _remove(warehouse, self.name)
+        if self.name in _stored(warehouse):
+            warehouse.execute(META.delete().where(META.c.name == self.name))
+            del _stored(warehouse)[self.name]
 
 
 def _json(name: str, default: str) -> Entry[Any]:
@@ -95,15 +102,3 @@ def _stored(warehouse: Warehouse) -> dict[str, str]:
     if warehouse.facts is None:
         warehouse.facts = dict(warehouse.frame(sa.select(META)).iter_rows())
     return warehouse.facts
-
-
-def _write(warehouse: Warehouse, values: dict[str, str]) -> None:
-    _remove(warehouse, *values)
-    warehouse.execute(META.insert().values([{"name": name, "value": value} for name, value in values.items()]))
-    warehouse.facts = _stored(warehouse) | values
-
-
-def _remove(warehouse: Warehouse, *names: str) -> None:
-    if stored := [name for name in names if name in _stored(warehouse)]:
-        warehouse.execute(META.delete().where(META.c.name.in_(stored)))
-        warehouse.facts = {name: value for name, value in _stored(warehouse).items() if name not in stored}

@@ -155,7 +155,7 @@ class RecordStore:
         updates, constants = self._as_stored(versions.filter(is_update))
         long_values.count(self.warehouse, updates)
         fixed = {name: pl.lit(value) for name, value in (constants | {"batch_id": batch_id}).items()}
-        self.update(updates.with_columns(**fixed), [KEY])
+        self._update_stored(updates.with_columns(**fixed), [KEY], self.live)
         self.append(versions.filter(~is_update), self.live, batch_id=batch_id)
 
     def keep_contents(self, records: pl.DataFrame) -> None:
@@ -167,8 +167,11 @@ class RecordStore:
             self.warehouse.append(CONTENTS, new)
 
     def update(self, rows: pl.DataFrame, on: Sequence[str], table: sa.Table | None = None) -> None:
+        self._update_stored(rows, on, self.live if table is None else table)
+
+    def _update_stored(self, rows: pl.DataFrame, on: Sequence[str], table: sa.Table) -> None:
+        """`rows` has the table's own columns, which a field may share a name with."""
         if rows.height:
-            table = self.live if table is None else table
             self.warehouse.update(table, rows.with_columns(_change=self.note_change()), on, *self.own(table))
 
     def follow(self, moves: pl.DataFrame) -> None:
@@ -244,17 +247,19 @@ class SharedRecordStore(RecordStore):
         """Where `rows` has fields, it rewrites their members of the payloads."""
         table = self.live if table is None else table
         if rows.is_empty() or self.fields.keys().isdisjoint(rows.columns):
-            super().update(rows, on, table)
+            self._update_stored(rows, on, table)
             return
-        query = self.select(list(dict.fromkeys([*VERSION_ID, *on])), table).add_columns(table.c.payload)
+        query = self.select(list(dict.fromkeys([*VERSION_ID, *on])), table).add_columns(
+            table.c.payload.label("% payload")
+        )
         rows = self.warehouse.matching(query, self.column(table, on[0]), rows[on[0]]).join(rows, on=on)
-        before = Cells(rows["payload"], Kind.OBJECT)
+        before = Cells(rows["% payload"], Kind.OBJECT)
         members = {
             field.name: payload_value(rows[name] if name in rows else before.member(field.name).text, field)
             for name, field in self.fields.items()
         }
-        envelope = rows.drop(self.fields, strict=False)
-        super().update(envelope.with_columns(payload=Objects.of(rows.height, members).text), VERSION_ID, table)
+        envelope = rows.drop("% payload", *self.fields, strict=False)
+        self._update_stored(envelope.with_columns(payload=Objects.of(rows.height, members).text), VERSION_ID, table)
 
     def column(self, table: sa.Table, name: str) -> sa.ColumnElement[Any]:
         if (field := self.fields.get(name)) is None:
