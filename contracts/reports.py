@@ -1,6 +1,9 @@
 """The reports that commands print with `--json`, and that the matching `Workspace` methods return."""
 
+from datetime import UTC, datetime
 from typing import Any, NotRequired, TypedDict
+
+from rowcall.contracts.outcomes import COMPLETED
 
 
 class Reason(TypedDict):
@@ -133,3 +136,29 @@ class Status(TypedDict):
 class WrittenReport(Status):
     file: str
     bytes: int
+
+
+def blank_report(batch_id: str, run_id: str, kind: str, started_at: datetime) -> BatchReport:
+    """The report of a batch that ends now, completed, and has no file and no rows."""
+    return BatchReport(
+        batch_id=batch_id,
+        source="",
+        file="",
+        status=COMPLETED,
+        mappings={},
+        kind=kind,
+        run_id=run_id,
+        revision=0,
+        is_committed=True,
+        started_at=started_at.isoformat(),
+        finished_at=datetime.now(UTC).isoformat(),
+        entities={},
+        changes={},
+        filter_reasons={},
+        rejected_by_stage={},
+        rejection_reasons=[],
+        notes=[],
+        warnings=[],
+        definitions=[],
+        enrichment={},
+    )

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import polars as pl
 
@@ -23,7 +22,7 @@ from rowcall.contracts.checks.identifiers import knows_all_kinds
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.outcomes import ENTITY_COUNTS, FAILED, REPLAYED, WITH_REJECTIONS, WITHOUT_ENTITY, status_of
-from rowcall.contracts.reports import BatchReport
+from rowcall.contracts.reports import BatchReport, blank_report
 from rowcall.tasks.batch import Batch, Reload, Replay, Turn
 from rowcall.tasks.checks.plan import Plan
 from rowcall.tasks.checks.profile import NO_ENTITY
@@ -41,28 +40,14 @@ _VERDICT = ["stage", "code", "message", "errors", "natural_key"]
 
 
 def empty_report(batch: Batch) -> BatchReport:
-    return BatchReport(
-        batch_id=batch.id,
-        source=batch.source.id,
-        file=batch.revision.file,
-        status=FAILED,
-        mappings={},
-        kind=batch.mode.name,
-        run_id=batch.run_id,
-        revision=batch.revision.revision,
-        is_committed=False,
-        started_at=batch.started_at.isoformat(),
-        finished_at=datetime.now(UTC).isoformat(),
-        entities={},
-        changes={},
-        filter_reasons={},
-        rejected_by_stage={},
-        rejection_reasons=[],
-        notes=[],
-        warnings=[],
-        definitions=[],
-        enrichment={agent: dict(+counts) for agent, counts in batch.usage.items() if +counts},
-    )
+    return blank_report(batch.id, batch.run_id, batch.mode.name, batch.started_at) | {
+        "source": batch.source.id,
+        "file": batch.revision.file,
+        "revision": batch.revision.revision,
+        "status": FAILED,
+        "is_committed": False,
+        "enrichment": {agent: dict(+counts) for agent, counts in batch.usage.items() if +counts},
+    }
 
 
 def log_refusal(batch: Batch, warehouse: Warehouse, revisions: Revisions, refusal: FileRefusedError) -> BatchReport:

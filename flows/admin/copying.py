@@ -18,7 +18,7 @@ from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.errors import UsageError, WarehouseError
 from rowcall.contracts.outcomes import COMPLETED, COPY
-from rowcall.contracts.reports import BatchReport
+from rowcall.contracts.reports import BatchReport, blank_report
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.interfaces.views import InterfaceViews
 
@@ -102,25 +102,5 @@ def _engine(warehouse: Warehouse) -> str:
 
 def _log_entry(batch_id: str, started_at: datetime, result: dict[str, Any]) -> BatchReport:
     counts = ", ".join(f"{name} {rows:,}" for name, rows in result["tables"].items() if rows)
-    return BatchReport(
-        batch_id=batch_id,
-        run_id=str(uuid4()),
-        kind=COPY,
-        source="",
-        file="",
-        revision=0,
-        status=COMPLETED,
-        is_committed=True,
-        started_at=started_at.isoformat(),
-        finished_at=datetime.now(UTC).isoformat(),
-        notes=[f"Copied {result['rows']:,} rows from {result['from']} to {result['to']}: {counts}."],
-        mappings={},
-        entities={},
-        changes={},
-        filter_reasons={},
-        rejected_by_stage={},
-        rejection_reasons=[],
-        warnings=[],
-        enrichment={},
-        definitions=[],
-    )
+    note = f"Copied {result['rows']:,} rows from {result['from']} to {result['to']}: {counts}."
+    return blank_report(batch_id, str(uuid4()), COPY, started_at) | {"notes": [note]}

@@ -127,7 +127,7 @@ def apply_review(root: Path, path: Path, reason: str | None) -> dict[str, Any]:
 def list_rules(root: Path, reference: str | None, limit: int | None) -> dict[str, Any]:
     _check_options(None, None, limit)
     with reading(root) as warehouse:
-        return rule_sets.listed(warehouse, metadata.HASH_SALT.read(warehouse), reference, limit)
+        return rule_sets.listed(warehouse, load_definitions(root), metadata.HASH_SALT.read(warehouse), reference, limit)
 
 
 def undo(root: Path, reference: str) -> dict[str, Any]:

@@ -50,8 +50,14 @@ def rules(rule_or_set: RuleOrSet | None = None, /, *, limit: Limit = None, commo
     def show(result: dict[str, Any]) -> None:
         audit = ("made_by", "made_at", "reason")
         print_records(result["sets"], "set", "merges", "splits", "in_force", *audit, title="Sets")
-        columns = ("number", "kind", "set", "status", "entity_1", "entity_2", *audit)
-        print_records(result["rules"], *columns, title="Rules", if_none="No rules.")
+        # A merge's two sides are one entity now, so its id stands in only for a restricted identifier.
+        rules = [
+            rule
+            | {name: rule[f"identifier_{end}"] or rule[f"entity_{end}"] for end, name in ((1, "one"), (2, "other"))}
+            for rule in result["rules"]
+        ]
+        columns = ("number", "kind", "set", "status", "one", "other", *audit)
+        print_records(rules, *columns, title="Rules", if_none="No rules.")
         if more := result["rule_count"] - len(result["rules"]):
             say(f"And {more:,} more; --limit prints them.")
 

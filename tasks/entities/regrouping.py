@@ -13,8 +13,8 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import batch_log
 from rowcall.connectors.warehouse.stores.entity_records import entity_id
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
-from rowcall.contracts.outcomes import COMPLETED, REGROUP
-from rowcall.contracts.reports import BatchReport
+from rowcall.contracts.outcomes import REGROUP
+from rowcall.contracts.reports import BatchReport, blank_report
 from rowcall.tasks.entities.resolution import Resolution
 
 log = logging.getLogger("rowcall")
@@ -122,29 +122,11 @@ def log_regrouping(
     """Gives a regrouping that no batch made an entry of its own in the batch log, unless it changed nothing."""
     if not (notes := regrouping.notes(cause, salt)):
         return None
-    now = datetime.now(UTC).isoformat()
-    report = BatchReport(
-        batch_id=str(uuid4()),
-        run_id=run_id,
-        kind=REGROUP,
-        source="",
-        file="",
-        revision=0,
-        status=COMPLETED,
-        is_committed=True,
-        started_at=now,
-        finished_at=now,
-        notes=notes,
-        entities=dict(regrouping.entity_counts()),
-        changes={LEGAL_ENTITY: regrouping.changes()},
-        mappings={},
-        filter_reasons={},
-        rejected_by_stage={},
-        rejection_reasons=[],
-        warnings=[],
-        enrichment={},
-        definitions=[],
-    )
+    report = blank_report(str(uuid4()), run_id, REGROUP, datetime.now(UTC)) | {
+        "notes": notes,
+        "entities": dict(regrouping.entity_counts()),
+        "changes": {LEGAL_ENTITY: regrouping.changes()},
+    }
     batch_log.write_batch(warehouse, report, None, {})
     # Any command may be the one that regroups, and most print no report.
     log.warning("%s", *notes)

@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import entity_records, entity_rules, identifier_graph
+from rowcall.connectors.warehouse.stores import entity_listing, entity_records, entity_rules, identifier_graph
 from rowcall.connectors.warehouse.stores.entity_rules import MERGE, SIDES, SPLIT, Rules
 from rowcall.connectors.warehouse.stores.ledger import ledger_of
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.settings import Identity
 from rowcall.contracts.errors import RowcallError, UsageError
+from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.entities.rules import judge_afresh
 
 ENDS = ["one", "other"]
@@ -106,8 +107,10 @@ def _named(rules: pl.DataFrame, reference: str) -> pl.DataFrame:
     return named
 
 
-def listed(warehouse: Warehouse, salt: str, reference: str | None, limit: int | None) -> dict[str, Any]:
-    """The `sets`, and the `rules` with the entity that each side is in today. Both come newest first."""
+def listed(
+    warehouse: Warehouse, definitions: Definitions, salt: str, reference: str | None, limit: int | None
+) -> dict[str, Any]:
+    """The `sets`, and the `rules` with each side's first identifier and today's entity. Both come newest first."""
     rules = entity_rules.all_rules(warehouse)
     rules = (rules if reference is None else _named(rules, reference)).reverse()
     lifted = pl.when(pl.col("undone_at").is_null()).then(pl.lit(OVERRULED)).otherwise(pl.lit(UNDONE))
@@ -122,15 +125,17 @@ def listed(warehouse: Warehouse, salt: str, reference: str | None, limit: int | 
     shown = shown.with_columns(pl.col(SIDES).list.first())
     ends = identifier_graph.with_numbers(warehouse, pl.concat(shown[SIDES].get_columns()).unique()).drop_nulls("entity")
     ids = ends.select(entity_records.entity_id(pl.col("entity"), salt)).to_series()
-    entities = {
-        f"entity_{place}": pl.col(side).replace_strict(ends["number"], ids, default=None, return_dtype=pl.String)
+    public = entity_listing.public_identifiers(warehouse, definitions, ends["number"])
+    sides = {
+        f"{name}_{place}": pl.col(side).replace_strict(numbers, texts, default=None, return_dtype=pl.String)
+        for name, numbers, texts in (("identifier", *public.get_columns()), ("entity", ends["number"], ids))
         for place, side in enumerate(SIDES, 1)
     }
-    details = ["number", "kind", "set", "status", *entities, "probability", *audit, "undone_by", "undone_at"]
+    details = ["number", "kind", "set", "status", *sides, "probability", *audit, "undone_by", "undone_at"]
     return {
         "sets": sets.agg(pl.col(audit).first(), **counts, in_force=pl.col("is_active").sum()).to_dicts(),
         "rule_count": rules.height,
-        "rules": shown.with_columns(**entities).select(details).to_dicts(),
+        "rules": shown.with_columns(**sides).select(details).to_dicts(),
     }
 
 

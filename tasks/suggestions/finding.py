@@ -42,6 +42,8 @@ def find(stored: pl.DataFrame, kept_apart: pl.DataFrame, blocked: Sequence[str])
             notes.append(_too_few(noun, count))
     if not scored:
         advice = "`rowcall entity merge` joins two by hand."
+        if stored.height and not notes:
+            advice = "Have a `legal_entity` mapping or the MDM input give them fields, such as `last_name` and `email`."
         raise RowcallError.of("too_few_entities", " ".join([*(notes or [_too_few("entities", 0)]), advice]))
     pairs = pl.concat(scored, how="diagonal").join(kept_apart, on=ENDS, how="anti")
     likely = pairs.filter(pl.col("probability") >= LIKELY, ~pl.col("are_two"))

@@ -7,7 +7,7 @@ import polars as pl
 
 from rowcall.connectors.outputs.csv_file import write_csv
 from rowcall.connectors.outputs.saving import saving
-from rowcall.contracts.mappings.identifiers import COUNTRY
+from rowcall.connectors.warehouse.stores.entity_listing import AS_TYPED
 from rowcall.tasks.entities.rule_sets import ENDS
 from rowcall.tasks.suggestions.finding import Suggestions
 
@@ -19,8 +19,7 @@ def side_by_side(
     suggestions: Suggestions, pairs: pl.DataFrame, identifiers: pl.DataFrame, hidden: set[str]
 ) -> pl.DataFrame:
     """A row for each pair. Each field has `FIELD_1`, `FIELD_2` and `FIELD_evidence`; a `hidden` one only the last."""
-    kind = pl.concat_str("id_type", COUNTRY, separator="@", ignore_nulls=True)
-    texts = pl.concat_str("uri", kind, "id_number", separator=":").sort().head(_MOST_IDENTIFIERS).str.join(" ")
+    texts = AS_TYPED.sort().head(_MOST_IDENTIFIERS).str.join(" ")
     named = identifiers.group_by("legal_entity_id").agg(identifiers=texts)
     one, other = (
         pairs.select(entity=end)

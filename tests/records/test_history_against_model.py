@@ -46,12 +46,12 @@ class Variant(NamedTuple):
         return pytest.param(self.engine, self, id=name, marks=marks)
 
 
-QUICK = Variant(2, "duckdb", "table", ("noted_lines",), rounds=1, kill_every=9, fresh_every=12)
-SLOW = [
+VARIANTS = [
     Variant(7, "duckdb", "records", (), rounds=1, fresh_every=1),
     Variant(3, "duckdb", "table", ("noted_lines", "small_blocks")),
     Variant(4, "postgres", "records", ("noted_lines",)),
     Variant(17, "postgres", "table", (), rounds=1),
+    Variant(2, "duckdb", "table", ("noted_lines",), rounds=1, kill_every=9, fresh_every=12),
 ]
 
 
@@ -270,7 +270,7 @@ def cached_lines(monkeypatch):
 @pytest.mark.usefixtures("patched_outputs")
 @pytest.mark.parametrize(
     ("new_space", "variant"),
-    [QUICK.case(), *(variant.case(pytest.mark.slow) for variant in SLOW), *map(Variant.case, further_variants())],
+    [*(variant.case(pytest.mark.slow) for variant in VARIANTS), *map(Variant.case, further_variants())],
     indirect=["new_space"],
 )
 def test_the_warehouse_follows_from_the_files(new_space, variant, request, cached_lines):
@@ -303,12 +303,12 @@ def test_the_warehouse_follows_from_the_files(new_space, variant, request, cache
         trial.check_answers()
         if number % variant.fresh_every:
             trial.check_against_fresh_warehouse("fresh-last")
-    if variant in (QUICK, *SLOW):
+    if variant in VARIANTS:
         assert trial.kills > 0
         assert any(cached_lines) == ("noted_lines" in variant.fixtures)
 
 
-@pytest.mark.parametrize("variant", [QUICK, *SLOW], ids=lambda variant: f"seed{variant.seed}")
+@pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: f"seed{variant.seed}")
 def test_each_seed_draws_every_kind_of_step(variant):
     steps = Steps(variant.seed)
     list(steps.draw(variant.rounds))

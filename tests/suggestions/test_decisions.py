@@ -1,5 +1,7 @@
 """A steward's decisions are rules: they hold whatever is loaded or taken back, until they are undone or erased."""
 
+import re
+
 import pytest
 
 from rowcall import UsageError
@@ -54,6 +56,17 @@ def test_decisions_hold_through_loads_backfills_reverts_and_reloads(either):
     assert either.column("select count(distinct legal_entity_id) from t where id in ('a', 'b')") == [1]
     either.undo_entity_rules("set-1")
     assert merged(either) == ["c d"]
+
+
+def test_a_rule_names_an_identifier_of_each_side_unless_it_is_restricted(either):
+    six_people(either)
+    either.review_entities(decide(either, "e same f"))
+    assert sorted(re.findall(r"\bpid:\w\b", either.command("entity", "rules")[1])) == ["pid:e", "pid:f"]
+    merged_id = entity_ids(either)["e"]
+    either.settings(identity={"restricted": ["pid"]})
+    for options in ([], ["--json"]):
+        printed = either.command("entity", "rules", *options)[1]
+        assert ("pid:" in printed, printed.count(merged_id)) == (False, 2)
 
 
 def test_decisions_go_with_an_erasure(either):

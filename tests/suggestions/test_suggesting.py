@@ -176,6 +176,9 @@ def test_without_splink_the_extra_is_named(original, monkeypatch):
 def test_too_few_entities_are_said_to_be(space):
     with pytest.raises(RowcallError, match="too few entities to train on: 0 have"):
         space.suggest_entities()
+    nameless = Space(space.path / "nameless")
+    with pytest.raises(RowcallError, match="give them fields, such as `last_name`"):
+        load(nameless, made_up(60, duplicates=0).select("id")).suggest_entities()
     with pytest.raises(RowcallError, match="too few people to train on: 20 have"):
         load(space, made_up(20, duplicates=0)).suggest_entities()
 

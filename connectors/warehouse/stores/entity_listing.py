@@ -7,8 +7,14 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import restrictions
-from rowcall.connectors.warehouse.tables import ENTITIES, REDIRECTS
+from rowcall.connectors.warehouse.tables import ENTITIES, IDENTIFIERS, REDIRECTS
+from rowcall.contracts.mappings.identifiers import COUNTRY
 from rowcall.contracts.workspace.loading import Definitions
+
+AS_TYPED = pl.concat_str(
+    "uri", pl.concat_str("id_type", COUNTRY, separator="@", ignore_nulls=True), "id_number", separator=":"
+)
+"""An identifier as commands take it."""
 
 
 def all_entities(warehouse: Warehouse, columns: Sequence[str]) -> pl.DataFrame:
@@ -35,3 +41,9 @@ def identifiers(
         restrictions.every_identifier() if with_restricted else restrictions.public_identifiers(warehouse, definitions)
     )
     return warehouse.matching(query, ENTITIES.c.entity, entities)
+
+
+def public_identifiers(warehouse: Warehouse, definitions: Definitions, numbers: pl.Series) -> pl.DataFrame:
+    """The `number` and `text` of those of these identifiers that are not restricted."""
+    query = restrictions.public_identifiers(warehouse, definitions).add_columns(IDENTIFIERS.c.number)
+    return warehouse.matching(query, IDENTIFIERS.c.number, numbers).select("number", text=AS_TYPED)
