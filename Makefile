@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 DBT := $(VENV)/dbt
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-slow bench support-table
+.PHONY: demo test test-slow test-tools bench support-table
 
 demo: $(VENV)/installed
 	rm -rf demo
@@ -19,7 +19,9 @@ test: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 3 -m 'not slow'
 
-test-slow: $(VENV)/installed-dev $(DBT)/installed
+test-tools: $(VENV)/installed-dev $(DBT)/installed
+
+test-slow: test-tools
 	ROWCALL_TEST_DBT=$(abspath $(DBT))/bin/dbt $(BIN)/pytest --numprocesses 3 -m slow
 
 bench: $(VENV)/installed-bench

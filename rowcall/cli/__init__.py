@@ -70,6 +70,8 @@ def _options_last(arguments: Sequence[str]) -> list[str]:
 def main() -> NoReturn:
     # A tracked run's log goes to the server; the terminal gets Rowcall's own summary.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    # NumPy's threads for linear algebra, which no load uses, would spin at its import on the cores that read the file.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage; searching them for cycles, then and at exit, is a tenth of a short run.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -126,9 +126,10 @@ def listed(
     ends = identifier_graph.with_numbers(warehouse, pl.concat(shown[SIDES].get_columns()).unique()).drop_nulls("entity")
     ids = ends.select(entity_records.entity_id(pl.col("entity"), salt)).to_series()
     public = entity_listing.public_identifiers(warehouse, definitions, ends["number"])
+    texts_by_name = {"identifier": (public["number"], public["text"]), "entity": (ends["number"], ids)}
     sides = {
         f"{name}_{place}": pl.col(side).replace_strict(numbers, texts, default=None, return_dtype=pl.String)
-        for name, numbers, texts in (("identifier", *public.get_columns()), ("entity", ends["number"], ids))
+        for name, (numbers, texts) in texts_by_name.items()
         for place, side in enumerate(SIDES, 1)
     }
     details = ["number", "kind", "set", "status", *sides, "probability", *audit, "undone_by", "undone_at"]

@@ -147,6 +147,7 @@ def test_a_drafted_key_that_proves_wrong_is_refused_that_night(space):
     assert "in 1 of 4 rows (25%), but the check asks for at most 0. See lines 4 and 5." in refusal
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("noted_lines", "small_blocks", "coded_columns")
 @pytest.mark.parametrize(("seed", "options"), [(1, {}), pytest.param(2, {"occurred_at": "at"}, marks=pytest.mark.slow)])
 def test_the_figures_are_right_with_the_line_cache_and_without(space, caplog, seed, options):

@@ -24,6 +24,7 @@ def codes(report):
     return [[found["code"] for found in (*batch.get("errors", []), *batch["warnings"])] for batch in report["batches"]]
 
 
+@pytest.mark.slow
 def test_a_snapshot_that_is_cut_or_doubled_warns_but_not_in_a_backfill(either):
     either.table(FIELDS, **SNAPSHOTS)
     found = deliver(either, *map(export, (200, 201, 200, 170, 400)))

@@ -193,6 +193,7 @@ def test_a_field_that_becomes_restricted_is_served_by_no_version(either):
     assert b"hush" not in either.output_bytes()
 
 
+@pytest.mark.slow
 @STORAGES
 def test_as_of_reads_from_history(either, storage):
     either.dataset("t", {"id": "string", "n": "int"}, storage=storage)

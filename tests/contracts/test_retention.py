@@ -1,5 +1,7 @@
 """`prune` deletes what is old, unless a hold, a read contract or a later load needs it."""
 
+import pytest
+
 from tests.support.space import STORAGES
 
 
@@ -18,6 +20,7 @@ def sizes(space):
     )[0]
 
 
+@pytest.mark.slow
 @STORAGES
 def test_prune_keeps_what_is_live_open_or_young(either, storage):
     batches = aged(either, storage)
@@ -49,6 +52,7 @@ def test_pruning_revives_no_deleted_key_and_reuses_no_rejection_id(either):
     assert either.rejected("id") == [("R2",)]
 
 
+@pytest.mark.slow
 def test_a_hold_keeps_everything_until_it_is_released(either):
     aged(either)
     hold = either.json("hold", "add", "t", "--reason", "audit")[1]
@@ -59,6 +63,7 @@ def test_a_hold_keeps_everything_until_it_is_released(either):
     assert sizes(either) == (1, 1, 1)
 
 
+@pytest.mark.slow
 def test_minimum_days_outlast_the_version_that_promised_them(space):
     aged(space)
     space.publish("t")

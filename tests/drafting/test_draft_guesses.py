@@ -156,6 +156,7 @@ def test_two_lists_of_parties_may_be_of_two_systems(space):
     assert space.column("select count(*) from legal_entities") == [2]
 
 
+@pytest.mark.slow
 def test_synthea_encounters_meet_their_patients(space, test_data):
     for name in ("patients.csv", "encounters.csv"):
         assert space.command("init", "--from", shutil.copy(test_data / "data/synthea" / name, space.path))[0] == 0

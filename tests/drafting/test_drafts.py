@@ -67,6 +67,7 @@ def created(space):
     }
 
 
+@pytest.mark.slow
 def test_the_header_is_the_row_of_names_above_the_values(space):
     headers = {
         "name\nSmith, John\nCher\n": "name",
@@ -90,6 +91,7 @@ def test_the_header_is_the_row_of_names_above_the_values(space):
     assert list(created(space).values()) == [[2]] * len(headers)
 
 
+@pytest.mark.slow
 def test_a_refusal_names_the_flag_that_lifts_it(space):
     rows = [{"id": 1}, {"id": 2}]
     cases = [

@@ -16,6 +16,7 @@ PERSON = """{"first_name": "{{ msg.first }}", "last_name": "{{ msg.last }}", "ph
   "date_of_birth": "{{ msg.born }}", "identifications": [{"uri": "u", "id_type": "patient_id", "id_number": "{{ msg.patient_id }}"}]}"""
 
 
+@pytest.mark.slow
 def test_links_are_transitive_and_the_oldest_id_survives(linked):
     link(linked, 1, a="patient:1 email:A@x.example", b="crm:7 phone:555", c="shop:9", d="patient:2")
     before = stamps(linked)
@@ -112,6 +113,7 @@ def test_a_chain_that_would_join_two_patients_breaks_at_its_newest_link(linked):
     assert [(each["from"]["id_number"], each["to"]["id_number"]) for each in found["refused_links"]] == [("3", "1")]
 
 
+@pytest.mark.slow
 def test_merges_and_splits_outlive_later_files_and_backfills(linked):
     rows = {"a": "patient:1 email:e@x.example", "b": "crm:1 email:e@x.example phone:7", "c": "patient:2"}
     link(linked, 1, **rows)
@@ -137,6 +139,7 @@ def people(either):
     return either
 
 
+@pytest.mark.slow
 def test_fields_take_the_newest_value_that_is_not_blank(people):
     fields = "select first_name, last_name, phone from legal_entities"
     assert people.counts("patient_id,first,last,phone\n1,An,Old,111\n1,Ann,Old,\n", "2026-03-02.csv") == {

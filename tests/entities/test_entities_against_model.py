@@ -49,6 +49,7 @@ def partition(labels):
     return sorted(map(sorted, members.values()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, slow(1), slow(2)])
 def test_entities_are_the_connected_components(linked, seed):
     random = Random(seed)
@@ -63,6 +64,7 @@ def test_entities_are_the_connected_components(linked, seed):
     assert redirects
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, slow(1), slow(2)])
 def test_no_entity_passes_a_limit(linked, seed):
     random = Random(seed)

@@ -40,6 +40,7 @@ def test_a_merge_holds_when_an_entity_began_with_another_identifier(space):
     assert space.column("select count(distinct legal_entity_id) from t") == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("newest", ["Wrong", "Right"])
 def test_one_backfill_brings_back_the_value_under_one_that_it_blanks(either, newest):
     def declare(name):

@@ -12,6 +12,7 @@ from tests.support.space import STORAGES, subject
 from tests.support.visits import declare, id_of, night, party, providers
 
 
+@pytest.mark.slow
 @STORAGES
 def test_the_id_follows_merges_and_splits_everywhere(either, storage):
     either.write("_contracts/seen.md", interfaces.interface(interfaces.record({"by": interfaces.TEXT}), "ex.seen"))
@@ -51,6 +52,7 @@ def test_the_id_follows_merges_and_splits_everywhere(either, storage):
         assert [payload["id"] for payload in heard] == ["a", "b", "b", "b", "b"]
 
 
+@pytest.mark.slow
 @STORAGES
 def test_another_party_is_a_new_version_which_can_be_taken_back(either, storage):
     declare(either, storage=storage)
@@ -71,6 +73,7 @@ def test_another_party_is_a_new_version_which_can_be_taken_back(either, storage)
     assert either.column("select provider::text from visits") == [id_of(either, "N1")]
 
 
+@pytest.mark.slow
 @STORAGES
 def test_the_field_is_added_filled_renamed_and_removed(either, storage):
     declare(either)
@@ -203,6 +206,7 @@ def test_a_record_can_be_keyed_by_its_partys_identifier(space):
     assert space.rows("select natural_key, holder::text from t") == [("u|npi|N1", id_of(space, "N1"))]
 
 
+@pytest.mark.slow
 def test_repeated_lines_keep_their_parties(space, noted_lines, caplog):
     declare(space)
     lines = [f"v{number},P{number % 7},N{number % 3},Name {number % 3},1" for number in range(40)]

@@ -53,6 +53,7 @@ def heard(receiver):
     ]
 
 
+@pytest.mark.slow
 def test_a_webhook_hears_of_changes_merges_splits_reverts_and_erasures(either, receiver):
     space = either
     declare(space)
@@ -76,6 +77,7 @@ def test_a_webhook_hears_of_changes_merges_splits_reverts_and_erasures(either, r
     assert heard(receiver) == [("deleted", patient, None, None)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [503, 400], ids=["waiting", "rejected"])
 def test_an_erasure_takes_a_name_out_of_the_stored_changes_of_any_entity(either, receiver, status):
     space, receiver.answer = either, lambda _: status
@@ -99,6 +101,7 @@ def test_an_erasure_takes_a_name_out_of_the_stored_changes_of_any_entity(either,
         assert not any(b"Erasmus" in path.read_bytes() for path in space.path.glob(".rowcall/*.duckdb*"))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("patched_outputs")
 def test_a_csv_file_and_a_read_contract_follow_the_entities_and_hide_restricted_fields(either):
     def written(name="legal_entities.csv"):

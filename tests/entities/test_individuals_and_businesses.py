@@ -68,6 +68,7 @@ def test_a_chain_breaks_at_its_newest_link_in_any_order_of_arrival(space, order)
     assert (groups(space), refused(space)) == (["ab", "c"], [("1", "1", "individual_and_business")])
 
 
+@pytest.mark.slow
 def test_entities_follow_a_type_that_is_learnt_corrected_or_taken_back(typed):
     load(typed, 1, a="I person:1 firm:1", b="- firm:1")
     merged = stamps(typed)
@@ -93,6 +94,7 @@ def test_entities_follow_a_type_that_is_learnt_corrected_or_taken_back(typed):
     assert stamps(typed) == merged
 
 
+@pytest.mark.slow
 def test_a_merge_by_hand_joins_them_whole_and_lets_no_link_through(typed):
     load(typed, 1, a="- id:1 person:1", b="I person:1 email:e", c="- id:2 firm:1", d="B firm:1 email:e")
     load(typed, 2, e="I crm:1 firm:1", f="- card:1", g="B shop:1")

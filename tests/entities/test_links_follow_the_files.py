@@ -1,9 +1,12 @@
 """An identifier, a link or a field lasts only while a standing row has it."""
 
+import pytest
+
 from tests.support.linking import groups, link, stamps
 from tests.support.space import custom
 
 
+@pytest.mark.slow
 def test_a_backfill_undoes_the_merges_of_a_mistaken_identifier(linked):
     link(linked, 1, a="patient:1", b="crm:1")
     apart = stamps(linked)
@@ -26,6 +29,7 @@ def test_a_link_stands_while_another_file_has_it(linked):
     assert {each["file"] for each in linked.entity("phone:555")["links"]} == {"inbox/2026-03-02.jsonl"}
 
 
+@pytest.mark.slow
 def test_an_identifier_that_comes_back_has_its_id_and_its_rules_again(linked):
     link(linked, 1, a="patient:1", b="crm:1")
     linked.merge_entities("patient:1", "crm:1")
@@ -38,6 +42,7 @@ def test_an_identifier_that_comes_back_has_its_id_and_its_rules_again(linked):
     assert stamps(linked) == merged
 
 
+@pytest.mark.slow
 def test_fields_stay_right_over_many_files(space):
     """Past some twenty files, the ledger looks last positions up in a summary."""
     entity = """{"first_name": "{{ msg.first }}", "last_name": "{{ msg.last }}",

@@ -69,6 +69,7 @@ def test_a_changed_ranking_applies_to_stored_entities_and_is_reported(either):
     assert golden(space) == before
 
 
+@pytest.mark.slow
 def test_mdm_input_of_a_better_source_wins_while_that_source_has_it(either):
     space = either
     declare(space, {"*": ["visits"]})

@@ -24,6 +24,7 @@ def cards(either):
     return either
 
 
+@pytest.mark.slow
 def test_one_number_of_two_countries_is_two_people(cards):
     assert groups(cards) == ["ac", "b", "de", "f"]
     assert cards.column("select country from legal_entity_identifications order by 1") == ["FR", "NA", "US", None]
@@ -45,6 +46,7 @@ def test_one_number_of_two_countries_is_two_people(cards):
     assert groups(cards) == ["ac", "b", "de", "f"]
 
 
+@pytest.mark.slow
 def test_an_erasure_keeps_out_only_its_own_country(cards):
     for name in ("card@US:X1234567", "card@:X1234567"):
         cards.erase(entity=name)

@@ -8,6 +8,7 @@ from tests.support.space import STORAGES, subject
 from tests.support.visits import declare, id_of, night, party, providers
 
 
+@pytest.mark.slow
 @STORAGES
 def test_the_field_is_blank_in_every_version_and_stays_so(either, storage):
     with receiving() as receiver:
@@ -33,6 +34,7 @@ def test_the_field_is_blank_in_every_version_and_stays_so(either, storage):
         either.entity("N1")
 
 
+@pytest.mark.slow
 def test_versions_that_differed_only_in_the_party_become_one(space):
     declare(space)
     for day, npi in enumerate(["", "N1", "", "N2"], 1):
@@ -46,6 +48,7 @@ def test_versions_that_differed_only_in_the_party_become_one(space):
     assert space.column("select record_id from visits") == record_id
 
 
+@pytest.mark.slow
 def test_a_line_that_also_describes_the_party_keeps_its_records(space):
     space.dataset("loads", {"id": "string", "carrier": "entity"})
     space.dataset("notes", {"id": "string"})
@@ -65,6 +68,7 @@ def test_a_line_that_also_describes_the_party_keeps_its_records(space):
     assert space.rows("from legal_entities") == []
 
 
+@pytest.mark.slow
 def test_erasing_a_patient_or_a_visit_spares_the_provider_of_other_visits(space):
     declare(space)
     night(space, 1, "a,P1,N1,Ash,1", "b,P2,N2,Bell,1", "c,P3,N3,Cole,1", "d,P4,P4,,1")
@@ -81,6 +85,7 @@ def test_erasing_a_patient_or_a_visit_spares_the_provider_of_other_visits(space)
     assert providers(space)[-1] == ("g", "Cole")
 
 
+@pytest.mark.slow
 def test_a_restore_brings_back_the_patient_but_not_the_erased_party(space):
     declare(space)
     night(space, 1, "a,P1,N1,Ash,1")

@@ -77,6 +77,7 @@ def test_an_erased_entity_leaves_nothing_and_does_not_come_back(either, storage)
     )
 
 
+@pytest.mark.slow
 def test_an_erased_record_takes_its_entity_only_if_nothing_else_speaks_of_it(either):
     clinic(either).load(HEADER + ZEBEDEE + OTHER, "1.csv")
     assert [either.erase("visits", key)["entities"] for key in ("VZ-101", "VA-201")] == [0, 1]
@@ -85,6 +86,7 @@ def test_an_erased_record_takes_its_entity_only_if_nothing_else_speaks_of_it(eit
     assert either.counts(HEADER + OTHER.replace("201", "202"), "3.csv")["created"] == 1
 
 
+@pytest.mark.slow
 def test_others_keep_what_they_shared_with_the_subject(either):
     clinic(either).load(
         HEADER + "1,7,home@x.org,Zebedee,1\n2,7,,Zebedee,1\n3,7,,Zebedee,bad\n4,8,,Annika,7x\n", "1.csv"
@@ -122,6 +124,7 @@ def test_children_and_documents_go_with_their_record(either):
     )
 
 
+@pytest.mark.slow
 def test_what_else_a_rejected_line_made_goes_unless_others_have_it_too(either):
     either.dataset("orders", {"id": "string", "n": "int"})
     either.mapping("order", "orders", None, mdm_input_config=subject("who"))
@@ -168,6 +171,7 @@ def test_a_row_that_only_mentions_the_subject_costs_no_record(space):
     assert space.column("select id from t") == ["EMP-002"]
 
 
+@pytest.mark.slow
 def test_a_keys_versions_go_with_whoever_they_were_about(either):
     clinic(either).mapping(
         "visit",
@@ -211,6 +215,7 @@ def test_someone_who_is_only_in_rejected_rows_can_be_erased(space):
     assert (space.erase(entity="u:patient:7")["rejections"], left_of(space, b"zeb")) == (1, [])
 
 
+@pytest.mark.slow
 def test_a_webhook_is_sent_a_tombstone_and_nothing_else_of_the_subject(either):
     with receiving() as receiver:
         hooked(either, receiver, {"id": "string", "name": "string"})
@@ -286,6 +291,7 @@ def test_another_things_children_stay_though_the_keys_are_equal(space):
     assert space.rows("select of, sku from lines") == [(7, "a")]
 
 
+@pytest.mark.slow
 def test_a_record_that_other_lines_have_too_outlives_the_last_of_them(space):
     space.dataset("orders", {"id": "string"})
     space.dataset("products", {"sku": "string", "price": "int"}, key=["sku"])

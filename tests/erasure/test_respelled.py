@@ -33,6 +33,7 @@ def read_again_and_next_night(space):
     return space.counts(FILE, "2026-03-02.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("subject", "change"),
     [
@@ -50,6 +51,7 @@ def test_the_subject_stays_out(either, subject, change):
     assert either.column("select distinct v from t_history order by 1") == [2, 3]
 
 
+@pytest.mark.slow
 def test_a_row_with_no_key_stays_out_when_its_values_are_mended(space):
     erase(space, "t", "inbox/2026-03-01.csv|2", is_keyed=False)
     declare(space, v="{{ msg.v | times: 100 }}", is_keyed=False)

@@ -7,6 +7,7 @@ from decimal import Decimal
 import duckdb
 import polars as pl
 import psycopg
+import pytest
 
 from tests.support.interfaces import (
     TEXT,
@@ -124,6 +125,7 @@ def test_the_union_holds_valid_mapped_values_and_nothing_else(either, tmp_path):
         assert ",'=Lease," in (tmp_path / "a.csv").read_text()
 
 
+@pytest.mark.slow
 def test_a_later_or_changed_implementation_never_joins_silently(space):
     def read():
         found = space.read_interface("ex.task")

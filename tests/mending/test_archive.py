@@ -12,6 +12,7 @@ from tests.support.remote_servers import PASSWORD_ONLY, s3_server, set_environme
 from tests.support.space import slow
 
 
+@pytest.mark.slow
 def test_overwritten_contents_are_kept_privately_and_read_again(space, caplog):
     space.table(FIELDS)
     space.load("id,v\na,1\n")

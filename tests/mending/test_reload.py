@@ -9,6 +9,7 @@ from tests.support.receiver import hooked, receiving
 from tests.support.space import STORAGES, nonzero, slow, subject
 
 
+@pytest.mark.slow
 @STORAGES
 def test_a_new_key_and_another_storage_with_history_and_one_entry_in_the_log(new_space, storage):
     space, other = new_space(), {"table": "records", "records": "table"}[storage]
@@ -69,6 +70,7 @@ def test_a_missing_or_changed_file_is_named_and_nothing_changes(space):
     assert history(space, "a") == [(1, 1), (2, 2)]
 
 
+@pytest.mark.slow
 def test_holds_read_contracts_and_relations_say_what_to_do(space):
     space.table(FIELDS, path=DATED)
     first = night(space, 1, "a1")["batch_id"]
@@ -92,6 +94,7 @@ def test_holds_read_contracts_and_relations_say_what_to_do(space):
         space.read("t", as_of=first)
 
 
+@pytest.mark.slow
 def test_entities_keep_their_ids_and_the_erased_stay_out_under_a_new_key(space):
     space.dataset("t", FIELDS)
     space.dataset("notes", FIELDS)
@@ -131,6 +134,7 @@ def test_a_young_file_that_lacks_its_trailer_is_not_left_out(space):
         space.reload("t")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_pruned", [False, slow(True)])
 def test_a_child_outlives_a_parent_that_was_deleted_after_it_came(either, is_pruned):
     either.dataset("parent", FIELDS)

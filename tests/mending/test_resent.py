@@ -8,6 +8,7 @@ from tests.support.receiver import hooked, receiving
 from tests.support.space import nonzero
 
 
+@pytest.mark.slow
 def test_a_corrected_file_withdraws_the_wrong_one_and_a_revert_brings_that_back(either):
     with receiving() as receiver:
         hooked(either, receiver, source={"path": DATED, "max_deleted": "50%"})

@@ -13,6 +13,7 @@ from tests.support.receiver import hooked, receiving
 from tests.support.space import Space, subject
 
 
+@pytest.mark.slow
 def test_a_file_is_taken_out_of_the_middle_and_put_back_without_being_read(either):
     with receiving() as receiver:
         hooked(either, receiver, source={"path": DATED})
@@ -52,6 +53,7 @@ def test_a_misdated_snapshot_stops_freezing_its_feed_and_is_left_alone_until_it_
     assert live(space) == "a3"
 
 
+@pytest.mark.slow
 def test_a_false_merge_parts_and_comes_back_with_the_same_ids(space):
     space.dataset("t", FIELDS)
     space.mapping("m", "t", {"id": "{{ msg.id }}"}, mdm_input_config=subject("patient", "email"))
@@ -71,6 +73,7 @@ def test_a_false_merge_parts_and_comes_back_with_the_same_ids(space):
     assert space.rows("select id, legal_entity_id from t order by id") == merged
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "subject_of_erasure",
     [{"entity": "u:patient:P2000"}, {"entity": "P2000"}, {"dataset": "t"}],
@@ -90,6 +93,7 @@ def test_a_subject_that_is_erased_while_its_file_is_reverted_does_not_come_back(
     assert sorted(space.column("select id_number from legal_entity_identifications")) == ["P1000", "kept@example.org"]
 
 
+@pytest.mark.slow
 def test_a_hold_keeps_a_reverted_file_restorable_and_pruning_ends_that(space):
     space.table(FIELDS, path=DATED)
     first, second = (night(space, day, rows)["batch_id"] for day, rows in ((1, "a1"), (2, "a2 b2")))
@@ -123,6 +127,7 @@ def test_a_restore_names_the_mappings_that_its_file_has_not_been_through(space):
     assert live(space, "more") == "a1"
 
 
+@pytest.mark.slow
 def test_a_reload_does_not_make_a_file_restorable_whose_values_were_pruned(space):
     space.table(FIELDS, path=DATED)
     ids = [night(space, day, rows)["batch_id"] for day, rows in ((1, "a1"), (2, "a1"), (3, "a3"))]
@@ -149,6 +154,7 @@ def test_what_cannot_be_reverted_says_why_and_changes_nothing(space):
         space.revert(refused)
 
 
+@pytest.mark.slow
 def test_a_batch_of_format_1_is_reverted_once_the_files_have_been_read_again(either):
     old = format_1.unpack(either)
     old.rebuild()

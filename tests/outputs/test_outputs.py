@@ -187,6 +187,7 @@ def test_an_identifier_stays_restricted_when_its_field_is_gone(either, kind):
     assert either.column("select id_number from legal_entity_identifications order by 1") == ["1", "hush"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("patched_outputs")
 def test_a_patched_analytics_file_equals_a_rebuilt_one(either):
     def contents():

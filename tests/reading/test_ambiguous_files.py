@@ -59,6 +59,7 @@ def test_a_stray_quote_cannot_close_an_unclosed_one(space):
     }
 
 
+@pytest.mark.slow
 def test_lines_that_may_be_a_cell_or_rows_are_rejected_until_declared(space):
     cells = [("7", "readings\n1,20\n2,35"), ("Ann", "bolt\nBob,3"), ("Ann", "a\nBob,b\nCy,c")]
     found = load_each(space, {f"{at}.csv": as_csv(row, ("8", "b")) for at, row in enumerate(cells)})

@@ -5,6 +5,7 @@ import io
 import json
 import tempfile
 
+import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
@@ -30,6 +31,7 @@ def encoded(row, is_json, separator):
     return text.getvalue().removesuffix("\r\n").encode()
 
 
+@pytest.mark.slow
 @settings(
     max_examples=30,
     deadline=None,

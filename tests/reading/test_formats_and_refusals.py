@@ -102,6 +102,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.slow
 def test_every_way_of_saving_gives_the_same_records(space):
     space.table(FIELDS, key=None)
     for name, content in SAME.items():
@@ -116,6 +117,7 @@ def test_every_way_of_saving_gives_the_same_records(space):
         assert [row[1:] for row in found if row[0].startswith(f"inbox/{name}|")] == EXPECTED, name
 
 
+@pytest.mark.slow
 def test_a_refusal_names_its_cause_and_the_run_goes_on(space):
     space.table(FIELDS)
     for name, (content, _) in REFUSED.items():

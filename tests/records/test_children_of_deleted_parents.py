@@ -1,6 +1,7 @@
 """Children go with their parent's tombstone, whichever source that comes from."""
 
 
+@pytest.mark.slow
 def test_a_tombstone_from_another_source_removes_the_children_as_of_its_date(either):
     def items():
         return either.column("select order_id || sku from items order by 1")

@@ -39,6 +39,7 @@ def test_a_late_row_takes_its_place_and_leaves_the_live_record_alone(either):
     assert "Said again in inbox/2020-03-05.csv:2" in either.command("why", "t", "k")[1]
 
 
+@pytest.mark.slow
 def test_a_backfill_mends_past_versions_but_not_what_a_batch_answered(either):
     mapped(either, value="msg.v | times: 100")
     batches = [night(either, day, f"k,{day}")["batch_id"] for day in (1, 2, 3)]
@@ -83,6 +84,7 @@ def test_timed_rows_of_one_file_are_each_a_version_and_a_change(space):
     assert (space.rows(HISTORY), batch["warnings"]) == ([(1, 1, 2), (2, 2, 3), (3, 3, None)], [])
 
 
+@pytest.mark.slow
 def test_snapshots_that_are_backfilled_into_a_new_dataset_make_its_history(space):
     space.dataset("u", NUMBERS)
     space.source("u", path="inbox/{date}.csv", mode="snapshot")
@@ -105,6 +107,7 @@ def test_a_key_with_different_values_at_one_time_is_a_warning(space, record_type
     assert all("lines 2 and 4, 6 and 7" in warning["message"] for warning in warnings)
 
 
+@pytest.mark.slow
 def test_a_late_row_from_before_the_pruned_point_is_only_stale(either):
     mapped(either, mode="snapshot")
     for day in (1, 3, 5):
@@ -115,6 +118,7 @@ def test_a_late_row_from_before_the_pruned_point_is_only_stale(either):
     assert nonzero(night(either, 6, "j,1")["mappings"]["m"]) == {"read": 1, "created": 1, "removed": 1}
 
 
+@pytest.mark.slow
 def test_a_backfill_after_prune_brings_the_past_back(space):
     mapped(space, mode="snapshot")
     for day, value in enumerate((1, 1, 2, 999), 1):

@@ -72,6 +72,7 @@ def passed_over(caplog):
     return [record.args[-1] for record in caplog.records if "repeat the last file" in record.msg]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("new_space", "seed", "options"),
     [("duckdb", 1, {}), slow("postgres", 2, {"mode": "snapshot"}), slow("duckdb", 3, {"occurred_at": "at"})],
@@ -116,6 +117,7 @@ def export(count, **changed):
     return "id,v\n" + "".join(f"k{index},{changed.get(f'k{index}', index)}\n" for index in range(count))
 
 
+@pytest.mark.slow
 def test_a_line_that_was_passed_over_still_outranks_a_late_file(either, caplog):
     caplog.set_level(logging.DEBUG, "rowcall")
     either.table({"id": "string", "v": "int"}, path="inbox/{date}.csv")

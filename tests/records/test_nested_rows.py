@@ -40,6 +40,7 @@ def test_a_replay_removes_the_children_that_a_rejection_had_spared(either):
     assert children(either) == ["A1", "A4", "A9"]
 
 
+@pytest.mark.slow
 def test_a_replay_of_one_child_spares_those_that_are_still_rejected(space):
     declare(space)
     space.load(order(1, 2, 3), "a.jsonl")

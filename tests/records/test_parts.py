@@ -20,6 +20,7 @@ def deliver(space, day, **parts):
     return space.ingest()["batches"]
 
 
+@pytest.mark.slow
 def test_nothing_is_removed_before_the_marker_and_a_late_part_brings_its_keys_back(either):
     either.table(FIELDS, path=PATH, mode="snapshot", parts=MARKER)
     deliver(either, 1, one="a1 b1", two="c1 d1", _SUCCESS="")
@@ -41,6 +42,7 @@ def test_a_refused_part_holds_the_removals_back_and_a_rejected_row_spares_its_ke
     assert live(space) == "a2 b1 c2"
 
 
+@pytest.mark.slow
 def test_a_snapshot_goes_with_its_last_part_and_survives_a_reload(space):
     space.table(FIELDS, path=PATH, mode="snapshot", parts=True)
     deliver(space, 1, one="a1 b1 c1")
@@ -66,6 +68,7 @@ def test_a_closing_that_is_reverted_with_its_parts_needs_a_part_and_comes_again_
     assert live(space) == "c2"
 
 
+@pytest.mark.slow
 def test_a_backfill_from_the_archive_closes_the_snapshots_for_a_new_dataset(space):
     source = {"path": PATH, "mode": "snapshot", "parts": True, "archive": "archive"}
     space.table(FIELDS, **source)

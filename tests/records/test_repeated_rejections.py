@@ -10,6 +10,7 @@ def night(space, day, *rows):
     return space.load("\n".join(["id,n,exported", "good,1,", *rows, ""]), f"2026-03-{day:02}.csv")
 
 
+@pytest.mark.slow
 def test_the_same_bad_rows_stay_open_once_and_a_replay_mends_every_night(either):
     either.table(NUMBERS, **NIGHTLY)
     night(either, 1, "a,7,", "b,8,")

@@ -211,6 +211,7 @@ def test_max_rejected_force_and_dismiss(either):
         either.dismiss(either.batches()[0]["batch_id"])
 
 
+@pytest.mark.slow
 def test_snapshot_guards(either):
     either.table(NUMBERS, mode="snapshot")
     either.load(keys(100))
@@ -280,6 +281,7 @@ def orders(*pairs):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", ["table", "records"])
 def test_for_each_keeps_children_in_step_with_their_parent(either, storage):
     either.dataset("orders", {"id": "string"})

@@ -22,6 +22,7 @@ CHROMIUM = shutil.which("chromium")
 REJECTED_AT_MDM = "Rejected while identifying whom it is about (MDM)"
 
 
+@pytest.mark.slow
 def test_a_file_counts_once_through_replay_backfill_correction_revert_and_reload(either):
     either.dataset("t", {"id": "string", "n": {"type": "int", "maximum": 5}})
     skips = '{% if msg.id == "test" %}test{% endif %}'
@@ -142,6 +143,7 @@ def test_a_sample_of_old_files_is_shown_by_itself_and_a_file_from_the_future_as_
     assert Page(space).days[0] == "loaded"
 
 
+@pytest.mark.slow
 def test_blanks_checks_and_entities_are_drawn_over_time(either):
     either.dataset("t", {"id": "string", "note": "string"})
     either.mapping("m", "t", None, mdm_input_config=subject("p", required=False))
@@ -160,6 +162,7 @@ def test_blanks_checks_and_entities_are_drawn_over_time(either):
         assert second == pytest.approx(2 * first, rel=0.01)
 
 
+@pytest.mark.slow
 def test_merges_are_counted_and_pruned_figures_are_owned_up_to(space):
     linking.declare(space)
     for days, rows in ((4, {"a": "p:1", "b": "q:2"}), (3, {"a": "p:1 q:2"}), (2, {"a": "p:1"}), (1, {"a": "p:1"})):

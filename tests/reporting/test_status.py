@@ -3,6 +3,8 @@
 import time
 from datetime import timedelta
 
+import pytest
+
 from rowcall.cli import app
 from rowcall.cli.groups import JOBS
 from tests.reporting.reading import Page, ago, attention
@@ -56,6 +58,7 @@ def test_rejections_are_counted_as_they_are_listed_until_none_is_open(space):
     assert attention(space) == []
 
 
+@pytest.mark.slow
 def test_a_warning_ends_with_the_next_file_a_revert_a_reload_or_a_week(space, monkeypatch):
     space.table({"id": "string", "n": {"type": "int", "required": True}}, path="inbox/{date}.csv")
     twice, warned = "id,n\n1,1\n1,2\n", [("warning", "s", 1)]
@@ -106,6 +109,7 @@ def test_a_change_that_a_webhook_refused_is_listed_even_if_no_file_made_it(space
     assert attention(space) == []
 
 
+@pytest.mark.slow
 def test_a_conflict_is_listed_until_it_is_merged_or_blocked_and_a_split_makes_none(linked):
     linked.source("m", name="other", path="elsewhere/*")
     linking.link(linked, 1, a="p:1 home:HOUSE1", b="p:2 home:HOUSE1", c="p:3 home:HOUSE2", d="p:4 home:HOUSE2")

@@ -38,6 +38,7 @@ POINTS = [
 ]
 
 
+@pytest.mark.slow
 def test_the_working_files_of_a_killed_run_are_removed_by_the_next(space, tmp_path, monkeypatch):
     (folder := tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
@@ -123,6 +124,7 @@ def test_postgres_stops_mid_batch(has_postgres, tmp_path):
         assert state(space) == expected
 
 
+@pytest.mark.slow
 def test_readers_answer_and_writers_wait_during_a_load(either):
     first = interrupted(prepare(either), IN_THE_WRITES, 2, "pause")
     assert first.stdout.readline() == "paused\n"
@@ -136,6 +138,7 @@ def test_readers_answer_and_writers_wait_during_a_load(either):
     assert json.loads(second.communicate()[0]) == {"status": "completed", "batches": []}
 
 
+@pytest.mark.slow
 def test_simultaneous_first_runs_load_each_file_once(either):
     either.table({"id": "string"})
     for name in "abc":
@@ -145,6 +148,7 @@ def test_simultaneous_first_runs_load_each_file_once(either):
     assert len(either.batches()) == 3
 
 
+@pytest.mark.slow
 def test_a_warehouse_that_another_program_holds(space):
     prepare(space)
     with duckdb.connect(space.path / ".rowcall/warehouse.duckdb", read_only=True):

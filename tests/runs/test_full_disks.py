@@ -53,6 +53,7 @@ def test_a_full_output_disk_is_named_and_the_load_is_kept(space, disk, adapters,
     assert space.column("select count(*) from t") == [60_000]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", ["download", "unpacking", "line notes", "no more files"])
 def test_a_full_temporary_disk_is_named_and_the_file_is_not_blamed(space, disk, cause):
     content = (ROWS + "".join(f"x{row}\n" for row in ROWS.splitlines()[1:])).encode()

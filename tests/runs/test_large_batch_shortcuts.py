@@ -68,6 +68,7 @@ def test_a_first_load_writes_its_outputs_from_the_rows_at_hand(on_postgres, monk
     assert everything(space) == written
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("patched_outputs")
 @pytest.mark.parametrize(
     ("new_space", "kind", "options"),

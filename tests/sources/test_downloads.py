@@ -74,6 +74,7 @@ def test_a_steady_download_may_outlast_the_timeout(space):
         assert created(space.ingest()) == [8]
 
 
+@pytest.mark.slow
 def test_a_download_that_falls_silent_is_given_up(space):
     is_over = threading.Event()
 
@@ -101,6 +102,7 @@ def test_a_file_that_is_made_on_request_loads_once(space, settle):
         assert created(space.ingest(settle=settle)) == []
 
 
+@pytest.mark.slow
 def test_a_file_that_was_just_uploaded_is_waited_for(space):
     uploaded = int(time.time())
     headers = LENGTH | {"Last-Modified": formatdate(uploaded, usegmt=True)}
@@ -129,6 +131,7 @@ def test_the_proxy_of_the_environment_is_used_unless_the_host_is_exempt(space, m
         assert "proxied" in space.column("select id from t")
 
 
+@pytest.mark.slow
 def test_many_small_sftp_files_share_one_connection_without_a_stall(space, monkeypatch):
     monkeypatch.setattr("rowcall.connectors.sources.remote.ATTEMPTS", 1)
     for number in range(20):

@@ -84,6 +84,7 @@ def test_new_files_load_and_unchanged_ones_are_not_fetched(space, request, monke
     assert_no_secret(space, *printed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["f.csv", "*.csv"])
 def test_passing_faults_are_retried_and_lasting_ones_fail_the_run(space, http, faults, name):
     url, options, put = http

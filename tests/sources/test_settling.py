@@ -5,9 +5,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import pytest
+
 from rowcall.flows import settling
 
 
+@pytest.mark.slow
 def test_a_run_waits_for_a_file_that_is_still_written_and_holds_up_no_other_run(space, caplog):
     space.table({"id": "string"}, path="inbox/*.csv", settle="3s", expect_every="1d")
     space.write("inbox/f.csv", "id\na\n")

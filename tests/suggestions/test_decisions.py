@@ -37,6 +37,7 @@ def unchanged(tmp_path_factory):
     return space
 
 
+@pytest.mark.slow
 def test_decisions_hold_through_loads_backfills_reverts_and_reloads(either):
     batches = six_people(either)
     either.review_entities(decide(either, "a same b", "c different d"))

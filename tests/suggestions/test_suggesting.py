@@ -102,6 +102,7 @@ def test_a_decided_pair_is_not_suggested_or_accepted_again(town):
     assert merged(town) == ["father son", "twin2 twin3", "zoe1 zoe2"]
 
 
+@pytest.mark.slow
 def test_restricted_values_are_shown_only_on_request(town):
     town.settings(identity={"restricted": ["date_of_birth", "address", "row"]})
     secrets, file = ["1961-04-09", "Fell Road", "ada1"], town.path / "pairs.csv"

@@ -128,6 +128,6 @@ def slow(*values):
 # Each warehouse with each kind of storage.
 STORAGES = pytest.mark.parametrize(
     ("new_space", "storage"),
-    [("duckdb", "records"), ("postgres", "table"), slow("duckdb", "table"), slow("postgres", "records")],
+    [("duckdb", "table"), slow("duckdb", "records"), slow("postgres", "table"), slow("postgres", "records")],
     indirect=["new_space"],
 )

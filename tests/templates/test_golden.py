@@ -12,6 +12,7 @@ def results(test_data):
     return golden.run_all(test_data)
 
 
+@pytest.mark.slow
 def test_only_the_named_cases_differ(results):
     assert {result.name for result in results if not result.passes} == {*golden.DEPARTURES, *golden.FAILURES}
     assert len(results) - len(golden.FAILURES) >= 1_052
@@ -21,5 +22,6 @@ def test_compiled_cases_agree(results):
     assert [result.name for result in results if result.is_compiled and not result.agrees] == []
 
 
+@pytest.mark.slow
 def test_the_support_table_is_current(results):
     assert (Path(__file__).parents[2] / support_table.PATH).read_text() == support_table.page(results)

@@ -73,6 +73,7 @@ TEMPLATES = [
 ]  # fmt: skip
 
 
+@pytest.mark.slow
 def test_mistakes_in_a_record(check):
     for template, codes in TEMPLATES:
         assert check(template) == codes, template

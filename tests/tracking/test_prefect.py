@@ -18,7 +18,7 @@ from tests.support.space import subject
 from tests.support.up import able_to_stall, define, stalled
 
 pytestmark = pytest.mark.xdist_group("prefect")
-PROGRESS_LINES = ("s: file", "inbox/", "Writing the outputs")
+PROGRESS_LINES = ("Blocks mapped", "s: file", "inbox/", "Writing the outputs")
 STAGES = {"map", "read", "filter", "transform", "validate", "mdm", "resolve", "upsert", "commit", "outputs"}
 
 
@@ -63,6 +63,7 @@ def test_a_load_is_a_flow_run_with_its_stages(loaded, server):
     assert [path.name for path in server.home.rglob("*") if path.is_file() and b"hush" in path.read_bytes()] == []
 
 
+@pytest.mark.slow
 def test_a_load_with_a_warning_has_a_state_of_its_own(space, server):
     space.table({"id": "string"})
     space.write("inbox/f.csv", "id,\n1,under no name\n")
@@ -84,6 +85,7 @@ def test_a_refused_file_and_wrong_definitions_fail_the_run(loaded, server):
     eventually(lambda: server.events(run) == ["rowcall.unknown_key"])
 
 
+@pytest.mark.slow
 def test_a_users_flow_calls_the_flows_and_a_block_gets_the_alert(loaded, server):
     loaded.settings(notify="custom-webhook/team")
     with receiving() as listener:
@@ -107,6 +109,7 @@ print(nightly())
     ]
 
 
+@pytest.mark.slow
 def test_a_server_that_does_not_answer_does_not_stop_the_load(loaded):
     process = loaded.process("ingest", env=os.environ | {"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"})
     assert ("not tracked" in process.communicate()[1], process.returncode) == (True, 3)

@@ -114,6 +114,7 @@ CASES = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", ["table", "records"])
 def test_spellings(either, storage):
     either.settings(timezone="America/New_York")
@@ -145,6 +146,7 @@ def test_a_rejection_lists_every_failing_field_and_no_value(space):
     assert b"secret" not in space.output_bytes()
 
 
+@pytest.mark.slow
 def test_spellings_that_many_rows_share(space, coded_columns):
     cases = {name: case for name, case in CASES.items() if all(isinstance(text, str) for text in case[2])}
     space.settings(timezone="America/New_York")

@@ -46,6 +46,7 @@ def check_zone(name, years):
     assert read["value"].to_list() == list(map(first_instant, times)), name
 
 
+@pytest.mark.slow
 def test_every_zone_agrees_with_zoneinfo():
     for name in sorted(zones.zone_names()):
         check_zone(name, [2026, 2027])

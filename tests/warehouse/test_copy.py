@@ -134,6 +134,7 @@ def test_default_privileges_reach_the_views_of_a_copy_and_none_of_its_tables(sma
     assert (query(target, granted), query(target, "SELECT sum(v) FROM shown.t")) == ([("shown",)], [(3,)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", ["records", slow("table")])
 def test_awkward_values_come_back_the_same_in_small_pieces(space, cluster, storage, monkeypatch):
     monkeypatch.setattr("rowcall.connectors.warehouse.stores.copying.PIECE_BYTES", 5_000)
@@ -278,6 +279,7 @@ def test_a_copy_is_refused_once_its_source_has_gone_on(small):
     assert small.column("select id from t") == ["b"]
 
 
+@pytest.mark.slow
 def test_the_entry_in_the_log_disturbs_nothing_and_pending_definitions_reach_only_the_copy(small):
     small.dataset("unfed", {"id": "string"})
     small.dataset("t", {"id": "string", "v": "long", "w": {"type": "int", "default": 7}}, schema_version=2)

@@ -1,5 +1,7 @@
 """On Postgres, no role reads Rowcall's tables unless someone grants them by name."""
 
+import pytest
+
 from tests import format_1
 from tests.support.postgres import new_role, query
 
@@ -35,6 +37,7 @@ def test_a_grant_by_name_outlasts_loads_changes_and_erasures(on_postgres):
     assert readable_tables(on_postgres, role) == ["t"]
 
 
+@pytest.mark.slow
 def test_the_upgrade_closes_the_tables_once_and_says_to_whom(on_postgres):
     role = new_role(on_postgres)
     query(on_postgres, f"alter default privileges grant select on tables to {role}")
@@ -49,6 +52,7 @@ def test_the_upgrade_closes_the_tables_once_and_says_to_whom(on_postgres):
     assert readable_tables(on_postgres, role) == ["people"]
 
 
+@pytest.mark.slow
 def test_the_upgrade_closes_the_views_that_default_privileges_opened_and_names_the_rest(on_postgres):
     role, named = new_role(on_postgres), new_role(on_postgres)
     query(on_postgres, f"alter default privileges grant select on tables to {role}")

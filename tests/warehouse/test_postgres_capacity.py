@@ -8,6 +8,7 @@ from tests.support.postgres import query
 from tests.support.space import Space, custom, subject
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", ["table", "records"])
 def test_a_character_that_latin1_lacks(cluster, tmp_path, storage):
     space = Space(tmp_path, cluster.new_database("template0", "ENCODING 'LATIN1'"))

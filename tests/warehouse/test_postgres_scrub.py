@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.postgres import new_loader, query
 
+pytestmark = pytest.mark.slow
+
 SECRET = "Zebedee"
 
 

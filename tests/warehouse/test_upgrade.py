@@ -29,6 +29,7 @@ def counts(report):
     return {name: nonzero(counts) for batch in report["batches"] for name, counts in batch["mappings"].items()}
 
 
+@pytest.mark.slow
 def test_the_upgrade_keeps_every_value_and_id(old):
     def shown():
         return {view: old.sql(f"select columns(*)::text from {view} order by all") for view in VIEWS}
@@ -43,6 +44,7 @@ def test_the_upgrade_keeps_every_value_and_id(old):
     assert old.read("plain", version=1).select("id", "price").rows() == [(1, Decimal("13.00")), (2, None)]
 
 
+@pytest.mark.slow
 def test_the_same_rows_are_unchanged_and_the_erased_subject_stays_out(old, noted_lines):
     old.write("inbox/people_2026-03-04.csv", scenario.second_people())
     old.write("inbox/things_2026-03-04.jsonl", scenario.things("13.00"))
@@ -55,6 +57,7 @@ def test_the_same_rows_are_unchanged_and_the_erased_subject_stays_out(old, noted
     assert old.column("select id from people_history where id = 'P4'") == []
 
 
+@pytest.mark.slow
 def test_a_late_row_is_stale_against_lines_that_were_passed_over(old):
     """P2's record is from March 1. Only the list of repeated lines knows that March 3 had it too."""
     old.edit("sources/people.yaml", "mappings:", "resent: adds\nmappings:")
@@ -62,6 +65,7 @@ def test_a_late_row_is_stale_against_lines_that_were_passed_over(old):
     assert counts(old.ingest())["person"] == {"read": 1, "stale": 1}
 
 
+@pytest.mark.slow
 def test_old_files_stand_as_a_base_until_they_are_backfilled(old):
     def files():
         return [line["file"][-6:-4] for line in old.why("people", "P2")["versions"][0]["lines"]]
@@ -74,6 +78,7 @@ def test_old_files_stand_as_a_base_until_they_are_backfilled(old):
     assert old.entity("id:P3")["legal_entity_id"] == old.entity("email:p2@example.org")["legal_entity_id"]
 
 
+@pytest.mark.slow
 def test_old_rejections_replay_and_the_waiting_changes_are_delivered(old, monkeypatch):
     old.edit("datasets/people.yaml", "max_length: 20", "max_length: 40")
     old.edit("datasets/stock.yaml", "maximum: 100", "maximum: 1000")

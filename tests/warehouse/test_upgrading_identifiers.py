@@ -32,6 +32,7 @@ def test_the_upgrade_merges_twins_parts_types_and_says_so(old):
     assert "regrouping" not in old.ingest()
 
 
+@pytest.mark.slow
 def test_rows_that_always_had_a_country_keep_their_entities_and_the_erased_stay_out(old):
     old.rebuild()
     before = ids(old)

@@ -1,9 +1,12 @@
 """The beneficial owners that Rowcall 0.1.0 stored open whole, with their businesses as an `entity` field."""
 
+import pytest
+
 from tests import format_1
 from tests.format_1.owners import HEADER
 
 
+@pytest.mark.slow
 def test_stored_owners_keep_their_businesses_which_follow_splits(either):
     def shown():
         rows = either.sql("select columns(*)::text from beneficial_owner_history order by record_id")

@@ -45,6 +45,7 @@ def test_a_corrupt_file_is_not_taken_for_a_locked_one(tmp_path):
     assert (error["code"], "not a valid DuckDB database" in error["message"]) == ("warehouse_failed", True)
 
 
+@pytest.mark.slow
 def test_a_file_that_another_program_has_open_is_locked(space, monkeypatch):
     space.table({"id": "int"})
     space.load("id\n1\n")
@@ -74,6 +75,7 @@ def test_an_open_transaction_does_not_hold_up_a_new_title(on_postgres, analyst):
     assert "Things" in query(on_postgres, "select obj_description('analytics.t'::regclass)")[0][0]
 
 
+@pytest.mark.slow
 def test_a_change_names_who_holds_it_up_lets_others_read_and_goes_on(on_postgres, analyst):
     on_postgres.dataset("t", {"id": "long"}, schema_version=2)
     run = on_postgres.process("apply")

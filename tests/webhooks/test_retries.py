@@ -30,6 +30,7 @@ def ingest(space, rows, name="f.csv"):
     return space.ingest()
 
 
+@pytest.mark.slow
 def test_every_change_arrives_in_order_through_random_failures_and_a_kill(either, receiver):
     hooked(either, receiver, batch_size=7, backoff=0, max_attempts=100, after_load=False)
     for version in range(3):
@@ -72,6 +73,7 @@ def test_a_load_goes_ahead_while_a_sender_waits_and_no_second_one_overtakes(eith
     assert (tally(first.result()), [each["v"] for each in receiver.payloads()]) == ((2, 0, 0), [1, 2])
 
 
+@pytest.mark.slow
 def test_rejected_changes_are_listed_exported_and_replayed_without_overtaking(either, receiver):
     hooked(either, receiver, backoff=0, max_attempts=3)
     receiver.answer = lambda _: 500
