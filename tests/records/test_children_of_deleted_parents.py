@@ -1,5 +1,7 @@
 """Children go with their parent's tombstone, whichever source that comes from."""
 
+import pytest
+
 
 @pytest.mark.slow
 def test_a_tombstone_from_another_source_removes_the_children_as_of_its_date(either):
