@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from rowcall.connectors.readers import block
 from rowcall.connectors.readers.refusals import refusal
+from rowcall.connectors.threads import mapped_meanwhile
 from rowcall.contracts import limits
 
 # Each byte that does not decode becomes a private-use character. Only its line is rejected, and the byte is kept.
@@ -74,8 +75,8 @@ def line_blocks(
 ) -> Iterator[pl.DataFrame]:
     """Yield blocks of a file's lines, in the columns `line`, its number, and `whole`, its text with the line end."""
     first = 1
-    for chunk in chunks_of_lines(path, size):
-        lines = _lines(chunk).with_row_index("line", offset=first)
+    for lines in mapped_meanwhile(_lines, chunks_of_lines(path, size)):
+        lines = lines.with_row_index("line", offset=first)
         if (huge := lines.filter(pl.col("whole").str.len_bytes() > limits.ROW_BYTES)).height:
             message = f"The row at line {huge.item(0, 'line')} has more than {limits.ROW_BYTES:,} bytes."
             raise refusal("row_too_large", message)
@@ -97,11 +98,10 @@ def ends_its_last_line(path: Path) -> bool:
 def is_all_utf8(path: Path) -> bool:
     """Whether a file is valid UTF-8 throughout. Polars checks that several times as fast as decoding it would."""
     try:
-        for chunk in chunks_of_lines(path, GLANCE_BYTES):
-            _cut(chunk, np.array([0, len(chunk)]))
+        chunks = chunks_of_lines(path, GLANCE_BYTES)
+        return all(mapped_meanwhile(lambda chunk: _cut(chunk, np.array([0, len(chunk)])).len(), chunks))
     except pl.exceptions.PolarsError:
         return False
-    return True
 
 
 def _lines(data: bytes) -> pl.DataFrame:
