@@ -24,7 +24,7 @@ from rowcall.contracts.workspace.loading import Definitions
 from rowcall.tasks.interfaces.views import InterfaceViews
 from rowcall.tasks.stage import stage
 
-WORTH_PATCHING_BYTES = 16 * 2**20
+WORTH_PATCHING_BYTES = 4 * 2**20
 
 
 @stage("outputs")

@@ -52,8 +52,7 @@ def patch_analytics(
                 _fill(warehouse, writer, table, view.query)
             elif view.delta.scope in changed:
                 gone, added = view.delta.queries(since)
-                if gone is not None:
-                    writer.delete(table, warehouse.frame(gone))
+                writer.delete(table, warehouse.frame(gone))
                 _fill(warehouse, writer, table, added)
 
 

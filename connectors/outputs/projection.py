@@ -19,6 +19,7 @@ from rowcall.connectors.warehouse.stores.changes import Cursor
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
 from rowcall.contracts.definitions.adapters import CsvFile
 from rowcall.contracts.definitions.dataset import Dataset
+from rowcall.contracts.definitions.entities import LEGAL_ENTITIES
 
 ROWS_PER_PAGE = 2**16
 _CONTRACT_ID = "_contract_id"
@@ -64,8 +65,8 @@ class CsvProjection:
         labelled = (column.label(f"column {index}") for index, column in enumerate(columns))
         self.query = sa.select(*labelled).select_from(rows)
         self.order = by_code_point(rows.c[name] for name in key)
-        self.keeps_places = not dataset.has_row_key
-        """Whether a record's new version goes where its old one stood."""
+        self.keeps_places = not dataset.has_row_key and dataset.id != LEGAL_ENTITIES
+        """Whether a record's new version goes where its old one stood, and one that goes leaves a past version."""
         self._queries = ExitStack()
 
     def write(self, path: Path, earlier: EarlierCsv | None) -> list[Page]:

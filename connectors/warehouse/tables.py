@@ -163,6 +163,7 @@ REJECTIONS = _table(
     # Of the line that opened the rejection.
     first_number=BigInteger,
     first_seen_at=TIMESTAMP,
+    _change=BigInteger,
 )
 OUTBOX = _table(
     "outbox",

@@ -199,6 +199,10 @@ def test_a_patched_analytics_file_equals_a_rebuilt_one(either):
         with duckdb.connect(either.path / "out/analytics.duckdb") as analyst:
             analyst.execute("delete from t_history")
 
+    def turn(command, *names):
+        for name in names:
+            command(next(each["batch_id"] for each in either.batches()[::-1] if each["file"] == f"inbox/{name}.csv"))
+
     either.dataset("t", {"id": "string", "n": "int"})
     either.mapping(
         "m",
@@ -214,15 +218,24 @@ def test_a_patched_analytics_file_equals_a_rebuilt_one(either):
         "a merge": (["a,2,p1,e9,,"], None),
         "a shared identifier": (["d,1,p4,e2,,"], None),
         "an analyst's edit": (["e,1,p5,,,"], tamper),
+        "a bad row again": (["c,bad,p3,,,", "f,1,p6,,Cy,", "g,1,p7,,Di,", "h,worse,p8,,,"], None),
+        "a discard": ([], lambda: either.discard(either.rejections()[-1]["id"])),
+        "a merge by hand": ([], lambda: either.command("entity", "merge", "p:p6", "p:p7")),
+        "a merge into an older entity": ([], lambda: either.command("entity", "merge", "p:p5", "p:p6")),
+        "a split": ([], lambda: either.command("entity", "split", "p:p7")),
+        "a revert": ([], lambda: turn(either.revert, "a bad row again 0", "a bad row again 1", "a merge 0")),
+        "a restore": ([], lambda: turn(either.restore, "a bad row again 0", "a bad row again 1")),
+        "a replay in vain": ([], either.replay),
     }
     for name, (rows, before) in nights.items():
+        earlier = contents()
         before and before()
         for number, row in enumerate(rows):
             either.write(f"inbox/{name} {number}.csv", f"id,n,p,e,name,op\n{row}\n")
         either.ingest()
         patched = contents()
         either.rebuild()
-        assert patched == contents(), name
+        assert earlier != patched == contents(), name
 
 
 def test_a_csv_file_stays_when_its_path_is_spelled_anew(space):

@@ -29,7 +29,7 @@ def upgrade(warehouse: Warehouse) -> None:
         warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN {column} JSON")
         warehouse.execute(BATCHES.update().values({column: empty}))
     warehouse.execute(f"ALTER TABLE {warehouse.table_name(BATCHES)} ADD COLUMN without_entity BIGINT")
-    for column in ("superseded_by INTEGER", "first_number BIGINT", "first_seen_at TIMESTAMPTZ"):
+    for column in ("superseded_by INTEGER", "first_number BIGINT", "first_seen_at TIMESTAMPTZ", "_change BIGINT"):
         warehouse.execute(f"ALTER TABLE {warehouse.table_name(REJECTIONS)} ADD COLUMN {column}")
     firsts = {"first_number": REJECTIONS.c.number, "first_seen_at": REJECTIONS.c.quarantined_at}
     warehouse.execute(REJECTIONS.update().values(firsts))

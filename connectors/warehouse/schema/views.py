@@ -1,13 +1,14 @@
 """What analysts see, as queries. The analytics file and Postgres' `analytics` schema are both made from these."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse import tables
-from rowcall.connectors.warehouse.base import Query, Warehouse
+from rowcall.connectors.warehouse.base import Condition, Query, Warehouse
 from rowcall.connectors.warehouse.schema.frozen import frozen_columns
 from rowcall.connectors.warehouse.sqltypes import TIMESTAMP
 from rowcall.connectors.warehouse.stores import changes, ledger, publications
@@ -117,14 +118,19 @@ def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
     fields = [ENTITIES.c[field.column] for field in definitions.entities.fields if not field.is_restricted]
     entities, identifiers = sa.select(*fields), public_identifiers(warehouse, definitions)
 
+    redirects = sa.select(tables.REDIRECTS.c.merged_id, tables.REDIRECTS.c.legal_entity_id)
+
     def described(since: Cursor) -> tuple[Query, Query]:
         added = entities.where(since.is_before(ENTITIES))
-        return added.with_only_columns(ENTITIES.c.legal_entity_id), added
+        merged_away = redirects.with_only_columns(tables.REDIRECTS.c.merged_id)
+        return sa.union_all(added.with_only_columns(ENTITIES.c.legal_entity_id), merged_away), added
 
-    named = Delta(changes.IDENTIFIERS, lambda since: (None, identifiers.where(since.is_before(IDENTIFIERS))))
-    redirects = sa.select(tables.REDIRECTS.c.merged_id, tables.REDIRECTS.c.legal_entity_id)
+    def renamed(since: Cursor) -> tuple[Query, Query]:
+        values = sa.select(IDENTIFIERS.c.id_number).where(since.is_before(IDENTIFIERS)).correlate(None)
+        return values, identifiers.where(IDENTIFIERS.c.id_number.in_(values))
+
     # Where rows name the types, a new record can show an old identifier to be restricted.
-    identifiers_delta = None if has_types_from_rows(definitions) else named
+    identifiers_delta = None if has_types_from_rows(definitions) else Delta(changes.IDENTIFIERS, renamed)
     about_identifiers = "The identifiers of each entity, restricted ones aside."
     return [
         View(LEGAL_ENTITIES, entities, "People and businesses.", delta=Delta(changes.ENTITIES, described)),
@@ -157,10 +163,27 @@ def _without(table: sa.Table, *names: str) -> sa.Select[Any]:
     return sa.select(*(column for column in table.c if column.name not in names))
 
 
-def _log_views(definitions: Definitions) -> list[View]:
+def _rejection_views() -> list[View]:
     hidden = ("number", "first_number", "place", "natural_key", "original", "shape", "occurred_at", "superseded_by")
-    lines = sa.select(rejection_id(), *_without(REJECTIONS, *hidden).selected_columns)
-    rejections = lines.add_columns(last_seen_at()).where(is_last_line())
+    lines = sa.select(rejection_id(), *_without(REJECTIONS, *hidden, tables.CHANGE).selected_columns)
+
+    def last_lines(*conditions: Condition) -> Query:
+        return lines.add_columns(last_seen_at()).where(is_last_line(*conditions))
+
+    def view(name: str, rows: Callable[..., Query], comment: str) -> View:
+        def changed(since: Cursor) -> tuple[Query, Query]:
+            numbers = sa.select(REJECTIONS.c.first_number).where(since.is_before(REJECTIONS)).correlate(None)
+            return numbers.with_only_columns(rejection_id()), rows(REJECTIONS.c.first_number.in_(numbers))
+
+        return View(name, rows(), comment, SCHEMA, delta=Delta(changes.REJECTIONS, changed))
+
+    return [
+        view("rejections", last_lines, "Rows that did not land, without their values."),
+        view("rejection_lines", lines.where, "Each line that was rejected, with the id of its rejection."),
+    ]
+
+
+def _log_views(definitions: Definitions) -> list[View]:
     contracts = _without(tables.READ_CONTRACTS, "fields", "key", "successors")
     blanks, records = (sa.cast(tables.PROFILES.c[name], sa.Double) for name in ("blanks", "records"))
     share = sa.cast(blanks / sa.func.nullif(records, 0, type_=sa.Double), sa.Double).label("blank_share")
@@ -171,8 +194,7 @@ def _log_views(definitions: Definitions) -> list[View]:
         View("batch_checks", sa.select(tables.CHECKS), "What the checks on each batch's file found.", SCHEMA),
         View("definitions", _without(tables.DEFINITIONS, "definition"), "Each version of each definition.", SCHEMA),
         View("read_contracts", contracts, "Each published version; superseded_at says that it is stale.", SCHEMA),
-        View("rejections", rejections, "Rows that did not land, without their values.", SCHEMA),
-        View("rejection_lines", lines, "Each line that was rejected, with the id of its rejection.", SCHEMA),
+        *_rejection_views(),
         View("freshness", _freshness(definitions), "Each dataset's last load, status and open rejections.", SCHEMA),
     ]
 

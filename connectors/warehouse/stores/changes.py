@@ -14,7 +14,8 @@ from rowcall.connectors.warehouse.tables import CHANGE, CHANGES
 from rowcall.contracts.definitions.entities import LEGAL_ENTITIES
 
 # A change's scope is a dataset's id, or one of these, which no id can be.
-ENTITIES, IDENTIFIERS, LOGS, EVERYTHING = LEGAL_ENTITIES, "% identifiers", "% logs", "% everything"
+ENTITIES, IDENTIFIERS, REJECTIONS = LEGAL_ENTITIES, "% identifiers", "% rejections"
+LOGS, EVERYTHING = "% logs", "% everything"
 
 
 def note(warehouse: Warehouse, scope: str, is_whole: bool = False) -> int:
@@ -78,5 +79,5 @@ class Delta(NamedTuple):
     """The queries that patch a copy of a view: delete the rows that match `gone`'s columns, and then add `added`."""
 
     scope: str
-    queries: Callable[[Cursor], tuple[Query | None, Query]]
+    queries: Callable[[Cursor], tuple[Query, Query]]
     """Gives `gone` and `added`."""

@@ -10,7 +10,6 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.stores import erasures, metadata, outbox, rejection_log
-from rowcall.connectors.warehouse.stores.changes import LOGS, note
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.warehouse.stores.rejection_log import IS_DELIVERY
 from rowcall.connectors.warehouse.tables import OUTBOX, REJECTIONS
@@ -87,10 +86,9 @@ def _reject(warehouse: Warehouse, changes: pl.DataFrame) -> int:
     reopened = replayed.select(
         "number", *error_columns, status=pl.lit(OPEN), closed_at=pl.lit(None, pl.Datetime("us", "UTC"))
     )
-    warehouse.update(REJECTIONS, reopened.with_columns(pl.col("attempt_count") + replayed["before"]), ["number"])
+    rejection_log.update(warehouse, reopened.with_columns(pl.col("attempt_count") + replayed["before"]))
     rejection_log.add(warehouse, rows.join(replayed, on="place", how="anti", maintain_order="left"), stage=DELIVER)
     warehouse.delete(OUTBOX, changes.select("number"))
-    note(warehouse, LOGS)
     return changes.height
 
 
@@ -98,8 +96,7 @@ def _close(warehouse: Warehouse, rejections: pl.DataFrame, status: str) -> int:
     if rejections.height:
         now = pl.lit(datetime.now(UTC))
         moments = {"closed_at": now, "replayed_at": now} if status == REPLAYED else {"closed_at": now}
-        warehouse.update(REJECTIONS, rejections.select("number", status=pl.lit(status), **moments), ["number"])
-        note(warehouse, LOGS)
+        rejection_log.update(warehouse, rejections.select("number", status=pl.lit(status), **moments))
     return rejections.height
 
 
@@ -133,7 +130,7 @@ def requeue(
 def purge(warehouse: Warehouse, dataset: str, keys: pl.Series) -> None:
     """Delete these keys' waiting changes, and their rejections at stage `deliver`, open or closed."""
     warehouse.delete(OUTBOX, keys.to_frame(KEY), OUTBOX.c.dataset == dataset)
-    warehouse.delete(REJECTIONS, keys.to_frame(KEY), REJECTIONS.c.dataset == dataset, IS_DELIVERY)
+    rejection_log.delete(warehouse, REJECTIONS.c.dataset == dataset, IS_DELIVERY, keys=keys.to_frame(KEY))
 
 
 def keys_with_envelopes(warehouse: Warehouse, dataset: str) -> pl.Series:
@@ -149,7 +146,11 @@ def purge_outdated(warehouse: Warehouse, dataset: str, current: pl.Series) -> No
         member = pl.col(text.name).cast(pl.String).str.json_path_match
         is_outdated = (member("$.recordType") != DELETE) & ~member("$.recordId").is_in(current.implode())
         outdated = [piece.filter(is_outdated).select("number") for piece in warehouse.frames(query)]
-        warehouse.delete(text.table, pl.concat([pl.DataFrame(schema={"number": pl.Int64}), *outdated]))
+        numbers = pl.concat([pl.DataFrame(schema={"number": pl.Int64}), *outdated])
+        if text.table is REJECTIONS:
+            rejection_log.delete(warehouse, keys=numbers)
+        else:
+            warehouse.delete(OUTBOX, numbers)
 
 
 def _rejected_changes(*conditions: Condition) -> sa.Select[Any]:

@@ -153,7 +153,8 @@ def move(warehouse: Warehouse, moves: pl.DataFrame, salt: str) -> None:
     moves = moves.select("entity", "was_entity", lead="primary_id", legal_entity_id=entity_id(pl.col("entity"), salt))
     merged_away = moves.filter(pl.col("was_entity") == pl.col("lead"))["lead"]
     warehouse.delete(ENTITIES, merged_away.to_frame("entity"))
-    changes.note(warehouse, changes.ENTITIES, is_whole=True)
+    # The redirects show which entities were merged away, but nothing shows one that has no identifier left.
+    changes.note(warehouse, changes.ENTITIES, is_whole=moves["entity"].has_nulls())
     _redirect(warehouse, moves, merged_away, salt)
     for dataset in registry.registered(warehouse).values():
         store_of(warehouse, dataset).follow(moves.select("legal_entity_id", primary_id="lead"))

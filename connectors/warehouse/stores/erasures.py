@@ -168,16 +168,18 @@ def blank_parties(store: RecordStore, versions: pl.DataFrame) -> None:
 
 def delete_envelopes(warehouse: Warehouse, dataset: str, keys: pl.Series, record_ids: pl.Series) -> None:
     """Deletes the waiting or rejected webhook changes that carry these versions, and leaves their keys' others."""
-    places = ((OUTBOX, "envelope", sa.true()), (REJECTIONS, "original", rejection_log.IS_DELIVERY))
-    for table, text, is_change in places:
-        query = sa.select(table.c.number, table.c[text]).where(table.c.dataset == dataset, is_change)
+
+    def carrying(table: sa.Table, text: str, *conditions: sa.ColumnElement[bool]) -> pl.DataFrame:
+        query = sa.select(table.c.number, table.c[text]).where(table.c.dataset == dataset, *conditions)
         changes = warehouse.matching(query, table.c[KEY], keys.unique())
-        has_version = pl.col(text).cast(pl.String).str.contains_any(record_ids.to_list())
-        warehouse.delete(table, changes.filter(has_version).select("number"))
+        return changes.filter(pl.col(text).cast(pl.String).str.contains_any(record_ids.to_list())).select("number")
+
+    warehouse.delete(OUTBOX, carrying(OUTBOX, "envelope"))
+    rejection_log.delete(warehouse, keys=carrying(REJECTIONS, "original", rejection_log.IS_DELIVERY))
 
 
 def delete_rejections(warehouse: Warehouse, numbers: pl.Series) -> None:
-    warehouse.delete(REJECTIONS, numbers.to_frame("number"))
+    rejection_log.delete(warehouse, keys=numbers.to_frame("number"))
 
 
 def owe_scrub(warehouse: Warehouse) -> None:
@@ -188,7 +190,7 @@ def drop_closed_tombstones(warehouse: Warehouse) -> None:
     """Deletes the erasures' tombstones that a webhook refused, once their rejections are closed."""
     if metadata.SCRUB_STATE.find(warehouse) and rejection_log.count(warehouse, *_CLOSED_TOMBSTONES):
         with warehouse.transaction():
-            warehouse.execute(REJECTIONS.delete().where(*_CLOSED_TOMBSTONES))
+            rejection_log.delete(warehouse, *_CLOSED_TOMBSTONES)
             note(warehouse, EVERYTHING)
             owe_scrub(warehouse)
 

@@ -97,9 +97,8 @@ def save_identifiers(warehouse: Warehouse, new: pl.DataFrame, changed: pl.DataFr
         states = changed.select(
             "number", "id_number", "entity", "is_shared", "is_primary", ENTITY_TYPE, lead="primary_id"
         )
+        states = states.with_columns(_change=changes.note(warehouse, changes.IDENTIFIERS))
         warehouse.update(IDENTIFIERS, states, ["number", "id_number"])
-        if changed["entity"].ne_missing(changed["was_entity"]).any():
-            changes.note(warehouse, changes.IDENTIFIERS, is_whole=True)
     if new.height:
         rows = new.select(IDENTIFIER.names()).rename({"primary_id": "lead"})
         warehouse.append(IDENTIFIERS, rows, _change=changes.note(warehouse, changes.IDENTIFIERS))

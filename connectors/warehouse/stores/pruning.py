@@ -60,7 +60,7 @@ def _promised_days(contracts: Sequence[ReadContract], now: datetime) -> int:
 def _prune_rejections(warehouse: Warehouse, dataset: str, cutoff: datetime) -> int:
     is_old = (REJECTIONS.c.dataset == dataset, REJECTIONS.c.status != OPEN, REJECTIONS.c.closed_at < cutoff)
     count = rejection_log.count(warehouse, *is_old)
-    warehouse.execute(REJECTIONS.delete().where(*is_old))
+    rejection_log.delete(warehouse, *is_old)
     return count
 
 

@@ -83,7 +83,12 @@ def add(warehouse: Warehouse, rejections: pl.DataFrame, **shared: object) -> Non
         first_number=pl.coalesce(pl.selectors.by_name("first_number", require_all=False), "number"),
         first_seen_at=pl.coalesce(pl.selectors.by_name("first_seen_at", require_all=False), pl.lit(now)),
     )
-    warehouse.append(REJECTIONS, rejections, **constants)
+    if rejections.height:
+        warehouse.append(REJECTIONS, rejections, **constants, _change=_note_change(warehouse))
+
+
+def _note_change(warehouse: Warehouse, is_whole: bool = False) -> int:
+    return changes.note(warehouse, changes.REJECTIONS, is_whole)
 
 
 def add_lines(warehouse: Warehouse, lines: pl.DataFrame, batch_id: str, revision: Revision, by_key: bool) -> None:
@@ -120,15 +125,13 @@ def _close(warehouse: Warehouse, status: str, *conditions: Condition, by: int | 
     open_ones = (_COLUMNS.status == outcomes.OPEN, *conditions)
     if found := count(warehouse, *open_ones):
         closing = {"status": status, "closed_at": datetime.now(UTC), "superseded_by": by}
-        warehouse.execute(REJECTIONS.update().where(*open_ones).values(closing))
+        warehouse.execute(REJECTIONS.update().where(*open_ones).values(**closing, _change=_note_change(warehouse)))
     return found
 
 
 def discard(warehouse: Warehouse, selection: Selection) -> int:
     """Closes the selected open rejections without loading them, and says how many there were."""
-    discarded = _close(warehouse, outcomes.DISCARDED, *selection.conditions(warehouse))
-    changes.note(warehouse, changes.LOGS)
-    return discarded
+    return _close(warehouse, outcomes.DISCARDED, *selection.conditions(warehouse))
 
 
 def supersede(
@@ -165,12 +168,26 @@ def reopen(warehouse: Warehouse, revision: Revision) -> None:
     _close(warehouse, outcomes.SUPERSEDED, *_of_path(revision), _COLUMNS.revision < number, by=number)
     is_closed = (_COLUMNS.status == outcomes.REVERTED) | (_COLUMNS.superseded_by > number)
     reopened = REJECTIONS.update().where(*_of_path(revision), _COLUMNS.revision == number, is_closed)
-    warehouse.execute(reopened.values(status=outcomes.OPEN, closed_at=None, superseded_by=None))
+    warehouse.execute(
+        reopened.values(status=outcomes.OPEN, closed_at=None, superseded_by=None, _change=_note_change(warehouse))
+    )
 
 
-def update(warehouse: Warehouse, changes: pl.DataFrame) -> None:
+def update(warehouse: Warehouse, rows: pl.DataFrame) -> None:
     """Sets some columns of the rejections with these numbers."""
-    warehouse.update(REJECTIONS, changes, ["number"])
+    if rows.height:
+        warehouse.update(REJECTIONS, rows.with_columns(_change=_note_change(warehouse)), ["number"])
+
+
+def delete(warehouse: Warehouse, *conditions: Condition, keys: pl.DataFrame | None = None) -> None:
+    """Deletes the lines that meet the conditions and, if `keys` are given, have the values of one of its rows."""
+    if keys is None:
+        warehouse.execute(REJECTIONS.delete().where(*conditions))
+    elif keys.is_empty():
+        return
+    else:
+        warehouse.delete(REJECTIONS, keys, *conditions)
+    _note_change(warehouse, is_whole=True)
 
 
 def rejected_rows(warehouse: Warehouse, conditions: Sequence[Condition]) -> dict[int, Callable[[], pl.DataFrame]]:
