@@ -57,11 +57,10 @@ def clinic_export(rows: int, seed: int = 1, changed: float = 0.0) -> pl.DataFram
 
 
 def with_a_merge(export: pl.DataFrame) -> pl.DataFrame:
-    """Gives one patient who has no member id that of another, which makes them one entity."""
-    is_booked = pl.col("status") != "Open Slot"
-    is_chosen = (is_booked & pl.col("member_id").is_null()).pipe(lambda rows: rows & (rows.cum_sum() == 1))
-    another = pl.col("member_id").filter(is_booked).drop_nulls().first()
-    return export.with_columns(member_id=pl.when(is_chosen).then(another).otherwise("member_id"))
+    """Leads with a patient who had no member id, and now has `M0`. An entity that was known only by that is merged."""
+    is_chosen = (pl.col("status") != "Open Slot") & pl.col("member_id").is_null()
+    export = export.sort(is_chosen, descending=True, maintain_order=True)
+    return export.with_columns(member_id=pl.when(pl.int_range(pl.len()) == 0).then(pl.lit("M0")).otherwise("member_id"))
 
 
 def padded(number: pl.Expr, width: int) -> pl.Expr:
@@ -75,7 +74,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--changed", type=float, default=0.0)
     parser.add_argument("--shuffled", action="store_true")
-    parser.add_argument("--few", type=int, help="keep this many rows from all over, and merge two patients")
+    parser.add_argument("--few", type=int, help="keep this many rows from all over, the first with member id M0")
     args = parser.parse_args()
     export = clinic_export(args.rows, args.seed, args.changed)
     export = export.sample(fraction=1, shuffle=True, seed=args.seed) if args.shuffled else export

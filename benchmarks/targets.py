@@ -63,10 +63,19 @@ def large(bench):
     rows = 10 * MILLION
     files, few = nights(bench, rows=rows), bench.export(rows, "--few", str(ROWS_A_DAY), changed=1.0)
 
+    # A visit with no patient id makes the entity that the few rows then merge into a patient's.
+    stray = pl.read_csv(few, infer_schema=False, n_rows=1).with_columns(appointment_id=pl.lit("B"), patient_id=None)
+    pl.concat([stray, pl.read_csv(few, infer_schema=False).tail(20)]).write_csv(before := bench.folder / "stray.csv")
+
     def load():
         workspace = bench.scratch(HERE / "clinic")
-        steps = enumerate(zip([*files, few], [rows, rows, ROWS_A_DAY], strict=True), 1)
-        return [ingest(workspace, file, f"clinic_2026-03-0{day}.csv", size) for day, (file, size) in steps]
+        steps = enumerate(zip([*files, before, few], [rows, rows, 21, ROWS_A_DAY], strict=True), 1)
+        first, second, _, last = [
+            ingest(workspace, file, f"clinic_2026-03-0{day}.csv", size) for day, (file, size) in steps
+        ]
+        merges = timed("-m", "rowcall", "sql", "select count(*) from legal_entity_redirects", folder=workspace)[1]
+        assert "1" in merges.split()
+        return [first, second, last]
 
     (*ours, after), arrow = bench.medians(load, partial(peer, bench, "dlt-arrow", files))
     works = {"10M rows, first load, DuckDB": FIRST_LOAD, "10M rows, next night with 2% changed, DuckDB": NEXT_NIGHT}
