@@ -64,7 +64,9 @@ def large(bench):
     files, few = nights(bench, rows=rows), bench.export(rows, "--few", str(ROWS_A_DAY), changed=1.0)
 
     # A visit with no patient id makes the entity that the few rows then merge into a patient's.
-    stray = pl.read_csv(few, infer_schema=False, n_rows=1).with_columns(appointment_id=pl.lit("B"), patient_id=None)
+    stray = pl.read_csv(few, infer_schema=False, n_rows=1).with_columns(
+        appointment_id=pl.lit("B"), patient_id=pl.lit("")
+    )
     pl.concat([stray, pl.read_csv(few, infer_schema=False).tail(20)]).write_csv(before := bench.folder / "stray.csv")
 
     def load():

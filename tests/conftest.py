@@ -20,6 +20,11 @@ _prefect_home = tempfile.TemporaryDirectory(prefix="rowcall-prefect-")
 os.environ |= {"PREFECT_HOME": _prefect_home.name, "DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
 
 
+def pytest_collection_modifyitems(items):
+    """Starts the model's trials early. Each takes minutes, and one that came last would leave the other workers idle."""
+    items.sort(key=lambda item: not item.name.startswith("test_the_warehouse_follows_from_the_files"))
+
+
 @pytest.fixture(scope="session")
 def test_data():
     if "ROWCALL_TEST_DATA" not in os.environ:
