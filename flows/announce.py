@@ -1,7 +1,7 @@
 """Tells people what a run did: by an alert, and on its page if it is tracked.
 
 A run does this under the writer's lock, and then marks its batches. So whoever next holds the lock, and finds a batch
-with no mark, knows that its run died, and tells of it.
+with no mark whose run has ended, knows that it died, and tells of it.
 """
 
 import logging
@@ -15,7 +15,7 @@ from typing import Protocol
 
 from rowcall.connectors.http.alerts import notify
 from rowcall.connectors.warehouse import open_warehouse
-from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.connectors.warehouse.base import VISIT, Access, Warehouse
 from rowcall.connectors.warehouse.stores import announcements, batch_log, rejection_log
 from rowcall.connectors.workspace_files.definitions import load_settings
 from rowcall.contracts.errors import Problem, RowcallError, WarehouseError
@@ -82,8 +82,8 @@ class Announcer:
             # Its changes are yet to be sent to the webhooks.
             self.alert(report | {"webhooks": {}})
         self.report = report
-        if not self.options.dry_run:
-            announcements.mark_all(warehouse)
+        if self._opened:
+            announcements.mark_all(warehouse, *self._opened, report.get("earlier", []))
 
     def announce_stop(self, problems: Sequence[Problem]) -> None:
         """Tells of the error or the interruption that ended the run, and of what it had committed by then."""
@@ -109,7 +109,10 @@ class Announcer:
         settings = load_settings(self.root).model_copy(update={"wait_for_run": _LOCK_WAIT})
         with ExitStack() as stack:
             try:
-                warehouse, has_lock = stack.enter_context(open_warehouse(self.root, settings, Access.WRITE)), True
+                warehouse, has_lock = (
+                    stack.enter_context(open_warehouse(self.root, settings, Access.WRITE, VISIT)),
+                    True,
+                )
             except WarehouseError:
                 warehouse, has_lock = stack.enter_context(open_warehouse(self.root, settings, Access.READ)), False
             report = stop | {"batches": announcements.of_run(warehouse, run_id, after)}

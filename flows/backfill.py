@@ -27,7 +27,7 @@ def backfill(root: Path, options: BackfillOptions) -> RunReport:
         raise UsageError.of("invalid_dates", "The first date must not be after the last.")
     # Where the paths have no dates, every file is read, and the range picks rows.
     window = None if source.has_dated_paths else (midnight(start, zone), midnight(end + timedelta(days=1), zone))
-    with open_run(definitions, options.dry_run, maps_rows=True) as run:
+    with open_run(definitions, options.dry_run, maps_rows=True, loads=[source]) as run:
         run.check_relations([source])
         load_looked_up(run, source)
         listed = list_files(run, source, days_between(start, min(end, today(run)))) or []

@@ -13,7 +13,7 @@ import polars as pl
 
 from rowcall.connectors.outputs.folder import OutputFolder
 from rowcall.connectors.warehouse import open_warehouse
-from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.connectors.warehouse.base import VISIT, Access, Warehouse
 from rowcall.connectors.warehouse.stores import deliveries, metadata, outbox
 from rowcall.connectors.workspace_files.definitions import load_definitions, load_settings
 from rowcall.contracts.datasets.envelopes import Envelopes
@@ -61,7 +61,7 @@ class _DeliveryRun:
     def run(self, report: RunReport) -> RunReport:
         self._send_all(report)
         if self.outputs_are_behind:
-            with open_run(load_definitions(self.root)) as run:
+            with open_run(load_definitions(self.root), loads=[]) as run:
                 finish(run)
         if self.unusable:
             report["errors"] = [*report.get("errors", []), *(problem.as_dict() for problem in self.unusable.values())]
@@ -76,7 +76,7 @@ class _DeliveryRun:
         try_lock: Callable[[], bool] | None = None
         with ExitStack() as delivery_lock:
             while True:
-                with open_warehouse(self.root, settings, Access.WRITE) as warehouse:
+                with open_warehouse(self.root, settings, Access.WRITE, VISIT) as warehouse:
                     try_lock = try_lock or delivery_lock.enter_context(warehouse.delivery_lock())
                     with warehouse.transaction():
                         self._record(warehouse, results)

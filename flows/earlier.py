@@ -73,8 +73,10 @@ class EarlierContents:
                     yield closing_file(batch)
                 continue
             try:
-                if copy := archived(run, self.source, revision):
-                    yield fetch_again(batch, copy)
+                with run.warehouse.unlocked():
+                    file = fetch_again(batch, copy) if (copy := archived(run, self.source, revision)) else None
+                if file:
+                    yield file
                 else:
                     self._gone.append(revision.revision)
             except FileRefusedError as refusal:

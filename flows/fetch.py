@@ -1,7 +1,7 @@
 """Fetches a file, from its source or its archive, and starts its batch."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -12,7 +12,7 @@ from rowcall.connectors.readers import open_rows
 from rowcall.connectors.readers.block import Reading, ReadOptions
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.sources import files
-from rowcall.connectors.sources.archive import ArchivedFile, copy_name
+from rowcall.connectors.sources.archive import Archive, ArchivedFile, copy_name
 from rowcall.connectors.sources.arrival import Arrival, Location, Stat
 from rowcall.connectors.warehouse.stores.revisions import DISMISSED, LOADED, REVERTED, Revision
 from rowcall.contracts.definitions.source import Source
@@ -36,12 +36,39 @@ class LoadRequest:
     days: tuple[date, date] | None = None
     """The first and last date of a backfill."""
 
+    def is_dismissed(self, last: Revision | None) -> bool:
+        return last is not None and last.state in (DISMISSED, REVERTED) and not self.names_file
+
+    def skips_if_unchanged(self, last: Revision) -> bool:
+        return self.is_dismissed(last) or (last.state == LOADED and isinstance(self.mode, Ingest))
+
+
+def unchanged_files(run: Run, source: Source, arrivals: list[Arrival], request: LoadRequest) -> set[str]:
+    """The names of the files to skip without fetching them, since their size and time, or ETag, are as they were."""
+    lasts = [(arrival, run.revisions.last(source.id, arrival.name)) for arrival in arrivals]
+    known = [
+        (arrival, last) for arrival, last in lasts if last and last.fingerprint and request.skips_if_unchanged(last)
+    ]
+    unchanged = set()
+    with run.warehouse.unlocked():
+        for arrival, last in known:
+            # Fetching it will meet the same error, and log it.
+            with suppress(FileRefusedError):
+                is_kept = not _archive_for(run, source, last) or archived(run, source, last)
+                if is_kept and arrival.location.stat().fingerprint == last.fingerprint:
+                    unchanged.add(arrival.name)
+    return unchanged
+
+
+def _archive_for(run: Run, source: Source, last: Revision | None) -> Archive | None:
+    """The archive that should have a copy of a file's last content, which may have been loaded before there was one."""
+    return run.archive(source) if last and last.state == LOADED and not run.is_dry else None
+
 
 def fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest) -> IncomingFile | None:
     """Fetch a file and start its batch. None means that it is skipped: it is as it was when it was last settled."""
     last = run.revisions.last(source.id, arrival.name)
-    is_dismissed = last is not None and last.state in (DISMISSED, REVERTED) and not request.names_file
-    skips_unchanged = is_dismissed or (last is not None and last.state == LOADED and isinstance(request.mode, Ingest))
+    is_dismissed = request.is_dismissed(last)
 
     def batch_of(digest: str, fingerprint: str | None) -> Batch:
         zone = run.definitions.settings.timezone
@@ -55,24 +82,21 @@ def fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest) -> I
 
     with ExitStack() as cleanup:
         try:
-            stat = arrival.location.stat()
-            fingerprint = files.lasting_fingerprint(stat)
-            # A file that was loaded before its source had an archive gets its copy now.
-            archive = run.archive(source) if last and last.state == LOADED and not run.is_dry else None
-            is_kept = not (last and archive) or archived(run, source, last) is not None
-            if last and skips_unchanged and is_kept and last.fingerprint and last.fingerprint == stat.fingerprint:
-                return None
-            cleanup.enter_context(folder := Scratch())
-            path = arrival.location.fetch(folder.path)
-            batch, size = batch_of(files.content_digest(path), fingerprint), files.size_of(path)
-            if archive and last and last.digest == batch.revision.digest:
-                archive.keep(path, last.file, last.digest, folder.path)
+            with run.warehouse.unlocked():
+                stat = arrival.location.stat()
+                fingerprint = files.lasting_fingerprint(stat)
+                cleanup.enter_context(folder := Scratch())
+                path = arrival.location.fetch(folder.path)
+                digest, size = files.content_digest(path), files.size_of(path)
+                if last and last.digest == digest and (archive := _archive_for(run, source, last)):
+                    archive.keep(path, last.file, last.digest, folder.path)
+            batch = batch_of(digest, fingerprint)
         except FileRefusedError as refusal:
             if is_dismissed:
                 return None
             # A file that could not even be fetched is not known to be a new revision.
             return IncomingFile(batch_of(last.digest if last else "", None), partial(refuse, refusal))
-        if last and skips_unchanged and last.digest == batch.revision.digest:
+        if last and request.skips_if_unchanged(last) and last.digest == batch.revision.digest:
             if fingerprint != last.fingerprint:
                 with run.warehouse.transaction():
                     run.revisions.save(batch.revision)

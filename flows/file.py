@@ -21,6 +21,7 @@ from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.exclusions import Exclusions
 from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.line_cache.entries import can_use_cache
+from rowcall.tasks.line_cache.finding import refresh
 from rowcall.tasks.line_cache.lookup import Opener, look_up_lines
 from rowcall.tasks.line_cache.repeated import Repeated
 from rowcall.tasks.mapped.file import MappedFile
@@ -58,6 +59,7 @@ class FileMapper:
         self.run, self.file, self.batch, self._open_rows = run, file, file.batch, file.open_rows
         self.exclusions = Exclusions()
         self._repeated: Repeated | None = None
+        self._times_overtaken = 0
         self._early: Future[MappedFile] | None = None
         if file.is_small or run.workers.is_remote:
             self.exclusions = self._known_exclusions()
@@ -71,13 +73,27 @@ class FileMapper:
 
     def map(self) -> None:
         """The first pass. One that began early stands, unless the files before have since shared an identifier."""
-        before, self.exclusions = self.exclusions, self._known_exclusions()
-        if self._early and before.shared.len() == self.exclusions.shared.len():
-            self.mapped = self._early.result()
-            return
         root, warehouse = self.run.definitions.root, self.run.warehouse
-        self._repeated, self._open_rows = look_up_lines(root, warehouse, self.batch, self._open_rows)
-        self.map_again()
+        before, self.exclusions = self.exclusions, self._known_exclusions()
+        self._times_overtaken = warehouse.times_overtaken
+        with warehouse.unlocked():
+            if self._early and before.shared.len() == self.exclusions.shared.len():
+                self.mapped = self._early.result()
+                return
+            self._repeated, self._open_rows = look_up_lines(root, warehouse, self.batch, self._open_rows)
+            self.map_again()
+
+    def catch_up(self) -> None:
+        """Takes in what other runs have committed since the first pass began."""
+        warehouse = self.run.warehouse
+        if self._times_overtaken == warehouse.times_overtaken:
+            return
+        shared = self._known_exclusions().shared
+        if not shared.sort().equals(self.exclusions.shared.sort()):
+            self.exclusions = replace(self.exclusions, shared=shared)
+            self._map_every_line()
+        elif self._repeated:
+            refresh(warehouse, self.batch, self._repeated)
 
     def map_again(self, **exclusions: Any) -> None:
         """Another pass, with these changes to the rows that are to be rejected."""

@@ -20,7 +20,7 @@ from rowcall.contracts.parsing.zones import zone_named
 from rowcall.contracts.reports import RunReport
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.flows.earlier import EarlierContents
-from rowcall.flows.fetch import LoadRequest, fetch
+from rowcall.flows.fetch import LoadRequest, fetch, unchanged_files
 from rowcall.flows.file import IncomingFile
 from rowcall.flows.load import load_batches
 from rowcall.flows.manifest import read_manifest
@@ -40,7 +40,7 @@ def ingest(root: Path, options: IngestOptions) -> RunReport:
     sources = _chosen_sources(definitions, options)
     request = LoadRequest(Backfill() if options.again else Ingest(), options.force, names_file=options.file is not None)
     changing = wait_to_settle(definitions, sources) if options.settle and options.file is None else None
-    with open_run(definitions, options.dry_run, maps_rows=True) as run:
+    with open_run(definitions, options.dry_run, maps_rows=True, loads=sources) as run:
         run.check_relations(sources)
         for source in run.parents_first(sources):
             load_looked_up(run, source, changing)
@@ -51,6 +51,7 @@ def ingest(root: Path, options: IngestOptions) -> RunReport:
                 load_files(run, source, wanted, listed, request)
                 if len(wanted) == len(listed) and not run.has_waiting_files(source):
                     _check_overdue(run, source)
+            run.warehouse.free_source(source.id)
         finish(run)
     return run.report()
 
@@ -61,9 +62,12 @@ def load_looked_up(run: Run, source: Source, changing: set[str] | None = None) -
     A run that waited for files to settle gives those that go on `changing`.
     """
     for other in run.definitions.load_order.looked_up_by(source):
-        if other.id not in run.listed and (listed := list_files(run, other, _days_to_ask_for(run, other))):
+        if other.id in run.listed:
+            continue
+        if listed := list_files(run, other, _days_to_ask_for(run, other)):
             wanted = listed if changing is None else settled(run, other, listed, changing)
             load_files(run, other, wanted, listed, LoadRequest(Ingest()))
+        run.warehouse.free_source(other.id)
 
 
 def _chosen_sources(definitions: Definitions, options: IngestOptions) -> list[Source]:
@@ -85,9 +89,10 @@ def list_files(run: Run, source: Source, days: list[date]) -> list[Arrival] | No
     root = run.definitions.root
     run.listed.add(source.id)
     try:
-        arrivals, undated = files.arrivals(root, source, days)
-        if archive := run.archive(source):
-            arrivals = archive.without_copies(arrivals)
+        with run.warehouse.unlocked():
+            arrivals, undated = files.arrivals(root, source, days)
+            if archive := run.archive(source):
+                arrivals = archive.without_copies(arrivals)
     except FileRefusedError as error:
         run.errors += [replace(problem, message=f"{source.id}: {problem.message}") for problem in error.problems]
         return None
@@ -136,11 +141,12 @@ def load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Arr
             index = next(indexes)
             if problem := run.capacity.file_name_error(arrival.name):
                 run.errors.append(problem)
-            elif file := fetch(run, source, arrival, request):
+            elif arrival.name not in unchanged and (file := fetch(run, source, arrival, request)):
                 log.debug("%s: file %d of %d", source.id, index + 1, len(wanted), extra={PROGRESS: index / len(wanted)})
                 file = replace(file, manifest=partial(read_manifest, file.batch, arrival, manifests))
                 yield replace(file, check=partial(_check_snapshot_date, run, file.batch, arrival, listed))
 
+    unchanged = unchanged_files(run, source, wanted, request)
     indexes, earlier = count(), EarlierContents(run, source, wanted, request)
     earlier.load_unlisted()
     if source.parts and not request.names_file:

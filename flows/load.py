@@ -6,6 +6,7 @@ The stages from read to MDM judge each row by itself, a block at a time: see `bl
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 
 import polars as pl
@@ -52,10 +53,13 @@ def load_batch(run: Run, mapper: FileMapper) -> None:
     batch, warehouse = mapper.file.batch, run.warehouse
     try:
         mapper.file.check()
-        manifest = read_shared_manifest(run, batch) if batch.revision.is_closing else mapper.file.manifest()
+        with warehouse.unlocked() if batch.source.manifest else nullcontext():
+            manifest = read_shared_manifest(run, batch) if batch.revision.is_closing else mapper.file.manifest()
         mapper.map()
         _reject_cut_off_row(run, mapper)
         _ask_agents(run, mapper)
+        # From here to the commit, the run keeps the writer's lock.
+        mapper.catch_up()
         resolution = _resolve_entities(run, mapper)
         plan = plan_batch(warehouse, mapper.mapped, run.revisions, run.definitions.tables)
         check_subjects(warehouse, mapper.mapped, resolution.primary_ids["primary_id"], plan.positions_after)

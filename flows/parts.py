@@ -55,7 +55,9 @@ class Snapshots:
         batch = run.batch(request.mode, self.source, closing, force=request.force)
         file = closing_file(batch)
         try:
-            if state != LOADED and (lack := self._lack(part, time)):
+            with run.warehouse.unlocked():
+                lack = self._lack(part, time) if state != LOADED else None
+            if lack:
                 log.info("%s: the snapshot of %s removes nothing yet, since %s", self.source.id, part.date, lack)
                 return
             _check_rows(run, loaded)

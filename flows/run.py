@@ -15,7 +15,7 @@ from rowcall.connectors.outputs.folder import OutputFolder
 from rowcall.connectors.scratch import remove_abandoned
 from rowcall.connectors.sources.archive import Archive
 from rowcall.connectors.warehouse import open_warehouse
-from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.connectors.warehouse.base import Access, Sharing, Warehouse
 from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.schema import migration
 from rowcall.connectors.warehouse.stores import erasures, metadata, outbox, publications
@@ -23,6 +23,7 @@ from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
 from rowcall.connectors.workspace_files.definitions import load_settings
 from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.source import Source, duration
+from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import Problem, UsageError
 from rowcall.contracts.mappings.former import FormerMapping, former_mappings
 from rowcall.contracts.mappings.mapping import Mapping
@@ -61,7 +62,7 @@ class Run:
     workers: Workers
     is_dry: bool
     applied: list[migration.Step]
-    id: str = field(default_factory=lambda: flow_run_id() or str(uuid4()))
+    id: str
     batches: list[BatchReport] = field(default_factory=list)
     earlier: list[BatchReport] = field(default_factory=list)
     """What runs that died had committed, and this one reports for them."""
@@ -212,15 +213,24 @@ def reading(root: Path) -> AbstractContextManager[Warehouse]:
 
 @contextmanager
 def open_run(
-    definitions: Definitions, dry_run: bool = False, maps_rows: bool = False, applies: bool = True
+    definitions: Definitions,
+    dry_run: bool = False,
+    maps_rows: bool = False,
+    applies: bool = True,
+    loads: Sequence[Source] | None = None,
 ) -> Iterator[Run]:
-    """Takes the writer's lock and registers the definitions. A dry run keeps nothing that it writes."""
+    """Takes the writer's lock and registers the definitions. A dry run keeps nothing that it writes.
+
+    A run that does no more than load new or old files names their sources in `loads`, and may then go beside others.
+    """
     for problem in definitions.template_mistakes:
         log.warning("%s", problem)
     folder, access = OutputFolder(definitions.root, definitions.settings), Access.REHEARSE if dry_run else Access.WRITE
+    run_id = flow_run_id() or str(uuid4())
+    sharing = None if dry_run or loads is None else _sharing(definitions, run_id, loads)
     with (
         open_workers(definitions.settings if maps_rows else None) as workers,
-        open_warehouse(definitions.root, definitions.settings, access) as warehouse,
+        open_warehouse(definitions.root, definitions.settings, access, sharing) as warehouse,
     ):
         remove_abandoned()
         salt = metadata.HASH_SALT.read(warehouse)
@@ -229,7 +239,7 @@ def open_run(
         follow_entity_webhooks(warehouse, definitions.entities)
         for note in follow_preference(warehouse, definitions.settings.identity, salt):
             log.warning("%s", note)
-        run = Run(definitions, warehouse, folder, Revisions(warehouse), salt, workers, dry_run, applied)
+        run = Run(definitions, warehouse, folder, Revisions(warehouse), salt, workers, dry_run, applied, run_id)
         countries.close_if_unused(warehouse, definitions)
         run.regrouping = follow_settings(warehouse, definitions.settings.identity, salt, run.id)
         if announcer := current_announcer():
@@ -237,6 +247,14 @@ def open_run(
         if dry_run:
             run.webhooks = webhook_reports(warehouse, definitions, {})
         yield run
+
+
+def _sharing(definitions: Definitions, run_id: str, sources: Sequence[Source]) -> Sharing:
+    order, settings = definitions.load_order, definitions.settings
+    loaded = [*sources, *(other for source in sources for other in order.looked_up_by(source))]
+    agreed = [migration.digest_of(definitions), repr(settings.identity), settings.timezone]
+    parents = frozenset(other.id for source in loaded for other in order.needs(source))
+    return Sharing(run_id, digest(agreed), frozenset(source.id for source in loaded), parents)
 
 
 def finish(run: Run, rewrites_everything: bool = False) -> None:
@@ -250,6 +268,11 @@ def finish(run: Run, rewrites_everything: bool = False) -> None:
 
 def _write_out(run: Run, rewrites_everything: bool) -> None:
     """Queues what changed of entities, brings the outputs up to date, and completes any erasure."""
+    if run.warehouse.takes_turns:
+        # Runs that wait to commit go first, so that one writing of the outputs serves them all.
+        with run.warehouse.unlocked(goes_last=True):
+            pass
+        run.output_folder.claim(metadata.ID.read(run.warehouse), metadata.COPIES.read(run.warehouse), is_dry=False)
     queue_entity_changes(run.warehouse, run.definitions.entities, run.salt, run.id)
     queue_restated(run.warehouse, run.definitions, run.salt, run.id)
     run.webhooks = webhook_reports(run.warehouse, run.definitions, {})

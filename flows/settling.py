@@ -50,7 +50,8 @@ def _recent_files(definitions: Definitions, source: Source) -> list[Arrival]:
 
 def settled(run: Run, source: Source, listed: list[Arrival], changing: set[str]) -> list[Arrival]:
     """The files that have settled. Says why each other one is left. `changing` is what `wait_to_settle` gave."""
-    young = files.unsettled(listed, source.settle)
+    with run.warehouse.unlocked():
+        young = files.unsettled(listed, source.settle)
     for name in young:
         if name in changing:
             message = f"{name} is not loaded, since it went on changing while the run waited for it to settle."

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -94,9 +94,14 @@ def _call(
 ) -> list[pl.DataFrame]:
     endpoint, usage, question = Endpoint(agent), batch.usage.setdefault(agent.id, Counter()), agent.question_digest
     has_worked, frames, count = answers.has_any(warehouse, question), [], 0
-    for replies in filter(None, endpoint.replies(questions.select("input", "document").iter_rows())):
-        frames.append(judged := _judged(agent, replies))
-        answers.add(warehouse, good := judged.drop_nulls("answer"), agent.id, question)
+    asked = filter(None, endpoint.replies(questions.select("input", "document").iter_rows()))
+    for replies in _awaited_unlocked(warehouse, asked):
+        judged = _judged(agent, replies)
+        good = judged.drop_nulls("answer")
+        # Another source's load may have asked the same meanwhile. Its answer stands, as it would from the cache.
+        theirs = answers.stored(warehouse, judged["input"])
+        frames += [theirs, judged.join(theirs, on="input", how="anti")]
+        answers.add(warehouse, good.join(theirs, on="input", how="anti"), agent.id, question)
         count, has_worked = count + judged.height, has_worked or not good.is_empty()
         spending.calls[agent.id] += judged.height
         usage.update(calls=judged.height, failed=judged.height - good.height)
@@ -111,6 +116,16 @@ def _call(
         message = f"The agent `{agent.id}` cannot be used. {endpoint.outage}"
         raise _refusal(UNAVAILABLE, agent, f"{message} The answers so far are kept for the next run.")
     return frames
+
+
+def _awaited_unlocked(warehouse: Warehouse, asked: Iterator[dict[str, Reply]]) -> Iterator[dict[str, Reply]]:
+    """Gives the replies as they come, and lets other loads write while it waits for them."""
+    while True:
+        with warehouse.unlocked():
+            replies = next(asked, None)
+        if replies is None:
+            return
+        yield replies
 
 
 def _judged(agent: Agent, replies: dict[str, Reply]) -> pl.DataFrame:

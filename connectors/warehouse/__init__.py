@@ -9,7 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from rowcall.connectors import PRIVATE_FOLDER
-from rowcall.connectors.warehouse.base import Access, Warehouse
+from rowcall.connectors.warehouse.base import Access, Sharing, Warehouse
 from rowcall.connectors.warehouse.engines import duck
 from rowcall.connectors.warehouse.schema import formats
 from rowcall.connectors.warehouse.stores import long_values
@@ -21,12 +21,14 @@ Address = Path | str
 
 
 @contextmanager
-def open_warehouse(root: Path, settings: Settings, access: Access) -> Iterator[Warehouse]:
+def open_warehouse(
+    root: Path, settings: Settings, access: Access, sharing: Sharing | None = None
+) -> Iterator[Warehouse]:
     """Connect to the workspace's warehouse. A writer waits for other writers, and creates or upgrades the tables.
 
     A reader of a warehouse that does not exist yet gets an empty one.
     """
-    with connect(own_address(root, settings), access, settings) as warehouse:
+    with connect(own_address(root, settings), access, settings, sharing) as warehouse:
         if access is Access.READ and not formats.is_current(warehouse):
             with duck.connect(None, Access.WRITE) as empty:
                 formats.bring_up_to_date(empty)
@@ -69,10 +71,12 @@ def address_of(root: Path, given: str, option: str) -> Address:
     raise UsageError.of("invalid_warehouse", message)
 
 
-def connect(address: Address, access: Access, settings: Settings) -> AbstractContextManager[Warehouse]:
+def connect(
+    address: Address, access: Access, settings: Settings, sharing: Sharing | None = None
+) -> AbstractContextManager[Warehouse]:
     """Connect to a database as it is, without creating or upgrading Rowcall's tables."""
     if isinstance(address, Path):
         return duck.connect(address, access, settings.wait_for_run)
     from rowcall.connectors.warehouse.engines import postgres
 
-    return postgres.connect(address, access, settings)
+    return postgres.connect(address, access, settings, sharing)

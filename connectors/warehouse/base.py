@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
 from functools import cached_property
@@ -29,6 +30,25 @@ class Access(Enum):
     READ = "never waits, and sees the last commit"
     WRITE = "holds the writer's lock"
     REHEARSE = "holds the lock, and keeps nothing"
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """Lets a writer go beside loads, and have the lock in turns with them. Only Postgres admits several processes.
+
+    With no `run_id`, it is a visit: one turn, that changes no definition and loads nothing.
+    """
+
+    run_id: str = ""
+    definitions: str = ""
+    """A digest. Loads go side by side only if they agree on it, so none changes a table under another."""
+    sources: frozenset[str] = frozenset()
+    """Those that it loads, which no other run may meanwhile."""
+    parents: frozenset[str] = frozenset()
+    """The sources whose loads it must not overtake, since its rows refer to theirs."""
+
+
+VISIT = Sharing()
 
 
 def has_code(error: BaseException, *codes: str) -> bool:
@@ -69,6 +89,10 @@ class Warehouse(ABC):
         """Code says `rowcall` and `analytics`, and all SQL is written with these names in their place."""
         self.keeps_rows_at_hand = True
         """Whether appended rows may stay in memory for `at_hand`."""
+        self.takes_turns = False
+        """Whether other runs may write while this one is `unlocked`."""
+        self.times_overtaken = 0
+        """How often they have changed something. What was read before this rose may be out of date."""
         self._lock = RLock()
         self.in_transaction = False
         self._failure: WarehouseError | None = None
@@ -127,6 +151,21 @@ class Warehouse(ABC):
         """
         with self.transaction():
             return change()
+
+    @contextmanager
+    def unlocked(self, goes_last: bool = False) -> Iterator[None]:
+        """Let other loads write during slow work, which must itself write nothing.
+
+        With `goes_last`, all that wait for a turn get theirs before this run's next.
+        """
+        yield
+
+    def free_source(self, source: str) -> None:  # noqa: B027
+        """Let other runs load a source that this one is done with."""
+
+    def running(self, run_ids: set[str]) -> set[str]:
+        """Those of these runs that are still loading, in other sessions."""
+        return set()
 
     def allow_for(self, size: int) -> None:  # noqa: B027
         """Allow memory for this many bytes of long values. Only DuckDB has a limit to raise."""

@@ -18,7 +18,7 @@ class LoadOrder:
     def sorted(self, chosen: Sequence[Source]) -> list[Source]:
         """The chosen sources, each after those that it needs. Sources whose relations need each other keep an order."""
         ids = {source.id for source in chosen}
-        return [source for source in _needed_first(chosen, self._needs) if source.id in ids]
+        return [source for source in _needed_first(chosen, self.needs) if source.id in ids]
 
     def looked_up_by(self, source: Source) -> list[Source]:
         """The sources that this one's lookups read, directly or through their own lookups, in order."""
@@ -33,7 +33,7 @@ class LoadOrder:
                 for writer in self._writers({name}):
                     if writer is source:
                         reason = f"The source `{source.id}` both writes `{name}` and looks it up"
-                    elif source in _needed_first([writer], self._needs):
+                    elif source in _needed_first([writer], self.needs):
                         reason = f"`{writer.id}` writes `{name}`, but needs a dataset that `{source.id}` loads first"
                     else:
                         continue
@@ -51,7 +51,8 @@ class LoadOrder:
     def _lookup_sources(self, source: Source) -> list[Source]:
         return self._writers({lookup.dataset.id for mapping in self._of(source) for lookup in mapping.lookups})
 
-    def _needs(self, source: Source) -> list[Source]:
+    def needs(self, source: Source) -> list[Source]:
+        """The sources that write a dataset which this one refers to or looks up."""
         parents = {relation.dataset for mapping in self._of(source) for relation in mapping.dataset.relations}
         return self._writers(parents) + self._lookup_sources(source)
 

@@ -65,9 +65,18 @@ def fetch_stored(warehouse: Warehouse, batch: Batch, revision: int) -> Stored | 
         if headers["is_partial"].any():
             return None
         pages[dataset.id] = [unpacked(page, None) for page in fetched(warehouse, headers.filter(kind=ROWS))]
-    live = {dataset.id: versions.live_contents(store_of(warehouse, dataset)) for dataset in batch.datasets}
-    has_entities = any(map(len, pages[LEGAL_ENTITY]))
-    return Stored(pages, live, entity_records.all_descriptions(warehouse) if has_entities else pl.DataFrame())
+    return Stored(pages, *_live(warehouse, batch, has_entities=any(map(len, pages[LEGAL_ENTITY]))))
+
+
+def _live(warehouse: Warehouse, batch: Batch, has_entities: bool) -> tuple[dict[str, pl.Series], pl.DataFrame]:
+    contents = {dataset.id: versions.live_contents(store_of(warehouse, dataset)) for dataset in batch.datasets}
+    return contents, entity_records.all_descriptions(warehouse) if has_entities else pl.DataFrame()
+
+
+def refresh(warehouse: Warehouse, batch: Batch, repeated: Repeated) -> None:
+    """Reads again what another source's load can change. The cached revision's entries are this source's own."""
+    has_entities = repeated.entries_of(LEGAL_ENTITY).height > 0
+    repeated.live_contents, repeated.descriptions = _live(warehouse, batch, has_entities)
 
 
 def find_repeated(warehouse: Warehouse, batch: Batch, known: pl.DataFrame, stored: Stored) -> Repeated:

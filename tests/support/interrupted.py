@@ -1,4 +1,4 @@
-"""Runs `rowcall ingest` and stops it at a chosen point: `interrupted.py FUNCTION CALL ACTION WORKSPACE`.
+"""Runs `rowcall ingest` and stops it at a chosen point: `interrupted.py FUNCTION CALL ACTION WORKSPACE [SOURCE...]`.
 
 ACTION is `kill`, or `pause`, which prints a line and waits for one.
 """
@@ -11,7 +11,7 @@ from itertools import count
 
 from rowcall.cli import run
 
-target, call, action, workspace = sys.argv[1:]
+target, call, action, workspace, *sources = sys.argv[1:]
 module_name, _, name = target.rpartition(":")
 owner = importlib.import_module(module_name)
 for part in name.split(".")[:-1]:
@@ -30,4 +30,4 @@ def interrupting(*arguments, **keywords):
 
 
 setattr(owner, name.split(".")[-1], interrupting)
-sys.exit(run(["ingest", "-C", workspace]))
+sys.exit(run(["ingest", *sources, "-C", workspace]))

@@ -13,17 +13,18 @@ import sqlalchemy as sa
 from psycopg.copy import QueuedLibpqWriter
 
 from rowcall.connectors.warehouse import tables
-from rowcall.connectors.warehouse.base import LOCKED, Access, Condition, Query, Result, Warehouse, dialect
+from rowcall.connectors.warehouse.base import LOCKED, Access, Condition, Query, Result, Sharing, Warehouse, dialect
 from rowcall.connectors.warehouse.capacity import Capacity, SizeLimit
 from rowcall.connectors.warehouse.engines import fresh, postgres_locks, postgres_schemas, postgres_scrub
 from rowcall.connectors.warehouse.engines.postgres_locks import RunLock
 from rowcall.connectors.warehouse.engines.postgres_rows import packed
 from rowcall.connectors.warehouse.engines.postgres_session import Session, translated
-from rowcall.connectors.warehouse.engines.waiting import wait_for, wait_for_run
+from rowcall.connectors.warehouse.engines.postgres_turns import Turns
+from rowcall.connectors.warehouse.engines.waiting import wait_for
 from rowcall.connectors.warehouse.schema import postgres_tables
 from rowcall.connectors.warehouse.sqltypes import schema_of
 from rowcall.contracts.definitions.settings import Settings
-from rowcall.contracts.errors import WarehouseError
+from rowcall.contracts.errors import WarehouseError, is_panic
 
 _ROWS_PER_FRAME = 2**18
 _TEMPORARY = "pg_temp"
@@ -46,7 +47,9 @@ _SIZE_LIMITS = """
 class PostgresWarehouse(Warehouse):
     serves_analysts = True
 
-    def __init__(self, url: str, session: Session, settings: Settings, may_stage: bool) -> None:
+    def __init__(
+        self, url: str, session: Session, settings: Settings, may_stage: bool, sharing: Sharing | None
+    ) -> None:
         super().__init__()
         self.url, self.session, self.may_stage = url, session, may_stage
         self.schemas = postgres_schemas.choose(session, settings.schemas)
@@ -59,12 +62,47 @@ class PostgresWarehouse(Warehouse):
         self._indexes: set[str] | None = None
         self.first_xid = ""
         """For a writer: the Postgres transaction id at which this run's transactions begin."""
+        self.turns = Turns(session, self.schemas["internal"], settings, sharing)
+        self.takes_turns = bool(sharing and sharing.run_id)
         self.execute(f"SET lock_timeout = {self._lock_timeout}")
+
+    @contextmanager
+    def unlocked(self, goes_last: bool = False) -> Iterator[None]:
+        if self.in_transaction or not self.takes_turns:
+            yield
+            return
+        before = self._last_change()
+        self.turns.pause()
+        try:
+            yield
+        except BaseException as error:
+            # A refused file is logged, under the lock. An interrupted run writes no more, and must not wait.
+            if isinstance(error, Exception) or is_panic(error):
+                self._resume(before, goes_last)
+            raise
+        self._resume(before, goes_last)
+
+    def _resume(self, before: object, goes_last: bool) -> None:
+        self.turns.resume(goes_last)
+        self.facts = None
+        if self._last_change() != before:
+            self.fresh, self._indexes = fresh.FreshTables(), None
+            self.times_overtaken += 1
+
+    def _last_change(self) -> object:
+        return self.session.rows(f"SELECT max(number) FROM {self.table_name(tables.CHANGES)}")
+
+    def free_source(self, source: str) -> None:
+        if self.takes_turns:
+            self.turns.free(source)
+
+    def running(self, run_ids: set[str]) -> set[str]:
+        return self.turns.running(run_ids)
 
     @contextmanager
     def delivery_lock(self) -> Iterator[Callable[[], bool]]:
         with closing(Session(self.url)) as session:
-            yield RunLock(session, self.schemas["internal"], postgres_locks.SENDER).take
+            yield RunLock.of(session, self.schemas["internal"], postgres_locks.SENDER).take
 
     def _sql(self, statement: Any) -> bytes:
         if isinstance(statement, str):
@@ -281,15 +319,14 @@ def _parsed(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 
 @contextmanager
-def connect(url: str, access: Access, settings: Settings) -> Iterator[Warehouse]:
+def connect(url: str, access: Access, settings: Settings, sharing: Sharing | None) -> Iterator[Warehouse]:
     with closing(Session(url)) as session:
-        warehouse = PostgresWarehouse(url, session, settings, may_stage=access is not Access.READ)
+        warehouse = PostgresWarehouse(url, session, settings, access is not Access.READ, sharing)
         if access is Access.READ:
             warehouse.execute("BEGIN")
             warehouse.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
         else:
-            lock = RunLock(session, warehouse.schemas["internal"], postgres_locks.WRITER)
-            wait_for_run(lock.take, lock.holder, settings.wait_for_run)
+            warehouse.turns.enter()
             warehouse.first_xid = postgres_scrub.next_transaction(session)
         postgres_schemas.check_unchanged(warehouse, session)
         yield warehouse

@@ -206,9 +206,7 @@ def apply(
     warehouse: Warehouse, definitions: Definitions, anew: bool = False, reloaded: Sequence[str] = ()
 ) -> list[Step]:
     """Make every change, or none. `anew` does so even if no file has changed, as after publishing a read contract."""
-    feeds = {source.id: source.mappings for source in definitions.sources.values()}
-    entries = [[entry.kind, entry.id, entry.dataset, entry.digest] for entry in registry.declared(definitions)]
-    wanted = digest([entries, definitions.settings.identity.restricted, feeds])
+    wanted = digest_of(definitions)
     if not anew and metadata.APPLIED_DIGEST.find(warehouse) == wanted:
         return []
     planned = plan(warehouse, definitions, reloaded)
@@ -216,6 +214,13 @@ def apply(
     for problem in () if reloaded else planned.unfilled:
         log.warning("%s", problem)
     return planned.steps
+
+
+def digest_of(definitions: Definitions) -> str:
+    """A digest of all in the definitions that `apply` acts on."""
+    feeds = {source.id: source.mappings for source in definitions.sources.values()}
+    entries = [[entry.kind, entry.id, entry.dataset, entry.digest] for entry in registry.declared(definitions)]
+    return digest([entries, definitions.settings.identity.restricted, feeds])
 
 
 def _apply_plan(warehouse: Warehouse, definitions: Definitions, planned: Plan, wanted: str) -> None:

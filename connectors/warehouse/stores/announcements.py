@@ -1,6 +1,7 @@
 """Stores how far the log of batches has been reported, so that a run can report for one that died."""
 
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -12,12 +13,22 @@ from rowcall.contracts.reports import BatchReport
 
 
 def unannounced(warehouse: Warehouse, run_id: str, after: int) -> list[BatchReport]:
-    """The committed batches that no run has reported, but for those that `of_run` gives."""
-    is_unmarked = BATCHES.c.number > metadata.LAST_ANNOUNCED_BATCH.read(warehouse)
-    is_due = (is_unmarked, ~_is_of(run_id, after), BATCHES.c.is_committed, BATCHES.c.kind.not_in([COPY, REGROUP]))
-    if not warehouse.rows(sa.select(BATCHES.c.number).where(*is_due).limit(1)):
+    """The committed batches that no run has reported or is still to report, but for those that `of_run` gives."""
+    batches = _unmarked(warehouse, ~_is_of(run_id, after))
+    running = warehouse.running({batch["run_id"] for batch in batches}) if batches else set()
+    if not (numbers := [batch["number"] for batch in batches if batch["run_id"] not in running]):
         return []
-    return _with_reasons(warehouse, batch_log.read_batches(warehouse, *is_due))
+    return _with_reasons(warehouse, batch_log.read_batches(warehouse, BATCHES.c.number.in_(numbers)))
+
+
+def _unmarked(warehouse: Warehouse, condition: Condition) -> list[dict[str, Any]]:
+    """The number and the run of each committed batch that is not yet reported."""
+    number = BATCHES.c.number
+    is_unmarked = number > metadata.LAST_ANNOUNCED_BATCH.read(warehouse)
+    if left := metadata.UNANNOUNCED_BATCHES.read(warehouse):
+        is_unmarked |= number.in_(left)
+    is_due = (is_unmarked, condition, BATCHES.c.is_committed, BATCHES.c.kind.not_in([COPY, REGROUP]))
+    return warehouse.rows(sa.select(number, BATCHES.c.run_id).where(*is_due).order_by(number))
 
 
 def of_run(warehouse: Warehouse, run_id: str, after: int) -> list[BatchReport]:
@@ -36,8 +47,13 @@ def _with_reasons(warehouse: Warehouse, batches: list[BatchReport]) -> list[Batc
     return batches
 
 
-def mark_all(warehouse: Warehouse) -> None:
-    """Stores that every batch so far has been reported."""
-    if (last := batch_log.last_number(warehouse)) != metadata.LAST_ANNOUNCED_BATCH.read(warehouse):
+def mark_all(warehouse: Warehouse, run_id: str, after: int, earlier: list[BatchReport]) -> None:
+    """Stores that a run's batches and these `earlier` ones have been reported. Other runs' are left to them."""
+    is_reported = _is_of(run_id, after) | BATCHES.c.batch_id.in_([batch["batch_id"] for batch in earlier])
+    left = [batch["number"] for batch in _unmarked(warehouse, ~is_reported)]
+    marks = metadata.LAST_ANNOUNCED_BATCH.read(warehouse), metadata.UNANNOUNCED_BATCHES.read(warehouse)
+    if ((last := batch_log.last_number(warehouse)), left) != marks:
         with warehouse.transaction():
             metadata.LAST_ANNOUNCED_BATCH.write(warehouse, last)
+            if left != marks[1]:
+                metadata.UNANNOUNCED_BATCHES.write(warehouse, left)

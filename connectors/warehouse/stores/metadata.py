@@ -79,10 +79,13 @@ FORMER_NAMES = _json("former names", "{}")
 LAST_REJECTION, LAST_CHANGE = Entry("last rejection", int, "0"), Entry("last change", int, "0")
 LAST_IDENTIFIER, LAST_PRIMARY_ID = Entry("last identifier", int, "0"), Entry("last lead", int, "0")
 LAST_RULE, LAST_RULE_SET = Entry("last rule", int, "0"), Entry("last set of rules", int, "0")
+# With its time of arrival. A load takes a revision's number before the turn in which it stores that revision.
+LAST_REVISION = _json("last revision", "null")
 
 ENTITIES_QUEUED_TO = Entry("entities queued to", int)
 LAST_FORMAT_1_REVISION = Entry("last revision of format 1", int, "0")
 LAST_ANNOUNCED_BATCH = Entry("last announced batch", int, "0")
+UNANNOUNCED_BATCHES = _json("earlier batches left to their runs to announce", "[]")
 LAST_OPEN_IDENTIFIER = Entry("last identifier whose country is not known", int, "0")
 LONG_VALUES = _json("bytes of long values, and of the widest row", "[0, 0]")
 SCRUB_STATE = Entry("scrub", str)
@@ -98,7 +101,7 @@ APPROVAL, REFRESHED_INTERFACE = Entry("approved interface", str), Entry("refresh
 
 
 def _stored(warehouse: Warehouse) -> dict[str, str]:
-    """Read once: a writer holds the lock, and a reader sees one commit."""
+    """Read once for each turn: a writer holds the lock, and a reader sees one commit."""
     if warehouse.facts is None:
         warehouse.facts = dict(warehouse.frame(sa.select(META)).iter_rows())
     return warehouse.facts

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 import sqlalchemy as sa
 
 from rowcall.connectors.warehouse.base import Warehouse
+from rowcall.connectors.warehouse.stores import metadata
 from rowcall.connectors.warehouse.tables import REVISIONS
 from rowcall.contracts.parsing.path_dates import PathDate
 from rowcall.contracts.parsing.zones import zone_named
@@ -47,10 +48,21 @@ class Revision:
 class Revisions:
     def __init__(self, warehouse: Warehouse) -> None:
         self.warehouse = warehouse
-        rows = warehouse.rows(sa.select(REVISIONS).order_by(REVISIONS.c.revision))
-        self.by_number = {row["revision"]: Revision(**row) for row in rows}
-        self._last = {(revision.source, revision.file): revision.revision for revision in self.by_number.values()}
-        self._newest = (rows[-1]["revision"], rows[-1]["arrived_at"]) if rows else (0, datetime.fromtimestamp(0, UTC))
+        self._newest = 0, datetime.fromtimestamp(0, UTC)
+        self._read()
+
+    def _read(self) -> None:
+        rows = self.warehouse.rows(sa.select(REVISIONS).order_by(REVISIONS.c.revision))
+        self._by_number = {row["revision"]: Revision(**row) for row in rows}
+        self._last = {(revision.source, revision.file): revision.revision for revision in self._by_number.values()}
+        self._newest = max([self._newest, *((row["revision"], row["arrived_at"]) for row in rows[-1:])])
+        self._times_overtaken = self.warehouse.times_overtaken
+
+    @property
+    def by_number(self) -> dict[int, Revision]:
+        if self._times_overtaken != self.warehouse.times_overtaken:
+            self._read()
+        return self._by_number
 
     def last(self, source: str, file: str) -> Revision | None:
         return self.by_number.get(self._last.get((source, file), 0))
@@ -77,9 +89,13 @@ class Revisions:
 
     def arrive(self, source: str, file: str, digest: str, day: PathDate | None, timezone: str) -> Revision:
         """Makes the next revision, not yet saved. Arrivals keep their order even if the clock is set back."""
+        if taken := metadata.LAST_REVISION.read(self.warehouse):
+            self._newest = max(self._newest, (taken[0], datetime.fromisoformat(taken[1])))
         number, newest = self._newest[0] + 1, self._newest[1]
         arrived_at = max(datetime.now(UTC), newest + timedelta(microseconds=1))
         self._newest = number, arrived_at
+        if self.warehouse.takes_turns:
+            metadata.LAST_REVISION.write(self.warehouse, [number, arrived_at.isoformat()])
         return Revision(number, source, file, digest, None, arrived_at, day.instant(timezone) if day else arrived_at)
 
     def save(self, revision: Revision) -> None:
