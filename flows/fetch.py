@@ -143,7 +143,8 @@ def refuse(refusal: FileRefusedError) -> NoReturn:
 @contextmanager
 def _opened(batch: Batch, arrival: Arrival, path: Path, stat: Stat) -> Iterator[Reading]:
     """Open a fetched file's rows, and refuse it afterwards if it changed meanwhile."""
-    with open_rows(path, arrival.name, ReadOptions(batch.source, batch.expected_columns.score)) as reading:
+    options = ReadOptions(batch.source, batch.expected_columns.score, needs_trailer=batch.revision.state != LOADED)
+    with open_rows(path, arrival.name, options) as reading:
         yield reading
     if arrival.location.stat().differs_from(stat):
         raise FileRefusedError.of("file_changed", "The file changed while it was read. The next run loads it.")

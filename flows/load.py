@@ -84,7 +84,8 @@ def load_batch(run: Run, mapper: FileMapper) -> None:
 def _reject_cut_off_row(run: Run, mapper: FileMapper) -> None:
     """Rejects a last row that has no line end, if the source's earlier files had one and no trailer vouches for it."""
     batch, source = mapper.batch, mapper.batch.source
-    is_guarded = source.cut_off_row == "reject" and source.trailer is None and not isinstance(batch.mode, Replay)
+    has_trailer = mapper.mapped.outline.last_trailer_line is not None
+    is_guarded = source.cut_off_row == "reject" and not has_trailer and not isinstance(batch.mode, Replay)
     is_unended = is_guarded and mapper.mapped.layout.has_last_line_end is False
     if is_unended and batch_log.ends_its_lines(run.warehouse, source.id, batch.revision.occurred_at):
         mapper.map_again(last_row=True)

@@ -28,10 +28,11 @@ from rowcall.tasks.checks.plan import Plan
 from rowcall.tasks.checks.profile import NO_ENTITY
 from rowcall.tasks.checks.whole_file import ChecksFailedError, FileChecks
 from rowcall.tasks.mapped.blanked import blanked_warnings
-from rowcall.tasks.mapped.block import NEEDS_A_CALL
+from rowcall.tasks.mapped.block import NEEDS_A_CALL, OUTSIDE_DATES, Tally
 from rowcall.tasks.mapped.file import MappedFile
 from rowcall.tasks.mapped.subject_counts import unknown_key_warnings
 from rowcall.tasks.records.lookup_tables import empty_table_warnings
+from rowcall.tasks.records.superseding import supersede_earlier
 from rowcall.tasks.stage import stage
 from rowcall.tasks.upsert import Upserted
 
@@ -85,6 +86,9 @@ def commit(
         revisions.save(
             replace(batch.revision, state=LOADED) if batch.is_whole_file and not is_reload else batch.revision
         )
+    standing.save_states(revisions, plan.new_states)
+    if not isinstance(batch.mode, Replay):
+        supersede_earlier(batch, revisions, plan.new_states)
     report = _report(batch, warehouse, mapped, plan, upserted)
     checks.after_writing(upserted.counts)
     report["warnings"] += checks.warnings()
@@ -93,7 +97,6 @@ def commit(
         batch_log.write_batch(warehouse, report, plan.shape, outcome_details(batch.mappings, plan.steady_keys))
     elif report["rejected_by_stage"]:
         batch.mode.layouts[batch.revision.revision] = mapped.layout
-    standing.save_states(revisions, plan.new_states)
     for links in mapped.agent_inputs.links.parts():
         answers.link(warehouse, links)
     if not all(knows_all_kinds(mapping, batch.source) for mapping in batch.mappings):
@@ -149,11 +152,18 @@ def _status(batch: Batch, mapped: MappedFile, upserted: Upserted) -> str:
     # A replay reads only rows that were bad, so landing none of them says nothing about their file.
     if isinstance(batch.mode, Replay) and any(counts["rejected"] for counts in upserted.counts.values()):
         return WITH_REJECTIONS
-    # The rows that a dry run leaves waiting for an agent may well land, so they keep it from failing.
     return status_of(
-        counts | {"filtered": counts["filtered"] - mapped.tallies[mapping].filter_reasons[NEEDS_A_CALL]}
+        counts | {"filtered": counts["filtered"] - _may_be_sound(mapped.tallies[mapping])}
         for mapping, counts in upserted.counts.items()
     )
+
+
+def _may_be_sound(tally: Tally) -> int:
+    """The filtered rows that keep a batch from failing though it landed none."""
+    # Lines that cannot be read have no date, so they say nothing about the dates of a backfill.
+    outside = tally.filter_reasons[OUTSIDE_DATES] if set(+tally.rejected_by_stage) == {"read"} else 0
+    # Those that a dry run leaves waiting for an agent may well land.
+    return outside + tally.filter_reasons[NEEDS_A_CALL]
 
 
 def _add_rejections(batch: Batch, warehouse: Warehouse, rejections: pl.DataFrame) -> None:

@@ -14,7 +14,7 @@ from rowcall.contracts.columns.series import places_in
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY
 from rowcall.contracts.outcomes import CHANGE_COUNTS, COUNTS, OUTCOMES
 from rowcall.contracts.reports import BatchWarning
-from rowcall.tasks.batch import Batch
+from rowcall.tasks.batch import Batch, Replay
 from rowcall.tasks.checks.plan import Plan
 from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.entities.saving import EntityWriter
@@ -22,7 +22,7 @@ from rowcall.tasks.entities.turned import follow_turned
 from rowcall.tasks.history.saving import HistoryWriter
 from rowcall.tasks.mapped.block import Tally
 from rowcall.tasks.mapped.file import MappedFile
-from rowcall.tasks.records.duplicates import conflict_warning, conflicting_rows
+from rowcall.tasks.records.duplicates import conflict_warning, conflicting_rows, conflicts_with_file
 from rowcall.tasks.records.order import Outcomes
 from rowcall.tasks.stage import stage
 
@@ -79,6 +79,10 @@ def _write_records(batch: Batch, plan: Plan, primary_ids: pl.DataFrame, upserted
             conflicts.append(conflicting_rows(folded.rows))
         writer.finish()
         outcomes += writer.outcomes
+        if isinstance(batch.mode, Replay):
+            ledger, revision = history.ledger.again(), batch.revision.revision
+            parts = history.rows.records.parts()
+            conflicts = [conflicts_with_file(history.store, ledger, revision, part) for part in parts]
         if any(map(len, conflicts)):
             upserted.warnings.append(conflict_warning(name, pl.concat(conflicts)))
         if plan.new_states:

@@ -40,7 +40,7 @@ def open_rows(path: Path, name: str, options: ReadOptions) -> Iterator[Reading]:
             reading = _open(*unwrapped(path, name, options.source.member, cleanup), options, cleanup)
         blocks = reading.blocks
         if reading.layout.format != "csv":
-            blocks = without_trailer(blocks, reading.layout, options.source.trailer, reading.outline)
+            blocks = without_trailer(blocks, reading.layout, options, reading.outline)
         yield replace(reading, blocks=_guarded(blocks))
 
 

@@ -75,6 +75,8 @@ class ReadOptions:
     source: Source
     score: Callable[[Sequence[str]], HeaderMatch] | None = None
     """Scores a list of names as a header. None when `init --from` drafts definitions, as no mappings exist yet."""
+    needs_trailer: bool = True
+    """False for a content that is loaded already, perhaps from before its source had a trailer."""
 
     def fit(self, names: Sequence[str]) -> HeaderMatch:
         return self.score(names) if self.score else HeaderMatch(0, is_whole=True)

@@ -7,6 +7,7 @@ from rowcall.connectors.readers.block import (
     Blocks,
     Layout,
     Outline,
+    ReadOptions,
     UnfinishedFileError,
     mark_error,
     with_last_rows_changed,
@@ -20,9 +21,9 @@ _MESSAGE = (
 )
 
 
-def without_trailer(blocks: Blocks, layout: Layout, trailer: Trailer | None, outline: Outline) -> Blocks:
+def without_trailer(blocks: Blocks, layout: Layout, options: ReadOptions, outline: Outline) -> Blocks:
     """The blocks without the trailer's lines, which are counted in `outline`. Raises if the file lacks it."""
-    if trailer is None:
+    if (trailer := options.source.trailer) is None:
         yield from blocks
         return
     is_closed = False
@@ -35,7 +36,7 @@ def without_trailer(blocks: Blocks, layout: Layout, trailer: Trailer | None, out
         outline.trailer_lines += int(is_trailer.sum())
         is_closed = is_trailer.item(-1) and _is_whole(block[ORIGINAL].tail(1), layout, trailer)
         outline.last_trailer_line = block[ORIGINAL].item(-1) if is_closed else None
-    if not is_closed:
+    if options.needs_trailer and not is_closed:
         ends_with_one = outline.trailer_lines > outline.early_trailer_lines
         lacks = "has fewer cells than its `columns`" if ends_with_one else "does not match the last line"
         message = f"The source's `trailer` {lacks}, so the file may be cut short. Have it sent again."

@@ -9,7 +9,7 @@ from rowcall.contracts.liquid.analysis import Path
 from rowcall.contracts.liquid.message import MESSAGE
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.reports import BatchWarning
-from rowcall.tasks.checks.warnings import Remark, counted, on_outline, on_unfed_fields
+from rowcall.tasks.checks.warnings import Remark, counted, on_date, on_outline, on_unfed_fields
 from rowcall.tasks.mapped.file import MappedFile
 
 # That fewer rows than this all had a key does not show that every row must.
@@ -68,6 +68,7 @@ class Comparison:
     @cached_property
     def _remarks(self) -> list[Remark]:
         remarks = list(on_outline(self.mapped.outline, self.expected))
+        remarks += on_date(self.mapped.batch.revision)
         # Which optional keys a JSON file has changes from night to night.
         for mapping in self.upserting if self.has_header or self.is_first else ():
             remarks += on_unfed_fields(mapping.id, self._unfed(mapping))

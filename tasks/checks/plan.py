@@ -1,6 +1,6 @@
 """Plans a mapped batch: finds every reason to refuse it, and the records that it removes. Nothing here writes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -18,10 +18,13 @@ from rowcall.contracts.reports import BatchWarning
 from rowcall.tasks.batch import Batch, Ingest, Reload, Turn
 from rowcall.tasks.checks import max_deleted, reversible
 from rowcall.tasks.checks.last_file import Comparison
+from rowcall.tasks.checks.warnings import counted
 from rowcall.tasks.history.dataset import DatasetHistory
 from rowcall.tasks.history.triage import Folded
+from rowcall.tasks.mapped.block import OUTSIDE_DATES
 from rowcall.tasks.mapped.file import MappedFile
 from rowcall.tasks.records.duplicates import duplicate_creates
+from rowcall.tasks.standing import mappings_changed_since
 
 
 @dataclass
@@ -80,6 +83,7 @@ def plan_batch(warehouse: Warehouse, mapped: MappedFile, revisions: Revisions, d
         _check_rows(mapped)
         plan.steady_keys, plan.shape = comparison.steady_keys(), comparison.shape()
         plan.notes, plan.warnings = comparison.notes(), comparison.warnings()
+        plan.warnings += _left_outside(warehouse, mapped)
     if is_superseded(batch, revisions) and batch.reads_file:
         plan.notes.append("A newer snapshot has been loaded, so this file's rows are stale, and change only history.")
     plan.new_states = _new_states(warehouse, mapped, plan)
@@ -98,6 +102,18 @@ def plan_batch(warehouse: Warehouse, mapped: MappedFile, revisions: Revisions, d
         _note_spared(history, mapped, plan)
         max_deleted.check_records(history, plan.folded[name])
     return plan
+
+
+def _left_outside(warehouse: Warehouse, mapped: MappedFile) -> Iterator[BatchWarning]:
+    """Warns if a backfill leaves some of the file's rows as a mapping made them that has changed since."""
+    batch = mapped.batch
+    outside = max(tally.filter_reasons[OUTSIDE_DATES] for tally in mapped.tallies.values())
+    if outside and (changed := mappings_changed_since(warehouse, batch.source, batch.revision.revision)):
+        message = (
+            f"The backfill's dates leave out {counted(outside, 'row')} of the file, which `{changed[0]}` has not"
+            f" mapped since it changed. To mend all, run `rowcall ingest {batch.source.id} --again`."
+        )
+        yield BatchWarning(code="partly_backfilled", message=message, count=outside)
 
 
 def _new_states(warehouse: Warehouse, mapped: MappedFile, plan: Plan) -> dict[int, str]:

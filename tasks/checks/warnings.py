@@ -1,9 +1,11 @@
 """Builds a batch's warnings about the parts of its file that are not rows, and about fields that no column fills."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 from rowcall.connectors.readers.block import Outline, SampleRow
+from rowcall.connectors.warehouse.stores.revisions import Revision
 from rowcall.contracts.errors import pointer_parts
 from rowcall.contracts.parsing.column_names import is_name
 from rowcall.tasks.checks.columns import ExpectedColumns
@@ -65,6 +67,12 @@ def on_outline(outline: Outline, expected: ExpectedColumns) -> Iterator[Remark]:
         # A key may be data.
         name = f"`{pointer}`" if all(map(is_name, pointer_parts(pointer))) else "another array"
         yield Remark("unread_array", name, f"Passed over {counted(objects, 'object')} in {name}.", objects)
+
+
+def on_date(revision: Revision) -> Iterator[Remark]:
+    if revision.occurred_at > revision.arrived_at + timedelta(days=1):
+        message = "The date in its path was over a day ahead when it came, so it outranks the files until then."
+        yield Remark("dated_ahead", "", f"{message} If that is a slip, run `rowcall batches revert`.", 1)
 
 
 def _passed_over(code: str, rows: Sequence[SampleRow], where: str, advice: str) -> Remark:

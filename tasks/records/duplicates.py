@@ -2,10 +2,11 @@
 
 import polars as pl
 
-from rowcall.connectors.warehouse.stores import identifier_graph, metadata
-from rowcall.connectors.warehouse.stores.ledger import Ledger
+from rowcall.connectors.warehouse.stores import identifier_graph, metadata, versions
+from rowcall.connectors.warehouse.stores.ledger import ROWS, Ledger
 from rowcall.connectors.warehouse.stores.positions import IN_ORDER, POSITION, item_of
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
+from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.columns.series import places_in
 from rowcall.contracts.definitions.dataset import CREATE, DELETE
 from rowcall.contracts.definitions.field import PARTY_PREFIX
@@ -63,6 +64,16 @@ def conflicting_rows(rows: pl.DataFrame) -> pl.DataFrame:
         )
         .select("earlier_line", "_line", "_step")
     )
+
+
+def conflicts_with_file(store: RecordStore, ledger: Ledger, revision: int, replayed: pl.DataFrame) -> pl.DataFrame:
+    """Like `conflicting_rows`, between the rows that a replay has landed and all the others of their file."""
+    keys = replayed[KEY].unique()
+    stored = versions.of_keys(store, keys, keys).select(CONTENT, "_digest", *store.entity_columns, key=KEY)
+    stored = stored.sort("_digest", nulls_last=True).unique(CONTENT, keep="first")
+    entries = ledger.read(ledger.pages(ROWS).filter(revision=revision), stored[CONTENT])
+    conflicts, lines = conflicting_rows(entries.join(stored, on=CONTENT)), replayed["_line"].implode()
+    return conflicts.filter(pl.col("_line").is_in(lines) | pl.col("earlier_line").is_in(lines))
 
 
 def _party_columns(rows: pl.DataFrame) -> list[str]:

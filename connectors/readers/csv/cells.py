@@ -20,7 +20,7 @@ _BACKSLASH = (
 )
 _TOO_FEW = (
     ". If the file leaves out empty cells at the end of a row, set `short_rows: load` on the source; if this is a"
-    " closing line, declare a `trailer`."
+    " closing line, declare a `trailer` and run `ingest --again`."
 )
 _TOO_MANY = ". Give it as many, and quote the cells that hold the separator."
 _REPEATED = "This line repeats the header. Remove it, or discard the rejection."

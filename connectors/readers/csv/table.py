@@ -48,7 +48,7 @@ def read_table(header: Header, layout: Layout, rows: Rows, options: ReadOptions)
     if passed_over := [row for row in (*outline.above_header, *outline.under_header) if _fits(row, layout)]:
         outline.skipped_rows = _rows_at(passed_over, rows)
     early = _early_rows(records, rows, header.last_line)
-    blocks = without_trailer(chain(early, rows_after(start)), layout, source.trailer, outline)
+    blocks = without_trailer(chain(early, rows_after(start)), layout, options, outline)
     return Reading(layout, marking_notes(blocks, layout) if source.totals_row == "reject" else blocks, outline)
 
 

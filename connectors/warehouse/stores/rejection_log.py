@@ -19,7 +19,7 @@ from rowcall.connectors.readers.text import displayed
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.schema.views import is_last_line, last_seen_at, rejection_count, rejection_id
 from rowcall.connectors.warehouse.stores import batch_log, changes, long_values, metadata
-from rowcall.connectors.warehouse.stores.revisions import Revision
+from rowcall.connectors.warehouse.stores.revisions import REVERTED, Revision
 from rowcall.connectors.warehouse.tables import REJECTIONS
 from rowcall.contracts import outcomes
 from rowcall.contracts.errors import UsageError, suggestion
@@ -141,16 +141,35 @@ def supersede(
     window: tuple[datetime, datetime] | None,
     dataset_ids: Sequence[str] = (),
 ) -> None:
-    """Closes the lines that were open before this batch, of its revision and of its path's earlier ones.
+    """Closes the lines that a revision had before this batch, and keeps closed those that a later one had closed."""
+    own = [*_of_path(revision), *_within(window, dataset_ids), _COLUMNS.revision == revision.revision]
+    own.append(~_is_of_load(batch_id, revision))
+    is_open, is_closed_by_later = _COLUMNS.status == outcomes.OPEN, _COLUMNS.superseded_by > revision.revision
+    if count(warehouse, *own, is_open | is_closed_by_later):
+        _close(warehouse, outcomes.SUPERSEDED, *own, by=revision.revision)
+        warehouse.execute(REJECTIONS.update().where(*own, is_closed_by_later).values(superseded_by=revision.revision))
 
-    A backfill closes only those within its dates, and a reload only those of its datasets.
-    """
+
+def _within(window: tuple[datetime, datetime] | None, dataset_ids: Sequence[str]) -> list[Condition]:
+    """A backfill bears only on the lines within its dates, and a reload only on those of its datasets."""
     at = _COLUMNS.occurred_at
     within: list[Condition] = [] if window is None else [at.is_(None) | ((at >= window[0]) & (at < window[1]))]
-    within += [_COLUMNS.dataset.in_(dataset_ids)] if dataset_ids else []
-    within.append(_COLUMNS.revision <= revision.revision)
-    within.append(~_is_of_load(batch_id, revision))
-    _close(warehouse, outcomes.SUPERSEDED, *_of_path(revision), *within, by=revision.revision)
+    return [*within, _COLUMNS.dataset.in_(dataset_ids)] if dataset_ids else within
+
+
+def open_lines(
+    warehouse: Warehouse, revision: Revision, window: tuple[datetime, datetime] | None, dataset_ids: Sequence[str]
+) -> pl.DataFrame:
+    """What tells apart the open lines of all the revisions of this one's path."""
+    names = ("number", "first_number", "revision", "dataset", "natural_key", "occurred_at")
+    query = sa.select(*(_COLUMNS[name] for name in names)).where(_COLUMNS.status == outcomes.OPEN)
+    return warehouse.frame(query.where(*_of_path(revision), *_within(window, dataset_ids)))
+
+
+def supersede_lines(warehouse: Warehouse, lines: pl.DataFrame) -> None:
+    """Closes lines, each given with its `number` and the revision that it is `superseded_by`."""
+    lines = lines.cast({"number": pl.Int64, "superseded_by": pl.Int32})
+    update(warehouse, lines.with_columns(status=pl.lit(outcomes.SUPERSEDED), closed_at=pl.lit(datetime.now(UTC))))
 
 
 def _of_path(revision: Revision) -> list[Condition]:
@@ -158,16 +177,15 @@ def _of_path(revision: Revision) -> list[Condition]:
     return [~IS_DELIVERY, _COLUMNS.source == revision.source, _COLUMNS.file == revision.file]
 
 
-def close_reverted(warehouse: Warehouse, revision: Revision) -> None:
-    _close(warehouse, outcomes.REVERTED, *_of_path(revision), _COLUMNS.revision == revision.revision)
-
-
-def reopen(warehouse: Warehouse, revision: Revision) -> None:
-    """Opens the rejections that a revert or a later revision closed, now that this is its path's newest again."""
-    number = revision.revision
-    _close(warehouse, outcomes.SUPERSEDED, *_of_path(revision), _COLUMNS.revision < number, by=number)
-    is_closed = (_COLUMNS.status == outcomes.REVERTED) | (_COLUMNS.superseded_by > number)
-    reopened = REJECTIONS.update().where(*_of_path(revision), _COLUMNS.revision == number, is_closed)
+def follow_states(warehouse: Warehouse, of_path: Sequence[Revision], newest_standing: int | None) -> None:
+    """Closes the lines of a path's set-aside revisions, and opens those that only a set-aside one had closed."""
+    path, revision = _of_path(of_path[0]), _COLUMNS.revision
+    reverted = [each.revision for each in of_path if each.state == REVERTED]
+    aside = [each.revision for each in of_path if each.is_set_aside]
+    _close(warehouse, outcomes.REVERTED, *path, revision.in_(reverted))
+    _close(warehouse, outcomes.SUPERSEDED, *path, revision.in_(aside), by=newest_standing)
+    is_closed = (_COLUMNS.status == outcomes.REVERTED) | _COLUMNS.superseded_by.in_(aside)
+    reopened = REJECTIONS.update().where(*path, revision.not_in(aside), is_closed)
     warehouse.execute(
         reopened.values(status=outcomes.OPEN, closed_at=None, superseded_by=None, _change=_note_change(warehouse))
     )
