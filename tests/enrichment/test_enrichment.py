@@ -258,6 +258,7 @@ def test_remote_workers_get_answers_and_no_key(space, model, monkeypatch, small_
     assert (model.asked(), any(KEY.encode() in each for each in shipped)) == (["a", "b", "c"], False)
 
 
+@pytest.mark.slow
 def test_answers_can_be_forgotten_by_key_identifier_or_rejected_row(either, model):
     define(either, model, mapping={"mdm_input_config": subject("who")})
     batch = either.load("id,text,who\n1,a,p\n2,b,q\n,c,\n4,d,r\n")

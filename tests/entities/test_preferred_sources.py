@@ -87,6 +87,7 @@ def test_mdm_input_of_a_better_source_wins_while_that_source_has_it(either):
 
 
 @pytest.mark.parametrize("shortened_by", ["summary", "prune"])
+@pytest.mark.slow
 def test_a_source_keeps_its_say_when_the_ledger_is_shortened(space, monkeypatch, shortened_by):
     """The best source says the same as another, which says it both first and last."""
     if shortened_by == "summary":

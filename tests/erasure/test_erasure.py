@@ -259,6 +259,7 @@ def test_a_run_that_dies_after_the_purge_is_finished_by_the_next(space, monkeypa
 
 
 @pytest.mark.parametrize(("typed", "code", "left"), [("", 2, 3), ("n\n", 1, 3), ("y\n", 0, 1)])
+@pytest.mark.slow
 def test_the_command_shows_and_asks(space, monkeypatch, typed, code, left):
     clinic(space).load(HEADER + ZEBEDEE + OTHER)
     monkeypatch.setattr("sys.stdin", io.StringIO(typed))

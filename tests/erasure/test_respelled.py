@@ -66,6 +66,7 @@ def test_an_erased_party_stays_blank(space):
     assert space.column("select id from t where doctor is null order by 1") == ["a1", "a2"]
 
 
+@pytest.mark.slow
 def test_a_mapping_that_named_the_wrong_party_keeps_nobody_else_out(space):
     erase(space, "--entity", "d2", about=who("doctor", "npi"))
     declare(space)

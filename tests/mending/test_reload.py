@@ -130,8 +130,7 @@ def test_a_young_file_that_lacks_its_trailer_is_not_left_out(space):
     space.table(FIELDS, path=DATED)
     night(space, 1, "a1")
     space.table(FIELDS, ("id", "v"), path=DATED, trailer={"match": "^TRL"})
-    with pytest.raises(RowcallError, match=r"Nothing was changed.*`trailer`"):
-        space.reload("t")
+    assert (space.reload("t")["status"], live(space)) == ("completed", "a1")
 
 
 @pytest.mark.slow

@@ -158,6 +158,7 @@ def test_the_lookup_example(tmp_path):
     assert_valid_in_an_editor(tmp_path)
 
 
+@pytest.mark.slow
 def test_monitoring_restoring_moving_and_upgrading(tmp_path):
     shop = Workspace.init(tmp_path)
     shop.ingest()
@@ -169,6 +170,7 @@ def test_monitoring_restoring_moving_and_upgrading(tmp_path):
     assert shop.sql("select kind from rowcall.batches order by number").rows() == [("ingest",), ("copy",)]
 
 
+@pytest.mark.slow
 def test_the_postgres_grants_suffice_and_hide_the_rest(cluster, tmp_path, monkeypatch):
     url = cluster.new_database()
     database = url.rpartition("/")[2]

@@ -28,6 +28,7 @@ def test_every_package_is_listed():
 
 
 @pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_init_then_ingest(tmp_path, way):
     source, site, home = (tmp_path / name for name in ("source", "site", "home"))
     for folder in FOLDERS:

@@ -5,6 +5,7 @@
 
 import logging
 import os
+import shutil
 from collections import Counter
 from datetime import timedelta
 from itertools import count, groupby, product
@@ -88,6 +89,7 @@ class Trial:
         self.batch_ids, self.change_ids, self.erased = set(), set(), set()
         self.received = {dataset: {} for dataset in DATASETS.values()}
         self.received_entities = {}
+        self.fresh_copies = {}
         self.answers = {}
         """What `read` gave for each mapping's dataset as of each batch."""
 
@@ -226,16 +228,29 @@ class Trial:
             run += last is not None and file.name < last.name
             yield (file.source, run), (last := file)
 
+    def _load_in_order(self, fresh, runs):
+        """Starts from a copy of the last check's workspace, as it was after the runs that the two have in common."""
+        keys = [repr((self.model.prefer, runs[:length])) for length in range(1, len(runs) + 1)]
+        done = sum(key in self.fresh_copies for key in keys)
+        if done:
+            shutil.copytree(self.fresh_copies[keys[done - 1]], fresh.path, dirs_exist_ok=True)
+        for key in self.fresh_copies.keys() - keys:
+            shutil.rmtree(self.fresh_copies.pop(key))
+        declare(fresh, Fixes(), self.variant.storage, prefer=self.model.prefer)
+        for index, (source, texts) in enumerate(runs[done:], done):
+            for name, text in texts.items():
+                fresh.write(name, text)
+            assert all(batch["is_committed"] for batch in fresh.ingest(source)["batches"])
+            if self.variant.engine == "duckdb":
+                self.fresh_copies[keys[index]] = shutil.copytree(fresh.path, f"{fresh.path} after {index}")
+
     def check_against_fresh_warehouse(self, name):
         """Loads the files once each, in order of date. The fixes and erasures are made in the files' lines."""
-        fresh = self.new_space(name)
-        declare(fresh, Fixes(), self.variant.storage, prefer=self.model.prefer)
+        fresh, runs = self.new_space(name), []
         for (source, _), files in groupby(self._in_runs(), key=lambda pair: pair[0]):
-            for _, file in files:
-                fresh.write(
-                    file.name, file_text(file.name, file.fixed_lines(self.model.is_erased, self.model.names_erased))
-                )
-            assert all(batch["is_committed"] for batch in fresh.ingest(source)["batches"])
+            lines = {file.name: file.fixed_lines(self.model.is_erased, self.model.names_erased) for _, file in files}
+            runs.append((source, {name: file_text(name, own) for name, own in lines.items()}))
+        self._load_in_order(fresh, runs)
         self._write_markers(fresh)
         assert all(batch["is_committed"] for batch in fresh.ingest("parts")["batches"])
         for pair, kind in self.model.rules.items():

@@ -140,7 +140,7 @@ def test_a_sample_of_old_files_is_shown_by_itself_and_a_file_from_the_future_as_
         space.load("id\n1\n", f"{ago(days)}.csv")
     assert Page(space).days == {100: "loaded", 99: "loaded"}
     space.load("id\n1\n", "2099-01-01.csv")
-    assert Page(space).days[0] == "loaded"
+    assert Page(space).days[0] == "warned"
 
 
 @pytest.mark.slow

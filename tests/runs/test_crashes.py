@@ -157,6 +157,7 @@ def test_a_warehouse_that_another_program_holds(space):
     assert len(space.ingest()["batches"]) == 2
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_nothing_half_done(space):
     space.table({"id": "int", "v": "string"})
     space.load("id,v\n0,a\n", "a.csv")

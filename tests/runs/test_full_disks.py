@@ -45,6 +45,7 @@ def error_of_ingest(space, disk, mount_options, variable):
     [([], "size=200k"), ([{"type": "csv"}], "size=200k"), ([], "nr_inodes=1")],
     ids=["analytics file", "CSV file", "marker"],
 )
+@pytest.mark.slow
 def test_a_full_output_disk_is_named_and_the_load_is_kept(space, disk, adapters, mount_options):
     space.table({"id": "string", "v": "string"}, dataset={"adapters": adapters})
     space.write("inbox/f.csv", ROWS)

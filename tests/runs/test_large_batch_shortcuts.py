@@ -52,6 +52,7 @@ def everything(space):
 
 
 @pytest.mark.parametrize("later", ["", "k1,9,p1,m1\n", "x,1,,m3\nk2,2,p2,m3\n"])
+@pytest.mark.slow
 def test_a_first_load_writes_its_outputs_from_the_rows_at_hand(on_postgres, monkeypatch, later):
     """A later file of the same run may change those rows."""
     monkeypatch.setattr("rowcall.connectors.warehouse.engines.fresh.FEWEST_ROWS", 10)

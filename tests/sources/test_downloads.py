@@ -47,6 +47,7 @@ def ingest_from_sftp(space, files):
         return space.ingest()
 
 
+@pytest.mark.slow
 def test_a_stalled_sftp_transfer_is_tried_again(space):
     assert created(ingest_from_sftp(space, stalling("read", times=1))) == [8]
 
@@ -90,6 +91,7 @@ def test_a_download_that_falls_silent_is_given_up(space):
 
 
 @pytest.mark.parametrize("settle", [False, True])
+@pytest.mark.slow
 def test_a_file_that_is_made_on_request_loads_once(space, settle):
     requests = count()
 

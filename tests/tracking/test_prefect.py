@@ -37,6 +37,7 @@ def loaded(space):
     return space
 
 
+@pytest.mark.slow
 def test_a_load_is_a_flow_run_with_its_stages(loaded, server):
     process = loaded.process("ingest", "--json", env=server.environment)
     printed, logged = process.communicate()
@@ -72,6 +73,7 @@ def test_a_load_with_a_warning_has_a_state_of_its_own(space, server):
     assert (process.returncode, server.runs()[0]["state_name"]) == (0, "CompletedWithWarnings")
 
 
+@pytest.mark.slow
 def test_a_refused_file_and_wrong_definitions_fail_the_run(loaded, server):
     loaded.write("inbox/2026-03-01.csv", "id,n,pp\n1,1,hush\n")
     for expected_code, cause in ((1, "no column `p`"), (2, "Unknown key")):

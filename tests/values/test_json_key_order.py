@@ -76,6 +76,7 @@ def test_sorting_agrees_with_python():
 
 
 @pytest.mark.parametrize("storage", ["table", "records"])
+@pytest.mark.slow
 def test_digests_of_format_1_are_made_again(either, storage, monkeypatch):
     def people(**address):
         rows = [{"id": "1"}, {"id": "2", "email": "e@x.org", "card": "C"}, {"id": "3", "card": "D"}]

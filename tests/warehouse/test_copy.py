@@ -78,6 +78,7 @@ def small(space):
     return space
 
 
+@pytest.mark.slow
 def test_to_postgres_and_back_keeps_every_output_and_id_and_loads_nothing_twice(space, cluster, model, monkeypatch):
     def answers():
         return space.read_contract("plain"), space.why("people", "P1"), space.entity("id:P3"), space.document("1")

@@ -27,6 +27,7 @@ def test_default_privileges_reach_the_views_but_no_table(on_postgres):
     assert query(on_postgres, f"select has_table_privilege('{role}', 'analytics.t', 'select')") == [(True,)]
 
 
+@pytest.mark.slow
 def test_a_grant_by_name_outlasts_loads_changes_and_erasures(on_postgres):
     on_postgres.table(FIELDS | {"n": "int"})
     on_postgres.load("id,ssn,n\n1,a,1\n2,b,2\n")

@@ -138,6 +138,7 @@ def test_a_users_own_not_null_outlasts_a_change(on_postgres):
     ][0]
 
 
+@pytest.mark.slow
 def test_a_users_primary_key_on_an_optional_field_outlasts_the_upgrade(on_postgres):
     format_1.unpack(on_postgres)
     query(on_postgres, "alter table people add primary key (name)")

@@ -104,6 +104,7 @@ def pooled(on_postgres, cluster):
         yield Space(on_postgres.path, on_postgres.warehouse.replace(f":{cluster.port}/", f":{port}/"))
 
 
+@pytest.mark.slow
 def test_a_pooler_in_transaction_mode_is_left_with_no_lock_setting_or_table(pooled):
     state = """select current_setting('search_path'), current_setting('lock_timeout'), current_setting('work_mem'),
         (select count(*) from pg_class where relpersistence = 't'),
@@ -120,6 +121,7 @@ def test_a_pooler_in_transaction_mode_is_left_with_no_lock_setting_or_table(pool
     assert query(pooled, state) == before
 
 
+@pytest.mark.slow
 def test_behind_such_a_pooler_one_run_writes_and_a_killed_one_frees_its_lock(pooled):
     pooled.table({"id": "int"})
     pooled.write("inbox/f.csv", "id\n1\n")
