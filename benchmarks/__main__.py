@@ -21,6 +21,7 @@ from benchmarks import (
     templates,
     webhooks,
     width,
+    workers,
 )
 from benchmarks.measure import Bench
 
@@ -47,6 +48,7 @@ TABLES = {
     "checks": (targets.HEADINGS, {"checks": lambda bench: checks.compare(bench, arguments.rows)}),
     "report": (targets.HEADINGS, {"report": report.compare}),
     "suggest": (targets.HEADINGS, {"suggest": lambda bench: suggestions.compare(bench, arguments.rows)}),
+    "workers": (workers.HEADINGS, {"workers": workers.compare}),
     "width": (width.HEADINGS, {"width": width.compare}),
     "features": (
         targets.HEADINGS[:4],

@@ -121,10 +121,10 @@ class Announcer:
             if earlier or any(batch["is_committed"] for batch in report["batches"]):
                 report["errors"] = [*report["errors"], _OUTPUTS_BEHIND.as_dict()]
                 log.warning("%s", summary.headline(report | {"errors": [_OUTPUTS_BEHIND.as_dict()]}))
-                if has_lock:
+                if has_lock and (earlier or announcements.has_unannounced(warehouse, run_id, after)):
                     self.announce(warehouse, report)
                 else:
-                    # The run that has the lock finds these batches unmarked, and sends their alert.
+                    # Another run finds these batches unmarked and sends their alert, or has done so.
                     self._show(warehouse, report)
                     self.alert(stop)
                     self.report = report

@@ -5,7 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -61,7 +61,8 @@ class _DeliveryRun:
     def run(self, report: RunReport) -> RunReport:
         self._send_all(report)
         if self.outputs_are_behind:
-            with open_run(load_definitions(self.root), loads=[]) as run:
+            definitions = load_definitions(self.root)
+            with open_run(replace(definitions, settings=definitions.settings.once_begun()), loads=[]) as run:
                 finish(run)
         if self.unusable:
             report["errors"] = [*report.get("errors", []), *(problem.as_dict() for problem in self.unusable.values())]
@@ -73,6 +74,7 @@ class _DeliveryRun:
     def _send_all(self, report: RunReport) -> None:
         """Record the last results, take the next pages and send them, until nothing is left to wait for."""
         settings, results = load_settings(self.root), list[SendResult]()
+        settings = settings.once_begun() if self.is_after_load else settings
         try_lock: Callable[[], bool] | None = None
         with ExitStack() as delivery_lock:
             while True:
@@ -93,6 +95,7 @@ class _DeliveryRun:
                         # Under the writer's lock, so that no load can queue a change and then find us still here.
                         delivery_lock.close()
                         return
+                settings = settings.once_begun()
                 results = [result for sender in senders if (result := self._send(sender))]
                 if due_at and not senders:
                     seconds = (due_at - datetime.now(UTC)).total_seconds()

@@ -7,6 +7,7 @@ from functools import partial
 
 from rowcall.connectors.sources.arrival import Arrival
 from rowcall.connectors.warehouse.stores.revisions import Revision
+from rowcall.connectors.warehouse.stores.standing import stands
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.parsing.zones import zone_named
@@ -16,7 +17,6 @@ from rowcall.flows.load import load_batches
 from rowcall.flows.parts import closing_file
 from rowcall.flows.run import Run
 from rowcall.tasks.batch import Backfill
-from rowcall.tasks.standing import stands
 
 log = logging.getLogger("rowcall")
 

@@ -76,11 +76,12 @@ class FileMapper:
         root, warehouse = self.run.definitions.root, self.run.warehouse
         before, self.exclusions = self.exclusions, self._known_exclusions()
         self._times_overtaken = warehouse.times_overtaken
-        with warehouse.unlocked():
-            if self._early and before.shared.len() == self.exclusions.shared.len():
+        if self._early and _are_same(before.shared, self.exclusions.shared):
+            with warehouse.unlocked():
                 self.mapped = self._early.result()
-                return
-            self._repeated, self._open_rows = look_up_lines(root, warehouse, self.batch, self._open_rows)
+            return
+        self._repeated, self._open_rows = look_up_lines(root, warehouse, self.batch, self._open_rows)
+        with warehouse.unlocked():
             self.map_again()
 
     def catch_up(self) -> None:
@@ -89,7 +90,7 @@ class FileMapper:
         if self._times_overtaken == warehouse.times_overtaken:
             return
         shared = self._known_exclusions().shared
-        if not shared.sort().equals(self.exclusions.shared.sort()):
+        if not _are_same(shared, self.exclusions.shared):
             self.exclusions = replace(self.exclusions, shared=shared)
             self._map_every_line()
         elif self._repeated:
@@ -149,6 +150,10 @@ class FileMapper:
             log.debug("%s: %d lines repeat the last file", batch.revision.file, repeated.lines.height)
             mapped.add_repeated(repeated)
         return mapped
+
+
+def _are_same(some: pl.Series, others: pl.Series) -> bool:
+    return some.len() == others.len() and some.is_in(others.implode()).all()
 
 
 def _with_progress(batch: Batch, blocks: Blocks) -> Blocks:

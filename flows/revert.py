@@ -7,6 +7,7 @@ from rowcall.connectors.readers.block import Layout, Reading
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.warehouse.stores import batch_log
 from rowcall.connectors.warehouse.stores.revisions import CORRECTED, LOADED, REVERTED, SET_ASIDE, Revision
+from rowcall.connectors.warehouse.stores.standing import stands
 from rowcall.connectors.workspace_files.definitions import load_definitions
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import RowcallError, UsageError
@@ -47,7 +48,7 @@ def _revision_of(run: Run, batch_id: str) -> Revision:
     revision = run.revisions.by_number.get(report["revision"])
     if revision is None:
         raise UsageError.of("batch_has_no_file", f"That batch is a {report['kind']}, and has no file of its own.")
-    if not (revision.is_set_aside or standing.stands(run.revisions, revision)):
+    if not (revision.is_set_aside or stands(run.revisions, revision)):
         advice = f"To stop trying it, run `rowcall batches dismiss {report['batch_id'][:8]}`."
         raise UsageError.of("batch_not_loaded", f"{revision.file} was refused, so nothing of it stands. {advice}")
     if not report["is_committed"]:

@@ -9,17 +9,11 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import batch_log, registry
 from rowcall.connectors.warehouse.stores.registry import MAPPING
 from rowcall.connectors.warehouse.stores.revisions import CORRECTED, LOADED, NEW, REVERTED, Revision, Revisions
+from rowcall.connectors.warehouse.stores.standing import stands
 from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import UsageError
 from rowcall.tasks.checks.reversible import check_restore, check_revert
 from rowcall.tasks.mapped.block import OUTSIDE_DATES
-
-
-def stands(revisions: Revisions, revision: Revision) -> bool:
-    """Whether a revision's rows count. A backfill may have loaded only some dates of one that is still new."""
-    if revision.state == LOADED or revision.is_set_aside:
-        return revision.state == LOADED
-    return bool(batch_log.loads_of(revisions.warehouse, revision.revision))
 
 
 def corrected_by(revisions: Revisions, source: Source | None, revision: Revision) -> dict[int, str]:

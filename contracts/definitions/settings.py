@@ -95,6 +95,11 @@ class Settings(Model):
     identity: Identity = pydantic.Field(default_factory=Identity)
     """The guards against false merges of entities, and the sources that their fields come from."""
 
+    def once_begun(self) -> "Settings":
+        """The settings for a run's later turns. A short `wait_for_run` must not end a run that came first."""
+        wait = None if self.wait_for_run is None else max(self.wait_for_run, self.wait_for_locks)
+        return self.model_copy(update={"wait_for_run": wait})
+
 
 def from_environment(value: Any) -> Any:
     """Fill in each `${NAME}` from the environment, at any depth, percent-encoded as a URL's login or query needs."""

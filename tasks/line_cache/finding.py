@@ -56,15 +56,19 @@ class Stored(NamedTuple):
     descriptions: pl.DataFrame
 
 
-def fetch_stored(warehouse: Warehouse, batch: Batch, revision: int) -> Stored | None:
-    """None if the cached revision's entries are not all there any more."""
-    pages = {}
-    for dataset in (*batch.datasets, built_in(LEGAL_ENTITY)):
-        ledger = ledger_of(warehouse, dataset)
-        headers = ledger.headers.filter(revision=revision)
-        if headers["is_partial"].any():
-            return None
-        pages[dataset.id] = [unpacked(page, None) for page in fetched(warehouse, headers.filter(kind=ROWS))]
+def cached_pages(warehouse: Warehouse, batch: Batch, revision: int) -> dict[str, pl.DataFrame] | None:
+    """By dataset, the headers of the cached revision's pages. None if its entries are not all there any more."""
+    datasets = (*batch.datasets, built_in(LEGAL_ENTITY))
+    headers = {dataset.id: ledger_of(warehouse, dataset).headers.filter(revision=revision) for dataset in datasets}
+    return None if any(own["is_partial"].any() for own in headers.values()) else headers
+
+
+def fetch_stored(warehouse: Warehouse, batch: Batch, headers: dict[str, pl.DataFrame]) -> Stored:
+    """It needs no lock: those pages are the source's own, and `refresh` reads the rest again if it has changed."""
+    pages = {
+        name: [unpacked(page, None) for page in fetched(warehouse, own.filter(kind=ROWS))]
+        for name, own in headers.items()
+    }
     return Stored(pages, *_live(warehouse, batch, has_entities=any(map(len, pages[LEGAL_ENTITY]))))
 
 

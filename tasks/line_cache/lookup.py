@@ -16,7 +16,7 @@ from rowcall.connectors.warehouse.stores import batch_log, metadata
 from rowcall.connectors.workspace_files.line_cache import LineCache
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.line_cache.entries import MOST_CACHED_LINES, context_of
-from rowcall.tasks.line_cache.finding import begins_alike, fetch_stored, find_repeated, known_lines
+from rowcall.tasks.line_cache.finding import begins_alike, cached_pages, fetch_stored, find_repeated, known_lines
 from rowcall.tasks.line_cache.repeated import Repeated
 from rowcall.tasks.mapped.file import MappedFile
 
@@ -32,6 +32,8 @@ def look_up_lines(root: Path, warehouse: Warehouse, batch: Batch, open_rows: Ope
     last = batch_log.last_ingest(warehouse, batch.source.id) if batch.uses_line_cache else None
     if last is None or (entries := _usable_entries(root, warehouse, batch, last.batch_id)) is None:
         return None, open_rows
+    if (headers := cached_pages(warehouse, batch, last.revision)) is None:
+        return None, open_rows
     held = _Held()
 
     def find_known(entries: pl.DataFrame) -> tuple[Reading, pl.DataFrame | None]:
@@ -41,12 +43,13 @@ def look_up_lines(root: Path, warehouse: Warehouse, batch: Batch, open_rows: Ope
                 return reading, None
             return reading, known_lines(held.keeping(chain([first], reading.blocks)), entries, batch.hash_seed)
 
-    found, stored = side_by_side(partial(find_known, entries), partial(fetch_stored, warehouse, batch, last.revision))
+    with warehouse.unlocked():
+        found, stored = side_by_side(partial(find_known, entries), partial(fetch_stored, warehouse, batch, headers))
     reading, known = found
     del entries
     if known is None:
         return None, open_rows
-    return stored and find_repeated(warehouse, batch, known, stored), held.opener(reading) or open_rows
+    return find_repeated(warehouse, batch, known, stored), held.opener(reading) or open_rows
 
 
 def _usable_entries(root: Path, warehouse: Warehouse, batch: Batch, cached_by: str) -> pl.DataFrame | None:

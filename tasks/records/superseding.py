@@ -9,7 +9,7 @@ from itertools import pairwise
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import entity_records, registry, rejection_log
+from rowcall.connectors.warehouse.stores import batch_log, entity_records, registry, rejection_log
 from rowcall.connectors.warehouse.stores.ledger import ROWS, datasets_of, ledger_of
 from rowcall.connectors.warehouse.stores.positions import Positions, revision_of
 from rowcall.connectors.warehouse.stores.records import KEY, store_of
@@ -18,16 +18,17 @@ from rowcall.connectors.warehouse.stores.standing import standing_of_path
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.definitions.dataset import Dataset
-from rowcall.tasks.batch import Batch, Reload, Turn
+from rowcall.tasks.batch import Batch, Ingest, Reload
 
 _BY = "superseded_by"
 
 
 def supersede_earlier(batch: Batch, revisions: Revisions, new_states: Collection[int]) -> None:
-    """Closes the lines of earlier contents that the batch's makes up for. After a turn, every content has its say."""
+    """Closes the lines of earlier contents that a later one makes up for."""
     warehouse, own = revisions.warehouse, batch.revision
     standing = standing_of_path(revisions, own, [own.revision, *new_states])
-    later = standing if isinstance(batch.mode, Turn) else [own.revision]
+    # A turn or a backfill may open lines that any later content had closed. A reload comes to each in its order.
+    later = [own.revision] if isinstance(batch.mode, Ingest | Reload) else standing
     if len(standing) < 2:
         return
     reloaded = [dataset.id for dataset in batch.datasets if isinstance(batch.mode, Reload)]
@@ -49,13 +50,12 @@ def _made_up_for(contents: "_Contents", lines: pl.DataFrame, later: list[int], s
     last = lines.sort("revision").unique("first_number", keep="last").filter(pl.col("revision") < max(later))
     found = [last.clear().select("first_number", pl.col("revision").alias(_BY))]
     for (name,), of_dataset in last.drop_nulls(contents.identity).group_by("dataset"):
-        rejected = lines.filter(pl.col("revision").is_in(later), dataset=name)
-        rows = pl.concat([contents.with_keys(name, later, of_dataset[KEY]), rejected], how="diagonal_relaxed")
+        rows = contents.with_keys(name, later, of_dataset[KEY])
         pairs = of_dataset.join(rows.select(*contents.identity, pl.col("revision").alias(_BY)), on=contents.identity)
         found.append(pairs.filter(pl.col(_BY) > pl.col("revision")).group_by("first_number").agg(pl.col(_BY).min()))
     left = last.join(pl.concat(found, how="vertical_relaxed"), on="first_number", how="anti")
     for before, after in pairwise(standing):
-        if after in later and before in left["revision"] and contents.repeats(before, after, lines):
+        if after in later and before in left["revision"] and contents.repeats(before, after):
             found.append(left.filter(revision=before).select("first_number", pl.lit(after).alias(_BY)))
     return pl.concat(found, how="vertical_relaxed")
 
@@ -70,31 +70,44 @@ class _Contents:
         self.identity = [KEY, *self._time]
 
     def with_keys(self, name: str, revisions: list[int], keys: pl.Series) -> pl.DataFrame:
-        """The rows that these revisions landed with these keys."""
+        """The rows of these revisions that have these keys, and those that were rejected."""
+        rejected = rejection_log.rejected_keys(self.warehouse, name, revisions)
         if name == LEGAL_ENTITY or name not in self.datasets:
-            return pl.DataFrame()
+            return rejected
         stored = store_of(self.warehouse, self.datasets[name]).in_both([KEY, CONTENT], keys.unique()).unique()
-        return self._entries(name, revisions, stored[CONTENT]).join(stored, on=CONTENT)
+        landed = self._entries(name, revisions, stored[CONTENT]).join(stored, on=CONTENT)
+        return pl.concat([landed, rejected], how="diagonal_relaxed")
 
-    def repeats(self, before: int, after: int, rejected: pl.DataFrame) -> bool:
-        """Whether one revision landed rows, and the other has every one of them too."""
-        has_landed = False
-        for name in self.datasets.keys() & datasets_of(self.warehouse, [before]):
-            had, has = (self._entries(name, [revision]) for revision in (before, after))
-            has_landed |= not had.is_empty()
-            # Most rows come again as they were, and need no looking up.
-            others = self._keyed(name, had.join(has, on=[CONTENT, *self._time], how="anti"))
-            if others.is_empty():
-                continue
-            rows = [self._keyed(name, has), rejected.filter(revision=after, dataset=name)]
-            if others.join(pl.concat(rows, how="diagonal_relaxed"), on=self.identity, how="anti").height:
-                return False
-        return has_landed
+    def repeats(self, before: int, after: int) -> bool:
+        """Whether one revision landed rows that are all still known, and the other has every one of them too."""
+        names = self.datasets.keys() & datasets_of(self.warehouse, [before])
+        # Records have keys. Subjects stand in for them only where a file is about nothing else.
+        had = {name: self._entries(name, [before]) for name in names - {LEGAL_ENTITY} or names}
+        has_landed = any(map(len, had.values()))
+        return has_landed and self._is_whole(before, had) and all(self._has(after, *pair) for pair in had.items())
+
+    def _is_whole(self, revision: int, entries: dict[str, pl.DataFrame]) -> bool:
+        """Whether no prune or erasure has taken entries, so that each mapping has as many as it landed rows."""
+        known = pl.concat(entries.values())["_mapping"].value_counts()
+        loads = batch_log.loads_of(self.warehouse, revision)
+        logged = loads[-1]["mappings"] if loads else {}
+        landed = {name: counts["read"] - counts["filtered"] - counts["rejected"] for name, counts in logged.items()}
+        return all(count >= landed.get(name, 0) for name, count in known.iter_rows())
+
+    def _has(self, revision: int, name: str, rows: pl.DataFrame) -> bool:
+        own = self._entries(name, [revision])
+        # Most rows come again as they were, and need no looking up.
+        others = self._keyed(name, rows.join(own, on=[CONTENT, *self._time], how="anti"))
+        if others.is_empty():
+            return True
+        is_records = name != LEGAL_ENTITY
+        found = self.with_keys(name, [revision], others[KEY]) if is_records else self._keyed(name, own)
+        return others.join(found, on=self.identity, how="anti").is_empty()
 
     def _entries(self, name: str, revisions: list[int], contents: pl.Series | None = None) -> pl.DataFrame:
         ledger = ledger_of(self.warehouse, self.datasets[name], self.positions)
         entries = ledger.read(ledger.pages(ROWS).filter(pl.col("revision").is_in(revisions)), contents)
-        return entries.select(CONTENT, "occurred_at", revision=revision_of(pl.col("_order")))
+        return entries.select(CONTENT, "occurred_at", "_mapping", revision=revision_of(pl.col("_order")))
 
     def _keyed(self, name: str, entries: pl.DataFrame) -> pl.DataFrame:
         """Adds each entry's key. That of a description is its subject."""

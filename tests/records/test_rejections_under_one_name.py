@@ -90,3 +90,50 @@ def test_reverting_the_correction_opens_it_once_and_restoring_that_closes_it(eit
     assert either.column("select line from rowcall.rejection_lines where status = 'open'") == [3]
     either.restore(correction)
     assert either.rejected() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["changes", "snapshot"])
+def test_loading_an_earlier_content_again_does_not_open_what_was_corrected(space, mode):
+    night(declare(space, archive="archive", mode=mode), "1,1,", "2,x,")
+    space.write("inbox/f.csv", f"{HEADER}1,1,\n2,2,\n")
+    space.ingest(again=True)
+    assert space.rejected() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("day", ["2026-03-02", "2026-03-10"])
+def test_nor_does_a_backfill_of_some_dates(space, day):
+    night(declare(space, archive="archive", occurred_at="at"), "1,1,2026-03-01", "2,2,2026-03-02", "3,3,,too many")
+    night(space, "1,x,2026-03-01", "2,2,2026-03-02")
+    space.backfill("s", day, day)
+    assert space.rejected("line") == [(2,)]
+
+
+@pytest.mark.slow
+def test_a_content_that_was_loaded_only_in_part_is_corrected_too(space):
+    declare(space, occurred_at="at").write("inbox/f.csv", f"{HEADER}1,1,2026-03-01\n2,x,2026-03-01\n")
+    space.backfill("s", "2026-03-01", "2026-03-01")
+    night(space, "1,1,2026-03-01", "2,2,2026-03-01")
+    assert statuses(space) == ["superseded"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["1,1,P9", "1,y,P1"])
+def test_a_key_comes_again_though_its_subject_has_changed_or_its_row_is_rejected(space, first):
+    space.dataset("t", {"id": "int", "v": "int"})
+    space.mapping("m", "t", None, mdm_input_config=subject("at"))
+    space.source("m")
+    night(space, "1,1,P1", "x,3,P3")
+    night(space, first, "3,3,P3")
+    assert statuses(space)[0] == "superseded"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lose", [lambda space: space.prune(older_than="0s"), lambda space: space.erase("t", "1")])
+def test_what_is_left_after_a_prune_or_an_erasure_does_not_count_as_the_whole_content(space, lose):
+    night(declare(space), "1,5,", "2,6,", "x,3,")
+    space.load(f"{HEADER}1,10,\n", "g.csv")
+    lose(space)
+    night(space, "2,20,", "4,4,")
+    assert statuses(space) == ["open"]

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 
+import psycopg
 import pytest
 
 from rowcall import WarehouseError
@@ -18,6 +19,8 @@ from rowcall.flows import ingest, load
 from rowcall.flows.file import FileMapper
 from tests.support import agents
 from tests.support.model_server import model_server, shouted
+from tests.support.postgres import query
+from tests.support.receiver import receiving
 from tests.support.remote_servers import web_server
 from tests.support.space import Space, nonzero, subject
 
@@ -187,6 +190,40 @@ def test_new_loads_do_not_keep_an_erasure_waiting(on_postgres, mapping, caplog):
             assert is_kept_waiting(space, lambda: space.ingest("b"))
         erasure.result()
     assert space.column("select id from t") == ["2"]
+
+
+def test_nor_a_load_of_all_sources(on_postgres, mapping, caplog):
+    caplog.set_level(logging.INFO, "rowcall")
+    space = declare(on_postgres)
+    drop(space, "b", 1, "1,1,P1,")
+    with ThreadPoolExecutor(1) as pool, mapping(space, "b"):
+        caplog.clear()
+        everything = pool.submit(space.ingest)
+        until(lambda: "Waiting for another run" in caplog.text)
+        assert is_kept_waiting(space, lambda: space.ingest("a"))
+    assert everything.result()["status"] == "completed"
+
+
+def test_a_short_wait_does_not_end_a_run_that_has_begun(on_postgres, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "rowcall")
+    space, finish = declare(on_postgres), ingest.finish
+    drop(space, "a", 1, "1,1,P1,")
+    space.settings(wait_for_run=0)
+    with receiving() as receiver, psycopg.connect(space.warehouse) as other, ThreadPoolExecutor(1) as pool:
+        space.dataset("t", {"id": "string", "v": "int"}, adapters=[{"type": "webhook", "url": receiver.url}])
+
+        def take_the_next_turn():
+            other.execute("select pg_advisory_lock(%s)", [int.from_bytes(b"rowcall")])
+            until(lambda: "Waiting for another run" in caplog.text)
+            other.close()
+
+        def finish_and_let_another_in(run):
+            finish(run)
+            pool.submit(take_the_next_turn)
+            until(lambda: query(space, "select 1 from pg_locks where locktype = 'advisory' and not granted"))
+
+        monkeypatch.setattr(ingest, "finish", finish_and_let_another_in)
+        assert space.ingest("a")["webhooks"]["t/webhook"]["delivered"] == 1
 
 
 def test_children_do_not_overtake_their_parents(on_postgres, mapping):

@@ -93,8 +93,7 @@ class PostgresWarehouse(Warehouse):
         return self.session.rows(f"SELECT max(number) FROM {self.table_name(tables.CHANGES)}")
 
     def free_source(self, source: str) -> None:
-        if self.takes_turns:
-            self.turns.free(source)
+        self.turns.free(source)
 
     def running(self, run_ids: set[str]) -> set[str]:
         return self.turns.running(run_ids)

@@ -38,9 +38,6 @@ class RunLock:
         """Hold it as a mark for others to see. Nobody takes such a lock alone, so this never waits."""
         self._call("pg_advisory_lock_shared")
 
-    def unshare(self) -> None:
-        self._call("pg_advisory_unlock_shared")
-
     def _call(self, function: str) -> object:
         return self.session.rows(f"SELECT {function}(%(number)s::bigint)", number=self.number)[0][0]
 

@@ -1,13 +1,13 @@
 """Takes the writer's lock on Postgres, so that loads of different sources can have it in turns.
 
 A load marks its presence with advisory locks, which end with its session. Only the holder of the writer's lock adds
-such marks, so what it sees of them stays true.
+the mark of its definitions, so what it sees of those stays true.
 """
 
 import time
 import zlib
 
-from rowcall.connectors.warehouse.base import Sharing
+from rowcall.connectors.warehouse.base import VISIT, Sharing
 from rowcall.connectors.warehouse.engines.postgres_locks import WRITER, RunLock, held_by_others
 from rowcall.connectors.warehouse.engines.postgres_session import Session
 from rowcall.connectors.warehouse.engines.waiting import for_another_run, wait_for
@@ -26,12 +26,17 @@ class Turns:
     def __init__(self, session: Session, schema: str, settings: Settings, sharing: Sharing | None) -> None:
         self.session, self.schema, self.settings, self.sharing = session, schema, settings, sharing
         self._writer, self._next = RunLock.of(session, schema, WRITER), self._lock(_NEXT)
+        self._sources: dict[str, RunLock] = {}
 
     def enter(self) -> None:
         """Waits for the first turn, and until the runs that this one cannot go beside have ended."""
-        door = self._lock(_DOOR)
+        door, sharing = self._lock(_DOOR), self.sharing or Sharing()
+        self._sources = {name: self._lock(_SOURCE, name) for name in sorted(sharing.sources | sharing.parents)}
 
         def attempt() -> str | None:
+            # Every run takes them in the same order, so no two wait for each other.
+            if busy := next((lock for lock in self._sources.values() if not lock.take()), None):
+                return for_another_run(busy.holder())
             obstacle = self._obstacle(door)
             if not obstacle and not self._take():
                 return for_another_run(self._writer.holder())
@@ -43,38 +48,32 @@ class Turns:
             return None
 
         wait_for(attempt, self.settings.wait_for_run, "wait_for_run", longest_pause=0.1)
-        if (sharing := self.sharing) and sharing.run_id:
+        if sharing.run_id:
             self._lock(_RUN, sharing.run_id).share()
             self._lock(_DEFINITIONS, sharing.definitions).share()
-            for source in sharing.sources:
-                self._lock(_SOURCE, source).share()
+        for name in sharing.parents - sharing.sources:
+            self.free(name)
         door.release()
 
     def _obstacle(self, door: RunLock) -> str | None:
-        """Names a session that this run must wait for, whoever has the writer's lock."""
-        if self.sharing and not self.sharing.run_id:
+        """Names a session that this run must wait for, whoever has the writer's lock. Shuts the door if it must."""
+        if self.sharing == VISIT:
             return None
         held = held_by_others(self.session)
         if door.number in held:
             return held[door.number]
         own = self._lock(_DEFINITIONS, self.sharing.definitions if self.sharing else "").number
-        for number, name in held.items():
-            if number >> 32 == own >> 32 and number != own:
-                door.take()
-                return name
-        for source in (*self.sharing.sources, *self.sharing.parents) if self.sharing else ():
-            if loader := held.get(self._lock(_SOURCE, source).number):
-                # Other sources' loads need not wait for this one.
-                door.release()
-                return loader
-        return None
+        unlike = next((name for number, name in held.items() if number >> 32 == own >> 32 and number != own), None)
+        if unlike:
+            door.take()
+        return unlike
 
     def pause(self) -> None:
         self._writer.release()
 
     def resume(self, goes_last: bool) -> None:
         """Waits for the next turn. With `goes_last`, it lets the runs that wait go first, for some seconds."""
-        started, limit = time.monotonic(), self.settings.wait_for_run
+        started, limit = time.monotonic(), self.settings.once_begun().wait_for_run
 
         def attempt() -> str | None:
             if self._take():
@@ -83,8 +82,6 @@ class Turns:
                 self._next.release()
             return for_another_run(self._writer.holder())
 
-        # A short `wait_for_run` is to keep a run from starting. It must not end one that came first.
-        limit = None if limit is None else max(limit, self.settings.wait_for_locks)
         wait_for(attempt, limit, "wait_for_run", longest_pause=0.03, quiet_seconds=_QUIET_SECONDS)
 
     def _take(self) -> bool:
@@ -94,7 +91,8 @@ class Turns:
         return True
 
     def free(self, source: str) -> None:
-        self._lock(_SOURCE, source).unshare()
+        if source in self._sources:
+            self._sources[source].release()
 
     def running(self, run_ids: set[str]) -> set[str]:
         held = held_by_others(self.session)

@@ -21,6 +21,10 @@ def unannounced(warehouse: Warehouse, run_id: str, after: int) -> list[BatchRepo
     return _with_reasons(warehouse, batch_log.read_batches(warehouse, BATCHES.c.number.in_(numbers)))
 
 
+def has_unannounced(warehouse: Warehouse, run_id: str, after: int) -> bool:
+    return bool(_unmarked(warehouse, _is_of(run_id, after)))
+
+
 def _unmarked(warehouse: Warehouse, condition: Condition) -> list[dict[str, Any]]:
     """The number and the run of each committed batch that is not yet reported."""
     number = BATCHES.c.number

@@ -166,6 +166,12 @@ def open_lines(
     return warehouse.frame(query.where(*_of_path(revision), *_within(window, dataset_ids)))
 
 
+def rejected_keys(warehouse: Warehouse, dataset: str, revisions: Sequence[int]) -> pl.DataFrame:
+    """The key, time and revision of each row that these revisions rejected, whatever has become of it."""
+    query = sa.select(_COLUMNS.natural_key, _COLUMNS.occurred_at, _COLUMNS.revision).where(~IS_DELIVERY)
+    return warehouse.frame(query.where(_COLUMNS.dataset == dataset, _COLUMNS.revision.in_(revisions)))
+
+
 def supersede_lines(warehouse: Warehouse, lines: pl.DataFrame) -> None:
     """Closes lines, each given with its `number` and the revision that it is `superseded_by`."""
     lines = lines.cast({"number": pl.Int64, "superseded_by": pl.Int32})

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from rowcall.connectors.warehouse.stores import ledger, rejection_log
+from rowcall.connectors.warehouse.stores import batch_log, ledger, rejection_log
 from rowcall.connectors.warehouse.stores.revisions import LOADED, Revision, Revisions
 
 
@@ -20,6 +20,13 @@ def save_states(revisions: Revisions, new_states: Mapping[int, str]) -> None:
 
 
 def standing_of_path(revisions: Revisions, revision: Revision, at_hand: Collection[int]) -> list[int]:
-    """The numbers of the path's loaded revisions, oldest first. Those `at_hand` count though only partly loaded."""
+    """The numbers of the path's revisions that stand, oldest first. Those `at_hand` count before they are logged."""
     of_path = (other for other in revisions.of(revision.source, revision.file) if not other.is_set_aside)
-    return sorted(other.revision for other in of_path if other.state == LOADED or other.revision in at_hand)
+    return sorted(other.revision for other in of_path if other.revision in at_hand or stands(revisions, other))
+
+
+def stands(revisions: Revisions, revision: Revision) -> bool:
+    """Whether a revision's rows count. A backfill may have loaded only some dates of one that is still new."""
+    if revision.state == LOADED or revision.is_set_aside:
+        return revision.state == LOADED
+    return bool(batch_log.loads_of(revisions.warehouse, revision.revision))
