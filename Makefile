@@ -21,8 +21,9 @@ test: $(VENV)/installed-dev
 
 test-tools: $(VENV)/installed-dev $(DBT)/installed
 
+# The three processes fill the cores, so more threads in Polars only add work. `make test` runs with its default.
 test-slow: test-tools
-	ROWCALL_TEST_DBT=$(abspath $(DBT))/bin/dbt $(BIN)/pytest --numprocesses 3 -m slow
+	POLARS_MAX_THREADS=1 ROWCALL_TEST_DBT=$(abspath $(DBT))/bin/dbt $(BIN)/pytest --numprocesses 3 -m slow
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

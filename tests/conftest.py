@@ -40,7 +40,8 @@ def has_postgres():
 
 @pytest.fixture(scope="session")
 def cluster(has_postgres):
-    with postgres.Cluster("fsync=off") as running:
+    # Autovacuum would visit each of the hundreds of databases every minute.
+    with postgres.Cluster("fsync=off", "autovacuum_naptime=1d") as running:
         yield running
 
 

@@ -163,6 +163,9 @@ class Warehouse(ABC):
     def free_source(self, source: str) -> None:  # noqa: B027
         """Let other runs load a source that this one is done with."""
 
+    def has_other_loads(self) -> bool:
+        return False
+
     def running(self, run_ids: set[str]) -> set[str]:
         """Those of these runs that are still loading, in other sessions."""
         return set()

@@ -95,6 +95,9 @@ class PostgresWarehouse(Warehouse):
     def free_source(self, source: str) -> None:
         self.turns.free(source)
 
+    def has_other_loads(self) -> bool:
+        return self.turns.has_other_loads()
+
     def running(self, run_ids: set[str]) -> set[str]:
         return self.turns.running(run_ids)
 

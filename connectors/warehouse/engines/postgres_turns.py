@@ -94,6 +94,9 @@ class Turns:
         if source in self._sources:
             self._sources[source].release()
 
+    def has_other_loads(self) -> bool:
+        return self._lock(_RUN).number >> 32 in {number >> 32 for number in held_by_others(self.session)}
+
     def running(self, run_ids: set[str]) -> set[str]:
         held = held_by_others(self.session)
         return {run_id for run_id in run_ids if self._lock(_RUN, run_id).number in held}

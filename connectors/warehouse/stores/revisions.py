@@ -89,7 +89,9 @@ class Revisions:
 
     def arrive(self, source: str, file: str, digest: str, day: PathDate | None, timezone: str) -> Revision:
         """Makes the next revision, not yet saved. Arrivals keep their order even if the clock is set back."""
-        if taken := metadata.LAST_REVISION.read(self.warehouse):
+        taken = metadata.LAST_REVISION.read(self.warehouse)
+        # Numbers that only dead runs took are given again, so that a kill changes no id.
+        if taken and taken[0] > self._newest[0] and self.warehouse.has_other_loads():
             self._newest = max(self._newest, (taken[0], datetime.fromisoformat(taken[1])))
         number, newest = self._newest[0] + 1, self._newest[1]
         arrived_at = max(datetime.now(UTC), newest + timedelta(microseconds=1))
