@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -21,6 +22,22 @@ from rowcall.flows.prefect.server import local_server
 _POLL_SECONDS = 2
 
 
+class _Runner(Runner):
+    """Prefect's runner, but it only notes a SIGTERM. Its own handler can lose one that comes while it starts."""
+
+    is_asked_to_stop = False
+
+    def handle_sigterm(self, *_: Any, **__: Any) -> None:
+        if self.is_asked_to_stop:
+            sys.exit(0)
+        self.is_asked_to_stop = True
+
+    async def stop_when_asked(self) -> None:
+        while not (self.is_asked_to_stop and self.started):
+            await asyncio.sleep(0.1)
+        await self.astop()
+
+
 def up(root: Path, port: int | None, on_ready: Callable[[dict[str, Any]], object]) -> None:
     """Serve the workspace's deployments until interrupted. `on_ready` gets their names and the server's addresses."""
     deployments, configured = wanted_deployments(root), get_current_settings().api.url
@@ -31,22 +48,25 @@ def up(root: Path, port: int | None, on_ready: Callable[[dict[str, Any]], object
             message = "The configured Prefect server does not answer. Check PREFECT_API_URL."
             raise RowcallError.of("prefect_unreachable", message)
         name = names.allowed(root.name)
-        runner = Runner(f"rowcall-{name}".replace(".", "-"), query_seconds=_POLL_SECONDS, pause_on_shutdown=False)
+        runner = _Runner(f"rowcall-{name}".replace(".", "-"), query_seconds=_POLL_SECONDS, pause_on_shutdown=False)
         # On a shared server, two workspaces must not take each other's deployments.
         served = Served(root, f"{name}-" if configured else "", runner)
         stack.callback(served.pause)
         asyncio.run(served.update(deployments))
         ui = get_current_settings().ui_url if configured else url.removesuffix("/api")
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, runner.handle_sigterm)
         on_ready({"ui": ui, "api": url, "deployments": served.names})
-        asyncio.run(_serve(served))
+        asyncio.run(_serve(served, runner))
 
 
-async def _serve(served: Served) -> None:
-    following = asyncio.create_task(served.follow_definitions())
+async def _serve(served: Served, runner: _Runner) -> None:
+    helpers = [asyncio.create_task(work) for work in (served.follow_definitions(), runner.stop_when_asked())]
     try:
-        await served.runner.start()
+        await runner.start()
     finally:
-        following.cancel()
+        for task in helpers:
+            task.cancel()
 
 
 def _up_lock(root: Path) -> AbstractContextManager[object]:
