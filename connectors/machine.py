@@ -17,6 +17,11 @@ def usable_threads() -> int:
     return min(cores, _BASE_THREADS + max(usable_memory() - _BASE_BYTES, 0) // _BYTES_PER_THREAD)
 
 
+def has_room_for(size: int) -> bool:
+    """Whether a load may take this many bytes."""
+    return size <= _BASE_BYTES or size <= usable_memory()
+
+
 @cache
 def usable_memory() -> int:
     """In bytes: four fifths of what the machine or the container has, which is DuckDB's default limit."""

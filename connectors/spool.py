@@ -1,30 +1,23 @@
 """Holds a batch's rows between stages, in memory while they fit and on disk past that."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
 from uuid import uuid4
 
+import numpy as np
 import polars as pl
 
 MEMORY_BYTES = 320 * 2**20
-_INDEX, _BUCKET = "% index", "% bucket"
-
-
-class Thinning(NamedTuple):
-    """Drops the rows that others make needless, judging by a few columns."""
-
-    columns: Sequence[str]
-    keep: Callable[[pl.DataFrame], pl.DataFrame]
+_BUCKET = "% bucket"
 
 
 class Spool:
     """Gives its rows back in parts of bounded size. Rows with equal keys share a part, in the order added."""
 
-    def __init__(self, folder: Path, key: str, thinning: Thinning | None = None, share: float = 1) -> None:
+    def __init__(self, folder: Path, key: str, share: float = 1) -> None:
         """`share` is how much of the usual memory it may hold."""
-        self.folder, self.key, self.thinning, self.share = folder / uuid4().hex, key, thinning, share
+        self.folder, self.key, self.share = folder / uuid4().hex, key, share
         self.held: list[pl.DataFrame] = []
         self.files: list[Path] = []
         self.rows, self.size = 0, 0.0
@@ -59,34 +52,31 @@ class Spool:
 
     def _sorted_pieces(self) -> Iterator[pl.DataFrame]:
         """Rows whose key no other has stay in their order. Only the rest are sorted into buckets, by way of disk."""
-        places, start = self._places(), 0
+        shared, shared_count = self._shared_hashes()
+        bucket_count = int(shared_count * self.size / self.rows // (MEMORY_BYTES // 4)) + 1
         buckets: dict[int, list[Path]] = {}
-        for file in self.files:
-            rows = _read(file)
-            own, start = places.slice(start, rows.height), start + rows.height
-            yield rows.filter(own == 0)
-            shared = rows.with_columns(own.alias(_BUCKET)).filter(own > 0)
-            for (bucket,), part in shared.partition_by(_BUCKET, as_dict=True, include_key=False).items():
+        for rows in map(_read, self.files):
+            hashes = rows[self.key].hash().alias(_BUCKET)
+            is_shared = shared.search_sorted(hashes) < shared.search_sorted(hashes, side="right")
+            yield rows.filter(~is_shared)
+            shared_rows = rows.with_columns(hashes % bucket_count).filter(is_shared)
+            for (bucket,), part in shared_rows.partition_by(_BUCKET, as_dict=True, include_key=False).items():
                 buckets.setdefault(int(bucket), []).append(self._written(part))
         for files in buckets.values():
             yield pl.concat(map(_read, files), how="diagonal")
             for file in files:
                 file.unlink()
 
-    def _places(self) -> pl.Series:
-        """For each row: 0 if its key is its own, or else a bucket's number; null if it is thinned out."""
-        names = self.thinning.columns if self.thinning else ()
-        wanted = (
-            _read(file, [*{self.key, *names}]).select(*names, pl.col(self.key).hash().alias(_BUCKET))
-            for file in self.files
-        )
-        rows = pl.concat(wanted).with_row_index(_INDEX)
-        rows = self.thinning.keep(rows) if self.thinning else rows
-        hashes = rows[_BUCKET].sort()
-        is_shared = rows[_BUCKET].is_in(hashes.filter(hashes == hashes.shift()).unique().implode())
-        buckets = int(int(is_shared.sum()) * self.size / self.rows // (MEMORY_BYTES // 4)) + 1
-        numbers = (rows[_BUCKET] % buckets + 1).cast(pl.UInt32) * is_shared
-        return numbers.clear(self.rows).scatter(rows[_INDEX], numbers)
+    def _shared_hashes(self) -> tuple[pl.Series, int]:
+        """The sorted hashes of the keys that several rows have, and the number of those rows."""
+        hashes, start = np.empty(self.rows, np.uint64), 0
+        for file in self.files:
+            some = _read(file, [self.key]).to_series().hash()
+            hashes[start : start + some.len()], start = some.to_numpy(), start + some.len()
+        hashes.sort()
+        repeats = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]).set_sorted()
+        shared = repeats.unique(maintain_order=True)
+        return shared, repeats.len() + shared.len()
 
 
 def size_of(frame: pl.DataFrame) -> float:

@@ -37,6 +37,7 @@ def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.Da
     identifiers = [frame for mapped in by_mapping for frame in accept(batch, mapped)]
     results = [mapped.result for mapped in by_mapping]
     descriptions = Descriptions.of([frame for result in results for frame in result.descriptions])
+    is_cached = batch.uses_line_cache and not batch.clock.was_read
     return MappedBlock(
         block.height,
         chunk.row.keys(),
@@ -44,7 +45,7 @@ def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.Da
         results=[replace(result, descriptions=[]) for result in results],
         descriptions=descriptions,
         identifiers=distinct(identifiers) if identifiers else None,
-        cache_entries=cache_entries(batch, block, by_mapping) if batch.uses_line_cache else None,
+        cache_entries=cache_entries(batch, block, by_mapping) if is_cached else None,
     )
 
 

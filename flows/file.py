@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from contextlib import AbstractContextManager
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,19 +12,20 @@ from typing import Any
 
 import polars as pl
 
-from rowcall.connectors.readers.block import Blocks
+from rowcall.connectors.readers.block import Blocks, Reading
 from rowcall.connectors.readers.endings import rejecting_the_last_row
 from rowcall.connectors.readers.figures import Figures
 from rowcall.connectors.scratch import Scratch
+from rowcall.connectors.threads import side_by_side
 from rowcall.flows.block import map_block
 from rowcall.flows.run import Run
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.exclusions import Exclusions
 from rowcall.tasks.entities.resolution import Resolution
 from rowcall.tasks.line_cache.entries import can_use_cache
-from rowcall.tasks.line_cache.finding import refresh
-from rowcall.tasks.line_cache.lookup import Opener, look_up_lines
-from rowcall.tasks.line_cache.repeated import Repeated
+from rowcall.tasks.line_cache.finding import CachedLines
+from rowcall.tasks.line_cache.lookup import LastFile, open_line_cache
+from rowcall.tasks.line_cache.moving import fetch_stored, move_entries, refresh
 from rowcall.tasks.mapped.file import MappedFile
 from rowcall.tasks.resolve import shared_identifiers
 from rowcall.tasks.stage import muted, stage
@@ -36,7 +38,7 @@ class IncomingFile:
     """A file that is to be loaded, or the rejected rows of one."""
 
     batch: Batch
-    open_rows: Opener
+    open_rows: Callable[[], AbstractContextManager[Reading]]
     folder: Scratch = field(default_factory=Scratch)
     check: Callable[[], None] = lambda: None
     """May refuse the file for what the batches before it did."""
@@ -56,14 +58,13 @@ class FileMapper:
 
     def __init__(self, run: Run, file: IncomingFile, pool: Executor) -> None:
         """A small file, or any file on a cluster, starts in `pool` at once, ahead of its turn."""
-        self.run, self.file, self.batch, self._open_rows = run, file, file.batch, file.open_rows
+        self.run, self.file, self.batch = run, file, file.batch
         self.exclusions = Exclusions()
-        self._repeated: Repeated | None = None
         self._times_overtaken = 0
         self._early: Future[MappedFile] | None = None
         if file.is_small or run.workers.is_remote:
             self.exclusions = self._known_exclusions()
-            self._early = pool.submit(copy_context().run, self._map_blocks, self.batch, self.exclusions, None)
+            self._early = pool.submit(copy_context().run, self._map_blocks, self.batch, self.exclusions)
         elif can_use_cache(file.batch):
             self.batch = replace(file.batch, uses_line_cache=True)
 
@@ -80,9 +81,28 @@ class FileMapper:
             with warehouse.unlocked():
                 self.mapped = self._early.result()
             return
-        self._repeated, self._open_rows = look_up_lines(root, warehouse, self.batch, self._open_rows)
+        last_file = open_line_cache(root, warehouse, self.batch)
         with warehouse.unlocked():
+            if last_file:
+                self._map_changes(last_file)
+            else:
+                self.map_again()
+
+    def _map_changes(self, last_file: LastFile) -> None:
+        """Maps only the lines that the last file did not have. Any later pass maps them all."""
+        self.mapped, stored = side_by_side(
+            partial(self._map_blocks, self.batch, self.exclusions, last_file.lines),
+            partial(fetch_stored, self.run.warehouse, self.batch, last_file.headers),
+        )
+        if not self.mapped.repeated_lines:
+            return
+        if self.mapped.has_creates:
+            # A create may be a duplicate of a line that was spared.
             self.map_again()
+            return
+        lines = pl.concat(self.mapped.repeated_lines)
+        log.debug("%s: %d lines repeat the last file", self.batch.revision.file, lines.height)
+        self.mapped.repeated = move_entries(self.batch, lines, stored)
 
     def catch_up(self) -> None:
         """Takes in what other runs have committed since the first pass began."""
@@ -91,17 +111,14 @@ class FileMapper:
             return
         shared = self._known_exclusions().shared
         if not _are_same(shared, self.exclusions.shared):
-            self.exclusions = replace(self.exclusions, shared=shared)
-            self._map_every_line()
-        elif self._repeated:
-            refresh(warehouse, self.batch, self._repeated)
+            self.map_again(shared=shared)
+        elif self.mapped.repeated:
+            refresh(warehouse, self.batch, self.mapped.repeated)
 
     def map_again(self, **exclusions: Any) -> None:
         """Another pass, with these changes to the rows that are to be rejected."""
         self.exclusions = replace(self.exclusions, **exclusions)
-        self.mapped = self._map_blocks(self.batch, self.exclusions, self._repeated)
-        if self._repeated and self.mapped.has_creates:
-            self._map_every_line()
+        self.mapped = self._map_blocks(self.batch, self.exclusions)
 
     def map_with_answers(self, answers: pl.DataFrame) -> None:
         assert self.batch.answers is not None
@@ -110,8 +127,9 @@ class FileMapper:
 
     def map_again_for(self, resolution: Resolution) -> bool:
         """Another pass, if resolving showed a first identifier to be shared. Says whether one was made."""
-        if self._repeated and (resolution.shares_a_primary_identifier or resolution.conflicts is not None):
-            self._map_every_line()
+        if self.mapped.repeated and (resolution.shares_a_primary_identifier or resolution.conflicts is not None):
+            # It may bear on the lines that the cache spared.
+            self.map_again()
         elif resolution.conflicts is not None:
             # A create may have been a duplicate only of a row that is now rejected.
             self.map_again(shared=pl.concat([self.exclusions.shared, resolution.conflicts]), duplicates=None)
@@ -119,19 +137,14 @@ class FileMapper:
             return False
         return True
 
-    def _map_every_line(self) -> None:
-        """Gives up the line cache, since a create or a shared identifier may bear on the lines that it spared."""
-        self._repeated = None
-        self.map_again()
-
     def _known_exclusions(self) -> Exclusions:
         if any(mapping.has_subject for mapping in self.batch.mappings):
             return Exclusions(shared_identifiers(self.run.warehouse, self.batch.hash_seed))
         return Exclusions()
 
     @stage("map")
-    def _map_blocks(self, batch: Batch, exclusions: Exclusions, repeated: Repeated | None) -> MappedFile:
-        with self._open_rows() as reading:
+    def _map_blocks(self, batch: Batch, exclusions: Exclusions, cached: CachedLines | None = None) -> MappedFile:
+        with self.file.open_rows() as reading:
             layout, blocks = reading.layout, reading.blocks
             if layout.columns:
                 batch.expected_columns.check_header(layout.columns)
@@ -140,15 +153,12 @@ class FileMapper:
                 blocks = rejecting_the_last_row(blocks)
             mapped = MappedFile(batch, reading, self.file.folder.path)
             blocks = _with_progress(batch, blocks)
-            blocks = repeated.other_lines(blocks) if repeated else blocks
+            blocks = cached.other_lines(layout, blocks, mapped.add_repeated) if cached else blocks
             for block in self.run.workers.map_blocks(batch, layout, exclusions, blocks):
                 mapped.add(block)
         if (skipped := reading.outline.skipped_rows) is not None and batch.source.mode != "changes":
             mapped.spare_keys(muted(partial(map_block, batch, layout, exclusions, skipped)))
         mapped.may_be_cut_off |= exclusions.last_row
-        if repeated:
-            log.debug("%s: %d lines repeat the last file", batch.revision.file, repeated.lines.height)
-            mapped.add_repeated(repeated)
         return mapped
 
 

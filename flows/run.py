@@ -25,6 +25,7 @@ from rowcall.contracts.datasets.read_contracts import ReadContract
 from rowcall.contracts.definitions.source import Source, duration
 from rowcall.contracts.digests import digest
 from rowcall.contracts.errors import Problem, UsageError
+from rowcall.contracts.liquid.options import Clock
 from rowcall.contracts.mappings.former import FormerMapping, former_mappings
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.outcomes import FAILED, WITH_REJECTIONS, worst
@@ -107,7 +108,8 @@ class Run:
             replace(mapping, former_names=self.former_names.get(mapping.dataset.id, {}))
             for mapping in map(self.definitions.mapping, mappings or source.mappings)
         ]
-        batch = Batch(mode, self.id, source, chosen, revision, self.definitions.settings, self.salt, datetime.now(UTC))
+        now, clock = datetime.now(UTC), Clock(revision.arrived_at)
+        batch = Batch(mode, self.id, source, chosen, revision, self.definitions.settings, self.salt, now, clock)
         former = {mapping.id: self._former(source, mapping) for mapping in chosen if self.erased.fingerprints.len()}
         batch = replace(batch, children=children_elsewhere(self.definitions, source), former=former)
         return replace(batch, force=force, erased=self.erased, capacity=self.capacity, lookups=self._looked_up(source))

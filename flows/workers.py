@@ -19,7 +19,6 @@ from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.flows.block import map_block
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.exclusions import Exclusions
-from rowcall.tasks.line_cache.entries import MOST_CACHED_LINES
 from rowcall.tasks.mapped.block import MappedBlock
 from rowcall.tasks.stage import Sealed, as_task, flow_run_id, muted
 
@@ -45,7 +44,6 @@ class Workers:
     def _started(self, batch: Batch, layout: Layout, exclusions: Exclusions, blocks: Blocks) -> Iterator[Any]:
         batch, rows = _without_secrets(batch), 0
         for block in blocks:
-            batch = replace(batch, uses_line_cache=batch.uses_line_cache and rows <= MOST_CACHED_LINES)
             work: Callable[[], Any] = partial(map_block, batch, layout, exclusions, block)
             # Only the first block's stages show in Prefect.
             work, rows = partial(muted, work) if rows else work, rows + block.height

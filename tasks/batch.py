@@ -17,7 +17,7 @@ from rowcall.connectors.warehouse.stores.revisions import Revision
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.definitions.source import Source
-from rowcall.contracts.liquid.options import RenderOptions
+from rowcall.contracts.liquid.options import Clock, RenderOptions
 from rowcall.contracts.mappings.former import FormerMapping
 from rowcall.contracts.mappings.identifiers import hash_seed
 from rowcall.contracts.mappings.mapping import Mapping
@@ -84,6 +84,8 @@ class Batch:
     settings: Settings
     salt: str
     started_at: datetime
+    clock: Clock
+    """What templates take for now: when the revision arrived, so that a backfill or a replay renders the same."""
     id: str = field(default_factory=lambda: str(uuid4()))
     force: bool = False
     new_states: dict[int, str] = field(default_factory=dict)
@@ -140,7 +142,7 @@ class Batch:
         return hash_seed(self.salt)
 
     def setting(self, doubtful_dot: bool) -> RenderOptions:
-        return RenderOptions(self.source.locale(self.settings.timezone, doubtful_dot), self.revision.arrived_at)
+        return RenderOptions(self.source.locale(self.settings.timezone, doubtful_dot), self.clock)
 
     def injected(self) -> dict[str, str]:
         """The values that templates find in `msg` beside the row's own."""

@@ -1,7 +1,6 @@
 """Validate: each value is converted by its field's type, exactly, and each record gets its key."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 from functools import reduce
 from operator import or_
 
@@ -109,7 +108,7 @@ def typed(
 def _unborn(rows: Rows, dates: pl.Series) -> RowError:
     """Returns the error for dates of birth in the future, most often a two-digit year read in the wrong century."""
     # A day's grace covers time zones.
-    is_ahead = (dates > rows.setting.now.date() + timedelta(days=1)).fill_null(False)
+    is_ahead = (dates > rows.setting.clock.tomorrow).fill_null(False)
     return RowError(is_ahead, "above_maximum", f"is in the future; correct it. {CENTURY_ADVICE}")
 
 

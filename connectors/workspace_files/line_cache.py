@@ -9,7 +9,11 @@ from uuid import uuid4
 import polars as pl
 
 from rowcall.connectors import PRIVATE_FOLDER
+from rowcall.connectors.machine import has_room_for
 from rowcall.connectors.workspace_files.replacing import draft_of, sync
+
+_MEMORY_PER_BYTE = 5
+"""What a load that uses the cache takes at its peak, for each byte of the cache's files."""
 
 
 class Draft:
@@ -29,10 +33,11 @@ class LineCache:
         self.folder = root / PRIVATE_FOLDER / "lines"
 
     def read(self, source: str, context: str) -> pl.DataFrame | None:
-        """A source's cached lines; None unless they were stored with the same `context`."""
+        """A source's cached lines; None unless they were stored with the same `context`, and fit in memory."""
         pages = sorted(self._path(source, context).glob("*.arrow"))
         with suppress(OSError, pl.exceptions.PolarsError):
-            return pl.concat(map(pl.read_ipc, pages), how="diagonal") if pages else None
+            if pages and has_room_for(_MEMORY_PER_BYTE * sum(page.stat().st_size for page in pages)):
+                return pl.concat(map(pl.read_ipc, pages), how="diagonal")
         return None
 
     def keep(self, source: str, context: str, draft: Draft) -> None:

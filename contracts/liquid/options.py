@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from functools import cached_property
+from datetime import UTC, date, datetime, timedelta
 
 from rowcall.contracts.parsing import Locale
 
@@ -12,7 +11,22 @@ OCCURRED_AT = "% occurred_at"
 SEED = "% seed"
 UNREADABLE = "\0unreadable"
 """What a forgiven `{{ }}` writes when it fails. No type takes a NUL, so the field is then found not to fit."""
-_NO_BATCH_TIME = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+class Clock:
+    """Tells templates the batch's time. What they render after it `was_read` may not hold for another batch."""
+
+    def __init__(self, time: datetime = datetime(2000, 1, 1, tzinfo=UTC)) -> None:
+        self._time, self.was_read = time, False
+
+    def read(self) -> datetime:
+        self.was_read = True
+        return self._time
+
+    @property
+    def tomorrow(self) -> date:
+        """A bound on the past. It counts as no reading, since what is within it now is so in any later batch."""
+        return self._time.date() + timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -20,8 +34,7 @@ class RenderOptions:
     """The settings shared by all rows that one template renders: the file's locale, the batch's time, and so on."""
 
     locale: Locale = field(default_factory=Locale)
-    now: datetime = _NO_BATCH_TIME
-    """When the batch began. A filter that does not declare `reads_time` gets a fixed dummy time instead."""
+    clock: Clock = field(default_factory=Clock)
     writes_data: bool = True
     """Whether the rendered text becomes a value or JSON, rather than plain text. If so, `json_escape` does nothing."""
     writes_json: bool = False
@@ -41,10 +54,6 @@ class RenderOptions:
 
     def forgives(self, site: "Site") -> bool:
         return (self.label, site.offset) in self.forgiven_outputs
-
-    @cached_property
-    def without_time(self) -> "RenderOptions":
-        return replace(self, now=_NO_BATCH_TIME)
 
     def for_call(self, site: "Site") -> "RenderOptions":
         return replace(self, needs_time=True) if (self.label, site.offset) in self.calls_needing_time else self

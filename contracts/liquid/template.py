@@ -80,11 +80,6 @@ class Template:
         return tuple(self.label.split("/")[:1])
 
     @property
-    def reads_batch(self) -> bool:
-        """Whether the template uses a filter, such as `now` or `uuid`, whose result depends on the batch."""
-        return any(used.reads_time or used.hidden_variable for used in self._filters())
-
-    @property
     def hidden_variables(self) -> frozenset[str]:
         """The variables that `render` must be given for its filters: `OCCURRED_AT`, `SEED`, both or neither."""
         return frozenset(used.hidden_variable for used in self._filters() if used.hidden_variable)

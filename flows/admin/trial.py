@@ -23,7 +23,7 @@ from rowcall.contracts.definitions.source import Source, upload_source
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.contracts.liquid.analysis import LOOKUP
 from rowcall.contracts.liquid.message import MESSAGE, Message
-from rowcall.contracts.liquid.options import UNREADABLE
+from rowcall.contracts.liquid.options import UNREADABLE, Clock
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.workspace.loading import Definitions
 from rowcall.flows.admin.trial_lookups import Records, TrialLookups
@@ -94,7 +94,8 @@ def _batch(definitions: Definitions, mapping: Mapping, path: Path | None) -> Bat
     now, day = datetime.now(UTC), arrival and arrival.date
     occurred_at = day.instant(definitions.settings.timezone) if day else now
     revision = Revision(1, source.id, arrival.name if arrival else "try", "", None, now, occurred_at)
-    return Batch(Ingest(), "", source, [mapping], revision, definitions.settings, "0" * 24, now, answers=None)
+    clock = Clock(revision.arrived_at)
+    return Batch(Ingest(), "", source, [mapping], revision, definitions.settings, "0" * 24, now, clock, answers=None)
 
 
 def _shown(mapping: Mapping) -> list[str]:

@@ -8,22 +8,22 @@ from rowcall.contracts.columns.series import places_in, repeat
 from rowcall.contracts.mappings.identifiers import ALL_PARTS, COMPACT_PARTS
 
 _ROWS_BEFORE_THINNING = 1_500_000
-# One number for `hash`, `first` and `_digest`, as the digest covers `first`. It wraps around.
-_PAIR = (pl.col("hash") + pl.col("_digest").reinterpret(signed=False).cast(pl.UInt128)).alias("pair")
+# One number for `hash`, `first` and a link's `_digest`, as the digest covers `first`. It wraps around.
+_OF_LINK = pl.col("_digest") * (pl.col("hash") != pl.col("first"))
+_PAIR = (pl.col("hash") + _OF_LINK.reinterpret(signed=False).cast(pl.UInt128)).alias("pair")
 
 
 def identifier_rows_of(identifiers: pl.DataFrame, descriptions: pl.DataFrame) -> pl.DataFrame:
     """One row for each identifier of each mapped row, with its `line` and the hash of that row's `first` identifier.
 
-    Any other identifier is a link, and has the `_digest` of the description that holds it.
+    Any other identifier is a link. Each has the `_digest` of the description that holds it.
     """
     first, rows = pl.when("is_first").then("hash").forward_fill(), descriptions.gather(identifiers["row"])
-    digest = pl.when("is_first").then(pl.lit(0, pl.Int64)).otherwise(rows["_digest"])
-    return identifiers.select(*ALL_PARTS, "hash", first=first, line=rows["_line"], _digest=digest)
+    return identifiers.select(*ALL_PARTS, "hash", rows["_digest"], first=first, line=rows["_line"])
 
 
 def distinct(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Concatenates the frames, keeping only the earliest row for each `hash`, `first` and `_digest`. Order is kept."""
+    """Concatenates the frames, in order, keeping the earliest row of each first identifier and of each link."""
     rows = pl.concat(frames)
     firsts = rows.lazy().with_row_index().group_by(_PAIR).agg(pl.col("index").min()).collect()["index"]
     return rows.filter(repeat(False, rows.height, pl.Boolean).scatter(firsts, True))

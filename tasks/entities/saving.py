@@ -8,10 +8,9 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, identifier_graph
 from rowcall.connectors.warehouse.stores.entity_records import RECORD, SUMMARY
 from rowcall.connectors.warehouse.stores.ledger import PARTIAL, ROWS, Ledger, ledger_of
-from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY
-from rowcall.connectors.warehouse.stores.positions import POSITION, Positions
+from rowcall.connectors.warehouse.stores.positions import Positions
 from rowcall.connectors.warehouse.tables import CONTENT
-from rowcall.contracts.columns.series import places_in
+from rowcall.contracts.columns.series import are_among, places_in
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.tasks.batch import Reload
 from rowcall.tasks.entities import fields
@@ -40,7 +39,7 @@ class EntityWriter:
     def __init__(self, warehouse: Warehouse, mapped: MappedFile, resolution: Resolution, positions: Positions) -> None:
         self.warehouse, self.mapped, self.batch, self.resolution = warehouse, mapped, mapped.batch, resolution
         self.ledger = ledger_of(warehouse, built_in(LEGAL_ENTITY), positions)
-        self.repeated = mapped.repeated.entries_of(LEGAL_ENTITY) if mapped.repeated else ENTRY.to_frame()
+        self.repeated = mapped.repeated_entries(LEGAL_ENTITY)
         self.counts, self._resolved = Counter[str](), Regrouping.of_stored(resolution)
         self._withdrawal = Withdrawal(self.ledger, self.batch.settings.identity, self.batch.salt)
 
@@ -133,7 +132,8 @@ class EntityWriter:
         for rows in self.mapped.entities.rows.pieces():
             contents = said[CONTENT].gather(places_in(said["_digest"], rows["_digest"]))
             enter(rows.with_columns(contents, _record_type=None))
-        enter(self.repeated)
+        for entries in self.repeated.pieces():
+            enter(entries)
         return outcomes.counts()
 
     def _said_earlier(self, said: pl.DataFrame) -> pl.Series:
@@ -141,12 +141,13 @@ class EntityWriter:
         positions = self.ledger.positions
         again = said.filter(~pl.col("is_new"))
         contents = again.filter(positions.of_rows() < positions.of_rows("first_at", "first_order"))[CONTENT]
-        if not self.ledger.reaches_any(self.repeated):
+        if not self.ledger.reaches_any(firsts := self.repeated.firsts):
             return contents
-        repeated = self.repeated.select(CONTENT, "occurred_at", positions.of_rows())
-        recent = entity_records.first_said_since(self.warehouse, repeated.select(pl.col("occurred_at").min()).item())
-        repeated = repeated.join(recent.select(CONTENT, first=positions.of_rows()), on=CONTENT)
-        return pl.concat([contents, repeated.filter(pl.col(POSITION) < pl.col("first"))[CONTENT]])
+        recent = entity_records.first_said_since(self.warehouse, firsts.select(pl.col("occurred_at").min()).item())
+        recent = recent.select(CONTENT, first=positions.of_rows())
+        repeated = (entries.join(recent, on=CONTENT) for entries in self.repeated.pieces())
+        earlier = (entries.filter(positions.of_rows() < pl.col("first"))[CONTENT] for entries in repeated)
+        return pl.concat([contents, *earlier])
 
     def _subjects(self, said: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
         """The primary ids that the batch's rows are about, each with its `entity` and whether that `is_merged`."""
@@ -154,7 +155,7 @@ class EntityWriter:
         asked = None if self.repeated.height else subjects.filter(~pl.col("is_written"))["entity"].unique()
         merged = identifier_graph.merged_primary_ids(self.warehouse, asked)
         if self.repeated.height:
-            repeated = stored.filter(pl.col(CONTENT).is_in(self.repeated[CONTENT].implode()))
+            repeated = stored.filter(are_among(stored[CONTENT], self.repeated.contents))
             repeated = repeated.select("_subject").unique().join(subjects, on="_subject", how="anti")
             repeated = repeated.with_columns(entity="_subject", is_written=False)
             subjects = pl.concat([subjects, repeated.update(merged, on="_subject")])

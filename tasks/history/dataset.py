@@ -10,7 +10,7 @@ from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY
 from rowcall.connectors.warehouse.stores.positions import POSITION, Span
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
 from rowcall.connectors.warehouse.tables import CONTENT
-from rowcall.contracts.columns.series import counting, placement, places_in
+from rowcall.contracts.columns.series import are_among, counting, placement, places_in
 from rowcall.contracts.definitions.dataset import DELETE
 from rowcall.tasks.history.batch_listings import BatchListings
 from rowcall.tasks.history.stored import StoredKeys
@@ -18,7 +18,7 @@ from rowcall.tasks.history.triage import Folded, Triage
 from rowcall.tasks.history.turned import keys_to_refold
 from rowcall.tasks.mapped.file import DatasetRows, MappedFile
 
-_KEYS_AT_ONCE = 2**20
+_KEYS_AT_ONCE, _LATE_AT_ONCE = 2**20, 2**21
 
 
 class DatasetHistory:
@@ -29,9 +29,8 @@ class DatasetHistory:
         self.listings = BatchListings(store, ledger, mapped, rows)
         self.withdrawn = mapped.coverage.replaced(ledger, ROWS)
         """The entries that the revision made before, and that this batch replaces."""
-        repeated = mapped.repeated.entries_of(store.dataset.id) if mapped.repeated else ENTRY.to_frame()
-        self.repeated = repeated.with_columns(is_stale=False)
-        """The entries of the lines that the line cache spared. Those that are folded leave this frame."""
+        self.repeated = mapped.repeated_entries(store.dataset.id)
+        """The entries of the lines that the line cache spared. Those that are folded leave it."""
         self._live_contents = mapped.repeated.live_contents.get(store.dataset.id) if mapped.repeated else None
         self._refolded = keys_to_refold(self.listings)
 
@@ -47,36 +46,39 @@ class DatasetHistory:
     @cached_property
     def _unsettled_keys(self) -> pl.Series:
         """The keys of the repeated lines that may be more than `unchanged`."""
-        if self.repeated.is_empty():
+        if not self.repeated.height:
             return pl.Series(KEY, [], pl.String)
         is_settled = self._settle()
-        return versions.keys_with(self.store, self.repeated.filter(~is_settled)[CONTENT].unique())
+        return versions.keys_with(self.store, self.repeated.contents.filter(~is_settled).unique())
 
     def _settle(self) -> pl.Series:
         """Finds, without their keys, the repeated lines that stand within their key's live version, and so change none.
 
         It marks those that are stale.
         """
-        repeated, listings = self.repeated, self.listings
+        listings = self.listings
         if not self._is_late and self._live_contents is not None:
-            return repeated[CONTENT].is_in(self._live_contents.implode())
-        position = self.ledger.positions.of_rows()
-        live = self.store.read([CONTENT, "occurred_at", "_order"]).select(CONTENT, position)
-        owners = repeated.select(CONTENT, pl.col(CONTENT).alias(OWNER)).unique(CONTENT)
-        last = self.ledger.latest(ROWS, owners, self.ledger.positions.first_of(repeated))
-        began, last_said = (rows[POSITION].gather(places_in(rows[CONTENT], repeated[CONTENT])) for rows in (live, last))
-        own = repeated.select(position).to_series()
-        is_stale = (own < last_said).fill_null(False)
-        self.repeated = repeated.with_columns(is_stale=is_stale)
+            return are_among(self.repeated.contents, self._live_contents)
+        live = self.store.read([CONTENT, "occurred_at", "_order"]).select(CONTENT, self.ledger.positions.of_rows())
+        is_within, is_stale = pl.concat(self._beside_stored(some, live) for some in self.repeated.pieces(_LATE_AT_ONCE))
+        self.repeated = self.repeated.with_stale(is_stale)
         # A row before others may decide whether a listing removes its key.
         may_be_stale = listings.has_one_scope and not listings.needs_all_entries and listings.horizon is None
-        return (began < own).fill_null(False) & ((is_stale & may_be_stale) | (~is_stale & (not listings.is_superseded)))
+        return is_within & ((is_stale & may_be_stale) | (~is_stale & (not listings.is_superseded)))
+
+    def _beside_stored(self, entries: pl.DataFrame, live: pl.DataFrame) -> pl.DataFrame:
+        """For each entry, whether it comes after the start of its live version, and before its content's last row."""
+        owners = entries.select(CONTENT, pl.col(CONTENT).alias(OWNER)).unique(CONTENT)
+        last = self.ledger.latest(ROWS, owners, self.ledger.positions.first_of(entries))
+        began, last_said = (rows[POSITION].gather(places_in(rows[CONTENT], entries[CONTENT])) for rows in (live, last))
+        own = entries.select(self.ledger.positions.of_rows()).to_series()
+        return pl.DataFrame({"is_within": began < own, "is_stale": own < last_said}).fill_null(False)
 
     @cached_property
     def _is_late(self) -> bool:
         """Whether the ledger holds anything at or after the batch's listings or its repeated lines."""
         listings, span = self.listings, Span.of(*self.listings.changed)
-        is_reached = self.ledger.reaches_any(self.repeated) or (span is not None and self.ledger.reaches(span.first))
+        is_reached = self.ledger.reaches_any(self.repeated.firsts) or bool(span and self.ledger.reaches(span.first))
         is_repair = listings.is_reloaded or listings.is_closed or self.ledger.turned.height > 0
         return is_reached or is_repair or listings.is_superseded
 
@@ -87,7 +89,7 @@ class DatasetHistory:
         if self._refolded.is_empty() and (self.ledger.headers.is_empty() or not (has_listings or self.repeated.height)):
             return []
         earlier = self.listings.doubtful_contents()
-        earlier = earlier.filter(~earlier.is_in(self.repeated[CONTENT].implode())) if earlier.len() else earlier
+        earlier = earlier.filter(~are_among(earlier, self.repeated.contents)) if earlier.len() else earlier
         others = [self._unsettled_keys, versions.keys_with(self.store, pl.concat([earlier, self.withdrawn[CONTENT]]))]
         if has_listings:
             others.append(self.listings.other_keys(self.present, self._is_late))
@@ -137,10 +139,11 @@ class DatasetHistory:
 
     def _with_repeated(self, rows: pl.DataFrame, stored: StoredKeys) -> pl.DataFrame:
         """Adds the repeated lines of these keys to the rows."""
-        if self.repeated.is_empty():
+        if not self.repeated.height:
             return rows
-        is_taken = self.repeated[CONTENT].is_in(stored.contents[CONTENT].implode())
-        taken, self.repeated = self.repeated.filter(is_taken), self.repeated.filter(~is_taken)
+        if not (is_taken := are_among(self.repeated.contents, stored.contents[CONTENT])).any():
+            return rows
+        taken, self.repeated = pl.concat(self.repeated.where(is_taken).pieces()), self.repeated.where(~is_taken)
         taken = taken.drop("is_stale").join(stored.contents, on=CONTENT, maintain_order="left")
         return pl.concat([rows, taken.with_columns(self.ledger.positions.of_rows())], how="diagonal")
 

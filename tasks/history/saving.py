@@ -58,7 +58,7 @@ class HistoryWriter:
     def finish(self) -> None:
         """Enters the repeated lines that needed no fold, and takes back what the batch replaces."""
         history = self.history
-        if (repeated := history.repeated).height:
+        for repeated in history.repeated.pieces():
             self.outcomes += count_outcomes(repeated.with_columns(outcome_of_repeat(pl.col("is_stale"))))
             history.ledger.add(ROWS, repeated)
         history.ledger.withdraw(history.withdrawn)

@@ -11,8 +11,10 @@ from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import registry
 from rowcall.contracts.columns.series import placement
 from rowcall.contracts.definitions.dataset import UPDATE
+from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.digests import digest
 from rowcall.contracts.liquid.message import MESSAGE
+from rowcall.contracts.liquid.options import OCCURRED_AT
 from rowcall.contracts.liquid.template import Template
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.tasks.batch import Batch, Ingest
@@ -21,8 +23,6 @@ from rowcall.tasks.mapped.block import MappedRows
 
 TEXT, CHECK, SHAPE = "text", "check", "shape"
 """Column names: the two halves of a line's hash, and a number that is equal for lines with the same JSON keys."""
-MOST_CACHED_LINES = 4_000_000
-"""Lines are matched in memory, which past this many would take over 2 GiB."""
 
 
 def reason_column(mapping: Mapping) -> str:
@@ -32,21 +32,23 @@ def reason_column(mapping: Mapping) -> str:
 
 def can_use_cache(batch: Batch) -> bool:
     """Whether this is an ingest where a line's result depends only on its text, and on what `context_of` lists."""
-    return isinstance(batch.mode, Ingest) and not batch.new_states and all(map(_goes_by_text, batch.mappings))
+    is_new_file = isinstance(batch.mode, Ingest) and not batch.new_states
+    return is_new_file and all(_goes_by_text(mapping, batch.source) for mapping in batch.mappings)
 
 
-def _goes_by_text(mapping: Mapping) -> bool:
+def _goes_by_text(mapping: Mapping, source: Source) -> bool:
     dataset = mapping.dataset
     # A parent may be gone by the next file.
     if dataset.relations or mapping.agents or mapping.declared.for_each:
         return False
-    return (mapping.writes_entities or not dataset.has_row_key) and not any(map(_sees_batch, mapping.templates))
+    sees_file = any(_sees_file(template, source) for template in mapping.templates)
+    return (mapping.writes_entities or not dataset.has_row_key) and not sees_file
 
 
-def _sees_batch(template: Template) -> bool:
-    """Whether a template's output can depend on the batch. A computed key of `msg` counts: it may be `source_file`."""
-    reads = template.analysis.everything.reads
-    return template.reads_batch or not reads.isdisjoint([(MESSAGE,), (MESSAGE, "source_file")])
+def _sees_file(template: Template, source: Source) -> bool:
+    """Whether a template is given anything of its file. A computed key of `msg` counts: it may be `source_file`."""
+    hidden = template.hidden_variables - ({OCCURRED_AT} if source.occurred_at else set())
+    return bool(hidden) or not template.analysis.everything.reads.isdisjoint([(MESSAGE,), (MESSAGE, "source_file")])
 
 
 def context_of(warehouse: Warehouse, batch: Batch, cached_by: str) -> str:

@@ -1,119 +1,92 @@
-"""Finds the lines of a file that need no mapping, and takes their entries from the last file's in the ledger."""
+"""Sorts a file's lines into those that the last file had too, and those that must be mapped."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
 
+import numpy as np
 import polars as pl
 
-from rowcall.connectors.readers.block import ERROR_CODE, LINE, PLACE
+from rowcall.connectors.readers.block import (
+    BLOCK_BYTES,
+    ERROR_CODE,
+    LINE,
+    PLACE,
+    Blocks,
+    Layout,
+    with_last_rows_changed,
+)
 from rowcall.connectors.readers.csv.totals import FOOTER_ROWS
+from rowcall.connectors.spool import regrouped
 from rowcall.connectors.threads import mapped_meanwhile
-from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import entity_records, versions
-from rowcall.connectors.warehouse.stores.ledger import ROWS, ledger_of
-from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY, fetched, unpacked
-from rowcall.connectors.warehouse.stores.positions import PLACES
-from rowcall.connectors.warehouse.stores.records import store_of
-from rowcall.connectors.warehouse.tables import CONTENT
-from rowcall.contracts.columns.series import placement, places_in
-from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.line_cache.entries import CHECK, SHAPE, TEXT, hashed, reason_column
-from rowcall.tasks.line_cache.repeated import Repeated
 
+WAS = "was"
+"""The column for a repeated line's place in the last file."""
+
+_IS_LAST = "is among the last rows"
 _SAMPLE_LINES, _WORTHWHILE_SHARE = 1_000, 0.25
-_PLACE = pl.col("_order") % PLACES
 
 
-def begins_alike(block: pl.DataFrame, entries: pl.DataFrame, seed: int) -> bool:
-    sample = hashed(block.gather_every(block.height // _SAMPLE_LINES + 1), seed)[TEXT]
-    return entries[TEXT].is_in(sample.implode()).sum() >= _WORTHWHILE_SHARE * sample.len()
+class CachedLines:
+    """The cache's entries for a source's last file, which had this `layout`. They serve one pass over the next."""
+
+    def __init__(self, batch: Batch, layout: Layout, entries: pl.DataFrame) -> None:
+        self.batch, self.layout, self._entries = batch, layout, entries
+
+    def other_lines(self, layout: Layout, blocks: Blocks, pass_over: Callable[[pl.DataFrame], None]) -> Blocks:
+        """Gives the lines that must be mapped. `pass_over` gets the entries of the rest, with `LINE` and `WAS`."""
+        entries, self._entries = self._entries, self._entries.clear()
+        if (first := next(blocks, None)) is None:
+            return
+        is_alike = layout.as_json() == self.layout.as_json() and self._is_mostly_among(first, entries)
+        index, blocks = _Index(entries) if is_alike else None, chain([first], blocks)
+        del entries, first
+        # Merged into few blocks, as a block's overhead is some thousand rows.
+        yield from regrouped(self._sorted_out(index, blocks, pass_over), BLOCK_BYTES) if index else blocks
+
+    def _is_mostly_among(self, block: pl.DataFrame, entries: pl.DataFrame) -> bool:
+        sample = hashed(block.gather_every(block.height // _SAMPLE_LINES + 1), self.batch.hash_seed)[TEXT]
+        return entries[TEXT].is_in(sample.implode()).sum() >= _WORTHWHILE_SHARE * sample.len()
+
+    def _sorted_out(self, index: "_Index", blocks: Blocks, pass_over: Callable[[pl.DataFrame], None]) -> Blocks:
+        marked = (block.with_columns(pl.lit(False).alias(_IS_LAST)) for block in blocks)
+        marked_last = with_last_rows_changed(marked, FOOTER_ROWS, lambda last: last.with_columns(~pl.col(_IS_LAST)))
+        for repeated, others in mapped_meanwhile(partial(self._split, index), marked_last):
+            if repeated.height:
+                pass_over(repeated)
+            yield others
+
+    def _split(self, index: "_Index", block: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        lines = hashed(block, self.batch.hash_seed)
+        cached = index.nearest(lines[TEXT])
+        # The last rows are always read, since only they can be entries below the table, or cut off.
+        is_repeated = (cached[TEXT] == lines[TEXT]) & (cached[CHECK] == lines[CHECK]) & ~block[_IS_LAST]
+        if ERROR_CODE in block:
+            is_repeated &= block[ERROR_CODE].is_null()
+        # One line of each kind is mapped, so that the guard on renamed keys sees what the whole file would show it.
+        is_accepted = (pl.col(reason_column(mapping)).is_null() for mapping in self.batch.mappings)
+        is_repeated &= ~cached.select(SHAPE, *is_accepted, is_repeated=is_repeated).hash_rows().is_first_distinct()
+        repeated = cached.with_columns(lines[PLACE], block[LINE].cast(pl.UInt32), pl.col(PLACE).alias(WAS))
+        others = block.filter(~is_repeated).drop(_IS_LAST)
+        # A copy of the text, which would else keep the whole block in memory.
+        return repeated.filter(is_repeated), others.with_columns(pl.selectors.string() + "")
 
 
-def known_lines(blocks: Iterable[pl.DataFrame], entries: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """Returns the cache entries of the lines that this file repeats. `was` is each line's place in the last file."""
-    # The last rows are always read, since only they can be entries below the table, or cut off.
-    lines = pl.concat(mapped_meanwhile(partial(_sound_lines, seed=seed), blocks)).head(-FOOTER_ROWS)
-    entries = entries if entries[TEXT].n_unique() == entries.height else entries.unique(TEXT)
-    cached = entries.gather(places_in(entries[TEXT], lines[TEXT]))
-    known = cached.with_columns(lines[PLACE], lines[LINE], was=PLACE)
-    return known.filter(cached[CHECK] == lines[CHECK])
+class _Index:
+    """Finds entries by their lines' hashes. Each key is the high bits of a hash, followed by its entry's number."""
 
+    def __init__(self, entries: pl.DataFrame) -> None:
+        self.entries = entries.rechunk()
+        self.low_bits = np.uint64(2 ** entries.height.bit_length() - 1)
+        self.keys = self.entries[TEXT].to_numpy() & ~self.low_bits | np.arange(entries.height, dtype=np.uint64)
+        self.keys.sort()
 
-def _sound_lines(block: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """Hashes a block's lines, leaving out any that the reader marked as faulty, such as lines above the header."""
-    lines = hashed(block, seed).with_columns(block[LINE])
-    return lines.filter(block[ERROR_CODE].is_null()) if ERROR_CODE in block else lines
-
-
-class Stored(NamedTuple):
-    """What the warehouse holds that repeated lines need. It is fetched while the file is read."""
-
-    pages: dict[str, list[pl.DataFrame]]
-    """By dataset: the ledger's entries for the cached revision."""
-    live_contents: dict[str, pl.Series]
-    descriptions: pl.DataFrame
-
-
-def cached_pages(warehouse: Warehouse, batch: Batch, revision: int) -> dict[str, pl.DataFrame] | None:
-    """By dataset, the headers of the cached revision's pages. None if its entries are not all there any more."""
-    datasets = (*batch.datasets, built_in(LEGAL_ENTITY))
-    headers = {dataset.id: ledger_of(warehouse, dataset).headers.filter(revision=revision) for dataset in datasets}
-    return None if any(own["is_partial"].any() for own in headers.values()) else headers
-
-
-def fetch_stored(warehouse: Warehouse, batch: Batch, headers: dict[str, pl.DataFrame]) -> Stored:
-    """It needs no lock: those pages are the source's own, and `refresh` reads the rest again if it has changed."""
-    pages = {
-        name: [unpacked(page, None) for page in fetched(warehouse, own.filter(kind=ROWS))]
-        for name, own in headers.items()
-    }
-    return Stored(pages, *_live(warehouse, batch, has_entities=any(map(len, pages[LEGAL_ENTITY]))))
-
-
-def _live(warehouse: Warehouse, batch: Batch, has_entities: bool) -> tuple[dict[str, pl.Series], pl.DataFrame]:
-    contents = {dataset.id: versions.live_contents(store_of(warehouse, dataset)) for dataset in batch.datasets}
-    return contents, entity_records.all_descriptions(warehouse) if has_entities else pl.DataFrame()
-
-
-def refresh(warehouse: Warehouse, batch: Batch, repeated: Repeated) -> None:
-    """Reads again what another source's load can change. The cached revision's entries are this source's own."""
-    has_entities = repeated.entries_of(LEGAL_ENTITY).height > 0
-    repeated.live_contents, repeated.descriptions = _live(warehouse, batch, has_entities)
-
-
-def find_repeated(warehouse: Warehouse, batch: Batch, known: pl.DataFrame, stored: Stored) -> Repeated:
-    """Finds which `known` lines can be skipped, and gives them their entries."""
-    # One line of each kind is mapped, so that the guard on renamed keys sees what the whole file would show it.
-    kinds = known.select(SHAPE, *(pl.col(reason_column(mapping)).is_null() for mapping in batch.mappings))
-    known = known.filter(~kinds.hash_rows().is_first_distinct())
-    if (shared := entity_records.of_shared_identifiers(warehouse)).len():
-        # Those lines are rejected now.
-        for entries in stored.pages[LEGAL_ENTITY]:
-            places = entries.filter(pl.col(CONTENT).is_in(shared.implode())).select(_PLACE.cast(pl.UInt32)).to_series()
-            known = known.filter(~pl.col("was").is_in(places.implode()))
-    moved = {name: [_moved(batch, entries, known) for entries in some] for name, some in stored.pages.items()}
-    entries_by_dataset = {name: pl.concat([ENTRY.to_frame(), *some]) for name, some in moved.items()}
-    return Repeated(known, entries_by_dataset, stored.live_contents, stored.descriptions)
-
-
-def _moved(batch: Batch, entries: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
-    """One page's entries for the lines that come again, at their new positions."""
-    places = entries.select(_PLACE).to_series()
-    if (places.diff() == 0).any():
-        pairs = known.select(PLACE, LINE, "was").join(entries.with_columns(was=places.cast(pl.UInt32)), on="was")
-    else:
-        size = max(places[-1], int(known["was"].to_numpy().max(initial=0))) + 1
-        indexes = placement(size, places).gather(known["was"])
-        pairs = (
-            known.select(PLACE, LINE)
-            .filter(indexes.is_not_null())
-            .hstack(entries.select(ENTRY.names()).gather(indexes.drop_nulls()))
-        )
-    time = pl.col("occurred_at") if batch.source.occurred_at else pl.lit(batch.revision.occurred_at)
-    return (
-        pairs.with_columns(occurred_at=time, _order=batch.order(pl.col(PLACE)), _line=LINE)
-        .select(ENTRY.names())
-        .cast(ENTRY)
-    )
+    def nearest(self, hashes: pl.Series) -> pl.DataFrame:
+        """For each hash, the entry that may have it. Two that begin alike cost only the mapping of a line."""
+        wanted = hashes.to_numpy() & ~self.low_bits
+        # Searching in order is several times as fast, as it stays in the processor's cache.
+        order, places = wanted.argsort(), np.empty(wanted.size, np.int64)
+        places[order] = self.keys.searchsorted(wanted[order])
+        return self.entries.gather(pl.Series(self.keys.take(places, mode="clip") & self.low_bits, dtype=pl.UInt32))

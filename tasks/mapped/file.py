@@ -6,15 +6,17 @@ from pathlib import Path
 import polars as pl
 
 from rowcall.connectors.readers.block import LINE, PLACE, Reading
-from rowcall.connectors.spool import Spool, Thinning
+from rowcall.connectors.spool import Spool
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.workspace_files.line_cache import Draft
 from rowcall.contracts.definitions.dataset import CREATE, DELETE, Dataset
 from rowcall.tasks.batch import Batch
-from rowcall.tasks.entities.described import PLACING, first_of_each
+from rowcall.tasks.checks.profile import SLOT, VALUES, mark
+from rowcall.tasks.entities.described import PLACING, Descriptions, SeenDescriptions
 from rowcall.tasks.entities.identifier_rows import IdentifierRows
 from rowcall.tasks.history.coverage import Coverage
-from rowcall.tasks.line_cache.repeated import Repeated
+from rowcall.tasks.line_cache.finding import WAS
+from rowcall.tasks.line_cache.repeated import Repeated, RepeatedEntries, tally_of
 from rowcall.tasks.mapped.block import NEEDS_A_CALL, OUTSIDE_DATES, UNLANDED, MappedBlock, MappingResult, Tally
 
 
@@ -38,6 +40,15 @@ class EntityRows:
     rows: Spool
     """See `Descriptions`."""
     identifiers: IdentifierRows = field(default_factory=IdentifierRows)
+    seen: SeenDescriptions = field(default_factory=SeenDescriptions)
+
+    def add(self, block: Descriptions, identifiers: pl.DataFrame | None) -> None:
+        """A description that an earlier block had brings no new identifier, so only its rows are kept."""
+        self.rows.add(block.rows)
+        self.descriptions.add(new := self.seen.only_new(block.distinct))
+        if identifiers is not None:
+            is_all_new = new.height == block.distinct.height
+            self.identifiers.add(identifiers.filter(is_all_new or pl.col("_digest").is_in(new["_digest"].implode())))
 
 
 @dataclass
@@ -59,13 +70,14 @@ class MappedFile:
         self.datasets = {dataset.id: DatasetRows(dataset, Spool(folder, KEY)) for dataset in batch.datasets}
         for child in (child for dataset in batch.datasets for child in batch.children.get(dataset.id, ())):
             self.add_dataset(child)
-        twins = Thinning(["_digest", "occurred_at"], first_of_each)
-        self.entities = EntityRows(Spool(folder, "_subject", twins), Spool(folder, "_digest", share=0.4))
+        self.entities = EntityRows(Spool(folder, "_subject"), Spool(folder, "_digest", share=0.4))
         self._unread: list[pl.Series] = []
         self._unlanded: list[pl.DataFrame] = []
         self.rejections = Spool(folder, "place")
         self.agent_inputs = AgentInputs(Spool(folder, "input"))
         self.cache_entries = Draft(folder)
+        self.repeated_lines: list[pl.DataFrame] = []
+        """The lines that the line cache spared: where each is and was, and its marks for conflicting keys."""
         self.repeated: Repeated | None = None
 
     @property
@@ -96,20 +108,21 @@ class MappedFile:
         for result in block.results:
             self._add_result(result)
         if block.descriptions:
-            self.entities.descriptions.add(block.descriptions.distinct)
-            self.entities.rows.add(block.descriptions.rows)
-        if block.identifiers is not None:
-            self.entities.identifiers.add(block.identifiers)
+            self.entities.add(block.descriptions, block.identifiers)
         if block.cache_entries is not None:
             self.cache_entries.add(block.cache_entries)
 
-    def add_repeated(self, repeated: Repeated) -> None:
-        """Counts the lines that the line cache spared from being mapped."""
-        self.repeated = repeated
-        self.rows += repeated.lines.height
-        self.cache_entries.add(repeated.cache_entries())
+    def add_repeated(self, lines: pl.DataFrame) -> None:
+        """Counts some lines that the line cache spared from being mapped."""
+        self.rows += lines.height
+        self.cache_entries.add(lines.drop(LINE, WAS))
+        marks = [mark(kind, mapping) for mapping in self.batch.mappings for kind in (SLOT, VALUES)]
+        self.repeated_lines.append(lines.select(PLACE, LINE, WAS, *(name for name in marks if name in lines)))
         for mapping in self.batch.mappings:
-            self.tallies[mapping.id].add(repeated.tally(mapping))
+            self.tallies[mapping.id].add(tally_of(lines, mapping))
+
+    def repeated_entries(self, dataset: str) -> RepeatedEntries:
+        return (self.repeated.entries if self.repeated else {}).get(dataset, RepeatedEntries(self.batch))
 
     def spare_keys(self, block: MappedBlock) -> None:
         """Keeps a snapshot from removing the records whose keys are in `block`, whose lines are not loaded as rows."""

@@ -88,8 +88,9 @@ def _instants(options: RenderOptions, text: pl.Series) -> pl.Series:
         word = pl.col("text").str.strip_chars()
         seconds = pl.when(word.str.contains("^[0-9]{9,11}$")).then(word).cast(pl.Int64)
         epoch = pl.from_epoch(seconds).dt.replace_time_zone("UTC")
-        special = pl.when(word.is_in(["now", "today"])).then(options.now).otherwise(epoch)
-        instants = instants.fill_null(compute(special, text=text))
+        instants = instants.fill_null(compute(epoch, text=text))
+        if (is_now := compute(word.is_in(["now", "today"]), text=text)).any():
+            instants = instants.fill_null(compute(pl.when("is_now").then(options.clock.read()), is_now=is_now))
     return instants
 
 

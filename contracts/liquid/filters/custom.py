@@ -1,7 +1,6 @@
 """The filters that Rowcall adds to Liquid. Those on text work on columns, and run one value as a one-row column."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -106,7 +105,7 @@ def _random(_options: RenderOptions, seeds: pl.Series, bounds: pl.Series) -> pl.
 
 
 def _now(options: RenderOptions, _value: object) -> str:
-    return options.now.isoformat().replace("+00:00", "Z")
+    return options.clock.read().isoformat().replace("+00:00", "Z")
 
 
 def _now_columns(options: RenderOptions, value: Column) -> Column:
@@ -141,13 +140,13 @@ _DATE = _on_text(clock.date, (1, 1), partial(clock.unless_too_fine, clock.NOT_ON
 FILTERS = {
     "parse_date": _on_text(clock.parse_date, (0, 2), clock.why_no_date, check=partial(pattern_of, needs=DATE_PARTS)),
     "convert_time": _on_text(clock.convert_time, (0, 1), _NO_TIME, check=partial(pattern_of, needs=TIME_PARTS)),
-    "tz_offset": replace(_on_text(clock.tz_offset, (0, 1), _NO_ZONE), reads_time=True),
-    "date": replace(_DATE, reads_time=True),
+    "tz_offset": _on_text(clock.tz_offset, (0, 1), _NO_ZONE),
+    "date": _DATE,
     "age": _on_text(clock.age, (0, 0), clock.why_no_age, Kind.NUMBER, OCCURRED_AT),
     "e164": _on_text(_e164, (0, 1), _NO_PHONE, check=_check_region),
     "uuid": _on_text(_uuid, (0, 0), "", hidden_variable=SEED),
     "random": _on_text(_random, (1, 1), "`random` needs a whole number above zero", Kind.NUMBER, SEED),
-    "now": Filter(_now, columns=_now_columns, can_fail=False, reads_time=True),
+    "now": Filter(_now, columns=_now_columns, can_fail=False),
     "to_json": Filter(_to_json, columns=_to_json_columns, can_fail=False),
     "json_escape": Filter(_json_escape, columns=_json_escape_columns, can_fail=False, takes_text=True),
 }

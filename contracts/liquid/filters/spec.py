@@ -47,15 +47,13 @@ class Filter:
     can_fail: bool = True
     takes_text: bool = False
     """Whether the filter reads its input as text. If so, an array or object fails the row instead of becoming text."""
-    reads_time: bool = False
-    """Whether the filter reads the batch's time, `options.now`. If False, it gets a fixed dummy time there."""
 
     def call_on_columns(self, options: RenderOptions, values: Sequence[Column]) -> Column | PartialResult | None:
-        return self.columns(options if self.reads_time else options.without_time, *values) if self.columns else None
+        return self.columns(options, *values) if self.columns else None
 
     def call(self, options: RenderOptions, values: Sequence[object], keywords: Mapping[str, object]) -> object:
         try:
-            result = self.single(options if self.reads_time else options.without_time, *values, **keywords)
+            result = self.single(options, *values, **keywords)
         except (LiquidError, TypeError, ValueError, LookupError, ArithmeticError) as error:
             # The libraries' own messages quote the value.
             raise UnfitValueError("the filter cannot work on this kind of value or argument") from error
