@@ -32,6 +32,7 @@ TABLES = {
             "duckdb": targets.on_duckdb,
             "postgres": targets.on_postgres,
             "large": targets.large,
+            "huge": targets.huge,
             "daily": targets.daily,
             "growth": growth.compare,
             "small": targets.small,

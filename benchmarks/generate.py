@@ -5,6 +5,7 @@ is the next night's full export with 2% of the fees changed.
 """
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,12 +16,12 @@ STATUS = ["Checked In", "Checked Out", "Charged", "Filled", "Cancelled", "Open S
 NOTES = ["", "routine follow-up", 'asked for "early" slots', "see C:\\notes", "fasting, no water"]
 
 
-def clinic_export(rows: int, seed: int = 1, changed: float = 0.0) -> pl.DataFrame:
+def clinic_export(rows: int, seed: int = 1, changed: float = 0.0, first_row: int = 0) -> pl.DataFrame:
     rng = np.random.default_rng(seed)
     patient = rng.integers(1, rows // 4 + 2, rows)
     drawn = pl.DataFrame(
         {
-            "row": np.arange(rows),
+            "row": np.arange(rows) + first_row,
             "patient": patient,
             "first": pl.Series(FIRST).gather(patient % len(FIRST)),
             "last": pl.Series(LAST).gather(patient % len(LAST)),
@@ -75,7 +76,13 @@ if __name__ == "__main__":
     parser.add_argument("--changed", type=float, default=0.0)
     parser.add_argument("--shuffled", action="store_true")
     parser.add_argument("--few", type=int, help="keep this many rows from all over, the first with member id M0")
+    parser.add_argument("--times", type=int, default=1, help="write this many times the rows, of the same patients")
     args = parser.parse_args()
     export = clinic_export(args.rows, args.seed, args.changed)
     export = export.sample(fraction=1, shuffle=True, seed=args.seed) if args.shuffled else export
     (with_a_merge(export.sample(args.few, seed=args.seed)) if args.few else export).write_csv(args.path)
+    with Path(args.path).open("ab") as file:
+        for more in range(1, args.times):
+            clinic_export(args.rows, args.seed + more, args.changed, more * args.rows).write_csv(
+                file, include_header=False
+            )

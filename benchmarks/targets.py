@@ -88,6 +88,16 @@ def large(bench):
     yield verdict(row, "under 0.1", after.seconds * 10 < ours[0].seconds)
 
 
+def huge(bench):
+    """One run, whatever `--runs` says. It needs about 45 GB of temporary disk."""
+    file = bench.export(10 * MILLION, "--times", "5")
+    (cost,) = rowcall(bench, [file], 50 * MILLION)
+    bench.clear_scratch()
+    file.unlink()
+    row = "50M rows of those 10M rows' 2.5M patients, first load, DuckDB", str(cost), "", ""
+    yield verdict(row, "under 2 GiB", cost.gibibytes < 2)
+
+
 def daily(bench):
     inbox = bench.folder / "days"
     inbox.mkdir()

@@ -10,7 +10,7 @@ from tests.support.prefect_server import Server
 
 HEADINGS = ("Work", "Command", "Python", "Flow", "Peak", "Against the clinic's load")
 SMALL = 1_000
-FIRST, SECOND = "inbox/clinic_2026-03-01.csv", "inbox/clinic_2026-03-02.csv"
+FIRST, LATE, LAST = (f"inbox/clinic_2026-03-0{day}.csv" for day in (1, 2, 3))
 CALL = "import json, rowcall; print(json.dumps(rowcall.Workspace().{}, default=str))"
 
 
@@ -46,18 +46,46 @@ def clinic(caller):
     caller.edit("sources/clinic.yaml", "mappings:", "mode: snapshot\nmappings:")
     caller.deliver(data.shuffled, FIRST)
     yield "The clinic's export, shuffled", caller.ingest("created")
-    caller.deliver(data.shuffled, SECOND, is_later=True)
+    caller.deliver(data.shuffled, LAST, night=1)
     yield "Its next snapshot, shuffled anew: 2% changed, 1% gone", caller.ingest("removed")
+    yield from mending(caller)
     if caller.way == "Flow":
         return
     (key,) = Workspace(caller.folder).sql("select min(appointment_id) from appointments").row(0)
     for work, command, method in (
         ("`why`", f"why appointments {key}", f'why("appointments", "{key}")'),
+        ("`copy` to another DuckDB file", "copy --to duckdb:///new.duckdb", 'copy("duckdb:///new.duckdb")'),
         ("`publish`", "publish appointments", 'publish("appointments")'),
         ("`read` to Parquet", "read appointments --out a.parquet", 'export("appointments", "a.parquet")'),
         ("`erase` of one record", f"erase appointments {key} --yes", f'erase("appointments", "{key}")'),
     ):
         yield work, caller.call(command, method)[0]
+
+
+def mending(caller):
+    caller.deliver(data.shuffled, LATE, night=2)
+    yield "A snapshot that comes a night late", caller.ingest("stale")
+    batch = Workspace(caller.folder).batches()[1]["batch_id"]
+    for action in ("revert", "restore"):
+        cost, report = caller.call(f"batches {action} {batch}", f'{action}("{batch}")')
+        assert report["batches"][0]["changes"]["appointments"]["changed"]
+        yield f"`batches {action}` of the last", cost
+    caller.deliver(data.shuffled, LAST, night=3)
+    yield "The last, sent again with corrections", caller.ingest("updated")
+    caller.edit("mappings/appointment.liquid", "department | upcase", "department | downcase")
+    backfill = "backfill clinic --from 2026-03-03 --to 2026-03-03", 'backfill("clinic", "2026-03-03", "2026-03-03")'
+    yield "Its backfill, which changes every record", caller.ingest("updated", *backfill)
+    yield "`reload` of the three", caller.ingest("read", "reload appointments", 'reload("appointments")')
+
+
+def files(caller):
+    caller.workspace(HERE / "clinic")
+    caller.deliver(data.as_saved_by_hand, FIRST)
+    yield "The export with a title, semicolons and Windows-1252", caller.ingest("created")
+    caller.workspace(HERE / "clinic")
+    caller.edit("sources/clinic.yaml", "{date}.csv", "{date}_*.csv\nmode: snapshot\nparts: true")
+    caller.deliver(data.in_parts, "inbox/clinic_2026-03-01_N.csv")
+    yield "The export in four parts", caller.ingest("created")
 
 
 def shapes(caller):
@@ -97,7 +125,7 @@ def merges(caller):
 
 def measured(caller):
     costs = {}
-    for job in (clinic, shapes, rejections, merges):
+    for job in (clinic, files, shapes, rejections, merges):
         costs |= job(caller)
         caller.bench.clear_scratch()
     return costs

@@ -109,10 +109,22 @@ def half_bad(rows, path):
     ).write_csv(path)
 
 
-def shuffled(rows, path, is_later=False):
-    """The clinic's export in no order. The later one has 2% changed, and lacks 1%."""
-    export = clinic_export(rows, seed=7, changed=0.02 * is_later)
-    export.sample(fraction=0.99 if is_later else 1.0, shuffle=True, seed=is_later).write_csv(path)
+def shuffled(rows, path, night=0):
+    """The clinic's export in no order. A later night's has 2% more changed, and lacks 1%."""
+    export = clinic_export(rows, seed=7, changed=0.02 * night)
+    export.sample(fraction=0.99 if night else 1.0, shuffle=True, seed=night).write_csv(path)
+
+
+def as_saved_by_hand(rows, path):
+    """The clinic's export in Windows-1252, with a title, semicolons, headings in capitals, and CR LF."""
+    text = clinic_export(rows, seed=7).rename(str.upper).write_csv(separator=";", line_terminator="\r\n")
+    path.write_bytes(f"Appointments, March\r\n\r\n{text}".encode("cp1252"))
+
+
+def in_parts(rows, path):
+    """The clinic's export as four files, whose names have a number in the place of `N`."""
+    for number, part in enumerate(clinic_export(rows, seed=7).iter_slices(rows // 4)):
+        part.write_csv(path.with_name(path.name.replace("N", str(number))))
 
 
 def members(rows, path, is_linked):

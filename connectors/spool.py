@@ -31,6 +31,9 @@ class Spool:
             while self.held:
                 self.files.append(self._written(self.held.pop(0)))
 
+    def clear(self) -> None:
+        self.held, self.files, self.rows, self.size = [], [], 0, 0.0
+
     def parts(self) -> Iterator[pl.DataFrame]:
         if self.files:
             yield from regrouped(self._sorted_pieces(), MEMORY_BYTES // 4)

@@ -5,7 +5,8 @@ from functools import partial
 
 import polars as pl
 
-from rowcall.connectors.readers.block import ERROR_CODE, Layout
+from rowcall.connectors.readers.block import ERROR_CODE, Blocks, Layout, Reading
+from rowcall.connectors.readers.endings import rejecting_the_last_row
 from rowcall.contracts.definitions.builtin import DOCUMENT, is_keyed_by_subject
 from rowcall.tasks import read
 from rowcall.tasks.batch import Batch
@@ -27,6 +28,15 @@ from rowcall.tasks.rows import Problems, Rows
 from rowcall.tasks.stage import muted
 from rowcall.tasks.transform import transform
 from rowcall.tasks.validate import natural_keys, validate
+
+
+def blocks_to_map(batch: Batch, reading: Reading, exclusions: Exclusions) -> Blocks:
+    """An open file's blocks, once its header is found to have the columns that are read."""
+    if reading.layout.columns:
+        batch.expected_columns.check_header(reading.layout.columns)
+    # A row of JSON shows by itself whether it is whole.
+    is_cut_off = exclusions.last_row and reading.layout.format == "csv"
+    return rejecting_the_last_row(reading.blocks) if is_cut_off else reading.blocks
 
 
 def map_block(batch: Batch, layout: Layout, exclusions: Exclusions, block: pl.DataFrame) -> MappedBlock:

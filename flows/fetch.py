@@ -1,7 +1,7 @@
 """Fetches a file, from its source or its archive, and starts its batch."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from rowcall.connectors.readers import open_rows
-from rowcall.connectors.readers.block import Reading, ReadOptions
+from rowcall.connectors.readers.block import Reading
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.sources import files
 from rowcall.connectors.sources.archive import Archive, ArchivedFile, copy_name
@@ -19,6 +19,7 @@ from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.flows.file import IncomingFile
 from rowcall.flows.run import Run
+from rowcall.flows.worker_files import WorkerFiles
 from rowcall.tasks.batch import Batch, Ingest, Mode
 from rowcall.tasks.standing import corrected_by
 
@@ -65,7 +66,7 @@ def _archive_for(run: Run, source: Source, last: Revision | None) -> Archive | N
     return run.archive(source) if last and last.state == LOADED and not run.is_dry else None
 
 
-def fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest) -> IncomingFile | None:
+def fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest, ahead: WorkerFiles) -> IncomingFile | None:
     """Fetch a file and start its batch. None means that it is skipped: it is as it was when it was last settled."""
     last = run.revisions.last(source.id, arrival.name)
     is_dismissed = request.is_dismissed(last)
@@ -86,10 +87,13 @@ def fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest) -> I
                 stat = arrival.location.stat()
                 fingerprint = files.lasting_fingerprint(stat)
                 cleanup.enter_context(folder := Scratch())
-                path = arrival.location.fetch(folder.path)
-                digest, size = files.content_digest(path), files.size_of(path)
-                if last and last.digest == digest and (archive := _archive_for(run, source, last)):
-                    archive.keep(path, last.file, last.digest, folder.path)
+                if on_worker := ahead.take(arrival, stat):
+                    digest = on_worker.digest
+                else:
+                    path = arrival.location.fetch(folder.path)
+                    digest, size = files.content_digest(path), files.size_of(path)
+                    if last and last.digest == digest and (archive := _archive_for(run, source, last)):
+                        archive.keep(path, last.file, last.digest, folder.path)
             batch = batch_of(digest, fingerprint)
         except FileRefusedError as refusal:
             if is_dismissed:
@@ -102,6 +106,9 @@ def fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest) -> I
                     run.revisions.save(batch.revision)
             return None
         cleanup.pop_all()
+    if on_worker:
+        open_here = partial(_fetched_and_opened, batch, arrival, folder, stat)
+        return IncomingFile(batch, open_here, folder, on_worker=on_worker, is_young=partial(_is_young, batch, arrival))
     return _incoming(batch, arrival, path, stat, folder, size)
 
 
@@ -126,14 +133,12 @@ def fetch_again(batch: Batch, location: Location) -> IncomingFile:
 
 def _incoming(batch: Batch, arrival: Arrival, path: Path, stat: Stat, folder: Scratch, size: int) -> IncomingFile:
     """A fetched file, ready to be loaded."""
-    return IncomingFile(
-        batch,
-        partial(_opened, batch, arrival, path, stat),
-        folder,
-        path=path,
-        is_small=size < SMALL_BYTES,
-        is_young=lambda: bool(files.unsettled([arrival], batch.source.settle)),
-    )
+    opened, is_young = partial(_opened, batch, arrival, path, stat), partial(_is_young, batch, arrival)
+    return IncomingFile(batch, opened, folder, path=path, is_small=size < SMALL_BYTES, is_young=is_young)
+
+
+def _is_young(batch: Batch, arrival: Arrival) -> bool:
+    return bool(files.unsettled([arrival], batch.source.settle))
 
 
 def refuse(refusal: FileRefusedError) -> NoReturn:
@@ -143,8 +148,19 @@ def refuse(refusal: FileRefusedError) -> NoReturn:
 @contextmanager
 def _opened(batch: Batch, arrival: Arrival, path: Path, stat: Stat) -> Iterator[Reading]:
     """Open a fetched file's rows, and refuse it afterwards if it changed meanwhile."""
-    options = ReadOptions(batch.source, batch.expected_columns.score, needs_trailer=batch.revision.state != LOADED)
-    with open_rows(path, arrival.name, options) as reading:
+    with open_rows(path, arrival.name, batch.read_options) as reading:
         yield reading
     if arrival.location.stat().differs_from(stat):
-        raise FileRefusedError.of("file_changed", "The file changed while it was read. The next run loads it.")
+        raise _changed()
+
+
+def _fetched_and_opened(batch: Batch, arrival: Arrival, folder: Scratch, stat: Stat) -> AbstractContextManager[Reading]:
+    """Opens a file here that a worker fetched, but could not map."""
+    path = arrival.location.fetch(folder.path)
+    if files.content_digest(path) != batch.revision.digest:
+        raise _changed()
+    return _opened(batch, arrival, path, stat)
+
+
+def _changed() -> FileRefusedError:
+    return FileRefusedError.of("file_changed", "The file changed while it was read. The next run loads it.")

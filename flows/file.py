@@ -13,12 +13,12 @@ from typing import Any
 import polars as pl
 
 from rowcall.connectors.readers.block import Blocks, Reading
-from rowcall.connectors.readers.endings import rejecting_the_last_row
 from rowcall.connectors.readers.figures import Figures
 from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.threads import side_by_side
-from rowcall.flows.block import map_block
+from rowcall.flows.block import blocks_to_map, map_block
 from rowcall.flows.run import Run
+from rowcall.flows.worker_files import WorkerFile
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.exclusions import Exclusions
 from rowcall.tasks.entities.resolution import Resolution
@@ -46,6 +46,7 @@ class IncomingFile:
     """Where its content is on this machine, for the archive."""
     manifest: Callable[[], Figures | None] = lambda: None
     """Fetches its manifest's figures, and may refuse it for having none."""
+    on_worker: WorkerFile | None = None
     is_small: bool = False
     is_young: Callable[[], bool] = lambda: False
     """Whether it was changed so lately that it may still be on its way in."""
@@ -94,13 +95,13 @@ class FileMapper:
             partial(self._map_blocks, self.batch, self.exclusions, last_file.lines),
             partial(fetch_stored, self.run.warehouse, self.batch, last_file.headers),
         )
-        if not self.mapped.repeated_lines:
+        if not self.mapped.repeated_places:
             return
         if self.mapped.has_creates:
             # A create may be a duplicate of a line that was spared.
             self.map_again()
             return
-        lines = pl.concat(self.mapped.repeated_lines)
+        lines, self.mapped.repeated_places = pl.concat(self.mapped.repeated_places, rechunk=True), []
         log.debug("%s: %d lines repeat the last file", self.batch.revision.file, lines.height)
         self.mapped.repeated = move_entries(self.batch, lines, stored)
 
@@ -144,21 +145,25 @@ class FileMapper:
 
     @stage("map")
     def _map_blocks(self, batch: Batch, exclusions: Exclusions, cached: CachedLines | None = None) -> MappedFile:
-        with self.file.open_rows() as reading:
-            layout, blocks = reading.layout, reading.blocks
-            if layout.columns:
-                batch.expected_columns.check_header(layout.columns)
-            # A row of JSON shows by itself whether it is whole.
-            if exclusions.last_row and layout.format == "csv":
-                blocks = rejecting_the_last_row(blocks)
-            mapped = MappedFile(batch, reading, self.file.folder.path)
-            blocks = _with_progress(batch, blocks)
-            blocks = cached.other_lines(layout, blocks, mapped.add_repeated) if cached else blocks
-            for block in self.run.workers.map_blocks(batch, layout, exclusions, blocks):
+        on_worker = self.file.on_worker
+        if on_worker and (done := on_worker.mapped(batch, exclusions)):
+            mapped = MappedFile(batch, done[0], self.file.folder.path)
+            for block in done[1]:
                 mapped.add(block)
-        if (skipped := reading.outline.skipped_rows) is not None and batch.source.mode != "changes":
-            mapped.spare_keys(muted(partial(map_block, batch, layout, exclusions, skipped)))
+        else:
+            mapped = self._read_and_map(batch, exclusions, cached)
+        if (skipped := mapped.outline.skipped_rows) is not None and batch.source.mode != "changes":
+            mapped.spare_keys(muted(partial(map_block, batch, mapped.layout, exclusions, skipped)))
         mapped.may_be_cut_off |= exclusions.last_row
+        return mapped
+
+    def _read_and_map(self, batch: Batch, exclusions: Exclusions, cached: CachedLines | None) -> MappedFile:
+        with self.file.open_rows() as reading:
+            mapped = MappedFile(batch, reading, self.file.folder.path)
+            blocks = _with_progress(batch, blocks_to_map(batch, reading, exclusions))
+            blocks = cached.other_lines(reading.layout, blocks, mapped.add_repeated) if cached else blocks
+            for block in self.run.workers.map_blocks(batch, reading.layout, exclusions, blocks):
+                mapped.add(block)
         return mapped
 
 

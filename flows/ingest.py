@@ -1,7 +1,7 @@
 """Ingest: list each source's files, and load those that are new or changed. Backfill shares these steps."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from functools import partial
@@ -28,6 +28,7 @@ from rowcall.flows.options import IngestOptions
 from rowcall.flows.parts import Snapshots
 from rowcall.flows.run import PROGRESS, Run, finish, open_run
 from rowcall.flows.settling import settled, wait_to_settle
+from rowcall.flows.worker_files import WorkerFiles
 from rowcall.tasks.batch import Backfill, Batch, Ingest
 
 log = logging.getLogger("rowcall")
@@ -136,17 +137,18 @@ def load_files(run: Run, source: Source, wanted: list[Arrival], listed: list[Arr
     """Load the `wanted` files, a batch each. `listed` has all of the source's, to find snapshots that share a date."""
     manifests = Companions(run.definitions.root, source, source.manifest, wanted) if source.manifest else None
 
-    def incoming_files(arrivals: Iterable[Arrival]) -> Iterator[IncomingFile]:
+    def incoming_files(arrivals: list[Arrival]) -> Iterator[IncomingFile]:
         for arrival in arrivals:
             index = next(indexes)
             if problem := run.capacity.file_name_error(arrival.name):
                 run.errors.append(problem)
-            elif arrival.name not in unchanged and (file := fetch(run, source, arrival, request)):
+            elif arrival.name not in unchanged and (file := fetch(run, source, arrival, request, ahead)):
                 log.debug("%s: file %d of %d", source.id, index + 1, len(wanted), extra={PROGRESS: index / len(wanted)})
                 file = replace(file, manifest=partial(read_manifest, file.batch, arrival, manifests))
                 yield replace(file, check=partial(_check_snapshot_date, run, file.batch, arrival, listed))
 
     unchanged = unchanged_files(run, source, wanted, request)
+    ahead = WorkerFiles(run.workers, source, [arrival for arrival in wanted if arrival.name not in unchanged])
     indexes, earlier = count(), EarlierContents(run, source, wanted, request)
     earlier.load_unlisted()
     if source.parts and not request.names_file:

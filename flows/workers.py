@@ -29,8 +29,8 @@ _CONNECT_SECONDS = 10
 
 @dataclass(frozen=True)
 class Workers:
-    submit: Callable[[Any], Any]
-    """Starts a function of no arguments, and returns something with a `result()`."""
+    submit: Callable[..., Any]
+    """Starts a function, and returns something with a `result()`. On Dask, that may be another's argument."""
     blocks_ahead: int
     files_ahead: int = 1
     is_remote: bool = False
@@ -42,7 +42,7 @@ class Workers:
             yield mapped.take() if isinstance(mapped, Sealed) else mapped
 
     def _started(self, batch: Batch, layout: Layout, exclusions: Exclusions, blocks: Blocks) -> Iterator[Any]:
-        batch, rows = _without_secrets(batch), 0
+        batch, rows = without_secrets(batch), 0
         for block in blocks:
             work: Callable[[], Any] = partial(map_block, batch, layout, exclusions, block)
             # Only the first block's stages show in Prefect.
@@ -52,11 +52,11 @@ class Workers:
             yield self.submit(as_task("block", f"block {batch.label}", work) if is_task else work)
 
 
-def _without_secrets(batch: Batch) -> Batch:
-    """Workers are sent their rows, and so have no use for the source's credentials or the warehouse's."""
+def without_secrets(batch: Batch) -> Batch:
+    """The batch as workers get it, without the source's credentials or the warehouse's."""
     source = batch.source.model_copy(update={"path": [], "storage_options": {}, "archive": None, "archive_options": {}})
     settings = Settings(timezone=batch.settings.timezone, identity=batch.settings.identity)
-    return replace(batch, source=source, settings=settings, witness=batch.witness and _without_secrets(batch.witness))
+    return replace(batch, source=source, settings=settings, witness=batch.witness and without_secrets(batch.witness))
 
 
 @contextmanager
@@ -85,4 +85,4 @@ def open_workers(settings: Settings | None) -> Iterator[Workers]:
     warnings.filterwarnings("ignore", "Sending large graph")
     with client:
         threads = sum(client.nthreads().values())
-        yield Workers(lambda work: client.submit(work, pure=False), threads, threads, is_remote=True)
+        yield Workers(partial(client.submit, pure=False), threads, threads, is_remote=True)

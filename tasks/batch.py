@@ -9,11 +9,11 @@ from uuid import uuid4
 
 import polars as pl
 
-from rowcall.connectors.readers.block import Layout
+from rowcall.connectors.readers.block import Layout, ReadOptions
 from rowcall.connectors.warehouse.capacity import Capacity
 from rowcall.connectors.warehouse.stores.erasures import Erased
 from rowcall.connectors.warehouse.stores.positions import PLACES, step
-from rowcall.connectors.warehouse.stores.revisions import Revision
+from rowcall.connectors.warehouse.stores.revisions import LOADED, Revision
 from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.settings import Settings
 from rowcall.contracts.definitions.source import Source
@@ -136,6 +136,10 @@ class Batch:
     @property
     def expected_columns(self) -> ExpectedColumns:
         return ExpectedColumns(self.source, self.mappings)
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(self.source, self.expected_columns.score, needs_trailer=self.revision.state != LOADED)
 
     @property
     def hash_seed(self) -> int:

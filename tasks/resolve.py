@@ -38,7 +38,7 @@ class _Said(NamedTuple):
 @stage("resolve")
 def resolve(batch: Batch, warehouse: Warehouse, rows: EntityRows, shared: pl.Series) -> Resolution:
     """Groups the batch's identifiers into entities, and writes nothing. `shared` has the hashes known to be shared."""
-    if (identifier_rows := rows.identifiers.take()) is None:
+    if (identifier_rows := rows.take_identifiers()) is None:
         return Resolution()
     said = _Said(identifier_rows, entity_types.said_in(rows.descriptions))
     resolution = _resolve_once(batch, warehouse, said, shared)

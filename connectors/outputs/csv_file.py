@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import polars as pl
 
-from rowcall.contracts.columns.printing import TIME_FORMAT, TIMESTAMP_FORMAT
-from rowcall.contracts.columns.series import patched
+from rowcall.contracts.columns.printing import as_text
+from rowcall.contracts.columns.series import patched, per_distinct
 
 _FORMULA = "^[-=+@\t\r]"
 _SIGNED_NUMBER = r"^[-+](?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
@@ -29,7 +29,10 @@ def write_rows(file: BinaryIO, rows: pl.DataFrame, escape_formulas: bool) -> Non
         is_formula = rows.select(pl.selectors.string().str.contains(_FORMULA))
         names = [mask.name for mask in is_formula if mask.any()]
         rows = rows.with_columns(patched(rows[name], is_formula[name], _defused).alias(name) for name in names)
-    rows.write_csv(file, include_header=False, datetime_format=TIMESTAMP_FORMAT, time_format=TIME_FORMAT)
+    # Formatting a time costs more than writing all the rest of its row.
+    times = rows.select(pl.selectors.by_dtype(pl.Time) | pl.selectors.datetime())
+    rows = rows.with_columns(per_distinct(column, as_text).alias(column.name) for column in times)
+    rows.write_csv(file, include_header=False)
 
 
 def _defused(text: pl.Series) -> pl.Series:

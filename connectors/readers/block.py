@@ -12,7 +12,7 @@ from rowcall.contracts.definitions.source import Source
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.contracts.liquid.message import folded
 
-BLOCK_BYTES = 32 * 2**20
+BLOCK_BYTES = 24 * 2**20
 
 LINE, PLACE, ORIGINAL = "line", "place", "original"
 """A block's columns: each row's line number, its order in the file (as rows may share a line), and its text."""

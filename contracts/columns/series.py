@@ -55,14 +55,6 @@ def places_in(distinct: pl.Series, values: pl.Series) -> pl.Series:
     return repeat(None, values.len(), pl.UInt32).scatter(pairs["row"], pairs["place"])
 
 
-def are_among(numbers: pl.Series, others: pl.Series) -> pl.Series:
-    """`is_in` for serial numbers, with no nulls. Marking them in a table of bits is far cheaper than hashing them."""
-    size = max(int(series.max() or 0) for series in (numbers, others)) + 1  # type: ignore[arg-type]
-    if size > min(64 * (numbers.len() + others.len()), 2**31):
-        return numbers.cast(pl.Int64).is_in(others.cast(pl.Int64).implode())
-    return repeat(False, size, pl.Boolean).scatter(others, True).gather(numbers).alias(numbers.name)
-
-
 def patched(series: pl.Series, mask: pl.Series, mend: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """The series with `mend` applied to only the rows where the mask is true."""
     rows = mask.arg_true()

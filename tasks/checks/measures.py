@@ -110,7 +110,7 @@ def _marked_rows(mapped: MappedFile, mappings: list[Mapping]) -> Iterator[pl.Dat
     batch, (slot, values) = mapped.batch, key_marks(mapped.batch.source, mappings[0])
     for records in mapped.datasets[mappings[0].dataset.id].records.pieces():
         yield records.select(pl.col("_order").alias(POSITION), "_step", "_line", key=slot, _digest=values)
-    for mapping, lines in product(mappings, mapped.repeated_lines):
+    for mapping, lines in product(mappings, mapped.repeated_marks):
         if mark(SLOT, mapping) in lines:
             place = batch.order(pl.col(PLACE)).alias(POSITION), batch.step(mapping.id, pl.lit(None))
             yield lines.select(*place, _line=LINE, key=mark(SLOT, mapping), _digest=mark(VALUES, mapping))

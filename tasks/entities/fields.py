@@ -11,6 +11,7 @@ from rowcall.connectors.warehouse.stores.entity_records import FIELDS, RECORD
 from rowcall.connectors.warehouse.stores.ledger import OWNER, ROWS, Ledger
 from rowcall.connectors.warehouse.stores.positions import IN_ORDER, revision_of
 from rowcall.connectors.warehouse.tables import CONTENT
+from rowcall.contracts.columns.serials import are_repeated
 from rowcall.contracts.columns.series import places_in
 from rowcall.tasks.entities.ranking import Ranking
 
@@ -79,7 +80,7 @@ def _kind(is_ranked: bool) -> pl.Expr:
 def with_rivals(descriptions: pl.DataFrame, is_ranked: bool = False) -> pl.Series:
     """The primary ids that have rival descriptions, so that it may matter which rows say them."""
     kinds = descriptions.select("_subject", kind=pl.col("_subject") * 2 + _kind(is_ranked)).drop_nulls()
-    return kinds.filter(pl.col("kind").is_duplicated())["_subject"]
+    return kinds["_subject"].filter(are_repeated(kinds["kind"]))
 
 
 def contested(warehouse: Warehouse, descriptions: pl.DataFrame, is_ranked: bool = True) -> pl.Series:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from rowcall.connectors.spool import Spool
 from rowcall.contracts.columns.series import places_in, repeat
-from rowcall.contracts.mappings.identifiers import ALL_PARTS, COMPACT_PARTS
+from rowcall.contracts.mappings.identifiers import ALL_PARTS
 
-_ROWS_BEFORE_THINNING = 1_500_000
 # One number for `hash`, `first` and a link's `_digest`, as the digest covers `first`. It wraps around.
 _OF_LINK = pl.col("_digest") * (pl.col("hash") != pl.col("first"))
 _PAIR = (pl.col("hash") + _OF_LINK.reinterpret(signed=False).cast(pl.UInt128)).alias("pair")
@@ -29,31 +29,13 @@ def distinct(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return rows.filter(repeat(False, rows.height, pl.Boolean).scatter(firsts, True))
 
 
-class IdentifierRows:
-    """A batch's identifier rows, added block by block. Duplicates are dropped now and then, to bound the memory."""
-
-    def __init__(self) -> None:
-        self._kept: list[pl.DataFrame] = []
-        self._added: list[pl.DataFrame] = []
-
-    def add(self, rows: pl.DataFrame) -> None:
-        self._added.append(rows.cast(COMPACT_PARTS))
-        if sum(map(len, self._added)) > _ROWS_BEFORE_THINNING:
-            self._thin()
-
-    def _thin(self) -> None:
-        """Keeps those of the added rows that are new. The kept ones are not copied, as they may be many."""
-        rows, self._added = distinct(self._added), []
-        if self._kept:
-            pairs = rows.select(_PAIR).to_series()
-            known = places_in(pairs, pl.concat(self._kept).select(_PAIR).to_series()).drop_nulls()
-            rows = rows.filter(repeat(True, rows.height, pl.Boolean).scatter(known, False))
-        # A copy of the text, which would else keep that of all the dropped rows in memory.
-        self._kept.append(rows.with_columns(pl.concat_str("id_number", pl.lit(""))) if self._kept else rows)
-
-    def take(self) -> pl.DataFrame | None:
-        """Returns the distinct rows, or None if there are none. Empties this object, so the memory can be freed."""
-        if self._added:
-            self._thin()
-        kept, self._kept = self._kept, []
-        return rows if kept and (rows := pl.concat(kept)).height else None
+def all_distinct(spool: Spool) -> pl.DataFrame | None:
+    """Like `distinct` for a whole file's rows, or None if it has none."""
+    kept: list[pl.DataFrame] = []
+    for rows in map(distinct, ([piece] for piece in spool.pieces())):
+        # The kept ones are not copied, as they may be many.
+        pairs, is_new = rows.select(_PAIR).to_series(), repeat(True, rows.height, pl.Boolean)
+        if kept:
+            is_new.scatter(places_in(pairs, pl.concat(kept).select(_PAIR).to_series()).drop_nulls(), False)
+        kept.append(rows.filter(is_new))
+    return pl.concat(kept) if kept else None

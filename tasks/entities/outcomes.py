@@ -5,6 +5,7 @@ import polars as pl
 from rowcall.connectors.warehouse.stores.ledger import OWNER, ROWS, Ledger
 from rowcall.connectors.warehouse.stores.positions import IN_ORDER, POSITION, Span
 from rowcall.connectors.warehouse.tables import CONTENT
+from rowcall.contracts.columns.serials import are_repeated
 from rowcall.contracts.columns.series import places_in
 from rowcall.tasks.records.order import Outcomes, count_outcomes, outcome, outcome_of_repeat
 
@@ -16,7 +17,7 @@ class EntityOutcomes:
         """`stored` and `new` have the descriptions of the batch's subjects that came from `legal_entity` rows."""
         self.ledger, self.stored = ledger, stored.select(CONTENT, "_subject")
         known = pl.concat([self.stored, new.select(CONTENT, "_subject")])
-        is_varied = known["_subject"].is_duplicated()
+        is_varied = are_repeated(known["_subject"])
         self.varied, self._waiting = known.filter(is_varied), list[pl.DataFrame]()
         self._counts = Outcomes()
         for mapping, count in new.filter(~is_varied.tail(new.height))["_mapping"].value_counts().iter_rows():

@@ -10,7 +10,8 @@ from rowcall.connectors.warehouse.stores.entity_records import RECORD, SUMMARY
 from rowcall.connectors.warehouse.stores.ledger import PARTIAL, ROWS, Ledger, ledger_of
 from rowcall.connectors.warehouse.stores.positions import Positions
 from rowcall.connectors.warehouse.tables import CONTENT
-from rowcall.contracts.columns.series import are_among, places_in
+from rowcall.contracts.columns.serials import are_among, each_once
+from rowcall.contracts.columns.series import places_in
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.tasks.batch import Reload
 from rowcall.tasks.entities import fields
@@ -65,8 +66,8 @@ class EntityWriter:
             self.ledger.withdraw(self.ledger.of_revision(PARTIAL, self.batch.revision.revision))
 
         subjects = self._subjects(said, stored)
-        named = subjects["entity"].unique()
-        self.counts["entities_matched"] = int((~named.is_in(created.implode())).sum())
+        named = each_once(subjects["entity"])
+        self.counts["entities_matched"] = int((~are_among(named, created)).sum())
         ledger = self.ledger.again()
         doubted = self._in_doubt(ledger, subjects, said, stored)
         self._withdrawal.doubt_types(
@@ -91,10 +92,8 @@ class EntityWriter:
             stored.append(entity_records.descriptions(self.warehouse, part["_subject"].unique()))
             part = self._numbered(part, stored[-1])
             entity_records.add_descriptions(self.warehouse, part if part["is_new"].all() else part.filter("is_new"))
-            entity = pl.col("entity")
-            part = part.with_columns(
-                is_written=entity.is_in(sole.implode()) & ~entity.is_in(fields.disputes(part).implode())
-            )
+            is_disputed = are_among(part["entity"], fields.disputes(part))
+            part = part.with_columns(is_written=are_among(part["entity"], sole) & ~is_disputed)
             entities = part["entity"].filter(part["is_written"]).unique(maintain_order=True)
             entity_records.add_entities(self.warehouse, fields.best_values(entities, part), self.batch.salt)
             said.append(part.select(_SAID.names()))
@@ -155,8 +154,8 @@ class EntityWriter:
         asked = None if self.repeated.height else subjects.filter(~pl.col("is_written"))["entity"].unique()
         merged = identifier_graph.merged_primary_ids(self.warehouse, asked)
         if self.repeated.height:
-            repeated = stored.filter(are_among(stored[CONTENT], self.repeated.contents))
-            repeated = repeated.select("_subject").unique().join(subjects, on="_subject", how="anti")
+            others = each_once(stored["_subject"].filter(are_among(stored[CONTENT], self.repeated.contents)))
+            repeated = others.filter(~are_among(others, subjects["_subject"])).to_frame()
             repeated = repeated.with_columns(entity="_subject", is_written=False)
             subjects = pl.concat([subjects, repeated.update(merged, on="_subject")])
         return subjects.with_columns(is_merged=pl.col("entity").is_in(merged["entity"].implode()))
@@ -171,7 +170,7 @@ class EntityWriter:
             again = stored.join(said, on="_subject", how="semi")
             varied = pl.concat([varied, fields.with_rivals(again, is_ranked=True)])
         unwritten = subjects.filter(~pl.col("is_written"))
-        unwritten = unwritten.with_columns(is_varied=pl.col("_subject").is_in(varied.implode()))
+        unwritten = unwritten.with_columns(is_varied=are_among(unwritten["_subject"], varied))
         return unwritten.filter(pl.col("is_merged") | pl.col("is_varied"))
 
     def regroup(self) -> Regrouping:

@@ -10,7 +10,8 @@ from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY
 from rowcall.connectors.warehouse.stores.positions import POSITION, Span
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
 from rowcall.connectors.warehouse.tables import CONTENT
-from rowcall.contracts.columns.series import are_among, counting, placement, places_in
+from rowcall.contracts.columns.serials import are_among
+from rowcall.contracts.columns.series import counting, placement, places_in
 from rowcall.contracts.definitions.dataset import DELETE
 from rowcall.tasks.history.batch_listings import BatchListings
 from rowcall.tasks.history.stored import StoredKeys

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from rowcall.connectors.readers.block import LINE, PLACE
 from rowcall.connectors.warehouse.base import Warehouse
 from rowcall.connectors.warehouse.stores import entity_records, versions
 from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY, fetched, unpacked
@@ -37,7 +36,9 @@ def fetch_stored(warehouse: Warehouse, batch: Batch, headers: dict[str, pl.DataF
 
 
 def _live(warehouse: Warehouse, batch: Batch, has_entities: bool) -> tuple[dict[str, pl.Series], pl.DataFrame]:
-    contents = {dataset.id: versions.live_contents(store_of(warehouse, dataset)) for dataset in batch.datasets}
+    contents = {
+        dataset.id: versions.live_contents(store_of(warehouse, dataset)).shrink_dtype() for dataset in batch.datasets
+    }
     return contents, entity_records.all_descriptions(warehouse) if has_entities else pl.DataFrame()
 
 
@@ -49,7 +50,7 @@ def refresh(warehouse: Warehouse, batch: Batch, repeated: Repeated) -> None:
 
 def move_entries(batch: Batch, lines: pl.DataFrame, stored: Stored) -> Repeated:
     """`lines` has each repeated line's `PLACE`, `LINE` and `WAS`."""
-    lines, entries = lines.select(PLACE, LINE, WAS).rechunk(), {}
+    entries = {}
     for name, pages in stored.pages.items():
         groups = defaultdict(list)
         for page in pages:

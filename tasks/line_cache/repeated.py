@@ -46,9 +46,9 @@ class RepeatedEntries:
         )
         return pl.concat([ENTRY.to_frame(), *(self._in_full(first).drop("is_stale") for first in firsts)])
 
-    def pieces(self, size: int = MOST_ENTRIES) -> Iterator[pl.DataFrame]:
+    def pieces(self, size: int | None = None) -> Iterator[pl.DataFrame]:
         """The entries as the ledger takes them, each with `is_stale`."""
-        return (self._in_full(piece) for group in self.groups for piece in group.iter_slices(size))
+        return (self._in_full(piece) for group in self.groups for piece in group.iter_slices(size or MOST_ENTRIES))
 
     def where(self, mask: pl.Series) -> "RepeatedEntries":
         return replace(self, groups=[group.filter(own) for group, own in self._with_shares(mask)])

@@ -10,10 +10,11 @@ from rowcall.connectors.spool import Spool
 from rowcall.connectors.warehouse.stores.records import KEY
 from rowcall.connectors.workspace_files.line_cache import Draft
 from rowcall.contracts.definitions.dataset import CREATE, DELETE, Dataset
+from rowcall.contracts.mappings.identifiers import COMPACT_PARTS
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.profile import SLOT, VALUES, mark
 from rowcall.tasks.entities.described import PLACING, Descriptions, SeenDescriptions
-from rowcall.tasks.entities.identifier_rows import IdentifierRows
+from rowcall.tasks.entities.identifier_rows import all_distinct
 from rowcall.tasks.history.coverage import Coverage
 from rowcall.tasks.line_cache.finding import WAS
 from rowcall.tasks.line_cache.repeated import Repeated, RepeatedEntries, tally_of
@@ -39,7 +40,7 @@ class EntityRows:
     descriptions: Spool
     rows: Spool
     """See `Descriptions`."""
-    identifiers: IdentifierRows = field(default_factory=IdentifierRows)
+    identifiers: Spool
     seen: SeenDescriptions = field(default_factory=SeenDescriptions)
 
     def add(self, block: Descriptions, identifiers: pl.DataFrame | None) -> None:
@@ -48,7 +49,14 @@ class EntityRows:
         self.descriptions.add(new := self.seen.only_new(block.distinct))
         if identifiers is not None:
             is_all_new = new.height == block.distinct.height
-            self.identifiers.add(identifiers.filter(is_all_new or pl.col("_digest").is_in(new["_digest"].implode())))
+            is_new = is_all_new or pl.col("_digest").is_in(new["_digest"].implode())
+            self.identifiers.add(identifiers.filter(is_new).cast(COMPACT_PARTS))
+
+    def take_identifiers(self) -> pl.DataFrame | None:
+        """The distinct identifier rows, once all blocks are added. What it took to gather them is freed."""
+        rows, self.seen = all_distinct(self.identifiers), SeenDescriptions()
+        self.identifiers.clear()
+        return rows
 
 
 @dataclass
@@ -70,14 +78,17 @@ class MappedFile:
         self.datasets = {dataset.id: DatasetRows(dataset, Spool(folder, KEY)) for dataset in batch.datasets}
         for child in (child for dataset in batch.datasets for child in batch.children.get(dataset.id, ())):
             self.add_dataset(child)
-        self.entities = EntityRows(Spool(folder, "_subject"), Spool(folder, "_digest", share=0.4))
+        rows, identifiers = Spool(folder, "_digest", share=0.4), Spool(folder, "hash", share=0.25)
+        self.entities = EntityRows(Spool(folder, "_subject"), rows, identifiers)
         self._unread: list[pl.Series] = []
         self._unlanded: list[pl.DataFrame] = []
         self.rejections = Spool(folder, "place")
         self.agent_inputs = AgentInputs(Spool(folder, "input"))
         self.cache_entries = Draft(folder)
-        self.repeated_lines: list[pl.DataFrame] = []
-        """The lines that the line cache spared: where each is and was, and its marks for conflicting keys."""
+        self.repeated_places: list[pl.DataFrame] = []
+        """Where each line is and was that the line cache spared, until `repeated` is made from that."""
+        self.repeated_marks: list[pl.DataFrame] = []
+        """Those lines' marks for conflicting keys, if the source checks for them."""
         self.repeated: Repeated | None = None
 
     @property
@@ -116,8 +127,10 @@ class MappedFile:
         """Counts some lines that the line cache spared from being mapped."""
         self.rows += lines.height
         self.cache_entries.add(lines.drop(LINE, WAS))
-        marks = [mark(kind, mapping) for mapping in self.batch.mappings for kind in (SLOT, VALUES)]
-        self.repeated_lines.append(lines.select(PLACE, LINE, WAS, *(name for name in marks if name in lines)))
+        self.repeated_places.append(lines.select(PLACE, LINE, WAS))
+        marks = (mark(kind, mapping) for mapping in self.batch.mappings for kind in (SLOT, VALUES))
+        if names := [name for name in marks if name in lines]:
+            self.repeated_marks.append(lines.select(PLACE, LINE, *names))
         for mapping in self.batch.mappings:
             self.tallies[mapping.id].add(tally_of(lines, mapping))
 

@@ -8,6 +8,7 @@ import sys
 import threading
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 
 import polars as pl
 import pytest
@@ -244,13 +245,17 @@ def test_answers_outlive_a_kill(space, model):
 
 
 def test_remote_workers_get_answers_and_no_key(space, model, monkeypatch, small_blocks):
-    def submit(work):
-        shipped.append(pickle.dumps(work))
+    def submit(work, *arguments):
+        shipped.append(
+            pickle.dumps(partial(work, *(one.result() if type(one) is Future else one for one in arguments)))
+        )
         future = Future()
         future.set_result(pickle.loads(pickle.dumps(pickle.loads(shipped[-1])())))
         return future
 
     shipped = []
+    monkeypatch.setattr("distributed.secede", lambda: None)
+    monkeypatch.setattr("rowcall.connectors.sources.files.CLOCK_GRAIN_SECONDS", -1)
     monkeypatch.setattr("rowcall.flows.run.open_workers", contextmanager(lambda _: (yield Workers(submit, 2, 2, True))))
     define(space, model)
     space.write("inbox/e.csv", texts(*"ab" * 500))

@@ -150,6 +150,62 @@ def test_a_template_that_reads_its_batch_is_run_on_every_line(space, template):
     assert space.counts(export(20), "b.csv") == {"read": 20, "updated": 20}
 
 
+@pytest.mark.parametrize(
+    ("template", "options", "spared"),
+    [
+        ("{{ msg.born | date: '%Y' }}", {}, [13]),
+        ("{{ msg.born | age }}", {"occurred_at": "at"}, [13]),
+        ("{{ msg.born | age }}", {}, []),
+        ("{{ msg.born | replace: '1990-01-09', 'now' | date: '%Y' }}", {}, []),
+    ],
+)
+def test_a_filter_that_could_read_its_batch_spares_lines_unless_it_does(space, caplog, template, options, spared):
+    caplog.set_level(logging.DEBUG, "rowcall")
+    space.dataset("t", {"id": "string", "v": "string"})
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "v": template})
+    space.source("m", **options)
+    rows = "id,born,at\n" + "".join(f"k{day},1990-01-{day:02},2026-03-01\n" for day in range(1, 20))
+    space.load(rows, "a.csv")
+    assert space.counts(rows, "b.csv") == {"read": 19, "unchanged": 19}
+    assert passed_over(caplog) == spared
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_lines_are_found_across_blocks_and_pages_in_any_order(space, caplog, monkeypatch):
+    caplog.set_level(logging.DEBUG, "rowcall")
+    for module in ("connectors.warehouse.stores.ledger", "tasks.line_cache.repeated"):
+        monkeypatch.setattr(f"rowcall.{module}.MOST_ENTRIES", 300)
+    monkeypatch.setattr("rowcall.tasks.history.dataset._LATE_AT_ONCE", 400)
+    space.table({"id": "string", "v": "int"}, path="inbox/{date}.csv")
+
+    def night(day, **changed):
+        header, *lines = export(1_500, **changed).splitlines(keepends=True)
+        Random(day).shuffle(lines)
+        lines = [*lines[:700], "k3,3\n", *lines[700:]]
+        return space.counts("".join([header, *lines]), f"2026-03-0{day}.csv"), lines.index("k1200,1200\n") + 2
+
+    night(1)
+    assert night(3, k9=0)[0] == {"read": 1_501, "updated": 1, "unchanged": 1_500}
+    counts, line = night(2, k9=0, k8=0)
+    assert counts == {"read": 1_501, "stale": 1_501}
+    assert space.rows("select id, v, day(_valid_from) from t_history where id in ('k8', 'k9') order by 1, 3") == [
+        *[("k8", 8, 1), ("k8", 0, 2), ("k8", 8, 3)],
+        *[("k9", 9, 1), ("k9", 0, 2)],
+    ]
+    assert [count > 1_480 for count in passed_over(caplog)] == [True, True]
+    space.revert(space.batches()[0]["batch_id"])
+    assert space.rows("select day(_valid_from), _line from t_history where id = 'k1200'") == [(2, line)]
+
+
+def test_a_cache_that_does_not_fit_in_memory_is_done_without(space, caplog, monkeypatch):
+    caplog.set_level(logging.DEBUG, "rowcall")
+    monkeypatch.setattr("rowcall.connectors.workspace_files.line_cache._MEMORY_PER_BYTE", 2**50)
+    space.table({"id": "string", "v": "int"})
+    space.load(export(20), "a.csv")
+    assert space.counts(export(20, k3=0), "b.csv") == {"read": 20, "unchanged": 19, "updated": 1}
+    assert passed_over(caplog) == []
+
+
 def test_a_changed_template_is_run_on_every_line(space):
     space.dataset("t", {"id": "string", "v": "string"})
     space.source("m")

@@ -84,7 +84,8 @@ def is_usual(delimiter: str) -> bool:
 
 def _unusual_delimiter(sample: str, header: Header) -> str | None:
     """Find a delimiter such as `~` or `~|~`: a run of symbols in the header that most lines have equally often."""
-    from_header = re.split("\r\n?|\n", sample)[max(header.last_line - 1, 0) :]
+    first = max(header.last_line - 1, 0)
+    from_header = re.split("\r\n?|\n", sample, maxsplit=first + SAMPLE_ROWS)[first:]
     lines = [line for line in from_header[:SAMPLE_ROWS] if line.strip()]
     runs = set(_runs_of_signs(lines[0])) if lines else set()
     if len(runs) != 1 or is_usual(run := runs.pop()) or (len(header.names) > 1 and header.delimiter not in run):

@@ -9,13 +9,13 @@ import sqlalchemy as sa
 
 from rowcall.connectors.warehouse import tables
 from rowcall.connectors.warehouse.base import Condition, Query, Warehouse
+from rowcall.connectors.warehouse.schema.freshness import freshness
 from rowcall.connectors.warehouse.schema.frozen import frozen_columns
 from rowcall.connectors.warehouse.sqltypes import TIMESTAMP
-from rowcall.connectors.warehouse.stores import changes, ledger, publications
+from rowcall.connectors.warehouse.stores import changes, publications
 from rowcall.connectors.warehouse.stores.changes import Cursor, Delta
 from rowcall.connectors.warehouse.stores.records import KEY, VERSION_ID, RecordStore, store_of
 from rowcall.connectors.warehouse.stores.restrictions import public_identifiers
-from rowcall.connectors.warehouse.stores.revisions import SET_ASIDE
 from rowcall.connectors.warehouse.stores.served import served_store
 from rowcall.connectors.warehouse.tables import BATCHES, ENTITIES, IDENTIFIERS, OUTCOMES, REJECTIONS, SCHEMA
 from rowcall.contracts.checks.datasets import HISTORY
@@ -127,7 +127,7 @@ def _entity_views(warehouse: Warehouse, definitions: Definitions) -> list[View]:
 
     def renamed(since: Cursor) -> tuple[Query, Query]:
         values = sa.select(IDENTIFIERS.c.id_number).where(since.is_before(IDENTIFIERS)).correlate(None)
-        return values, identifiers.where(IDENTIFIERS.c.id_number.in_(values))
+        return values, public_identifiers(warehouse, definitions, IDENTIFIERS.c.id_number.in_(values))
 
     # Where rows name the types, a new record can show an old identifier to be restricted.
     identifiers_delta = None if has_types_from_rows(definitions) else Delta(changes.IDENTIFIERS, renamed)
@@ -195,29 +195,5 @@ def _log_views(definitions: Definitions) -> list[View]:
         View("definitions", _without(tables.DEFINITIONS, "definition"), "Each version of each definition.", SCHEMA),
         View("read_contracts", contracts, "Each published version; superseded_at says that it is stale.", SCHEMA),
         *_rejection_views(),
-        View("freshness", _freshness(definitions), "Each dataset's last load, status and open rejections.", SCHEMA),
+        View("freshness", freshness(definitions), "Each dataset's last load, status and open rejections.", SCHEMA),
     ]
-
-
-def _freshness(definitions: Definitions) -> Query:
-    written = [mapping.dataset.id for mapping in definitions.mappings.values()]
-    set_aside = sa.select(tables.REVISIONS.c.revision).where(tables.REVISIONS.c.state.in_(SET_ASIDE))
-    rows = []
-    # With no dataset, a query of no rows still gives the view its columns.
-    for name in dict.fromkeys([*definitions.tables, *written]) or [None]:
-        loads = BATCHES.c.batch_id.in_(sa.select(OUTCOMES.c.batch_id).where(OUTCOMES.c.dataset == name))
-        sources = [source.id for source in definitions.sources.values() if name in definitions.written_by(source)]
-        statuses = sa.select(BATCHES.c.status).where(loads | (BATCHES.c.source.in_(sources) if sources else sa.false()))
-        still_open = sa.select(rejection_count()).where((REJECTIONS.c.dataset == name) & (REJECTIONS.c.status == OPEN))
-        pages = tables.LEDGER.c
-        newest = sa.select(sa.func.max(pages.last_at)).where(pages.dataset == name, pages.kind == ledger.ROWS)
-        newest = newest.where(pages.revision.not_in(set_aside))
-        row = sa.select(
-            sa.cast(sa.literal(name, sa.Text), sa.Text).label("dataset"),
-            sa.select(sa.func.max(BATCHES.c.finished_at)).where(loads).scalar_subquery().label("last_loaded_at"),
-            statuses.order_by(BATCHES.c.number.desc()).limit(1).scalar_subquery().label("status"),
-            sa.cast(still_open.scalar_subquery(), sa.BigInteger).label("open_rejections"),
-            newest.scalar_subquery().label("newest_occurred_at"),
-        )
-        rows.append(row.where(sa.true() if name else sa.false()))
-    return sa.union_all(*rows)

@@ -161,10 +161,6 @@ def loads_of(warehouse: Warehouse, revision: int) -> list[BatchReport]:
     return read_batches(warehouse, BATCHES.c.revision == revision, BATCHES.c.is_committed, BATCHES.c.kind.in_(LOADS))
 
 
-def committed_by(warehouse: Warehouse, run_id: str) -> list[BatchReport]:
-    return read_batches(warehouse, BATCHES.c.run_id == run_id, BATCHES.c.is_committed)
-
-
 def read_batches(warehouse: Warehouse, *conditions: Condition, limit: int | None = None) -> list[BatchReport]:
     """The reports of the newest batches that meet the conditions, oldest first."""
     batches = warehouse.frame(sa.select(BATCHES).where(*conditions).order_by(_NEWEST_FIRST).limit(limit)).reverse()

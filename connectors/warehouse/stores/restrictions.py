@@ -30,10 +30,12 @@ def every_identifier() -> sa.Select[Any]:
     return sa.select(ENTITIES.c.legal_entity_id, *(IDENTIFIERS.c[part] for part in ALL_PARTS)).select_from(_WITH_ENTITY)
 
 
-def public_identifiers(warehouse: Warehouse, definitions: Definitions) -> sa.Select[Any]:
+def public_identifiers(warehouse: Warehouse, definitions: Definitions, *chosen: Condition) -> sa.Select[Any]:
     """The query for the identifiers that outputs may show, each with its entity's id."""
     query = (
         every_identifier()
+        # First, since after a `NOT IN` DuckDB would choose only once it had joined all identifiers.
+        .where(*chosen)
         .where(_TYPE.not_in(sorted(definitions.settings.identity.restricted_types)))
         .where(_TYPE.not_in(sa.select(RESTRICTED_TYPES.c.id_type)))
     )
