@@ -83,6 +83,5 @@ if __name__ == "__main__":
     (with_a_merge(export.sample(args.few, seed=args.seed)) if args.few else export).write_csv(args.path)
     with Path(args.path).open("ab") as file:
         for more in range(1, args.times):
-            clinic_export(args.rows, args.seed + more, args.changed, more * args.rows).write_csv(
-                file, include_header=False
-            )
+            export = clinic_export(args.rows, args.seed + more, args.changed, first_row=more * args.rows)
+            export.write_csv(file, include_header=False)

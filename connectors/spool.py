@@ -1,7 +1,7 @@
 """Holds a batch's rows between stages, in memory while they fit and on disk past that."""
 
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from uuid import uuid4
 
@@ -34,9 +34,10 @@ class Spool:
     def clear(self) -> None:
         self.held, self.files, self.rows, self.size = [], [], 0, 0.0
 
-    def parts(self) -> Iterator[pl.DataFrame]:
-        if self.files:
-            yield from regrouped(self._sorted_pieces(), MEMORY_BYTES // 4)
+    def parts(self, keeps_small: bool = False) -> Iterator[pl.DataFrame]:
+        """Rows that all fit in memory are one part, unless the work on them needs so much that it `keeps_small`."""
+        if self.files or (keeps_small and self.size > MEMORY_BYTES // 4):
+            yield from regrouped(self._sorted_pieces(), MEMORY_BYTES // (4 if self.files else 8))
         elif self.held:
             yield pl.concat(self.held, how="diagonal")
 
@@ -45,8 +46,10 @@ class Spool:
         return regrouped(map(_read, self.files), MEMORY_BYTES // 4) if self.files else self.parts()
 
     def column(self, name: str, dtype: type[pl.DataType]) -> pl.Series:
-        frames = [*(_read(file, [name]) for file in self.files), *self.held]
-        return pl.concat([pl.Series(name, [], dtype), *(frame[name] for frame in frames)])
+        return pl.concat([pl.Series(name, [], dtype), *(frame[name] for frame in self._frames([name]))])
+
+    def _frames(self, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
+        return chain((_read(file, columns) for file in self.files), self.held)
 
     def _written(self, frame: pl.DataFrame) -> Path:
         self.folder.mkdir(exist_ok=True)
@@ -58,7 +61,7 @@ class Spool:
         shared, shared_count = self._shared_hashes()
         bucket_count = int(shared_count * self.size / self.rows // (MEMORY_BYTES // 4)) + 1
         buckets: dict[int, list[Path]] = {}
-        for rows in map(_read, self.files):
+        for rows in self._frames():
             hashes = rows[self.key].hash().alias(_BUCKET)
             is_shared = shared.search_sorted(hashes) < shared.search_sorted(hashes, side="right")
             yield rows.filter(~is_shared)
@@ -73,8 +76,8 @@ class Spool:
     def _shared_hashes(self) -> tuple[pl.Series, int]:
         """The sorted hashes of the keys that several rows have, and the number of those rows."""
         hashes, start = np.empty(self.rows, np.uint64), 0
-        for file in self.files:
-            some = _read(file, [self.key]).to_series().hash()
+        for rows in self._frames([self.key]):
+            some = rows[self.key].hash()
             hashes[start : start + some.len()], start = some.to_numpy(), start + some.len()
         hashes.sort()
         repeats = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]).set_sorted()

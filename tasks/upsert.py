@@ -69,7 +69,7 @@ def _write_records(batch: Batch, plan: Plan, primary_ids: pl.DataFrame, upserted
     outcomes = Outcomes()
     for name, history in plan.histories.items():
         writer, conflicts = HistoryWriter(history), []
-        for part in history.rows.records.parts():
+        for part in history.parts():
             records = _with_entities(history.store, part, primary_ids)
             writer.save(folded := history.fold(records), records)
             conflicts.append(conflicting_rows(folded.rows))

@@ -1,5 +1,6 @@
 """Works out what a batch does to one dataset's records and history. Nothing here writes."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import polars as pl
@@ -97,6 +98,10 @@ class DatasetHistory:
         keys = pl.concat([*others, self._refolded]).unique().to_frame()
         keys = keys.join(self.present.to_frame(), on=KEY, how="anti") if keys.height else keys
         return [self._fold(some[KEY], None) for some in keys.iter_slices(_KEYS_AT_ONCE)]
+
+    def parts(self) -> Iterator[pl.DataFrame]:
+        """The mapped rows, in parts to `fold`. Folding them with their keys' past takes several times their memory."""
+        return self.rows.records.parts(keeps_small=self._is_late or self.ledger.reaches_any(self.listings.file))
 
     def fold(self, records: pl.DataFrame) -> Folded:
         """Folds some of the mapped rows, which must be all those of their keys. Their subjects are primary ids."""

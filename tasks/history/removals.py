@@ -73,8 +73,13 @@ def _gaps(rows: pl.DataFrame, listings: pl.DataFrame) -> pl.DataFrame:
     at, scope, next_position = pl.col("at"), pl.col("scope"), pl.col(POSITION).shift(-1)
     ends = listings.group_by("scope").agg(first=pl.col(POSITION).min(), last=pl.col(POSITION).max())
 
+    positions = listings[POSITION].sort()
+
     def open_ones(rows: pl.DataFrame) -> pl.DataFrame:
-        gaps = rows.filter("is_open").join(ends, on="scope")
+        # Most gaps are between two files in a row, with no listing of any scope inside.
+        following = positions.extend_constant(None, 1).gather(positions.search_sorted(rows["since"], side="right"))
+        has_listing = following.is_not_null() & (following < rows["until"]).fill_null(True)
+        gaps = rows.filter("is_open", has_listing).join(ends, on="scope")
         return gaps.filter(pl.col("since") < pl.col("last"), (pl.col("until") > pl.col("first")).fill_null(True))
 
     leaves_scope = scope.ne_missing(scope.shift(-1))
