@@ -162,7 +162,8 @@ def test_the_lookup_example(tmp_path):
 def test_monitoring_restoring_moving_and_upgrading(tmp_path):
     shop = Workspace.init(tmp_path)
     shop.ingest()
-    watch, back_up, restore, move, upgrade = blocks("operations.md", "sh")
+    watch, back_up, restore = blocks("operations.md", "sh")
+    (move,), (upgrade,) = blocks("moving.md", "sh"), blocks("upgrading.md", "sh")
     done = run_script(f"{watch}{back_up}rowcall ingest --file later/*.csv || true\n{restore}{upgrade}", tmp_path)
     assert (done.returncode, "Completed with rejections" in done.stdout) == (0, True)
     assert shop.sql("select file from rowcall.batches").rows() == [("inbox/orders_2026-03-01.csv",)]
@@ -174,7 +175,7 @@ def test_monitoring_restoring_moving_and_upgrading(tmp_path):
 def test_the_postgres_grants_suffice_and_hide_the_rest(cluster, tmp_path, monkeypatch):
     url = cluster.new_database()
     database = url.rpartition("/")[2]
-    for_loader, for_analyst = (sql.replace("warehouse", database) for sql in blocks("operations.md", "sql"))
+    for_loader, for_analyst = (sql.replace("warehouse", database) for sql in blocks("postgres.md", "sql"))
     monkeypatch.setenv("ROWCALL_WAREHOUSE", url.replace("rowcall@", "loader@"))
     shop = Workspace.init(tmp_path)
     with psycopg.connect(url, autocommit=True) as owner:
