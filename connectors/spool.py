@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 MEMORY_BYTES = 320 * 2**20
+_HASHES_AT_ONCE = 2**24
 _BUCKET = "% bucket"
 
 
@@ -75,12 +76,13 @@ class Spool:
 
     def _shared_hashes(self) -> tuple[pl.Series, int]:
         """The sorted hashes of the keys that several rows have, and the number of those rows."""
-        hashes, start = np.empty(self.rows, np.uint64), 0
-        for rows in self._frames([self.key]):
-            some = rows[self.key].hash()
-            hashes[start : start + some.len()], start = some.to_numpy(), start + some.len()
-        hashes.sort()
-        repeats = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]).set_sorted()
+        passes, found = self.rows // _HASHES_AT_ONCE + 1, []
+        for number in range(passes):
+            each = (rows[self.key].hash() for rows in self._frames([self.key]))
+            hashes = np.concatenate([some.filter(some % passes == number).to_numpy() for some in each])
+            hashes.sort()
+            found.append(pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]))
+        repeats = pl.concat(found).sort()
         shared = repeats.unique(maintain_order=True)
         return shared, repeats.len() + shared.len()
 

@@ -76,6 +76,8 @@ def small_blocks(monkeypatch):
     """Makes small files span many blocks and spill to disk, as huge ones do."""
     monkeypatch.setattr("rowcall.connectors.readers.block.BLOCK_BYTES", 5_000)
     monkeypatch.setattr("rowcall.connectors.spool.MEMORY_BYTES", 60_000)
+    monkeypatch.setattr("rowcall.connectors.spool._HASHES_AT_ONCE", 1_000)
+    monkeypatch.setattr("rowcall.connectors.warehouse.engines.duck._ROWS_PER_INSERT", 1_000)
 
 
 @pytest.fixture

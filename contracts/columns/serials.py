@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from rowcall.contracts.columns.series import repeat
+from rowcall.contracts.columns.series import placement, repeat
 
 _MOST_PLACES = 2**31
 
@@ -23,11 +23,16 @@ def are_repeated(numbers: pl.Series) -> pl.Series:
     return pl.Series(numbers.name, (np.bincount(values) > 1)[values])
 
 
+def one_of_each(numbers: pl.Series) -> pl.Series:
+    """The index of some row for each distinct number. There must be no nulls."""
+    if (size := _table_size(numbers, places_each=8)) is None:
+        return numbers.arg_unique()
+    return placement(size, numbers).drop_nulls()
+
+
 def each_once(numbers: pl.Series) -> pl.Series:
     """`unique`, for numbers with no nulls."""
-    if (size := _table_size(numbers, places_each=64)) is None:
-        return numbers.unique()
-    return repeat(False, size, pl.Boolean).scatter(numbers, True).arg_true().cast(numbers.dtype).alias(numbers.name)
+    return numbers.gather(one_of_each(numbers))
 
 
 def _table_size(*sides: pl.Series, places_each: int) -> int | None:

@@ -10,7 +10,8 @@ from rowcall.contracts.definitions.dataset import Dataset
 from rowcall.contracts.definitions.field import Field
 
 
-def values_digest(columns: Sequence[str | pl.Expr]) -> pl.Expr:
+def values_digest(columns: Sequence[str]) -> pl.Expr:
+    """Takes names only: polars-hash leaves its expression in a cycle, which would keep a literal series alive."""
     return polars_hash.hash_rows(columns).nchash.xxh3_64(seed=0).reinterpret(signed=True).alias("_digest")
 
 

@@ -10,7 +10,7 @@ from rowcall.connectors.warehouse.stores.entity_records import RECORD, SUMMARY
 from rowcall.connectors.warehouse.stores.ledger import PARTIAL, ROWS, Ledger, ledger_of
 from rowcall.connectors.warehouse.stores.positions import Positions
 from rowcall.connectors.warehouse.tables import CONTENT
-from rowcall.contracts.columns.serials import are_among, each_once
+from rowcall.contracts.columns.serials import are_among, each_once, one_of_each
 from rowcall.contracts.columns.series import places_in
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.tasks.batch import Reload
@@ -57,6 +57,7 @@ class EntityWriter:
 
         said, stored = self._add_descriptions(created.filter(~created.is_in(merged.implode())))
         self._add_links(said, refused)
+        resolution.row_links = resolution.stored_links = None
         if self.mapped.repeated and self.repeated.height:
             stored = self.mapped.repeated.descriptions
         outcomes = self._add_entries(said, stored.select(_OF_SUBJECT))
@@ -150,7 +151,7 @@ class EntityWriter:
 
     def _subjects(self, said: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
         """The primary ids that the batch's rows are about, each with its `entity` and whether that `is_merged`."""
-        subjects = said.select("_subject", "entity", "is_written").unique("_subject")
+        subjects = said.select("_subject", "entity", "is_written").gather(one_of_each(said["_subject"]))
         asked = None if self.repeated.height else subjects.filter(~pl.col("is_written"))["entity"].unique()
         merged = identifier_graph.merged_primary_ids(self.warehouse, asked)
         if self.repeated.height:

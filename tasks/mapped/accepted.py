@@ -143,9 +143,10 @@ def _descriptions(
     values: pl.DataFrame, envelope: pl.DataFrame, identifiers: pl.DataFrame, is_record: bool
 ) -> pl.DataFrame:
     """Each row's description of its subject, with a digest. `is_record` is false for MDM input."""
-    marks = [pl.lit(_identifiers_digest(identifiers, envelope.height))]
-    marks += [] if is_record else [pl.lit(" ".join(values.columns))]
-    rows, digest = envelope.hstack(values.get_columns()), values_digest([*values.columns, "_subject", *marks])
-    digests = comparable(rows, built_in(LEGAL_ENTITY).fields).select(digest)
+    rows = envelope.hstack(values.get_columns())
+    marks = {"% identifiers": pl.lit(_identifiers_digest(identifiers, envelope.height))}
+    marks |= {} if is_record else {"% fields": pl.lit(" ".join(values.columns))}
+    compared = comparable(rows, built_in(LEGAL_ENTITY).fields).with_columns(**marks)
+    digests = compared.select(values_digest([*values.columns, "_subject", *marks]))
     has_fields = pl.any_horizontal(pl.lit(is_record), *(pl.col(name).is_not_null() for name in values.columns))
     return rows.with_columns(digests, _is_record=pl.when(has_fields).then(is_record))

@@ -35,6 +35,7 @@ _SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
 _COMPACTION = "SET max_vacuum_tasks = 4"
 _ROWS_PER_FRAME = 2**19
 _ROWS_PER_GROUP, _ROWS_PER_VECTOR = 122_880, 2_048
+_ROWS_PER_INSERT = 8 * _ROWS_PER_GROUP
 _BASE_MEGABYTES, _SPARE_MEGABYTES = 384, 64
 _HEADER_BYTES = 3 * 4096
 _FOREIGN_LOCK_SECONDS = 5
@@ -161,8 +162,9 @@ class DuckWarehouse(Warehouse):
                 yield pl.DataFrame(batch.rename_columns(schema.names())).cast(schema)
 
     def append(self, table: sa.Table, rows: pl.DataFrame, **constants: object) -> None:
-        if rows.height:
-            with self.staged(rows, [table.c[name] for name in rows.columns]) as new:
+        # In slices, since the memory limit rises for good with what is staged at once.
+        for some in rows.iter_slices(_ROWS_PER_INSERT):
+            with self.staged(some, [table.c[name] for name in rows.columns]) as new:
                 fixed = (sa.cast(value, table.c[name].type) for name, value in constants.items())
                 self.execute(table.insert().from_select([*rows.columns, *constants], sa.select(new, *fixed)))
 

@@ -128,7 +128,7 @@ def _redigest_entity_records(warehouse: Warehouse) -> None:
         # Each bit of `choice` says whether the row had one of the candidates.
         chosen = [bit for bit in range(_MOST_IDENTIFIERS_TRIED) if choice >> bit & 1]
         total = pl.sum_horizontal("part", *(pl.col("candidates").list.get(bit, null_on_oob=True) for bit in chosen))
-        digest = values_digest([*ENTITY_FIELDS, "hash", total])
+        records, digest = records.with_columns(total=total), values_digest([*ENTITY_FIELDS, "hash", "total"])
         is_match = records.select(digest == pl.col("_digest")).to_series()
         changes.append(comparable(records.filter(is_match), fields).select("_subject", digest, was="_digest"))
         if (records := records.filter(~is_match)).is_empty():
