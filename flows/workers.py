@@ -54,7 +54,8 @@ class Workers:
 
 def without_secrets(batch: Batch) -> Batch:
     """The batch as workers get it, without the source's credentials or the warehouse's."""
-    source = batch.source.model_copy(update={"path": [], "storage_options": {}, "archive": None, "archive_options": {}})
+    addresses = {"path": [], "archive": None, "manifest": None, "parts": bool(batch.source.parts)}
+    source = batch.source.model_copy(update={**addresses, "storage_options": {}, "archive_options": {}})
     settings = Settings(timezone=batch.settings.timezone, identity=batch.settings.identity)
     return replace(batch, source=source, settings=settings, witness=batch.witness and without_secrets(batch.witness))
 

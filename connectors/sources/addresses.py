@@ -49,5 +49,5 @@ def _is_public(value: object, name: str = "") -> bool:
     if isinstance(value, dict):
         return all(_is_public(item, key) for key, item in value.items())
     if isinstance(value, str):
-        return bool(_is_variable(value)) or (name in _PUBLIC_OPTIONS and "@" not in value)
+        return bool(_is_variable(value)) or (name in _PUBLIC_OPTIONS and not re.search("[@?]", value))
     return isinstance(value, bool | None) or name == "timeout"

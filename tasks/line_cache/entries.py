@@ -87,7 +87,8 @@ def cache_entries(batch: Batch, block: pl.DataFrame, by_mapping: list[MappedRows
     """Builds a cache entry for each line that every mapping either filtered or accepted as an update."""
     entries = hashed(block, batch.hash_seed)
     places = entries[PLACE].cast(pl.Int64).set_sorted()
-    shape, is_plain = pl.lit(0, pl.UInt64), []
+    # A line with no time of its own is filtered as of its file's time.
+    shape, is_plain = pl.lit(0, pl.UInt64), [pl.lit(by_mapping[0].parents.origin["occurred_at"].is_not_null())]
     for mapping, mapped in zip(batch.mappings, by_mapping, strict=True):
         entries = entries.with_columns(_spread(places, *mapped.skipped[PLACE, "reason"]).alias(reason_column(mapping)))
         result = mapped.result

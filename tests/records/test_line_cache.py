@@ -170,6 +170,17 @@ def test_a_filter_that_could_read_its_batch_spares_lines_unless_it_does(space, c
     assert passed_over(caplog) == spared
 
 
+def test_a_line_with_no_time_of_its_own_is_filtered_as_of_each_file(space):
+    space.dataset("t", {"id": "string"})
+    young = "{% assign years = msg.born | age %}{% if years < 18 %}young{% endif %}"
+    space.mapping("m", "t", {"id": "{{ msg.id }}"}, filter_template=young)
+    space.source("m", path="inbox/{date}.csv", occurred_at="at")
+    rows = "id,born,at\nc,2020-01-01,2026-01-01\nx,2008-03-02,\n"
+    rows += "".join(f"k{index},1990-01-01,2026-01-01\n" for index in range(20))
+    assert space.counts(rows, "2026-03-01.csv") == {"read": 22, "filtered": 2, "created": 20}
+    assert space.counts(rows, "2026-03-03.csv") == {"read": 22, "filtered": 1, "rejected": 1, "unchanged": 20}
+
+
 @pytest.mark.usefixtures("small_blocks")
 def test_lines_are_found_across_blocks_and_pages_in_any_order(space, caplog, monkeypatch):
     caplog.set_level(logging.DEBUG, "rowcall")

@@ -2,6 +2,9 @@
 
 import gzip
 import logging
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -11,6 +14,7 @@ from rowcall.connectors.sources.addresses import address_of
 from rowcall.connectors.sources.arrival import Arrival
 from rowcall.connectors.sources.remote import RemoteFile, Server
 from rowcall.contracts.definitions.source import Source
+from rowcall.flows.workers import Workers
 from tests.support.loopback import running
 from tests.support.remote_servers import SECRET, set_environment
 from tests.support.space import subject
@@ -109,6 +113,7 @@ def test_a_worker_fetches_with_its_own_secret_or_not_at_all(space, on_workers, m
         ("s3://drops/a.csv", {"secret": "hush"}, False),
         ("s3://drops/a.csv", {"secret": 1234}, False),
         ("s3://drops/a.csv", {"endpoint_url": "http://me:hush@minio"}, False),
+        ("s3://drops/a.csv", {"endpoint_url": "http://minio/?token=hush"}, False),
         ("https://host/a.csv", {"headers": {"Authorization": "Bearer hush"}}, False),
         ("https://host/a.csv", {"auth": ["me", "hush"]}, False),
         ("https://me:hush@host/a.csv", {}, False),
@@ -120,3 +125,18 @@ def test_no_secret_goes_to_a_worker(tmp_path, url, options, is_told):
     source = Source.model_construct(storage_options=options)
     arrival = Arrival("a.csv", None, RemoteFile(Server(tmp_path, url, {}), url))
     assert (address_of(arrival, source) is not None) == is_told
+
+
+def test_no_path_of_the_source_goes_with_a_block(space, monkeypatch):
+    def submit(work):
+        shipped.append(pickle.dumps(work))
+        return pool.submit(work)
+
+    shipped = []
+    monkeypatch.setattr("rowcall.flows.run.open_workers", lambda _: nullcontext(Workers(submit, 1)))
+    paths = {"path": "inbox/{date}/*_hush.csv", "manifest": "inbox/{date}/hush.json", "archive": "hush"}
+    space.table({"id": "string"}, mode="snapshot", parts={"complete_when": "inbox/{date}/hush.done"}, **paths)
+    space.write("inbox/2026-03-01/a_hush.csv", "id\n1\n")
+    with ThreadPoolExecutor(1) as pool:
+        space.ingest()
+    assert [work.replace(b"a_hush.csv", b"").count(b"hush") for work in shipped] == [0]
