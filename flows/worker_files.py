@@ -5,6 +5,7 @@ Whatever a worker cannot do, it answers with None, and the flow's machine does i
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -90,20 +91,19 @@ class WorkerFiles:
     def _can_reach(self) -> bool:
         """Whether a worker soon sees the first file as this machine does. If not, none is asked for the others."""
         if address := address_of(first := self._arrivals[0], self.source):
-            with suppress(TimeoutError, RowcallError):
-                seen = self.workers.submit(_probe, address).result(_PROBE_SECONDS)
+            with suppress(RowcallError):
+                seen = self.workers.submit(_probe, address).result()
                 return bool(seen and seen == first.location.stat().fingerprint)
         return False
 
 
 def _probe(address: Address) -> str | None:
-    from distributed import secede
-
-    # A server that never answers must not hold one of the worker's threads.
-    secede()  # type: ignore[no-untyped-call]
     remove_abandoned()
-    with suppress(RowcallError):
-        return address.location().stat().fingerprint
+    # On a thread that can be left behind, since a server that is walled off may be silent for minutes.
+    asked = (pool := ThreadPoolExecutor(1)).submit(lambda: address.location().stat())
+    pool.shutdown(wait=False)
+    with suppress(RowcallError, TimeoutError):
+        return asked.result(_PROBE_SECONDS).fingerprint
     return None
 
 

@@ -254,7 +254,6 @@ def test_remote_workers_get_answers_and_no_key(space, model, monkeypatch, small_
         return future
 
     shipped = []
-    monkeypatch.setattr("distributed.secede", lambda: None)
     monkeypatch.setattr("rowcall.connectors.sources.files.CLOCK_GRAIN_SECONDS", -1)
     monkeypatch.setattr("rowcall.flows.run.open_workers", contextmanager(lambda _: (yield Workers(submit, 2, 2, True))))
     define(space, model)
