@@ -54,7 +54,7 @@ class Workers:
 
 def without_secrets(batch: Batch) -> Batch:
     """The batch as workers get it, without the source's credentials or the warehouse's."""
-    addresses = {"path": [], "archive": None, "manifest": None, "parts": bool(batch.source.parts)}
+    addresses: dict[str, Any] = {"path": [], "archive": None, "manifest": None, "parts": bool(batch.source.parts)}
     source = batch.source.model_copy(update={**addresses, "storage_options": {}, "archive_options": {}})
     settings = Settings(timezone=batch.settings.timezone, identity=batch.settings.identity)
     return replace(batch, source=source, settings=settings, witness=batch.witness and without_secrets(batch.witness))

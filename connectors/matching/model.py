@@ -15,7 +15,7 @@ import polars as pl
 
 from rowcall.connectors.matching.comparisons import AGREEMENT_LEVELS, Comparison
 from rowcall.connectors.scratch import Scratch
-from rowcall.connectors.warehouse.engines.duck import CONFIG
+from rowcall.connectors.warehouse.engines.duck import config
 from rowcall.contracts.errors import UsageError
 
 _SEED = 1
@@ -141,7 +141,9 @@ def _linker(records: pl.DataFrame, comparisons: list[dict[str, Any]], **options:
     try:
         with (
             Scratch() as folder,
-            duckdb.connect(config=CONFIG | {"temp_directory": f"{folder}/spill", "memory_limit": "1GiB"}) as connection,
+            duckdb.connect(
+                config=config() | {"temp_directory": f"{folder}/spill", "memory_limit": "1GiB"}
+            ) as connection,
         ):
             connection.execute("SET enable_progress_bar = false")
             database = DuckDBAPI(connection)

@@ -124,7 +124,7 @@ def query_analytics(path: Path, query: str) -> pl.DataFrame:
     if not path.exists():
         raise RowcallError.of("no_output", f"There is no {path.name} yet. Run `rowcall ingest` first.")
     # Through a database of its own, since DuckDB's cache of open files could hand back the one that was replaced.
-    with ExitStack() as copies, duckdb.connect(config=duck.CONFIG) as connection:
+    with ExitStack() as copies, duckdb.connect(config=duck.config()) as connection:
         # A program that has the file open to write locks it, and may leave a log. A copy has neither.
         if stray_logs(path) or not _open_to_query(connection, path):
             copy = shutil.copyfile(path, Path(copies.enter_context(Scratch())) / path.name)

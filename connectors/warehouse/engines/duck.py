@@ -24,12 +24,6 @@ from rowcall.connectors.workspace_files.replacing import replacing
 from rowcall.contracts.errors import WarehouseError
 
 CATALOG = "warehouse"
-CONFIG: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "threads": pl.thread_pool_size(),
-}
-"""For every connection: it downloads nothing, and keeps to the threads that Polars may use."""
 _SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
 # Else the next small load after a large one pays for merging all the row groups that were left part full.
 _COMPACTION = "SET max_vacuum_tasks = 4"
@@ -40,6 +34,13 @@ _BASE_MEGABYTES, _SPARE_MEGABYTES = 384, 64
 _HEADER_BYTES = 3 * 4096
 _FOREIGN_LOCK_SECONDS = 5
 _STOPPAGES = (duckdb.IOException, duckdb.TransactionException, duckdb.OutOfMemoryException, duckdb.FatalException)
+
+
+def config() -> dict[str, Any]:
+    """For every connection: it downloads nothing, and keeps to the threads that Polars may use."""
+    # No constant, since asking starts Polars' threads, after which a process cannot fork.
+    threads = pl.thread_pool_size()
+    return {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": threads}
 
 
 class _ReleasableTable:
@@ -220,7 +221,7 @@ def connect(path: Path | None, access: Access, patience: timedelta | None = None
     with ExitStack() as stack:
         is_on_disk = path is not None and (access is Access.WRITE or path.exists())
         path = _lock_or_copy(path, access, stack, patience) if path and is_on_disk else None
-        connection = duckdb.connect(config=CONFIG)
+        connection = duckdb.connect(config=config())
         stack.callback(connection.close)
         warehouse = DuckWarehouse(connection, path)
         spill = stack.enter_context(Scratch())
