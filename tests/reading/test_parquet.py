@@ -214,9 +214,10 @@ def test_a_repeated_long_text_takes_no_more_memory_than_as_csv(tmp_path):
         space = Space(tmp_path / name)
         space.table({"id": "int", "note": "string"})
         write(space.write(f"inbox/{name}", ""))
-        with space.process("ingest") as process:
+        # A dry run, since the peak of a whole one comes with the outputs, which are the same for both.
+        with space.process("ingest", "--dry-run") as process:
             _, status, usage = os.wait4(process.pid, 0)
-        assert (status, space.column("select count(*) from t")) == (0, [100_000])
+            assert (status, process.stdout.read().count("100,000")) == (0, 2)
         return usage.ru_maxrss
 
     rows = duckdb.connect().sql("select range id, repeat('x', 4000) note from range(100_000)")
