@@ -89,7 +89,7 @@ def large(bench):
 
 
 def huge(bench):
-    """One run, whatever `--runs` says. It needs about 45 GB of temporary disk."""
+    """One run, whatever `--runs` says. It needs about 25 GB of temporary disk."""
     file = bench.export(10 * MILLION, "--times", "5")
     (cost,) = rowcall(bench, [file], 50 * MILLION)
     bench.clear_scratch()
