@@ -1,7 +1,6 @@
 """Fetches a file, from its source or its archive, and starts its batch."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -88,7 +87,7 @@ def fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest, ahea
                 fingerprint = files.lasting_fingerprint(stat)
                 cleanup.enter_context(folder := Scratch())
                 if on_worker := ahead.take(arrival, stat):
-                    digest = on_worker.digest
+                    path, digest, size = None, on_worker.digest, None
                 else:
                     path = arrival.location.fetch(folder.path)
                     digest, size = files.content_digest(path), files.size_of(path)
@@ -106,10 +105,8 @@ def fetch(run: Run, source: Source, arrival: Arrival, request: LoadRequest, ahea
                     run.revisions.save(batch.revision)
             return None
         cleanup.pop_all()
-    if on_worker:
-        open_here = partial(_fetched_and_opened, batch, arrival, folder, stat)
-        return IncomingFile(batch, open_here, folder, on_worker=on_worker, is_young=partial(_is_young, batch, arrival))
-    return _incoming(batch, arrival, path, stat, folder, size)
+    file = _incoming(batch, arrival.location, stat, folder, path, size)
+    return replace(file, on_worker=on_worker, is_young=lambda: bool(files.unsettled([arrival], source.settle)))
 
 
 def archived(run: Run, source: Source, revision: Revision) -> ArchivedFile | None:
@@ -125,41 +122,32 @@ def fetch_again(batch: Batch, location: Location) -> IncomingFile:
         path = location.fetch(scratch.path)
         if not isinstance(location, ArchivedFile) and files.content_digest(path) != batch.revision.digest:
             raise FileRefusedError.of("file_missing", "It has changed since it was loaded.")
-        file = _incoming(batch, Arrival(batch.revision.file, None, location), path, stat, scratch, files.size_of(path))
+        file = _incoming(batch, location, stat, scratch, path, files.size_of(path))
         cleanup.pop_all()
-    # It has arrived, so it is never left for the next run.
-    return replace(file, is_young=lambda: False)
+    return file
 
 
-def _incoming(batch: Batch, arrival: Arrival, path: Path, stat: Stat, folder: Scratch, size: int) -> IncomingFile:
-    """A fetched file, ready to be loaded."""
-    opened, is_young = partial(_opened, batch, arrival, path, stat), partial(_is_young, batch, arrival)
-    return IncomingFile(batch, opened, folder, path=path, is_small=size < SMALL_BYTES, is_young=is_young)
+def _incoming(
+    batch: Batch, location: Location, stat: Stat, folder: Scratch, path: Path | None, size: int | None
+) -> IncomingFile:
+    """A fetched file, ready to be loaded. One that a worker fetched has no `path`, and is fetched here if need be."""
 
+    def check_unchanged() -> None:
+        if location.stat().differs_from(stat):
+            raise _changed()
 
-def _is_young(batch: Batch, arrival: Arrival) -> bool:
-    return bool(files.unsettled([arrival], batch.source.settle))
+    def opened() -> AbstractContextManager[Reading]:
+        here = path or location.fetch(folder.path)
+        if path is None and files.content_digest(here) != batch.revision.digest:
+            raise _changed()
+        return open_rows(here, batch.revision.file, batch.read_options)
+
+    is_small = size is not None and size < SMALL_BYTES
+    return IncomingFile(batch, opened, folder, check_unchanged=check_unchanged, path=path, is_small=is_small)
 
 
 def refuse(refusal: FileRefusedError) -> NoReturn:
     raise refusal
-
-
-@contextmanager
-def _opened(batch: Batch, arrival: Arrival, path: Path, stat: Stat) -> Iterator[Reading]:
-    """Open a fetched file's rows, and refuse it afterwards if it changed meanwhile."""
-    with open_rows(path, arrival.name, batch.read_options) as reading:
-        yield reading
-    if arrival.location.stat().differs_from(stat):
-        raise _changed()
-
-
-def _fetched_and_opened(batch: Batch, arrival: Arrival, folder: Scratch, stat: Stat) -> AbstractContextManager[Reading]:
-    """Opens a file here that a worker fetched, but could not map."""
-    path = arrival.location.fetch(folder.path)
-    if files.content_digest(path) != batch.revision.digest:
-        raise _changed()
-    return _opened(batch, arrival, path, stat)
 
 
 def _changed() -> FileRefusedError:

@@ -18,7 +18,8 @@ from rowcall.connectors.scratch import Scratch
 from rowcall.connectors.threads import side_by_side
 from rowcall.flows.block import blocks_to_map, map_block
 from rowcall.flows.run import Run
-from rowcall.flows.worker_files import WorkerFile
+from rowcall.flows.worker_files import Mapped, WorkerFile, map_whole
+from rowcall.flows.workers import without_secrets
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.checks.exclusions import Exclusions
 from rowcall.tasks.entities.resolution import Resolution
@@ -42,8 +43,10 @@ class IncomingFile:
     folder: Scratch = field(default_factory=Scratch)
     check: Callable[[], None] = lambda: None
     """May refuse the file for what the batches before it did."""
+    check_unchanged: Callable[[], None] = lambda: None
+    """Refuses the file if it has changed since it was fetched."""
     path: Path | None = None
-    """Where its content is on this machine, for the archive."""
+    """Where its content is on this machine."""
     manifest: Callable[[], Figures | None] = lambda: None
     """Fetches its manifest's figures, and may refuse it for having none."""
     on_worker: WorkerFile | None = None
@@ -145,8 +148,7 @@ class FileMapper:
 
     @stage("map")
     def _map_blocks(self, batch: Batch, exclusions: Exclusions, cached: CachedLines | None = None) -> MappedFile:
-        on_worker = self.file.on_worker
-        if on_worker and (done := on_worker.mapped(batch, exclusions)):
+        if done := self._map_elsewhere(batch, exclusions):
             mapped = MappedFile(batch, done[0], self.file.folder.path)
             for block in done[1]:
                 mapped.add(block)
@@ -157,6 +159,18 @@ class FileMapper:
         mapped.may_be_cut_off |= exclusions.last_row
         return mapped
 
+    def _map_elsewhere(self, batch: Batch, exclusions: Exclusions) -> Mapped | None:
+        """Has another process map the whole file, if there is one for it."""
+        file, beside = self.file, self.run.workers.beside
+        if file.on_worker:
+            return file.on_worker.mapped(batch, exclusions)
+        if not (beside and file.path and file.is_small):
+            return None
+        if mapped := beside.call(partial(map_whole, file.path, without_secrets(batch), exclusions)):
+            log.debug("%s: mapped in a second process", batch.revision.file)
+            file.check_unchanged()
+        return mapped
+
     def _read_and_map(self, batch: Batch, exclusions: Exclusions, cached: CachedLines | None) -> MappedFile:
         with self.file.open_rows() as reading:
             mapped = MappedFile(batch, reading, self.file.folder.path)
@@ -164,6 +178,7 @@ class FileMapper:
             blocks = cached.other_lines(reading.layout, blocks, mapped.add_repeated) if cached else blocks
             for block in self.run.workers.map_blocks(batch, reading.layout, exclusions, blocks):
                 mapped.add(block)
+        self.file.check_unchanged()
         return mapped
 
 

@@ -130,18 +130,24 @@ class _Mapper:
     exclusions: Exclusions
 
     def __call__(self, fetched: _Fetched | None) -> Mapped | None:
-        """A file that is to be refused gives None too, since an error would go into the worker's log."""
-        batch, mapped = self.batch, list[MappedBlock]()
         # After the loss of a worker, another fetches the file again.
-        if fetched is None or fetched.digest != batch.revision.digest:
+        if fetched is None or fetched.digest != self.batch.revision.digest:
             return None
         with suppress(RowcallError, OSError), Scratch() as folder:
             (path := Path(folder) / "content").write_bytes(fetched.content)
-            with open_rows(path, batch.revision.file, batch.read_options) as reading:
-                for rows in blocks_to_map(batch, reading, self.exclusions):
-                    if len(mapped) > MOST_BLOCKS:
-                        # It was compressed.
-                        return None
-                    mapped.append(map_block(batch, reading.layout, self.exclusions, rows))
-            return replace(reading, blocks=iter(())), mapped
+            return map_whole(path, self.batch, self.exclusions)
         return None
+
+
+def map_whole(path: Path, batch: Batch, exclusions: Exclusions) -> Mapped | None:
+    """Maps a file of a few blocks. One to be refused gives None, since an error would go into a worker's log."""
+    mapped = list[MappedBlock]()
+    with suppress(RowcallError, OSError):
+        with open_rows(path, batch.revision.file, batch.read_options) as reading:
+            for rows in blocks_to_map(batch, reading, exclusions):
+                if len(mapped) > MOST_BLOCKS:
+                    # It was compressed.
+                    return None
+                mapped.append(map_block(batch, reading.layout, exclusions, rows))
+        return replace(reading, blocks=iter(())), mapped
+    return None

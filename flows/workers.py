@@ -5,14 +5,16 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import count
+from typing import Any, TypeVar
 
 from rowcall.connectors.machine import usable_threads
 from rowcall.connectors.readers.block import Blocks, Layout
+from rowcall.connectors.second_process import SecondProcess
 from rowcall.connectors.threads import running_ahead
 from rowcall.contracts.definitions.settings import Settings, from_environment
 from rowcall.contracts.errors import RowcallError, UsageError
@@ -24,7 +26,30 @@ from rowcall.tasks.stage import Sealed, as_task, flow_run_id, muted
 
 log = logging.getLogger("rowcall")
 
+Result = TypeVar("Result")
+
 _CONNECT_SECONDS = 10
+# Starting a process takes as long as loading two small files, which a run with few would not win back.
+_STARTS_AT_FILE, _TAKES_OVER_AT_FILE = 8, 10
+
+
+class Beside:
+    """Maps the later of many small files in a second process. Their many short steps would hold up the writer's."""
+
+    def __init__(self) -> None:
+        self._files = count(1)
+        self._process: SecondProcess | None = None
+
+    def call(self, work: Callable[[], Result]) -> Result | None:
+        """None means that the file is to be mapped here."""
+        number = next(self._files)
+        if number == _STARTS_AT_FILE:
+            self._process = SecondProcess("rowcall.flows.worker_files")
+        return self._process.call(work) if self._process and number >= _TAKES_OVER_AT_FILE else None
+
+    def close(self) -> None:
+        if self._process:
+            self._process.close()
 
 
 @dataclass(frozen=True)
@@ -34,6 +59,7 @@ class Workers:
     blocks_ahead: int
     files_ahead: int = 1
     is_remote: bool = False
+    beside: Beside | None = None
 
     def map_blocks(self, batch: Batch, layout: Layout, exclusions: Exclusions, blocks: Blocks) -> Iterator[MappedBlock]:
         """Maps several blocks at once, and gives the results in order."""
@@ -67,8 +93,10 @@ def open_workers(settings: Settings | None) -> Iterator[Workers]:
     if scheduler is None:
         threads = usable_threads()
         log.debug("Blocks mapped at once: %d", threads)
-        with ThreadPoolExecutor(threads) as pool:
-            yield Workers(lambda work: pool.submit(copy_context().run, work), threads)
+        with ThreadPoolExecutor(threads) as pool, closing(Beside()) as beside:
+            yield Workers(
+                lambda work: pool.submit(copy_context().run, work), threads, beside=beside if threads > 1 else None
+            )
         return
     try:
         from prefect_dask.client import PrefectDaskClient

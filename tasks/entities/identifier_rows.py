@@ -31,11 +31,14 @@ def distinct(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
 
 def all_distinct(spool: Spool) -> pl.DataFrame | None:
     """Like `distinct` for a whole file's rows, or None if it has none."""
+    if len(spool.held) == 1 and not spool.files:
+        # A block's rows are distinct already.
+        return spool.held[0]
     kept: list[pl.DataFrame] = []
     for rows in map(distinct, ([piece] for piece in spool.pieces())):
-        # The kept ones are not copied, as they may be many.
-        pairs, is_new = rows.select(_PAIR).to_series(), repeat(True, rows.height, pl.Boolean)
         if kept:
-            is_new.scatter(places_in(pairs, pl.concat(kept).select(_PAIR).to_series()).drop_nulls(), False)
-        kept.append(rows.filter(is_new))
+            # The kept ones are not copied, as they may be many.
+            places = places_in(rows.select(_PAIR).to_series(), pl.concat(kept).select(_PAIR).to_series())
+            rows = rows.filter(repeat(True, rows.height, pl.Boolean).scatter(places.drop_nulls(), False))
+        kept.append(rows)
     return pl.concat(kept) if kept else None

@@ -69,6 +69,8 @@ class Regrouping:
         return Regrouping(net.filter(_WAS.ne_missing(_NOW)), self.conflicts + later.conflicts)
 
     def counts(self) -> Counter[str]:
+        if self.moves.is_empty():
+            return +self.conflicts
         moves, is_new, is_lost = self.moves, _NOW == _PRIMARY, _WAS == _PRIMARY
         # An entity's other primary ids go along with the lowest, which is its number.
         along = moves.filter(is_new | is_lost)

@@ -67,10 +67,12 @@ def write_batch(
     columns |= report["entities"]
     stored_layout = None if shape is None else _as_json(shape)
     warehouse.execute(BATCHES.insert().values(number=number, layout=stored_layout, **columns))
+    outcomes = []
     for mapping, counts in report["mappings"].items():
         reasons = {name: json.dumps(report[name].get(mapping, {})) for name in ("filter_reasons", "rejected_by_stage")}
-        row = {"batch_id": report["batch_id"], "mapping": mapping, **counts, **reasons, **details[mapping]}
-        warehouse.execute(OUTCOMES.insert().values(row))
+        outcomes.append({"batch_id": report["batch_id"], "mapping": mapping, **counts, **reasons, **details[mapping]})
+    if outcomes:
+        warehouse.execute(OUTCOMES.insert().values(outcomes))
 
 
 def _as_json(shape: FileShape | Mapping[int, Layout]) -> str:
