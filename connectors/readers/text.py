@@ -75,8 +75,8 @@ def line_blocks(
 ) -> Iterator[pl.DataFrame]:
     """Yield blocks of a file's lines, in the columns `line`, its number, and `whole`, its text with the line end."""
     first = 1
-    for lines in mapped_meanwhile(_lines, chunks_of_lines(path, size)):
-        lines = lines.with_row_index("line", offset=first)
+    for whole in mapped_meanwhile(as_lines, chunks_of_lines(path, size)):
+        lines = whole.to_frame("whole").with_row_index("line", offset=first)
         if (huge := lines.filter(pl.col("whole").str.len_bytes() > limits.ROW_BYTES)).height:
             message = f"The row at line {huge.item(0, 'line')} has more than {limits.ROW_BYTES:,} bytes."
             raise refusal("row_too_large", message)
@@ -104,14 +104,15 @@ def is_all_utf8(path: Path) -> bool:
         return False
 
 
-def _lines(data: bytes) -> pl.DataFrame:
+def as_lines(data: bytes) -> pl.Series:
+    """The lines of these bytes, with their line ends."""
     try:
         lines = _cut_after_line_feeds(data)
     except pl.exceptions.PolarsError:
         lines = _cut_after_line_feeds(data.decode("utf-8", KEEP_BYTES).encode())
     if b"\r" in data and lines.str.contains("\r[^\n]").any():
         lines = lines.str.extract_all("[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+").explode()
-    return lines.to_frame("whole")
+    return lines
 
 
 def _cut_after_line_feeds(data: bytes) -> pl.Series:

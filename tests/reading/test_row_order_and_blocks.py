@@ -237,3 +237,10 @@ def test_each_value_of_a_drafted_file_is_accounted_for(tmp_path, seed):
     assert len(others.keys() - warned) == batch["mappings"]["load_f"]["filtered"]
     # What the filter takes is a note or totals, never a record.
     assert [row for line, row in others.items() if line not in warned and row[0].startswith("K")] == []
+
+
+def test_commas_in_cells_of_several_lines_do_not_make_the_file_padded(space):
+    space.table({"id": "string", "note": "string"})
+    note = "Seen today\nno fever, no cough\nsleeps well, eats well\nback in May, or sooner\nall done"
+    assert space.counts(f'id,note\nAnn Lee,"{note}"\nBo Chen,"{note}"\n') == {"read": 2, "created": 2}
+    assert space.column("select note from t") == [note, note]

@@ -77,7 +77,7 @@ def test_the_second_process_ends_with_a_run_that_is_killed(tmp_path):
     """
     # A named pipe comes to its end when the process that holds it does.
     os.mkfifo(pipe := tmp_path / "pipe")
-    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as held:
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as held:
         command = [sys.executable, "-c", program, pipe]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
             assert int(run.stdout.readline()) > 2

@@ -4,6 +4,8 @@ from decimal import Decimal
 
 import pytest
 
+from rowcall.connectors.readers.decimal_commas import has_decimal_comma_in_json_file
+
 PRICE = {"id": "string", "p": {"type": "decimal", "scale": 3}}
 
 
@@ -32,3 +34,12 @@ def test_a_currency_sign_does_not_hide_a_decimal_comma(space):
     space.table({"id": "string", "p": {"type": "decimal", "currency": "€"}})
     space.load('id,p\n1,"12,50 €"\n2,1.234 €\n')
     assert space.rejected() == [(3, "ambiguous_number")]
+
+
+def test_a_decimal_comma_is_found_wherever_a_line_of_json_is_cut(tmp_path, monkeypatch):
+    monkeypatch.setattr("rowcall.contracts.limits.ROW_BYTES", 3)
+    (path := tmp_path / "f.json").write_text('[{"name": "Zoë", "fee": "1.234"}, {"name": "Zoë", "fee": "12,50"}]')
+    (plain := tmp_path / "g.json").write_text(path.read_text().replace("12,50", "12.50"))
+    for size in range(1, 40, 3):
+        monkeypatch.setattr("rowcall.connectors.readers.decimal_commas.GLANCE_BYTES", size)
+        assert (has_decimal_comma_in_json_file(path), has_decimal_comma_in_json_file(plain)) == (True, False)

@@ -3,15 +3,17 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from rowcall.connectors.readers import text
-from rowcall.connectors.readers.block import Blocks, Layout, Reading, ReadOptions
+from rowcall.connectors.readers.block import ORIGINAL, Blocks, Layout, Reading, ReadOptions
 from rowcall.connectors.readers.csv.header import Header, find_header, is_usual
 from rowcall.connectors.readers.csv.records import records
 from rowcall.connectors.readers.csv.table import read_table
+from rowcall.connectors.readers.csv_grammar import Grammar
 from rowcall.connectors.readers.decimal_commas import has_decimal_comma
 from rowcall.connectors.readers.refusals import check_width, refusal
 from rowcall.connectors.threads import mapped_meanwhile
@@ -43,33 +45,41 @@ def _layout(path: Path, header: Header, source: Source) -> Layout:
     layout = Layout("csv", header.names, header.delimiter, len(header.names), source.quoting)
     grammar = layout.grammar
     named = max((number for number, name in enumerate(header.names, 1) if name), default=1)
-    cell, separator = grammar.cell, grammar.separator
-    # A file that puts spaces after separators may omit them before a quote, so quoted cells count as neither.
-    tight, padded = (f'^{cell}(?:{separator}{cell})*?{separator}{start}[^ "{separator}]' for start in ("", " +"))
     doubtful_dot, counts, widths = header.delimiter == ";", Counter[str](), Counter[int]()
 
-    def survey(block: pl.DataFrame) -> tuple[dict[str, int], dict[int, int], bool]:
+    def survey(block: pl.DataFrame) -> tuple[Counter[str], dict[int, int], bool]:
         lines = grammar.standard(block["whole"].str.strip_chars_end("\r\n"))
-        loose = lines.filter(~lines.str.contains(tight))
-        empty, spaced = (int(loose.str.contains(pattern).sum()) for pattern in (grammar.empty_row, padded))
         has_comma = not doubtful_dot and source.decimal_mark != "." and has_decimal_comma(lines, grammar)
-        kinds = {"rows": lines.len() - empty, "tight": lines.len() - loose.len(), "padded": spaced}
-        return kinds, _widths(lines, layout, named), has_comma
+        return _spacings(lines, grammar), _widths(lines, layout, named), has_comma
 
-    blocks = text.line_blocks(path, header.last_line + 1, size=text.GLANCE_BYTES)
-    for kinds, block_widths, has_comma in mapped_meanwhile(survey, blocks):
-        counts.update(kinds)
+    blocks = partial(text.line_blocks, path, header.last_line + 1, size=text.GLANCE_BYTES)
+    for spacings, block_widths, has_comma in mapped_meanwhile(survey, blocks()):
+        counts.update(spacings)
         widths.update(block_widths)
         doubtful_dot |= has_comma
     # Trailing separators count only where most rows have them: on one row they may hide a shifted cell.
     width = next((width for width, count in widths.most_common(1) if count * 2 > counts["rows"]), layout.width)
-    return replace(
-        layout,
-        width=width,
-        is_padded=counts["padded"] * (width - 1) > 1 and counts["padded"] >= 9 * counts["tight"],
-        doubtful_dot=doubtful_dot,
-        has_last_line_end=text.ends_its_last_line(path),
-    )
+    layout = replace(layout, width=width, doubtful_dot=doubtful_dot, has_last_line_end=text.ends_its_last_line(path))
+    if counts["may_open"] and _is_padded(counts, width):
+        # The lines that look padded may be prose, inside cells of several lines.
+        rows = (grammar.standard(block[ORIGINAL]) for block in records(blocks(), layout, trusts_quotes=True))
+        counts = sum(mapped_meanwhile(partial(_spacings, grammar=grammar), rows), Counter[str]())
+    return replace(layout, is_padded=_is_padded(counts, width))
+
+
+def _spacings(lines: pl.Series, grammar: Grammar) -> Counter[str]:
+    """Counts the `rows`, those with a space after each separator or with none, and those that `may_open` a quote."""
+    cell, separator = grammar.cell, grammar.separator
+    # A file that puts spaces after separators may omit them before a quote, so quoted cells count as neither.
+    tight, padded = (f'^{cell}(?:{separator}{cell})*?{separator}{start}[^ "{separator}]' for start in ("", " +"))
+    loose = lines.filter(~lines.str.contains(tight))
+    empty, spaced = (int(loose.str.contains(pattern).sum()) for pattern in (grammar.empty_row, padded))
+    opening = int(lines.str.contains(grammar.may_open).sum()) if spaced else 0
+    return Counter(rows=lines.len() - empty, tight=lines.len() - loose.len(), padded=spaced, may_open=opening)
+
+
+def _is_padded(counts: Counter[str], width: int) -> bool:
+    return counts["padded"] * (width - 1) > 1 and counts["padded"] >= 9 * counts["tight"]
 
 
 def _widths(lines: pl.Series, layout: Layout, named: int) -> dict[int, int]:

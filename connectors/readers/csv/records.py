@@ -8,6 +8,7 @@ import polars as pl
 from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Layout, add_error_columns, mark_error
 from rowcall.connectors.readers.csv.multiline_cells import IS_ROWS, judge_spans
 from rowcall.contracts import limits
+from rowcall.contracts.columns.series import where
 
 _TEXT = "text"
 """The column that holds each line as standard CSV."""
@@ -111,7 +112,7 @@ def _swallowing(
 ) -> np.ndarray:
     """A mask of the spans that are not one row, but an unclosed quote and the rows after it."""
     following = lines[_TEXT].shift(-1).gather(np.minimum(ends, lines.height - 1))
-    is_rows = judge_spans(spans[_TEXT], following, layout)[IS_ROWS]
+    text = spans[_TEXT]
     if trusts_quotes:
-        is_rows &= ~spans[_TEXT].str.contains(layout.grammar.whole_row)
-    return np.asarray(is_rows.to_numpy())
+        text = where(~text.str.contains(layout.grammar.whole_row), text)
+    return np.asarray(judge_spans(text, following, layout)[IS_ROWS].to_numpy())
