@@ -71,7 +71,7 @@ def _true_conflicts(
 
 def _resolve_once(batch: Batch, warehouse: Warehouse, said: _Said, shared: pl.Series) -> Resolution:
     """Regroups the entities that these identifier rows affect, assuming that none of the rows is rejected."""
-    seen = _each_once(said.identifier_rows)
+    seen = _distinct_identifiers(said.identifier_rows)
     stored = as_nodes(identifier_graph.with_values(warehouse, seen["id_number"]))
     if (learnt := countries.learnt(warehouse, stored, seen)).height:
         stored = stored.update(learnt, on="number")
@@ -107,7 +107,7 @@ def _resolve_once(batch: Batch, warehouse: Warehouse, said: _Said, shared: pl.Se
     return resolution
 
 
-def _each_once(identifier_rows: pl.DataFrame) -> pl.DataFrame:
+def _distinct_identifiers(identifier_rows: pl.DataFrame) -> pl.DataFrame:
     """Returns the batch's identifiers, led by those that come first in some row."""
     firsts = identifier_rows.filter(pl.col("hash") == pl.col("first")).with_columns(is_first=True)
     others = identifier_rows.filter(pl.col("hash") != pl.col("first")).with_columns(is_first=False)

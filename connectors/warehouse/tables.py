@@ -289,3 +289,8 @@ INDEXES: list[tuple[sa.Column[Any], sa.ColumnElement[bool] | None]] = [
     (ENTITIES.c.entity, None),
     (CONTENTS.c.digest, None),
 ]
+
+
+def rejection_count() -> sa.ColumnElement[int]:
+    """Counts rejections, however many lines each has."""
+    return sa.func.count(REJECTIONS.c.first_number.distinct())

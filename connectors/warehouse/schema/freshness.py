@@ -8,7 +8,7 @@ from sqlalchemy.dialects.postgresql import array
 from rowcall.connectors.warehouse.base import Query
 from rowcall.connectors.warehouse.stores.ledger import ROWS
 from rowcall.connectors.warehouse.stores.revisions import SET_ASIDE
-from rowcall.connectors.warehouse.tables import BATCHES, LEDGER, OUTCOMES, REJECTIONS, REVISIONS
+from rowcall.connectors.warehouse.tables import BATCHES, LEDGER, OUTCOMES, REJECTIONS, REVISIONS, rejection_count
 from rowcall.contracts.outcomes import OPEN
 from rowcall.contracts.workspace.loading import Definitions
 
@@ -21,9 +21,7 @@ def freshness(definitions: Definitions) -> Query:
     is_standing = (LEDGER.c.kind == ROWS) & LEDGER.c.revision.not_in(set_aside)
     loaded_at = _by_dataset(OUTCOMES, sa.func.max(BATCHES.c.finished_at), loads)
     status = _last_status(definitions)
-    still_open = _by_dataset(
-        REJECTIONS, sa.func.count(REJECTIONS.c.first_number.distinct()), REJECTIONS.c.status == OPEN
-    )
+    still_open = _by_dataset(REJECTIONS, rejection_count(), REJECTIONS.c.status == OPEN)
     newest = _by_dataset(LEDGER, sa.func.max(LEDGER.c.last_at), is_standing)
     joined: sa.FromClause = names
     for figures in (loaded_at, status, still_open, newest):

@@ -147,11 +147,6 @@ def last_seen_at() -> sa.Label[Any]:
     return REJECTIONS.c.quarantined_at.label("last_seen_at")
 
 
-def rejection_count() -> sa.ColumnElement[int]:
-    """Counts rejections, however many lines each has."""
-    return sa.func.count(REJECTIONS.c.first_number.distinct())
-
-
 def is_last_line(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
     """Picks the line that stands for each rejection, of those that meet the conditions: its last open one, or last."""
     number = REJECTIONS.c.number

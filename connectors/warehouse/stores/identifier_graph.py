@@ -133,10 +133,10 @@ def link_ends(warehouse: Warehouse, firsts: pl.Series) -> pl.DataFrame:
 
 def links_from(warehouse: Warehouse, firsts: pl.Series) -> pl.DataFrame:
     """The links from these identifiers, each once, oldest first."""
-    return _each_once(warehouse.matching(sa.select(LINKS), LINKS.c.first, firsts))
+    return _oldest_of_each(warehouse.matching(sa.select(LINKS), LINKS.c.first, firsts))
 
 
-def _each_once(links: pl.DataFrame) -> pl.DataFrame:
+def _oldest_of_each(links: pl.DataFrame) -> pl.DataFrame:
     links = links.sort("occurred_at", "_order", "first", "other").with_columns(
         pl.col("is_refused").any().over("first", "other")
     )
@@ -195,7 +195,7 @@ def _described_links(warehouse: Warehouse, condition: Condition) -> list[dict[st
         | {"entity_types": [link[f"{end} type"] for end in ends]}
         | {"status": "refused" if link["is_refused"] else "shared" if link["is_shared"] else "active"}
         | {"revision": link["_order"] // PLACES, "line": link["_line"]}
-        for link in _each_once(warehouse.frame(query)).to_dicts()
+        for link in _oldest_of_each(warehouse.frame(query)).to_dicts()
     ]
 
 

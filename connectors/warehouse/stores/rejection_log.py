@@ -17,10 +17,10 @@ import sqlalchemy as sa
 
 from rowcall.connectors.readers.text import displayed
 from rowcall.connectors.warehouse.base import Condition, Warehouse
-from rowcall.connectors.warehouse.schema.views import is_last_line, last_seen_at, rejection_count, rejection_id
+from rowcall.connectors.warehouse.schema.views import is_last_line, last_seen_at, rejection_id
 from rowcall.connectors.warehouse.stores import batch_log, changes, long_values, metadata
 from rowcall.connectors.warehouse.stores.revisions import REVERTED, Revision
-from rowcall.connectors.warehouse.tables import REJECTIONS
+from rowcall.connectors.warehouse.tables import REJECTIONS, rejection_count
 from rowcall.contracts import outcomes
 from rowcall.contracts.errors import UsageError, suggestion
 from rowcall.contracts.reports import BatchReport, Reason, RejectionSample

@@ -135,13 +135,14 @@ def _json_escape_columns(options: RenderOptions, value: Column) -> Column:
 _NO_TIME = partial(clock.unless_too_fine, "the value is not a time in that format; correct the value or the format")
 _NO_ZONE = "this needs a time zone's name, such as America/New_York, and a date that exists there"
 _NO_PHONE = 'the value is not a whole phone number; correct it, or name its country, as in `e164: "GB"`'
-_DATE = _on_text(clock.date, (1, 1), partial(clock.unless_too_fine, clock.NOT_ONE_DATE), check=clock.check_date_format)
 
 FILTERS = {
     "parse_date": _on_text(clock.parse_date, (0, 2), clock.why_no_date, check=partial(pattern_of, needs=DATE_PARTS)),
     "convert_time": _on_text(clock.convert_time, (0, 1), _NO_TIME, check=partial(pattern_of, needs=TIME_PARTS)),
     "tz_offset": _on_text(clock.tz_offset, (0, 1), _NO_ZONE),
-    "date": _DATE,
+    "date": _on_text(
+        clock.date, (1, 1), partial(clock.unless_too_fine, clock.NOT_ONE_DATE), check=clock.check_date_format
+    ),
     "age": _on_text(clock.age, (0, 0), clock.why_no_age, Kind.NUMBER, OCCURRED_AT),
     "e164": _on_text(_e164, (0, 1), _NO_PHONE, check=_check_region),
     "uuid": _on_text(_uuid, (0, 0), "", hidden_variable=SEED),
