@@ -27,7 +27,9 @@ class SecondProcess:
     def __init__(self, module: str) -> None:
         """Returns at once, while the process imports `module`."""
         program = f"import {module}, {__name__}; {__name__}.serve()"
-        environment = os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        # Imports ignore an entry that is no string, as a script may have added.
+        paths = (path for path in sys.path if isinstance(path, str))
+        environment = os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(paths)}
         self._lock, self._process = Lock(), None
         with suppress(OSError):
             self._process = subprocess.Popen(

@@ -66,7 +66,7 @@ def _revert_all(run: Run, numbers: list[int]) -> None:
         revision = run.revisions.by_number[number]
         # It may be reverted already, as when a run is tried again.
         if revision.state != REVERTED and not (revision.is_closing and revision.is_set_aside):
-            states = standing.after_revert(run.revisions, revision)
+            states = standing.after_revert(run.revisions, run.source_of(revision), revision)
             _load_nothing(run, Turn(REVERT), revision, states, _notes(run, revision, states))
 
 

@@ -18,29 +18,32 @@ from rowcall.tasks.mapped.block import OUTSIDE_DATES
 
 def corrected_by(revisions: Revisions, source: Source | None, revision: Revision) -> dict[int, str]:
     """A revision corrects the earlier ones of its path, if its source is `resent` that way."""
-    earlier, _ = _standing_around(revisions, revision) if _corrects(source, revision) else ([], [])
+    earlier, _ = _standing_around(revisions, revision) if _corrects(revisions, source, revision) else ([], [])
     return {other.revision: CORRECTED for other in earlier}
 
 
-def after_revert(revisions: Revisions, revision: Revision) -> dict[int, str]:
-    """A reverted revision is as if it had never come, so the one that it corrected stands again."""
+def after_revert(revisions: Revisions, source: Source | None, revision: Revision) -> dict[int, str]:
+    """A reverted revision is as if it had never come, so those that it corrected stand again."""
     states = {revision.revision: REVERTED}
     if revision.is_set_aside:
         return states
     check_revert(revisions, revision)
     of_path = revisions.of(revision.source, revision.file)
     corrected = [other for other in of_path if other.state == CORRECTED and other.revision < revision.revision]
-    if corrected and not _standing_around(revisions, last := max(corrected, key=_number), but=revision)[1]:
-        loads = batch_log.loads_of(revisions.warehouse, last.revision)
+    if not corrected or _standing_around(revisions, last := corrected[-1], but=revision)[1]:
+        return states
+    stood_together = revisions.is_of_format_1(last) and not _corrects(revisions, source, last)
+    for other in corrected if stood_together else [last]:
+        loads = batch_log.loads_of(revisions.warehouse, other.revision)
         remedy = f"To do without it, revert its batch {loads[0]['batch_id'][:8]} too." if loads else ""
-        check_restore(revisions.warehouse, last, remedy)
-        states[last.revision] = _standing_state(revisions, last)
+        check_restore(revisions.warehouse, other, remedy)
+        states[other.revision] = _standing_state(revisions, other)
     return states
 
 
 def after_restore(revisions: Revisions, source: Source | None, revision: Revision) -> dict[int, str]:
     """A restored revision corrects the earlier ones again, unless a later one corrects it."""
-    if _corrects(source, revision) and _standing_around(revisions, revision)[1]:
+    if any(_corrects(revisions, source, later) for later in _standing_around(revisions, revision)[1]):
         return {revision.revision: CORRECTED}
     check_restore(revisions.warehouse, revision, "To load the file afresh, name it in `rowcall ingest --file`.")
     return corrected_by(revisions, source, revision) | {revision.revision: _standing_state(revisions, revision)}
@@ -87,8 +90,11 @@ def _parts(revisions: Revisions, closing: Revision) -> set[int]:
     return {other.revision for other in of_date if not other.is_closing and other.state in (LOADED, CORRECTED)}
 
 
-def _corrects(source: Source | None, revision: Revision) -> bool:
-    return source.resent == "corrects" if source and source.resent else revision.has_dated_path
+def _corrects(revisions: Revisions, source: Source | None, revision: Revision) -> bool:
+    if source and source.resent:
+        return source.resent == "corrects"
+    # In format 1 every content added to the earlier ones, and reading it again must not take those away.
+    return revision.has_dated_path and not revisions.is_of_format_1(revision)
 
 
 def _standing_around(
@@ -107,7 +113,3 @@ def _standing_state(revisions: Revisions, revision: Revision) -> str:
     loads = batch_log.loads_of(revisions.warehouse, revision.revision)
     in_part = (any(OUTSIDE_DATES in reasons for reasons in load["filter_reasons"].values()) for load in loads)
     return NEW if loads and all(in_part) else LOADED
-
-
-def _number(revision: Revision) -> int:
-    return revision.revision

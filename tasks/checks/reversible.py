@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 import polars as pl
 
 from rowcall.connectors.warehouse.base import Warehouse
-from rowcall.connectors.warehouse.stores import metadata, registry
+from rowcall.connectors.warehouse.stores import registry
 from rowcall.connectors.warehouse.stores.ledger import FORGOTTEN, PARTIAL, Ledger, datasets_of, ledger_of
 from rowcall.connectors.warehouse.stores.ledger_trimming import pruned_to
 from rowcall.connectors.warehouse.stores.revisions import Revision, Revisions
@@ -27,24 +27,29 @@ def check_revert(revisions: Revisions, revision: Revision) -> None:
     if dataset := pruned_dataset(warehouse, [number]):
         message = f"{revision.file} cannot be reverted: the history of {dataset} has been pruned past it."
         raise RowcallError.of("history_pruned", f"{message} Load a newer file with the right values instead.")
-    last_old = metadata.LAST_FORMAT_1_REVISION.read(warehouse)
-    if number > last_old:
+    if not revisions.is_of_format_1(revision):
         return
     # Format 1 noted no row that only said the same again, so nothing tells what would stand without this file.
-    partial = (ledger.pages(PARTIAL)["revision"] for ledger, _ in _pages(warehouse, [number]))
-    unknown = [
-        revisions.by_number[other]
-        for other in sorted({other for some in partial for other in some if other <= last_old})
-    ]
-    if unknown:
-        sources = " ".join(dict.fromkeys(other.source for other in unknown))
+    partial = {other for ledger, _ in _pages(warehouse, [number]) for other in ledger.pages(PARTIAL)["revision"]}
+    if unknown := list(filter(revisions.is_of_format_1, (revisions.by_number[other] for other in sorted(partial)))):
         raise RowcallError.of(
             "loaded_in_format_1",
             f"{revision.file} cannot be reverted exactly yet: Rowcall 0.1.0 loaded it, and did not note all that it"
-            f" and the files around it said ({len(unknown):,} in all, from {unknown[0].file}). Read them again with"
-            f" `rowcall ingest {sources} --again`, and then revert it. If some are gone, load a newer file with the"
-            " right values instead.",
+            f" and the files around it said ({len(unknown):,} in all, from {unknown[0].file})."
+            f" {_how_to_make_known(revisions, unknown)}",
         )
+
+
+def _how_to_make_known(revisions: Revisions, unknown: list[Revision]) -> str:
+    again = f"`rowcall ingest {' '.join(dict.fromkeys(other.source for other in unknown))} --again`"
+    instead = "load a newer file with the right values instead."
+    if overwritten := [other for other in unknown if revisions.last(other.source, other.file) != other]:
+        return (
+            f"An earlier content of {overwritten[0].file} is gone. If the later one replaces it in full, set"
+            f" `resent: corrects` on the source and run {again}, which withdraws what only the earlier one said."
+            f" If not, {instead}"
+        )
+    return f"Read them again with {again}, and then revert it. If some are gone, {instead}"
 
 
 def check_restore(warehouse: Warehouse, revision: Revision, remedy: str) -> None:

@@ -16,7 +16,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from tests.format_1 import owners, scenario, travellers
+from tests.format_1 import owners, resent, scenario, travellers
 from tests.support import postgres
 from tests.support.space import Space
 
@@ -41,6 +41,6 @@ if __name__ == "__main__":
     assert not importlib.util.find_spec("rowcall.flows.revert"), "run this in a checkout of 0.1.0"
     os.environ["LOGNAME"] = "loader"
     with postgres.Cluster() as cluster:
-        for prefix, play in (("", scenario.play), ("owners_", owners.play), ("travellers_", travellers.play)):
-            make(play, Path(sys.argv[1], f"{prefix}duckdb.tar.xz"))
-            make(play, Path(sys.argv[1], f"{prefix}postgres.tar.xz"), cluster.new_database())
+        for prefix, story in {"": scenario, "owners_": owners, "resent_": resent, "travellers_": travellers}.items():
+            make(story.play, Path(sys.argv[1], f"{prefix}duckdb.tar.xz"))
+            make(story.play, Path(sys.argv[1], f"{prefix}postgres.tar.xz"), cluster.new_database())

@@ -38,6 +38,7 @@ def test_the_later_files_load_and_are_refused_as_the_first_are(space, mapped_bes
     # The second process must not take this for the standard library's.
     space.write("pickle.py", "raise SystemExit")
     monkeypatch.chdir(space.path)
+    monkeypatch.setattr(sys, "path", [space.path, *sys.path])
     for name in "abcdefghijklm":
         space.write(f"inbox/{name}.csv", f"id,n,p\n{name},1,p1\nbad {name},x,p2\n")
     space.write("inbox/l.csv", "id,n,q\n1,1,1\n")

@@ -71,6 +71,10 @@ class Revisions:
         of_source = (revision for revision in self.by_number.values() if revision.source == source)
         return [revision for revision in of_source if file in (None, revision.file)]
 
+    def is_of_format_1(self, revision: Revision) -> bool:
+        """Whether it came before the warehouse was upgraded from format 1."""
+        return revision.revision <= metadata.LAST_FORMAT_1_REVISION.read(self.warehouse)
+
     def closing_of(self, source: str, time: datetime) -> Revision | None:
         """The last revision that closed the snapshot of this date, or tried to."""
         closings = (other for other in self.of(source) if other.is_closing and other.occurred_at == time)
