@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import PurePosixPath
 from uuid import uuid4
@@ -145,8 +145,9 @@ class Batch:
     def hash_seed(self) -> int:
         return hash_seed(self.salt)
 
-    def setting(self, doubtful_dot: bool) -> RenderOptions:
-        return RenderOptions(self.source.locale(self.settings.timezone, doubtful_dot), self.clock)
+    def setting(self, layout: Layout) -> RenderOptions:
+        locale = self.source.locale(self.settings.timezone, layout.doubtful_dot)
+        return RenderOptions(replace(locale, is_json=layout.format != "csv"), self.clock)
 
     def injected(self) -> dict[str, str]:
         """The values that templates find in `msg` beside the row's own."""

@@ -36,7 +36,7 @@ def read(batch: Batch, block: pl.DataFrame, layout: Layout) -> ParsedBlock:
     chunk = parse(block, layout, batch.source, ExpectedColumns(batch.source, [*batch.mappings, *earlier]).is_read)
     origin = chunk.origin.select(LINE, PLACE, ORIGINAL, ERROR_CODE, ERROR_MESSAGE, DEFERRED_ERROR)
     origin = origin.cast({LINE: pl.Int64, PLACE: pl.Int64})
-    times = _times(batch, chunk.row, batch.setting(layout.doubtful_dot))
+    times = _times(batch, chunk.row, batch.setting(layout))
     return ParsedBlock(origin.with_columns(item=pl.lit(None, pl.Int32), **times), chunk.row)
 
 
@@ -66,7 +66,7 @@ def _times(batch: Batch, row: Column, setting: RenderOptions) -> dict[str, pl.Ex
 
 def rows_by_mapping(batch: Batch, chunk: ParsedBlock, layout: Layout) -> Iterator[Rows]:
     """The block's rows as each mapping's templates see them."""
-    setting = batch.setting(layout.doubtful_dot)
+    setting = batch.setting(layout)
     for mapping in batch.mappings:
         message = Message(chunk.row, mapping.naming(batch.source), batch.injected())
         yield Rows(mapping, setting, chunk.origin, {MESSAGE: message})

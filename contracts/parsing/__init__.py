@@ -17,6 +17,8 @@ class Locale:
     """The earliest year that a two-digit year can mean: with 1940, `40` is 1940 and `39` is 2039."""
     cuts_fine_seconds: bool = False
     """Digits of a second past the sixth are dropped, rather than rejected."""
+    is_json: bool = False
+    """Whether its rows are JSON, whose numbers always have a decimal dot."""
 
     @property
     def trusts_dot(self) -> bool:

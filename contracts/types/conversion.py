@@ -24,8 +24,8 @@ def convert(column: Column, field: Field, locale: Locale, originals: pl.Series |
         once = convert(Constant(column.value, 1), field, locale, None if originals is None else repeat("", 1))
         if not once.row_errors:
             return Converted(once.values.new_from_index(0, column.height))
-    # Convert each distinct value once, but not numbers with a decimal comma: there a dot's meaning depends on the row.
-    if (locale.decimal_mark != "," or field.type not in NUMBERS) and (coded := combinations([column])):
+    # Convert each distinct value once.
+    if (coded := combinations([column])) and not _may_depend_on_row(coded.columns[0], field, locale):
         values, row_errors = convert(coded.columns[0], field, locale)
         spread = (error.gather(coded.codes) for error in row_errors)
         return Converted(values.gather(coded.codes), [error for error in spread if error.rows.any()])
@@ -39,6 +39,11 @@ def convert(column: Column, field: Field, locale: Locale, originals: pl.Series |
             first_errors.append(RowError(rows, code, message))
             failed |= rows
     return Converted(where(~failed, values) if first_errors else values, first_errors)
+
+
+def _may_depend_on_row(values: Column, field: Field, locale: Locale) -> bool:
+    """Where a file may have decimal commas, what `1.234` means depends on whether its row has it as text."""
+    return field.type in NUMBERS and not locale.trusts_dot and values.text.str.contains(r"\.[0-9]{3}").any()
 
 
 def literal(value: object, field: Field, timezone: str = "UTC") -> Converted:

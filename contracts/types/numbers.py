@@ -43,17 +43,18 @@ def _unread(raw: RawValues, text: pl.Series) -> Iterator[RowError]:
 
 
 def _has_decimal_dot(raw: RawValues) -> pl.Series:
-    """Which values have a decimal dot despite `decimal_mark: ","`: JSON numbers, and those that a template made."""
+    """Which values have a decimal dot, whatever the file's text has: JSON numbers, and those that a template made."""
     is_number = raw.column.is_kind(Kind.NUMBER)
-    if raw.locale.decimal_mark != "," or raw.originals is None:
+    if raw.locale.trusts_dot or raw.originals is None:
         return is_number
     is_grouped = raw.text.str.contains(f"^{numbers.DOT_OR_THOUSAND}$")
     if not is_grouped.any():
         return is_number
-    row = pl.col("row")
-    texts = pl.when(row.str.contains(r"^\s*\{")).then(row.str.replace_all(f'({STRING})|[^"]+', "$1")).otherwise(row)
-    is_made = ~texts.str.contains(pl.col("digits").str.strip_prefix("-"), literal=True)
-    return is_number | compute(is_made, row=where(is_grouped, raw.originals), digits=raw.text).fill_null(False)
+    row, digits = pl.col("row"), pl.col("digits").str.strip_prefix("-")
+    has_dot = ~row.str.contains(digits, literal=True)
+    if raw.locale.is_json:
+        has_dot |= row.str.replace_all(STRING, "").str.extract_all("[0-9.]+").list.contains(digits)
+    return is_number | compute(has_dot, row=where(is_grouped, raw.originals), digits=raw.text).fill_null(False)
 
 
 def _expanded(digits: str) -> str | None:

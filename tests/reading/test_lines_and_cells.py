@@ -311,3 +311,32 @@ def test_errors_are_not_records_and_an_empty_list_of_them_stops_nothing(space):
     for document in ({"errors": rows, "orders": None}, {"errors": rows, "data": {"orders": []}}):
         assert "`records_at`" in space.refusal(json.dumps(document), "f.json")
     assert space.counts(json.dumps({"data": rows, "errors": [], "links": []}), "f.json") == {"read": 1, "created": 1}
+
+
+def test_doubled_line_ends_make_no_notes_of_many_last_records(space):
+    space.table(STOCK, key=["item"])
+    content = "item,qty\nbolt,1\n" + "".join(f"{item},\n" for item in ("nut", "pin", "cog", "rod", "tap", "key"))
+    assert space.counts(content.replace("\n", "\r\r\n")) == {"read": 7, "created": 7}
+
+
+def test_what_an_api_says_beside_its_records_is_no_rival_to_them(space):
+    space.table(STOCK, key=["item"])
+    asides = [{"sort": [["item", "desc"]]}, {"meta": {"order": [["qty", "asc"]]}}, {"errors": [], "messages": []}]
+    for number, aside in enumerate(asides):
+        space.write(f"inbox/{number}.json", json.dumps(aside | {"data": [{"item": f"i{number}", "qty": 1}]}))
+    assert space.ingest()["status"] == "completed"
+    assert space.column("select item from t order by 1") == ["i0", "i1", "i2"]
+    assert "`records_at`" in space.refusal('{"data": [], "results": [{"item": "x", "qty": 1}]}', "f.json")
+
+
+def test_a_wrapper_with_the_keys_of_its_records_is_not_taken_for_the_only_one(space):
+    space.table(STOCK, key=["item"])
+    content = json.dumps({"item": "export", "qty": 2, "rows": [{"item": "a", "qty": 1}, {"item": "b", "qty": 1}]})
+    assert "`records_at`" in space.refusal(content, "f.json")
+    assert warnings(space.load(content.replace("rows", "parts").replace("export", "kit"), "e.json")) == [
+        ("unread_array", 2)
+    ]
+    space.source("t", records_at="/rows")
+    assert space.counts(content, "f.json") == {"read": 2, "created": 2}
+    space.source("t", records_at="")
+    assert space.counts(content, "g.json") == {"read": 1, "created": 1}

@@ -244,3 +244,11 @@ def test_commas_in_cells_of_several_lines_do_not_make_the_file_padded(space):
     note = "Seen today\nno fever, no cough\nsleeps well, eats well\nback in May, or sooner\nall done"
     assert space.counts(f'id,note\nAnn Lee,"{note}"\nBo Chen,"{note}"\n') == {"read": 2, "created": 2}
     assert space.column("select note from t") == [note, note]
+
+
+def test_a_cell_of_several_lines_does_not_hide_that_the_file_is_padded(space):
+    space.dataset("t", {"id": "string", "name": "string"})
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "name": "<{{ msg.name }}>"})
+    space.source("m")
+    space.load('id, name, note\n1, Ann, "x"\n2, Bo, "a,b\nc,d,e"\n3, Cy, "x"\n')
+    assert space.column("select name from t order by id") == ["<Ann>", "<Bo>", "<Cy>"]

@@ -43,3 +43,21 @@ def test_a_decimal_comma_is_found_wherever_a_line_of_json_is_cut(tmp_path, monke
     for size in range(1, 40, 3):
         monkeypatch.setattr("rowcall.connectors.readers.decimal_commas.GLANCE_BYTES", size)
         assert (has_decimal_comma_in_json_file(path), has_decimal_comma_in_json_file(plain)) == (True, False)
+
+
+@pytest.mark.parametrize("options", [{}, {"decimal_mark": ","}])
+def test_a_json_number_has_a_decimal_dot_whatever_the_strings_hold(space, coded_columns, options):
+    space.dataset("t", PRICE)
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "p": "{{ msg.p }}"})
+    space.source("m", **options)
+    space.write("inbox/f.jsonl", "".join(f'{{"id":"{n}","p":1.125,"tags":"3,7","v":"v1.1255"}}\n' for n in "abcd"))
+    space.load('[["id","p","tags"],["e",1.125,"3,7"]]', "g.json")
+    assert space.column("select p from t") == [Decimal("1.125")] * 5
+
+
+def test_a_csv_row_that_opens_with_a_brace_is_no_json(space):
+    space.dataset("t", PRICE)
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "p": "{{ msg.p }}"})
+    space.source("m", decimal_mark=",")
+    space.load("id;p\n{6F9619FF-8B86};1.125\n")
+    assert space.column("select p from t") == [1125]

@@ -60,22 +60,25 @@ def _layout(path: Path, header: Header, source: Source) -> Layout:
     # Trailing separators count only where most rows have them: on one row they may hide a shifted cell.
     width = next((width for width, count in widths.most_common(1) if count * 2 > counts["rows"]), layout.width)
     layout = replace(layout, width=width, doubtful_dot=doubtful_dot, has_last_line_end=text.ends_its_last_line(path))
-    if counts["may_open"] and _is_padded(counts, width):
-        # The lines that look padded may be prose, inside cells of several lines.
+    if counts["opening padded"] or (counts["opening"] and _is_padded(counts, width)):
+        # The lines inside cells of several lines may have tipped the count, so only the rows can tell.
         rows = (grammar.standard(block[ORIGINAL]) for block in records(blocks(), layout, trusts_quotes=True))
         counts = sum(mapped_meanwhile(partial(_spacings, grammar=grammar), rows), Counter[str]())
     return replace(layout, is_padded=_is_padded(counts, width))
 
 
 def _spacings(lines: pl.Series, grammar: Grammar) -> Counter[str]:
-    """Counts the `rows`, those with a space after each separator or with none, and those that `may_open` a quote."""
+    """Counts the `rows`, those with a space after each separator or with none, and those that are `opening` a quote."""
     cell, separator = grammar.cell, grammar.separator
     # A file that puts spaces after separators may omit them before a quote, so quoted cells count as neither.
     tight, padded = (f'^{cell}(?:{separator}{cell})*?{separator}{start}[^ "{separator}]' for start in ("", " +"))
     loose = lines.filter(~lines.str.contains(tight))
     empty, spaced = (int(loose.str.contains(pattern).sum()) for pattern in (grammar.empty_row, padded))
-    opening = int(lines.str.contains(grammar.may_open).sum()) if spaced else 0
-    return Counter(rows=lines.len() - empty, tight=lines.len() - loose.len(), padded=spaced, may_open=opening)
+    counts = Counter(rows=lines.len() - empty, tight=lines.len() - loose.len(), padded=spaced)
+    if spaced and (opening := lines.filter(lines.str.contains(grammar.may_open))).len():
+        is_padded = opening.str.contains(padded) & ~opening.str.contains(tight)
+        counts.update({"opening": opening.len(), "opening padded": int(is_padded.sum())})
+    return counts
 
 
 def _is_padded(counts: Counter[str], width: int) -> bool:

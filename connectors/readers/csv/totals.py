@@ -75,14 +75,15 @@ def marking_notes(blocks: Blocks, layout: Layout) -> Blocks:
         is_text = ~filled.list.first().str.contains(r"^\S*\d\S*$")
         next_line = pl.col(LINE) + pl.col(ORIGINAL).str.count_matches("\r\n?|\n") + 1
         empty_above = pl.col(LINE).cast(pl.Int64) - next_line.shift()
-        # Some files have an empty line after every row.
-        is_apart = empty_above > empty_above.filter(~pl.lit(is_lone)).min().fill_null(0)
+        # Some files have an empty line after every row. Rows too far from the end to be notes show that too.
+        may_be_note = pl.lit(is_lone) & (pl.int_range(pl.len()) >= last.height - FOOTER_ROWS)
+        is_apart = empty_above > empty_above.filter(~may_be_note).min().fill_null(0)
         starts = pl.lit(are_totals(last[ORIGINAL], layout)).shift() | (is_apart & is_text)
         # A database shell prints a count, such as `(3 rows)`, right under the rows, in a line with no separator.
         is_bare = (cells.list.len() == 1) & last[ORIGINAL].str.contains(r"\S \S") & bool(layout.has_last_line_end)
         starts |= pl.lit(is_bare)
-        only_lone_from_here = pl.lit(is_lone).cum_min(reverse=True)
+        only_lone_from_here = may_be_note.cum_min(reverse=True)
         is_note = (starts.fill_null(False) & only_lone_from_here).cum_max()
         return last.with_columns(pl.when(is_note).then(pl.lit(NO_RECORD)).alias(DEFERRED_ERROR))
 
-    return with_last_rows_changed(blocks, FOOTER_ROWS + 1, marked) if layout.needed_cells > 1 else blocks
+    return with_last_rows_changed(blocks, FOOTER_ROWS + 2, marked) if layout.needed_cells > 1 else blocks

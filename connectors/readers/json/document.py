@@ -10,7 +10,7 @@ import polars as pl
 
 from rowcall.connectors.readers import block
 from rowcall.connectors.readers.block import LINE, ORIGINAL, PLACE, Outline, ReadOptions
-from rowcall.connectors.readers.json.records import Arrays, is_a_row, is_record
+from rowcall.connectors.readers.json.records import Arrays, is_a_row, is_record, rivals_of_lone_row
 from rowcall.connectors.readers.refusals import refusal
 from rowcall.contracts import limits
 from rowcall.contracts.columns.cells import Cells
@@ -19,6 +19,7 @@ from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.errors import FileRefusedError, json_pointer, pointer_parts
 
 _SPACE = re.compile(f"[{WHITE}]*")
+_NOTHING = re.compile(rf"[{WHITE}]*\Z")
 _NEXT_RECORD = re.compile(rf"[{WHITE}]*[\[,][{WHITE}]*(?=\{{)")
 _HEADER = re.compile(rf"\[[{WHITE}]*(?=\[)")
 _EMPTY = re.compile(rf"\[[{WHITE}]*\]")
@@ -61,9 +62,13 @@ class JsonDocument:
 
     def _is_a_row(self) -> bool:
         try:
-            return is_a_row(_decode(self.text, self.position)[0], self.options)
+            first, end = _decode(self.text, self.position)
+            is_row = is_a_row(first, self.options)
+            if is_row and self.target is None and _NOTHING.match(self.text, end) and not self.has_more:
+                self.outline.other_arrays = rivals_of_lone_row(first, self.options)
         except (ValueError, RecursionError):
             return False
+        return is_row
 
     def _values(self) -> Iterator[pl.DataFrame]:
         while self._peek():
@@ -93,6 +98,8 @@ class JsonDocument:
             self.arrays.empty.add(pointer)
         elif pointer not in self.arrays.full and ((keys := self._first_keys()) is not None or not pointer):
             fit = self.arrays.full[pointer] = self.options.fit(keys or [])
+            if _HEADER.match(self.text, self.position):
+                self.arrays.tables.add(pointer)
             if self.target is None and (fit.is_whole or not pointer):
                 self.target = pointer
 

@@ -8,11 +8,12 @@ from typing import Any
 from rowcall.connectors.readers.block import HeaderMatch, ReadOptions
 from rowcall.connectors.readers.refusals import refusal
 from rowcall.contracts.definitions.source import Source
-from rowcall.contracts.errors import pointer_parts
+from rowcall.contracts.errors import json_pointer, pointer_parts
 from rowcall.contracts.parsing.column_names import is_name
 
 _MOST_LISTED = 5
 _is_an_aside = re.compile("(?i)errors|failures|warnings|links").fullmatch
+_is_usual_for_records = re.compile("(?i)data|results?|records|rows|items").fullmatch
 
 
 @dataclass
@@ -23,6 +24,8 @@ class Arrays:
     empty: set[str] = field(default_factory=set)
     full: dict[str, HeaderMatch] = field(default_factory=dict)
     """The arrays that hold objects, and how well their keys match the mappings."""
+    tables: set[str] = field(default_factory=set)
+    """Those of `full` that start with a list of names, which may be a header."""
     passed_over: dict[str, int] = field(default_factory=dict)
     """The arrays that were not read, and how many objects each holds."""
 
@@ -37,6 +40,9 @@ class Arrays:
         if not self.full:
             return None
         fitting = [pointer for pointer, fit in self.full.items() if fit.found or fit.is_whole]
+        if any(self.full[pointer].is_whole for pointer in fitting):
+            # A list that only names some columns, as `"sort": [["name", "desc"]]` does, is no rival.
+            fitting = [pointer for pointer in fitting if self.full[pointer].is_whole or pointer not in self.tables]
         fitting = candidates if len(candidates) == 1 else fitting
         if len(fitting) == 1:
             is_clear = self.full[fitting[0]].is_whole or len(candidates) == 1
@@ -50,7 +56,10 @@ class Arrays:
         *parent, name = pointer_parts(pointer) or [""]
         own_names = (source.id, *source.mappings)
         empty = (parts for parts in map(pointer_parts, self.empty) if not _is_an_aside(parts[-1]))
-        has_rival = any(parts[:-1] == parent or parts[-1] in own_names for parts in empty)
+        beside = [parts[-1] for parts in empty if parts[:-1] == parent or parts[-1] in own_names]
+        has_rival = any(
+            other in own_names or _is_usual_for_records(other) or not _is_usual_for_records(name) for other in beside
+        )
         return (has_rival or bool(_is_an_aside(name))) and self.full[pointer].found > 0 and name not in own_names
 
     def not_found(self, target: str | None) -> Exception:
@@ -63,10 +72,27 @@ def is_a_row(first: dict[str, Any], options: ReadOptions) -> bool:
     """Whether a top-level object is itself a record, rather than a wrapper around an array of them."""
     if isinstance(first.get("columns"), list) and isinstance(first.get("data"), list):
         return False
-    arrays = _arrays(first)
+    arrays = _arrays(first).values()
     inner = [options.fit(list(array[0])).found if array else 0 for array in arrays]
     # If all its arrays are empty, the object counts as a record only if it has two of the mapped columns.
     return not inner or options.fit(list(first)).found >= (max(*inner, 1) if any(arrays) else 2)
+
+
+def rivals_of_lone_row(row: dict[str, Any], options: ReadOptions) -> dict[str, int]:
+    """The lengths, by pointer, of the unread arrays in a file's one object that fit the mappings as well as it does.
+
+    If one is named like the records, the object may as well be their wrapper, and the file is refused.
+    """
+    found, own_names = options.fit(list(row)).found, (options.source.id, *options.source.mappings)
+    unread = _arrays({key: value for key, value in row.items() if not options.fit([key]).found})
+    rivals = {path: array for path, array in unread.items() if array and options.fit(list(array[0])).found == found > 0}
+    if any(_is_usual_for_records(path[-1]) or path[-1] in own_names for path in rivals):
+        raise refusal(
+            "records_ambiguous",
+            "It is unclear whether the file's one object is a record, or an array in it holds the records. Name that"
+            ' array with `records_at`, or the object itself with `records_at: ""`.',
+        )
+    return {json_pointer(*path): len(array) for path, array in rivals.items()}
 
 
 def is_record(first: Any) -> bool:
@@ -75,10 +101,15 @@ def is_record(first: Any) -> bool:
     return isinstance(first, dict) or (is_names and len(first) > 1)
 
 
-def _arrays(value: dict[str, Any]) -> list[list[Any]]:
-    """The arrays in an object, at any depth of objects, that are empty or may hold records."""
-    arrays = [item for item in value.values() if isinstance(item, list) and (not item or is_record(item[0]))]
-    return arrays + [array for item in value.values() if isinstance(item, dict) for array in _arrays(item)]
+def _arrays(value: dict[str, Any]) -> dict[tuple[str, ...], list[Any]]:
+    """By path, the arrays in an object, at any depth of objects, that are empty or may hold records."""
+    arrays: dict[tuple[str, ...], list[Any]] = {}
+    for key, item in value.items():
+        if isinstance(item, dict):
+            arrays |= {(key, *path): array for path, array in _arrays(item).items()}
+        elif isinstance(item, list) and (not item or is_record(item[0])):
+            arrays[key,] = item
+    return arrays
 
 
 def _listed(pointers: Iterable[str]) -> str:

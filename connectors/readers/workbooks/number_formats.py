@@ -4,11 +4,14 @@ import operator
 import re
 from datetime import date, datetime, time, timedelta
 
+import polars as pl
 from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
 from openpyxl.utils.datetime import from_excel
 
 from rowcall.connectors.readers.workbooks.sheets import Number, cell_text
 from rowcall.contracts.liquid.operators import ORDERINGS
+from rowcall.contracts.parsing import Locale
+from rowcall.contracts.parsing.numbers import plain_digits
 
 BUILT_IN: dict[int, str] = {
     **BUILTIN_FORMATS,
@@ -22,6 +25,7 @@ _CONDITION = re.compile(r"\[([<>=]+)(-?[0-9.]+)\]")
 _COMPARISONS = ORDERINGS | {"=": operator.eq, "<>": operator.ne}
 _DIGITS = ("0", "#")
 _OF_A_QUANTITY = {*".,%?Ee$€£¥"}
+_has_a_unit = re.compile(r"[$€£¥] ?1+|1+(?: \D+|[%°$€£¥]\D*)").fullmatch
 
 
 class NumberFormat:
@@ -69,7 +73,16 @@ class _Section:
         self._width = len(digits)
         # `00000-0000` formats a code, whose zeros are kept. `0.00`, `#,##0` and `00" h"` format a quantity.
         is_quantity = not _OF_A_QUANTITY.isdisjoint(self._tokens)
-        self.is_code = digits[:1] == ["0"] and not is_quantity and (len(digits) > 2 or self._tokens == ["0", "0"])
+        is_padded = digits[:1] == ["0"] and (len(digits) > 2 or self._tokens == ["0", "0"])
+        self.is_code = is_padded and not is_quantity and not self._spells_a_quantity()
+
+    def _spells_a_quantity(self) -> bool:
+        """Whether its literal signs add a unit, or would read as another number, as those of `0\\.000` and `(000)`."""
+        digits = "1" * self._width
+        if (shown := self.filled(digits)) == digits:
+            return False
+        readings = (plain_digits(pl.Series([shown]), Locale(decimal_mark=mark)).item() for mark in (".", ","))
+        return bool(_has_a_unit(shown)) or any(reading not in (None, digits) for reading in readings)
 
     def applies(self, number: int) -> bool:
         return all(_COMPARISONS[sign](number, float(limit)) for sign, limit in self._conditions if sign in _COMPARISONS)
