@@ -15,7 +15,7 @@ from rowcall.contracts.columns.printing import as_text
 from rowcall.contracts.columns.series import joined, repeat
 from rowcall.contracts.definitions.field import Field
 from rowcall.contracts.liquid.message import MESSAGE, ColumnMatcher, Message
-from rowcall.contracts.liquid.options import OCCURRED_AT, SEED, RenderOptions
+from rowcall.contracts.liquid.options import OCCURRED_AT, ROW_TEXT, SEED, RenderOptions
 from rowcall.contracts.types import conversion
 from rowcall.tasks.batch import Batch, Replay
 from rowcall.tasks.checks.columns import ExpectedColumns
@@ -111,11 +111,13 @@ def expanded(parents: Rows) -> Rows:
 
 
 def with_context(rows: Rows, batch: Batch) -> Rows:
-    """Adds `lookup`, and the hidden variables (row time, seed) of `age`, `uuid` and `random`, where they are used."""
+    """Adds `lookup`, and the hidden variables that its filters need: the row's time, its text and its seed."""
     used = {name for template in rows.mapping.templates for name in template.hidden_variables}
     variables = dict(rows.variables)
     if OCCURRED_AT in used:
         variables[OCCURRED_AT] = Cells(as_text(rows.origin["occurred_at"].fill_null(batch.revision.occurred_at)))
+    if not rows.file_setting.locale.trusts_dot and any(template.does_arithmetic for template in rows.mapping.templates):
+        variables[ROW_TEXT] = Cells(rows.origin[ORIGINAL])
     if SEED in used:
         prefix = f"{batch.salt}:{batch.revision.revision}:{rows.mapping.id}:"
         place, item = (rows.origin[name].cast(pl.String) for name in (PLACE, "item"))

@@ -9,6 +9,8 @@ from rowcall.contracts.parsing import Locale
 # Hidden variables, which filters are given and no template can name.
 OCCURRED_AT = "% occurred_at"
 SEED = "% seed"
+ROW_TEXT = "% row"
+"""Given only where a file may have decimal commas."""
 UNREADABLE = "\0unreadable"
 """What a forgiven `{{ }}` writes when it fails. No type takes a NUL, so the field is then found not to fit."""
 

@@ -6,12 +6,13 @@ from liquid import RenderContext
 
 from rowcall.contracts import limits
 from rowcall.contracts.columns.values import CONTAINERS, Kind, kind_of
-from rowcall.contracts.liquid import operators
-from rowcall.contracts.liquid.filters import FILTERS
+from rowcall.contracts.liquid import operands, operators
+from rowcall.contracts.liquid.filters import FILTERS, arithmetic
 from rowcall.contracts.liquid.filters.clock import value_with_offsets
 from rowcall.contracts.liquid.fragments import LiteralText
 from rowcall.contracts.liquid.options import (
     NOT_ONE_VALUE,
+    ROW_TEXT,
     SEED,
     UNREADABLE,
     RenderError,
@@ -77,6 +78,13 @@ def _apply(expression: Call | Comparison, context: RenderContext, options: Rende
             one_value(value, expression.site, context)
     if expression.name not in JOINING_FILTERS:
         values = [value_with_offsets(options, value) for value in values]
+    if expression.name in arithmetic.FILTERS and (row := context.globals.get(ROW_TEXT)) is not None:
+        values = [
+            operands.with_dot_marked(operand, value, str(row), options.locale)
+            if operands.may_be_written(operand)
+            else value
+            for operand, value in zip(expression.arguments, values, strict=True)
+        ]
     if spec.hidden_variable:
         passes = (loop.index0 for loop in context.loops)
         suffix = expression.site.seed(options, passes) if spec.hidden_variable == SEED else ""

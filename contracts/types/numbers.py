@@ -6,10 +6,9 @@ from decimal import Decimal
 import polars as pl
 
 from rowcall.contracts import limits
-from rowcall.contracts.columns.jsontext import STRING
-from rowcall.contracts.columns.series import compute, in_python, patched, per_distinct, where
+from rowcall.contracts.columns.series import in_python, patched, per_distinct, where
 from rowcall.contracts.columns.values import Kind
-from rowcall.contracts.parsing import currencies, numbers
+from rowcall.contracts.parsing import currencies, dots, numbers
 from rowcall.contracts.types.base import BOUNDS, Converted, FieldType, RawValues, RowError
 
 _OPTIONS = BOUNDS | {"currency"}
@@ -21,9 +20,14 @@ def _digits(raw: RawValues) -> tuple[pl.Series, list[RowError]]:
     if locale.trusts_dot and text.str.contains(f"^{numbers.PLAIN}$").all():
         return text, []
     text = currencies.without(text, raw.field.currency or ())
-    digits = where(_has_decimal_dot(raw), text, numbers.plain_digits(text, locale))
+    has_decimal_dot, row_errors = raw.column.is_kind(Kind.NUMBER), []
+    if not locale.trusts_dot and raw.originals is not None:
+        is_decimal, is_unclear = dots.judge_dots(where(~has_decimal_dot, text), raw.originals, locale)
+        has_decimal_dot |= is_decimal
+        row_errors.append(RowError(is_unclear, "ambiguous_number", dots.UNCLEAR_ADVICE))
+    digits = where(has_decimal_dot, text, numbers.plain_digits(text, locale))
     is_ambiguous = digits == numbers.AMBIGUOUS
-    row_errors = [RowError(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE)]
+    row_errors.append(RowError(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE))
     if (is_unread := digits.is_null() & text.is_not_null()).any():
         row_errors += _unread(raw, where(is_unread, text))
     return where(~is_ambiguous, digits), row_errors
@@ -40,21 +44,6 @@ def _unread(raw: RawValues, text: pl.Series) -> Iterator[RowError]:
         yield RowError(marks.is_not_null(), "unlisted_currency", advice + marks + '"` to it')
     if raw.locale.decimal_mark == "," and raw.field.type in ("decimal", "double"):
         yield RowError(text.is_not_null(), f"invalid_{raw.field.type}", "must be a number, such as 12,50")
-
-
-def _has_decimal_dot(raw: RawValues) -> pl.Series:
-    """Which values have a decimal dot, whatever the file's text has: JSON numbers, and those that a template made."""
-    is_number = raw.column.is_kind(Kind.NUMBER)
-    if raw.locale.trusts_dot or raw.originals is None:
-        return is_number
-    is_grouped = raw.text.str.contains(f"^{numbers.DOT_OR_THOUSAND}$")
-    if not is_grouped.any():
-        return is_number
-    row, digits = pl.col("row"), pl.col("digits").str.strip_prefix("-")
-    has_dot = ~row.str.contains(digits, literal=True)
-    if raw.locale.is_json:
-        has_dot |= row.str.replace_all(STRING, "").str.extract_all("[0-9.]+").list.contains(digits)
-    return is_number | compute(has_dot, row=where(is_grouped, raw.originals), digits=raw.text).fill_null(False)
 
 
 def _expanded(digits: str) -> str | None:

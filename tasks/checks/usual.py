@@ -164,8 +164,9 @@ class Blanks(NamedTuple):
 
 def was_filled(earlier: Sequence[Blanks], file: Blanks) -> Literal["always", "often"] | None:
     """For a field that is blank throughout a file of some size, how it was filled in every one of the last files."""
-    shares = list(_filled_shares(earlier[-FILES_FOR_BLANKS:]))
-    if file.blanks < file.records or file.records < SMALL or len(shares) < FEWEST_FILES:
+    earlier = earlier[-FILES_FOR_BLANKS:]
+    shares, rows_seen = list(_filled_shares(earlier)), sum(other.records for other in earlier)
+    if file.blanks < file.records or min(file.records, rows_seen) < SMALL or len(shares) < FEWEST_FILES:
         return None
     if min(shares) >= 0.99:
         return "always"

@@ -46,6 +46,11 @@ def test_a_field_that_is_suddenly_blank_throughout_is_refused(either):
     assert deliver(either, export(60, email=""), first=13) == [[]]
 
 
+def test_a_few_filled_rows_do_not_show_that_a_field_is_always_filled(space):
+    space.table(FIELDS, **SNAPSHOTS)
+    assert "blank_field" not in deliver(space, *[export(1)] * 3, export(60, email=""))[-1]
+
+
 def test_a_blank_field_only_warns_where_the_definitions_may_mean_it(space):
     space.dataset("t", FIELDS)
     space.mapping("m", "t", {"id": "{{ msg.id }}", "email": "{{ msg.email }}"})

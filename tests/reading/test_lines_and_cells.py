@@ -340,3 +340,9 @@ def test_a_wrapper_with_the_keys_of_its_records_is_not_taken_for_the_only_one(sp
     assert space.counts(content, "f.json") == {"read": 2, "created": 2}
     space.source("t", records_at="")
     assert space.counts(content, "g.json") == {"read": 1, "created": 1}
+
+
+def test_the_line_end_of_a_lone_header_says_nothing_of_how_rows_end(space):
+    space.table(STOCK, key=["item"])
+    space.load("item,qty\n", "a.csv")
+    assert space.counts("item,qty\nbolt,1\nnut,2", "b.csv") == {"read": 2, "created": 2}

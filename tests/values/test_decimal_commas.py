@@ -61,3 +61,35 @@ def test_a_csv_row_that_opens_with_a_brace_is_no_json(space):
     space.source("m", decimal_mark=",")
     space.load("id;p\n{6F9619FF-8B86};1.125\n")
     assert space.column("select p from t") == [1125]
+
+
+SUMS = {
+    '{{ msg.price | replace: ",", "." | times: msg.qty }}': "18.59",
+    '{{ msg.price | remove: "." | replace: ",", "." | times: msg.qty }}': "18.59",
+    '{{ msg.qty | times: "1.075" }}': "10.75",
+    '{{ msg.qty | times: "2.500" }}': "25",
+    "{% capture rate %} 1.075 {% endcapture %}{{ msg.qty | times: rate }}": "10.75",
+    '{{ msg.price | replace: ",", "." | split: "+" | sum }}': "1.859",
+    "{{ msg.stock | times: 2 }}": "5000",
+    '{{ msg.stock | replace: ",", "." | times: 2 }}': "5000",
+}
+
+
+@pytest.mark.parametrize("opening", ["", "{% increment n %}"], ids=["by column", "by row"])
+def test_arithmetic_tells_a_dot_that_the_template_wrote_from_a_thousands_mark(space, coded_columns, opening):
+    fields = {f"f{number}": f"{{% capture _ %}}{opening}{{% endcapture %}}{line}" for number, line in enumerate(SUMS)}
+    space.dataset("t", {"id": "string"} | dict.fromkeys(fields, PRICE["p"]))
+    space.mapping("m", "t", {"id": "{{ msg.id }}"} | fields)
+    space.source("m", decimal_mark=",")
+    space.load("id;price;qty;stock\n" + "".join(f"{key};1,859;10;2.500\n" for key in "abcd"))
+    assert space.rows(f"select {', '.join(fields)} from t") == [tuple(map(Decimal, SUMS.values()))] * 4
+
+
+@pytest.mark.parametrize("ending", ["", "| times: 1"])
+def test_a_replaced_comma_is_not_guessed_at_where_the_row_has_those_digits_with_a_dot_too(space, ending):
+    space.dataset("t", PRICE)
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "p": f'{{{{ msg.p | replace: ",", "." {ending} }}}}'})
+    space.source("m", decimal_mark=",")
+    space.load("id;p;total\na;1,859;1.859,00\nb;1,859;18,59\n")
+    assert space.rows("select id, p from t") == [("b", Decimal("1.859"))]
+    assert "drop that `replace`" in space.rejections()[0]["message"]

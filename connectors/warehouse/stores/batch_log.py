@@ -103,9 +103,11 @@ def last_load(warehouse: Warehouse, source: str, occurred_at: datetime) -> LastL
 
 
 def ends_its_lines(warehouse: Warehouse, source: str, occurred_at: datetime) -> bool:
-    """Whether any of the source's files up to this one closed with a line end."""
+    """Whether any of the source's files up to this one closed its last row with a line end."""
+    has_rows = BATCHES.c.batch_id.in_(sa.select(OUTCOMES.c.batch_id).where(OUTCOMES.c.read > 0))
     is_closed = BATCHES.c.layout.contains(json.dumps({"has_last_line_end": True})[1:-1])
-    return bool(warehouse.rows(sa.select(BATCHES.c.number).where(_is_earlier(source, occurred_at), is_closed).limit(1)))
+    query = sa.select(BATCHES.c.number).where(_is_earlier(source, occurred_at), is_closed, has_rows)
+    return bool(warehouse.rows(query.limit(1)))
 
 
 def _is_earlier(source: str, occurred_at: datetime) -> Condition:
