@@ -1,4 +1,4 @@
-"""Refuses a file that would remove or take back more than its source's `max_deleted` allows."""
+"""Refuses a file that would remove or take back more than its source's `max_deleted` allows, or undo its removals."""
 
 from collections.abc import Callable
 
@@ -9,11 +9,12 @@ from rowcall.connectors.warehouse.stores import entity_records
 from rowcall.connectors.warehouse.stores.ledger import ROWS, ledger_of
 from rowcall.connectors.warehouse.stores.positions import Positions
 from rowcall.connectors.warehouse.stores.records import KEY
-from rowcall.connectors.warehouse.stores.versions import keys_with, live_contents
+from rowcall.connectors.warehouse.stores.versions import keys_removed_by, keys_with, live_contents
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.errors import FileRefusedError
 from rowcall.tasks.batch import Backfill, Batch, Reload, Replay
+from rowcall.tasks.checks.warnings import counted
 from rowcall.tasks.history.dataset import DatasetHistory
 from rowcall.tasks.history.triage import Folded
 from rowcall.tasks.mapped.file import MappedFile
@@ -32,10 +33,26 @@ def check_records(history: DatasetHistory, folded: list[Folded]) -> None:
         had = history.withdrawn_keys
         gone = had.to_frame().join(history.present.to_frame(), on=KEY, how="anti").height
         _check(batch, gone, had.len, f"take back {{}} {what}", "If that is meant, as after a fix of the key")
+    if isinstance(batch.mode, Backfill) and batch.is_whole_file:
+        _check_removals_stand(history)
     if batch.source.mode != "changes":
         added = (changes.added for part in folded for changes in part.changes)
         removed = sum(versions.filter("is_removal", _order=batch.first_order).height for versions in added)
         _check(batch, removed, lambda: max(removed, _held(history)), f"remove {{}} {what}", "If it is whole")
+
+
+def _check_removals_stand(history: DatasetHistory) -> None:
+    """Refuses to bring back, unasked, what a file removed when its source was still a snapshot."""
+    batch, listings, dataset = history.batch, history.listings, history.store.dataset
+    if listings.lists_all or listings.parents is not None or dataset not in batch.datasets:
+        return
+    if count := keys_removed_by(history.store, batch.revision.revision).n_unique():
+        raise FileRefusedError.of(
+            "removals_undone",
+            f"The file removed {counted(count, 'record')} from {dataset.id} by lacking them, which it would not do with"
+            " today's `mode` and `parent_key`. To undo those removals, load it with `--force`. To keep them, backfill"
+            " only later dates.",
+        )
 
 
 def _check_corrected(history: DatasetHistory, had: pl.Series) -> None:

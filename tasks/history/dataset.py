@@ -5,7 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
-from rowcall.connectors.warehouse.stores import versions
+from rowcall.connectors.warehouse.stores import metadata, versions
 from rowcall.connectors.warehouse.stores.ledger import OWNER, ROWS, Ledger
 from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY
 from rowcall.connectors.warehouse.stores.positions import POSITION, Span
@@ -14,6 +14,7 @@ from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.columns.serials import are_among
 from rowcall.contracts.columns.series import counting, placement, places_in
 from rowcall.contracts.definitions.dataset import DELETE
+from rowcall.tasks.batch import Reload
 from rowcall.tasks.history.batch_listings import BatchListings
 from rowcall.tasks.history.stored import StoredKeys
 from rowcall.tasks.history.triage import Folded, Triage
@@ -29,12 +30,25 @@ class DatasetHistory:
     def __init__(self, store: RecordStore, ledger: Ledger, mapped: MappedFile, rows: DatasetRows) -> None:
         self.store, self.ledger, self.batch, self.rows = store, ledger, mapped.batch, rows
         self.listings = BatchListings(store, ledger, mapped, rows)
-        self.withdrawn = mapped.coverage.replaced(ledger, ROWS)
+        self.withdrawn = self._without_old_removals(mapped.coverage.replaced(ledger, ROWS))
         """The entries that the revision made before, and that this batch replaces."""
         self.repeated = mapped.repeated_entries(store.dataset.id)
         """The entries of the lines that the line cache spared. Those that are folded leave it."""
         self._live_contents = mapped.repeated.live_contents.get(store.dataset.id) if mapped.repeated else None
         self._refolded = keys_to_refold(self.listings)
+
+    def _without_old_removals(self, entries: pl.DataFrame) -> pl.DataFrame:
+        """Leaves out the removals that format 1 stored for keys which the file still lacks.
+
+        They would not follow again from its listing where the row before them is in a file that is not known in full.
+        """
+        is_removal = entries["is_partial"] & entries["_line"].is_null()
+        is_old = self.batch.revision.revision <= metadata.LAST_FORMAT_1_REVISION.read(self.store.warehouse)
+        if not (is_old and self.listings.lists_all and is_removal.any()) or isinstance(self.batch.mode, Reload):
+            return entries
+        removed = self.store.matching([CONTENT, KEY], entries[CONTENT].filter(is_removal), self.store.past)
+        lacking = removed.join(self.present.to_frame(), on=KEY, how="anti")[CONTENT]
+        return entries.filter(~(is_removal & entries[CONTENT].is_in(lacking.implode())))
 
     @cached_property
     def present(self) -> pl.Series:

@@ -38,6 +38,7 @@ def _table(**texts: str) -> dict[str, str]:
 _REFUSALS = _table(
     max_rejected="Too many rows were bad.",
     max_deleted="Too many records would have been removed.",
+    removals_undone="Loading it again would have brought back records that it removed.",
     check_failed="A check on the whole file failed.",
     blank_field="A field that is always filled was blank throughout.",
     missing_column="A column is missing, or has been renamed.",

@@ -67,3 +67,14 @@ def test_a_correction_that_may_be_cut_off_withdraws_nothing(space):
     night(space, 1, "a1 b1 c1")
     batch = space.load("id,v\na,2\nb,", "f_2026-03-01.csv")
     assert ([warning["code"] for warning in batch["warnings"]], live(space)) == (["not_corrected"], "a2 b1 c1")
+
+
+def test_a_backfill_undoes_the_removals_of_a_former_snapshot_only_if_forced(space):
+    space.table(FIELDS, path=DATED, mode="snapshot")
+    night(space, 1, "a1 b1")
+    night(space, 2, "a1")
+    space.table(FIELDS, path=DATED)
+    refused = space.ingest(again=True)["batches"][1]
+    assert ([error["code"] for error in refused["errors"]], live(space)) == (["removals_undone"], "a1")
+    space.ingest(again=True, force=True)
+    assert live(space) == "a1 b1"
