@@ -44,7 +44,8 @@ def check_records(history: DatasetHistory, folded: list[Folded]) -> None:
 def _check_removals_stand(history: DatasetHistory) -> None:
     """Refuses to bring back, unasked, what a file removed when its source was still a snapshot."""
     batch, listings, dataset = history.batch, history.listings, history.store.dataset
-    if listings.lists_all or listings.parents is not None or dataset not in batch.datasets:
+    has_parents = any(mapping.declared.parent_key for mapping in batch.mappings if mapping.dataset.id == dataset.id)
+    if listings.lists_all or has_parents or listings.parents is not None or dataset not in batch.datasets:
         return
     if count := keys_removed_by(history.store, batch.revision.revision).n_unique():
         raise FileRefusedError.of(
