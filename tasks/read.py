@@ -116,7 +116,9 @@ def with_context(rows: Rows, batch: Batch) -> Rows:
     variables = dict(rows.variables)
     if OCCURRED_AT in used:
         variables[OCCURRED_AT] = Cells(as_text(rows.origin["occurred_at"].fill_null(batch.revision.occurred_at)))
-    if not rows.file_setting.locale.trusts_dot and any(template.does_arithmetic for template in rows.mapping.templates):
+    if not rows.file_setting.locale.trusts_dot and any(
+        template.analysis.operands for template in rows.mapping.templates
+    ):
         variables[ROW_TEXT] = Cells(rows.origin[ORIGINAL])
     if SEED in used:
         prefix = f"{batch.salt}:{batch.revision.revision}:{rows.mapping.id}:"

@@ -1,6 +1,7 @@
 """Validate: each value is converted by its field's type, exactly, and each record gets its key."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 
@@ -92,7 +93,10 @@ def typed(
     Rows outside `only` get null and no error.
     """
     written, mapping = record.member(field.name), rows.mapping
-    values, row_errors = conversion.convert(written, field, rows.setting.locale, rows.origin[ORIGINAL])
+    locale = rows.setting.locale
+    if not locale.trusts_dot and mapping.transform:
+        locale = replace(locale, dotted_texts=mapping.transform.outline.lineage_of(field.name).dotted)
+    values, row_errors = conversion.convert(written, field, locale, rows.origin[ORIGINAL])
     if field.name == "date_of_birth" and (stage == "mdm" or mapping.writes_entities):
         row_errors = [*row_errors, _unborn(rows, values)]
     if row_errors and field.name in (mapping.blankable_entity_fields if stage == "mdm" else mapping.blankable_fields):

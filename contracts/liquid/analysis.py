@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 
 from rowcall.contracts.liquid import syntax
 from rowcall.contracts.liquid.assignments import Assignments
-from rowcall.contracts.liquid.filters import FILTERS
+from rowcall.contracts.liquid.filters import FILTERS, arithmetic
 from rowcall.contracts.liquid.message import MESSAGE, ROW, ROW_ALONE
 from rowcall.contracts.liquid.operators import ORDERINGS
 from rowcall.contracts.liquid.syntax import Body, Expression, Literal
+from rowcall.contracts.parsing.dots import Origin
 
 Path = tuple[str, ...]
 ITEM, ITEM_NUMBER = "item", "item_number"
@@ -25,6 +26,8 @@ class Lineage:
     can_fail: bool = False
     is_exactly: frozenset[Path] = frozenset()
     """The paths in the row that the value may be an unchanged copy of."""
+    dotted: frozenset[str] = frozenset()
+    """The template's own texts with a dot that may go into the value."""
 
     def __or__(self, other: "Lineage") -> "Lineage":
         return Lineage(
@@ -32,10 +35,11 @@ class Lineage:
             self.filters | other.filters,
             self.can_fail or other.can_fail,
             self.is_exactly | other.is_exactly,
+            self.dotted | other.dotted,
         )
 
     def used(self) -> "Lineage":
-        return Lineage(self.reads | self.is_exactly, self.filters, self.can_fail)
+        return Lineage(self.reads | self.is_exactly, self.filters, self.can_fail, dotted=self.dotted)
 
 
 _OF_ELEMENT = {ITEM: Lineage(is_exactly=frozenset({(ITEM,)})), ITEM_NUMBER: Lineage(reads=frozenset({(ITEM,)}))}
@@ -88,6 +92,8 @@ class Analysis:
         """Variables that are read but never set."""
         self.of_element: set[str] = set()
         """Which of `item` and `item_number` the template reads without setting them, so that it needs `for_each`."""
+        self.operands: dict[tuple[int, int], Origin] = {}
+        """Where the dots of arithmetic's operands may come from, by the call's offset and the operand's index."""
         self.everything = Lineage()
         self.outline = Outline()
         self._steps(body, Lineage(), self.outline, None)
@@ -129,7 +135,7 @@ class Analysis:
                 place.lineage |= self._shape(shape, control, place)
                 return place.lineage
             case syntax.Text(text) if text:
-                return control
+                return control | _of_own_text(text)
         return Lineage()
 
     def _shape(self, shape: syntax.JsonValue, control: Lineage, place: Outline) -> Lineage:
@@ -176,21 +182,44 @@ class Analysis:
                 lineage, parts = Lineage(can_fail=sign in ORDERINGS), (left, right)
             case syntax.Logic(_, left, right) | syntax.Range(left, right):
                 lineage, parts = Lineage(), (left, right)
+            case Literal(str(text)):
+                return _of_own_text(text)
             case _:
                 return Lineage()
         is_test = isinstance(expression, syntax.Logic) or (
             isinstance(expression, syntax.Comparison) and any(isinstance(part, Literal) for part in parts)
         )
-        for part in parts:
-            lineage |= self._used(part, is_test)
+        for index, part in enumerate(parts):
+            used = self._used(part, is_test)
+            if isinstance(expression, syntax.Call) and expression.name in arithmetic.FILTERS:
+                self._note_operand((expression.site.offset, index), part, used)
+            lineage |= used if _carries(expression, index) else replace(used, dotted=frozenset())
         self.everything |= lineage
         return lineage
+
+    def _note_operand(self, place: tuple[int, int], operand: Expression, lineage: Lineage) -> None:
+        # A value of the row or of a lookup, taken as it is, still shows whether it is text or a number.
+        if not isinstance(operand, syntax.Variable) or operand.name in self.assigned:
+            is_looked_up = any(path[0] == LOOKUP for path in lineage.reads)
+            origin = Origin(lineage.dotted, bool(lineage.dotted) or is_looked_up, is_constant=not lineage.reads)
+            self.operands[place] = origin
 
     def _child(self, lineage: Lineage, key: Expression) -> Lineage:
         if not (isinstance(key, Literal) and isinstance(key.value, str)):
             return lineage.used() | self._used(key)
         places = frozenset((*place, ROW if key.value == ROW_ALONE else key.value) for place in lineage.is_exactly)
-        return Lineage(lineage.reads, lineage.filters, lineage.can_fail, places)
+        return Lineage(lineage.reads, lineage.filters, lineage.can_fail, places, lineage.dotted)
+
+
+def _of_own_text(text: str) -> Lineage:
+    return Lineage(dotted=frozenset({text} if "." in text else ()))
+
+
+def _carries(expression: Expression, index: int) -> bool:
+    """Whether an argument's text may go into the result. What a filter only looks for does not."""
+    if not isinstance(expression, syntax.Call) or expression.name in arithmetic.FILTERS:
+        return False
+    return index != 1 or not expression.name.startswith(("remove", "replace", "split"))
 
 
 def row_path(path: Path) -> Path:

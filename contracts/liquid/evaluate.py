@@ -14,13 +14,13 @@ from rowcall.contracts.columns.combining import assemble, choose
 from rowcall.contracts.columns.series import counting, joined, placement, repeat, where
 from rowcall.contracts.columns.structures import Arrays
 from rowcall.contracts.columns.values import CONTAINERS, TEXTS, Kind, kind_of
-from rowcall.contracts.liquid import conditions, operands, operators, single
-from rowcall.contracts.liquid.filters import FILTERS, arithmetic, arrays, clock
+from rowcall.contracts.liquid import conditions, operators, single
+from rowcall.contracts.liquid.filters import FILTERS, arrays, clock
 from rowcall.contracts.liquid.filters.spec import PartialResult
 from rowcall.contracts.liquid.options import NOT_ONE_VALUE, ROW_TEXT, SEED, UNREADABLE, Site, UnfitValueError
 from rowcall.contracts.liquid.scope import Scope
 from rowcall.contracts.liquid.syntax import Call, Comparison, Expression, Literal, Logic, Output, Range, Variable
-from rowcall.contracts.parsing.numbers import DOT_OR_THOUSAND
+from rowcall.contracts.parsing import dots
 
 _MOST_COMPUTED_KEYS = 64
 # Past these sizes rows go one by one, where the stated limit is applied and memory stays small.
@@ -117,21 +117,22 @@ def within_limits(scope: Scope, column: Column) -> Column:
 def _call(call: Call, scope: Scope) -> Column:
     values = [evaluate(argument, scope) for argument in call.arguments]
     keywords = {name: evaluate(argument, scope) for name, argument in call.keywords}
-    if call.name in arithmetic.FILTERS and ROW_TEXT in scope.variables:
-        values = [_with_dots_marked(call, scope, *pair) for pair in zip(call.arguments, values, strict=True)]
+    if ROW_TEXT in scope.variables:
+        values = [_with_dots_marked(scope, call.site, index, column) for index, column in enumerate(values)]
     if keywords or FILTERS[call.name].hidden_variable:
         return _filtered(call, scope, values, keywords)
     return per_combination(scope, values, lambda inner, columns: _filtered(call, inner, columns, {}))
 
 
-def _with_dots_marked(call: Call, scope: Scope, operand: Expression, values: Column) -> Column:
-    if not (operands.may_be_written(operand) and values.holds(*TEXTS, Kind.ARRAY)):
+def _with_dots_marked(scope: Scope, site: Site, index: int, values: Column) -> Column:
+    """Keeps arithmetic from taking an operand's decimal dot for a thousands mark."""
+    if (origin := scope.options.operands.get((site.offset, index))) is None or not values.holds(*TEXTS, Kind.ARRAY):
         return values
     if values.holds(Kind.ARRAY):
-        scope.defer(values.is_kind(Kind.ARRAY) & values.text.str.contains(f'"\\s*{DOT_OR_THOUSAND}\\s*"'))
+        scope.defer(values.is_kind(Kind.ARRAY) & values.text.str.contains(r'[0-9]\.[0-9]{3}[^0-9",:]*"'))
     text = where(values.is_kind(*TEXTS), conditions.scalar_text(values))
-    marked, is_unclear = operands.with_dots_marked(operand, text, scope.get(ROW_TEXT).text, scope.options.locale)
-    scope.fail(where(is_unclear, repeat(call.site.failure(operands.UNCLEAR), scope.height)))
+    marked, is_unclear = dots.marked(text, scope.get(ROW_TEXT).text, scope.options.locale, origin)
+    scope.fail(where(is_unclear, repeat(site.failure(single.UNCLEAR_DOT), scope.height)))
     is_marked = marked.ne_missing(text)
     return choose(is_marked, Cells(marked), values) if is_marked.any() else values
 

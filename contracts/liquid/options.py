@@ -1,10 +1,11 @@
 """The options that a template is rendered with, and the errors that parsing and rendering raise."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 
 from rowcall.contracts.parsing import Locale
+from rowcall.contracts.parsing.dots import Origin
 
 # Hidden variables, which filters are given and no template can name.
 OCCURRED_AT = "% occurred_at"
@@ -53,6 +54,8 @@ class RenderOptions:
     """Whether the filter being run is one of `calls_needing_time`."""
     forgiven_outputs: frozenset[tuple[str, int]] = frozenset()
     """The `{{ }}` that write a field with `if_invalid: blank`, each as (template's label, character offset)."""
+    operands: Mapping[tuple[int, int], Origin] = field(default_factory=dict, hash=False)
+    """See `Analysis`."""
 
     def forgives(self, site: "Site") -> bool:
         return (self.label, site.offset) in self.forgiven_outputs

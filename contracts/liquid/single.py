@@ -1,13 +1,15 @@
 """Evaluates expressions for one row. python-liquid runs the tags and holds the variables, and calls this for values."""
 
+import re
 from typing import Any
 
+import polars as pl
 from liquid import RenderContext
 
 from rowcall.contracts import limits
 from rowcall.contracts.columns.values import CONTAINERS, Kind, kind_of
-from rowcall.contracts.liquid import operands, operators
-from rowcall.contracts.liquid.filters import FILTERS, arithmetic
+from rowcall.contracts.liquid import operators
+from rowcall.contracts.liquid.filters import FILTERS
 from rowcall.contracts.liquid.filters.clock import value_with_offsets
 from rowcall.contracts.liquid.fragments import LiteralText
 from rowcall.contracts.liquid.options import (
@@ -32,9 +34,11 @@ from rowcall.contracts.liquid.syntax import (
     Variable,
 )
 from rowcall.contracts.liquid.tracing import traced
+from rowcall.contracts.parsing import dots
 
 OPTIONS = "% setting"
 TOO_MANY_PASSES = f"loops and ranges may take {limits.LOOP_PASSES:,} steps for one row"
+UNCLEAR_DOT = f"the number {dots.UNCLEAR_ADVICE}"
 # These leave a `tz_offset` placeholder whole, so it can still meet its local time.
 JOINING_FILTERS = frozenset({"append", "prepend", "default"})
 
@@ -78,13 +82,9 @@ def _apply(expression: Call | Comparison, context: RenderContext, options: Rende
             one_value(value, expression.site, context)
     if expression.name not in JOINING_FILTERS:
         values = [value_with_offsets(options, value) for value in values]
-    if expression.name in arithmetic.FILTERS and (row := context.globals.get(ROW_TEXT)) is not None:
-        values = [
-            operands.with_dot_marked(operand, value, str(row), options.locale)
-            if operands.may_be_written(operand)
-            else value
-            for operand, value in zip(expression.arguments, values, strict=True)
-        ]
+    if (row := context.globals.get(ROW_TEXT)) is not None:
+        origins = (options.operands.get((expression.site.offset, index)) for index in range(len(values)))
+        values = [_with_dot_marked(*pair, str(row), options) for pair in zip(values, origins, strict=True)]
     if spec.hidden_variable:
         passes = (loop.index0 for loop in context.loops)
         suffix = expression.site.seed(options, passes) if spec.hidden_variable == SEED else ""
@@ -93,6 +93,18 @@ def _apply(expression: Call | Comparison, context: RenderContext, options: Rende
     if not options.writes_json:
         return result
     return traced(expression, given, result, lambda masked: spec.call(options, masked, keywords), options)
+
+
+def _with_dot_marked(value: Any, origin: dots.Origin | None, row: str, options: RenderOptions) -> Any:
+    """Keeps arithmetic from taking the decimal dot of an operand, or of its items, for a thousands mark."""
+    if origin and isinstance(value, list):
+        return [_with_dot_marked(item, origin, row, options) for item in value]
+    if not (origin and isinstance(value, str) and re.match(dots.GROUPED, value)):
+        return value
+    text, is_unclear = dots.marked(pl.Series([str(value)]), pl.Series([row]), options.locale, origin)
+    if is_unclear.item():
+        raise UnfitValueError(UNCLEAR_DOT)
+    return text.item()
 
 
 def printed(output: Output, context: RenderContext) -> Any:

@@ -19,7 +19,7 @@ from rowcall.contracts.liquid.analysis import Analysis
 from rowcall.contracts.liquid.assignments import Assignments
 from rowcall.contracts.liquid.convert import Converter
 from rowcall.contracts.liquid.evaluate import with_offsets
-from rowcall.contracts.liquid.filters import FILTERS, arithmetic
+from rowcall.contracts.liquid.filters import FILTERS
 from rowcall.contracts.liquid.filters.clock import value_with_offsets
 from rowcall.contracts.liquid.filters.spec import Filter
 from rowcall.contracts.liquid.fragments import TemplateText
@@ -27,9 +27,7 @@ from rowcall.contracts.liquid.inlining import Inliner
 from rowcall.contracts.liquid.options import RenderError, RenderOptions, TemplateError
 from rowcall.contracts.liquid.recording import JsonAssembler
 from rowcall.contracts.liquid.scope import Scope
-from rowcall.contracts.liquid.tracing import REPLACING
-
-_COMMA_TO_DOT = (syntax.Literal(","), syntax.Literal("."))
+from rowcall.contracts.parsing.dots import Origin
 
 
 class Mode(Enum):
@@ -62,16 +60,17 @@ class Template:
         """The constructs that make every row go through python-liquid."""
         self._parsed: Any = None
         self._defers_offsets = False
+        self._operands: Mapping[tuple[int, int], Origin] = {}
         self._outputs: list[engine.Printed] = []
         try:
             self._parsed = engine.Engine(partials or {}, self._convert).from_string(source)
         except TemplateError as error:
             raise ExceptionGroup("the template does not parse", [error]) from None
-        calls = [node for node in syntax.walk(self.body) if isinstance(node, syntax.Call)]
-        self.makes_commas_dots = any(call.name in REPLACING and call.arguments[1:] == _COMMA_TO_DOT for call in calls)
+        calls = (node for node in syntax.walk(self.body) if isinstance(node, syntax.Call))
         self._defers_offsets = any(call.name == "tz_offset" and len(call.arguments) == 1 for call in calls)
         self.assignments = Assignments(self.body)
         self.analysis = Analysis(self.body, self.assignments)
+        self._operands = self.analysis.operands
         self.is_structured = False
         """Whether the template's JSON structure was found, so that `body` has `Entry` and `Comma` steps, not text."""
         if mode is Mode.JSON:
@@ -87,10 +86,6 @@ class Template:
     def hidden_variables(self) -> frozenset[str]:
         """The variables that `render` must be given for its filters: `OCCURRED_AT`, `SEED`, both or neither."""
         return frozenset(used.hidden_variable for used in self._filters() if used.hidden_variable)
-
-    @property
-    def does_arithmetic(self) -> bool:
-        return not self.analysis.everything.filters.isdisjoint(arithmetic.FILTERS)
 
     def _filters(self) -> list[Filter]:
         return [FILTERS[name] for name in self.analysis.everything.filters & FILTERS.keys()]
@@ -182,6 +177,7 @@ class Template:
             writes_json=self.mode is Mode.JSON,
             label=self.label,
             defers_offsets=self._defers_offsets,
+            operands=self._operands,
         )
 
 

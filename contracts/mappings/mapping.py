@@ -148,10 +148,8 @@ class Mapping:
 
     def setting(self, of_file: RenderOptions) -> RenderOptions:
         """The file's render options, plus those that follow from the fields which the templates write."""
-        makes_dots = any(template.makes_commas_dots for template in self.templates)
         return dataclasses.replace(
             of_file,
-            locale=dataclasses.replace(of_file.locale, commas_become_dots=makes_dots),
             currency=self.dataset.currency,
             calls_needing_time=self._calls_needing_time,
             forgiven_outputs=self._forgiven_outputs,

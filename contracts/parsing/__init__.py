@@ -19,8 +19,8 @@ class Locale:
     """Digits of a second past the sixth are dropped, rather than rejected."""
     is_json: bool = False
     """Whether its rows are JSON, whose numbers always have a decimal dot."""
-    commas_become_dots: bool = False
-    """Whether the mapping at hand has a `replace` that makes a dot of a comma."""
+    dotted_texts: frozenset[str] = frozenset()
+    """The texts with a dot that a template may write into the field at hand."""
 
     @property
     def trusts_dot(self) -> bool:

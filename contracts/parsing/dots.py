@@ -1,8 +1,10 @@
 """Tells what `1.234` means where a file may have decimal commas.
 
 As the file's own text, it may be over a thousand. As a JSON number, or where a template wrote it, its dot is decimal.
+Templates pass on only text, so the row's original shows which it was. A decimal dot is marked by one more zero.
 """
 
+import re
 from typing import NamedTuple
 
 import polars as pl
@@ -10,31 +12,48 @@ import polars as pl
 from rowcall.contracts.columns.jsontext import STRING
 from rowcall.contracts.columns.series import repeat, where
 from rowcall.contracts.parsing import Locale
-from rowcall.contracts.parsing.numbers import DOT_OR_THOUSAND
 
+GROUPED = r"^([^0-9]*)([1-9][0-9]{0,2}\.[0-9]{3})([^0-9]*)$"
+"""Matches such digits, with any sign or currency around them."""
 UNCLEAR_ADVICE = (
-    "could have the file's thousands mark, or the dot that `replace` made of a comma; drop that `replace`, and let"
-    ' `decimal_mark: ","` on the source read the comma'
+    "could have a thousands mark or a decimal dot, since the row or the template has its digits both ways; give the"
+    " cell straight to arithmetic, as in `{{ msg.price | times: 1 }}`, with no `replace`, and write constants unquoted"
 )
+_WITH_DOTS, _WITH_COMMA = r"[1-9][0-9]*(?:\.[0-9]+)*", "[1-9][0-9]*,[0-9]+"
 
 
-class Dots(NamedTuple):
-    is_decimal: pl.Series
-    is_unclear: pl.Series
-    """Where the row has the digits both with a dot and with a comma, and a template turns commas into dots."""
+class Origin(NamedTuple):
+    """Where a value's dot may come from, as far as its template shows."""
+
+    texts: frozenset[str] = frozenset()
+    """The template's own texts with a dot that may go into the value, such as the "." of a `replace`."""
+    may_be_made: bool = True
+    """Whether it may be anything but the row's own."""
+    is_constant: bool = False
+    """Whether it reads nothing of the row."""
 
 
-def judge_dots(text: pl.Series, originals: pl.Series, locale: Locale) -> Dots:
-    """Judges the values that are spelled like `1.234`, by their rows' `originals`. Both masks are false for others."""
-    is_grouped = text.str.contains(f"^{DOT_OR_THOUSAND}$")
+def marked(text: pl.Series, originals: pl.Series, locale: Locale, origin: Origin) -> tuple[pl.Series, pl.Series]:
+    """The texts with their decimal dots marked, and a mask of those that are unclear. `originals` are their rows."""
+    is_grouped = text.str.contains(GROUPED)
     if not is_grouped.any():
-        return Dots(none := repeat(False, text.len(), pl.Boolean), none)
-    row, digits = pl.col("row"), pl.col("digits").str.strip_prefix("-")
-    is_decimal = ~row.str.contains(digits, literal=True)
+        return text, repeat(False, text.len(), pl.Boolean)
+    row, digits = pl.col("row"), pl.col("text").str.extract(GROUPED, 2)
+
+    def is_in(text: pl.Expr) -> pl.Expr:
+        return text.str.extract_all(_WITH_DOTS).list.contains(digits)
+
+    is_text, is_number = is_in(row), pl.lit(False)
     if locale.is_json:
-        is_decimal |= row.str.replace_all(STRING, "").str.extract_all("[0-9.]+").list.contains(digits)
-    has_comma = row.str.contains(digits.str.replace(".", ",", literal=True), literal=True)
-    masks = pl.DataFrame({"row": where(is_grouped, originals), "digits": text}).select(
-        is_decimal=is_decimal, is_unclear=~is_decimal & has_comma & locale.commas_become_dots
-    )
-    return Dots(*masks.fill_null(False))
+        is_text, is_number = is_in(row.str.extract_all(STRING).list.join("")), is_in(row.str.replace_all(STRING, ""))
+    is_written = digits.is_in(pl.Series(re.findall(_WITH_DOTS, " ".join(origin.texts)), dtype=pl.String).implode())
+    is_constant = is_written & origin.is_constant
+    if "." in origin.texts:
+        is_written |= row.str.extract_all(_WITH_COMMA).list.contains(digits.str.replace(".", ",", literal=True))
+    # With no `decimal_mark`, whatever is not marked is rejected as ambiguous.
+    is_declared = locale.decimal_mark == ","
+    is_decimal = (~is_text & (is_number | (is_declared and origin.may_be_made))) | is_constant
+    is_unclear = ~is_decimal & is_text & (is_number | is_written) & is_declared
+    rows = pl.DataFrame({"row": where(is_grouped, originals), "text": where(is_grouped, text)})
+    masks = rows.select(is_decimal=is_decimal, is_unclear=is_unclear).fill_null(False)
+    return where(masks["is_decimal"], rows["text"].str.replace(GROUPED, "${1}${2}0${3}"), text), masks["is_unclear"]

@@ -20,12 +20,12 @@ def _digits(raw: RawValues) -> tuple[pl.Series, list[RowError]]:
     if locale.trusts_dot and text.str.contains(f"^{numbers.PLAIN}$").all():
         return text, []
     text = currencies.without(text, raw.field.currency or ())
-    has_decimal_dot, row_errors = raw.column.is_kind(Kind.NUMBER), []
+    is_number, row_errors = raw.column.is_kind(Kind.NUMBER), []
+    read = where(~is_number, text)
     if not locale.trusts_dot and raw.originals is not None:
-        is_decimal, is_unclear = dots.judge_dots(where(~has_decimal_dot, text), raw.originals, locale)
-        has_decimal_dot |= is_decimal
+        read, is_unclear = dots.marked(read, raw.originals, locale, dots.Origin(locale.dotted_texts))
         row_errors.append(RowError(is_unclear, "ambiguous_number", dots.UNCLEAR_ADVICE))
-    digits = where(has_decimal_dot, text, numbers.plain_digits(text, locale))
+    digits = where(is_number, text, numbers.plain_digits(read, locale))
     is_ambiguous = digits == numbers.AMBIGUOUS
     row_errors.append(RowError(is_ambiguous, "ambiguous_number", numbers.AMBIGUOUS_ADVICE))
     if (is_unread := digits.is_null() & text.is_not_null()).any():

@@ -9,7 +9,7 @@ from rowcall.connectors.warehouse.stores import entity_records
 from rowcall.connectors.warehouse.stores.ledger import ROWS, ledger_of
 from rowcall.connectors.warehouse.stores.positions import Positions
 from rowcall.connectors.warehouse.stores.records import KEY
-from rowcall.connectors.warehouse.stores.versions import keys_removed_by, keys_with, live_contents
+from rowcall.connectors.warehouse.stores.versions import keys_with, live_contents
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.definitions.builtin import LEGAL_ENTITY, built_in
 from rowcall.contracts.errors import FileRefusedError
@@ -44,15 +44,15 @@ def check_records(history: DatasetHistory, folded: list[Folded]) -> None:
 def _check_removals_stand(history: DatasetHistory) -> None:
     """Refuses to bring back, unasked, what a file removed when its source was still a snapshot."""
     batch, listings, dataset = history.batch, history.listings, history.store.dataset
-    has_parents = any(mapping.declared.parent_key for mapping in batch.mappings if mapping.dataset.id == dataset.id)
-    if listings.lists_all or has_parents or listings.parents is not None or dataset not in batch.datasets:
+    if listings.lists_all or dataset not in batch.datasets:
         return
-    if count := keys_removed_by(history.store, batch.revision.revision).n_unique():
+    # A whole file's removals stand before its first row.
+    past = history.store.matching(["_withdrawn_by"], pl.Series("_order", [batch.first_order]), history.store.past)
+    if count := past["_withdrawn_by"].null_count():
         raise FileRefusedError.of(
             "removals_undone",
             f"The file removed {counted(count, 'record')} from {dataset.id} by lacking them, which it would not do with"
-            " today's `mode` and `parent_key`. To undo those removals, load it with `--force`. To keep them, backfill"
-            " only later dates.",
+            " today's `mode`. To undo those removals, load it with `--force`. To keep them, backfill only later dates.",
         )
 
 

@@ -317,6 +317,7 @@ def test_doubled_line_ends_make_no_notes_of_many_last_records(space):
     space.table(STOCK, key=["item"])
     content = "item,qty\nbolt,1\n" + "".join(f"{item},\n" for item in ("nut", "pin", "cog", "rod", "tap", "key"))
     assert space.counts(content.replace("\n", "\r\r\n")) == {"read": 7, "created": 7}
+    assert space.counts("item,qty\n\nawl,\n\nbit,\n\ncap,\n\n", "g.csv") == {"read": 3, "created": 3}
 
 
 def test_what_an_api_says_beside_its_records_is_no_rival_to_them(space):
@@ -327,6 +328,8 @@ def test_what_an_api_says_beside_its_records_is_no_rival_to_them(space):
     assert space.ingest()["status"] == "completed"
     assert space.column("select item from t order by 1") == ["i0", "i1", "i2"]
     assert "`records_at`" in space.refusal('{"data": [], "results": [{"item": "x", "qty": 1}]}', "f.json")
+    renamed = {"rows": [["item", "count"], ["a", 1]], "meta": [{"item": "x", "qty": 1}]}
+    assert "`records_at`" in space.refusal(json.dumps(renamed), "g.json")
 
 
 def test_a_wrapper_with_the_keys_of_its_records_is_not_taken_for_the_only_one(space):

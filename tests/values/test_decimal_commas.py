@@ -70,6 +70,13 @@ SUMS = {
     '{{ msg.qty | times: "2.500" }}': "25",
     "{% capture rate %} 1.075 {% endcapture %}{{ msg.qty | times: rate }}": "10.75",
     '{{ msg.price | replace: ",", "." | split: "+" | sum }}': "1.859",
+    '{% assign rate = "2.500" %}{{ msg.qty | times: rate }}': "25",
+    '{{ msg.none | default: "1.075" | times: msg.qty }}': "10.75",
+    '{{ msg.owed | replace: ",", "." | times: msg.qty }}': "-18.59",
+    '{{ msg.owed | replace: ",", "." }}': "-1.859",
+    '{{ msg.early | remove: "." | replace: ",", "." }}': "1.202",
+    "{{ msg.spaced | remove: ' ' | times: 1 }}": "3500",
+    "{{ msg.stock }}": "2500",
     "{{ msg.stock | times: 2 }}": "5000",
     '{{ msg.stock | replace: ",", "." | times: 2 }}': "5000",
 }
@@ -81,7 +88,9 @@ def test_arithmetic_tells_a_dot_that_the_template_wrote_from_a_thousands_mark(sp
     space.dataset("t", {"id": "string"} | dict.fromkeys(fields, PRICE["p"]))
     space.mapping("m", "t", {"id": "{{ msg.id }}"} | fields)
     space.source("m", decimal_mark=",")
-    space.load("id;price;qty;stock\n" + "".join(f"{key};1,859;10;2.500\n" for key in "abcd"))
+    # The last cells have the digits of others within their own.
+    row = "1,859;10;2.500;;(1,859);1,202;3. 500;15.01.2026;21.075,00;12,500"
+    space.load("id;price;qty;stock;none;owed;early;spaced;day;x;y\n" + "".join(f"{key};{row}\n" for key in "abcd"))
     assert space.rows(f"select {', '.join(fields)} from t") == [tuple(map(Decimal, SUMS.values()))] * 4
 
 
@@ -92,4 +101,13 @@ def test_a_replaced_comma_is_not_guessed_at_where_the_row_has_those_digits_with_
     space.source("m", decimal_mark=",")
     space.load("id;p;total\na;1,859;1.859,00\nb;1,859;18,59\n")
     assert space.rows("select id, p from t") == [("b", Decimal("1.859"))]
-    assert "drop that `replace`" in space.rejections()[0]["message"]
+    assert "with no `replace`" in space.rejections()[0]["message"]
+
+
+@pytest.mark.parametrize("options", [{}, {"decimal_mark": ","}])
+def test_digits_that_a_json_row_has_as_text_and_as_a_number_are_not_guessed_at(space, options):
+    space.dataset("t", PRICE)
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "p": "{{ msg.p }}"})
+    space.source("m", **options)
+    space.load('{"id":"a","p":"1.250","kg":1.250}\n{"id":"b","p":"12,50"}\n', "f.jsonl")
+    assert space.rejected() == [(1, "ambiguous_number")]

@@ -49,7 +49,9 @@ def read_table(header: Header, layout: Layout, rows: Rows, options: ReadOptions)
         outline.skipped_rows = _rows_at(passed_over, rows)
     early = _early_rows(records, rows, header.last_line)
     blocks = without_trailer(chain(early, rows_after(start)), layout, options, outline)
-    return Reading(layout, marking_notes(blocks, layout) if source.totals_row == "reject" else blocks, outline)
+    if source.totals_row == "reject":
+        blocks = marking_notes(blocks, layout, header.last_line + 1)
+    return Reading(layout, blocks, outline)
 
 
 def _with_names(layout: Layout, rows: Callable[[], Blocks], options: ReadOptions) -> tuple[Layout, dict[str, int]]:

@@ -12,6 +12,7 @@ NO_RECORD = (
     " `totals_row: load` on the source."
 )
 FOOTER_ROWS = 5
+_LAST_ROWS = FOOTER_ROWS + 2
 _DAY = r"[0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{1,4}|[0-9]{1,2}[- ][A-Za-zÀ-ž]{3,9}[- ][0-9]{2,4}"
 # These words are also names of shops and products, so a row with one must also be shaped like a footer.
 WORDS = (
@@ -62,8 +63,11 @@ def are_totals(rows: pl.Series, layout: Layout) -> pl.Series:
     return is_totals.gather(placement(rows.len(), suspects.arg_true())).fill_null(False)
 
 
-def marking_notes(blocks: Blocks, layout: Layout) -> Blocks:
-    """Give a deferred error to the notes at the file's end: rows of one cell, below totals or an empty line."""
+def marking_notes(blocks: Blocks, layout: Layout, first_line: int) -> Blocks:
+    """Give a deferred error to the notes at the file's end: rows of one cell, below totals or an empty line.
+
+    `first_line` is the one under the header.
+    """
 
     def marked(last: pl.DataFrame) -> pl.DataFrame:
         cells = layout.grammar.cells(layout.grammar.standard(last[ORIGINAL]))
@@ -74,10 +78,11 @@ def marking_notes(blocks: Blocks, layout: Layout) -> Blocks:
         # A record with only its key also has one cell. Tell it from a note by its look: one word with a digit in it.
         is_text = ~filled.list.first().str.contains(r"^\S*\d\S*$")
         next_line = pl.col(LINE) + pl.col(ORIGINAL).str.count_matches("\r\n?|\n") + 1
-        empty_above = pl.col(LINE).cast(pl.Int64) - next_line.shift()
+        is_whole_table = last.height < _LAST_ROWS
+        empty_above = pl.col(LINE).cast(pl.Int64) - next_line.shift(fill_value=first_line if is_whole_table else None)
         # Some files have an empty line after every row. Rows too far from the end to be notes show that too.
         may_be_note = pl.lit(is_lone) & (pl.int_range(pl.len()) >= last.height - FOOTER_ROWS)
-        is_apart = empty_above > empty_above.filter(~may_be_note).min().fill_null(0)
+        is_apart = empty_above > empty_above.filter(~may_be_note | (pl.int_range(pl.len()) == 0)).min().fill_null(0)
         starts = pl.lit(are_totals(last[ORIGINAL], layout)).shift() | (is_apart & is_text)
         # A database shell prints a count, such as `(3 rows)`, right under the rows, in a line with no separator.
         is_bare = (cells.list.len() == 1) & last[ORIGINAL].str.contains(r"\S \S") & bool(layout.has_last_line_end)
@@ -86,4 +91,4 @@ def marking_notes(blocks: Blocks, layout: Layout) -> Blocks:
         is_note = (starts.fill_null(False) & only_lone_from_here).cum_max()
         return last.with_columns(pl.when(is_note).then(pl.lit(NO_RECORD)).alias(DEFERRED_ERROR))
 
-    return with_last_rows_changed(blocks, FOOTER_ROWS + 2, marked) if layout.needed_cells > 1 else blocks
+    return with_last_rows_changed(blocks, _LAST_ROWS, marked) if layout.needed_cells > 1 else blocks

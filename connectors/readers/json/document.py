@@ -22,6 +22,7 @@ _SPACE = re.compile(f"[{WHITE}]*")
 _NOTHING = re.compile(rf"[{WHITE}]*\Z")
 _NEXT_RECORD = re.compile(rf"[{WHITE}]*[\[,][{WHITE}]*(?=\{{)")
 _HEADER = re.compile(rf"\[[{WHITE}]*(?=\[)")
+_SORT_ORDER = re.compile(r'(?i)\[\s*\[\s*"[^"]*"\s*,\s*"(?:asc|desc)(?:ending)?"\s*\]')
 _EMPTY = re.compile(rf"\[[{WHITE}]*\]")
 _RECORDS_SAMPLED = 100
 _decode = json.JSONDecoder(parse_int=str).raw_decode
@@ -98,8 +99,8 @@ class JsonDocument:
             self.arrays.empty.add(pointer)
         elif pointer not in self.arrays.full and ((keys := self._first_keys()) is not None or not pointer):
             fit = self.arrays.full[pointer] = self.options.fit(keys or [])
-            if _HEADER.match(self.text, self.position):
-                self.arrays.tables.add(pointer)
+            if _SORT_ORDER.match(self.text, self.position):
+                self.arrays.orders.add(pointer)
             if self.target is None and (fit.is_whole or not pointer):
                 self.target = pointer
 

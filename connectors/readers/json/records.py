@@ -13,6 +13,7 @@ from rowcall.contracts.parsing.column_names import is_name
 
 _MOST_LISTED = 5
 _is_an_aside = re.compile("(?i)errors|failures|warnings|links").fullmatch
+_is_often_empty = re.compile("(?i)messages|notices|included|includes").fullmatch
 _is_usual_for_records = re.compile("(?i)data|results?|records|rows|items").fullmatch
 
 
@@ -24,8 +25,8 @@ class Arrays:
     empty: set[str] = field(default_factory=set)
     full: dict[str, HeaderMatch] = field(default_factory=dict)
     """The arrays that hold objects, and how well their keys match the mappings."""
-    tables: set[str] = field(default_factory=set)
-    """Those of `full` that start with a list of names, which may be a header."""
+    orders: set[str] = field(default_factory=set)
+    """Those of `full` that look like a sort order, `[["name", "desc"]]`, as well as like a header."""
     passed_over: dict[str, int] = field(default_factory=dict)
     """The arrays that were not read, and how many objects each holds."""
 
@@ -41,8 +42,7 @@ class Arrays:
             return None
         fitting = [pointer for pointer, fit in self.full.items() if fit.found or fit.is_whole]
         if any(self.full[pointer].is_whole for pointer in fitting):
-            # A list that only names some columns, as `"sort": [["name", "desc"]]` does, is no rival.
-            fitting = [pointer for pointer in fitting if self.full[pointer].is_whole or pointer not in self.tables]
+            fitting = [pointer for pointer in fitting if self.full[pointer].is_whole or pointer not in self.orders]
         fitting = candidates if len(candidates) == 1 else fitting
         if len(fitting) == 1:
             is_clear = self.full[fitting[0]].is_whole or len(candidates) == 1
@@ -54,11 +54,10 @@ class Arrays:
     def _may_be_errors(self, pointer: str, source: Source) -> bool:
         """Whether an array with mapped keys may list errors: it has a name like `errors`, or a rival array is empty."""
         *parent, name = pointer_parts(pointer) or [""]
-        own_names = (source.id, *source.mappings)
+        own_names = _own_names(source)
         empty = (parts for parts in map(pointer_parts, self.empty) if not _is_an_aside(parts[-1]))
-        beside = [parts[-1] for parts in empty if parts[:-1] == parent or parts[-1] in own_names]
         has_rival = any(
-            other in own_names or _is_usual_for_records(other) or not _is_usual_for_records(name) for other in beside
+            parts[-1] in own_names or (parts[:-1] == parent and not _is_often_empty(parts[-1])) for parts in empty
         )
         return (has_rival or bool(_is_an_aside(name))) and self.full[pointer].found > 0 and name not in own_names
 
@@ -66,6 +65,10 @@ class Arrays:
         where = f"at `{target}`" if target else "of records"
         others = f" It has others{_listed(self.met)}." if self.met else ""
         return refusal("records_not_found", f"The file has no array {where}.{others} Check `records_at`.")
+
+
+def _own_names(source: Source) -> list[str]:
+    return [source.id, *source.mappings]
 
 
 def is_a_row(first: dict[str, Any], options: ReadOptions) -> bool:
@@ -83,7 +86,7 @@ def rivals_of_lone_row(row: dict[str, Any], options: ReadOptions) -> dict[str, i
 
     If one is named like the records, the object may as well be their wrapper, and the file is refused.
     """
-    found, own_names = options.fit(list(row)).found, (options.source.id, *options.source.mappings)
+    found, own_names = options.fit(list(row)).found, _own_names(options.source)
     unread = _arrays({key: value for key, value in row.items() if not options.fit([key]).found})
     rivals = {path: array for path, array in unread.items() if array and options.fit(list(array[0])).found == found > 0}
     if any(_is_usual_for_records(path[-1]) or path[-1] in own_names for path in rivals):
