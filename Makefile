@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 DBT := $(VENV)/dbt
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-slow test-tools bench support-table
+.PHONY: demo test lint test-quick test-slow test-tools bench support-table
 
 demo: $(VENV)/installed
 	rm -rf demo
@@ -12,11 +12,15 @@ demo: $(VENV)/installed
 	cp demo/later/* demo/inbox/
 	$(BIN)/rowcall ingest -C demo || test $$? -eq 3  # 3: the second file has bad rows on purpose
 
-test: $(VENV)/installed-dev
+test: lint test-quick
+
+lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-quick: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses 3 -m 'not slow'
 
 test-tools: $(VENV)/installed-dev $(DBT)/installed

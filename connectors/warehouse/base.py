@@ -192,7 +192,8 @@ class Warehouse(ABC):
         return []
 
     def frame(self, query: Query) -> pl.DataFrame:
-        return pl.concat([pl.DataFrame(schema=schema_of(query.selected_columns)), *self.frames(query)])
+        frames = list(self.frames(query))
+        return pl.concat(frames) if frames else pl.DataFrame(schema=schema_of(query.selected_columns))
 
     def integers(self, query: Query) -> pl.DataFrame:
         """Fetch very many rows of integers faster than `frame`, in any order. The first column is never null."""

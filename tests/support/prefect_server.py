@@ -1,6 +1,7 @@
 """A real Prefect server on loopback."""
 
 import os
+import ssl
 import subprocess
 import sys
 import time
@@ -9,6 +10,9 @@ from contextlib import suppress
 import httpx
 
 from tests.support.postgres import free_port
+
+# The server is plain HTTP, and loading the certificates for each probe would take longer than its answer.
+_DIRECT = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 
 
 def until(probe, seconds=90):
@@ -38,13 +42,13 @@ class Api:
     def post(self, path, **body):
         def answer():
             # On SQLite, the server says 503 while its database is busy. Prefect's own client asks again too.
-            response = httpx.post(f"{self.url}/{path}", json=body, trust_env=False, timeout=60)
+            response = httpx.post(f"{self.url}/{path}", json=body, **_DIRECT, timeout=60)
             return response.status_code != 503 and response
 
         return until(answer).raise_for_status().json()
 
     def is_up(self):
-        return httpx.get(f"{self.url}/health", trust_env=False).is_success
+        return httpx.get(f"{self.url}/health", **_DIRECT).is_success
 
     def runs(self, **flow_runs):
         return self.post("flow_runs/filter", sort="START_TIME_DESC", flow_runs=flow_runs)

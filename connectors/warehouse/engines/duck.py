@@ -160,7 +160,8 @@ class DuckWarehouse(Warehouse):
         self.make_room(len(schema))
         with self._querying():
             for batch in self.connection.sql(sql, params=parameters).to_arrow_reader(most_rows):
-                yield pl.DataFrame(batch.rename_columns(schema.names())).cast(schema)
+                rows = pl.DataFrame(batch.rename_columns(schema.names()))
+                yield rows if rows.schema == schema else rows.cast(schema)
 
     def append(self, table: sa.Table, rows: pl.DataFrame, **constants: object) -> None:
         # In slices, since the memory limit rises for good with what is staged at once.
@@ -173,8 +174,9 @@ class DuckWarehouse(Warehouse):
     def staged(self, rows: pl.DataFrame, columns: Sequence[sa.ColumnElement[Any]]) -> Iterator[sa.FromClause]:
         self.make_room(rows.width, rows.estimated_size())
         name = f"% staged {next(self._names)}"
-        # DuckDB's times are microseconds, and Arrow's from Polars are nanoseconds.
-        rows = rows.with_columns(pl.selectors.by_dtype(pl.Time).dt.to_string("%T%.f"))
+        if pl.Time in rows.dtypes:
+            # DuckDB's times are microseconds, and Arrow's from Polars are nanoseconds.
+            rows = rows.with_columns(pl.selectors.by_dtype(pl.Time).dt.to_string("%T%.f"))
         arrow = _ReleasableTable(rows.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()))
         with self.turn(), translated():
             self.connection.register(name, arrow)

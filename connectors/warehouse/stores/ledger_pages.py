@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 import polars_hash
 import sqlalchemy as sa
+from pyarrow import ipc
 
 from rowcall.connectors.warehouse.base import Condition, Warehouse
 from rowcall.connectors.warehouse.sqltypes import schema_of
@@ -58,9 +59,16 @@ def packed(entries: pl.DataFrame) -> bytes:
     return content.getvalue()
 
 
+def _columns(page: dict[str, Any], names: list[str]) -> pl.DataFrame:
+    """Some columns of a fetched page. Arrow opens a small one several times as fast as Polars does."""
+    stored = ipc.open_file(page["entries"]).schema.names
+    options = ipc.IpcReadOptions(included_fields=list(map(stored.index, names)), use_threads=False)
+    return pl.DataFrame(ipc.open_file(page["entries"], options=options).read_all())
+
+
 def contents(page: dict[str, Any]) -> pl.Series:
     """The content id of each of a fetched page's entries."""
-    return pl.read_ipc(page["entries"], columns=[CONTENT]).to_series().cast(pl.Int64)
+    return _columns(page, [CONTENT]).to_series().cast(pl.Int64)
 
 
 def unpacked(page: dict[str, Any], wanted: pl.Series | None) -> pl.DataFrame:
@@ -70,7 +78,7 @@ def unpacked(page: dict[str, Any], wanted: pl.Series | None) -> pl.DataFrame:
     if is_wanted is not None and not is_wanted.any():
         return STORED_ENTRY.to_frame()
     rising = ["_order", "_line", "occurred_at"]
-    rows = pl.read_ipc(page["entries"], columns=["_step", *rising]).cast(pl.Int64)
+    rows = _columns(page, ["_step", *rising]).cast(pl.Int64)
     rows = rows.with_columns(content_ids, pl.col(rising).cum_sum())
     rows = rows if is_wanted is None or is_wanted.all() else rows.filter(is_wanted)
     line = pl.col("_line") + pl.col("_order") % PLACES
