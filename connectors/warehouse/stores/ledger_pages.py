@@ -62,7 +62,7 @@ def packed(entries: pl.DataFrame) -> bytes:
 def _columns(page: dict[str, Any], names: list[str]) -> pl.DataFrame:
     """Some columns of a fetched page. Arrow opens a small one several times as fast as Polars does."""
     stored = ipc.open_file(page["entries"]).schema.names
-    options = ipc.IpcReadOptions(included_fields=list(map(stored.index, names)), use_threads=False)
+    options = ipc.IpcReadOptions(included_fields=list(map(stored.index, names)))
     return pl.DataFrame(ipc.open_file(page["entries"], options=options).read_all())
 
 
