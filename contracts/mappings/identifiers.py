@@ -24,7 +24,15 @@ ALL_PARTS = (*PARTS, COUNTRY)
 COMPACT_PARTS = pl.Schema(dict.fromkeys(("uri", "id_type", COUNTRY), pl.Categorical()))
 """The types of those parts in memory: categorical, since a batch has few distinct values of them."""
 
-_PLACEHOLDER = r"(?i)^(?:n/?a|#n/a|n\.a\.?|null|nil|none|nan|unknown|undefined|-1|[-0 ._?/]*)$"
+_NO_VALUE = (
+    r"n/?a|n\.a\.?|null|nil|none|nan|unknown|unk|undefined|tbd|tba|blank|empty|missing|pending|declined|refused"
+    r"|not[ _-]?(?:available|applicable|provided|given|known|set)"
+)
+_FROM_PROGRAMS = r"\\N|-1|\[object Object\]|#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!)"
+_MARK = r"[\s\pP[:punct:]]"
+_FILLER = rf"[0{_MARK}]*|{_MARK}*(?:(?:x{_MARK}*){{3,}}|(?:9{_MARK}*){{9,}})"
+_NO_EMAIL = r"(?:none|unknown|declined|refused|no[._-]?e?-?mail)@.*|(?:no|n/?a)@(?:e?mail|none|no|na)\.[a-z]+"
+_PLACEHOLDER = rf"(?i)^(?:[(<\[]?(?:{_NO_VALUE})[)>\]]?|{_FROM_PROGRAMS}|{_FILLER}|{_NO_EMAIL})$"
 _NAMIBIA = "NA"
 NOT_PLAIN = "[^ -~]"
 """Matches every value that `normalized` may change, once it is trimmed."""

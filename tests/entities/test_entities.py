@@ -73,6 +73,19 @@ def test_placeholders_blocked_values_and_blank_types(linked):
     ] * len(junk)
 
 
+def test_what_stands_for_no_value_joins_no_strangers(space):
+    stand_ins = ["TBD", "\\N", "(null)", "<NA>", "Not Provided", "#REF!", "[object Object]", "(000) 000-0000", "***"]
+    stand_ins += ["XXX-XX-XXXX", "999-99-9999", "\u2014", "none@none.com", "No.Email@shop.example", "no@email.com"]
+    real = ["9999", "XX", "X1", "N", "TBD-7", "nat", "na@shop.example", "anemail@none.example", "100", "\u4e2d"]
+    space.dataset("t", {"id": "string"})
+    space.mapping("m", "t", None, mdm_input_config=subject("p", required=False))
+    space.source("m")
+    space.load("id,p\n" + "".join(f"{side} {value},{value}\n" for value in stand_ins + real for side in "ab"))
+    joined = space.column("select min(id) from t where legal_entity_id is not null group by legal_entity_id")
+    assert sorted(joined) == sorted(f"a {value}" for value in real)
+    assert space.column("select count(*) from t") == [2 * len(stand_ins + real)]
+
+
 def test_blocking_a_value_undoes_its_merges(linked):
     link(linked, 1, a="patient:1 phone:555", b="crm:1 phone:555")
     linked.settings(identity={"blocked": ["555"]})
