@@ -17,6 +17,7 @@ from rowcall.connectors.readers.block import Blocks, Layout
 from rowcall.connectors.second_process import SecondProcess
 from rowcall.connectors.threads import running_ahead
 from rowcall.contracts.definitions.settings import Settings, from_environment
+from rowcall.contracts.definitions.source import READING_OPTIONS
 from rowcall.contracts.errors import RowcallError, UsageError
 from rowcall.flows.block import map_block
 from rowcall.tasks.batch import Batch
@@ -29,6 +30,11 @@ log = logging.getLogger("rowcall")
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
+_FOR_MAPPING = (
+    *("id", "declared_uri", "mappings", "mode", "occurred_at", "checks", "aliases", "optional_columns", "trailer"),
+    *("totals_row", "cut_off_row", "doubtful_quotes", *READING_OPTIONS),
+)
+"""The keys of a source that workers get. Any other may hold an address, and so a secret."""
 # Starting a process takes as long as loading two small files, which a run with few would not win back.
 _STARTS_AT_FILE, _TAKES_OVER_AT_FILE = 8, 10
 
@@ -80,8 +86,10 @@ class Workers:
 
 def without_secrets(batch: Batch) -> Batch:
     """The batch as workers get it, without the source's credentials or the warehouse's."""
-    addresses: dict[str, Any] = {"path": [], "archive": None, "manifest": None, "parts": bool(batch.source.parts)}
-    source = batch.source.model_copy(update={**addresses, "storage_options": {}, "archive_options": {}})
+    source = batch.source.model_copy()
+    # Taken out rather than set to its default, so that reading a key that is not listed fails at once.
+    for name in vars(source).keys() - _FOR_MAPPING:
+        del vars(source)[name]
     settings = Settings(timezone=batch.settings.timezone, identity=batch.settings.identity)
     return replace(batch, source=source, settings=settings, witness=batch.witness and without_secrets(batch.witness))
 
