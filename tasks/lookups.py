@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import polars as pl
 
-from rowcall.connectors.readers.block import ORIGINAL
+from rowcall.contracts.columns.cells import Cells
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.series import is_blank, places_in, repeat
 from rowcall.contracts.columns.structures import Objects
 from rowcall.contracts.definitions.builtin import IDENTIFIERS, is_keyed_by_subject
 from rowcall.contracts.liquid.analysis import LOOKUP, Path
+from rowcall.contracts.liquid.options import ROW_TEXT
 from rowcall.contracts.mappings.lookups import Lookup
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.types import conversion
@@ -29,6 +30,8 @@ def with_lookups(batch: Batch, rows: Rows) -> Rows:
         table, problems = batch.lookups[lookup.dataset.id], Problems(rows.height)
         records[lookup.name] = table.records.take(_join(rows, lookup, table, problems))
         rows = replace(rows, variables=rows.variables | {LOOKUP: Objects.of(rows.height, records)})
+        if ROW_TEXT in rows.variables:
+            rows = replace(rows, variables=rows.variables | {ROW_TEXT: Cells(rows.texts(rows.mapping.reads))})
         if problems.frames:
             rows = replace(rows, origin=rows.origin.with_columns(problems.firsts().alias(miss_column(lookup))))
     return rows
@@ -42,7 +45,8 @@ def _join(rows: Rows, lookup: Lookup, table: LookupTable, problems: Problems) ->
         rendered = template.render(rows.height, rows.variables, setting)
         problems.add_failures("enrich", FAILED, f"The key of the lookup `{lookup.name}`: " + rendered.failures + ".")
         optional = field.model_copy(update={"required": False})
-        values, row_errors = conversion.convert(rendered.values, optional, setting.locale, rows.origin[ORIGINAL])
+        texts = rows.texts(template.analysis.everything.reads)
+        values, row_errors = conversion.convert(rendered.values, optional, setting.locale, texts)
         for mask, code, message in row_errors:
             reason = f"The lookup `{lookup.name}` finds no record in {name}, whose `{field.name}` " + message + "."
             # A key with two readings may well have a record, so nil would be wrong.

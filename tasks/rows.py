@@ -1,18 +1,20 @@
 """Rows on their way through one mapping, and the problems that they meet."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import polars as pl
 
+from rowcall.connectors.readers.block import ORIGINAL
 from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.series import placement, repeat
-from rowcall.contracts.liquid.analysis import Path
+from rowcall.contracts.liquid.analysis import LOOKUP, Path
 from rowcall.contracts.liquid.options import RenderOptions
 from rowcall.contracts.mappings.lookups import Lookup
 from rowcall.contracts.mappings.mapping import Mapping
 from rowcall.contracts.outcomes import STAGES
+from rowcall.contracts.parsing import dots
 
 STAGE = pl.Enum(STAGES)
 _PROBLEM = pl.Schema({"row": pl.UInt32(), "stage": STAGE, **dict.fromkeys(("code", "field", "message"), pl.String())})
@@ -42,6 +44,15 @@ class Rows:
     @property
     def height(self) -> int:
         return self.origin.height
+
+    def texts(self, reads: Collection[Path]) -> pl.Series:
+        """Each row's original, with what these paths look up. They show what the dot of a `1.234` is."""
+        if self.file_setting.locale.trusts_dot or LOOKUP not in self.variables:
+            return self.origin[ORIGINAL]
+        found, fields = self.variables[LOOKUP], self.mapping.lookups.fields_in(reads)
+        is_looked_up = bool(fields) and all(path[0] == LOOKUP for path in reads)
+        own = repeat("", self.height) if is_looked_up else self.origin[ORIGINAL]
+        return dots.with_found(own, [found.member(lookup.name).member(field.name) for lookup, field in fields])
 
     def misses(self, reads: Iterable[Path]) -> pl.Series:
         """Whether each row lacks what these paths read, because a required lookup missed or a lookup's key failed."""

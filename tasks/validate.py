@@ -23,7 +23,7 @@ from rowcall.contracts.liquid.conditions import scalar_text
 from rowcall.contracts.liquid.filters.clock import CENTURY_ADVICE
 from rowcall.contracts.liquid.options import UNREADABLE
 from rowcall.contracts.parsing.numbers import SHORTENED_ADVICE, SHORTENED_ID
-from rowcall.contracts.types import conversion
+from rowcall.contracts.types import NUMBERS, conversion
 from rowcall.contracts.types.base import RowError
 from rowcall.tasks.batch import Batch
 from rowcall.tasks.rows import Problems, Rows
@@ -93,10 +93,11 @@ def typed(
     Rows outside `only` get null and no error.
     """
     written, mapping = record.member(field.name), rows.mapping
-    locale = rows.setting.locale
-    if not locale.trusts_dot and mapping.transform:
-        locale = replace(locale, dotted_texts=mapping.transform.outline.lineage_of(field.name).dotted)
-    values, row_errors = conversion.convert(written, field, locale, rows.origin[ORIGINAL])
+    locale, texts = rows.setting.locale, rows.origin[ORIGINAL]
+    if not locale.trusts_dot and mapping.transform and field.type in NUMBERS:
+        lineage = mapping.transform.outline.lineage_of(field.name)
+        locale, texts = replace(locale, dotted_texts=lineage.dotted), rows.texts(lineage.reads)
+    values, row_errors = conversion.convert(written, field, locale, texts)
     if field.name == "date_of_birth" and (stage == "mdm" or mapping.writes_entities):
         row_errors = [*row_errors, _unborn(rows, values)]
     if row_errors and field.name in (mapping.blankable_entity_fields if stage == "mdm" else mapping.blankable_fields):

@@ -198,9 +198,9 @@ class Analysis:
         return lineage
 
     def _note_operand(self, place: tuple[int, int], operand: Expression, lineage: Lineage) -> None:
-        # A value of the row or of a lookup, taken as it is, still shows whether it is text or a number.
-        if not isinstance(operand, syntax.Variable) or operand.name in self.assigned:
-            is_looked_up = any(path[0] == LOOKUP for path in lineage.reads)
+        is_looked_up = any(path[0] == LOOKUP for path in lineage.reads)
+        # A value of the row, taken as it is, still shows whether it is text or a number.
+        if is_looked_up or not isinstance(operand, syntax.Variable) or operand.name in self.assigned:
             origin = Origin(lineage.dotted, bool(lineage.dotted) or is_looked_up, is_constant=not lineage.reads)
             self.operands[place] = origin
 

@@ -2,23 +2,29 @@
 
 As the file's own text, it may be over a thousand. As a JSON number, or where a template wrote it, its dot is decimal.
 Templates pass on only text, so the row's original shows which it was. A decimal dot is marked by one more zero.
+Text that a lookup found comes from another file, so neither reading is safe.
 """
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
 
+from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.jsontext import STRING
-from rowcall.contracts.columns.series import repeat, where
+from rowcall.contracts.columns.series import joined, repeat, where
+from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.parsing import Locale
 
 GROUPED = r"^([^0-9]*)([1-9][0-9]{0,2}\.[0-9]{3})([^0-9]*)$"
 """Matches such digits, with any sign or currency around them."""
 UNCLEAR_ADVICE = (
     "could have a thousands mark or a decimal dot, since the row or the template has its digits both ways; give the"
-    " cell straight to arithmetic, as in `{{ msg.price | times: 1 }}`, with no `replace`, and write constants unquoted"
+    " cell straight to arithmetic, as in `{{ msg.price | times: 1 }}`, with no `replace`, write constants unquoted, and"
+    " declare a field that is looked up as a number"
 )
+_FOUND, _TEXT, _NUMBER = "\0found", " text ", " number "
 _WITH_DOTS, _WITH_COMMA = r"[1-9][0-9]*(?:\.[0-9]+)*", "[1-9][0-9]*,[0-9]+"
 
 
@@ -33,27 +39,42 @@ class Origin(NamedTuple):
     """Whether it reads nothing of the row."""
 
 
+def with_found(originals: pl.Series, looked_up: Sequence[Column]) -> pl.Series:
+    """The rows' originals, followed by any such digits that their lookups found, and whether as a text or a number."""
+    found = [
+        label + where(values.is_kind(kind), values.text).str.extract(GROUPED, 2) + ";"
+        for values in looked_up
+        for label, kind in ((_TEXT, Kind.STRING), (_NUMBER, Kind.NUMBER))
+    ]
+    return joined([originals, _FOUND, *found], originals.len()) if found else originals
+
+
 def marked(text: pl.Series, originals: pl.Series, locale: Locale, origin: Origin) -> tuple[pl.Series, pl.Series]:
     """The texts with their decimal dots marked, and a mask of those that are unclear. `originals` are their rows."""
     is_grouped = text.str.contains(GROUPED)
     if not is_grouped.any():
         return text, repeat(False, text.len(), pl.Boolean)
-    row, digits = pl.col("row"), pl.col("text").str.extract(GROUPED, 2)
+    row, found = pl.col("row").str.splitn(_FOUND, 2).struct[0], pl.col("row").str.splitn(_FOUND, 2).struct[1]
+    digits = pl.col("text").str.extract(GROUPED, 2)
 
     def is_in(text: pl.Expr) -> pl.Expr:
         return text.str.extract_all(_WITH_DOTS).list.contains(digits)
 
+    def is_found_as(label: str) -> pl.Expr:
+        return found.fill_null("").str.contains(label + digits + ";", literal=True) & origin.may_be_made
+
     is_text, is_number = is_in(row), pl.lit(False)
     if locale.is_json:
         is_text, is_number = is_in(row.str.extract_all(STRING).list.join("")), is_in(row.str.replace_all(STRING, ""))
+    is_number, is_foreign = is_number | is_found_as(_NUMBER), is_found_as(_TEXT)
     is_written = digits.is_in(pl.Series(re.findall(_WITH_DOTS, " ".join(origin.texts)), dtype=pl.String).implode())
     is_constant = is_written & origin.is_constant
     if "." in origin.texts:
         is_written |= row.str.extract_all(_WITH_COMMA).list.contains(digits.str.replace(".", ",", literal=True))
     # With no `decimal_mark`, whatever is not marked is rejected as ambiguous.
     is_declared = locale.decimal_mark == ","
-    is_decimal = (~is_text & (is_number | (is_declared and origin.may_be_made))) | is_constant
-    is_unclear = ~is_decimal & is_text & (is_number | is_written) & is_declared
+    is_decimal = (~is_text & ~is_foreign & (is_number | (is_declared and origin.may_be_made))) | is_constant
+    is_unclear = ~is_decimal & (is_foreign | (is_text & (is_number | is_written))) & is_declared
     rows = pl.DataFrame({"row": where(is_grouped, originals), "text": where(is_grouped, text)})
     masks = rows.select(is_decimal=is_decimal, is_unclear=is_unclear).fill_null(False)
     return where(masks["is_decimal"], rows["text"].str.replace(GROUPED, "${1}${2}0${3}"), text), masks["is_unclear"]

@@ -111,3 +111,43 @@ def test_digits_that_a_json_row_has_as_text_and_as_a_number_are_not_guessed_at(s
     space.source("m", **options)
     space.load('{"id":"a","p":"1.250","kg":1.250}\n{"id":"b","p":"12,50"}\n', "f.jsonl")
     assert space.rejected() == [(1, "ambiguous_number")]
+
+
+@pytest.mark.parametrize("use", ["", " | times: 1", " | strip | plus: 0"])
+@pytest.mark.parametrize(("kind", "loaded"), [("string", {"b": "2.5"}), (PRICE["p"], {"a": "1.075", "b": "2.5"})])
+def test_a_looked_up_dot_is_decimal_in_a_number_and_unclear_in_text(space, use, kind, loaded):
+    space.dataset("rates", {"id": "string", "rate": kind})
+    space.dataset("t", PRICE | {"own": PRICE["p"]})
+    fields = {"id": "{{ msg.id }}", "p": "{{ lookup.r.rate" + use + " }}", "own": "{{ msg.own | strip | times: 1 }}"}
+    space.mapping("m", "t", fields, lookups={"r": {"dataset": "rates", "key": "{{ msg.id }}"}})
+    space.source("m", decimal_mark=",")
+    space.source("rates", name="x", path="rates.csv")
+    space.write("rates.csv", "id,rate\na,1.075\nb,2.5\n" if kind != "string" else 'id,rate\na,1.075\nb,"2,5"\n')
+    space.load("id;own\na;1.076\nb;1.076\n")
+    assert space.rows("select id, p, own from t order by id") == [
+        (key, Decimal(rate), Decimal(1076)) for key, rate in loaded.items()
+    ]
+    assert ["looked up as a number" in row["message"] for row in space.rejections()] == [True] * (2 - len(loaded))
+
+
+@pytest.mark.parametrize(
+    ("price", "options", "loaded"),
+    [
+        ("{{ lookup.r.p }}", {"decimal_mark": ","}, ["2.5"]),
+        ("{{ lookup.r.p }}", {}, ["2.5"]),
+        ("{{ lookup.r.p | times: 2 }}", {"decimal_mark": ","}, ["5"]),
+        ("{{ msg.count | strip | times: lookup.r.p }}", {"decimal_mark": ","}, ["6250"]),
+        ("{{ lookup.r.p | default: msg.count }}", {"decimal_mark": ","}, []),
+    ],
+)
+def test_a_looked_up_number_is_not_taken_for_the_same_digits_in_the_row(space, price, options, loaded):
+    space.dataset("rates", PRICE)
+    space.dataset("t", PRICE)
+    lookups = {"r": {"dataset": "rates", "key": "{{ msg.id }}"}}
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "p": price}, lookups=lookups)
+    space.source("m", **options)
+    space.source("rates", name="x", path="rates.csv")
+    space.write("rates.csv", "id,p\na,2.5\n")
+    space.load("id;count\na;2.500\n")
+    assert space.column("select p from t") == [*map(Decimal, loaded)]
+    assert space.rejected("code") == [("ambiguous_number",)] * (1 - len(loaded))
