@@ -323,10 +323,11 @@ def test_doubled_line_ends_make_no_notes_of_many_last_records(space):
 def test_what_an_api_says_beside_its_records_is_no_rival_to_them(space):
     space.table(STOCK, key=["item"])
     asides = [{"sort": [["item", "desc"]]}, {"meta": {"order": [["qty", "asc"]]}}, {"errors": [], "messages": []}]
+    asides.append({"meta": [], "facets": []})
     for number, aside in enumerate(asides):
         space.write(f"inbox/{number}.json", json.dumps(aside | {"data": [{"item": f"i{number}", "qty": 1}]}))
     assert space.ingest()["status"] == "completed"
-    assert space.column("select item from t order by 1") == ["i0", "i1", "i2"]
+    assert space.column("select item from t order by 1") == ["i0", "i1", "i2", "i3"]
     assert "`records_at`" in space.refusal('{"data": [], "results": [{"item": "x", "qty": 1}]}', "f.json")
     renamed = {"rows": [["item", "count"], ["a", 1]], "meta": [{"item": "x", "qty": 1}]}
     assert "`records_at`" in space.refusal(json.dumps(renamed), "g.json")

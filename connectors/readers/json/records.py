@@ -13,7 +13,7 @@ from rowcall.contracts.parsing.column_names import is_name
 
 _MOST_LISTED = 5
 _is_an_aside = re.compile("(?i)errors|failures|warnings|links").fullmatch
-_is_often_empty = re.compile("(?i)messages|notices|included|includes").fullmatch
+_is_often_empty = re.compile("(?i)messages|notices|included|includes|meta|metadata|facets|filters|deleted").fullmatch
 _is_usual_for_records = re.compile("(?i)data|results?|records|rows|items").fullmatch
 
 
