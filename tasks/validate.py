@@ -96,7 +96,7 @@ def typed(
     locale, texts = rows.setting.locale, rows.origin[ORIGINAL]
     if not locale.trusts_dot and mapping.transform and field.type in NUMBERS:
         lineage = mapping.transform.outline.lineage_of(field.name)
-        locale, texts = replace(locale, dotted_texts=lineage.dotted), rows.texts(lineage.reads)
+        locale, texts = replace(locale, origin=lineage.origin(is_operand=False)), rows.texts(lineage.reads)
     values, row_errors = conversion.convert(written, field, locale, texts)
     if field.name == "date_of_birth" and (stage == "mdm" or mapping.writes_entities):
         row_errors = [*row_errors, _unborn(rows, values)]

@@ -8,13 +8,14 @@ from rowcall.contracts.liquid.filters import FILTERS, arithmetic
 from rowcall.contracts.liquid.message import MESSAGE, ROW, ROW_ALONE
 from rowcall.contracts.liquid.operators import ORDERINGS
 from rowcall.contracts.liquid.syntax import Body, Expression, Literal
-from rowcall.contracts.parsing.dots import Origin
+from rowcall.contracts.parsing import Origin
 
 Path = tuple[str, ...]
 ITEM, ITEM_NUMBER = "item", "item_number"
 LOOKUP = "lookup"
 FOUND = "% found"
 """Ends the path of a test such as `if lookup.state`, which reads none of the record's fields."""
+_CUTTING = ("slice", "truncate", "remove", "replace", "join")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,19 @@ class Lineage:
 
     def used(self) -> "Lineage":
         return Lineage(self.reads | self.is_exactly, self.filters, self.can_fail, dotted=self.dotted)
+
+    @property
+    def is_looked_up(self) -> bool:
+        return any(path[0] == LOOKUP for path in self.reads)
+
+    def origin(self, is_operand: bool) -> Origin:
+        """Where the value's dot may come from, as an operand of arithmetic or else as a field.
+
+        A field gets numbers as text, such as an agent's, so only digits that were cut from a cell are surely the row's.
+        """
+        is_own = is_operand or any(name.startswith(_CUTTING) for name in self.filters)
+        is_made = bool(self.dotted) or self.is_looked_up
+        return Origin(self.dotted, is_made or not is_own, is_constant=not self.reads)
 
 
 _OF_ELEMENT = {ITEM: Lineage(is_exactly=frozenset({(ITEM,)})), ITEM_NUMBER: Lineage(reads=frozenset({(ITEM,)}))}
@@ -135,13 +149,14 @@ class Analysis:
                 place.lineage |= self._shape(shape, control, place)
                 return place.lineage
             case syntax.Text(text) if text:
+                self.everything |= _of_own_text(text)
                 return control | _of_own_text(text)
         return Lineage()
 
     def _shape(self, shape: syntax.JsonValue, control: Lineage, place: Outline) -> Lineage:
         if isinstance(shape, Literal):
             place.literals.append(shape.value)
-            return control
+            return control | _of_own_text(str(shape.value))
         if not isinstance(shape, syntax.Container):
             place.add_text(self.assignments, shape.body, self._steps(shape.body, Lineage(), place, None))
             return control | place.computed[-1]
@@ -182,8 +197,8 @@ class Analysis:
                 lineage, parts = Lineage(can_fail=sign in ORDERINGS), (left, right)
             case syntax.Logic(_, left, right) | syntax.Range(left, right):
                 lineage, parts = Lineage(), (left, right)
-            case Literal(str(text)):
-                return _of_own_text(text)
+            case Literal(value):
+                return _of_own_text(str(value))
             case _:
                 return Lineage()
         is_test = isinstance(expression, syntax.Logic) or (
@@ -198,11 +213,9 @@ class Analysis:
         return lineage
 
     def _note_operand(self, place: tuple[int, int], operand: Expression, lineage: Lineage) -> None:
-        is_looked_up = any(path[0] == LOOKUP for path in lineage.reads)
         # A value of the row, taken as it is, still shows whether it is text or a number.
-        if is_looked_up or not isinstance(operand, syntax.Variable) or operand.name in self.assigned:
-            origin = Origin(lineage.dotted, bool(lineage.dotted) or is_looked_up, is_constant=not lineage.reads)
-            self.operands[place] = origin
+        if lineage.is_looked_up or not isinstance(operand, syntax.Variable) or operand.name in self.assigned:
+            self.operands[place] = lineage.origin(is_operand=True)
 
     def _child(self, lineage: Lineage, key: Expression) -> Lineage:
         if not (isinstance(key, Literal) and isinstance(key.value, str)):

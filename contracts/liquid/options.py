@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 
-from rowcall.contracts.parsing import Locale
-from rowcall.contracts.parsing.dots import Origin
+from rowcall.contracts.parsing import Locale, Origin
 
 # Hidden variables, which filters are given and no template can name.
 OCCURRED_AT = "% occurred_at"

@@ -34,7 +34,7 @@ from rowcall.contracts.liquid.syntax import (
     Variable,
 )
 from rowcall.contracts.liquid.tracing import traced
-from rowcall.contracts.parsing import dots
+from rowcall.contracts.parsing import Origin, dots
 
 OPTIONS = "% setting"
 TOO_MANY_PASSES = f"loops and ranges may take {limits.LOOP_PASSES:,} steps for one row"
@@ -95,7 +95,7 @@ def _apply(expression: Call | Comparison, context: RenderContext, options: Rende
     return traced(expression, given, result, lambda masked: spec.call(options, masked, keywords), options)
 
 
-def _with_dot_marked(value: Any, origin: dots.Origin | None, row: str, options: RenderOptions) -> Any:
+def _with_dot_marked(value: Any, origin: Origin | None, row: str, options: RenderOptions) -> Any:
     """Keeps arithmetic from taking the decimal dot of an operand, or of its items, for a thousands mark."""
     if origin and isinstance(value, list):
         return [_with_dot_marked(item, origin, row, options) for item in value]

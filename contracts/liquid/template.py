@@ -27,7 +27,7 @@ from rowcall.contracts.liquid.inlining import Inliner
 from rowcall.contracts.liquid.options import RenderError, RenderOptions, TemplateError
 from rowcall.contracts.liquid.recording import JsonAssembler
 from rowcall.contracts.liquid.scope import Scope
-from rowcall.contracts.parsing.dots import Origin
+from rowcall.contracts.parsing import Origin
 
 
 class Mode(Enum):

@@ -1,7 +1,18 @@
 """Parses numbers, dates and times as people write them, and rejects text that is ambiguous."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
+
+
+class Origin(NamedTuple):
+    """Where a value's dot may come from, as far as its template shows."""
+
+    texts: frozenset[str] = frozenset()
+    """The template's own texts with a dot that may go into the value, such as the "." of a `replace`."""
+    may_be_made: bool = True
+    """Whether it may be anything but the row's own."""
+    is_constant: bool = False
+    """Whether it reads nothing of the row."""
 
 
 @dataclass(frozen=True)
@@ -19,8 +30,8 @@ class Locale:
     """Digits of a second past the sixth are dropped, rather than rejected."""
     is_json: bool = False
     """Whether its rows are JSON, whose numbers always have a decimal dot."""
-    dotted_texts: frozenset[str] = frozenset()
-    """The texts with a dot that a template may write into the field at hand."""
+    origin: Origin = Origin()  # noqa: RUF009
+    """Where a dot in the field at hand may come from."""
 
     @property
     def trusts_dot(self) -> bool:

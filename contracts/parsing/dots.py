@@ -7,7 +7,6 @@ Text that a lookup found comes from another file, so neither reading is safe.
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import polars as pl
 
@@ -15,7 +14,7 @@ from rowcall.contracts.columns.column import Column
 from rowcall.contracts.columns.jsontext import STRING
 from rowcall.contracts.columns.series import joined, repeat, where
 from rowcall.contracts.columns.values import Kind
-from rowcall.contracts.parsing import Locale
+from rowcall.contracts.parsing import Locale, Origin
 
 GROUPED = r"^([^0-9]*)([1-9][0-9]{0,2}\.[0-9]{3})([^0-9]*)$"
 """Matches such digits, with any sign or currency around them."""
@@ -26,17 +25,6 @@ UNCLEAR_ADVICE = (
 )
 _FOUND, _TEXT, _NUMBER = "\0found", " text ", " number "
 _WITH_DOTS, _WITH_COMMA = r"[1-9][0-9]*(?:\.[0-9]+)*", "[1-9][0-9]*,[0-9]+"
-
-
-class Origin(NamedTuple):
-    """Where a value's dot may come from, as far as its template shows."""
-
-    texts: frozenset[str] = frozenset()
-    """The template's own texts with a dot that may go into the value, such as the "." of a `replace`."""
-    may_be_made: bool = True
-    """Whether it may be anything but the row's own."""
-    is_constant: bool = False
-    """Whether it reads nothing of the row."""
 
 
 def with_found(originals: pl.Series, looked_up: Sequence[Column]) -> pl.Series:
@@ -65,16 +53,17 @@ def marked(text: pl.Series, originals: pl.Series, locale: Locale, origin: Origin
 
     is_text, is_number = is_in(row), pl.lit(False)
     if locale.is_json:
+        # An escape, such as \u00a3 for the pound sign, may end in a digit.
+        row = row.str.replace_all(r"(?i)\\u002e", ".").str.replace_all(r"\\u[0-9A-Fa-f]{4}", " ")
         is_text, is_number = is_in(row.str.extract_all(STRING).list.join("")), is_in(row.str.replace_all(STRING, ""))
     is_number, is_foreign = is_number | is_found_as(_NUMBER), is_found_as(_TEXT)
     is_written = digits.is_in(pl.Series(re.findall(_WITH_DOTS, " ".join(origin.texts)), dtype=pl.String).implode())
     is_constant = is_written & origin.is_constant
     if "." in origin.texts:
         is_written |= row.str.extract_all(_WITH_COMMA).list.contains(digits.str.replace(".", ",", literal=True))
+    is_decimal = (~is_text & ~is_foreign & (is_number | origin.may_be_made)) | is_constant
     # With no `decimal_mark`, whatever is not marked is rejected as ambiguous.
-    is_declared = locale.decimal_mark == ","
-    is_decimal = (~is_text & ~is_foreign & (is_number | (is_declared and origin.may_be_made))) | is_constant
-    is_unclear = ~is_decimal & (is_foreign | (is_text & (is_number | is_written))) & is_declared
+    is_unclear = ~is_decimal & (is_foreign | (is_text & (is_number | is_written))) & (locale.decimal_mark == ",")
     rows = pl.DataFrame({"row": where(is_grouped, originals), "text": where(is_grouped, text)})
     masks = rows.select(is_decimal=is_decimal, is_unclear=is_unclear).fill_null(False)
     return where(masks["is_decimal"], rows["text"].str.replace(GROUPED, "${1}${2}0${3}"), text), masks["is_unclear"]

@@ -23,7 +23,7 @@ def _digits(raw: RawValues) -> tuple[pl.Series, list[RowError]]:
     is_number, row_errors = raw.column.is_kind(Kind.NUMBER), []
     read = where(~is_number, text)
     if not locale.trusts_dot and raw.originals is not None:
-        read, is_unclear = dots.marked(read, raw.originals, locale, dots.Origin(locale.dotted_texts))
+        read, is_unclear = dots.marked(read, raw.originals, locale, locale.origin)
         row_errors.append(RowError(is_unclear, "ambiguous_number", dots.UNCLEAR_ADVICE))
     digits = where(is_number, text, numbers.plain_digits(read, locale))
     is_ambiguous = digits == numbers.AMBIGUOUS

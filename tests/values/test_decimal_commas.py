@@ -76,6 +76,11 @@ SUMS = {
     '{{ msg.owed | replace: ",", "." }}': "-1.859",
     '{{ msg.early | remove: "." | replace: ",", "." }}': "1.202",
     "{{ msg.spaced | remove: ' ' | times: 1 }}": "3500",
+    "{{ msg.spaced | remove: ' ' }}": "3500",
+    "{{ msg.x | slice: 1, 5 }}": "1075",
+    "{% capture net %}{{ msg.qty | times: 0.1075 }}{% endcapture %}{{ net | times: 2 }}": "2.15",
+    "{% capture rate %}{{ 1.075 }}{% endcapture %}{{ rate | times: 2 }}": "2.15",
+    "2.500": "2.5",
     "{{ msg.stock }}": "2500",
     "{{ msg.stock | times: 2 }}": "5000",
     '{{ msg.stock | replace: ",", "." | times: 2 }}': "5000",
@@ -151,3 +156,23 @@ def test_a_looked_up_number_is_not_taken_for_the_same_digits_in_the_row(space, p
     space.load("id;count\na;2.500\n")
     assert space.column("select p from t") == [*map(Decimal, loaded)]
     assert space.rejected("code") == [("ambiguous_number",)] * (1 - len(loaded))
+
+
+def test_what_a_template_wrote_needs_no_decimal_mark(space):
+    written = ["1.075", "{{ msg.none | default: 1.075 }}", "{% assign rate = 1.075 %}{{ rate }}"]
+    written += ['{{ msg.price | replace: ",", "." }}', "{{ msg.qty | times: 0.215 }}"]
+    fields = {f"f{number}": line for number, line in enumerate(written)}
+    space.dataset("t", {"id": "string"} | dict.fromkeys(fields, PRICE["p"]))
+    space.mapping("m", "t", {"id": "{{ msg.id }}"} | fields)
+    space.source("m")
+    space.load("id;qty;none;price\na;5;;1,075\n")
+    assert space.rows(f"select {', '.join(fields)} from t") == [(Decimal("1.075"),) * len(fields)]
+
+
+def test_an_escape_in_json_is_no_part_of_the_digits_after_it(space):
+    space.dataset("t", {"id": "string", "p": PRICE["p"] | {"currency": "£"}})
+    space.mapping("m", "t", {"id": "{{ msg.id }}", "p": "{{ msg.p }}"})
+    space.source("m", decimal_mark=",")
+    prices = [r"\u00a31.234", r"\u22121.234", r"1\u002E234"]
+    space.load("".join(f'{{"id":"{number}","p":"{price}"}}\n' for number, price in enumerate(prices)), "f.jsonl")
+    assert space.column("select p from t order by id") == [1234, -1234, 1234]
