@@ -16,6 +16,7 @@ from rowcall.contracts.errors import FileRefusedError
 from rowcall.tasks.batch import Backfill, Batch, Reload, Replay
 from rowcall.tasks.checks.warnings import counted
 from rowcall.tasks.history.dataset import DatasetHistory
+from rowcall.tasks.history.removals import SCOPES
 from rowcall.tasks.history.triage import Folded
 from rowcall.tasks.mapped.file import MappedFile
 
@@ -28,27 +29,31 @@ def check_records(history: DatasetHistory, folded: list[Folded]) -> None:
     if batch.force or isinstance(batch.mode, Reload):
         return
     if (corrected := history.ledger.turned.filter(kind=ROWS)).height:
-        _check_corrected(history, keys_with(history.store, history.ledger.contents(corrected)))
+        # Format 1 has entries for a file's removals too, with no line.
+        said = history.ledger.read(corrected.filter("is_partial")).drop_nulls("_line")[CONTENT]
+        said = pl.concat([said, history.ledger.contents(corrected.filter(~pl.col("is_partial")))])
+        _check_corrected(history, keys_with(history.store, said.unique()))
     if history.withdrawn.height > ALWAYS_ALLOWED and not isinstance(batch.mode, Replay):
         had = history.withdrawn_keys
         gone = had.to_frame().join(history.present.to_frame(), on=KEY, how="anti").height
         _check(batch, gone, had.len, f"take back {{}} {what}", "If that is meant, as after a fix of the key")
     if isinstance(batch.mode, Backfill) and batch.is_whole_file:
-        _check_removals_stand(history)
+        _check_removals_stand(history, folded)
     if batch.source.mode != "changes":
         added = (changes.added for part in folded for changes in part.changes)
         removed = sum(versions.filter("is_removal", _order=batch.first_order).height for versions in added)
         _check(batch, removed, lambda: max(removed, _held(history)), f"remove {{}} {what}", "If it is whole")
 
 
-def _check_removals_stand(history: DatasetHistory) -> None:
-    """Refuses to bring back, unasked, what a file removed when its source was still a snapshot."""
+def _check_removals_stand(history: DatasetHistory, folded: list[Folded]) -> None:
+    """Refuses to bring back, unasked, what a file removed when its source had another mode."""
     batch, listings, dataset = history.batch, history.listings, history.store.dataset
-    if listings.lists_all or dataset not in batch.datasets:
+    was_of_other_kind = any(listings.withdrawn[kind].height for kind in SCOPES if kind != listings.kind)
+    if (listings.lists_all and not was_of_other_kind) or dataset not in batch.datasets:
         return
     # A whole file's removals stand before its first row.
-    past = history.store.matching(["_withdrawn_by"], pl.Series("_order", [batch.first_order]), history.store.past)
-    if count := past["_withdrawn_by"].null_count():
+    changed = (changes.changed for part in folded for changes in part.changes)
+    if count := sum(versions.filter("is_withdrawn", _order=batch.first_order).height for versions in changed):
         raise FileRefusedError.of(
             "removals_undone",
             f"The file removed {counted(count, 'record')} from {dataset.id} by lacking them, which it would not do with"

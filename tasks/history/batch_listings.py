@@ -124,7 +124,7 @@ class BatchListings:
         pages = self.ledger.pages(kind)
         if self.lists_all and kind == self.kind:
             # Format 1 did not note which files were listings, so that goes by the source as it is today.
-            unmarked = self._of_own_scope(self.ledger.pages(PARTIAL))
+            unmarked = self.of_own_scope(self.ledger.pages(PARTIAL))
             pages = pl.concat([pages, unmarked.join(pages, on="revision", how="anti")])
         if self.batch.is_whole_file and not self.is_part:
             pages = pages.filter(pl.col("revision") != self.batch.revision.revision)
@@ -132,7 +132,7 @@ class BatchListings:
         entries = self._entries(files.with_columns(occurred_at=self.ledger.positions.file("date")))
         return entries.with_columns(pages["is_partial"])
 
-    def _of_own_scope(self, pages: pl.DataFrame, kind: str | None = None) -> pl.DataFrame:
+    def of_own_scope(self, pages: pl.DataFrame, kind: str | None = None) -> pl.DataFrame:
         scopes = self.ledger.positions.files[SCOPES[kind or self.kind]]
         return pages.filter(scopes.gather(pages["revision"]) == scopes[self.batch.revision.revision])
 
@@ -150,14 +150,14 @@ class BatchListings:
     def has_one_scope(self) -> bool:
         """Whether it cannot matter which file a key's last row came from."""
         pages = self._pages_ever(ROWS, *SCOPES)
-        return all(self._of_own_scope(pages, kind).height == pages.height for kind in self._kinds)
+        return all(self.of_own_scope(pages, kind).height == pages.height for kind in self._kinds)
 
     @cached_property
     def is_superseded(self) -> bool:
         """Whether a later file of the same scope is a listing."""
         later = (self._files(kind).filter(pl.col(POSITION) > self.file[POSITION]) for kind in self._kinds)
         revisions = (files.select(revision=revision_of(pl.col("_order"))) for files in later)
-        return any(self._of_own_scope(files, kind).height for files, kind in zip(revisions, self._kinds, strict=True))
+        return any(self.of_own_scope(files, kind).height for files, kind in zip(revisions, self._kinds, strict=True))
 
     @property
     def needs_all_entries(self) -> bool:
@@ -191,7 +191,7 @@ class BatchListings:
     def earlier(self) -> pl.DataFrame:
         """The pages of this scope's earlier files, back to the last one that was a whole listing."""
         kinds = (ROWS, SPARED, self.kind)
-        pages = self._of_own_scope(self.ledger.pages(*kinds))
+        pages = self.of_own_scope(self.ledger.pages(*kinds))
         pages = pages.with_columns(_order="first_order").with_columns(self.ledger.positions.of_files())
         pages = pages.filter(pl.col(POSITION) < self.file[POSITION])
         for listing in (

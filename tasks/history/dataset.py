@@ -6,9 +6,9 @@ from functools import cached_property
 import polars as pl
 
 from rowcall.connectors.warehouse.stores import metadata, versions
-from rowcall.connectors.warehouse.stores.ledger import OWNER, ROWS, Ledger
+from rowcall.connectors.warehouse.stores.ledger import OWNER, PARTIAL, ROWS, Ledger
 from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY
-from rowcall.connectors.warehouse.stores.positions import POSITION, Span
+from rowcall.connectors.warehouse.stores.positions import POSITION, Span, revision_of
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.columns.serials import are_among
@@ -38,17 +38,28 @@ class DatasetHistory:
         self._refolded = keys_to_refold(self.listings)
 
     def _without_old_removals(self, entries: pl.DataFrame) -> pl.DataFrame:
-        """Leaves out the removals that format 1 stored for keys which the file still lacks.
-
-        They would not follow again from its listing where the row before them is in a file that is not known in full.
-        """
+        """Leaves out the removals that format 1 stored for keys which the file still lacks, and would not remove."""
         is_removal = entries["is_partial"] & entries["_line"].is_null()
         is_old = self.batch.revision.revision <= metadata.LAST_FORMAT_1_REVISION.read(self.store.warehouse)
         if not (is_old and self.listings.lists_all and is_removal.any()) or isinstance(self.batch.mode, Reload):
             return entries
         removed = self.store.matching([CONTENT, KEY], entries[CONTENT].filter(is_removal), self.store.past)
-        lacking = removed.join(self.present.to_frame(), on=KEY, how="anti")[CONTENT]
-        return entries.filter(~(is_removal & entries[CONTENT].is_in(lacking.implode())))
+        lacking = removed.join(self.present.to_frame(), on=KEY, how="anti")
+        kept = lacking.join(self._removed_anyway(lacking[KEY].unique()).to_frame(), on=KEY, how="anti")[CONTENT]
+        return entries.filter(~(is_removal & entries[CONTENT].is_in(kept.implode())))
+
+    def _removed_anyway(self, keys: pl.Series) -> pl.Series:
+        """Those of these keys whose removal follows from the file's listing, though some files are known only in part.
+
+        Their last known row is of its scope, and no file in between could be taken to have removed them.
+        """
+        stored, own = StoredKeys(self.store, self.ledger, keys, keys), self.batch.revision.revision
+        earlier = self.ledger.headers.filter(pl.col("revision") < own)
+        last = self.ledger.latest_in(earlier.filter(kind=ROWS), stored.owners).join(stored.contents, on=CONTENT)
+        last = last.with_columns(revision=revision_of(pl.col("_order"))).drop_nulls("_digest")
+        last_partial = self.listings.of_own_scope(earlier.filter(kind=PARTIAL))["revision"].max() or 0
+        follows = self.listings.of_own_scope(last).filter(pl.col("is_partial") | (pl.col("revision") >= last_partial))
+        return keys.gather(follows[OWNER])
 
     @cached_property
     def present(self) -> pl.Series:

@@ -6,7 +6,7 @@ import polars as pl
 
 from rowcall.connectors.warehouse.stores import versions
 from rowcall.connectors.warehouse.stores.ledger import OWNER, ROWS, Ledger
-from rowcall.connectors.warehouse.stores.positions import POSITION, Span, outermost, revision_of
+from rowcall.connectors.warehouse.stores.positions import PLACES, POSITION, Span, outermost, revision_of
 from rowcall.connectors.warehouse.stores.records import KEY, RecordStore
 from rowcall.connectors.warehouse.tables import CONTENT
 from rowcall.contracts.columns.series import counting, placement, places_in
@@ -82,6 +82,10 @@ class StoredKeys:
         )
 
     def _with_values(self, entries: pl.DataFrame) -> pl.DataFrame:
+        if entries["is_partial"].any():
+            # Format 1 placed a snapshot's removal at the time of the row that it ended, but dated it by the snapshot.
+            date = pl.when(pl.col("_order") % PLACES == 0).then(self.ledger.positions.file("date"))
+            entries = entries.with_columns(pl.max_horizontal("occurred_at", date))
         return entries.drop(OWNER).join(self.contents, on=CONTENT)
 
     def in_effect(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -16,7 +16,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from tests.format_1 import owners, resent, scenario, travellers
+from tests.format_1 import owners, resent, scenario, snapshots, travellers
 from tests.support import postgres
 from tests.support.space import Space
 
@@ -40,7 +40,8 @@ def make(play, archive, url=None):
 if __name__ == "__main__":
     assert not importlib.util.find_spec("rowcall.flows.revert"), "run this in a checkout of 0.1.0"
     os.environ["LOGNAME"] = "loader"
+    stories = {"": scenario, "owners_": owners, "resent_": resent, "snapshots_": snapshots, "travellers_": travellers}
     with postgres.Cluster() as cluster:
-        for prefix, story in {"": scenario, "owners_": owners, "resent_": resent, "travellers_": travellers}.items():
+        for prefix, story in stories.items():
             make(story.play, Path(sys.argv[1], f"{prefix}duckdb.tar.xz"))
             make(story.play, Path(sys.argv[1], f"{prefix}postgres.tar.xz"), cluster.new_database())

@@ -69,12 +69,21 @@ def test_a_correction_that_may_be_cut_off_withdraws_nothing(space):
     assert ([warning["code"] for warning in batch["warnings"]], live(space)) == (["not_corrected"], "a2 b1 c1")
 
 
-def test_a_backfill_undoes_the_removals_of_a_former_snapshot_only_if_forced(space):
+@pytest.mark.parametrize("mode", ["changes", "replace"])
+def test_a_backfill_undoes_the_removals_of_a_former_snapshot_only_if_forced(space, mode):
     space.table(FIELDS, path=DATED, mode="snapshot")
     night(space, 1, "a1 b1")
     night(space, 2, "a1")
-    space.table(FIELDS, path=DATED)
+    space.table(FIELDS, path=DATED, mode=mode)
     refused = space.ingest(again=True)["batches"][1]
     assert ([error["code"] for error in refused["errors"]], live(space)) == (["removals_undone"], "a1")
     space.ingest(again=True, force=True)
     assert live(space) == "a1 b1"
+
+
+def test_a_new_mode_that_makes_the_same_removals_is_not_refused(space):
+    space.table(FIELDS, mode="snapshot")
+    space.load("id,v\na,1\nb,1\n")
+    space.load("id,v\na,1\n")
+    space.table(FIELDS, mode="replace")
+    assert (space.ingest(again=True)["status"], live(space)) == ("completed", "a1")

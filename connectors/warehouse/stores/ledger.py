@@ -194,6 +194,10 @@ class Ledger:
         self._note_cost(kind, pages_read)
         return entries
 
+    def latest_in(self, pages: pl.DataFrame, owners: pl.DataFrame) -> pl.DataFrame:
+        """Each owner's last entry within these pages."""
+        return self._nearest(pages, owners, from_the_end=True)[0]
+
     def latest_of_sources(self, kind: str, contents: pl.Series) -> pl.DataFrame:
         """The last entry that each source has for each of these contents. Only the entities' ledger keeps those."""
         if contents.is_empty():
