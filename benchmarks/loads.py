@@ -1,8 +1,10 @@
 """Loading the clinic workspace: by Rowcall in its several ways, and by the loaders in peers.py."""
 
+import json
 from functools import partial
 
 from benchmarks.measure import HERE, ingest, slowdown, speed, timed
+from benchmarks.workers import with_files
 from tests.support.prefect_server import Server
 
 MILLION = 1_000_000
@@ -56,4 +58,14 @@ def on_dask(bench):
             partial(rowcall, bench, files, MILLION),
             partial(rowcall, bench, files, MILLION, ROWCALL_DASK=cluster.scheduler_address),
         )
-    yield slowdown("1M rows, two Dask workers on the same machine", spread, "threads", plain)
+        yield slowdown("1M rows, two Dask workers on the same machine", spread, "threads", plain)
+        (plain,), (spread,) = bench.medians(
+            partial(_ten_files, bench), partial(_ten_files, bench, ROWCALL_DASK=cluster.scheduler_address)
+        )
+        yield slowdown("Ten files of 100,000 rows, which those workers fetch", spread, "threads", plain)
+
+
+def _ten_files(bench, **variables):
+    cost, printed = timed("-m", "rowcall", "ingest", "--json", folder=with_files(bench, ["drop"], 10), **variables)
+    assert len(json.loads(printed)["batches"]) == 10
+    return [cost]

@@ -16,7 +16,7 @@ HEADINGS = ("Work, on Postgres", "Processor time", "Under the lock", "8 workers,
 ROWS = 100_000
 
 
-def _workspace(bench, sources, days):
+def with_files(bench, sources, days):
     """The clinic, where each file of each source has appointments of its own."""
     workspace, export = bench.scratch(HERE / "clinic"), pl.read_csv(bench.export(ROWS), infer_schema=False)
     (source,) = (workspace / "sources").iterdir()
@@ -52,8 +52,8 @@ def compare(bench):
     sources = [f"clinic{number}" for number in range(8)]
     with Cluster() as cluster:
         backfill = ["backfill", sources[0], "--from", "2026-03-01", "--to", "2026-03-30"]
-        yield _share(cluster, "A backfill of 30 files", _workspace(bench, sources[:1], 30), [backfill])
-        workspace = _workspace(bench, sources, 1)
+        yield _share(cluster, "A backfill of 30 files", with_files(bench, sources[:1], 30), [backfill])
+        workspace = with_files(bench, sources, 1)
         yield _share(cluster, "Eight sources, a run each", workspace, [["ingest", name] for name in sources])
     bench.clear_scratch()
 
