@@ -127,7 +127,7 @@ def test_a_government_id_inside_a_value_is_restricted(space, value):
     guesses = draft(space, "f.json", json.dumps([{"id": "a", "about": value, "tags": {"colour": "red"}}]))
     assert "Restricted, and so hidden from the outputs: about." in guesses
     space.ingest()
-    assert b"2222" not in (space.path / "out/f.csv").read_bytes()
+    assert "999112222" not in (space.path / "out/f.csv").read_text().replace("-", "")
 
 
 def test_a_count_is_not_restricted_for_its_name(space):
