@@ -25,6 +25,7 @@ UNCLEAR_ADVICE = (
 )
 _FOUND, _TEXT, _NUMBER = "\0found", " text ", " number "
 _WITH_DOTS, _WITH_COMMA = r"[1-9][0-9]*(?:\.[0-9]+)*", "[1-9][0-9]*,[0-9]+"
+_ANY_DIGITS = "[0-9][0-9.]*"
 
 
 def with_found(originals: pl.Series, looked_up: Sequence[Column]) -> pl.Series:
@@ -61,6 +62,8 @@ def marked(text: pl.Series, originals: pl.Series, locale: Locale, origin: Origin
     is_constant = is_written & origin.is_constant
     if "." in origin.texts:
         is_written |= row.str.extract_all(_WITH_COMMA).list.contains(digits.str.replace(".", ",", literal=True))
+        # As `{{ msg.euros }}.{{ msg.cents }}` does, the dot may join two cells.
+        is_written |= digits.str.split(".").list.set_difference(row.str.extract_all(_ANY_DIGITS)).list.len() == 0
     is_decimal = (~is_text & ~is_foreign & (is_number | origin.may_be_made)) | is_constant
     # With no `decimal_mark`, whatever is not marked is rejected as ambiguous.
     is_unclear = ~is_decimal & (is_foreign | (is_text & (is_number | is_written))) & (locale.decimal_mark == ",")

@@ -1,5 +1,6 @@
 """A comma as the decimal mark is declared or rejected, and never read as a thousands separator."""
 
+import json
 from decimal import Decimal
 
 import pytest
@@ -176,3 +177,16 @@ def test_an_escape_in_json_is_no_part_of_the_digits_after_it(space):
     prices = [r"\u00a31.234", r"\u22121.234", r"1\u002E234"]
     space.load("".join(f'{{"id":"{number}","p":"{price}"}}\n' for number, price in enumerate(prices)), "f.jsonl")
     assert space.column("select p from t order by id") == [1234, -1234, 1234]
+
+
+@pytest.mark.parametrize("name", ["f.csv", "f.jsonl"])
+def test_digits_that_are_joined_or_cut_from_cells(space, name):
+    space.dataset("t", PRICE | {"cut": PRICE["p"]})
+    fields = {"id": "{{ msg.id }}", "p": "{{ msg.kg }}.{{ msg.g }}", "cut": "{{ msg.code | slice: 4, 5 }}"}
+    space.mapping("m", "t", fields)
+    space.source("m", decimal_mark=",")
+    rows = [{"id": key, "kg": kg, "g": "075", "code": "47111.250", "sum": "1.075"} for key, kg in ("a1", "b2")]
+    lines = map(json.dumps, rows) if name == "f.jsonl" else map(";".join, [rows[0], *(row.values() for row in rows)])
+    space.load("\n".join(lines) + "\n", name)
+    assert space.rows("select id, p, cut from t") == [("b", Decimal("2.075"), 1250)]
+    assert space.rejected("code") == [("ambiguous_number",)]
