@@ -127,7 +127,9 @@ def test_a_government_id_inside_a_value_is_restricted(space, value):
     guesses = draft(space, "f.json", json.dumps([{"id": "a", "about": value, "tags": {"colour": "red"}}]))
     assert "Restricted, and so hidden from the outputs: about." in guesses
     space.ingest()
-    assert "999112222" not in (space.path / "out/f.csv").read_text().replace("-", "")
+    # The record's random id may hold any four digits.
+    (record_id,) = space.column("select record_id::text from f")
+    assert b"2222" not in (space.path / "out/f.csv").read_bytes().replace(record_id.encode(), b"")
 
 
 def test_a_count_is_not_restricted_for_its_name(space):

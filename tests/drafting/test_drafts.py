@@ -48,7 +48,7 @@ def test_drafted_definitions_load_their_file(space, tmp_path, name):
             Decimal("9.5"),
         )
         assert drafted.entity("customer_id:7")["record_counts"] == {"orders": 2}
-        assert "999-11-" not in (drafted.path / "out/orders.csv").read_text()
+        assert "999-11" not in (drafted.path / "out/orders.csv").read_text()
 
 
 def drafted(space, name, content, *flags):

@@ -246,7 +246,7 @@ def test_beneficial_owners_link_an_owner_and_a_business(either):
         " business_entity_id"
     )
     assert either.rows(query) == [("Acme", Decimal("60.5"))]
-    assert b"999-11-" not in either.output_bytes()
+    assert b"999-11" not in either.output_bytes()
     assert "3456789" not in str(either.rows("from beneficial_owner_history"))
 
 
