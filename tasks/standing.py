@@ -32,7 +32,7 @@ def after_revert(revisions: Revisions, source: Source | None, revision: Revision
     corrected = [other for other in of_path if other.state == CORRECTED and other.revision < revision.revision]
     if not corrected or _standing_around(revisions, last := corrected[-1], but=revision)[1]:
         return states
-    stood_together = revisions.is_of_format_1(last) and not _corrects(revisions, source, last)
+    stood_together = last.is_of_format_1(revisions.warehouse) and not _corrects(revisions, source, last)
     for other in corrected if stood_together else [last]:
         loads = batch_log.loads_of(revisions.warehouse, other.revision)
         remedy = f"To do without it, revert its batch {loads[0]['batch_id'][:8]} too." if loads else ""
@@ -94,7 +94,7 @@ def _corrects(revisions: Revisions, source: Source | None, revision: Revision) -
     if source and source.resent:
         return source.resent == "corrects"
     # In format 1 every content added to the earlier ones, and reading it again must not take those away.
-    return revision.has_dated_path and not revisions.is_of_format_1(revision)
+    return revision.has_dated_path and not revision.is_of_format_1(revisions.warehouse)
 
 
 def _standing_around(

@@ -221,7 +221,7 @@ class Analysis:
         if not (isinstance(key, Literal) and isinstance(key.value, str)):
             return lineage.used() | self._used(key)
         places = frozenset((*place, ROW if key.value == ROW_ALONE else key.value) for place in lineage.is_exactly)
-        return Lineage(lineage.reads, lineage.filters, lineage.can_fail, places, lineage.dotted)
+        return replace(lineage, is_exactly=places)
 
 
 def _of_own_text(text: str) -> Lineage:

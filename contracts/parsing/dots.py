@@ -15,8 +15,9 @@ from rowcall.contracts.columns.jsontext import STRING
 from rowcall.contracts.columns.series import joined, repeat, where
 from rowcall.contracts.columns.values import Kind
 from rowcall.contracts.parsing import Locale, Origin
+from rowcall.contracts.parsing.numbers import DOTTED_DIGITS
 
-GROUPED = r"^([^0-9]*)([1-9][0-9]{0,2}\.[0-9]{3})([^0-9]*)$"
+GROUPED = f"^([^0-9]*)({DOTTED_DIGITS})([^0-9]*)$"
 """Matches such digits, with any sign or currency around them."""
 UNCLEAR_ADVICE = (
     "could have a thousands mark or a decimal dot, since the row or the template has its digits both ways; give the"
@@ -43,8 +44,9 @@ def marked(text: pl.Series, originals: pl.Series, locale: Locale, origin: Origin
     is_grouped = text.str.contains(GROUPED)
     if not is_grouped.any():
         return text, repeat(False, text.len(), pl.Boolean)
-    row, found = pl.col("row").str.splitn(_FOUND, 2).struct[0], pl.col("row").str.splitn(_FOUND, 2).struct[1]
-    digits = pl.col("text").str.extract(GROUPED, 2)
+    halves = where(is_grouped, originals).str.splitn(_FOUND, 2).struct.rename_fields(["row", "found"])
+    rows = halves.struct.unnest().with_columns(text=where(is_grouped, text))
+    row, found, digits = pl.col("row"), pl.col("found"), pl.col("text").str.extract(GROUPED, 2)
 
     def is_in(text: pl.Expr) -> pl.Expr:
         return text.str.extract_all(_WITH_DOTS).list.contains(digits)
@@ -67,6 +69,5 @@ def marked(text: pl.Series, originals: pl.Series, locale: Locale, origin: Origin
     is_decimal = (~is_text & ~is_foreign & (is_number | origin.may_be_made)) | is_constant
     # With no `decimal_mark`, whatever is not marked is rejected as ambiguous.
     is_unclear = ~is_decimal & (is_foreign | (is_text & (is_number | is_written))) & (locale.decimal_mark == ",")
-    rows = pl.DataFrame({"row": where(is_grouped, originals), "text": where(is_grouped, text)})
     masks = rows.select(is_decimal=is_decimal, is_unclear=is_unclear).fill_null(False)
     return where(masks["is_decimal"], rows["text"].str.replace(GROUPED, "${1}${2}0${3}"), text), masks["is_unclear"]

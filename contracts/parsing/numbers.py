@@ -9,7 +9,8 @@ from rowcall.contracts.parsing import Locale
 from rowcall.contracts.parsing.currencies import GAPS, KNOWN
 
 PLAIN = r"-?[0-9]+(?:\.[0-9]+)?"
-DOT_OR_THOUSAND = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
+DOTTED_DIGITS = r"[1-9][0-9]{0,2}\.[0-9]{3}"
+DOT_OR_THOUSAND = f"-?{DOTTED_DIGITS}"
 could_be_thousands = re.compile(DOT_OR_THOUSAND).fullmatch
 _BESIDE_DIGITS = f"[-+(){GAPS}]*(?:{KNOWN}[-+(){GAPS}]*)?"
 _GROUPED = f"[0-9]+(?:[.{GAPS}][0-9]{{3}})+"

@@ -27,11 +27,12 @@ def check_revert(revisions: Revisions, revision: Revision) -> None:
     if dataset := pruned_dataset(warehouse, [number]):
         message = f"{revision.file} cannot be reverted: the history of {dataset} has been pruned past it."
         raise RowcallError.of("history_pruned", f"{message} Load a newer file with the right values instead.")
-    if not revisions.is_of_format_1(revision):
+    if not revision.is_of_format_1(warehouse):
         return
     # Format 1 noted no row that only said the same again, so nothing tells what would stand without this file.
     partial = {other for ledger, _ in _pages(warehouse, [number]) for other in ledger.pages(PARTIAL)["revision"]}
-    if unknown := list(filter(revisions.is_of_format_1, (revisions.by_number[other] for other in sorted(partial)))):
+    known_in_part = (revisions.by_number[other] for other in sorted(partial))
+    if unknown := [other for other in known_in_part if other.is_of_format_1(warehouse)]:
         raise RowcallError.of(
             "loaded_in_format_1",
             f"{revision.file} cannot be reverted exactly yet: Rowcall 0.1.0 loaded it, and did not note all that it"

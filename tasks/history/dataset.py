@@ -5,7 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
-from rowcall.connectors.warehouse.stores import metadata, versions
+from rowcall.connectors.warehouse.stores import versions
 from rowcall.connectors.warehouse.stores.ledger import OWNER, PARTIAL, ROWS, Ledger
 from rowcall.connectors.warehouse.stores.ledger_pages import ENTRY
 from rowcall.connectors.warehouse.stores.positions import POSITION, Span, revision_of
@@ -40,7 +40,7 @@ class DatasetHistory:
     def _without_old_removals(self, entries: pl.DataFrame) -> pl.DataFrame:
         """Leaves out the removals that format 1 stored for keys which the file still lacks, and would not remove."""
         is_removal = entries["is_partial"] & entries["_line"].is_null()
-        is_old = self.batch.revision.revision <= metadata.LAST_FORMAT_1_REVISION.read(self.store.warehouse)
+        is_old = self.batch.revision.is_of_format_1(self.store.warehouse)
         if not (is_old and self.listings.lists_all and is_removal.any()) or isinstance(self.batch.mode, Reload):
             return entries
         removed = self.store.matching([CONTENT, KEY], entries[CONTENT].filter(is_removal), self.store.past)

@@ -44,6 +44,10 @@ class Revision:
     def has_dated_path(self) -> bool:
         return self.occurred_at != self.arrived_at
 
+    def is_of_format_1(self, warehouse: Warehouse) -> bool:
+        """Whether it came before the warehouse was upgraded from format 1."""
+        return self.revision <= metadata.LAST_FORMAT_1_REVISION.read(warehouse)
+
 
 class Revisions:
     def __init__(self, warehouse: Warehouse) -> None:
@@ -70,10 +74,6 @@ class Revisions:
     def of(self, source: str, file: str | None = None) -> list[Revision]:
         of_source = (revision for revision in self.by_number.values() if revision.source == source)
         return [revision for revision in of_source if file in (None, revision.file)]
-
-    def is_of_format_1(self, revision: Revision) -> bool:
-        """Whether it came before the warehouse was upgraded from format 1."""
-        return revision.revision <= metadata.LAST_FORMAT_1_REVISION.read(self.warehouse)
 
     def closing_of(self, source: str, time: datetime) -> Revision | None:
         """The last revision that closed the snapshot of this date, or tried to."""
